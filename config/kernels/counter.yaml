@@ -1,0 +1,18 @@
+# A signed 64-bit counter for each key. A counter at zero takes no room.
+id: counter
+source: counter.cu
+scope: thread
+state:
+  value: {type: i64, per_key: 1000000}
+messages:
+  - name: add
+    access: keyed
+    request:
+      by: i64
+    reply:
+      value: i64
+  - name: get
+    access: keyed
+    request: {}
+    reply:
+      value: i64

@@ -1,0 +1,9 @@
+# Sends its request back.
+id: echo
+source: echo.cu
+messages:
+  - name: echo
+    request:
+      data: bytes
+    reply:
+      data: bytes

@@ -1,0 +1,10 @@
+# Adds two vectors of the same length.
+id: vector_add
+source: vector_add.cu
+messages:
+  - name: add
+    request:
+      a: f32[]
+      b: f32[]
+    reply:
+      sum: f32[]

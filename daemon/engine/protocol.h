@@ -1,0 +1,119 @@
+/*
+ * All that the broker and an engine know of each other: fixed structs, with descriptors, over a
+ * SOCK_SEQPACKET socket that the engine finds as descriptor 3. Both come from one build.
+ *
+ * The engine speaks first, with a hello. Then every command gets one answer with the same tag.
+ * Commands take effect in order, and only the answer to a detach may come late. The engine keeps
+ * nothing that matters: its memory is descriptors that the broker holds. To replace a dead one,
+ * start another, load each kernel with its kept memory, attach each lane as before, and start.
+ * An engine whose socket closes stops its kernels and exits.
+ */
+#ifndef RD_ENGINE_PROTOCOL_H
+#define RD_ENGINE_PROTOCOL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proto/error.h"
+#include "proto/lane.h"
+
+#define RD_ENGINE_FD 3
+#define RD_MAX_KERNELS 128u
+#define RD_MAX_LANES 1024u /* for each kernel */
+#define RD_MAX_STATES 16u  /* for each kernel */
+
+/* The exit status of an engine that saw a handler crash or hang. It has logged which. */
+#define RD_ENGINE_EXIT_FAULT 70
+
+struct rd_engine_hello {
+    /* RINGD_E_UNSUPPORTED: this machine has no GPU. Any other failure: it has a broken one. */
+    struct rd_error error;
+    char device[128];
+    uint32_t processors;   /* multiprocessors, or the CPU engine's threads for one kernel */
+    uint32_t capability;   /* 90 for 9.0; 0 on the CPU */
+    uint32_t driver;       /* 13000 for CUDA 13.0; 0 on the CPU */
+    char compute_mode[24]; /* "default", "exclusive_process" or "prohibited" */
+};
+
+struct rd_state_plan {
+    char name[64];
+    char scalar[8];   /* what a .npy file for it holds, such as "f32"; empty for a struct */
+    uint64_t bytes;   /* of the array, or of one key's value */
+    uint32_t per_key; /* how many keys; 0 for an array */
+    uint32_t rank;
+    uint64_t shape[8];
+    char file[1024]; /* the .npy file that fresh state starts from; empty for zeros */
+};
+
+struct rd_kernel_plan {
+    char id[64];
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t scratch_bytes;
+    uint32_t max_run_ms;
+    uint32_t idle_ms;
+    bool event_driven;
+    bool cooperative; /* launch so that cooperative groups work */
+    bool prints;      /* flush the handlers' printf output soon after they run */
+    uint32_t state_count;
+    struct rd_state_plan states[RD_MAX_STATES];
+};
+
+enum rd_engine_op {
+    /*
+     * Loads a kernel, or replaces the one at that index between two messages; on failure the old
+     * one serves on. Descriptors: the compiled image, then with RD_LOAD_KEPT the kernel's memory.
+     * The answer's descriptors are its memory from now on: the board, then each state in order.
+     */
+    RD_OP_LOAD,
+    RD_OP_UNLOAD, /* stops the kernel at a message boundary and lets go of all its lanes */
+    RD_OP_ATTACH, /* descriptors: the lane's memfd and its connection */
+    /* Answered once the GPU has let go, up to seconds later; only then is the index free. */
+    RD_OP_DETACH,
+    RD_OP_PAUSE, /* answered once it has stopped; requests wait in their lanes */
+    RD_OP_RESUME,
+    RD_OP_START, /* nothing runs before this */
+    RD_OP_STOP,  /* stops every kernel at a message boundary, for good */
+    RD_OP_STATS,
+};
+
+enum {
+    RD_LOAD_KEPT = 1 << 0,        /* into a new engine, with the memory that a dead one had */
+    RD_LOAD_PAUSED = 1 << 1,      /* with RD_LOAD_KEPT; a replaced kernel stays as it was */
+    RD_LOAD_RESET_STATE = 1 << 2, /* without it, a replacement must have the same states */
+    RD_LOAD_DROP_LANES = 1 << 3,  /* the old lanes do not suit the new code: let go of them */
+    RD_START_AFTER_FAULT = 1 << 4, /* the last engine crashed, rather than being killed */
+};
+
+struct rd_engine_command {
+    uint32_t op;
+    uint32_t tag;
+    uint32_t flags;
+    uint32_t kernel; /* below RD_MAX_KERNELS */
+    uint32_t lane;   /* below RD_MAX_LANES; the lowest free one keeps the GPU's scan short */
+    /* Attach: nonzero, and another for each lane. Start: how many engines came before. */
+    uint32_t serial;
+    struct rd_lane_shape shape;
+    struct rd_kernel_plan plan; /* sent with a load only */
+};
+
+#define RD_COMMAND_BYTES(op) \
+    ((op) == RD_OP_LOAD ? sizeof(struct rd_engine_command) : offsetof(struct rd_engine_command, plan))
+
+enum rd_kernel_state {
+    RD_STATE_RUNNING,
+    RD_STATE_PARKED,
+    RD_STATE_PAUSED,
+};
+
+struct rd_engine_answer {
+    uint32_t tag;
+    struct rd_error error; /* RINGD_E_NO_ROOM from a load gives the numbers */
+
+    /* Stats. */
+    uint32_t state;
+    uint64_t launches; /* by this engine */
+    uint64_t messages; /* answered since the kernel was first loaded */
+};
+
+#endif

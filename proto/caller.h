@@ -1,0 +1,97 @@
+/*
+ * The caller's end of a lane, used by the library and by the broker for its socket callers.
+ * One thread at a time. Nothing here blocks, and only sleeping and waking make system calls.
+ */
+#ifndef RD_CALLER_H
+#define RD_CALLER_H
+
+#include <stdbool.h>
+
+#include "proto/error.h"
+#include "proto/lane.h"
+
+struct rd_lane_request {
+    uint32_t type;
+    uint32_t flags; /* RD_REQUEST_* */
+    uint64_t key;
+    uint64_t deadline_ns; /* on the daemon's clock; 0 is none */
+};
+
+struct rd_lane_reply {
+    uint32_t seq;
+    int32_t status;
+    const void *data; /* aligned to 16; valid until the next take or release */
+    uint32_t len;
+    uint64_t started_ns; /* with RD_REQUEST_PROFILE, if it ran; on the daemon's clock, */
+    uint64_t run_ns;     /* which the GPU may underestimate by a few microseconds */
+};
+
+struct rd_caller {
+    struct rd_lane_head *head;
+    struct rd_lane_shape shape;
+    uint32_t capacity;
+    int socket;
+    bool out_of_order;
+    bool armed;   /* the engine owes us a wake-up */
+    bool holding; /* the last reply taken lies in a page */
+    int ended;    /* nonzero: the status of every request that has no reply */
+
+    uint32_t submitted;
+    uint32_t oldest; /* the first message whose reply has not been taken */
+    uint32_t ahead;  /* replies taken beyond it */
+    uint32_t released;
+    struct rd_caller_slot *slots;
+
+    uint64_t arena_head, arena_tail; /* bytes ever allocated, and ever freed */
+    uint64_t reserved_at;
+    void *reserved;
+    alignas(16) uint32_t request[RD_INLINE_BYTES / 4];
+    alignas(16) uint32_t reply[RD_INLINE_BYTES / 4];
+};
+
+/*
+ * Maps the lane. `memfd` and `socket`, the lane's connection, stay the caller's to close, and the
+ * socket must outlive `caller`. A lane of another version is RINGD_E_UNSUPPORTED.
+ */
+int rd_caller_open(struct rd_caller *caller, int memfd, int socket, bool out_of_order,
+                   struct rd_error *err);
+
+/* A forked child passes `mapped` false: the mapping did not come along. */
+void rd_caller_close(struct rd_caller *caller, bool mapped);
+
+void rd_caller_set_priority(struct rd_caller *caller, int priority);
+
+/*
+ * Room for a request of up to `len` bytes, which must be within the kernel's limit, or NULL until
+ * replies are taken. It stays valid across takes.
+ */
+void *rd_caller_reserve(struct rd_caller *caller, uint32_t len);
+
+/* Sends the first `len` reserved bytes. Returns their sequence number, which counts from 0. */
+uint32_t rd_caller_submit(struct rd_caller *caller, const struct rd_lane_request *request,
+                          uint32_t len);
+
+/*
+ * Releases the previous reply and takes the next, if it is there. Once the lane has ended, every
+ * outstanding request has one. Out of order, replies still do not pass a barrier.
+ */
+bool rd_caller_take(struct rd_caller *caller, struct rd_lane_reply *reply);
+
+/* Gives the last reply's room back without taking another. */
+void rd_caller_release(struct rd_caller *caller);
+
+static inline uint32_t rd_caller_outstanding(const struct rd_caller *caller)
+{
+    return caller->submitted - caller->oldest - caller->ahead;
+}
+
+/*
+ * Has the socket become readable once a reply can be taken, even one that is there already. Call
+ * it again after taking replies; it makes a system call only if the last wake-up was consumed.
+ */
+void rd_caller_arm(struct rd_caller *caller);
+
+/* Consumes wake-ups once the socket is readable, and sets `ended` if the daemon hung up. */
+void rd_caller_wake(struct rd_caller *caller);
+
+#endif
