@@ -34,7 +34,8 @@ struct rd_yaml {
 
 /* Reads the one document of a file, or returns NULL. Its nodes and strings live until the free. */
 struct rd_yaml *rd_yaml_load(const char *path, struct rd_error *err);
-struct rd_yaml *rd_yaml_parse(const char *path, const void *text, size_t size, struct rd_error *err);
+struct rd_yaml *rd_yaml_parse(const char *path, const void *text, size_t size,
+                              struct rd_error *err);
 void rd_yaml_free(struct rd_yaml *root);
 
 /* The value of `key`, or NULL if there is none or `map` is NULL or no map. */
