@@ -1,0 +1,83 @@
+/*
+ * json-c values to and from MessagePack, and the broker's own messages, which are made of them.
+ * As in json-c, NULL is JSON's null. Values returned are the caller's to json_object_put(); values
+ * passed in stay the caller's.
+ */
+#ifndef RD_JSON_H
+#define RD_JSON_H
+
+#include <json-c/json.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proto/buffer.h"
+#include "proto/error.h"
+#include "proto/frame.h"
+
+#define RD_JSON_MAX_DEPTH 32
+
+/* Appends `value` as MessagePack. */
+void rd_json_pack(struct rd_buffer *out, json_object *value);
+
+/*
+ * Reads exactly one MessagePack value; no bytes at all are an empty map. A bin becomes a string if
+ * it is text and an array of bytes if not, either of which a `bytes` field takes back. The result
+ * can be a hundred times `len` in size, so bound untrusted input. Errors are RINGD_E_BAD_PAYLOAD.
+ */
+int rd_json_unpack(const void *data, size_t len, json_object **value, struct rd_error *err);
+
+/* Reads exactly one JSON value from text. Errors are RINGD_E_INVALID, and say where. */
+int rd_json_parse(const char *text, size_t len, json_object **value, struct rd_error *err);
+
+/* `value` as text, which lives until `value` is changed, printed again or released. */
+const char *rd_json_text(json_object *value, bool pretty);
+
+/* ---- Members of an object, borrowed. One that is absent or of another type is `fallback`. ---- */
+
+const char *rd_json_string(json_object *object, const char *key, const char *fallback);
+uint64_t rd_json_u64(json_object *object, const char *key, uint64_t fallback);
+int64_t rd_json_i64(json_object *object, const char *key, int64_t fallback);
+bool rd_json_bool(json_object *object, const char *key, bool fallback);
+
+/* The member if it is of that type, else NULL. */
+json_object *rd_json_member(json_object *object, const char *key, json_type type);
+
+/* An array's length; 0 for NULL and anything else, on which json-c would abort. */
+size_t rd_json_length(json_object *array);
+
+/* One key of a request. json_type_int means a whole number from 0 up, and takes 1.0 too. */
+struct rd_json_key {
+    const char *name;
+    json_type type;
+    bool required;
+};
+
+/*
+ * Checks a caller's map against `keys`, which end with a NULL name, so that the getters above can
+ * be trusted. An unknown, missing or mistyped key is a RINGD_E_BAD_PAYLOAD that names it.
+ */
+int rd_json_check(json_object *object, const struct rd_json_key *keys, struct rd_error *err);
+
+/* Each adds or replaces a member. A NULL string is null. */
+void rd_json_set_string(json_object *object, const char *key, const char *value);
+void rd_json_set_u64(json_object *object, const char *key, uint64_t value);
+void rd_json_set_i64(json_object *object, const char *key, int64_t value);
+void rd_json_set_bool(json_object *object, const char *key, bool value);
+
+/* ---- Whole frames ---- */
+
+/* Appends a request of `type` ("ping") to the broker itself. A NULL `payload` is an empty map. */
+void rd_json_append_request(struct rd_buffer *out, const char *type, json_object *payload);
+
+/* Appends the successful reply to `request`. A NULL `payload` is an empty map. */
+void rd_json_append_reply(struct rd_buffer *out, const struct rd_request_header *request,
+                          json_object *payload);
+
+/*
+ * Reads the first frame of `data` as a reply, and returns its status. *payload is set in every
+ * case, and must be put: after an error reply it is {"error", "message"}, whose message is whole
+ * where `err` may have cut it short; after a malformed reply it is NULL.
+ */
+int rd_json_read_reply(const void *data, size_t len, json_object **payload, struct rd_error *err);
+
+#endif

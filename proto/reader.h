@@ -1,0 +1,44 @@
+/*
+ * Reads untrusted MessagePack one value at a time, allocating nothing.
+ *
+ * msgpack-c allocates whatever count an array or map declares (512 MiB for five bytes), and reports
+ * deep nesting as lack of memory. So it is only ever shown scalars: containers are opened here,
+ * and their counts checked against the bytes present. Nothing else calls its unpacker.
+ */
+#ifndef RD_READER_H
+#define RD_READER_H
+
+#include <msgpack.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proto/error.h"
+
+struct rd_reader {
+    const uint8_t *next;
+    size_t left;
+};
+
+/*
+ * The next value. An array or map has only its size, and its contents come from the following
+ * calls. A bin is given as it is; rd_value_bytes() treats it and str alike. Errors are
+ * RINGD_E_BAD_PAYLOAD.
+ */
+int rd_reader_next(struct rd_reader *reader, msgpack_object *value, struct rd_error *err);
+
+/* Passes over the contents of `value`, just read, if it has any. */
+int rd_reader_skip(struct rd_reader *reader, const msgpack_object *value, struct rd_error *err);
+
+/* Each is false if the value is of another kind or out of range. 1 and 1.0 are the same. */
+bool rd_value_unsigned(const msgpack_object *value, uint64_t max, uint64_t *number);
+bool rd_value_signed(const msgpack_object *value, int64_t min, int64_t max, int64_t *number);
+bool rd_value_double(const msgpack_object *value, double *number);
+bool rd_value_bool(const msgpack_object *value, bool *truth); /* also 0 and 1 */
+bool rd_value_bytes(const msgpack_object *value, const char **data, size_t *len);
+
+#define RD_VALUE_TEXT 80
+
+/* The value in a few printable words, for an error: `300`, `"abc"`, `an array of 3`. */
+const char *rd_value_describe(const msgpack_object *value, char text[RD_VALUE_TEXT]);
+
+#endif
