@@ -40,6 +40,8 @@ struct rd_caller {
     uint32_t oldest; /* the first message whose reply has not been taken */
     uint32_t ahead;  /* replies taken beyond it */
     uint32_t released;
+    uint32_t held;    /* which reply, while `holding` */
+    uint32_t knocked; /* the kernel's parking that we last ended */
     struct rd_caller_slot *slots;
 
     uint64_t arena_head, arena_tail; /* bytes ever allocated, and ever freed */

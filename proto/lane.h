@@ -79,7 +79,8 @@ struct rd_doorbell {
 enum {
     RD_KERNEL_RESIDENT, /* it never parks, so a caller need not fence */
     RD_KERNEL_AWAKE,
-    RD_KERNEL_PARKED, /* a caller with work sends a byte on its connection */
+    RD_KERNEL_PARKED,   /* a caller with work sends a byte on its connection */
+    RD_KERNEL_STEP = 4, /* added at each parking, so that one byte for each is enough */
 };
 
 struct rd_lane_head {
@@ -144,7 +145,8 @@ RD_SHARED_FN uint32_t rd_stamp(uint32_t seq)
 /* The cells that a reader needs for a payload of `len` bytes. */
 RD_SHARED_FN uint32_t rd_cells_used(uint32_t len)
 {
-    return RD_HEADER_CELLS + (len > RD_INLINE_BYTES ? 0 : (len + RD_CELL_BYTES - 1) / RD_CELL_BYTES);
+    return RD_HEADER_CELLS +
+           (len > RD_INLINE_BYTES ? 0 : (len + RD_CELL_BYTES - 1) / RD_CELL_BYTES);
 }
 
 /*

@@ -78,10 +78,10 @@ enum rd_engine_op {
 };
 
 enum {
-    RD_LOAD_KEPT = 1 << 0,        /* into a new engine, with the memory that a dead one had */
-    RD_LOAD_PAUSED = 1 << 1,      /* with RD_LOAD_KEPT; a replaced kernel stays as it was */
-    RD_LOAD_RESET_STATE = 1 << 2, /* without it, a replacement must have the same states */
-    RD_LOAD_DROP_LANES = 1 << 3,  /* the old lanes do not suit the new code: let go of them */
+    RD_LOAD_KEPT = 1 << 0,         /* into a new engine, with the memory that a dead one had */
+    RD_LOAD_PAUSED = 1 << 1,       /* with RD_LOAD_KEPT; a replaced kernel stays as it was */
+    RD_LOAD_RESET_STATE = 1 << 2,  /* without it, a replacement must have the same states */
+    RD_LOAD_DROP_LANES = 1 << 3,   /* the old lanes do not suit the new code: let go of them */
     RD_START_AFTER_FAULT = 1 << 4, /* the last engine crashed, rather than being killed */
 };
 
@@ -97,8 +97,9 @@ struct rd_engine_command {
     struct rd_kernel_plan plan; /* sent with a load only */
 };
 
-#define RD_COMMAND_BYTES(op) \
-    ((op) == RD_OP_LOAD ? sizeof(struct rd_engine_command) : offsetof(struct rd_engine_command, plan))
+#define RD_COMMAND_BYTES(op)                               \
+    ((op) == RD_OP_LOAD ? sizeof(struct rd_engine_command) \
+                        : offsetof(struct rd_engine_command, plan))
 
 enum rd_kernel_state {
     RD_STATE_RUNNING,

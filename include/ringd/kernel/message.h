@@ -1,0 +1,158 @@
+/* Requests and replies: their spans, and batches of them. */
+#ifndef RINGD_KERNEL_MESSAGE_H
+#define RINGD_KERNEL_MESSAGE_H
+
+/* `len` elements, `offset` bytes from the payload's start. A request's spans are checked. */
+template <class T>
+struct ringd_span_of {
+    uint32_t offset;
+    uint32_t len;
+};
+
+/* A span's elements: RINGD_DATA(in, x), or RINGD_DATA(out, y) once its reservation is visible. */
+#define RINGD_DATA(payload, field) rd::data(payload, (payload)->field)
+
+/*
+ * Collective, but no barrier. Makes `out->field` a span of `n` zeroed elements and returns them,
+ * or NULL if the reply would pass `max_output_bytes`. Rank 0 may lower the span's `len` later.
+ */
+#define RINGD_RESERVE(ctx, out, field, n) rd::reserve(ctx, out, (out)->field, (uint64_t)(n))
+
+/*
+ * The same from a single thread, as in a batch or when only one knows `n`. The others find the
+ * span with RINGD_DATA after a barrier. No RINGD_RESERVE on that reply may follow.
+ */
+#define RINGD_RESERVE_ALONE(out, field, n) rd::reserve_alone(out, (out)->field, (uint64_t)(n))
+
+/* Element `i` of a span. With the debug preset, a bad index prints and gives RINGD_E_BOUNDS. */
+#define RINGD_AT(ctx, payload, field, i)                                                           \
+    rd::at(ctx, RINGD_DATA(payload, field), (payload)->field.len, (uint64_t)(i), #field, __FILE__, \
+           __LINE__)
+
+/* The request's `key`. */
+RINGD_FN uint64_t ringd_key(const ringd_ctx *ctx)
+{
+    return ctx->message ? ctx->message->key : 0;
+}
+
+/*
+ * What a `batch: true` handler takes in place of `in` and `out`: up to 64 waiting messages of its
+ * type. A status that it returns goes to each of them that has none from RINGD_FAIL.
+ */
+template <class Request, class Reply>
+struct ringd_batch_of {
+    uint32_t count;
+    rd::message *messages; /* private */
+};
+
+#define RINGD_IN(batch, i) rd::request_of(batch, i)
+#define RINGD_OUT(batch, i) rd::reply_of(batch, i)
+#define RINGD_KEY(batch, i) (+(batch).messages[i].key)
+#define RINGD_FAIL(batch, i, why) ((void)((batch).messages[i].status = (why)))
+
+namespace rd
+{
+
+template <class Payload>
+struct reply_limit {
+    static constexpr bool is_reply = false;
+};
+
+template <class Payload>
+struct reply_limit<const Payload> : reply_limit<Payload> {
+};
+
+RINGD_FN reply_head *head_of(const void *out)
+{
+    return (reply_head *)out - 1;
+}
+
+template <class Payload, class T>
+RINGD_FN auto data(Payload *payload, const ringd_span_of<T> &span)
+{
+    if constexpr (reply_limit<Payload>::is_reply) {
+        const reply_head *head = head_of(payload);
+
+        return (T *)((span.offset >= head->split ? head->spill : (uint8_t *)payload) + span.offset);
+    } else {
+        return (const T *)((const uint8_t *)payload + span.offset);
+    }
+}
+
+/* Moves `used` and `split` past `n` more elements, and has one thread publish them. */
+template <class Reply, class T>
+RINGD_FN T *grow(Reply *out, ringd_span_of<T> &span, uint64_t n, uint32_t &used, uint32_t &split,
+                 bool publish)
+{
+    constexpr uint32_t limit = reply_limit<Reply>::bytes;
+    reply_head *head = head_of(out);
+    uint32_t at = (used + alignof(T) - 1) / alignof(T) * alignof(T);
+
+    if (at > limit || n > (limit - at) / sizeof(T))
+        return nullptr;
+    used = at + (uint32_t)(n * sizeof(T));
+    if (used > split && at < split)
+        split = at;
+    if (publish) {
+        span = {at, (uint32_t)n};
+        head->used = used;
+        head->split = split;
+    }
+    return (T *)((at >= split ? head->spill : (uint8_t *)out) + at);
+}
+
+template <class Reply, class T>
+RINGD_FN T *reserve(ringd_ctx *ctx, Reply *out, ringd_span_of<T> &span, uint64_t n)
+{
+    return ctx->may_reserve ? grow(out, span, n, ctx->used, ctx->split, ctx->rank == 0) : nullptr;
+}
+
+template <class Reply, class T>
+RINGD_FN T *reserve_alone(Reply *out, ringd_span_of<T> &span, uint64_t n)
+{
+    uint32_t used = head_of(out)->used, split = head_of(out)->split;
+
+    return grow(out, span, n, used, split, true);
+}
+
+/* Where a bad index lands. */
+template <class T>
+__device__ T nowhere;
+
+template <class T>
+struct plain : identity<T> {
+};
+template <class T>
+struct plain<const T> : identity<T> {
+};
+
+template <class T>
+RINGD_FN T &at(const ringd_ctx *ctx, T *elements, uint64_t len, uint64_t i, const char *name,
+               const char *file, int line)
+{
+    if constexpr (RINGD_DEBUG) {
+        if (i >= len) {
+            if (!ctx->message || !ringd_atomic_exchange(&ctx->message->trouble, RINGD_E_BOUNDS))
+                printf("%s:%d: index %lld is outside %s, which has %llu elements\n", file, line,
+                       (long long)i, name, (unsigned long long)len);
+            return nowhere<typename plain<T>::type>;
+        }
+    }
+    return elements[i];
+}
+
+template <class Request, class Reply>
+RINGD_FN const Request *request_of(ringd_batch_of<Request, Reply> batch, uint32_t i)
+{
+    return (const Request *)batch.messages[i].in;
+}
+
+template <class Request, class Reply>
+RINGD_FN Reply *reply_of(ringd_batch_of<Request, Reply> batch, uint32_t i)
+{
+    return (Reply *)batch.messages[i].out;
+}
+
+} // namespace rd
+
+#endif

@@ -1,0 +1,63 @@
+/* The manifest's `state`: arrays, and a value for each key. */
+#ifndef RINGD_KERNEL_STATE_H
+#define RINGD_KERNEL_STATE_H
+
+/* A state's first element. Per-key state is this key's own, and NULL unless the message is keyed.
+ */
+#define RINGD_STATE(ctx, name) RD_STATE_OF(ctx, (ctx)->message, name)
+
+/* The same for message `i` of a batch. */
+#define RINGD_STATE_OF(ctx, batch, i, name) RD_STATE_OF(ctx, &(batch).messages[i], name)
+
+/* How many elements it has, as a constant. */
+#define RINGD_STATE_LEN(name) (rd::states::of_##name::bytes / sizeof(ringd_state_type_##name))
+
+/* Element `i`. With the debug preset, a bad index prints and gives RINGD_E_BOUNDS. */
+#define RINGD_STATE_AT(ctx, name, i)                                                           \
+    rd::at(ctx, RINGD_STATE(ctx, name), RINGD_STATE_LEN(name), (uint64_t)(i), #name, __FILE__, \
+           __LINE__)
+
+/* Any thread. Frees this key's value when the handler returns; its next use starts from zero. */
+#define RINGD_DROP(ctx, name) rd::drop<rd::states::of_##name>((ctx)->message)
+#define RINGD_DROP_OF(batch, i, name) rd::drop<rd::states::of_##name>(&(batch).messages[i])
+
+#define RD_STATE_OF(ctx, message, name) \
+    ((ringd_state_type_##name *)rd::state<rd::states::of_##name>(ctx, message))
+
+namespace rd
+{
+
+#define RD_STATE(index_, name, bytes_, per_key_, idle_ms_)                         \
+    struct of_##name {                                                             \
+        static constexpr uint32_t index = index_, per_key = per_key_;              \
+        static constexpr uint64_t bytes = bytes_, idle_ns = idle_ms_ * 1000000ull; \
+    };
+namespace states
+{
+RINGD_STATES(RD_STATE)
+}
+#undef RD_STATE
+
+template <class State>
+RINGD_FN void *state(const ringd_ctx *ctx, const message *owner)
+{
+    uint8_t *base = (uint8_t *)ctx->states[State::index];
+
+    if (!State::per_key)
+        return base;
+    if (!owner || owner->entry[State::index] == no_entry)
+        return nullptr;
+    return base + owner->entry[State::index] * State::bytes;
+}
+
+template <class State>
+RINGD_FN void drop(message *owner)
+{
+    static_assert(State::per_key, "only per-key state can be dropped");
+    if (owner)
+        ringd_atomic_or(&owner->dropped, 1u << State::index);
+}
+
+} // namespace rd
+
+#endif

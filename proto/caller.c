@@ -1,0 +1,310 @@
+/* The caller's end of a lane. */
+#include "proto/caller.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "proto/lane_memory.h"
+
+#define ARENA_ALIGN 128u
+#define PREFETCH_AHEAD 4u
+
+struct rd_caller_slot {
+    uint64_t arena_end; /* the arena is free up to here once it and all before it are answered */
+    bool barrier;
+    bool taken;
+};
+
+static struct rd_caller_slot *slot_of(const struct rd_caller *caller, uint32_t seq)
+{
+    return &caller->slots[seq & (caller->shape.slots - 1)];
+}
+
+int rd_caller_open(struct rd_caller *caller, int memfd, int socket, bool out_of_order,
+                   struct rd_error *err)
+{
+    struct rd_lane_head head;
+
+    if (pread(memfd, &head, sizeof head, 0) != (ssize_t)sizeof head)
+        return rd_fail_errno(err, "cannot read the lane");
+    if (head.version != RD_LANE_VERSION)
+        return rd_fail(err, RINGD_E_UNSUPPORTED, "the lane has layout %u; this library knows %u",
+                       head.version, RD_LANE_VERSION);
+
+    *caller = (struct rd_caller){
+        .shape = head.shape,
+        .capacity = head.capacity,
+        .socket = socket,
+        .out_of_order = out_of_order,
+        .slots = calloc(head.shape.slots, sizeof *caller->slots),
+    };
+    if (!caller->slots)
+        return rd_fail_errno(err, "cannot open the lane");
+    caller->head = rd_lane_map(memfd, &caller->shape, err);
+    if (!caller->head) {
+        free(caller->slots);
+        caller->slots = NULL;
+        return err->status;
+    }
+    return RINGD_OK;
+}
+
+void rd_caller_close(struct rd_caller *caller, bool mapped)
+{
+    if (mapped && caller->head)
+        munmap(caller->head, rd_lane_bytes(&caller->shape));
+    free(caller->slots);
+    caller->head = NULL;
+    caller->slots = NULL;
+}
+
+void rd_caller_set_priority(struct rd_caller *caller, int priority)
+{
+    RD_STORE(caller->head->bell.priority, priority, RELAXED);
+}
+
+/* Has the engine look at this lane. A full socket means that it is about to anyway. */
+static void knock(const struct rd_caller *caller)
+{
+    while (send(caller->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 && errno == EINTR)
+        continue;
+}
+
+/* Follows every change of the doorbell that may let a message start. */
+static void wake_kernel(struct rd_caller *caller)
+{
+    uint32_t kernel = RD_LOAD(caller->head->kernel, RELAXED);
+
+    if (kernel == RD_KERNEL_RESIDENT)
+        return;
+    /* Publish, fence, read the flag: pairs with the fence in the engine's park(). */
+    atomic_thread_fence(memory_order_seq_cst);
+    kernel = RD_LOAD(caller->head->kernel, RELAXED);
+    if (kernel % RD_KERNEL_STEP == RD_KERNEL_PARKED && kernel != caller->knocked) {
+        caller->knocked = kernel;
+        knock(caller);
+    }
+}
+
+void *rd_caller_reserve(struct rd_caller *caller, uint32_t len)
+{
+    uint32_t size = caller->shape.arena_bytes;
+    uint64_t at;
+
+    if (rd_caller_outstanding(caller) >= caller->capacity ||
+        caller->submitted - caller->oldest >= caller->shape.slots)
+        return NULL;
+    if (len <= RD_INLINE_BYTES)
+        return caller->reserved = caller->request;
+    if (len > size)
+        return NULL;
+
+    /* An empty arena starts over, so one call at a time keeps to memory that is in cache. */
+    if (caller->submitted == caller->oldest)
+        caller->arena_head = caller->arena_tail = 0;
+    at = caller->arena_head;
+    if (at % size + len > size)
+        at += size - at % size;
+    if (at + len - caller->arena_tail > size)
+        return NULL;
+    caller->reserved_at = at;
+    return caller->reserved = (char *)caller->head + rd_arena_at(&caller->shape) + at % size;
+}
+
+static void put_cell(struct rd_cell *cell, const uint32_t words[3], uint32_t stamp)
+{
+    for (int i = 0; i < 3; i++)
+        RD_STORE(cell->word[i], words[i], RELAXED);
+    /* release: pairs with read_cell() in the dispatch loop; on cell 0 it covers the arena too */
+    RD_STORE(cell->stamp, stamp, RELEASE);
+}
+
+uint32_t rd_caller_submit(struct rd_caller *caller, const struct rd_lane_request *request,
+                          uint32_t len)
+{
+    uint32_t seq = caller->submitted++;
+    uint32_t stamped = rd_cells_stamped(&caller->shape, seq, len);
+    struct rd_cell *cells = rd_lane_cells(caller->head, rd_request_slot_at(&caller->shape, seq));
+    uint64_t deadline = request->deadline_ns ? (request->deadline_ns >> RD_DEADLINE_SHIFT) + 1 : 0;
+    const uint32_t *payload = caller->reserved;
+    uint32_t offset = 0;
+
+    if (deadline >> 48)
+        deadline = 0; /* years away */
+    if (len > RD_INLINE_BYTES) {
+        offset = (uint32_t)(caller->reserved_at % caller->shape.arena_bytes);
+        caller->arena_head =
+            caller->reserved_at + (len + ARENA_ALIGN - 1) / ARENA_ALIGN * ARENA_ALIGN;
+    }
+    *slot_of(caller, seq) = (struct rd_caller_slot){
+        .arena_end = caller->arena_head,
+        .barrier = request->flags & (RD_REQUEST_BARRIER | RD_REQUEST_CHAIN),
+    };
+
+    const uint32_t header[2][3] = {
+        {len, request->type | request->flags << 8 | (uint32_t)(deadline >> 32) << 16, offset},
+        {(uint32_t)request->key, (uint32_t)(request->key >> 32), (uint32_t)deadline},
+    };
+    put_cell(&cells[0], header[0], rd_stamp(seq));
+    put_cell(&cells[1], header[1], rd_stamp(seq));
+    for (uint32_t i = RD_HEADER_CELLS; i < stamped; i++, payload += 3)
+        put_cell(&cells[i], payload, rd_stamp(seq));
+
+    RD_STORE(caller->head->bell.submitted, caller->submitted, RELEASE);
+    wake_kernel(caller);
+    return seq;
+}
+
+/* Replies up to `oldest` are done with, but for one that is still being read in its page. */
+static void publish_released(struct rd_caller *caller)
+{
+    uint32_t released = caller->oldest;
+
+    if (caller->holding && (int32_t)(caller->held - released) < 0)
+        released = caller->held;
+    if (released == caller->released)
+        return;
+    caller->released = released;
+    /* release: the dispatch loop overwrites those replies once it reads this in the doorbell */
+    RD_STORE(caller->head->bell.released, released, RELEASE);
+    if (caller->submitted != caller->oldest)
+        wake_kernel(caller);
+}
+
+void rd_caller_release(struct rd_caller *caller)
+{
+    if (caller->holding) {
+        caller->holding = false;
+        publish_released(caller);
+    }
+}
+
+static bool read_reply(struct rd_caller *caller, uint32_t seq, struct rd_lane_reply *reply)
+{
+    const struct rd_lane_shape *shape = &caller->shape;
+    const struct rd_cell *cells = rd_lane_cells(caller->head, rd_reply_slot_at(shape, seq));
+    uint32_t slot[RD_HEADER_CELLS][3], used = RD_HEADER_CELLS;
+
+    for (uint32_t i = 0; i < used; i++) {
+        uint32_t *words =
+            i < RD_HEADER_CELLS ? slot[i] : &caller->reply[(size_t)3 * (i - RD_HEADER_CELLS)];
+
+        /* acquire: pairs with the store of this cell in the dispatch loop's send_replies() */
+        if (RD_LOAD(cells[i].stamp, ACQUIRE) != rd_stamp(seq))
+            return false;
+        for (int k = 0; k < 3; k++)
+            words[k] = RD_LOAD(cells[i].word[k], RELAXED);
+        if (i == 0)
+            used = rd_cells_used(words[1]);
+    }
+    /* A new engine wipes a half-written reply and writes another: never mix the two. */
+    atomic_thread_fence(memory_order_acquire);
+    if (RD_LOAD(cells[0].stamp, ACQUIRE) != rd_stamp(seq) ||
+        RD_LOAD(cells[0].word[2], RELAXED) != slot[0][2])
+        return false;
+
+    *reply = (struct rd_lane_reply){
+        .seq = seq,
+        .status = (int32_t)slot[0][0],
+        .data = caller->reply,
+        .len = slot[0][1],
+        .started_ns = slot[1][0] | (uint64_t)slot[1][1] << 32,
+        .run_ns = slot[1][2] | (uint64_t)(slot[0][2] >> 8) << 32,
+    };
+    if (reply->len > RD_INLINE_BYTES) {
+        reply->data = (char *)caller->head + rd_page_at(shape, seq);
+        caller->holding = true;
+        caller->held = seq;
+    }
+    return true;
+}
+
+/* How many messages from the oldest on may be answered next. */
+static uint32_t reach(const struct rd_caller *caller)
+{
+    uint32_t count = 1, most = caller->submitted - caller->oldest;
+
+    if (!caller->out_of_order)
+        return count;
+    if (most > caller->shape.window)
+        most = caller->shape.window;
+    while (count < most && !slot_of(caller, caller->oldest + count)->barrier)
+        count++;
+    return count;
+}
+
+static bool find_reply(struct rd_caller *caller, struct rd_lane_reply *reply)
+{
+    if (read_reply(caller, caller->oldest, reply))
+        return true;
+    for (uint32_t i = 1, count = reach(caller); i < count; i++)
+        if (!slot_of(caller, caller->oldest + i)->taken &&
+            read_reply(caller, caller->oldest + i, reply))
+            return true;
+    return false;
+}
+
+bool rd_caller_take(struct rd_caller *caller, struct rd_lane_reply *reply)
+{
+    rd_caller_release(caller);
+    if (caller->submitted == caller->oldest)
+        return false;
+    if (!find_reply(caller, reply)) {
+        if (!caller->ended)
+            return false;
+        *reply = (struct rd_lane_reply){.seq = caller->oldest, .status = caller->ended};
+    }
+
+    slot_of(caller, reply->seq)->taken = true;
+    caller->ahead++;
+    while (caller->ahead && slot_of(caller, caller->oldest)->taken) {
+        caller->arena_tail = slot_of(caller, caller->oldest)->arena_end;
+        caller->oldest++;
+        caller->ahead--;
+    }
+    publish_released(caller);
+
+    if (caller->submitted - caller->oldest > PREFETCH_AHEAD) {
+        const char *later = (char *)caller->head +
+                            rd_reply_slot_at(&caller->shape, caller->oldest + PREFETCH_AHEAD);
+
+        __builtin_prefetch(later);
+        __builtin_prefetch(later + 64);
+    }
+    return true;
+}
+
+void rd_caller_arm(struct rd_caller *caller)
+{
+    struct rd_lane_head *head = caller->head;
+
+    RD_STORE(head->oldest, caller->oldest, RELAXED);
+    RD_STORE(head->ahead, caller->ahead, RELAXED);
+    RD_STORE(head->reach, reach(caller), RELAXED);
+    if (caller->armed)
+        return;
+    caller->armed = true;
+    /* release: pairs with the acquire in the engine's is_asleep() */
+    RD_STORE(head->asleep, RD_LOAD(head->asleep, RELAXED) + 1, RELEASE);
+    knock(caller);
+}
+
+void rd_caller_wake(struct rd_caller *caller)
+{
+    char byte;
+    ssize_t len;
+
+    while ((len = recv(caller->socket, &byte, 1, MSG_DONTWAIT)) > 0 || (len < 0 && errno == EINTR))
+        if (len > 0)
+            caller->armed = false;
+    if (len == 0 || errno != EAGAIN) {
+        int32_t closed = RD_LOAD(caller->head->closed, ACQUIRE);
+
+        caller->ended = closed ? closed : RINGD_E_DISCONNECTED;
+    }
+}
