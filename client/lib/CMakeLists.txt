@@ -1,0 +1,44 @@
+# libringd, shared and static, and the files by which pkg-config and CMake find it.
+
+add_library(rd_client OBJECT
+  api.c attach.c backlog.c conn.c dial.c kept.c lane.c messages.c queue.c socket.c terms.c wait.c)
+target_link_libraries(rd_client PRIVATE rd_proto nng::nng)
+
+add_library(ringd_shared SHARED $<TARGET_OBJECTS:rd_client>)
+target_link_libraries(ringd_shared PRIVATE rd_proto nng::nng)
+# nodelete: NNG's threads would outlive a dlclose().
+target_link_options(ringd_shared PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libringd.map LINKER:-z,nodelete)
+set_target_properties(ringd_shared PROPERTIES
+  EXPORT_NAME ringd
+  VERSION ${PROJECT_VERSION}
+  SOVERSION 0
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libringd.map)
+
+# The archive holds proto's objects too, so its users link only other projects' libraries.
+set(static_libraries ${NNG_LIBRARY} ${json_LINK_LIBRARIES} ${msgpack_LINK_LIBRARIES} m pthread)
+add_library(ringd_static STATIC $<TARGET_OBJECTS:rd_client> $<TARGET_OBJECTS:rd_proto>)
+target_link_libraries(ringd_static INTERFACE
+  "$<BUILD_INTERFACE:nng::nng;PkgConfig::json;PkgConfig::msgpack;m>"
+  "$<INSTALL_INTERFACE:${static_libraries}>")
+
+set_target_properties(ringd_shared ringd_static PROPERTIES
+  OUTPUT_NAME ringd
+  ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
+install(TARGETS ringd_shared ringd_static EXPORT ringd
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ringd TYPE INCLUDE)
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ringd)
+write_basic_package_version_file(ringdConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT ringd NAMESPACE ringd:: FILE ringdConfig.cmake DESTINATION ${package_dir})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringdConfigVersion.cmake DESTINATION ${package_dir})
+
+# Its paths start from the file's own place, so that an installation can be moved.
+file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+cmake_path(GET NNG_LIBRARY PARENT_PATH nng_dir)
+string(JOIN " " static_flags -L${nng_dir} -lnng ${json_LDFLAGS} ${msgpack_LDFLAGS} -lm -pthread)
+configure_file(ringd.pc.in ringd.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringd.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -1,0 +1,24 @@
+/* What every public function does first or last: read options, notice a fork, record a failure. */
+#ifndef RD_API_H
+#define RD_API_H
+
+#include <stddef.h>
+
+#include "proto/error.h"
+
+/* How many forks lie behind this process. A handle made under another count is not ours. */
+extern unsigned rd_fork_generation __attribute__((visibility("hidden")));
+
+/* This thread's ringd_last_error(). */
+struct rd_error *rd_last_error(void);
+
+/* Records a failure that needs no more than its general text, cheaply. Returns `status`. */
+int rd_fail_plainly(int status);
+
+/*
+ * Copies a caller's struct that begins with its size into ours, of `size` bytes. What the caller
+ * does not know is zero, as is everything if `theirs` is NULL; what we do not know must be zero.
+ */
+int rd_read_sized(void *ours, size_t size, const void *theirs, const char *type_name);
+
+#endif

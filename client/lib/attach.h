@@ -1,0 +1,18 @@
+/* Questions to the broker over attach.sock. Plain system calls: no thread, and safe after fork. */
+#ifndef RD_ATTACH_H
+#define RD_ATTACH_H
+
+#include "proto/json.h"
+#include "proto/packet.h"
+
+/*
+ * Connects to the daemon whose public directory is `dir`, and returns the socket or a status.
+ * RINGD_E_UNSUPPORTED means that the directory has a call socket but no attach socket.
+ */
+int rd_attach_connect(const char *dir, uint64_t deadline, struct rd_error *err);
+
+/* Put *reply whatever the status. `fds` may be NULL, and holds nothing after a failure. */
+int rd_attach_ask(int socket, const char *type, json_object *payload, uint64_t deadline,
+                  json_object **reply, struct rd_fds *fds, struct rd_error *err);
+
+#endif

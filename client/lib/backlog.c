@@ -1,0 +1,248 @@
+/* A socket queue's requests and replies, packed into and unpacked from batches of frames. */
+#include "client/lib/backlog.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/clock.h"
+#include "proto/frame.h"
+
+/* A batch stays well within the broker's limits. One frame goes whatever its size. */
+#define BATCH_FRAMES 256u
+#define BATCH_BYTES (1u << 20)
+
+/* As on a lane, bytes are bounded apart from messages: past this, each direction waits. */
+#define HELD_BYTES (2u << 20)
+
+/* `data` is the request until it is sent, and later the reply or the cause of a failure. */
+struct rd_backlog_entry {
+    struct rd_lane_request request;
+    void *data;
+    uint32_t len;
+    int32_t status;
+    uint64_t started_ns, run_ns;
+};
+
+static struct rd_backlog_entry *entry_at(const struct rd_backlog *backlog, uint32_t seq)
+{
+    return &backlog->entries[seq & (backlog->slots - 1)];
+}
+
+int rd_backlog_init(struct rd_backlog *backlog, const struct rd_terms *terms, struct rd_error *err)
+{
+    *backlog = (struct rd_backlog){.terms = terms, .slots = 1};
+    while (backlog->slots < terms->capacity)
+        backlog->slots *= 2;
+    backlog->entries = calloc(backlog->slots, sizeof *backlog->entries);
+    return backlog->entries ? RINGD_OK : rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+}
+
+void rd_backlog_free(struct rd_backlog *backlog)
+{
+    for (uint32_t seq = backlog->taken; seq != backlog->submitted; seq++)
+        free(entry_at(backlog, seq)->data);
+    free(backlog->entries);
+}
+
+bool rd_backlog_has_room(const struct rd_backlog *backlog)
+{
+    return backlog->submitted - backlog->taken < backlog->terms->capacity &&
+           backlog->unsent_bytes < HELD_BYTES;
+}
+
+uint32_t rd_backlog_add(struct rd_backlog *backlog, const struct rd_lane_request *request,
+                        void *data, uint32_t len)
+{
+    *entry_at(backlog, backlog->submitted) =
+        (struct rd_backlog_entry){.request = *request, .data = data, .len = len};
+    backlog->unsent_bytes += len;
+    return backlog->submitted++;
+}
+
+/* Answers the oldest request in flight, with a copy of `data`. */
+static void answer(struct rd_backlog *backlog, int status, const void *data, uint32_t len)
+{
+    struct rd_backlog_entry *entry = entry_at(backlog, backlog->answered++);
+
+    entry->status = status;
+    if (data) {
+        entry->data = malloc(len ? len : 1);
+        if (entry->data) {
+            memcpy(entry->data, data, len);
+            entry->len = len;
+            backlog->untaken_bytes += len;
+        } else if (!status) {
+            entry->status = RINGD_E_SYSTEM;
+        }
+    }
+    backlog->last_failed = entry->status != RINGD_OK;
+}
+
+static void mark_next_sent(struct rd_backlog *backlog)
+{
+    struct rd_backlog_entry *entry = entry_at(backlog, backlog->sent++);
+
+    backlog->unsent_bytes -= entry->len;
+    free(entry->data);
+    entry->data = NULL;
+    entry->len = 0;
+}
+
+static void refuse_next(struct rd_backlog *backlog, int status)
+{
+    mark_next_sent(backlog);
+    answer(backlog, status, NULL, 0);
+}
+
+static bool has_expired(const struct rd_backlog_entry *entry, uint64_t now)
+{
+    return entry->request.deadline_ns && entry->request.deadline_ns < now + RD_US;
+}
+
+/* The broker cannot see the failure that ended the batch before, so a chain is followed here. */
+static int reason_not_to_send(const struct rd_backlog *backlog, bool connected)
+{
+    const struct rd_backlog_entry *entry = entry_at(backlog, backlog->sent);
+
+    if (backlog->last_failed && entry->request.flags & RD_REQUEST_CHAIN)
+        return RINGD_E_CANCELLED;
+    if (!connected)
+        return RINGD_E_UNAVAILABLE;
+    return has_expired(entry, backlog->sent_ns) ? RINGD_E_EXPIRED : RINGD_OK;
+}
+
+/* Returns the batch's bytes. It stops short of an expired request, which is answered in turn. */
+static size_t measure_batch(const struct rd_backlog *backlog, uint32_t *frames)
+{
+    uint32_t waiting = backlog->submitted - backlog->sent;
+    size_t bytes = 0;
+
+    for (*frames = 0; *frames < waiting && *frames < BATCH_FRAMES; ++*frames) {
+        const struct rd_backlog_entry *entry = entry_at(backlog, backlog->sent + *frames);
+        size_t grown = bytes + RD_HEADER_BYTES + entry->len;
+
+        if (bytes && (grown > BATCH_BYTES || has_expired(entry, backlog->sent_ns)))
+            break;
+        bytes = grown;
+    }
+    return bytes;
+}
+
+static void write_batch(struct rd_backlog *backlog, uint32_t frames, char *out)
+{
+    const struct rd_terms *terms = backlog->terms;
+    struct rd_request_header header = {
+        .raw = true, .schema = terms->schema, .priority = terms->priority};
+
+    memcpy(header.kernel, terms->kernel, sizeof header.kernel);
+    for (uint32_t i = 0; i < frames; i++) {
+        const struct rd_backlog_entry *entry = entry_at(backlog, backlog->sent);
+        const struct rd_lane_request *request = &entry->request;
+
+        header.len = entry->len;
+        header.type = request->type;
+        header.id = backlog->sent;
+        header.key = request->key;
+        header.has_key = terms->messages[request->type].keyed;
+        header.profile = request->flags & RD_REQUEST_PROFILE;
+        header.barrier = request->flags & RD_REQUEST_BARRIER;
+        header.chain = request->flags & RD_REQUEST_CHAIN;
+        header.timeout_us =
+            request->deadline_ns ? (request->deadline_ns - backlog->sent_ns) / RD_US : 0;
+        rd_frame_write_request(out, &header);
+        memcpy(out + RD_HEADER_BYTES, entry->data, entry->len);
+        out += RD_HEADER_BYTES + entry->len;
+        mark_next_sent(backlog);
+    }
+}
+
+nng_msg *rd_backlog_pack(struct rd_backlog *backlog, bool connected)
+{
+    if (backlog->answered != backlog->sent || backlog->untaken_bytes >= HELD_BYTES)
+        return NULL;
+
+    while (backlog->sent != backlog->submitted) {
+        nng_msg *batch;
+        uint32_t frames;
+        int status;
+
+        backlog->sent_ns = rd_now_ns();
+        if ((status = reason_not_to_send(backlog, connected))) {
+            refuse_next(backlog, status);
+        } else if (nng_msg_alloc(&batch, measure_batch(backlog, &frames))) {
+            refuse_next(backlog, RINGD_E_SYSTEM);
+        } else {
+            write_batch(backlog, frames, nng_msg_body(batch));
+            return batch;
+        }
+    }
+    return NULL;
+}
+
+static void answer_with_error(struct rd_backlog *backlog, const struct rd_error *err)
+{
+    answer(backlog, err->status, err->text, (uint32_t)strlen(err->text) + 1);
+}
+
+void rd_backlog_unpack(struct rd_backlog *backlog, nng_msg *replies)
+{
+    struct rd_batch batch = rd_batch_of(nng_msg_body(replies), nng_msg_len(replies));
+    struct rd_error err = {0};
+
+    while (backlog->answered != backlog->sent && !batch.done) {
+        struct rd_backlog_entry *entry = entry_at(backlog, backlog->answered);
+        struct rd_reply_header header;
+        const void *payload;
+
+        err.status = RINGD_OK;
+        if (rd_batch_next_reply(&batch, &header, &payload, &err) ||
+            (!header.status && header.id != backlog->answered)) {
+            err.status = RINGD_OK;
+            break;
+        }
+        if (header.has_profile) {
+            entry->started_ns = backlog->sent_ns + header.queue_ns;
+            entry->run_ns = header.run_ns;
+        }
+        if (header.status) {
+            rd_frame_read_error(&header, payload, &err);
+            answer_with_error(backlog, &err);
+        } else {
+            answer(backlog, RINGD_OK, payload, header.len);
+        }
+    }
+    if (backlog->answered == backlog->sent)
+        return;
+
+    /* The broker may refuse the rest of a batch with one error. Anything else is no broker. */
+    if (err.status >= 0)
+        rd_fail(&err, RINGD_E_DISCONNECTED,
+                "the daemon's answer is malformed; the outcome is unknown");
+    while (backlog->answered != backlog->sent)
+        answer_with_error(backlog, &err);
+}
+
+void rd_backlog_fail(struct rd_backlog *backlog, int status)
+{
+    while (backlog->answered != backlog->sent)
+        answer(backlog, status, NULL, 0);
+}
+
+bool rd_backlog_take(struct rd_backlog *backlog, struct rd_lane_reply *reply)
+{
+    const struct rd_backlog_entry *entry;
+
+    if (backlog->taken == backlog->answered)
+        return false;
+    entry = entry_at(backlog, backlog->taken);
+    *reply = (struct rd_lane_reply){
+        .seq = backlog->taken++,
+        .status = entry->status,
+        .data = entry->data,
+        .len = entry->len,
+        .started_ns = entry->started_ns,
+        .run_ns = entry->run_ns,
+    };
+    backlog->untaken_bytes -= entry->len;
+    return true;
+}

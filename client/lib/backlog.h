@@ -1,0 +1,47 @@
+/*
+ * A socket queue's requests, from submission until their replies are taken, and their way into
+ * and out of NNG messages. One batch is in flight at a time, since a socket keeps order only
+ * within one message. Not thread-safe: the socket transport holds its lock around every call.
+ *
+ *   taken <= answered <= sent <= submitted
+ */
+#ifndef RD_BACKLOG_H
+#define RD_BACKLOG_H
+
+#include <nng/nng.h>
+
+#include "client/lib/transport.h"
+
+struct rd_backlog {
+    const struct rd_terms *terms;
+    struct rd_backlog_entry *entries;
+    uint32_t slots;
+    uint32_t taken, answered, sent, submitted;
+    size_t unsent_bytes, untaken_bytes;
+    uint64_t sent_ns; /* when the batch in flight left */
+    bool last_failed; /* the request before `answered` */
+};
+
+int rd_backlog_init(struct rd_backlog *backlog, const struct rd_terms *terms, struct rd_error *err);
+void rd_backlog_free(struct rd_backlog *backlog);
+
+bool rd_backlog_has_room(const struct rd_backlog *backlog);
+
+/* Takes `data`, which came from malloc(), and returns the request's number. */
+uint32_t rd_backlog_add(struct rd_backlog *backlog, const struct rd_lane_request *request,
+                        void *data, uint32_t len);
+
+/*
+ * The next batch, now in flight, or NULL if none is due. Requests that must not run, or cannot
+ * without a connection, are answered here instead.
+ */
+nng_msg *rd_backlog_pack(struct rd_backlog *backlog, bool connected);
+
+/* Each ends the batch in flight: with the daemon's replies, or with one status for all. */
+void rd_backlog_unpack(struct rd_backlog *backlog, nng_msg *replies);
+void rd_backlog_fail(struct rd_backlog *backlog, int status);
+
+/* As a transport's take(), but reply->data is the caller's to free(). */
+bool rd_backlog_take(struct rd_backlog *backlog, struct rd_lane_reply *reply);
+
+#endif

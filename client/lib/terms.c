@@ -1,0 +1,115 @@
+/* A queue's terms, read from its kernel's description. */
+#include "client/lib/terms.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "proto/json.h"
+#include "proto/lane_memory.h"
+
+enum {
+    ORDER_FLAGS = RINGD_QUEUE_OUT_OF_ORDER | RINGD_QUEUE_IN_ORDER,
+    PROFILING_FLAGS = RINGD_QUEUE_PROFILING | RINGD_QUEUE_NO_PROFILING,
+    KNOWN_FLAGS = ORDER_FLAGS | PROFILING_FLAGS | RINGD_QUEUE_PRIORITY | RINGD_QUEUE_STOP_ON_ERROR,
+};
+
+int rd_terms_check_options(const ringd_queue_options *options, struct rd_error *err)
+{
+    uint32_t flags = options->flags, unknown = flags & ~(uint32_t)KNOWN_FLAGS;
+
+    if (unknown)
+        return rd_fail(err, RINGD_E_INVALID, "libringd %s does not know the queue flags %#x",
+                       RINGD_VERSION, unknown);
+    if ((flags & ORDER_FLAGS) == ORDER_FLAGS)
+        return rd_fail(err, RINGD_E_INVALID,
+                       "give RINGD_QUEUE_IN_ORDER or RINGD_QUEUE_OUT_OF_ORDER, not both");
+    if ((flags & PROFILING_FLAGS) == PROFILING_FLAGS)
+        return rd_fail(err, RINGD_E_INVALID,
+                       "give RINGD_QUEUE_PROFILING or RINGD_QUEUE_NO_PROFILING, not both");
+    if (options->priority < INT8_MIN || options->priority > INT8_MAX)
+        return rd_fail(err, RINGD_E_INVALID, "priority %d is outside -128 to 127",
+                       options->priority);
+    if (options->priority && !(flags & RINGD_QUEUE_PRIORITY))
+        return rd_fail(err, RINGD_E_INVALID, "a priority needs the flag RINGD_QUEUE_PRIORITY");
+    if (options->spin_us < 0 && options->spin_us != RINGD_FOREVER &&
+        options->spin_us != RINGD_NO_SPIN)
+        return rd_fail(err, RINGD_E_INVALID,
+                       "spin_us is negative, but neither RINGD_FOREVER nor RINGD_NO_SPIN");
+    return RINGD_OK;
+}
+
+static void read_message(struct rd_message_terms *terms, json_object *message)
+{
+    json_object *request = rd_json_member(message, "request", json_type_object);
+
+    snprintf(terms->name, sizeof terms->name, "%s", rd_json_string(message, "name", ""));
+    terms->min_bytes = (uint32_t)rd_json_u64(request, "size", 0);
+    terms->max_bytes = (uint32_t)rd_json_u64(message, "max_request_bytes", 0);
+    terms->keyed = !strcmp(rd_json_string(message, "access", ""), "keyed");
+}
+
+/* One flag of a pair overrides the manifest. */
+static bool choose(uint32_t flags, uint32_t pair, uint32_t yes, bool manifest)
+{
+    return flags & pair ? flags & yes : manifest;
+}
+
+int rd_terms_settle(struct rd_terms *terms, json_object *description,
+                    const ringd_queue_options *options, struct rd_error *err)
+{
+    json_object *messages = rd_json_member(description, "messages", json_type_array);
+    json_object *defaults = rd_json_member(description, "queue", json_type_object);
+    uint64_t capacity = rd_json_u64(description, "queue_capacity", 0);
+    size_t count = rd_json_length(messages);
+
+    if (!count || count > RD_MAX_MESSAGES || !capacity || capacity > RD_LANE_MAX_CAPACITY)
+        return rd_fail(err, RINGD_E_BAD_PAYLOAD, "the daemon's answer describes no kernel");
+
+    snprintf(terms->kernel, sizeof terms->kernel, "%s", rd_json_string(description, "id", ""));
+    terms->schema = rd_json_u64(description, "schema", 0);
+    if (options->schema && options->schema != terms->schema)
+        return rd_fail(err, RINGD_E_SCHEMA,
+                       "kernel '%s' has schema %" PRIu64 ", not %" PRIu64
+                       "; run `ringctl header` again and rebuild",
+                       terms->kernel, terms->schema, options->schema);
+
+    terms->message_count = (unsigned)count;
+    terms->max_bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        read_message(&terms->messages[i], json_object_array_get_idx(messages, i));
+        if (terms->max_bytes < terms->messages[i].max_bytes)
+            terms->max_bytes = terms->messages[i].max_bytes;
+    }
+
+    terms->capacity =
+        options->capacity && options->capacity < capacity ? options->capacity : (uint32_t)capacity;
+    terms->priority = options->flags & RINGD_QUEUE_PRIORITY
+                          ? options->priority
+                          : (int32_t)rd_json_i64(defaults, "priority", 0);
+    terms->out_of_order = choose(options->flags, ORDER_FLAGS, RINGD_QUEUE_OUT_OF_ORDER,
+                                 rd_json_bool(defaults, "out_of_order", false));
+    terms->profiling = choose(options->flags, PROFILING_FLAGS, RINGD_QUEUE_PROFILING,
+                              rd_json_bool(defaults, "profiling", false));
+    terms->stop_on_error = options->flags & RINGD_QUEUE_STOP_ON_ERROR;
+    return RINGD_OK;
+}
+
+int rd_terms_refuse(const struct rd_terms *terms, uint32_t type, size_t len, struct rd_error *err)
+{
+    const struct rd_message_terms *message;
+
+    if (type >= terms->message_count)
+        return rd_fail(err, RINGD_E_UNKNOWN_TYPE, "kernel '%s' has message types 0 to %u, not %d",
+                       terms->kernel, terms->message_count - 1, (int)type);
+    message = &terms->messages[type];
+    if (len < message->min_bytes)
+        return rd_fail(err, RINGD_E_BAD_PAYLOAD,
+                       "a request to %s.%s has at least %u bytes, and this one has %zu",
+                       terms->kernel, message->name, message->min_bytes, len);
+    return rd_fail(err, RINGD_E_TOO_BIG,
+                   "a request to %s.%s has at most %u bytes (%s), and this one has %zu",
+                   terms->kernel, message->name, message->max_bytes,
+                   message->max_bytes == message->min_bytes ? "its struct"
+                                                            : "max_input_bytes, less the header",
+                   len);
+}

@@ -1,0 +1,137 @@
+/* How a queue passes the time until a reply comes. */
+#include "client/lib/wait.h"
+
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "client/lib/deadline.h"
+
+#define DEFAULT_SPIN_US 200
+
+/* A few microseconds' worth, so a prompt reply is taken without ever reading the clock. */
+#define SPINS_PER_CLOCK_READ 128
+
+/* A reply this late may be waiting for our core: the CPU engine's threads can share it. */
+#define YIELD_AFTER_NS (20 * RD_US)
+
+/* A caller that never sleeps asks whether the daemon lives after this long without a reply. */
+#define QUIET_NS (50 * RD_MS)
+
+void rd_waiter_init(struct rd_waiter *waiter, struct rd_transport *transport, int64_t spin_us)
+{
+    *waiter = (struct rd_waiter){.transport = transport, .epoll = -1, .bell = -1};
+    if (transport->ops->worth_spinning && spin_us != RINGD_NO_SPIN)
+        waiter->spin_us = spin_us ? spin_us : DEFAULT_SPIN_US;
+}
+
+void rd_waiter_close(struct rd_waiter *waiter)
+{
+    if (waiter->epoll >= 0)
+        close(waiter->epoll);
+    if (waiter->bell >= 0)
+        close(waiter->bell);
+    waiter->epoll = waiter->bell = -1;
+}
+
+/* Returns whether that ended the transport, whose requests then all have their replies. */
+static bool check_on_daemon(struct rd_waiter *waiter)
+{
+    struct rd_transport *transport = waiter->transport;
+    struct timespec coarse;
+    uint64_t now;
+
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
+    now = (uint64_t)coarse.tv_sec * RD_SECOND + (uint64_t)coarse.tv_nsec;
+    if (!waiter->quiet_since)
+        waiter->quiet_since = now;
+    if (now - waiter->quiet_since < QUIET_NS)
+        return false;
+    waiter->quiet_since = now;
+    transport->ops->wake(transport);
+    return transport->ended;
+}
+
+bool rd_waiter_pause(struct rd_waiter *waiter, struct rd_wait *wait)
+{
+    struct rd_transport *transport = waiter->transport;
+    uint64_t now, deadline;
+
+    if (!wait->wait_us)
+        return check_on_daemon(waiter);
+    if (waiter->spin_us && !wait->sleepy && ++wait->spins % SPINS_PER_CLOCK_READ) {
+        rd_relax();
+        return true;
+    }
+
+    now = rd_now_ns();
+    if (!wait->began_ns)
+        wait->began_ns = now;
+    deadline = rd_deadline(wait->began_ns, (uint64_t)wait->wait_us);
+    if (now >= deadline)
+        return check_on_daemon(waiter);
+
+    if (now < rd_deadline(wait->began_ns, (uint64_t)waiter->spin_us)) {
+        if (now - wait->began_ns >= YIELD_AFTER_NS) {
+            sched_yield();
+            check_on_daemon(waiter);
+        }
+        return true;
+    }
+    wait->sleepy = true;
+    transport->ops->arm(transport);
+    if (rd_sleep_on(transport->fd, deadline))
+        transport->ops->wake(transport);
+    return true;
+}
+
+static bool watch(int epoll, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+
+    return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+int rd_waiter_fd(struct rd_waiter *waiter, struct rd_error *err)
+{
+    if (rd_waiter_has_fd(waiter))
+        return waiter->epoll;
+
+    if ((waiter->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        (waiter->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
+        !watch(waiter->epoll, waiter->bell) || !watch(waiter->epoll, waiter->transport->fd)) {
+        rd_fail_errno(err, "cannot make the queue's descriptor");
+        rd_waiter_close(waiter);
+        return err->status;
+    }
+    waiter->watching = true;
+    return waiter->epoll;
+}
+
+void rd_waiter_announce(struct rd_waiter *waiter, bool kept, bool expected)
+{
+    eventfd_t count;
+
+    if (kept && !waiter->ringing)
+        eventfd_write(waiter->bell, 1);
+    else if (!kept && waiter->ringing)
+        eventfd_read(waiter->bell, &count);
+    waiter->ringing = kept;
+    if (expected)
+        waiter->transport->ops->arm(waiter->transport);
+}
+
+void rd_waiter_hush(struct rd_waiter *waiter, bool expected)
+{
+    struct rd_transport *transport = waiter->transport;
+
+    if (!waiter->watching)
+        return;
+    transport->ops->wake(transport);
+    /* A socket that was hung up on stays readable, and would make the event loop spin. */
+    if (transport->ended && !expected) {
+        epoll_ctl(waiter->epoll, EPOLL_CTL_DEL, transport->fd, NULL);
+        waiter->watching = false;
+    }
+}
