@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_WORD 64u
+#include "proto/nearest.h"
 
 const struct rd_yaml *rd_yaml_get(const struct rd_yaml *map, const char *key)
 {
@@ -103,7 +103,7 @@ int rd_yaml_string(const struct rd_yaml *node, const char **out, struct rd_error
 /* A long double holds every 64-bit integer exactly. */
 static bool parse_whole(const char *text, long double *out)
 {
-    char digits[MAX_WORD], *end;
+    char digits[64], *end;
     size_t length = 0;
     for (const char *at = text; *at; at++) {
         if (length == sizeof digits - 1)
@@ -174,49 +174,17 @@ int rd_yaml_path(const struct rd_yaml *node, char **out, struct rd_error *err)
     return *out ? 0 : rd_yaml_fail(node, err, "%s: %s", node->text, strerror(errno));
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-/* How many letters must be added, dropped, changed or swapped with a neighbour. */
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t m = strnlen(a, MAX_WORD), n = strnlen(b, MAX_WORD);
-    size_t d[MAX_WORD + 1][MAX_WORD + 1];
-    for (size_t i = 0; i <= m; i++) {
-        for (size_t j = 0; j <= n; j++) {
-            if (i == 0 || j == 0) {
-                d[i][j] = i + j;
-                continue;
-            }
-            d[i][j] = smaller(smaller(d[i - 1][j], d[i][j - 1]) + 1,
-                              d[i - 1][j - 1] + (fold(a[i - 1]) != fold(b[j - 1])));
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                d[i][j] = smaller(d[i][j], d[i - 2][j - 2] + 1);
-        }
-    }
-    return d[m][n];
-}
-
 static int refuse_key(const struct rd_yaml *node, const struct rd_yaml_key *keys,
                       struct rd_error *err)
 {
-    const char *nearest = NULL;
-    size_t length = strlen(node->key), best = length / 3 + 2;
+    struct rd_nearest nearest = {.word = node->key};
     char list[400] = "";
     for (; keys->name; keys++) {
-        size_t distance = edit_distance(node->key, keys->name);
-        if (length > 3 && strstr(keys->name, node->key))
-            distance = smaller(distance, 2);
-        if (distance < best) {
-            best = distance;
-            nearest = keys->name;
-        }
+        rd_nearest_offer(&nearest, keys->name);
         list_word(list, sizeof list, keys->name, !keys[1].name);
     }
-    if (nearest)
-        return rd_yaml_fail(node, err, "unknown key; did you mean '%s'?", nearest);
+    if (nearest.best)
+        return rd_yaml_fail(node, err, "unknown key%s", nearest.hint);
     return rd_yaml_fail(node, err, "unknown key; expected %s", list);
 }
 

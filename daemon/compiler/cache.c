@@ -1,0 +1,131 @@
+/* The files of the disk cache. An entry is a line with the hash of the rest, then JSON. */
+#include "daemon/compiler/cache.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "proto/json.h"
+
+#define HASH_DIGITS 32
+#define KEEP_SECONDS (30L * 24 * 60 * 60)
+
+static bool has_hash(const char *data, size_t len, const char *expected)
+{
+    char hex[HASH_DIGITS + 1];
+    rd_hash_bytes(data, len, hex);
+    return rd_starts_with(expected, hex);
+}
+
+/* Reading marks the file as in use. */
+static bool read_cached(const char *path, struct rd_text *text)
+{
+    utimensat(AT_FDCWD, path, NULL, 0);
+    return rd_read_file(path, text);
+}
+
+static json_object *read_entry(const struct rd_job *job, const struct rd_cache_key *key)
+{
+    char *path = rd_format("%s/%s.entry", job->cache_dir, key->hex);
+    json_object *entry = NULL;
+    struct rd_text text;
+    if (read_cached(path, &text) && text.len > HASH_DIGITS &&
+        has_hash(text.data + HASH_DIGITS + 1, text.len - HASH_DIGITS - 1, text.data))
+        entry = json_tokener_parse(text.data + HASH_DIGITS + 1);
+    free(text.data);
+    free(path);
+    return entry;
+}
+
+bool rd_cache_find(const struct rd_job *job, const struct rd_cache_key *key, struct rd_image *image)
+{
+    json_object *entry = read_entry(job, key);
+    if (!entry)
+        return false;
+    const char *name = rd_json_string(entry, "image", "");
+    char *path = rd_format("%s/%s", job->cache_dir, name);
+    struct rd_text bytes;
+    bool sound = read_cached(path, &bytes) && has_hash(bytes.data, bytes.len, name);
+    if (sound) {
+        *image = (struct rd_image){
+            .bytes = bytes,
+            .path = path,
+            .registers = (uint32_t)rd_json_u64(entry, "registers", 0),
+            .shared_bytes = (uint32_t)rd_json_u64(entry, "shared_bytes", 0),
+            .log = rd_format("%s", rd_json_string(entry, "log", "")),
+        };
+    } else {
+        free(bytes.data);
+        free(path);
+    }
+    json_object_put(entry);
+    return sound;
+}
+
+static int write_entry(const struct rd_job *job, const struct rd_cache_key *key,
+                       const char *image_name, const struct rd_image *image, struct rd_error *err)
+{
+    json_object *entry = json_object_new_object();
+    rd_json_set_string(entry, "image", image_name);
+    rd_json_set_u64(entry, "registers", image->registers);
+    rd_json_set_u64(entry, "shared_bytes", image->shared_bytes);
+    rd_json_set_string(entry, "log", image->log);
+    const char *json = rd_json_text(entry, false);
+    char hex[HASH_DIGITS + 1];
+    rd_hash_bytes(json, strlen(json), hex);
+
+    char *text = rd_format("%s\n%s", hex, json), *name = rd_format("%s.entry", key->hex);
+    int status = rd_write_file(job->cache_dir, name, text, strlen(text), err);
+    free(name);
+    free(text);
+    json_object_put(entry);
+    return status;
+}
+
+/* The folder may be shared with other things, so only names of our own making are touched. */
+static bool is_ours(const char *name)
+{
+    static const char *const kinds[] = {".entry", ".cubin", ".ptx", ".so", ".work"};
+    if (strspn(name, "0123456789abcdef") != HASH_DIGITS)
+        return false;
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+        if (rd_starts_with(name + HASH_DIGITS, kinds[i]))
+            return true;
+    return false;
+}
+
+static void drop_unused(const char *folder)
+{
+    DIR *dir = opendir(folder);
+    if (!dir)
+        return;
+    for (const struct dirent *file; (file = readdir(dir));) {
+        char *path = rd_format("%s/%s", folder, file->d_name);
+        struct stat about;
+        if (is_ours(file->d_name) && lstat(path, &about) == 0 &&
+            about.st_mtime < time(NULL) - KEEP_SECONDS)
+            rd_remove_tree(path);
+        free(path);
+    }
+    closedir(dir);
+}
+
+int rd_cache_store(const struct rd_job *job, const struct rd_cache_key *key, struct rd_image *image,
+                   struct rd_error *err)
+{
+    char hex[HASH_DIGITS + 1];
+    rd_hash_bytes(image->bytes.data, image->bytes.len, hex);
+    char *name = rd_format("%s.%s", hex, job->extension);
+    image->path = rd_format("%s/%s", job->cache_dir, name);
+    drop_unused(job->cache_dir);
+
+    int status = rd_write_file(job->cache_dir, name, image->bytes.data, image->bytes.len, err);
+    /* If a header was saved meanwhile, nobody knows which version of it the image holds. */
+    if (!status && key->complete && strcmp(rd_cache_key(job).hex, key->hex) == 0)
+        status = write_entry(job, key, name, image, err);
+    free(name);
+    return status;
+}

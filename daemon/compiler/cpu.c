@@ -1,0 +1,161 @@
+/* The CPU engine's toolchain: the host's C++ compiler, making a shared object. */
+#include "daemon/compiler/cache.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define OUTPUT_FILE "kernel.so"
+
+static void add_words(struct rd_strings *list, const char *words)
+{
+    for (size_t len; words += strspn(words, " \t"), (len = strcspn(words, " \t")); words += len)
+        rd_strings_add(list, "%.*s", (int)len, words);
+}
+
+/* $CXX may be several words, as in "ccache g++". */
+static void add_compiler(struct rd_strings *command)
+{
+    const char *chosen = getenv("CXX");
+    add_words(command, chosen ? chosen : "");
+    if (!command->count)
+        add_words(command, "c++");
+}
+
+static int start(char *const *argv, const char *folder, int output, pid_t *pid)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addchdir_np(&actions, folder);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+    errno = posix_spawnp(pid, argv[0], &actions, NULL, argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return errno;
+}
+
+/* Sets *output to all that the compiler printed. If it fails, so does this: RINGD_E_COMPILE. */
+static int run(char *const *argv, const char *folder, char **output, struct rd_error *err)
+{
+    int ends[2], outcome;
+    pid_t pid;
+    if (pipe2(ends, O_CLOEXEC))
+        return rd_fail_errno(err, "pipe");
+    int cause = start(argv, folder, ends[1], &pid);
+    close(ends[1]);
+    struct rd_text text;
+    *output = rd_read_fd(ends[0], &text) ? text.data : rd_format("%s", strerror(errno));
+    if (cause)
+        return rd_fail(err, RINGD_E_UNSUPPORTED,
+                       "the CPU engine needs a C++ compiler, and %s cannot be run (%s); install "
+                       "g++ or set CXX",
+                       argv[0], strerror(cause));
+    if (waitpid(pid, &outcome, 0) < 0)
+        return rd_fail_errno(err, "waiting for %s", argv[0]);
+    if (WIFSIGNALED(outcome))
+        return rd_fail(err, RINGD_E_SYSTEM, "%s died: %s", argv[0], strsignal(WTERMSIG(outcome)));
+    return outcome ? rd_fail(err, RINGD_E_COMPILE, "%s failed", argv[0]) : 0;
+}
+
+static int identify(struct rd_job *job, struct rd_error *err)
+{
+    struct rd_strings command = {0};
+    char *banner = NULL;
+    struct utsname system;
+    add_compiler(&command);
+    add_words(&command, "--version");
+    int status = run(command.items, "/", &banner, err);
+    if (status == RINGD_E_COMPILE)
+        status = rd_fail(err, RINGD_E_UNSUPPORTED, "%s --version failed; check CXX: %s",
+                         command.items[0], banner);
+    uname(&system);
+    job->version = rd_format("%s %s", system.machine, status ? "" : banner);
+    free(banner);
+    rd_strings_free(&command);
+    return status;
+}
+
+/* The rest of `extra_options` are NVRTC's own. */
+static void add_macros(struct rd_strings *command, const struct rd_yaml *options)
+{
+    for (size_t i = 0; i < rd_yaml_length(options); i++) {
+        const char *option = rd_yaml_item(options, i)->text;
+        if (rd_starts_with(option, "-D") || rd_starts_with(option, "-U"))
+            rd_strings_add(command, "%s", option);
+        else if (rd_starts_with(option, "--define-macro="))
+            rd_strings_add(command, "-D%s", strchr(option, '=') + 1);
+        else if (rd_starts_with(option, "--undefine-macro="))
+            rd_strings_add(command, "-U%s", strchr(option, '=') + 1);
+    }
+}
+
+static int plan(struct rd_job *job, struct rd_error *err)
+{
+    const struct rd_compile_options *o = &job->manifest->compile;
+    struct rd_strings *command = &job->options;
+    snprintf(job->arch, sizeof job->arch, "cpu");
+    job->extension = "so";
+    /* The log is read by diagnose.c, which knows English. */
+    setenv("LC_ALL", "C", 1);
+    /* These would bring in headers that the cache's key does not see. */
+    unsetenv("CPATH");
+    unsetenv("CPLUS_INCLUDE_PATH");
+
+    add_compiler(command);
+    add_words(command, "-x c++ -std=c++17 -shared -fPIC -fvisibility=hidden -fno-exceptions "
+                       "-fno-rtti -fno-strict-aliasing -Werror=return-type -Wl,--no-undefined "
+                       "-fdiagnostics-color=never -pipe -iquote . -I . -o " OUTPUT_FILE);
+    add_words(command, o->preset >= RD_PRESET_PERFORMANCE ? "-O3 -DNDEBUG" : "-O2");
+    if (o->preset == RD_PRESET_DEBUG)
+        add_words(command, "-g");
+    /* Not -ffast-math: it links in code that changes the floating-point mode of the whole engine.
+     */
+    if (o->fast_math)
+        add_words(command, "-fno-math-errno -fno-trapping-math -fno-signed-zeros "
+                           "-fassociative-math -freciprocal-math");
+    for (size_t i = 0; i < job->search_dirs.count; i++)
+        rd_strings_add(command, "%s%s", i ? "-I" : "-iquote", job->search_dirs.items[i]);
+    add_macros(command, o->given.extra_options);
+    add_words(command, RD_MAIN_FILE);
+    return identify(job, err);
+}
+
+static int compile_in(const struct rd_job *job, const char *folder, struct rd_image *image,
+                      struct rd_error *err)
+{
+    for (const struct rd_source *s = job->sources; s < job->sources + job->source_count; s++)
+        if (rd_write_file(folder, s->name, s->text, strlen(s->text), err))
+            return err->status;
+    if (run(job->options.items, folder, &image->log, err))
+        return err->status;
+    char *path = rd_format("%s/" OUTPUT_FILE, folder);
+    int status = rd_read_file(path, &image->bytes) ? 0 : rd_fail_errno(err, "%s", path);
+    free(path);
+    return status;
+}
+
+static int compile(const struct rd_job *job, struct rd_image *image, struct rd_error *err)
+{
+    /* Named so that the cache sweeps it up if this process is killed. */
+    char *folder = rd_format("%s/%s.work.XXXXXX", job->cache_dir, rd_cache_key(job).hex);
+    int status;
+    if (mkdtemp(folder)) {
+        status = compile_in(job, folder, image, err);
+        rd_remove_tree(folder);
+    } else {
+        status = rd_fail_errno(err, "cannot write to the cache, %s", job->cache_dir);
+    }
+    free(folder);
+    return status;
+}
+
+const struct rd_toolchain rd_cpu_toolchain = {
+    .shims = rd_cpu_shims,
+    .plan = plan,
+    .compile = compile,
+};

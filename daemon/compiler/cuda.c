@@ -1,0 +1,132 @@
+/* The CUDA engine's toolchain: a manifest's `compile` keys as NVRTC options. */
+#include "daemon/compiler/nvrtc.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define REGISTERS_PER_PARTITION 16384u /* a multiprocessor has four, and deals warps out to them \
+                                        */
+
+/* What a block leaves for each thread is a limit too: past it, the kernel would not launch. */
+static uint32_t register_limit(const struct rd_manifest *m)
+{
+    uint32_t warps = (m->block[0] * m->block[1] * m->block[2] + 127) / 128;
+    uint32_t room = REGISTERS_PER_PARTITION / (32 * warps) / 8 * 8;
+    return m->compile.max_registers < room ? m->compile.max_registers : room;
+}
+
+/* NVRTC copies paths into the PTX of line information, and ptxas cannot read a quote there. */
+static bool paths_suit_line_info(const struct rd_job *job)
+{
+    for (size_t i = 0; i < job->search_dirs.count; i++)
+        if (strchr(job->search_dirs.items[i], '"'))
+            return false;
+    return !strchr(job->manifest->source, '"') && !strchr(job->manifest->files[0]->file, '"');
+}
+
+static void add_manifest_options(struct rd_job *job)
+{
+    const struct rd_compile_options *o = &job->manifest->compile;
+    struct rd_strings *options = &job->options;
+    if (o->preset == RD_PRESET_DEBUG && paths_suit_line_info(job))
+        rd_strings_add(options, "--generate-line-info");
+    if (o->preset >= RD_PRESET_PERFORMANCE) {
+        rd_strings_add(options, "--extra-device-vectorization");
+        rd_strings_add(options, "-DNDEBUG");
+    }
+    if (o->fast_math)
+        rd_strings_add(options, "--use_fast_math");
+    if (o->max_registers) {
+        rd_strings_add(options, "--maxrregcount=%u", register_limit(job->manifest));
+        /* Otherwise the entry point's launch bounds win. */
+        rd_strings_add(options, "-Xptxas=--override-directive-values");
+    }
+    if (!o->position_independent)
+        rd_strings_add(options, "-Xptxas=--position-independent-code=false");
+    for (size_t i = 0; i < job->search_dirs.count; i++)
+        rd_strings_add(options, "-I%s", job->search_dirs.items[i]);
+    for (size_t i = 0; i < rd_yaml_length(o->given.extra_options); i++)
+        rd_strings_add(options, "%s", rd_yaml_item(o->given.extra_options, i)->text);
+}
+
+static int plan(struct rd_job *job, struct rd_error *err)
+{
+    struct rd_nvrtc_info nvrtc;
+    struct rd_code_target target;
+    if (rd_nvrtc_load(&nvrtc, err) || rd_choose_target(job, &nvrtc, &target, err))
+        return err->status;
+    job->version = rd_format("nvrtc %u %s", nvrtc.version, nvrtc.build);
+    job->extension = target.ptx ? "ptx" : "cubin";
+    snprintf(job->arch, sizeof job->arch, "%s_%u%.1s", target.ptx ? "compute" : "sm",
+             target.arch.capability, &target.arch.variant);
+
+    /* PTX is assembled too, for its errors and its count of registers. */
+    rd_strings_add(&job->options, "--gpu-architecture=sm%s", strchr(job->arch, '_'));
+    rd_strings_add(&job->options, "--std=c++17");
+    rd_strings_add(&job->options, "--device-as-default-execution-space");
+    rd_strings_add(&job->options, "--diag-error=940"); /* a missing return, as on the CPU */
+    /* The <cuda/std/...> headers define the shims' macros again, in other words. */
+    rd_strings_add(&job->options, "--diag-suppress=47");
+    rd_strings_add(&job->options, "-Xptxas=--verbose");
+    /* NVRTC's own cache goes through the driver, which the compiler should leave alone. */
+    if (nvrtc.version >= 12090)
+        rd_strings_add(&job->options, "--no-cache");
+    add_manifest_options(job);
+    if (nvrtc.include_dir[0]) {
+        rd_strings_add(&job->options, "-I%s", nvrtc.include_dir);
+        rd_strings_add(&job->options, "-I%s/cccl", nvrtc.include_dir);
+    }
+    return 0;
+}
+
+/* Reads "Used 72 registers, used 1 barriers, 396 bytes smem". */
+static void read_usage(struct rd_image *image)
+{
+    const char *entry = strstr(image->log, "entry function '" RD_ENTRY_POINT "'");
+    const char *at = entry ? strstr(entry, ": Used ") : NULL;
+    if (!at)
+        return;
+    image->registers = (uint32_t)strtoul(at + strlen(": Used "), NULL, 10);
+    for (; at += strcspn(at, ",\n"), *at == ','; at++) {
+        char *unit;
+        uint32_t number = (uint32_t)strtoul(at + 1, &unit, 10);
+        if (rd_starts_with(unit, " bytes smem"))
+            image->shared_bytes = number;
+    }
+}
+
+/* Options are not recorded in PTX, so a limit reaches the driver only as a directive. */
+static void limit_registers(struct rd_text *ptx, uint32_t limit)
+{
+    const char *entry = strstr(ptx->data, ".entry " RD_ENTRY_POINT "(");
+    const char *body = entry ? strstr(entry, "\n{") : NULL;
+    if (!body)
+        return;
+    char *text = rd_format("%.*s\n.maxnreg %u%s", (int)(body - ptx->data), ptx->data, limit, body);
+    free(ptx->data);
+    *ptx = (struct rd_text){text, strlen(text) + 1};
+}
+
+static int compile(const struct rd_job *job, struct rd_image *image, struct rd_error *err)
+{
+    const struct rd_compile_options *o = &job->manifest->compile;
+    bool ptx = strcmp(job->extension, "ptx") == 0;
+    if (rd_nvrtc_compile(job, ptx, image, err))
+        return err->status;
+    read_usage(image);
+    if (ptx && o->max_registers)
+        limit_registers(&image->bytes, register_limit(job->manifest));
+    if (o->preset == RD_PRESET_DEBUG && !paths_suit_line_info(job)) {
+        char *log = image->log;
+        image->log = rd_format("warning: no line information, as a path has a \" in it\n%s", log);
+        free(log);
+    }
+    return 0;
+}
+
+const struct rd_toolchain rd_cuda_toolchain = {
+    .shims = rd_cuda_shims,
+    .is_gpu = true,
+    .plan = plan,
+    .compile = compile,
+};

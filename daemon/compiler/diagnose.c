@@ -1,0 +1,148 @@
+/* Turns a compiler's log into what an author needs: the cause first, at their own file and line. */
+#include "daemon/compiler/job.h"
+
+#include <regex.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_LOG_BYTES 16384
+
+/* CUDA's built-ins and headers, where an error quotes one or a #include names it. */
+#define RAW_CUDA                                                                                   \
+    "(error: |')(threadIdx|blockIdx|blockDim|gridDim|warpSize|atomic[A-Z][A-Za-z_]*|clock64|dim3|" \
+    "(make_)?u?(char|short|int|long|longlong)[1-4]|half2|asm|__[a-z][a-z0-9_]*|cg|cub|nvcuda|"     \
+    "cooperative_groups[a-z_/.]*|(cuda|curand|cub/|mma\\.|math_constants)[A-Za-z0-9_/.]*)"         \
+    "('|: No such file)"
+
+static const char *next_line(const char *line)
+{
+    line += strcspn(line, "\n");
+    return *line ? line + 1 : line;
+}
+
+/* On success, `parts` holds the match and its first groups. */
+static bool matches(const char *pattern, const char *line, regmatch_t parts[3])
+{
+    regex_t regex;
+    if (regcomp(&regex, pattern, REG_EXTENDED))
+        abort();
+    char *text = rd_must(strndup(line, strcspn(line, "\n")));
+    bool found = regexec(&regex, text, 3, parts, 0) == 0;
+    free(text);
+    regfree(&regex);
+    return found;
+}
+
+static bool is_noise(const char *line)
+{
+    regmatch_t parts[3];
+    return matches("^$|^ptxas info|^ptxas +\\. |^ +[0-9]+ bytes stack frame|^Remark: The warnings|"
+                   "detected in the compilation of|^[Cc]ompilation terminated|^collect2: |"
+                   "^(In file included| +) from (\\./)?(ringd_|daemon/dispatch/)|"
+                   "^[0-9]+ (warning|error).* generated",
+                   line, parts);
+}
+
+char *rd_tidy_log(const char *log)
+{
+    struct rd_text text;
+    FILE *out = rd_text_open(&text);
+    for (const char *line = log; *line; line = next_line(line)) {
+        regmatch_t parts[3];
+        int len = (int)strcspn(line, "\n"), done = 0;
+        if (is_noise(line))
+            continue;
+        if (ftell(out) > MAX_LOG_BYTES) {
+            fputs("\n(and more)", out);
+            break;
+        }
+        if (ftell(out))
+            fputc('\n', out);
+        /* NVRTC writes file(7), and editors jump to file:7. */
+        if (matches("\\(([0-9]+)\\): ([a-z]+ )?(error|warning|note|remark)", line, parts)) {
+            fprintf(out, "%.*s:%lu", parts[0].rm_so, line,
+                    strtoul(line + parts[1].rm_so, NULL, 10));
+            done = parts[1].rm_eo + 1;
+        }
+        fprintf(out, "%.*s", len - done < 1024 ? len - done : 1024, line + done);
+    }
+    fclose(out);
+    return text.data;
+}
+
+/* The first line that reads "file:line: error", or NULL. Sets the length of that place. */
+static const char *find_error(const char *log, int *place_len)
+{
+    for (const char *line = log; *line; line = next_line(line)) {
+        regmatch_t parts[3];
+        if (*line != ' ' && matches("(:[0-9]+)(:[0-9]+)?: ([a-z]+ )?error", line, parts)) {
+            *place_len = parts[1].rm_eo;
+            return line;
+        }
+    }
+    return NULL;
+}
+
+static bool is_at(const char *error, const struct rd_yaml *node)
+{
+    char *place = rd_format("%s:%u:", node->file, node->line);
+    bool same = rd_starts_with(error, place);
+    free(place);
+    return same;
+}
+
+/* An error at a line of the manifest is in the generated call of a handler. */
+static void explain_handler(FILE *out, const struct rd_manifest *m, const char *error)
+{
+    for (unsigned i = 0; i < m->message_count; i++) {
+        const struct rd_yaml *key = rd_handler_key(&m->messages[i]);
+        if (!is_at(error, key))
+            continue;
+        fprintf(out,
+                "%s:%u: the handler of message '%s' is missing or has another type; %s must "
+                "define ",
+                key->file, key->line, m->messages[i].name, m->given.source->text);
+        rd_write_signature(out, m, i, m->messages[i].handler, false);
+        fputc('\n', out);
+    }
+    const struct rd_yaml *hook = rd_yaml_get(m->files[0], "on_launch");
+    if (hook && is_at(error, hook))
+        fprintf(out,
+                "%s:%u: the hook is missing or has another type; %s must define "
+                "RINGD_HANDLER void %s(ringd_ctx *ctx)\n",
+                hook->file, hook->line, m->given.source->text, m->on_launch);
+}
+
+static void explain_raw_cuda(FILE *out, const char *error, int place_len)
+{
+    const char *cause = error + place_len;
+    regmatch_t parts[3];
+    if (matches("not (been )?declared|undeclared|not name a type|unknown type|No such file|"
+                "not found|in '?asm|not a namespace",
+                cause, parts) &&
+        matches(RAW_CUDA, cause, parts))
+        fprintf(out,
+                "%.*s: '%.*s' is raw CUDA, which the CPU engine cannot run; use what kernel.h "
+                "offers, put it under #if RINGD_GPU, or run on the CUDA engine\n",
+                place_len, error, parts[2].rm_eo - parts[2].rm_so, cause + parts[2].rm_so);
+}
+
+char *rd_explain_failure(const struct rd_job *job, const char *log)
+{
+    char *tidy = rd_tidy_log(log);
+    struct rd_text text;
+    FILE *out = rd_text_open(&text);
+    /* Only the first error is sure not to be the echo of another. */
+    int place_len;
+    const char *error = find_error(tidy, &place_len);
+    if (error)
+        explain_handler(out, job->manifest, error);
+    if (error && !job->toolchain->is_gpu)
+        explain_raw_cuda(out, error, place_len);
+    if (!error)
+        fprintf(out, "%s does not compile:\n", job->manifest->source);
+    fputs(tidy, out);
+    fclose(out);
+    free(tidy);
+    return text.data;
+}

@@ -1,0 +1,175 @@
+/* Writes the headers through which the dispatch loop learns of a kernel. */
+#include "daemon/compiler/job.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/c_header.h"
+
+static const char *const file_names[RD_GENERATED_COUNT] = {"ringd_plan.h", "ringd_types.h",
+                                                           "ringd_handlers.h", "ringd_source.h"};
+
+static void write_dimensions(FILE *out, const char *name, const uint32_t size[3])
+{
+    for (int i = 0; size[0] && i < 3; i++)
+        fprintf(out, "#define RINGD_%s_%c %u\n", name, "XYZ"[i], size[i]);
+}
+
+static void write_messages(FILE *out, const struct rd_manifest *m)
+{
+    static const char *const scopes[] = {"THREAD", "WARP", "BLOCK", "GRID"};
+    static const char *const accesses[] = {"READ", "WRITE", "KEYED"};
+    fputs("#define RINGD_MESSAGES(X)", out);
+    for (unsigned i = 0; i < m->message_count; i++) {
+        const struct rd_manifest_message *message = &m->messages[i];
+        fprintf(out, " \\\n    X(%u, %s, RINGD_SCOPE_%s, RINGD_ACCESS_%s, %d, %u, %u, %u, %u)", i,
+                message->name, scopes[message->scope], accesses[message->access], message->batch,
+                m->schema->messages[i].request->size, m->schema->messages[i].reply->size,
+                message->max_request_bytes, message->max_reply_bytes);
+    }
+    fputs("\n#define RINGD_SPANS(X)", out);
+    for (unsigned i = 0; i < m->message_count; i++) {
+        const struct rd_type *request = m->schema->messages[i].request;
+        struct rd_span_site sites[RD_MAX_SPANS];
+        rd_type_spans(request, sites);
+        for (uint32_t k = 0; k < request->span_count; k++)
+            fprintf(out, " \\\n    X(%u, %u, %u, %u)", i, sites[k].offset, sites[k].element->size,
+                    sites[k].element->align);
+    }
+    fputc('\n', out);
+}
+
+static void write_plan(FILE *out, const struct rd_manifest *m)
+{
+    fprintf(out, "#define RINGD_KERNEL_ID \"%s\"\n", m->id);
+    write_dimensions(out, "BLOCK", m->block);
+    write_dimensions(out, "THREADS", m->threads);
+    fprintf(out, "#define RINGD_SCRATCH_BYTES %u\n", m->shared_memory_bytes);
+    fprintf(out, "#define RINGD_DEBUG %d\n", m->compile.preset == RD_PRESET_DEBUG);
+    if (m->on_launch)
+        fputs("#define RINGD_HAS_HOOK 1\n", out);
+    write_messages(out, m);
+    fputs("#define RINGD_STATES(X)", out);
+    for (unsigned i = 0; i < m->state_count; i++) {
+        const struct rd_manifest_state *state = &m->states[i];
+        fprintf(out, " \\\n    X(%u, %s, %" PRIu64 ", %u, %u)", i, state->name, state->bytes,
+                state->per_key, state->idle_ms);
+    }
+    fputc('\n', out);
+}
+
+static void write_types(FILE *out, const struct rd_manifest *m)
+{
+    struct rd_state_type states[RD_MAX_STATES];
+    struct rd_handler_extras extras = {.cooperative_groups = m->compile.cooperative_groups,
+                                       .states = states,
+                                       .state_count = m->state_count};
+    for (unsigned i = 0; i < m->state_count; i++)
+        states[i] = (struct rd_state_type){m->states[i].name, m->states[i].type};
+    for (unsigned i = 0; i < m->message_count; i++)
+        extras.batch[i] = m->messages[i].batch;
+    rd_write_handler_types(out, m->schema, &extras);
+}
+
+/* Makes the compiler blame the next line on this one of the author's. */
+static void write_line(FILE *out, const char *file, unsigned line)
+{
+    fprintf(out, "#line %u \"", line);
+    for (; *file; file++) {
+        if (*file == '"' || *file == '\\')
+            fputc('\\', out);
+        fputc((unsigned char)*file < ' ' ? '?' : *file, out);
+    }
+    fputs("\"\n", out);
+}
+
+void rd_write_signature(FILE *out, const struct rd_manifest *m, unsigned index, const char *name,
+                        bool restricted)
+{
+    const struct rd_message *types = &m->schema->messages[index];
+    fprintf(out, "RINGD_HANDLER int %s(ringd_ctx *ctx, ", name);
+    if (m->messages[index].batch) {
+        fprintf(out, "%s_batch batch", types->name);
+    } else {
+        rd_type_parameter(out, types->request, "in", true, restricted);
+        fputs(", ", out);
+        rd_type_parameter(out, types->reply, "out", false, restricted);
+    }
+    fputc(')', out);
+}
+
+static void write_handlers(FILE *out, const struct rd_manifest *m)
+{
+    const struct rd_yaml *root = m->files[0];
+    fprintf(out, "#include \"%s\"\n", file_names[RD_GENERATED_SOURCE]);
+    for (unsigned i = 0; i < m->message_count; i++) {
+        const struct rd_manifest_message *message = &m->messages[i];
+        char *name = rd_format("ringd_call_%s", message->name);
+        write_line(out, root->file, rd_handler_key(message)->line);
+        rd_write_signature(out, m, i, name, m->compile.restrict_pointers);
+        fprintf(out, " { return ::%s(ctx, %s); }\n", message->handler,
+                message->batch ? "batch" : "in, out");
+        free(name);
+    }
+    if (m->on_launch) {
+        write_line(out, root->file, rd_yaml_get(root, "on_launch")->line);
+        fprintf(out, "RINGD_HANDLER void ringd_hook(ringd_ctx *ctx) { ::%s(ctx); }\n",
+                m->on_launch);
+    }
+}
+
+/* The source is copied in, because not every path can be spelled in an #include. */
+static int write_source(FILE *out, const struct rd_manifest *m, struct rd_error *err)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    struct rd_text source;
+    if (!rd_read_file(m->source, &source)) {
+        rd_fail_errno(err, "%s", m->source);
+        return rd_yaml_locate(m->given.source, err);
+    }
+    bool is_text = strlen(source.data) == source.len;
+    write_line(out, m->source, 1);
+    fprintf(out, "%s\n", source.data + (rd_starts_with(source.data, byte_order_mark) ? 3 : 0));
+    free(source.data);
+    if (is_text)
+        return 0;
+    rd_yaml_fail(m->given.source, err, "%s holds NUL bytes; save it as UTF-8 text", m->source);
+    return err->status = RINGD_E_BAD_MANIFEST;
+}
+
+static void add_sources(struct rd_job *job, const struct rd_source *list)
+{
+    for (; list->name; list++) {
+        job->sources = rd_must(reallocarray(job->sources, job->source_count + 1, sizeof *list));
+        job->sources[job->source_count++] = *list;
+    }
+}
+
+int rd_generate(struct rd_job *job, struct rd_error *err)
+{
+    const struct rd_manifest *m = job->manifest;
+    FILE *out[RD_GENERATED_COUNT];
+    for (int i = 0; i < RD_GENERATED_COUNT; i++)
+        out[i] = rd_text_open(&job->generated[i]);
+    write_plan(out[RD_GENERATED_PLAN], m);
+    write_types(out[RD_GENERATED_TYPES], m);
+    write_handlers(out[RD_GENERATED_HANDLERS], m);
+    int status = write_source(out[RD_GENERATED_SOURCE], m, err);
+
+    struct rd_source generated[RD_GENERATED_COUNT + 1] = {{0}};
+    for (int i = 0; i < RD_GENERATED_COUNT; i++) {
+        fclose(out[i]);
+        generated[i] = (struct rd_source){file_names[i], job->generated[i].data};
+    }
+    add_sources(job, generated);
+    add_sources(job, rd_runtime_sources);
+    add_sources(job, job->toolchain->shims);
+
+    char *folder = rd_folder_of(m->source);
+    rd_strings_add(&job->search_dirs, "%s", folder);
+    free(folder);
+    for (size_t i = 0; i < m->compile.include_dir_count; i++)
+        rd_strings_add(&job->search_dirs, "%s", m->compile.include_dirs[i]);
+    return status;
+}

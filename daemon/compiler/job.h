@@ -1,0 +1,81 @@
+/*
+ * One compilation, and its steps: generate the sources, let a toolchain plan, look in the cache,
+ * compile, and store. Everything that decides the image is in the job before the cache is asked.
+ */
+#ifndef RD_JOB_H
+#define RD_JOB_H
+
+#include "daemon/compiler/support.h"
+#include "daemon/manifest/manifest.h"
+
+#define RD_MAIN_FILE "daemon/dispatch/main.cu"
+#define RD_ENTRY_POINT "ringd_dispatch"
+
+/* A file that exists only in this program. */
+struct rd_source {
+    const char *name; /* as it is included; NULL ends a list */
+    const char *text;
+};
+
+/* From the build (embed.cmake): kernel.h with the dispatch loop, and each target's stand-ins. */
+extern const struct rd_source rd_runtime_sources[], rd_cuda_shims[], rd_cpu_shims[];
+
+enum rd_generated {
+    RD_GENERATED_PLAN,
+    RD_GENERATED_TYPES,
+    RD_GENERATED_HANDLERS,
+    RD_GENERATED_SOURCE, /* the author's */
+    RD_GENERATED_COUNT,
+};
+
+struct rd_image {
+    struct rd_text bytes;
+    char *path; /* in the cache */
+    uint32_t registers;
+    uint32_t shared_bytes; /* static; the scratch comes on top */
+    char *log;             /* what the compiler had to say, or NULL */
+};
+
+struct rd_job;
+
+struct rd_toolchain {
+    const struct rd_source *shims;
+    bool is_gpu;
+    /* Sets the job's version, options, arch and extension. */
+    int (*plan)(struct rd_job *job, struct rd_error *err);
+    /* Fills in all of `image` but its path. With RINGD_E_COMPILE, the log tells why. */
+    int (*compile)(const struct rd_job *job, struct rd_image *image, struct rd_error *err);
+};
+
+extern const struct rd_toolchain rd_cuda_toolchain, rd_cpu_toolchain;
+
+struct rd_job {
+    const struct rd_manifest *manifest;
+    const struct rd_toolchain *toolchain;
+    const char *cache_dir;
+    uint32_t capability; /* the GPU's; 0 if unknown */
+    uint32_t driver;     /* its CUDA version; 0 if unknown */
+
+    struct rd_text generated[RD_GENERATED_COUNT];
+    struct rd_source *sources; /* generated and embedded */
+    size_t source_count;
+    struct rd_strings search_dirs; /* the source's folder, then `include_dirs` */
+
+    char *version; /* tells this compiler from any other */
+    struct rd_strings options;
+    char arch[24];
+    const char *extension;
+};
+
+/* generate.c: fills in the job's sources and search_dirs. */
+int rd_generate(struct rd_job *job, struct rd_error *err);
+
+/* The declaration that message `index` needs of its handler. */
+void rd_write_signature(FILE *out, const struct rd_manifest *manifest, unsigned index,
+                        const char *name, bool restricted);
+
+/* diagnose.c: a compiler's log as the author should read it. The caller frees both. */
+char *rd_tidy_log(const char *log);
+char *rd_explain_failure(const struct rd_job *job, const char *log);
+
+#endif

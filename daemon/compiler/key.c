@@ -1,0 +1,126 @@
+/*
+ * The cache's key: a hash of the compiler, its options, and every source.
+ *
+ * NVRTC does not tell which files it read, so we follow #include lines ourselves. Taking every
+ * branch of every #if, and every folder that has the name, can only add files. Headers of the
+ * system and the toolkit count as part of their compiler's version.
+ */
+#include "daemon/compiler/cache.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define XXH_INLINE_ALL /* so that nothing more is needed at run time */
+#include <xxhash.h>
+
+struct hasher {
+    const struct rd_job *job;
+    XXH3_state_t *state;
+    struct rd_strings seen;
+    bool complete;
+};
+
+static void spell(XXH128_hash_t hash, char hex[33])
+{
+    snprintf(hex, 33, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
+}
+
+void rd_hash_bytes(const void *data, size_t len, char hex[33])
+{
+    spell(XXH3_128bits(data, len), hex);
+}
+
+static void add_bytes(struct hasher *h, const char *data, size_t len)
+{
+    XXH3_128bits_update(h->state, &len, sizeof len);
+    XXH3_128bits_update(h->state, data, len);
+}
+
+static void add_string(struct hasher *h, const char *text)
+{
+    add_bytes(h, text, strlen(text));
+}
+
+static void add_includes(struct hasher *h, const char *text, const char *folder);
+
+static void add_header(struct hasher *h, const char *folder, const char *name)
+{
+    char *path = name[0] == '/' ? rd_format("%s", name) : rd_format("%s/%s", folder, name);
+    char *spelled = rd_folder_of(path), *home = realpath(spelled, NULL);
+    /* A link's own includes start from where the link is, so only the folder is resolved. */
+    char *file = home ? rd_format("%s%s", home, strrchr(path, '/')) : NULL;
+    struct rd_text text;
+    if (file && rd_strings_has(&h->seen, file)) {
+        add_string(h, file);
+    } else if (file && rd_read_file(file, &text)) {
+        rd_strings_add(&h->seen, "%s", file);
+        add_string(h, file);
+        add_bytes(h, text.data, text.len);
+        add_includes(h, text.data, home);
+        free(text.data);
+    }
+    free(file);
+    free(home);
+    free(spelled);
+    free(path);
+}
+
+/* Whether the "include" at `word` is a directive or part of __has_include. */
+static bool is_directive(const char *text, const char *word)
+{
+    if (word - text >= 6 && rd_starts_with(word - 6, "__has_"))
+        return true;
+    while (word > text && strchr(" \t", word[-1]))
+        word--;
+    if (word == text || *--word != '#')
+        return false;
+    while (word > text && strchr(" \t", word[-1]))
+        word--;
+    /* It may also follow a comment, or a byte order mark. */
+    return word == text || strchr("\n\r\xbf", word[-1]) ||
+           (word - text >= 2 && rd_starts_with(word - 2, "*/"));
+}
+
+static void add_includes(struct hasher *h, const char *text, const char *folder)
+{
+    for (const char *at = text; (at = strstr(at, "include"));) {
+        bool directive = is_directive(text, at);
+        at += strlen(rd_starts_with(at, "include_next") ? "include_next" : "include");
+        if (!directive)
+            continue;
+        at += strspn(at, " \t(");
+        if (*at != '"' && *at != '<') {
+            h->complete = false;
+            continue;
+        }
+        char *name = rd_must(strndup(at + 1, strcspn(at + 1, *at == '"' ? "\"\n" : ">\n")));
+        if (folder)
+            add_header(h, folder, name);
+        for (size_t i = 0; i < h->job->search_dirs.count; i++)
+            add_header(h, h->job->search_dirs.items[i], name);
+        free(name);
+    }
+}
+
+struct rd_cache_key rd_cache_key(const struct rd_job *job)
+{
+    struct hasher h = {.job = job, .state = rd_must(XXH3_createState()), .complete = true};
+    XXH3_128bits_reset(h.state);
+    add_string(&h, RINGD_VERSION);
+    add_string(&h, job->version);
+    add_string(&h, job->arch);
+    for (size_t i = 0; i < job->options.count; i++)
+        add_string(&h, job->options.items[i]);
+    for (size_t i = 0; i < job->source_count; i++) {
+        add_string(&h, job->sources[i].name);
+        add_string(&h, job->sources[i].text);
+    }
+    add_includes(&h, job->generated[RD_GENERATED_SOURCE].data, NULL);
+
+    struct rd_cache_key key = {.complete = h.complete};
+    spell(XXH3_128bits_digest(h.state), key.hex);
+    XXH3_freeState(h.state);
+    rd_strings_free(&h.seen);
+    return key;
+}

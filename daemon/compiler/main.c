@@ -1,0 +1,211 @@
+/* ringd-compile: reads a manifest and compiles its kernel, for the broker and for ringctl. */
+#include <getopt.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/compiler/cache.h"
+#include "proto/c_header.h"
+#include "proto/json.h"
+#include "proto/paths.h"
+#include "proto/text.h"
+
+#define USAGE                                                                                  \
+    "usage: ringd-compile MANIFEST (--describe | --header | --target cpu|cuda) [--capability " \
+    "90] [--driver 13000] [--processors N] [--compute-mode MODE] [--cache-dir DIR]"
+
+struct request {
+    const char *manifest;
+    bool describe;
+    bool header;
+    const struct rd_toolchain *toolchain;
+    uint32_t capability;
+    uint32_t driver;
+    uint32_t processors;
+    const char *compute_mode;
+    const char *cache_dir;
+};
+
+static bool parse_number(const char *text, uint32_t *out)
+{
+    char *end;
+    unsigned long number = strtoul(text, &end, 10);
+    *out = (uint32_t)number;
+    return end != text && !*end && number <= 1000000;
+}
+
+static bool parse_option(struct request *r, int letter, const char *value)
+{
+    switch (letter) {
+    case 'd':
+        return r->describe = true;
+    case 'h':
+        return r->header = true;
+    case 't':
+        r->toolchain = strcmp(value, "cpu") == 0 ? &rd_cpu_toolchain : &rd_cuda_toolchain;
+        return !r->toolchain->is_gpu || strcmp(value, "cuda") == 0;
+    case 'c':
+        return parse_number(value, &r->capability);
+    case 'v':
+        return parse_number(value, &r->driver);
+    case 'p':
+        return parse_number(value, &r->processors);
+    case 'm':
+        r->compute_mode = value;
+        return true;
+    case 'o':
+        r->cache_dir = value;
+        return true;
+    default:
+        return false;
+    }
+}
+
+static int parse_arguments(int argc, char **argv, struct request *r, struct rd_error *err)
+{
+    static const struct option options[] = {
+        {"describe", no_argument, NULL, 'd'},
+        {"header", no_argument, NULL, 'h'},
+        {"target", required_argument, NULL, 't'},
+        {"capability", required_argument, NULL, 'c'},
+        {"driver", required_argument, NULL, 'v'},
+        {"processors", required_argument, NULL, 'p'},
+        {"compute-mode", required_argument, NULL, 'm'},
+        {"cache-dir", required_argument, NULL, 'o'},
+        {0},
+    };
+    opterr = 0;
+    for (int letter; (letter = getopt_long(argc, argv, "", options, NULL)) != -1;)
+        if (!parse_option(r, letter, optarg))
+            return rd_fail(err, RINGD_E_INVALID, "bad argument '%s'; " USAGE, argv[optind - 1]);
+    if (optind != argc - 1 || r->describe + r->header + !!r->toolchain != 1)
+        return rd_fail(err, RINGD_E_INVALID, USAGE);
+    r->manifest = argv[optind];
+    return 0;
+}
+
+static void print(json_object *result)
+{
+    puts(rd_json_text(result, false));
+    json_object_put(result);
+}
+
+/* A compiler quotes source in whatever encoding it has, and JSON is UTF-8. */
+static void set_text(json_object *result, const char *key, const char *text)
+{
+    char *copy = rd_format("%s", text);
+    size_t len = strlen(copy);
+    for (size_t at = 0; (at += rd_utf8_prefix(copy + at, len - at)) < len;)
+        copy[at] = '?';
+    rd_json_set_string(result, key, copy);
+    free(copy);
+}
+
+static int print_error(int status, const char *message)
+{
+    json_object *result = json_object_new_object();
+    rd_json_set_string(result, "error", rd_status_name(status));
+    rd_json_set_i64(result, "status", status);
+    set_text(result, "message", message);
+    print(result);
+    return status;
+}
+
+static json_object *new_result(const struct rd_manifest *manifest)
+{
+    json_object *result = json_object_new_object();
+    json_object_object_add(result, "kernel", rd_manifest_describe(manifest));
+    return result;
+}
+
+static void print_image(const struct rd_job *job, const struct rd_image *image, bool cached)
+{
+    json_object *result = new_result(job->manifest);
+    char *warnings = rd_tidy_log(image->log);
+    rd_json_set_string(result, "image", image->path);
+    rd_json_set_bool(result, "cached", cached);
+    rd_json_set_string(result, "arch", job->arch);
+    rd_json_set_u64(result, "registers", image->registers);
+    rd_json_set_u64(result, "shared_bytes", image->shared_bytes);
+    set_text(result, "warnings", warnings);
+    print(result);
+    free(warnings);
+}
+
+static int build(struct rd_job *job, struct rd_image *image, bool *cached, struct rd_error *err)
+{
+    if (rd_generate(job, err) || job->toolchain->plan(job, err))
+        return err->status;
+    struct rd_cache_key key = rd_cache_key(job);
+    *cached = rd_cache_find(job, &key, image);
+    if (*cached)
+        return 0;
+    if (job->toolchain->compile(job, image, err))
+        return err->status;
+    return rd_cache_store(job, &key, image, err);
+}
+
+static void release(struct rd_job *job, struct rd_image *image)
+{
+    for (int i = 0; i < RD_GENERATED_COUNT; i++)
+        free(job->generated[i].data);
+    free(job->sources);
+    free(job->version);
+    rd_strings_free(&job->search_dirs);
+    rd_strings_free(&job->options);
+    free(image->bytes.data);
+    free(image->path);
+    free(image->log);
+}
+
+static int compile(const struct request *r, const struct rd_manifest *manifest)
+{
+    struct rd_error err;
+    char spelled[PATH_MAX], cache_dir[PATH_MAX];
+    if (rd_manifest_check_files(manifest, &err) ||
+        (*r->compute_mode && rd_manifest_check_compute_mode(manifest, r->compute_mode, &err)) ||
+        rd_cache_dir(spelled, r->cache_dir, &err) ||
+        (!realpath(spelled, cache_dir) && rd_fail_errno(&err, "%s", spelled)))
+        return print_error(err.status, err.text);
+
+    struct rd_job job = {.manifest = manifest,
+                         .toolchain = r->toolchain,
+                         .cache_dir = cache_dir,
+                         .capability = r->capability,
+                         .driver = r->driver};
+    struct rd_image image = {0};
+    bool cached = false;
+    int status = build(&job, &image, &cached, &err);
+    char *explained = status == RINGD_E_COMPILE ? rd_explain_failure(&job, image.log) : NULL;
+    if (status)
+        print_error(status, explained ? explained : err.text);
+    else
+        print_image(&job, &image, cached);
+    free(explained);
+    release(&job, &image);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    struct request request = {.compute_mode = ""};
+    struct rd_error err;
+    struct rd_manifest *manifest = NULL;
+    /* If the parent ignores it, the host compiler's exit status would be lost. */
+    signal(SIGCHLD, SIG_DFL);
+    if (parse_arguments(argc, argv, &request, &err) == 0)
+        manifest =
+            rd_manifest_load(request.manifest, request.processors ? request.processors : 1, &err);
+
+    int status = 0;
+    if (!manifest)
+        status = print_error(err.status, err.text);
+    else if (request.header)
+        rd_write_caller_header(stdout, manifest->schema, manifest->id);
+    else if (request.describe)
+        print(new_result(manifest));
+    else
+        status = compile(&request, manifest);
+    rd_manifest_free(manifest);
+    return fflush(stdout) || ferror(stdout) || status ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,1 @@
+/* <assert.h> for NVRTC, which has assert built in. */

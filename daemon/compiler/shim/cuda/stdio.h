@@ -1,0 +1,1 @@
+/* <stdio.h> for NVRTC, which has printf built in. */

@@ -1,0 +1,1 @@
+/* <stdlib.h> for NVRTC, which has abs, malloc and free built in. */

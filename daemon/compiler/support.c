@@ -1,0 +1,148 @@
+/* Strings, lists of them and whole files. */
+#include "daemon/compiler/support.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MAX_READ_BYTES (256u << 20)
+
+void *rd_must(void *allocated)
+{
+    if (!allocated) {
+        fputs("ringd-compile: out of memory\n", stderr);
+        abort();
+    }
+    return allocated;
+}
+
+__attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list args)
+{
+    char *text;
+    return rd_must(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *rd_format(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = format_list(format, args);
+    va_end(args);
+    return text;
+}
+
+FILE *rd_text_open(struct rd_text *text)
+{
+    return rd_must(open_memstream(&text->data, &text->len));
+}
+
+bool rd_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+char *rd_folder_of(const char *path)
+{
+    size_t len = (size_t)(strrchr(path, '/') - path);
+    return rd_must(strndup(path, len ? len : 1));
+}
+
+void rd_strings_add(struct rd_strings *list, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    list->items = rd_must(reallocarray(list->items, list->count + 2, sizeof *list->items));
+    list->items[list->count++] = format_list(format, args);
+    list->items[list->count] = NULL;
+    va_end(args);
+}
+
+bool rd_strings_has(const struct rd_strings *list, const char *text)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], text) == 0)
+            return true;
+    return false;
+}
+
+void rd_strings_free(struct rd_strings *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+    *list = (struct rd_strings){0};
+}
+
+bool rd_read_fd(int fd, struct rd_text *text)
+{
+    char chunk[65536];
+    size_t total = 0;
+    ssize_t got;
+    FILE *out = rd_text_open(text);
+    while ((got = read(fd, chunk, sizeof chunk)) > 0 && total < MAX_READ_BYTES)
+        total += fwrite(chunk, 1, (size_t)got, out);
+    int cause = got > 0 ? EFBIG : errno;
+    fclose(out);
+    close(fd);
+    if (got == 0)
+        return true;
+    free(text->data);
+    *text = (struct rd_text){0};
+    errno = cause;
+    return false;
+}
+
+bool rd_read_file(const char *path, struct rd_text *text)
+{
+    struct stat about;
+    *text = (struct rd_text){0};
+    if (stat(path, &about))
+        return false;
+    errno = EINVAL;
+    int fd = S_ISREG(about.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    return fd >= 0 && rd_read_fd(fd, text);
+}
+
+static bool write_and_close(int fd, const char *data, size_t len)
+{
+    ssize_t wrote = 0;
+    for (; len && (wrote = write(fd, data, len)) > 0; len -= (size_t)wrote)
+        data += wrote;
+    return close(fd) == 0 && len == 0;
+}
+
+int rd_write_file(const char *folder, const char *name, const void *data, size_t len,
+                  struct rd_error *err)
+{
+    char *path = rd_format("%s/%s", folder, name), *draft = rd_format("%s.XXXXXX", path);
+    for (char *slash = path + strlen(folder); (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    int status = 0, fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0 || !write_and_close(fd, data, len) || rename(draft, path)) {
+        status = rd_fail_errno(err, "cannot write %s", path);
+        unlink(draft);
+    }
+    free(draft);
+    free(path);
+    return status;
+}
+
+static int remove_entry(const char *path, const struct stat *about, int type, struct FTW *place)
+{
+    (void)about, (void)type, (void)place;
+    remove(path);
+    return 0;
+}
+
+void rd_remove_tree(const char *path)
+{
+    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}

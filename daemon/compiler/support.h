@@ -1,0 +1,53 @@
+/* Strings, lists of them and whole files. The compiler is short-lived: no memory is fatal. */
+#ifndef RD_SUPPORT_H
+#define RD_SUPPORT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+
+#include "proto/error.h"
+
+/* Bytes from malloc, with a NUL after them. */
+struct rd_text {
+    char *data;
+    size_t len;
+};
+
+/* All zeros is empty. `items` ends with NULL, as exec wants. */
+struct rd_strings {
+    char **items;
+    size_t count;
+};
+
+/* Returns an allocation's result, or ends the program if there is none. */
+void *rd_must(void *allocated);
+
+char *rd_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* What is written to the stream is in `text` once it is closed. */
+FILE *rd_text_open(struct rd_text *text);
+
+bool rd_starts_with(const char *text, const char *prefix);
+
+/* The folder of an absolute path, to be freed. */
+char *rd_folder_of(const char *path);
+
+void rd_strings_add(struct rd_strings *list, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+bool rd_strings_has(const struct rd_strings *list, const char *text);
+void rd_strings_free(struct rd_strings *list);
+
+/* Reads to the end, and closes `fd`. False, with errno set and `text` empty, on failure. */
+bool rd_read_fd(int fd, struct rd_text *text);
+
+/* The same for a regular file. */
+bool rd_read_file(const char *path, struct rd_text *text);
+
+/* Replaces `folder`/`name` in one step, making the folders within `name`. */
+int rd_write_file(const char *folder, const char *name, const void *data, size_t len,
+                  struct rd_error *err);
+
+void rd_remove_tree(const char *path);
+
+#endif

@@ -1,0 +1,3 @@
+add_library(rd_manifest STATIC
+  compile.c describe.c include.c keys.c launch.c manifest.c schema.c state.c)
+target_link_libraries(rd_manifest PUBLIC rd_yaml rd_proto)

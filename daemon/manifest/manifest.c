@@ -1,0 +1,188 @@
+/* Loads a manifest: its top level and its messages, then the other parts in turn. */
+#include "daemon/manifest/internal.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proto/frame.h"
+
+#define DEFAULT_MESSAGE_BYTES (RD_HEADER_BYTES + 65536)
+
+static int check_name(const struct rd_yaml *node, unsigned max, struct rd_error *err)
+{
+    if (rd_name_is_valid(node->text, strlen(node->text), max))
+        return 0;
+    return rd_yaml_fail(node, err,
+                        "'%.80s' must be 1 to %u lower-case letters, digits and underscores, and "
+                        "not start with a digit",
+                        node->text, max);
+}
+
+/* Keys that the tables accept, but that could only be labels here. */
+static int refuse_idle_keys(const struct rd_manifest *m, struct rd_error *err)
+{
+    const struct rd_yaml *messaging = rd_yaml_get(m->files[0], "messaging");
+    const struct rd_yaml *idle = rd_yaml_get(m->files[0], "idle_ms");
+    if (m->messaging)
+        return rd_yaml_fail(messaging, err, "%s %s", messaging->text,
+                            m->messaging == 1
+                                ? "is not supported: kernels cannot send to kernels"
+                                : "needs several GPUs, and one daemon serves one GPU");
+    if (m->domain)
+        return rd_yaml_fail(rd_yaml_get(m->files[0], "domain"), err,
+                            "only general is supported: the others tune messages between kernels, "
+                            "and kernels cannot send to kernels");
+    if (rd_yaml_length(idle) && m->mode != RD_MODE_EVENT_DRIVEN)
+        return rd_yaml_fail(idle, err,
+                            "a persistent kernel never leaves; add `mode: event_driven`");
+    return 0;
+}
+
+static int read_top_level(struct rd_manifest *m, struct rd_error *err)
+{
+    const struct rd_yaml *root = m->files[0], *threads = rd_yaml_get(root, "threads");
+    m->scope = rd_yaml_length(threads) ? RD_SCOPE_GRID : RD_SCOPE_BLOCK;
+    m->idle_ms = 100;
+    m->queue_capacity = 1024;
+    m->max_input_bytes = m->max_output_bytes = DEFAULT_MESSAGE_BYTES;
+    m->max_run_ms = 1000;
+    if (rd_yaml_read(root, rd_manifest_keys, m, err) ||
+        check_name(rd_yaml_get(root, "id"), RD_KERNEL_NAME_MAX, err))
+        return err->status;
+    if (strcmp(m->id, RD_BROKER_KERNEL) == 0)
+        return rd_yaml_fail(rd_yaml_get(root, "id"), err,
+                            "'ringd' is reserved for the daemon's own messages");
+    if (m->on_launch && rd_identifier_check(m->on_launch, "hook", err))
+        return rd_yaml_locate(rd_yaml_get(root, "on_launch"), err);
+    if (refuse_idle_keys(m, err) || rd_yaml_path(m->given.source, &m->source, err))
+        return err->status;
+    return rd_yaml_read(m->given.queue, rd_queue_keys, &m->queue, err);
+}
+
+const struct rd_yaml *rd_handler_key(const struct rd_manifest_message *message)
+{
+    const struct rd_yaml *handler = rd_yaml_get(message->node, "handler");
+    return handler ? handler : rd_yaml_get(message->node, "name");
+}
+
+static int read_message(const struct rd_manifest *m, const struct rd_yaml *node,
+                        struct rd_manifest_message *message, struct rd_error *err)
+{
+    message->node = node;
+    message->scope = m->scope;
+    message->access = m->given.state && m->given.state->count ? RD_ACCESS_WRITE : RD_ACCESS_READ;
+    if (rd_yaml_read(node, rd_message_keys, message, err) ||
+        check_name(rd_yaml_get(node, "name"), RD_MESSAGE_NAME_MAX, err))
+        return err->status;
+
+    if (message->handler && rd_identifier_check(message->handler, "handler", err))
+        return rd_yaml_locate(rd_yaml_get(node, "handler"), err);
+    if (!message->handler && rd_identifier_check(message->name, "handler", err))
+        return rd_yaml_fail(rd_yaml_get(node, "name"), err,
+                            "a function cannot be called '%s'; name another with `handler:`",
+                            message->name);
+    if (!message->handler)
+        message->handler = message->name;
+
+    if (message->batch && message->scope < RD_SCOPE_BLOCK)
+        return rd_yaml_fail(rd_yaml_get(node, "batch"), err, "needs block or grid scope");
+    return 0;
+}
+
+static int read_messages(struct rd_manifest *m, struct rd_error *err)
+{
+    const struct rd_yaml *list = m->given.messages;
+    if (list->kind != RD_YAML_LIST)
+        return rd_yaml_fail(list, err, "expected a list, each item starting `- name: NAME`");
+    if (list->count < 1 || list->count > RD_MAX_MESSAGES)
+        return rd_yaml_fail(list, err, "a kernel has 1 to %d messages, not %zu", RD_MAX_MESSAGES,
+                            list->count);
+    for (; m->message_count < list->count; m->message_count++)
+        if (read_message(m, list->items[m->message_count], &m->messages[m->message_count], err))
+            return err->status;
+    return 0;
+}
+
+static int fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
+                       uint32_t limit, uint32_t *largest, struct rd_error *err)
+{
+    *largest = rd_type_max_size(type, limit - RD_HEADER_BYTES);
+    if (type->size <= limit - RD_HEADER_BYTES)
+        return 0;
+    return rd_yaml_fail(node, err, "takes %u bytes with its header, and %s is %u; raise it",
+                        type->size + RD_HEADER_BYTES, key, limit);
+}
+
+static int fit_messages(struct rd_manifest *m, struct rd_error *err)
+{
+    for (unsigned i = 0; i < m->message_count; i++) {
+        struct rd_manifest_message *message = &m->messages[i];
+        const struct rd_message *types = &m->schema->messages[i];
+        if (fit_payload(message->given.request, types->request, "max_input_bytes",
+                        m->max_input_bytes, &message->max_request_bytes, err) ||
+            fit_payload(message->given.reply, types->reply, "max_output_bytes", m->max_output_bytes,
+                        &message->max_reply_bytes, err))
+            return err->status;
+    }
+    return 0;
+}
+
+struct rd_manifest *rd_manifest_load(const char *path, uint32_t processors, struct rd_error *err)
+{
+    struct rd_manifest *m = calloc(1, sizeof *m);
+    if (!m)
+        abort();
+    m->files[m->file_count++] = rd_yaml_load(path, err);
+    if (!m->files[0] || read_top_level(m, err) || read_messages(m, err) ||
+        rd_read_compile(&m->compile, err) || rd_read_includes(m, err) || rd_read_schema(m, err) ||
+        fit_messages(m, err) || rd_read_states(m, err) || rd_read_launch(m, processors, err)) {
+        err->status = RINGD_E_BAD_MANIFEST;
+        rd_manifest_free(m);
+        return NULL;
+    }
+    return m;
+}
+
+void rd_manifest_free(struct rd_manifest *m)
+{
+    if (!m)
+        return;
+    for (unsigned i = 0; i < m->file_count; i++)
+        rd_yaml_free(m->files[i]);
+    for (unsigned i = 0; i < RD_MAX_STATES; i++)
+        free(m->states[i].file);
+    for (size_t i = 0; i < m->compile.include_dir_count; i++)
+        free(m->compile.include_dirs[i]);
+    free(m->compile.include_dirs);
+    rd_schema_free(m->schema);
+    free(m->source);
+    free(m);
+}
+
+static int check_file(const struct rd_yaml *node, const char *path, mode_t type,
+                      struct rd_error *err)
+{
+    struct stat about;
+    if (stat(path, &about) || access(path, R_OK))
+        rd_yaml_fail(node, err, "%s: %s", path, strerror(errno));
+    else if ((about.st_mode & S_IFMT) != type)
+        rd_yaml_fail(node, err, "%s is not a %s", path, type == S_IFDIR ? "folder" : "file");
+    else
+        return 0;
+    return err->status = RINGD_E_BAD_MANIFEST;
+}
+
+int rd_manifest_check_files(const struct rd_manifest *m, struct rd_error *err)
+{
+    for (size_t i = 0; i < m->compile.include_dir_count; i++)
+        if (check_file(rd_yaml_item(m->compile.given.include_dirs, i), m->compile.include_dirs[i],
+                       S_IFDIR, err))
+            return err->status;
+    for (const struct rd_manifest_state *s = m->states; s < m->states + m->state_count; s++)
+        if (s->file && check_file(s->given.file, s->file, S_IFREG, err))
+            return err->status;
+    return check_file(m->given.source, m->source, S_IFREG, err);
+}

@@ -1,0 +1,159 @@
+/* A kernel's manifest: read, checked, and with every default resolved. See docs/manifest.md. */
+#ifndef RD_MANIFEST_H
+#define RD_MANIFEST_H
+
+#include "daemon/engine/protocol.h"
+#include "daemon/yaml/yaml.h"
+#include "proto/types.h"
+
+#define RD_MAX_RANK 8
+#define RD_MAX_MANIFEST_FILES 64
+
+enum rd_mode {
+    RD_MODE_PERSISTENT,
+    RD_MODE_EVENT_DRIVEN,
+};
+
+enum rd_scope {
+    RD_SCOPE_THREAD,
+    RD_SCOPE_WARP,
+    RD_SCOPE_BLOCK,
+    RD_SCOPE_GRID,
+};
+
+enum rd_access {
+    RD_ACCESS_READ,
+    RD_ACCESS_WRITE,
+    RD_ACCESS_KEYED,
+};
+
+enum rd_preset {
+    RD_PRESET_DEFAULT,
+    RD_PRESET_DEBUG,
+    RD_PRESET_PERFORMANCE,
+    RD_PRESET_ADA,
+};
+
+/* A GPU architecture. */
+struct rd_arch {
+    uint32_t capability; /* 89 for 8.9; 0 for none */
+    char variant;        /* the `a` of sm_90a or the `f` of sm_100f, else 0 */
+};
+
+/* In the structs below, `given` holds the keys that need more reading than a table can do. */
+
+struct rd_compile_options {
+    const struct rd_yaml *node; /* NULL if the manifest has no `compile` */
+    enum rd_preset preset;
+    struct rd_arch arch;
+    bool cubin;
+    bool fast_math;
+    bool restrict_pointers;
+    bool cooperative_groups;
+    bool dynamic_parallelism;
+    bool unified_memory;
+    bool position_independent;
+    uint32_t max_registers; /* 0: as many as the block allows */
+    int compute_mode;       /* 0: any */
+    size_t include_dir_count;
+    char **include_dirs; /* absolute */
+    struct {
+        const struct rd_yaml *arch, *compute_capability, *include_dirs, *extra_options;
+    } given;
+};
+
+struct rd_manifest_message {
+    const struct rd_yaml *node;
+    const char *name;
+    const char *handler;
+    enum rd_scope scope;
+    enum rd_access access;
+    bool batch;
+    uint32_t max_request_bytes;
+    uint32_t max_reply_bytes;
+    struct {
+        const struct rd_yaml *request, *reply;
+    } given;
+};
+
+struct rd_manifest_state {
+    const char *name;
+    const char *type_name;
+    const struct rd_type *type;
+    unsigned rank;
+    uint64_t shape[RD_MAX_RANK];
+    uint64_t bytes;   /* of the array, or of one key's value */
+    uint32_t per_key; /* 0 for an array */
+    uint32_t idle_ms; /* 0: never */
+    char *file;       /* absolute, or NULL */
+    struct {
+        const struct rd_yaml *shape, *file;
+    } given;
+};
+
+struct rd_queue_defaults {
+    int32_t priority;
+    bool out_of_order;
+    bool profiling;
+};
+
+struct rd_manifest {
+    const char *id;
+    char *source; /* absolute */
+    const char *on_launch;
+    enum rd_mode mode;
+    enum rd_scope scope;
+    int messaging;
+    int domain;
+    uint32_t idle_ms;
+    uint32_t queue_capacity;
+    uint32_t max_input_bytes;
+    uint32_t max_output_bytes;
+    uint32_t max_run_ms;
+    uint32_t shared_memory_bytes;
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t threads[3]; /* zeros if not set */
+    struct rd_queue_defaults queue;
+    struct rd_compile_options compile;
+
+    struct rd_schema *schema; /* its messages are these, in the same order */
+    unsigned message_count;
+    struct rd_manifest_message messages[RD_MAX_MESSAGES];
+    unsigned state_count;
+    struct rd_manifest_state states[RD_MAX_STATES];
+
+    struct {
+        const struct rd_yaml *source, *include, *types, *messages, *state, *grid, *block, *threads,
+            *queue;
+    } given;
+    unsigned file_count;
+    struct rd_yaml *files[RD_MAX_MANIFEST_FILES]; /* the manifest, then what it includes */
+};
+
+/*
+ * Reads a manifest for a device with that many multiprocessors, or returns NULL with a
+ * RINGD_E_BAD_MANIFEST. Of the files that it names, only those of `include` need exist.
+ */
+struct rd_manifest *rd_manifest_load(const char *path, uint32_t processors, struct rd_error *err);
+
+/* NULL is allowed. */
+void rd_manifest_free(struct rd_manifest *manifest);
+
+/* Checks the other files and folders that it names. Fails with RINGD_E_BAD_MANIFEST. */
+int rd_manifest_check_files(const struct rd_manifest *manifest, struct rd_error *err);
+
+/* Fails with RINGD_E_UNSUPPORTED if the manifest asks for another mode than the device's. */
+int rd_manifest_check_compute_mode(const struct rd_manifest *manifest, const char *mode,
+                                   struct rd_error *err);
+
+/* The kernel's public description. The caller puts it. */
+json_object *rd_manifest_describe(const struct rd_manifest *manifest);
+
+/* The node of a `compile` key if the manifest sets it, else the nearest one, to word an error. */
+const struct rd_yaml *rd_compile_key(const struct rd_manifest *manifest, const char *key);
+
+/* The key that names a message's handler: `handler`, else `name`. */
+const struct rd_yaml *rd_handler_key(const struct rd_manifest_message *message);
+
+#endif
