@@ -19,6 +19,12 @@ struct rd_reader {
     size_t left;
 };
 
+/* Reads a payload, where no bytes at all stand for an empty map. */
+struct rd_reader rd_reader_of_payload(const void *data, size_t len);
+
+/* Fails if anything is left after a payload's one value. */
+int rd_reader_end(const struct rd_reader *reader, struct rd_error *err);
+
 /*
  * The next value. An array or map has only its size, and its contents come from the following
  * calls. A bin is given as it is; rd_value_bytes() treats it and str alike. Errors are

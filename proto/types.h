@@ -18,6 +18,7 @@
 #include "proto/buffer.h"
 #include "proto/error.h"
 #include "proto/names.h"
+#include "proto/nearest.h"
 
 #define RD_MAX_MESSAGES 256
 #define RD_MAX_STRUCTS 256           /* named ones */
@@ -64,7 +65,7 @@ struct rd_type {
 };
 
 struct rd_message {
-    const char *name;
+    char name[RD_MESSAGE_NAME_MAX + 1];
     struct rd_type *request;
     struct rd_type *reply;
 };
@@ -142,6 +143,32 @@ int rd_schema_find(const struct rd_schema *schema, const char *name);
  */
 int rd_schema_select(const struct rd_schema *schema, const char *name, uint32_t index,
                      struct rd_error *err);
+
+/* The built-in type of that name ("f32", "float4", "bytes"), or NULL. */
+const struct rd_type *rd_builtin_type(const char *name);
+
+/* Offers the built-in types for a misspelt one, knowing that "float" means f32, and the like. */
+void rd_builtin_suggest(struct rd_nearest *nearest);
+
+static inline uint64_t rd_align_up(uint64_t offset, uint32_t align)
+{
+    return (offset + align - 1) & ~(uint64_t)(align - 1);
+}
+
+struct rd_part {
+    const struct rd_type *type;
+    uint32_t offset;
+    const char *name; /* NULL for an element */
+};
+
+/* One of the type->count fields of a struct, or elements of an array or vector. */
+static inline struct rd_part rd_type_part(const struct rd_type *type, uint32_t index)
+{
+    if (type->kind != RD_KIND_STRUCT)
+        return (struct rd_part){type->element, index * type->element->size, NULL};
+    return (struct rd_part){type->fields[index].type, type->fields[index].offset,
+                            type->fields[index].name};
+}
 
 static inline bool rd_type_is_span(const struct rd_type *type)
 {

@@ -1,0 +1,16 @@
+/* The fast path of frame.c: headers exactly as rd_frame_write_request() and _reply() write them. */
+#ifndef RD_CANONICAL_H
+#define RD_CANONICAL_H
+
+#include "proto/frame.h"
+
+#define RD_FRAME_VERSION 1
+
+/* False, leaving rubbish in `header`, unless all RD_HEADER_BYTES of `in` are canonical. */
+bool rd_canonical_request(const uint8_t *in, struct rd_request_header *header);
+bool rd_canonical_reply(const uint8_t *in, struct rd_reply_header *header);
+
+/* Whether the last `len` bytes of a header, at `in`, are all zeros. */
+bool rd_is_padding(const uint8_t *in, size_t len);
+
+#endif

@@ -1,0 +1,25 @@
+/* One number, to and from its little-endian bytes, which need no alignment. */
+#ifndef RD_SCALAR_H
+#define RD_SCALAR_H
+
+#include <msgpack.h>
+#include <stdbool.h>
+
+#include "proto/types.h"
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "payloads are little-endian, and are used in place"
+#endif
+
+static inline bool rd_type_is_scalar(const struct rd_type *type)
+{
+    return type->kind <= RD_KIND_FLOAT;
+}
+
+/* False if `type` cannot hold the value. Floats round to the nearest, but never to infinity. */
+bool rd_scalar_store(const struct rd_type *type, const msgpack_object *value, void *out);
+
+/* An f16 is widened to a 32-bit float. */
+msgpack_object rd_scalar_load(const struct rd_type *type, const void *in);
+
+#endif
