@@ -1,0 +1,76 @@
+/* What only a GPU has: limited room, CUDA's own primitives, and code for other architectures. */
+#include "tests/system/harness.h"
+
+static void assert_scales(const char *kernel)
+{
+    ASSERT_JSON(ringctl("call", kernel, "{\"a\": 2, \"x\": [1, 2.5]}"), "{'y': [2, 5]}");
+}
+
+SYSTEM_TEST(gpu, a_kernel_that_cannot_be_resident_is_refused_with_the_numbers)
+{
+    const char *path = NULL;
+    struct outcome outcome = {0};
+    unsigned loaded = 0;
+
+    require_gpu();
+    daemon_start("scale");
+    /* A block of 1,024 on every multiprocessor: no GPU has room for two of these beside scale. */
+    for (; outcome.status == 0; loaded += outcome.status == 0) {
+        cr_assert(loaded < 2, "admitted more threads than the device holds");
+        path = variant("scale", text("id: wide_%u\nscope: grid\nblock: 1024", loaded));
+        outcome = run_ringctl("load", path, "--json");
+    }
+    ASSERT_MENTIONS(outcome.all, "no_room");
+    ASSERT_MENTIONS(outcome.all, "blocks");
+    cr_assert(loaded == 1, "the first was refused: %s", outcome.all);
+    ASSERT_MENTIONS(outcome.all, text_at(ringctl("describe", "wide_0"), "/grid/0"));
+    assert_scales("scale");
+    assert_scales("wide_0");
+
+    ringctl("unload", "wide_0");
+    ringctl("load", path);
+    assert_scales("wide_1");
+}
+
+SYSTEM_TEST(gpu, twenty_small_kernels_are_resident_at_once)
+{
+    enum {
+        KERNELS = 20
+    };
+    const char *manifests[KERNELS + 1] = {0};
+
+    require_gpu();
+    for (unsigned i = 0; i < KERNELS; i++)
+        manifests[i] = variant("scale", text("id: small_%u\ngrid: 2", i));
+    daemon_start_with(manifests);
+    for (unsigned i = 0; i < KERNELS; i++)
+        assert_scales(text("small_%u", i));
+
+    json_object *status = ringctl("status");
+    for (unsigned i = 0; i < KERNELS; i++)
+        cr_assert_str_eq(text_at(status, text("/kernels/%u/state", i)), "running");
+}
+
+SYSTEM_TEST(gpu, a_handler_may_use_raw_cuda_and_cooperative_groups)
+{
+    require_gpu();
+    daemon_start("raw", "cooperative");
+    ASSERT_JSON(ringctl("call", "raw", "{\"every\": 8}"), "{'ballot': 16843009, 'ayes': 4}");
+    for (int round = 0; round < 3; round++)
+        ASSERT_JSON(ringctl("call", "cooperative", "{}"), "{'arrived': 1536, 'saw_all': 1536}");
+}
+
+SYSTEM_TEST(gpu, ptx_is_loaded_as_well_as_cubins)
+{
+    require_gpu();
+    daemon_start(variant("scale", "compile: {cubin: false}"));
+    assert_scales("scale");
+}
+
+/* It needs a device of compute capability 8.9 or later. */
+SYSTEM_TEST(gpu, the_ada_preset_runs_on_later_devices_too)
+{
+    require_gpu();
+    daemon_start(variant("scale", "compile: {preset: ada}"));
+    assert_scales("scale");
+}

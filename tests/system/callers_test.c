@@ -1,0 +1,301 @@
+/* Callers that misuse their own lane, or vanish, harm nobody else. */
+#include "tests/system/harness/stock.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "proto/caller.h"
+#include "proto/lane_memory.h"
+#include "proto/packet.h"
+
+struct bare_lane {
+    struct rd_caller caller;
+    int socket, memfd;
+};
+
+/* Sends one packet on a new connection to attach.sock. */
+static struct frame ask_to_attach(struct bytes packet, int *connection, struct rd_fds *fds)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    static char answer[128 * 1024];
+
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", runtime_path("public/attach.sock"));
+    *connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    ASSERT_EQ(connect(*connection, (struct sockaddr *)&address, sizeof address), 0);
+    ASSERT_EQ(rd_packet_send(*connection, packet.data, packet.len, NULL), 0);
+    ssize_t len = rd_packet_receive(*connection, answer, sizeof answer, fds);
+    cr_assert(len > 0, "no answer on attach.sock");
+    return stock_parse((struct bytes){answer, (size_t)len}).frame[0];
+}
+
+static struct bytes attach_frame(const char *kernel, unsigned version)
+{
+    return frame_of(
+        "'kernel': 'ringd', 'type': 'attach'",
+        pack(text("{'kernel': '%s', 'lane_version': %u, 'capacity': 8}", kernel, version)));
+}
+
+static void open_bare(struct bare_lane *lane, const char *kernel)
+{
+    struct rd_error err;
+    struct rd_fds fds;
+
+    payload_of(ask_to_attach(attach_frame(kernel, RD_LANE_VERSION), &lane->socket, &fds));
+    ASSERT_EQ(fds.count, 1);
+    lane->memfd = fds.fd[0];
+    cr_assert(rd_caller_open(&lane->caller, lane->memfd, lane->socket, false, &err) == RINGD_OK,
+              "%s", err.text);
+}
+
+static void close_bare(struct bare_lane *lane)
+{
+    rd_caller_close(&lane->caller, true);
+    close(lane->memfd);
+    close(lane->socket);
+}
+
+/* Submits a slot of these words, three to a cell, whatever they say. */
+static void forge(struct rd_caller *caller, const uint32_t words[3 * RD_SLOT_CELLS])
+{
+    uint32_t seq = caller->submitted++;
+    struct rd_cell *cells = rd_lane_cells(caller->head, rd_request_slot_at(&caller->shape, seq));
+
+    for (size_t i = 0; i < RD_SLOT_CELLS; i++) {
+        memcpy(cells[i].word, &words[3 * i], sizeof cells[i].word);
+        RD_STORE(cells[i].stamp, rd_stamp(seq), RELEASE);
+    }
+    RD_STORE(caller->head->bell.submitted, caller->submitted, RELEASE);
+}
+
+static void assert_unharmed(ringd_queue *neighbour)
+{
+    assert_echoes(neighbour, 64);
+    assert_echoes(neighbour, 5000);
+    ASSERT_EQ(int_at(ringctl("status"), "/engine/restarts"), 0);
+    ringd_close(neighbour);
+}
+
+SYSTEM_TEST(callers, a_bad_attach_gets_an_error_and_no_lane)
+{
+    const struct {
+        struct bytes packet;
+        int status;
+        const char *cause;
+    } cases[] = {
+        {attach_frame("echo", RD_LANE_VERSION + 1), RINGD_E_UNSUPPORTED, ""},
+        {attach_frame("absent", RD_LANE_VERSION), RINGD_E_UNKNOWN_KERNEL, "absent"},
+        {frame_of("'kernel': 'ringd', 'type': 'attach'", pack("{}")), RINGD_E_BAD_PAYLOAD,
+         "kernel"},
+        {frame_of("'kernel': 'ringd', 'type': 'status'", pack("{}")), RINGD_E_DENIED, "admin"},
+        {BYTES("hello"), RINGD_E_BAD_FRAME, "256"},
+    };
+    struct rd_fds fds;
+    int connection;
+
+    daemon_start("echo");
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_refused(ask_to_attach(cases[i].packet, &connection, &fds), cases[i].status,
+                       cases[i].cause);
+        ASSERT_EQ(fds.count, 0);
+        close(connection);
+    }
+    assert_unharmed(open_queue(LANE, "echo"));
+}
+
+SYSTEM_TEST(callers, the_kernel_refuses_a_forged_request_and_serves_the_next)
+{
+    struct rd_lane_reply reply;
+    struct bare_lane lane;
+
+    daemon_start("vector_add", "echo");
+    open_bare(&lane, "vector_add");
+    const uint32_t arena = lane.caller.shape.arena_bytes;
+    const struct {
+        const char *what;
+        uint32_t len, type, offset;
+        ringd_span span;
+    } cases[] = {
+        {"no payload", 0, 0, 0, {0, 0}},
+        {"a length over the limit", 65537, 0, 0, {16, 0}},
+        {"a length of 4 GiB", UINT32_MAX, 0, 0, {16, 0}},
+        {"an unknown type", 32, 255, 0, {16, 1}},
+        {"a payload that leaves the arena", 1024, 0, arena - 512, {16, 0}},
+        {"a payload whose end overflows", 1024, 0, 0xffffff00, {16, 0}},
+        {"a misaligned payload", 1024, 0, 3, {16, 0}},
+        {"a span past the end", 32, 0, 0, {16, 5}},
+        {"a span whose size overflows", 32, 0, 0, {16, 0x40000001}},
+        {"a span whose end overflows", 32, 0, 0, {0xfffffffc, 2}},
+        {"a misaligned span", 32, 0, 0, {17, 1}},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        ringd_span span = cases[i].span;
+
+        note("%s", cases[i].what);
+        forge(&lane.caller,
+              (uint32_t[3 * RD_SLOT_CELLS]){cases[i].len, cases[i].type, cases[i].offset, 0, 0, 0,
+                                            span.offset, span.len, span.offset, span.len});
+        EVENTUALLY(rd_caller_take(&lane.caller, &reply), "no reply");
+        cr_assert(reply.status < 0 && reply.len == 0, "status %d, %u bytes", reply.status,
+                  reply.len);
+
+        /* The caller's end keeps books on every slot, so this one goes through it. */
+        memcpy(rd_caller_reserve(&lane.caller, 20), (uint32_t[]){16, 1, 16, 1, 0}, 20);
+        rd_caller_submit(&lane.caller, &(struct rd_lane_request){0}, 20);
+        EVENTUALLY(rd_caller_take(&lane.caller, &reply), "no reply to the good request after it");
+        ASSERT_OK(reply.status);
+    }
+    close_bare(&lane);
+    assert_unharmed(open_queue(LANE, "echo"));
+}
+
+/* Each spoils a lane in its own way, differently for each seed. */
+static void forge_noise(struct bare_lane *lane, uint64_t seed)
+{
+    uint32_t words[3 * RD_SLOT_CELLS];
+
+    fill_pattern(words, sizeof words, seed);
+    words[0] %= 400;
+    words[1] &= 0xff00; /* the right type and no deadline, to get further */
+    words[2] %= 4096;
+    words[5] = 0;
+    words[6] %= 16;
+    words[7] %= 256;
+    forge(&lane->caller, words);
+    RD_STORE(lane->caller.head->bell.released, lane->caller.submitted - seed % 9, RELEASE);
+}
+
+static void spoil_cursors(struct bare_lane *lane, uint64_t seed)
+{
+    forge_noise(lane, seed);
+    fill_pattern(&lane->caller.head->bell, sizeof(struct rd_doorbell), seed);
+}
+
+static void spoil_head(struct bare_lane *lane, uint64_t seed)
+{
+    fill_pattern(lane->caller.head, RD_LANE_HEAD_BYTES, seed);
+    send(lane->socket, "", 1, MSG_DONTWAIT); /* has the engine read it too */
+}
+
+static void spoil_slots(struct bare_lane *lane, uint64_t seed)
+{
+    forge_noise(lane, seed);
+    fill_pattern(lane->caller.head, rd_arena_at(&lane->caller.shape) + 4096, seed);
+}
+
+static void punch_holes(struct bare_lane *lane, uint64_t seed)
+{
+    forge_noise(lane, seed);
+    ASSERT_EQ(fallocate(lane->memfd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                        rd_lane_bytes(&lane->caller.shape)),
+              0);
+    ASSERT_EQ(ftruncate(lane->memfd, 0), -1);
+}
+
+SYSTEM_TEST(callers, scribbling_on_a_lane_harms_nobody_else)
+{
+    void (*const abuses[])(struct bare_lane *, uint64_t) = {forge_noise, spoil_cursors, spoil_head,
+                                                            spoil_slots, punch_holes};
+    struct bare_lane lanes[COUNT(abuses)];
+
+    daemon_start("echo");
+    ringd_queue *neighbour = open_queue(LANE, "echo");
+    for (size_t i = 0; i < COUNT(abuses); i++) {
+        open_bare(&lanes[i], "echo");
+        for (uint64_t seed = 0; seed < 300; seed++) {
+            note("abuse %zu, seed %" PRIu64, i, seed);
+            abuses[i](&lanes[i], seed);
+            assert_echoes(neighbour, 8 + seed);
+        }
+    }
+    /* Nor does what they left keep the kernel from stopping and starting. */
+    ringctl("load", manifest("echo"));
+    assert_unharmed(neighbour);
+    for (size_t i = 0; i < COUNT(abuses); i++)
+        close_bare(&lanes[i]);
+}
+
+SYSTEM_TEST(callers, one_that_takes_no_replies_holds_up_nobody)
+{
+    void *room;
+
+    daemon_start("echo");
+    ringd_queue *stuck = open_queue(LANE, "echo");
+    uint64_t sent = 0;
+    for (; ringd_reserve(stuck, 4000, &room, 0) == RINGD_OK; sent++)
+        submit_echo(stuck, 4000, sent);
+
+    assert_unharmed(open_queue(LANE, "echo"));
+    for (uint64_t id = 0; id < sent; id++)
+        expect_echo(stuck, 4000, id);
+    ringd_close(stuck);
+}
+
+/* Leaves with requests in flight and one half written, closing nothing. */
+static int call_and_vanish(unsigned index)
+{
+    ringd_queue *queue = worker_queue("echo");
+    uint64_t seed = (uint64_t)getpid();
+    const ringd_reply *reply;
+    void *room;
+
+    for (unsigned i = 0; i <= index; i++) {
+        WORKER_CHECK(ringd_reserve(queue, 1000, &room, 0) == RINGD_OK);
+        echo_pack(room, 1000, seed);
+        WORKER_CHECK(ringd_submit(queue, NULL, 1000) == RINGD_OK);
+    }
+    WORKER_CHECK(ringd_poll(queue, &reply, PATIENCE_US) == RINGD_OK);
+    WORKER_CHECK(echo_matches(reply, 1000, seed));
+    WORKER_CHECK(ringd_reserve(queue, 1000, &room, 0) == RINGD_OK);
+    echo_pack(room, 500, seed);
+    return 0;
+}
+
+static void come_and_go(const char *const *addresses)
+{
+    struct bytes frame = frame_of("'kernel': 'echo'", pack("['hello']"));
+
+    run_workers(call_and_vanish, 8);
+    for (; *addresses; addresses++) {
+        nng_socket socket = stock_dial(*addresses);
+
+        payload_of(stock_send(socket, frame));
+        ASSERT_EQ(nng_send(socket, (void *)frame.data, frame.len, 0), 0);
+        nng_close(socket);
+    }
+}
+
+static int descriptors_of(pid_t process)
+{
+    DIR *folder = opendir(text("/proc/%d/fd", process));
+    int count = 0;
+
+    while (folder && readdir(folder))
+        count++;
+    cr_assert(folder && closedir(folder) == 0, "process %d has gone", process);
+    return count;
+}
+
+SYSTEM_TEST(callers, many_come_and_go_and_leave_nothing_behind)
+{
+    /* Room for what is opened on first use; a leak would be one for each caller. */
+    enum {
+        SLACK = 12
+    };
+
+    daemon_start("echo");
+    const char *const *addresses = LIST(address_of(IPC), address_of(TCP));
+    ringd_queue *steady = open_queue(LANE, "echo");
+    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    int before = descriptors_of(daemon_pid()) + descriptors_of(engine), after;
+
+    for (int round = 0; round < 25; round++) {
+        come_and_go(addresses);
+        assert_echoes(steady, 1000);
+    }
+    EVENTUALLY((after = descriptors_of(daemon_pid()) + descriptors_of(engine)) <= before + SLACK,
+               "%d descriptors became %d", before, after);
+    assert_unharmed(steady);
+}

@@ -1,0 +1,148 @@
+/* The texts, paths and files that tests make, manifests among them. */
+#include "tests/system/harness.h"
+
+#include <libgen.h>
+#include <limits.h>
+#include <stdalign.h>
+#include <stdarg.h>
+#include <zlib.h>
+
+struct allocation {
+    struct allocation *earlier;
+    alignas(16) char data[];
+};
+
+static struct allocation *allocations;
+
+void *allocate(size_t bytes)
+{
+    struct allocation *fresh = calloc(1, sizeof *fresh + bytes);
+
+    if (!fresh)
+        abort();
+    fresh->earlier = allocations;
+    allocations = fresh;
+    return fresh->data;
+}
+
+char *text(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+
+    char *result = allocate(size);
+    va_start(arguments, format);
+    vsnprintf(result, size, format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+const char *source_path(const char *name)
+{
+    const char *moved = getenv("RINGD_SOURCE_DIR");
+    char root[PATH_MAX];
+
+    cr_assert(realpath(moved ? moved : RD_SOURCE_DIR, root), "no checkout: set RINGD_SOURCE_DIR");
+    return text("%s/%s", root, name);
+}
+
+const char *build_path(const char *name)
+{
+    char root[PATH_MAX];
+
+    cr_assert(realpath("/proc/self/exe", root));
+    return text("%s/%s", dirname(dirname(root)), name);
+}
+
+static void write_at(const char *path, const void *data, size_t len)
+{
+    FILE *file = fopen(path, "wbe");
+
+    cr_assert(file, "%s: %s", path, strerror(errno));
+    ASSERT_EQ(fwrite(data, 1, len, file), len);
+    ASSERT_EQ(fclose(file), 0);
+}
+
+const char *write_file(const char *name, const void *data, size_t len)
+{
+    write_at(temp_path(name), data, len);
+    return temp_path(name);
+}
+
+const char *write_text(const char *name, const char *content)
+{
+    return write_file(name, content, strlen(content));
+}
+
+char *read_text(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    char *content = NULL;
+    size_t size = 0;
+
+    char *result = text("%s", file && getdelim(&content, &size, '\0', file) > 0 ? content : "");
+    free(content);
+    if (file)
+        fclose(file);
+    return result;
+}
+
+const char *manifest(const char *name)
+{
+    if (strchr(name, '/'))
+        return name;
+    for (const char *const *suite = LIST("system", "gpu"); *suite; suite++) {
+        const char *path = source_path(text("tests/%s/kernels/%s.yaml", *suite, name));
+
+        if (access(path, R_OK) == 0)
+            return path;
+    }
+    return build_path(text("share/ringd/kernels/%s.yaml", name));
+}
+
+static bool is_replaced(const char *line, const char *keys)
+{
+    return strstr(text("\n%s", keys), text("\n%.*s:", (int)strcspn(line, ":"), line)) != NULL;
+}
+
+const char *variant(const char *name, const char *keys)
+{
+    const char *base = manifest(name), *content = "";
+    const char *folder = dirname(text("%s", base));
+    char *rest = read_text(base);
+    bool replaced = false;
+
+    for (const char *line; (line = strsep(&rest, "\n"));) {
+        if (*line != ' ')
+            replaced = is_replaced(line, keys);
+        if (replaced)
+            continue;
+        if (strncmp(line, "source: ", 8) == 0)
+            line = text("source: \"%s/%s\"", folder, line + 8);
+        if (strncmp(line, "include: ", 9) == 0)
+            line = text("include: [\"%s/%.*s\"]", folder, (int)strlen(line) - 11, line + 10);
+        content = text("%s%s\n", content, line);
+    }
+    content = text("%s%s\n", content, keys);
+
+    /* A path that is the same for every test and every run, so that it compiles only once. */
+    const char *path = text("%s/%s-%08lx.yaml", getenv("RINGD_CACHE_DIR"), name,
+                            crc32(0, (const Bytef *)content, (uInt)strlen(content)));
+    const char *draft = text("%s.%d", path, getpid());
+    write_at(draft, content, strlen(content));
+    ASSERT_EQ(rename(draft, path), 0);
+    return path;
+}
+
+void fill_pattern(void *data, size_t len, uint64_t seed)
+{
+    uint64_t word = (seed + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    char *at = data;
+
+    for (; len >= sizeof word; len -= sizeof word, word += UINT64_C(0xd1342543de82ef95))
+        at = mempcpy(at, &word, sizeof word);
+    memcpy(at, &word, len);
+}
