@@ -36,9 +36,17 @@ write_basic_package_version_file(ringdConfigVersion.cmake COMPATIBILITY SameMajo
 install(EXPORT ringd NAMESPACE ringd:: FILE ringdConfig.cmake DESTINATION ${package_dir})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringdConfigVersion.cmake DESTINATION ${package_dir})
 
-# Its paths start from the file's own place, so that an installation can be moved.
-file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+# Its paths start from the file's own place, so that an installation or the build tree can move.
 cmake_path(GET NNG_LIBRARY PARENT_PATH nng_dir)
 string(JOIN " " static_flags -L${nng_dir} -lnng ${json_LDFLAGS} ${msgpack_LDFLAGS} -lm -pthread)
+
+file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(ringd.pc.in ringd.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringd.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+set(include_from_lib ../include)
+configure_file(ringd.pc.in ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/pkgconfig/ringd.pc @ONLY)
+foreach(header ringd/ringd.h ringd/status.h)
+  configure_file(${PROJECT_SOURCE_DIR}/include/${header} ${PROJECT_BINARY_DIR}/include/${header}
+                 COPYONLY)
+endforeach()

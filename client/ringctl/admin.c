@@ -1,0 +1,147 @@
+/* The commands that need the admin socket: status, load, unload, pause and resume. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/lib/deadline.h"
+#include "client/lib/dial.h"
+#include "client/ringctl/ringctl.h"
+#include "proto/paths.h"
+
+/* For connecting and for `status`. The rest wait for a compiler or a handler, however long. */
+#define PROMPT_NS (5 * RD_SECOND)
+
+static int dial_admin(nng_socket *socket, struct rd_error *err)
+{
+    struct rd_runtime_dirs dirs;
+
+    if (rd_client_runtime_dirs(&dirs, err))
+        return err->status;
+    for (unsigned i = 0; i < dirs.count; i++) {
+        struct rd_socket_path path;
+        struct rd_error cause;
+
+        if (!rd_socket_path(&path, dirs.dir[i], RD_ADMIN_SOCKET, &cause) &&
+            !rd_dial(path.url, rd_now_ns() + PROMPT_NS, NULL, NULL, socket, &cause))
+            return RINGD_OK;
+        if (i == 0 || cause.status != RINGD_E_UNAVAILABLE)
+            *err = cause;
+        if (cause.status != RINGD_E_UNAVAILABLE)
+            break;
+    }
+    return err->status;
+}
+
+/* Puts `request`. After a failure, which it reports, there is no *reply. */
+static int ask(const char *type, json_object *request, uint64_t deadline, json_object **reply)
+{
+    struct rd_error err;
+    nng_socket socket;
+    int status;
+
+    *reply = NULL;
+    if (!(status = dial_admin(&socket, &err))) {
+        status = rd_dialed_ask(socket, type, request, deadline, reply, &err);
+        nng_close(socket);
+    }
+    json_object_put(request);
+    if (status) {
+        fail(status, "%s", rd_json_string(*reply, "message", err.text));
+        json_object_put(*reply);
+    }
+    return status;
+}
+
+static void show_status(json_object *status)
+{
+    static const char *const columns[] = {"id",       "state",    "mode",     "lanes",
+                                          "launches", "messages", "manifest", NULL};
+    json_object *engine = rd_json_member(status, "engine", json_type_object);
+    char *listeners = plain_text(rd_json_member(status, "listeners", json_type_array));
+    int64_t up = json_object_get_int64(json_object_object_get(status, "uptime_s"));
+
+    say("ringd        %s, pid %" PRIu64 ", up %" PRId64 ":%02d:%02d",
+        rd_json_string(status, "version", "?"), rd_json_u64(status, "pid", 0), up / 3600,
+        (int)(up / 60 % 60), (int)(up % 60));
+    say("engine       %s (%s), pid %" PRIu64 ", %" PRIu64 " restarts",
+        rd_json_string(engine, "name", "?"), rd_json_string(engine, "device", "?"),
+        rd_json_u64(engine, "pid", 0), rd_json_u64(engine, "restarts", 0));
+    say("listeners    %s", listeners);
+    say("connections  %" PRIu64, rd_json_u64(status, "connections", 0));
+    putchar('\n');
+    print_table(rd_json_member(status, "kernels", json_type_array), columns);
+    free(listeners);
+}
+
+int run_status(const struct invocation *args)
+{
+    json_object *reply;
+    int status = ask(args->command, NULL, rd_now_ns() + PROMPT_NS, &reply);
+
+    return status ? status : print_result(reply, show_status);
+}
+
+static void show_load(json_object *load)
+{
+    print_diagnostics(rd_json_string(load, "warnings", ""));
+    say("%s %s", rd_json_bool(load, "replaced", false) ? "replaced" : "loaded",
+        rd_json_string(rd_json_member(load, "kernel", json_type_object), "id", "?"));
+}
+
+int run_load(const struct invocation *args)
+{
+    const char *given = args->operand[0];
+    char cwd[PATH_MAX], absolute[PATH_MAX];
+    json_object *request, *reply;
+    struct rd_error err;
+    int status;
+
+    /* Not realpath(): the files that a manifest names lie beside it, even if it is a link. */
+    if (given[0] != '/') {
+        if (!getcwd(cwd, sizeof cwd))
+            return fail(RINGD_E_SYSTEM, "cannot find the working directory: %s", strerror(errno));
+        if (rd_path_join(absolute, cwd, given, &err))
+            return fail_with(&err);
+        given = absolute;
+    }
+    request = json_object_new_object();
+    rd_json_set_string(request, "path", given);
+    rd_json_set_bool(request, "reset_state", args->option[OPTION_RESET_STATE]);
+    status = ask(args->command, request, RD_NEVER, &reply);
+    return status ? status : print_result(reply, show_load);
+}
+
+static int change_kernel(const struct invocation *args, const char *done)
+{
+    json_object *request = json_object_new_object(), *reply;
+    int status;
+
+    rd_json_set_string(request, "kernel", args->operand[0]);
+    if (args->option[OPTION_DISCARD_STATE])
+        rd_json_set_bool(request, "discard_state", true);
+    if ((status = ask(args->command, request, RD_NEVER, &reply)))
+        return status;
+    if (output_json)
+        print_json(reply);
+    else
+        say("%s %s", done, args->operand[0]);
+    json_object_put(reply);
+    return RINGD_OK;
+}
+
+int run_unload(const struct invocation *args)
+{
+    return change_kernel(args, "unloaded");
+}
+
+int run_pause(const struct invocation *args)
+{
+    return change_kernel(args, "paused");
+}
+
+int run_resume(const struct invocation *args)
+{
+    return change_kernel(args, "resumed");
+}

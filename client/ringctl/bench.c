@@ -1,0 +1,204 @@
+/* ringctl bench: one kernel's latency and pipelined rate, as a caller of the library sees them. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/ringctl/session.h"
+#include "proto/clock.h"
+#include "proto/codec.h"
+
+#define DEFAULT_DURATION_US 1000000
+#define MAX_SAMPLES (1u << 20)
+#define MAX_DEPTH 512
+
+struct bench {
+    struct session session;
+    uint64_t duration_ns;
+    uint64_t answered; /* the id that the next reply must have */
+    void *first;       /* the first reply, which the others are compared with */
+    size_t first_len;
+    uint64_t differing;
+    json_object *result;
+};
+
+/* A reply that differs from the first may be right (a counter's, say), so it is only counted. */
+static int check_reply(struct bench *bench, const ringd_reply *reply)
+{
+    struct rd_error err;
+
+    if (reply->status)
+        return fail(reply->status, "%s", reply->error);
+    if (reply->id != bench->answered++)
+        return fail(RINGD_E_BAD_FRAME, "reply %" PRIu64 " came in the place of %" PRIu64, reply->id,
+                    bench->answered - 1);
+    if (bench->first && reply->len == bench->first_len &&
+        !memcmp(reply->data, bench->first, reply->len))
+        return RINGD_OK;
+    if (rd_codec_check(bench->session.types->reply, reply->data, reply->len, &err))
+        return fail(err.status, "a reply: %s", err.text);
+
+    if (bench->first) {
+        bench->differing++;
+    } else {
+        bench->first = memcpy(must(malloc(reply->len + 1)), reply->data, reply->len);
+        bench->first_len = reply->len;
+    }
+    return RINGD_OK;
+}
+
+/* Calls for `span_ns`, at least once, and records how long each took. */
+static int time_calls(struct bench *bench, uint64_t span_ns, uint64_t *samples, size_t *count)
+{
+    struct session *session = &bench->session;
+    uint64_t end = rd_now_ns() + span_ns, after;
+    int status;
+
+    *count = 0;
+    do {
+        const ringd_reply *reply;
+        uint64_t before = rd_now_ns();
+
+        status = ringd_call(session->queue, &session->request, session->payload, session->len,
+                            &reply, session->timeout_us);
+        after = rd_now_ns();
+        samples[(*count)++] = after - before;
+        session->request.id++;
+        status = status ? check(status) : check_reply(bench, reply);
+    } while (!status && after < end && *count < MAX_SAMPLES);
+    return status;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+
+    return (first > second) - (first < second);
+}
+
+static int measure_latency(struct bench *bench)
+{
+    uint64_t *samples = must(malloc(MAX_SAMPLES * sizeof *samples));
+    size_t count;
+    int status = time_calls(bench, bench->duration_ns / 10, samples, &count); /* to warm up */
+
+    if (!status && !(status = time_calls(bench, bench->duration_ns, samples, &count))) {
+        qsort(samples, count, sizeof *samples, ascending);
+        rd_json_set_u64(bench->result, "calls", count);
+        rd_json_set_u64(bench->result, "p50_ns", samples[count / 2]);
+        rd_json_set_u64(bench->result, "p99_ns", samples[count * 99 / 100]);
+        rd_json_set_u64(bench->result, "p999_ns", samples[count * 999 / 1000]);
+    }
+    free(samples);
+    return status;
+}
+
+static int fill_queue(struct session *session, size_t depth)
+{
+    while (ringd_outstanding(session->queue) < depth) {
+        void *room;
+        int status = ringd_reserve(session->queue, session->len, &room, 0);
+
+        if (status)
+            return status == RINGD_E_FULL ? RINGD_OK : check(status);
+        memcpy(room, session->payload, session->len);
+        if ((status = ringd_submit(session->queue, &session->request, session->len)))
+            return check(status);
+        session->request.id++;
+    }
+    return RINGD_OK;
+}
+
+static int drain_queue(struct bench *bench, size_t down_to)
+{
+    struct session *session = &bench->session;
+    int status = RINGD_OK;
+
+    while (!status && ringd_outstanding(session->queue) > down_to) {
+        const ringd_reply *reply;
+
+        status = ringd_poll(session->queue, &reply, session->timeout_us);
+        if (status == RINGD_E_AGAIN)
+            return fail(RINGD_E_TIMEOUT, "%s", ringd_status_text(RINGD_E_TIMEOUT));
+        status = status ? check(status) : check_reply(bench, reply);
+    }
+    return status;
+}
+
+static int measure_rate(struct bench *bench)
+{
+    /* A slow handler gets no more at once than it can finish soon after the time is up. */
+    uint64_t depth = rd_json_u64(bench->result, "calls", 0) / 4 + 2;
+    uint64_t began = rd_now_ns(), before = bench->answered, messages;
+    int status;
+
+    if (depth > MAX_DEPTH)
+        depth = MAX_DEPTH;
+    do {
+        if (!(status = fill_queue(&bench->session, depth)))
+            status = drain_queue(bench, ringd_outstanding(bench->session.queue) / 2);
+    } while (!status && rd_now_ns() - began < bench->duration_ns);
+    if (status || (status = drain_queue(bench, 0)))
+        return status;
+
+    messages = bench->answered - before;
+    rd_json_set_u64(bench->result, "pipelined", messages);
+    rd_json_set_u64(bench->result, "messages_per_s",
+                    (uint64_t)((double)messages * 1e9 / (double)(rd_now_ns() - began)));
+    return RINGD_OK;
+}
+
+static double us_at(json_object *result, const char *key)
+{
+    return (double)rd_json_u64(result, key, 0) / 1e3;
+}
+
+static void show(json_object *result)
+{
+    say("%s.%s on the %s engine over a %s, %" PRIu64 " bytes in and %" PRIu64 " out",
+        rd_json_string(result, "kernel", ""), rd_json_string(result, "type", ""),
+        rd_json_string(result, "engine", ""), rd_json_string(result, "transport", ""),
+        rd_json_u64(result, "request_bytes", 0), rd_json_u64(result, "reply_bytes", 0));
+    say("one at a time  p50 %.1f us, p99 %.1f us, p99.9 %.1f us (%" PRIu64 " calls)",
+        us_at(result, "p50_ns"), us_at(result, "p99_ns"), us_at(result, "p999_ns"),
+        rd_json_u64(result, "calls", 0));
+    say("pipelined      %" PRIu64 " messages a second (%" PRIu64 " messages)",
+        rd_json_u64(result, "messages_per_s", 0), rd_json_u64(result, "pipelined", 0));
+    say("replies        all well formed and in order; %" PRIu64 " differed from the first",
+        rd_json_u64(result, "differing", 0));
+}
+
+static int measure(struct bench *bench, const char *kernel)
+{
+    struct session *session = &bench->session;
+    int status;
+
+    rd_json_set_string(bench->result, "kernel", kernel);
+    rd_json_set_string(bench->result, "type", session->types->name);
+    rd_json_set_string(bench->result, "engine", ringd_engine(session->conn));
+    rd_json_set_string(bench->result, "transport", ringd_transport(session->queue));
+    if ((status = measure_latency(bench)) || (status = measure_rate(bench)))
+        return status;
+    rd_json_set_u64(bench->result, "request_bytes", session->len);
+    rd_json_set_u64(bench->result, "reply_bytes", bench->first_len);
+    rd_json_set_u64(bench->result, "differing", bench->differing);
+    return print_result(json_object_get(bench->result), show);
+}
+
+int run_bench(const struct invocation *args)
+{
+    int64_t duration_us = DEFAULT_DURATION_US;
+    struct bench bench = {0};
+    int status = read_time(args->option[OPTION_DURATION], &duration_us);
+
+    if (status)
+        return status;
+    bench.duration_ns = (uint64_t)duration_us * RD_US;
+    bench.result = json_object_new_object();
+    status = session_open(&bench.session, args, args->operand[1], RINGD_QUEUE_IN_ORDER);
+    if (!status)
+        status = measure(&bench, args->operand[0]);
+    session_close(&bench.session);
+    json_object_put(bench.result);
+    free(bench.first);
+    return status;
+}

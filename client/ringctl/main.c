@@ -1,0 +1,175 @@
+/* ringctl: the table of commands, the command line, and the help made from both. */
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/ringctl/ringctl.h"
+#include "proto/nearest.h"
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define TAKES(NAME) (1u << OPTION_##NAME)
+#define ALWAYS_TAKEN (TAKES(JSON) | TAKES(HELP))
+#define MESSAGE_OPTIONS (TAKES(URL) | TAKES(TYPE) | TAKES(KEY) | TAKES(TIMEOUT))
+
+#define EXIT_USAGE 2
+
+/* getopt_long()'s value for our first option, clear of every character. */
+#define FIRST_OPTION 256
+
+static const struct command {
+    const char *name;
+    const char *operands;
+    unsigned least, most;
+    unsigned options;
+    int (*run)(const struct invocation *args);
+    const char *summary;
+} commands[] = {
+    {"status", "", 0, 0, 0, run_status,
+     "Show the daemon, its engine and what each kernel is doing"},
+    {"list", "", 0, 0, TAKES(URL), run_list, "List the loaded kernels"},
+    {"describe", "KERNEL", 1, 1, TAKES(URL), run_describe, "Show a kernel's messages and settings"},
+    {"load", "MANIFEST", 1, 1, TAKES(RESET_STATE), run_load,
+     "Compile and load a kernel, replacing one of the same id"},
+    {"unload", "KERNEL", 1, 1, TAKES(DISCARD_STATE), run_unload, "Unload a kernel"},
+    {"pause", "KERNEL", 1, 1, 0, run_pause, "Take a kernel off the device; its requests wait"},
+    {"resume", "KERNEL", 1, 1, 0, run_resume, "Let a paused kernel serve again"},
+    {"call", "KERNEL [JSON]", 1, 2, MESSAGE_OPTIONS | TAKES(PROFILE), run_call,
+     "Send one request (- reads it from standard input) and print the reply"},
+    {"bench", "KERNEL [JSON]", 1, 2, MESSAGE_OPTIONS | TAKES(DURATION), run_bench,
+     "Measure latency and rate with a request, by default all zeros"},
+    {"new", "NAME", 1, 1, 0, run_new, "Write NAME.yaml and NAME.cu, a kernel to start from"},
+    {"compile", "MANIFEST", 1, 1, TAKES(ARCH) | TAKES(CPU), run_compile,
+     "Compile a kernel, with no daemon or GPU"},
+    {"header", "MANIFEST", 1, 1, 0, run_header, "Print the C header for a kernel's callers"},
+};
+
+static const struct {
+    const char *spelling, *placeholder, *help;
+} options[] = {
+#define X(NAME, spelling, placeholder, help) {spelling, placeholder, help},
+    OPTIONS(X)
+#undef X
+};
+
+static void print_overview(FILE *out)
+{
+    fputs("Usage: ringctl COMMAND [OPTION]...\n\nCommands:\n", out);
+    for (size_t i = 0; i < COUNT(commands); i++)
+        fprintf(out, "  %s %-*s  %s\n", commands[i].name, 18 - (int)strlen(commands[i].name),
+                commands[i].operands, commands[i].summary);
+    fputs("\nEach takes --json and --help. RINGD_RUNTIME_DIR chooses among local daemons.\n", out);
+}
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: ringctl %s [OPTION]...%s%s\n\n%s.\n\nOptions:\n", command->name,
+           command->most ? " " : "", command->operands, command->summary);
+    for (unsigned i = 0; i < OPTION_COUNT; i++)
+        if ((command->options | ALWAYS_TAKEN) & 1u << i)
+            printf("  --%s %-*s  %s\n", options[i].spelling, 13 - (int)strlen(options[i].spelling),
+                   options[i].placeholder ? options[i].placeholder : "", options[i].help);
+}
+
+static void add_word(struct invocation *args, unsigned *operands, const char *word)
+{
+    if (!args->command)
+        args->command = word;
+    else if (++*operands <= MAX_OPERANDS)
+        args->operand[*operands - 1] = word;
+}
+
+/* Reads all of the line even after a mistake, so that a later --json shapes the error. */
+static int parse(int argc, char **argv, struct invocation *args, unsigned *operands)
+{
+    struct option table[OPTION_COUNT + 1] = {0};
+    struct rd_error err = {0};
+    int found;
+
+    for (int i = 0; i < OPTION_COUNT; i++)
+        table[i] = (struct option){options[i].spelling,
+                                   options[i].placeholder ? required_argument : no_argument, NULL,
+                                   FIRST_OPTION + i};
+    for (int at = optind; (found = getopt_long(argc, argv, "-:h", table, NULL)) != -1;
+         at = optind) {
+        if (found == 1)
+            add_word(args, operands, optarg);
+        else if (found == 'h')
+            args->option[OPTION_HELP] = "";
+        else if (found >= FIRST_OPTION)
+            args->option[found - FIRST_OPTION] = optarg ? optarg : "";
+        else if (found == ':')
+            rd_fail(&err, RINGD_E_INVALID, "%s needs a value", argv[at]);
+        else
+            rd_fail(&err, RINGD_E_INVALID, "there is no option %s; see --help", argv[at]);
+    }
+    while (optind < argc)
+        add_word(args, operands, argv[optind++]);
+
+    output_json = args->option[OPTION_JSON];
+    return err.status ? fail_with(&err) : RINGD_OK;
+}
+
+static const struct command *find_command(const char *name)
+{
+    struct rd_nearest nearest = {.word = name};
+
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        if (!strcmp(commands[i].name, name))
+            return &commands[i];
+        rd_nearest_offer(&nearest, commands[i].name);
+    }
+    fail(RINGD_E_INVALID, "there is no command '%s'%s", name,
+         nearest.best ? nearest.hint : "; see ringctl --help");
+    return NULL;
+}
+
+static int check_usage(const struct command *command, const struct invocation *args,
+                       unsigned operands)
+{
+    for (unsigned i = 0; i < OPTION_COUNT; i++)
+        if (args->option[i] && !((command->options | ALWAYS_TAKEN) & 1u << i))
+            return fail(RINGD_E_INVALID, "%s does not take --%s; see ringctl %s --help",
+                        command->name, options[i].spelling, command->name);
+    if (operands < command->least || operands > command->most)
+        return fail(RINGD_E_INVALID, "usage: ringctl %s [OPTION]... %s", command->name,
+                    command->operands);
+    return RINGD_OK;
+}
+
+static int run(int argc, char **argv)
+{
+    struct invocation args = {0};
+    const struct command *command;
+    unsigned operands = 0;
+
+    if (argc == 2 && !strcmp(argv[1], "--version")) {
+        puts("ringctl " RINGD_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (parse(argc, argv, &args, &operands))
+        return EXIT_USAGE;
+    if (!args.command) {
+        print_overview(args.option[OPTION_HELP] ? stdout : stderr);
+        return args.option[OPTION_HELP] ? EXIT_SUCCESS : EXIT_USAGE;
+    }
+    if (!(command = find_command(args.command)))
+        return EXIT_USAGE;
+    if (args.option[OPTION_HELP]) {
+        print_help(command);
+        return EXIT_SUCCESS;
+    }
+    if (check_usage(command, &args, operands))
+        return EXIT_USAGE;
+    return command->run(&args) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    int code = run(argc, argv);
+
+    if (fflush(stdout) || ferror(stdout)) {
+        perror("ringctl: cannot write the output");
+        return EXIT_FAILURE;
+    }
+    return code;
+}

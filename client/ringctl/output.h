@@ -1,0 +1,35 @@
+/* Everything that ringctl prints. No text from elsewhere can put a control character on screen. */
+#ifndef RD_OUTPUT_H
+#define RD_OUTPUT_H
+
+#include <stdio.h>
+
+#include "proto/json.h"
+
+extern bool output_json; /* --json */
+
+/* Prints one line, adding its line break. */
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Prints text that has lines of its own, such as a compiler's, to standard error. */
+void print_diagnostics(const char *text);
+
+void print_json(json_object *value);
+
+/* Prints `result` as JSON, or for people with `show`, and puts it. Returns RINGD_OK. */
+int print_result(json_object *result, void (*show)(json_object *result));
+
+/* Prints an array of objects, one column for each of `keys`, which end with NULL. */
+void print_table(json_object *rows, const char *const *keys);
+
+/* A value as a table shows it: strings bare, arrays joined, null as "-". free() the text. */
+char *plain_text(json_object *value);
+
+/* Each reports a failure, and returns its status. */
+int fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+int fail_with(const struct rd_error *err);
+
+/* Memory, or the end of the program. */
+void *must(void *memory) __attribute__((returns_nonnull));
+
+#endif

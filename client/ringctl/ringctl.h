@@ -1,0 +1,57 @@
+/* ringctl's commands, and what they are given. Each returns RINGD_OK, or a status from fail(). */
+#ifndef RD_RINGCTL_H
+#define RD_RINGCTL_H
+
+#include "client/ringctl/output.h"
+
+/* X(NAME, spelling, its value's placeholder or NULL, help) */
+#define OPTIONS(X)                                                                                 \
+    X(URL, "url", "ADDRESS", "another daemon: tcp://HOST:PORT, ipc://PATH or a runtime directory") \
+    X(TYPE, "type", "NAME", "the message type; default the first")                                 \
+    X(KEY, "key", "N", "which actor, for a keyed message")                                         \
+    X(TIMEOUT, "timeout", "TIME", "how long to wait for a reply, as 2s, 5ms or 80us; default 10s") \
+    X(PROFILE, "profile", NULL, "also show the time spent queued and running")                     \
+    X(DURATION, "duration", "TIME", "how long to measure each of latency and rate; default 1s")    \
+    X(RESET_STATE, "reset-state", NULL, "discard the state of the kernel that this one replaces")  \
+    X(DISCARD_STATE, "discard-state", NULL, "unload it even though it has state")                  \
+    X(ARCH, "arch", "ARCH", "the GPU to compile for, as sm_90")                                    \
+    X(CPU, "cpu", NULL, "compile for the CPU engine")                                              \
+    X(JSON, "json", NULL, "print the result, or the error, as one line of JSON")                   \
+    X(HELP, "help", NULL, "print this help")
+
+enum option_id {
+#define X(NAME, spelling, placeholder, help) OPTION_##NAME,
+    OPTIONS(X)
+#undef X
+    OPTION_COUNT
+};
+
+#define MAX_OPERANDS 2
+
+struct invocation {
+    const char *command;
+    const char *operand[MAX_OPERANDS]; /* NULL if left out */
+    const char *option[OPTION_COUNT];  /* NULL if not given; "" if it takes no value */
+};
+
+/* admin.c */
+int run_status(const struct invocation *args);
+int run_load(const struct invocation *args);
+int run_unload(const struct invocation *args);
+int run_pause(const struct invocation *args);
+int run_resume(const struct invocation *args);
+
+/* describe.c */
+int run_list(const struct invocation *args);
+int run_describe(const struct invocation *args);
+
+/* call.c and bench.c */
+int run_call(const struct invocation *args);
+int run_bench(const struct invocation *args);
+
+/* new.c and compile.c */
+int run_new(const struct invocation *args);
+int run_compile(const struct invocation *args);
+int run_header(const struct invocation *args);
+
+#endif

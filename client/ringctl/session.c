@@ -1,0 +1,157 @@
+/* From a command line to an open queue and a packed request. */
+#include "client/ringctl/session.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/codec.h"
+
+#define DEFAULT_TIMEOUT_US 10000000
+
+int check(int status)
+{
+    return status ? fail(status, "%s", ringd_last_error()) : RINGD_OK;
+}
+
+int look_up(const struct invocation *args, const char *kernel, ringd_conn **conn,
+            json_object **answer)
+{
+    struct rd_error err;
+    char *text;
+    int status;
+
+    if ((status = check(ringd_connect(args->option[OPTION_URL], NULL, conn))) ||
+        (status = check(kernel ? ringd_describe(*conn, kernel, &text) : ringd_list(*conn, &text))))
+        return status;
+    status = rd_json_parse(text, strlen(text), answer, &err);
+    free(text);
+    return status ? fail_with(&err) : RINGD_OK;
+}
+
+int read_time(const char *text, int64_t *us)
+{
+    static const struct {
+        const char *name;
+        double us;
+    } units[] = {{"", 1e6}, {"s", 1e6}, {"ms", 1e3}, {"us", 1}};
+    double number;
+    char *unit;
+
+    if (!text)
+        return RINGD_OK;
+    number = strtod(text, &unit);
+    for (size_t i = 0; i < sizeof units / sizeof units[0]; i++) {
+        double value = number * units[i].us;
+
+        if (!strcmp(unit, units[i].name) && value >= 1 && value < 1e15) {
+            *us = (int64_t)value;
+            return RINGD_OK;
+        }
+    }
+    return fail(RINGD_E_INVALID, "'%s' is not a length of time, such as 2s, 5ms or 80us", text);
+}
+
+static int read_key(const char *text, uint64_t *key)
+{
+    char *end;
+
+    if (!text)
+        return RINGD_OK;
+    errno = 0;
+    *key = strtoull(text, &end, 10);
+    if (!isdigit((unsigned char)text[0]) || *end || errno)
+        return fail(RINGD_E_INVALID, "--key takes a whole number from 0 to 2^64 - 1, not '%s'",
+                    text);
+    return RINGD_OK;
+}
+
+static int read_json(const char *operand, json_object **value, struct rd_error *err)
+{
+    char *input = NULL;
+    size_t size = 0;
+    ssize_t len;
+    int status;
+
+    if (strcmp(operand, "-"))
+        return rd_json_parse(operand, strlen(operand), value, err);
+    len = getdelim(&input, &size, '\0', stdin);
+    if (len < 0)
+        status = rd_fail(err, RINGD_E_INVALID, "there is nothing on standard input");
+    else
+        status = rd_json_parse(input, (size_t)len, value, err);
+    free(input);
+    return status;
+}
+
+static int pack(struct session *session, const char *json, struct rd_error *err)
+{
+    const struct rd_type *type = session->types->request;
+    size_t limit = rd_json_u64(session->message, "max_request_bytes", 0);
+    struct rd_buffer msgpack = {0};
+    json_object *value = NULL;
+    int status;
+
+    session->payload = must(calloc(1, limit + type->size + 1));
+    session->len = type->size;
+    if (!json)
+        return RINGD_OK;
+
+    if (read_json(json, &value, err))
+        return rd_error_prefix(err, "the request: ");
+    rd_json_pack(&msgpack, value);
+    if (!(status = rd_buffer_check(&msgpack, err)))
+        status = rd_codec_to_struct(type, msgpack.data, msgpack.len, session->payload, limit,
+                                    &session->len, err);
+    rd_buffer_free(&msgpack);
+    json_object_put(value);
+    return status;
+}
+
+static int choose_message(struct session *session, const char *name, struct rd_error *err)
+{
+    int index;
+
+    session->schema = rd_schema_from_json(session->description, err);
+    if (!session->schema)
+        return err->status;
+    if ((index = rd_schema_select(session->schema, name ? name : "", 0, err)) < 0)
+        return index;
+    session->request.type = (uint32_t)index;
+    session->types = &session->schema->messages[index];
+    session->message = json_object_array_get_idx(
+        rd_json_member(session->description, "messages", json_type_array), (size_t)index);
+    return RINGD_OK;
+}
+
+int session_open(struct session *session, const struct invocation *args, const char *json,
+                 uint32_t queue_flags)
+{
+    ringd_queue_options options = RINGD_INIT(ringd_queue_options);
+    const char *kernel = args->operand[0];
+    struct rd_error err;
+    int status;
+
+    *session =
+        (struct session){.request = RINGD_INIT(ringd_request), .timeout_us = DEFAULT_TIMEOUT_US};
+    if ((status = read_key(args->option[OPTION_KEY], &session->request.key)) ||
+        (status = read_time(args->option[OPTION_TIMEOUT], &session->timeout_us)) ||
+        (status = look_up(args, kernel, &session->conn, &session->description)))
+        return status;
+    if (choose_message(session, args->option[OPTION_TYPE], &err) || pack(session, json, &err))
+        return fail_with(&err);
+
+    options.flags = queue_flags;
+    options.schema = rd_json_u64(session->description, "schema", 0);
+    return check(ringd_open(session->conn, kernel, &options, &session->queue));
+}
+
+void session_close(struct session *session)
+{
+    ringd_close(session->queue);
+    ringd_disconnect(session->conn);
+    rd_schema_free(session->schema);
+    json_object_put(session->description);
+    free(session->payload);
+}

@@ -1,0 +1,43 @@
+/* What `call` and `bench` start from: an open queue, and one request packed for it. */
+#ifndef RD_SESSION_H
+#define RD_SESSION_H
+
+#include <ringd/ringd.h>
+
+#include "client/ringctl/ringctl.h"
+#include "proto/types.h"
+
+struct session {
+    ringd_conn *conn;
+    ringd_queue *queue;
+    json_object *description;
+    json_object *message; /* its entry in the description */
+    struct rd_schema *schema;
+    const struct rd_message *types;
+    ringd_request request;
+    void *payload;
+    size_t len;
+    int64_t timeout_us;
+};
+
+/*
+ * Packs `json`: text, "-" for standard input, or NULL for all zeros. Reports any failure. Close
+ * the session whatever the status.
+ */
+int session_open(struct session *session, const struct invocation *args, const char *json,
+                 uint32_t queue_flags);
+void session_close(struct session *session);
+
+/* The rest report their failures too. */
+
+/* Connects, and gets the description of `kernel`, or the list of kernels if that is NULL. */
+int look_up(const struct invocation *args, const char *kernel, ringd_conn **conn,
+            json_object **answer);
+
+/* Reads an option such as "2s" or "0.5ms". Leaves *us alone if `text` is NULL. */
+int read_time(const char *text, int64_t *us);
+
+/* Reports libringd's last error, unless `status` is RINGD_OK. */
+int check(int status);
+
+#endif
