@@ -1,0 +1,14 @@
+# The benchmark. It runs from the build tree, and is never installed.
+
+add_library(bench_worker STATIC process.c worker.c)
+target_link_libraries(bench_worker PUBLIC rd_proto Threads::Threads)
+
+add_executable(ringd-bench bare_nng.c client.c crew.c daemon.c main.c plan.c report.c trial.c)
+target_link_libraries(ringd-bench PRIVATE bench_worker ringd_shared nng::nng)
+rd_stage(kernels share/ringd/bench)
+
+if(CUDAToolkit_FOUND)
+  add_executable(ringd-bench-gpu bare_gpu.c device.c)
+  target_link_libraries(ringd-bench-gpu PRIVATE bench_worker CUDA::cuda_driver CUDA::nvrtc)
+  add_dependencies(ringd-bench ringd-bench-gpu)
+endif()

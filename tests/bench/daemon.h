@@ -1,0 +1,38 @@
+/* The ringd under test, started for the benchmark and driven through ringctl. */
+#ifndef BENCH_DAEMON_H
+#define BENCH_DAEMON_H
+
+#include "tests/bench/process.h"
+#include "tests/bench/sheet.h"
+
+struct bench_daemon {
+    const char *backend;
+    const char *directory; /* its runtime directory */
+
+    struct bench_process broker;
+    const char *kernel; /* what it was started for; NULL while it is stopped */
+    int log;
+
+    /* From its latest status. */
+    char version[32];
+    char engine[16];
+    char device[128];
+    char tcp[BENCH_ADDRESS_BYTES];
+    pid_t engine_pid;
+    uint64_t launches; /* of `kernel` */
+    bool parked;
+};
+
+/*
+ * For "echo", starts a daemon as it comes, with its built-in kernels. For any other name, starts
+ * one that serves only kernels/NAME.yaml. Call bench_daemon_stop() whatever this returns.
+ */
+int bench_daemon_start(struct bench_daemon *daemon, const char *kernel, struct rd_error *err);
+
+/* Reads its status. Fails if its engine has been restarted, which would spoil any figure. */
+int bench_daemon_status(struct bench_daemon *daemon, struct rd_error *err);
+
+/* Returns once its engine has gone too, so that the GPU is free. */
+void bench_daemon_stop(struct bench_daemon *daemon, bool show_log);
+
+#endif

@@ -1,0 +1,186 @@
+/* ringd-bench: reads its options, runs the trials that the chosen rows need, and reports. */
+#include <fnmatch.h>
+#include <ftw.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "tests/bench/report.h"
+#include "tests/bench/trial.h"
+#include "tests/bench/worker.h"
+
+#define EXIT_USAGE 2
+
+static const char usage[] =
+    "Usage: ringd-bench [--only ROWS] [--json [FILE]] [--backend auto|cuda|cpu]\n"
+    "\n"
+    "Starts a ringd of its own, and measures it against baselines taken in the same run.\n"
+    "A target is what ringd must reach, and a goal what tuning aims for. Missing one is\n"
+    "reported; only a trial that fails, as on a wrong reply, makes the exit status 1.\n"
+    "\n"
+    "  --only ROWS    names or patterns, with commas between: call,stream*\n"
+    "  --json [FILE]  also write JSON; without a file, to standard output instead of the tables\n"
+    "\n"
+    "Rows:\n";
+
+struct options {
+    const char *backend;
+    char *only;
+    const char *json; /* "-" is standard output */
+};
+
+static int work(struct bench_worker *worker)
+{
+    if (worker->job->work == BENCH_NNG_SERVE)
+        return bench_nng_serve(worker);
+    return worker->job->work == BENCH_NNG_CALL ? bench_nng_call(worker) : bench_client(worker);
+}
+
+static void print_usage(FILE *to)
+{
+    fputs(usage, to);
+    for (const struct bench_row *row = bench_rows; row->name; row++)
+        fprintf(to, "  %-16s %s\n", row->name, bench_trials[bench_trial_index(row->trial)].what);
+}
+
+static bool parse_options(char **argv, struct options *options)
+{
+    while (*argv) {
+        const char *name = *argv++;
+        char *value = *argv && strncmp(*argv, "--", 2) ? *argv++ : NULL;
+
+        if (!strcmp(name, "--json"))
+            options->json = value ? value : "-";
+        else if (!strcmp(name, "--only") && value)
+            options->only = value;
+        else if (!strcmp(name, "--backend") && value)
+            options->backend = value;
+        else
+            return false;
+    }
+    return true;
+}
+
+static bool choose_rows(char *patterns, bool *chosen)
+{
+    for (const char *pattern; (pattern = strsep(&patterns, ","));) {
+        bool known = false;
+
+        for (size_t i = 0; bench_rows[i].name; i++)
+            if (!fnmatch(pattern, bench_rows[i].name, 0))
+                known = chosen[i] = true;
+        if (!known) {
+            fprintf(stderr, "ringd-bench: no row matches '%s'; --help lists them\n", pattern);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool wanted(const struct bench_trial *trial, const bool *chosen)
+{
+    for (size_t i = 0; bench_rows[i].name; i++) {
+        const struct bench_row *row = &bench_rows[i];
+
+        if (chosen[i] && (!strcmp(row->trial, trial->name) ||
+                          (row->baseline && !strcmp(row->baseline, trial->name))))
+            return true;
+    }
+    return false;
+}
+
+/* Returns whether none failed. */
+static bool run_trials(struct bench_daemon *daemon, struct bench_report *report, FILE *tables)
+{
+    struct rd_error err;
+    bool sound = true;
+
+    /* To learn the engine. If it does not start, the baselines are still worth having. */
+    if (bench_daemon_start(daemon, "echo", &err)) {
+        fprintf(stderr, "ringd-bench: %s\n", err.text);
+        bench_daemon_stop(daemon, true);
+    }
+    bench_print_heading(tables, daemon);
+    for (size_t i = 0; bench_trials[i].name && !bench_interrupted(); i++) {
+        if (!wanted(&bench_trials[i], report->chosen))
+            continue;
+        bench_run_trial(&bench_trials[i], daemon, &report->results[i]);
+        bench_print_trial(tables, &bench_trials[i], &report->results[i]);
+        sound &= report->results[i].outcome != BENCH_FAILED;
+    }
+    bench_daemon_stop(daemon, false);
+    return sound;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
+{
+    (void)info, (void)type, (void)walk;
+    return remove(path);
+}
+
+/* Hundreds of lanes take more descriptors than the usual soft limit allows. */
+static void raise_file_limit(void)
+{
+    struct rlimit limit;
+
+    if (!getrlimit(RLIMIT_NOFILE, &limit)) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static int run(const struct options *options, struct bench_report *report, FILE *json)
+{
+    char directory[] = "/tmp/ringd-bench-XXXXXX"; /* short, as it starts sockets' paths */
+    struct bench_daemon daemon = {.backend = options->backend, .directory = directory};
+    FILE *tables = json == stdout ? stderr : stdout;
+
+    if (!mkdtemp(directory) || setenv("RINGD_RUNTIME_DIR", directory, 1)) {
+        perror("ringd-bench: making a runtime directory");
+        return EXIT_FAILURE;
+    }
+    raise_file_limit();
+    bench_supervise();
+
+    bool sound = run_trials(&daemon, report, tables);
+
+    nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    if (bench_interrupted())
+        return EXIT_FAILURE;
+    bench_print_rows(tables, report);
+    if (json)
+        bench_print_json(json, report, &daemon);
+    return sound ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+    static struct bench_report report;
+    struct options options = {.backend = "auto", .only = (char[]){"*"}};
+    FILE *json = NULL;
+
+    if (argc == 3 && !strcmp(argv[1], "--worker"))
+        return bench_worker_main(argv[2], work);
+    if (argc == 2 && !strcmp(argv[1], "--help")) {
+        print_usage(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (!parse_options(argv + 1, &options)) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    if (!choose_rows(options.only, report.chosen))
+        return EXIT_USAGE;
+    if (options.json && !(json = strcmp(options.json, "-") ? fopen(options.json, "we") : stdout)) {
+        perror(options.json);
+        return EXIT_FAILURE;
+    }
+
+    int status = run(&options, &report, json);
+
+    if (json && fclose(json)) {
+        perror(options.json);
+        return EXIT_FAILURE;
+    }
+    return status;
+}

@@ -1,0 +1,152 @@
+/* What is measured, and what it is held against. */
+#include "tests/bench/plan.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/bench/trial.h"
+
+#define FRAME 320     /* a header and 64 bytes */
+#define LARGEST 65528 /* with its span, the largest payload at the default limits */
+#define DEPTH 1024    /* a queue's default capacity */
+#define QUIET_US 300000
+
+/* A caller that expects a wait of over 100 us spins through it, as its baseline does. */
+#define PATIENT_US 1000
+
+/* clang-format off */
+const struct bench_trial bench_trials[] = {
+    {"lane", "lane call, 64 B", "echo",
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 64}},
+    {"lane_x8", "lane call, 64 B, eight processes", "echo",
+     .timed = {BENCH_CALL, .processes = 8, .bytes = 64}},
+    {"lane_4k", "lane call, 4 KiB", "echo",
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 4096}},
+    {"lane_64k", "lane call, 64 KiB", "echo",
+     .timed = {BENCH_CALL, .processes = 1, .bytes = LARGEST}},
+    {"stream", "pipelined 64 B, one lane", "echo",
+     .timed = {BENCH_STREAM, .processes = 1, .bytes = 64, .depth = DEPTH}},
+    {"stream_x8", "pipelined 64 B, eight lanes", "echo",
+     .timed = {BENCH_STREAM, .processes = 8, .bytes = 64, .depth = DEPTH}},
+    {"stream_64k", "pipelined 64 KiB, one lane", "echo",
+     .timed = {BENCH_STREAM, .processes = 1, .bytes = LARGEST, .depth = DEPTH}},
+    {"ipc", "NNG call over ipc, 64 B", "echo",
+     .timed = {BENCH_CALL, BENCH_IPC, .processes = 1, .bytes = 64}},
+    {"tcp", "NNG call over tcp, 64 B", "echo",
+     .timed = {BENCH_CALL, BENCH_TCP, .processes = 1, .bytes = 64}},
+    {"stream_tcp", "pipelined 64 B over tcp", "echo",
+     .timed = {BENCH_STREAM, BENCH_TCP, .processes = 1, .bytes = 64, .depth = DEPTH}},
+    {"tcp_64k_x8", "NNG call over tcp, 64 KiB, eight processes", "echo", .run_ms = 400,
+     .timed = {BENCH_CALL, BENCH_TCP, .processes = 8, .bytes = LARGEST},
+     .inspect = bench_broker_memory},
+    {"idle", "broker and engine, one idle caller", "echo",
+     .beside = {BENCH_HOLD, .processes = 1, .bytes = 64},
+     .inspect = bench_idle_cpu},
+    {"crowded", "lane call, 64 B, beside 255 idle callers", "echo",
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 64},
+     .beside = {BENCH_HOLD, .processes = 1, .queues = 255, .bytes = 64}},
+
+    {"nng_ipc", "bare NNG echo over ipc, 320 B",
+     .timed = {BENCH_NNG_CALL, BENCH_IPC, .processes = 1, .bytes = FRAME},
+     .beside = {BENCH_NNG_SERVE, BENCH_IPC, .processes = 1}},
+    {"nng_tcp", "bare NNG echo over tcp, 320 B",
+     .timed = {BENCH_NNG_CALL, BENCH_TCP, .processes = 1, .bytes = FRAME},
+     .beside = {BENCH_NNG_SERVE, BENCH_TCP, .processes = 1}},
+    {"nng_batch", "bare NNG echo over tcp, 256 frames of 320 B",
+     .timed = {BENCH_NNG_CALL, BENCH_TCP, .processes = 1, .bytes = FRAME, .frames = 256},
+     .beside = {BENCH_NNG_SERVE, BENCH_TCP, .processes = 1}},
+
+    {"word", "one word each way to a resident kernel",
+     .timed = {BENCH_GPU_WORD, .processes = 1}},
+    {"launch", "launch on mapped memory + sync, 64 B",
+     .timed = {BENCH_GPU_LAUNCH, .processes = 1, .bytes = 64}},
+    {"launch_4k", "launch on mapped memory + sync, 4 KiB",
+     .timed = {BENCH_GPU_LAUNCH, .processes = 1, .bytes = 4096}},
+    {"launch_64k", "launch on mapped memory + sync, 64 KiB",
+     .timed = {BENCH_GPU_LAUNCH, .processes = 1, .bytes = 65536}},
+    {"launch_x8", "the same at 64 B, eight contexts",
+     .timed = {BENCH_GPU_LAUNCH, .processes = 8, .bytes = 64}},
+    {"launch_quiet", "the same at 64 B, after 300 ms of quiet", .run_ms = 3300,
+     .timed = {BENCH_GPU_LAUNCH, .processes = 1, .bytes = 64, .quiet_us = QUIET_US}},
+    {"ring", "bare ring of 320 B",
+     .timed = {BENCH_GPU_RING, .processes = 1}},
+    {"ring_x8", "eight bare rings of 320 B",
+     .timed = {BENCH_GPU_RING, .processes = 1, .queues = 8}},
+
+    /* Each queue has its turn every 255 ms or more, while another caller keeps the kernel busy. */
+    {"first_call", "an idle caller's first call, one of 255", "echo",
+     .timed = {BENCH_CALL, .processes = 1, .queues = 255, .bytes = 64, .quiet_us = 1000},
+     .beside = {BENCH_CALL, .processes = 1, .bytes = 64}},
+
+    {"fixed", "lane call, fixed 64 B, thread scope", "fixed",
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 64, .fixed = true}},
+    {"fixed_stream", "the same, pipelined on one lane", "fixed",
+     .timed = {BENCH_STREAM, .processes = 1, .bytes = 64, .fixed = true, .depth = DEPTH}},
+    {"fixed_stream_x8", "the same, pipelined on eight lanes", "fixed",
+     .timed = {BENCH_STREAM, .processes = 8, .bytes = 64, .fixed = true, .depth = DEPTH}},
+
+    {"grid", "empty grid-scope call", "grid",
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 4, .fixed = true}},
+
+    {"unpark", "first call after 300 ms, parked", "parking", .run_ms = 3300,
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 64, .fixed = true, .quiet_us = QUIET_US,
+               .spin_us = PATIENT_US},
+     .inspect = bench_check_relaunches},
+    {"parked", "broker and engine, every kernel parked", "parking",
+     .beside = {BENCH_HOLD, .processes = 1, .bytes = 64, .fixed = true},
+     .inspect = bench_parked_cpu},
+
+    /* The quiet keeps urgent calls out of step with the handlers that they wait behind. */
+    {"urgent", "100 us handler, high priority, alone", "slow", .run_ms = 1000,
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 4, .fixed = true, .priority = 100,
+               .quiet_us = 200, .spin_us = PATIENT_US}},
+    {"urgent_loaded", "the same beside eight saturating queues", "slow", .run_ms = 1000,
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 4, .fixed = true, .priority = 100,
+               .quiet_us = 200, .spin_us = PATIENT_US},
+     .beside = {BENCH_STREAM, .processes = 8, .bytes = 4, .fixed = true, .depth = 32}},
+    {0},
+};
+
+const struct bench_row bench_rows[] = {
+    {"call",             "lane",            BENCH_P50,    "word",         .target = 2, .goal = 1.5},
+    {"call_p99",         "lane",            BENCH_P99,    "word",         .goal = 2},
+    {"call_vs_launch",   "lane",            BENCH_P50,    "launch",       .target = 0.5},
+    {"call_fixed",       "fixed",           BENCH_P50,    "word",         .goal = 1.5},
+    {"call_4k",          "lane_4k",         BENCH_P50,    "launch_4k",    .goal = 0.6},
+    {"call_64k",         "lane_64k",        BENCH_P50,    "launch_64k",   .goal = 0.6},
+    {"eight_contexts",   "lane_x8",         BENCH_P50,    "launch_x8",    .target = 0.01},
+    {"eight_callers",    "lane_x8",         BENCH_P50,    "lane",         .goal = 1.5},
+    {"idle_callers",     "crowded",         BENCH_P50,    "lane",         .goal = 1.25},
+    {"idle_first_call",  "first_call",      BENCH_P50,    "lane",         .goal = 5},
+    {"nng_ipc",          "ipc",             BENCH_P50,    "nng_ipc",      .target = 1.4, .goal = 1.1},
+    {"nng_tcp",          "tcp",             BENCH_P50,    "nng_tcp",      .target = 1.4, .goal = 1.1},
+    {"stream",           "stream",          BENCH_RATE,   "ring",         .goal = 0.5},
+    {"stream_x8",        "stream_x8",       BENCH_RATE,   "ring_x8",      .goal = 0.5},
+    {"stream_fixed",     "fixed_stream",    BENCH_RATE,   "ring",         .goal = 0.5},
+    {"stream_fixed_x8",  "fixed_stream_x8", BENCH_RATE,   "ring_x8",      .goal = 0.5},
+    {"stream_tcp",       "stream_tcp",      BENCH_RATE,   "nng_batch",    .goal = 0.7},
+    {"grid",             "grid",            BENCH_P50,    "word",         .target = 3},
+    {"unpark",           "unpark",          BENCH_P50,    "launch_quiet", .target = 2},
+    {"priority",         "urgent_loaded",   BENCH_P99,    "urgent",       .target = 200,
+                                                                          .difference = true},
+    {"memory_queue",     "stream_64k",      BENCH_MEMORY,                 .target = 8},
+    {"memory_broker",    "tcp_64k_x8",      BENCH_MEMORY,                 .target = 32},
+    {"cpu_idle",         "idle",            BENCH_CPU,                    .target = 1},
+    {"cpu_parked",       "parked",          BENCH_CPU,                    .target = 1},
+    {0},
+};
+/* clang-format on */
+
+static_assert(sizeof bench_trials / sizeof *bench_trials <= BENCH_MAX_PLAN, "too many trials");
+static_assert(sizeof bench_rows / sizeof *bench_rows <= BENCH_MAX_PLAN, "too many rows");
+
+size_t bench_trial_index(const char *name)
+{
+    for (size_t i = 0; bench_trials[i].name; i++)
+        if (!strcmp(bench_trials[i].name, name))
+            return i;
+    fprintf(stderr, "ringd-bench: a row names the trial %s, which the plan lacks\n", name);
+    abort();
+}

@@ -1,0 +1,70 @@
+/* The benchmark as data: trials give figures, and rows hold one figure against another. */
+#ifndef BENCH_PLAN_H
+#define BENCH_PLAN_H
+
+#include <stddef.h>
+
+#include "tests/bench/sheet.h"
+
+enum bench_figure {
+    BENCH_P50, /* microseconds for a round trip */
+    BENCH_P99,
+    BENCH_P999,
+    BENCH_RATE,   /* round trips each second; the only one where more is better */
+    BENCH_MEMORY, /* MiB */
+    BENCH_CPU,    /* per cent of a core */
+    BENCH_FIGURES,
+};
+
+/* From best to worst. */
+enum bench_outcome {
+    BENCH_UNWANTED,
+    BENCH_MEASURED,
+    BENCH_SKIPPED,
+    BENCH_FAILED,
+};
+
+struct bench_result {
+    enum bench_outcome outcome;
+    struct rd_error why; /* it was skipped, or failed */
+    size_t samples;
+    double figures[BENCH_FIGURES]; /* NAN where the trial gives none */
+};
+
+struct bench_daemon;
+
+struct bench_trial {
+    const char *name;
+    const char *what;
+    const char *kernel; /* see bench_daemon_start(); NULL: a baseline, with no daemon running */
+    unsigned run_ms;    /* default BENCH_RUN_MS */
+    struct bench_job timed;
+    struct bench_job beside; /* starts before the timed crew, and stops after `inspect` */
+    int (*inspect)(struct bench_daemon *daemon, struct bench_result *result, struct rd_error *err);
+};
+
+#define BENCH_RUN_MS 700
+
+struct bench_row {
+    const char *name;
+    const char *trial;
+    enum bench_figure figure;
+    const char *baseline; /* a trial; with none, the bounds are on the figure itself */
+    double target;        /* the ratio that ringd must reach; 0 is none */
+    double goal;          /* the ratio that tuning aims for; 0 is none */
+    bool difference;      /* the bounds are on figure - baseline instead */
+};
+
+#define BENCH_MAX_PLAN 128 /* entries in either table */
+
+/*
+ * Trials run in this order, and neighbours with the same kernel share a daemon. Each table ends
+ * with an entry that has no name.
+ */
+extern const struct bench_trial bench_trials[];
+extern const struct bench_row bench_rows[];
+
+/* The index in bench_trials of a name that a row gives. */
+size_t bench_trial_index(const char *name);
+
+#endif

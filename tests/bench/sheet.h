@@ -1,0 +1,85 @@
+/*
+ * What the benchmark and its workers share: a sheet of memory that says what a crew of processes
+ * is to do, and takes their results. A worker finds it as descriptor 3.
+ */
+#ifndef BENCH_SHEET_H
+#define BENCH_SHEET_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proto/error.h"
+
+#define BENCH_SHEET_FD 3
+#define BENCH_MAX_TALLIES 8u
+#define BENCH_MAX_SAMPLES (1u << 20)
+#define BENCH_MAX_BYTES (256u * 320u) /* the largest payload: a message of 256 frames */
+#define BENCH_ADDRESS_BYTES 256
+
+enum bench_work {
+    /* Through the public library. */
+    BENCH_CALL,   /* one call at a time, on each queue in turn */
+    BENCH_STREAM, /* keep `depth` requests in flight */
+    BENCH_HOLD,   /* make one call on each queue, then keep them open and quiet */
+
+    /* Bare NNG. */
+    BENCH_NNG_SERVE,
+    BENCH_NNG_CALL,
+
+    /* Bare CUDA, in a program of its own. */
+    BENCH_GPU_WORD,   /* one word each way to a resident kernel */
+    BENCH_GPU_LAUNCH, /* launch a copy on mapped memory, then synchronise */
+    BENCH_GPU_RING,   /* `queues` rings, each with a resident block and a host thread */
+};
+
+enum bench_transport {
+    BENCH_LANE,
+    BENCH_IPC,
+    BENCH_TCP,
+};
+
+struct bench_job {
+    enum bench_work work;
+    enum bench_transport transport;
+    unsigned processes; /* at most BENCH_MAX_TALLIES; 0 is no crew */
+    unsigned queues;    /* in each process; default 1 */
+    unsigned bytes;     /* of data in each message */
+    unsigned frames;    /* how many requests a bare NNG message counts as; default 1 */
+    unsigned depth;
+    unsigned quiet_us; /* before each call */
+    unsigned spin_us;  /* default the library's */
+    int priority;
+    bool fixed; /* the message is a struct of that size, not a span of bytes */
+};
+
+/* One thread's results, from start_ns to its own finish. */
+struct bench_tally {
+    struct rd_error error;
+    uint64_t messages;
+    uint64_t finish_ns;
+    uint64_t resident_bytes; /* what a stream's queue added to its process */
+    uint32_t sample_count;
+    uint32_t sample_ns[BENCH_MAX_SAMPLES];
+};
+
+struct bench_sheet {
+    struct bench_job job;
+    char kernel[64];
+    char address[BENCH_ADDRESS_BYTES]; /* a server replaces it with where it really listens */
+
+    atomic_uint ready; /* workers that have set up */
+    uint64_t start_ns; /* before this they only warm up */
+    uint64_t end_ns;
+    atomic_bool go; /* publishes the two times */
+    atomic_bool stop;
+
+    struct bench_tally tallies[BENCH_MAX_TALLIES];
+};
+
+static inline bool bench_needs_gpu(const struct bench_job *job)
+{
+    return job->work >= BENCH_GPU_WORD;
+}
+
+#endif

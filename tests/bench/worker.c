@@ -1,0 +1,188 @@
+/* What every worker does: find its sheet, make payloads, and time round trips. */
+#include "tests/bench/worker.h"
+
+#include <inttypes.h>
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "proto/clock.h"
+#include "tests/bench/process.h"
+
+/* The last resort, should the benchmark fail to end a worker. */
+#define LIFETIME_S 180
+
+/*
+ * A payload is a window on one pool of noise, so every byte changes and making it costs nothing.
+ * The count is prime, so what a ring's slot held on an earlier lap does not pass for the reply.
+ */
+#define WINDOWS 1021u
+#define WINDOW_STEP 16u
+
+static alignas(64) uint8_t noise[BENCH_MAX_BYTES + WINDOWS * WINDOW_STEP];
+
+static int make_noise(struct rd_error *err)
+{
+    for (size_t made = 0; made < sizeof noise;) {
+        ssize_t got = getrandom(noise + made, sizeof noise - made, 0);
+
+        if (got < 0)
+            return rd_fail_errno(err, "getrandom");
+        made += got;
+    }
+    return RINGD_OK;
+}
+
+const uint8_t *bench_payload(uint64_t n)
+{
+    return noise + n % WINDOWS * WINDOW_STEP;
+}
+
+int bench_check(struct bench_worker *worker, uint64_t n, const void *data, size_t bytes)
+{
+    if (memcmp(data, bench_payload(n), bytes) != 0)
+        return rd_fail(worker->err, RINGD_E_BAD_PAYLOAD, "reply %" PRIu64 " is not its request", n);
+    return RINGD_OK;
+}
+
+struct bench_worker bench_worker_at(struct bench_sheet *sheet, unsigned index)
+{
+    struct bench_tally *tally = &sheet->tallies[index];
+
+    return (struct bench_worker){sheet, &sheet->job, tally, &tally->error};
+}
+
+int bench_worker_main(const char *index, int (*work)(struct bench_worker *worker))
+{
+    unsigned long at = strtoul(index, NULL, 10);
+    struct bench_sheet *sheet =
+        mmap(NULL, sizeof *sheet, PROT_READ | PROT_WRITE, MAP_SHARED, BENCH_SHEET_FD, 0);
+
+    if (sheet == MAP_FAILED || at >= BENCH_MAX_TALLIES) {
+        fputs("only ringd-bench starts its workers\n", stderr);
+        return EXIT_FAILURE;
+    }
+    alarm(LIFETIME_S);
+
+    struct bench_worker worker = bench_worker_at(sheet, at);
+
+    return make_noise(worker.err) || work(&worker) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+void bench_await_go(const struct bench_worker *worker)
+{
+    atomic_fetch_add(&worker->sheet->ready, 1);
+    while (!atomic_load(&worker->sheet->go))
+        bench_sleep(RD_MS);
+}
+
+void bench_await_stop(const struct bench_worker *worker)
+{
+    while (!atomic_load(&worker->sheet->stop))
+        bench_sleep(20 * RD_MS);
+}
+
+static void record(struct bench_tally *tally, uint64_t began_ns, uint64_t now_ns)
+{
+    uint64_t ns = now_ns - began_ns;
+
+    if (tally->sample_count < BENCH_MAX_SAMPLES)
+        tally->sample_ns[tally->sample_count++] = ns < UINT32_MAX ? ns : UINT32_MAX;
+    tally->finish_ns = now_ns;
+}
+
+/* However slow the subject, a run goes on until it has a sample. */
+static bool finished(const struct bench_worker *worker)
+{
+    return worker->tally->finish_ns >= worker->sheet->end_ns || atomic_load(&worker->sheet->stop);
+}
+
+int bench_time_calls(struct bench_worker *worker, const struct bench_calls *calls)
+{
+    for (uint64_t n = 0; !finished(worker); n++) {
+        if (n && worker->job->quiet_us)
+            bench_sleep(worker->job->quiet_us * RD_US);
+        if (calls->prepare)
+            calls->prepare(calls->context, n);
+
+        uint64_t began_ns = rd_now_ns();
+        int status = calls->call(calls->context, n);
+        uint64_t now_ns = rd_now_ns();
+
+        if (status)
+            return status;
+        if (n && began_ns >= worker->sheet->start_ns) {
+            record(worker->tally, began_ns, now_ns);
+            worker->tally->messages += calls->weight;
+        }
+    }
+    return RINGD_OK;
+}
+
+struct flight {
+    uint64_t sent;
+    uint64_t received;
+};
+
+static int fill(const struct bench_stream *stream, struct flight *flight)
+{
+    for (; flight->sent - flight->received < stream->depth; flight->sent++) {
+        int status = stream->send(stream->context, flight->sent);
+
+        if (status)
+            return status == RINGD_E_FULL && flight->sent > flight->received ? RINGD_OK : status;
+    }
+    return RINGD_OK;
+}
+
+static int drain(const struct bench_stream *stream, struct flight *flight, uint64_t until)
+{
+    for (; flight->received < until; flight->received++) {
+        int status = stream->receive(stream->context, flight->received);
+
+        if (status)
+            return status;
+    }
+    return RINGD_OK;
+}
+
+/* Keeps the stream full, a sixteenth at a time, until the next message to be sent is back. */
+static int lap(const struct bench_stream *stream, struct flight *flight)
+{
+    uint64_t timed = flight->sent;
+    int status = RINGD_OK;
+
+    while (!status && flight->received <= timed) {
+        status = fill(stream, flight);
+        if (!status)
+            status = drain(stream, flight,
+                           flight->received + (flight->sent - flight->received + 15) / 16);
+    }
+    return status;
+}
+
+/* Reading the clock costs as much as a message, so only one in each lap is timed. */
+int bench_time_stream(struct bench_worker *worker, const struct bench_stream *stream)
+{
+    struct flight flight = {0};
+    uint64_t warm_up = 0;
+
+    while (!finished(worker)) {
+        uint64_t began_ns = rd_now_ns();
+        int status = lap(stream, &flight);
+
+        if (status)
+            return status;
+        if (began_ns < worker->sheet->start_ns) {
+            warm_up = flight.received;
+            continue;
+        }
+        record(worker->tally, began_ns, rd_now_ns());
+        worker->tally->messages = (flight.received - warm_up) * stream->weight;
+    }
+    return drain(stream, &flight, flight.sent);
+}
