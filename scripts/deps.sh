@@ -1,0 +1,123 @@
+# shellcheck shell=bash
+# Sourced by ./dev: installs what a command lacks, on Debian 12 or 13 or Ubuntu 24.04.
+
+: "${root:?the checkout}"
+
+installed() {
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
+}
+
+apt_get() {
+    local as_root=()
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get $*"
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -o DPkg::Lock::Timeout=120 "$@" >&2
+}
+
+# One unreachable source fails an update that still refreshes the others.
+refresh_package_lists() {
+    [[ ${lists_refreshed:-} ]] || apt_get update || true
+    lists_refreshed=1
+}
+
+# The version of a package that apt would install; nothing if it has none.
+candidate() {
+    LC_ALL=C apt-cache policy "$1" | sed -n 's/^ *Candidate: \([0-9].*\)/\1/p'
+}
+
+# Each argument is a package, or names with | between, of which the first on offer is installed.
+need_packages() {
+    local wanted names name missing=()
+    command -v apt-get >/dev/null || return 0 # elsewhere, CMake names what is missing
+    for wanted; do
+        IFS='|' read -ra names <<<"$wanted"
+        for name in "${names[@]}"; do
+            ! installed "$name" || continue 2
+        done
+        refresh_package_lists
+        for name in "${names[@]}"; do
+            [[ ! $(candidate "$name") ]] || break
+        done
+        missing+=("$name")
+    done
+    ((${#missing[@]})) || return 0
+    say "Installing ${missing[*]}"
+    apt_get install -y --no-install-recommends "${missing[@]}"
+}
+
+# Whether PREFIX holds an NNG that cmake/NNG.cmake accepts.
+has_nng() {
+    local header=$1/include/nng/nng.h
+    grep -qs '^#define NNG_MAJOR_VERSION 1$' "$header" &&
+        grep -q '^#define NNG_MINOR_VERSION 1[01]$' "$header"
+}
+
+# Keeps only NNG and the mbedTLS that it loads. The rest of a conda prefix includes a libstdc++ and
+# a libgcc, which would shadow the system's in every program that has NNG on its search path.
+fetch_conda_nng() {
+    local conda=$1 scratch=$root/.deps/conda
+    say "Installing NNG 1.11 from conda-forge in .deps/nng"
+    rm -rf "$scratch" "$root/.deps/nng"
+    "$conda" create --yes --quiet --prefix "$scratch" --override-channels --channel conda-forge \
+        nng=1.11 >&2
+    mkdir -p "$scratch/nng/include" "$scratch/nng/lib"
+    cp -R "$scratch/include/nng" "$scratch/nng/include"
+    cp -P "$scratch"/lib/lib{nng,mbed*}.so* "$scratch/nng/lib"
+    mv "$scratch/nng" "$root/.deps/nng"
+    rm -rf "$scratch"
+}
+
+need_nng() {
+    local prefixes prefix conda
+    IFS=: read -ra prefixes <<<"${CMAKE_PREFIX_PATH:-}"
+    for prefix in "${prefixes[@]}" "$root/.deps/nng" /usr/local /usr; do
+        ! has_nng "$prefix" || return 0
+    done
+
+    if command -v apt-get >/dev/null; then
+        refresh_package_lists
+        if [[ $(candidate libnng-dev) == 1.1[01][.-]* ]]; then
+            say "Installing libnng-dev"
+            apt_get install -y --no-install-recommends libnng-dev
+            return
+        fi
+    fi
+
+    # A shell's `micromamba` or `conda` is often a function, with the program off the PATH.
+    for conda in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}"; do
+        if command -v "$conda" >/dev/null; then
+            fetch_conda_nng "$conda"
+            return
+        fi
+    done
+    die "ringd needs NNG 1.10 or 1.11, and this system offers neither. Do one of these, and rerun:
+  - install micromamba, mamba or conda, through which ./dev gets conda-forge's NNG 1.11
+    (https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html)
+  - build NNG 1.11 (https://github.com/nanomsg/nng) with -DBUILD_SHARED_LIBS=ON, and install it
+    in /usr/local or in a directory on CMAKE_PREFIX_PATH"
+}
+
+# g++ is also needed at run time: the CPU engine's handlers are compiled with it.
+need_build_tools() {
+    need_packages gcc g++ cmake ninja-build 'pkgconf|pkg-config' libuv1-dev libyaml-dev \
+        libjson-c-dev 'libmsgpack-c-dev|libmsgpack-dev' libxxhash-dev zlib1g-dev
+    need_nng
+}
+
+need_test_tools() {
+    need_packages libcriterion-dev
+}
+
+# LLVM 14 is the reference: scripts/lint.sh prefers it, as other versions format and warn otherwise.
+need_lint_tools() {
+    need_packages git shellcheck 'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy'
+    [[ $(git -C "$root" ls-files --cached --others --exclude-standard '*.py') ]] || return 0
+    [[ ! -x $root/.deps/python/bin/mypy ]] || return 0
+    need_packages python3-venv
+    say "Installing ruff and mypy in .deps/python"
+    python3 -m venv "$root/.deps/python"
+    "$root/.deps/python/bin/pip" install --quiet 'ruff==0.12.*' 'mypy==1.17.*' >&2
+}

@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Usage: run-tests.sh TREE PROGRAM...
+# Runs test programs from a build tree or a bundle, and system_tests on each engine there is.
+# A failure does not stop the programs after it.
+set -euo pipefail
+
+tree=$(realpath "$1")
+shift
+RINGD_SOURCE_DIR=${RINGD_SOURCE_DIR:-$(dirname "$(dirname "$(realpath "$0")")")}
+export RINGD_SOURCE_DIR
+export UBSAN_OPTIONS=print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
+# The CUDA driver maps memory into the gap that ASan would otherwise reserve.
+export ASAN_OPTIONS=protect_shadow_gap=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
+
+failed=()
+
+# run PROGRAM [ENGINE]
+run() {
+    local name="${tree##*/}/bin/$1${2:+ on the $2 engine}"
+    printf '\n== %s\n' "$name"
+    RINGD_TEST_BACKEND=${2:-} "$tree/bin/$1" 2>&1 || failed+=("$name")
+}
+
+has_gpu() {
+    [[ -x $tree/libexec/ringd/ringd-engine-cuda && $(nvidia-smi -L 2>/dev/null) == GPU* ]]
+}
+
+for program; do
+    if [[ $program != system_tests ]]; then
+        run "$program"
+        continue
+    fi
+    run system_tests cpu
+    if has_gpu; then
+        run system_tests cuda
+    else
+        echo "Skipped: system_tests on the cuda engine, which needs a GPU and the CUDA toolkit"
+    fi
+done
+
+if ((${#failed[@]})); then
+    printf 'FAILED: %s\n' "${failed[@]}"
+    exit 1
+fi
