@@ -5,8 +5,12 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(json REQUIRED IMPORTED_TARGET json-c)
-pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
 include(${CMAKE_CURRENT_LIST_DIR}/NNG.cmake)
+
+# msgpack-c 6.0 gives its include directory relative to its prefix, which CMake refuses.
+pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+list(TRANSFORM msgpack_INCLUDE_DIRS PREPEND ${msgpack_PREFIX}/ REGEX "^[^/]")
+set_property(TARGET PkgConfig::msgpack PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${msgpack_INCLUDE_DIRS})
 
 find_package(CUDAToolkit QUIET)
 if(CUDAToolkit_FOUND)
