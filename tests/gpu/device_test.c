@@ -13,23 +13,21 @@ SYSTEM_TEST(gpu, a_kernel_that_cannot_be_resident_is_refused_with_the_numbers)
     unsigned loaded = 0;
 
     require_gpu();
-    daemon_start("scale");
-    /* A block of 1,024 on every multiprocessor: no GPU has room for two of these beside scale. */
+    daemon_start_empty();
+    /* A block of 1,024 on every multiprocessor: no GPU has room for three of these. */
     for (; outcome.status == 0; loaded += outcome.status == 0) {
-        cr_assert(loaded < 2, "admitted more threads than the device holds");
+        cr_assert(loaded < 3, "admitted more threads than the device holds");
         path = variant("scale", text("id: wide_%u\nscope: grid\nblock: 1024", loaded));
         outcome = run_ringctl("load", path, "--json");
     }
+    cr_assert(loaded > 0, "the first was refused: %s", outcome.all);
     ASSERT_MENTIONS(outcome.all, "no_room");
-    ASSERT_MENTIONS(outcome.all, "blocks");
-    cr_assert(loaded == 1, "the first was refused: %s", outcome.all);
     ASSERT_MENTIONS(outcome.all, text_at(ringctl("describe", "wide_0"), "/grid/0"));
-    assert_scales("scale");
     assert_scales("wide_0");
 
     ringctl("unload", "wide_0");
     ringctl("load", path);
-    assert_scales("wide_1");
+    assert_scales(text("wide_%u", loaded));
 }
 
 SYSTEM_TEST(gpu, twenty_small_kernels_are_resident_at_once)

@@ -366,7 +366,7 @@ SYSTEM_TEST(handlers, the_debug_preset_prints_and_checks_bounds)
 SYSTEM_TEST(handlers, what_needs_a_gpu_is_refused_by_name_on_the_cpu)
 {
     setenv("RINGD_TEST_BACKEND", "cpu", 1);
-    daemon_start_with((const char *const[]){NULL});
+    daemon_start_empty();
     ASSERT_MENTIONS(ringctl_refused("load", manifest("cooperative")), "cooperative_groups");
 
     const char *refusal = ringctl_refused("load", manifest("raw"));

@@ -99,7 +99,7 @@ const char *write_text(const char *name, const char *content);
 /* A file's text; empty if there is no such file. */
 char *read_text(const char *path);
 
-/* The manifest of a test kernel or a built-in, by name. A path stands for itself. */
+/* The manifest of a test kernel, an example or a built-in, by name. A path stands for itself. */
 const char *manifest(const char *name);
 
 /* The same with more top-level keys, which replace those that it has. */
@@ -168,6 +168,7 @@ _Noreturn void worker_fail(const char *file, int line, const char *condition);
 
 /* Starts the test's daemon with these kernels (see manifest()), and waits until it serves. */
 #define daemon_start(...) daemon_start_with(LIST(__VA_ARGS__))
+#define daemon_start_empty() daemon_start_with(LIST(NULL))
 void daemon_start_with(const char *const *kernels);
 
 /* The same with no configuration at all. */

@@ -39,7 +39,7 @@ static const char *replaced(const char *whole, const char *part, const char *wit
 static const char *edited_scale(const char *file, const char *part, const char *with)
 {
     for (const char *const *name = LIST("scale.yaml", "scale.cu"); *name; name++) {
-        const char *content = read_text(source_path(text("tests/system/kernels/%s", *name)));
+        const char *content = read_text(source_path(text("client/examples/scale/%s", *name)));
 
         write_text(*name, strcmp(*name, file) == 0 ? replaced(content, part, with) : content);
     }
@@ -48,7 +48,7 @@ static const char *edited_scale(const char *file, const char *part, const char *
 
 SYSTEM_TEST(kernels, a_loaded_kernel_answers_every_kind_of_caller)
 {
-    daemon_start_with((const char *const[]){NULL});
+    daemon_start_empty();
     cr_assert_str_eq(text_at(ringctl("load", manifest("scale")), "/kernel/id"), "scale");
     cr_assert_str_eq(text_at(ringctl("list"), "/kernels/0/id"), "scale");
 
@@ -114,7 +114,7 @@ SYSTEM_TEST(kernels, a_manifest_loads_as_people_save_it)
 {
     ASSERT_EQ(mkdir(temp_path("mes données"), 0700), 0);
     write_text("mes données/à l'échelle.cu",
-               read_text(source_path("tests/system/kernels/scale.cu")));
+               read_text(source_path("client/examples/scale/scale.cu")));
     const char *path = write_text("mes données/my scale.yaml",
                                   "\xef\xbb\xbfid: scale\r\nsource: à l'échelle.cu\r\n"
                                   "mode: Persistent\r\nqueue_capacity: \"16\"\r\nmessages:\r\n"

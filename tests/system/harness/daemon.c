@@ -62,16 +62,16 @@ static void launch(const char *const *arguments)
 
 void daemon_start_with(const char *const *kernels)
 {
-    const char *config = "kernels:\n";
+    const char *config = "";
 
     for (; *kernels; kernels++)
-        config = text("%s  - \"%s\"\n", config, manifest(*kernels));
-    launch(LIST("--config", write_text("ringd.yaml", config)));
+        config = text("%s\"%s\", ", config, manifest(*kernels));
+    launch(LIST("--config", write_text("ringd.yaml", text("kernels: [%s]\n", config))));
 }
 
 void daemon_start_unconfigured(void)
 {
-    launch((const char *const[]){NULL});
+    launch(LIST(NULL));
 }
 
 struct outcome run_ringd_with(const char *const *arguments)

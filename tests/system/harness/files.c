@@ -94,8 +94,10 @@ const char *manifest(const char *name)
 {
     if (strchr(name, '/'))
         return name;
-    for (const char *const *suite = LIST("system", "gpu"); *suite; suite++) {
-        const char *path = source_path(text("tests/%s/kernels/%s.yaml", *suite, name));
+    const char *const *folder =
+        LIST("tests/system/kernels", "tests/gpu/kernels", text("client/examples/%s", name));
+    for (; *folder; folder++) {
+        const char *path = source_path(text("%s/%s.yaml", *folder, name));
 
         if (access(path, R_OK) == 0)
             return path;

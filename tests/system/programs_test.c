@@ -1,0 +1,74 @@
+/* The example programs and ringctl, as a person at a terminal runs them. */
+#include "tests/system/harness.h"
+
+#define DEBIAN_IMAGES "/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz"
+
+static const char *output_of(struct outcome outcome)
+{
+    cr_assert(outcome.status == 0, "exited %d: %s", outcome.status, outcome.all);
+    return outcome.out;
+}
+
+SYSTEM_TEST(programs, the_scale_example_calls_through_its_generated_header)
+{
+    daemon_start("scale");
+    EACH_TRANSPORT (via)
+        ASSERT_MENTIONS(
+            output_of(run_program(LIST(build_path("bin/example-scale"), address_of(via)))),
+            text("over a %s: 2.5 5 7.5 10\n", via == LANE ? "lane" : "socket"));
+}
+
+SYSTEM_TEST(programs, the_histogram_example_counts_fashion_mnist_as_the_cpu_does)
+{
+    const char *chosen = getenv("RINGD_FASHION_MNIST"), *images = chosen ? chosen : DEBIAN_IMAGES;
+
+    if (!chosen && access(images, R_OK) != 0)
+        cr_skip_test("needs Debian's dataset-fashion-mnist, or the file in RINGD_FASHION_MNIST");
+    daemon_start("histogram");
+    EACH_TRANSPORT (via)
+        ASSERT_MENTIONS(
+            output_of(
+                run_program(LIST(build_path("bin/example-histogram"), address_of(via), images))),
+            text("%s engine, over a %s: 10000 images, 7840000 pixels, 10000 histograms equal",
+                 backend(), via == LANE ? "lane" : "socket"));
+}
+
+SYSTEM_TEST(programs, ringctl_shows_a_person_what_is_loaded)
+{
+    daemon_start("vector_add");
+    const char *status = output_of(run_ringctl("status"));
+    ASSERT_MENTIONS(status, backend());
+    ASSERT_MENTIONS(status, "vector_add");
+    ASSERT_MENTIONS(status, "running");
+    EACH_TRANSPORT (via) {
+        const char *url = address_of(via);
+
+        ASSERT_MENTIONS(output_of(run_ringctl("list", "--url", url)), "vector_add");
+        ASSERT_MENTIONS(output_of(run_ringctl("describe", "vector_add", "--url", url)), "f32[]");
+        ASSERT_JSON(
+            json_parse(output_of(run_ringctl("call", "vector_add", "[[1], [2]]", "--url", url))),
+            "{'sum': [3]}");
+    }
+}
+
+SYSTEM_TEST(programs, ringctl_refuses_a_bad_call_by_its_cause)
+{
+    daemon_start("counter");
+    ASSERT_MENTIONS(ringctl_refused("call", "counter", "[1]"), "--key");
+    ASSERT_MENTIONS(ringctl_refused("call", "counter", "--key", "1", "{\"bye\": 1}"), "bye");
+    ASSERT_MENTIONS(ringctl_refused("call", "counter", "--key", "1", "{by"), "JSON");
+    ASSERT_MENTIONS(ringctl_refused("call", "counter", "--type", "reset"), "unknown_type");
+    ASSERT_MENTIONS(ringctl_refused("call", "absent"), "unknown_kernel");
+    ASSERT_MENTIONS(ringctl_refused("stauts"), "status");
+    ASSERT_JSON(ringctl("call", "counter", "--key", "1", "--type", "get"), "{'value': 0}");
+}
+
+SYSTEM_TEST(programs, ringctl_bench_reports_the_calls_that_it_made)
+{
+    daemon_start("counter");
+    json_object *report = ringctl("bench", "counter", "[1]", "--key", "1", "--duration", "100ms");
+    int64_t served = int_at(ringctl("call", "counter", "--key", "1", "--type", "get"), "/value");
+
+    cr_assert(int_at(report, "/calls") > 0 && int_at(report, "/calls") <= served,
+              "%" PRId64 " were served: %s", served, json_text(report));
+}
