@@ -7,9 +7,10 @@
 #include "proto/clock.h"
 #include "proto/frame.h"
 
-/* A batch stays well within the broker's limits. One frame goes whatever its size. */
+/* A batch stays well within the broker's default limits. One frame goes whatever its size. */
 #define BATCH_FRAMES 256u
 #define BATCH_BYTES (1u << 20)
+#define BATCH_REPLY_BYTES (24u << 20)
 
 /* As on a lane, bytes are bounded apart from messages: past this, each direction waits. */
 #define HELD_BYTES (2u << 20)
@@ -88,7 +89,7 @@ static void mark_next_sent(struct rd_backlog *backlog)
     entry->len = 0;
 }
 
-static void refuse_next(struct rd_backlog *backlog, int status)
+void rd_backlog_refuse(struct rd_backlog *backlog, int status)
 {
     mark_next_sent(backlog);
     answer(backlog, status, NULL, 0);
@@ -112,30 +113,50 @@ static int reason_not_to_send(const struct rd_backlog *backlog, bool connected)
 }
 
 /* Returns the batch's bytes. It stops short of an expired request, which is answered in turn. */
-static size_t measure_batch(const struct rd_backlog *backlog, uint32_t *frames)
+static size_t measure_batch(struct rd_backlog *backlog)
 {
-    uint32_t waiting = backlog->submitted - backlog->sent;
-    size_t bytes = 0;
+    uint32_t waiting = backlog->submitted - backlog->sent, frames = 0;
+    size_t bytes = 0, reply_bytes = 0;
 
-    for (*frames = 0; *frames < waiting && *frames < BATCH_FRAMES; ++*frames) {
-        const struct rd_backlog_entry *entry = entry_at(backlog, backlog->sent + *frames);
+    for (; frames < waiting && frames < BATCH_FRAMES; frames++) {
+        const struct rd_backlog_entry *entry = entry_at(backlog, backlog->sent + frames);
         size_t grown = bytes + RD_HEADER_BYTES + entry->len;
 
-        if (bytes && (grown > BATCH_BYTES || has_expired(entry, backlog->sent_ns)))
+        reply_bytes += backlog->terms->messages[entry->request.type].max_reply_bytes;
+        if (frames && (grown > BATCH_BYTES || reply_bytes > BATCH_REPLY_BYTES ||
+                       has_expired(entry, backlog->sent_ns)))
             break;
         bytes = grown;
     }
+    backlog->planned = frames;
     return bytes;
 }
 
-static void write_batch(struct rd_backlog *backlog, uint32_t frames, char *out)
+size_t rd_backlog_plan(struct rd_backlog *backlog, bool connected)
 {
+    if (backlog->answered != backlog->sent || backlog->untaken_bytes >= HELD_BYTES)
+        return 0;
+
+    while (backlog->sent != backlog->submitted) {
+        int status;
+
+        backlog->sent_ns = rd_now_ns();
+        if (!(status = reason_not_to_send(backlog, connected)))
+            return measure_batch(backlog);
+        rd_backlog_refuse(backlog, status);
+    }
+    return 0;
+}
+
+void rd_backlog_pack(struct rd_backlog *backlog, void *batch)
+{
+    char *out = batch;
     const struct rd_terms *terms = backlog->terms;
     struct rd_request_header header = {
         .raw = true, .schema = terms->schema, .priority = terms->priority};
 
     memcpy(header.kernel, terms->kernel, sizeof header.kernel);
-    for (uint32_t i = 0; i < frames; i++) {
+    for (uint32_t i = 0; i < backlog->planned; i++) {
         const struct rd_backlog_entry *entry = entry_at(backlog, backlog->sent);
         const struct rd_lane_request *request = &entry->request;
 
@@ -156,37 +177,14 @@ static void write_batch(struct rd_backlog *backlog, uint32_t frames, char *out)
     }
 }
 
-nng_msg *rd_backlog_pack(struct rd_backlog *backlog, bool connected)
-{
-    if (backlog->answered != backlog->sent || backlog->untaken_bytes >= HELD_BYTES)
-        return NULL;
-
-    while (backlog->sent != backlog->submitted) {
-        nng_msg *batch;
-        uint32_t frames;
-        int status;
-
-        backlog->sent_ns = rd_now_ns();
-        if ((status = reason_not_to_send(backlog, connected))) {
-            refuse_next(backlog, status);
-        } else if (nng_msg_alloc(&batch, measure_batch(backlog, &frames))) {
-            refuse_next(backlog, RINGD_E_SYSTEM);
-        } else {
-            write_batch(backlog, frames, nng_msg_body(batch));
-            return batch;
-        }
-    }
-    return NULL;
-}
-
 static void answer_with_error(struct rd_backlog *backlog, const struct rd_error *err)
 {
     answer(backlog, err->status, err->text, (uint32_t)strlen(err->text) + 1);
 }
 
-void rd_backlog_unpack(struct rd_backlog *backlog, nng_msg *replies)
+void rd_backlog_unpack(struct rd_backlog *backlog, const void *replies, size_t len)
 {
-    struct rd_batch batch = rd_batch_of(nng_msg_body(replies), nng_msg_len(replies));
+    struct rd_batch batch = rd_batch_of(replies, len);
     struct rd_error err = {0};
 
     while (backlog->answered != backlog->sent && !batch.done) {

@@ -8,8 +8,6 @@
 #ifndef RD_BACKLOG_H
 #define RD_BACKLOG_H
 
-#include <nng/nng.h>
-
 #include "client/lib/transport.h"
 
 struct rd_backlog {
@@ -18,6 +16,7 @@ struct rd_backlog {
     uint32_t slots;
     uint32_t taken, answered, sent, submitted;
     size_t unsent_bytes, untaken_bytes;
+    uint32_t planned; /* frames in the batch that is due */
     uint64_t sent_ns; /* when the batch in flight left */
     bool last_failed; /* the request before `answered` */
 };
@@ -32,13 +31,19 @@ uint32_t rd_backlog_add(struct rd_backlog *backlog, const struct rd_lane_request
                         void *data, uint32_t len);
 
 /*
- * The next batch, now in flight, or NULL if none is due. Requests that must not run, or cannot
- * without a connection, are answered here instead.
+ * The bytes of the batch that is due, or 0. Requests that must not run, or cannot without a
+ * connection, are answered here instead. Follow it with one of the next two.
  */
-nng_msg *rd_backlog_pack(struct rd_backlog *backlog, bool connected);
+size_t rd_backlog_plan(struct rd_backlog *backlog, bool connected);
+
+/* Writes that batch, which is then in flight. */
+void rd_backlog_pack(struct rd_backlog *backlog, void *batch);
+
+/* Answers its first request without sending it. */
+void rd_backlog_refuse(struct rd_backlog *backlog, int status);
 
 /* Each ends the batch in flight: with the daemon's replies, or with one status for all. */
-void rd_backlog_unpack(struct rd_backlog *backlog, nng_msg *replies);
+void rd_backlog_unpack(struct rd_backlog *backlog, const void *replies, size_t len);
 void rd_backlog_fail(struct rd_backlog *backlog, int status);
 
 /* As a transport's take(), but reply->data is the caller's to free(). */

@@ -32,10 +32,24 @@ static struct link *link_of(struct rd_transport *transport)
     return (struct link *)transport;
 }
 
+static nng_msg *next_batch(struct link *link)
+{
+    nng_msg *batch;
+
+    for (size_t bytes; (bytes = rd_backlog_plan(&link->backlog, link->pipes > 0));) {
+        if (!nng_msg_alloc(&batch, bytes)) {
+            rd_backlog_pack(&link->backlog, nng_msg_body(batch));
+            return batch;
+        }
+        rd_backlog_refuse(&link->backlog, RINGD_E_SYSTEM);
+    }
+    return NULL;
+}
+
 /* Sends what is due, ends a turn with the lock, and wakes a caller that has a reply to take. */
 static void advance_and_unlock(struct link *link)
 {
-    nng_msg *batch = link->closing ? NULL : rd_backlog_pack(&link->backlog, link->pipes > 0);
+    nng_msg *batch = link->closing ? NULL : next_batch(link);
     bool wake = link->armed && link->backlog.taken != link->backlog.answered;
 
     if (batch) {
@@ -66,7 +80,7 @@ static void on_completion(void *arg)
         else if (!link->closing)
             nng_recv_aio(link->socket, link->aio);
     } else if (message) {
-        rd_backlog_unpack(&link->backlog, message);
+        rd_backlog_unpack(&link->backlog, nng_msg_body(message), nng_msg_len(message));
     } else {
         rd_backlog_fail(&link->backlog, RINGD_E_DISCONNECTED);
     }

@@ -45,6 +45,7 @@ static void read_message(struct rd_message_terms *terms, json_object *message)
     snprintf(terms->name, sizeof terms->name, "%s", rd_json_string(message, "name", ""));
     terms->min_bytes = (uint32_t)rd_json_u64(request, "size", 0);
     terms->max_bytes = (uint32_t)rd_json_u64(message, "max_request_bytes", 0);
+    terms->max_reply_bytes = (uint32_t)rd_json_u64(message, "max_reply_bytes", 0);
     terms->keyed = !strcmp(rd_json_string(message, "access", ""), "keyed");
 }
 

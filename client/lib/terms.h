@@ -8,6 +8,7 @@
 
 struct rd_message_terms {
     uint32_t min_bytes, max_bytes; /* of a packed request */
+    uint32_t max_reply_bytes;
     char name[RD_MESSAGE_NAME_MAX + 1];
     bool keyed;
 };

@@ -2,11 +2,11 @@
 #include "client/ringctl/output.h"
 
 #include <ctype.h>
-#include <locale.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <wchar.h>
+
+#include "proto/text.h"
 
 #define MAX_COLUMNS 8
 
@@ -27,22 +27,22 @@ void *must(void *memory)
  */
 static void put_safely(FILE *out, const char *text, const char *kept)
 {
-    static bool knows_utf8;
+    const unsigned char *at = (const unsigned char *)text, *end = at + strlen(text);
 
-    /* Without that locale, all but ASCII is escaped. */
-    if (!knows_utf8)
-        knows_utf8 = setlocale(LC_CTYPE, "C.UTF-8");
-    for (size_t left = strlen(text), len; left; text += len, left -= len) {
-        wchar_t code;
+    while (at < end) {
+        const unsigned char *valid = at + rd_utf8_prefix((const char *)at, (size_t)(end - at));
 
-        len = mbrtowc(&code, text, left, &(mbstate_t){0});
-        if (len > left) {
+        for (; at < valid; at++) {
+            if (at[0] == 0xc2 && at[1] < 0xa0) /* U+0080 to U+009F */
+                fprintf(out, "\\u%04x", *++at);
+            else if (iscntrl(*at) && !strchr(kept, *at))
+                fprintf(out, "\\u%04x", *at);
+            else
+                fputc(*at, out);
+        }
+        if (at < end) {
             fputs("\\ufffd", out);
-            len = 1;
-        } else if ((code < 0x20 && !strchr(kept, (int)code)) || (code >= 0x7f && code < 0xa0)) {
-            fprintf(out, "\\u%04x", (unsigned)code);
-        } else {
-            fwrite(text, 1, len, out);
+            at++;
         }
     }
 }
