@@ -59,10 +59,10 @@ static void write_plan(FILE *out, const struct rd_manifest *m)
     fputc('\n', out);
 }
 
-static void write_types(FILE *out, const struct rd_manifest *m)
+static void write_types(FILE *out, const struct rd_manifest *m, bool gpu)
 {
     struct rd_state_type states[RD_MAX_STATES];
-    struct rd_handler_extras extras = {.cooperative_groups = m->compile.cooperative_groups,
+    struct rd_handler_extras extras = {.cooperative_groups = gpu && m->compile.cooperative_groups,
                                        .states = states,
                                        .state_count = m->state_count};
     for (unsigned i = 0; i < m->state_count; i++)
@@ -153,7 +153,7 @@ int rd_generate(struct rd_job *job, struct rd_error *err)
     for (int i = 0; i < RD_GENERATED_COUNT; i++)
         out[i] = rd_text_open(&job->generated[i]);
     write_plan(out[RD_GENERATED_PLAN], m);
-    write_types(out[RD_GENERATED_TYPES], m);
+    write_types(out[RD_GENERATED_TYPES], m, job->toolchain->is_gpu);
     write_handlers(out[RD_GENERATED_HANDLERS], m);
     int status = write_source(out[RD_GENERATED_SOURCE], m, err);
 
