@@ -1,0 +1,33 @@
+# A sample configuration, for `ringd --config`. Every key is optional, and flags win over it.
+# Relative paths start at this file. docs/daemon.md describes each key.
+
+# auto takes the CPU engine only where there is no GPU or driver; cuda insists on the GPU.
+backend: auto
+
+# Addresses for calls, beside the socket in the runtime directory.
+# listen:
+#   - tcp://127.0.0.1:7411
+
+# Allows plain TCP on addresses other than loopback. Whoever can reach them can call every kernel.
+insecure: false
+
+# runtime_dir: /run/ringd
+# cache_dir: /var/cache/ringd
+
+# The manifests to load at the start. Without this key, the same three built-ins.
+kernels:
+  - kernels/echo.yaml
+  - kernels/vector_add.yaml
+  - kernels/counter.yaml
+
+# These are the defaults.
+limits:
+  connections: 1024
+  lanes: 1024
+  connection_messages: 256
+  connection_bytes: 8388608
+  message_bytes: 67108864
+  batch_frames: 4096
+  batch_reply_bytes: 33554432
+  compile_ms: 120000
+  drain_ms: 1000

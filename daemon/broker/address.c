@@ -1,0 +1,94 @@
+/* The addresses that the daemon may listen on. Any thread, but checking may wait for DNS. */
+#include "daemon/broker/address.h"
+
+#include <arpa/inet.h>
+#include <netdb.h>
+#include <nng/nng.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+const char *rd_address_path(const char *url)
+{
+    static const char scheme[] = "ipc://";
+
+    return strncmp(url, scheme, strlen(scheme)) == 0 ? url + strlen(scheme) : NULL;
+}
+
+int rd_socket_path_check(const char *path, struct rd_error *err)
+{
+    const size_t most = sizeof((struct sockaddr_un){0}.sun_path) - 1;
+    struct stat found;
+
+    if (!*path || strlen(path) > most)
+        return rd_fail(err, RINGD_E_INVALID, "'%s': a socket's path takes 1 to %zu bytes", path,
+                       most);
+    /* NNG would delete it without a word. */
+    if (lstat(path, &found) == 0 && !S_ISSOCK(found.st_mode))
+        return rd_fail(err, RINGD_E_INVALID, "%s exists and is not a socket; move it away", path);
+    return 0;
+}
+
+static bool is_loopback(const struct sockaddr *address)
+{
+    const struct sockaddr_in *v4 = (const void *)address;
+    const struct sockaddr_in6 *v6 = (const void *)address;
+
+    if (address->sa_family == AF_INET)
+        return ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return address->sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+}
+
+static int check_host(const char *host, bool insecure, struct rd_error *err)
+{
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+    bool loopback = *host && strcmp(host, "*") != 0;
+
+    if (loopback) {
+        struct addrinfo *found;
+        int error = getaddrinfo(host, NULL, &hints, &found);
+
+        if (error)
+            return rd_fail(err, RINGD_E_INVALID, "cannot resolve the host: %s",
+                           gai_strerror(error));
+        for (const struct addrinfo *each = found; each; each = each->ai_next)
+            loopback = loopback && is_loopback(each->ai_addr);
+        freeaddrinfo(found);
+    }
+    if (!loopback && !insecure)
+        return rd_fail(err, RINGD_E_INVALID,
+                       "plain TCP off loopback lets anyone on the network call every kernel; "
+                       "listen on 127.0.0.1, or allow it with --insecure or `insecure: true`");
+    return 0;
+}
+
+static bool is_port(const char *text)
+{
+    return *text && !text[strspn(text, "0123456789")] && strtoul(text, NULL, 10) <= UINT16_MAX;
+}
+
+static bool is_tcp(const nng_url *url)
+{
+    return (strcmp(url->u_scheme, "tcp") == 0 || strcmp(url->u_scheme, "tcp4") == 0 ||
+            strcmp(url->u_scheme, "tcp6") == 0) &&
+           is_port(url->u_port) && !*url->u_path && !url->u_userinfo && !url->u_query &&
+           !url->u_fragment;
+}
+
+int rd_address_check(const char *url, bool insecure, struct rd_error *err)
+{
+    nng_url *parts = NULL;
+    int status;
+
+    if (rd_address_path(url))
+        return rd_socket_path_check(rd_address_path(url), err);
+    if (nng_url_parse(&parts, url) == 0 && is_tcp(parts))
+        status = check_host(parts->u_hostname, insecure, err);
+    else
+        status = rd_fail(err, RINGD_E_INVALID,
+                         "expected ipc://PATH or tcp://HOST:PORT, with a port from 0 to 65535");
+    if (parts)
+        nng_url_free(parts);
+    return status ? rd_error_prefix(err, "%s: ", url) : 0;
+}

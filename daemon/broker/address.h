@@ -1,0 +1,18 @@
+/* The addresses that the daemon may listen on. Any thread, but checking may wait for DNS. */
+#ifndef RD_ADDRESS_H
+#define RD_ADDRESS_H
+
+#include <stdbool.h>
+
+#include "proto/error.h"
+
+/* Accepts ipc://PATH, and tcp://HOST:PORT on loopback or, if `insecure`, anywhere. */
+int rd_address_check(const char *url, bool insecure, struct rd_error *err);
+
+/* Refuses a path that is too long for a Unix socket, or where anything but a socket lies. */
+int rd_socket_path_check(const char *path, struct rd_error *err);
+
+/* The path of an ipc:// address, or NULL for any other. */
+const char *rd_address_path(const char *url);
+
+#endif

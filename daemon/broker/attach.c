@@ -1,0 +1,295 @@
+/*
+ * attach.sock, where local callers get their lanes. The loop's thread only.
+ *
+ * A request is read only once the connection has been seen writable. Linux then takes a whole
+ * packet without waiting, so no reply is ever queued here, however little its caller reads.
+ */
+#include "daemon/broker/attach.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/broker/control.h"
+#include "daemon/broker/lanes.h"
+#include "daemon/broker/peers.h"
+#include "daemon/broker/runtime.h"
+#include "proto/clock.h"
+#include "proto/lane_memory.h"
+
+#define PACKET_BYTES (128u << 10)
+#define ACCEPTS_PER_TURN 64
+#define STARVED_MS 100 /* between tries to accept while out of descriptors */
+
+struct connection {
+    int socket;
+    struct rd_peer *peer;
+    uv_poll_t poll;
+    struct rd_request_header request;
+    struct rd_asker asker;
+    struct rd_lane_order order;
+    bool ordering; /* the engine's answer will come for it, so it cannot be freed */
+    LIST_ENTRY(connection) link;
+};
+
+static const struct rd_socket_path *address; /* NULL unless we listen */
+static int listener;
+static uv_poll_t incoming;
+static uv_timer_t starved;
+static LIST_HEAD(, connection) connections;
+static bool refusing;
+
+static void on_ready(uv_poll_t *poll, int status, int events);
+
+static void drop(struct connection *connection)
+{
+    LIST_REMOVE(connection, link);
+    uv_close((uv_handle_t *)&connection->poll, rd_free_handle_data);
+    close(connection->socket);
+    rd_peer_close(connection->peer);
+}
+
+/* Returns whether the caller has what it asked for. */
+static bool send_answer(struct connection *connection, int status, const char *text,
+                        json_object *result, const struct rd_fds *fds)
+{
+    struct rd_buffer out = {0};
+    struct rd_error err;
+    bool sent;
+
+    rd_control_append(&out, &connection->request, status, text, result);
+    if (out.len > PACKET_BYTES) {
+        status =
+            rd_fail(&err, RINGD_E_TOO_BIG,
+                    "the reply is over a packet's %u bytes; use the call socket", PACKET_BYTES);
+        rd_buffer_clear(&out);
+        rd_control_append(&out, &connection->request, status, err.text, NULL);
+    }
+    sent =
+        !out.failed && !rd_packet_send(connection->socket, out.data, out.len, status ? NULL : fds);
+    rd_buffer_free(&out);
+    if (!sent)
+        shutdown(connection->socket, SHUT_RDWR);
+    return sent && !status;
+}
+
+static void on_answer(struct rd_asker *asker, int status, const char *text, json_object *result)
+{
+    struct connection *connection = RD_OWNER(asker, struct connection, asker);
+
+    send_answer(connection, status, text, result, NULL);
+    if (address)
+        uv_poll_start(&connection->poll, UV_WRITABLE, on_ready);
+    else
+        drop(connection);
+}
+
+static void on_lane(struct rd_lane_order *order, int memfd, const struct rd_version *version,
+                    const struct rd_error *err)
+{
+    struct connection *connection = RD_OWNER(order, struct connection, order);
+    const struct rd_fds fds = {1, {memfd}};
+    json_object *result;
+
+    connection->ordering = false;
+    if (!version) {
+        rd_refuse(&connection->asker, err);
+        return;
+    }
+    result = json_object_new_object();
+    json_object_object_add(result, "kernel", json_object_get(version->description));
+    rd_json_set_u64(result, "clock_ns", rd_now_ns());
+    /* The connection lives on in the lane's duplicate, for which this is a hang-up like any. */
+    if (!send_answer(connection, RINGD_OK, NULL, result, &fds))
+        shutdown(connection->socket, SHUT_RDWR);
+    drop(connection);
+}
+
+static int order_lane(struct connection *connection, json_object *request, struct rd_error *err)
+{
+    uint64_t version = rd_json_u64(request, "lane_version", 0);
+    uint64_t capacity = rd_json_u64(request, "capacity", 0);
+    const char *kernel = rd_json_string(request, "kernel", "");
+
+    if (version != RD_LANE_VERSION)
+        return rd_fail(err, RINGD_E_UNSUPPORTED,
+                       "this daemon's lanes have version %u, not %" PRIu64 "; use the call socket",
+                       RD_LANE_VERSION, version);
+    if (strlen(kernel) > RD_KERNEL_NAME_MAX)
+        return rd_fail(err, RINGD_E_UNKNOWN_KERNEL, "no kernel's id has over %d bytes",
+                       RD_KERNEL_NAME_MAX);
+    connection->order = (struct rd_lane_order){
+        .capacity = capacity && capacity < UINT32_MAX ? (uint32_t)capacity : UINT32_MAX,
+        .bytes = RD_LANE_DEFAULT_BYTES,
+        .socket = connection->socket,
+        .done = on_lane,
+    };
+    snprintf(connection->order.kernel, sizeof connection->order.kernel, "%s", kernel);
+    connection->ordering = true;
+    uv_poll_stop(&connection->poll);
+    rd_lane_open(&connection->order);
+    return 0;
+}
+
+/* Returns 0 if the answer is seen to. */
+static int serve(struct connection *connection, const void *packet, size_t len,
+                 struct rd_error *err)
+{
+    static const struct rd_json_key attach_keys[] = {
+        {"kernel", json_type_string, true},
+        {"lane_version", json_type_int, true},
+        {"capacity", json_type_int, false},
+        {0},
+    };
+    struct rd_request_header *header = &connection->request;
+    struct rd_batch frames = rd_batch_of(packet, len);
+    json_object *request;
+    const void *payload;
+    int status;
+
+    if (rd_batch_next_request(&frames, header, &payload, err) ||
+        rd_peer_admit(connection->peer, err))
+        return err->status;
+    if (refusing)
+        return rd_fail_stopping(err);
+    if (!frames.done)
+        return rd_fail(err, RINGD_E_BAD_FRAME, "a packet on attach.sock holds exactly one frame");
+    if (strcmp(header->kernel, RD_BROKER_KERNEL) != 0)
+        return rd_fail(err, RINGD_E_DENIED, "attach.sock takes no calls; send them to ringd.sock");
+    if (strcmp(header->type_name, "attach") != 0) {
+        rd_control_ask(header, payload, false, &connection->asker);
+        return 0;
+    }
+    request = rd_control_read(header, payload, attach_keys, err);
+    status = request ? order_lane(connection, request, err) : err->status;
+    json_object_put(request);
+    return status;
+}
+
+static void read_request(struct connection *connection)
+{
+    static char packet[PACKET_BYTES];
+    ssize_t len = rd_packet_receive(connection->socket, packet, sizeof packet, NULL);
+    struct rd_error err;
+
+    if (len > 0) {
+        if (serve(connection, packet, (size_t)len, &err))
+            rd_refuse(&connection->asker, &err);
+    } else if (len < 0 && errno == EMSGSIZE) {
+        connection->request = (struct rd_request_header){0};
+        rd_fail(&err, RINGD_E_TOO_BIG, "a packet on attach.sock has at most %u bytes",
+                PACKET_BYTES);
+        rd_refuse(&connection->asker, &err);
+    } else if (len == 0 || errno != EAGAIN) {
+        drop(connection);
+    }
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events)
+{
+    if (status < 0)
+        drop(poll->data);
+    else if (events & UV_WRITABLE)
+        uv_poll_start(poll, UV_READABLE, on_ready);
+    else
+        read_request(poll->data);
+}
+
+static void welcome(int socket)
+{
+    struct connection *connection = calloc(1, sizeof *connection);
+    struct rd_peer *peer = connection ? rd_peer_open(false) : NULL;
+
+    if (!peer || uv_poll_init(uv_default_loop(), &connection->poll, socket) != 0) {
+        if (peer)
+            rd_peer_close(peer);
+        free(connection);
+        close(socket);
+        return;
+    }
+    connection->socket = socket;
+    connection->peer = peer;
+    connection->poll.data = connection;
+    connection->asker.answer = on_answer;
+    LIST_INSERT_HEAD(&connections, connection, link);
+    uv_poll_start(&connection->poll, UV_READABLE, on_ready);
+}
+
+static void on_starved(uv_timer_t *timer)
+{
+    (void)timer;
+    rd_attach_start();
+}
+
+static void on_incoming(uv_poll_t *poll, int status, int events)
+{
+    (void)status;
+    (void)events;
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+        if (socket >= 0) {
+            welcome(socket);
+        } else if (errno == EAGAIN) {
+            return;
+        } else if (errno != EINTR && errno != ECONNABORTED) {
+            uv_poll_stop(poll);
+            uv_timer_start(&starved, on_starved, STARVED_MS, 0);
+            return;
+        }
+    }
+}
+
+int rd_attach_open(const struct rd_socket_path *path, struct rd_error *err)
+{
+    const char *name = path->address.sun_path;
+
+    unlink(name);
+    listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener < 0)
+        return rd_fail_errno(err, "cannot listen on %s", name);
+    if (bind(listener, (const struct sockaddr *)&path->address, sizeof path->address) < 0 ||
+        chmod(name, RD_PUBLIC_SOCKET_MODE) < 0 || listen(listener, SOMAXCONN) < 0 ||
+        uv_poll_init(uv_default_loop(), &incoming, listener) != 0) {
+        rd_fail_errno(err, "cannot listen on %s", name);
+        close(listener);
+        unlink(name);
+        return err->status;
+    }
+    uv_timer_init(uv_default_loop(), &starved);
+    address = path;
+    return 0;
+}
+
+void rd_attach_start(void)
+{
+    uv_poll_start(&incoming, UV_READABLE, on_incoming);
+}
+
+void rd_attach_refuse(void)
+{
+    refusing = true;
+}
+
+void rd_attach_close(void)
+{
+    struct connection *next = LIST_FIRST(&connections);
+
+    if (!address)
+        return;
+    unlink(address->address.sun_path);
+    address = NULL;
+    uv_close((uv_handle_t *)&starved, NULL);
+    uv_close((uv_handle_t *)&incoming, NULL);
+    close(listener);
+    while (next) {
+        struct connection *each = next;
+
+        next = LIST_NEXT(each, link);
+        if (!each->ordering)
+            drop(each);
+    }
+}

@@ -1,0 +1,277 @@
+/* Runs of ringd-compile, a few at a time and each with a time limit. The loop's thread only. */
+#include "daemon/broker/compile.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "daemon/broker/loop.h"
+#include "proto/json.h"
+#include "proto/paths.h"
+
+#define MAX_OUTPUT_BYTES (8u << 20)
+#define MAX_ARGS 16
+
+struct job {
+    const struct rd_target *target;
+    struct rd_asker *asker;
+    uv_process_t child;
+    uv_pipe_t pipe;
+    uv_timer_t timer;
+    unsigned handles;
+    int exit_status, signal;
+    struct rd_buffer output;
+    struct rd_error failure; /* ours, which takes the place of whatever it printed */
+    TAILQ_ENTRY(job) link;
+    char manifest[];
+};
+
+TAILQ_HEAD(jobs, job);
+
+static const struct rd_config *settings;
+static char program[PATH_MAX];
+static struct jobs waiting = TAILQ_HEAD_INITIALIZER(waiting);
+static struct jobs running = TAILQ_HEAD_INITIALIZER(running);
+static int vacancies;
+static bool closed;
+
+static void start_waiting(void);
+
+int rd_compile_open(const struct rd_config *config, struct rd_error *err)
+{
+    settings = config;
+    vacancies = get_nprocs() + 1;
+    return rd_installed_path(program, RD_COMPILE_PROGRAM, err);
+}
+
+static void answer(struct job *job)
+{
+    json_object *result = NULL;
+    struct rd_error err;
+    int status;
+
+    if (job->failure.status) {
+        rd_refuse(job->asker, &job->failure);
+        return;
+    }
+    if (job->output.len)
+        rd_json_parse((char *)job->output.data, job->output.len, &result, &err);
+    if (!job->signal && !job->exit_status && rd_json_member(result, "kernel", json_type_object)) {
+        rd_grant(job->asker, result);
+        return;
+    }
+    status = (int)rd_json_i64(result, "status", 0);
+    if (status < 0) {
+        job->asker->answer(job->asker, status, rd_json_string(result, "message", ""), NULL);
+    } else {
+        rd_fail(&err, RINGD_E_COMPILE, "%s: ringd-compile %s %d; see the daemon's log",
+                job->manifest, job->signal ? "died of signal" : "exited with status",
+                job->signal ? job->signal : job->exit_status);
+        rd_refuse(job->asker, &err);
+    }
+    json_object_put(result);
+}
+
+static void finish(struct job *job)
+{
+    answer(job);
+    rd_buffer_free(&job->output);
+    free(job);
+}
+
+/* The child's handle closes at its exit and the pipe's at its end, and then the timer's. */
+static void on_closed(uv_handle_t *handle)
+{
+    struct job *job = handle->data;
+
+    if (--job->handles == 1)
+        uv_close((uv_handle_t *)&job->timer, on_closed);
+    if (job->handles)
+        return;
+    TAILQ_REMOVE(&running, job, link);
+    vacancies++;
+    finish(job);
+    start_waiting();
+}
+
+static void close_once(void *handle)
+{
+    if (!uv_is_closing(handle))
+        uv_close(handle, on_closed);
+}
+
+static void abandon(struct job *job)
+{
+    /* The whole group, as the host's compiler is a child of the child. */
+    if (!uv_is_closing((uv_handle_t *)&job->child))
+        kill(-job->child.pid, SIGKILL);
+    close_once(&job->pipe);
+}
+
+static void on_timeout(uv_timer_t *timer)
+{
+    struct job *job = timer->data;
+
+    rd_fail(&job->failure, RINGD_E_LIMIT, "%s: compiling took over %u ms (limits.compile_ms)",
+            job->manifest, settings->limits.compile_ms);
+    abandon(job);
+}
+
+static void on_child_exit(uv_process_t *child, int64_t exit_status, int signal)
+{
+    struct job *job = child->data;
+
+    job->exit_status = (int)exit_status;
+    job->signal = signal;
+    close_once(child);
+}
+
+static void on_allocate(uv_handle_t *pipe, size_t suggested, uv_buf_t *buffer)
+{
+    static char chunk[16384];
+
+    (void)pipe;
+    (void)suggested;
+    *buffer = uv_buf_init(chunk, sizeof chunk);
+}
+
+static void on_output(uv_stream_t *pipe, ssize_t len, const uv_buf_t *buffer)
+{
+    struct job *job = pipe->data;
+
+    if (len < 0) {
+        close_once(pipe);
+        return;
+    }
+    rd_buffer_append(&job->output, buffer->base, (size_t)len);
+    if (job->output.failed || job->output.len > MAX_OUTPUT_BYTES) {
+        rd_fail(&job->failure, RINGD_E_COMPILE, "%s: the compiler printed over %u bytes",
+                job->manifest, MAX_OUTPUT_BYTES);
+        abandon(job);
+    }
+}
+
+struct command_line {
+    const char *args[MAX_ARGS];
+    unsigned count;
+    char numbers[MAX_ARGS][12];
+    char cache[PATH_MAX];
+};
+
+static void add_option(struct command_line *line, const char *name, const char *value)
+{
+    if (!*value)
+        return;
+    line->args[line->count++] = name;
+    line->args[line->count++] = value;
+}
+
+static void add_number(struct command_line *line, const char *name, uint32_t value)
+{
+    char *text = line->numbers[line->count];
+
+    if (value)
+        snprintf(text, sizeof *line->numbers, "%u", value);
+    add_option(line, name, text);
+}
+
+static int write_command_line(struct command_line *line, const struct job *job,
+                              struct rd_error *err)
+{
+    *line = (struct command_line){.args = {program, job->manifest}, .count = 2};
+    if (!job->target) {
+        line->args[line->count++] = "--describe";
+        return 0;
+    }
+    if (rd_cache_dir(line->cache, settings->cache_dir, err))
+        return err->status;
+    add_option(line, "--cache-dir", line->cache);
+    add_option(line, "--target", job->target->name);
+    add_option(line, "--compute-mode", job->target->hello.compute_mode);
+    add_number(line, "--capability", job->target->hello.capability);
+    add_number(line, "--driver", job->target->hello.driver);
+    add_number(line, "--processors", job->target->hello.processors);
+    return 0;
+}
+
+static void start(struct job *job, const char **args)
+{
+    uv_stdio_container_t stdio[] = {
+        [STDIN_FILENO] = {.flags = UV_IGNORE},
+        [STDOUT_FILENO] = {.flags = UV_CREATE_PIPE | UV_WRITABLE_PIPE,
+                           .data.stream = (uv_stream_t *)&job->pipe},
+        [STDERR_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
+    };
+    uv_process_options_t options = {
+        .exit_cb = on_child_exit,
+        .file = program,
+        .args = (char **)args,
+        .flags = UV_PROCESS_DETACHED,
+        .stdio = stdio,
+        .stdio_count = STDERR_FILENO + 1,
+    };
+    int error;
+
+    TAILQ_INSERT_TAIL(&running, job, link);
+    vacancies--;
+    uv_pipe_init(uv_default_loop(), &job->pipe, false);
+    uv_timer_init(uv_default_loop(), &job->timer);
+    error = uv_spawn(uv_default_loop(), &job->child, &options);
+    job->child.data = job->pipe.data = job->timer.data = job;
+    job->handles = 3;
+    if (error) {
+        rd_fail_uv(&job->failure, error, "start ringd-compile");
+        close_once(&job->child);
+        close_once(&job->pipe);
+        return;
+    }
+    uv_read_start((uv_stream_t *)&job->pipe, on_allocate, on_output);
+    uv_timer_start(&job->timer, on_timeout, settings->limits.compile_ms, 0);
+}
+
+static void start_waiting(void)
+{
+    struct job *job;
+
+    while ((vacancies > 0 || closed) && (job = TAILQ_FIRST(&waiting))) {
+        struct command_line line;
+
+        TAILQ_REMOVE(&waiting, job, link);
+        if (closed ? rd_fail_stopping(&job->failure)
+                   : write_command_line(&line, job, &job->failure))
+            finish(job);
+        else
+            start(job, line.args);
+    }
+}
+
+void rd_compile(const char *manifest, const struct rd_target *target, struct rd_asker *asker)
+{
+    size_t size = strlen(manifest) + 1;
+    struct job *job = calloc(1, sizeof *job + size);
+
+    if (!job) {
+        rd_refuse_no_memory(asker);
+        return;
+    }
+    memcpy(job->manifest, manifest, size);
+    job->target = target;
+    job->asker = asker;
+    TAILQ_INSERT_TAIL(&waiting, job, link);
+    start_waiting();
+}
+
+void rd_compile_close(void)
+{
+    struct job *job;
+
+    closed = true;
+    TAILQ_FOREACH(job, &running, link)
+    {
+        rd_fail_stopping(&job->failure);
+        abandon(job);
+    }
+    start_waiting();
+}

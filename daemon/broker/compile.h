@@ -1,0 +1,23 @@
+/* Runs of ringd-compile, a few at a time and each with a time limit. The loop's thread only. */
+#ifndef RD_BROKER_COMPILE_H
+#define RD_BROKER_COMPILE_H
+
+#include "daemon/broker/asker.h"
+#include "daemon/broker/config.h"
+#include "daemon/engine/protocol.h"
+
+struct rd_target {
+    const char *name; /* "cuda" or "cpu" */
+    struct rd_engine_hello hello;
+};
+
+/* `config` must outlive every run. */
+int rd_compile_open(const struct rd_config *config, struct rd_error *err);
+
+/* Answers with what ringd-compile printed. With no target the manifest is only described. */
+void rd_compile(const char *manifest, const struct rd_target *target, struct rd_asker *asker);
+
+/* Ends every run, present and future, with RINGD_E_UNAVAILABLE. */
+void rd_compile_close(void);
+
+#endif

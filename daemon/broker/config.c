@@ -1,0 +1,193 @@
+/* What the daemon is asked to do: its flags over its YAML file. Before the loop runs. */
+#include "daemon/broker/config.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/broker/address.h"
+#include "daemon/yaml/yaml.h"
+#include "proto/paths.h"
+
+struct file {
+    int backend;
+    bool insecure;
+    const struct rd_yaml *listen, *runtime_dir, *cache_dir, *kernels, *limits;
+};
+
+static const char *const backends[] = {
+    [RD_BACKEND_AUTO] = "auto",
+    [RD_BACKEND_CUDA] = "cuda",
+    [RD_BACKEND_CPU] = "cpu",
+    NULL,
+};
+
+#define KEY(key, kind) .name = #key, .type = (kind), .offset = offsetof(struct file, key)
+static const struct rd_yaml_key file_keys[] = {
+    {KEY(backend, RD_KEY_CHOICE), .choices = backends},
+    {KEY(listen, RD_KEY_NODE)},
+    {KEY(insecure, RD_KEY_BOOL)},
+    {KEY(runtime_dir, RD_KEY_NODE)},
+    {KEY(cache_dir, RD_KEY_NODE)},
+    {KEY(kernels, RD_KEY_NODE)},
+    {KEY(limits, RD_KEY_NODE)},
+    {0},
+};
+
+#define LIMIT_KEY(key, value, least, most) \
+    {#key, RD_KEY_U32, offsetof(struct rd_limits, key), .min = (least), .max = (most)},
+static const struct rd_yaml_key limit_keys[] = {RD_LIMITS(LIMIT_KEY){0}};
+
+#define LIMIT_DEFAULT(key, value, least, most) .key = (value),
+static const struct rd_limits default_limits = {RD_LIMITS(LIMIT_DEFAULT)};
+
+static int copy(char **out, const char *text, struct rd_error *err)
+{
+    *out = strdup(text);
+    return *out ? 0 : rd_fail_errno(err, "cannot read the configuration");
+}
+
+static int add(struct rd_strings *list, const char *text, struct rd_error *err)
+{
+    char **grown = reallocarray(list->item, list->count + 1, sizeof *grown);
+
+    if (!grown)
+        return rd_fail_errno(err, "cannot read the configuration");
+    list->item = grown;
+    return copy(&grown[list->count++], text, err);
+}
+
+static int choose_backend(struct rd_config *config, const char *flag, struct rd_error *err)
+{
+    for (int i = 0; backends[i]; i++) {
+        if (strcmp(flag, backends[i]) == 0) {
+            config->backend = i;
+            return 0;
+        }
+    }
+    return rd_fail(err, RINGD_E_INVALID, "--backend: expected auto, cuda or cpu, not '%s'", flag);
+}
+
+static int choose_listeners(struct rd_config *config, const struct rd_flags *flags,
+                            const struct file *file, struct rd_error *err)
+{
+    bool insecure = flags->insecure || file->insecure;
+
+    for (unsigned i = 0; i < flags->listen_count; i++)
+        if (rd_address_check(flags->listen[i], insecure, err) ||
+            add(&config->listen, flags->listen[i], err))
+            return rd_error_prefix(err, "--listen: ");
+    if (flags->listen_count)
+        return 0;
+
+    for (size_t i = 0; i < rd_yaml_length(file->listen); i++) {
+        const struct rd_yaml *item = rd_yaml_item(file->listen, i);
+        const char *url;
+
+        if (rd_yaml_string(item, &url, err))
+            return err->status;
+        if (rd_address_check(url, insecure, err) || add(&config->listen, url, err))
+            return rd_yaml_locate(item, err);
+    }
+    return 0;
+}
+
+static int choose_directories(struct rd_config *config, const struct rd_flags *flags,
+                              const struct file *file, struct rd_error *err)
+{
+    const char *variable = getenv("RINGD_RUNTIME_DIR");
+    char path[PATH_MAX];
+    int status = 0;
+
+    /* Callers follow the variable and never see the file, so the variable wins. */
+    if (flags->runtime_dir)
+        status = copy(&config->runtime_dir, flags->runtime_dir, err);
+    else if (file->runtime_dir && !(variable && *variable))
+        status = rd_yaml_path(file->runtime_dir, &config->runtime_dir, err);
+    if (status)
+        return status;
+
+    if (file->cache_dir)
+        return rd_yaml_path(file->cache_dir, &config->cache_dir, err);
+    if (!flags->state_dir)
+        return 0;
+    status = rd_path_join(path, flags->state_dir, "cache", err);
+    return status ? status : copy(&config->cache_dir, path, err);
+}
+
+static int choose_built_in_kernels(struct rd_config *config, struct rd_error *err)
+{
+    static const char *const manifests[] = {
+        RD_KERNELS_DIR "/echo.yaml",
+        RD_KERNELS_DIR "/vector_add.yaml",
+        RD_KERNELS_DIR "/counter.yaml",
+    };
+    char path[PATH_MAX];
+
+    for (size_t i = 0; i < sizeof manifests / sizeof *manifests; i++)
+        if (rd_installed_path(path, manifests[i], err) || add(&config->kernels, path, err))
+            return err->status;
+    return 0;
+}
+
+static int choose_kernels(struct rd_config *config, const struct rd_yaml *list,
+                          struct rd_error *err)
+{
+    int status = 0;
+
+    if (!list)
+        return choose_built_in_kernels(config, err);
+    for (size_t i = 0; !status && i < rd_yaml_length(list); i++) {
+        char *path;
+
+        if (rd_yaml_path(rd_yaml_item(list, i), &path, err))
+            return err->status;
+        status = add(&config->kernels, path, err);
+        free(path);
+    }
+    return status;
+}
+
+static int merge(struct rd_config *config, const struct rd_flags *flags, const struct rd_yaml *root,
+                 struct rd_error *err)
+{
+    struct file file = {0};
+
+    if (rd_yaml_read(root, file_keys, &file, err) ||
+        rd_yaml_read(file.limits, limit_keys, &config->limits, err))
+        return err->status;
+    config->backend = file.backend;
+    if ((flags->backend && choose_backend(config, flags->backend, err)) ||
+        choose_listeners(config, flags, &file, err) ||
+        choose_directories(config, flags, &file, err))
+        return err->status;
+    return choose_kernels(config, file.kernels, err);
+}
+
+int rd_config_load(struct rd_config *config, const struct rd_flags *flags, struct rd_error *err)
+{
+    struct rd_yaml *root = NULL;
+    int status;
+
+    *config = (struct rd_config){.limits = default_limits};
+    if (flags->config && !(root = rd_yaml_load(flags->config, err)))
+        return err->status;
+    status = merge(config, flags, root, err);
+    if (root)
+        rd_yaml_free(root);
+    return status;
+}
+
+static void free_strings(struct rd_strings *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->item[i]);
+    free(list->item);
+}
+
+void rd_config_free(struct rd_config *config)
+{
+    free_strings(&config->listen);
+    free_strings(&config->kernels);
+    free(config->runtime_dir);
+    free(config->cache_dir);
+}

@@ -1,0 +1,166 @@
+/* The messages that the broker answers itself, as kernel `ringd`. The loop's thread only. */
+#include "daemon/broker/control.h"
+
+#include <string.h>
+
+#include "daemon/broker/kernels.h"
+#include "daemon/broker/lifecycle.h"
+#include "daemon/broker/report.h"
+
+#define MAX_PAYLOAD_BYTES 16384u /* room for any path */
+
+struct message {
+    const char *name;
+    bool admin_only;
+    void (*answer)(json_object *request, struct rd_asker *asker);
+    struct rd_json_key keys[3];
+};
+
+static const char *kernel_of(json_object *request)
+{
+    return rd_json_string(request, "kernel", "");
+}
+
+static void answer_ping(json_object *request, struct rd_asker *asker)
+{
+    (void)request;
+    rd_grant(asker, rd_report_identity());
+}
+
+static void answer_list(json_object *request, struct rd_asker *asker)
+{
+    (void)request;
+    rd_grant(asker, rd_report_kernels());
+}
+
+static void answer_describe(json_object *request, struct rd_asker *asker)
+{
+    struct rd_error err;
+    const struct rd_kernel *kernel = rd_kernels_find(kernel_of(request), &err);
+
+    if (kernel)
+        rd_grant(asker, json_object_get(kernel->version->description));
+    else
+        rd_refuse(asker, &err);
+}
+
+static void answer_status(json_object *request, struct rd_asker *asker)
+{
+    (void)request;
+    rd_report_status(asker);
+}
+
+static void answer_load(json_object *request, struct rd_asker *asker)
+{
+    const char *path = rd_json_string(request, "path", "");
+    struct rd_error err;
+
+    if (*path == '/') {
+        rd_load(path, rd_json_bool(request, "reset_state", false), asker);
+        return;
+    }
+    rd_fail(&err, RINGD_E_INVALID, "the manifest's path must be absolute, and '%s' is not", path);
+    rd_refuse(asker, &err);
+}
+
+static void answer_unload(json_object *request, struct rd_asker *asker)
+{
+    rd_unload(kernel_of(request), rd_json_bool(request, "discard_state", false), asker);
+}
+
+static void answer_pause(json_object *request, struct rd_asker *asker)
+{
+    rd_set_paused(kernel_of(request), true, asker);
+}
+
+static void answer_resume(json_object *request, struct rd_asker *asker)
+{
+    rd_set_paused(kernel_of(request), false, asker);
+}
+
+#define REQUIRED(name)               \
+    {                                \
+        name, json_type_string, true \
+    }
+#define FLAG(name)                     \
+    {                                  \
+        name, json_type_boolean, false \
+    }
+
+/* A caller may name a message by its index, so new ones go at the end. */
+static const struct message messages[] = {
+    {"ping", false, answer_ping, {{0}}},
+    {"list", false, answer_list, {{0}}},
+    {"describe", false, answer_describe, {REQUIRED("kernel")}},
+    {"status", true, answer_status, {{0}}},
+    {"load", true, answer_load, {REQUIRED("path"), FLAG("reset_state")}},
+    {"unload", true, answer_unload, {REQUIRED("kernel"), FLAG("discard_state")}},
+    {"pause", true, answer_pause, {REQUIRED("kernel")}},
+    {"resume", true, answer_resume, {REQUIRED("kernel")}},
+};
+
+static const struct message *find(const struct rd_request_header *header, bool admin,
+                                  struct rd_error *err)
+{
+    const char *name = header->type_name;
+
+    for (size_t i = 0; i < sizeof messages / sizeof *messages; i++) {
+        if (*name ? strcmp(name, messages[i].name) != 0 : header->type != i)
+            continue;
+        if (admin || !messages[i].admin_only)
+            return &messages[i];
+        rd_fail(err, RINGD_E_DENIED, "only the admin socket takes '%s'", messages[i].name);
+        return NULL;
+    }
+    if (strcmp(name, "attach") == 0)
+        rd_fail(err, RINGD_E_DENIED, "only attach.sock can hand over a lane");
+    else if (*name)
+        rd_fail(err, RINGD_E_UNKNOWN_TYPE, "ringd has no message '%s'; try ping, list or describe",
+                name);
+    else
+        rd_fail(err, RINGD_E_UNKNOWN_TYPE, "ringd has no message number %u", header->type);
+    return NULL;
+}
+
+json_object *rd_control_read(const struct rd_request_header *header, const void *payload,
+                             const struct rd_json_key *keys, struct rd_error *err)
+{
+    json_object *request = NULL;
+
+    if (header->raw)
+        rd_fail(err, RINGD_E_BAD_PAYLOAD, "ringd's own messages are MessagePack, never raw");
+    else if (header->len > MAX_PAYLOAD_BYTES)
+        rd_fail(err, RINGD_E_TOO_BIG, "the payload has %u bytes, over ringd's own limit of %u",
+                header->len, MAX_PAYLOAD_BYTES);
+    else if (!rd_json_unpack(payload, header->len, &request, err) &&
+             !rd_json_check(request, keys, err))
+        return request;
+    json_object_put(request);
+    return NULL;
+}
+
+void rd_control_ask(const struct rd_request_header *header, const void *payload, bool admin,
+                    struct rd_asker *asker)
+{
+    struct rd_error err;
+    const struct message *message = find(header, admin, &err);
+    json_object *request = message ? rd_control_read(header, payload, message->keys, &err) : NULL;
+
+    if (request)
+        message->answer(request, asker);
+    else
+        rd_refuse(asker, &err);
+    json_object_put(request);
+}
+
+void rd_control_append(struct rd_buffer *out, const struct rd_request_header *request, int status,
+                       const char *text, json_object *result)
+{
+    struct rd_reply_header header = rd_reply_to(request);
+
+    if (status)
+        rd_frame_append_error(out, &header, status, text);
+    else
+        rd_json_append_reply(out, request, result);
+    json_object_put(result);
+}

@@ -1,0 +1,336 @@
+/*
+ * The state machine of an exchange. Stepping and spinning happen on whichever thread has it, and
+ * everything from "Waiting" down on the loop's, but for the two functions that say otherwise.
+ *
+ * Replies are only ever appended. So a frame that the host answers itself first lets the run before
+ * it drain, and with nothing outstanding the outcome of the frame before is known, which is all
+ * that barriers and chains need across kernels and errors.
+ */
+#include "daemon/broker/exchange.h"
+
+#include <string.h>
+
+#include "daemon/broker/control.h"
+#include "daemon/broker/kernels.h"
+#include "proto/clock.h"
+
+/* About what the two wake-ups of a wait would cost. Each step forward renews it, */
+#define SPIN_NS (50 * RD_US)
+/* up to this, as other callers need the thread. */
+#define TURN_NS (2 * RD_MS)
+
+enum need {
+    NOTHING,
+    REPLIES,
+    LANE,
+    CONTROL,
+    SENDING,
+};
+
+static struct rd_limits limit;
+
+/* ---- Stepping ---- */
+
+static void read_frame(struct rd_exchange *exchange)
+{
+    struct rd_frame *frame = &exchange->frame;
+    struct rd_error *err = &exchange->error;
+
+    exchange->has_frame = true;
+    err->status = 0;
+    rd_batch_next_request(&exchange->unread, &frame->header, &frame->payload, err);
+    if (++exchange->frames_read > limit.batch_frames) {
+        exchange->unread.done = true;
+        rd_fail(err, RINGD_E_LIMIT,
+                "a message holds at most %u frames (limits.batch_frames); neither this one nor any "
+                "after it ran",
+                limit.batch_frames);
+    } else if (exchange->refusal.status) {
+        *err = exchange->refusal;
+    }
+}
+
+static enum need refuse(struct rd_exchange *exchange)
+{
+    struct rd_reply_header header = rd_reply_to(&exchange->frame.header);
+
+    rd_frame_append_error(&exchange->replies, &header, exchange->error.status,
+                          exchange->error.text);
+    exchange->has_frame = false;
+    exchange->last_failed = true;
+    return NOTHING;
+}
+
+/* Whatever starts is answered in full, so the limit on replies is one on starting. */
+static bool has_reply_room(const struct rd_exchange *exchange)
+{
+    size_t outstanding = rd_run_outstanding(&exchange->run);
+    size_t promised =
+        outstanding ? outstanding * (RD_HEADER_BYTES + exchange->run.version->max_reply) : 0;
+
+    return exchange->replies.len + promised < limit.batch_reply_bytes;
+}
+
+/* Adds the frame to a run in flight. A bad one is judged again once it is its turn. */
+static enum need join_run(struct rd_exchange *exchange)
+{
+    struct rd_run *run = &exchange->run;
+    struct rd_error ignored;
+    int status;
+
+    if (exchange->draining || exchange->error.status || !rd_run_serves(run, &exchange->frame) ||
+        !has_reply_room(exchange))
+        return REPLIES;
+    status = rd_run_check(run, &exchange->frame, &ignored);
+    if (status >= 0)
+        status = rd_run_submit(run, &exchange->frame, (uint32_t)status, &ignored);
+    if (status) {
+        exchange->draining = status != RINGD_E_AGAIN;
+        return REPLIES;
+    }
+    exchange->has_frame = false;
+    return NOTHING;
+}
+
+static int check_turn(struct rd_exchange *exchange)
+{
+    struct rd_error *err = &exchange->error;
+
+    if (err->status)
+        return err->status;
+    if (exchange->frame.header.chain && exchange->last_failed)
+        return rd_fail(err, RINGD_E_CANCELLED, "the frame before it failed; it never ran");
+    if (!has_reply_room(exchange))
+        return rd_fail(err, RINGD_E_LIMIT,
+                       "the replies to this message have reached %u bytes "
+                       "(limits.batch_reply_bytes); it never ran, so send it in another",
+                       limit.batch_reply_bytes);
+    return 0;
+}
+
+/* Deals with the frame when all before it are answered. */
+static enum need begin_run(struct rd_exchange *exchange)
+{
+    const struct rd_frame *frame = &exchange->frame;
+    struct rd_error *err = &exchange->error;
+    struct rd_run *run = &exchange->run;
+    int type;
+
+    exchange->draining = false;
+    if (check_turn(exchange))
+        return refuse(exchange);
+    if (!rd_run_serves(run, frame)) {
+        rd_run_end(run);
+        if (strcmp(frame->header.kernel, RD_BROKER_KERNEL) == 0)
+            return CONTROL;
+        run->version = rd_kernels_hold(frame->header.kernel, err);
+        if (!run->version)
+            return refuse(exchange);
+    }
+    type = rd_run_check(run, frame, err);
+    if (type < 0)
+        return refuse(exchange);
+    if (!run->lane && !(run->lane = rd_pool_borrow(run->version->pool, exchange->peer)))
+        return LANE;
+    if (rd_run_submit(run, frame, (uint32_t)type, err)) {
+        rd_error_prefix(err, "%s.%s: ", frame->header.kernel,
+                        run->version->schema->messages[type].name);
+        return refuse(exchange);
+    }
+    exchange->has_frame = false;
+    return NOTHING;
+}
+
+static enum need step(struct rd_exchange *exchange)
+{
+    bool in_flight = rd_run_outstanding(&exchange->run) > 0;
+
+    if (!exchange->has_frame) {
+        if (exchange->unread.done)
+            return in_flight ? REPLIES : SENDING;
+        read_frame(exchange);
+    }
+    return in_flight ? join_run(exchange) : begin_run(exchange);
+}
+
+/* ---- Spinning ---- */
+
+static bool collect(struct rd_exchange *exchange)
+{
+    bool any = false;
+    int status;
+
+    while (
+        rd_run_collect(&exchange->run, exchange->frame.received_ns, &exchange->replies, &status)) {
+        exchange->last_failed = status != RINGD_OK;
+        any = true;
+    }
+    return any;
+}
+
+static bool spin_for_replies(struct rd_exchange *exchange, uint64_t turn_end)
+{
+    uint64_t now = rd_now_ns();
+    uint64_t end = now + SPIN_NS < turn_end ? now + SPIN_NS : turn_end;
+
+    for (; now < end; now = rd_now_ns()) {
+        if (collect(exchange))
+            return true;
+        rd_relax();
+    }
+    return false;
+}
+
+/* Goes as far as it can without waiting, and says what it needs then. */
+static enum need advance(struct rd_exchange *exchange, uint64_t now)
+{
+    bool moved = exchange->run.lane && collect(exchange);
+    enum need need;
+
+    for (;; moved = true) {
+        need = step(exchange);
+        if (need == NOTHING)
+            continue;
+        if (need != REPLIES || !moved || !spin_for_replies(exchange, now + TURN_NS))
+            return need;
+    }
+}
+
+static void finish(struct rd_exchange *exchange)
+{
+    rd_run_end(&exchange->run);
+    exchange->finished(exchange);
+}
+
+/* ---- Waiting ---- */
+
+/* Those that wait for a lane share one timer, set for the earliest of their deadlines. */
+static LIST_HEAD(, rd_exchange) waiting;
+static uv_timer_t alarm_timer;
+static uint64_t alarm_ns = UINT64_MAX;
+static atomic_flag review_posted = ATOMIC_FLAG_INIT;
+
+static void on_alarm(uv_timer_t *timer);
+
+static void set_alarm(uint64_t deadline, uint64_t now)
+{
+    if (!deadline || deadline >= alarm_ns)
+        return;
+    alarm_ns = deadline;
+    uv_timer_start(&alarm_timer, on_alarm, (deadline > now ? deadline - now : 0) / RD_MS + 1, 0);
+}
+
+static void review(void)
+{
+    uint64_t now = rd_now_ns();
+    struct rd_exchange *each;
+
+    LIST_FOREACH(each, &waiting, link)
+    {
+        uint64_t deadline = rd_frame_deadline(&each->frame);
+
+        if ((deadline && deadline <= now) || rd_peer_is_closed(each->peer))
+            rd_pool_interrupt(each->run.version->pool, &each->waiter);
+        else
+            set_alarm(deadline, now);
+    }
+}
+
+static void on_alarm(uv_timer_t *timer)
+{
+    (void)timer;
+    alarm_ns = UINT64_MAX;
+    review();
+}
+
+static void on_review(struct rd_task *task)
+{
+    (void)task;
+    atomic_flag_clear(&review_posted);
+    review();
+}
+
+/* Any thread. */
+void rd_exchanges_review(void)
+{
+    static struct rd_task task = {.run = on_review};
+
+    if (!atomic_flag_test_and_set(&review_posted))
+        rd_post(&task);
+}
+
+static void wait_for_lane(struct rd_exchange *exchange)
+{
+    /* Or callers that come, send and vanish would pile up behind a paused kernel. */
+    if (rd_peer_is_closed(exchange->peer)) {
+        finish(exchange);
+        return;
+    }
+    exchange->waiting = true;
+    LIST_INSERT_HEAD(&waiting, exchange, link);
+    set_alarm(rd_frame_deadline(&exchange->frame), rd_now_ns());
+    exchange->waiter = (struct rd_waiter){exchange->peer, &exchange->resume, &exchange->run.lane,
+                                          .err = &exchange->error};
+    rd_pool_wait(exchange->run.version->pool, &exchange->waiter);
+}
+
+static void on_control_answer(struct rd_asker *asker, int status, const char *text,
+                              json_object *result)
+{
+    struct rd_exchange *exchange = RD_OWNER(asker, struct rd_exchange, asker);
+
+    rd_control_append(&exchange->replies, &exchange->frame.header, status, text, result);
+    exchange->has_frame = false;
+    exchange->last_failed = status != RINGD_OK;
+    rd_post(&exchange->resume);
+}
+
+static void on_resume(struct rd_task *task)
+{
+    struct rd_exchange *exchange = RD_OWNER(task, struct rd_exchange, resume);
+
+    if (exchange->waiting)
+        LIST_REMOVE(exchange, link);
+    exchange->waiting = false;
+
+    switch (advance(exchange, rd_now_ns())) {
+    case REPLIES:
+        rd_pool_sleep(exchange->run.lane, task);
+        break;
+    case LANE:
+        wait_for_lane(exchange);
+        break;
+    case CONTROL:
+        exchange->asker.answer = on_control_answer;
+        rd_control_ask(&exchange->frame.header, exchange->frame.payload, exchange->admin,
+                       &exchange->asker);
+        break;
+    default:
+        finish(exchange);
+    }
+}
+
+/* Any thread. */
+void rd_exchange_start(struct rd_exchange *exchange, const void *message, size_t len)
+{
+    exchange->unread = rd_batch_of(message, len);
+    exchange->frames_read = 0;
+    exchange->has_frame = exchange->last_failed = false;
+    exchange->frame.received_ns = rd_now_ns();
+    exchange->resume.run = on_resume;
+    if (advance(exchange, exchange->frame.received_ns) == SENDING)
+        finish(exchange);
+    else
+        rd_post(&exchange->resume);
+}
+
+void rd_exchanges_open(const struct rd_limits *limits)
+{
+    limit = *limits;
+    uv_timer_init(uv_default_loop(), &alarm_timer);
+}
+
+void rd_exchanges_close(void)
+{
+    uv_close((uv_handle_t *)&alarm_timer, NULL);
+}

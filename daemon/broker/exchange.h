@@ -1,0 +1,49 @@
+/*
+ * An exchange: the frames of one NNG message on their way to one reply each, in order.
+ *
+ * It starts on the NNG thread that received the message, and usually ends there within
+ * microseconds, having touched no other thread. If it has to wait (for a lane, for a slow handler,
+ * or for the broker's own answer) it moves to the loop for good. One thread has it at a time.
+ */
+#ifndef RD_EXCHANGE_H
+#define RD_EXCHANGE_H
+
+#include "daemon/broker/asker.h"
+#include "daemon/broker/peers.h"
+#include "daemon/broker/run.h"
+
+struct rd_exchange {
+    /* The owner's. */
+    struct rd_peer *peer;
+    bool admin;
+    struct rd_error refusal; /* if it holds a failure, that is the answer to every frame */
+    struct rd_buffer replies;
+    void (*finished)(struct rd_exchange *exchange);
+
+    struct rd_batch unread;
+    uint32_t frames_read;
+    bool has_frame; /* `frame` is read, and neither answered nor submitted */
+    struct rd_frame frame;
+    struct rd_error error; /* what `frame` is to be answered with, if that is known */
+    bool last_failed;
+    bool draining; /* nothing more joins the run until its replies are in */
+    struct rd_run run;
+
+    struct rd_task resume;
+    struct rd_asker asker;
+    struct rd_waiter waiter;
+    bool waiting;
+    LIST_ENTRY(rd_exchange) link;
+};
+
+/* The loop's thread, before the first exchange and after the last. */
+void rd_exchanges_open(const struct rd_limits *limits);
+void rd_exchanges_close(void);
+
+/* Any thread. Has those that wait for a lane see whether their callers are still there. */
+void rd_exchanges_review(void);
+
+/* Any thread. `message` must last until `finished`, which may be called before this returns. */
+void rd_exchange_start(struct rd_exchange *exchange, const void *message, size_t len);
+
+#endif

@@ -1,0 +1,38 @@
+/*
+ * The table of loaded kernels, as the engine has them. rd_kernels_hold is for any thread, and all
+ * else for the loop's.
+ */
+#ifndef RD_KERNELS_H
+#define RD_KERNELS_H
+
+#include "daemon/broker/version.h"
+#include "proto/packet.h"
+
+struct rd_kernel {
+    uint32_t index;
+    struct rd_version *version; /* held; NULL while the index is free */
+    struct rd_fds memory;       /* the board and the states, which outlive any engine */
+    bool paused;
+    unsigned callers; /* lanes, not counting the pool's */
+    struct rd_lane *lanes[RD_MAX_LANES];
+};
+
+/* The current version of `id`, for the caller to drop, or NULL. */
+struct rd_version *rd_kernels_hold(const char *id, struct rd_error *err);
+
+/* NULL if no such kernel is loaded. */
+struct rd_kernel *rd_kernels_find(const char *id, struct rd_error *err);
+
+/* The first loaded kernel at or after `index`, or NULL. */
+struct rd_kernel *rd_kernels_from(uint32_t index);
+
+/* A free place in the table, or NULL. It stays free until something is published there. */
+struct rd_kernel *rd_kernels_vacancy(struct rd_error *err);
+
+/* Takes over the hold on `version`, which may be NULL, and hands back that on the one before. */
+struct rd_version *rd_kernels_publish(struct rd_kernel *kernel, struct rd_version *version);
+
+/* From now on a kernel that is not there is `unavailable` rather than unknown. */
+void rd_kernels_close(void);
+
+#endif

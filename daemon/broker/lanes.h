@@ -1,0 +1,48 @@
+/*
+ * The daemon's end of every lane: its memory, its place in the engine, and its connection, whose
+ * hang-up ends it. The broker's own pooled lanes are no different. The loop's thread only.
+ */
+#ifndef RD_LANES_H
+#define RD_LANES_H
+
+#include "daemon/broker/engine.h"
+#include "daemon/broker/kernels.h"
+
+/* The indexes that each kernel keeps for its pool. */
+#define RD_POOL_LANES 8u
+
+struct rd_lane_order {
+    char kernel[RD_KERNEL_NAME_MAX + 1];
+    uint32_t capacity; /* the kernel's own is the ceiling */
+    uint32_t bytes;
+    bool pooled;
+    int socket; /* the daemon's end of the connection; the lane takes a duplicate */
+
+    /*
+     * Called once the engine has the lane, with its memory and its kernel's version, both lent; or
+     * with a NULL version and the reason.
+     */
+    void (*done)(struct rd_lane_order *order, int memfd, const struct rd_version *version,
+                 const struct rd_error *err);
+
+    struct rd_command command;
+    struct rd_lane *lane;
+};
+
+/* How many lanes callers may have, over all kernels. */
+void rd_lanes_set_limit(uint32_t most);
+
+void rd_lane_open(struct rd_lane_order *order);
+
+/* Writes the command that gives the lane to a new engine, or returns false if its caller has left.
+ */
+bool rd_lane_restore(struct rd_lane *lane, struct rd_engine_command *message, struct rd_fds *fds);
+
+/*
+ * Ends a lane that no engine has. `status` tells the caller that its unanswered requests never ran;
+ * where that is not known, pass RINGD_E_DISCONNECTED.
+ */
+void rd_lane_end(struct rd_lane *lane, int status);
+void rd_lanes_end(struct rd_kernel *kernel, int status);
+
+#endif

@@ -1,0 +1,74 @@
+/*
+ * A kernel's own lanes, lent one at a time to the batches of socket callers.
+ *
+ * Borrowing and giving back are for any thread, and a borrowed lane is its borrower's alone. All
+ * else is for the loop's thread. A connection holds at most half of a full pool, and a lane that
+ * comes free goes to the waiting connection that holds fewest. The pool grows while batches wait,
+ * and shrinks back to one lane when they stop, as each lane pins memory and is polled by the GPU.
+ */
+#ifndef RD_POOL_H
+#define RD_POOL_H
+
+#include "daemon/broker/loop.h"
+#include "proto/caller.h"
+#include "proto/frame.h"
+
+#define RD_POOL_CAPACITY 256u
+
+struct rd_peer;
+struct rd_pool;
+
+/* What a borrower has to remember of a frame until its reply comes. */
+struct rd_pending {
+    struct rd_reply_header reply;
+    uint32_t type;
+};
+
+struct rd_pooled_lane {
+    struct rd_caller caller;
+    struct rd_pending pending[RD_POOL_CAPACITY]; /* by sequence number */
+
+    struct rd_pool *pool;
+    const struct rd_peer *holder;
+    bool used; /* since the pool last looked */
+    uv_poll_t poll;
+    struct rd_task *sleeper;
+    struct rd_task dispose;
+};
+
+struct rd_waiter {
+    const struct rd_peer *peer;
+    struct rd_task *task;         /* posted when the wait is over, */
+    struct rd_pooled_lane **lane; /* with a lane here, */
+    struct rd_error *err;         /* or a failure here, or neither if the pool was closed */
+
+    bool queued;
+    TAILQ_ENTRY(rd_waiter) link;
+};
+
+/* An empty pool, held once, or NULL. */
+struct rd_pool *rd_pool_new(const char *kernel);
+struct rd_pool *rd_pool_hold(struct rd_pool *pool);
+void rd_pool_drop(struct rd_pool *pool);
+
+/* Orders another lane, if the pool has none or a waiter could use one. */
+void rd_pool_grow(struct rd_pool *pool);
+
+/* Its kernel has gone or changed: lends no more, and sends the waiters away. */
+void rd_pool_close(struct rd_pool *pool);
+
+/* Any thread. A free lane, or NULL. */
+struct rd_pooled_lane *rd_pool_borrow(struct rd_pool *pool, const struct rd_peer *peer);
+
+/* Any thread. Every reply must have been taken. */
+void rd_pool_give_back(struct rd_pooled_lane *lane);
+
+void rd_pool_wait(struct rd_pool *pool, struct rd_waiter *waiter);
+
+/* Ends a wait with neither lane nor failure, unless it is over already. */
+void rd_pool_interrupt(struct rd_pool *pool, struct rd_waiter *waiter);
+
+/* Runs `task` once a reply can be taken from a borrowed lane. */
+void rd_pool_sleep(struct rd_pooled_lane *lane, struct rd_task *task);
+
+#endif

@@ -1,0 +1,164 @@
+/* What the daemon says of itself: the answers to ping, list and status. The loop's thread only. */
+#include "daemon/broker/report.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/broker/engine.h"
+#include "daemon/broker/kernels.h"
+#include "daemon/broker/peers.h"
+#include "daemon/broker/server.h"
+#include "daemon/broker/supervisor.h"
+#include "proto/clock.h"
+#include "proto/json.h"
+
+/* One command that goes round, once for each kernel. */
+struct survey {
+    struct rd_asker *asker;
+    struct rd_command command;
+    uint32_t next;
+    const struct rd_kernel *kernel; /* the one asked about; NULL when none is left */
+    json_object *kernels;
+};
+
+static uint64_t started_ns;
+
+void rd_report_start(void)
+{
+    started_ns = rd_now_ns();
+}
+
+json_object *rd_report_identity(void)
+{
+    json_object *identity = json_object_new_object();
+
+    rd_json_set_string(identity, "version", RINGD_VERSION);
+    rd_json_set_string(identity, "engine", rd_supervisor_target()->name);
+    rd_json_set_string(identity, "device", rd_supervisor_target()->hello.device);
+    return identity;
+}
+
+static json_object *add_entry(json_object *list, const struct rd_version *version)
+{
+    json_object *entry = json_object_new_object();
+
+    rd_json_set_string(entry, "id", version->plan.id);
+    rd_json_set_string(entry, "mode", rd_json_string(version->description, "mode", ""));
+    json_object_array_add(list, entry);
+    return entry;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return strcmp(rd_json_string(*(json_object *const *)a, "id", ""),
+                  rd_json_string(*(json_object *const *)b, "id", ""));
+}
+
+/* Sorted, as their order in the table is that in which they happened to compile. */
+static void set_kernels(json_object *report, json_object *list)
+{
+    json_object_array_sort(list, compare_ids);
+    json_object_object_add(report, "kernels", list);
+}
+
+json_object *rd_report_kernels(void)
+{
+    json_object *report = json_object_new_object(), *list = json_object_new_array();
+
+    for (struct rd_kernel *each = rd_kernels_from(0); each;
+         each = rd_kernels_from(each->index + 1)) {
+        const struct rd_schema *schema = each->version->schema;
+        json_object *entry = add_entry(list, each->version), *names = json_object_new_array();
+
+        for (unsigned i = 0; i < schema->message_count; i++)
+            json_object_array_add(names, json_object_new_string(schema->messages[i].name));
+        rd_json_set_u64(entry, "schema", schema->hash);
+        json_object_object_add(entry, "messages", names);
+    }
+    set_kernels(report, list);
+    return report;
+}
+
+static json_object *make_status(json_object *kernels)
+{
+    json_object *status = json_object_new_object(), *engine = json_object_new_object();
+
+    rd_json_set_string(engine, "name", rd_supervisor_target()->name);
+    rd_json_set_string(engine, "device", rd_supervisor_target()->hello.device);
+    rd_json_set_i64(engine, "pid", rd_engine_pid());
+    rd_json_set_u64(engine, "restarts", rd_supervisor_restarts());
+
+    rd_json_set_string(status, "version", RINGD_VERSION);
+    rd_json_set_i64(status, "pid", getpid());
+    rd_json_set_u64(status, "uptime_s", (rd_now_ns() - started_ns) / RD_SECOND);
+    json_object_object_add(status, "engine", engine);
+    json_object_object_add(status, "listeners", json_object_get(rd_server_listeners()));
+    rd_json_set_u64(status, "connections", rd_peers_count());
+    set_kernels(status, kernels);
+    return status;
+}
+
+static void add_stats(struct survey *survey, const struct rd_engine_answer *stats)
+{
+    const struct rd_kernel *kernel = survey->kernel;
+    json_object *entry = add_entry(survey->kernels, kernel->version);
+    const char *awake = stats->state == RD_STATE_PARKED ? "parked" : "running";
+
+    rd_json_set_string(entry, "state", stats->state == RD_STATE_PAUSED ? "paused" : awake);
+    rd_json_set_u64(entry, "lanes", kernel->callers);
+    rd_json_set_u64(entry, "launches", stats->launches);
+    rd_json_set_u64(entry, "messages", stats->messages);
+    rd_json_set_string(entry, "manifest", kernel->version->manifest);
+}
+
+static bool write_stats(struct rd_command *command, struct rd_engine_command *message,
+                        struct rd_fds *fds, struct rd_error *err)
+{
+    struct survey *survey = RD_OWNER(command, struct survey, command);
+
+    (void)fds;
+    (void)err;
+    survey->kernel = rd_kernels_from(survey->next);
+    if (!survey->kernel)
+        return false;
+    message->op = RD_OP_STATS;
+    message->kernel = survey->kernel->index;
+    return true;
+}
+
+static void on_stats(struct rd_command *command, const struct rd_engine_answer *answer,
+                     struct rd_fds *fds)
+{
+    struct survey *survey = RD_OWNER(command, struct survey, command);
+
+    (void)fds;
+    if (answer->error.status) {
+        json_object_put(survey->kernels);
+        rd_refuse(survey->asker, &answer->error);
+    } else if (survey->kernel) {
+        add_stats(survey, answer);
+        survey->next = survey->kernel->index + 1;
+        rd_engine_submit_first(command);
+        return;
+    } else {
+        rd_grant(survey->asker, make_status(survey->kernels));
+    }
+    free(survey);
+}
+
+void rd_report_status(struct rd_asker *asker)
+{
+    struct survey *survey = malloc(sizeof *survey);
+
+    if (!survey) {
+        rd_refuse_no_memory(asker);
+        return;
+    }
+    *survey = (struct survey){
+        .asker = asker,
+        .command = {write_stats, on_stats, .retries = RD_COMMAND_RETRIES},
+        .kernels = json_object_new_array(),
+    };
+    rd_engine_submit(&survey->command);
+}

@@ -1,0 +1,86 @@
+/* The runtime directory, and the lock that makes it one daemon's. The loop's thread only. */
+#include "daemon/broker/runtime.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/broker/address.h"
+
+#define LOCK_FILE "ringd.lock"
+
+static int find_socket(struct rd_socket_path *socket, const char *dir, const char *name,
+                       struct rd_error *err)
+{
+    if (rd_socket_path(socket, dir, name, err))
+        return err->status;
+    return rd_socket_path_check(socket->address.sun_path, err);
+}
+
+int rd_runtime_find(struct rd_runtime *runtime, const char *chosen, struct rd_error *err)
+{
+    runtime->lock = -1;
+    if (rd_daemon_runtime_dir(runtime->dir, chosen, err) ||
+        find_socket(&runtime->call, runtime->dir, RD_CALL_SOCKET, err) ||
+        find_socket(&runtime->attach, runtime->dir, RD_ATTACH_SOCKET, err))
+        return err->status;
+    return find_socket(&runtime->admin, runtime->dir, RD_ADMIN_SOCKET, err);
+}
+
+/* Makes `path` and its parents with exactly `mode`. Those that exist stay as their owner set them.
+ */
+static int make_directories(char *path, mode_t mode, struct rd_error *err)
+{
+    for (char *end = path; *end;) {
+        char kept;
+
+        end = strchrnul(end + 1, '/');
+        kept = *end;
+        *end = '\0';
+        if (mkdir(path, mode) == 0 ? chmod(path, mode) < 0 : errno != EEXIST)
+            return rd_fail_errno(err, "cannot make the directory %s", path);
+        *end = kept;
+    }
+    return 0;
+}
+
+/* The file is never removed: that would let two daemons lock two files of one name. */
+static int take_lock(struct rd_runtime *runtime, struct rd_error *err)
+{
+    struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    char path[PATH_MAX];
+
+    if (rd_path_join(path, runtime->dir, LOCK_FILE, err))
+        return err->status;
+    runtime->lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (runtime->lock < 0)
+        return rd_fail_errno(err, "cannot open %s", path);
+    if (fcntl(runtime->lock, F_SETLK, &whole) == 0)
+        return 0;
+    if ((errno != EAGAIN && errno != EACCES) || fcntl(runtime->lock, F_GETLK, &whole) < 0)
+        return rd_fail_errno(err, "cannot lock %s", path);
+    return rd_fail(err, RINGD_E_INVALID,
+                   "another ringd (pid %d) is already running in %s; stop it, or choose another "
+                   "--runtime-dir",
+                   (int)whole.l_pid, runtime->dir);
+}
+
+int rd_runtime_claim(struct rd_runtime *runtime, struct rd_error *err)
+{
+    char public[PATH_MAX];
+
+    /* Root's daemon serves the machine, and a user's serves that user. */
+    if (make_directories(runtime->dir, geteuid() == 0 ? 0755 : 0700, err) ||
+        take_lock(runtime, err) || rd_path_join(public, runtime->dir, RD_PUBLIC_DIR, err))
+        return err->status;
+    return make_directories(public, 0755, err);
+}
+
+void rd_runtime_release(struct rd_runtime *runtime)
+{
+    if (runtime->lock >= 0)
+        close(runtime->lock);
+    runtime->lock = -1;
+}
