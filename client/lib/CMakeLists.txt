@@ -1,10 +1,14 @@
 # libringd, shared and static, and the files by which pkg-config and CMake find it.
 
-add_library(rd_client OBJECT
-  api.c attach.c backlog.c conn.c dial.c kept.c lane.c messages.c queue.c socket.c terms.c wait.c)
-target_link_libraries(rd_client PRIVATE rd_proto nng::nng)
+# The unit tests link only the parts without NNG, whose symbols clash with Criterion's nanomsg.
+add_library(rd_client_core OBJECT api.c backlog.c kept.c terms.c)
+target_link_libraries(rd_client_core PRIVATE rd_proto)
 
-add_library(ringd_shared SHARED $<TARGET_OBJECTS:rd_client>)
+add_library(rd_client OBJECT attach.c conn.c dial.c lane.c messages.c queue.c socket.c wait.c)
+target_link_libraries(rd_client PRIVATE rd_proto nng::nng)
+set(objects $<TARGET_OBJECTS:rd_client_core> $<TARGET_OBJECTS:rd_client>)
+
+add_library(ringd_shared SHARED ${objects})
 target_link_libraries(ringd_shared PRIVATE rd_proto nng::nng)
 # nodelete: NNG's threads would outlive a dlclose().
 target_link_options(ringd_shared PRIVATE
@@ -17,7 +21,7 @@ set_target_properties(ringd_shared PROPERTIES
 
 # The archive holds proto's objects too, so its users link only other projects' libraries.
 set(static_libraries ${NNG_LIBRARY} ${json_LINK_LIBRARIES} ${msgpack_LINK_LIBRARIES} m pthread)
-add_library(ringd_static STATIC $<TARGET_OBJECTS:rd_client> $<TARGET_OBJECTS:rd_proto>)
+add_library(ringd_static STATIC ${objects} $<TARGET_OBJECTS:rd_proto>)
 target_link_libraries(ringd_static INTERFACE
   "$<BUILD_INTERFACE:nng::nng;PkgConfig::json;PkgConfig::msgpack;m>"
   "$<INSTALL_INTERFACE:${static_libraries}>")

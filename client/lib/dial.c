@@ -138,7 +138,7 @@ int rd_dialed_ask(nng_socket socket, const char *type, json_object *payload, uin
 int rd_url_ask(const char *url, const char *type, json_object *payload, uint64_t deadline,
                json_object **reply, struct rd_error *err)
 {
-    nng_socket socket;
+    nng_socket socket = NNG_SOCKET_INITIALIZER;
     int status;
 
     *reply = NULL;

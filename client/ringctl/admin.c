@@ -38,7 +38,7 @@ static int dial_admin(nng_socket *socket, struct rd_error *err)
 static int ask(const char *type, json_object *request, uint64_t deadline, json_object **reply)
 {
     struct rd_error err;
-    nng_socket socket;
+    nng_socket socket = NNG_SOCKET_INITIALIZER;
     int status;
 
     *reply = NULL;
