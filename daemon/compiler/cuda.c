@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define REGISTERS_PER_PARTITION 16384u /* a multiprocessor has four, and deals warps out to them \
-                                        */
+#define REGISTERS_PER_PARTITION                                      \
+    16384u /* a multiprocessor has four, and deals warps out to them \
+            */
 
 /* What a block leaves for each thread is a limit too: past it, the kernel would not launch. */
 static uint32_t register_limit(const struct rd_manifest *m)

@@ -5,14 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_LOG_BYTES 16384
+#define MAX_LOG_BYTES 8192
 
-/* CUDA's built-ins and headers, where an error quotes one or a #include names it. */
-#define RAW_CUDA                                                                                   \
-    "(error: |')(threadIdx|blockIdx|blockDim|gridDim|warpSize|atomic[A-Z][A-Za-z_]*|clock64|dim3|" \
-    "(make_)?u?(char|short|int|long|longlong)[1-4]|half2|asm|__[a-z][a-z0-9_]*|cg|cub|nvcuda|"     \
-    "cooperative_groups[a-z_/.]*|(cuda|curand|cub/|mma\\.|math_constants)[A-Za-z0-9_/.]*)"         \
-    "('|: No such file)"
+#define CUDA_NAMES                                                                           \
+    "threadIdx|blockIdx|blockDim|gridDim|warpSize|atomic[A-Z][A-Za-z_]*|clock64|dim3|half2|" \
+    "(make_)?u?(char|short|int|long|longlong)[1-4]|asm|__[a-z][a-z0-9_]*|"                   \
+    "cooperative_groups|cuda|cub|nvcuda"
+#define CUDA_HEADERS                                                                               \
+    "(cooperative_groups|cuda|curand|cub/|thrust/|mma\\.|math_constants|vector_types)[A-Za-z0-9_/" \
+    ".]*"
+#define NOT_FOR_CPU                                                                         \
+    "is raw CUDA, which the CPU engine cannot run; use what kernel.h offers, put it under " \
+    "#if RINGD_GPU, or run on the CUDA engine\n"
 
 static const char *next_line(const char *line)
 {
@@ -113,18 +117,42 @@ static void explain_handler(FILE *out, const struct rd_manifest *m, const char *
                 hook->file, hook->line, m->given.source->text, m->on_launch);
 }
 
-static void explain_raw_cuda(FILE *out, const char *error, int place_len)
+static void explain_cuda_name(FILE *out, const char *error, int place_len)
 {
     const char *cause = error + place_len;
     regmatch_t parts[3];
-    if (matches("not (been )?declared|undeclared|not name a type|unknown type|No such file|"
-                "not found|in '?asm|not a namespace",
+    if (matches("not (been )?declared|undeclared|not name a type|unknown type|in '?asm|"
+                "not a namespace",
                 cause, parts) &&
-        matches(RAW_CUDA, cause, parts))
-        fprintf(out,
-                "%.*s: '%.*s' is raw CUDA, which the CPU engine cannot run; use what kernel.h "
-                "offers, put it under #if RINGD_GPU, or run on the CUDA engine\n",
-                place_len, error, parts[2].rm_eo - parts[2].rm_so, cause + parts[2].rm_so);
+        matches("'(" CUDA_NAMES ")'", cause, parts))
+        fprintf(out, "%.*s: '%.*s' " NOT_FOR_CPU, place_len, error, parts[1].rm_eo - parts[1].rm_so,
+                cause + parts[1].rm_so);
+}
+
+static bool mentions_line(const char *log, const char *file, unsigned line)
+{
+    char *colon = rd_format("%s:%u:", file, line), *comma = rd_format("%s:%u,", file, line);
+    bool found = strstr(log, colon) || strstr(log, comma);
+    free(comma);
+    free(colon);
+    return found;
+}
+
+/* The host compiler either lacks such a header, or finds the toolkit's and fails deep inside it. */
+static bool explain_cuda_header(FILE *out, const struct rd_job *job, const char *log)
+{
+    const char *file = job->manifest->source, *line = job->generated[RD_GENERATED_SOURCE].data;
+    for (unsigned number = 1; *(line = next_line(line)); number++) {
+        regmatch_t parts[3];
+        if (line[strspn(line, " \t")] == '#' &&
+            matches("include *[<\"](" CUDA_HEADERS ")", line, parts) &&
+            mentions_line(log, file, number)) {
+            fprintf(out, "%s:%u: '%.*s' " NOT_FOR_CPU, file, number,
+                    parts[1].rm_eo - parts[1].rm_so, line + parts[1].rm_so);
+            return true;
+        }
+    }
+    return false;
 }
 
 char *rd_explain_failure(const struct rd_job *job, const char *log)
@@ -137,8 +165,8 @@ char *rd_explain_failure(const struct rd_job *job, const char *log)
     const char *error = find_error(tidy, &place_len);
     if (error)
         explain_handler(out, job->manifest, error);
-    if (error && !job->toolchain->is_gpu)
-        explain_raw_cuda(out, error, place_len);
+    if (error && !job->toolchain->is_gpu && !explain_cuda_header(out, job, tidy))
+        explain_cuda_name(out, error, place_len);
     if (!error)
         fprintf(out, "%s does not compile:\n", job->manifest->source);
     fputs(tidy, out);

@@ -163,6 +163,9 @@ static int create_program(const struct rd_job *job, void **program)
 int rd_nvrtc_compile(const struct rd_job *job, bool ptx, struct rd_image *image,
                      struct rd_error *err)
 {
+    /* A file in memory looks for its "headers" in the working directory first. */
+    if (chdir("/"))
+        return rd_fail_errno(err, "chdir");
     void *program;
     int result = create_program(job, &program);
     if (result)
