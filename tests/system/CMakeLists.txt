@@ -16,5 +16,9 @@ if(NANOMSG_LIBRARY)
 endif()
 target_link_libraries(system_tests PRIVATE
   PkgConfig::criterion ringd_shared rd_proto nng::nng ZLIB::ZLIB)
+add_dependencies(system_tests ringd ringctl ringd-compile ringd-engine-cpu examples)
+if(TARGET ringd-engine-cuda)
+  add_dependencies(system_tests ringd-engine-cuda)
+endif()
 
 add_test(NAME system COMMAND system_tests)

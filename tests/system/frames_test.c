@@ -140,8 +140,8 @@ SYSTEM_TEST(frames, a_bad_request_is_refused_by_its_cause_and_the_next_is_served
         {BYTES(""), RINGD_E_BAD_FRAME, "256"},
         {BYTES("GET / HTTP/1.1\r\n\r\n"), RINGD_E_BAD_FRAME, "256"},
         {frame_from(pack("[1]"), good), RINGD_E_BAD_FRAME, "map"},
-        {frame_from(huge_array, good), RINGD_E_BAD_FRAME, "header"},
-        {frame_from(nested_arrays(40), good), RINGD_E_BAD_FRAME, "header"},
+        {frame_from(huge_array, good), RINGD_E_BAD_FRAME, "map"},
+        {frame_from(nested_arrays(40), good), RINGD_E_BAD_FRAME, "map"},
         {frame_from(pack("{'v': 1, " ADD "}"), good), RINGD_E_BAD_FRAME, "len"},
         {frame_from(pack("{'v': 1, 'len': 99, " ADD "}"), good), RINGD_E_BAD_FRAME, "len"},
         {frame_from(pack("{'v': 1, 'len': -1, " ADD "}"), good), RINGD_E_BAD_FRAME, "len"},
@@ -228,7 +228,7 @@ SYSTEM_TEST(frames, a_batch_is_answered_in_order_up_to_a_frame_of_unknown_length
             assert_refused(reply[1], RINGD_E_UNKNOWN_KERNEL, "absent");
             ASSERT_EQ(int_at(payload_of(reply[2]), "/sum/0"), i + 1);
         }
-        assert_refused(*reply, RINGD_E_BAD_FRAME, "header");
+        assert_refused(*reply, RINGD_E_BAD_FRAME, "map");
         nng_close(socket);
     }
 }

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdalign.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 struct allocation {
@@ -131,7 +132,9 @@ const char *variant(const char *name, const char *keys)
     content = text("%s%s\n", content, keys);
 
     /* A path that is the same for every test and every run, so that it compiles only once. */
-    const char *path = text("%s/%s-%08lx.yaml", getenv("RINGD_CACHE_DIR"), name,
+    const char *cache = text("%s", getenv("RINGD_CACHE_DIR"));
+    mkdir(cache, 0700);
+    const char *path = text("%s/%s-%08lx.yaml", cache, name,
                             crc32(0, (const Bytef *)content, (uInt)strlen(content)));
     const char *draft = text("%s.%d", path, getpid());
     write_at(draft, content, strlen(content));

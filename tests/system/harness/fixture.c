@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdarg.h>
-#include <sys/stat.h>
 
 #define LOG_TAIL_BYTES 6000
 
@@ -79,7 +78,6 @@ void fixture_open(void)
     log_path = temp_path("ringd.log");
     setenv("RINGD_RUNTIME_DIR", temp_path("run"), 1);
     setenv("RINGD_CACHE_DIR", build_path("test-cache"), 0);
-    mkdir(getenv("RINGD_CACHE_DIR"), 0700);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGALRM, on_alarm);
     alarm(TEST_SECONDS);
