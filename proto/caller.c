@@ -80,9 +80,9 @@ static void wake_kernel(struct rd_caller *caller)
 {
     uint32_t kernel = RD_LOAD(caller->head->kernel, RELAXED);
 
-    if (kernel == RD_KERNEL_RESIDENT)
+    if (kernel % RD_KERNEL_STEP == RD_KERNEL_RESIDENT)
         return;
-    /* Publish, fence, read the flag: pairs with the fence in the engine's park(). */
+    /* Publish, fence, read the flag: pairs with the fence in the engine's rd_announce_lane(). */
     atomic_thread_fence(memory_order_seq_cst);
     kernel = RD_LOAD(caller->head->kernel, RELAXED);
     if (kernel % RD_KERNEL_STEP == RD_KERNEL_PARKED && kernel != caller->knocked) {
@@ -132,6 +132,7 @@ uint32_t rd_caller_submit(struct rd_caller *caller, const struct rd_lane_request
     struct rd_cell *cells = rd_lane_cells(caller->head, rd_request_slot_at(&caller->shape, seq));
     uint64_t deadline = request->deadline_ns ? (request->deadline_ns >> RD_DEADLINE_SHIFT) + 1 : 0;
     const uint32_t *payload = caller->reserved;
+    uint32_t flags = request->flags | (caller->out_of_order ? RD_REQUEST_PROMPT : 0);
     uint32_t offset = 0;
 
     if (deadline >> 48)
@@ -147,7 +148,7 @@ uint32_t rd_caller_submit(struct rd_caller *caller, const struct rd_lane_request
     };
 
     const uint32_t header[2][3] = {
-        {len, request->type | request->flags << 8 | (uint32_t)(deadline >> 32) << 16, offset},
+        {len, request->type | flags << 8 | (uint32_t)(deadline >> 32) << 16, offset},
         {(uint32_t)request->key, (uint32_t)(request->key >> 32), (uint32_t)deadline},
     };
     put_cell(&cells[0], header[0], rd_stamp(seq));
@@ -289,7 +290,7 @@ void rd_caller_arm(struct rd_caller *caller)
     if (caller->armed)
         return;
     caller->armed = true;
-    /* release: pairs with the acquire in the engine's is_asleep() */
+    /* release: pairs with the acquire in the engine's note_sleep() */
     RD_STORE(head->asleep, RD_LOAD(head->asleep, RELAXED) + 1, RELEASE);
     knock(caller);
 }

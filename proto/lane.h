@@ -58,12 +58,13 @@ enum {
     RD_REQUEST_PROFILE = 1 << 0, /* time it */
     RD_REQUEST_BARRIER = 1 << 1, /* start only when all before it have finished */
     RD_REQUEST_CHAIN = 1 << 2,   /* a barrier that is cancelled if the one before it failed */
+    RD_REQUEST_PROMPT = 1 << 3,  /* never queue it in a block behind another message */
 };
 
 /* The sizes of a lane. Each side keeps a private copy, as the caller can write to all of it. */
 struct rd_lane_shape {
-    uint32_t slots;  /* a power of two */
-    uint32_t window; /* a power of two, at most `slots` and RD_MAX_WINDOW */
+    alignas(16) uint32_t slots; /* a power of two */
+    uint32_t window;            /* a power of two, at most `slots` and RD_MAX_WINDOW */
     uint32_t arena_bytes;
     uint32_t page_bytes; /* 0 if every reply fits in a slot */
 };

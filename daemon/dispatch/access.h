@@ -1,0 +1,137 @@
+/*
+ * Granting access, before a message gets threads. The gate lets in many reads, or many keyed
+ * messages, or one write; keyed messages also take a lock for their key. A lane is held until its
+ * messages are granted, so they are granted in the order sent.
+ */
+#ifndef RD_ACCESS_H
+#define RD_ACCESS_H
+
+namespace rd
+{
+
+/* The gate is one word: who is inside, and the waiting block that is due first. */
+struct alignas(8) gate {
+    uint32_t inside : 16, access : 2, waiter : 14; /* a block's index plus 1 */
+    uint32_t due;
+};
+
+/*
+ * One thread. Those inside never wait for anything, so this wait ends. Nobody passes a waiter
+ * that is due earlier, so neither reads nor writes starve. False if the kernel is stopping.
+ */
+RINGD_FN bool enter_gate(const block &b, uint32_t access)
+{
+    uint32_t me = b.index + 1;
+    uint32_t due = due_turn(b.s, b.s.lane.turn, biased(b.s.bell.priority));
+    uint64_t seen = 0;
+
+    for (;;) {
+        gate now = bit_cast<gate>(seen);
+        bool first = !now.waiter || now.waiter == me || before(due, now.due);
+        bool fits = !now.inside || (now.access == access && access != RINGD_ACCESS_WRITE);
+
+        if (first && fits) {
+            now.inside++;
+            now.access = access;
+            if (now.waiter == me)
+                now.waiter = now.due = 0;
+        } else if (first && now.waiter != me) {
+            now.waiter = me;
+            now.due = due;
+        } else {
+            relax();
+            seen = load(&b.head().gate);
+            if (load(&b.head().news.stop))
+                return false;
+            continue;
+        }
+
+        /* The fence in begin_message() makes this an acquire; it pairs with leave_gate(). */
+        uint64_t old = compare_swap(&b.head().gate, seen, bit_cast<uint64_t>(now));
+
+        if (old == seen && fits)
+            return true;
+        seen = old == seen ? bit_cast<uint64_t>(now) : old;
+    }
+}
+
+RINGD_FN void leave_gate(const block &b, uint32_t access)
+{
+    fence(); /* release: pairs with the fence in begin_message() */
+    /* Read access is 0, so that an empty gate is the 0 that enter_gate() guesses first. */
+    uint64_t seen = 1 | access << 16;
+
+    for (;;) {
+        gate now = bit_cast<gate>(seen);
+
+        if (!--now.inside)
+            now.access = 0;
+
+        uint64_t old = compare_swap(&b.head().gate, seen, bit_cast<uint64_t>(now));
+
+        if (old == seen)
+            return;
+        seen = old;
+    }
+}
+
+RINGD_FN uint64_t hash_key(const rd_launch &launch, uint64_t key)
+{
+    uint64_t mixed = key ^ launch.key_seed;
+
+    mixed = (mixed ^ mixed >> 32) * 0x9e3779b97f4a7c15ull;
+    mixed = (mixed ^ mixed >> 29) * (launch.key_seed | 1);
+    return mixed >> 32;
+}
+
+RINGD_FN bool try_key_lock(const block &b, uint32_t lock)
+{
+    return compare_swap(&b.launch.board->key_locks[lock], 0u, 1u) == 0;
+}
+
+/* Whoever wrote under the lock has fenced since: that release pairs with begin_message(). */
+RINGD_FN void free_key_lock(const block &b, uint32_t lock)
+{
+    store(&b.launch.board->key_locks[lock], 0u);
+}
+
+/* Each thread frees the locks of its share of the picks from `first` to `end`. */
+RINGD_FN void unlock_keys(const block &b, uint32_t first, uint32_t end)
+{
+    RD_EACH (i, end - first) {
+        pick &p = b.s.picks[first + i];
+
+        if (p.locked)
+            free_key_lock(b, p.key_lock);
+    }
+}
+
+/*
+ * Collective. Locks the keys of the picks just read, and returns how many picks can run: it never
+ * waits, so the claim ends at the first key that is busy elsewhere.
+ */
+RINGD_FN uint32_t lock_keys(const block &b, uint32_t count, bool batch)
+{
+    block_state &s = b.s;
+    uint32_t first = s.first;
+
+    block_sync(); /* all have read s.count */
+    RD_EACH (i, count - first) {
+        uint32_t m = first + i, twin = m;
+        pick &p = s.picks[m];
+
+        while (twin && s.picks[twin - 1].key_lock != p.key_lock)
+            twin--;
+        p.twin = (uint8_t)twin;
+        p.locked = !twin && try_key_lock(b, p.key_lock);
+        if (twin ? batch : !p.locked)
+            lower(&s.count, m);
+    }
+    block_sync();
+    unlock_keys(b, s.count, count);
+    return s.count;
+}
+
+} // namespace rd
+
+#endif

@@ -1,0 +1,191 @@
+/*
+ * What an engine and its dispatch loop share. C and the GPU both read this file.
+ *
+ * A kernel's board is device memory that the broker holds by descriptor, so it outlives the
+ * engine. Of its contents only the marks, the serials and the message count are trusted after a
+ * death; the rest is rebuilt from them and from the lanes.
+ */
+#ifndef RD_BOARD_H
+#define RD_BOARD_H
+
+#include "proto/lane.h"
+
+#define RD_BOARD_LANES 1024u
+#define RD_BOARD_BLOCKS 8192u
+#define RD_BOARD_STATES 16u
+#define RD_KEY_LOCKS 16384u
+
+/* Whoever holds a lane alone reads its requests. Each line of this struct is one 16-byte load. */
+#define RD_LANE_HELD (1ull << 32)
+
+struct rd_lane_place {
+    alignas(16) uint64_t hold; /* the first unclaimed message, and RD_LANE_HELD */
+    uint32_t limit;            /* a hint: messages below it can start */
+    uint32_t turn;             /* the board's ticket when it was last served, or had no work */
+};
+
+struct rd_lane_rank {
+    alignas(16) uint32_t live; /* the engine sets it last, and clears it when the caller leaves */
+    uint32_t priority;         /* the caller's, plus 128 */
+    uint32_t serial;           /* whose marks these are */
+    uint32_t finished;         /* counts on from the first message, as messages finish */
+};
+
+struct rd_lane_memory {
+    alignas(16) uint64_t address;
+    uint32_t replay_from; /* these `replay_count` messages were there when an engine died */
+    uint32_t replay_count;
+};
+
+struct rd_board_lane {
+    alignas(128) struct rd_lane_place place;
+    struct rd_lane_rank rank;
+    struct rd_lane_memory memory;
+    struct rd_lane_shape shape;
+};
+
+/* Message n's mark is marks[lane][n % RD_MAX_WINDOW]: n << 8, and these. */
+enum {
+    RD_MARK_STARTED = 1 << 0,
+    RD_MARK_WRITE = 1 << 1, /* it must never start again */
+    RD_MARK_DONE = 1 << 2,
+    RD_MARK_FAILED = 1 << 3,
+    /* Only a new engine sets the rest, for messages that a death left without a reply. */
+    RD_MARK_SUSPECT = 1 << 4,     /* it was running at a fault: try it once more */
+    RD_MARK_GUILTY = 1 << 5,      /* and at a second fault: answer RINGD_E_FAULT */
+    RD_MARK_INTERRUPTED = 1 << 6, /* answer RINGD_E_INTERRUPTED */
+};
+
+RD_SHARED_FN uint32_t rd_mark(uint32_t seq, uint32_t bits)
+{
+    return seq << 8 | bits;
+}
+
+/* Nothing, if the mark is an older message's. */
+RD_SHARED_FN uint32_t rd_mark_bits(uint32_t mark, uint32_t seq)
+{
+    return mark >> 8 == (seq & 0xffffff) ? mark & 0xff : 0;
+}
+
+struct rd_board_news {
+    alignas(16) uint32_t stop;
+    uint32_t idle;   /* blocks with no lane and no message */
+    uint32_t ticket; /* counts turns; fairness is measured in it */
+    uint32_t lanes;  /* the engine's: one more than the highest index in use */
+};
+
+struct rd_board_clock {
+    alignas(16) uint64_t offset; /* the host's clock less the device's, never overestimated */
+    uint64_t host_ns;            /* the reading that it last took into account */
+};
+
+/* For kernels whose blocks take messages one block at a time. */
+struct rd_board_call {
+    alignas(16) uint32_t summons; /* to a grid-scope wave: count, type << 8, serial << 16 */
+    uint32_t token;               /* 1 while held, else twice (the last lane's index plus 1) */
+    uint32_t stop;
+    uint32_t unused;
+};
+
+struct rd_board_head {
+    alignas(128) struct rd_board_news news;
+    struct rd_board_clock clock;
+    uint64_t next_scan; /* on the device's clock */
+    alignas(128) struct rd_board_call call;
+    alignas(128) uint64_t gate;
+    alignas(128) uint32_t arrived; /* blocks, in this launch */
+    uint32_t left;
+    uint32_t verdict; /* whether all arrived before a stop */
+    uint64_t messages;
+};
+
+struct rd_board {
+    struct rd_board_head head;
+    uint32_t runs[RD_BOARD_BLOCKS]; /* odd while the block is in a handler */
+    uint32_t key_locks[RD_KEY_LOCKS];
+    struct rd_board_lane lanes[RD_BOARD_LANES];
+    uint32_t marks[RD_BOARD_LANES][RD_MAX_WINDOW];
+};
+
+/* Host memory that the device maps: the one way to reach a kernel without a driver call. */
+struct rd_orders {
+    alignas(16) uint64_t host_ns; /* the engine refreshes it */
+    uint32_t stop;
+    uint32_t unused;
+};
+
+struct rd_control {
+    alignas(128) struct rd_orders orders;
+    alignas(128) uint32_t resident; /* the device's: the last launch whose blocks all arrived */
+    uint32_t left;                  /* the last launch whose blocks all left */
+};
+
+enum {
+    RD_LAUNCH_HOOK = 1 << 0,    /* run the manifest's on_launch */
+    RD_LAUNCH_REBUILD = 1 << 1, /* per-key tables come from another engine */
+    RD_LAUNCH_TRIAL = 1 << 2,   /* only take up room, until the stop */
+};
+
+/* The kernel's one parameter. */
+struct rd_launch {
+    struct rd_board *board;
+    struct rd_control *control;
+    uint8_t *staging; /* zeroed when made: rd_needs.shared_bytes, then block_bytes for each */
+    void *states[RD_BOARD_STATES];
+    uint64_t host_ns;
+    uint64_t key_seed; /* so that a caller cannot choose keys that collide */
+    uint32_t serial;
+    uint32_t generation; /* the engine's */
+    uint32_t blocks;
+    uint32_t flags;
+};
+
+/* A compiled kernel exports this as `ringd_needs`. */
+struct rd_needs {
+    uint64_t shared_bytes;
+    uint64_t block_bytes;
+};
+
+/*
+ * Per-key state is one allocation: values, entries, chain heads, then the table's head. Values,
+ * and the entries' keys and times, are the truth; chains and the free list are derived.
+ */
+struct rd_key_entry {
+    uint64_t key;
+    uint64_t used_ns; /* on the host's clock; 0 if the entry is free */
+    uint32_t next;    /* in its chain or the free list: an index plus 1, or 0 */
+    uint32_t unused;
+};
+
+struct rd_key_table {
+    uint64_t free;     /* an index plus 1, and above it a count of pops, against ABA */
+    uint64_t sweep_ns; /* no sweep for idle keys before then */
+    uint32_t fresh;    /* entries from here on were never used */
+};
+
+/* At least RD_KEY_LOCKS, so that one lock covers each chain. */
+RD_SHARED_FN uint32_t rd_key_chains(uint32_t per_key)
+{
+    uint32_t chains = RD_KEY_LOCKS;
+
+    while (chains < per_key && chains < 1u << 30)
+        chains *= 2;
+    return chains;
+}
+
+RD_SHARED_FN uint64_t rd_key_entries_at(uint32_t per_key, uint64_t value_bytes)
+{
+    return (per_key * value_bytes + 127) / 128 * 128;
+}
+
+RD_SHARED_FN uint64_t rd_key_chains_at(uint32_t per_key, uint64_t value_bytes)
+{
+    return rd_key_entries_at(per_key, value_bytes) + per_key * sizeof(struct rd_key_entry);
+}
+
+RD_SHARED_FN uint64_t rd_key_table_at(uint32_t per_key, uint64_t value_bytes)
+{
+    return rd_key_chains_at(per_key, value_bytes) + rd_key_chains(per_key) * sizeof(uint32_t);
+}
+
+#endif

@@ -1,0 +1,179 @@
+/* Sixteen bytes at a time, to and from a lane across PCIe, or the board. */
+#ifndef RD_BUS_H
+#define RD_BUS_H
+
+namespace rd
+{
+
+/* Shares a loop among a block's threads; runs a statement on its first. */
+#define RD_EACH(i, n) for (uint32_t i = rd::thread_index(); i < (n); i += rd::block_threads)
+#define RD_ONCE() if (rd::thread_index() == 0)
+
+/* Chores go to the last warp, so that they overlap with the first warp's part of a small message.
+ */
+#define RD_ASIDE() if (rd::thread_index() == rd::block_threads - 1)
+
+#if RINGD_GPU
+
+#define RD_READ(name, scope)                                                       \
+    RINGD_FN rd_cell name(const void *from)                                        \
+    {                                                                              \
+        rd_cell cell;                                                              \
+        asm volatile("ld.relaxed." scope ".global.v4.u32 {%0, %1, %2, %3}, [%4];"  \
+                     : "=r"(cell.word[0]), "=r"(cell.word[1]), "=r"(cell.word[2]), \
+                       "=r"(cell.stamp)                                            \
+                     : "l"(from)                                                   \
+                     : "memory");                                                  \
+        return cell;                                                               \
+    }
+#define RD_WRITE(name, scope)                                                            \
+    RINGD_FN void name(void *to, rd_cell cell)                                           \
+    {                                                                                    \
+        asm volatile("st.relaxed." scope ".global.v4.u32 [%0], {%1, %2, %3, %4};"        \
+                     :                                                                   \
+                     : "l"(to), "r"(cell.word[0]), "r"(cell.word[1]), "r"(cell.word[2]), \
+                       "r"(cell.stamp)                                                   \
+                     : "memory");                                                        \
+    }
+
+/*
+ * An aligned 16-byte access is one transaction, so a cell's words arrive with its stamp. A flat
+ * request is read only after its stamp has come back, and never from a cache, which orders the
+ * two without the microsecond that a fence would cost.
+ */
+RD_READ(read_cell, "sys")
+RD_WRITE(write_cell, "sys")
+RD_READ(read_board, "gpu")
+RD_WRITE(write_board, "gpu")
+#undef RD_READ
+#undef RD_WRITE
+
+template <class T>
+RINGD_FN T read_line(const T *line)
+{
+    return bit_cast<T>(read_board(line));
+}
+
+template <class T>
+RINGD_FN T read_host_line(const T *line)
+{
+    return bit_cast<T>(read_cell(line));
+}
+
+template <class T>
+RINGD_FN void write_line(T *line, T value)
+{
+    write_board(line, bit_cast<rd_cell>(value));
+}
+
+RINGD_FN void tell_host(uint32_t *word, uint32_t value)
+{
+    asm volatile("st.release.sys.global.u32 [%0], %1;" : : "l"(word), "r"(value) : "memory");
+}
+
+/* Release to the host, of all that the block wrote before its last barrier. */
+RINGD_FN void host_fence()
+{
+    asm volatile("fence.acq_rel.sys;" : : : "memory");
+}
+
+/* Between looks of a block that has nothing to do: leaves the SM and the board to others. */
+RINGD_FN void nap()
+{
+    __nanosleep(200);
+}
+
+/* Copies whole cells of a flat request, with enough reads in flight to fill the bus. */
+RINGD_FN void read_flat(uint8_t *to, const uint8_t *from, uint32_t bytes)
+{
+    constexpr uint32_t depth = 8;
+    uint32_t cells = (bytes + 15) / 16;
+
+    for (uint32_t first = thread_index(); first < cells; first += depth * block_threads) {
+        rd_cell held[depth];
+
+#pragma unroll
+        for (uint32_t k = 0; k < depth; k++)
+            if (first + k * block_threads < cells)
+                held[k] = read_cell((const rd_cell *)from + first + k * block_threads);
+#pragma unroll
+        for (uint32_t k = 0; k < depth; k++)
+            if (first + k * block_threads < cells)
+                ((rd_cell *)to)[first + k * block_threads] = held[k];
+    }
+}
+
+#else
+
+RINGD_FN rd_cell read_cell(const void *from)
+{
+    const rd_cell *source = (const rd_cell *)from;
+    rd_cell cell;
+
+    cell.stamp = load(&source->stamp); /* acquire: pairs with the caller's put_cell() */
+    for (int i = 0; i < 3; i++)
+        cell.word[i] = peek(&source->word[i]);
+    return cell;
+}
+
+RINGD_FN void write_cell(void *to, rd_cell cell)
+{
+    rd_cell *target = (rd_cell *)to;
+
+    for (int i = 0; i < 3; i++)
+        __atomic_store_n(&target->word[i], cell.word[i], __ATOMIC_RELAXED);
+    store(&target->stamp, cell.stamp); /* release: pairs with the caller's read_reply() */
+}
+
+/* Half by half: only the clock's halves belong together, and a CPU has the host's own. */
+template <class T>
+RINGD_FN T read_line(const T *line)
+{
+    const uint64_t halves[2] = {load((const uint64_t *)line), load((const uint64_t *)line + 1)};
+    T value;
+
+    memcpy(&value, halves, sizeof value);
+    return value;
+}
+
+template <class T>
+RINGD_FN T read_host_line(const T *line)
+{
+    return read_line(line);
+}
+
+template <class T>
+RINGD_FN void write_line(T *line, T value)
+{
+    uint64_t halves[2];
+
+    memcpy(halves, &value, sizeof halves);
+    store((uint64_t *)line, halves[0]);
+    store((uint64_t *)line + 1, halves[1]);
+}
+
+RINGD_FN void tell_host(uint32_t *word, uint32_t value)
+{
+    store(word, value);
+}
+
+RINGD_FN void host_fence()
+{
+    fence();
+}
+
+RINGD_FN void nap()
+{
+    relax();
+}
+
+RINGD_FN void read_flat(uint8_t *to, const uint8_t *from, uint32_t bytes)
+{
+    memcpy(to, from, bytes);
+}
+
+#endif
+
+} // namespace rd
+
+#endif

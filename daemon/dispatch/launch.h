@@ -1,0 +1,128 @@
+/* How the blocks of a launch arrive and leave. */
+#ifndef RD_LAUNCH_H
+#define RD_LAUNCH_H
+
+#ifdef RINGD_HAS_HOOK
+RINGD_HANDLER void ringd_hook(ringd_ctx *ctx);
+#endif
+
+namespace rd
+{
+
+#ifdef RINGD_HAS_HOOK
+constexpr bool has_hook = true;
+#else
+constexpr bool has_hook = false;
+#endif
+
+enum : uint32_t {
+    undecided,
+    all_here,
+    called_off
+};
+
+/*
+ * One thread. A grid barrier would hang for good if some block found no room on the device, so
+ * a kernel that may use one first waits for all its blocks, or for the engine to give up.
+ */
+RINGD_FN bool arrive(const block &b, bool wait)
+{
+    rd_board_head &head = b.head();
+    uint32_t verdict = undecided;
+
+    if (fetch_add(&head.arrived, 1u) + 1 == b.launch.blocks &&
+        compare_swap(&head.verdict, undecided, all_here) == undecided)
+        tell_host(&b.launch.control->resident, b.launch.serial);
+    while (wait && !(verdict = load(&head.verdict))) {
+        if (read_host_line(&b.launch.control->orders).stop)
+            compare_swap(&head.verdict, undecided, called_off);
+        relax();
+    }
+    return verdict != called_off;
+}
+
+/* One thread. The last block out resets the board, which saves the next launch a memset. */
+RINGD_FN void depart(const block &b)
+{
+    rd_board_head &head = b.head();
+
+    fence(); /* release, and acquire in the last block: pairs with itself */
+    if (fetch_add(&head.left, 1u) + 1 != b.launch.blocks)
+        return;
+    fence();
+    store(&head.news.stop, 0u);
+    store(&head.news.idle, 0u);
+    store(&head.next_scan, (uint64_t)0);
+    write_line(&head.call, rd_board_call{});
+    store(&head.gate, (uint64_t)0);
+    store(&head.arrived, 0u);
+    store(&head.verdict, undecided);
+    store(&head.left, 0u);
+    tell_host(&b.launch.control->left, b.launch.serial);
+}
+
+RINGD_FN void start_block(const block &b, bool meet)
+{
+    block_state &s = b.s;
+
+    RD_EACH (i, sizeof s / sizeof(rd_cell))
+        ((rd_cell *)&s)[i] = {};
+    block_sync();
+    RD_EACH (type, message_count)
+        s.quota[type] = (uint8_t)plan_of(type).width;
+    RD_ASIDE () {
+        s.clock_offset = b.launch.host_ns - now_ns();
+        s.news = read_line(&b.head().news);
+        s.runs = b.launch.serial << 20; /* unlike any count that the engine saw last launch */
+    }
+    RD_ONCE ()
+        s.entered = arrive(b, meet);
+    block_sync();
+}
+
+/* Collective, for the grid. */
+RINGD_FN void prepare(const block &b)
+{
+    ringd_ctx ctx = make_context(b, RINGD_SCOPE_GRID);
+
+    RD_ASIDE ()
+        count_run(b);
+    if (b.launch.flags & RD_LAUNCH_REBUILD)
+        each_key_table(b, [&](auto table, uint32_t) { table.rebuild(&ctx); });
+#ifdef RINGD_HAS_HOOK
+    if (b.launch.flags & RD_LAUNCH_HOOK)
+        ringd_hook(&ctx);
+#endif
+    ringd_sync(&ctx);
+    RD_ASIDE ()
+        count_run(b);
+}
+
+RINGD_FN void dispatch(const block &b)
+{
+    uint32_t flags = b.launch.flags;
+    bool prepares =
+        (has_hook && flags & RD_LAUNCH_HOOK) || (has_key_tables && flags & RD_LAUNCH_REBUILD);
+
+    start_block(b, has_grid || prepares);
+    if (flags & RD_LAUNCH_TRIAL) {
+        RD_ONCE ()
+            while (!read_host_line(&b.launch.control->orders).stop)
+                nap();
+        block_sync(); /* a warp that returned would give up its room */
+    } else if (b.s.entered) {
+        if (prepares)
+            prepare(b);
+        if (!one_taker)
+            RD_ONCE ()
+                plan_look(b, 0);
+        block_sync();
+        serve(b);
+    }
+    RD_ONCE ()
+        depart(b);
+}
+
+} // namespace rd
+
+#endif

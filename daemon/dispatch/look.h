@@ -1,0 +1,198 @@
+/*
+ * One look around: the slots of the lane in hand, the board's news, and, for a block that is
+ * free to serve other lanes, a survey of them. Different warps do each, so a look takes one PCIe
+ * round trip.
+ *
+ * A lane that was just served stays in a block's hand, which polls its next slot. All others are
+ * cold: every few microseconds one block scans their doorbells and posts what it finds.
+ */
+#ifndef RD_LOOK_H
+#define RD_LOOK_H
+
+namespace rd
+{
+
+constexpr uint32_t lane_bits = 10;
+static_assert(RD_BOARD_LANES == 1 << lane_bits, "an urgency and a lane share a word");
+
+RINGD_FN uint32_t biased(int32_t priority)
+{
+    return (uint32_t)(priority < -128 ? 0 : priority > 127 ? 255 : priority + 128);
+}
+
+/*
+ * The turn at which a lane is due. A level of priority is worth four rounds of all lanes, so
+ * higher goes first, and lower gets there in the end.
+ */
+RINGD_FN uint32_t due_turn(const block_state &s, uint32_t turn, uint32_t priority)
+{
+    return turn - priority * (4 * s.lanes + 16);
+}
+
+RINGD_FN uint32_t urgency(const block_state &s, uint32_t turn, uint32_t priority)
+{
+    int32_t late = (int32_t)(s.ticket - due_turn(s, turn, priority));
+
+    return least(late < 0 ? 0 : (uint32_t)late, 1u << 21) + 1;
+}
+
+RINGD_FN const void *cell_address(const block_state &s, uint32_t i, uint32_t cells)
+{
+    uint32_t at = rd_request_slot_at(&s.lane.shape, s.lane.cursor + i / RD_SLOT_CELLS) +
+                  i % RD_SLOT_CELLS * (uint32_t)sizeof(rd_cell);
+
+    return s.lane.memory + (i < cells ? at : RD_DOORBELL_AT);
+}
+
+/* Takes the stamps out, so that a payload lies flat in the inbox. After the cells, the doorbell. */
+RINGD_FN void keep_cell(block_state &s, uint32_t i, uint32_t cells, rd_cell cell)
+{
+    uint32_t m = s.first + i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS;
+    uint32_t *to = i == cells            ? (uint32_t *)&s.bell
+                   : c < RD_HEADER_CELLS ? &s.header[m][4 * c]
+                                         : &s.inbox[m][3 * (c - RD_HEADER_CELLS)];
+
+    for (int k = 0; k < 3; k++)
+        to[k] = cell.word[k];
+    if (i < cells)
+        s.stale[m][c] = cell.stamp != rd_stamp(s.lane.cursor + i / RD_SLOT_CELLS);
+}
+
+RINGD_FN void read_slots(block_state &s)
+{
+    constexpr uint32_t depth = RINGD_GPU ? 5 : 1;
+    uint32_t cells = s.want * RD_SLOT_CELLS;
+
+    for (uint32_t first = thread_index(); first <= cells; first += depth * block_threads) {
+        rd_cell held[depth];
+
+#pragma unroll
+        for (uint32_t k = 0; k < depth; k++)
+            if (first + k * block_threads <= cells)
+                held[k] = read_cell(cell_address(s, first + k * block_threads, cells));
+#pragma unroll
+        for (uint32_t k = 0; k < depth; k++)
+            if (first + k * block_threads <= cells)
+                keep_cell(s, first + k * block_threads, cells, held[k]);
+    }
+}
+
+/* One slot, by the first warp, which polls it a few times with nothing in between. */
+RINGD_FN void watch_slot(block_state &s)
+{
+    uint32_t i = thread_index();
+
+    if (i >= warp_threads)
+        return;
+
+    const void *from = cell_address(s, i, RD_SLOT_CELLS);
+    uint32_t stamp = rd_stamp(s.lane.cursor), polls = s.survey ? 1 : 8;
+    rd_cell cell;
+
+    do
+        cell = read_cell(from);
+    while (--polls && warp_read(cell.stamp, 0) != stamp);
+    if (i <= RD_SLOT_CELLS)
+        keep_cell(s, i, RD_SLOT_CELLS, cell);
+}
+
+/*
+ * A reading of the host's clock is old by the time it is seen, so the greatest offset is the
+ * truest, and nothing expires early. The old one decays faster than two crystals drift apart.
+ */
+RINGD_FN rd_board_clock adjust_clock(const block &b, rd_board_clock clock, uint64_t host_ns)
+{
+    if (host_ns <= clock.host_ns)
+        return clock;
+
+    uint64_t fresh = host_ns - now_ns();
+    uint64_t aged = clock.offset - (host_ns - clock.host_ns) / 8192;
+
+    clock = {(int64_t)(fresh - aged) > 0 ? fresh : aged, host_ns};
+    write_line(&b.head().clock, clock);
+    return clock;
+}
+
+RINGD_FN void read_news(const block &b)
+{
+    block_state &s = b.s;
+    rd_orders orders = s.scan ? read_host_line(&b.launch.control->orders) : rd_orders{};
+    rd_board_news news = read_line(&b.head().news);
+    rd_board_clock clock = read_line(&b.head().clock);
+    uint64_t next_scan = load(&b.head().next_scan);
+    uint32_t finished = s.lane.held ? load(&b.lane(s.lane.index).rank.finished) : 0;
+
+    if (clock.host_ns < b.launch.host_ns)
+        clock = {s.clock_offset, b.launch.host_ns};
+    s.clock_offset = adjust_clock(b, clock, orders.host_ns).offset;
+    if (orders.stop) {
+        news.stop = 1;
+        store(&b.head().news.stop, 1);
+        store(&b.head().call.stop, 1);
+    }
+    s.news = news;
+    s.next_scan = next_scan;
+    s.lane.finished = finished;
+}
+
+/* Posts a cold lane's doorbell on the board. These words are hints, so races do no harm. */
+RINGD_FN void scan_lane(const block &b, rd_board_lane &lane, rd_lane_place &place,
+                        rd_lane_rank &rank)
+{
+    rd_lane_memory memory = read_line(&lane.memory);
+    rd_lane_shape shape = read_line(&lane.shape);
+    rd_doorbell bell = read_host_line((const rd_doorbell *)(memory.address + RD_DOORBELL_AT));
+    uint32_t limit = rd_start_limit(&shape, bell.submitted, bell.released);
+
+    if (!before((uint32_t)place.hold, place.limit) && before((uint32_t)place.hold, limit))
+        store(&lane.place.turn, place.turn = b.s.ticket); /* it joins the back of the line */
+    if (limit != place.limit)
+        store(&lane.place.limit, place.limit = limit);
+    if (biased(bell.priority) != rank.priority)
+        store(&lane.rank.priority, rank.priority = biased(bell.priority));
+}
+
+RINGD_FN void survey_lane(const block &b, uint32_t index)
+{
+    block_state &s = b.s;
+    rd_board_lane &lane = b.lane(index);
+    rd_lane_place place = read_line(&lane.place);
+    rd_lane_rank rank = read_line(&lane.rank);
+
+    if (!rank.live || (place.hold & RD_LANE_HELD))
+        return;
+    if (s.scan)
+        scan_lane(b, lane, place, rank);
+    if (!before((uint32_t)place.hold, place.limit))
+        return;
+    if (has_batch && s.first && before(s.gather_ticket, place.turn))
+        return; /* it has had its turn in this batch */
+
+    /* Idle blocks would all rush for one lane, were near ties not broken differently for each. */
+    uint32_t bias = s.idle ? (index + b.index) % 8 : 0;
+
+    raise(&s.best, (urgency(s, place.turn, rank.priority) + bias) << lane_bits | index);
+}
+
+/* Collective. */
+RINGD_FN void look(const block &b)
+{
+    block_state &s = b.s;
+
+    if (s.lane.held) {
+        if (block_threads >= 32 && s.want == 1)
+            watch_slot(s);
+        else
+            read_slots(s);
+    }
+    if (thread_index() == block_threads / 2)
+        read_news(b);
+    if (s.survey)
+        for (uint32_t i = block_threads - 1 - thread_index(); i < s.lanes; i += block_threads)
+            survey_lane(b, i);
+    block_sync();
+}
+
+} // namespace rd
+
+#endif

@@ -1,0 +1,227 @@
+/*
+ * The dispatch loop. Every block runs the same one, and none is in charge: a block looks at the
+ * lanes, claims what it finds, and runs it itself, so a message passes through no queue on the
+ * device. Kernels with batches or grid scope differ in one way: only the block with the token
+ * looks, and the others wait for the token or for its summons.
+ */
+#ifndef RD_LOOP_H
+#define RD_LOOP_H
+
+namespace rd
+{
+
+/*
+ * A block claims as many messages as it got through in this time before. It keeps the lane until
+ * their last wave, so that it can leave the rest to other blocks if they turn out slower.
+ */
+constexpr uint64_t claim_ns = 16000;
+
+enum {
+    follow_summons,
+    take_token,
+    leave
+};
+
+/* One thread. Waits for a summons, the token or the stop; a summons is never missed. */
+RINGD_FN int await_call(const block &b)
+{
+    block_state &s = b.s;
+    rd_board_call &call = b.head().call;
+
+    for (;; relax()) {
+        rd_board_call seen = read_line(&call);
+
+        if (seen.summons != s.summons) {
+            s.summons = load_acquire(&call.summons); /* pairs with the fence in summon() */
+            return follow_summons;
+        }
+        if (seen.stop)
+            return leave;
+        if (seen.token != 1 && compare_swap(&call.token, seen.token, 1u) == seen.token) {
+            s.token = true;
+            if (seen.token)
+                hold_lane(b, seen.token / 2 - 1);
+            plan_look(b, 0);
+            return take_token;
+        }
+    }
+}
+
+RINGD_FN void summon(const block &b, uint32_t count)
+{
+    block_state &s = b.s;
+
+    s.summons = ((s.summons >> 16) + 1) << 16 | s.type << 8 | count;
+    fence(); /* release of the wave's requests: pairs with the acquire in await_call() */
+    store(&b.head().call.summons, s.summons);
+}
+
+/* The engine watches this count to find a handler that hangs. */
+RINGD_FN void count_run(const block &b)
+{
+    store(&b.launch.board->runs[b.index], ++b.s.runs);
+}
+
+RINGD_FN uint32_t wave_end(const block_state &s, const type_plan &plan, uint32_t first,
+                           uint32_t claimed)
+{
+    uint32_t end = least(first + plan.width, claimed);
+
+    if (has_keyed && plan.access == RINGD_ACCESS_KEYED)
+        for (uint32_t m = first + 1; m < end; m++)
+            if (s.picks[m].twin > first)
+                return m;
+    return end;
+}
+
+/* One thread. Lets other blocks at what the claim leaves in the lane, and at the token. */
+RINGD_FN void let_go(const wave &w, uint32_t claimed)
+{
+    const block &b = w.b;
+
+    if (w.first + w.count == claimed && b.s.lane.held)
+        drop_lane(b, claimed - b.s.first, true);
+    if (one_taker && !w.first && !w.on_grid()) {
+        b.s.token = false;
+        if (has_grid)
+            fence(); /* release of the grid's staging: pairs with the next holder's summon() */
+        store(&b.head().call.token, 2 * (b.s.lane.index + 1));
+    }
+}
+
+/* Collective. `done` of the `claimed` picks have run. Ends the claim and plans the next look. */
+RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, uint32_t claimed,
+                        uint64_t began_ns)
+{
+    block_state &s = b.s;
+
+    if (has_keyed && plan.access == RINGD_ACCESS_KEYED)
+        unlock_keys(b, 0, claimed);
+    RD_ONCE () {
+        if (has_gate)
+            leave_gate(b, plan.access);
+        if (s.lane.held)
+            drop_lane(b, done, true);
+        fetch_add(&b.head().messages, (uint64_t)done);
+        if (!plan.batch) {
+            float quota = (float)(done * claim_ns) / (float)(now_ns() - began_ns + 1);
+
+            s.quota[s.type] = (uint8_t)most(plan.width, (uint32_t)fminf(quota, max_picks));
+        }
+        if (!one_taker || s.token) {
+            hold_lane(b, s.lane.index);
+            plan_look(b, 0);
+        }
+    }
+    block_sync();
+}
+
+/* Collective. Looks until it has a claim, and returns its size; 0 if the kernel is to stop. */
+RINGD_FN uint32_t find_work(const block &b)
+{
+    block_state &s = b.s;
+
+    for (;;) {
+        look(b);
+
+        bool stop = s.news.stop;
+        uint32_t claimed = claim(b);
+
+        if (claimed)
+            return has_batch && plan_of(s.type).batch ? gather(b, claimed) : claimed;
+        block_sync();
+        RD_ONCE () {
+            if (s.verdict)
+                pass_over(b);
+            steer(b);
+        }
+        block_sync();
+        if (stop)
+            return 0;
+    }
+}
+
+/*
+ * Collective. One round of the loop runs one wave, as its leader or, on the grid, as a follower.
+ * Both go through one call of the handlers, since each call site would inline them all again.
+ */
+RINGD_FN void serve(const block &b)
+{
+    block_state &s = b.s;
+    uint32_t claimed = 0, first = 0;
+    uint64_t began_ns = 0;
+
+    for (;;) {
+        bool following = false;
+
+        if (one_taker && !claimed && !s.token) {
+            block_sync();
+            RD_ONCE ()
+                s.call = await_call(b);
+            block_sync();
+            if (s.call == leave)
+                return;
+            following = s.call == follow_summons;
+        }
+        if (!following && !claimed) {
+            if (!(claimed = find_work(b)))
+                return;
+            first = 0;
+            began_ns = now_ns();
+        }
+
+        uint32_t type = message_count == 1 ? 0 : following ? s.summons >> 8 & 0xff : s.type;
+        const type_plan plan = plan_of(type);
+        const wave w = {b, plan, first, following ? 0 : wave_end(s, plan, first, claimed) - first};
+        uint32_t count = s.summons & 0xff;
+
+        if (!following) {
+            /* Where access matters, begin_message()'s fence orders the grant before the let-go. */
+            constexpr bool early = !has_gate && !has_keyed && !has_batch;
+
+            if (early)
+                RD_ASIDE ()
+                    let_go(w, claimed);
+            count = begin_wave(w, claimed);
+            if (w.on_grid() && count)
+                RD_ONCE ()
+                    summon(b, count);
+            RD_ASIDE () {
+                if (!early)
+                    let_go(w, claimed);
+                count_run(b);
+            }
+        }
+
+        if (count)
+            call_handlers(b, type, count);
+        block_sync();
+
+        if (w.on_grid() && count) {
+            RD_ONCE () {
+                uint32_t arrival = grid_arrive(&b.grid()->place, b.index, b.launch.blocks);
+
+                if (!following)
+                    grid_await(&b.grid()->place, arrival);
+            }
+            block_sync();
+        }
+        if (following)
+            continue;
+
+        RD_ASIDE () {
+            count_run(b);
+            s.overdue = now_ns() - began_ns > 2 * claim_ns;
+        }
+        end_wave(w);
+        first += w.count;
+        if (first == claimed || s.overdue) {
+            end_claim(b, plan, first, claimed, began_ns);
+            claimed = 0;
+        }
+    }
+}
+
+} // namespace rd
+
+#endif

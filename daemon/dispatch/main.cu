@@ -1,0 +1,58 @@
+/*
+ * One kernel's program: the dispatch loop around the author's handlers, for either engine. The
+ * handlers come last, so that their macros and names cannot disturb the loop. Start at loop.h.
+ */
+#include <ringd/kernel.h>
+
+/* clang-format off */
+#include "daemon/dispatch/board.h"
+#include "daemon/dispatch/bus.h"
+#include "daemon/dispatch/plan.h"
+#include "daemon/dispatch/block.h"
+#include "daemon/dispatch/look.h"
+#include "daemon/dispatch/steer.h"
+#include "daemon/dispatch/access.h"
+#include "daemon/dispatch/keys.h"
+#include "daemon/dispatch/reply.h"
+#include "daemon/dispatch/claim.h"
+#include "daemon/dispatch/run.h"
+#include "daemon/dispatch/loop.h"
+#include "daemon/dispatch/launch.h"
+/* clang-format on */
+
+#if RINGD_GPU
+
+extern "C" {
+__device__ rd_needs ringd_needs = {rd::shared_bytes, rd::block_bytes};
+}
+
+extern "C" __global__ void __launch_bounds__(rd::block_threads)
+    ringd_dispatch(const __grid_constant__ rd_launch launch)
+{
+    __shared__ rd::block_state state;
+    extern __shared__ __align__(16) uint8_t ringd_block_scratch[];
+    uint32_t index = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+
+    rd::dispatch({state, launch, index, ringd_block_scratch});
+}
+
+#else
+
+#pragma GCC visibility push(default)
+
+extern "C" const rd_needs ringd_needs = {rd::shared_bytes, rd::block_bytes};
+
+extern "C" void ringd_dispatch(const rd_launch *launch, uint32_t index)
+{
+    rd::block_state state;
+    rd::block b = {state, *launch, index, nullptr};
+
+    b.scratch = b.staging() + 2 * rd::block_staging;
+    rd::dispatch(b);
+}
+
+#pragma GCC visibility pop
+
+#endif
+
+#include "ringd_handlers.h"

@@ -1,0 +1,150 @@
+/*
+ * What follows from the manifest, worked out at compile time, so that a kernel pays only for the
+ * features that it uses.
+ */
+#ifndef RD_PLAN_H
+#define RD_PLAN_H
+
+namespace rd
+{
+
+/* The most messages that a block claims at once. */
+constexpr uint32_t max_picks = 64;
+
+/* Shared memory for a reply: in a wave of many, and when it has the block to itself. */
+constexpr uint32_t small_room = 176;
+constexpr uint32_t large_room = 8192;
+
+struct type_plan {
+    int scope, access;
+    bool batch;
+    uint32_t request_size, reply_size, max_request, max_reply;
+    uint32_t width; /* the most messages of a wave, which run side by side or as a batch */
+    uint32_t room;  /* the reply's bytes in shared memory; 0 if it is built in staging */
+    uint32_t in_stride, out_stride; /* staging for each message of a wave */
+};
+
+RINGD_FN constexpr uint32_t least(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
+RINGD_FN constexpr uint32_t most(uint32_t a, uint32_t b)
+{
+    return a > b ? a : b;
+}
+
+RINGD_FN constexpr uint32_t whole_lines(uint32_t bytes)
+{
+    return (bytes + 127) / 128 * 128;
+}
+
+RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32_t request_size,
+                                       uint32_t reply_size, uint32_t max_request,
+                                       uint32_t max_reply)
+{
+    bool grid = scope == RINGD_SCOPE_GRID;
+    /* Staging must hold the largest messages, so large limits make for narrow waves. */
+    uint32_t budget = grid ? 16u << 20 : batch ? 4u << 20 : 1u << 20;
+    uint32_t groups = batch                          ? max_picks
+                      : access == RINGD_ACCESS_WRITE ? 1
+                      : scope == RINGD_SCOPE_THREAD  ? block_threads
+                      : scope == RINGD_SCOPE_WARP    ? block_threads / warp_threads
+                                                     : 1;
+    uint32_t width =
+        most(1, least(least(groups, max_picks), budget / most(1, most(max_request, max_reply))));
+    uint32_t room = width == 1 && max_reply > small_room ? large_room : small_room;
+
+    if (grid || reply_size > room)
+        room = 0;
+    return {scope,
+            access,
+            batch,
+            request_size,
+            reply_size,
+            max_request,
+            max_reply,
+            width,
+            room,
+            grid || max_request > RD_INLINE_BYTES ? whole_lines(max_request) : 0,
+            !room || max_reply > room ? whole_lines(most(max_reply, small_room) + 16) : 0};
+}
+
+/* `type` must be below message_count. */
+RINGD_FN constexpr type_plan plan_of(uint32_t type)
+{
+#define RD_PLAN(index, name, ...)                          \
+    if (index + 1 == message_count || type == index) {     \
+        constexpr type_plan plan = make_plan(__VA_ARGS__); \
+        return plan;                                       \
+    }
+    RINGD_MESSAGES(RD_PLAN)
+#undef RD_PLAN
+    return {};
+}
+
+struct kernel_plan {
+    bool reads, writes, keyed, grid, batch, flat_requests, flat_replies;
+    uint32_t width, outbox_bytes;
+    uint32_t block_staging, grid_staging;
+};
+
+RINGD_FN constexpr kernel_plan sum_plans()
+{
+    kernel_plan all = {};
+
+    for (uint32_t type = 0; type < message_count; type++) {
+        type_plan plan = plan_of(type);
+        bool grid = plan.scope == RINGD_SCOPE_GRID;
+        uint32_t &staging = grid ? all.grid_staging : all.block_staging;
+
+        all.reads |= plan.access == RINGD_ACCESS_READ;
+        all.writes |= plan.access == RINGD_ACCESS_WRITE;
+        all.keyed |= plan.access == RINGD_ACCESS_KEYED;
+        all.grid |= grid;
+        all.batch |= plan.batch;
+        all.flat_requests |= plan.max_request > RD_INLINE_BYTES;
+        all.flat_replies |= plan.max_reply > RD_INLINE_BYTES;
+        all.width = most(all.width, plan.width);
+        all.outbox_bytes = most(all.outbox_bytes, plan.width * (plan.room + 16));
+        staging = most(staging, plan.width * most(plan.in_stride, plan.out_stride));
+    }
+    return all;
+}
+
+constexpr bool has_keyed = sum_plans().keyed;
+constexpr bool has_grid = sum_plans().grid;
+constexpr bool has_batch = sum_plans().batch;
+constexpr bool has_flat_requests = sum_plans().flat_requests;
+constexpr bool has_flat_replies = sum_plans().flat_replies;
+constexpr uint32_t widest_wave = sum_plans().width;
+constexpr uint32_t outbox_bytes = sum_plans().outbox_bytes;
+
+#define RD_PER_KEY(index, name, bytes, per_key, idle_ms) || per_key != 0
+constexpr bool has_key_tables = false RINGD_STATES(RD_PER_KEY);
+#undef RD_PER_KEY
+
+/* Whether some of its messages must keep out others, beyond those of the same key. */
+constexpr bool has_gate = sum_plans().writes || (sum_plans().reads && has_keyed);
+
+/* Gathering a batch and summoning the grid both need one block to see all lanes. */
+constexpr bool one_taker = has_grid || has_batch;
+
+/* Staging is device memory: half for requests, and half, always left zeroed, for replies. */
+constexpr uint32_t block_staging = sum_plans().block_staging;
+constexpr uint32_t grid_staging = sum_plans().grid_staging;
+
+struct grid_space {
+    meeting place;
+    alignas(128) message messages[max_picks];
+};
+
+constexpr uint64_t shared_bytes = sizeof(grid_space) + 2 * grid_staging;
+constexpr uint64_t block_bytes =
+    2 * block_staging + (RINGD_GPU ? 0 : whole_lines(RINGD_SCRATCH_BYTES));
+
+static_assert(max_blocks == RD_BOARD_BLOCKS && state_count <= RD_BOARD_STATES, "limits");
+
+} // namespace rd
+
+#endif

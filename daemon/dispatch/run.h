@@ -1,0 +1,291 @@
+/* Running a wave: messages of one type that have the block, or the whole grid, at the same time. */
+#ifndef RD_RUN_H
+#define RD_RUN_H
+
+/* The compiler defines these after the author's source. */
+#define RD_DECLARE_0(name) \
+    RINGD_HANDLER int ringd_call_##name(ringd_ctx *, const name##_request *, name##_reply *);
+#define RD_DECLARE_1(name) RINGD_HANDLER int ringd_call_##name(ringd_ctx *, name##_batch);
+#define RD_DECLARE(index, name, scope, access, batch, ...) RD_DECLARE_##batch(name)
+RINGD_MESSAGES(RD_DECLARE)
+#undef RD_DECLARE
+#undef RD_DECLARE_1
+#undef RD_DECLARE_0
+
+namespace rd
+{
+
+RINGD_FN ringd_ctx make_context(const block &b, int scope)
+{
+    ringd_ctx ctx = {};
+
+    ctx.block = b.index;
+    ctx.blocks = b.launch.blocks;
+    ctx.scratch = b.scratch;
+    ctx.states = b.launch.states;
+    ctx.meeting = &b.grid()->place;
+    join_group(&ctx, scope);
+    return ctx;
+}
+
+template <uint32_t Type, class Request, class Reply>
+RINGD_FN void call(const block &b, uint32_t count,
+                   int (*handler)(ringd_ctx *, const Request *, Reply *))
+{
+    constexpr type_plan plan = plan_of(Type);
+    const wave w = {b, plan, 0, count};
+    ringd_ctx ctx = make_context(b, plan.scope);
+    uint32_t j = plan.scope == RINGD_SCOPE_THREAD ? thread_index()
+                 : plan.scope == RINGD_SCOPE_WARP ? thread_index() / warp_threads
+                                                  : 0;
+
+    if (j >= count)
+        return;
+    ctx.message = &w.messages()[j];
+    ctx.may_reserve = true;
+    ctx.used = plan.reply_size;
+    ctx.split = plan.room;
+
+    const uint8_t *in = w.on_grid() ? w.staged_request(0) : ctx.message->in;
+
+    if (!in)
+        return; /* refused */
+
+    int status = handler(&ctx, (const Request *)in, (Reply *)w.reply(j));
+
+    if (ctx.rank == 0)
+        ctx.message->status = status;
+}
+
+template <uint32_t Type, class Request, class Reply>
+RINGD_FN void call(const block &b, uint32_t count,
+                   int (*handler)(ringd_ctx *, ringd_batch_of<Request, Reply>))
+{
+    constexpr type_plan plan = plan_of(Type);
+    const wave w = {b, plan, 0, count};
+    ringd_ctx ctx = make_context(b, plan.scope);
+
+    ctx.message = w.messages();
+
+    int status = handler(&ctx, {count, w.messages()});
+
+    /* RINGD_FAIL on another thread wins, whether it comes before this or after. */
+    if (ctx.rank == 0 && status)
+        for (uint32_t j = 0; j < count; j++)
+            ringd_atomic_cas(&w.messages()[j].status, 0, status);
+}
+
+/* Collective, for the block or the grid as the type's scope says. */
+RINGD_FN void call_handlers(const block &b, uint32_t type, uint32_t count)
+{
+#define RD_CALL(index, name, ...)                    \
+    if (index + 1 == message_count || type == index) \
+        return call<index>(b, count, ringd_call_##name);
+    RINGD_MESSAGES(RD_CALL)
+#undef RD_CALL
+}
+
+RINGD_FN bool spans_fit(uint32_t type, const uint8_t *in, uint32_t len)
+{
+    bool fit = true;
+
+#define RD_CHECK(index, at, size, align)                                                     \
+    if (message_count == 1 || type == index) {                                               \
+        ringd_span_of<void> span = *(const ringd_span_of<void> *)(in + at);                  \
+        fit &= !span.len ||                                                                  \
+               (span.offset % align == 0 && span.offset + (uint64_t)span.len * size <= len); \
+    }
+    RINGD_SPANS(RD_CHECK)
+#undef RD_CHECK
+    return fit;
+}
+
+/* Where the checked copy of a request goes. One on its own may have the whole inbox. */
+RINGD_FN uint8_t *request_copy(const wave &w, uint32_t j, uint32_t claimed)
+{
+    block_state &s = w.b.s;
+    uint32_t len = w.pick_at(j).len;
+
+    if (w.on_grid())
+        return w.staged_request(j);
+    if (!has_flat_requests || len <= RD_INLINE_BYTES || (claimed == 1 && len <= sizeof s.inbox))
+        return (uint8_t *)s.inbox[w.first + j];
+    return w.staged_request(j);
+}
+
+/* Collective. Brings in the requests that are not yet where their handlers will read them. */
+RINGD_FN void copy_requests(const wave &w, uint32_t claimed)
+{
+    bool any = w.on_grid();
+
+    if (w.on_grid()) {
+        RD_EACH (i, w.count * (small_room / 16)) {
+            uint32_t j = i / (small_room / 16), c = i % (small_room / 16);
+
+            if (w.pick_at(j).len <= RD_INLINE_BYTES && c * 16 < w.pick_at(j).len)
+                ((rd_cell *)w.staged_request(j))[c] = ((rd_cell *)w.b.s.inbox[w.first + j])[c];
+        }
+    }
+    for (uint32_t j = 0; has_flat_requests && j < w.count; j++) {
+        const pick &p = w.pick_at(j);
+
+        if (p.len > RD_INLINE_BYTES) {
+            read_flat(request_copy(w, j, claimed), p.lane_memory + p.request_at, p.len);
+            any = true;
+        }
+    }
+    if (any)
+        block_sync();
+}
+
+/* The last checks, then the mark from which there is no way back. */
+RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
+{
+    const block &b = w.b;
+    pick &p = w.pick_at(j);
+    uint8_t *out = w.reply(j);
+
+    *head_of(out) = {w.plan.out_stride ? w.staged_reply(j) : out, w.plan.room, w.plan.reply_size};
+    p.started_ns = 0;
+    p.refusal = !spans_fit(b.s.type, request_copy(w, j, claimed), p.len)       ? RINGD_E_BAD_PAYLOAD
+                : p.deadline && b.host_ns() >> RD_DEADLINE_SHIFT >= p.deadline ? RINGD_E_EXPIRED
+                                                                               : 0;
+    if (!p.refusal)
+        store(b.mark(p.lane, p.seq), rd_mark(p.seq, p.mark));
+    /*
+     * A write's mark must outlive any fault of its handler, and so must a suspect's. This is also
+     * the acquire of the gate and the key: it pairs with leave_gate() and end_writes().
+     */
+    if (w.plan.access != RINGD_ACCESS_READ || p.replayed || (has_gate && !w.first))
+        fence();
+}
+
+RINGD_FN bool find_keys(const wave &w, uint32_t j, uint32_t *entries)
+{
+    uint64_t now = w.b.host_ns();
+    bool found = true;
+
+    each_key_table(w.b, [&](auto table, uint32_t index) {
+        entries[index] = table.use(w.pick_at(j).key, now);
+        found &= entries[index] != no_entry;
+    });
+    return found;
+}
+
+/* Collective. Makes each key's state, or refuses its message if a table is full of live keys. */
+RINGD_FN void make_keys(const wave &w)
+{
+    block_state &s = w.b.s;
+
+    for (uint32_t attempt = 0; attempt < 2; attempt++) {
+        RD_EACH (j, w.count) {
+            pick &p = w.pick_at(j);
+
+            if (p.refusal != (attempt ? RINGD_E_TABLE_FULL : 0))
+                continue;
+            p.refusal = find_keys(w, j, s.entries[j]) ? 0 : RINGD_E_TABLE_FULL;
+            if (p.refusal && !attempt)
+                s.sweep = true;
+        }
+        if (attempt)
+            return;
+        block_sync();
+        if (!s.sweep)
+            return;
+        each_key_table(w.b, [](auto table, uint32_t) {
+            if constexpr (decltype(table)::expires)
+                table.sweep();
+        });
+        block_sync();
+        RD_ONCE () {
+            each_key_table(w.b, [](auto table, uint32_t) { table.end_sweep(); });
+            s.sweep = false;
+        }
+    }
+}
+
+/* A batch's handler sees only the messages that were not refused, in order. */
+RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed)
+{
+    block_state &s = w.b.s;
+    pick &p = w.pick_at(j);
+
+    if (has_batch && w.plan.batch) {
+        uint32_t earlier = 0;
+
+        for (uint32_t k = 0; k < j; k++)
+            earlier += !w.pick_at(k).refusal;
+        p.record = (uint8_t)earlier;
+        if (j + 1 == w.count)
+            s.batch_count = earlier + !p.refusal;
+        if (p.refusal)
+            return;
+    }
+
+    message &record = w.message_at(j);
+
+    record.in = p.refusal ? nullptr : request_copy(w, j, claimed);
+    record.out = w.reply(j);
+    record.key = p.key;
+    record.status = record.trouble = 0;
+    record.dropped = 0;
+    each_key_table(w.b, [&](auto, uint32_t index) {
+        record.entry[index] = w.plan.access == RINGD_ACCESS_KEYED ? s.entries[j][index] : no_entry;
+    });
+    if (p.flags & RD_REQUEST_PROFILE && !p.refusal)
+        p.started_ns = w.b.host_ns();
+}
+
+/* Collective. Readies the wave's messages, and returns how many the handlers are to see. */
+RINGD_FN uint32_t begin_wave(const wave &w, uint32_t claimed)
+{
+    bool batch = has_batch && w.plan.batch;
+
+    copy_requests(w, claimed);
+    RD_EACH (j, w.count)
+        begin_message(w, j, claimed);
+    if (has_key_tables && w.plan.access == RINGD_ACCESS_KEYED)
+        make_keys(w);
+    if (batch)
+        block_sync();
+    RD_EACH (j, w.count)
+        write_record(w, j, claimed);
+    block_sync();
+    if (batch)
+        return w.b.s.batch_count;
+    return w.on_grid() && w.pick_at(0).refusal ? 0 : w.count;
+}
+
+/* Collective, after the handlers' barrier. No reply may be seen before what its write did. */
+RINGD_FN void end_writes(const wave &w)
+{
+    RD_EACH (j, w.count) {
+        if (w.plan.access == RINGD_ACCESS_KEYED && !w.pick_at(j).refusal) {
+            each_key_table(w.b, [&](auto table, uint32_t index) {
+                if (w.message_at(j).dropped & 1u << index)
+                    table.remove(w.pick_at(j).key);
+            });
+        }
+        fence(); /* release: pairs with the fence in begin_message() */
+    }
+    block_sync();
+}
+
+/* Collective, after the handlers' barrier. */
+RINGD_FN void end_wave(const wave &w)
+{
+    if (w.plan.access != RINGD_ACCESS_READ)
+        end_writes(w);
+    send_replies(w);
+    block_sync();
+    RD_EACH (j, w.count) {
+        const pick &p = w.pick_at(j);
+
+        mark_done(w.b, p.lane, p.seq, p.mark, w.outcome(j) != RINGD_OK);
+        *head_of(w.reply(j)) = {};
+    }
+}
+
+} // namespace rd
+
+#endif

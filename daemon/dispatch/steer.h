@@ -1,0 +1,128 @@
+/* Which lane a block holds, and what its next look does. One thread of the block runs these. */
+#ifndef RD_STEER_H
+#define RD_STEER_H
+
+namespace rd
+{
+
+/* A lane stays in hand this long after its last message. More pollers would slow each other. */
+constexpr uint64_t hot_ns = 5000000;
+
+/* The lane must have been seen live. Its entry is not used again before the kernel has stopped. */
+RINGD_FN bool hold_lane(const block &b, uint32_t index)
+{
+    rd_board_lane &lane = b.lane(index);
+    lane_view &view = b.s.lane;
+    uint64_t hold = fetch_or(&lane.place.hold, RD_LANE_HELD);
+    rd_lane_place place = read_line(&lane.place);
+    rd_lane_memory memory = read_line(&lane.memory);
+    rd_lane_shape shape = read_line(&lane.shape);
+
+    if (hold & RD_LANE_HELD)
+        return false;
+    view.memory = (uint8_t *)memory.address;
+    view.shape = shape;
+    view.hot_until = now_ns() + hot_ns;
+    view.index = index;
+    view.cursor = (uint32_t)hold;
+    view.limit = place.limit;
+    view.turn = place.turn;
+    view.replay_from = memory.replay_from;
+    view.replay_count = memory.replay_count;
+    view.held = true;
+    return true;
+}
+
+RINGD_FN uint32_t bell_limit(const block_state &s)
+{
+    return rd_start_limit(&s.lane.shape, s.bell.submitted, s.bell.released);
+}
+
+/* After a look. `claimed` messages are the block's; the lane is anyone's from here on. */
+RINGD_FN void drop_lane(const block &b, uint32_t claimed, bool had_turn)
+{
+    block_state &s = b.s;
+    rd_board_lane &lane = b.lane(s.lane.index);
+    uint32_t cursor = s.lane.cursor + claimed, limit = bell_limit(s);
+
+    store(&lane.place.limit, limit);
+    store(&lane.rank.priority, biased(s.bell.priority));
+    if (had_turn) {
+        store(&lane.place.turn, s.news.ticket + 1);
+        fetch_add(&b.head().news.ticket, 1u);
+    }
+    if (s.lane.replay_count && cursor - s.lane.replay_from >= s.lane.replay_count)
+        store(&lane.memory.replay_count, 0u);
+    store(&lane.place.hold, (uint64_t)cursor);
+    s.lane.held = false;
+}
+
+/* A watcher leaves the scan to idle blocks if there are any. More lanes are scanned less often. */
+RINGD_FN bool claim_scan(const block &b)
+{
+    block_state &s = b.s;
+    uint64_t now = now_ns(), next = now + 2000 + 24 * s.lanes;
+
+    if (!s.survey || now < s.next_scan)
+        return false;
+    if (one_taker) {
+        store(&b.head().next_scan, next);
+        return true;
+    }
+    return compare_swap(&b.head().next_scan, s.next_scan, next) == s.next_scan;
+}
+
+/* The next look reads into the picks from `first` on; more than 0 means it gathers a batch. */
+RINGD_FN void plan_look(const block &b, uint32_t first)
+{
+    block_state &s = b.s;
+    uint32_t room = first ? plan_of(s.type).width - first : s.quota[s.type];
+
+    if (!one_taker && s.idle == s.lane.held) {
+        s.idle = !s.idle;
+        fetch_add(&b.head().news.idle, s.idle ? 1u : ~0u);
+        if (!s.idle && s.news.idle)
+            s.news.idle--;
+    }
+    s.first = first;
+    s.want = before(s.lane.cursor, s.lane.limit) ? least(s.lane.limit - s.lane.cursor, room) : 1;
+    s.count = s.lane.held ? first + s.want : first;
+    s.lanes = s.news.lanes;
+    s.ticket = s.news.ticket;
+    s.survey = one_taker || !s.lane.held || !s.news.idle;
+    s.scan = !first && claim_scan(b);
+    s.best = 0;
+    s.verdict = 0;
+    s.deferred = false;
+    if (!first)
+        s.profiling = false;
+}
+
+RINGD_FN uint32_t best_lane(const block_state &s)
+{
+    return s.best & (RD_BOARD_LANES - 1);
+}
+
+/* After a look that gave nothing to run. */
+RINGD_FN void steer(const block &b)
+{
+    block_state &s = b.s;
+
+    if (s.lane.held) {
+        s.lane.limit = bell_limit(s);
+        /* A lane that rang and had nothing has had its turn too, or it could starve the rest. */
+        if (s.best || s.news.stop || now_ns() > s.lane.hot_until)
+            drop_lane(b, 0, !s.deferred);
+    }
+    if (s.news.stop)
+        return;
+    if (s.best)
+        hold_lane(b, best_lane(s));
+    else if (!RINGD_GPU || !s.lane.held)
+        nap();
+    plan_look(b, 0);
+}
+
+} // namespace rd
+
+#endif

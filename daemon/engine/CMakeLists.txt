@@ -1,0 +1,15 @@
+add_library(rd_engine STATIC admission.c lanes.c load.c memory.c recover.c report.c residency.c
+                             wake.c watch.c)
+target_link_libraries(rd_engine PUBLIC rd_proto rd_npy)
+
+add_executable(ringd-engine-cpu main.c cpu.c)
+target_link_libraries(ringd-engine-cpu PRIVATE rd_engine Threads::Threads ${CMAKE_DL_LIBS})
+set(engines ringd-engine-cpu)
+
+if(CUDAToolkit_FOUND)
+  add_executable(ringd-engine-cuda main.c cuda.c cuda_memory.c)
+  target_link_libraries(ringd-engine-cuda PRIVATE rd_engine CUDA::cuda_driver)
+  list(APPEND engines ringd-engine-cuda)
+endif()
+
+set_target_properties(${engines} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${RINGD_LIBEXEC_DIR})

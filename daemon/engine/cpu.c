@@ -1,0 +1,254 @@
+/* The CPU as a device: memory is memfds, a program is a shared object, and a block is a thread. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "daemon/engine/device.h"
+#include "proto/clock.h"
+
+#define MIN_THREADS 2 /* so that messages overlap, as they do on a GPU */
+#define MAX_THREADS 4 /* idle ones spin, for doze_ns */
+
+struct worker {
+    struct rd_program *program;
+    pthread_t thread;
+    sem_t go;
+    uint32_t index;
+};
+
+struct rd_program {
+    void *library;
+    int file;
+    void (*dispatch)(const struct rd_launch *launch, uint32_t index);
+    struct rd_launch launch;
+    bool closing;
+    uint32_t worker_count;
+    struct worker workers[MAX_THREADS];
+};
+
+static uint32_t threads;
+
+static void on_crash(int signal_number)
+{
+    static const char text[] = "ringd: engine: a handler crashed\n";
+    ssize_t written = write(STDERR_FILENO, text, sizeof text - 1);
+
+    (void)signal_number;
+    (void)written;
+    _exit(RD_ENGINE_EXIT_FAULT);
+}
+
+int rd_device_open(struct rd_device *device, struct rd_engine_hello *hello)
+{
+    static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT};
+    cpu_set_t cores;
+    int count = sched_getaffinity(0, sizeof cores, &cores) ? MAX_THREADS : CPU_COUNT(&cores);
+
+    for (size_t i = 0; i < sizeof crashes / sizeof *crashes; i++)
+        signal(crashes[i], on_crash);
+    threads = count < MIN_THREADS ? MIN_THREADS : count > MAX_THREADS ? MAX_THREADS : count;
+    *device = (struct rd_device){.doze_ns = 2 * RD_MS};
+    hello->processors = threads;
+    snprintf(hello->device, sizeof hello->device, "CPU, %u threads for each kernel", threads);
+    snprintf(hello->compute_mode, sizeof hello->compute_mode, "default");
+    return RINGD_OK;
+}
+
+void rd_device_check(void)
+{
+    /* A fault is a signal, which does not wait to be asked. */
+}
+
+int rd_device_import(struct rd_memory *memory, int fd, uint64_t bytes, struct rd_error *err)
+{
+    void *address = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    int own = address == MAP_FAILED ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+    if (own < 0) {
+        rd_fail_errno(err, "cannot map %llu bytes", (unsigned long long)bytes);
+        if (address != MAP_FAILED)
+            munmap(address, bytes);
+        return err->status;
+    }
+    *memory = (struct rd_memory){address, bytes, own};
+    return RINGD_OK;
+}
+
+int rd_device_create(struct rd_memory *memory, uint64_t bytes, bool zeroed, struct rd_error *err)
+{
+    uint64_t total = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    int fd, status;
+
+    (void)zeroed; /* it always is */
+    if (bytes > total)
+        return rd_fail(err, RINGD_E_NO_ROOM, "needs %llu MiB; this machine has %llu",
+                       (unsigned long long)(bytes >> 20), (unsigned long long)(total >> 20));
+    fd = memfd_create("ringd-memory", MFD_CLOEXEC);
+    if (fd < 0)
+        return rd_fail_errno(err, "cannot make memory");
+    status = ftruncate(fd, (off_t)bytes) < 0 ? rd_fail_errno(err, "cannot make memory")
+                                             : rd_device_import(memory, fd, bytes, err);
+    close(fd);
+    return status;
+}
+
+void rd_device_free(struct rd_memory *memory)
+{
+    if (!memory->address)
+        return;
+    munmap(memory->address, memory->bytes);
+    close(memory->fd);
+    memory->address = NULL;
+}
+
+/* Single words are the ones that running kernels share; pairs with load() and store() there. */
+static void copy(void *to, const void *from, size_t bytes)
+{
+    if (bytes == sizeof(uint32_t))
+        __atomic_store_n((uint32_t *)to, __atomic_load_n((const uint32_t *)from, __ATOMIC_ACQUIRE),
+                         __ATOMIC_RELEASE);
+    else
+        memcpy(to, from, bytes);
+}
+
+void rd_device_write(void *to, const void *from, size_t bytes)
+{
+    copy(to, from, bytes);
+}
+
+void rd_device_read(void *to, const void *from, size_t bytes)
+{
+    copy(to, from, bytes);
+}
+
+void *rd_device_pin(void *host, size_t bytes, struct rd_error *err)
+{
+    (void)bytes;
+    (void)err;
+    return host;
+}
+
+void rd_device_unpin(void *host)
+{
+    (void)host;
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    struct rd_program *program = worker->program;
+
+    for (;;) {
+        struct rd_launch launch;
+
+        while (sem_wait(&worker->go) < 0)
+            continue;
+        if (program->closing)
+            return NULL;
+        launch = program->launch; /* the next may be written while this one is still returning */
+        program->dispatch(&launch, worker->index);
+    }
+}
+
+int rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
+                     struct rd_error *err)
+{
+    (void)err;
+    program->launch = *launch;
+    for (uint32_t i = 0; i < program->worker_count; i++)
+        sem_post(&program->workers[i].go);
+    return RINGD_OK;
+}
+
+/*
+ * Opens a copy, as the cache may be on a noexec mount. The copy stays open, since dlopen() would
+ * take a later file with the same descriptor number for this one.
+ */
+static int open_library(struct rd_program *program, int image, struct rd_error *err)
+{
+    char path[32];
+    off_t offset = 0;
+    ssize_t sent = -1;
+
+    program->file = memfd_create("ringd-kernel", MFD_CLOEXEC);
+    while (program->file >= 0 && (sent = sendfile(program->file, image, &offset, 1 << 30)) > 0)
+        continue;
+    if (sent < 0)
+        return rd_fail_errno(err, "cannot read the compiled kernel");
+    snprintf(path, sizeof path, "/proc/self/fd/%d", program->file);
+    program->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!program->library)
+        return rd_fail(err, RINGD_E_COMPILE, "cannot load the compiled kernel: %s", dlerror());
+    return RINGD_OK;
+}
+
+static int start_workers(struct rd_program *program, uint32_t count, struct rd_error *err)
+{
+    for (; program->worker_count < count; program->worker_count++) {
+        struct worker *worker = &program->workers[program->worker_count];
+
+        worker->program = program;
+        worker->index = program->worker_count;
+        sem_init(&worker->go, 0, 0);
+        errno = pthread_create(&worker->thread, NULL, work, worker);
+        if (errno)
+            return rd_fail_errno(err, "cannot start the kernel's threads");
+    }
+    return RINGD_OK;
+}
+
+struct rd_program *rd_device_load(int image, const struct rd_kernel_plan *plan,
+                                  struct rd_program_info *info, struct rd_error *err)
+{
+    uint64_t grid = (uint64_t)plan->grid[0] * plan->grid[1] * plan->grid[2];
+    struct rd_program *program = calloc(1, sizeof *program);
+    const struct rd_needs *needs;
+
+    if (!program) {
+        rd_fail_errno(err, "cannot load the kernel");
+        return NULL;
+    }
+    if (open_library(program, image, err))
+        goto fail;
+    needs = dlsym(program->library, "ringd_needs");
+    *(void **)&program->dispatch = dlsym(program->library, "ringd_dispatch");
+    if (!needs || !program->dispatch) {
+        rd_fail(err, RINGD_E_COMPILE, "the compiled kernel has no dispatch loop");
+        goto fail;
+    }
+    *info = (struct rd_program_info){*needs, {.blocks = grid < threads ? (uint32_t)grid : threads}};
+    if (!start_workers(program, info->footprint.blocks, err))
+        return program;
+fail:
+    rd_device_unload(program);
+    return NULL;
+}
+
+void rd_device_unload(struct rd_program *program)
+{
+    program->closing = true;
+    for (uint32_t i = 0; i < program->worker_count; i++) {
+        sem_post(&program->workers[i].go);
+        pthread_join(program->workers[i].thread, NULL);
+    }
+    if (program->library)
+        dlclose(program->library);
+    if (program->file >= 0)
+        close(program->file);
+    free(program);
+}
+
+void rd_device_flush(void)
+{
+    fflush(stdout);
+}

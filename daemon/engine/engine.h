@@ -1,0 +1,185 @@
+/* The engine's state, and what its files offer each other. The engine has one thread. */
+#ifndef RD_ENGINE_H
+#define RD_ENGINE_H
+
+#include "daemon/engine/device.h"
+#include "proto/clock.h"
+#include "proto/packet.h"
+
+struct rd_lane {
+    struct rd_kernel *kernel;
+    struct rd_lane_head *head;
+    void *device_address;
+    struct rd_lane_shape shape;
+    uint32_t index, serial;
+    int socket; /* -1 once the caller has gone */
+
+    bool sleeping;
+    uint64_t asleep_since;
+    struct rd_lane *next_sleeper;
+
+    bool detached;
+    uint32_t detach_tag;
+};
+
+/* One version of a kernel's code, with the memory that only that version uses. */
+struct rd_code {
+    struct rd_kernel_plan plan;
+    struct rd_program *program;
+    struct rd_program_info info;
+    struct rd_memory staging;
+    struct rd_run *runs; /* one for each block */
+};
+
+/* A block's count of handler entries and exits, as last read, and when it was first read so. */
+struct rd_run {
+    uint32_t count;
+    uint64_t since;
+};
+
+struct rd_kernel {
+    struct rd_code *code;
+    struct rd_memory board;
+    struct rd_memory states[RD_MAX_STATES];
+    struct rd_control *control;
+    struct rd_control *device_control;
+    struct rd_lane *lanes[RD_MAX_LANES];
+    uint32_t lane_end;
+
+    bool launched; /* and not yet seen to leave */
+    bool stopping;
+    bool held; /* by a stop: launch nothing */
+    bool paused, parked;
+    bool dozed;   /* its next launch only goes on with the last one */
+    bool rebuild; /* its per-key tables come from another engine */
+    uint32_t serial;
+    uint64_t launched_at, launches;
+
+    uint32_t submitted; /* summed over its lanes at the last tick */
+    uint64_t active_at, checked_at;
+};
+
+struct rd_engine {
+    struct rd_device device;
+    struct rd_kernel *kernels[RD_MAX_KERNELS];
+    struct rd_control *controls, *device_controls;
+    uint64_t key_seed;
+    uint32_t generation;
+    bool serving;
+
+    int lane_events; /* an epoll descriptor of the lanes' connections */
+    struct rd_lane *sleepers;
+    uint32_t detached;
+    uint64_t detached_at; /* the first of them */
+
+    uint64_t relaunch_ns; /* nonzero: no launch may last much longer */
+    uint64_t watched_at, stopped_at;
+    bool crowded; /* some launch's blocks have not all found room */
+    bool printed; /* a kernel that prints has run since the last flush */
+};
+
+#define RD_EACH_KERNEL(engine, kernel)                                    \
+    for (struct rd_kernel **kernel##_at = (engine)->kernels, *kernel;     \
+         kernel##_at < (engine)->kernels + RD_MAX_KERNELS; kernel##_at++) \
+        if ((kernel = *kernel##_at))
+
+#define RD_EACH_LANE(kernel, lane)                                      \
+    for (struct rd_lane **lane##_at = (kernel)->lanes, *lane;           \
+         lane##_at < (kernel)->lanes + (kernel)->lane_end; lane##_at++) \
+        if ((lane = *lane##_at))
+
+/* The board's address on the device, for taking addresses within it. */
+static inline struct rd_board *rd_board_of(const struct rd_kernel *kernel)
+{
+    return kernel->board.address;
+}
+
+/* ---- report.c ---- */
+
+void rd_answer(const struct rd_engine_answer *answer, const struct rd_fds *fds);
+
+/* Logs why, and leaves with RD_ENGINE_EXIT_FAULT. */
+_Noreturn void rd_engine_fault(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* ---- load.c ---- */
+
+/* `fds` are the command's, and stay the caller's. `memory` gets the answer's, only lent. */
+int rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
+            const struct rd_fds *fds, struct rd_fds *memory, struct rd_error *err);
+void rd_unload(struct rd_engine *engine, uint32_t index);
+
+/* ---- memory.c ---- */
+
+/* Fresh state, as the plan's zeros or files have it. On failure none is left. */
+int rd_create_states(struct rd_engine *engine, const struct rd_kernel_plan *plan,
+                     struct rd_memory *states, struct rd_error *err);
+void rd_free_states(struct rd_memory *states);
+
+/* Maps a dead engine's board and states, and clears from the board all that died with it. */
+int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan, const int *fds,
+                     struct rd_error *err);
+
+/* ---- lanes.c ---- */
+
+int rd_attach(struct rd_engine *engine, struct rd_kernel *kernel,
+              const struct rd_engine_command *command, const struct rd_fds *fds,
+              struct rd_error *err);
+
+/* Shows a lane to the dispatch loop, taking it up where a dead engine left it. */
+void rd_publish_lane(struct rd_lane *lane, bool after_fault);
+
+void rd_detach(struct rd_engine *engine, struct rd_lane *lane, uint32_t tag);
+
+/* With all kernels stopped: lets go of a kernel's detached lanes, or of all of them. */
+void rd_release_lanes(struct rd_engine *engine, struct rd_kernel *kernel, bool all);
+
+/* Whether a message that could start has no reply yet. */
+bool rd_lane_has_work(const struct rd_lane *lane);
+bool rd_kernel_has_work(const struct rd_kernel *kernel);
+
+/* ---- wake.c ---- */
+
+int rd_listen_to_lane(struct rd_engine *engine, struct rd_lane *lane, struct rd_error *err);
+void rd_forget_lane(struct rd_engine *engine, struct rd_lane *lane);
+
+/* Answers knocks, and wakes callers whose replies are there. Returns when to call it again. */
+uint64_t rd_serve_wakes(struct rd_engine *engine, bool knocks);
+
+/* Tells callers whether the kernel needs a knock. */
+void rd_announce_lane(const struct rd_engine *engine, struct rd_lane *lane);
+void rd_announce(const struct rd_engine *engine, struct rd_kernel *kernel);
+
+/* ---- residency.c ---- */
+
+/* Launches the kernel if it should be running and is not. */
+void rd_settle(struct rd_engine *engine, struct rd_kernel *kernel);
+
+/* Whether all blocks of its last launch have started. */
+bool rd_is_resident(const struct rd_kernel *kernel);
+
+void rd_pause(struct rd_engine *engine, struct rd_kernel *kernel);
+void rd_park(struct rd_engine *engine, struct rd_kernel *kernel);
+void rd_unpark(struct rd_engine *engine, struct rd_kernel *kernel);
+
+/* Every driver call that waits for resident kernels goes between these two. */
+void rd_stop_all(struct rd_engine *engine);
+void rd_go_on(struct rd_engine *engine);
+
+/* With all kernels stopped: tries whether they can all be resident, `newcomer` among them. */
+int rd_rehearse(struct rd_engine *engine, struct rd_kernel *newcomer, struct rd_error *err);
+
+/* ---- watch.c ---- */
+
+/* How long an idle kernel stays resident; 0 is for ever. */
+uint64_t rd_linger_ns(const struct rd_engine *engine, const struct rd_kernel *kernel);
+
+/* Whether an event-driven kernel counts as parked, rather than just dozing. */
+bool rd_is_parked(const struct rd_kernel *kernel);
+
+/* What cannot wait, for use within long commands: wake-ups, faults and hangs. */
+void rd_breathe(struct rd_engine *engine);
+
+/* All that is done by the clock. Returns when to call it again. */
+uint64_t rd_tick(struct rd_engine *engine);
+
+#endif

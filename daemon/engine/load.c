@@ -1,0 +1,189 @@
+/*
+ * Loading, replacing and unloading a kernel. All that is slow, such as filling state from files,
+ * comes before the stop; nothing of the old version is given up until the new one is sure to run.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/engine/engine.h"
+
+static void free_code(struct rd_code *code)
+{
+    if (!code)
+        return;
+    if (code->program)
+        rd_device_unload(code->program);
+    rd_device_free(&code->staging);
+    free(code->runs);
+    free(code);
+}
+
+static int admit(const struct rd_engine *engine, const struct rd_kernel *kernel,
+                 const struct rd_footprint *own, struct rd_error *err)
+{
+    struct rd_footprint others[RD_MAX_KERNELS];
+    enum rd_resource scarce;
+    unsigned count = 0;
+    uint32_t room;
+
+    for (unsigned i = 0; i < RD_MAX_KERNELS; i++)
+        if (engine->kernels[i] && engine->kernels[i] != kernel)
+            others[count++] = engine->kernels[i]->code->info.footprint;
+    room = rd_room_for(&engine->device.capacity, own, others, count, &scarce);
+    if (room > RD_BOARD_BLOCKS)
+        room = RD_BOARD_BLOCKS;
+    if (own->blocks <= room)
+        return RINGD_OK;
+    return rd_fail(err, RINGD_E_NO_ROOM,
+                   "grid: needs %u blocks, %u are free, for want of %s (each takes %u threads, %u "
+                   "registers and %u bytes of shared memory); unload a kernel or lower grid",
+                   own->blocks, room, rd_resource_name(scarce), own->each[RD_THREADS],
+                   own->each[RD_REGISTERS], own->each[RD_SHARED_BYTES]);
+}
+
+/* With all kernels stopped. On failure the kernel has its old code, if it had any. */
+static int change_code(struct rd_engine *engine, struct rd_kernel *kernel,
+                       const struct rd_kernel_plan *plan, int image, struct rd_error *err)
+{
+    struct rd_code *old = kernel->code, *code = calloc(1, sizeof *code);
+    const struct rd_program_info *info;
+
+    if (!code)
+        return rd_fail_errno(err, "cannot load the kernel");
+    info = &code->info;
+    code->plan = *plan;
+    code->program = rd_device_load(image, plan, &code->info, err);
+    if (!code->program || admit(engine, kernel, &info->footprint, err))
+        goto fail;
+    code->runs = calloc(info->footprint.blocks, sizeof *code->runs);
+    if (!code->runs) {
+        rd_fail_errno(err, "cannot load the kernel");
+        goto fail;
+    }
+    if (rd_device_create(&code->staging,
+                         info->needs.shared_bytes +
+                             info->needs.block_bytes * info->footprint.blocks,
+                         true, err)) {
+        rd_error_prefix(err, "room for messages of max_input_bytes and max_output_bytes: ");
+        goto fail;
+    }
+
+    kernel->code = code;
+    if (rd_rehearse(engine, kernel, err))
+        goto fail;
+    free_code(old);
+    return RINGD_OK;
+
+fail:
+    kernel->code = old;
+    free_code(code);
+    return err->status;
+}
+
+static void free_kernel(struct rd_kernel *kernel)
+{
+    free_code(kernel->code);
+    rd_free_states(kernel->states);
+    rd_device_free(&kernel->board);
+    free(kernel);
+}
+
+static int add(struct rd_engine *engine, const struct rd_engine_command *command,
+               const struct rd_fds *fds, struct rd_error *err)
+{
+    const struct rd_kernel_plan *plan = &command->plan;
+    struct rd_kernel *kernel = calloc(1, sizeof *kernel);
+    bool kept = command->flags & RD_LOAD_KEPT;
+    int status;
+
+    if (!kernel)
+        return rd_fail_errno(err, "cannot load the kernel");
+    kernel->control = &engine->controls[command->kernel];
+    kernel->device_control = &engine->device_controls[command->kernel];
+    memset(kernel->control, 0, sizeof *kernel->control);
+    kernel->paused = command->flags & RD_LOAD_PAUSED;
+    kernel->rebuild = kept;
+    kernel->active_at = rd_now_ns();
+
+    if (kept)
+        status = rd_import_memory(kernel, plan, &fds->fd[1], err);
+    else if (!(status = rd_device_create(&kernel->board, sizeof(struct rd_board), true, err)))
+        status = rd_create_states(engine, plan, kernel->states, err);
+    if (status) {
+        free_kernel(kernel);
+        return status;
+    }
+
+    rd_stop_all(engine);
+    status = change_code(engine, kernel, plan, fds->fd[0], err);
+    if (status)
+        free_kernel(kernel);
+    else
+        engine->kernels[command->kernel] = kernel;
+    rd_go_on(engine);
+    return status;
+}
+
+static void swap_states(struct rd_memory *a, struct rd_memory *b)
+{
+    for (unsigned i = 0; i < RD_MAX_STATES; i++) {
+        struct rd_memory held = a[i];
+
+        a[i] = b[i];
+        b[i] = held;
+    }
+}
+
+static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
+                   const struct rd_engine_command *command, int image, struct rd_error *err)
+{
+    struct rd_memory spare[RD_MAX_STATES] = {0};
+    bool reset = command->flags & RD_LOAD_RESET_STATE;
+    int status;
+
+    if (reset && rd_create_states(engine, &command->plan, spare, err))
+        return err->status;
+
+    rd_stop_all(engine);
+    status = change_code(engine, kernel, &command->plan, image, err);
+    if (!status) {
+        if (reset)
+            swap_states(kernel->states, spare);
+        rd_release_lanes(engine, kernel, command->flags & RD_LOAD_DROP_LANES);
+        kernel->dozed = false;
+        rd_unpark(engine, kernel);
+    }
+    rd_go_on(engine);
+    rd_free_states(spare);
+    return status;
+}
+
+int rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
+            const struct rd_fds *fds, struct rd_fds *memory, struct rd_error *err)
+{
+    struct rd_kernel *kernel = engine->kernels[command->kernel];
+    uint32_t states = command->plan.state_count;
+
+    if (fds->count != (command->flags & RD_LOAD_KEPT ? 2 + states : 1))
+        return rd_fail(err, RINGD_E_SYSTEM, "the engine got %u descriptors for a load", fds->count);
+    if (kernel ? replace(engine, kernel, command, fds->fd[0], err) : add(engine, command, fds, err))
+        return err->status;
+
+    kernel = engine->kernels[command->kernel];
+    memory->fd[memory->count++] = kernel->board.fd;
+    for (uint32_t i = 0; i < states; i++)
+        memory->fd[memory->count++] = kernel->states[i].fd;
+    return RINGD_OK;
+}
+
+void rd_unload(struct rd_engine *engine, uint32_t index)
+{
+    struct rd_kernel *kernel = engine->kernels[index];
+
+    rd_stop_all(engine);
+    rd_device_flush();
+    rd_release_lanes(engine, kernel, true);
+    engine->kernels[index] = NULL;
+    free_kernel(kernel);
+    rd_go_on(engine);
+}

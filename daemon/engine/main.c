@@ -1,0 +1,172 @@
+/* An engine's process: takes the broker's commands, and between them does its rounds. */
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "daemon/engine/engine.h"
+
+static_assert(RD_MAX_LANES == RD_BOARD_LANES && RD_MAX_STATES == RD_BOARD_STATES, "limits");
+
+#define WATCHDOG_RELAUNCH_MS 1000 /* well within the two seconds of the strictest watchdog */
+
+static int open_engine(struct rd_engine *engine, struct rd_engine_hello *hello)
+{
+    size_t bytes = sizeof(struct rd_control) * RD_MAX_KERNELS;
+    const char *relaunch_ms = getenv("RINGD_RELAUNCH_MS");
+    struct rd_error *err = &hello->error;
+
+    if (rd_device_open(&engine->device, hello))
+        return err->status;
+    if (relaunch_ms)
+        engine->relaunch_ns = strtoull(relaunch_ms, NULL, 10) * RD_MS;
+    else if (engine->device.watchdog)
+        engine->relaunch_ns = WATCHDOG_RELAUNCH_MS * RD_MS;
+
+    engine->lane_events = epoll_create1(EPOLL_CLOEXEC);
+    engine->controls =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (engine->lane_events < 0 || engine->controls == MAP_FAILED ||
+        getrandom(&engine->key_seed, sizeof engine->key_seed, 0) < 0)
+        return rd_fail_errno(err, "cannot start the engine");
+    engine->device_controls = rd_device_pin(engine->controls, bytes, err);
+    return engine->device_controls ? RINGD_OK : err->status;
+}
+
+static void start(struct rd_engine *engine, const struct rd_engine_command *command)
+{
+    engine->generation = command->serial;
+    RD_EACH_KERNEL (engine, kernel)
+        RD_EACH_LANE (kernel, lane)
+            if (!lane->detached)
+                rd_publish_lane(lane, command->flags & RD_START_AFTER_FAULT);
+    engine->serving = true;
+    rd_go_on(engine);
+}
+
+static void stop(struct rd_engine *engine)
+{
+    engine->serving = false;
+    rd_stop_all(engine);
+    rd_device_flush();
+    rd_go_on(engine);
+}
+
+static void report_stats(const struct rd_kernel *kernel, struct rd_engine_answer *answer)
+{
+    answer->state = kernel->paused         ? RD_STATE_PAUSED
+                    : rd_is_parked(kernel) ? RD_STATE_PARKED
+                                           : RD_STATE_RUNNING;
+    answer->launches = kernel->launches;
+    rd_device_read(&answer->messages, &rd_board_of(kernel)->head.messages, sizeof answer->messages);
+}
+
+static void obey(struct rd_engine *engine, const struct rd_engine_command *command,
+                 const struct rd_fds *fds)
+{
+    struct rd_kernel *kernel = engine->kernels[command->kernel % RD_MAX_KERNELS];
+    struct rd_lane *lane = kernel ? kernel->lanes[command->lane % RD_MAX_LANES] : NULL;
+    struct rd_engine_answer answer = {.tag = command->tag};
+    struct rd_fds memory = {0};
+
+    if (command->op == RD_OP_START) {
+        start(engine, command);
+    } else if (command->op == RD_OP_STOP) {
+        stop(engine);
+    } else if (command->op == RD_OP_LOAD) {
+        rd_load(engine, command, fds, &memory, &answer.error);
+    } else if (!kernel) {
+        rd_fail(&answer.error, RINGD_E_UNKNOWN_KERNEL, "the kernel is not loaded");
+    } else if (command->op == RD_OP_UNLOAD) {
+        rd_unload(engine, command->kernel);
+    } else if (command->op == RD_OP_ATTACH) {
+        rd_attach(engine, kernel, command, fds, &answer.error);
+    } else if (command->op == RD_OP_DETACH && lane && !lane->detached) {
+        rd_detach(engine, lane, command->tag);
+        return;
+    } else if (command->op == RD_OP_PAUSE) {
+        rd_pause(engine, kernel);
+    } else if (command->op == RD_OP_RESUME) {
+        kernel->paused = false;
+        rd_unpark(engine, kernel);
+    } else if (command->op == RD_OP_STATS) {
+        report_stats(kernel, &answer);
+    }
+    rd_answer(&answer, &memory);
+}
+
+/* False once the broker has gone. */
+static bool take_command(struct rd_engine *engine)
+{
+    static struct rd_engine_command command;
+    struct rd_fds fds;
+
+    if (rd_packet_receive(RD_ENGINE_FD, &command, sizeof command, &fds) <= 0)
+        return false;
+    obey(engine, &command, &fds);
+    rd_fds_close(&fds);
+    return true;
+}
+
+static void run(struct rd_engine *engine)
+{
+    struct pollfd events[] = {
+        {.fd = RD_ENGINE_FD, .events = POLLIN},
+        {.fd = engine->lane_events, .events = POLLIN},
+    };
+    uint64_t tick_at = 0;
+
+    for (;;) {
+        uint64_t wake_at = rd_serve_wakes(engine, events[1].revents);
+        uint64_t now = rd_now_ns();
+        struct timespec nap;
+
+        if (events[0].revents && !take_command(engine))
+            return;
+        /* A command or a knock may have launched a kernel, which then needs watching. */
+        if ((events[0].revents || events[1].revents) && tick_at > now + RD_MS)
+            tick_at = now + RD_MS;
+        if (now >= tick_at)
+            tick_at = rd_tick(engine);
+        if (engine->sleepers && wake_at == UINT64_MAX)
+            wake_at = now; /* one fell asleep meanwhile */
+        if (tick_at < wake_at)
+            wake_at = tick_at;
+
+        now = rd_now_ns();
+        nap = rd_timespec(wake_at > now ? wake_at - now : 0);
+        events[0].revents = events[1].revents = 0;
+        ppoll(events, 2, &nap, NULL);
+    }
+}
+
+int main(void)
+{
+    static struct rd_engine engine;
+    struct rd_engine_hello hello = {0};
+    int status;
+
+    /* A terminal signals the whole process group, and the broker decides when we stop. */
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    dup2(STDERR_FILENO, STDOUT_FILENO); /* handlers print to the log */
+    prctl(PR_SET_TIMERSLACK, 1000);
+
+    status = open_engine(&engine, &hello);
+    if (rd_packet_send(RD_ENGINE_FD, &hello, sizeof hello, NULL) < 0) {
+        fprintf(stderr, "ringd: this program is a part of ringd, which starts it\n");
+        return 2;
+    }
+    if (status)
+        return 1;
+    run(&engine);
+    stop(&engine);
+    return 0;
+}

@@ -1,0 +1,86 @@
+/* A kernel's lasting memory, its board and its states: made afresh, or taken from a dead engine. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/engine/engine.h"
+#include "daemon/npy/npy.h"
+
+#define CHUNK_BYTES (4u << 20)
+
+static uint64_t state_bytes(const struct rd_state_plan *state)
+{
+    if (!state->per_key)
+        return state->bytes;
+    return rd_key_table_at(state->per_key, state->bytes) + sizeof(struct rd_key_table);
+}
+
+static int fill(struct rd_engine *engine, const struct rd_state_plan *state, char *to,
+                struct rd_error *err)
+{
+    struct rd_npy *file = rd_npy_open(state->file, state->scalar, state->shape, state->rank, err);
+    void *chunk;
+    ssize_t len;
+
+    if (!file)
+        return err->status;
+    chunk = malloc(CHUNK_BYTES);
+    len = chunk ? 1 : rd_fail_errno(err, "cannot read %s", state->file);
+    while (len > 0 && (len = rd_npy_read(file, chunk, CHUNK_BYTES, err)) > 0) {
+        rd_device_write(to, chunk, (size_t)len);
+        to += len;
+        rd_breathe(engine);
+    }
+    free(chunk);
+    rd_npy_close(file);
+    return (int)len;
+}
+
+int rd_create_states(struct rd_engine *engine, const struct rd_kernel_plan *plan,
+                     struct rd_memory *states, struct rd_error *err)
+{
+    for (uint32_t i = 0; i < plan->state_count; i++) {
+        const struct rd_state_plan *state = &plan->states[i];
+
+        if (rd_device_create(&states[i], state_bytes(state), !state->file[0], err) ||
+            (state->file[0] && fill(engine, state, states[i].address, err))) {
+            rd_free_states(states);
+            return rd_error_prefix(err, "state %s: ", state->name);
+        }
+    }
+    return RINGD_OK;
+}
+
+void rd_free_states(struct rd_memory *states)
+{
+    for (unsigned i = 0; i < RD_MAX_STATES; i++)
+        rd_device_free(&states[i]);
+}
+
+/* Keeps the marks, whose they are, and the count of messages. */
+static int clear_board(struct rd_board *board, struct rd_error *err)
+{
+    size_t bytes = offsetof(struct rd_board, marks);
+    struct rd_board *old = aligned_alloc(alignof(struct rd_board), 2 * sizeof *old), *clear;
+
+    if (!old)
+        return rd_fail_errno(err, "cannot load the kernel");
+    clear = memset(old + 1, 0, bytes);
+    rd_device_read(old, board, bytes);
+    clear->head.messages = old->head.messages;
+    for (unsigned i = 0; i < RD_BOARD_LANES; i++)
+        clear->lanes[i].rank.serial = old->lanes[i].rank.serial;
+    rd_device_write(board, clear, bytes);
+    free(old);
+    return RINGD_OK;
+}
+
+int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan, const int *fds,
+                     struct rd_error *err)
+{
+    if (rd_device_import(&kernel->board, fds[0], sizeof(struct rd_board), err))
+        return err->status;
+    for (uint32_t i = 0; i < plan->state_count; i++)
+        if (rd_device_import(&kernel->states[i], fds[1 + i], state_bytes(&plan->states[i]), err))
+            return rd_error_prefix(err, "state %s: ", plan->states[i].name);
+    return clear_board(rd_board_of(kernel), err);
+}

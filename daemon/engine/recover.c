@@ -1,0 +1,74 @@
+/*
+ * Where a new engine takes up a lane that a dead one was serving.
+ *
+ * A message is over if its reply is in the lane, whatever the marks say: a death can lose either
+ * of two stores in flight. It has started if its mark says so, for a write's mark is fenced before
+ * its handler. A caller that lies about its lane can only repeat its own messages.
+ */
+#include "daemon/engine/recover.h"
+
+#include "proto/lane_memory.h"
+
+static uint32_t answered_bits(const struct rd_lane_head *head, const struct rd_lane_shape *shape,
+                              uint32_t seq)
+{
+    const struct rd_cell *reply = rd_lane_cells(head, rd_reply_slot_at(shape, seq));
+
+    return RD_MARK_DONE | (RD_LOAD(reply->word[0], RELAXED) ? RD_MARK_FAILED : 0);
+}
+
+static uint32_t unanswered_bits(uint32_t bits, bool after_fault)
+{
+    if (!(bits & (RD_MARK_STARTED | RD_MARK_DONE)))
+        return bits;
+    if (bits & RD_MARK_WRITE)
+        return RD_MARK_INTERRUPTED;
+    if (!after_fault || bits & RD_MARK_DONE)
+        return bits & RD_MARK_SUSPECT;
+    return bits & RD_MARK_SUSPECT ? RD_MARK_GUILTY : RD_MARK_SUSPECT;
+}
+
+static void wipe_reply(struct rd_lane_head *head, const struct rd_lane_shape *shape, uint32_t seq)
+{
+    struct rd_cell *cells = rd_lane_cells(head, rd_reply_slot_at(shape, seq));
+
+    for (uint32_t i = 0; i < RD_SLOT_CELLS; i++)
+        if (RD_LOAD(cells[i].stamp, RELAXED) == rd_stamp(seq))
+            RD_STORE(cells[i].stamp, rd_stamp(seq - 1), SEQ_CST); /* never valid in this slot */
+}
+
+void rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW], bool after_fault,
+                     struct rd_board_lane *entry)
+{
+    const struct rd_lane_shape *shape = &entry->shape;
+    uint32_t released = RD_LOAD(head->bell.released, ACQUIRE);
+    uint32_t sent = RD_LOAD(head->bell.submitted, ACQUIRE) - released;
+    uint32_t over = 0, touched = sent < shape->slots ? sent : shape->slots;
+    uint32_t last = released - 1;
+
+    /* The next message may be chained to this one. */
+    if (rd_mark_bits(marks[last % RD_MAX_WINDOW], last) && rd_lane_answered(head, shape, last))
+        marks[last % RD_MAX_WINDOW] = rd_mark(last, answered_bits(head, shape, last));
+
+    /* The whole window, as a message can start before its caller has rung the doorbell. */
+    for (uint32_t i = 0; i < shape->window; i++) {
+        uint32_t seq = released + i, *mark = &marks[seq % RD_MAX_WINDOW];
+        uint32_t bits = rd_mark_bits(*mark, seq);
+
+        if (rd_lane_answered(head, shape, seq)) {
+            *mark = rd_mark(seq, answered_bits(head, shape, seq));
+            over += over == i;
+        } else {
+            wipe_reply(head, shape, seq);
+            if (!bits)
+                continue;
+            *mark = rd_mark(seq, unanswered_bits(bits, after_fault));
+        }
+        if (touched <= i)
+            touched = i + 1;
+    }
+
+    entry->place.hold = entry->place.limit = entry->rank.finished = released + over;
+    entry->memory.replay_from = released + over;
+    entry->memory.replay_count = touched - over;
+}

@@ -1,0 +1,17 @@
+/* Where a new engine takes up a lane that a dead one was serving. */
+#ifndef RD_RECOVER_H
+#define RD_RECOVER_H
+
+#include <stdbool.h>
+
+#include "daemon/dispatch/board.h"
+
+/*
+ * Works out from the lane's replies and its marks which messages are over, which can run, and
+ * which must be answered unrun. Rewrites the marks to say so, wipes half-written replies, and
+ * sets the entry's cursors. No kernel may be running; the caller may be.
+ */
+void rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW], bool after_fault,
+                     struct rd_board_lane *entry);
+
+#endif

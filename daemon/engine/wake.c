@@ -1,0 +1,134 @@
+/*
+ * Wake-ups, both ways, over each lane's connection. A caller knocks when it goes to sleep, and
+ * when it has work for a parked kernel. A GPU cannot wake a process, so the engine polls the lanes
+ * of sleeping callers, less often the longer they have slept.
+ */
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "daemon/engine/engine.h"
+#include "proto/lane_memory.h"
+
+#define LEAST_NAP_NS (10 * RD_US)
+#define MOST_NAP_NS (4 * RD_MS)
+
+void rd_announce_lane(const struct rd_engine *engine, struct rd_lane *lane)
+{
+    uint32_t word = RD_LOAD(lane->head->kernel, RELAXED) / RD_KERNEL_STEP * RD_KERNEL_STEP;
+
+    word += lane->kernel->parked                 ? RD_KERNEL_STEP + RD_KERNEL_PARKED
+            : rd_linger_ns(engine, lane->kernel) ? RD_KERNEL_AWAKE
+                                                 : RD_KERNEL_RESIDENT;
+    RD_STORE(lane->head->kernel, word, RELAXED);
+    /* Announce, fence, look again: pairs with the fence in the caller's wake_kernel(). */
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
+void rd_announce(const struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    RD_EACH_LANE (kernel, lane)
+        rd_announce_lane(engine, lane);
+}
+
+static void note_sleep(struct rd_engine *engine, struct rd_lane *lane)
+{
+    /* acquire: pairs with the release in rd_caller_arm() */
+    if (RD_LOAD(lane->head->asleep, ACQUIRE) == RD_LOAD(lane->head->woken, RELAXED))
+        return;
+    lane->asleep_since = rd_now_ns();
+    if (!lane->sleeping) {
+        lane->sleeping = true;
+        lane->next_sleeper = engine->sleepers;
+        engine->sleepers = lane;
+    }
+}
+
+int rd_listen_to_lane(struct rd_engine *engine, struct rd_lane *lane, struct rd_error *err)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = lane};
+
+    if (epoll_ctl(engine->lane_events, EPOLL_CTL_ADD, lane->socket, &event) < 0)
+        return rd_fail_errno(err, "cannot watch a lane's connection");
+    note_sleep(engine, lane); /* a dead engine may have taken its knock */
+    return RINGD_OK;
+}
+
+void rd_forget_lane(struct rd_engine *engine, struct rd_lane *lane)
+{
+    if (lane->sleeping) {
+        struct rd_lane **link = &engine->sleepers;
+
+        while (*link != lane)
+            link = &(*link)->next_sleeper;
+        *link = lane->next_sleeper;
+        lane->sleeping = false;
+    }
+    if (lane->socket >= 0) {
+        epoll_ctl(engine->lane_events, EPOLL_CTL_DEL, lane->socket, NULL);
+        close(lane->socket);
+        lane->socket = -1;
+    }
+}
+
+static void answer_knock(struct rd_engine *engine, struct rd_lane *lane)
+{
+    char knock;
+    ssize_t len = recv(lane->socket, &knock, 1, MSG_DONTWAIT);
+
+    if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR)) {
+        rd_forget_lane(engine, lane); /* the broker sees it too, and detaches it */
+        return;
+    }
+    if (lane->kernel->parked) {
+        rd_announce_lane(engine, lane); /* should it stay parked, it needs another knock */
+        if (rd_lane_has_work(lane))
+            rd_unpark(engine, lane->kernel);
+    }
+    note_sleep(engine, lane);
+}
+
+static bool wait_is_over(const struct rd_lane *lane)
+{
+    const struct rd_lane_head *head = lane->head;
+    uint32_t oldest = RD_LOAD(head->oldest, RELAXED), ahead = RD_LOAD(head->ahead, RELAXED);
+    uint32_t reach = RD_LOAD(head->reach, RELAXED), answered = 0;
+
+    if ((int32_t)(RD_LOAD(head->bell.released, RELAXED) - oldest) > 0)
+        return true; /* it found the reply by itself */
+    for (uint32_t i = 0; i < reach && i < lane->shape.window; i++)
+        answered += rd_lane_answered(head, &lane->shape, oldest + i);
+    return answered > ahead;
+}
+
+uint64_t rd_serve_wakes(struct rd_engine *engine, bool knocks)
+{
+    struct epoll_event events[64];
+    int count = knocks ? epoll_wait(engine->lane_events, events, 64, 0) : 0;
+    uint64_t latest = 0, now, nap;
+
+    for (int i = 0; i < count; i++)
+        answer_knock(engine, events[i].data.ptr);
+
+    for (struct rd_lane **link = &engine->sleepers, *lane; (lane = *link);) {
+        uint32_t sleep = RD_LOAD(lane->head->asleep, ACQUIRE);
+
+        if (wait_is_over(lane)) {
+            /* Byte first: a death in between then costs a second wake-up, not a lost one. */
+            send(lane->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+            RD_STORE(lane->head->woken, sleep, RELAXED);
+            lane->sleeping = false;
+            *link = lane->next_sleeper;
+        } else {
+            latest = lane->asleep_since > latest ? lane->asleep_since : latest;
+            link = &lane->next_sleeper;
+        }
+    }
+    if (!engine->sleepers)
+        return UINT64_MAX;
+    now = rd_now_ns();
+    nap = (now - latest) / 8;
+    return now + (nap < LEAST_NAP_NS ? LEAST_NAP_NS : nap > MOST_NAP_NS ? MOST_NAP_NS : nap);
+}
