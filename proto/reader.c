@@ -69,11 +69,9 @@ static int read_scalar(struct rd_reader *reader, msgpack_object *value, struct r
     if (result == MSGPACK_UNPACK_CONTINUE)
         return cut_short(err);
     if (result != MSGPACK_UNPACK_SUCCESS && result != MSGPACK_UNPACK_EXTRA_BYTES)
-        return rd_fail(err, RINGD_E_BAD_PAYLOAD, "no MessagePack value starts with byte 0x%02x",
+        return rd_fail(err, RINGD_E_BAD_PAYLOAD,
+                       "a value starting with byte 0x%02x is not valid MessagePack",
                        reader->next[0]);
-    /* msgpack-c's count wraps on an ext of 2^32 - 1 bytes, which it then takes to be present. */
-    if (value->type == MSGPACK_OBJECT_EXT && value->via.ext.size > used)
-        return cut_short(err);
     advance(reader, used);
     return RINGD_OK;
 }

@@ -1,0 +1,33 @@
+/* Suggestions for misspelt words. */
+#include "proto/nearest.h"
+
+#include "tests/unit/support.h"
+
+static const char *suggestion(const char *word)
+{
+    static const char *const keys[] = {"id", "mode", "grid", "source", "messages", "messaging"};
+    struct rd_nearest nearest = {.word = word};
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        rd_nearest_offer(&nearest, keys[i]);
+    return nearest.best ? nearest.best : "nothing";
+}
+
+Test(nearest, a_slip_of_the_fingers_finds_its_word)
+{
+    cr_expect_str_eq(suggestion("gird"), "grid");
+    cr_expect_str_eq(suggestion("message"), "messages");
+    cr_expect_str_eq(suggestion("sorce"), "source");
+    cr_expect_str_eq(suggestion("MODE"), "mode");
+}
+
+Test(nearest, another_word_finds_nothing)
+{
+    char long_word[200] = "";
+
+    memset(long_word, 'm', sizeof long_word - 1);
+    cr_expect_str_eq(suggestion("colour"), "nothing");
+    cr_expect_str_eq(suggestion("x"), "nothing");
+    cr_expect_str_eq(suggestion(""), "nothing");
+    cr_expect_str_eq(suggestion(long_word), "nothing");
+}
