@@ -16,8 +16,8 @@ struct rd_exchange {
     /* The owner's. */
     struct rd_peer *peer;
     bool admin;
-    struct rd_error refusal; /* if it holds a failure, that is the answer to every frame */
-    struct rd_buffer replies;
+    struct rd_error refusal;  /* if it holds a failure, that is the answer to every frame */
+    struct rd_buffer replies; /* cut short if the peer has closed */
     void (*finished)(struct rd_exchange *exchange);
 
     struct rd_batch unread;

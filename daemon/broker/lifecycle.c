@@ -210,8 +210,8 @@ static void on_changed(struct rd_command *command, const struct rd_engine_answer
     (void)fds;
     if (change->op == RD_OP_UNLOAD && (!status || status == RINGD_E_INTERRUPTED)) {
         /*
-         * If the engine died first, the next one just never gets the kernel, so even one that kills
-         * every engine can be unloaded. But nobody knows then which of its requests ran.
+         * If every engine died over it, the next just never gets the kernel, so even one that kills
+         * them all can be unloaded. But nobody knows then which of its requests ran.
          */
         forget(change->kernel, status ? RINGD_E_DISCONNECTED : RINGD_E_UNKNOWN_KERNEL);
         rd_log("unloaded %s", change->id);
@@ -240,8 +240,7 @@ static void submit_change(const char *id, enum rd_engine_op op, bool discard_sta
     change->asker = asker;
     change->op = op;
     change->discard_state = discard_state;
-    change->command = (struct rd_command){write_change, on_changed,
-                                          .retries = op == RD_OP_UNLOAD ? 0 : RD_COMMAND_RETRIES};
+    change->command = (struct rd_command){write_change, on_changed, .retries = RD_COMMAND_RETRIES};
     rd_engine_submit(&change->command);
 }
 

@@ -54,7 +54,9 @@ static void on_answer(struct rd_asker *asker, int status, const char *text, json
     json_object *kernel = rd_json_member(result, "kernel", json_type_object);
     const char *warnings = rd_json_string(result, "warnings", "");
 
-    if (status && status != RINGD_E_UNAVAILABLE)
+    if (status && strstr(text, entry->manifest))
+        rd_log("%s", text);
+    else if (status && status != RINGD_E_UNAVAILABLE)
         rd_log("cannot load %s: %s", entry->manifest, text);
     if (*warnings)
         rd_log("%s", warnings);

@@ -120,7 +120,7 @@ static void send_replies(struct rd_exchange *exchange)
     nng_msg *message;
 
     if (rd_peer_reply(exchange->peer, nng_msg_len(context->request), replies->len) &&
-        !replies->failed && nng_msg_alloc(&message, replies->len) == 0) {
+        replies->len && !replies->failed && nng_msg_alloc(&message, replies->len) == 0) {
         memcpy(nng_msg_body(message), replies->data, replies->len);
         nng_msg_free(context->request);
     } else {

@@ -1,0 +1,70 @@
+/* The places and windows of the broker's connections. */
+#include <criterion/criterion.h>
+
+#include "daemon/broker/peers.h"
+
+static struct rd_error err;
+static struct rd_peer *peer;
+
+static void open_peer(void)
+{
+    rd_peers_set_limits(
+        &(struct rd_limits){.connections = 1, .connection_messages = 2, .connection_bytes = 100});
+    peer = rd_peer_open(false);
+}
+
+TestSuite(peers, .init = open_peer);
+
+static void answer(size_t request_bytes)
+{
+    cr_assert(rd_peer_reply(peer, request_bytes, 1));
+    rd_peer_sent(peer, 1);
+}
+
+Test(peers, one_past_the_limit_is_refused_until_another_leaves_but_the_admin_never)
+{
+    struct rd_peer *late = rd_peer_open(false), *admin = rd_peer_open(true);
+
+    cr_assert_eq(rd_peer_admit(late, &err), RINGD_E_LIMIT);
+    cr_assert(strstr(err.text, "limits.connections"));
+    cr_assert_eq(rd_peer_admit(admin, &err), RINGD_OK);
+    rd_peer_close(peer);
+    cr_assert_eq(rd_peer_admit(late, &err), RINGD_OK);
+    cr_assert_eq(rd_peers_count(), 1);
+    rd_peer_close(late);
+    rd_peer_close(admin);
+}
+
+Test(peers, a_full_window_of_messages_is_busy_until_one_is_answered)
+{
+    cr_assert_eq(rd_peer_receive(peer, 1, &err), RINGD_OK);
+    cr_assert_eq(rd_peer_receive(peer, 1, &err), RINGD_OK);
+    cr_assert_eq(rd_peer_receive(peer, 1, &err), RINGD_E_BUSY);
+    answer(1);
+    answer(1);
+    cr_assert_eq(rd_peer_receive(peer, 1, &err), RINGD_OK);
+}
+
+Test(peers, a_message_larger_than_the_window_runs_alone)
+{
+    cr_assert_eq(rd_peer_receive(peer, 5000, &err), RINGD_OK);
+    cr_assert_eq(rd_peer_receive(peer, 1, &err), RINGD_E_BUSY);
+    cr_assert(strstr(err.text, "limits.connection_bytes"));
+}
+
+Test(peers, a_caller_with_one_request_at_a_time_is_never_busy)
+{
+    cr_assert_eq(rd_peer_receive(peer, 1, &err), RINGD_OK);
+    cr_assert(rd_peer_reply(peer, 1, 5000));
+    cr_assert_eq(rd_peer_receive(peer, 1, &err), RINGD_OK, "before its reply is known to be sent");
+}
+
+Test(peers, one_that_never_reads_is_busy_and_then_closed)
+{
+    unsigned busy = 0;
+
+    do
+        busy += rd_peer_receive(peer, 1, &err) == RINGD_E_BUSY;
+    while (rd_peer_reply(peer, 1, 1) && busy < 10000);
+    cr_assert(busy > 0 && busy < 10000, "%u", busy);
+}
