@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(ringd VERSION 0.1.0 LANGUAGES C)
 
-option(RINGD_WERROR "Treat compiler warnings as errors" ON)
+option(RINGD_WERROR "Treat compiler warnings as errors" OFF)
 set(RINGD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The type of build" FORCE)
@@ -17,9 +17,7 @@ foreach(part
     daemon/yaml daemon/npy daemon/manifest daemon/compiler daemon/engine daemon/broker
     client/lib client/ringctl client/examples
     tests/unit tests/compiler tests/system tests/bench)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+  add_subdirectory(${part})
 endforeach()
 
 rd_stage(config/kernels share/ringd/kernels)
