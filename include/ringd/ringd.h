@@ -90,7 +90,7 @@ typedef struct ringd_queue ringd_queue;
 
 /* With neither flag of a pair, the kernel's manifest decides. */
 enum {
-    RINGD_QUEUE_OUT_OF_ORDER = 1 << 0, /* replies come as they finish */
+    RINGD_QUEUE_OUT_OF_ORDER = 1 << 0, /* on a lane, replies come as they finish */
     RINGD_QUEUE_IN_ORDER = 1 << 1,
     RINGD_QUEUE_PROFILING = 1 << 2, /* replies carry queue_ns and run_ns */
     RINGD_QUEUE_NO_PROFILING = 1 << 3,
