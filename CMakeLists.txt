@@ -22,3 +22,7 @@ endforeach()
 
 rd_stage(config/kernels share/ringd/kernels)
 install(DIRECTORY config/kernels DESTINATION share/ringd)
+install(TARGETS ringd-engine-cpu DESTINATION libexec/ringd)
+if(CUDAToolkit_FOUND)
+  install(TARGETS ringd-engine-cuda DESTINATION libexec/ringd)
+endif()

@@ -33,7 +33,7 @@ printf '\n# Start the daemon. The first time, it compiles its built-in kernels.\
 ringd >"$log" 2>&1 &
 daemon=$!
 trap stop EXIT
-until ringctl describe echo >/dev/null 2>&1; do
+until ringctl status >/dev/null 2>&1; do
     kill -0 "$daemon" 2>/dev/null && ((SECONDS < 120)) || exit 1
     sleep 0.1
 done

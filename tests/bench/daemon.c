@@ -109,8 +109,7 @@ static int await_serving(struct bench_daemon *daemon, struct rd_error *err)
 {
     uint64_t deadline_ns = rd_now_ns() + START_NS;
 
-    while (bench_daemon_status(daemon, err) ||
-           ringctl((const char *[]){"ringctl", "describe", "echo", NULL}, NULL, err)) {
+    while (bench_daemon_status(daemon, err)) {
         if (!bench_running(&daemon->broker))
             return rd_fail(err, RINGD_E_UNAVAILABLE, "ringd did not start");
         if (rd_now_ns() > deadline_ns || bench_interrupted())
