@@ -133,8 +133,10 @@ static size_t mixed_size(uint64_t id)
     return sizeof(ringd_span) + (random >> 10) % (most - sizeof(ringd_span) + 1);
 }
 
-/* Keeps `depth` in flight until `count` are sent or, on a slow machine, the time is up. */
-static void stream_mixed_sizes(ringd_queue *queue, uint64_t depth, uint64_t count, unsigned seconds)
+/* Keeps `depth` in flight until `count` are sent or, on a slow machine, the time is up. Closes the
+ * queue, and returns how many it sent. */
+static uint64_t stream_mixed_sizes(ringd_queue *queue, uint64_t depth, uint64_t count,
+                                   unsigned seconds)
 {
     uint64_t end = rd_now_ns() + seconds * RD_SECOND, sent = 0, id = 0;
 
@@ -145,15 +147,16 @@ static void stream_mixed_sizes(ringd_queue *queue, uint64_t depth, uint64_t coun
         if (id % 1024 == 0 && rd_now_ns() > end)
             count = sent;
     }
-    cr_log_info("%" PRIu64 " messages over a %s", id, ringd_transport(queue));
     ringd_close(queue);
+    return id;
 }
 
 SYSTEM_TEST(library, no_message_is_stale_or_torn_in_a_lane_of_four)
 {
     daemon_start("echo");
-    stream_mixed_sizes(open_queue_with(LANE, "echo", .capacity = 4), 4,
-                       on_gpu() ? 10000000 : 100000, on_gpu() ? 15 : 4);
+    uint64_t sent = stream_mixed_sizes(open_queue_with(LANE, "echo", .capacity = 4), 4,
+                                       on_gpu() ? 10000000 : 100000, on_gpu() ? 15 : 4);
+    cr_log_info("%" PRIu64 " messages went through the lane of four", sent);
 }
 
 SYSTEM_TEST(library, a_deep_pipeline_keeps_its_order)

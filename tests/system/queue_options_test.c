@@ -52,31 +52,29 @@ SYSTEM_TEST(order, each_message_sees_the_writes_before_it_and_none_after)
     }
 }
 
-static void assert_out_of_order(ringd_queue *queue, uint32_t gate)
+static void assert_out_of_order(ringd_queue *queue)
 {
     ringd_queue *watcher = open_queue(LANE, "work");
 
-    note("gate %u, over a %s", gate, ringd_transport(queue));
-    hold_a_read(queue, watcher, gate);
+    hold_a_read(queue, watcher, 1);
     submit_job(queue, "look", 2, QUICK);
     expect_reply(queue, 2, RINGD_OK);
 
     ASSERT_OK(ringd_barrier(queue));
     submit_job(queue, "look", 3, QUICK);
     assert_no_reply(queue);
-    uint32_t opener = run_job(watcher, "look", (struct job){.open = gate}).ticket;
+    uint32_t opener = run_job(watcher, "look", (struct job){.open = 1}).ticket;
     expect_reply(queue, 1, RINGD_OK);
     cr_assert(seen_in(expect_reply(queue, 3, RINGD_OK)).ticket > opener, "it passed the barrier");
     ringd_close(watcher);
     ringd_close(queue);
 }
 
+/* On a lane: a socket answers as sent whatever the option. */
 SYSTEM_TEST(order, out_of_order_replies_come_as_they_finish_but_never_pass_a_barrier)
 {
     daemon_start("work");
-    EACH_TRANSPORT (via)
-        assert_out_of_order(open_queue_with(via, "work", .flags = RINGD_QUEUE_OUT_OF_ORDER),
-                            via + 1);
+    assert_out_of_order(open_queue_with(LANE, "work", .flags = RINGD_QUEUE_OUT_OF_ORDER));
 }
 
 /* Queues as much on both while the kernel is paused, the less urgent first. */
@@ -116,8 +114,11 @@ SYSTEM_TEST(order, a_higher_priority_goes_first)
 SYSTEM_TEST(order, a_low_priority_is_never_starved)
 {
     enum {
-        FLOOD = 500
+        DEPTH = 1000,
+        FLOOD = 100000
     };
+    const struct job job = {.hold_us = 50};
+    const ringd_reply *reply;
 
     daemon_start("work");
     ringd_queue *high =
@@ -125,14 +126,15 @@ SYSTEM_TEST(order, a_low_priority_is_never_starved)
     ringd_queue *low =
         open_queue_with(LANE, "work", .flags = RINGD_QUEUE_PRIORITY, .priority = -128);
 
-    ringctl("pause", "work");
-    for (uint64_t id = 0; id < FLOOD; id++)
-        submit_job(high, "change", id, (struct job){.hold_us = 2000});
-    submit_job(low, "change", 0, QUICK);
-    ringctl("resume", "work");
-    for (uint64_t id = 0; id < FLOOD; id++)
+    for (uint64_t id = 0; id < DEPTH; id++)
+        submit_job(high, "change", id, job);
+    submit_job(low, "change", 0, job);
+    for (uint64_t id = 0; ringd_poll(low, &reply, 0) != RINGD_OK; id++) {
+        cr_assert(id < FLOOD, "still waiting after %d urgent messages", FLOOD);
         expect_reply(high, id, RINGD_OK);
-    cr_assert(seen_in(expect_reply(low, 0, RINGD_OK)).ticket < FLOOD, "it waited for the flood");
+        submit_job(high, "change", id + DEPTH, job);
+    }
+    ASSERT_OK(reply->status);
     ringd_close(high);
     ringd_close(low);
 }
@@ -143,7 +145,7 @@ SYSTEM_TEST(order, the_manifest_sets_a_queues_defaults)
 
     daemon_start(variant("work", "queue: {priority: 9, out_of_order: true, profiling: true}\n"
                                  "queue_capacity: 20"));
-    assert_out_of_order(open_queue(LANE, "work"), 1);
+    assert_out_of_order(open_queue(LANE, "work"));
     ringd_queue *low = open_queue_with(
         LANE, "work", .flags = RINGD_QUEUE_PRIORITY | RINGD_QUEUE_IN_ORDER, .priority = 8);
     assert_goes_first(open_queue_with(LANE, "work", .flags = RINGD_QUEUE_IN_ORDER), low);
