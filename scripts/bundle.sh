@@ -18,7 +18,7 @@ elf_files() {
 
 rm -rf "$bundle"
 mkdir -p "$bundle"
-cp -a "$tree"/{bin,lib,libexec,share} "$bundle"
+cp -a "$tree"/{bin,include,lib,libexec,share} "$bundle"
 [[ ! -f $images ]] || install -D -m 644 "$images" "$bundle/${images#/usr/}"
 
 elf_files | xargs -0 ldd | sed -n 's/^\t\(.*\) => \(\/.*\) (0x.*/\1 \2/p' | sort -u |

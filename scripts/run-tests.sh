@@ -20,7 +20,9 @@ failed=()
 run() {
     local name="${tree##*/}/bin/$1${2:+ on the $2 engine}"
     printf '\n== %s\n' "$name"
-    RINGD_TEST_BACKEND=${2:-} "$tree/bin/$1" 2>&1 || failed+=("$name")
+    # Only --verbose names the tests that were skipped; the rest of what it adds is dropped.
+    RINGD_TEST_BACKEND=${2:-} "$tree/bin/$1" --verbose 2>&1 |
+        sed -u -E '/^\[(RUN |PASS)\]|^\[====\] Running /d' || failed+=("$name")
 }
 
 has_gpu() {
