@@ -12,7 +12,7 @@
 
 #define RD_BOARD_LANES 1024u
 #define RD_BOARD_BLOCKS 8192u
-#define RD_BOARD_STATES 16u
+#define RD_BOARD_STATES 32u
 #define RD_KEY_LOCKS 16384u
 
 /* Whoever holds a lane alone reads its requests. Each line of this struct is one 16-byte load. */
@@ -123,6 +123,8 @@ struct rd_control {
 enum {
     RD_LAUNCH_HOOK = 1 << 0,    /* run the manifest's on_launch */
     RD_LAUNCH_REBUILD = 1 << 1, /* per-key tables come from another engine */
+    RD_LAUNCH_FRESH = 1 << 3,   /* ringd_state_is_new() */
+    RD_LAUNCH_CAREFUL = 1 << 4, /* an engine has faulted: fence after every handler */
     RD_LAUNCH_TRIAL = 1 << 2,   /* only take up room, until the stop */
 };
 

@@ -57,7 +57,7 @@ struct key_table {
     {
         uint8_t *value = base() + i * State::bytes;
 
-        if (State::bytes % 8 == 0)
+        if constexpr (State::bytes % 8 == 0)
             for (uint64_t k = 0; k < State::bytes / 8; k++)
                 ((uint64_t *)value)[k] = 0;
         else

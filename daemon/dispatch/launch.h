@@ -85,6 +85,7 @@ RINGD_FN void prepare(const block &b)
 {
     ringd_ctx ctx = make_context(b, RINGD_SCOPE_GRID);
 
+    ctx.state_is_new = b.launch.flags & RD_LAUNCH_FRESH;
     RD_ASIDE ()
         count_run(b);
     if (b.launch.flags & RD_LAUNCH_REBUILD)

@@ -195,6 +195,12 @@ RINGD_FN void serve(const block &b)
 
         if (count)
             call_handlers(b, type, count);
+        /*
+         * A store to a bad address faults only after the fact, when a read's reply may be out and
+         * nobody left to blame. A fence waits for it, but is too slow to pay before a first fault.
+         */
+        if (b.launch.flags & RD_LAUNCH_CAREFUL)
+            fence();
         block_sync();
 
         if (w.on_grid() && count) {

@@ -50,9 +50,10 @@ struct rd_kernel {
     bool stopping;
     bool held; /* by a stop: launch nothing */
     bool paused, parked;
-    bool dozed;   /* its next launch only goes on with the last one */
-    bool rebuild; /* its per-key tables come from another engine */
-    uint32_t serial;
+    bool dozed;                    /* its next launch only goes on with the last one */
+    bool fresh;                    /* its hook has not yet seen its state as it now is */
+    bool rebuild;                  /* its per-key tables come from another engine */
+    uint32_t serial, launch_flags; /* of its last launch */
     uint64_t launched_at, launches;
 
     uint32_t submitted; /* summed over its lanes at the last tick */
@@ -66,6 +67,7 @@ struct rd_engine {
     uint64_t key_seed;
     uint32_t generation;
     bool serving;
+    bool after_fault;
 
     int lane_events; /* an epoll descriptor of the lanes' connections */
     struct rd_lane *sleepers;

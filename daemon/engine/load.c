@@ -103,6 +103,7 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
     memset(kernel->control, 0, sizeof *kernel->control);
     kernel->paused = command->flags & RD_LOAD_PAUSED;
     kernel->rebuild = kept;
+    kernel->fresh = true;
     kernel->active_at = rd_now_ns();
 
     if (kept)
@@ -150,7 +151,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
         if (reset)
             swap_states(kernel->states, spare);
         rd_release_lanes(engine, kernel, command->flags & RD_LOAD_DROP_LANES);
-        kernel->dozed = false;
+        kernel->fresh = true;
         rd_unpark(engine, kernel);
     }
     rd_go_on(engine);

@@ -41,10 +41,11 @@ static int open_engine(struct rd_engine *engine, struct rd_engine_hello *hello)
 static void start(struct rd_engine *engine, const struct rd_engine_command *command)
 {
     engine->generation = command->serial;
+    engine->after_fault = command->flags & RD_START_AFTER_FAULT;
     RD_EACH_KERNEL (engine, kernel)
         RD_EACH_LANE (kernel, lane)
             if (!lane->detached)
-                rd_publish_lane(lane, command->flags & RD_START_AFTER_FAULT);
+                rd_publish_lane(lane, engine->after_fault);
     engine->serving = true;
     rd_go_on(engine);
 }

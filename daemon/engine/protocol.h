@@ -20,7 +20,7 @@
 #define RD_ENGINE_FD 3
 #define RD_MAX_KERNELS 128u
 #define RD_MAX_LANES 1024u /* for each kernel */
-#define RD_MAX_STATES 16u  /* for each kernel */
+#define RD_MAX_STATES 32u  /* for each kernel */
 
 /* The exit status of an engine that saw a handler crash or hang. It has logged which. */
 #define RD_ENGINE_EXIT_FAULT 70

@@ -33,21 +33,24 @@ static int launch(struct rd_engine *engine, struct rd_kernel *kernel, uint32_t f
     if (rd_device_launch(code->program, &launch, err))
         return err->status;
     kernel->launched = true;
+    kernel->launch_flags = flags;
     kernel->launched_at = launch.host_ns;
     return RINGD_OK;
 }
 
 void rd_settle(struct rd_engine *engine, struct rd_kernel *kernel)
 {
-    uint32_t flags =
-        (kernel->dozed ? 0 : RD_LAUNCH_HOOK) | (kernel->rebuild ? RD_LAUNCH_REBUILD : 0);
+    bool anew = kernel->fresh || !kernel->dozed;
+    uint32_t flags = (anew ? RD_LAUNCH_HOOK : 0) | (kernel->fresh ? RD_LAUNCH_FRESH : 0) |
+                     (kernel->rebuild ? RD_LAUNCH_REBUILD : 0) |
+                     (engine->after_fault ? RD_LAUNCH_CAREFUL : 0);
     struct rd_error err;
 
     if (!engine->serving || kernel->launched || kernel->held || kernel->paused || kernel->parked)
         return;
     if (launch(engine, kernel, flags, &err))
         rd_engine_fault("kernel %s: %s", kernel->code->plan.id, err.text);
-    kernel->launches += !kernel->dozed;
+    kernel->launches += anew;
     kernel->dozed = false;
 }
 
@@ -67,9 +70,13 @@ static void ask_to_stop(struct rd_kernel *kernel)
 static bool has_stopped(struct rd_kernel *kernel)
 {
     /* acquire: pairs with tell_host() in the dispatch loop's depart() */
-    if (kernel->stopping && RD_LOAD(kernel->control->left, ACQUIRE) == kernel->serial)
-        kernel->launched = kernel->stopping = false;
-    return !kernel->stopping;
+    if (!kernel->stopping || RD_LOAD(kernel->control->left, ACQUIRE) != kernel->serial)
+        return !kernel->stopping;
+    kernel->launched = kernel->stopping = false;
+    /* A launch that was called off for want of room has prepared nothing. */
+    if (kernel->launch_flags & RD_LAUNCH_FRESH && rd_is_resident(kernel))
+        kernel->fresh = kernel->rebuild = false;
+    return true;
 }
 
 /* One step of a wait that began at `since`: usually microseconds, but a handler may take seconds.
@@ -91,13 +98,6 @@ static void await_stop(struct rd_engine *engine, struct rd_kernel *kernel)
         linger(engine, since);
 }
 
-/* A launch that got all its blocks has rebuilt the tables; one that was called off has not. */
-static void note_rebuilt(struct rd_kernel *kernel)
-{
-    if (kernel->launched && rd_is_resident(kernel))
-        kernel->rebuild = false;
-}
-
 static void stop_one(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     if (kernel->launched && !rd_is_resident(kernel)) {
@@ -106,7 +106,6 @@ static void stop_one(struct rd_engine *engine, struct rd_kernel *kernel)
         rd_go_on(engine);
         return;
     }
-    note_rebuilt(kernel);
     ask_to_stop(kernel);
     await_stop(engine, kernel);
     kernel->held = false;
@@ -168,10 +167,8 @@ void rd_stop_all(struct rd_engine *engine)
     bool slow[RD_MAX_KERNELS] = {0};
 
     for (;;) {
-        RD_EACH_KERNEL (engine, kernel) {
-            note_rebuilt(kernel);
+        RD_EACH_KERNEL (engine, kernel)
             ask_to_stop(kernel);
-        }
         if (!await_prompt_stops(engine))
             break;
         for (unsigned i = 0; i < RD_MAX_KERNELS; i++) {

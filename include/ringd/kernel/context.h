@@ -63,6 +63,7 @@ struct ringd_ctx {
     uint32_t block, blocks;
     uint8_t *scratch; /* the block's */
     void *const *states;
+    bool state_is_new;
     rd::meeting *meeting;
     uint32_t reductions; /* across the grid, so far */
 

@@ -9,6 +9,10 @@
 /* The same for message `i` of a batch. */
 #define RINGD_STATE_OF(ctx, batch, i, name) RD_STATE_OF(ctx, &(batch).messages[i], name)
 
+/* Array `i` of a state with a `count`. */
+#define RINGD_STATE_N(ctx, name, i) \
+    ((ringd_state_type_##name##0 *)(ctx)->states[rd::states::of_##name##0 ::index + (i)])
+
 /* How many elements it has, as a constant. */
 #define RINGD_STATE_LEN(name) (rd::states::of_##name::bytes / sizeof(ringd_state_type_##name))
 
@@ -20,6 +24,15 @@
 /* Any thread. Frees this key's value when the handler returns; its next use starts from zero. */
 #define RINGD_DROP(ctx, name) rd::drop<rd::states::of_##name>((ctx)->message)
 #define RINGD_DROP_OF(batch, i, name) rd::drop<rd::states::of_##name>(&(batch).messages[i])
+
+/*
+ * In the launch hook: whether state may have changed other than by handlers that ran to their end.
+ * True at the first launch after a load, a `state put` or the death of an engine.
+ */
+RINGD_FN bool ringd_state_is_new(const ringd_ctx *ctx)
+{
+    return ctx->state_is_new;
+}
 
 #define RD_STATE_OF(ctx, message, name) \
     ((ringd_state_type_##name *)rd::state<rd::states::of_##name>(ctx, message))
