@@ -4,7 +4,9 @@
 #include <pthread.h>
 #include <string.h>
 
-/* Guards each `version`, `used` and `closed`. The loop alone writes them, so it reads them freely.
+/*
+ * Guards each `version`, `used` and `closed`. The loop alone writes them, so it reads them
+ * freely.
  */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct rd_kernel table[RD_MAX_KERNELS];

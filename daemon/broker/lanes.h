@@ -34,7 +34,9 @@ void rd_lanes_set_limit(uint32_t most);
 
 void rd_lane_open(struct rd_lane_order *order);
 
-/* Writes the command that gives the lane to a new engine, or returns false if its caller has left.
+/*
+ * Writes the command that gives the lane to a new engine, or returns false if its caller has
+ * left.
  */
 bool rd_lane_restore(struct rd_lane *lane, struct rd_engine_command *message, struct rd_fds *fds);
 

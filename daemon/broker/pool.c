@@ -1,4 +1,6 @@
-/* A kernel's own lanes. Borrowing and giving back are for any thread, and all else for the loop's.
+/*
+ * A kernel's own lanes. Borrowing and giving back are for any thread, and all else for the
+ * loop's.
  */
 #include "daemon/broker/pool.h"
 
@@ -123,7 +125,9 @@ void rd_pool_give_back(struct rd_pooled_lane *lane)
     rd_caller_release(&lane->caller);
     pthread_mutex_lock(&pool->lock);
     if (lane->caller.ended) {
-        /* The pool outlives this task: its borrower still holds a version, whose end comes later.
+        /*
+         * The pool outlives this task: its borrower still holds a version, whose end comes
+         * later.
          */
         take_out(pool, lane);
         rd_post(&lane->dispose);
@@ -239,7 +243,9 @@ static int add_lane(struct rd_pool *pool, int memfd, int socket, struct rd_error
     return 0;
 }
 
-/* With a lane to wait for, the waiters can do without another. With none they would wait forever.
+/*
+ * With a lane to wait for, the waiters can do without another. With none they would wait
+ * forever.
  */
 static void fail_to_grow(struct rd_pool *pool, const struct rd_error *err)
 {

@@ -1,4 +1,6 @@
-/* The kernels that the configuration names, loaded or checked side by side. The loop's thread only.
+/*
+ * The kernels that the configuration names, loaded or checked side by side. The loop's
+ * thread only.
  */
 #ifndef RD_ROSTER_H
 #define RD_ROSTER_H

@@ -34,7 +34,9 @@ bool rd_run_serves(const struct rd_run *run, const struct rd_frame *frame);
 /* Checks all that needs no lane. Returns the index of the frame's message, or a status. */
 int rd_run_check(const struct rd_run *run, const struct rd_frame *frame, struct rd_error *err);
 
-/* Submits a checked frame. RINGD_E_AGAIN, which leaves `err` alone, asks for replies to be taken.
+/*
+ * Submits a checked frame. RINGD_E_AGAIN, which leaves `err` alone, asks for replies to be
+ * taken.
  */
 int rd_run_submit(struct rd_run *run, const struct rd_frame *frame, uint32_t type,
                   struct rd_error *err);

@@ -29,7 +29,9 @@ int rd_runtime_find(struct rd_runtime *runtime, const char *chosen, struct rd_er
     return find_socket(&runtime->admin, runtime->dir, RD_ADMIN_SOCKET, err);
 }
 
-/* Makes `path` and its parents with exactly `mode`. Those that exist stay as their owner set them.
+/*
+ * Makes `path` and its parents with exactly `mode`. Those that exist stay as their owner set
+ * them.
  */
 static int make_directories(char *path, mode_t mode, struct rd_error *err)
 {

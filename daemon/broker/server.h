@@ -1,4 +1,6 @@
-/* The NNG sockets: one for callers, on every call listener, and the admin's. For the loop's thread.
+/*
+ * The NNG sockets: one for callers, on every call listener, and the admin's. For the loop's
+ * thread.
  */
 #ifndef RD_SERVER_H
 #define RD_SERVER_H

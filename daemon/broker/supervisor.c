@@ -12,7 +12,9 @@
 #define RETRY_MS 100        /* times the tries that have failed */
 #define EXIT_NO_LIBRARY 127 /* the dynamic loader's */
 
-/* One command that goes round, ahead of all others: each kernel, its lanes, and at last the start.
+/*
+ * One command that goes round, ahead of all others: each kernel, its lanes, and at last the
+ * start.
  */
 struct restoring {
     struct rd_command command;
