@@ -24,7 +24,7 @@ static void add_compiler(struct rd_strings *command)
     const char *chosen = getenv("CXX");
     add_words(command, chosen ? chosen : "");
     if (!command->count)
-        add_words(command, "c++");
+        rd_strings_add(command, "c++");
 }
 
 static int start(char *const *argv, const char *folder, int output, pid_t *pid)
@@ -68,7 +68,7 @@ static int identify(struct rd_job *job, struct rd_error *err)
     char *banner = NULL;
     struct utsname system;
     add_compiler(&command);
-    add_words(&command, "--version");
+    rd_strings_add(&command, "--version");
     int status = run(command.items, "/", &banner, err);
     if (status == RINGD_E_COMPILE)
         status = rd_fail(err, RINGD_E_UNSUPPORTED, "%s --version failed; check CXX: %s",

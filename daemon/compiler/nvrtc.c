@@ -31,8 +31,7 @@ enum {
     X(int, GetCUBIN, (void *program, char *cubin))
 
 static struct {
-#define MEMBER(result, name, parameters) \
-    result(*name) parameters; // NOLINT(bugprone-macro-parentheses)
+#define MEMBER(result, name, parameters) result(*name) parameters;
     NVRTC_CALLS(MEMBER)
 #undef MEMBER
 } nvrtc;

@@ -29,6 +29,7 @@ struct builder {
     yaml_parser_t parser;
     yaml_event_t event;
     const char *input;
+    size_t input_size;
     const char *file;
     struct document *document;
     size_t expanded_bytes;
@@ -66,11 +67,17 @@ static char *copy_text(struct builder *b, const void *text)
     return memcpy(allocate(b, size), text, size);
 }
 
-static int refuse_encoding(struct builder *b)
+static size_t line_at(const struct builder *b, size_t offset)
 {
     size_t line = 1;
-    for (size_t i = 0; i < b->parser.problem_offset; i++)
+    for (size_t i = 0; i < offset; i++)
         line += b->input[i] == '\n';
+    return line;
+}
+
+static int refuse_encoding(struct builder *b)
+{
+    size_t line = line_at(b, b->parser.problem_offset);
     return rd_fail(b->err, RINGD_E_INVALID, "%s:%zu: %s; save the file as UTF-8 text", b->file,
                    line, b->parser.problem);
 }
@@ -89,6 +96,11 @@ static int refuse_syntax(struct builder *b, const yaml_event_t *before)
                        "%s:%zu: inside { } or [ ], a value with brackets must be quoted, as in "
                        "\"%s[]\"",
                        b->file, line, before->data.scalar.value);
+    /* Text pasted from a web page has these, and nobody can see them. */
+    const char *space = memmem(b->input, b->input_size, ":\xc2\xa0", 3);
+    size_t space_line = space ? line_at(b, (size_t)(space - b->input)) : 0;
+    if (space && (space_line == line || space_line + 1 == line))
+        return refuse(b, space_line, "a no-break space follows the colon; type a plain one");
     if (strstr(problem, "cannot start any token") || strstr(problem, "tab character"))
         return rd_fail(b->err, RINGD_E_INVALID,
                        "%s:%zu: %s; indent with spaces, not tabs, and quote a value that starts "
@@ -293,7 +305,8 @@ struct rd_yaml *rd_yaml_parse(const char *path, const void *text, size_t size, s
         rd_fail(err, RINGD_E_INVALID, "%s: larger than the limit of 1 MiB", path);
         return NULL;
     }
-    struct builder b = {.input = text, .document = calloc(1, sizeof *b.document), .err = err};
+    struct builder b = {
+        .input = text, .input_size = size, .document = calloc(1, sizeof *b.document), .err = err};
     if (!b.document || !yaml_parser_initialize(&b.parser))
         abort();
     b.file = copy_text(&b, path);

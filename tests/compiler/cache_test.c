@@ -18,15 +18,16 @@ static int compiled_value(void)
 }
 
 /* Where only hits and misses matter, a compiler that takes no time. */
-static void use_quick_compiler(const char *version)
+static void use_quick_compiler(void)
 {
-    save("cxx", "#!/bin/sh\nif [ $1 = --version ]; then echo $VERSION; else echo x >kernel.so; fi");
-    shell("chmod +x cxx; mkdir -p bin; cp cxx bin/quick-cxx");
+    save("bin/quick-cxx",
+         "#!/bin/sh\nif [ $1 = --version ]; then echo $VERSION; else echo x >kernel.so; fi");
+    shell("chmod +x bin/quick-cxx");
     char path[8192];
     snprintf(path, sizeof path, "%s/bin:%s", getenv("FOLDER"), getenv("PATH"));
     setenv("PATH", path, 1);
     setenv("CXX", "quick-cxx", 1);
-    setenv("VERSION", version, 1);
+    setenv("VERSION", "1", 1);
 }
 
 static void expect_one_miss(const char *why)
@@ -59,7 +60,7 @@ Test(cache, an_edit_to_a_header_of_a_header_reaches_the_image)
 
 Test(cache, whatever_could_change_the_image_is_a_miss)
 {
-    use_quick_compiler("1");
+    use_quick_compiler();
     save_kernel(MANIFEST, HANDLER(""));
     expect_one_miss("nothing");
     save("k.cu", "#include <a.h>\n#if __has_include(\"b.h\")\n#endif\n");
@@ -82,7 +83,7 @@ Test(cache, whatever_could_change_the_image_is_a_miss)
 
 Test(cache, keys_that_only_the_daemon_reads_do_not_cause_a_miss)
 {
-    use_quick_compiler("1");
+    use_quick_compiler();
     save_kernel(MANIFEST, HANDLER(""));
     compile(CPU);
     save("k.yaml", MANIFEST "queue_capacity: 5\n");
@@ -93,7 +94,7 @@ Test(cache, keys_that_only_the_daemon_reads_do_not_cause_a_miss)
 
 Test(cache, an_include_of_a_macro_is_never_trusted)
 {
-    use_quick_compiler("1");
+    use_quick_compiler();
     save_kernel(MANIFEST, "#define NAME \"a.h\"\n#include NAME\n");
     compile(CPU);
     cr_expect_not(is_cached(compile(CPU)));
@@ -101,7 +102,7 @@ Test(cache, an_include_of_a_macro_is_never_trusted)
 
 Test(cache, a_header_saved_during_the_compilation_is_not_trusted)
 {
-    use_quick_compiler("1");
+    use_quick_compiler();
     shell("echo '; [ $1 = --version ] || echo new >\"$FOLDER/a.h\"' >>bin/quick-cxx");
     save_kernel(MANIFEST, "#include \"a.h\"\n");
     save("a.h", "old");
@@ -115,7 +116,7 @@ Test(cache, damage_costs_one_compilation)
     static const char *const blows[] = {
         "echo y | tee cache/*.so >/dev/null", "rm cache/*.so", "truncate -s 0 cache/*.entry",
         "sed -i 's/\"registers\":0/\"registers\":9/' cache/*.entry"};
-    use_quick_compiler("1");
+    use_quick_compiler();
     save_kernel(MANIFEST, HANDLER(""));
     compile(CPU);
     for (size_t i = 0; i < sizeof blows / sizeof *blows; i++) {
@@ -127,7 +128,7 @@ Test(cache, damage_costs_one_compilation)
 Test(cache, compilers_that_race_all_get_a_whole_image)
 {
     FILE *compilers[16];
-    use_quick_compiler("1");
+    use_quick_compiler();
     save_kernel(MANIFEST, HANDLER(""));
     for (int i = 0; i < 16; i++)
         compilers[i] = start_compiler("k.yaml " CPU);
@@ -138,7 +139,7 @@ Test(cache, compilers_that_race_all_get_a_whole_image)
 
 Test(cache, only_our_own_unused_files_are_dropped)
 {
-    use_quick_compiler("1");
+    use_quick_compiler();
     save_kernel(MANIFEST, HANDLER(""));
     compile(CPU);
     shell("touch -d '40 days ago' cache/* cache/notes.so");

@@ -67,14 +67,15 @@ void save_kernel(const char *manifest, const char *source)
 
 void shell(const char *command)
 {
-    cr_assert_eq(system(command), 0, "failed: %s", command);
+    int outcome = system(command); /* NOLINT(cert-env33-c): the tests wrote the command */
+    cr_assert_eq(outcome, 0, "failed: %s", command);
 }
 
 FILE *start_compiler(const char *arguments)
 {
     char command[2 * PATH_MAX];
     snprintf(command, sizeof command, "exec \"$COMPILE\" %s", arguments);
-    FILE *compiler = popen(command, "r");
+    FILE *compiler = popen(command, "r"); /* NOLINT(cert-env33-c): as above */
     cr_assert_not_null(compiler);
     return compiler;
 }

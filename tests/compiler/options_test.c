@@ -23,11 +23,6 @@ static json_object *compile_with(const char *options, const char *source, const 
     return compile(target);
 }
 
-static bool same_image(json_object *a, json_object *b)
-{
-    return strcmp(text_of(a, "image"), text_of(b, "image")) == 0;
-}
-
 Test(options, the_default_is_a_cubin_for_the_device_with_its_usage_reported)
 {
     json_object *plain = compile_with("", HANDLER(""), SM_90);
@@ -134,10 +129,10 @@ Test(options, max_registers_never_makes_a_block_too_big_to_launch)
 
 Test(options, include_dirs_and_macros_reach_both_compilers)
 {
-    static const char options[] = "include_dirs: my headers, extra_options: [-DA=1, "
-                                  "--define-macro=B=2, --fmad=false, -UNOTHING], cubin: false";
+    static const char options[] = "include_dirs: my headers, extra_options: [-DONE=1, "
+                                  "--define-macro=TWO=2, --fmad=false, -UNOTHING], cubin: false";
     static const char source[] = "#include <a.h>\n" HANDLER("out->y = in->x * in->x + SUM;");
-    save("my headers/a.h", "#define SUM (A + B)\nstatic_assert(SUM == 3, \"\");\n");
+    save("my headers/a.h", "#define SUM (ONE + TWO)\nstatic_assert(SUM == 3, \"\");\n");
     compile_with(options, source, CPU);
     cr_expect_not(image_holds(compile_with(options, source, SM_90), "fma.rn.f32"));
 }
@@ -163,8 +158,9 @@ Test(options, cooperative_groups_bring_their_header_to_the_gpu_only)
 Test(options, position_independent_changes_how_a_cubin_reaches_its_globals)
 {
     static const char source[] = "__device__ float g[9];\n" HANDLER("out->y = g[in->v.len]++;");
-    cr_expect_not(same_image(compile_with("position_independent: true", source, SM_90),
-                             compile_with("position_independent: false", source, SM_90)));
+    json_object *relative = compile_with("position_independent: true", source, SM_90);
+    json_object *absolute = compile_with("position_independent: false", source, SM_90);
+    cr_expect_str_neq(text_of(relative, "image"), text_of(absolute, "image"));
     expect_error("--target cuda --capability 990", "unsupported", "k.yaml:7:", "needs a cubin");
 }
 

@@ -1,26 +1,25 @@
 /* Manifests: the defaults that are resolved, and the file, line and cause of each mistake. */
 #include <criterion/criterion.h>
-#include <glob.h>
-#include <stdlib.h>
-#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/manifest/manifest.h"
 #include "proto/json.h"
+#include "tests/unit/support.h"
 
 #define PROCESSORS 132
+#define FOLDER "my \"caf\xc3\xa9\""
 
 /* Four lines. What follows continues the message if it is indented, and the top level if not. */
 #define HEAD "id: k\nsource: k.cu\nmessages:\n  - name: m\n"
 
-static char folder[] = "/tmp/ringd manifest \"\xc3\xa9\" XXXXXX";
 static struct rd_manifest *manifest;
 static json_object *description;
 static struct rd_error err;
 
 static void enter_folder(void)
 {
-    cr_assert(mkdtemp(folder) && chdir(folder) == 0);
+    cr_assert(chdir(scratch_dir()) == 0 && mkdir(FOLDER, 0700) == 0 && chdir(FOLDER) == 0);
 }
 
 static void forget(void)
@@ -31,13 +30,8 @@ static void forget(void)
 
 static void leave_folder(void)
 {
-    glob_t files;
     forget();
-    glob("*.yaml", 0, NULL, &files);
-    for (size_t i = 0; i < files.gl_pathc; i++)
-        unlink(files.gl_pathv[i]);
-    globfree(&files);
-    rmdir(folder);
+    remove_scratch_dir();
 }
 
 TestSuite(manifest, .init = enter_folder, .fini = leave_folder);
@@ -248,10 +242,9 @@ Test(manifest, impossible_state_is_refused)
 
 Test(manifest, paths_start_at_the_manifest)
 {
-    char expected[256];
     load(HEAD "state:\n  w: {type: f32, file: my w.npy}\n");
-    snprintf(expected, sizeof expected, "%s/my w.npy", strrchr(folder, '/'));
-    cr_expect(manifest->states[0].file[0] == '/' && strstr(manifest->states[0].file, expected));
+    cr_expect_eq(manifest->states[0].file[0], '/');
+    expect_contains(manifest->states[0].file, "/" FOLDER "/my w.npy");
 }
 
 Test(manifest, a_missing_file_gets_the_line_that_names_it)
