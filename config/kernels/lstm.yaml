@@ -1,0 +1,61 @@
+# A stacked LSTM in f32, with a session for each key. docs/neural.md describes it.
+#   ringctl load lstm --set input=96 --set hidden=96 --set layers=2 --set weights=folder
+id: lstm
+source: lstm.cu
+params:
+  input: {type: int, min: 1, max: 65536}
+  hidden: {type: int, min: 1, max: 16384}
+  layers: {type: int, min: 1, max: 7, default: 1}
+  sessions: {type: int, min: 1, default: 4096}
+  idle_ms: {type: int, min: 0, default: 0} # a session unused for this long is dropped; 0: never
+  weights: {type: path, default: null} # a folder of weight_ih_l0.npy, ..., as PyTorch names them
+  blocks: {type: int, min: 0, default: 0} # 0: one for two units, up to 64
+  scratch: {type: int, min: 4096, default: 32768} # bytes of shared memory for each block
+grid: "${blocks > 0 ? blocks : min(min(processors, 64), (hidden + 1) / 2)}"
+shared_memory_bytes: "${scratch}"
+max_input_bytes: "${256 + 4 * input}"
+max_output_bytes: "${256 + 4 * hidden}"
+compile: {max_registers: 64}
+on_launch: launch
+state:
+  weight_ih_l:
+    count: "${layers}"
+    type: f32
+    shape: ["${4 * hidden}", "${i == 0 ? input : hidden}"]
+    file: "${weights}/weight_ih_l${i}.npy"
+  weight_hh_l:
+    count: "${layers}"
+    type: f32
+    shape: ["${4 * hidden}", "${hidden}"]
+    file: "${weights}/weight_hh_l${i}.npy"
+  bias_ih_l:
+    count: "${layers}"
+    type: f32
+    shape: ["${4 * hidden}"]
+    file: "${weights}/bias_ih_l${i}.npy"
+  bias_hh_l:
+    count: "${layers}"
+    type: f32
+    shape: ["${4 * hidden}"]
+    file: "${weights}/bias_hh_l${i}.npy"
+  session: # each layer's h, then its c
+    type: f32
+    shape: ["${layers}", 2, "${hidden}"]
+    per_key: "${sessions}"
+    idle_ms: "${idle_ms}"
+  # Working memory: what passes between the layers for one request, and for a batch.
+  exchange_one: {type: u64, shape: ["${3 * layers * hidden}"]}
+  exchange_batch: {type: f32, shape: [64, "${3 * layers * hidden}"]}
+messages:
+  - name: step
+    scope: grid
+    access: keyed
+    batch: true
+    request:
+      x: "f32[${input}]"
+    reply:
+      h: "f32[${hidden}]"
+  - name: reset
+    access: keyed
+    request: {}
+    reply: {}

@@ -1,0 +1,45 @@
+# A network of dense layers in f32, spread over the GPU. docs/neural.md describes it.
+#   ringctl load mlp --set layers=256,1024,1024,16 --set weights=folder
+id: mlp
+source: mlp.cu
+params:
+  layers: {type: ints, min: 1, max: 1048576} # the input's width, then each layer's
+  activations: {type: words, choices: [none, relu, gelu, tanh, sigmoid, silu], default: [relu]}
+  output: {type: word, choices: [none, relu, gelu, tanh, sigmoid, silu, softmax], default: none}
+  weights: {type: path, default: null} # a folder of weight0.npy, bias0.npy, ...
+  reproducible: {type: bool, default: false}
+  blocks: {type: int, min: 0, default: 0} # 0: one for eight units of the widest layer
+  scratch: {type: int, min: 4096, default: 43008} # bytes of shared memory for each block
+grid: "${blocks > 0 ? blocks : min(processors, (max(layers) + 7) / 8)}"
+shared_memory_bytes: "${scratch}"
+max_input_bytes: "${256 + 4 * layers[0]}"
+max_output_bytes: "${256 + 4 * layers[len(layers) - 1]}"
+compile: {max_registers: 64}
+on_launch: launch
+state:
+  weight:
+    count: "${len(layers) - 1}"
+    type: f32
+    shape: ["${layers[i + 1]}", "${layers[i]}"]
+    file: "${weights}/weight${i}.npy"
+  bias:
+    count: "${len(layers) - 1}"
+    type: f32
+    shape: ["${layers[i + 1]}"]
+    file: "${weights}/bias${i}.npy"
+  # Working memory: the hidden layers' values for one request, and for a batch.
+  exchange_one:
+    type: u64
+    shape: ["${max(1, sum(layers) - layers[0] - layers[len(layers) - 1])}"]
+  exchange_batch:
+    type: f32
+    shape: [64, "${max(1, sum(layers) - layers[0] - layers[len(layers) - 1])}"]
+messages:
+  - name: predict
+    scope: grid
+    access: read
+    batch: true
+    request:
+      x: "f32[${layers[0]}]"
+    reply:
+      y: "f32[${layers[len(layers) - 1]}]"
