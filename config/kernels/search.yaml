@@ -1,0 +1,75 @@
+# Exact nearest neighbours among resident vectors. See docs/search.md.
+id: search
+source: search.cu
+params:
+  dim: {type: int, min: 1, max: 4096}
+  capacity: {type: int, min: 1, max: 4000000000, default: 100000}
+  element: {type: word, choices: [f16, f32], default: f16}
+  metric: {type: word, choices: [ip, cosine, l2], default: ip}
+  vectors: {type: path, default: null}
+  ids: {type: path, default: null}
+  tags: {type: path, default: null}
+  write_bytes: {type: int, min: 32768, max: 8388608, default: 1048576}
+
+scope: grid
+block: 256
+# A GPU of up to 72 multiprocessors may be a Turing, which gives a block only 64 KiB.
+shared_memory_bytes: "${processors > 72 ? 73728 : 40960}"
+max_input_bytes: "${256 + write_bytes}"
+max_output_bytes: "${256 + 16 + max(128 * 12, dim * 4)}"
+max_run_ms: 20000
+on_launch: recover
+compile:
+  max_registers: 128
+
+state:
+  used: u64
+  vectors: {type: "${element}", shape: ["${capacity}", "${dim}"], length: used, file: "${vectors}"}
+  ids: {type: u64, shape: ["${capacity}"], length: used, file: "${ids}"}
+  tags: {type: u64, shape: ["${capacity}"], length: used, file: "${tags}"}
+  # The kernel's own: see search/index.h.
+  norms: {type: f32, shape: ["${capacity}"]}
+  table: {type: u32, shape: ["${2 * capacity + 1}"]}
+  work: {type: u8, shape: ["${4 * write_bytes + 32768 * processors + 65536}"]}
+
+messages:
+  - name: query
+    access: read
+    batch: true
+    request:
+      vector: "f32[${dim}]"
+      k: {type: u32, default: 10}
+      tag: {type: u64, default: 18446744073709551615} # any
+    reply:
+      ids: u64[]
+      scores: f32[]
+  - name: upsert
+    request:
+      ids: u64[]
+      tags: {type: "u64[]", default: []}
+      vectors: f32[]
+    reply:
+      added: u64
+      count: u64
+  - name: remove
+    handler: remove_rows
+    request:
+      ids: {type: "u64[]", default: []}
+      tags: {type: "u64[]", default: []}
+    reply:
+      removed: u64
+      count: u64
+  - name: get
+    access: read
+    request:
+      id: u64
+    reply:
+      tag: u64
+      vector: "f32[${dim}]"
+  - name: count
+    access: read
+    request:
+      tag: {type: u64, default: 18446744073709551615} # any
+    reply:
+      count: u64
+      capacity: u64
