@@ -93,6 +93,14 @@ static int encode_span(const struct payload *p, const struct rd_type *type, size
         msgpack_pack_bin_with_body(packer, bytes, span.len);
     } else if (type->kind == RD_KIND_STRING) {
         rd_pack_bytes_as_text(packer, bytes, span.len);
+    } else if (type->element->kind == RD_KIND_FLOAT && type->element->size == sizeof(float)) {
+        msgpack_pack_array(packer, span.len); /* the commonest long reply, by a shorter way */
+        for (size_t i = 0; i < span.len; i++) {
+            float single;
+
+            memcpy(&single, bytes + i * sizeof single, sizeof single);
+            msgpack_pack_float(packer, single);
+        }
     } else {
         msgpack_pack_array(packer, span.len);
         /* The elements hold no spans, so nothing in them can be wrong. */

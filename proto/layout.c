@@ -16,18 +16,19 @@
 /* 64-bit FNV-1a. Callers have schema hashes compiled in, so nothing about it may change. */
 #define HASH_START UINT64_C(0xcbf29ce484222325)
 
-static uint64_t hash_bytes(uint64_t hash, const void *data, size_t len)
+static uint64_t hash_number(uint64_t hash, uint64_t number, unsigned bytes)
 {
-    for (size_t i = 0; i < len; i++)
-        hash = (hash ^ ((const uint8_t *)data)[i]) * UINT64_C(0x100000001b3);
+    for (; bytes > 0; bytes--, number >>= 8)
+        hash = (hash ^ (number & 0xff)) * UINT64_C(0x100000001b3);
     return hash;
 }
 
 static uint64_t hash_part(uint64_t hash, const char *name, uint64_t first, uint64_t second)
 {
-    uint64_t numbers[] = {first, second};
-
-    return hash_bytes(hash_bytes(hash, name, strlen(name) + 1), numbers, sizeof numbers);
+    do
+        hash = hash_number(hash, (unsigned char)*name, 1);
+    while (*name++);
+    return hash_number(hash_number(hash, first, sizeof first), second, sizeof second);
 }
 
 /* A type as it is written: a name, then brackets. */

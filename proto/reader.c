@@ -1,9 +1,11 @@
 /* The guard around msgpack-c's unpacker, and the rules for which value may stand for which. */
 #include "proto/reader.h"
 
+#include <endian.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "proto/text.h"
 
@@ -11,6 +13,8 @@ enum {
     FIXMAP = 0x80,
     FIXARRAY = 0x90,
     FIXSTR = 0xa0,
+    FLOAT32 = 0xca,
+    FLOAT64 = 0xcb,
     ARRAY16 = 0xdc,
     ARRAY32 = 0xdd,
     MAP16 = 0xde,
@@ -59,6 +63,36 @@ static int open_container(struct rd_reader *reader, msgpack_object *value, struc
     return RINGD_OK;
 }
 
+/* Long arrays are made of these, and starting msgpack-c's unpacker costs more than reading one. */
+static bool read_common_number(struct rd_reader *reader, msgpack_object *value)
+{
+    uint8_t tag = reader->next[0];
+    union {
+        uint32_t bits32;
+        uint64_t bits64;
+        float single;
+        double real;
+    } raw;
+
+    if (tag < FIXMAP) {
+        *value = (msgpack_object){MSGPACK_OBJECT_POSITIVE_INTEGER, {.u64 = tag}};
+        advance(reader, 1);
+    } else if (tag == FLOAT32 && reader->left > sizeof raw.single) {
+        memcpy(&raw.bits32, reader->next + 1, sizeof raw.bits32);
+        raw.bits32 = be32toh(raw.bits32);
+        *value = (msgpack_object){MSGPACK_OBJECT_FLOAT32, {.f64 = raw.single}};
+        advance(reader, 1 + sizeof raw.single);
+    } else if (tag == FLOAT64 && reader->left > sizeof raw.real) {
+        memcpy(&raw.bits64, reader->next + 1, sizeof raw.bits64);
+        raw.bits64 = be64toh(raw.bits64);
+        *value = (msgpack_object){MSGPACK_OBJECT_FLOAT64, {.f64 = raw.real}};
+        advance(reader, 1 + sizeof raw.real);
+    } else {
+        return false;
+    }
+    return true;
+}
+
 static int read_scalar(struct rd_reader *reader, msgpack_object *value, struct rd_error *err)
 {
     msgpack_zone unused = {0}; /* scalars take nothing from it, but without one it makes its own */
@@ -101,7 +135,7 @@ int rd_reader_next(struct rd_reader *reader, msgpack_object *value, struct rd_er
     tag = reader->next[0];
     if ((tag >= FIXMAP && tag < FIXSTR) || (tag >= ARRAY16 && tag <= MAP32))
         return open_container(reader, value, err);
-    return read_scalar(reader, value, err);
+    return read_common_number(reader, value) ? RINGD_OK : read_scalar(reader, value, err);
 }
 
 int rd_reader_skip(struct rd_reader *reader, const msgpack_object *value, struct rd_error *err)

@@ -62,6 +62,34 @@ static bool store_float(uint32_t size, double number, void *out)
     return true;
 }
 
+/* With a constant size, each of these is one instruction rather than a call. */
+static void store_bits(void *out, uint64_t bits, uint32_t size)
+{
+    if (size == 1)
+        memcpy(out, &bits, 1);
+    else if (size == 2)
+        memcpy(out, &bits, 2);
+    else if (size == 4)
+        memcpy(out, &bits, 4);
+    else
+        memcpy(out, &bits, 8);
+}
+
+static uint64_t load_bits(const void *in, uint32_t size)
+{
+    uint16_t two;
+    uint32_t four;
+    uint64_t eight;
+
+    if (size == 1)
+        return *(const uint8_t *)in;
+    if (size == 2)
+        return *(uint16_t *)memcpy(&two, in, sizeof two);
+    if (size == 4)
+        return *(uint32_t *)memcpy(&four, in, sizeof four);
+    return *(uint64_t *)memcpy(&eight, in, sizeof eight);
+}
+
 bool rd_scalar_store(const struct rd_type *type, const msgpack_object *value, void *out)
 {
     uint64_t max = UINT64_MAX >> (64 - 8 * type->size), bits = 0;
@@ -85,7 +113,7 @@ bool rd_scalar_store(const struct rd_type *type, const msgpack_object *value, vo
         break;
     }
     if (fits)
-        memcpy(out, &bits, type->size);
+        store_bits(out, bits, type->size);
     return fits;
 }
 
@@ -97,9 +125,8 @@ msgpack_object rd_scalar_load(const struct rd_type *type, const void *in)
         uint16_t half;
         float single;
         double real;
-    } raw = {0};
+    } raw = {load_bits(in, type->size)};
 
-    memcpy(&raw, in, type->size);
     if (type->kind == RD_KIND_BOOL)
         return (msgpack_object){MSGPACK_OBJECT_BOOLEAN, {.boolean = raw.bits != 0}};
     if (type->kind == RD_KIND_FLOAT && type->size == 8)

@@ -56,14 +56,19 @@ static void unravel(const struct rd_npy_header *file, uint64_t flat, uint64_t *i
 }
 
 static int check_shape(const struct rd_npy_header *file, const uint64_t *shape, unsigned rank,
-                       struct rd_error *err)
+                       bool growable, struct rd_error *err)
 {
     char found[TUPLE_BYTES], wanted[TUPLE_BYTES];
+    bool fits = file->rank == rank;
 
-    if (file->rank == rank && (rank == 0 || memcmp(file->shape, shape, rank * sizeof *shape) == 0))
+    for (unsigned axis = 0; fits && axis < rank; axis++)
+        fits =
+            growable && axis == 0 ? file->shape[0] <= shape[0] : file->shape[axis] == shape[axis];
+    if (fits)
         return RINGD_OK;
-    return REFUSE(err, "its shape is [%s], but [%s] is wanted",
-                  tuple(found, file->shape, file->rank), tuple(wanted, shape, rank));
+    return REFUSE(err, "its shape is [%s], but [%s%s] is wanted",
+                  tuple(found, file->shape, file->rank), growable ? "at most " : "",
+                  tuple(wanted, shape, rank));
 }
 
 static int check_size(struct rd_npy *npy, uint64_t file_size, struct rd_error *err)
@@ -84,7 +89,8 @@ static int check_size(struct rd_npy *npy, uint64_t file_size, struct rd_error *e
     return RINGD_OK;
 }
 
-static int open_file(struct rd_npy *npy, const uint64_t *shape, unsigned rank, struct rd_error *err)
+static int open_file(struct rd_npy *npy, const uint64_t *shape, unsigned rank, bool growable,
+                     struct rd_error *err)
 {
     struct stat info;
 
@@ -95,7 +101,8 @@ static int open_file(struct rd_npy *npy, const uint64_t *shape, unsigned rank, s
     }
     if (fstat(npy->fd, &info) != 0 || !S_ISREG(info.st_mode))
         return REFUSE(err, "it is not a regular file");
-    if (rd_npy_header_read(npy->fd, &npy->file, err) || check_shape(&npy->file, shape, rank, err) ||
+    if (rd_npy_header_read(npy->fd, &npy->file, err) ||
+        check_shape(&npy->file, shape, rank, growable, err) ||
         check_size(npy, (uint64_t)info.st_size, err))
         return err->status;
     npy->tile = malloc(MIN(TILE_BYTES, (size_t)info.st_size));
@@ -103,7 +110,7 @@ static int open_file(struct rd_npy *npy, const uint64_t *shape, unsigned rank, s
 }
 
 struct rd_npy *rd_npy_open(const char *path, const char *scalar, const uint64_t *shape,
-                           unsigned rank, struct rd_error *err)
+                           unsigned rank, uint64_t *rows, struct rd_error *err)
 {
     const struct rd_type *wanted = rd_builtin_type(scalar);
     size_t path_size = strlen(path) + 1;
@@ -120,8 +127,11 @@ struct rd_npy *rd_npy_open(const char *path, const char *scalar, const uint64_t 
     }
     npy->wanted = wanted;
     memcpy(npy->path, path, path_size);
-    if (open_file(npy, shape, rank, err) == RINGD_OK)
+    if (open_file(npy, shape, rank, rows, err) == RINGD_OK) {
+        if (rows)
+            *rows = npy->file.shape[0];
         return npy;
+    }
     rd_error_prefix(err, "%s: ", path);
     rd_npy_close(npy);
     return NULL;

@@ -50,7 +50,7 @@ static void write_npy(const char *descr, bool fortran, const char *shape, const 
 /* Reads the whole file into `values`, `chunk` bytes at a time. */
 static int load(const char *scalar, const uint64_t *shape, unsigned rank, size_t chunk)
 {
-    struct rd_npy *npy = rd_npy_open(path, scalar, shape, rank, &err);
+    struct rd_npy *npy = rd_npy_open(path, scalar, shape, rank, NULL, &err);
     ssize_t got;
 
     if (!npy)
@@ -182,7 +182,7 @@ Test(npy, a_file_cut_while_it_is_read_is_named)
     char out[2];
 
     write_npy("'|u1'", false, "2,", "ab", 2);
-    npy = rd_npy_open(path, "u8", (uint64_t[]){2}, 1, &err);
+    npy = rd_npy_open(path, "u8", (uint64_t[]){2}, 1, NULL, &err);
     cr_assert_eq(truncate(path, 20), 0);
     cr_expect_eq(rd_npy_read(npy, out, sizeof out, &err), RINGD_E_BAD_MANIFEST);
     expect_contains(err.text, "cut short");

@@ -95,7 +95,7 @@ struct rd_schema *try_schema(const char *text, struct rd_error *err)
 
 struct rd_schema *schema_of(const char *text)
 {
-    struct rd_error err;
+    struct rd_error err = {0};
     struct rd_schema *schema = try_schema(text, &err);
 
     cr_assert_not_null(schema, "%s: %s", text, err.text);
