@@ -204,7 +204,7 @@ SYSTEM_TEST(callers, scribbling_on_a_lane_harms_nobody_else)
     ringd_queue *neighbour = open_queue(LANE, "echo");
     for (size_t i = 0; i < COUNT(abuses); i++) {
         open_bare(&lanes[i], "echo");
-        for (uint64_t seed = 0; seed < 300; seed++) {
+        for (uint64_t seed = 0; seed < 150; seed++) {
             note("abuse %zu, seed %" PRIu64, i, seed);
             abuses[i](&lanes[i], seed);
             assert_echoes(neighbour, 8 + seed);

@@ -65,7 +65,7 @@ SYSTEM_TEST(state, starts_from_its_file_if_that_has_the_right_shape)
     kill_engine();
     ringctl("load", path);
     ASSERT_JSON(row(2), "[-1, -1, -1, -1]");
-    unlink(path);
+    unlink(path); /* it names this run's directory, so it is no use to the next */
 }
 
 SYSTEM_TEST(state, is_discarded_only_when_a_flag_says_so)

@@ -74,10 +74,14 @@ static void on_alarm(int signal)
 
 void fixture_open(void)
 {
+    const char *asan = getenv("ASAN_OPTIONS");
+
     cr_assert(mkdtemp(directory), "%s: %s", directory, strerror(errno));
     log_path = temp_path("ringd.log");
     setenv("RINGD_RUNTIME_DIR", temp_path("run"), 1);
     setenv("RINGD_CACHE_DIR", build_path("test-cache"), 0);
+    /* GCC 12's leak checker can crash on the thread-local data of the CPU engine's kernels. */
+    setenv("ASAN_OPTIONS", text("intercept_tls_get_addr=0:%s", asan ? asan : ""), 1);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGALRM, on_alarm);
     alarm(TEST_SECONDS);

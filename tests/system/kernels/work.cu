@@ -62,10 +62,15 @@ RINGD_HANDLER int visit(ringd_ctx *ctx, const visit_request *in, visit_reply *ou
     return work(ctx, RINGD_ACCESS_KEYED, in->job, &out->seen);
 }
 
-RINGD_HANDLER int poke(ringd_ctx *ctx, const poke_request *in, poke_reply *)
+/* Reads the word back: a GPU does not wait for a store, so the reply could outrun the fault. */
+RINGD_HANDLER int poke(ringd_ctx *ctx, const poke_request *in, poke_reply *out)
 {
-    RINGD_ONCE (ctx)
-        *(volatile uint32_t *)in->address = 1;
+    volatile uint32_t *word = (volatile uint32_t *)in->address;
+
+    RINGD_ONCE (ctx) {
+        *word = 1;
+        out->word = *word;
+    }
     return RINGD_OK;
 }
 

@@ -15,4 +15,4 @@ messages:
   - {name: look, access: read, request: {job: job}, reply: {seen: seen}}
   - {name: change, access: write, request: {job: job}, reply: {seen: seen}}
   - {name: visit, access: keyed, request: {job: job}, reply: {seen: seen}}
-  - {name: poke, access: read, request: {address: u64}, reply: {}}
+  - {name: poke, access: read, request: {address: u64}, reply: {word: u32}}
