@@ -16,7 +16,6 @@
 #define RD_ATTACH_SOCKET RD_PUBLIC_DIR "/" RD_ATTACH_SOCKET_NAME
 
 /* Within an installation, or the build tree. */
-#define RD_DAEMON_PROGRAM "bin/ringd"
 #define RD_COMPILE_PROGRAM "libexec/ringd/ringd-compile"
 #define RD_CPU_ENGINE_PROGRAM "libexec/ringd/ringd-engine-cpu"
 #define RD_CUDA_ENGINE_PROGRAM "libexec/ringd/ringd-engine-cuda"
