@@ -90,25 +90,43 @@ static void show_load(json_object *load)
         rd_json_string(rd_json_member(load, "kernel", json_type_object), "id", "?"));
 }
 
+static json_object *params_of(const struct invocation *args)
+{
+    json_object *params = json_object_new_object();
+
+    for (const char **setting = args->settings; *setting; setting++) {
+        size_t len = strcspn(*setting, "=");
+        char *name = must(strndup(*setting, len));
+
+        rd_json_set_string(params, name, *setting + len + 1);
+        free(name);
+    }
+    return params;
+}
+
 int run_load(const struct invocation *args)
 {
     const char *given = args->operand[0];
+    bool relative = given[0] != '/' && strpbrk(given, "/."); /* else a built-in's name */
     char cwd[PATH_MAX], absolute[PATH_MAX];
     json_object *request, *reply;
     struct rd_error err;
     int status;
 
+    if ((relative || args->setting_count) && !getcwd(cwd, sizeof cwd))
+        return fail(RINGD_E_SYSTEM, "cannot find the working directory: %s", strerror(errno));
     /* Not realpath(): the files that a manifest names lie beside it, even if it is a link. */
-    if (given[0] != '/') {
-        if (!getcwd(cwd, sizeof cwd))
-            return fail(RINGD_E_SYSTEM, "cannot find the working directory: %s", strerror(errno));
-        if (rd_path_join(absolute, cwd, given, &err))
-            return fail_with(&err);
-        given = absolute;
-    }
+    if (relative && rd_path_join(absolute, cwd, given, &err))
+        return fail_with(&err);
     request = json_object_new_object();
-    rd_json_set_string(request, "path", given);
+    rd_json_set_string(request, "path", relative ? absolute : given);
     rd_json_set_bool(request, "reset_state", args->option[OPTION_RESET_STATE]);
+    if (args->option[OPTION_ID])
+        rd_json_set_string(request, "id", args->option[OPTION_ID]);
+    if (args->setting_count) {
+        json_object_object_add(request, "params", params_of(args));
+        rd_json_set_string(request, "directory", cwd);
+    }
     status = ask(args->command, request, RD_NEVER, &reply);
     return status ? status : print_result(reply, show_load);
 }

@@ -48,11 +48,32 @@ static void report_failure(const char *output, int how)
     json_object_put(error);
 }
 
+/* To free(). */
+static const char **command_line(const char *program, const struct invocation *args,
+                                 const char *const options[MAX_OPTIONS])
+{
+    const char **argv = must(calloc(4 + 2 * args->setting_count + MAX_OPTIONS + 1, sizeof *argv));
+    const char **next = argv;
+
+    *next++ = program;
+    *next++ = args->operand[0];
+    if (args->option[OPTION_ID]) {
+        *next++ = "--id";
+        *next++ = args->option[OPTION_ID];
+    }
+    for (const char **setting = args->settings; *setting; setting++) {
+        *next++ = "--set";
+        *next++ = *setting;
+    }
+    memcpy(next, options, MAX_OPTIONS * sizeof *options);
+    return argv;
+}
+
 /* Gives what the compiler printed, to free(), or NULL after reporting why. */
-static char *run_compiler(const char *manifest, const char *const options[MAX_OPTIONS])
+static char *run_compiler(const struct invocation *args, const char *const options[MAX_OPTIONS])
 {
     char program[PATH_MAX];
-    const char *argv[2 + MAX_OPTIONS + 1] = {program, manifest};
+    const char **argv;
     struct rd_error err;
     char *output = NULL;
     size_t size = 0;
@@ -64,8 +85,10 @@ static char *run_compiler(const char *manifest, const char *const options[MAX_OP
         fail_with(&err);
         return NULL;
     }
-    memcpy(&argv[2], options, MAX_OPTIONS * sizeof *options);
-    if (!(pipe = start(argv, &child))) {
+    argv = command_line(program, args, options);
+    pipe = start(argv, &child);
+    free(argv);
+    if (!pipe) {
         fail(RINGD_E_SYSTEM, "cannot run %s: %s", program, strerror(errno));
         return NULL;
     }
@@ -115,7 +138,7 @@ int run_compile(const struct invocation *args)
         options[2] = "--capability";
         options[3] = digits;
     }
-    if (!(output = run_compiler(args->operand[0], options)))
+    if (!(output = run_compiler(args, options)))
         return RINGD_E_COMPILE;
     status = rd_json_parse(output, strlen(output), &compiled, &err);
     free(output);
@@ -131,7 +154,7 @@ static void show_header(json_object *result)
 int run_header(const struct invocation *args)
 {
     const char *options[MAX_OPTIONS] = {"--header"};
-    char *output = run_compiler(args->operand[0], options);
+    char *output = run_compiler(args, options);
     json_object *result;
 
     if (!output)

@@ -63,7 +63,7 @@ static void show_settings(const char *group, json_object *settings)
 
 static void show_description(json_object *kernel)
 {
-    static const char *const columns[] = {"name",    "type",    "shape", "bytes",
+    static const char *const columns[] = {"name",    "type",    "shape", "length", "bytes",
                                           "per_key", "idle_ms", "file",  NULL};
     json_object *messages = rd_json_member(kernel, "messages", json_type_array);
     json_object *types = rd_json_member(kernel, "types", json_type_object);

@@ -10,6 +10,7 @@
 #define TAKES(NAME) (1u << OPTION_##NAME)
 #define ALWAYS_TAKEN (TAKES(JSON) | TAKES(HELP))
 #define MESSAGE_OPTIONS (TAKES(URL) | TAKES(TYPE) | TAKES(KEY) | TAKES(TIMEOUT))
+#define RECIPE_OPTIONS (TAKES(ID) | TAKES(SET))
 
 #define EXIT_USAGE 2
 
@@ -28,8 +29,8 @@ static const struct command {
      "Show the daemon, its engine and what each kernel is doing"},
     {"list", "", 0, 0, TAKES(URL), run_list, "List the loaded kernels"},
     {"describe", "KERNEL", 1, 1, TAKES(URL), run_describe, "Show a kernel's messages and settings"},
-    {"load", "MANIFEST", 1, 1, TAKES(RESET_STATE), run_load,
-     "Compile and load a kernel, replacing one of the same id"},
+    {"load", "MANIFEST", 1, 1, RECIPE_OPTIONS | TAKES(RESET_STATE), run_load,
+     "Load a kernel, or a built-in by name, replacing one of the same id"},
     {"unload", "KERNEL", 1, 1, TAKES(DISCARD_STATE), run_unload, "Unload a kernel"},
     {"pause", "KERNEL", 1, 1, 0, run_pause, "Take a kernel off the device; its requests wait"},
     {"resume", "KERNEL", 1, 1, 0, run_resume, "Let a paused kernel serve again"},
@@ -38,9 +39,10 @@ static const struct command {
     {"bench", "KERNEL [JSON]", 1, 2, MESSAGE_OPTIONS | TAKES(DURATION), run_bench,
      "Measure latency and rate with a request, by default all zeros"},
     {"new", "NAME", 1, 1, 0, run_new, "Write NAME.yaml and NAME.cu, a kernel to start from"},
-    {"compile", "MANIFEST", 1, 1, TAKES(ARCH) | TAKES(CPU), run_compile,
+    {"compile", "MANIFEST", 1, 1, RECIPE_OPTIONS | TAKES(ARCH) | TAKES(CPU), run_compile,
      "Compile a kernel, with no daemon or GPU"},
-    {"header", "MANIFEST", 1, 1, 0, run_header, "Print the C header for a kernel's callers"},
+    {"header", "MANIFEST", 1, 1, RECIPE_OPTIONS, run_header,
+     "Print the C header for a kernel's callers"},
 };
 
 static const struct {
@@ -70,16 +72,23 @@ static void print_help(const struct command *command)
                    options[i].placeholder ? options[i].placeholder : "", options[i].help);
 }
 
-static void add_word(struct invocation *args, unsigned *operands, const char *word)
+static void add_word(struct invocation *args, const char *word)
 {
     if (!args->command)
         args->command = word;
-    else if (++*operands <= MAX_OPERANDS)
-        args->operand[*operands - 1] = word;
+    else
+        args->operand[args->operand_count++] = word;
+}
+
+static void add_setting(struct invocation *args, const char *setting, struct rd_error *err)
+{
+    args->option[OPTION_SET] = args->settings[args->setting_count++] = setting;
+    if (*setting == '=' || !strchr(setting, '='))
+        rd_fail(err, RINGD_E_INVALID, "--set takes NAME=VALUE, not '%s'", setting);
 }
 
 /* Reads all of the line even after a mistake, so that a later --json shapes the error. */
-static int parse(int argc, char **argv, struct invocation *args, unsigned *operands)
+static int parse(int argc, char **argv, struct invocation *args)
 {
     struct option table[OPTION_COUNT + 1] = {0};
     struct rd_error err = {0};
@@ -92,9 +101,11 @@ static int parse(int argc, char **argv, struct invocation *args, unsigned *opera
     for (int at = optind; (found = getopt_long(argc, argv, "-:h", table, NULL)) != -1;
          at = optind) {
         if (found == 1)
-            add_word(args, operands, optarg);
+            add_word(args, optarg);
         else if (found == 'h')
             args->option[OPTION_HELP] = "";
+        else if (found == FIRST_OPTION + OPTION_SET)
+            add_setting(args, optarg, &err);
         else if (found >= FIRST_OPTION)
             args->option[found - FIRST_OPTION] = optarg ? optarg : "";
         else if (found == ':')
@@ -103,7 +114,7 @@ static int parse(int argc, char **argv, struct invocation *args, unsigned *opera
             rd_fail(&err, RINGD_E_INVALID, "there is no option %s; see --help", argv[at]);
     }
     while (optind < argc)
-        add_word(args, operands, argv[optind++]);
+        add_word(args, argv[optind++]);
 
     output_json = args->option[OPTION_JSON];
     return err.status ? fail_with(&err) : RINGD_OK;
@@ -123,50 +134,53 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
-static int check_usage(const struct command *command, const struct invocation *args,
-                       unsigned operands)
+static int check_usage(const struct command *command, const struct invocation *args)
 {
     for (unsigned i = 0; i < OPTION_COUNT; i++)
         if (args->option[i] && !((command->options | ALWAYS_TAKEN) & 1u << i))
             return fail(RINGD_E_INVALID, "%s does not take --%s; see ringctl %s --help",
                         command->name, options[i].spelling, command->name);
-    if (operands < command->least || operands > command->most)
+    if (args->operand_count < command->least || args->operand_count > command->most)
         return fail(RINGD_E_INVALID, "usage: ringctl %s [OPTION]... %s", command->name,
                     command->operands);
     return RINGD_OK;
 }
 
-static int run(int argc, char **argv)
+static int run(int argc, char **argv, struct invocation *args)
 {
-    struct invocation args = {0};
     const struct command *command;
-    unsigned operands = 0;
 
     if (argc == 2 && !strcmp(argv[1], "--version")) {
         puts("ringctl " RINGD_VERSION);
         return EXIT_SUCCESS;
     }
-    if (parse(argc, argv, &args, &operands))
+    if (parse(argc, argv, args))
         return EXIT_USAGE;
-    if (!args.command) {
-        print_overview(args.option[OPTION_HELP] ? stdout : stderr);
-        return args.option[OPTION_HELP] ? EXIT_SUCCESS : EXIT_USAGE;
+    if (!args->command) {
+        print_overview(args->option[OPTION_HELP] ? stdout : stderr);
+        return args->option[OPTION_HELP] ? EXIT_SUCCESS : EXIT_USAGE;
     }
-    if (!(command = find_command(args.command)))
+    if (!(command = find_command(args->command)))
         return EXIT_USAGE;
-    if (args.option[OPTION_HELP]) {
+    if (args->option[OPTION_HELP]) {
         print_help(command);
         return EXIT_SUCCESS;
     }
-    if (check_usage(command, &args, operands))
+    if (check_usage(command, args))
         return EXIT_USAGE;
-    return command->run(&args) ? EXIT_FAILURE : EXIT_SUCCESS;
+    return command->run(args) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
 {
-    int code = run(argc, argv);
+    struct invocation args = {
+        .operand = must(calloc((size_t)argc + 1, sizeof *args.operand)),
+        .settings = must(calloc((size_t)argc + 1, sizeof *args.settings)),
+    };
+    int code = run(argc, argv, &args);
 
+    free(args.operand);
+    free(args.settings);
     if (fflush(stdout) || ferror(stdout)) {
         perror("ringctl: cannot write the output");
         return EXIT_FAILURE;

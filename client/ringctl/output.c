@@ -8,7 +8,7 @@
 
 #include "proto/text.h"
 
-#define MAX_COLUMNS 8
+#define MAX_COLUMNS 12
 
 bool output_json;
 

@@ -12,6 +12,8 @@
     X(TIMEOUT, "timeout", "TIME", "how long to wait for a reply, as 2s, 5ms or 80us; default 10s") \
     X(PROFILE, "profile", NULL, "also show the time spent queued and running")                     \
     X(DURATION, "duration", "TIME", "how long to measure each of latency and rate; default 1s")    \
+    X(ID, "id", "ID", "the kernel's id, instead of the manifest's")                                \
+    X(SET, "set", "NAME=VALUE", "a parameter, with commas in a list; may be repeated")             \
     X(RESET_STATE, "reset-state", NULL, "discard the state of the kernel that this one replaces")  \
     X(DISCARD_STATE, "discard-state", NULL, "unload it even though it has state")                  \
     X(ARCH, "arch", "ARCH", "the GPU to compile for, as sm_90")                                    \
@@ -26,12 +28,12 @@ enum option_id {
     OPTION_COUNT
 };
 
-#define MAX_OPERANDS 2
-
 struct invocation {
     const char *command;
-    const char *operand[MAX_OPERANDS]; /* NULL if left out */
-    const char *option[OPTION_COUNT];  /* NULL if not given; "" if it takes no value */
+    const char **operand;  /* NULL if left out */
+    const char **settings; /* each --set, then NULL */
+    unsigned operand_count, setting_count;
+    const char *option[OPTION_COUNT]; /* NULL if not given; "" if it takes no value */
 };
 
 /* admin.c */

@@ -2,6 +2,7 @@
 #include "daemon/broker/compile.h"
 
 #include <signal.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sysinfo.h>
@@ -12,9 +13,11 @@
 #include "proto/paths.h"
 
 #define MAX_OUTPUT_BYTES (8u << 20)
-#define MAX_ARGS 16
+#define MAX_ARGS 256
 
 struct job {
+    json_object *recipe;
+    const char *manifest;
     const struct rd_target *target;
     struct rd_asker *asker;
     uv_process_t child;
@@ -25,7 +28,6 @@ struct job {
     struct rd_buffer output;
     struct rd_error failure; /* ours, which takes the place of whatever it printed */
     TAILQ_ENTRY(job) link;
-    char manifest[];
 };
 
 TAILQ_HEAD(jobs, job);
@@ -78,6 +80,7 @@ static void finish(struct job *job)
 {
     answer(job);
     rd_buffer_free(&job->output);
+    json_object_put(job->recipe);
     free(job);
 }
 
@@ -154,49 +157,96 @@ static void on_output(uv_stream_t *pipe, ssize_t len, const uv_buf_t *buffer)
 }
 
 struct command_line {
-    const char *args[MAX_ARGS];
+    char *args[MAX_ARGS + 1];
     unsigned count;
-    char numbers[MAX_ARGS][12];
-    char cache[PATH_MAX];
+    bool overflowed;
 };
+
+__attribute__((format(printf, 2, 3))) static void add_word(struct command_line *line,
+                                                           const char *format, ...)
+{
+    va_list args;
+    char *word;
+
+    va_start(args, format);
+    if (line->count < MAX_ARGS && vasprintf(&word, format, args) >= 0)
+        line->args[line->count++] = word;
+    else
+        line->overflowed = true;
+    va_end(args);
+}
 
 static void add_option(struct command_line *line, const char *name, const char *value)
 {
-    if (!*value)
+    if (!value)
         return;
-    line->args[line->count++] = name;
-    line->args[line->count++] = value;
+    add_word(line, "%s", name);
+    add_word(line, "%s", value);
 }
 
 static void add_number(struct command_line *line, const char *name, uint32_t value)
 {
-    char *text = line->numbers[line->count];
+    if (!value)
+        return;
+    add_word(line, "%s", name);
+    add_word(line, "%u", value);
+}
 
-    if (value)
-        snprintf(text, sizeof *line->numbers, "%u", value);
-    add_option(line, name, text);
+static void add_recipe(struct command_line *line, json_object *recipe)
+{
+    json_object *params = rd_json_member(recipe, "params", json_type_object);
+
+    add_word(line, "%s", rd_json_string(recipe, "path", ""));
+    add_option(line, "--id", rd_json_string(recipe, "id", NULL));
+    if (!params)
+        return;
+    json_object_object_foreach (params, name, value) {
+        add_word(line, "--set");
+        add_word(line, "%s=%s", name, json_object_get_string(value));
+    }
+}
+
+static int add_target(struct command_line *line, const struct rd_target *target,
+                      struct rd_error *err)
+{
+    char cache[PATH_MAX], absolute[PATH_MAX];
+
+    if (rd_cache_dir(cache, settings->cache_dir, err))
+        return err->status;
+    if (!realpath(cache, absolute)) /* the compiler may run in another directory */
+        return rd_fail_errno(err, "cannot find the cache %s", cache);
+    add_option(line, "--cache-dir", absolute);
+    add_option(line, "--target", target->name);
+    add_option(line, "--compute-mode", target->hello.compute_mode);
+    add_number(line, "--capability", target->hello.capability);
+    add_number(line, "--driver", target->hello.driver);
+    add_number(line, "--processors", target->hello.processors);
+    return 0;
 }
 
 static int write_command_line(struct command_line *line, const struct job *job,
                               struct rd_error *err)
 {
-    *line = (struct command_line){.args = {program, job->manifest}, .count = 2};
-    if (!job->target) {
-        line->args[line->count++] = "--describe";
-        return 0;
-    }
-    if (rd_cache_dir(line->cache, settings->cache_dir, err))
+    add_word(line, "%s", program);
+    add_recipe(line, job->recipe);
+    if (!job->target)
+        add_word(line, "--describe");
+    else if (add_target(line, job->target, err))
         return err->status;
-    add_option(line, "--cache-dir", line->cache);
-    add_option(line, "--target", job->target->name);
-    add_option(line, "--compute-mode", job->target->hello.compute_mode);
-    add_number(line, "--capability", job->target->hello.capability);
-    add_number(line, "--driver", job->target->hello.driver);
-    add_number(line, "--processors", job->target->hello.processors);
+    if (line->overflowed)
+        return rd_fail(err, RINGD_E_LIMIT, "%s: too many parameters", job->manifest);
     return 0;
 }
 
-static void start(struct job *job, const char **args)
+/* Most loads have no relative path, and must not fail for a directory that is closed to us. */
+static const char *directory_of(const struct job *job)
+{
+    const char *directory = rd_json_string(job->recipe, "directory", NULL);
+
+    return directory && access(directory, X_OK) != 0 ? "/" : directory;
+}
+
+static void start(struct job *job, char **args)
 {
     uv_stdio_container_t stdio[] = {
         [STDIN_FILENO] = {.flags = UV_IGNORE},
@@ -207,7 +257,8 @@ static void start(struct job *job, const char **args)
     uv_process_options_t options = {
         .exit_cb = on_child_exit,
         .file = program,
-        .args = (char **)args,
+        .args = args,
+        .cwd = directory_of(job),
         .flags = UV_PROCESS_DETACHED,
         .stdio = stdio,
         .stdio_count = STDERR_FILENO + 1,
@@ -236,7 +287,7 @@ static void start_waiting(void)
     struct job *job;
 
     while ((vacancies > 0 || closed) && (job = TAILQ_FIRST(&waiting))) {
-        struct command_line line;
+        struct command_line line = {0};
 
         TAILQ_REMOVE(&waiting, job, link);
         if (closed ? rd_fail_stopping(&job->failure)
@@ -244,19 +295,21 @@ static void start_waiting(void)
             finish(job);
         else
             start(job, line.args);
+        while (line.count)
+            free(line.args[--line.count]);
     }
 }
 
-void rd_compile(const char *manifest, const struct rd_target *target, struct rd_asker *asker)
+void rd_compile(json_object *recipe, const struct rd_target *target, struct rd_asker *asker)
 {
-    size_t size = strlen(manifest) + 1;
-    struct job *job = calloc(1, sizeof *job + size);
+    struct job *job = calloc(1, sizeof *job);
 
     if (!job) {
         rd_refuse_no_memory(asker);
         return;
     }
-    memcpy(job->manifest, manifest, size);
+    job->recipe = json_object_get(recipe);
+    job->manifest = rd_json_string(recipe, "path", "");
     job->target = target;
     job->asker = asker;
     TAILQ_INSERT_TAIL(&waiting, job, link);

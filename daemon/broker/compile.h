@@ -14,8 +14,11 @@ struct rd_target {
 /* `config` must outlive every run. */
 int rd_compile_open(const struct rd_config *config, struct rd_error *err);
 
-/* Answers with what ringd-compile printed. With no target the manifest is only described. */
-void rd_compile(const char *manifest, const struct rd_target *target, struct rd_asker *asker);
+/*
+ * Answers with what ringd-compile printed. With no target the manifest is only described. `recipe`
+ * is as in the `load` message, {"path", "id"?, "params"?, "directory"?}, and stays the caller's.
+ */
+void rd_compile(json_object *recipe, const struct rd_target *target, struct rd_asker *asker);
 
 /* Ends every run, present and future, with RINGD_E_UNAVAILABLE. */
 void rd_compile_close(void);

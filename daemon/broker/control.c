@@ -13,7 +13,7 @@ struct message {
     const char *name;
     bool admin_only;
     void (*answer)(json_object *request, struct rd_asker *asker);
-    struct rd_json_key keys[3];
+    struct rd_json_key keys[6];
 };
 
 static const char *kernel_of(json_object *request)
@@ -50,17 +50,42 @@ static void answer_status(json_object *request, struct rd_asker *asker)
     rd_report_status(asker);
 }
 
+static bool is_bare_name(const char *path)
+{
+    return *path && *path != '-' && !strpbrk(path, "/.");
+}
+
+static int check_recipe(json_object *recipe, struct rd_error *err)
+{
+    const char *path = rd_json_string(recipe, "path", "");
+    const char *directory = rd_json_string(recipe, "directory", "/");
+    json_object *params = rd_json_member(recipe, "params", json_type_object);
+
+    if (*path != '/' && !is_bare_name(path))
+        return rd_fail(err, RINGD_E_INVALID,
+                       "the manifest must be an absolute path or a built-in's name, and '%s' is "
+                       "neither",
+                       path);
+    if (*directory != '/')
+        return rd_fail(err, RINGD_E_INVALID, "the directory must be absolute, and '%s' is not",
+                       directory);
+    if (!params)
+        return 0;
+    json_object_object_foreach (params, name, value) {
+        if (!json_object_is_type(value, json_type_string))
+            return rd_fail(err, RINGD_E_BAD_PAYLOAD, "parameter '%s' must be given as text", name);
+    }
+    return 0;
+}
+
 static void answer_load(json_object *request, struct rd_asker *asker)
 {
-    const char *path = rd_json_string(request, "path", "");
     struct rd_error err;
 
-    if (*path == '/') {
-        rd_load(path, rd_json_bool(request, "reset_state", false), asker);
-        return;
-    }
-    rd_fail(&err, RINGD_E_INVALID, "the manifest's path must be absolute, and '%s' is not", path);
-    rd_refuse(asker, &err);
+    if (check_recipe(request, &err))
+        rd_refuse(asker, &err);
+    else
+        rd_load(request, rd_json_bool(request, "reset_state", false), asker);
 }
 
 static void answer_unload(json_object *request, struct rd_asker *asker)
@@ -93,7 +118,14 @@ static const struct message messages[] = {
     {"list", false, answer_list, {{0}}},
     {"describe", false, answer_describe, {REQUIRED("kernel")}},
     {"status", true, answer_status, {{0}}},
-    {"load", true, answer_load, {REQUIRED("path"), FLAG("reset_state")}},
+    {"load",
+     true,
+     answer_load,
+     {REQUIRED("path"),
+      FLAG("reset_state"),
+      {"id", json_type_string, false},
+      {"params", json_type_object, false},
+      {"directory", json_type_string, false}}},
     {"unload", true, answer_unload, {REQUIRED("kernel"), FLAG("discard_state")}},
     {"pause", true, answer_pause, {REQUIRED("kernel")}},
     {"resume", true, answer_resume, {REQUIRED("kernel")}},

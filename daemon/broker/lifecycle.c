@@ -99,6 +99,31 @@ static bool write_load(struct rd_command *command, struct rd_engine_command *mes
     return true;
 }
 
+/* The compiler's warnings, and one for a file that is newly named but that kept state outranks. */
+static json_object *warnings_of(const struct load *load, const struct rd_version *old)
+{
+    const char *compiler = rd_json_string(load->compiled, "warnings", "");
+    const struct rd_kernel_plan *plan = &load->version->plan;
+    bool kept = old && !load->reset_state && old->plan.state_count;
+
+    for (uint32_t i = 0; kept && i < plan->state_count; i++) {
+        const struct rd_state_plan *state = &plan->states[i];
+        json_object *warnings;
+        char *text;
+
+        if (!*state->file || strcmp(state->file, old->plan.states[i].file) == 0 ||
+            asprintf(&text,
+                     "warning: state '%s' is kept, so %s was not read; load with --reset-state, or "
+                     "use `ringctl state put`\n%s",
+                     state->name, state->file, compiler) < 0)
+            continue;
+        warnings = json_object_new_string(text);
+        free(text);
+        return warnings;
+    }
+    return json_object_new_string(compiler);
+}
+
 static void on_loaded(struct rd_command *command, const struct rd_engine_answer *answer,
                       struct rd_fds *fds)
 {
@@ -120,7 +145,7 @@ static void on_loaded(struct rd_command *command, const struct rd_engine_answer 
     json_object_object_add(result, "kernel", json_object_get(version->description));
     rd_json_set_bool(result, "cached", rd_json_bool(load->compiled, "cached", false));
     rd_json_set_bool(result, "replaced", old);
-    rd_json_set_string(result, "warnings", rd_json_string(load->compiled, "warnings", ""));
+    json_object_object_add(result, "warnings", warnings_of(load, old));
     rd_log("%s %s from %s", old ? "replaced" : "loaded", version->plan.id, load->manifest);
 
     rd_fds_close(&load->kernel->memory);
@@ -154,8 +179,9 @@ static void on_compiled(struct rd_asker *asker, int status, const char *text, js
     rd_engine_submit(&load->command);
 }
 
-void rd_load(const char *manifest, bool reset_state, struct rd_asker *asker)
+void rd_load(json_object *recipe, bool reset_state, struct rd_asker *asker)
 {
+    const char *manifest = rd_json_string(recipe, "path", "");
     size_t size = strlen(manifest) + 1;
     struct load *load = calloc(1, sizeof *load + size);
 
@@ -167,7 +193,7 @@ void rd_load(const char *manifest, bool reset_state, struct rd_asker *asker)
     load->asker = asker;
     load->reset_state = reset_state;
     load->compiling.answer = on_compiled;
-    rd_compile(manifest, rd_supervisor_target(), &load->compiling);
+    rd_compile(recipe, rd_supervisor_target(), &load->compiling);
 }
 
 /* ---- Unload, pause and resume ---- */

@@ -9,8 +9,8 @@
 
 #include "daemon/broker/asker.h"
 
-/* Answers {"kernel", "cached", "replaced", "warnings"}. */
-void rd_load(const char *manifest, bool reset_state, struct rd_asker *asker);
+/* `recipe` is as for rd_compile. Answers {"kernel", "cached", "replaced", "warnings"}. */
+void rd_load(json_object *recipe, bool reset_state, struct rd_asker *asker);
 
 void rd_unload(const char *id, bool discard_state, struct rd_asker *asker);
 void rd_set_paused(const char *id, bool paused, struct rd_asker *asker);

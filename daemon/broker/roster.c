@@ -84,12 +84,15 @@ static void begin(const struct rd_strings *manifests, bool load, void (*done)(bo
         manifests->count + 1; /* one for this loop, as an answer can come at once */
     for (size_t i = 0; i < manifests->count; i++) {
         struct entry *entry = &roster->entries[i];
+        json_object *recipe = json_object_new_object();
 
         *entry = (struct entry){{on_answer}, roster, .manifest = manifests->item[i]};
+        rd_json_set_string(recipe, "path", entry->manifest);
         if (load)
-            rd_load(entry->manifest, false, &entry->asker);
+            rd_load(recipe, false, &entry->asker);
         else
-            rd_compile(entry->manifest, NULL, &entry->asker);
+            rd_compile(recipe, NULL, &entry->asker);
+        json_object_put(recipe);
     }
     finish_one(roster);
 }

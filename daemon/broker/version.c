@@ -64,6 +64,16 @@ static int read_state(struct rd_version *version, size_t index, json_object *jso
     return 0;
 }
 
+static void find_length(struct rd_kernel_plan *plan, struct rd_state_plan *state, json_object *json)
+{
+    for (uint32_t i = 0; i < plan->state_count; i++) {
+        if (says(json, "length", plan->states[i].name)) {
+            state->growable = true;
+            state->length = i;
+        }
+    }
+}
+
 static int read_plan(struct rd_version *version, struct rd_error *err)
 {
     json_object *description = version->description;
@@ -86,6 +96,8 @@ static int read_plan(struct rd_version *version, struct rd_error *err)
     for (size_t i = 0; i < plan->state_count; i++)
         if (read_state(version, i, json_object_array_get_idx(states, i), err))
             return err->status;
+    for (size_t i = 0; i < plan->state_count; i++)
+        find_length(plan, &plan->states[i], json_object_array_get_idx(states, i));
     return copy_text(plan->id, sizeof plan->id, description, "id", err);
 }
 
@@ -187,7 +199,8 @@ const char *rd_version_changed_state(const struct rd_version *a, const struct rd
         const struct rd_state_plan *was = &a->plan.states[i], *now = &b->plan.states[i];
 
         if (strcmp(was->name, now->name) != 0 || a->state_layouts[i] != b->state_layouts[i] ||
-            was->per_key != now->per_key || memcmp(was->shape, now->shape, sizeof was->shape) != 0)
+            was->per_key != now->per_key || was->growable != now->growable ||
+            was->length != now->length || memcmp(was->shape, now->shape, sizeof was->shape) != 0)
             return *was->name ? was->name : now->name;
     }
     return NULL;

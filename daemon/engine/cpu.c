@@ -60,7 +60,6 @@ int rd_device_open(struct rd_device *device, struct rd_engine_hello *hello)
     *device = (struct rd_device){.doze_ns = 2 * RD_MS};
     hello->processors = threads;
     snprintf(hello->device, sizeof hello->device, "CPU, %u threads for each kernel", threads);
-    snprintf(hello->compute_mode, sizeof hello->compute_mode, "default");
     return RINGD_OK;
 }
 
@@ -100,6 +99,13 @@ int rd_device_create(struct rd_memory *memory, uint64_t bytes, bool zeroed, stru
                                              : rd_device_import(memory, fd, bytes, err);
     close(fd);
     return status;
+}
+
+void rd_device_zero(void *unwritten, size_t bytes)
+{
+    /* It reads as zeros already, and takes no memory until it is touched. */
+    (void)unwritten;
+    (void)bytes;
 }
 
 void rd_device_free(struct rd_memory *memory)

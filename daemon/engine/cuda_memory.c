@@ -61,11 +61,11 @@ void rd_device_read(void *to, const void *from, size_t bytes)
 }
 
 /* By copying: a memset is a kernel, and would wait for ever on a GPU that has no room for it. */
-static void zero(CUdeviceptr to, size_t bytes)
+void rd_device_zero(void *unwritten, size_t bytes)
 {
     memset(bounce, 0, chunk(bytes));
     for (size_t done = 0, len; (len = chunk(bytes - done)); done += len)
-        rd_cuda_must(cuMemcpyHtoDAsync(to + done, bounce, len, stream));
+        rd_cuda_must(cuMemcpyHtoDAsync((CUdeviceptr)unwritten + done, bounce, len, stream));
     rd_cuda_must(cuStreamSynchronize(stream));
 }
 
@@ -116,7 +116,7 @@ int rd_device_create(struct rd_memory *memory, uint64_t bytes, bool zeroed, stru
     if (map(memory, handle, fd, whole_grains(bytes), err))
         return err->status;
     if (zeroed)
-        zero((CUdeviceptr)memory->address, bytes);
+        rd_device_zero(memory->address, bytes);
     return RINGD_OK;
 }
 

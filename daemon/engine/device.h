@@ -39,6 +39,9 @@ void rd_device_check(void);
 
 int rd_device_create(struct rd_memory *memory, uint64_t bytes, bool zeroed, struct rd_error *err);
 
+/* Zeroes a part, never written, of memory that was created without. */
+void rd_device_zero(void *unwritten, size_t bytes);
+
 /* Maps what another engine created. `fd` stays the caller's. */
 int rd_device_import(struct rd_memory *memory, int fd, uint64_t bytes, struct rd_error *err);
 

@@ -112,6 +112,18 @@ void rd_unload(struct rd_engine *engine, uint32_t index);
 
 /* ---- memory.c ---- */
 
+/* What files for growable arrays say of the states that count their rows, by those states' index.
+ */
+struct rd_lengths {
+    const struct rd_state_plan *set_by[RD_MAX_STATES]; /* NULL: nothing */
+    uint64_t rows[RD_MAX_STATES];
+};
+
+/* `rows` counts for a growable array only, here and below. */
+int rd_agree_on_rows(struct rd_lengths *lengths, const struct rd_kernel_plan *plan,
+                     const struct rd_state_plan *state, uint64_t rows, struct rd_error *err);
+uint64_t rd_bytes_of_rows(const struct rd_state_plan *state, uint64_t rows);
+
 /* Fresh state, as the plan's zeros or files have it. On failure none is left. */
 int rd_create_states(struct rd_engine *engine, const struct rd_kernel_plan *plan,
                      struct rd_memory *states, struct rd_error *err);

@@ -41,6 +41,8 @@ struct rd_state_plan {
     uint64_t bytes;   /* of the array, or of one key's value */
     uint32_t per_key; /* how many keys; 0 for an array */
     uint32_t rank;
+    bool growable;   /* only some of its rows are in use, */
+    uint32_t length; /* as many as the u64 state of this index says */
     uint64_t shape[8];
     char file[1024]; /* the .npy file that fresh state starts from; empty for zeros */
 };
