@@ -60,7 +60,8 @@ void fixture_close(void);
 const char *backend(void);
 bool on_gpu(void);
 
-/* Ends the test as skipped unless the backend is cuda. */
+/* Each comes first in a test and ends it as skipped, the second unless the backend is cuda. */
+void skip_test(const char *why);
 void require_gpu(void);
 
 #define EVENTUALLY(condition, ...)                                                         \

@@ -23,7 +23,7 @@ SYSTEM_TEST(programs, the_histogram_example_counts_fashion_mnist_as_the_cpu_does
     const char *chosen = getenv("RINGD_FASHION_MNIST"), *images = chosen ? chosen : DEBIAN_IMAGES;
 
     if (!chosen && access(images, R_OK) != 0)
-        cr_skip_test("needs Debian's dataset-fashion-mnist, or the file in RINGD_FASHION_MNIST");
+        skip_test("needs Debian's dataset-fashion-mnist, or the file in RINGD_FASHION_MNIST");
     daemon_start("histogram");
     EACH_TRANSPORT (via)
         ASSERT_MENTIONS(

@@ -24,10 +24,17 @@ bool on_gpu(void)
     return strcmp(backend(), "cuda") == 0;
 }
 
+/* Criterion runs no teardown after a skip. */
+void skip_test(const char *why)
+{
+    rmdir(directory);
+    cr_skip_test("%s", why);
+}
+
 void require_gpu(void)
 {
     if (!on_gpu())
-        cr_skip_test("needs a GPU: set RINGD_TEST_BACKEND=cuda");
+        skip_test("needs a GPU: set RINGD_TEST_BACKEND=cuda");
 }
 
 const char *temp_path(const char *name)
