@@ -11,11 +11,18 @@ include(cmake/Compiler.cmake)
 include(cmake/Layout.cmake)
 include(cmake/Dependencies.cmake)
 
+foreach(part proto client/lib client/python)
+  add_subdirectory(${part})
+endforeach()
+# pip, building a wheel, needs no more.
+if(SKBUILD)
+  return()
+endif()
+
 enable_testing()
 foreach(part
-    proto
     daemon/yaml daemon/npy daemon/manifest daemon/compiler daemon/engine daemon/broker
-    client/lib client/ringctl client/examples
+    client/ringctl client/examples
     tests/unit tests/compiler tests/system tests/bench)
   add_subdirectory(${part})
 endforeach()

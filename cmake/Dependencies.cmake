@@ -1,16 +1,34 @@
 # The libraries that ringd is built on, and what is left out when an optional one is missing.
 
 find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
-pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
-pkg_check_modules(json REQUIRED IMPORTED_TARGET json-c)
+
+macro(rd_require found what package)
+  if(NOT ${found})
+    message(FATAL_ERROR "ringd needs ${what}. On Debian or Ubuntu:\n  apt-get install ${package}\n")
+  endif()
+endmacro()
+
+find_package(PkgConfig QUIET)
+rd_require(PKG_CONFIG_FOUND pkg-config pkgconf)
+pkg_check_modules(json IMPORTED_TARGET json-c)
+rd_require(json_FOUND json-c libjson-c-dev)
 include(${CMAKE_CURRENT_LIST_DIR}/NNG.cmake)
 
 # msgpack-c 6.0 gives its include directory relative to its prefix, which CMake refuses.
-pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+pkg_search_module(msgpack IMPORTED_TARGET msgpack-c msgpack)
+rd_require(msgpack_FOUND msgpack-c "libmsgpack-c-dev (Debian 12: libmsgpack-dev)")
 list(TRANSFORM msgpack_INCLUDE_DIRS PREPEND ${msgpack_PREFIX}/ REGEX "^[^/]")
 set_property(TARGET PkgConfig::msgpack PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${msgpack_INCLUDE_DIRS})
+
+# The rest is for the daemon and the tests, which a wheel leaves out.
+if(SKBUILD)
+  return()
+endif()
+
+pkg_check_modules(uv IMPORTED_TARGET libuv)
+rd_require(uv_FOUND libuv libuv1-dev)
+pkg_check_modules(yaml IMPORTED_TARGET yaml-0.1)
+rd_require(yaml_FOUND libyaml libyaml-dev)
 
 find_package(CUDAToolkit QUIET)
 if(CUDAToolkit_FOUND)

@@ -1,0 +1,145 @@
+/* Calls: their options, and their outcomes. */
+#include "client/python/native/call.h"
+
+#include "client/lib/deadline.h"
+#include "proto/codec.h"
+
+static bool read_key(struct rd_call *call, PyObject *key)
+{
+    PyObject *whole;
+
+    if (key == Py_None)
+        return !call->message->keyed ||
+               rd_raise(RINGD_E_INVALID,
+                        "%s is keyed, so it needs the option key=", call->message->title);
+    if ((whole = PyNumber_Index(key)))
+        call->key = PyLong_AsUnsignedLongLong(whole);
+    Py_XDECREF(whole);
+    if (!PyErr_Occurred())
+        return true;
+    PyErr_Clear();
+    return rd_raise(RINGD_E_INVALID, "%s: key must be an integer from 0 to 2**64 - 1",
+                    call->message->title);
+}
+
+static bool read_timeout(struct rd_call *call, PyObject *timeout)
+{
+    int64_t us;
+
+    if (!rd_read_seconds(timeout, "timeout", &us))
+        return false;
+    call->deadline = us == RINGD_FOREVER ? RD_NEVER : rd_deadline(rd_now_ns(), (uint64_t)us);
+    return true;
+}
+
+/* The option's value, borrowed, or NULL. A field of its name hides it, if keywords are fields. */
+static PyObject *find_option(const struct rd_form *hiding, PyObject *keywords, PyObject *name)
+{
+    PyObject *value = PyDict_GetItem(keywords, name);
+
+    return value && hiding && rd_form_field(hiding, name) ? NULL : value;
+}
+
+/* The keywords are copied if need be, as the caller may pack them again. */
+static PyObject *without_options(PyObject *keywords, bool key, bool timeout)
+{
+    PyObject *fields = key || timeout ? PyDict_Copy(keywords) : Py_NewRef(keywords);
+
+    if (fields && ((key && PyDict_DelItem(fields, rd_py.key)) ||
+                   (timeout && PyDict_DelItem(fields, rd_py.timeout))))
+        Py_CLEAR(fields);
+    return fields;
+}
+
+static bool fill(struct rd_call *call, PyObject *fields, PyObject *keywords)
+{
+    const struct rd_message_form *message = call->message;
+    const struct rd_form *hiding = fields == Py_None ? &message->request : NULL;
+    PyObject *key = find_option(hiding, keywords, rd_py.key);
+    PyObject *timeout = find_option(hiding, keywords, rd_py.timeout);
+    bool packed;
+
+    if (!hiding && PyDict_Size(keywords) > !!key + !!timeout)
+        return rd_raise(RINGD_E_INVALID,
+                        "%s: after a mapping of fields, the only keywords are key and timeout",
+                        message->title);
+    if (!read_key(call, key ? key : Py_None) || !read_timeout(call, timeout ? timeout : Py_None))
+        return false;
+
+    fields = hiding ? without_options(keywords, key, timeout) : Py_NewRef(fields);
+    packed = fields && rd_pack(&message->request, fields, message->title,
+                               message->max_request_bytes, &call->payload);
+    Py_XDECREF(fields);
+    return packed;
+}
+
+PyObject *rd_call_new(PyObject *codec, const struct rd_message_form *message, PyObject *fields,
+                      PyObject *keywords)
+{
+    struct rd_call *call = (struct rd_call *)PyType_GenericAlloc(rd_py.call, 0);
+
+    if (!call)
+        return NULL;
+    call->codec = Py_NewRef(codec);
+    call->message = message;
+    if (fill(call, fields, keywords))
+        return &call->base;
+    Py_DECREF(&call->base);
+    return NULL;
+}
+
+void rd_call_finish(struct rd_call *call, const ringd_reply *reply)
+{
+    call->done = true;
+    call->status = reply->status;
+    rd_buffer_clear(&call->payload);
+    if (reply->status)
+        rd_buffer_append(&call->payload, reply->error, strlen(reply->error) + 1);
+    else
+        rd_buffer_append(&call->payload, reply->data, reply->len);
+}
+
+static PyObject *call_reply(struct rd_call *call, PyObject *Py_UNUSED(arguments))
+{
+    const struct rd_message_form *message = call->message;
+    const struct rd_buffer *payload = &call->payload;
+    struct rd_error err;
+
+    if (!call->done)
+        return rd_raise(RINGD_E_TIMEOUT, "no reply from %s in time; the outcome is unknown",
+                        message->title);
+    if (payload->failed)
+        return PyErr_NoMemory();
+    if (call->status)
+        return rd_raise(call->status, "%s", (const char *)payload->data);
+    if (rd_codec_check(message->reply.type, payload->data, payload->len, &err))
+        return rd_raise(err.status, "%s: the reply is malformed: %s", message->title, err.text);
+    return rd_unpack(&message->reply, payload->data);
+}
+
+static PyObject *call_time_left(struct rd_call *call, PyObject *Py_UNUSED(arguments))
+{
+    if (call->deadline == RD_NEVER)
+        return Py_NewRef(Py_None);
+    return PyFloat_FromDouble((double)rd_time_left(call->deadline) / RD_SECOND);
+}
+
+static void call_dealloc(struct rd_call *call)
+{
+    rd_buffer_free(&call->payload);
+    Py_DECREF(call->codec);
+    rd_free_object(call);
+}
+
+static PyMethodDef methods[] = {
+    {"reply", RD_METHOD(call_reply), METH_NOARGS, NULL},
+    {"time_left", RD_METHOD(call_time_left), METH_NOARGS, NULL},
+    {0},
+};
+
+PyType_Spec rd_call_spec = {
+    .name = "ringd._native.Call",
+    .basicsize = sizeof(struct rd_call),
+    .flags = Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = (PyType_Slot[]){{Py_tp_dealloc, call_dealloc}, {Py_tp_methods, methods}, {0}},
+};

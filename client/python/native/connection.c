@@ -1,0 +1,123 @@
+/* A Connection: a ringd_conn, whose every call waits for the daemon and so lets the GIL go. */
+#include "client/python/native/native.h"
+
+struct connection {
+    PyObject base;
+    ringd_conn *handle;
+};
+
+static PyObject *connection_new(PyTypeObject *type, PyObject *arguments,
+                                PyObject *Py_UNUSED(keywords))
+{
+    ringd_connect_options options = RINGD_INIT(ringd_connect_options);
+    int require_lane, require_gpu, status;
+    struct connection *connection;
+    PyObject *address, *timeout;
+    PyThreadState *thread;
+    const char *text = NULL;
+
+    if (!PyArg_ParseTuple(arguments, "OOpp", &address, &timeout, &require_lane, &require_gpu) ||
+        (address != Py_None && !PyArg_Parse(address, "y", &text)) ||
+        !rd_read_seconds(timeout, "timeout", &options.timeout_us))
+        return NULL;
+    if (!options.timeout_us)
+        return rd_raise(RINGD_E_INVALID, "a connection's timeout must be above 0");
+    options.flags = (require_lane ? RINGD_REQUIRE_LANE : 0) | (require_gpu ? RINGD_REQUIRE_GPU : 0);
+    if (!(connection = (struct connection *)PyType_GenericAlloc(type, 0)))
+        return NULL;
+
+    thread = PyEval_SaveThread();
+    status = ringd_connect(text, &options, &connection->handle);
+    PyEval_RestoreThread(thread);
+    if (!status)
+        return &connection->base;
+    Py_DECREF(&connection->base);
+    return rd_raise_last(status);
+}
+
+static PyObject *connection_engine(struct connection *connection, PyObject *Py_UNUSED(arguments))
+{
+    return PyUnicode_FromString(ringd_engine(connection->handle));
+}
+
+/* Lists the kernels, or with an argument describes one. */
+static PyObject *connection_describe(struct connection *connection, PyObject *arguments)
+{
+    const char *kernel = NULL;
+    PyThreadState *thread;
+    PyObject *text;
+    char *json;
+    int status;
+
+    if (!PyArg_ParseTuple(arguments, "|s", &kernel))
+        return NULL;
+    thread = PyEval_SaveThread();
+    status = kernel ? ringd_describe(connection->handle, kernel, &json)
+                    : ringd_list(connection->handle, &json);
+    PyEval_RestoreThread(thread);
+    if (status)
+        return rd_raise_last(status);
+    text = PyUnicode_DecodeUTF8(json, (Py_ssize_t)strlen(json), "replace");
+    free(json);
+    return text;
+}
+
+static bool read_queue_options(ringd_queue_options *options, PyObject *priority, PyObject *spin)
+{
+    if (priority != Py_None) {
+        options->flags |= RINGD_QUEUE_PRIORITY;
+        if (!PyArg_Parse(priority, "i", &options->priority))
+            return false;
+    }
+    if (spin == Py_None)
+        return true;
+    if (!rd_read_seconds(spin, "spin", &options->spin_us))
+        return false;
+    if (!options->spin_us)
+        options->spin_us = RINGD_NO_SPIN;
+    return true;
+}
+
+static PyObject *connection_open(struct connection *connection, PyObject *arguments)
+{
+    ringd_queue_options options = RINGD_INIT(ringd_queue_options);
+    unsigned long long schema;
+    PyObject *priority, *spin;
+    PyThreadState *thread;
+    const char *kernel;
+    ringd_queue *queue;
+    int status;
+
+    if (!PyArg_ParseTuple(arguments, "sKOO", &kernel, &schema, &priority, &spin) ||
+        !read_queue_options(&options, priority, spin))
+        return NULL;
+    options.schema = schema;
+    thread = PyEval_SaveThread();
+    status = ringd_open(connection->handle, kernel, &options, &queue);
+    PyEval_RestoreThread(thread);
+    if (status == RINGD_E_SCHEMA)
+        return rd_raise(status, "kernel '%s' changed while its queue was being opened", kernel);
+    return status ? rd_raise_last(status) : rd_queue_new(queue, schema);
+}
+
+static void connection_dealloc(struct connection *connection)
+{
+    ringd_disconnect(connection->handle);
+    rd_free_object(connection);
+}
+
+static PyMethodDef methods[] = {
+    {"engine", RD_METHOD(connection_engine), METH_NOARGS, NULL},
+    {"describe", RD_METHOD(connection_describe), METH_VARARGS, NULL},
+    {"open", RD_METHOD(connection_open), METH_VARARGS, NULL},
+    {0},
+};
+
+PyType_Spec rd_connection_spec = {
+    .name = "ringd._native.Connection",
+    .basicsize = sizeof(struct connection),
+    .slots = (PyType_Slot[]){{Py_tp_new, connection_new},
+                             {Py_tp_dealloc, connection_dealloc},
+                             {Py_tp_methods, methods},
+                             {0}},
+};

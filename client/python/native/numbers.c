@@ -1,0 +1,145 @@
+/* Packs a buffer of numbers, such as a NumPy array: one copy if it is already as it should be. */
+#include "client/python/native/packer.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "proto/reader.h"
+#include "proto/scalar.h"
+
+/* A walk over a buffer's items in row-major order. */
+struct walk {
+    const struct rd_packer *packer;
+    const Py_buffer *view;
+    const struct rd_type *from, *to;
+    uint8_t *out;
+};
+
+const struct rd_type *rd_scalar_within(const struct rd_type *type)
+{
+    while (type->kind == RD_KIND_ARRAY || type->kind == RD_KIND_VECTOR)
+        type = type->element;
+    return rd_type_is_scalar(type) ? type : NULL;
+}
+
+const struct rd_type *rd_buffer_item_type(const Py_buffer *view)
+{
+    static const struct {
+        const char *codes; /* of the struct module */
+        const char *names[4];
+    } kinds[] = {{"efd", {NULL, "f16", "f32", "f64"}},
+                 {"BHILQN", {"u8", "u16", "u32", "u64"}},
+                 {"bhilqn", {"i8", "i16", "i32", "i64"}},
+                 {"?", {"bool"}}};
+    static const struct rd_type *types[4][4];
+    const char *code = view->format + strspn(view->format, "@=<");
+
+    if (!code[0] || code[1])
+        return NULL;
+    for (unsigned kind = 0; kind < 4; kind++) {
+        for (unsigned size = 0; size < 4; size++) {
+            if (view->itemsize != 1 << size || !kinds[kind].names[size] ||
+                !strchr(kinds[kind].codes, *code))
+                continue;
+            if (!types[kind][size])
+                types[kind][size] = rd_builtin_type(kinds[kind].names[size]);
+            return types[kind][size];
+        }
+    }
+    return NULL;
+}
+
+/* NumPy's default for a kernel's usual is worth a loop of its own. False if it must be checked. */
+static bool narrow_doubles(uint8_t *out, const char *in, Py_ssize_t count, Py_ssize_t stride)
+{
+    bool in_range = true;
+
+    for (Py_ssize_t i = 0; i < count; i++) {
+        double wide;
+        float narrow;
+
+        memcpy(&wide, in + i * stride, sizeof wide);
+        narrow = (float)wide;
+        memcpy(out + i * sizeof narrow, &narrow, sizeof narrow);
+        in_range &= fabs(wide) <= FLT_MAX;
+    }
+    return in_range;
+}
+
+static bool convert_item(struct walk *walk, const char *in, const struct rd_field_path *path)
+{
+    msgpack_object number = rd_scalar_load(walk->from, in);
+    char text[RD_VALUE_TEXT];
+
+    /* As in Python, a bool is also a number. */
+    if (number.type == MSGPACK_OBJECT_BOOLEAN)
+        number = (msgpack_object){MSGPACK_OBJECT_POSITIVE_INTEGER, {.u64 = number.via.boolean}};
+    if (!rd_scalar_store(walk->to, &number, walk->out))
+        return rd_pack_refuse(walk->packer, path, RINGD_E_BAD_PAYLOAD, "%s does not fit %s",
+                              rd_value_describe(&number, text), walk->to->name);
+    walk->out += walk->to->size;
+    return true;
+}
+
+static bool convert(struct walk *walk, int axis, const char *in, const struct rd_field_path *parent)
+{
+    Py_ssize_t count = walk->view->shape[axis], stride = walk->view->strides[axis];
+    struct rd_field_path path = {.parent = parent};
+    bool is_last = axis == walk->view->ndim - 1;
+
+    if (is_last && walk->from->kind == RD_KIND_FLOAT && walk->from->size == sizeof(double) &&
+        walk->to->kind == RD_KIND_FLOAT && walk->to->size == sizeof(float) &&
+        narrow_doubles(walk->out, in, count, stride)) {
+        walk->out += count * sizeof(float);
+        return true;
+    }
+    for (; path.index < count; path.index++, in += stride)
+        if (is_last ? !convert_item(walk, in, &path) : !convert(walk, axis + 1, in, &path))
+            return false;
+    return true;
+}
+
+/* Whether the axes after the first are those of `element`. */
+static bool has_rows_of(const Py_buffer *view, const struct rd_type *element)
+{
+    int axis = 1;
+
+    for (; axis < view->ndim && element->element; axis++, element = element->element)
+        if (view->shape[axis] != element->count)
+            return false;
+    return axis == view->ndim && !element->element;
+}
+
+static bool refuse_shape(const struct rd_packer *packer, const struct rd_target *target,
+                         const Py_buffer *view)
+{
+    char shape[128] = "";
+
+    for (int axis = 0; axis < view->ndim; axis++)
+        snprintf(shape + strlen(shape), sizeof shape - strlen(shape), "%s%zd", axis ? ", " : "",
+                 view->shape[axis]);
+    return rd_pack_refuse(packer, target->path, RINGD_E_BAD_PAYLOAD,
+                          "an array of shape (%s) does not fit %s", shape,
+                          target->form->type->name);
+}
+
+bool rd_pack_numbers(const struct rd_packer *packer, const struct rd_target *target,
+                     const Py_buffer *view, const struct rd_type *item)
+{
+    const struct rd_type *element = target->form->type->element;
+    struct walk walk = {packer, view, item, rd_scalar_within(element), NULL};
+    size_t items = (size_t)(view->len / view->itemsize), at;
+
+    /* A flat type says nothing about rows, so it takes an array of any shape. */
+    if (!view->ndim || (items && element != walk.to && !has_rows_of(view, element)))
+        return refuse_shape(packer, target, view);
+    if (!rd_pack_room(packer, target, items / (element->size / walk.to->size), &at))
+        return false;
+    if (!items)
+        return true;
+
+    walk.out = packer->out->data + at;
+    if (item->kind != walk.to->kind || item->size != walk.to->size)
+        return convert(&walk, 0, view->buf, target->path);
+    return PyBuffer_ToContiguous(walk.out, view, view->len, 'C') == 0;
+}

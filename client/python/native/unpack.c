@@ -1,0 +1,99 @@
+/* Turns a packed reply into Python values. */
+#include "client/python/native/form.h"
+
+#include "proto/scalar.h"
+
+static PyObject *unpack(const struct rd_form *form, const uint8_t *payload, size_t at);
+
+static PyObject *unpack_scalar(const struct rd_type *type, const uint8_t *data)
+{
+    msgpack_object number = rd_scalar_load(type, data);
+
+    switch (number.type) {
+    case MSGPACK_OBJECT_BOOLEAN:
+        return PyBool_FromLong(number.via.boolean);
+    case MSGPACK_OBJECT_POSITIVE_INTEGER:
+        return PyLong_FromUnsignedLongLong(number.via.u64);
+    case MSGPACK_OBJECT_NEGATIVE_INTEGER:
+        return PyLong_FromLongLong(number.via.i64);
+    default:
+        return PyFloat_FromDouble(number.via.f64);
+    }
+}
+
+/* Fills the reply's dict, since setting attributes would treat a field `__class__` specially. */
+static PyObject *unpack_struct(const struct rd_form *form, const uint8_t *payload, size_t at)
+{
+    PyObject *reply = PyObject_CallNoArgs(rd_py.reply);
+    PyObject *fields = reply ? PyObject_GenericGetDict(reply, NULL) : NULL;
+
+    for (uint32_t i = 0; fields && i < form->type->count; i++) {
+        PyObject *value = unpack(&form->parts[i], payload, at + form->type->fields[i].offset);
+
+        if (!value || PyDict_SetItem(fields, form->parts[i].name, value))
+            Py_CLEAR(fields);
+        Py_XDECREF(value);
+    }
+    if (!fields)
+        Py_CLEAR(reply);
+    Py_XDECREF(fields);
+    return reply;
+}
+
+static PyObject *unpack_array(const struct rd_form *element, const uint8_t *data, uint32_t count)
+{
+    PyObject *length = PyLong_FromUnsignedLong(count), *array;
+    Py_buffer view;
+
+    array = length ? PyObject_CallFunctionObjArgs(rd_py.empty, length, element->dtype, NULL) : NULL;
+    Py_XDECREF(length);
+    if (!array || PyObject_GetBuffer(array, &view, PyBUF_WRITABLE)) {
+        Py_XDECREF(array);
+        return NULL;
+    }
+    memcpy(view.buf, data, (size_t)view.len);
+    PyBuffer_Release(&view);
+    return array;
+}
+
+static PyObject *unpack_list(const struct rd_form *element, const uint8_t *payload, size_t at,
+                             uint32_t count)
+{
+    PyObject *list = PyList_New(count);
+
+    for (uint32_t i = 0; list && i < count; i++, at += element->type->size) {
+        PyObject *item = unpack(element, payload, at);
+
+        if (!item || PyList_SetItem(list, i, item))
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *unpack(const struct rd_form *form, const uint8_t *payload, size_t at)
+{
+    const struct rd_type *type = form->type;
+    ringd_span items = {(uint32_t)at, type->count};
+    const uint8_t *data;
+
+    if (rd_type_is_scalar(type))
+        return unpack_scalar(type, payload + at);
+    if (type->kind == RD_KIND_STRUCT)
+        return unpack_struct(form, payload, at);
+
+    if (rd_type_is_span(type))
+        memcpy(&items, payload + at, sizeof items);
+    data = items.len ? payload + items.offset : payload;
+    if (type->kind == RD_KIND_BYTES)
+        return PyBytes_FromStringAndSize((const char *)data, items.len);
+    if (type->kind == RD_KIND_STRING)
+        return PyUnicode_DecodeUTF8((const char *)data, items.len, "surrogateescape");
+    if (form->parts->dtype)
+        return unpack_array(form->parts, data, items.len);
+    return unpack_list(form->parts, payload, at, items.len);
+}
+
+PyObject *rd_unpack(const struct rd_form *form, const uint8_t *payload)
+{
+    return unpack(form, payload, 0);
+}

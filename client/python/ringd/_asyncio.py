@@ -1,0 +1,91 @@
+"""Calls from an event loop, on a queue of the loop's own whose descriptor it watches."""
+
+import asyncio
+import contextlib
+
+from ringd import _native
+from ringd._errors import FullError
+from ringd._reply import Reply
+from ringd._route import NEVER_RAN, OUTDATED, Keywords, Route
+
+
+class _Watch:
+    """A queue, which the loop watches only while a task waits, so that it can close at any time."""
+
+    def __init__(self, queue: _native.Queue) -> None:
+        self.queue = queue
+        self._waiters: dict[_native.Call | None, asyncio.Future[None]] = {}
+
+    async def answered(self, call: _native.Call | None) -> None:
+        """Waits for the reply to `call`, or with None for any."""
+        loop = asyncio.get_running_loop()
+        if not self._waiters:
+            loop.add_reader(self.queue.fileno(), self._take_replies)
+        waiter = self._waiters[call] = loop.create_future()
+        try:
+            await waiter
+        finally:
+            del self._waiters[call]
+            if not self._waiters:
+                loop.remove_reader(self.queue.fileno())
+
+    def _take_replies(self) -> None:
+        for call in (*iter(self.queue.take, None), None):
+            waiter = self._waiters.get(call)
+            if waiter and not waiter.done():
+                waiter.set_result(None)
+
+
+class _Caller:
+    """One thread's way to one kernel. It outlasts an event loop, to save the next a new queue."""
+
+    def __init__(self, watch: _Watch | None) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.watch = watch
+        self._turn = asyncio.Lock()  # first come, first served, which keeps requests in order
+
+    async def send(
+        self, route: Route, message: str, fields: object, keywords: Keywords
+    ) -> tuple[_Watch, _native.Call]:
+        with contextlib.suppress(*OUTDATED):
+            return await self._send(route, route.types.codec.pack(message, fields, keywords))
+        types = await asyncio.to_thread(route.relearn)
+        return await self._send(route, types.codec.pack(message, fields, keywords))
+
+    async def _send(self, route: Route, call: _native.Call) -> tuple[_Watch, _native.Call]:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(call.time_left()), self._turn:
+                if not (self.watch and self.watch.queue.serves(route.types.schema)):
+                    self.watch = _Watch(await asyncio.to_thread(route.open, route.types))
+                while not self.watch.queue.offer(call):
+                    await self.watch.answered(None)
+                return self.watch, call
+        raise FullError(f"the queue to '{route.kernel}' had no room in time; it never ran")
+
+
+def _caller_for(route: Route) -> _Caller:
+    caller = route.thread.caller
+    if not isinstance(caller, _Caller):
+        caller = _Caller(None)
+    elif caller.loop is not asyncio.get_running_loop():
+        caller = _Caller(caller.watch if caller.loop.is_closed() else None)
+    route.thread.caller = caller
+    return caller
+
+
+async def _reply(watch: _Watch, call: _native.Call) -> Reply:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(call.time_left()):
+            await watch.answered(call)
+    return call.reply()
+
+
+async def call_async(route: Route, message: str, fields: object, keywords: Keywords) -> Reply:
+    caller = _caller_for(route)
+    watch, call = await caller.send(route, message, fields, keywords)
+    try:
+        return await _reply(watch, call)
+    except NEVER_RAN:
+        if watch.queue.serves(route.types.schema):
+            raise
+    return await _reply(*await caller.send(route, message, fields, keywords))

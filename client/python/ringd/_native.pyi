@@ -1,0 +1,52 @@
+from typing import Self, final
+
+from ringd._reply import Reply
+
+version: str
+
+@final
+class Connection:
+    def __new__(
+        cls, address: bytes | None, timeout: float | None, require_lane: bool, require_gpu: bool, /
+    ) -> Self: ...
+    def engine(self) -> str: ...
+    def describe(self, kernel: str = ..., /) -> str:
+        """A kernel's description, or without one the list of them, as JSON."""
+
+    def open(self, kernel: str, schema: int, priority: int | None, spin: float | None, /) -> Queue:
+        """A queue to the kernel, which must have that schema."""
+
+@final
+class Codec:
+    def __new__(cls, description: str, /) -> Self: ...
+    def pack(self, message: str, fields: object, keywords: dict[str, object], /) -> Call:
+        """Copies a request. If `fields` is None, `keywords` holds the fields beside the options."""
+
+@final
+class Call:
+    def reply(self) -> Reply:
+        """Unpacks the reply, or raises its error; TimeoutError if there is none yet."""
+
+    def time_left(self) -> float | None: ...
+
+@final
+class Queue:
+    def offer(self, call: Call, /) -> bool:
+        """Sends a call if there is room. After an error, too, it was not sent."""
+
+    def send(self, call: Call, /) -> None:
+        """The same, but waits for room within the call's time limit."""
+
+    def wait(self, call: Call, timeout: float | None = ..., /) -> bool:
+        """Waits for the reply, by default within the call's time limit, and says if it came."""
+
+    def take(self) -> Call | None:
+        """The next call that has been answered. Never waits."""
+
+    def fileno(self) -> int:
+        """When this is readable, take() until there is nothing."""
+
+    def serves(self, schema: int, /) -> bool:
+        """Whether this process can still send requests of that schema on the queue."""
+
+    def fallback_reason(self) -> str | None: ...
