@@ -150,6 +150,13 @@ RD_SHARED_FN uint32_t rd_cells_used(uint32_t len)
            (len > RD_INLINE_BYTES ? 0 : (len + RD_CELL_BYTES - 1) / RD_CELL_BYTES);
 }
 
+/* Whether `cell` is below rd_cells_used(len), without its division. */
+RD_SHARED_FN int rd_cell_is_used(uint32_t cell, uint32_t len)
+{
+    return (cell < RD_HEADER_CELLS) |
+           ((len <= RD_INLINE_BYTES) & ((cell - RD_HEADER_CELLS) * RD_CELL_BYTES < len));
+}
+
 /*
  * The cells that a writer stamps. One lap in every 2^30 messages stamps whole slots, so that no
  * stamp grows old enough to look new when the count wraps.

@@ -5,23 +5,40 @@
 namespace rd
 {
 
+/* A request's first two cells, less their stamps. */
+struct alignas(16) request_header {
+    uint32_t len;
+    uint8_t type, flags;
+    uint16_t deadline_top;
+    uint32_t offset, gap;
+    uint64_t key;
+    uint32_t deadline_low;
+};
+
 /* A message that the block has read, and may claim. */
 struct pick {
-    uint8_t *lane_memory;
-    uint64_t key;
-    uint64_t deadline;
-    uint64_t started_ns;
-    uint32_t seq, len;
-    uint32_t request_at, reply_at, page_at; /* offsets in the lane */
-    int32_t refusal;                        /* nonzero: answer this and do not run it */
+    request_header header;
+    alignas(16) uint8_t stale[RD_SLOT_CELLS]; /* 1 for each cell without this message's stamp */
+
+    /* These follow from its place in the lane, so they are ready before it arrives. */
+    rd_cell *reply_slot;
+    uint32_t *mark;
+    uint8_t *arena;
+    uint32_t page_at; /* from the arena */
+    uint32_t seq;
     uint16_t lane;
-    uint16_t key_lock;
-    uint8_t flags;  /* RD_REQUEST_* */
-    uint8_t mark;   /* RD_MARK_* for when it starts */
-    uint8_t twin;   /* 1 + the latest earlier pick with the same key lock, or 0 */
-    uint8_t record; /* its place among the wave's messages */
     uint8_t least_cells;
-    bool replayed, locked;
+    bool replayed;
+    uint8_t old_mark; /* RD_MARK_* that a new engine left */
+
+    uint8_t twin;   /* 1 + the latest earlier pick with the same key lock, or 0 */
+    uint8_t record; /* its place among a batch's messages */
+    bool locked;
+    uint32_t key_lock;
+    int32_t refusal; /* nonzero: answer this and do not run it */
+    uint64_t started_ns;
+    int32_t status;
+    uint32_t reply_len;
 };
 
 /* The lane that the block holds, or held last. */
@@ -44,6 +61,7 @@ struct block_state {
     uint32_t gather_ticket;
     bool survey, scan;
     bool idle, token;
+    uint64_t company_until; /* other lanes had work a short while before this */
 
     /* What the last look found. */
     rd_doorbell bell;
@@ -51,8 +69,7 @@ struct block_state {
     uint64_t next_scan;
     uint64_t clock_offset;
     uint32_t best; /* the most urgent other lane with work: its urgency << 10, and its index */
-    alignas(16) uint32_t header[max_picks][8];
-    alignas(16) uint8_t stale[max_picks][RD_SLOT_CELLS];
+    uint8_t unused_stale; /* the doorbell's, as it is read like a cell */
     alignas(16) uint32_t inbox[max_picks][small_room / 4];
 
     /* The claim. */
@@ -62,12 +79,13 @@ struct block_state {
     bool deferred;   /* the lane has work, but another goes first */
     bool profiling, overdue, entered, sweep;
     int call;
+    uint64_t began_ns;
     uint32_t batch_count;
     uint32_t summons, runs;
     uint8_t quota[message_count]; /* how many of each type this block gets through quickly */
     pick picks[max_picks];
-    message messages[widest_wave];
-    uint32_t entries[widest_wave][state_count + 1];
+    message messages[widest_block_wave];
+    uint32_t entries[has_key_tables ? widest_wave : 1][state_count + 1];
     alignas(16) uint8_t outbox[outbox_bytes];
 };
 
@@ -112,6 +130,15 @@ struct block {
 RINGD_FN bool before(uint32_t a, uint32_t b)
 {
     return (int32_t)(a - b) < 0;
+}
+
+RINGD_FN uint32_t lowest_bit(uint64_t nonzero)
+{
+#if RINGD_GPU
+    return __ffsll((long long)nonzero) - 1;
+#else
+    return __builtin_ctzll(nonzero);
+#endif
 }
 
 /* Atomics on the block's own state. */

@@ -5,15 +5,47 @@
 namespace rd
 {
 
+/* The loop's own code is kept small: unrolled, it would crowd the instruction cache. */
+#if RINGD_GPU
+#define RD_ROLLED _Pragma("unroll 1")
+#define RD_UNROLLED _Pragma("unroll")
+#else
+#define RD_ROLLED
+#define RD_UNROLLED
+#endif
+
 /* Shares a loop among a block's threads; runs a statement on its first. */
-#define RD_EACH(i, n) for (uint32_t i = rd::thread_index(); i < (n); i += rd::block_threads)
+#define RD_EACH(i, n) \
+    RD_ROLLED         \
+    for (uint32_t i = rd::thread_index(); i < (n); i += rd::block_threads)
 #define RD_ONCE() if (rd::thread_index() == 0)
 
 /* Chores go to the last warp, so that they overlap with the first warp's part of a small message.
  */
 #define RD_ASIDE() if (rd::thread_index() == rd::block_threads - 1)
 
+/* The threads that move one flat payload: the block if it is alone, else a warp for each. */
+struct crew {
+    uint32_t rank, size;
+    uint32_t first, step; /* which of the wave's messages */
+};
+
+RINGD_FN crew crew_for(uint32_t messages)
+{
+    constexpr uint32_t warps = block_threads / warp_threads;
+    uint32_t warp = thread_index() / warp_threads;
+
+    if (warps < 2 || messages == 1)
+        return {thread_index(), block_threads, 0, 1};
+    return {thread_index() % warp_threads, warp_threads, warp < warps ? warp : messages, warps};
+}
+
 #if RINGD_GPU
+
+RINGD_FN bool block_any(bool value)
+{
+    return __syncthreads_or(value);
+}
 
 #define RD_READ(name, scope)                                                       \
     RINGD_FN rd_cell name(const void *from)                                        \
@@ -66,6 +98,17 @@ RINGD_FN void write_line(T *line, T value)
     write_board(line, bit_cast<rd_cell>(value));
 }
 
+/* fetch_add() with no answer to wait for. */
+RINGD_FN void add(uint32_t *word, uint32_t value)
+{
+    asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;" : : "l"(word), "r"(value) : "memory");
+}
+
+RINGD_FN void add(uint64_t *word, uint64_t value)
+{
+    asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
+}
+
 RINGD_FN void tell_host(uint32_t *word, uint32_t value)
 {
     asm volatile("st.release.sys.global.u32 [%0], %1;" : : "l"(word), "r"(value) : "memory");
@@ -84,26 +127,32 @@ RINGD_FN void nap()
 }
 
 /* Copies whole cells of a flat request, with enough reads in flight to fill the bus. */
-RINGD_FN void read_flat(uint8_t *to, const uint8_t *from, uint32_t bytes)
+RINGD_FN void read_flat(const crew &by, uint8_t *to, const uint8_t *from, uint32_t bytes)
 {
     constexpr uint32_t depth = 8;
     uint32_t cells = (bytes + 15) / 16;
 
-    for (uint32_t first = thread_index(); first < cells; first += depth * block_threads) {
-        rd_cell held[depth];
+    RD_ROLLED
+    for (uint32_t first = by.rank; first < cells; first += depth * by.size) {
+        rd_cell held[depth] = {}; /* if not set here, they take registers for the whole loop */
 
-#pragma unroll
+        RD_UNROLLED
         for (uint32_t k = 0; k < depth; k++)
-            if (first + k * block_threads < cells)
-                held[k] = read_cell((const rd_cell *)from + first + k * block_threads);
-#pragma unroll
+            if (first + k * by.size < cells)
+                held[k] = read_cell((const rd_cell *)from + first + k * by.size);
+        RD_UNROLLED
         for (uint32_t k = 0; k < depth; k++)
-            if (first + k * block_threads < cells)
-                ((rd_cell *)to)[first + k * block_threads] = held[k];
+            if (first + k * by.size < cells)
+                ((rd_cell *)to)[first + k * by.size] = held[k];
     }
 }
 
 #else
+
+RINGD_FN bool block_any(bool value)
+{
+    return value;
+}
 
 RINGD_FN rd_cell read_cell(const void *from)
 {
@@ -152,6 +201,12 @@ RINGD_FN void write_line(T *line, T value)
     store((uint64_t *)line + 1, halves[1]);
 }
 
+template <class T>
+RINGD_FN void add(T *word, T value)
+{
+    fetch_add(word, value);
+}
+
 RINGD_FN void tell_host(uint32_t *word, uint32_t value)
 {
     store(word, value);
@@ -167,7 +222,7 @@ RINGD_FN void nap()
     relax();
 }
 
-RINGD_FN void read_flat(uint8_t *to, const uint8_t *from, uint32_t bytes)
+RINGD_FN void read_flat(const crew &, uint8_t *to, const uint8_t *from, uint32_t bytes)
 {
     memcpy(to, from, bytes);
 }

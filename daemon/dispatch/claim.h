@@ -12,26 +12,40 @@ namespace rd
 /* What becomes of a message: it can run, it cannot yet, or it gets a negative status. */
 constexpr int32_t runnable = 0, not_yet = 1, answered_before = 2;
 
-RINGD_FN bool is_whole(const block_state &s, uint32_t m, uint32_t len)
-{
-    const uint64_t *stale = (const uint64_t *)s.stale[m];
-    uint32_t cells = rd_cells_used(len);
+constexpr uint32_t waits_its_turn = RD_REQUEST_BARRIER | RD_REQUEST_CHAIN;
 
-    return cells <= 8 ? !(stale[0] << (64 - 8 * cells))
-                      : !stale[0] && !(stale[1] << (128 - 8 * cells));
+/* Whether all the cells that it needs have its stamp, and its reply has room. */
+RINGD_FN bool has_arrived(const block_state &s, const pick &p)
+{
+    const uint64_t *stale = (const uint64_t *)p.stale;
+    uint32_t fresh = stale[0]   ? lowest_bit(stale[0]) / 8
+                     : stale[1] ? 8 + lowest_bit(stale[1]) / 8
+                                : 16;
+
+    return !rd_cell_is_used(fresh, p.header.len) & (p.seq - s.bell.released < s.lane.shape.window);
 }
 
-RINGD_FN int32_t judge_sizes(const lane_view &lane, uint32_t type, uint32_t len, uint32_t offset)
+RINGD_FN int32_t judge_sizes(const lane_view &lane, const request_header &header)
 {
-    if (type >= message_count)
-        return RINGD_E_UNKNOWN_TYPE;
-    if (len > plan_of(type).max_request)
-        return RINGD_E_TOO_BIG;
-    if (len < plan_of(type).request_size)
-        return RINGD_E_BAD_PAYLOAD;
-    if (len > RD_INLINE_BYTES && (offset % 16 || (uint64_t)offset + len > lane.shape.arena_bytes))
-        return RINGD_E_BAD_FRAME;
-    return runnable;
+    uint32_t len = header.len;
+    bool astray =
+        (header.offset % 16 != 0) | ((uint64_t)header.offset + len > lane.shape.arena_bytes);
+
+    return header.type >= message_count              ? RINGD_E_UNKNOWN_TYPE
+           : len > plan_of(header.type).max_request  ? RINGD_E_TOO_BIG
+           : len < plan_of(header.type).request_size ? RINGD_E_BAD_PAYLOAD
+           : (len > RD_INLINE_BYTES) & astray        ? RINGD_E_BAD_FRAME
+                                                     : runnable;
+}
+
+/* Whether pick `m`, of a known type, can be in one claim with those before it. */
+RINGD_FN bool joins(const block_state &s, uint32_t m)
+{
+    const request_header &header = s.picks[m].header;
+    uint32_t type = s.picks[0].header.type;
+
+    return header.type == type &&
+           m < (header.flags & RD_REQUEST_PROMPT ? plan_of(type).width : s.quota[type]);
 }
 
 RINGD_FN int32_t judge_order(const block &b, uint32_t seq, uint32_t flags)
@@ -42,7 +56,7 @@ RINGD_FN int32_t judge_order(const block &b, uint32_t seq, uint32_t flags)
         return not_yet;
     if (!(flags & RD_REQUEST_CHAIN))
         return runnable;
-    fence(); /* acquire: pairs with the fence in mark_done() */
+    acquire(); /* pairs with the fence in mark_done() */
     return rd_mark_bits(load(b.mark(lane.index, seq - 1)), seq - 1) & RD_MARK_FAILED
                ? RINGD_E_CANCELLED
                : runnable;
@@ -56,67 +70,61 @@ RINGD_FN int32_t judge_replay(uint32_t mark)
                                         : runnable;
 }
 
-/* Judges the message `i` places after the lane's cursor, and fills its pick if it can run. */
-RINGD_FN int32_t judge(const block &b, uint32_t i)
-{
-    block_state &s = b.s;
-    const lane_view &lane = s.lane;
-    uint32_t m = s.first + i, seq = lane.cursor + i, mark = 0;
-    const uint32_t *header = s.header[m];
-    uint32_t len = header[0], type = header[1] & 0xff, flags = header[1] >> 8 & 0xff;
-    bool replayed = seq - lane.replay_from < lane.replay_count;
-    int32_t verdict;
-
-    /* After a death, messages go one at a time, so that a second fault has few suspects. */
-    if (lane.cursor - lane.replay_from < lane.replay_count && m)
-        return not_yet;
-    if (replayed) {
-        mark = rd_mark_bits(load(b.mark(lane.index, seq)), seq);
-        if ((verdict = judge_replay(mark)))
-            return verdict;
-    }
-    if (!is_whole(s, m, len) || seq - s.bell.released >= lane.shape.window)
-        return not_yet;
-    if (flags & (RD_REQUEST_BARRIER | RD_REQUEST_CHAIN) && (verdict = judge_order(b, seq, flags)))
-        return verdict;
-    if ((verdict = judge_sizes(lane, type, len, header[2])))
-        return verdict;
-    if (m) {
-        uint32_t room = flags & RD_REQUEST_PROMPT ? plan_of(type).width : s.quota[type];
-
-        if (type != (s.header[0][1] & 0xff) || m >= room)
-            return not_yet;
-    }
-
-    pick &p = s.picks[m];
-    bool reads = plan_of(type).access == RINGD_ACCESS_READ;
-
-    p.lane_memory = lane.memory;
-    p.key = header[4] | (uint64_t)header[5] << 32;
-    p.deadline = header[6] | (uint64_t)(header[1] >> 16) << 32;
-    p.seq = seq;
-    p.len = len;
-    p.request_at = rd_arena_at(&lane.shape) + header[2];
-    p.reply_at = rd_reply_slot_at(&lane.shape, seq);
-    p.page_at = rd_page_at(&lane.shape, seq);
-    p.lane = (uint16_t)lane.index;
-    p.flags = (uint8_t)flags;
-    p.mark = (uint8_t)(mark | RD_MARK_STARTED | (reads ? 0 : RD_MARK_WRITE));
-    p.least_cells = (uint8_t)rd_cells_stamped(&lane.shape, seq, 0);
-    p.replayed = replayed;
-    if (has_keyed)
-        p.key_lock = (uint16_t)(hash_key(b.launch, p.key) % RD_KEY_LOCKS);
-    if (flags & RD_REQUEST_PROFILE)
-        s.profiling = true;
-    if (!m)
-        s.type = type;
-    return runnable;
-}
-
 RINGD_FN bool is_outranked(const block_state &s)
 {
-    return !s.first && s.best &&
-           s.best >> lane_bits > urgency(s, s.lane.turn, biased(s.bell.priority));
+    return s.best >> lane_bits > urgency(s, s.lane.turn, biased(s.bell.priority));
+}
+
+RINGD_FN int32_t judge_fully(const block &b, uint32_t m)
+{
+    block_state &s = b.s;
+    pick &p = s.picks[m];
+    int32_t verdict;
+
+    if (!s.first && s.news.stop)
+        return not_yet;
+    /* After a death, messages go one at a time, so that a second fault has few suspects. */
+    if (m && s.picks[s.first].replayed)
+        return not_yet;
+    if (p.replayed) {
+        p.old_mark = (uint8_t)rd_mark_bits(load(p.mark), p.seq);
+        if ((verdict = judge_replay(p.old_mark)))
+            return verdict;
+    }
+    if (!has_arrived(s, p))
+        return not_yet;
+    if (p.header.flags & waits_its_turn && (verdict = judge_order(b, p.seq, p.header.flags)))
+        return verdict;
+    if ((verdict = judge_sizes(s.lane, p.header)))
+        return verdict;
+    if (!m && is_outranked(s)) {
+        s.deferred = true;
+        return not_yet;
+    }
+    return !m || joins(s, m) ? runnable : not_yet;
+}
+
+/* A lone ordinary message is what latency is measured by: it gets one test, with no branches. */
+RINGD_FN void judge(const block &b, uint32_t m)
+{
+    block_state &s = b.s;
+    pick &p = s.picks[m];
+    bool ordinary = !(m | s.news.stop | s.best | p.replayed | (p.header.flags & waits_its_turn)) &
+                    has_arrived(s, p) & !judge_sizes(s.lane, p.header);
+    int32_t verdict = ordinary ? runnable : judge_fully(b, m);
+
+    if (verdict != runnable) {
+        lower(&s.count, m);
+        if (m == s.first && verdict != not_yet)
+            s.verdict = verdict;
+        return;
+    }
+    if (has_keyed)
+        p.key_lock = hash_key(b.launch, p.header.key) % RD_KEY_LOCKS;
+    if (p.header.flags & RD_REQUEST_PROFILE)
+        s.profiling = true;
+    if (message_count > 1 && !m)
+        s.type = p.header.type;
 }
 
 /* Collective, after a look. Returns how many picks the block has, with those from before. */
@@ -124,20 +132,8 @@ RINGD_FN uint32_t claim(const block &b)
 {
     block_state &s = b.s;
 
-    if (s.lane.held) {
-        RD_EACH (i, s.want) {
-            int32_t verdict = !s.first && s.news.stop ? not_yet : judge(b, i);
-
-            if (!i && verdict == runnable && is_outranked(s)) {
-                s.deferred = true;
-                verdict = not_yet;
-            }
-            if (verdict != runnable)
-                lower(&s.count, s.first + i);
-            if (!i && verdict != not_yet)
-                s.verdict = verdict;
-        }
-    }
+    RD_EACH (i, s.want)
+        judge(b, s.first + i);
     block_sync();
 
     uint32_t count = s.count;
@@ -169,7 +165,7 @@ RINGD_FN void pass_over(const block &b)
     lane_view &lane = b.s.lane;
 
     if (b.s.verdict == answered_before)
-        fetch_add(&b.lane(lane.index).rank.finished, 1u);
+        add(&b.lane(lane.index).rank.finished, 1u);
     else
         refuse(b, b.s.verdict);
     lane.cursor++;

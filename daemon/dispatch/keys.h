@@ -82,7 +82,7 @@ struct key_table {
                 return i;
         }
         for (uint64_t seen = load(&head().free), old; (uint32_t)seen; seen = old) {
-            fence(); /* acquire: pairs with the fence in recycle() */
+            acquire(); /* pairs with the fence in recycle() */
             uint32_t i = (uint32_t)seen - 1;
             uint64_t next = ((seen >> 32) + 1) << 32 | load(&entry(i).next);
 
@@ -143,7 +143,7 @@ struct key_table {
 
             if (!try_key_lock(b, lock))
                 continue;
-            fence(); /* acquire: pairs with the fence before free_key_lock() */
+            acquire(); /* pairs with the fence before free_key_lock() */
             if (is_idle(load(&entry(i).used_ns), now) && load(&entry(i).key) == key)
                 remove(key);
             fence();

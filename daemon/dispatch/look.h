@@ -36,64 +36,84 @@ RINGD_FN uint32_t urgency(const block_state &s, uint32_t turn, uint32_t priority
     return least(late < 0 ? 0 : (uint32_t)late, 1u << 21) + 1;
 }
 
-RINGD_FN const void *cell_address(const block_state &s, uint32_t i, uint32_t cells)
-{
-    uint32_t at = rd_request_slot_at(&s.lane.shape, s.lane.cursor + i / RD_SLOT_CELLS) +
-                  i % RD_SLOT_CELLS * (uint32_t)sizeof(rd_cell);
+/* Where cell `i` of a look comes from and goes to. After `cells` of them comes the doorbell. */
+struct route {
+    const void *from;
+    uint32_t *to;
+    uint8_t *stale;
+    uint32_t stamp;
+};
 
-    return s.lane.memory + (i < cells ? at : RD_DOORBELL_AT);
+RINGD_FN route route_of(block_state &s, uint32_t i, uint32_t cells)
+{
+    uint32_t seq = s.lane.cursor + i / RD_SLOT_CELLS;
+    uint32_t m = s.first + i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS;
+
+    if (i >= cells)
+        return {s.lane.memory + RD_DOORBELL_AT, (uint32_t *)&s.bell, &s.unused_stale, 0};
+    return {(const rd_cell *)(s.lane.memory + rd_request_slot_at(&s.lane.shape, seq)) + c,
+            c < RD_HEADER_CELLS ? (uint32_t *)&s.picks[m].header + 4 * c
+                                : &s.inbox[m][3 * (c - RD_HEADER_CELLS)],
+            &s.picks[m].stale[c], rd_stamp(seq)};
 }
 
-/* Takes the stamps out, so that a payload lies flat in the inbox. After the cells, the doorbell. */
-RINGD_FN void keep_cell(block_state &s, uint32_t i, uint32_t cells, rd_cell cell)
+/* Takes the stamp out, so that a payload lies flat in the inbox. */
+RINGD_FN void keep_cell(const route &way, rd_cell cell)
 {
-    uint32_t m = s.first + i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS;
-    uint32_t *to = i == cells            ? (uint32_t *)&s.bell
-                   : c < RD_HEADER_CELLS ? &s.header[m][4 * c]
-                                         : &s.inbox[m][3 * (c - RD_HEADER_CELLS)];
-
     for (int k = 0; k < 3; k++)
-        to[k] = cell.word[k];
-    if (i < cells)
-        s.stale[m][c] = cell.stamp != rd_stamp(s.lane.cursor + i / RD_SLOT_CELLS);
+        way.to[k] = cell.word[k];
+    *way.stale = cell.stamp != way.stamp;
 }
 
 RINGD_FN void read_slots(block_state &s)
 {
-    constexpr uint32_t depth = RINGD_GPU ? 5 : 1;
+    constexpr uint32_t depth = RINGD_GPU ? 5 : 1; /* all of a full claim at once, for 256 threads */
     uint32_t cells = s.want * RD_SLOT_CELLS;
 
+    RD_ROLLED
     for (uint32_t first = thread_index(); first <= cells; first += depth * block_threads) {
-        rd_cell held[depth];
+        rd_cell held[depth] = {};
 
-#pragma unroll
+        RD_UNROLLED
         for (uint32_t k = 0; k < depth; k++)
             if (first + k * block_threads <= cells)
-                held[k] = read_cell(cell_address(s, first + k * block_threads, cells));
-#pragma unroll
+                held[k] = read_cell(route_of(s, first + k * block_threads, cells).from);
+        RD_UNROLLED
         for (uint32_t k = 0; k < depth; k++)
             if (first + k * block_threads <= cells)
-                keep_cell(s, first + k * block_threads, cells, held[k]);
+                keep_cell(route_of(s, first + k * block_threads, cells), held[k]);
     }
 }
 
 /* One slot, by the first warp, which polls it a few times with nothing in between. */
 RINGD_FN void watch_slot(block_state &s)
 {
-    uint32_t i = thread_index();
-
-    if (i >= warp_threads)
-        return;
-
-    const void *from = cell_address(s, i, RD_SLOT_CELLS);
-    uint32_t stamp = rd_stamp(s.lane.cursor), polls = s.survey ? 1 : 8;
+    route way = route_of(s, thread_index(), RD_SLOT_CELLS);
+    uint32_t stamp = rd_stamp(s.lane.cursor), polls = s.first ? 1 : s.survey ? 4 : 8;
     rd_cell cell;
 
     do
-        cell = read_cell(from);
-    while (--polls && warp_read(cell.stamp, 0) != stamp);
-    if (i <= RD_SLOT_CELLS)
-        keep_cell(s, i, RD_SLOT_CELLS, cell);
+        cell = read_cell(way.from);
+    while (warp_read(cell.stamp, 0) != stamp && --polls && !warp_read(peek(&s.best), 0));
+    if (thread_index() <= RD_SLOT_CELLS)
+        keep_cell(way, cell);
+}
+
+RINGD_FN void place_pick(const block &b, uint32_t i)
+{
+    const lane_view &lane = b.s.lane;
+    pick &p = b.s.picks[b.s.first + i];
+    uint32_t seq = lane.cursor + i;
+
+    p.reply_slot = (rd_cell *)(lane.memory + rd_reply_slot_at(&lane.shape, seq));
+    p.mark = b.mark(lane.index, seq);
+    p.arena = lane.memory + rd_arena_at(&lane.shape);
+    p.page_at = rd_page_at(&lane.shape, seq) - rd_arena_at(&lane.shape);
+    p.seq = seq;
+    p.lane = (uint16_t)lane.index;
+    p.least_cells = (uint8_t)rd_cells_stamped(&lane.shape, seq, 0);
+    p.replayed = seq - lane.replay_from < lane.replay_count;
+    p.old_mark = 0;
 }
 
 /*
@@ -178,18 +198,31 @@ RINGD_FN void survey_lane(const block &b, uint32_t index)
 RINGD_FN void look(const block &b)
 {
     block_state &s = b.s;
+    uint32_t thread = thread_index();
+    bool watching = block_threads >= 32 && s.lane.held && s.want == 1;
 
-    if (s.lane.held) {
-        if (block_threads >= 32 && s.want == 1)
-            watch_slot(s);
-        else
-            read_slots(s);
+    /* In a block that has warps to spare, the first goes straight from its poll to the barrier. */
+    if (block_threads >= 128 && watching && thread < warp_threads) {
+        watch_slot(s);
+    } else {
+        if (s.lane.held) {
+            RD_ROLLED
+            for (uint32_t i = (thread + block_threads - block_threads / 4) % block_threads;
+                 i < s.want; i += block_threads)
+                place_pick(b, i);
+            if (!watching)
+                read_slots(s);
+            else if (block_threads < 128 && thread < warp_threads)
+                watch_slot(s);
+        }
+        if (thread == block_threads / 2)
+            read_news(b);
+        if (s.survey) {
+            RD_ROLLED
+            for (uint32_t i = block_threads - 1 - thread; i < s.lanes; i += block_threads)
+                survey_lane(b, i);
+        }
     }
-    if (thread_index() == block_threads / 2)
-        read_news(b);
-    if (s.survey)
-        for (uint32_t i = block_threads - 1 - thread_index(); i < s.lanes; i += block_threads)
-            survey_lane(b, i);
     block_sync();
 }
 

@@ -32,7 +32,8 @@ RINGD_FN int await_call(const block &b)
         rd_board_call seen = read_line(&call);
 
         if (seen.summons != s.summons) {
-            s.summons = load_acquire(&call.summons); /* pairs with the fence in summon() */
+            acquire(); /* pairs with the fence in summon() */
+            s.summons = seen.summons;
             return follow_summons;
         }
         if (seen.stop)
@@ -68,9 +69,10 @@ RINGD_FN uint32_t wave_end(const block_state &s, const type_plan &plan, uint32_t
     uint32_t end = least(first + plan.width, claimed);
 
     if (has_keyed && plan.access == RINGD_ACCESS_KEYED)
-        for (uint32_t m = first + 1; m < end; m++)
-            if (s.picks[m].twin > first)
-                return m;
+        RD_ROLLED
+    for (uint32_t m = first + 1; m < end; m++)
+        if (s.picks[m].twin > first)
+            return m;
     return end;
 }
 
@@ -90,8 +92,7 @@ RINGD_FN void let_go(const wave &w, uint32_t claimed)
 }
 
 /* Collective. `done` of the `claimed` picks have run. Ends the claim and plans the next look. */
-RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, uint32_t claimed,
-                        uint64_t began_ns)
+RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, uint32_t claimed)
 {
     block_state &s = b.s;
 
@@ -102,15 +103,16 @@ RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, ui
             leave_gate(b, plan.access);
         if (s.lane.held)
             drop_lane(b, done, true);
-        fetch_add(&b.head().messages, (uint64_t)done);
+        add(&b.head().messages, (uint64_t)done);
         if (!plan.batch) {
-            float quota = (float)(done * claim_ns) / (float)(now_ns() - began_ns + 1);
+            uint32_t took = (uint32_t)min(now_ns() - s.began_ns, claim_ns * max_picks);
+            uint32_t quota = done * (uint32_t)claim_ns / (took + 1);
 
-            s.quota[s.type] = (uint8_t)most(plan.width, (uint32_t)fminf(quota, max_picks));
+            s.quota[s.type] = (uint8_t)most(plan.width, least(quota, max_picks));
         }
         if (!one_taker || s.token) {
             hold_lane(b, s.lane.index);
-            plan_look(b, 0);
+            plan_look(b, 0, true);
         }
     }
     block_sync();
@@ -149,7 +151,6 @@ RINGD_FN void serve(const block &b)
 {
     block_state &s = b.s;
     uint32_t claimed = 0, first = 0;
-    uint64_t began_ns = 0;
 
     for (;;) {
         bool following = false;
@@ -167,7 +168,8 @@ RINGD_FN void serve(const block &b)
             if (!(claimed = find_work(b)))
                 return;
             first = 0;
-            began_ns = now_ns();
+            RD_ASIDE ()
+                s.began_ns = now_ns();
         }
 
         uint32_t type = message_count == 1 ? 0 : following ? s.summons >> 8 & 0xff : s.type;
@@ -176,21 +178,23 @@ RINGD_FN void serve(const block &b)
         uint32_t count = s.summons & 0xff;
 
         if (!following) {
-            /* Where access matters, begin_message()'s fence orders the grant before the let-go. */
+            /* Where access matters, the next holder must find it granted: it goes after that. */
             constexpr bool early = !has_gate && !has_keyed && !has_batch;
 
-            if (early)
-                RD_ASIDE ()
-                    let_go(w, claimed);
-            count = begin_wave(w, claimed);
-            if (w.on_grid() && count)
-                RD_ONCE ()
-                    summon(b, count);
             RD_ASIDE () {
-                if (!early)
+                if (early)
                     let_go(w, claimed);
                 count_run(b);
             }
+            count = begin_wave(w, claimed);
+            if (w.on_grid() && count) {
+                RD_ONCE ()
+                    summon(b, count);
+                block_sync();
+            }
+            if (!early)
+                RD_ASIDE ()
+                    let_go(w, claimed);
         }
 
         if (count)
@@ -217,12 +221,12 @@ RINGD_FN void serve(const block &b)
 
         RD_ASIDE () {
             count_run(b);
-            s.overdue = now_ns() - began_ns > 2 * claim_ns;
+            s.overdue = now_ns() - s.began_ns > 2 * claim_ns;
         }
         end_wave(w);
         first += w.count;
         if (first == claimed || s.overdue) {
-            end_claim(b, plan, first, claimed, began_ns);
+            end_claim(b, plan, first, claimed);
             claimed = 0;
         }
     }

@@ -33,7 +33,11 @@ extern "C" __global__ void __launch_bounds__(rd::block_threads)
     extern __shared__ __align__(16) uint8_t ringd_block_scratch[];
     uint32_t index = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
 
-    rd::dispatch({state, launch, index, ringd_block_scratch});
+    /* Else the address is worked out again at each use, from a register that is slow to read. */
+    uint32_t opaque = rd::warp_read((uint32_t)__cvta_generic_to_shared(&state), 0);
+
+    rd::dispatch(
+        {*(rd::block_state *)__cvta_shared_to_generic(opaque), launch, index, ringd_block_scratch});
 }
 
 #else

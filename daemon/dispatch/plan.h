@@ -85,7 +85,7 @@ RINGD_FN constexpr type_plan plan_of(uint32_t type)
 
 struct kernel_plan {
     bool reads, writes, keyed, grid, batch, flat_requests, flat_replies;
-    uint32_t width, outbox_bytes;
+    uint32_t width, block_width, outbox_bytes;
     uint32_t block_staging, grid_staging;
 };
 
@@ -106,7 +106,8 @@ RINGD_FN constexpr kernel_plan sum_plans()
         all.flat_requests |= plan.max_request > RD_INLINE_BYTES;
         all.flat_replies |= plan.max_reply > RD_INLINE_BYTES;
         all.width = most(all.width, plan.width);
-        all.outbox_bytes = most(all.outbox_bytes, plan.width * (plan.room + 16));
+        all.block_width = most(all.block_width, grid ? 1 : plan.width);
+        all.outbox_bytes = most(all.outbox_bytes, plan.room ? plan.width * (plan.room + 16) : 16);
         staging = most(staging, plan.width * most(plan.in_stride, plan.out_stride));
     }
     return all;
@@ -118,6 +119,7 @@ constexpr bool has_batch = sum_plans().batch;
 constexpr bool has_flat_requests = sum_plans().flat_requests;
 constexpr bool has_flat_replies = sum_plans().flat_replies;
 constexpr uint32_t widest_wave = sum_plans().width;
+constexpr uint32_t widest_block_wave = sum_plans().block_width;
 constexpr uint32_t outbox_bytes = sum_plans().outbox_bytes;
 
 #define RD_PER_KEY(index, name, bytes, per_key, idle_ms) || per_key != 0

@@ -52,12 +52,11 @@ struct wave {
 
     RD_METHOD int32_t outcome(uint32_t j) const
     {
-        if (pick_at(j).refusal)
-            return pick_at(j).refusal;
-
         const message &own = message_at(j), &lead = plan.batch ? messages()[0] : own;
+        int32_t refusal = pick_at(j).refusal;
+        int32_t status = RINGD_DEBUG && lead.trouble ? lead.trouble : own.status;
 
-        return RINGD_DEBUG && lead.trouble ? lead.trouble : own.status;
+        return refusal ? refusal : status;
     }
 };
 
@@ -77,7 +76,7 @@ RINGD_FN void mark_done(const block &b, uint32_t lane, uint32_t seq, uint32_t ma
     store(b.mark(lane, seq), rd_mark(seq, mark | RD_MARK_DONE | (failed ? RD_MARK_FAILED : 0)));
     if (failed)
         fence(); /* release: pairs with the fence in judge_order() */
-    fetch_add(&b.lane(lane).rank.finished, 1u);
+    add(&b.lane(lane).rank.finished, 1u);
 }
 
 /* One thread. Answers the first message of the lane in hand without running it. */
@@ -89,92 +88,113 @@ RINGD_FN void refuse(const block &b, int32_t status)
     for (uint32_t c = 0; c < rd_cells_stamped(&lane.shape, lane.cursor, 0); c++)
         write_cell(&cells[c], header_cell(b, c, lane.cursor, status, 0, 0, 0));
     mark_done(b, lane.index, lane.cursor, RD_MARK_WRITE, true);
-    fetch_add(&b.head().messages, (uint64_t)1);
+    add(&b.head().messages, (uint64_t)1);
 }
 
-/* Collective. Moves the cells of `from`, from `first` to `end`, to a page, or just clears them. */
-RINGD_FN void drain(rd_cell *page, rd_cell *from, uint32_t first, uint32_t end)
+/* Moves the cells of `from`, from `first` to `end`, to a page, or just clears them. */
+RINGD_FN void drain(const crew &by, rd_cell *page, rd_cell *from, uint32_t first, uint32_t end)
 {
-    constexpr uint32_t depth = RINGD_GPU ? 8 : 1;
+    constexpr uint32_t depth = RINGD_GPU ? 4 : 1;
 
-    for (first += thread_index(); first < end; first += depth * block_threads) {
-        rd_cell held[depth];
+    RD_ROLLED
+    for (first += by.rank; first < end; first += depth * by.size) {
+        rd_cell held[depth] = {};
 
-#pragma unroll
+        RD_UNROLLED
         for (uint32_t k = 0; k < depth; k++)
-            if (first + k * block_threads < end)
-                held[k] = from[first + k * block_threads];
-#pragma unroll
+            if (first + k * by.size < end)
+                held[k] = from[first + k * by.size];
+        RD_UNROLLED
         for (uint32_t k = 0; k < depth; k++) {
-            if (first + k * block_threads < end) {
+            if (first + k * by.size < end) {
                 if (page)
-                    page[first + k * block_threads] = held[k];
-                from[first + k * block_threads] = {};
+                    page[first + k * by.size] = held[k];
+                from[first + k * by.size] = {};
             }
         }
     }
 }
 
-/* Collective. Returns whether any reply was too large for its slot. */
-RINGD_FN bool send_flat_replies(const wave &w)
+RINGD_FN void send_page(const wave &w, const crew &by, uint32_t j)
 {
-    bool any = false;
+    const pick &p = w.pick_at(j);
+    uint8_t *out = w.reply(j), *spill = w.staged_reply(j);
+    rd_cell *page = p.status ? nullptr : (rd_cell *)(p.arena + p.page_at);
+    uint32_t split = w.plan.room ? head_of(out)->split : 0;
+    uint32_t cells = (p.reply_len + 15) / 16, seam = p.reply_len > split ? split / 16 : cells;
 
-    for (uint32_t j = 0; j < w.count; j++) {
-        uint8_t *out = w.reply(j);
-        reply_head head = *head_of(out);
-
-        if (head.used <= RD_INLINE_BYTES)
-            continue;
-
-        const pick &p = w.pick_at(j);
-        rd_cell *page = w.outcome(j) ? nullptr : (rd_cell *)(p.lane_memory + p.page_at);
-        uint32_t cells = (head.used + 15) / 16;
-        uint32_t seam = head.used > head.split ? head.split / 16 : cells;
-
-        drain(page, (rd_cell *)out, 0, seam);
-        if (seam < cells) {
-            /* The cell that `split` cuts in two is made whole by the thread that sends it. */
-            RD_ONCE () {
-                for (uint32_t k = seam * 16; k < head.split; k++) {
-                    head.spill[k] = out[k];
-                    out[k] = 0;
-                }
-            }
-            drain(page, (rd_cell *)head.spill, seam, cells);
-        }
-        any = true;
+    drain(by, page, (rd_cell *)out, 0, seam);
+    if (seam == cells)
+        return;
+    /* The cell that `split` cuts in two is made whole by the thread that sends it. */
+    RD_ROLLED
+    for (uint32_t k = seam * 16; by.rank == 0 && k < split; k++) {
+        spill[k] = out[k];
+        out[k] = 0;
     }
-    return any;
+    drain(by, page, (rd_cell *)spill, seam, cells);
 }
 
-/* Collective, after the handlers' barrier. */
+RINGD_FN void send_cell(const wave &w, const pick &p, uint32_t c, rd_cell cell, int32_t status,
+                        uint32_t used, uint64_t ended_ns)
+{
+    uint32_t len = status ? 0 : used;
+    rd_cell header = header_cell(w.b, c, p.seq, status, len, p.started_ns,
+                                 p.started_ns ? ended_ns - p.started_ns : 0);
+
+    if (rd_cell_is_used(c, len) | (c < p.least_cells))
+        write_cell(p.reply_slot + c, c < RD_HEADER_CELLS ? header : cell);
+}
+
+/* Collective. Sends the replies that are too large for their slots: the page, then the header. */
+RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns)
+{
+    crew by = crew_for(w.count);
+
+    RD_ROLLED
+    for (uint32_t j = by.first; j < w.count; j += by.step)
+        if (w.pick_at(j).reply_len > RD_INLINE_BYTES)
+            send_page(w, by, j);
+    block_sync();
+    if (thread_index() < w.count * RD_SLOT_CELLS)
+        host_fence(); /* release: pairs with the acquire of a stamp in read_reply() */
+    RD_EACH (i, w.count * RD_SLOT_CELLS) {
+        const pick &p = w.pick_at(i / RD_SLOT_CELLS);
+
+        if (p.reply_len > RD_INLINE_BYTES)
+            send_cell(w, p, i % RD_SLOT_CELLS, {{}, rd_stamp(p.seq)}, p.status, p.reply_len,
+                      ended_ns);
+    }
+    block_sync();
+}
+
+/* Collective, after the handlers' barrier, and ends with one. Leaves each outcome in its pick. */
 RINGD_FN void send_replies(const wave &w)
 {
     uint64_t ended_ns = w.b.s.profiling ? w.b.host_ns() : 0;
+    bool flat = false;
 
-    if (has_flat_replies && send_flat_replies(w)) {
-        block_sync();
-        if (thread_index() < w.count * RD_SLOT_CELLS)
-            host_fence(); /* release: pairs with the acquire of a stamp in read_reply() */
-    }
     RD_EACH (i, w.count * RD_SLOT_CELLS) {
         uint32_t j = i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS;
-        const pick &p = w.pick_at(j);
+        pick &p = w.pick_at(j);
         uint32_t *words = (uint32_t *)w.reply(j) + 3 * (most(c, RD_HEADER_CELLS) - RD_HEADER_CELLS);
         rd_cell cell = {{words[0], words[1], words[2]}, rd_stamp(p.seq)};
         uint32_t used = head_of(w.reply(j))->used;
         int32_t status = w.outcome(j);
-        uint32_t len = status ? 0 : used;
 
-        if (c < RD_HEADER_CELLS)
-            cell = header_cell(w.b, c, p.seq, status, len, p.started_ns,
-                               p.started_ns ? ended_ns - p.started_ns : 0);
-        if (c < most(rd_cells_used(len), p.least_cells))
-            write_cell((rd_cell *)(p.lane_memory + p.reply_at) + c, cell);
-        if (c >= RD_HEADER_CELLS && c < rd_cells_used(used))
+        if (has_flat_replies && used > RD_INLINE_BYTES)
+            flat = true;
+        else
+            send_cell(w, p, c, cell, status, used, ended_ns);
+        if (c >= RD_HEADER_CELLS && rd_cell_is_used(c, used))
             words[0] = words[1] = words[2] = 0;
+        if (c == 0) {
+            p.status = status;
+            p.reply_len = used;
+        }
     }
+    if (block_any(flat))
+        send_flat_replies(w, ended_ns);
 }
 
 } // namespace rd

@@ -100,64 +100,74 @@ RINGD_FN bool spans_fit(uint32_t type, const uint8_t *in, uint32_t len)
     return fit;
 }
 
-/* Where the checked copy of a request goes. One on its own may have the whole inbox. */
+/* The block's own copy of a request. A flat one that is alone may have the whole inbox. */
 RINGD_FN uint8_t *request_copy(const wave &w, uint32_t j, uint32_t claimed)
 {
     block_state &s = w.b.s;
-    uint32_t len = w.pick_at(j).len;
+    uint32_t len = w.pick_at(j).header.len;
+    uint32_t room = claimed == 1 && !w.on_grid() ? sizeof s.inbox : RD_INLINE_BYTES;
 
-    if (w.on_grid())
-        return w.staged_request(j);
-    if (!has_flat_requests || len <= RD_INLINE_BYTES || (claimed == 1 && len <= sizeof s.inbox))
-        return (uint8_t *)s.inbox[w.first + j];
-    return w.staged_request(j);
+    return !has_flat_requests || len <= room ? (uint8_t *)s.inbox[w.first + j]
+                                             : w.staged_request(j);
 }
 
-/* Collective. Brings in the requests that are not yet where their handlers will read them. */
+/* Collective. Brings in flat requests, and puts a grid's small ones where all blocks see them. */
 RINGD_FN void copy_requests(const wave &w, uint32_t claimed)
 {
-    bool any = w.on_grid();
-
     if (w.on_grid()) {
-        RD_EACH (i, w.count * (small_room / 16)) {
-            uint32_t j = i / (small_room / 16), c = i % (small_room / 16);
+        RD_EACH (i, w.count * RD_SLOT_CELLS) {
+            uint32_t j = i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS, len = w.pick_at(j).header.len;
 
-            if (w.pick_at(j).len <= RD_INLINE_BYTES && c * 16 < w.pick_at(j).len)
+            if (len <= RD_INLINE_BYTES && c * 16 < len)
                 ((rd_cell *)w.staged_request(j))[c] = ((rd_cell *)w.b.s.inbox[w.first + j])[c];
         }
     }
-    for (uint32_t j = 0; has_flat_requests && j < w.count; j++) {
+    if (!has_flat_requests || (w.count == 1 && w.pick_at(0).header.len <= RD_INLINE_BYTES))
+        return;
+
+    crew by = crew_for(w.count);
+
+    RD_ROLLED
+    for (uint32_t j = by.first; j < w.count; j += by.step) {
         const pick &p = w.pick_at(j);
 
-        if (p.len > RD_INLINE_BYTES) {
-            read_flat(request_copy(w, j, claimed), p.lane_memory + p.request_at, p.len);
-            any = true;
-        }
+        if (p.header.len > RD_INLINE_BYTES)
+            read_flat(by, request_copy(w, j, claimed), p.arena + p.header.offset, p.header.len);
     }
-    if (any)
-        block_sync();
+    block_sync();
+}
+
+RINGD_FN uint32_t started_bits(const wave &w, const pick &p)
+{
+    return p.old_mark | RD_MARK_STARTED | (w.plan.access == RINGD_ACCESS_READ ? 0 : RD_MARK_WRITE);
 }
 
 /* The last checks, then the mark from which there is no way back. */
 RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
 {
-    const block &b = w.b;
     pick &p = w.pick_at(j);
     uint8_t *out = w.reply(j);
+    uint64_t deadline = p.header.deadline_low | (uint64_t)p.header.deadline_top << 32;
+    bool expired = deadline - 1 < w.b.host_ns() >> RD_DEADLINE_SHIFT;
+    bool fits = spans_fit(p.header.type, request_copy(w, j, claimed), p.header.len);
+    bool must_last = w.plan.access != RINGD_ACCESS_READ || p.replayed;
+    int32_t refusal = !fits ? RINGD_E_BAD_PAYLOAD : expired ? RINGD_E_EXPIRED : 0;
+    uint32_t *mark = p.mark, bits = rd_mark(p.seq, started_bits(w, p));
 
     *head_of(out) = {w.plan.out_stride ? w.staged_reply(j) : out, w.plan.room, w.plan.reply_size};
     p.started_ns = 0;
-    p.refusal = !spans_fit(b.s.type, request_copy(w, j, claimed), p.len)       ? RINGD_E_BAD_PAYLOAD
-                : p.deadline && b.host_ns() >> RD_DEADLINE_SHIFT >= p.deadline ? RINGD_E_EXPIRED
-                                                                               : 0;
-    if (!p.refusal)
-        store(b.mark(p.lane, p.seq), rd_mark(p.seq, p.mark));
+    p.refusal = refusal;
+    if (!refusal)
+        store(mark, bits);
     /*
-     * A write's mark must outlive any fault of its handler, and so must a suspect's. This is also
-     * the acquire of the gate and the key: it pairs with leave_gate() and end_writes().
+     * A write's mark must outlive any fault of its handler, and so must a suspect's; summon() has
+     * a fence for the grid's. Either is also the acquire of the gate and the key, which pairs
+     * with leave_gate() and end_writes().
      */
-    if (w.plan.access != RINGD_ACCESS_READ || p.replayed || (has_gate && !w.first))
+    if (must_last && !w.on_grid())
         fence();
+    else if (has_gate || has_keyed)
+        acquire();
 }
 
 RINGD_FN bool find_keys(const wave &w, uint32_t j, uint32_t *entries)
@@ -166,7 +176,7 @@ RINGD_FN bool find_keys(const wave &w, uint32_t j, uint32_t *entries)
     bool found = true;
 
     each_key_table(w.b, [&](auto table, uint32_t index) {
-        entries[index] = table.use(w.pick_at(j).key, now);
+        entries[index] = table.use(w.pick_at(j).header.key, now);
         found &= entries[index] != no_entry;
     });
     return found;
@@ -213,6 +223,7 @@ RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed)
     if (has_batch && w.plan.batch) {
         uint32_t earlier = 0;
 
+        RD_ROLLED
         for (uint32_t k = 0; k < j; k++)
             earlier += !w.pick_at(k).refusal;
         p.record = (uint8_t)earlier;
@@ -224,15 +235,17 @@ RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed)
 
     message &record = w.message_at(j);
 
-    record.in = p.refusal ? nullptr : request_copy(w, j, claimed);
+    record.in = p.refusal     ? nullptr
+                : w.on_grid() ? w.staged_request(j)
+                              : request_copy(w, j, claimed);
     record.out = w.reply(j);
-    record.key = p.key;
+    record.key = p.header.key;
     record.status = record.trouble = 0;
     record.dropped = 0;
     each_key_table(w.b, [&](auto, uint32_t index) {
         record.entry[index] = w.plan.access == RINGD_ACCESS_KEYED ? s.entries[j][index] : no_entry;
     });
-    if (p.flags & RD_REQUEST_PROFILE && !p.refusal)
+    if (p.header.flags & RD_REQUEST_PROFILE && !p.refusal)
         p.started_ns = w.b.host_ns();
 }
 
@@ -246,7 +259,7 @@ RINGD_FN uint32_t begin_wave(const wave &w, uint32_t claimed)
         begin_message(w, j, claimed);
     if (has_key_tables && w.plan.access == RINGD_ACCESS_KEYED)
         make_keys(w);
-    if (batch)
+    if (batch && w.count > 1)
         block_sync();
     RD_EACH (j, w.count)
         write_record(w, j, claimed);
@@ -260,13 +273,16 @@ RINGD_FN uint32_t begin_wave(const wave &w, uint32_t claimed)
 RINGD_FN void end_writes(const wave &w)
 {
     RD_EACH (j, w.count) {
-        if (w.plan.access == RINGD_ACCESS_KEYED && !w.pick_at(j).refusal) {
-            each_key_table(w.b, [&](auto table, uint32_t index) {
-                if (w.message_at(j).dropped & 1u << index)
-                    table.remove(w.pick_at(j).key);
-            });
-        }
-        fence(); /* release: pairs with the fence in begin_message() */
+        bool keyed = has_key_tables && w.plan.access == RINGD_ACCESS_KEYED;
+        uint32_t dropped = keyed && !w.pick_at(j).refusal ? w.message_at(j).dropped : 0;
+
+        each_key_table(w.b, [&](auto table, uint32_t index) {
+            if (dropped & 1u << index)
+                table.remove(w.pick_at(j).header.key);
+        });
+        /* A grid's blocks have fenced on their way to its barrier. */
+        if (!w.on_grid() || dropped || w.pick_at(j).refusal)
+            fence(); /* release: pairs with begin_message() */
     }
     block_sync();
 }
@@ -277,11 +293,10 @@ RINGD_FN void end_wave(const wave &w)
     if (w.plan.access != RINGD_ACCESS_READ)
         end_writes(w);
     send_replies(w);
-    block_sync();
     RD_EACH (j, w.count) {
         const pick &p = w.pick_at(j);
 
-        mark_done(w.b, p.lane, p.seq, p.mark, w.outcome(j) != RINGD_OK);
+        mark_done(w.b, p.lane, p.seq, started_bits(w, p), p.status != RINGD_OK);
         *head_of(w.reply(j)) = {};
     }
 }

@@ -49,7 +49,7 @@ RINGD_FN void drop_lane(const block &b, uint32_t claimed, bool had_turn)
     store(&lane.rank.priority, biased(s.bell.priority));
     if (had_turn) {
         store(&lane.place.turn, s.news.ticket + 1);
-        fetch_add(&b.head().news.ticket, 1u);
+        add(&b.head().news.ticket, 1u);
     }
     if (s.lane.replay_count && cursor - s.lane.replay_from >= s.lane.replay_count)
         store(&lane.memory.replay_count, 0u);
@@ -57,13 +57,22 @@ RINGD_FN void drop_lane(const block &b, uint32_t claimed, bool had_turn)
     s.lane.held = false;
 }
 
-/* A watcher leaves the scan to idle blocks if there are any. More lanes are scanned less often. */
-RINGD_FN bool claim_scan(const block &b)
+/*
+ * A watcher leaves the scan to idle blocks if there are any. More lanes are scanned less often.
+ * A look that scans takes longer, so a lone caller's likely next message is spared it for a while.
+ */
+RINGD_FN bool claim_scan(const block &b, bool after_claim)
 {
     block_state &s = b.s;
+
+    if (!s.survey)
+        return false;
+
     uint64_t now = now_ns(), next = now + 2000 + 24 * s.lanes;
 
-    if (!s.survey || now < s.next_scan)
+    if (s.best)
+        s.company_until = now + 1000000;
+    if (now < s.next_scan + (after_claim && s.lane.held && now > s.company_until ? 40000 : 0))
         return false;
     if (one_taker) {
         store(&b.head().next_scan, next);
@@ -73,24 +82,26 @@ RINGD_FN bool claim_scan(const block &b)
 }
 
 /* The next look reads into the picks from `first` on; more than 0 means it gathers a batch. */
-RINGD_FN void plan_look(const block &b, uint32_t first)
+RINGD_FN void plan_look(const block &b, uint32_t first, bool after_claim = false)
 {
     block_state &s = b.s;
     uint32_t room = first ? plan_of(s.type).width - first : s.quota[s.type];
 
     if (!one_taker && s.idle == s.lane.held) {
         s.idle = !s.idle;
-        fetch_add(&b.head().news.idle, s.idle ? 1u : ~0u);
+        add(&b.head().news.idle, s.idle ? 1u : ~0u);
         if (!s.idle && s.news.idle)
             s.news.idle--;
     }
     s.first = first;
     s.want = before(s.lane.cursor, s.lane.limit) ? least(s.lane.limit - s.lane.cursor, room) : 1;
-    s.count = s.lane.held ? first + s.want : first;
+    if (!s.lane.held)
+        s.want = 0;
+    s.count = first + s.want;
     s.lanes = s.news.lanes;
     s.ticket = s.news.ticket;
     s.survey = one_taker || !s.lane.held || !s.news.idle;
-    s.scan = !first && claim_scan(b);
+    s.scan = !first && claim_scan(b, after_claim);
     s.best = 0;
     s.verdict = 0;
     s.deferred = false;

@@ -106,11 +106,6 @@ RINGD_FN T load(const T *word)
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
 }
 
-RINGD_FN uint32_t load_acquire(const uint32_t *word)
-{
-    return load(word);
-}
-
 RINGD_FN void store(uint32_t *word, uint32_t value)
 {
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
@@ -124,6 +119,11 @@ RINGD_FN void store(uint64_t *word, uint64_t value)
 RINGD_FN void fence()
 {
     __atomic_thread_fence(__ATOMIC_ACQ_REL);
+}
+
+RINGD_FN void acquire()
+{
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
 }
 
 #define RD_FETCH(type, name, builtin)                  \

@@ -103,19 +103,20 @@ RINGD_FN void store(uint64_t *word, uint64_t value)
     asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
 }
 
-/* A load followed by a fence, but without the wait for this thread's earlier stores. */
-RINGD_FN uint32_t load_acquire(const uint32_t *word)
-{
-    uint32_t value;
-
-    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
-    return value;
-}
-
-/* Acquire and release, between the blocks of the device. */
+/* Acquire and release, between the blocks of the device. It waits for every earlier store. */
 RINGD_FN void fence()
 {
     asm volatile("fence.acq_rel.gpu;" : : : "memory");
+}
+
+/* Acquire alone, which only empties the L1 cache, where the compiler can say so. */
+RINGD_FN void acquire()
+{
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+    asm volatile("fence.acquire.gpu;" : : : "memory");
+#else
+    fence();
+#endif
 }
 
 RINGD_FN uint32_t fetch_add(uint32_t *word, uint32_t value)

@@ -77,8 +77,9 @@ RINGD_FN uint32_t grid_arrive(meeting *place, uint32_t block, uint32_t blocks)
 
 RINGD_FN void grid_await(const meeting *place, uint32_t arrival)
 {
-    while (!((load_acquire(&place->barrier) ^ arrival) & 0x80000000u))
+    while (!((load(&place->barrier) ^ arrival) & 0x80000000u))
         relax();
+    acquire();
 }
 
 RINGD_FN void grid_sync(meeting *place, uint32_t block, uint32_t blocks)
@@ -148,7 +149,7 @@ namespace rd
 template <class Word>
 RINGD_FN size_t copy_words(const ringd_ctx *ctx, void *to, const void *from, size_t bytes)
 {
-    constexpr uint32_t depth = 8;
+    constexpr uint32_t depth = 4;
     size_t words = bytes / sizeof(Word), i = ctx->rank;
 
     for (; i + (depth - 1) * ctx->size < words; i += depth * ctx->size) {
