@@ -135,6 +135,24 @@ SYSTEM_TEST(faults, a_handler_that_writes_through_null_fails_only_its_own_reques
     assert_only_the_guilty_suffer("poke", &(uint64_t){0}, sizeof(uint64_t));
 }
 
+SYSTEM_TEST(faults, a_stray_store_is_blamed_from_the_second_fault_on)
+{
+    const ringd_reply *reply;
+    uint64_t null = 0;
+
+    daemon_start("work");
+    ringd_queue *queue = open_queue(LANE, "work");
+
+    /* On a GPU this reply can outrun its fault. */
+    ringd_call(queue, REQUEST(queue, "stray"), &null, sizeof null, &reply, PATIENCE_US);
+    EVENTUALLY(restarts() >= 1, "no new engine");
+    ASSERT_STATUS(
+        ringd_call(queue, REQUEST(queue, "stray"), &null, sizeof null, &reply, PATIENCE_US),
+        RINGD_E_FAULT);
+    look(queue);
+    ringd_close(queue);
+}
+
 SYSTEM_TEST(faults, a_handler_that_hangs_fails_only_its_own_request)
 {
     daemon_start(variant("work", "max_run_ms: 300"), "echo");

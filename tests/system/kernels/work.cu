@@ -74,6 +74,13 @@ RINGD_HANDLER int poke(ringd_ctx *ctx, const poke_request *in, poke_reply *out)
     return RINGD_OK;
 }
 
+RINGD_HANDLER int stray(ringd_ctx *ctx, const stray_request *in, stray_reply *)
+{
+    RINGD_ONCE (ctx)
+        *(volatile uint32_t *)in->address = 1;
+    return RINGD_OK;
+}
+
 RINGD_HANDLER void count_launch(ringd_ctx *ctx)
 {
     RINGD_ONCE (ctx)

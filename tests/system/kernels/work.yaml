@@ -16,3 +16,4 @@ messages:
   - {name: change, access: write, request: {job: job}, reply: {seen: seen}}
   - {name: visit, access: keyed, request: {job: job}, reply: {seen: seen}}
   - {name: poke, access: read, request: {address: u64}, reply: {word: u32}}
+  - {name: stray, access: read, request: {address: u64}, reply: {}}
