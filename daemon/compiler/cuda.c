@@ -22,7 +22,11 @@ static bool paths_suit_line_info(const struct rd_job *job)
     for (size_t i = 0; i < job->search_dirs.count; i++)
         if (strchr(job->search_dirs.items[i], '"'))
             return false;
-    return !strchr(job->manifest->source, '"') && !strchr(job->manifest->files[0]->file, '"');
+    const struct rd_manifest *m = job->manifest;
+    for (unsigned i = 0; i < m->document_count; i++)
+        if (strchr(m->documents[i]->file, '"'))
+            return false;
+    return !strchr(m->source, '"');
 }
 
 static void add_manifest_options(struct rd_job *job)

@@ -45,10 +45,13 @@ static void write_plan(FILE *out, const struct rd_manifest *m)
     fprintf(out, "#define RINGD_KERNEL_ID \"%s\"\n", m->id);
     write_dimensions(out, "BLOCK", m->block);
     write_dimensions(out, "THREADS", m->threads);
+    fprintf(out, "#define RINGD_GRID_BLOCKS %u\n", m->grid[0] * m->grid[1] * m->grid[2]);
     fprintf(out, "#define RINGD_SCRATCH_BYTES %u\n", m->shared_memory_bytes);
     fprintf(out, "#define RINGD_DEBUG %d\n", m->compile.preset == RD_PRESET_DEBUG);
     if (m->on_launch)
         fputs("#define RINGD_HAS_HOOK 1\n", out);
+    for (unsigned i = 0; i < m->param_count; i++)
+        rd_write_param(out, &m->params[i]);
     write_messages(out, m);
     fputs("#define RINGD_STATES(X)", out);
     for (unsigned i = 0; i < m->state_count; i++) {
@@ -101,19 +104,20 @@ void rd_write_signature(FILE *out, const struct rd_manifest *m, unsigned index, 
 
 static void write_handlers(FILE *out, const struct rd_manifest *m)
 {
-    const struct rd_yaml *root = m->files[0];
     fprintf(out, "#include \"%s\"\n", file_names[RD_GENERATED_SOURCE]);
     for (unsigned i = 0; i < m->message_count; i++) {
         const struct rd_manifest_message *message = &m->messages[i];
         char *name = rd_format("ringd_call_%s", message->name);
-        write_line(out, root->file, rd_handler_key(message)->line);
+        const struct rd_yaml *key = rd_handler_key(message);
+        write_line(out, key->file, key->line);
         rd_write_signature(out, m, i, name, m->compile.restrict_pointers);
         fprintf(out, " { return ::%s(ctx, %s); }\n", message->handler,
                 message->batch ? "batch" : "in, out");
         free(name);
     }
     if (m->on_launch) {
-        write_line(out, root->file, rd_yaml_get(root, "on_launch")->line);
+        const struct rd_yaml *key = rd_yaml_get(m->files[0], "on_launch");
+        write_line(out, key->file, key->line);
         fprintf(out, "RINGD_HANDLER void ringd_hook(ringd_ctx *ctx) { ::%s(ctx); }\n",
                 m->on_launch);
     }

@@ -74,6 +74,9 @@ int rd_generate(struct rd_job *job, struct rd_error *err);
 void rd_write_signature(FILE *out, const struct rd_manifest *manifest, unsigned index,
                         const char *name, bool restricted);
 
+/* constants.c: a parameter's part of ringd_plan.h. */
+void rd_write_param(FILE *out, const struct rd_param *param);
+
 /* diagnose.c: a compiler's log as the author should read it. The caller frees both. */
 char *rd_tidy_log(const char *log);
 char *rd_explain_failure(const struct rd_job *job, const char *log);

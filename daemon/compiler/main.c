@@ -10,12 +10,15 @@
 #include "proto/paths.h"
 #include "proto/text.h"
 
-#define USAGE                                                                                  \
-    "usage: ringd-compile MANIFEST (--describe | --header | --target cpu|cuda) [--capability " \
-    "90] [--driver 13000] [--processors N] [--compute-mode MODE] [--cache-dir DIR]"
+#define USAGE                                                                              \
+    "usage: ringd-compile MANIFEST (--describe | --header | --target cpu|cuda) [--id ID] " \
+    "[--set NAME=VALUE]... [--capability 90] [--driver 13000] [--processors N] "           \
+    "[--compute-mode MODE] [--cache-dir DIR]"
 
 struct request {
     const char *manifest;
+    const char *id;
+    struct rd_strings settings;
     bool describe;
     bool header;
     const struct rd_toolchain *toolchain;
@@ -53,6 +56,12 @@ static bool parse_option(struct request *r, int letter, const char *value)
     case 'm':
         r->compute_mode = value;
         return true;
+    case 'i':
+        r->id = value;
+        return true;
+    case 's':
+        rd_strings_add(&r->settings, "%s", value);
+        return true;
     case 'o':
         r->cache_dir = value;
         return true;
@@ -67,6 +76,8 @@ static int parse_arguments(int argc, char **argv, struct request *r, struct rd_e
         {"describe", no_argument, NULL, 'd'},
         {"header", no_argument, NULL, 'h'},
         {"target", required_argument, NULL, 't'},
+        {"set", required_argument, NULL, 's'},
+        {"id", required_argument, NULL, 'i'},
         {"capability", required_argument, NULL, 'c'},
         {"driver", required_argument, NULL, 'v'},
         {"processors", required_argument, NULL, 'p'},
@@ -186,6 +197,14 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
     return status;
 }
 
+static struct rd_manifest *load(const struct request *r, struct rd_error *err)
+{
+    struct rd_manifest_options options = {.processors = r->processors ? r->processors : 1,
+                                          .id = r->id,
+                                          .settings = (const char *const *)r->settings.items};
+    return rd_manifest_load(r->manifest, &options, err);
+}
+
 int main(int argc, char **argv)
 {
     struct request request = {.compute_mode = ""};
@@ -194,8 +213,7 @@ int main(int argc, char **argv)
     /* If the parent ignores it, the host compiler's exit status would be lost. */
     signal(SIGCHLD, SIG_DFL);
     if (parse_arguments(argc, argv, &request, &err) == 0)
-        manifest =
-            rd_manifest_load(request.manifest, request.processors ? request.processors : 1, &err);
+        manifest = load(&request, &err);
 
     int status = 0;
     if (!manifest)
@@ -207,5 +225,6 @@ int main(int argc, char **argv)
     else
         status = compile(&request, manifest);
     rd_manifest_free(manifest);
+    rd_strings_free(&request.settings);
     return fflush(stdout) || ferror(stdout) || status ? EXIT_FAILURE : EXIT_SUCCESS;
 }

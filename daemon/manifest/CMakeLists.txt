@@ -1,3 +1,4 @@
 add_library(rd_manifest STATIC
-  compile.c describe.c include.c keys.c launch.c manifest.c schema.c state.c)
+  compile.c describe.c expand.c expr.c extends.c include.c keys.c launch.c manifest.c params.c
+  schema.c state.c)
 target_link_libraries(rd_manifest PUBLIC rd_yaml rd_proto)

@@ -1,6 +1,8 @@
 /* A manifest as the public description of its kernel. */
 #include "daemon/manifest/internal.h"
 
+#include <stdlib.h>
+
 #include "proto/json.h"
 
 /* Adds each key that the table reads by itself. */
@@ -68,6 +70,29 @@ static json_object *describe_state(const struct rd_manifest_state *state)
     return object;
 }
 
+static json_object *describe_item(enum rd_param_type type, struct rd_param_item item)
+{
+    if (type == RD_PARAM_INT)
+        return json_object_new_int64(item.number);
+    if (type == RD_PARAM_BOOL)
+        return json_object_new_boolean(item.number != 0);
+    if (type == RD_PARAM_FLOAT)
+        return json_object_new_double(strtod(item.text, NULL));
+    return json_object_new_string(item.text);
+}
+
+static json_object *describe_param(const struct rd_param *param)
+{
+    if (param->is_null)
+        return NULL;
+    if (!param->is_list)
+        return describe_item(param->type, param->items[0]);
+    json_object *list = json_object_new_array();
+    for (size_t i = 0; i < param->count; i++)
+        json_object_array_add(list, describe_item(param->type, param->items[i]));
+    return list;
+}
+
 json_object *rd_manifest_describe(const struct rd_manifest *m)
 {
     json_object *kernel = add_keys(json_object_new_object(), rd_manifest_keys, m);
@@ -76,6 +101,9 @@ json_object *rd_manifest_describe(const struct rd_manifest *m)
     add_dimensions(kernel, "threads", m->threads);
     add_child(kernel, "queue", add_keys(json_object_new_object(), rd_queue_keys, &m->queue));
     add_child(kernel, "compile", describe_compile(&m->compile));
+    json_object *params = add_child(kernel, "params", json_object_new_object());
+    for (unsigned i = 0; i < m->param_count; i++)
+        add_child(params, m->params[i].name, describe_param(&m->params[i]));
 
     rd_schema_to_json(m->schema, kernel);
     json_object *messages = rd_json_member(kernel, "messages", json_type_array);

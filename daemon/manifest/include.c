@@ -44,18 +44,18 @@ static int include_file(struct walk *walk, const struct rd_yaml *node, const cha
                                 node->text);
         return 0;
     }
-    if (m->file_count == RD_MAX_MANIFEST_FILES)
+    if (m->document_count == RD_MAX_MANIFEST_FILES)
         return rd_yaml_fail(node, walk->err, "more than %d files", RD_MAX_MANIFEST_FILES);
 
-    struct rd_yaml *root = rd_yaml_load(path, walk->err);
-    if (!root)
+    unsigned index = m->file_count;
+    const struct rd_yaml *root = rd_load_document(m, path, walk->err);
+    if (!root || rd_expand_file(m, root, walk->err))
         return walk->err->status;
-    unsigned index = m->file_count++;
-    m->files[index] = root;
     walk->files[index].identity = identity;
     /* Another kernel's manifest may be included too, and then its other keys are its own affair. */
     struct shared_file shared;
-    if (!rd_yaml_get(root, "id") && rd_yaml_read(root, shared_keys, &shared, walk->err))
+    bool is_manifest = rd_yaml_get(root, "id") || rd_yaml_get(root, "extends");
+    if (!is_manifest && rd_yaml_read(root, shared_keys, &shared, walk->err))
         return walk->err->status;
     return follow_includes(walk, index);
 }

@@ -11,6 +11,19 @@ struct rd_field_form {
     uint64_t offset;
 };
 
+/* A parameter's `type` is an rd_param_type, or one of these. */
+enum {
+    RD_FORM_UNTYPED = -1,
+    RD_FORM_INTS = RD_PARAM_PATH + 1,
+    RD_FORM_WORDS,
+};
+
+/* A parameter's long form. */
+struct rd_param_form {
+    int type;
+    const struct rd_yaml *default_value, *min, *max, *choices;
+};
+
 /* keys.c: every key, with the struct that it is read into. */
 extern const struct rd_yaml_key rd_manifest_keys[]; /* rd_manifest */
 extern const struct rd_yaml_key rd_queue_keys[];    /* rd_queue_defaults */
@@ -18,16 +31,34 @@ extern const struct rd_yaml_key rd_compile_keys[];  /* rd_compile_options */
 extern const struct rd_yaml_key rd_message_keys[];  /* rd_manifest_message */
 extern const struct rd_yaml_key rd_state_keys[];    /* rd_manifest_state */
 extern const struct rd_yaml_key rd_field_keys[];    /* rd_field_form */
+extern const struct rd_yaml_key rd_param_keys[];    /* rd_param_form */
 extern const char *const rd_compute_modes[];
+
+/* Reads a file that must hold a map, as the next of the manifest's documents. */
+const struct rd_yaml *rd_load_document(struct rd_manifest *m, const char *path,
+                                       struct rd_error *err);
+
+/* Reads the manifest and those that it extends. */
+int rd_read_chain(struct rd_manifest *m, const char *name, struct rd_error *err);
+int rd_read_params(struct rd_manifest *m, const char *const *settings, struct rd_error *err);
+
+/* The chain as one map, without `params` and `extends`. `id` may be NULL. */
+const struct rd_yaml *rd_merge_chain(struct rd_manifest *m, const char *id);
+
+/* Adds `root` to the manifest's files, with its expressions replaced. */
+int rd_expand_file(struct rd_manifest *m, const struct rd_yaml *root, struct rd_error *err);
+
+/* The same for a part of `params`. `*out` is NULL if it mentions a null parameter. */
+int rd_expand_param(struct rd_manifest *m, const struct rd_yaml *node, const struct rd_yaml **out,
+                    struct rd_error *err);
 
 int rd_read_compile(struct rd_compile_options *options, struct rd_error *err);
 int rd_read_includes(struct rd_manifest *m, struct rd_error *err);
 int rd_read_schema(struct rd_manifest *m, struct rd_error *err);
 int rd_read_states(struct rd_manifest *m, struct rd_error *err);
-int rd_read_launch(struct rd_manifest *m, uint32_t processors, struct rd_error *err);
+int rd_read_launch(struct rd_manifest *m, struct rd_error *err);
 
-/* Reads one number or a list of up to `max_rank`, each from 1 to `max`. Leaves the rest of `out`.
- */
+/* Reads one number or a list of up to `max_rank`, each from 1 to `max`. The rest of `out` stays. */
 int rd_read_extent(const struct rd_yaml *node, unsigned max_rank, int64_t max, uint64_t *out,
                    struct rd_error *err);
 

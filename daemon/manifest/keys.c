@@ -17,6 +17,8 @@ static const char *const presets[] = {"default", "debug", "performance", "ada", 
 static const char *const messagings[] = {"atomic_queue", "shared_memory", "p2p", "nccl", NULL};
 static const char *const domains[] = {"general", "graph_analytics", "spatial_simulation",
                                       "actor_model", NULL};
+static const char *const param_types[] = {"int",  "float", "bool",  "word",
+                                          "path", "ints",  "words", NULL};
 const char *const rd_compute_modes[] = {"any", "default", "exclusive_process", NULL};
 
 #define OWNER struct rd_manifest
@@ -24,6 +26,8 @@ const struct rd_yaml_key rd_manifest_keys[] = {
     {KEY(id, STRING), .required = true},
     {GIVEN(source), .required = true},
     {GIVEN(messages), .required = true},
+    {GIVEN(extends)},
+    {GIVEN(params)},
     {GIVEN(types)},
     {GIVEN(include)},
     {GIVEN(state)},
@@ -94,8 +98,21 @@ const struct rd_yaml_key rd_state_keys[] = {
     {.name = "type", .type = RD_KEY_STRING, .offset = offsetof(OWNER, type_name), .required = true},
     {GIVEN(shape)},
     {GIVEN(file)},
+    {GIVEN(count)},
+    {KEY(length, STRING)},
     {KEY(per_key, U32), .min = 1, .max = 1 << 30},
     {KEY(idle_ms, U32), .min = 0, .max = MAX_MS},
+    {0},
+};
+#undef OWNER
+
+#define OWNER struct rd_param_form
+const struct rd_yaml_key rd_param_keys[] = {
+    {KEY(type, CHOICE), .choices = param_types},
+    {.name = "default", .type = RD_KEY_NODE, .offset = offsetof(OWNER, default_value)},
+    {KEY(min, NODE)},
+    {KEY(max, NODE)},
+    {KEY(choices, NODE)},
     {0},
 };
 #undef OWNER

@@ -66,8 +66,9 @@ static int read_block(struct rd_manifest *m, struct rd_error *err)
     return 0;
 }
 
-static uint32_t default_blocks(const struct rd_manifest *m, uint32_t processors)
+static uint32_t default_blocks(const struct rd_manifest *m)
 {
+    uint32_t processors = m->processors;
     if (m->given.threads) {
         uint32_t tiles = 1;
         for (int i = 0; i < 3; i++)
@@ -79,12 +80,12 @@ static uint32_t default_blocks(const struct rd_manifest *m, uint32_t processors)
     return processors / 8 > 2 ? processors / 8 : 2;
 }
 
-int rd_read_launch(struct rd_manifest *m, uint32_t processors, struct rd_error *err)
+int rd_read_launch(struct rd_manifest *m, struct rd_error *err)
 {
     if (read_dimensions(m->given.threads, INT32_MAX, "threads", m->threads, err) ||
         read_block(m, err))
         return err->status;
-    m->grid[0] = default_blocks(m, processors);
+    m->grid[0] = default_blocks(m);
     m->grid[1] = m->grid[2] = 1;
     return read_dimensions(m->given.grid, MAX_BLOCKS, "blocks", m->grid, err);
 }

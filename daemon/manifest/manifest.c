@@ -130,15 +130,18 @@ static int fit_messages(struct rd_manifest *m, struct rd_error *err)
     return 0;
 }
 
-struct rd_manifest *rd_manifest_load(const char *path, uint32_t processors, struct rd_error *err)
+struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_options *options,
+                                     struct rd_error *err)
 {
     struct rd_manifest *m = calloc(1, sizeof *m);
     if (!m)
         abort();
-    m->files[m->file_count++] = rd_yaml_load(path, err);
-    if (!m->files[0] || read_top_level(m, err) || read_messages(m, err) ||
-        rd_read_compile(&m->compile, err) || rd_read_includes(m, err) || rd_read_schema(m, err) ||
-        fit_messages(m, err) || rd_read_states(m, err) || rd_read_launch(m, processors, err)) {
+    m->processors = options->processors;
+    if (rd_read_chain(m, name, err) || rd_read_params(m, options->settings, err) ||
+        rd_expand_file(m, rd_merge_chain(m, options->id), err) || read_top_level(m, err) ||
+        read_messages(m, err) || rd_read_compile(&m->compile, err) || rd_read_includes(m, err) ||
+        rd_read_schema(m, err) || fit_messages(m, err) || rd_read_states(m, err) ||
+        rd_read_launch(m, err)) {
         err->status = RINGD_E_BAD_MANIFEST;
         rd_manifest_free(m);
         return NULL;
@@ -150,8 +153,8 @@ void rd_manifest_free(struct rd_manifest *m)
 {
     if (!m)
         return;
-    for (unsigned i = 0; i < m->file_count; i++)
-        rd_yaml_free(m->files[i]);
+    for (unsigned i = 0; i < m->document_count; i++)
+        rd_yaml_free(m->documents[i]);
     for (unsigned i = 0; i < RD_MAX_STATES; i++)
         free(m->states[i].file);
     for (size_t i = 0; i < m->compile.include_dir_count; i++)

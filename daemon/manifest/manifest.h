@@ -3,11 +3,13 @@
 #define RD_MANIFEST_H
 
 #include "daemon/engine/protocol.h"
+#include "daemon/manifest/param.h"
 #include "daemon/yaml/yaml.h"
 #include "proto/types.h"
 
 #define RD_MAX_RANK 8
 #define RD_MAX_MANIFEST_FILES 64
+#define RD_MAX_PARAMS 64
 
 enum rd_mode {
     RD_MODE_PERSISTENT,
@@ -82,12 +84,13 @@ struct rd_manifest_state {
     const struct rd_type *type;
     unsigned rank;
     uint64_t shape[RD_MAX_RANK];
-    uint64_t bytes;   /* of the array, or of one key's value */
-    uint32_t per_key; /* 0 for an array */
-    uint32_t idle_ms; /* 0: never */
-    char *file;       /* absolute, or NULL */
+    uint64_t bytes;     /* of the array, or of one key's value */
+    uint32_t per_key;   /* 0 for an array */
+    uint32_t idle_ms;   /* 0: never */
+    char *file;         /* absolute, or NULL */
+    const char *length; /* the state that holds its number of rows, or NULL */
     struct {
-        const struct rd_yaml *shape, *file;
+        const struct rd_yaml *shape, *file, *count;
     } given;
 };
 
@@ -117,6 +120,10 @@ struct rd_manifest {
     struct rd_queue_defaults queue;
     struct rd_compile_options compile;
 
+    uint32_t processors;
+    unsigned param_count;
+    struct rd_param params[RD_MAX_PARAMS];
+
     struct rd_schema *schema; /* its messages are these, in the same order */
     unsigned message_count;
     struct rd_manifest_message messages[RD_MAX_MESSAGES];
@@ -125,17 +132,29 @@ struct rd_manifest {
 
     struct {
         const struct rd_yaml *source, *include, *types, *messages, *state, *grid, *block, *threads,
-            *queue;
+            *queue, *params, *extends;
     } given;
+    /* As they were read: the manifest, those that it extends, then those that it includes. */
+    unsigned document_count;
+    struct rd_yaml *documents[RD_MAX_MANIFEST_FILES];
+    /* With expressions replaced: the manifest merged with its bases, then what it includes. */
     unsigned file_count;
-    struct rd_yaml *files[RD_MAX_MANIFEST_FILES]; /* the manifest, then what it includes */
+    const struct rd_yaml *files[RD_MAX_MANIFEST_FILES];
+};
+
+/* What a manifest is read for. */
+struct rd_manifest_options {
+    uint32_t processors;         /* the device's multiprocessors */
+    const char *id;              /* replaces the manifest's, unless NULL */
+    const char *const *settings; /* each "name=value", then NULL; or NULL for none */
 };
 
 /*
- * Reads a manifest for a device with that many multiprocessors, or returns NULL with a
- * RINGD_E_BAD_MANIFEST. Of the files that it names, only those of `include` need exist.
+ * Reads the manifest with that path or built-in's name, or returns NULL with RINGD_E_BAD_MANIFEST.
+ * Of the files that it names, only those of `extends` and `include` need exist.
  */
-struct rd_manifest *rd_manifest_load(const char *path, uint32_t processors, struct rd_error *err);
+struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_options *options,
+                                     struct rd_error *err);
 
 /* NULL is allowed. */
 void rd_manifest_free(struct rd_manifest *manifest);

@@ -1,6 +1,11 @@
 /* A manifest's `state` section. */
 #include "daemon/manifest/internal.h"
 
+#include <inttypes.h>
+#include <string.h>
+
+#include "proto/nearest.h"
+
 #define MAX_STATE_BYTES (1ull << 40)
 
 static bool has_keyed_message(const struct rd_manifest *m)
@@ -49,6 +54,9 @@ static int read_state(struct rd_manifest *m, const struct rd_yaml *node,
     state->name = node->key;
     if (rd_identifier_check(state->name, "state", err))
         return rd_yaml_locate(node, err);
+    const struct rd_yaml *first = rd_yaml_get(m->given.state, state->name);
+    if (first != node)
+        return rd_yaml_fail(node, err, "the state on line %u has that name too", first->line);
     if (node->kind == RD_YAML_SCALAR)
         state->type_name = node->text;
     else if (rd_yaml_read(node, rd_state_keys, state, err))
@@ -64,11 +72,46 @@ static int read_state(struct rd_manifest *m, const struct rd_yaml *node,
                             state->type_name);
     if (state->idle_ms && !state->per_key)
         return rd_yaml_fail(rd_yaml_get(node, "idle_ms"), err, "only `per_key` state expires");
+    if (state->per_key && state->given.count)
+        return rd_yaml_fail(state->given.count, err,
+                            "per-key state cannot be counted; give it one more dimension");
     if (state->per_key && !has_keyed_message(m))
         return rd_yaml_fail(node, err,
                             "only a message with `access: keyed` can reach per-key state, and "
                             "there is none");
     return measure(node, state, err) ? err->status : read_file(state, err);
+}
+
+static int check_counter(const struct rd_manifest *m, const struct rd_yaml *length,
+                         struct rd_error *err)
+{
+    struct rd_nearest nearest = {.word = length->text};
+    for (const struct rd_manifest_state *s = m->states; s < m->states + m->state_count; s++) {
+        rd_nearest_offer(&nearest, s->name);
+        if (strcmp(s->name, length->text) != 0)
+            continue;
+        if (strcmp(s->type_name, "u64") == 0 && !s->rank && !s->per_key && !s->file)
+            return 0;
+        return rd_yaml_fail(length, err, "%s must be a u64 with no `shape`, `per_key` or `file`",
+                            s->name);
+    }
+    return rd_yaml_fail(length, err, "there is no state '%.80s'%s", length->text, nearest.hint);
+}
+
+static int check_length(const struct rd_manifest *m, unsigned index, struct rd_error *err)
+{
+    const struct rd_manifest_state *state = &m->states[index];
+    const struct rd_yaml *length = rd_yaml_get(m->given.state->items[index], "length");
+    if (state->per_key)
+        return rd_yaml_fail(length, err, "per-key state cannot grow by rows");
+    if (!state->rank)
+        return rd_yaml_fail(length, err, "needs a `shape`, whose first dimension is the most rows");
+    for (const struct rd_manifest_state *s = m->states; s < state; s++)
+        if (s->length && strcmp(s->length, state->length) == 0 && s->shape[0] != state->shape[0])
+            return rd_yaml_fail(
+                length, err, "%s has the same length, but room for %" PRIu64 " rows, not %" PRIu64,
+                s->name, s->shape[0], state->shape[0]);
+    return check_counter(m, length, err);
 }
 
 int rd_read_states(struct rd_manifest *m, struct rd_error *err)
@@ -78,11 +121,12 @@ int rd_read_states(struct rd_manifest *m, struct rd_error *err)
         return 0;
     if (rd_yaml_expect(map, RD_YAML_MAP, err))
         return err->status;
-    if (map->count > RD_MAX_STATES)
-        return rd_yaml_fail(map, err, "a kernel has at most %u states, not %zu", RD_MAX_STATES,
-                            map->count);
+    /* Expanding them has checked their number. */
     for (; m->state_count < map->count; m->state_count++)
         if (read_state(m, map->items[m->state_count], &m->states[m->state_count], err))
+            return err->status;
+    for (unsigned i = 0; i < m->state_count; i++)
+        if (m->states[i].length && check_length(m, i, err))
             return err->status;
     return 0;
 }

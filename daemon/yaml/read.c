@@ -21,6 +21,8 @@ const struct rd_yaml *rd_yaml_get(const struct rd_yaml *map, const char *key)
 
 int rd_yaml_locate(const struct rd_yaml *node, struct rd_error *err)
 {
+    if (!node->line)
+        return rd_error_prefix(err, "%s: ", node->file);
     if (node->key)
         rd_error_prefix(err, "%.80s: ", node->key);
     return rd_error_prefix(err, "%s:%u: ", node->file, node->line);
@@ -163,7 +165,7 @@ int rd_yaml_path(const struct rd_yaml *node, char **out, struct rd_error *err)
     if (node->text[0] == '/') {
         *out = strdup(node->text);
     } else {
-        const char *slash = strrchr(node->file, '/');
+        const char *slash = node->line ? strrchr(node->file, '/') : NULL;
         char *spelled = slash ? strndup(node->file, (size_t)(slash - node->file) + 1) : strdup(".");
         char *folder = spelled ? realpath(spelled, NULL) : NULL;
         if (!folder || asprintf(out, "%s/%s", folder[1] ? folder : "", node->text) < 0)

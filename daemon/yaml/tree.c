@@ -14,24 +14,13 @@
 #define MAX_KEYS 4096u
 #define MAX_ANCHORS 1024u
 
-struct block {
-    struct block *next;
-    max_align_t bytes[];
-};
-
-/* The root comes first, so that rd_yaml_free finds the rest from it. */
-struct document {
-    struct rd_yaml root;
-    struct block *blocks;
-};
-
 struct builder {
     yaml_parser_t parser;
     yaml_event_t event;
     const char *input;
     size_t input_size;
     const char *file;
-    struct document *document;
+    struct rd_yaml *root;
     size_t expanded_bytes;
     size_t anchor_count;
     struct {
@@ -51,20 +40,10 @@ static unsigned event_line(const struct builder *b)
     return (unsigned)b->event.start_mark.line + 1;
 }
 
-static void *allocate(struct builder *b, size_t size)
-{
-    struct block *block = calloc(1, sizeof *block + size);
-    if (!block)
-        abort();
-    block->next = b->document->blocks;
-    b->document->blocks = block;
-    return block->bytes;
-}
-
 static char *copy_text(struct builder *b, const void *text)
 {
     size_t size = strlen(text) + 1;
-    return memcpy(allocate(b, size), text, size);
+    return memcpy(rd_yaml_allocate(b->root, size), text, size);
 }
 
 static size_t line_at(const struct builder *b, size_t offset)
@@ -80,6 +59,20 @@ static int refuse_encoding(struct builder *b)
     size_t line = line_at(b, b->parser.problem_offset);
     return rd_fail(b->err, RINGD_E_INVALID, "%s:%zu: %s; save the file as UTF-8 text", b->file,
                    line, b->parser.problem);
+}
+
+static bool has_unquoted_expression(const struct builder *b, size_t line)
+{
+    bool quoted = false;
+    for (size_t i = 0; i + 1 < b->input_size && line; i++) {
+        line -= b->input[i] == '\n';
+        if (line != 1)
+            continue;
+        quoted ^= b->input[i] == '"' || b->input[i] == '\'';
+        if (!quoted && memcmp(b->input + i, "${", 2) == 0)
+            return true;
+    }
+    return false;
 }
 
 /* `before` is the last event that was read without trouble. */
@@ -105,6 +98,9 @@ static int refuse_syntax(struct builder *b, const yaml_event_t *before)
         return rd_fail(b->err, RINGD_E_INVALID,
                        "%s:%zu: %s; indent with spaces, not tabs, and quote a value that starts "
                        "with punctuation",
+                       b->file, line, problem);
+    if (has_unquoted_expression(b, line))
+        return rd_fail(b->err, RINGD_E_INVALID, "%s:%zu: %s; put quotes around a value with ${...}",
                        b->file, line, problem);
     if (p->context)
         return rd_fail(b->err, RINGD_E_INVALID, "%s:%zu: %s (%s from line %zu)", b->file, line,
@@ -164,21 +160,9 @@ static int read_scalar(struct builder *b, struct rd_yaml *node)
     return 0;
 }
 
-static void append(struct builder *b, struct rd_yaml *parent, struct rd_yaml *item)
-{
-    size_t count = parent->count;
-    if ((count & (count - 1)) == 0) {
-        struct rd_yaml **items = allocate(b, (count ? 2 * count : 1) * sizeof(void *));
-        for (size_t i = 0; i < count; i++)
-            items[i] = parent->items[i];
-        parent->items = items;
-    }
-    parent->items[parent->count++] = item;
-}
-
 static struct rd_yaml *new_node(struct builder *b, char *key)
 {
-    struct rd_yaml *node = allocate(b, sizeof *node);
+    struct rd_yaml *node = rd_yaml_allocate(b->root, sizeof *node);
     node->file = b->file;
     node->line = event_line(b);
     node->key = key;
@@ -196,7 +180,7 @@ static int read_list(struct builder *b, struct rd_yaml *list, unsigned depth)
         struct rd_yaml *item = new_node(b, list->key);
         if (read_node(b, item, depth + 1))
             break;
-        append(b, list, item);
+        rd_yaml_append(b->root, list, item);
     }
     return b->err->status;
 }
@@ -205,7 +189,7 @@ static int add_value(struct builder *b, struct rd_yaml *map, struct rd_yaml *val
 {
     if (map->count == MAX_KEYS)
         return refuse(b, value->line, "a map may have at most 4096 keys");
-    append(b, map, value);
+    rd_yaml_append(b->root, map, value);
     return 0;
 }
 
@@ -278,7 +262,7 @@ static int read_node(struct builder *b, struct rd_yaml *node, unsigned depth)
 /* Empty documents, as a stray `---` leaves, do not count. */
 static int read_stream(struct builder *b)
 {
-    struct rd_yaml *root = &b->document->root;
+    struct rd_yaml *root = b->root;
     *root = (struct rd_yaml){.file = b->file, .line = 1};
     while (advance(b) == 0) {
         if (b->event.type == YAML_STREAM_END_EVENT)
@@ -305,9 +289,8 @@ struct rd_yaml *rd_yaml_parse(const char *path, const void *text, size_t size, s
         rd_fail(err, RINGD_E_INVALID, "%s: larger than the limit of 1 MiB", path);
         return NULL;
     }
-    struct builder b = {
-        .input = text, .input_size = size, .document = calloc(1, sizeof *b.document), .err = err};
-    if (!b.document || !yaml_parser_initialize(&b.parser))
+    struct builder b = {.input = text, .input_size = size, .root = rd_yaml_new(), .err = err};
+    if (!yaml_parser_initialize(&b.parser))
         abort();
     b.file = copy_text(&b, path);
     yaml_parser_set_input_string(&b.parser, text, size);
@@ -315,8 +298,8 @@ struct rd_yaml *rd_yaml_parse(const char *path, const void *text, size_t size, s
     yaml_event_delete(&b.event);
     yaml_parser_delete(&b.parser);
     if (status == 0)
-        return &b.document->root;
-    rd_yaml_free(&b.document->root);
+        return b.root;
+    rd_yaml_free(b.root);
     return NULL;
 }
 
@@ -341,16 +324,4 @@ struct rd_yaml *rd_yaml_load(const char *path, struct rd_error *err)
         close(fd);
     free(text);
     return root;
-}
-
-void rd_yaml_free(struct rd_yaml *root)
-{
-    struct document *document = (struct document *)root;
-    if (!document)
-        return;
-    for (struct block *block = document->blocks, *next; block; block = next) {
-        next = block->next;
-        free(block);
-    }
-    free(document);
 }

@@ -24,7 +24,7 @@ enum rd_yaml_kind {
 struct rd_yaml {
     enum rd_yaml_kind kind;
     const char *file; /* as given to rd_yaml_load */
-    unsigned line;    /* of its key, if it has one; from 1 */
+    unsigned line;    /* of its key, if it has one; from 1, or 0 for an argument */
     char *key;        /* what a map holds it under; a list's items have the list's; may be NULL */
     char *text;       /* a scalar's or a null's spelling, else NULL */
     bool quoted;
@@ -36,7 +36,21 @@ struct rd_yaml {
 struct rd_yaml *rd_yaml_load(const char *path, struct rd_error *err);
 struct rd_yaml *rd_yaml_parse(const char *path, const void *text, size_t size,
                               struct rd_error *err);
+struct rd_yaml *rd_yaml_new(void); /* an empty one */
 void rd_yaml_free(struct rd_yaml *root);
+
+/* For making one tree out of others. What these give lives until `owner`, a root, is freed. */
+void *rd_yaml_allocate(struct rd_yaml *owner, size_t size); /* zeroed */
+char *rd_yaml_format(struct rd_yaml *owner, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* A copy of `node` without its items. Only a node that began empty may be appended to. */
+struct rd_yaml *rd_yaml_like(struct rd_yaml *owner, const struct rd_yaml *node);
+void rd_yaml_append(struct rd_yaml *owner, struct rd_yaml *parent, struct rd_yaml *item);
+
+/* A scalar from the command line: errors name `option`, and a path starts at the working folder. */
+struct rd_yaml *rd_yaml_argument(struct rd_yaml *owner, const char *option, const char *key,
+                                 const char *text);
 
 /* The value of `key`, or NULL if there is none or `map` is NULL or no map. */
 const struct rd_yaml *rd_yaml_get(const struct rd_yaml *map, const char *key);

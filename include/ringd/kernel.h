@@ -29,6 +29,7 @@
 #include <ringd/kernel/context.h>
 #include <ringd/kernel/group.h>
 #include <ringd/kernel/message.h>
+#include <ringd/kernel/params.h>
 #include <ringd/kernel/state.h>
 #include <ringd/kernel/tiles.h>
 

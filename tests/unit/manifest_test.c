@@ -46,7 +46,8 @@ static bool try_load(const char *text)
 {
     forget();
     save("k.yaml", text);
-    manifest = rd_manifest_load("k.yaml", PROCESSORS, &err);
+    manifest =
+        rd_manifest_load("k.yaml", &(struct rd_manifest_options){.processors = PROCESSORS}, &err);
     description = manifest ? rd_manifest_describe(manifest) : NULL;
     return manifest;
 }
