@@ -68,9 +68,11 @@ static bool add_type(PyObject *module, PyTypeObject **type, PyType_Spec *spec)
 
 static bool fill(PyObject *module)
 {
-    return borrow(&rd_py.asarray, "numpy", "asarray") && borrow(&rd_py.dtype, "numpy", "dtype") &&
-           borrow(&rd_py.empty, "numpy", "empty") && borrow(&rd_py.ndarray, "numpy", "ndarray") &&
-           borrow(&rd_py.record, "numpy", "void") && borrow(&rd_py.json_loads, "json", "loads") &&
+    return borrow(&rd_py.asarray, "numpy", "asarray") &&
+           borrow(&rd_py.complex, "numpy", "complexfloating") &&
+           borrow(&rd_py.dtype, "numpy", "dtype") && borrow(&rd_py.empty, "numpy", "empty") &&
+           borrow(&rd_py.ndarray, "numpy", "ndarray") && borrow(&rd_py.record, "numpy", "void") &&
+           borrow(&rd_py.json_loads, "json", "loads") &&
            borrow(&rd_py.mapping, "collections.abc", "Mapping") &&
            borrow(&rd_py.error_for, "ringd._errors", "_error_for") &&
            borrow(&rd_py.reply, "ringd._reply", "Reply") &&

@@ -18,7 +18,7 @@
 
 /* Objects that last as long as the process. */
 struct rd_python {
-    PyObject *asarray, *dtype, *empty, *ndarray, *record; /* NumPy's; a record is a numpy.void */
+    PyObject *asarray, *complex, *dtype, *empty, *ndarray, *record; /* NumPy's */
     PyObject *json_loads, *mapping;
     PyObject *error_for, *reply; /* the package's own */
     PyObject *key, *timeout;     /* the options' names */

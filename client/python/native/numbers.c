@@ -34,7 +34,8 @@ const struct rd_type *rd_buffer_item_type(const Py_buffer *view)
     static const struct rd_type *types[4][4];
     const char *code = view->format + strspn(view->format, "@=<");
 
-    if (!code[0] || code[1])
+    /* ctypes gives no strides, even when asked. */
+    if (!code[0] || code[1] || (view->ndim && !view->strides))
         return NULL;
     for (unsigned kind = 0; kind < 4; kind++) {
         for (unsigned size = 0; size < 4; size++) {

@@ -61,7 +61,7 @@ static bool allocate(const struct rd_packer *packer, const struct rd_type *type,
     void *room;
 
     *at = rd_align_up(used, type->align);
-    if (count > packer->limit || *at + count * type->size > packer->limit)
+    if (count > UINT32_MAX || *at + count * type->size > packer->limit)
         return rd_pack_refuse(packer, path, RINGD_E_TOO_BIG,
                               "%zu elements take the request over its limit of %zu bytes", count,
                               packer->limit);
@@ -91,6 +91,11 @@ bool rd_pack_room(const struct rd_packer *packer, const struct rd_target *target
     return true;
 }
 
+static bool is_a(PyObject *value, PyObject *type)
+{
+    return PyObject_TypeCheck(value, (PyTypeObject *)type);
+}
+
 static bool read_integer(PyObject *value, msgpack_object *number)
 {
     PyObject *whole = PyNumber_Index(value);
@@ -116,6 +121,9 @@ static bool read_number(PyObject *value, enum rd_kind kind, msgpack_object *numb
         if ((kind != RD_KIND_FLOAT && PyErr_ExceptionMatches(PyExc_OverflowError)) || !forgive())
             return false;
     }
+    /* NumPy would drop the imaginary part, with only a warning. */
+    if (!PyFloat_CheckExact(value) && is_a(value, rd_py.complex))
+        return false;
     *number = (msgpack_object){MSGPACK_OBJECT_FLOAT64, {.f64 = PyFloat_AsDouble(value)}};
     return number->via.f64 != -1 || !PyErr_Occurred();
 }
@@ -215,11 +223,6 @@ static PyObject *dict_of_record(PyObject *record)
     Py_XDECREF(names);
     Py_XDECREF(dtype);
     return dict;
-}
-
-static bool is_a(PyObject *value, PyObject *type)
-{
-    return PyObject_TypeCheck(value, (PyTypeObject *)type);
 }
 
 static bool pack_struct(const struct rd_packer *packer, const struct rd_target *target,

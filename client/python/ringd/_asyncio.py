@@ -68,7 +68,8 @@ def _caller_for(route: Route) -> _Caller:
     if not isinstance(caller, _Caller):
         caller = _Caller(None)
     elif caller.loop is not asyncio.get_running_loop():
-        caller = _Caller(caller.watch if caller.loop.is_closed() else None)
+        reusable = caller.watch if caller.loop.is_closed() else None
+        caller = _Caller(reusable and _Watch(reusable.queue))
     route.thread.caller = caller
     return caller
 
