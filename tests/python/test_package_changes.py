@@ -1,0 +1,109 @@
+"""Connecting, and what callers see when the kernel or the daemon changes."""
+
+import asyncio
+from pathlib import Path
+
+import pytest
+
+import ringd
+
+MIRROR = Path(__file__).parent / "kernels/mirror.yaml"
+
+
+@pytest.fixture(params=["lane", "socket"])
+def mirror(request, daemon):
+    """The kernel, with a queue open."""
+    daemon.load(MIRROR)
+    address = f"ipc://{daemon.directory}/public/ringd.sock" if request.param == "socket" else None
+    mirror = daemon.connect(address).kernel("mirror")
+    assert mirror.value(x=1.5).x == 3
+    return mirror
+
+
+def test_a_connection_tells_what_the_daemon_has(daemon, monkeypatch):
+    daemon.load(MIRROR)
+    monkeypatch.setenv("RINGD_RUNTIME_DIR", str(daemon.directory))
+
+    with ringd.connect() as connection:
+        assert connection.engine == ("cuda" if daemon.gpu else "cpu")
+        assert connection.kernels() == ["mirror"]
+        assert connection.describe("mirror")["messages"][0]["name"] == "value"
+        with pytest.raises(ringd.UnknownKernelError):
+            connection.kernel("absent")
+
+
+def test_connecting_fails_by_name(daemon, tmp_path):
+    with pytest.raises(ringd.UnavailableError, match="no daemon is running"):
+        ringd.connect(tmp_path)
+    with pytest.raises(ringd.UnsupportedError, match="a lane is required"):
+        daemon.connect(f"ipc://{daemon.directory}/public/ringd.sock", require_lane=True)
+    if not daemon.gpu:
+        with pytest.raises(ringd.UnsupportedError, match="a GPU is required"):
+            daemon.connect(require_gpu=True)
+
+
+def test_falling_back_to_the_socket_is_a_warning(daemon):
+    daemon.load(MIRROR)
+    public = daemon.directory / "no-lanes"
+    public.mkdir()
+    (public / "ringd.sock").symlink_to(daemon.directory / "public/ringd.sock")
+
+    with pytest.warns(RuntimeWarning, match="attach.sock is missing"):
+        assert daemon.connect(public).kernel("mirror").value(x=1).x == 2
+
+
+def test_a_call_learns_the_types_that_replace_the_old(daemon, mirror):
+    daemon.load(MIRROR, element="i32")
+    assert repr(mirror.value(x=3).x) == "6"
+
+    daemon.load(MIRROR)
+    assert mirror.value(x=0.25).x == 0.5  # which the types last learnt refuse
+
+
+def test_a_task_learns_them_too(daemon, mirror):
+    assert asyncio.run(mirror.value.call_async(x=1)).x == 2
+    daemon.load(MIRROR, element="i32")
+    assert repr(asyncio.run(mirror.value.call_async(x=3)).x) == "6"
+
+
+def test_a_future_is_told_and_the_next_learns(daemon, mirror):
+    daemon.load(MIRROR, element="i32")
+
+    with pytest.raises(ringd.SchemaError):
+        mirror.value.submit(x=3).result()
+    assert repr(mirror.value.submit(x=3).result().x) == "6"
+
+
+def test_asking_for_the_kernel_again_learns_new_defaults(daemon):
+    daemon.load(MIRROR)
+    connection = daemon.connect()
+    mirror = connection.kernel("mirror")
+    assert mirror.value(x=1).x == 2
+
+    daemon.load(MIRROR, scale=5)
+    connection.kernel("mirror")
+    assert mirror.value(x=1).x == 5
+
+
+def test_a_kernel_serves_again_once_it_is_loaded_again(daemon, mirror):
+    daemon.ctl("unload", "mirror")
+    with pytest.raises(ringd.UnknownKernelError):
+        mirror.value(x=1)
+
+    daemon.load(MIRROR)
+    assert mirror.value(x=1).x == 2
+
+
+def test_a_kernel_outlasts_a_restart_of_the_daemon(daemon):
+    mirror = daemon.load(MIRROR)
+    mirror.value(x=1)
+    daemon.ctl("pause", "mirror")
+    waiting = mirror.value.submit(x=1)
+    daemon.stop()
+
+    for attempt in (waiting.result, lambda: mirror.value(x=1)):
+        with pytest.raises(ringd.UnavailableError):
+            attempt()
+    daemon.start()
+    daemon.load(MIRROR)
+    assert mirror.value(x=1).x == 2
