@@ -103,21 +103,26 @@ need_nng() {
 # g++ is also needed at run time: the CPU engine's handlers are compiled with it.
 need_build_tools() {
     need_packages gcc g++ cmake ninja-build 'pkgconf|pkg-config' libuv1-dev libyaml-dev \
-        libjson-c-dev 'libmsgpack-c-dev|libmsgpack-dev' libxxhash-dev zlib1g-dev
+        libjson-c-dev 'libmsgpack-c-dev|libmsgpack-dev' libxxhash-dev zlib1g-dev python3-dev
     need_nng
 }
 
 need_test_tools() {
-    need_packages libcriterion-dev
+    need_packages libcriterion-dev git dataset-fashion-mnist
+}
+
+need_python_tools() {
+    local venv=$root/.deps/python wanted=$root/scripts/requirements.txt
+    ! cmp -s "$wanted" "$venv/requirements.txt" || return 0
+    need_packages python3-venv
+    say "Installing the Python tools in .deps/python"
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$wanted" >&2
+    cp "$wanted" "$venv"
 }
 
 # LLVM 14 is the reference: scripts/lint.sh prefers it, as other versions format and warn otherwise.
 need_lint_tools() {
     need_packages git shellcheck 'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy'
-    [[ $(git -C "$root" ls-files --cached --others --exclude-standard '*.py') ]] || return 0
-    [[ ! -x $root/.deps/python/bin/mypy ]] || return 0
-    need_packages python3-venv
-    say "Installing ruff and mypy in .deps/python"
-    python3 -m venv "$root/.deps/python"
-    "$root/.deps/python/bin/pip" install --quiet 'ruff==0.12.*' 'mypy==1.17.*' >&2
+    need_python_tools
 }

@@ -42,14 +42,13 @@ shell_check() {
     sources dev .ci/run '*.sh' | xargs -0 shellcheck --external-sources
 }
 
-# python_tool TOOL ARGUMENT...
-python_tool() {
-    sources '*.py' | xargs -0 --no-run-if-empty ".deps/python/bin/$1" "${@:2}"
+ruff() {
+    sources '*.py' '*.pyi' | xargs -0 .deps/python/bin/ruff "$@" --no-cache
 }
 
 if [[ $1 == --format ]]; then
     clang_format -i
-    python_tool ruff format --no-cache
+    ruff format
     exit
 fi
 
@@ -64,9 +63,9 @@ check() {
 check clang-format clang_format --dry-run --Werror
 check clang-tidy clang_tidy
 check shellcheck shell_check
-check "ruff format" python_tool ruff format --no-cache --diff
-check "ruff check" python_tool ruff check --no-cache
-check mypy python_tool mypy --strict --ignore-missing-imports --cache-dir "$tree/mypy"
+check "ruff format" ruff format --diff
+check "ruff check" ruff check
+check mypy .deps/python/bin/mypy --cache-dir "$tree/mypy" # on what pyproject.toml names
 
 if ((${#failed[@]})); then
     printf 'FAILED: %s\n' "${failed[@]}"

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: run-tests.sh TREE PROGRAM...
-# Runs test programs from a build tree or a bundle, and system_tests on each engine there is.
+# Runs test programs from a build tree or a bundle, and system_tests on each engine there is. So
+# too python_tests, which stands for pytest: ./dev's if it is installed, else python3's own.
 # A failure does not stop the programs after it.
 set -euo pipefail
 
@@ -16,13 +17,23 @@ export ASAN_OPTIONS=protect_shadow_gap=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
 
 failed=()
 
+start() {
+    local python=$RINGD_SOURCE_DIR/.deps/python/bin/python
+    if [[ $1 == python_tests ]]; then
+        [[ -x $python ]] || python=python3
+        RINGD_BUILD_DIR=$tree PYTHONPATH=$tree/python${PYTHONPATH:+:$PYTHONPATH} \
+            "$python" -m pytest --quiet "$RINGD_SOURCE_DIR/tests/python"
+    else
+        # Only --verbose names the tests that were skipped; the rest of what it adds is dropped.
+        "$tree/bin/$1" --verbose 2>&1 | sed -u -E '/^\[(RUN |PASS)\]|^\[====\] Running /d'
+    fi
+}
+
 # run PROGRAM [ENGINE]
 run() {
-    local name="${tree##*/}/bin/$1${2:+ on the $2 engine}"
+    local name="$1 of ${tree##*/}/${2:+ on the $2 engine}"
     printf '\n== %s\n' "$name"
-    # Only --verbose names the tests that were skipped; the rest of what it adds is dropped.
-    RINGD_TEST_BACKEND=${2:-} "$tree/bin/$1" --verbose 2>&1 |
-        sed -u -E '/^\[(RUN |PASS)\]|^\[====\] Running /d' || failed+=("$name")
+    RINGD_TEST_BACKEND=${2:-} start "$1" || failed+=("$name")
 }
 
 has_gpu() {
@@ -30,15 +41,15 @@ has_gpu() {
 }
 
 for program; do
-    if [[ $program != system_tests ]]; then
+    if [[ $program != system_tests && $program != python_tests ]]; then
         run "$program"
         continue
     fi
-    run system_tests cpu
+    run "$program" cpu
     if has_gpu; then
-        run system_tests cuda
+        run "$program" cuda
     else
-        echo "Skipped: system_tests on the cuda engine, which needs a GPU and the CUDA toolkit"
+        echo "Skipped: $program on the cuda engine, which needs a GPU and the CUDA toolkit"
     fi
 done
 
