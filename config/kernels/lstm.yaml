@@ -15,6 +15,7 @@ grid: "${blocks > 0 ? blocks : min(min(processors, 64), (hidden + 1) / 2)}"
 shared_memory_bytes: "${scratch}"
 max_input_bytes: "${256 + 4 * input}"
 max_output_bytes: "${256 + 4 * hidden}"
+max_run_ms: 10000 # a full batch through a large network, on the CPU engine
 compile: {max_registers: 64}
 on_launch: launch
 state:

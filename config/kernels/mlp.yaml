@@ -14,6 +14,7 @@ grid: "${blocks > 0 ? blocks : min(processors, (max(layers) + 7) / 8)}"
 shared_memory_bytes: "${scratch}"
 max_input_bytes: "${256 + 4 * layers[0]}"
 max_output_bytes: "${256 + 4 * layers[len(layers) - 1]}"
+max_run_ms: 10000 # a full batch through a large network, on the CPU engine
 compile: {max_registers: 64}
 on_launch: launch
 state:

@@ -1,0 +1,443 @@
+/*
+ * What mlp and lstm share: a layer's product of weights and inputs, spread over the grid.
+ *
+ * A layer has units, each unit has a row of weights for each of its gates, and each block owns a
+ * run of units. Within a block the threads split the columns, so an input goes from the exchange
+ * straight into a register, beside weights that were loaded while it was on its way.
+ *
+ * A network is a type with these static members:
+ *   layers, gates                       constants
+ *   own_floats                          how much scratch it needs for itself
+ *   units(layer), columns(layer)        constexpr
+ *   weight<Layer>(ctx, unit, gate, column), bias<Layer>(ctx, unit, gate)    read from its state
+ */
+#ifndef NEURAL_H
+#define NEURAL_H
+
+#include "neural_exchange.h"
+
+/* For loops over arrays that belong in registers. */
+#if RINGD_GPU
+#define NEURAL_UNROLL _Pragma("unroll")
+#else
+#define NEURAL_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+namespace neural
+{
+
+/* A thread holds rows x depth weights and rows x tile sums, so these are bounded by registers. */
+constexpr uint32_t single_rows = 8, single_depth = 4;
+constexpr uint32_t batch_rows = 4, batch_depth = 2, batch_tile = 4;
+
+constexpr uint32_t lanes = RINGD_GPU ? 32 : 1;
+constexpr uint32_t warps = RINGD_GPU ? RINGD_BLOCK_X * RINGD_BLOCK_Y * RINGD_BLOCK_Z / lanes : 1;
+constexpr uint32_t threads = lanes * warps;
+
+/* Scratch is laid out for this many, as the CPU engine may run fewer than the manifest's grid. */
+constexpr uint32_t fewest_blocks = RINGD_GPU ? RINGD_GRID_BLOCKS : 1;
+
+RINGD_FN constexpr uint32_t least(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
+RINGD_FN constexpr uint32_t divide_up(uint32_t a, uint32_t b)
+{
+    return (a + b - 1) / b;
+}
+
+RINGD_FN constexpr uint32_t power_of_two_from(uint32_t n)
+{
+    uint32_t power = 1;
+
+    while (power < n)
+        power *= 2;
+    return power;
+}
+
+static_assert(!RINGD_GPU ||
+                  power_of_two_from(warps) * lanes == RINGD_BLOCK_X * RINGD_BLOCK_Y * RINGD_BLOCK_Z,
+              "block must be a power of two, and at least 32");
+static_assert(single_rows <= batch_rows * batch_tile && batch_rows * batch_tile <= 32,
+              "a warp's sums must fit in its partials, and have a lane each");
+
+RINGD_FN float sigmoid(float x)
+{
+#if RINGD_GPU
+    float power, inverse; /* good to 1e-5 of the result, in a third of expf()'s instructions */
+
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * -1.44269504f));
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(1 + power));
+    return inverse;
+#else
+    return 1 / (1 + expf(-x));
+#endif
+}
+
+/* Scratch holds this, then the network's own floats, then the layers that fit. */
+struct alignas(16) scratch_head {
+    float partials[warps * batch_rows * batch_tile];
+    uint32_t calls;
+};
+
+RINGD_FN scratch_head *head_of(const ringd_ctx *ctx)
+{
+    return (scratch_head *)ringd_scratch(ctx);
+}
+
+RINGD_FN float *own_scratch(const ringd_ctx *ctx)
+{
+    return (float *)(head_of(ctx) + 1);
+}
+
+/*
+ * Were the compiler to see that this never changes, it would work out every layer's addresses
+ * ahead of the dispatch loop, and spill them.
+ */
+RINGD_FN uint32_t rank_in_block(const ringd_ctx *block)
+{
+    uint32_t rank = ringd_rank(block);
+
+#if RINGD_GPU
+    asm volatile("" : "+r"(rank));
+#endif
+    return rank % threads;
+}
+
+/* The units that a block owns. */
+struct share {
+    uint32_t first, count;
+};
+
+RINGD_FN constexpr uint32_t largest_share(uint32_t units)
+{
+    return divide_up(units, fewest_blocks);
+}
+
+RINGD_FN share share_of(const ringd_ctx *ctx, uint32_t units)
+{
+    uint32_t each = divide_up(units, RINGD_GPU ? fewest_blocks : ringd_block_count(ctx));
+    uint32_t first = ringd_block_index(ctx) * each;
+
+    if (RINGD_GPU && units % each == 0)
+        return {first, first < units ? each : 0};
+    return {first, first < units ? least(each, units - first) : 0};
+}
+
+constexpr uint32_t not_cached = 0xffffffffu;
+
+/*
+ * Where a block keeps its rows of a layer, each followed by its bias, in floats from own_scratch().
+ * Later layers choose first, as the first one's loads overlap the longer wait for the request.
+ */
+template <class Net>
+RINGD_FN constexpr uint32_t cache_place(uint32_t layer)
+{
+    constexpr uint32_t room = (RINGD_SCRATCH_BYTES - sizeof(scratch_head)) / sizeof(float);
+    uint32_t used = Net::own_floats, place = not_cached;
+
+    static_assert(sizeof(scratch_head) + Net::own_floats * sizeof(float) <= RINGD_SCRATCH_BYTES,
+                  "raise the parameter scratch");
+    for (uint32_t l = Net::layers; l-- > layer;) {
+        uint64_t floats =
+            (uint64_t)largest_share(Net::units(l)) * Net::gates * (Net::columns(l) + 1);
+
+        place = floats <= room - used ? used : not_cached;
+        if (place != not_cached)
+            used += (uint32_t)floats;
+    }
+    return place;
+}
+
+/*
+ * A block's rows of a layer, wherever they are; its units count from 0. Indices are size_t, which
+ * lets the compiler turn the constant part of one into the offset of a load.
+ */
+template <class Net, uint32_t Layer>
+struct block_rows {
+    static constexpr uint32_t gates = Net::gates, columns = Net::columns(Layer);
+    static constexpr uint32_t all_units = Net::units(Layer), place = cache_place<Net>(Layer);
+
+    const ringd_ctx *ctx;
+    share units;
+
+    NEURAL_METHOD explicit block_rows(const ringd_ctx *grid)
+        : ctx(grid), units(share_of(grid, all_units))
+    {
+    }
+
+    /* Past its last unit a block repeats it, which takes fewer instructions than skipping loads. */
+    NEURAL_METHOD uint32_t clamp(uint32_t unit) const
+    {
+        return least(unit, units.count - 1);
+    }
+
+    NEURAL_METHOD float *cached(size_t unit, size_t gate) const
+    {
+        return own_scratch(ctx) + place + (unit * gates + gate) * (columns + 1);
+    }
+
+    NEURAL_METHOD float stored_weight(uint32_t unit, size_t gate, size_t column) const
+    {
+        return Net::template weight<Layer>(ctx, units.first + unit, gate, column);
+    }
+
+    NEURAL_METHOD float stored_bias(uint32_t unit, uint32_t gate) const
+    {
+        return Net::template bias<Layer>(ctx, units.first + unit, gate);
+    }
+
+    NEURAL_METHOD float weight(uint32_t unit, size_t gate, size_t column) const
+    {
+        return place == not_cached ? stored_weight(unit, gate, column) : cached(unit, gate)[column];
+    }
+
+    NEURAL_METHOD float bias(uint32_t unit, uint32_t gate) const
+    {
+        return place == not_cached ? stored_bias(unit, gate) : cached(unit, gate)[columns];
+    }
+};
+
+/* Collective, in the launch hook. Copies the layers from `Layer` on into scratch, if they fit. */
+template <class Net, uint32_t Layer = 0>
+RINGD_FN void cache_layers(const ringd_ctx *ctx)
+{
+    typedef block_rows<Net, Layer> rows_type;
+
+    if constexpr (rows_type::place != not_cached) {
+        constexpr uint32_t columns = rows_type::columns, stride = columns + 1;
+        ringd_ctx block = ringd_block(ctx);
+        const rows_type rows(ctx);
+
+        RINGD_FOR (&block, i, rows.units.count * Net::gates * stride) {
+            uint32_t unit = i / stride / Net::gates, gate = i / stride % Net::gates;
+            uint32_t column = i % stride;
+
+            rows.cached(unit, gate)[column] = column < columns
+                                                  ? rows.stored_weight(unit, gate, column)
+                                                  : rows.stored_bias(unit, gate);
+        }
+    }
+    if constexpr (Layer + 1 < Net::layers)
+        cache_layers<Net, Layer + 1>(ctx);
+}
+
+/*
+ * How a block goes through its rows for `Tile` requests. In one pass, each team of warps takes
+ * `rows` rows, and each warp of a team takes a part of the columns. The parts do not depend on
+ * `Tile`, so a request's sums round the same way alone and in a batch.
+ */
+template <class Net, uint32_t Layer, uint32_t Tile>
+struct tiling {
+    static constexpr uint32_t tile = Tile, columns = Net::columns(Layer);
+    static constexpr uint32_t most_rows = largest_share(Net::units(Layer)) * Net::gates;
+
+    static constexpr uint32_t parts =
+        least(warps, power_of_two_from(divide_up(columns, lanes *single_depth)));
+    static constexpr uint32_t teams = warps / parts, team_threads = parts * lanes;
+    static constexpr uint32_t depth =
+        least(Tile == 1 ? single_depth : batch_depth, divide_up(columns, team_threads));
+
+    /* A team takes this many columns at a time, but for the last time. */
+    static constexpr uint32_t stretch = depth * team_threads;
+    static constexpr uint32_t last_stretch = (columns - 1) % stretch + 1;
+
+    static constexpr uint32_t rows =
+        least(Tile == 1 ? single_rows : batch_rows, power_of_two_from(divide_up(most_rows, teams)));
+    static constexpr uint32_t pass_rows = teams * rows, pass_units = pass_rows / Net::gates;
+
+    /* A thread's sums, and how many of them it has the totals of once its warp has added up. */
+    static constexpr uint32_t sums = Tile * rows, totals = divide_up(sums, lanes);
+
+    static_assert(pass_rows % Net::gates == 0, "a unit's gates must be in one pass");
+};
+
+/*
+ * Collective, for a warp. Adds up each of the sums over the lanes, leaving total
+ * `lane * Count / lanes + i` in sums[i]. Every step halves the sums that a lane carries on with,
+ * which takes about Count shuffles in all, rather than five for each.
+ */
+template <uint32_t Count, uint32_t Step = lanes / 2>
+RINGD_FN void add_across_warp([[maybe_unused]] float *sums, [[maybe_unused]] uint32_t lane)
+{
+#if RINGD_GPU
+    constexpr uint32_t half = Count / 2;
+
+    if constexpr (Count == 1) {
+        sums[0] += __shfl_xor_sync(0xffffffffu, sums[0], Step);
+    } else {
+        NEURAL_UNROLL
+        for (uint32_t i = 0; i < half; i++) {
+            float low = sums[i], high = sums[half + i];
+            bool upper = lane & Step;
+
+            sums[i] = (upper ? high : low) + __shfl_xor_sync(0xffffffffu, upper ? low : high, Step);
+        }
+    }
+    if constexpr (Step > 1)
+        add_across_warp<divide_up(Count, 2), Step / 2>(sums, lane);
+#endif
+}
+
+/* Up to a tile of a batch's requests. */
+struct request_run {
+    uint32_t first, count;
+};
+
+/* Adds the products of `depth` columns, from `column` on, to the sums of the rows from `row` on. */
+template <class Plan, class Rows, class Stage>
+RINGD_FN void add_products(const Rows &rows, const Stage &stage, request_run requests, uint32_t row,
+                           uint32_t column, float *sums)
+{
+    /* `row` is a multiple of Plan::rows, so it starts a unit, or its rows stay within one. */
+    uint32_t unit = row / Rows::gates, gate = Plan::rows < Rows::gates ? row % Rows::gates : 0;
+    size_t at[Plan::depth];
+    bool inside[Plan::depth];
+    float weights[Plan::depth][Plan::rows];
+    word inputs[Plan::depth][Plan::tile];
+
+    NEURAL_UNROLL
+    for (uint32_t d = 0; d < Plan::depth; d++) {
+        uint32_t offset = d * Plan::team_threads;
+
+        inside[d] =
+            offset + Plan::team_threads <= Plan::last_stretch || column + offset < Plan::columns;
+        at[d] = inside[d] ? (size_t)column + offset : Plan::columns - 1;
+        NEURAL_UNROLL
+        for (uint32_t r = 0; r < Plan::rows; r++)
+            weights[d][r] = rows.weight(rows.clamp(unit + r / Rows::gates),
+                                        (size_t)gate + r % Rows::gates, at[d]);
+    }
+    for (;; give_way()) {
+        bool fresh = true;
+
+        NEURAL_UNROLL
+        for (uint32_t i = 0; i < Plan::depth * Plan::tile; i++) {
+            uint32_t d = i / Plan::tile, t = i % Plan::tile;
+
+            inputs[d][t] = stage.input(requests.first + least(t, requests.count - 1), at[d]);
+            fresh &= stage.exchange.is_fresh(inputs[d][t]);
+        }
+        if (fresh)
+            break;
+    }
+    NEURAL_UNROLL
+    for (uint32_t d = 0; d < Plan::depth; d++) {
+        NEURAL_UNROLL
+        for (uint32_t i = 0; i < Plan::sums; i++) {
+            float input = inside[d] ? inputs[d][i / Plan::rows].value : 0;
+
+            sums[i] += weights[d][i % Plan::rows] * input;
+        }
+    }
+}
+
+/* Where the parts of a row's sum lie, for a row of the pass and a request of the tile. */
+template <class Plan>
+RINGD_FN float *partials_of(const ringd_ctx *ctx, uint32_t request, uint32_t row)
+{
+    return head_of(ctx)->partials + (request * Plan::pass_rows + row) * Plan::parts;
+}
+
+/* Collective, for a block. Fills the partials for the pass that starts at `first_row`. */
+template <class Plan, class Rows, class Stage>
+RINGD_FN void sum_parts(const Rows &rows, const Stage &stage, request_run requests,
+                        uint32_t first_row, uint32_t thread)
+{
+    uint32_t lane = thread % lanes, part = thread / lanes % Plan::parts;
+    uint32_t team_row = Plan::teams > 1 ? thread / Plan::team_threads * Plan::rows : 0;
+    uint32_t first_total = lane * Plan::sums / lanes;
+    float sums[Plan::sums] = {}, biases[Plan::totals];
+
+    NEURAL_UNROLL
+    for (uint32_t i = 0; i < Plan::totals; i++) {
+        uint32_t row = first_row + team_row + (first_total + i) % Plan::rows;
+
+        biases[i] = rows.bias(rows.clamp(row / Rows::gates), row % Rows::gates);
+    }
+#pragma unroll 1
+    for (uint32_t done = 0; done < Plan::columns; done += Plan::stretch)
+        add_products<Plan>(rows, stage, requests, first_row + team_row,
+                           done + thread % Plan::team_threads, sums);
+    add_across_warp<Plan::sums>(sums, lane);
+    if (lane * Plan::sums % lanes)
+        return; /* a lower lane has the same total */
+    NEURAL_UNROLL
+    for (uint32_t i = 0; i < Plan::totals; i++) {
+        uint32_t request = (first_total + i) / Plan::rows, row = (first_total + i) % Plan::rows;
+
+        partials_of<Plan>(rows.ctx, request, team_row + row)[part] =
+            part ? sums[i] : sums[i] + biases[i];
+    }
+}
+
+/*
+ * Collective, for a block, and a barrier if it owns any units. Runs them for some requests.
+ * A stage has an `exchange`, and these methods:
+ *   input(request, column)                 a word, asked for again until it is fresh
+ *   prepare(request, unit)                 loads what finish() needs, before the wait for inputs
+ *   finish(request, unit, sums, prepared)  takes a sum for each gate, with its bias
+ */
+template <class Net, uint32_t Layer, uint32_t Tile, class Stage>
+RINGD_FN void run_layer(const ringd_ctx *ctx, const Stage &stage, request_run requests)
+{
+    typedef tiling<Net, Layer, Tile> plan;
+    constexpr uint32_t turns = divide_up(Tile * plan::pass_units, threads);
+    const block_rows<Net, Layer> rows(ctx);
+    ringd_ctx block = ringd_block(ctx);
+    uint32_t thread = rank_in_block(&block);
+
+#pragma unroll 1
+    for (uint32_t row = 0; row < plan::most_rows && row / Net::gates < rows.units.count;
+         row += plan::pass_rows) {
+        decltype(stage.prepare(0, 0)) prepared[turns] = {};
+        auto each_result = [&](auto visit) {
+            NEURAL_UNROLL
+            for (uint32_t turn = 0; turn < turns; turn++) {
+                uint32_t i = turn * threads + thread;
+                uint32_t t = i / plan::pass_units, u = i % plan::pass_units;
+
+                if (t < requests.count && row / Net::gates + u < rows.units.count)
+                    visit(prepared[turn], t, u, rows.units.first + row / Net::gates + u);
+            }
+        };
+
+        each_result([&](auto &ahead, uint32_t t, uint32_t, uint32_t unit) {
+            ahead = stage.prepare(requests.first + t, unit);
+        });
+        sum_parts<plan>(rows, stage, requests, row, thread);
+        ringd_sync(&block);
+        each_result([&](auto &ahead, uint32_t t, uint32_t u, uint32_t unit) {
+            const float *partials = partials_of<plan>(ctx, t, u * Net::gates);
+            float sums[Net::gates];
+
+            NEURAL_UNROLL
+            for (uint32_t gate = 0; gate < Net::gates; gate++) {
+                sums[gate] = partials[gate * plan::parts];
+                NEURAL_UNROLL
+                for (uint32_t part = 1; part < plan::parts; part++)
+                    sums[gate] += partials[gate * plan::parts + part];
+            }
+            stage.finish(requests.first + t, unit, sums, ahead);
+        });
+        ringd_sync(&block);
+    }
+}
+
+/* Calls `visit` with each tile of `count` requests. A tile of one means that there is only one. */
+template <uint32_t Tile, class Visit>
+RINGD_FN void each_tile(uint32_t count, Visit visit)
+{
+    if constexpr (Tile == 1) {
+        visit(request_run{0, 1});
+    } else {
+#pragma unroll 1
+        for (uint32_t first = 0; first < count; first += Tile)
+            visit(request_run{first, least(Tile, count - first)});
+    }
+}
+
+} // namespace neural
+
+#endif

@@ -1,0 +1,173 @@
+/*
+ * Passing floats between the blocks of a grid-scope handler. The two exchanges have the same
+ * methods. In both, a call puts each slot at most once, and the next call may use it again,
+ * because it starts only when every block has finished this one.
+ */
+#ifndef NEURAL_EXCHANGE_H
+#define NEURAL_EXCHANGE_H
+
+#include <ringd/kernel.h>
+
+#if !RINGD_GPU
+#include <sched.h>
+#endif
+
+#define NEURAL_METHOD __device__ __forceinline__
+
+namespace neural
+{
+
+/* What a look at a slot found. The value counts only if the exchange says that it is fresh. */
+struct alignas(8) word {
+    float value;
+    uint32_t stamp;
+};
+
+#if RINGD_GPU
+
+/* One 64-bit access each, so a value never arrives apart from its stamp. */
+RINGD_FN word load_word(const word *at)
+{
+    word seen;
+
+    asm volatile("{ .reg .b64 both; ld.relaxed.gpu.global.b64 both, [%2]; mov.b64 {%0, %1}, both; }"
+                 : "=f"(seen.value), "=r"(seen.stamp)
+                 : "l"(at)
+                 : "memory");
+    return seen;
+}
+
+RINGD_FN void store_word(word *at, word stamped)
+{
+    asm volatile("{ .reg .b64 both; mov.b64 both, {%1, %2}; st.relaxed.gpu.global.b64 [%0], both; }"
+                 :
+                 : "l"(at), "f"(stamped.value), "r"(stamped.stamp)
+                 : "memory");
+}
+
+RINGD_FN void give_way()
+{
+}
+
+#else
+
+RINGD_FN word load_word(const word *at)
+{
+    word seen;
+
+    __atomic_load(at, &seen, __ATOMIC_ACQUIRE); /* pairs with store_word() */
+    return seen;
+}
+
+RINGD_FN void store_word(word *at, word stamped)
+{
+    __atomic_store(at, &stamped, __ATOMIC_RELEASE); /* pairs with load_word() */
+}
+
+/* The thread that this one waits for may need its core. */
+RINGD_FN void give_way()
+{
+    sched_yield();
+}
+
+#endif
+
+/*
+ * For one request. Each value travels with the number of its call, and readers poll the values
+ * themselves, which takes less than half the time of a barrier and a load.
+ *
+ * Every block counts the calls in its own scratch. A launch zeroes the counts and the slots
+ * together, and every call puts all the slots that any call polls, so a stale stamp is always the
+ * one before: neither a death nor the count's wrapping can make it look fresh.
+ */
+struct stamped_exchange {
+    word *slots;
+    uint32_t stamp;
+
+    /* Collective, in the launch hook. */
+    RINGD_FN void clear(const ringd_ctx *ctx, uint64_t *memory, size_t slot_count, uint32_t *calls)
+    {
+        ringd_ctx block = ringd_block(ctx);
+
+        RINGD_FOR (ctx, i, slot_count)
+            memory[i] = 0;
+        RINGD_ONCE (&block)
+            *calls = 0;
+    }
+
+    RINGD_FN stamped_exchange open(uint64_t *memory, const uint32_t *calls)
+    {
+        return {(word *)memory, *calls + 1};
+    }
+
+    /* Collective. */
+    NEURAL_METHOD void close(const ringd_ctx *ctx, uint32_t *calls) const
+    {
+        ringd_ctx block = ringd_block(ctx);
+
+        ringd_sync(&block);
+        RINGD_ONCE (&block)
+            *calls = stamp;
+    }
+
+    NEURAL_METHOD void put(uint32_t, size_t slot, float value) const
+    {
+        store_word(slots + slot, {value, stamp});
+    }
+
+    /* Collective. Comes between the puts of some slots and the looks at them. */
+    NEURAL_METHOD void pass(const ringd_ctx *) const
+    {
+    }
+
+    NEURAL_METHOD word look(uint32_t, size_t slot) const
+    {
+        return load_word(slots + slot);
+    }
+
+    /* For a value from elsewhere, which needs no waiting for. */
+    NEURAL_METHOD word known(float value) const
+    {
+        return {value, stamp};
+    }
+
+    NEURAL_METHOD bool is_fresh(word seen) const
+    {
+        return seen.stamp == stamp;
+    }
+};
+
+/* For a batch, which shares the cost of a barrier, and then has plain loads that may be cached. */
+template <uint32_t SlotsEach>
+struct barrier_exchange {
+    float *slots;
+
+    NEURAL_METHOD void put(uint32_t request, size_t slot, float value) const
+    {
+        (slots + request * SlotsEach)[slot] = value;
+    }
+
+    NEURAL_METHOD void pass(const ringd_ctx *ctx) const
+    {
+        ringd_sync(ctx);
+    }
+
+    NEURAL_METHOD word look(uint32_t request, size_t slot) const
+    {
+        return known((slots + request * SlotsEach)[slot]);
+    }
+
+    NEURAL_METHOD word known(float value) const
+    {
+        return {value, 0};
+    }
+
+    NEURAL_METHOD bool is_fresh(word) const
+    {
+        return true;
+    }
+};
+
+} // namespace neural
+
+#endif
