@@ -51,6 +51,7 @@ struct lane_view {
     uint32_t replay_from, replay_count;
     uint32_t finished;
     bool held;
+    bool served; /* since it was taken in hand */
 };
 
 struct block_state {
@@ -58,7 +59,7 @@ struct block_state {
     lane_view lane;
     uint32_t first, want; /* read `want` slots into the picks from `first` on */
     uint32_t lanes, ticket;
-    uint32_t gather_ticket;
+    uint32_t gathered[RD_BOARD_LANES / 32]; /* a bit for each lane that this batch has been to */
     bool survey, scan;
     bool idle, token;
     uint64_t company_until; /* other lanes had work a short while before this */

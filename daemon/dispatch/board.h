@@ -146,6 +146,7 @@ struct rd_launch {
 struct rd_needs {
     uint64_t shared_bytes;
     uint64_t block_bytes;
+    uint32_t runs_in_a_row; /* handlers that one odd count in `runs` may span */
 };
 
 /*

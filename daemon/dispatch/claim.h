@@ -56,7 +56,7 @@ RINGD_FN int32_t judge_order(const block &b, uint32_t seq, uint32_t flags)
         return not_yet;
     if (!(flags & RD_REQUEST_CHAIN))
         return runnable;
-    acquire(); /* pairs with the fence in mark_done() */
+    acquire(); /* pairs with the fence in count_finished() */
     return rd_mark_bits(load(b.mark(lane.index, seq - 1)), seq - 1) & RD_MARK_FAILED
                ? RINGD_E_CANCELLED
                : runnable;
@@ -165,7 +165,7 @@ RINGD_FN void pass_over(const block &b)
     lane_view &lane = b.s.lane;
 
     if (b.s.verdict == answered_before)
-        add(&b.lane(lane.index).rank.finished, 1u);
+        count_finished(b, lane.index, RINGD_OK);
     else
         refuse(b, b.s.verdict);
     lane.cursor++;
@@ -180,8 +180,8 @@ RINGD_FN uint32_t gather(const block &b, uint32_t count)
     block_state &s = b.s;
     uint32_t width = plan_of(s.type).width;
 
-    RD_ONCE ()
-        s.gather_ticket = s.news.ticket;
+    RD_EACH (i, RD_BOARD_LANES / 32)
+        s.gathered[i] = 0;
     while (count < width && s.lane.held && !s.picks[0].replayed) {
         uint32_t taken = count - s.first;
         bool more = taken == s.want && before(s.lane.cursor + taken, bell_limit(s));
@@ -193,8 +193,10 @@ RINGD_FN uint32_t gather(const block &b, uint32_t count)
             if (more) {
                 s.lane.limit = bell_limit(s);
                 s.lane.cursor += taken;
+                s.lane.served = true;
             } else {
-                drop_lane(b, taken, true);
+                s.gathered[s.lane.index / 32] |= 1u << s.lane.index % 32;
+                drop_lane(b, taken);
                 hold_lane(b, best_lane(s));
             }
             plan_look(b, count);

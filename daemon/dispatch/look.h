@@ -185,8 +185,8 @@ RINGD_FN void survey_lane(const block &b, uint32_t index)
         scan_lane(b, lane, place, rank);
     if (!before((uint32_t)place.hold, place.limit))
         return;
-    if (has_batch && s.first && before(s.gather_ticket, place.turn))
-        return; /* it has had its turn in this batch */
+    if (has_batch && s.first && s.gathered[index / 32] >> index % 32 & 1)
+        return;
 
     /* Idle blocks would all rush for one lane, were near ties not broken differently for each. */
     uint32_t bias = s.idle ? (index + b.index) % 8 : 0;
@@ -202,7 +202,9 @@ RINGD_FN void look(const block &b)
     bool watching = block_threads >= 32 && s.lane.held && s.want == 1;
 
     /* In a block that has warps to spare, the first goes straight from its poll to the barrier. */
-    if (block_threads >= 128 && watching && thread < warp_threads) {
+    uint32_t spared = block_threads >= 128 && watching ? warp_threads : 0;
+
+    if (thread < spared) {
         watch_slot(s);
     } else {
         if (s.lane.held) {
@@ -219,7 +221,7 @@ RINGD_FN void look(const block &b)
             read_news(b);
         if (s.survey) {
             RD_ROLLED
-            for (uint32_t i = block_threads - 1 - thread; i < s.lanes; i += block_threads)
+            for (uint32_t i = block_threads - 1 - thread; i < s.lanes; i += block_threads - spared)
                 survey_lane(b, i);
         }
     }

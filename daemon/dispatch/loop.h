@@ -39,6 +39,7 @@ RINGD_FN int await_call(const block &b)
         if (seen.stop)
             return leave;
         if (seen.token != 1 && compare_swap(&call.token, seen.token, 1u) == seen.token) {
+            acquire(); /* pairs with the fence in let_go() */
             s.token = true;
             if (seen.token)
                 hold_lane(b, seen.token / 2 - 1);
@@ -82,11 +83,11 @@ RINGD_FN void let_go(const wave &w, uint32_t claimed)
     const block &b = w.b;
 
     if (w.first + w.count == claimed && b.s.lane.held)
-        drop_lane(b, claimed - b.s.first, true);
+        drop_lane(b, claimed - b.s.first);
     if (one_taker && !w.first && !w.on_grid()) {
         b.s.token = false;
         if (has_grid)
-            fence(); /* release of the grid's staging: pairs with the next holder's summon() */
+            fence(); /* release of the grid's staging: pairs with the acquire in await_call() */
         store(&b.head().call.token, 2 * (b.s.lane.index + 1));
     }
 }
@@ -102,7 +103,7 @@ RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, ui
         if (has_gate)
             leave_gate(b, plan.access);
         if (s.lane.held)
-            drop_lane(b, done, true);
+            drop_lane(b, done);
         add(&b.head().messages, (uint64_t)done);
         if (!plan.batch) {
             uint32_t took = (uint32_t)min(now_ns() - s.began_ns, claim_ns * max_picks);

@@ -23,7 +23,7 @@
 #if RINGD_GPU
 
 extern "C" {
-__device__ rd_needs ringd_needs = {rd::shared_bytes, rd::block_bytes};
+__device__ rd_needs ringd_needs = {rd::shared_bytes, rd::block_bytes, rd::runs_in_a_row};
 }
 
 extern "C" __global__ void __launch_bounds__(rd::block_threads)
@@ -44,7 +44,7 @@ extern "C" __global__ void __launch_bounds__(rd::block_threads)
 
 #pragma GCC visibility push(default)
 
-extern "C" const rd_needs ringd_needs = {rd::shared_bytes, rd::block_bytes};
+extern "C" const rd_needs ringd_needs = {rd::shared_bytes, rd::block_bytes, rd::runs_in_a_row};
 
 extern "C" void ringd_dispatch(const rd_launch *launch, uint32_t index)
 {

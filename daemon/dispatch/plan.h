@@ -84,7 +84,7 @@ RINGD_FN constexpr type_plan plan_of(uint32_t type)
 }
 
 struct kernel_plan {
-    bool reads, writes, keyed, grid, batch, flat_requests, flat_replies;
+    bool reads, writes, keyed, grid, below_grid, batch, flat_requests, flat_replies;
     uint32_t width, block_width, outbox_bytes;
     uint32_t block_staging, grid_staging;
 };
@@ -102,6 +102,7 @@ RINGD_FN constexpr kernel_plan sum_plans()
         all.writes |= plan.access == RINGD_ACCESS_WRITE;
         all.keyed |= plan.access == RINGD_ACCESS_KEYED;
         all.grid |= grid;
+        all.below_grid |= !grid;
         all.batch |= plan.batch;
         all.flat_requests |= plan.max_request > RD_INLINE_BYTES;
         all.flat_replies |= plan.max_reply > RD_INLINE_BYTES;
@@ -144,6 +145,9 @@ struct grid_space {
 constexpr uint64_t shared_bytes = sizeof(grid_space) + 2 * grid_staging;
 constexpr uint64_t block_bytes =
     2 * block_staging + (RINGD_GPU ? 0 : whole_lines(RINGD_SCRATCH_BYTES));
+
+/* The grid may have to wait for a block that is in a handler of its own. */
+constexpr uint32_t runs_in_a_row = has_grid && sum_plans().below_grid ? 2 : 1;
 
 static_assert(max_blocks == RD_BOARD_BLOCKS && state_count <= RD_BOARD_STATES, "limits");
 

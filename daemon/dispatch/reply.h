@@ -50,6 +50,12 @@ struct wave {
                          : staged_reply(j);
     }
 
+    RD_METHOD uint32_t started_bits(const pick &p) const
+    {
+        return p.old_mark | RD_MARK_STARTED |
+               (plan.access == RINGD_ACCESS_READ ? 0 : RD_MARK_WRITE);
+    }
+
     RD_METHOD int32_t outcome(uint32_t j) const
     {
         const message &own = message_at(j), &lead = plan.batch ? messages()[0] : own;
@@ -70,12 +76,17 @@ RINGD_FN rd_cell header_cell(const block &b, uint32_t c, uint32_t seq, int32_t s
             rd_stamp(seq)};
 }
 
-/* Lets what waits behind a barrier start, and tells the next engine that this one is over. */
-RINGD_FN void mark_done(const block &b, uint32_t lane, uint32_t seq, uint32_t mark, bool failed)
+/* Comes before the reply: once the caller has that, the mark's word may be a later message's. */
+RINGD_FN void mark_done(uint32_t *mark, uint32_t seq, uint32_t bits, int32_t status)
 {
-    store(b.mark(lane, seq), rd_mark(seq, mark | RD_MARK_DONE | (failed ? RD_MARK_FAILED : 0)));
-    if (failed)
-        fence(); /* release: pairs with the fence in judge_order() */
+    store(mark, rd_mark(seq, bits | RD_MARK_DONE | (status ? RD_MARK_FAILED : 0)));
+}
+
+/* Lets what waits behind a barrier start. */
+RINGD_FN void count_finished(const block &b, uint32_t lane, int32_t status)
+{
+    if (status)
+        fence(); /* release of its mark: pairs with the acquire in judge_order() */
     add(&b.lane(lane).rank.finished, 1u);
 }
 
@@ -85,9 +96,10 @@ RINGD_FN void refuse(const block &b, int32_t status)
     lane_view &lane = b.s.lane;
     rd_cell *cells = (rd_cell *)(lane.memory + rd_reply_slot_at(&lane.shape, lane.cursor));
 
+    mark_done(b.mark(lane.index, lane.cursor), lane.cursor, RD_MARK_WRITE, status);
     for (uint32_t c = 0; c < rd_cells_stamped(&lane.shape, lane.cursor, 0); c++)
         write_cell(&cells[c], header_cell(b, c, lane.cursor, status, 0, 0, 0));
-    mark_done(b, lane.index, lane.cursor, RD_MARK_WRITE, true);
+    count_finished(b, lane.index, status);
     add(&b.head().messages, (uint64_t)1);
 }
 
@@ -182,6 +194,8 @@ RINGD_FN void send_replies(const wave &w)
         uint32_t used = head_of(w.reply(j))->used;
         int32_t status = w.outcome(j);
 
+        if (c == 0)
+            mark_done(p.mark, p.seq, w.started_bits(p), status);
         if (has_flat_replies && used > RD_INLINE_BYTES)
             flat = true;
         else

@@ -137,11 +137,6 @@ RINGD_FN void copy_requests(const wave &w, uint32_t claimed)
     block_sync();
 }
 
-RINGD_FN uint32_t started_bits(const wave &w, const pick &p)
-{
-    return p.old_mark | RD_MARK_STARTED | (w.plan.access == RINGD_ACCESS_READ ? 0 : RD_MARK_WRITE);
-}
-
 /* The last checks, then the mark from which there is no way back. */
 RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
 {
@@ -152,7 +147,7 @@ RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
     bool fits = spans_fit(p.header.type, request_copy(w, j, claimed), p.header.len);
     bool must_last = w.plan.access != RINGD_ACCESS_READ || p.replayed;
     int32_t refusal = !fits ? RINGD_E_BAD_PAYLOAD : expired ? RINGD_E_EXPIRED : 0;
-    uint32_t *mark = p.mark, bits = rd_mark(p.seq, started_bits(w, p));
+    uint32_t *mark = p.mark, bits = rd_mark(p.seq, w.started_bits(p));
 
     *head_of(out) = {w.plan.out_stride ? w.staged_reply(j) : out, w.plan.room, w.plan.reply_size};
     p.started_ns = 0;
@@ -296,7 +291,7 @@ RINGD_FN void end_wave(const wave &w)
     RD_EACH (j, w.count) {
         const pick &p = w.pick_at(j);
 
-        mark_done(w.b, p.lane, p.seq, started_bits(w, p), p.status != RINGD_OK);
+        count_finished(w.b, p.lane, p.status);
         *head_of(w.reply(j)) = {};
     }
 }

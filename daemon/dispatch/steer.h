@@ -30,6 +30,7 @@ RINGD_FN bool hold_lane(const block &b, uint32_t index)
     view.replay_from = memory.replay_from;
     view.replay_count = memory.replay_count;
     view.held = true;
+    view.served = false;
     return true;
 }
 
@@ -38,8 +39,11 @@ RINGD_FN uint32_t bell_limit(const block_state &s)
     return rd_start_limit(&s.lane.shape, s.bell.submitted, s.bell.released);
 }
 
-/* After a look. `claimed` messages are the block's; the lane is anyone's from here on. */
-RINGD_FN void drop_lane(const block &b, uint32_t claimed, bool had_turn)
+/*
+ * After a look. `claimed` messages are the block's; the lane is anyone's from here on. It goes to
+ * the back of the line if it was served, or has `missed` its turn.
+ */
+RINGD_FN void drop_lane(const block &b, uint32_t claimed, bool missed = false)
 {
     block_state &s = b.s;
     rd_board_lane &lane = b.lane(s.lane.index);
@@ -47,7 +51,7 @@ RINGD_FN void drop_lane(const block &b, uint32_t claimed, bool had_turn)
 
     store(&lane.place.limit, limit);
     store(&lane.rank.priority, biased(s.bell.priority));
-    if (had_turn) {
+    if (claimed || s.lane.served || missed) {
         store(&lane.place.turn, s.news.ticket + 1);
         add(&b.head().news.ticket, 1u);
     }

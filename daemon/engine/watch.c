@@ -32,7 +32,7 @@ bool rd_is_parked(const struct rd_kernel *kernel)
 static void find_hang(struct rd_kernel *kernel, uint64_t now)
 {
     const struct rd_code *code = kernel->code;
-    uint64_t limit = code->plan.max_run_ms * RD_MS;
+    uint64_t limit = code->plan.max_run_ms * RD_MS * code->info.needs.runs_in_a_row;
     uint32_t blocks = code->info.footprint.blocks;
     static uint32_t counts[RD_BOARD_BLOCKS];
 

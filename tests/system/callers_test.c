@@ -299,3 +299,40 @@ SYSTEM_TEST(callers, many_come_and_go_and_leave_nothing_behind)
                "%d descriptors became %d", before, after);
     assert_unharmed(steady);
 }
+
+/* Keeps `busy` calling until `waiting` has its reply. */
+static void assert_served_beside(ringd_queue *waiting, ringd_queue **busy, size_t busy_count,
+                                 const char *type, const void *payload, size_t len)
+{
+    const ringd_reply *reply;
+
+    for (size_t i = 0; i < busy_count; i++)
+        submit(busy[i], REQUEST(busy[i], type), payload, len);
+    for (size_t n = 0; ringd_poll(waiting, &reply, 0) != RINGD_OK; n++) {
+        ringd_queue *next = busy[n % busy_count];
+
+        cr_assert(n < 20000, "still waiting after %zu calls of others", n);
+        expect_reply(next, 0, RINGD_OK);
+        submit(next, REQUEST(next, type), payload, len);
+    }
+    ASSERT_OK(reply->status);
+    for (size_t i = 0; i < busy_count; i++)
+        expect_reply(busy[i], 0, RINGD_OK);
+}
+
+SYSTEM_TEST(callers, every_lane_and_type_is_served_beside_busy_batches)
+{
+    ringd_queue *queues[130]; /* more than a block has threads */
+    const int32_t n = 1;
+
+    daemon_start(variant("batches", "block: 128"));
+    for (size_t i = 0; i < COUNT(queues); i++)
+        queues[i] = open_queue_with(LANE, "batches", .capacity = 2);
+    for (size_t i = 3; i < COUNT(queues); i++) {
+        note("lane %zu", i);
+        submit(queues[i], REQUEST(queues[i], "on_block"), &n, sizeof n);
+        assert_served_beside(queues[i], queues, i % 2 ? 1 : 3, "on_grid", &n, sizeof n);
+    }
+    for (size_t i = 0; i < COUNT(queues); i++)
+        ringd_close(queues[i]);
+}
