@@ -1,0 +1,81 @@
+/* The handlers of the search kernel. search/index.h says how the index is stored. */
+#include <ringd/kernel.h>
+
+#include "search/query.h"
+#include "search/write.h"
+
+/* Each row is compared with each of a request's tags. */
+constexpr uint32_t max_removed_tags = 64;
+
+RINGD_HANDLER int query(ringd_ctx *ctx, query_batch batch)
+{
+    search::answer(ctx, batch);
+    return RINGD_OK;
+}
+
+RINGD_HANDLER int upsert(ringd_ctx *ctx, const upsert_request *in, upsert_reply *out)
+{
+    const uint32_t rows = in->ids.len, before = search::rows_used(ctx);
+
+    if (in->vectors.len != (uint64_t)rows * search::dim || (in->tags.len && in->tags.len != rows))
+        return search::bad_count;
+    if (rows > search::max_upserts)
+        return RINGD_E_TOO_BIG;
+    if (!search::stage_rows(ctx, in))
+        return search::not_finite;
+    if (!search::store_staged_rows(ctx, rows))
+        return search::index_full;
+    RINGD_ONCE (ctx) {
+        out->count = search::rows_used(ctx);
+        out->added = out->count - before;
+    }
+    return RINGD_OK;
+}
+
+RINGD_HANDLER int remove_rows(ringd_ctx *ctx, const remove_request *in, remove_reply *out)
+{
+    const uint32_t before = search::rows_used(ctx);
+
+    if (in->tags.len > max_removed_tags)
+        return search::bad_count;
+    if (in->ids.len > search::max_moves)
+        return RINGD_E_TOO_BIG;
+    if (in->ids.len)
+        search::discard_ids(ctx, RINGD_DATA(in, ids), in->ids.len);
+    if (in->tags.len)
+        search::discard_tags(ctx, RINGD_DATA(in, tags), in->tags.len);
+    RINGD_ONCE (ctx) {
+        out->count = search::rows_used(ctx);
+        out->removed = before - out->count;
+    }
+    return RINGD_OK;
+}
+
+RINGD_HANDLER int get(ringd_ctx *ctx, const get_request *in, get_reply *out)
+{
+    const uint32_t row = search::find(search::row_table(ctx), in->id);
+
+    if (row == search::no_row)
+        return search::not_found;
+    RINGD_FOR (ctx, i, search::dim)
+        out->vector[i] = search::row_at(ctx, row)[i];
+    RINGD_ONCE (ctx)
+        out->tag = RINGD_STATE(ctx, tags)[row];
+    return RINGD_OK;
+}
+
+RINGD_HANDLER int count(ringd_ctx *ctx, const count_request *in, count_reply *out)
+{
+    const uint32_t rows =
+        in->tag == search::any_tag ? search::rows_used(ctx) : search::count_tagged(ctx, in->tag);
+
+    RINGD_ONCE (ctx)
+        *out = {rows, search::capacity};
+    return RINGD_OK;
+}
+
+RINGD_HANDLER void recover(ringd_ctx *ctx)
+{
+    if (ringd_state_is_new(ctx))
+        search::rebuild(ctx);
+}

@@ -1,0 +1,201 @@
+/*
+ * The scan that defines every score: the f32 query against each row, summed in f32 in an order that
+ * depends on `dim` alone. A team of lanes shares a row, and reads whole cache lines of it.
+ */
+#pragma once
+
+#include "pass.h"
+
+namespace search
+{
+
+/* The 16-byte loads that a lane has in flight: 12 make 48 KiB for a block of 256. */
+constexpr uint32_t direct_loads = 12;
+
+RINGD_FN constexpr uint32_t fitting_team()
+{
+    uint32_t team = 1;
+
+    while (team < lanes && (team < least(row_pieces, 8) || team * direct_loads < row_pieces))
+        team *= 2;
+    return team;
+}
+
+struct direct_scan {
+    static constexpr bool exact = true;
+
+    static constexpr uint32_t team = fitting_team();
+    static constexpr uint32_t steps = divide_up(row_pieces, team *direct_loads);
+    static constexpr uint32_t step_pieces = divide_up(row_pieces, team *steps); /* for a lane */
+    static constexpr uint32_t team_rows = least(least(direct_loads / step_pieces, team), 4);
+    static constexpr uint32_t tile_rows = lanes / team * team_rows;
+    static constexpr uint32_t pieces = steps * step_pieces * team;
+    static constexpr uint32_t components = pieces * piece_elements;
+    static constexpr uint32_t vector_bytes = components * sizeof(float);
+
+    struct tile {
+        const element *rows[team_rows];
+        piece held[team_rows][step_pieces];
+    };
+
+    RINGD_FN uint32_t keep_for(uint32_t k)
+    {
+        return k;
+    }
+
+    /* For a warp. Writes a query as merit_in() takes it. False if it is not finite. */
+    RINGD_FN bool copy_query(const ringd_ctx *ctx, const float *vector, float *query)
+    {
+        ringd_ctx warp = ringd_warp(ctx);
+        double squares = 0;
+        bool finite = true;
+
+        for_components<components>(ctx, vector, [&](uint32_t i, float x) {
+            query[i] = x;
+            squares += (double)x * x;
+            finite &= is_finite(x);
+        });
+        if constexpr (by_cosine) {
+            squares = ringd_sum(&warp, squares);
+
+            double shrink = squares > 0 ? 1 / sqrt(squares) : 0;
+
+            RINGD_FOR (&warp, i, dim)
+                query[i] = (float)(query[i] * shrink);
+        }
+        return !lanes_where(!finite);
+    }
+
+    RINGD_FN bool prepare(const ringd_ctx *ctx, const pass &p, uint32_t query, const float *vector,
+                          asker &)
+    {
+        return copy_query(ctx, vector, (float *)vector_of(ctx, p, query));
+    }
+
+    /* Which of a tile's rows this lane gets the merit of; tile_rows if none. */
+    RINGD_FN uint32_t own_place(const ringd_ctx *ctx)
+    {
+        uint32_t lane = lane_index(ctx);
+
+        return lane % team < team_rows ? lane / team * team_rows + lane % team : tile_rows;
+    }
+
+    /* Makes a tile of the rows that row_in() gives for the places 0 to tile_rows - 1. */
+    template <class RowIn>
+    RINGD_FN void aim(const ringd_ctx *ctx, tile &t, RowIn row_in)
+    {
+#pragma unroll
+        for (uint32_t r = 0; r < team_rows; r++)
+            t.rows[r] = row_at(ctx, row_in(lane_index(ctx) / team * team_rows + r));
+    }
+
+    RINGD_FN void accumulate(float (&sums)[4], const piece &p, const float4 *query)
+    {
+        element row[piece_elements];
+
+        memcpy(row, &p, sizeof row);
+#pragma unroll
+        for (uint32_t i = 0; i < piece_elements / 4; i++) {
+            const float4 four = query[i];
+            const float q[4] = {four.x, four.y, four.z, four.w};
+
+#pragma unroll
+            for (uint32_t j = 0; j < 4; j++) {
+                float x = row[4 * i + j];
+
+                sums[j] += by_distance ? (x - q[j]) * (x - q[j]) : x * q[j];
+            }
+        }
+    }
+
+    /*
+     * For a warp. The merit of this lane's own row, whose length is `norm`. Rows that take one step
+     * stay in registers, and only a tile's `first` query loads them.
+     */
+    RINGD_FN float merit_in(const ringd_ctx *ctx, tile &t, bool first, const void *query,
+                            float norm)
+    {
+        const uint32_t lane = lane_index(ctx);
+        float sums[team_rows][4] = {}, own = 0;
+
+#pragma unroll 1
+        for (uint32_t step = 0; step < steps; step++) {
+            size_t at = step * step_pieces * team + lane % team;
+
+            if (first || steps > 1) {
+#pragma unroll
+                for (uint32_t i = 0; i < step_pieces; i++)
+#pragma unroll
+                    for (uint32_t r = 0; r < team_rows; r++)
+                        t.held[r][i] = load_piece<pieces>(t.rows[r], at + i * team);
+            }
+#pragma unroll
+            for (uint32_t i = 0; i < step_pieces; i++)
+#pragma unroll
+                for (uint32_t r = 0; r < team_rows; r++)
+                    accumulate(sums[r], t.held[r][i],
+                               (const float4 *)query + (at + i * team) * (piece_elements / 4));
+        }
+#pragma unroll
+        for (uint32_t r = 0; r < team_rows; r++) {
+            float sum = (sums[r][0] + sums[r][1]) + (sums[r][2] + sums[r][3]);
+
+#pragma unroll
+            for (uint32_t apart = 1; apart < team; apart *= 2)
+                sum += from_lane(sum, lane ^ apart);
+            if (lane % team == r)
+                own = sum;
+        }
+        return by_distance ? -own : by_cosine && norm != 0 ? own / norm : own;
+    }
+
+    /* For a warp. Offers the rows of its route to each query's ranking. */
+    RINGD_FN void run(const ringd_ctx *ctx, const pass &p, const route &way)
+    {
+        const bool filtered = has_filter(ctx, p);
+        const uint32_t place = own_place(ctx);
+        tile t = {};
+
+        for (uint32_t i = 0; i < way.tiles; i++) {
+            const uint32_t first = first_row(way, i), row = first + place;
+            const bool real = place < tile_rows && row < p.used;
+            const uint64_t tag = real && filtered ? RINGD_STATE(ctx, tags)[row] : 0;
+            const float norm = real && by_cosine ? RINGD_STATE(ctx, norms)[row] : 0;
+
+            prefetch_tile(ctx, p, way, i + prefetch_tiles);
+            aim(ctx, t, [&](uint32_t n) { return least(first + n, p.used - 1); });
+#pragma unroll 1
+            for (uint32_t query = 0; query < p.queries; query++) {
+                float merit = merit_in(ctx, t, query == 0, vector_of(ctx, p, query), norm);
+                bool wanted = real && admits(desk_of(ctx).askers[query].tag, tag);
+
+                offer(ctx, ranking_of(ctx, p, query), wanted ? make_entry(merit, row) : no_entry);
+            }
+        }
+    }
+
+    /* For a block. Scores the rows of `count` entries, as run() would, into `scored`. */
+    RINGD_FN void rescore(const ringd_ctx *ctx, const void *query, const entry *entries,
+                          uint32_t count, entry *scored)
+    {
+        const uint32_t place = own_place(ctx);
+
+#pragma unroll 1
+        for (uint32_t first = warp_index(ctx) * tile_rows; first < count;
+             first += block_warps * tile_rows) {
+            auto entry_in = [&](uint32_t n) { return entries[least(first + n, count - 1)]; };
+            auto row_in = [&](uint32_t n) { return entry_in(n) ? row_of(entry_in(n)) : 0; };
+            const uint32_t row = row_in(place);
+            tile t;
+
+            aim(ctx, t, row_in);
+
+            float merit = merit_in(ctx, t, true, query, RINGD_STATE(ctx, norms)[row]);
+
+            if (place < tile_rows && first + place < count)
+                scored[first + place] = entry_in(place) ? make_entry(merit, row) : no_entry;
+        }
+    }
+};
+
+} // namespace search

@@ -1,0 +1,111 @@
+/*
+ * The index as it lies in state. Rows 0 to `used` - 1 of `vectors`, `ids` and `tags` are the truth,
+ * with the journal while a change is pending. `norms` and `table` follow from them, and the launch
+ * hook rebuilds both whenever they may not.
+ */
+#pragma once
+
+#include <float.h>
+
+#include "warp.h"
+
+namespace search
+{
+
+/* The statuses of its own that the kernel answers with. */
+enum {
+    index_full = 1,
+    not_found = 2,
+    bad_count = 3,
+    not_finite = 4,
+};
+
+typedef ringd_state_type_vectors element;
+
+constexpr uint32_t dim = RINGD_PARAM(dim);
+constexpr uint32_t capacity = RINGD_PARAM(capacity);
+constexpr bool by_cosine = RINGD_PARAM_IS(metric, cosine);
+constexpr bool by_distance = RINGD_PARAM_IS(metric, l2);
+
+constexpr uint32_t row_bytes = dim * sizeof(element);
+constexpr uint32_t no_row = 0xffffffffu;
+constexpr uint64_t any_tag = ~0ull;
+
+constexpr uint32_t max_k = 128;
+constexpr uint32_t max_queries = 64;
+constexpr uint32_t max_upserts = RINGD_PARAM(write_bytes) / (8 + 4 * dim);
+constexpr uint32_t max_moves = RINGD_PARAM(write_bytes) / 8;
+
+/* How many candidates a block can hand to the merge, for all the queries of a pass. */
+constexpr uint32_t block_candidates = 4096;
+
+struct move {
+    uint32_t from, to;
+};
+
+/* A change that is written down before it is made; see write.h. */
+struct journal {
+    uint32_t pending;
+    uint32_t count; /* of moves */
+    uint32_t used;  /* afterwards */
+    move moves[max_moves];
+    uint64_t ids[max_upserts], tags[max_upserts];
+    alignas(16) element vectors[max_upserts * dim];
+};
+
+/* Of this, only `change`, `seed` and `vacated` mean anything between two messages. */
+struct workspace {
+    journal change;
+    uint64_t seed;    /* of the id table's hash */
+    uint64_t vacated; /* no fewer than the table's slots that removals have left unusable */
+
+    uint32_t request_slots[2 * max_moves + 1];
+    uint32_t doomed[max_moves];
+    uint32_t block_counts[RINGD_GRID_BLOCKS];
+
+    uint32_t retry_count, retries[max_queries];
+    alignas(128) uint64_t candidates[RINGD_GRID_BLOCKS * block_candidates];
+};
+
+static_assert(sizeof(workspace) <= RINGD_STATE_LEN(work), "grid is more than one block for each "
+                                                          "multiprocessor");
+
+RINGD_FN constexpr uint32_t least(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
+RINGD_FN constexpr uint32_t divide_up(uint32_t a, uint32_t b)
+{
+    return (a + b - 1) / b;
+}
+
+RINGD_FN bool is_finite(float x)
+{
+    return fabsf(x) <= FLT_MAX;
+}
+
+RINGD_FN workspace &work_of(const ringd_ctx *ctx)
+{
+    return *(workspace *)RINGD_STATE(ctx, work);
+}
+
+RINGD_FN uint32_t rows_used(const ringd_ctx *ctx)
+{
+    return (uint32_t)*RINGD_STATE(ctx, used);
+}
+
+RINGD_FN element *row_at(const ringd_ctx *ctx, uint32_t row)
+{
+    return RINGD_STATE(ctx, vectors) + (uint64_t)row * dim;
+}
+
+/* Shares 0 to n - 1 among the grid's warps: all lanes of one call `visit` with the same number. */
+template <class Visit>
+RINGD_FN void for_warps(const ringd_ctx *ctx, uint32_t n, Visit visit)
+{
+    for (uint32_t i = ringd_rank(ctx) / lanes; i < n; i += ringd_size(ctx) / lanes)
+        visit(i);
+}
+
+} // namespace search

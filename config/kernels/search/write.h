@@ -1,0 +1,318 @@
+/*
+ * Changing the index. Every change is a list of rows to copy, from the journal or from the index's
+ * end, whose sources it does not touch. The list is written down, then marked pending, then carried
+ * out, so an engine that dies leaves either no change or one that the launch hook can make again.
+ * Everything here is collective, for the grid.
+ */
+#pragma once
+
+#include "table.h"
+
+namespace search
+{
+
+/* What a journal has pending. */
+enum : uint32_t {
+    no_change,
+    copy_staged_rows,
+    copy_own_rows,
+    number_ids,
+};
+
+/* In `norms`, while a row is being removed. */
+constexpr float doomed_norm = -1;
+
+struct tally {
+    uint32_t before, total;
+};
+
+/* A barrier. Sums a number over the threads before this one, and over all. */
+SEARCH_COLD tally add_up(const ringd_ctx *ctx, uint32_t own)
+{
+    ringd_ctx block = ringd_block(ctx);
+    uint32_t *thread_counts = (uint32_t *)ringd_scratch(ctx);
+    uint32_t *block_counts = work_of(ctx).block_counts;
+    tally sums = {};
+
+    thread_counts[ringd_rank(&block)] = own;
+    ringd_sync(&block);
+    for (uint32_t thread = 0; thread < ringd_rank(&block); thread++)
+        sums.before += thread_counts[thread];
+    if (ringd_rank(&block) + 1 == block_threads)
+        block_counts[ringd_block_index(ctx)] = sums.before + own;
+    ringd_sync(ctx);
+    for (uint32_t b = 0; b < ringd_block_count(ctx); b++) {
+        sums.before += b < ringd_block_index(ctx) ? block_counts[b] : 0;
+        sums.total += block_counts[b];
+    }
+    return sums;
+}
+
+/* A barrier. */
+RINGD_FN uint32_t grid_total(const ringd_ctx *ctx, uint32_t own)
+{
+    uint32_t total = add_up(ctx, own).total;
+
+    ringd_sync(ctx);
+    return total;
+}
+
+/*
+ * A barrier. Calls take(i, j) for the j-th of the numbers i below n that are `chosen`, and returns
+ * how many are. A shared counter would be shorter, but the order of rows would then differ from one
+ * run to the next, and it breaks ties.
+ */
+template <class Chosen, class Take>
+RINGD_FN uint32_t number_off(const ringd_ctx *ctx, uint32_t n, Chosen chosen, Take take)
+{
+    const uint32_t share = divide_up(n, ringd_size(ctx));
+    const uint32_t first = least(ringd_rank(ctx) * share, n), end = least(first + share, n);
+    uint32_t own = 0;
+
+#pragma unroll 1
+    for (uint32_t i = first; i < end; i++)
+        own += chosen(i);
+
+    tally sums = add_up(ctx, own);
+
+#pragma unroll 1
+    for (uint32_t i = first; own && i < end; i++)
+        if (chosen(i))
+            take(i, sums.before++);
+    ringd_sync(ctx);
+    return sums.total;
+}
+
+/* A barrier. Carries out the pending change, which may have been begun before. */
+SEARCH_COLD void replay(const ringd_ctx *ctx)
+{
+    journal &change = work_of(ctx).change;
+    uint64_t *ids = RINGD_STATE(ctx, ids), *tags = RINGD_STATE(ctx, tags);
+    bool staged = change.pending == copy_staged_rows;
+
+    if (change.pending == number_ids)
+        RINGD_FOR (ctx, row, change.used)
+            ids[row] = row;
+    for_warps(ctx, change.count, [&](uint32_t i) {
+        ringd_ctx warp = ringd_warp(ctx);
+        move m = change.moves[i];
+
+        ringd_copy(&warp, row_at(ctx, m.to),
+                   staged ? &change.vectors[m.from * dim] : row_at(ctx, m.from), row_bytes);
+        RINGD_ONCE (&warp) {
+            ids[m.to] = (staged ? change.ids : ids)[m.from];
+            tags[m.to] = (staged ? change.tags : tags)[m.from];
+        }
+    });
+    RINGD_ONCE (ctx)
+        *RINGD_STATE(ctx, used) = change.used;
+    ringd_sync(ctx);
+    RINGD_ONCE (ctx)
+        change.pending = no_change;
+    ringd_sync(ctx);
+}
+
+/* A barrier. Makes the journal's first `count` moves, and leaves the index with `used` rows. */
+SEARCH_COLD void commit(const ringd_ctx *ctx, uint32_t kind, uint32_t count, uint32_t used)
+{
+    journal &change = work_of(ctx).change;
+
+    RINGD_ONCE (ctx) {
+        change.count = count;
+        change.used = used;
+    }
+    ringd_sync(ctx);
+    RINGD_ONCE (ctx)
+        change.pending = kind;
+    ringd_sync(ctx);
+    replay(ctx);
+}
+
+/* For one warp. In double precision, where no square overflows. */
+SEARCH_COLD void measure_row(const ringd_ctx *ctx, uint32_t row)
+{
+    ringd_ctx warp = ringd_warp(ctx);
+    const element *vector = row_at(ctx, row);
+    double squares = 0;
+
+    RINGD_FOR (&warp, i, dim) {
+        double x = (float)vector[i];
+
+        squares += x * x;
+    }
+    squares = ringd_sum(&warp, squares);
+    RINGD_ONCE (&warp)
+        RINGD_STATE(ctx, norms)[row] = (float)sqrt(squares);
+}
+
+/* Copies a request's rows to the journal. False if one has a value that the index cannot hold. */
+SEARCH_COLD bool stage_rows(const ringd_ctx *ctx, const upsert_request *in)
+{
+    journal &change = work_of(ctx).change;
+    bool finite = true;
+
+    RINGD_FOR (ctx, i, in->ids.len) {
+        change.ids[i] = RINGD_DATA(in, ids)[i];
+        change.tags[i] = in->tags.len ? RINGD_DATA(in, tags)[i] : 0;
+    }
+    RINGD_FOR (ctx, i, in->vectors.len) {
+        element x = RINGD_DATA(in, vectors)[i];
+
+        change.vectors[i] = x;
+        finite &= is_finite(x);
+    }
+    return grid_total(ctx, !finite) == 0;
+}
+
+/* Stores the journal's first `count` rows. False, with nothing changed, if they do not all fit. */
+SEARCH_COLD bool store_staged_rows(const ringd_ctx *ctx, uint32_t count)
+{
+    workspace &work = work_of(ctx);
+    move *moves = work.change.moves;
+    const uint32_t used = rows_used(ctx);
+
+    /* The table has twice `capacity` slots, so this keeps a quarter of them empty. */
+    if (work.vacated > capacity / 2)
+        refill_row_table(ctx);
+
+    const id_table rows = row_table(ctx), given = request_table(ctx, work.change.ids, count);
+    auto row_of = [&](uint32_t i) { return find(rows, given.ids[i]); };
+    uint32_t added = number_off(
+        ctx, count, [&](uint32_t i) { return !is_repeated_later(given, i) && row_of(i) == no_row; },
+        [&](uint32_t i, uint32_t j) {
+            moves[j] = {i, used + j};
+        });
+
+    if (added > capacity - used)
+        return false;
+
+    uint32_t replaced = number_off(
+        ctx, count, [&](uint32_t i) { return !is_repeated_later(given, i) && row_of(i) != no_row; },
+        [&](uint32_t i, uint32_t j) {
+            moves[added + j] = {i, row_of(i)};
+        });
+
+    commit(ctx, copy_staged_rows, added + replaced, used + added);
+    RINGD_FOR (ctx, j, added)
+        enter(rows, used + j);
+    for_warps(ctx, added + replaced, [&](uint32_t j) { measure_row(ctx, moves[j].to); });
+    return true;
+}
+
+/* A barrier. Removes the first `count` rows of `doomed`, and fills the holes from the end. */
+SEARCH_COLD void discard_doomed(const ringd_ctx *ctx, uint32_t count)
+{
+    workspace &work = work_of(ctx);
+    move *moves = work.change.moves;
+    float *norms = RINGD_STATE(ctx, norms);
+    const id_table rows = row_table(ctx);
+    const uint32_t left = rows_used(ctx) - count;
+
+    RINGD_FOR (ctx, i, count) {
+        uint32_t row = work.doomed[i], &slot = slot_of(rows, rows.ids[row]);
+
+        if (slot == row + 1) /* else a later row of a loaded file has its id */
+            slot = vacated_slot;
+        norms[row] = doomed_norm;
+    }
+
+    uint32_t holes = number_off(
+        ctx, count, [&](uint32_t i) { return work.doomed[i] < left; },
+        [&](uint32_t i, uint32_t j) { moves[j].to = work.doomed[i]; });
+
+    number_off(
+        ctx, count, [&](uint32_t i) { return norms[left + i] != doomed_norm; },
+        [&](uint32_t i, uint32_t j) { moves[j].from = left + i; });
+    commit(ctx, copy_own_rows, holes, left);
+    RINGD_FOR (ctx, j, holes) {
+        move m = moves[j];
+
+        slot_of(rows, rows.ids[m.to]) = m.to + 1;
+        norms[m.to] = norms[m.from];
+    }
+    RINGD_ONCE (ctx)
+        work.vacated += count;
+    ringd_sync(ctx);
+}
+
+/* Removes the rows of up to max_moves ids, as one change. */
+SEARCH_COLD void discard_ids(const ringd_ctx *ctx, const uint64_t *ids, uint32_t count)
+{
+    const id_table rows = row_table(ctx), given = request_table(ctx, ids, count);
+    uint32_t found = number_off(
+        ctx, count,
+        [&](uint32_t i) { return !is_repeated_later(given, i) && find(rows, ids[i]) != no_row; },
+        [&](uint32_t i, uint32_t j) { work_of(ctx).doomed[j] = find(rows, ids[i]); });
+
+    if (found)
+        discard_doomed(ctx, found);
+}
+
+/* Removes the rows that are `unwanted`, up to max_moves with each change. */
+template <class Unwanted>
+RINGD_FN void discard_where(const ringd_ctx *ctx, Unwanted unwanted)
+{
+    uint32_t found;
+
+    do {
+        found = number_off(ctx, rows_used(ctx), unwanted, [&](uint32_t row, uint32_t j) {
+            if (j < max_moves)
+                work_of(ctx).doomed[j] = row;
+        });
+        if (found)
+            discard_doomed(ctx, least(found, max_moves));
+    } while (found > max_moves);
+}
+
+SEARCH_COLD void discard_tags(const ringd_ctx *ctx, const uint64_t *unwanted, uint32_t count)
+{
+    const uint64_t *tags = RINGD_STATE(ctx, tags);
+
+    discard_where(ctx, [&](uint32_t row) {
+        bool found = false;
+
+#pragma unroll 1
+        for (uint32_t i = 0; i < count; i++)
+            found |= unwanted[i] == tags[row];
+        return found;
+    });
+}
+
+SEARCH_COLD uint32_t count_tagged(const ringd_ctx *ctx, uint64_t tag)
+{
+    const uint64_t *tags = RINGD_STATE(ctx, tags);
+    uint32_t own = 0;
+
+    RINGD_FOR (ctx, row, rows_used(ctx))
+        own += tags[row] == tag;
+    return grid_total(ctx, own);
+}
+
+/* Makes an index of whatever a load, a `state put` or the death of an engine has left. */
+SEARCH_COLD void rebuild(const ringd_ctx *ctx)
+{
+    workspace &work = work_of(ctx);
+    const uint64_t *ids = RINGD_STATE(ctx, ids);
+    bool has_ids = false;
+
+    if (work.change.pending != no_change)
+        replay(ctx);
+    RINGD_ONCE (ctx) {
+        work.seed = ringd_clock_ns();
+        if (*RINGD_STATE(ctx, used) > capacity)
+            *RINGD_STATE(ctx, used) = capacity;
+    }
+    ringd_sync(ctx);
+
+    const uint32_t used = rows_used(ctx);
+
+    RINGD_FOR (ctx, row, used)
+        has_ids |= ids[row] != 0;
+    if (grid_total(ctx, has_ids) == 0)
+        commit(ctx, number_ids, 0, used);
+    for_warps(ctx, used, [&](uint32_t row) { measure_row(ctx, row); });
+    refill_row_table(ctx);
+    discard_where(ctx, [&](uint32_t row) { return is_repeated_later(row_table(ctx), row); });
+}
+
+} // namespace search

@@ -1,0 +1,502 @@
+"""The search kernel against NumPy in float64."""
+
+import gzip
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import ringd
+
+INDEX_FULL, NOT_FOUND, BAD_COUNT, NOT_FINITE = 1, 2, 3, 4
+ANY_TAG = 2**64 - 1
+
+# Of a score's natural size: the product of the two lengths, 1, or the distance itself.
+TOLERANCE = 4e-6
+
+FASHION_MNIST = Path(
+    os.environ.get("RINGD_FASHION_MNIST")
+    or "/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz"
+)
+
+
+class Shape(NamedTuple):
+    """The parameters of a load. Each costs a compile, so the tests share a few."""
+
+    dim: int
+    element: str
+    metric: str
+    capacity: int
+
+    def __str__(self):
+        """Also the kernel's id."""
+        return f"{self.metric}_{self.element}_{self.dim}"
+
+
+SMALL = Shape(3, "f32", "ip", 40)
+LONG = Shape(1, "f32", "l2", 300_000)
+COSINE = Shape(100, "f16", "cosine", 40_000)
+BENCHMARK = Shape(384, "f16", "ip", 100_000)
+PIXELS = Shape(784, "f16", "l2", 20_000)
+SHAPES = [SMALL, LONG, COSINE, BENCHMARK, PIXELS, Shape(4096, "f32", "cosine", 2_500)]
+GPU_SHAPES = [
+    Shape(3, "f16", "l2", 70_000),
+    Shape(17, "f16", "ip", 40_000),
+    Shape(50, "f16", "l2", 40_000),
+    Shape(384, "f32", "l2", 20_000),
+    Shape(1001, "f32", "ip", 5_000),
+    Shape(4096, "f16", "cosine", 2_500),
+]
+
+
+class Query(NamedTuple):
+    vector: np.ndarray
+    k: int = 10
+    tag: int = ANY_TAG
+
+
+class Index:
+    """A loaded kernel, and the rows that it should hold."""
+
+    def __init__(self, daemon, folder, shape, **files):
+        self.daemon, self.folder, self.shape = daemon, folder, shape
+        self.dtype = {"f16": np.float16, "f32": np.float32}[shape.element]
+        self.rng = np.random.default_rng(shape.dim)
+        paths = {name: self.save(name, array) for name, array in files.items()}
+        self.kernel = daemon.load("search", str(shape), **shape._asdict(), **paths)
+        self.expect(**files)
+
+    def save(self, name, array):
+        np.save(self.folder / name, array)
+        return self.folder / f"{name}.npy"
+
+    def expect(self, vectors=(), ids=None, tags=None):
+        self.vectors = np.reshape(vectors, (-1, self.shape.dim)).astype(self.dtype).astype(float)
+        self.ids = np.array(range(len(vectors)) if ids is None else ids, np.uint64)
+        self.tags = np.array([0] * len(vectors) if tags is None else tags, np.uint64)
+
+    def keep(self, wanted):
+        self.expect(self.vectors[wanted], self.ids[wanted], self.tags[wanted])
+
+    def random(self, count):
+        return self.rng.standard_normal((count, self.shape.dim), np.float32)
+
+    def put(self, vectors, ids=None):
+        """Replaces all rows. Their tags are 0 to 4, and 9 on the last three."""
+        if ids is None:
+            ids = self.rng.permutation(len(vectors)).astype(np.uint64) * 2**40 + 7
+        tags = self.rng.integers(5, size=len(vectors), dtype=np.uint64)
+        tags[-3:] = 9
+        arrays = {"vectors": vectors.astype(self.dtype), "ids": ids, "tags": tags}
+        operands = [word for name in arrays for word in (name, self.save(name, arrays[name]))]
+        self.daemon.ctl("state", "put", self.shape, *operands)
+        self.expect(**arrays)
+
+    def upsert(self, ids, tags=()):
+        ids, tags = np.array(ids, np.uint64), np.array(tags, np.uint64)
+        vectors = self.random(len(ids))
+        reply = self.kernel.upsert(ids=ids, tags=tags, vectors=vectors.ravel())
+        before = len(self.ids)
+        self.expect(
+            np.concatenate([self.vectors, vectors]),
+            np.concatenate([self.ids, ids]),
+            np.concatenate([self.tags, tags if len(tags) else np.zeros_like(ids)]),
+        )
+        self.keep_the_last_of_each_id()
+        assert (reply.added, reply.count) == (len(self.ids) - before, len(self.ids))
+
+    def keep_the_last_of_each_id(self):
+        self.keep(sorted(len(self.ids) - 1 - np.unique(self.ids[::-1], return_index=True)[1]))
+
+    def remove(self, ids=(), tags=()):
+        ids, tags = np.array(ids, np.uint64), np.array(tags, np.uint64)
+        reply = self.kernel.remove(ids=ids, tags=tags)
+        doomed = np.isin(self.ids, ids) | np.isin(self.tags, tags)
+        self.keep(~doomed)
+        assert (reply.removed, reply.count) == (doomed.sum(), len(self.ids))
+
+    def stored(self):
+        """The kernel's arrays, in its order."""
+        paths = {name: self.folder / f"stored-{name}.npy" for name in ("vectors", "ids", "tags")}
+        self.daemon.ctl("state", "get", self.shape, *(w for pair in paths.items() for w in pair))
+        return {name: np.load(path) for name, path in paths.items()}
+
+    def check_rows(self):
+        stored = self.stored()
+        theirs, ours = np.argsort(stored["ids"]), np.argsort(self.ids)
+        for name, array in stored.items():
+            np.testing.assert_array_equal(array[theirs], getattr(self, name)[ours], name)
+        for row in self.rng.permutation(len(self.ids))[:40]:
+            reply = self.kernel.get(id=int(self.ids[row]))
+            assert reply.tag == self.tags[row], f"id {self.ids[row]}"
+            np.testing.assert_array_equal(reply.vector, self.vectors[row], f"id {self.ids[row]}")
+
+    def mixed_queries(self, count, ks=(10, 1, 128, 33)):
+        """Tag 9 has few rows, and tag 8 none."""
+        tags = [ANY_TAG, ANY_TAG, 0, ANY_TAG, 3, 9, 8]
+        return [
+            Query(vector, ks[i % len(ks)], tags[i % len(tags)])
+            for i, vector in enumerate(self.random(count))
+        ]
+
+    def ask_singly(self, queries):
+        return [self.kernel.query(query._asdict()) for query in queries]
+
+    def submit_together(self, queries):
+        """They wait in the lane while the kernel is paused, and so make full batches."""
+        self.kernel.count()
+        self.daemon.ctl("pause", self.shape)
+        try:
+            return [self.kernel.query.submit(query._asdict()) for query in queries]
+        finally:
+            self.daemon.ctl("resume", self.shape)
+
+    def ask_together(self, queries):
+        return [future.result() for future in self.submit_together(queries)]
+
+    def true_scores(self, queries):
+        """For each query, each row's score and what rounding may do to it."""
+        vectors = np.array([query.vector for query in queries], np.float32).astype(float)
+        products = vectors @ self.vectors.T
+        own, rows = (np.linalg.norm(array, axis=1) for array in (vectors, self.vectors))
+        lengths = np.outer(own, rows)
+        if self.shape.metric == "ip":
+            return products, TOLERANCE * lengths
+        if self.shape.metric == "cosine":
+            return products / np.where(lengths, lengths, 1), np.full_like(products, TOLERANCE)
+        squares = own[:, None] ** 2 + rows**2
+        distances = squares - 2 * products
+        return distances, TOLERANCE * distances + 1e-14 * squares
+
+    def check(self, queries, replies, how):
+        sign = 1 if self.shape.metric == "l2" else -1
+        row_of = dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
+        faults = []
+        for i, (scores, slack) in enumerate(zip(*self.true_scores(queries), strict=True)):
+            query, reply = queries[i], replies[i]
+            eligible = np.isfinite(scores) & ((self.tags == query.tag) | (query.tag == ANY_TAG))
+            best = np.flatnonzero(eligible)
+            best = best[np.argsort(sign * scores[best])[: query.k]]
+            rows = np.array([row_of.get(id, -1) for id in reply.ids.tolist()], int)
+            if not (
+                len(set(rows)) == len(rows) == len(reply.scores) == len(best)
+                and (rows >= 0).all()
+                and eligible[rows].all()
+                and (sign * np.diff(reply.scores) >= 0).all()
+                and (abs(reply.scores - scores[rows]) <= slack[rows]).all()
+                and (abs(scores[rows] - scores[best]) <= slack[rows] + slack[best]).all()
+            ):
+                faults.append(
+                    f"query {i}, k {query.k}, tag {query.tag}: {len(rows)} of {len(best)} rows\n"
+                    f"  missing rows {sorted(set(best.tolist()) - set(rows.tolist()))[:12]}\n"
+                    f"  got rows {rows[:12]} (-1: no such id), scores {reply.scores[:12]}\n"
+                    f"  whose true scores are {[scores[row] for row in rows[:12] if row >= 0]}\n"
+                    f"  wanted rows {best[:12]}, scores {scores[best[:12]]}"
+                )
+        assert not faults, "\n".join(
+            [
+                f"{self.shape}, {len(self.ids)} rows, asked {how}: {len(faults)} of {len(queries)} "
+                f"wrong: {', '.join(fault.split(',')[0] for fault in faults)}",
+                *faults[:3],
+            ]
+        )
+
+    def check_answers(self, queries, singly=4):
+        """Asks the first few one by one, then all together. Gives the replies."""
+        alone = self.ask_singly(queries[:singly])
+        self.check(queries[:singly], alone, "singly")
+        together = self.ask_together(queries)
+        self.check(queries, together, "together")
+        for i, (one, other) in enumerate(zip(alone, together, strict=False)):
+            np.testing.assert_array_equal(one.ids, other.ids, f"query {i}, alone and batched")
+            np.testing.assert_array_equal(one.scores, other.scores, f"query {i}, alone and batched")
+        return together
+
+
+@pytest.fixture(scope="module")
+def _compiled(daemon):
+    """Fills the compile cache on all cores."""
+
+    def load(shape):
+        settings = [
+            w for name, value in shape._asdict().items() for w in ("--set", f"{name}={value}")
+        ]
+        try:
+            daemon.ctl("load", "search", "--id", shape, *settings)
+        except RuntimeError:
+            return  # They cannot all be resident. Any other cause will fail a test.
+        daemon.ctl("unload", shape, "--discard-state")
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(load, SHAPES + GPU_SHAPES * daemon.gpu))
+
+
+@pytest.fixture
+def load(daemon, tmp_path, _compiled):
+    def load(shape, **files):
+        if shape in GPU_SHAPES and not daemon.gpu:
+            pytest.skip("only a GPU has a path of its own for this shape")
+        return Index(daemon, tmp_path, shape, **files)
+
+    return load
+
+
+def status_of(call, *arguments, **fields):
+    with pytest.raises(ringd.HandlerError) as failure:
+        call(*arguments, **fields)
+    return failure.value.status
+
+
+@pytest.mark.parametrize("shape", SHAPES + GPU_SHAPES, ids=str)
+def test_neighbours_are_the_references(daemon, load, shape):
+    index = load(shape)
+    # On a GPU, a tile has 1 to 32 rows, and the warps of a large one take 16,896 rows at a time.
+    sizes = [1, 15, 17, 129, 2_113, 16_897, shape.capacity] if daemon.gpu else [1, 129, 301]
+    for rows in sorted({min(rows, shape.capacity) for rows in sizes}):
+        index.put(index.random(rows))
+        index.check_answers(index.mixed_queries(64 if rows < 20_000 else 21))
+
+
+@pytest.mark.parametrize("count", [2, 3, 16, 17, 33, 64, 150])
+def test_a_batch_of_any_size_is_answered(daemon, load, count):
+    index = load(BENCHMARK)
+    index.put(index.random(20_001 if daemon.gpu else 200))
+    index.check_answers([Query(vector) for vector in index.random(count)])
+
+
+def test_an_empty_index_has_no_neighbours(load):
+    index = load(BENCHMARK)
+    for reply in index.check_answers(index.mixed_queries(8)):
+        assert len(reply.ids) == 0
+
+
+def test_a_query_gives_ten_rows_of_any_tag_by_default(load):
+    index = load(SMALL)
+    index.put(index.random(30))
+    vector = index.random(1)[0]
+    index.check([Query(vector, 10, ANY_TAG)], [index.kernel.query(vector=vector)], "singly")
+
+
+def test_rows_in_order_of_merit_are_ranked(daemon, load):
+    index = load(BENCHMARK)
+    direction = index.random(1)[0]
+    index.put(np.outer(np.linspace(-1, 1, 30_000 if daemon.gpu else 300), direction))
+    index.check_answers([Query(sign * direction, k) for sign in (1, -1) for k in (128, 10)])
+
+
+def test_a_tie_goes_to_the_earlier_row(daemon, load):
+    index = load(COSINE)
+    twins = index.random(2)
+    index.put(np.tile(twins, (10_000 if daemon.gpu else 200, 1)))
+    for reply in index.check_answers([Query(twins[1], k) for k in (1, 10, 128, 10)]):
+        assert reply.ids.tolist() == index.ids[1::2][: len(reply.ids)].tolist()
+
+
+def test_a_zero_vector_has_a_cosine_of_zero_with_any_other(load):
+    index = load(COSINE)
+    vectors = index.random(20)
+    vectors[3] = 0
+    index.put(vectors)
+    replies = index.check_answers([Query(vector, 20) for vector in vectors[:4]])
+    assert replies[0].scores[replies[0].ids == index.ids[3]].tolist() == [0]
+    assert replies[3].scores.tolist() == [0] * 20
+
+
+@pytest.mark.parametrize("shape", [COSINE, BENCHMARK], ids=str)
+def test_a_query_may_be_far_outside_the_range_of_f16(load, shape):
+    index = load(shape)
+    index.put(index.random(500))
+    scales = np.float32([1e-30, 1e-9, 1e9, 1e30])
+    index.check_answers([Query(vector) for vector in index.random(4) * scales[:, None]])
+
+
+def test_small_distances_far_from_the_origin_are_told_apart(load):
+    index = load(PIXELS)
+    index.put(index.random(500) + 1000)
+    index.check_answers([Query(vector + 1000) for vector in index.random(8)])
+
+
+def test_a_loaded_row_that_is_not_finite_is_never_returned(load):
+    index = load(COSINE)
+    vectors = index.random(20)
+    vectors[4, 99], vectors[11, 0] = np.nan, np.inf
+    index.put(vectors)
+    with np.errstate(invalid="ignore"):
+        replies = index.check_answers([Query(vector, 20) for vector in index.random(4)])
+    assert [len(reply.ids) for reply in replies] == [18] * 4
+
+
+def test_a_bad_query_fails_alone(load):
+    index = load(BENCHMARK)
+    index.put(index.random(100))
+    good = index.mixed_queries(4)
+    bad = [Query(good[0].vector, k) for k in (0, 129)]
+    bad += [Query(np.append(good[0].vector[1:], x)) for x in (np.nan, -np.inf)]
+    futures = index.submit_together([q for pair in zip(bad, good, strict=True) for q in pair])
+    assert [status_of(f.result) for f in futures[::2]] == [BAD_COUNT] * 2 + [NOT_FINITE] * 2
+    index.check(good, [future.result() for future in futures[1::2]], "among bad ones")
+
+
+def test_fashion_mnist_has_the_reference_neighbours(daemon, load):
+    if not FASHION_MNIST.exists():
+        pytest.skip("needs dataset-fashion-mnist, or $RINGD_FASHION_MNIST")
+    data = FASHION_MNIST.read_bytes()
+    data = gzip.decompress(data) if FASHION_MNIST.suffix == ".gz" else data
+    images = np.frombuffer(data, np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
+    rows, asked = (9_500, 500) if daemon.gpu else (2_000, 16)
+    index = load(PIXELS, vectors=images[:rows])
+    replies = index.check_answers([Query(image) for image in [images[5], *images[-asked:]]], 16)
+    assert (replies[0].ids[0], replies[0].scores[0]) == (5, 0)
+
+
+@pytest.mark.parametrize("shape", [COSINE, LONG], ids=str)
+def test_queries_see_every_write(load, shape):
+    index = load(shape)
+    for turn in range(4):
+        index.upsert(index.rng.integers(900, size=500), index.rng.integers(5, size=500))
+        index.check_answers(index.mixed_queries(7))
+        index.remove(ids=index.rng.integers(900, size=300), tags=[turn, 77] * (turn % 2))
+        index.check_answers(index.mixed_queries(7))
+        index.check_rows()
+
+
+def test_a_pipelined_query_sees_the_write_before_it(load):
+    index = load(COSINE)
+    futures = []
+    for id, vector in enumerate(index.random(50)):
+        index.kernel.upsert.submit(ids=[id], vectors=vector)
+        futures.append(index.kernel.query.submit(vector=vector, k=1))
+        index.kernel.remove.submit(ids=[id - 1] if id else [])
+    assert [future.result().ids.tolist() for future in futures] == [[id] for id in range(50)]
+
+
+def test_the_last_of_an_id_in_one_upsert_wins(load):
+    index = load(SMALL)
+    index.upsert([0, ANY_TAG])
+    index.upsert([5, 0, 5, 6, 0, 5], tags=[1, 2, 3, 4, 5, 6])
+    index.check_rows()
+    assert index.stored()["ids"].tolist() == [0, ANY_TAG, 6, 5]
+
+
+def test_an_upsert_that_would_overfill_changes_nothing(load):
+    index = load(SMALL)
+    index.upsert(range(39))
+    assert status_of(index.upsert, [0, 100, 101]) == INDEX_FULL
+    index.check_rows()
+
+
+def test_a_full_index_still_takes_replacements(load):
+    index = load(SMALL)
+    index.upsert([*range(40), *range(40)])
+    assert status_of(index.upsert, [40]) == INDEX_FULL
+    index.upsert(range(40), tags=range(40))
+    index.check_rows()
+
+
+def test_freed_rows_are_reused_without_end(load):
+    index = load(SMALL)
+    index.upsert(range(40))
+    for first in range(40, 1_000, 15):
+        index.remove(ids=index.rng.permutation(index.ids)[:15])
+        index.upsert(range(first, first + 15))
+    index.check_rows()
+    index.check_answers(index.mixed_queries(7))
+
+
+def test_a_tag_with_more_rows_than_one_change_holds_is_removed(load):
+    index = load(LONG)
+    index.put(index.random(LONG.capacity))
+    index.remove(tags=[0, 2, 3])
+    index.check_rows()
+
+
+def test_a_malformed_write_changes_nothing(load):
+    index = load(COSINE)
+    index.upsert([1])
+    upsert, row = index.kernel.upsert, index.random(1)[0]
+    assert status_of(upsert, ids=[1, 2], vectors=row) == BAD_COUNT
+    assert status_of(upsert, ids=[1], tags=[1, 2], vectors=row) == BAD_COUNT
+    assert status_of(upsert, ids=[1], vectors=np.append(row[1:], np.nan)) == NOT_FINITE
+    assert status_of(upsert, ids=[1], vectors=np.append(row[1:], 70_000)) == NOT_FINITE
+    assert status_of(index.kernel.remove, tags=list(range(65))) == BAD_COUNT
+    index.check_rows()
+
+
+def test_a_removed_id_is_not_found(load):
+    index = load(SMALL)
+    index.upsert([1, 2])
+    index.remove(ids=[1, 1, 3])
+    assert status_of(index.kernel.get, id=1) == NOT_FOUND
+
+
+def test_rows_are_counted_in_all_or_by_tag(load):
+    index = load(SMALL)
+    index.upsert(range(6), tags=[0, 7, 7, 0, 7, 1])
+    assert [index.kernel.count(tag=tag).count for tag in (0, 7, 2)] == [2, 3, 0]
+    assert (index.kernel.count().count, index.kernel.count().capacity) == (6, 40)
+
+
+def test_files_fill_the_index_at_load(load):
+    numbers = np.arange(25, dtype=np.uint64)
+    vectors = np.random.default_rng(1).standard_normal((25, 3))
+    index = load(SMALL, vectors=vectors, ids=1_000 - numbers, tags=numbers % 4)
+    index.upsert([1_000, 1])
+    index.check_rows()
+    index.check_answers(index.mixed_queries(7))
+
+
+def test_rows_loaded_without_ids_are_numbered(load):
+    index = load(SMALL, vectors=np.random.default_rng(1).standard_normal((25, 3)))
+    assert index.stored()["ids"].tolist() == list(range(25))
+    index.check_rows()
+
+
+def test_the_last_of_an_id_in_a_file_wins(load):
+    index = load(SMALL)
+    index.put(index.random(40), ids=index.rng.integers(1, 25, size=40, dtype=np.uint64))
+    index.keep_the_last_of_each_id()
+    index.check_rows()
+
+
+def test_an_engine_killed_among_writes_leaves_each_whole_or_undone(daemon, load):
+    index = load(COSINE)
+    ids, writing = np.arange(2_000, dtype=np.uint64), threading.Event()
+
+    def rows(ids, version):
+        tags = np.full_like(ids, version)
+        return {"ids": ids, "tags": tags, "vectors": np.repeat(np.float32(ids + version % 8), 100)}
+
+    def write(stop):
+        """Rewrites all rows, then removes half. Gives the last version that was acknowledged."""
+        version = 0
+        while not stop.is_set():
+            futures = [index.kernel.upsert.submit(rows(ids, version + 1))]
+            futures.append(index.kernel.remove.submit(ids=ids[::2]))
+            try:
+                futures[0].result()
+                version += 1
+                futures[1].result()
+            except ringd.InterruptedError:
+                break
+            writing.set()
+        return version
+
+    for _ in range(3):
+        stop, engine = threading.Event(), daemon.ctl("status")["engine"]
+        writing.clear()
+        with ThreadPoolExecutor(1) as pool:
+            writer = pool.submit(write, stop)
+            daemon.wait_until(lambda writer=writer: writing.is_set() or writer.done())
+            os.kill(engine["pid"], signal.SIGKILL)
+            stop.set()
+        count = index.kernel.count().count
+        version = index.kernel.get(id=1).tag
+        assert version - writer.result() in (0, 1)
+        assert count in (1_000, 2_000)
+        index.expect(**rows(ids if count == 2_000 else ids[1::2], version))
+        index.check_rows()
