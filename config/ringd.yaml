@@ -31,3 +31,4 @@ limits:
   batch_reply_bytes: 33554432
   compile_ms: 120000
   drain_ms: 1000
+  stall_ms: 30000

@@ -59,6 +59,7 @@ static void show_status(json_object *status)
     static const char *const columns[] = {"id",       "state",    "mode",     "lanes",
                                           "launches", "messages", "manifest", NULL};
     json_object *engine = rd_json_member(status, "engine", json_type_object);
+    json_object *kernels = rd_json_member(status, "kernels", json_type_array);
     char *listeners = plain_text(rd_json_member(status, "listeners", json_type_array));
     int64_t up = json_object_get_int64(json_object_object_get(status, "uptime_s"));
 
@@ -71,7 +72,14 @@ static void show_status(json_object *status)
     say("listeners    %s", listeners);
     say("connections  %" PRIu64, rd_json_u64(status, "connections", 0));
     putchar('\n');
-    print_table(rd_json_member(status, "kernels", json_type_array), columns);
+    print_table(kernels, columns);
+    for (size_t i = 0; i < rd_json_length(kernels); i++) {
+        json_object *kernel = json_object_array_get_idx(kernels, i);
+        const char *reason = rd_json_string(kernel, "reason", NULL);
+
+        if (reason)
+            say("%s is paused, as %s", rd_json_string(kernel, "id", "?"), reason);
+    }
     free(listeners);
 }
 

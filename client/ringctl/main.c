@@ -1,5 +1,6 @@
 /* ringctl: the table of commands, the command line, and the help made from both. */
 #include <getopt.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,6 +14,7 @@
 #define RECIPE_OPTIONS (TAKES(ID) | TAKES(SET))
 
 #define EXIT_USAGE 2
+#define SUMMARY_COLUMN 23
 
 /* getopt_long()'s value for our first option, clear of every character. */
 #define FIRST_OPTION 256
@@ -38,6 +40,8 @@ static const struct command {
      "Send one request (- reads it from standard input) and print the reply"},
     {"bench", "KERNEL [JSON]", 1, 2, MESSAGE_OPTIONS | TAKES(DURATION), run_bench,
      "Measure latency and rate with a request, by default all zeros"},
+    {"state", "put|get KERNEL NAME FILE [NAME FILE]...", 4, UINT_MAX, 0, run_state,
+     "Replace a kernel's arrays with .npy files, all at once, or save them as such"},
     {"new", "NAME", 1, 1, 0, run_new, "Write NAME.yaml and NAME.cu, a kernel to start from"},
     {"compile", "MANIFEST", 1, 1, RECIPE_OPTIONS | TAKES(ARCH) | TAKES(CPU), run_compile,
      "Compile a kernel, with no daemon or GPU"},
@@ -56,9 +60,13 @@ static const struct {
 static void print_overview(FILE *out)
 {
     fputs("Usage: ringctl COMMAND [OPTION]...\n\nCommands:\n", out);
-    for (size_t i = 0; i < COUNT(commands); i++)
-        fprintf(out, "  %s %-*s  %s\n", commands[i].name, 18 - (int)strlen(commands[i].name),
-                commands[i].operands, commands[i].summary);
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        int used = fprintf(out, "  %s %s", commands[i].name, commands[i].operands);
+        bool fits = used < SUMMARY_COLUMN;
+
+        fprintf(out, "%s%*s%s\n", fits ? "" : "\n", SUMMARY_COLUMN - (fits ? used : 0), "",
+                commands[i].summary);
+    }
     fputs("\nEach takes --json and --help. RINGD_RUNTIME_DIR chooses among local daemons.\n", out);
 }
 
@@ -68,7 +76,7 @@ static void print_help(const struct command *command)
            command->most ? " " : "", command->operands, command->summary);
     for (unsigned i = 0; i < OPTION_COUNT; i++)
         if ((command->options | ALWAYS_TAKEN) & 1u << i)
-            printf("  --%s %-*s  %s\n", options[i].spelling, 13 - (int)strlen(options[i].spelling),
+            printf("  --%s %-*s  %s\n", options[i].spelling, 14 - (int)strlen(options[i].spelling),
                    options[i].placeholder ? options[i].placeholder : "", options[i].help);
 }
 
@@ -140,7 +148,8 @@ static int check_usage(const struct command *command, const struct invocation *a
         if (args->option[i] && !((command->options | ALWAYS_TAKEN) & 1u << i))
             return fail(RINGD_E_INVALID, "%s does not take --%s; see ringctl %s --help",
                         command->name, options[i].spelling, command->name);
-    if (args->operand_count < command->least || args->operand_count > command->most)
+    if (args->operand_count < command->least || args->operand_count > command->most ||
+        (command->run == run_state && !state_operands_fit(args)))
         return fail(RINGD_E_INVALID, "usage: ringctl %s [OPTION]... %s", command->name,
                     command->operands);
     return RINGD_OK;

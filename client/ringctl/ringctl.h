@@ -51,6 +51,10 @@ int run_describe(const struct invocation *args);
 int run_call(const struct invocation *args);
 int run_bench(const struct invocation *args);
 
+/* state.c */
+bool state_operands_fit(const struct invocation *args);
+int run_state(const struct invocation *args);
+
 /* new.c and compile.c */
 int run_new(const struct invocation *args);
 int run_compile(const struct invocation *args);

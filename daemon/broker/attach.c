@@ -1,5 +1,6 @@
 /*
- * attach.sock, where local callers get their lanes. The loop's thread only.
+ * attach.sock, where local callers get their lanes and state is put and got. The loop's thread
+ * only.
  *
  * A request is read only once the connection has been seen writable. Linux then takes a whole
  * packet without waiting, so no reply is ever queued here, however little its caller reads.
@@ -17,6 +18,7 @@
 #include "daemon/broker/lanes.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/runtime.h"
+#include "daemon/broker/transfer.h"
 #include "proto/clock.h"
 #include "proto/lane_memory.h"
 
@@ -31,7 +33,8 @@ struct connection {
     struct rd_request_header request;
     struct rd_asker asker;
     struct rd_lane_order order;
-    bool ordering; /* the engine's answer will come for it, so it cannot be freed */
+    struct rd_transfer_client client;
+    bool waiting; /* the engine's answer will come for it, so it cannot be freed */
     LIST_ENTRY(connection) link;
 };
 
@@ -47,6 +50,7 @@ static void on_ready(uv_poll_t *poll, int status, int events);
 static void drop(struct connection *connection)
 {
     LIST_REMOVE(connection, link);
+    rd_transfer_abandon(&connection->client);
     uv_close((uv_handle_t *)&connection->poll, rd_free_handle_data);
     close(connection->socket);
     rd_peer_close(connection->peer);
@@ -76,15 +80,44 @@ static bool send_answer(struct connection *connection, int status, const char *t
     return sent && !status;
 }
 
+static void read_on(struct connection *connection)
+{
+    if (address)
+        uv_poll_start(&connection->poll, UV_WRITABLE, on_ready);
+    else
+        drop(connection);
+}
+
 static void on_answer(struct rd_asker *asker, int status, const char *text, json_object *result)
 {
     struct connection *connection = RD_OWNER(asker, struct connection, asker);
 
     send_answer(connection, status, text, result, NULL);
-    if (address)
-        uv_poll_start(&connection->poll, UV_WRITABLE, on_ready);
-    else
-        drop(connection);
+    read_on(connection);
+}
+
+static void on_transfer(struct rd_transfer_client *client, const struct rd_error *err,
+                        json_object *result, const struct rd_fds *fds)
+{
+    struct connection *connection = RD_OWNER(client, struct connection, client);
+
+    connection->waiting = false;
+    send_answer(connection, err->status, err->text, result, fds);
+    read_on(connection);
+}
+
+static int serve_transfer(struct connection *connection, const void *payload, struct rd_error *err)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+
+    if (getsockopt(connection->socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
+        (peer.uid != 0 && peer.uid != geteuid()))
+        return rd_fail(err, RINGD_E_DENIED, "only root and the daemon's user may put or get state");
+    connection->waiting = true;
+    uv_poll_stop(&connection->poll);
+    rd_transfer_ask(&connection->client, &connection->request, payload);
+    return 0;
 }
 
 static void on_lane(struct rd_lane_order *order, int memfd, const struct rd_version *version,
@@ -94,7 +127,7 @@ static void on_lane(struct rd_lane_order *order, int memfd, const struct rd_vers
     const struct rd_fds fds = {1, {memfd}};
     json_object *result;
 
-    connection->ordering = false;
+    connection->waiting = false;
     if (!version) {
         rd_refuse(&connection->asker, err);
         return;
@@ -128,7 +161,7 @@ static int order_lane(struct connection *connection, json_object *request, struc
         .done = on_lane,
     };
     snprintf(connection->order.kernel, sizeof connection->order.kernel, "%s", kernel);
-    connection->ordering = true;
+    connection->waiting = true;
     uv_poll_stop(&connection->poll);
     rd_lane_open(&connection->order);
     return 0;
@@ -159,6 +192,8 @@ static int serve(struct connection *connection, const void *packet, size_t len,
         return rd_fail(err, RINGD_E_BAD_FRAME, "a packet on attach.sock holds exactly one frame");
     if (strcmp(header->kernel, RD_BROKER_KERNEL) != 0)
         return rd_fail(err, RINGD_E_DENIED, "attach.sock takes no calls; send them to ringd.sock");
+    if (rd_is_transfer_message(header->type_name))
+        return serve_transfer(connection, payload, err);
     if (strcmp(header->type_name, "attach") != 0) {
         rd_control_ask(header, payload, false, &connection->asker);
         return 0;
@@ -214,6 +249,7 @@ static void welcome(int socket)
     connection->peer = peer;
     connection->poll.data = connection;
     connection->asker.answer = on_answer;
+    connection->client.answer = on_transfer;
     LIST_INSERT_HEAD(&connections, connection, link);
     uv_poll_start(&connection->poll, UV_READABLE, on_ready);
 }
@@ -289,7 +325,7 @@ void rd_attach_close(void)
         struct connection *each = next;
 
         next = LIST_NEXT(each, link);
-        if (!each->ordering)
+        if (!each->waiting)
             drop(each);
     }
 }

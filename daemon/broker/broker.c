@@ -13,6 +13,7 @@
 #include "daemon/broker/roster.h"
 #include "daemon/broker/server.h"
 #include "daemon/broker/supervisor.h"
+#include "daemon/broker/transfer.h"
 
 #define TICK_MS 2
 #define HALT_MS 10000
@@ -172,6 +173,7 @@ static void start(void)
     rd_report_start();
     rd_peers_set_limits(&settings->limits);
     rd_lanes_set_limit(settings->limits.lanes);
+    rd_transfers_set_patience(settings->limits.stall_ms);
     if (rd_server_open(settings, &runtime, &err) || rd_attach_open(&runtime.attach, &err))
         fail(&err);
     else

@@ -26,7 +26,8 @@ enum rd_backend {
     X(batch_frames, 4096, 1, 1 << 20)            \
     X(batch_reply_bytes, 32 << 20, 1, 1 << 30)   \
     X(compile_ms, 120000, 1, 86400000)           \
-    X(drain_ms, 1000, 0, 86400000)
+    X(drain_ms, 1000, 0, 86400000)               \
+    X(stall_ms, 30000, 1, 86400000)
 
 struct rd_limits {
 #define X(key, value, least, most) uint32_t key;

@@ -235,13 +235,13 @@ static void on_patience(uv_timer_t *timer)
     uv_process_kill(&process->child, SIGKILL);
 }
 
-static int spawn(struct process *process, const char *program, int their_socket)
+static int spawn(struct process *process, const char *program, bool quietly, int their_socket)
 {
     char *args[] = {(char *)program, NULL};
     uv_stdio_container_t stdio[] = {
         [STDIN_FILENO] = {.flags = UV_IGNORE},
-        [STDOUT_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDOUT_FILENO},
-        [STDERR_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
+        [STDOUT_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
+        [STDERR_FILENO] = {.flags = quietly ? UV_IGNORE : UV_INHERIT_FD, .data.fd = STDERR_FILENO},
         [RD_ENGINE_FD] = {.flags = UV_INHERIT_FD, .data.fd = their_socket},
     };
     uv_process_options_t options = {
@@ -272,7 +272,7 @@ static int spawn(struct process *process, const char *program, int their_socket)
     return 0;
 }
 
-int rd_engine_spawn(const char *program, const struct rd_engine_events *events,
+int rd_engine_spawn(const char *program, bool quietly, const struct rd_engine_events *events,
                     struct rd_error *err)
 {
     struct process *process = calloc(1, sizeof *process);
@@ -285,7 +285,7 @@ int rd_engine_spawn(const char *program, const struct rd_engine_events *events,
     }
     process->socket = pair[0];
     process->events = events;
-    error = spawn(process, program, pair[1]);
+    error = spawn(process, program, quietly, pair[1]);
     close(pair[1]);
     if (error)
         return rd_fail(err, RINGD_E_SYSTEM, "cannot start %s: %s", program, uv_strerror(error));

@@ -45,8 +45,11 @@ struct rd_engine_events {
     void (*gone)(int exit_status, int signal);
 };
 
-/* Starts `program`. There is one engine at a time. */
-int rd_engine_spawn(const char *program, const struct rd_engine_events *events,
+/*
+ * Starts `program`. There is one engine at a time. With `quietly`, the dynamic loader's complaint
+ * of a missing library stays out of the log.
+ */
+int rd_engine_spawn(const char *program, bool quietly, const struct rd_engine_events *events,
                     struct rd_error *err);
 
 /* The process's id, or 0 between engines. */

@@ -74,6 +74,13 @@ struct rd_version *rd_kernels_publish(struct rd_kernel *kernel, struct rd_versio
     return before;
 }
 
+void rd_kernels_keep_memory(struct rd_kernel *kernel, struct rd_fds *fds)
+{
+    rd_fds_close(&kernel->memory);
+    kernel->memory = *fds;
+    fds->count = 0;
+}
+
 void rd_kernels_close(void)
 {
     pthread_mutex_lock(&lock);

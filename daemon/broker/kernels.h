@@ -13,9 +13,12 @@ struct rd_kernel {
     struct rd_version *version; /* held; NULL while the index is free */
     struct rd_fds memory;       /* the board and the states, which outlive any engine */
     bool paused;
+    bool bad_hook;    /* why it is paused */
     unsigned callers; /* lanes, not counting the pool's */
     struct rd_lane *lanes[RD_MAX_LANES];
 };
+
+#define RD_BAD_HOOK "its on_launch hook crashed or hung"
 
 /* The current version of `id`, for the caller to drop, or NULL. */
 struct rd_version *rd_kernels_hold(const char *id, struct rd_error *err);
@@ -31,6 +34,9 @@ struct rd_kernel *rd_kernels_vacancy(struct rd_error *err);
 
 /* Takes over the hold on `version`, which may be NULL, and hands back that on the one before. */
 struct rd_version *rd_kernels_publish(struct rd_kernel *kernel, struct rd_version *version);
+
+/* Takes the descriptors of an engine's answer as the kernel's memory. */
+void rd_kernels_keep_memory(struct rd_kernel *kernel, struct rd_fds *fds);
 
 /* From now on a kernel that is not there is `unavailable` rather than unknown. */
 void rd_kernels_close(void);

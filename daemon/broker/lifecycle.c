@@ -28,7 +28,7 @@ static void forget(struct rd_kernel *kernel, int status)
 {
     retire(kernel, NULL, status);
     rd_fds_close(&kernel->memory);
-    kernel->paused = false;
+    kernel->paused = kernel->bad_hook = false;
 }
 
 void rd_forget_kernels(int status)
@@ -93,7 +93,7 @@ static bool write_load(struct rd_command *command, struct rd_engine_command *mes
         return false;
     message->op = RD_OP_LOAD;
     message->kernel = load->kernel->index;
-    message->flags = (uint32_t)flags;
+    message->flags = (uint32_t)flags | (load->kernel->bad_hook ? RD_LOAD_RESUME : 0);
     message->plan = load->version->plan;
     fds->fd[fds->count++] = load->version->image;
     return true;
@@ -148,9 +148,9 @@ static void on_loaded(struct rd_command *command, const struct rd_engine_answer 
     json_object_object_add(result, "warnings", warnings_of(load, old));
     rd_log("%s %s from %s", old ? "replaced" : "loaded", version->plan.id, load->manifest);
 
-    rd_fds_close(&load->kernel->memory);
-    load->kernel->memory = *fds;
-    fds->count = 0;
+    rd_kernels_keep_memory(load->kernel, fds);
+    if (load->kernel->bad_hook)
+        load->kernel->paused = load->kernel->bad_hook = false;
     retire(load->kernel, version, RINGD_E_SCHEMA);
     rd_pool_grow(version->pool);
     load->version = NULL;
@@ -246,6 +246,7 @@ static void on_changed(struct rd_command *command, const struct rd_engine_answer
         rd_refuse(change->asker, &answer->error);
     } else {
         change->kernel->paused = change->op == RD_OP_PAUSE;
+        change->kernel->bad_hook &= change->kernel->paused;
         rd_log("%s %s", change->kernel->paused ? "paused" : "resumed", change->id);
         rd_grant(change->asker, NULL);
     }

@@ -106,6 +106,7 @@ static void add_stats(struct survey *survey, const struct rd_engine_answer *stat
     const char *awake = stats->state == RD_STATE_PARKED ? "parked" : "running";
 
     rd_json_set_string(entry, "state", stats->state == RD_STATE_PAUSED ? "paused" : awake);
+    rd_json_set_string(entry, "reason", kernel->bad_hook ? RD_BAD_HOOK : NULL);
     rd_json_set_u64(entry, "lanes", kernel->callers);
     rd_json_set_u64(entry, "launches", stats->launches);
     rd_json_set_u64(entry, "messages", stats->messages);

@@ -6,6 +6,7 @@
 
 #include "daemon/broker/lanes.h"
 #include "daemon/broker/log.h"
+#include "proto/json.h"
 #include "proto/paths.h"
 
 #define MAX_TRIES 5
@@ -22,6 +23,7 @@ struct restoring {
     enum rd_engine_op op;
     uint32_t kernel;
     uint32_t lane;
+    bool trying_hook; /* of that kernel, which is then to blame for a fault */
 };
 
 static const struct rd_supervisor_events *owner;
@@ -48,6 +50,11 @@ static void write_kernel(const struct rd_kernel *kernel, struct rd_engine_comman
     message->op = RD_OP_LOAD;
     message->kernel = kernel->index;
     message->flags = RD_LOAD_KEPT | (kernel->paused ? RD_LOAD_PAUSED : 0);
+    /* A hook runs at every launch, so one that faults would otherwise end every engine. */
+    restoring.trying_hook = after_fault && !kernel->paused &&
+                            rd_json_string(kernel->version->description, "on_launch", NULL);
+    message->flags |= restoring.trying_hook ? RD_LOAD_TRY_HOOK : 0;
+    message->serial = engines - 1;
     message->plan = kernel->version->plan;
     fds->fd[fds->count++] = kernel->version->image;
     for (unsigned i = 0; i < kernel->memory.count; i++)
@@ -118,6 +125,7 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
     restoring.submitted = false;
     if (answer->error.status && (stopped || !rd_engine_pid()))
         return;
+    restoring.trying_hook = false;
     if (restoring.op == RD_OP_ATTACH) {
         if (answer->error.status) {
             rd_log("%s: a lane is lost: %s", kernel->version->plan.id, answer->error.text);
@@ -130,11 +138,8 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
         started = false;
         rd_engine_dismiss();
     } else if (restoring.op == RD_OP_LOAD) {
-        if (fds->count) {
-            rd_fds_close(&kernel->memory);
-            kernel->memory = *fds;
-            fds->count = 0;
-        }
+        if (fds->count)
+            rd_kernels_keep_memory(kernel, fds);
         restoring.op = RD_OP_ATTACH;
         restoring.lane = 0;
         submit_step();
@@ -208,12 +213,23 @@ static void explain(int exit_status, int signal)
         rd_fail(&trouble, RINGD_E_SYSTEM, "it exited with status %d", exit_status);
 }
 
+static void blame_hook(struct rd_kernel *kernel)
+{
+    kernel->paused = kernel->bad_hook = true;
+    rd_log("paused %s, as " RD_BAD_HOOK "; load it again, or resume it", kernel->version->plan.id);
+}
+
 static void on_gone(int exit_status, int signal)
 {
     if (stopped)
         return;
     if (!trouble.status)
         explain(exit_status, signal);
+    if (restoring.trying_hook && is_fault(exit_status, signal)) {
+        blame_hook(rd_kernels_from(restoring.kernel));
+        spawn();
+        return;
+    }
     /* One that got as far as running kernels did start: a caller's bad input must not end us. */
     if (!ready || !started) {
         on_failed_try();
@@ -229,8 +245,8 @@ static void spawn(void)
 {
     static const struct rd_engine_events events = {on_greeted, on_gone};
 
-    started = false;
-    if (*program && rd_engine_spawn(program, &events, &trouble) == 0)
+    started = restoring.trying_hook = false;
+    if (*program && rd_engine_spawn(program, may_fall_back, &events, &trouble) == 0)
         trouble.status = 0;
     else
         on_failed_try();

@@ -1,5 +1,5 @@
 add_library(rd_engine STATIC admission.c lanes.c load.c memory.c recover.c report.c residency.c
-                             wake.c watch.c)
+                             transfer.c wake.c watch.c)
 target_link_libraries(rd_engine PUBLIC rd_proto rd_npy)
 
 add_executable(ringd-engine-cpu main.c cpu.c)

@@ -37,6 +37,7 @@ struct rd_program {
 };
 
 static uint32_t threads;
+static uint64_t mapped_bytes; /* touched or not, as all of it may come to be */
 
 static void on_crash(int signal_number)
 {
@@ -79,6 +80,7 @@ int rd_device_import(struct rd_memory *memory, int fd, uint64_t bytes, struct rd
             munmap(address, bytes);
         return err->status;
     }
+    mapped_bytes += bytes;
     *memory = (struct rd_memory){address, bytes, own};
     return RINGD_OK;
 }
@@ -89,9 +91,11 @@ int rd_device_create(struct rd_memory *memory, uint64_t bytes, bool zeroed, stru
     int fd, status;
 
     (void)zeroed; /* it always is */
-    if (bytes > total)
-        return rd_fail(err, RINGD_E_NO_ROOM, "needs %llu MiB; this machine has %llu",
-                       (unsigned long long)(bytes >> 20), (unsigned long long)(total >> 20));
+    if (bytes + mapped_bytes > total)
+        return rd_fail(err, RINGD_E_NO_ROOM,
+                       "needs %llu MiB; kernels have %llu of this machine's %llu",
+                       (unsigned long long)(bytes >> 20), (unsigned long long)(mapped_bytes >> 20),
+                       (unsigned long long)(total >> 20));
     fd = memfd_create("ringd-memory", MFD_CLOEXEC);
     if (fd < 0)
         return rd_fail_errno(err, "cannot make memory");
@@ -113,6 +117,7 @@ void rd_device_free(struct rd_memory *memory)
     if (!memory->address)
         return;
     munmap(memory->address, memory->bytes);
+    mapped_bytes -= memory->bytes;
     close(memory->fd);
     memory->address = NULL;
 }
@@ -135,6 +140,16 @@ void rd_device_write(void *to, const void *from, size_t bytes)
 void rd_device_read(void *to, const void *from, size_t bytes)
 {
     copy(to, from, bytes);
+}
+
+void rd_device_start_copy(void *to, const void *from, size_t bytes)
+{
+    memcpy(to, from, bytes);
+}
+
+bool rd_device_has_copied(void)
+{
+    return true;
 }
 
 void *rd_device_pin(void *host, size_t bytes, struct rd_error *err)
@@ -174,6 +189,11 @@ int rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
     for (uint32_t i = 0; i < program->worker_count; i++)
         sem_post(&program->workers[i].go);
     return RINGD_OK;
+}
+
+void rd_device_finish(struct rd_program *program)
+{
+    (void)program; /* each thread ends one launch before it takes the next */
 }
 
 /*

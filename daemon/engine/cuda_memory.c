@@ -11,7 +11,8 @@
 #define BOUNCE_BYTES (2u << 20)
 
 static CUstream stream;
-static void *bounce; /* pinned, so that copies go straight to a copy engine */
+static CUstream copying; /* its own, so that a copy that waits for room holds up nothing else */
+static void *bounce;     /* pinned, so that copies go straight to a copy engine */
 static CUmemAllocationProp kind = {
     .type = CU_MEM_ALLOCATION_TYPE_PINNED,
     .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
@@ -24,7 +25,8 @@ int rd_cuda_open_memory(struct rd_error *err)
     kind.location.id = rd_cuda_device;
     if (rd_cuda_try(cuMemGetAllocationGranularity(&grain, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM),
                     err, "share this GPU's memory between processes") ||
-        rd_cuda_try(cuMemHostAlloc(&bounce, BOUNCE_BYTES, 0), err, "pin memory"))
+        rd_cuda_try(cuMemHostAlloc(&bounce, BOUNCE_BYTES, 0), err, "pin memory") ||
+        rd_cuda_try(cuStreamCreate(&copying, CU_STREAM_NON_BLOCKING), err, "make a stream"))
         return err->status;
     return rd_cuda_try(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), err, "make a stream");
 }
@@ -58,6 +60,20 @@ void rd_device_read(void *to, const void *from, size_t bytes)
         rd_cuda_must(cuStreamSynchronize(stream));
         memcpy((char *)to + done, bounce, len);
     }
+}
+
+void rd_device_start_copy(void *to, const void *from, size_t bytes)
+{
+    rd_cuda_must(cuMemcpyDtoDAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, copying));
+}
+
+bool rd_device_has_copied(void)
+{
+    CUresult result = cuStreamQuery(copying);
+
+    if (result != CUDA_ERROR_NOT_READY)
+        rd_cuda_must(result);
+    return result == CUDA_SUCCESS;
 }
 
 /* By copying: a memset is a kernel, and would wait for ever on a GPU that has no room for it. */

@@ -51,12 +51,19 @@ void rd_device_free(struct rd_memory *memory);
 void rd_device_write(void *to, const void *from, size_t bytes);
 void rd_device_read(void *to, const void *from, size_t bytes);
 
+/* Within the device's memory, one at a time. It may not finish while kernels fill the device. */
+void rd_device_start_copy(void *to, const void *from, size_t bytes);
+bool rd_device_has_copied(void);
+
 /* Returns the device's address for this host memory, or NULL. */
 void *rd_device_pin(void *host, size_t bytes, struct rd_error *err);
 
-/* The program's last launch must have left. A first launch may wait like the calls below. */
+/* The program's last launch must have finished. A first launch may wait like the calls below. */
 int rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
                      struct rd_error *err);
+
+/* Once a launch has said that it left: waits the moment that it takes to end. */
+void rd_device_finish(struct rd_program *program);
 
 /* ---- These wait until every kernel has left: only between rd_stop_all() and rd_go_on() ---- */
 

@@ -45,10 +45,12 @@ struct rd_kernel {
     struct rd_control *device_control;
     struct rd_lane *lanes[RD_MAX_LANES];
     uint32_t lane_end;
+    struct rd_transfer *transfer; /* NULL: none */
 
     bool launched; /* and not yet seen to leave */
     bool stopping;
-    bool held; /* by a stop: launch nothing */
+    bool held;   /* by a stop: launch nothing */
+    bool frozen; /* by a transfer, likewise */
     bool paused, parked;
     bool dozed;                    /* its next launch only goes on with the last one */
     bool fresh;                    /* its hook has not yet seen its state as it now is */
@@ -133,6 +135,18 @@ void rd_free_states(struct rd_memory *states);
 int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan, const int *fds,
                      struct rd_error *err);
 
+/* The descriptors that the broker is to hold. */
+void rd_lend_memory(const struct rd_kernel *kernel, struct rd_fds *memory);
+
+/* ---- transfer.c ---- */
+
+/* Takes a step of a put or a get, and answers it. */
+void rd_obey_transfer(struct rd_engine *engine, struct rd_kernel *kernel,
+                      const struct rd_engine_command *command);
+
+/* Drops the kernel's transfer, if it has one. */
+void rd_end_transfer(struct rd_engine *engine, struct rd_kernel *kernel);
+
 /* ---- lanes.c ---- */
 
 int rd_attach(struct rd_engine *engine, struct rd_kernel *kernel,
@@ -172,6 +186,7 @@ void rd_settle(struct rd_engine *engine, struct rd_kernel *kernel);
 bool rd_is_resident(const struct rd_kernel *kernel);
 
 void rd_pause(struct rd_engine *engine, struct rd_kernel *kernel);
+void rd_freeze(struct rd_engine *engine, struct rd_kernel *kernel);
 void rd_park(struct rd_engine *engine, struct rd_kernel *kernel);
 void rd_unpark(struct rd_engine *engine, struct rd_kernel *kernel);
 

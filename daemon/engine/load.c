@@ -2,6 +2,7 @@
  * Loading, replacing and unloading a kernel. All that is slow, such as filling state from files,
  * comes before the stop; nothing of the old version is given up until the new one is sure to run.
  */
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -148,6 +149,9 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     rd_stop_all(engine);
     status = change_code(engine, kernel, &command->plan, image, err);
     if (!status) {
+        rd_end_transfer(engine, kernel);
+        if (command->flags & RD_LOAD_RESUME)
+            kernel->paused = false;
         if (reset)
             swap_states(kernel->states, spare);
         rd_release_lanes(engine, kernel, command->flags & RD_LOAD_DROP_LANES);
@@ -157,6 +161,24 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     rd_go_on(engine);
     rd_free_states(spare);
     return status;
+}
+
+/* Before the start, so no lane is published yet. A hook may act otherwise on state that is new. */
+static void try_hook(struct rd_engine *engine, struct rd_kernel *kernel, uint32_t generation)
+{
+    engine->generation = generation;
+    for (int launch = 0; launch < 2; launch++) {
+        engine->serving = true;
+        rd_settle(engine, kernel);
+        engine->serving = false;
+        while (kernel->launched && !rd_is_resident(kernel)) {
+            sched_yield();
+            rd_breathe(engine);
+        }
+        rd_stop_all(engine);
+        rd_device_flush(); /* by when a fault has come to light */
+        rd_go_on(engine);
+    }
 }
 
 int rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
@@ -171,9 +193,9 @@ int rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
         return err->status;
 
     kernel = engine->kernels[command->kernel];
-    memory->fd[memory->count++] = kernel->board.fd;
-    for (uint32_t i = 0; i < states; i++)
-        memory->fd[memory->count++] = kernel->states[i].fd;
+    if (command->flags & RD_LOAD_TRY_HOOK)
+        try_hook(engine, kernel, command->serial);
+    rd_lend_memory(kernel, memory);
     return RINGD_OK;
 }
 
@@ -183,6 +205,7 @@ void rd_unload(struct rd_engine *engine, uint32_t index)
 
     rd_stop_all(engine);
     rd_device_flush();
+    rd_end_transfer(engine, kernel);
     rd_release_lanes(engine, kernel, true);
     engine->kernels[index] = NULL;
     free_kernel(kernel);

@@ -60,9 +60,9 @@ static void stop(struct rd_engine *engine)
 
 static void report_stats(const struct rd_kernel *kernel, struct rd_engine_answer *answer)
 {
-    answer->state = kernel->paused         ? RD_STATE_PAUSED
-                    : rd_is_parked(kernel) ? RD_STATE_PARKED
-                                           : RD_STATE_RUNNING;
+    answer->state = kernel->paused || kernel->frozen ? RD_STATE_PAUSED
+                    : rd_is_parked(kernel)           ? RD_STATE_PARKED
+                                                     : RD_STATE_RUNNING;
     answer->launches = kernel->launches;
     rd_device_read(&answer->messages, &rd_board_of(kernel)->head.messages, sizeof answer->messages);
 }
@@ -90,11 +90,16 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
     } else if (command->op == RD_OP_DETACH && lane && !lane->detached) {
         rd_detach(engine, lane, command->tag);
         return;
+    } else if (command->op >= RD_OP_PUT) {
+        rd_obey_transfer(engine, kernel, command);
+        return;
     } else if (command->op == RD_OP_PAUSE) {
         rd_pause(engine, kernel);
     } else if (command->op == RD_OP_RESUME) {
+        rd_answer(&answer, NULL); /* first, so that it stands even if the hook faults */
         kernel->paused = false;
         rd_unpark(engine, kernel);
+        return;
     } else if (command->op == RD_OP_STATS) {
         report_stats(kernel, &answer);
     }
@@ -157,7 +162,7 @@ int main(void)
     signal(SIGTERM, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
-    dup2(STDERR_FILENO, STDOUT_FILENO); /* handlers print to the log */
+    dup2(STDOUT_FILENO, STDERR_FILENO); /* the log, which only the loader may have been denied */
     prctl(PR_SET_TIMERSLACK, 1000);
 
     status = open_engine(&engine, &hello);

@@ -125,3 +125,10 @@ int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan
             return rd_error_prefix(err, "state %s: ", plan->states[i].name);
     return clear_board(rd_board_of(kernel), err);
 }
+
+void rd_lend_memory(const struct rd_kernel *kernel, struct rd_fds *memory)
+{
+    memory->fd[memory->count++] = kernel->board.fd;
+    for (uint32_t i = 0; i < kernel->code->plan.state_count; i++)
+        memory->fd[memory->count++] = kernel->states[i].fd;
+}

@@ -19,8 +19,9 @@
 
 #define RD_ENGINE_FD 3
 #define RD_MAX_KERNELS 128u
-#define RD_MAX_LANES 1024u /* for each kernel */
-#define RD_MAX_STATES 32u  /* for each kernel */
+#define RD_MAX_LANES 1024u         /* for each kernel */
+#define RD_MAX_STATES 32u          /* for each kernel */
+#define RD_WINDOW_BYTES (4u << 20) /* what one step of a put or a get moves */
 
 /* The exit status of an engine that saw a handler crash or hang. It has logged which. */
 #define RD_ENGINE_EXIT_FAULT 70
@@ -77,6 +78,18 @@ enum rd_engine_op {
     RD_OP_START, /* nothing runs before this */
     RD_OP_STOP,  /* stops every kernel at a message boundary, for good */
     RD_OP_STATS,
+
+    /*
+     * A transfer, of which a kernel has one at a time: a put or a get, RD_OP_PREPARE until an
+     * answer says `prepared` and brings the window's descriptor, a move for each windowful, and a
+     * commit or a drop. A failure ends it, and so does a load or an unload of the kernel.
+     */
+    RD_OP_PUT,
+    RD_OP_GET,
+    RD_OP_PREPARE,
+    RD_OP_MOVE,
+    RD_OP_COMMIT, /* the answer's descriptors are as a load's */
+    RD_OP_DROP,
 };
 
 enum {
@@ -85,6 +98,15 @@ enum {
     RD_LOAD_RESET_STATE = 1 << 2,  /* without it, a replacement must have the same states */
     RD_LOAD_DROP_LANES = 1 << 3,   /* the old lanes do not suit the new code: let go of them */
     RD_START_AFTER_FAULT = 1 << 4, /* the last engine crashed, rather than being killed */
+    RD_LOAD_TRY_HOOK = 1 << 5, /* with RD_LOAD_KEPT: run it with no lanes, so a fault is its own */
+    RD_LOAD_RESUME = 1 << 6,   /* a replaced kernel is no longer paused */
+};
+
+/* The arrays of a transfer, in the order in which they move. */
+struct rd_parts {
+    uint32_t count;
+    uint32_t state[RD_MAX_STATES];
+    uint64_t rows[RD_MAX_STATES]; /* of those that are growable */
 };
 
 struct rd_engine_command {
@@ -93,9 +115,10 @@ struct rd_engine_command {
     uint32_t flags;
     uint32_t kernel; /* below RD_MAX_KERNELS */
     uint32_t lane;   /* below RD_MAX_LANES; the lowest free one keeps the GPU's scan short */
-    /* Attach: nonzero, and another for each lane. Start: how many engines came before. */
+    /* Attach: nonzero, and another for each lane. Start and load: how many engines came before. */
     uint32_t serial;
     struct rd_lane_shape shape;
+    struct rd_parts parts;
     struct rd_kernel_plan plan; /* sent with a load only */
 };
 
@@ -117,6 +140,11 @@ struct rd_engine_answer {
     uint32_t state;
     uint64_t launches; /* by this engine */
     uint64_t messages; /* answered since the kernel was first loaded */
+
+    /* A transfer's beginning. */
+    bool prepared;
+    bool in_place; /* a get found no room for copies, and keeps the kernel stopped */
+    struct rd_parts parts;
 };
 
 #endif

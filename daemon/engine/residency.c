@@ -46,7 +46,8 @@ void rd_settle(struct rd_engine *engine, struct rd_kernel *kernel)
                      (engine->after_fault ? RD_LAUNCH_CAREFUL : 0);
     struct rd_error err;
 
-    if (!engine->serving || kernel->launched || kernel->held || kernel->paused || kernel->parked)
+    if (!engine->serving || kernel->launched || kernel->held || kernel->frozen || kernel->paused ||
+        kernel->parked)
         return;
     if (launch(engine, kernel, flags, &err))
         rd_engine_fault("kernel %s: %s", kernel->code->plan.id, err.text);
@@ -72,6 +73,7 @@ static bool has_stopped(struct rd_kernel *kernel)
     /* acquire: pairs with tell_host() in the dispatch loop's depart() */
     if (!kernel->stopping || RD_LOAD(kernel->control->left, ACQUIRE) != kernel->serial)
         return !kernel->stopping;
+    rd_device_finish(kernel->code->program);
     kernel->launched = kernel->stopping = false;
     /* A launch that was called off for want of room has prepared nothing. */
     if (kernel->launch_flags & RD_LAUNCH_FRESH && rd_is_resident(kernel))
@@ -116,6 +118,12 @@ void rd_pause(struct rd_engine *engine, struct rd_kernel *kernel)
     kernel->paused = true;
     stop_one(engine, kernel);
     kernel->dozed = false;
+}
+
+void rd_freeze(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    kernel->frozen = true;
+    stop_one(engine, kernel);
 }
 
 void rd_park(struct rd_engine *engine, struct rd_kernel *kernel)

@@ -1,5 +1,5 @@
 /*
- * Parses the header of a .npy file: a magic string, a version, a length, then a Python dict such as
+ * The header of a .npy file: a magic string, a version, a length, then a Python dict such as
  * {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
  */
 #include "daemon/npy/header.h"
@@ -7,6 +7,7 @@
 #include <ctype.h>
 #include <endian.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@
 #define MAGIC_BYTES 6
 #define LONGEST_DICT 65535 /* only records, which we refuse, need more */
 #define WORD_BYTES 32
+#define DATA_ALIGN 64
 
 #define REFUSE(err, ...) rd_fail(err, RINGD_E_BAD_MANIFEST, __VA_ARGS__)
 
@@ -190,4 +192,25 @@ int rd_npy_header_read(int fd, struct rd_npy_header *header, struct rd_error *er
         status = parse_dict(dict, header, err);
     free(dict);
     return status;
+}
+
+size_t rd_npy_header_write(char out[RD_NPY_HEADER_BYTES], const struct rd_npy_header *header)
+{
+    const struct rd_type *scalar = header->scalar;
+    const size_t dict_at = MAGIC_BYTES + 4;
+    char *at = out + dict_at;
+    size_t len;
+
+    at += sprintf(at, "{'descr': '%c%c%u', 'fortran_order': False, 'shape': (",
+                  scalar->size == 1 ? '|' : '<', scalar->name[0], scalar->size);
+    for (unsigned axis = 0; axis < header->rank; axis++)
+        at += sprintf(at, "%s%" PRIu64, axis ? ", " : "", header->shape[axis]);
+    at = stpcpy(at, header->rank == 1 ? ",), }" : "), }");
+
+    len = rd_align_up((size_t)(at - out) + 1, DATA_ALIGN);
+    memset(at, ' ', (size_t)(out + len - at));
+    out[len - 1] = '\n';
+    memcpy(out, MAGIC "\1", MAGIC_BYTES + 2); /* format 1.0 */
+    memcpy(out + dict_at - 2, &(uint16_t){htole16((uint16_t)(len - dict_at))}, 2);
+    return len;
 }

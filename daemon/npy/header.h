@@ -7,7 +7,8 @@
 
 #include "proto/types.h"
 
-#define RD_NPY_MAX_RANK 64 /* NumPy's own limit */
+#define RD_NPY_MAX_RANK 64       /* NumPy's own limit */
+#define RD_NPY_HEADER_BYTES 1536 /* enough for any that we write */
 
 struct rd_npy_header {
     const struct rd_type *scalar;
@@ -20,6 +21,9 @@ struct rd_npy_header {
 
 /* Reads the header of format 1, 2 or 3 from the start of the file. */
 int rd_npy_header_read(int fd, struct rd_npy_header *header, struct rd_error *err);
+
+/* Writes the header that NumPy would for a little-endian array in C order. Returns its bytes. */
+size_t rd_npy_header_write(char out[RD_NPY_HEADER_BYTES], const struct rd_npy_header *header);
 
 /* Reads exactly `len` bytes at `offset`; a file that ends first is named as cut short. */
 int rd_npy_pread(int fd, void *out, size_t len, uint64_t offset, struct rd_error *err);

@@ -5,8 +5,10 @@
 #include "daemon/npy/npy.h"
 
 #include <fcntl.h>
+#include <float.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -248,6 +250,61 @@ static bool convert(const struct rd_type *from, const msgpack_object *value,
     return rd_value_unsigned(&stored, UINT64_MAX, &positive) && positive == value->via.u64;
 }
 
+/* Only zero and what is a normal f16; false for the rest. */
+static bool to_half(double value, uint16_t *half)
+{
+    const int dropped = 52 - 10; /* of a double's fraction */
+    double magnitude = fabs(value);
+    uint64_t bits;
+
+    memcpy(&bits, &magnitude, sizeof bits);
+    bits += (UINT64_C(1) << (dropped - 1)) - 1 + (bits >> dropped & 1); /* ties go to even */
+    bits = magnitude == 0 ? 0 : (bits >> dropped) - ((1023 - 15) << 10);
+    *half = (uint16_t)(bits | (signbit(value) ? 0x8000 : 0));
+    return magnitude == 0 || (magnitude >= 0x1p-14 && magnitude <= 65504);
+}
+
+/*
+ * Large files are mostly floats on their way to narrower ones, for which convert() is too slow.
+ * Returns how many this did before the first that it leaves to convert().
+ */
+static uint64_t narrow_floats(const struct rd_type *from, const uint8_t *in,
+                              const struct rd_type *to, uint8_t *out, uint64_t count)
+{
+    uint64_t done = 0;
+
+    if (from->kind != RD_KIND_FLOAT || to->kind != RD_KIND_FLOAT || from->size <= to->size)
+        return 0;
+    for (bool from_single = from->size == 4, to_single = to->size == 4; done < count; done++) {
+        double value = from_single ? ((const float *)in)[done] : ((const double *)in)[done];
+        uint16_t half;
+
+        if (to_single && fabs(value) <= FLT_MAX)
+            memcpy(out + 4 * done, &(float){(float)value}, 4);
+        else if (!to_single && to_half(value, &half))
+            memcpy(out + 2 * done, &half, 2);
+        else
+            break;
+    }
+    return done;
+}
+
+static int give_one(const struct rd_npy *npy, const uint8_t *in, uint8_t *out, struct rd_error *err)
+{
+    const struct rd_type *from = npy->file.scalar, *to = npy->wanted;
+    msgpack_object value = rd_scalar_load(from, in);
+    char where[TUPLE_BYTES], text[RD_VALUE_TEXT];
+    uint64_t index[RD_NPY_MAX_RANK];
+
+    if (value.type == MSGPACK_OBJECT_BOOLEAN)
+        value = (msgpack_object){MSGPACK_OBJECT_POSITIVE_INTEGER, {.u64 = value.via.boolean}};
+    if (convert(from, &value, to, out))
+        return RINGD_OK;
+    unravel(&npy->file, npy->next, index);
+    return REFUSE(err, "the %s at [%s] is %s, which %s cannot hold", from->name,
+                  tuple(where, index, npy->file.rank), rd_value_describe(&value, text), to->name);
+}
+
 /* Gives `count` values, all of which are in the tile. */
 static int give(struct rd_npy *npy, uint8_t *out, uint64_t count, struct rd_error *err)
 {
@@ -259,19 +316,13 @@ static int give(struct rd_npy *npy, uint8_t *out, uint64_t count, struct rd_erro
         npy->next += count;
         return RINGD_OK;
     }
-    for (; count > 0; count--, npy->next++, in += from->size, out += to->size) {
-        msgpack_object value = rd_scalar_load(from, in);
-        char where[TUPLE_BYTES], text[RD_VALUE_TEXT];
-        uint64_t index[RD_NPY_MAX_RANK];
-
-        if (value.type == MSGPACK_OBJECT_BOOLEAN)
-            value = (msgpack_object){MSGPACK_OBJECT_POSITIVE_INTEGER, {.u64 = value.via.boolean}};
-        if (convert(from, &value, to, out))
-            continue;
-        unravel(&npy->file, npy->next, index);
-        return REFUSE(err, "the %s at [%s] is %s, which %s cannot hold", from->name,
-                      tuple(where, index, npy->file.rank), rd_value_describe(&value, text),
-                      to->name);
+    for (uint64_t done; count > 0; count -= done, npy->next += done) {
+        done = narrow_floats(from, in, to, out, count);
+        if (!done && give_one(npy, in, out, err))
+            return err->status;
+        done = MAX(done, 1);
+        in += done * from->size;
+        out += done * to->size;
     }
     return RINGD_OK;
 }

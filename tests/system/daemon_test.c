@@ -176,3 +176,16 @@ SYSTEM_TEST(daemon, callers_are_told_where_no_daemon_was_found)
     ASSERT_MENTIONS(ringd_last_error(), temp_path("run"));
     ASSERT_MENTIONS(ringctl_refused("status"), temp_path("run"));
 }
+
+SYSTEM_TEST(daemon, auto_names_its_engine_in_its_own_words)
+{
+    const char *log = temp_path("ringd.log"), *config = write_text("ringd.yaml", "kernels: []\n");
+    pid_t ringd = spawn(LIST(build_path("bin/ringd"), "--config", config), log, log);
+
+    EVENTUALLY(strstr(daemon_log(), "ready"), "never ready");
+    for (char *rest = read_text(log); *rest; rest = strchr(rest, '\n') + 1)
+        cr_assert(strncmp(rest, "ringd: ", 7) == 0, "not the daemon's words: %s", rest);
+    cr_assert(strstr(daemon_log(), "engine: cuda") || strstr(daemon_log(), "no GPU to use"));
+    kill(ringd, SIGTERM);
+    ASSERT_EQ(reap(ringd), 0);
+}

@@ -97,6 +97,10 @@ const char *build_path(const char *name);
 const char *write_file(const char *name, const void *data, size_t len);
 const char *write_text(const char *name, const char *content);
 
+/* A .npy file as NumPy writes it. `layout` is its type code, such as "<f4", with F for Fortran. */
+const char *write_npy(const char *name, const char *layout, const char *shape, const void *data,
+                      size_t len);
+
 /* A file's text; empty if there is no such file. */
 char *read_text(const char *path);
 
@@ -171,6 +175,9 @@ _Noreturn void worker_fail(const char *file, int line, const char *condition);
 #define daemon_start(...) daemon_start_with(LIST(__VA_ARGS__))
 #define daemon_start_empty() daemon_start_with(LIST(NULL))
 void daemon_start_with(const char *const *kernels);
+
+/* The same with this text as its configuration. */
+void daemon_start_configured(const char *config);
 
 /* The same with no configuration at all. */
 void daemon_start_unconfigured(void);

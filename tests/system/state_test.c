@@ -24,20 +24,6 @@ static json_object *row(int index)
     return json_at(ringctl("call", "store", text("{\"index\": %d}", index)), "/values");
 }
 
-static const char *write_npy(const char *name, const char *shape, const float *values, size_t count)
-{
-    enum {
-        HEADER = 128
-    };
-    char *file = allocate(HEADER + count * sizeof *values);
-
-    memcpy(file, "\x93NUMPY\1\0\x76", 10);
-    snprintf(file + 10, HEADER, "%-117s\n",
-             text("{'descr': '<f4', 'fortran_order': False, 'shape': (%s), }", shape));
-    memcpy(file + HEADER, values, count * sizeof *values);
-    return write_file(name, file, HEADER + count * sizeof *values);
-}
-
 static const char *store_with(const char *weights_keys, const char *session_keys)
 {
     return variant("store", text("state:\n"
@@ -52,10 +38,10 @@ SYSTEM_TEST(state, starts_from_its_file_if_that_has_the_right_shape)
     const char *path = store_with(text(", file: %s", temp_path("w.npy")), "");
 
     daemon_start("echo");
-    write_npy("w.npy", "2, 6", values, COUNT(values));
+    write_npy("w.npy", "<f4", "2, 6", values, sizeof values);
     ASSERT_MENTIONS(ringctl_refused("load", path), "w.npy");
 
-    write_npy("w.npy", "3, 4", values, COUNT(values));
+    write_npy("w.npy", "<f4", "3, 4", values, sizeof values);
     ringctl("load", path);
     ASSERT_JSON(row(0), "[0, 1, 2, 3]");
     ASSERT_JSON(row(2), "[8, 9, 10, 11.5]");

@@ -1,10 +1,13 @@
 /* Reading .npy files. */
 #include "daemon/npy/npy.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/npy/header.h"
+#include "proto/scalar.h"
 #include "tests/unit/support.h"
 
 static char path[128];
@@ -97,6 +100,39 @@ Test(npy, floats_convert_between_widths)
     expect_pair("f32", (float[]){1, -3}, 8);
 }
 
+/* Every f16, the ties between them, and the doubles next to those. */
+Test(npy, narrowing_rounds_as_a_message_does)
+{
+    const struct rd_type *half = rd_builtin_type("f16");
+    const uint64_t largest = 0x7bff, count = 4 * largest;
+    double *data = malloc(count * sizeof *data);
+    unsigned wrong = 0;
+
+    for (uint16_t bits = 0; bits < largest; bits++) {
+        double low = rd_scalar_load(half, &bits).via.f64;
+        double tie = (low + rd_scalar_load(half, &(uint16_t){bits + 1}).via.f64) / 2;
+
+        memcpy(&data[4 * bits], (double[]){-low, tie, nextafter(tie, 0), -nextafter(tie, 1e9)},
+               4 * sizeof *data);
+    }
+    write_npy("'<f8'", false, "126972,", data, count * sizeof *data);
+    cr_assert_eq(load("f16", &count, 1, 1001), RINGD_OK, "%s", err.text);
+    for (uint64_t i = 0; i < count; i++) {
+        uint16_t expected;
+
+        rd_scalar_store(half, &(msgpack_object){MSGPACK_OBJECT_FLOAT64, {.f64 = data[i]}},
+                        &expected);
+        wrong += memcmp(values.data + 2 * i, &expected, 2) != 0;
+    }
+    cr_expect_eq(wrong, 0);
+    free(data);
+
+    write_npy("'<f4'", false, "2,", (float[]){INFINITY, 0.1f}, 8);
+    expect_pair("f16", (uint16_t[]){0x7c00, 0x2e66}, 4);
+    write_npy("'<f4'", false, "2,", (float[]){1, 65520}, 8);
+    expect_refusal("f16", "at [1] is 65520");
+}
+
 Test(npy, integers_convert_where_nothing_is_lost)
 {
     write_npy("'<i8'", false, "2,", (int64_t[]){-128, 127}, 16);
@@ -164,6 +200,39 @@ Test(npy, another_shape_is_named_even_if_it_holds_as_many_values)
 {
     write_npy("'|u1'", false, "1, 2", "ab", 2);
     expect_refusal("u8", "its shape is [1, 2], but [2] is wanted");
+}
+
+Test(npy, a_growable_array_takes_fewer_rows_but_no_other_shape)
+{
+    uint64_t rows = 0;
+
+    write_npy("'|u1'", false, "2, 3", "abcdef", 6);
+    rd_npy_close(rd_npy_open(path, "u8", (uint64_t[]){5, 3}, 2, &rows, &err));
+    cr_expect_eq(rows, 2);
+    cr_expect_null(rd_npy_open(path, "u8", (uint64_t[]){5, 4}, 2, &rows, &err));
+    cr_expect_null(rd_npy_open(path, "u8", (uint64_t[]){1, 3}, 2, &rows, &err));
+    expect_contains(err.text, "its shape is [2, 3], but [at most 1, 3] is wanted");
+}
+
+Test(npy, a_header_is_written_as_numpy_writes_it)
+{
+    static const struct {
+        const char *scalar, *descr, *shape;
+        unsigned rank;
+    } cases[] = {{"bool", "|b1", "()", 0}, {"i64", "<i8", "(7,)", 1}, {"f16", "<f2", "(7, 10)", 2}};
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct rd_npy_header header = {rd_builtin_type(cases[i].scalar), .rank = cases[i].rank,
+                                       .shape = {7, 10}};
+        char out[RD_NPY_HEADER_BYTES], dict[118], expected[128];
+
+        snprintf(dict, sizeof dict, "{'descr': '%s', 'fortran_order': False, 'shape': %s, }",
+                 cases[i].descr, cases[i].shape);
+        snprintf(expected, sizeof expected, "%-117s\n", dict);
+        cr_assert_eq(rd_npy_header_write(out, &header), 128);
+        cr_expect_arr_eq(out, "\x93NUMPY\1\0\x76", 10);
+        cr_expect_arr_eq(out + 10, expected, 118);
+    }
 }
 
 Test(npy, too_little_data_and_too_much_are_named)

@@ -66,7 +66,12 @@ void daemon_start_with(const char *const *kernels)
 
     for (; *kernels; kernels++)
         config = text("%s\"%s\", ", config, manifest(*kernels));
-    launch(LIST("--config", write_text("ringd.yaml", text("kernels: [%s]\n", config))));
+    daemon_start_configured(text("kernels: [%s]\n", config));
+}
+
+void daemon_start_configured(const char *config)
+{
+    launch(LIST("--config", write_text("ringd.yaml", config)));
 }
 
 void daemon_start_unconfigured(void)

@@ -78,6 +78,21 @@ const char *write_text(const char *name, const char *content)
     return write_file(name, content, strlen(content));
 }
 
+const char *write_npy(const char *name, const char *layout, const char *shape, const void *data,
+                      size_t len)
+{
+    const size_t header = 128;
+    char *file = allocate(header + len + 1);
+
+    memcpy(file, "\x93NUMPY\1\0\x76", 10);
+    snprintf(file + 10, header - 9, "%-117s\n",
+             text("{'descr': '%.*s', 'fortran_order': %s, 'shape': (%s), }",
+                  (int)strcspn(layout, "F"), layout, strchr(layout, 'F') ? "True" : "False",
+                  shape));
+    memcpy(file + header, data, len);
+    return write_file(name, file, header + len);
+}
+
 char *read_text(const char *path)
 {
     FILE *file = fopen(path, "re");

@@ -1,0 +1,42 @@
+/*
+ * A client's put or get of a kernel's arrays, a step for each message that it sends. The loop's
+ * thread only. Nothing changes before a put's last message, and any failure ends the transfer.
+ *
+ *   state_open {"kernel", "names"} -> {"arrays": [their entries in the kernel's description]}
+ *   state_put {"rows": [for each]}, or state_get {} -> {"rows", "in_place", "window_bytes"},
+ *       with a descriptor of the window. Rows count only for arrays that have a `length`.
+ *   state_move {}: the next bytes of the arrays, in order, pass through the window. They are a
+ *       windowful, or the rest of one array.
+ *   state_end {}: commits a put.
+ */
+#ifndef RD_TRANSFER_H
+#define RD_TRANSFER_H
+
+#include "daemon/broker/asker.h"
+#include "proto/frame.h"
+#include "proto/packet.h"
+
+struct rd_transfer;
+
+struct rd_transfer_client {
+    struct rd_transfer *transfer; /* NULL between transfers */
+    bool stalled;                 /* the last one was ended for that */
+
+    /* Called once for each message, as an asker is. `fds` is lent, and may be NULL. */
+    void (*answer)(struct rd_transfer_client *client, const struct rd_error *err,
+                   json_object *result, const struct rd_fds *fds);
+};
+
+/* How long a kernel may stay stopped for a client that sends nothing. */
+void rd_transfers_set_patience(uint32_t ms);
+
+bool rd_is_transfer_message(const char *name);
+
+/* Takes one of those messages, once the last is answered. The frame need not outlive the call. */
+void rd_transfer_ask(struct rd_transfer_client *client, const struct rd_request_header *header,
+                     const void *payload);
+
+/* For a client that has gone, and that awaits no answer. */
+void rd_transfer_abandon(struct rd_transfer_client *client);
+
+#endif

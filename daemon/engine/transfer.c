@@ -1,0 +1,344 @@
+/*
+ * Putting and getting a kernel's arrays while it serves, in commands that each take milliseconds.
+ *
+ * Data passes a window at a time through memory shared with the client. A put fills second copies,
+ * and at its commit swaps them in between two messages. A get stops the kernel to take second
+ * copies and reads those, or, where they do not fit, keeps it stopped and reads the arrays.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "daemon/engine/engine.h"
+
+#define PIECE_BYTES (16u << 20) /* zeroed or copied at once */
+#define TURN_NS (5 * RD_MS)     /* of that, before other commands get theirs */
+#define STUCK_NS (100 * RD_MS)  /* a piece that takes this long is waiting for room */
+
+struct rd_transfer {
+    bool put;
+    struct rd_parts parts;
+    struct rd_lengths lengths;              /* of a put */
+    struct rd_memory copies[RD_MAX_STATES]; /* by the state's index */
+    bool in_place;                          /* a get that has none */
+    bool crowded;                           /* copying needs the other kernels' room */
+    char *window;
+    int window_fd;
+
+    /* How far it has got, first in preparing and then again in moving. */
+    uint32_t part;
+    uint64_t done;
+};
+
+/* What is left of the part that a transfer has got to. */
+struct rest {
+    uint32_t state;
+    uint64_t at, bytes;
+};
+
+static const struct rd_kernel_plan *plan_of(const struct rd_kernel *kernel)
+{
+    return &kernel->code->plan;
+}
+
+static uint64_t bytes_in_use(const struct rd_kernel *kernel, uint32_t part)
+{
+    const struct rd_parts *parts = &kernel->transfer->parts;
+
+    return rd_bytes_of_rows(&plan_of(kernel)->states[parts->state[part]], parts->rows[part]);
+}
+
+/* Goes through the rows in use of each part, or through the rest. No bytes: it is at the end. */
+static struct rest find_rest(const struct rd_kernel *kernel, bool unused_rows)
+{
+    struct rd_transfer *transfer = kernel->transfer;
+
+    for (; transfer->part < transfer->parts.count; transfer->part++, transfer->done = 0) {
+        uint32_t state = transfer->parts.state[transfer->part];
+        uint64_t used = bytes_in_use(kernel, transfer->part);
+        uint64_t at = transfer->done + (unused_rows ? used : 0);
+        uint64_t end = unused_rows ? plan_of(kernel)->states[state].bytes : used;
+
+        if (at < end)
+            return (struct rest){state, at, end - at};
+    }
+    return (struct rest){0};
+}
+
+static uint64_t read_length(const struct rd_kernel *kernel, const struct rd_state_plan *state)
+{
+    uint64_t rows;
+
+    rd_device_read(&rows, kernel->states[state->length].address, sizeof rows);
+    return rows;
+}
+
+static void thaw(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    if (!kernel->frozen)
+        return;
+    kernel->frozen = false;
+    rd_unpark(engine, kernel);
+}
+
+void rd_end_transfer(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    struct rd_transfer *transfer = kernel->transfer;
+
+    if (!transfer)
+        return;
+    thaw(engine, kernel);
+    rd_free_states(transfer->copies);
+    if (transfer->window != MAP_FAILED)
+        munmap(transfer->window, RD_WINDOW_BYTES);
+    if (transfer->window_fd >= 0)
+        close(transfer->window_fd);
+    free(transfer);
+    kernel->transfer = NULL;
+}
+
+/* ---- Put ---- */
+
+/* An array that is left as it is must still have as many rows as its length says. */
+static int check_unnamed(const struct rd_kernel *kernel, struct rd_error *err)
+{
+    const struct rd_transfer *transfer = kernel->transfer;
+    const struct rd_kernel_plan *plan = plan_of(kernel);
+
+    for (uint32_t i = 0; i < plan->state_count; i++) {
+        const struct rd_state_plan *state = &plan->states[i];
+        const struct rd_state_plan *named = transfer->lengths.set_by[state->length];
+        uint64_t rows;
+
+        if (!state->growable || !named || transfer->copies[i].address)
+            continue;
+        rows = read_length(kernel, state);
+        if (rows != transfer->lengths.rows[state->length])
+            return rd_fail(err, RINGD_E_INVALID,
+                           "'%s' would have %" PRIu64 " rows and '%s' has %" PRIu64
+                           ", but they share the length '%s'; put them together",
+                           named->name, transfer->lengths.rows[state->length], state->name, rows,
+                           plan->states[state->length].name);
+    }
+    return RINGD_OK;
+}
+
+static int begin_put(struct rd_kernel *kernel, struct rd_error *err)
+{
+    struct rd_transfer *transfer = kernel->transfer;
+    const struct rd_kernel_plan *plan = plan_of(kernel);
+    const struct rd_parts *parts = &transfer->parts;
+    uint64_t total = 0;
+
+    for (uint32_t i = 0; i < parts->count; i++) {
+        const struct rd_state_plan *state = &plan->states[parts->state[i]];
+
+        total += state->bytes;
+        if (rd_agree_on_rows(&transfer->lengths, plan, state, parts->rows[i], err))
+            return err->status;
+    }
+    for (uint32_t i = 0; i < parts->count; i++) {
+        const struct rd_state_plan *state = &plan->states[parts->state[i]];
+
+        if (rd_device_create(&transfer->copies[parts->state[i]], state->bytes, false, err))
+            return rd_error_prefix(err,
+                                   "a put needs room for a second copy of its arrays, %" PRIu64
+                                   " MiB in all; '%s' ",
+                                   total >> 20, state->name);
+    }
+    /* A length is swapped like its arrays, so that no death can leave one without the other. */
+    for (uint32_t i = 0; i < plan->state_count; i++) {
+        if (!transfer->lengths.set_by[i])
+            continue;
+        if (rd_device_create(&transfer->copies[i], sizeof(uint64_t), false, err))
+            return rd_error_prefix(err, "state %s: ", plan->states[i].name);
+        rd_device_write(transfer->copies[i].address, &transfer->lengths.rows[i], sizeof(uint64_t));
+    }
+    return check_unnamed(kernel, err);
+}
+
+static int commit(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_fds *memory,
+                  struct rd_error *err)
+{
+    struct rd_transfer *transfer = kernel->transfer;
+
+    if (find_rest(kernel, false).bytes)
+        return rd_fail(err, RINGD_E_INVALID, "the put ended before all of its data had come");
+    rd_freeze(engine, kernel);
+    if (check_unnamed(kernel, err)) /* again, as handlers may have changed a length */
+        return err->status;
+    for (unsigned i = 0; i < RD_MAX_STATES; i++) {
+        struct rd_memory old = kernel->states[i];
+
+        if (transfer->copies[i].address) {
+            kernel->states[i] = transfer->copies[i];
+            transfer->copies[i] = old;
+        }
+    }
+    kernel->fresh = true;
+    rd_lend_memory(kernel, memory);
+    return RINGD_OK;
+}
+
+/* ---- Get ---- */
+
+static void begin_get(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    struct rd_transfer *transfer = kernel->transfer;
+    struct rd_parts *parts = &transfer->parts;
+    struct rd_error no_room;
+
+    rd_freeze(engine, kernel);
+    for (uint32_t i = 0; i < parts->count; i++) {
+        const struct rd_state_plan *state = &plan_of(kernel)->states[parts->state[i]];
+        uint64_t rows = state->growable ? read_length(kernel, state) : 0;
+
+        parts->rows[i] = MIN(rows, state->shape[0]); /* a handler can write anything there */
+        if (!transfer->in_place && bytes_in_use(kernel, i))
+            transfer->in_place = rd_device_create(&transfer->copies[parts->state[i]],
+                                                  bytes_in_use(kernel, i), false, &no_room);
+    }
+    if (transfer->in_place) {
+        rd_free_states(transfer->copies);
+        transfer->part = parts->count; /* nothing to prepare */
+    }
+}
+
+/* A GPU may copy with a kernel of its own, for which ours may have left no room. */
+static void copy(struct rd_engine *engine, struct rd_transfer *transfer, void *to, const void *from,
+                 size_t bytes)
+{
+    uint64_t since = rd_now_ns();
+    bool stopped = false;
+
+    rd_device_start_copy(to, from, bytes);
+    while (!rd_device_has_copied()) {
+        rd_breathe(engine);
+        if (!stopped && (transfer->crowded || rd_now_ns() - since > STUCK_NS)) {
+            transfer->crowded = stopped = true;
+            rd_stop_all(engine);
+        }
+    }
+    if (stopped)
+        rd_go_on(engine);
+}
+
+/* ---- Both ---- */
+
+/* Zeroes the rows that a put leaves unused, or takes a get's copies. False: there is more to do. */
+static bool prepare(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    struct rd_transfer *transfer = kernel->transfer;
+    uint64_t since = rd_now_ns();
+
+    for (struct rest rest; (rest = find_rest(kernel, transfer->put)).bytes;) {
+        char *to = (char *)transfer->copies[rest.state].address + rest.at;
+        size_t len = MIN(rest.bytes, PIECE_BYTES);
+
+        if (rd_now_ns() - since > TURN_NS)
+            return false;
+        if (transfer->put)
+            rd_device_zero(to, len);
+        else
+            copy(engine, transfer, to, (char *)kernel->states[rest.state].address + rest.at, len);
+        transfer->done += len;
+        rd_breathe(engine);
+    }
+    transfer->part = 0;
+    if (!transfer->in_place)
+        thaw(engine, kernel);
+    return true;
+}
+
+static int open_window(struct rd_transfer *transfer, struct rd_error *err)
+{
+    int fd = transfer->window_fd = memfd_create("ringd-window", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+    transfer->window = MAP_FAILED;
+    /* Sealed, as a client that shrank it would crash us. */
+    if (fd >= 0 && ftruncate(fd, RD_WINDOW_BYTES) == 0 &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        transfer->window = mmap(NULL, RD_WINDOW_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    return transfer->window == MAP_FAILED ? rd_fail_errno(err, "cannot make memory to share")
+                                          : RINGD_OK;
+}
+
+static int begin(struct rd_engine *engine, struct rd_kernel *kernel,
+                 const struct rd_engine_command *command, struct rd_error *err)
+{
+    struct rd_transfer *transfer = kernel->transfer = calloc(1, sizeof *transfer);
+
+    if (!transfer)
+        return rd_fail_errno(err, "cannot begin the transfer");
+    transfer->put = command->op == RD_OP_PUT;
+    transfer->parts = command->parts;
+    if (open_window(transfer, err))
+        return err->status;
+    if (transfer->put)
+        return begin_put(kernel, err);
+    begin_get(engine, kernel);
+    return RINGD_OK;
+}
+
+static int move(struct rd_kernel *kernel, struct rd_error *err)
+{
+    struct rd_transfer *transfer = kernel->transfer;
+    struct rest rest = find_rest(kernel, false);
+    const struct rd_memory *arrays = transfer->in_place ? kernel->states : transfer->copies;
+    size_t len = MIN(rest.bytes, RD_WINDOW_BYTES);
+    char *device;
+
+    if (!len)
+        return rd_fail(err, RINGD_E_INVALID, "the transfer has no data left");
+    device = (char *)arrays[rest.state].address + rest.at;
+    if (transfer->put)
+        rd_device_write(device, transfer->window, len);
+    else
+        rd_device_read(transfer->window, device, len);
+    transfer->done += len;
+    return RINGD_OK;
+}
+
+static void take_step(struct rd_engine *engine, struct rd_kernel *kernel,
+                      const struct rd_engine_command *command, struct rd_engine_answer *answer,
+                      struct rd_fds *fds)
+{
+    if (command->op == RD_OP_MOVE) {
+        move(kernel, &answer->error);
+    } else if (command->op == RD_OP_COMMIT) {
+        commit(engine, kernel, fds, &answer->error);
+    } else if (command->op == RD_OP_PREPARE || !begin(engine, kernel, command, &answer->error)) {
+        answer->prepared = prepare(engine, kernel);
+        answer->in_place = kernel->transfer->in_place;
+        answer->parts = kernel->transfer->parts;
+        if (answer->prepared)
+            fds->fd[fds->count++] = kernel->transfer->window_fd;
+    }
+}
+
+void rd_obey_transfer(struct rd_engine *engine, struct rd_kernel *kernel,
+                      const struct rd_engine_command *command)
+{
+    bool begins = command->op == RD_OP_PUT || command->op == RD_OP_GET;
+    struct rd_engine_answer answer = {.tag = command->tag};
+    struct rd_fds fds = {0};
+
+    if (begins && kernel->transfer) {
+        rd_fail(&answer.error, RINGD_E_BUSY, "another state %s of '%s' is under way; wait for it",
+                kernel->transfer->put ? "put" : "get", plan_of(kernel)->id);
+        rd_answer(&answer, NULL);
+        return;
+    }
+    if (!begins && !kernel->transfer)
+        rd_fail(&answer.error, RINGD_E_CANCELLED, "the transfer has ended");
+    else if (command->op != RD_OP_DROP)
+        take_step(engine, kernel, command, &answer, &fds);
+
+    /* First, so that no handler sees new arrays that would not outlive this engine. */
+    rd_answer(&answer, &fds);
+    if (answer.error.status || command->op == RD_OP_COMMIT || command->op == RD_OP_DROP)
+        rd_end_transfer(engine, kernel);
+}
