@@ -63,8 +63,7 @@ static int connect_to_daemon(struct rd_error *err)
     return err->status;
 }
 
-/* Puts `request`. The answer may wait for a handler, however long. `reply` and `fds` may be NULL.
- */
+/* Puts `request`, and waits however long a handler takes. `reply` and `fds` may be NULL. */
 static int ask(struct transfer *transfer, const char *type, json_object *request,
                json_object **reply, struct rd_fds *fds)
 {

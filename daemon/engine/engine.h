@@ -114,8 +114,7 @@ void rd_unload(struct rd_engine *engine, uint32_t index);
 
 /* ---- memory.c ---- */
 
-/* What files for growable arrays say of the states that count their rows, by those states' index.
- */
+/* The lengths that files give growable arrays, by the index of the state that holds each. */
 struct rd_lengths {
     const struct rd_state_plan *set_by[RD_MAX_STATES]; /* NULL: nothing */
     uint64_t rows[RD_MAX_STATES];
