@@ -32,12 +32,13 @@ static bool read_timeout(struct rd_call *call, PyObject *timeout)
     return true;
 }
 
-/* The option's value, borrowed, or NULL. A field of its name hides it, if keywords are fields. */
-static PyObject *find_option(const struct rd_form *hiding, PyObject *keywords, PyObject *name)
+/* The option's value, borrowed, or NULL. A field of its name hides it, if the two are mixed. */
+static PyObject *find_option(const struct rd_call *call, PyObject *keywords, bool mixed,
+                             PyObject *name)
 {
     PyObject *value = PyDict_GetItem(keywords, name);
 
-    return value && hiding && rd_form_field(hiding, name) ? NULL : value;
+    return value && mixed && rd_form_field(&call->message->request, name) ? NULL : value;
 }
 
 /* The keywords are copied if need be, as the caller may pack them again. */
@@ -54,19 +55,19 @@ static PyObject *without_options(PyObject *keywords, bool key, bool timeout)
 static bool fill(struct rd_call *call, PyObject *fields, PyObject *keywords)
 {
     const struct rd_message_form *message = call->message;
-    const struct rd_form *hiding = fields == Py_None ? &message->request : NULL;
-    PyObject *key = find_option(hiding, keywords, rd_py.key);
-    PyObject *timeout = find_option(hiding, keywords, rd_py.timeout);
+    bool mixed = fields == Py_None;
+    PyObject *key = find_option(call, keywords, mixed, rd_py.key);
+    PyObject *timeout = find_option(call, keywords, mixed, rd_py.timeout);
     bool packed;
 
-    if (!hiding && PyDict_Size(keywords) > !!key + !!timeout)
+    if (!mixed && PyDict_Size(keywords) > !!key + !!timeout)
         return rd_raise(RINGD_E_INVALID,
                         "%s: after a mapping of fields, the only keywords are key and timeout",
                         message->title);
     if (!read_key(call, key ? key : Py_None) || !read_timeout(call, timeout ? timeout : Py_None))
         return false;
 
-    fields = hiding ? without_options(keywords, key, timeout) : Py_NewRef(fields);
+    fields = mixed ? without_options(keywords, key, timeout) : Py_NewRef(fields);
     packed = fields && rd_pack(&message->request, fields, message->title,
                                message->max_request_bytes, &call->payload);
     Py_XDECREF(fields);

@@ -15,11 +15,11 @@ struct walk {
     uint8_t *out;
 };
 
-const struct rd_type *rd_scalar_within(const struct rd_type *type)
+const struct rd_type *rd_base_type(const struct rd_type *type)
 {
     while (type->kind == RD_KIND_ARRAY || type->kind == RD_KIND_VECTOR)
         type = type->element;
-    return rd_type_is_scalar(type) ? type : NULL;
+    return type;
 }
 
 const struct rd_type *rd_buffer_item_type(const Py_buffer *view)
@@ -128,7 +128,7 @@ bool rd_pack_numbers(const struct rd_packer *packer, const struct rd_target *tar
                      const Py_buffer *view, const struct rd_type *item)
 {
     const struct rd_type *element = target->form->type->element;
-    struct walk walk = {packer, view, item, rd_scalar_within(element), NULL};
+    struct walk walk = {packer, view, item, rd_base_type(element), NULL};
     size_t items = (size_t)(view->len / view->itemsize), at;
 
     /* A flat type says nothing about rows, so it takes an array of any shape. */

@@ -280,12 +280,12 @@ static bool is_array_of(PyObject *value, const Py_buffer *view, const struct rd_
 static bool pack_buffer(const struct rd_packer *packer, const struct rd_target *target,
                         PyObject *value, const Py_buffer *view)
 {
-    const struct rd_type *scalar = rd_scalar_within(target->form->type->element);
-    const struct rd_type *item = scalar ? rd_buffer_item_type(view) : NULL;
+    const struct rd_type *base = rd_base_type(target->form->type->element);
+    const struct rd_type *item = rd_type_is_scalar(base) ? rd_buffer_item_type(view) : NULL;
     size_t at;
 
     /* Whether those are small numbers or the bytes of large ones, only the caller knows. */
-    if ((PyBytes_Check(value) || PyByteArray_Check(value)) && (!scalar || scalar->size > 1))
+    if ((PyBytes_Check(value) || PyByteArray_Check(value)) && base->size > 1)
         return mismatch(packer, target, value);
     if (item)
         return rd_pack_numbers(packer, target, view, item);

@@ -34,7 +34,7 @@ const struct rd_type *rd_buffer_item_type(const Py_buffer *view);
 bool rd_pack_numbers(const struct rd_packer *packer, const struct rd_target *target,
                      const Py_buffer *view, const struct rd_type *item);
 
-/* The scalar that `type` is made of, or NULL if it holds structs or spans. */
-const struct rd_type *rd_scalar_within(const struct rd_type *type);
+/* What `type` is made of, below any arrays and vectors. */
+const struct rd_type *rd_base_type(const struct rd_type *type);
 
 #endif
