@@ -198,10 +198,8 @@ struct rd_program *rd_device_load(int image, const struct rd_kernel_plan *plan,
 
 void rd_device_unload(struct rd_program *program)
 {
-    if (program->stream) {
-        rd_cuda_must(cuStreamSynchronize(program->stream));
+    if (program->stream)
         cuStreamDestroy(program->stream);
-    }
     if (program->module)
         cuModuleUnload(program->module);
     free(program);
@@ -213,8 +211,6 @@ int rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
     const uint32_t *grid = program->grid, *block = program->block;
     void *parameters[] = {(void *)launch};
 
-    /* The last launch has said that it left. Queued behind it, this one would hold up a queue. */
-    rd_cuda_must(cuStreamSynchronize(program->stream));
     return rd_cuda_try(
         program->cooperative
             ? cuLaunchCooperativeKernel(program->function, grid[0], grid[1], grid[2], block[0],
@@ -223,6 +219,12 @@ int rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
             : cuLaunchKernel(program->function, grid[0], grid[1], grid[2], block[0], block[1],
                              block[2], program->scratch_bytes, program->stream, parameters, NULL),
         err, "launch the kernel");
+}
+
+/* A launch queued behind one that has not quite ended would hold up a hardware queue. */
+void rd_device_finish(struct rd_program *program)
+{
+    rd_cuda_must(cuStreamSynchronize(program->stream));
 }
 
 void rd_device_flush(void)
