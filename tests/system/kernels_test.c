@@ -299,3 +299,19 @@ SYSTEM_TEST(kernels, the_limits_may_be_raised_to_sixteen_mebibytes)
         ringd_close(queue);
     }
 }
+
+SYSTEM_TEST(kernels, under_a_watchdog_a_busy_kernel_is_relaunched_and_loses_nothing)
+{
+    setenv("RINGD_RELAUNCH_MS", "30", 1);
+    daemon_start("echo");
+    ringd_queue *queue = open_queue(LANE, "echo");
+    int64_t launches = int_at(kernel_status("echo"), "/launches");
+    uint64_t give_up = rd_now_ns() + PATIENCE_US * RD_US;
+
+    while (int_at(kernel_status("echo"), "/launches") < launches + 5) {
+        cr_assert(rd_now_ns() < give_up, "it was not relaunched");
+        for (int i = 0; i < 200; i++)
+            assert_echoes(queue, 100 + i);
+    }
+    ringd_close(queue);
+}
