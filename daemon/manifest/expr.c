@@ -153,8 +153,7 @@ static value refuse_name(struct parser *p, const char *name)
         rd_nearest_offer(&nearest, p->names->params[i].name);
     rd_nearest_offer(&nearest, "processors");
     return mistake(p, "unknown parameter '%s'%s", name,
-                   nearest.best ? nearest.hint
-                                : "; declare it under `params`, before its use there");
+                   nearest.best ? nearest.hint : "; declare it under `params`");
 }
 
 static value parse_expression(struct parser *p);
@@ -168,6 +167,10 @@ static value parse_reference(struct parser *p, const char *name)
     const struct rd_param *param = find_param(p, name);
     if (!param)
         return refuse_name(p, name);
+    if (param->is_pending) {
+        mistake(p, "a cycle: parameters depend on each other through %s", name);
+        p->mistake.status = RINGD_E_AGAIN;
+    }
     p->saw_null |= param->is_null;
     if (!accept(p, "["))
         return param->is_list ? (value){.type = param->type, .list = param}

@@ -25,7 +25,8 @@ struct rd_expr_value {
 
 /*
  * Evaluates the expression at `*cursor`, and moves that past the closing `}`. Fails with
- * RINGD_E_INVALID and a cause that has no place yet.
+ * RINGD_E_INVALID and a cause that has no place yet, or with RINGD_E_AGAIN if it mentions a pending
+ * parameter.
  */
 int rd_expr_evaluate(const char **cursor, const struct rd_expr_names *names,
                      struct rd_expr_value *out, struct rd_error *err);

@@ -24,6 +24,7 @@ struct rd_param {
     const char *name;
     enum rd_param_type type; /* of each item */
     bool is_list;
+    bool is_pending;            /* only its name is known so far */
     bool is_null;               /* then it has no items */
     const char *const *choices; /* ends with NULL; NULL if any word will do */
     size_t count;

@@ -303,7 +303,6 @@ static int read_param(struct rd_manifest *m, const struct origin *origin, struct
 {
     struct rd_param_form form = {.type = RD_FORM_UNTYPED};
     const struct rd_yaml *value = origin->value;
-    param->name = origin->declaration->key;
     if (read_form(m, origin->declaration, &form, param, err))
         return err->status;
     /* What `--set` gives is taken as it is. */
@@ -328,6 +327,31 @@ static int read_param(struct rd_manifest *m, const struct origin *origin, struct
     return read_items(m->documents[0], &form, value, param, err);
 }
 
+/* Parameters may use each other in any order, so go round until all are known, or no more are. */
+static int read_all(struct rd_manifest *m, const struct origins *all, struct rd_error *err)
+{
+    for (size_t i = 0; i < all->count; i++)
+        m->params[m->param_count++] =
+            (struct rd_param){.name = all->of[i].declaration->key, .is_pending = true};
+    for (size_t pending = all->count; pending;) {
+        size_t before = pending;
+        for (size_t i = 0; i < all->count; i++) {
+            if (!m->params[i].is_pending)
+                continue;
+            struct rd_param param = {.name = m->params[i].name};
+            if (read_param(m, &all->of[i], &param, err) == 0) {
+                m->params[i] = param;
+                pending--;
+            } else if (err->status != RINGD_E_AGAIN) {
+                return err->status;
+            }
+        }
+        if (pending == before)
+            return err->status;
+    }
+    return 0;
+}
+
 int rd_read_params(struct rd_manifest *m, const char *const *settings, struct rd_error *err)
 {
     struct origins all = {0};
@@ -338,9 +362,5 @@ int rd_read_params(struct rd_manifest *m, const char *const *settings, struct rd
     for (; settings && *settings; settings++)
         if (gather_setting(m->documents[0], &all, *settings, err))
             return err->status;
-    /* The count grows as we go, so that each can use those before it. */
-    for (; m->param_count < all.count; m->param_count++)
-        if (read_param(m, &all.of[m->param_count], &m->params[m->param_count], err))
-            return err->status;
-    return 0;
+    return read_all(m, &all, err);
 }

@@ -142,6 +142,17 @@ Test(yaml, brackets_in_flow_style_are_told_to_be_quoted)
     expect_refusal("rest: {a: b, x: f32[4], c: d}", "a.yaml:1: inside { } or [ ], a value with");
 }
 
+Test(yaml, an_expression_that_breaks_the_syntax_is_told_to_be_quoted)
+{
+    static const char *const texts[] = {"a: 1\nb: [\"${x}\", ${y}]\n", "a: 1\nb: ${x ? 1 : 2}\n"};
+    for (size_t i = 0; i < 2; i++) {
+        struct rd_error refusal;
+        cr_assert_null(rd_yaml_parse("t.yaml", texts[i], strlen(texts[i]), &refusal));
+        cr_expect(strstr(refusal.text, "t.yaml:2:") && strstr(refusal.text, "put quotes around"),
+                  "%s", refusal.text);
+    }
+}
+
 Test(yaml, broken_text_gets_its_line)
 {
     expect_refusal("name: a\nrest:\n\tx: 1", "a.yaml:3: found character that cannot start any "
