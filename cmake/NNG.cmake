@@ -21,7 +21,7 @@ if(NOT NNG_VERSION MATCHES "^1\\.1[01]$")
     "  Debian 13:  apt-get install libnng-dev\n"
     "  elsewhere:  micromamba create -p DIR -c conda-forge nng=1.11\n"
     "              or build 1.11 from https://github.com/nanomsg/nng and install it in DIR,\n"
-    "              then run cmake with -DCMAKE_PREFIX_PATH=DIR\n")
+    "              then set CMAKE_PREFIX_PATH=DIR in the environment\n")
 endif()
 message(STATUS "NNG ${NNG_VERSION}: ${NNG_LIBRARY}")
 
