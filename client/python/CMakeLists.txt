@@ -1,5 +1,10 @@
 # The Python package: importable from python/ in the build tree, and installed only into a wheel.
 
+# An ordinary Python cannot load a module that needs a sanitizer.
+if(RINGD_SANITIZE)
+  return()
+endif()
+
 find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
 if(SKBUILD)
   rd_require(Python_FOUND "Python's headers" python3-dev)
