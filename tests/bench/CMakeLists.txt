@@ -3,12 +3,15 @@
 add_library(bench_worker STATIC process.c worker.c)
 target_link_libraries(bench_worker PUBLIC rd_proto Threads::Threads)
 
-add_executable(ringd-bench bare_nng.c client.c crew.c daemon.c main.c plan.c report.c trial.c)
-target_link_libraries(ringd-bench PRIVATE bench_worker ringd_shared nng::nng)
+add_executable(ringd-bench
+  bare_nng.c cases.c client.c crew.c daemon.c main.c memory.c model_client.c models.c plan.c
+  report.c rig.c script.c trial.c)
+target_link_libraries(ringd-bench PRIVATE bench_worker ringd_shared nng::nng m)
 rd_stage(kernels share/ringd/bench)
+rd_stage(python share/ringd/bench-python)
 
 if(CUDAToolkit_FOUND)
-  add_executable(ringd-bench-gpu bare_gpu.c device.c)
+  add_executable(ringd-bench-gpu bare_gpu.c bare_read.c device.c)
   target_link_libraries(ringd-bench-gpu PRIVATE bench_worker CUDA::cuda_driver CUDA::nvrtc)
   add_dependencies(ringd-bench ringd-bench-gpu)
 endif()

@@ -170,7 +170,7 @@ static int work(struct bench_worker *worker)
         return time_resident(worker, "bare_word_echo", 1);
     if (worker->job->work == BENCH_GPU_RING)
         return time_resident(worker, "bare_ring_echo", BARE_RING_THREADS);
-    return time_launches(worker);
+    return worker->job->work == BENCH_GPU_READ ? bench_time_reads(worker) : time_launches(worker);
 }
 
 int main(int argc, char **argv)

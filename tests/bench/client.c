@@ -20,10 +20,9 @@ struct client {
     uint8_t packed[sizeof(ringd_span) + BENCH_MAX_BYTES];
 };
 
-static int library_failed(struct client *client, int status, const char *call)
+int bench_library_failed(struct rd_error *err, int status, const char *call)
 {
-    return rd_fail(client->worker->err, status, "%s: %s: %s", call, ringd_status_name(status),
-                   ringd_last_error());
+    return rd_fail(err, status, "%s: %s: %s", call, ringd_status_name(status), ringd_last_error());
 }
 
 static void pack(const struct client *client, uint64_t n, uint8_t *to)
@@ -71,7 +70,8 @@ static int call(void *context, uint64_t n)
     int status = ringd_call(client->queue, &client->request, client->packed, client->len, &reply,
                             BENCH_REPLY_WAIT_US);
 
-    return reply ? check(client, n, reply) : library_failed(client, status, "ringd_call");
+    return reply ? check(client, n, reply)
+                 : bench_library_failed(client->worker->err, status, "ringd_call");
 }
 
 static int submit(void *context, uint64_t n)
@@ -83,11 +83,11 @@ static int submit(void *context, uint64_t n)
     if (status == RINGD_E_FULL && ringd_outstanding(client->queue))
         return status;
     if (status)
-        return library_failed(client, status, "ringd_reserve");
+        return bench_library_failed(client->worker->err, status, "ringd_reserve");
     pack(client, n, room);
     client->request.id = n;
     status = ringd_submit(client->queue, &client->request, client->len);
-    return status ? library_failed(client, status, "ringd_submit") : RINGD_OK;
+    return status ? bench_library_failed(client->worker->err, status, "ringd_submit") : RINGD_OK;
 }
 
 static int receive(void *context, uint64_t n)
@@ -96,7 +96,8 @@ static int receive(void *context, uint64_t n)
     const ringd_reply *reply;
     int status = ringd_poll(client->queue, &reply, BENCH_REPLY_WAIT_US);
 
-    return status ? library_failed(client, status, "ringd_poll") : check(client, n, reply);
+    return status ? bench_library_failed(client->worker->err, status, "ringd_poll")
+                  : check(client, n, reply);
 }
 
 /* Opens the queues, and sees each one answer. */
@@ -115,11 +116,11 @@ static int open_queues(struct client *client)
     int status = ringd_connect(sheet->address, &connect, &client->conn);
 
     if (status)
-        return library_failed(client, status, "ringd_connect");
+        return bench_library_failed(client->worker->err, status, "ringd_connect");
     for (unsigned i = 0; i < job->queues && !status; i++) {
         status = ringd_open(client->conn, sheet->kernel, &options, &client->queues[i]);
         if (status)
-            return library_failed(client, status, "ringd_open");
+            return bench_library_failed(client->worker->err, status, "ringd_open");
         prepare(client, i);
         status = call(client, i);
     }

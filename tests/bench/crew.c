@@ -99,10 +99,23 @@ static int compare_samples(const void *a, const void *b)
 }
 
 /* A percentile is left out unless at least one sample lies beyond it. */
-static int take_percentiles(const struct bench_sheet *sheet, struct bench_result *result,
-                            struct rd_error *err)
+void bench_take_percentiles(uint32_t *samples, struct bench_result *result)
 {
     static const unsigned one_in[] = {[BENCH_P50] = 2, [BENCH_P99] = 100, [BENCH_P999] = 1000};
+    size_t count = result->samples;
+
+    qsort(samples, count, sizeof *samples, compare_samples);
+    for (unsigned p = BENCH_P50; p <= BENCH_P999; p++) {
+        size_t beyond = count / one_in[p];
+
+        if (beyond)
+            result->figures[p] = samples[count - 1 - beyond] / 1e3;
+    }
+}
+
+static int take_samples(const struct bench_sheet *sheet, struct bench_result *result,
+                        struct rd_error *err)
+{
     size_t count = 0;
 
     for (unsigned i = 0; i < BENCH_MAX_TALLIES; i++)
@@ -120,13 +133,7 @@ static int take_percentiles(const struct bench_sheet *sheet, struct bench_result
         memcpy(samples + count, tally->sample_ns, tally->sample_count * sizeof *samples);
         count += tally->sample_count;
     }
-    qsort(samples, count, sizeof *samples, compare_samples);
-    for (unsigned p = BENCH_P50; p <= BENCH_P999; p++) {
-        size_t beyond = count / one_in[p];
-
-        if (beyond)
-            result->figures[p] = samples[count - 1 - beyond] / 1e3;
-    }
+    bench_take_percentiles(samples, result);
     free(samples);
     return RINGD_OK;
 }
@@ -146,7 +153,7 @@ static int take_figures(const struct bench_sheet *sheet, struct bench_result *re
             (double)messages * 1e9 / (double)(finish_ns - sheet->start_ns);
     if (sheet->job.work == BENCH_STREAM && sheet->tallies[0].resident_bytes)
         result->figures[BENCH_MEMORY] = (double)sheet->tallies[0].resident_bytes / (1 << 20);
-    return take_percentiles(sheet, result, err);
+    return take_samples(sheet, result, err);
 }
 
 int bench_crew_finish(struct bench_crew *crew, struct bench_result *result, struct rd_error *err)

@@ -28,7 +28,8 @@ static const char *read_tail(int fd, char *text, size_t size)
 }
 
 /* Runs ringctl. Unless `answer` is NULL, it takes what was printed, parsed as JSON. */
-static int ringctl(const char *const *argv, json_object **answer, struct rd_error *err)
+static int ringctl(const char *const *argv, json_object **answer, uint64_t *peak_bytes,
+                   struct rd_error *err)
 {
     struct bench_process process;
     char said[400];
@@ -46,8 +47,21 @@ static int ringctl(const char *const *argv, json_object **answer, struct rd_erro
         status = rd_fail(err, RINGD_E_BAD_PAYLOAD, "ringctl printed no JSON");
     if (status && *read_tail(output, said, sizeof said))
         rd_fail(err, status, "ringctl %s: %s", argv[1], said);
+    if (peak_bytes)
+        *peak_bytes = process.peak_bytes;
     close(output);
     return status;
+}
+
+int bench_ringctl(const char *const *argv, uint64_t *peak_bytes, struct rd_error *err)
+{
+    return ringctl(argv, NULL, peak_bytes, err);
+}
+
+int bench_unload(const char *kernel, struct rd_error *err)
+{
+    return bench_ringctl((const char *[]){"ringctl", "unload", kernel, "--discard-state", NULL},
+                         NULL, err);
 }
 
 static json_object *field(json_object *object, const char *name)
@@ -95,7 +109,7 @@ int bench_daemon_status(struct bench_daemon *daemon, struct rd_error *err)
 {
     json_object *status = NULL;
 
-    if (ringctl((const char *[]){"ringctl", "status", "--json", NULL}, &status, err))
+    if (ringctl((const char *[]){"ringctl", "status", "--json", NULL}, &status, NULL, err))
         return err->status;
     take_status(daemon, status);
 
@@ -119,33 +133,35 @@ static int await_serving(struct bench_daemon *daemon, struct rd_error *err)
     return RINGD_OK;
 }
 
-static int serve_alone(const char *kernel, struct rd_error *err)
+static int load_own(const char *kernel, struct rd_error *err)
 {
     char part[128], manifest[PATH_MAX];
-    json_object *status = NULL;
-    int failed = ringctl((const char *[]){"ringctl", "status", "--json", NULL}, &status, err);
-    json_object *loaded = field(status, "kernels");
 
-    for (size_t i = 0; i < length(loaded) && !failed; i++) {
-        const char *id = text(field(json_object_array_get_idx(loaded, i), "id"));
-
-        failed =
-            ringctl((const char *[]){"ringctl", "unload", id, "--discard-state", NULL}, NULL, err);
-    }
-    json_object_put(status);
     snprintf(part, sizeof part, BENCH_KERNELS "/%s.yaml", kernel);
-    if (failed || rd_installed_path(manifest, part, err))
+    if (rd_installed_path(manifest, part, err))
         return err->status;
-    return ringctl((const char *[]){"ringctl", "load", manifest, NULL}, NULL, err);
+    return bench_ringctl((const char *[]){"ringctl", "load", manifest, NULL}, NULL, err);
 }
 
 int bench_daemon_start(struct bench_daemon *daemon, const char *kernel, struct rd_error *err)
 {
+    char config[PATH_MAX];
+    bool as_it_comes = !strcmp(kernel, "echo");
     const char *argv[] = {
-        "ringd",           "--backend", daemon->backend,     "--runtime-dir",
-        daemon->directory, "--listen",  "tcp://127.0.0.1:0", NULL,
+        "ringd",
+        "--backend",
+        daemon->backend,
+        "--runtime-dir",
+        daemon->directory,
+        "--listen",
+        "tcp://127.0.0.1:0",
+        as_it_comes ? NULL : "--config",
+        config,
+        NULL,
     };
 
+    if (rd_installed_path(config, BENCH_KERNELS "/no_kernels.yaml", err))
+        return err->status;
     daemon->log = memfd_create("ringd.log", MFD_CLOEXEC);
     if (daemon->log < 0)
         return rd_fail_errno(err, "memfd_create");
@@ -153,7 +169,7 @@ int bench_daemon_start(struct bench_daemon *daemon, const char *kernel, struct r
     if (bench_spawn(&daemon->broker, argv, daemon->log, daemon->log, -1, err) ||
         await_serving(daemon, err))
         return err->status;
-    return strcmp(kernel, "echo") ? serve_alone(kernel, err) : RINGD_OK;
+    return as_it_comes || !strcmp(kernel, BENCH_MODELS) ? RINGD_OK : load_own(kernel, err);
 }
 
 void bench_daemon_stop(struct bench_daemon *daemon, bool show_log)

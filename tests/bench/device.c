@@ -10,9 +10,7 @@
 #include "proto/paths.h"
 #include "tests/bench/process.h"
 
-#define DRIVER(call) driver_status(call, #call, err)
-
-static int driver_status(CUresult result, const char *call, struct rd_error *err)
+int bench_driver_status(CUresult result, const char *call, struct rd_error *err)
 {
     const char *name = NULL;
 
@@ -98,7 +96,7 @@ int bench_device_launch(const struct bench_device *device, unsigned blocks, unsi
     CUresult result = cuLaunchKernel(device->function, blocks, 1, 1, threads, 1, 1, 0,
                                      device->stream, arguments, NULL);
 
-    return driver_status(result, "cuLaunchKernel", err);
+    return bench_driver_status(result, "cuLaunchKernel", err);
 }
 
 int bench_device_wait(const struct bench_device *device, struct rd_error *err)

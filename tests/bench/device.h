@@ -6,6 +6,11 @@
 
 #include "proto/error.h"
 
+/* Makes a call of the Driver API, and words its failure in `err`. */
+#define DRIVER(call) bench_driver_status(call, #call, err)
+
+int bench_driver_status(CUresult result, const char *call, struct rd_error *err);
+
 struct bench_device {
     CUstream stream;
     CUfunction function;

@@ -13,6 +13,7 @@
 
 static const char usage[] =
     "Usage: ringd-bench [--only ROWS] [--json [FILE]] [--backend auto|cuda|cpu]\n"
+    "                   [--python PROGRAM] [--no-pytorch] [--set KERNEL.NAME=VALUE]...\n"
     "\n"
     "Starts a ringd of its own, and measures it against baselines taken in the same run.\n"
     "A target is what ringd must reach, and a goal what tuning aims for. Missing one is\n"
@@ -20,17 +21,27 @@ static const char usage[] =
     "\n"
     "  --only ROWS    names or patterns, with commas between: call,stream*\n"
     "  --json [FILE]  also write JSON; without a file, to standard output instead of the tables\n"
+    "  --python PROGRAM\n"
+    "                 the interpreter with NumPy and PyTorch; default python3\n"
+    "  --no-pytorch   skip PyTorch's baselines, which take longest\n"
+    "  --set KERNEL.NAME=VALUE\n"
+    "                 a parameter for loading search, mlp or lstm, or one model: "
+    "lstm_2x96.blocks=24\n"
+    "\n"
+    "The rows from search_100k on need NumPy. Their kernels are resident together, with echo;\n"
+    "--only leaves out those that no chosen row needs.\n"
     "\n"
     "Rows:\n";
 
 struct options {
-    const char *backend;
     char *only;
     const char *json; /* "-" is standard output */
 };
 
 static int work(struct bench_worker *worker)
 {
+    if (worker->job->work == BENCH_MODEL)
+        return bench_model_client(worker);
     if (worker->job->work == BENCH_NNG_SERVE)
         return bench_nng_serve(worker);
     return worker->job->work == BENCH_NNG_CALL ? bench_nng_call(worker) : bench_client(worker);
@@ -43,7 +54,7 @@ static void print_usage(FILE *to)
         fprintf(to, "  %-16s %s\n", row->name, bench_trials[bench_trial_index(row->trial)].what);
 }
 
-static bool parse_options(char **argv, struct options *options)
+static bool parse_options(char **argv, struct options *options, struct bench_rig *rig)
 {
     while (*argv) {
         const char *name = *argv++;
@@ -54,8 +65,12 @@ static bool parse_options(char **argv, struct options *options)
         else if (!strcmp(name, "--only") && value)
             options->only = value;
         else if (!strcmp(name, "--backend") && value)
-            options->backend = value;
-        else
+            rig->daemon.backend = value;
+        else if (!strcmp(name, "--python") && value)
+            rig->script.python = value;
+        else if (!strcmp(name, "--no-pytorch") && !value)
+            rig->no_pytorch = true;
+        else if (strcmp(name, "--set") || !value || !bench_rig_add_setting(rig, value))
             return false;
     }
     return true;
@@ -90,8 +105,9 @@ static bool wanted(const struct bench_trial *trial, const bool *chosen)
 }
 
 /* Returns whether none failed. */
-static bool run_trials(struct bench_daemon *daemon, struct bench_report *report, FILE *tables)
+static bool run_trials(struct bench_rig *rig, struct bench_report *report, FILE *tables)
 {
+    struct bench_daemon *daemon = &rig->daemon;
     struct rd_error err;
     bool sound = true;
 
@@ -101,13 +117,17 @@ static bool run_trials(struct bench_daemon *daemon, struct bench_report *report,
         bench_daemon_stop(daemon, true);
     }
     bench_print_heading(tables, daemon);
+    for (size_t i = 0; bench_trials[i].name; i++)
+        if (wanted(&bench_trials[i], report->chosen))
+            bench_rig_expect(rig, &bench_trials[i]);
     for (size_t i = 0; bench_trials[i].name && !bench_interrupted(); i++) {
         if (!wanted(&bench_trials[i], report->chosen))
             continue;
-        bench_run_trial(&bench_trials[i], daemon, &report->results[i]);
+        bench_run_trial(&bench_trials[i], rig, &report->results[i]);
         bench_print_trial(tables, &bench_trials[i], &report->results[i]);
         sound &= report->results[i].outcome != BENCH_FAILED;
     }
+    bench_script_stop(&rig->script);
     bench_daemon_stop(daemon, false);
     return sound;
 }
@@ -129,34 +149,35 @@ static void raise_file_limit(void)
     }
 }
 
-static int run(const struct options *options, struct bench_report *report, FILE *json)
+static int run(struct bench_rig *rig, struct bench_report *report, FILE *json)
 {
-    char directory[] = "/tmp/ringd-bench-XXXXXX"; /* short, as it starts sockets' paths */
-    struct bench_daemon daemon = {.backend = options->backend, .directory = directory};
+    static char directory[] = "/tmp/ringd-bench-XXXXXX"; /* short, as it starts sockets' paths */
     FILE *tables = json == stdout ? stderr : stdout;
 
     if (!mkdtemp(directory) || setenv("RINGD_RUNTIME_DIR", directory, 1)) {
         perror("ringd-bench: making a runtime directory");
         return EXIT_FAILURE;
     }
+    rig->daemon.directory = rig->script.directory = directory;
     raise_file_limit();
     bench_supervise();
 
-    bool sound = run_trials(&daemon, report, tables);
+    bool sound = run_trials(rig, report, tables);
 
     nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     if (bench_interrupted())
         return EXIT_FAILURE;
     bench_print_rows(tables, report);
     if (json)
-        bench_print_json(json, report, &daemon);
+        bench_print_json(json, report, &rig->daemon);
     return sound ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv)
 {
     static struct bench_report report;
-    struct options options = {.backend = "auto", .only = (char[]){"*"}};
+    static struct bench_rig rig = {.daemon.backend = "auto", .script.python = "python3"};
+    struct options options = {.only = (char[]){"*"}};
     FILE *json = NULL;
 
     if (argc == 3 && !strcmp(argv[1], "--worker"))
@@ -165,7 +186,7 @@ int main(int argc, char **argv)
         print_usage(stdout);
         return EXIT_SUCCESS;
     }
-    if (!parse_options(argv + 1, &options)) {
+    if (!parse_options(argv + 1, &options, &rig)) {
         print_usage(stderr);
         return EXIT_USAGE;
     }
@@ -176,7 +197,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
 
-    int status = run(&options, &report, json);
+    int status = run(&rig, &report, json);
 
     if (json && fclose(json)) {
         perror(options.json);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/bench/memory.h"
 #include "tests/bench/trial.h"
 
 #define FRAME 320     /* a header and 64 bytes */
@@ -15,6 +16,7 @@
 
 /* A caller that expects a wait of over 100 us spins through it, as its baseline does. */
 #define PATIENT_US 1000
+#define VERY_PATIENT_US 20000
 
 /* clang-format off */
 const struct bench_trial bench_trials[] = {
@@ -106,6 +108,48 @@ const struct bench_trial bench_trials[] = {
      .timed = {BENCH_CALL, .processes = 1, .bytes = 4, .fixed = true, .priority = 100,
                .quiet_us = 200, .spin_us = PATIENT_US},
      .beside = {BENCH_STREAM, .processes = 8, .bytes = 4, .fixed = true, .depth = 32}},
+
+    /* In an order that loads each model once. */
+    {"search_100k", "top 10 of 100,000 x 384 f16", BENCH_MODELS, .model = "search_100k",
+     .timed = {BENCH_MODEL, .processes = 1, .spin_us = VERY_PATIENT_US}},
+    {"lstm_2x96", "LSTM step, 2 layers of 96", BENCH_MODELS, .model = "lstm_2x96",
+     .timed = {BENCH_MODEL, .processes = 1}},
+    {"lstm_3x160", "LSTM step, 3 layers of 160", BENCH_MODELS, .model = "lstm_3x160",
+     .timed = {BENCH_MODEL, .processes = 1}},
+    {"search_1m", "top 10 of 1,000,000 x 384 f16", BENCH_MODELS, .model = "search_1m",
+     .timed = {BENCH_MODEL, .processes = 1, .spin_us = VERY_PATIENT_US}},
+    {"search_1m_x64", "top 10 of 1,000,000, 64 queries outstanding", BENCH_MODELS,
+     .model = "search_1m",
+     .timed = {BENCH_MODEL, .processes = 1, .spin_us = VERY_PATIENT_US, .depth = 64}},
+    {"mlp", "MLP 256-1024-1024-16", BENCH_MODELS, .model = "mlp",
+     .timed = {BENCH_MODEL, .processes = 1}},
+    {"python_mlp", "MLP 256-1024-1024-16, from Python", BENCH_MODELS, .model = "mlp",
+     .script = "package"},
+    {"beside", "lane call, 64 B, beside the models", BENCH_MODELS, .every_kind = true,
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 64}},
+    {"python", "lane call, 64 B, from Python", BENCH_MODELS, .every_kind = true,
+     .script = "package"},
+    {"put", "host memory while 1,000,000 rows are put", BENCH_MODELS, .model = "search_1m",
+     .inspect = bench_put_peaks},
+    {"at_rest", "GPU memory beyond the models' arrays", BENCH_MODELS, .model = "search_1m",
+     .every_kind = true, .inspect = bench_beyond_arrays},
+    {"allowance", "5% of those arrays, and 64 MiB", BENCH_MODELS, .model = "search_1m",
+     .every_kind = true, .inspect = bench_allowance},
+
+    {"read_1m", "reading 1,000,000 x 384 f16 once", .run_ms = 300,
+     .timed = {BENCH_GPU_READ, .processes = 1}},
+
+    /* Last, as PyTorch is started only once and keeps its CUDA context. */
+    {"torch_100k", "PyTorch graph: top 10 of 100,000", .model = "search_100k",
+     .script = BENCH_PYTORCH},
+    {"torch_1m", "PyTorch graph: top 10 of 1,000,000", .model = "search_1m",
+     .script = BENCH_PYTORCH},
+    {"torch_mlp", "PyTorch graph: MLP", .model = "mlp",
+     .script = BENCH_PYTORCH},
+    {"torch_2x96", "PyTorch graph: LSTM step, 2 layers of 96", .model = "lstm_2x96",
+     .script = BENCH_PYTORCH},
+    {"torch_3x160", "PyTorch graph: LSTM step, 3 layers of 160", .model = "lstm_3x160",
+     .script = BENCH_PYTORCH},
     {0},
 };
 
@@ -135,6 +179,23 @@ const struct bench_row bench_rows[] = {
     {"memory_broker",    "tcp_64k_x8",      BENCH_MEMORY,                 .target = 32},
     {"cpu_idle",         "idle",            BENCH_CPU,                    .target = 1},
     {"cpu_parked",       "parked",          BENCH_CPU,                    .target = 1},
+
+    {"search_100k",      "search_100k",     BENCH_P50,    "torch_100k",   .target = 0.55},
+    {"search_1m",        "search_1m",       BENCH_P50,    "torch_1m",     .target = 0.85},
+    {"search_1m_read",   "search_1m",       BENCH_P50,    "read_1m",      .target = 1.15},
+    {"search_1m_x64",    "search_1m_x64",   BENCH_RATE,   "search_1m",    .target = 15},
+    {"mlp",              "mlp",             BENCH_P50,    "torch_mlp",    .target = 0.45},
+    {"lstm_2x96",        "lstm_2x96",       BENCH_P50,    "torch_2x96",   .target = 0.4},
+    {"lstm_3x160",       "lstm_3x160",      BENCH_P50,    "torch_3x160",  .target = 0.4},
+    {"python",           "python",          BENCH_P50,    "beside",       .target = 5,
+                                                                          .difference = true},
+    {"python_mlp",       "python_mlp",      BENCH_P50,    "mlp",          .goal = 5,
+                                                                          .difference = true},
+    {"models_echo",      "beside",          BENCH_P50,    "word",         .goal = 2},
+    {"models_memory",    "at_rest",         BENCH_GPU_MEMORY, "allowance", .target = 1},
+    {"put_ringctl",      "put",             BENCH_RINGCTL_PEAK,           .target = 256},
+    {"put_broker",       "put",             BENCH_BROKER_PEAK,            .target = 256},
+    {"put_engine",       "put",             BENCH_ENGINE_PEAK,            .target = 256},
     {0},
 };
 /* clang-format on */

@@ -2,6 +2,7 @@
 #ifndef BENCH_PLAN_H
 #define BENCH_PLAN_H
 
+#include <limits.h>
 #include <stddef.h>
 
 #include "tests/bench/sheet.h"
@@ -10,9 +11,13 @@ enum bench_figure {
     BENCH_P50, /* microseconds for a round trip */
     BENCH_P99,
     BENCH_P999,
-    BENCH_RATE,   /* round trips each second; the only one where more is better */
-    BENCH_MEMORY, /* MiB */
-    BENCH_CPU,    /* per cent of a core */
+    BENCH_RATE,         /* round trips each second; the only one where more is better */
+    BENCH_MEMORY,       /* MiB */
+    BENCH_CPU,          /* per cent of a core */
+    BENCH_GPU_MEMORY,   /* MiB */
+    BENCH_RINGCTL_PEAK, /* MiB of the host's memory */
+    BENCH_BROKER_PEAK,
+    BENCH_ENGINE_PEAK,
     BENCH_FIGURES,
 };
 
@@ -24,26 +29,34 @@ enum bench_outcome {
     BENCH_FAILED,
 };
 
+/* A status of our own: the machine lacks what the trial needs. */
+#define BENCH_SKIP INT_MAX
+
 struct bench_result {
     enum bench_outcome outcome;
     struct rd_error why; /* it was skipped, or failed */
+    char note[256];      /* on how it was measured */
     size_t samples;
     double figures[BENCH_FIGURES]; /* NAN where the trial gives none */
 };
 
-struct bench_daemon;
+struct bench_rig;
 
 struct bench_trial {
     const char *name;
     const char *what;
     const char *kernel; /* see bench_daemon_start(); NULL: a baseline, with no daemon running */
     unsigned run_ms;    /* default BENCH_RUN_MS */
+    const char *model;  /* what is called, from models.c; default echo */
+    bool every_kind;    /* with BENCH_MODELS: one model of each kind must be resident */
+    const char *script; /* a verb of python/serve.py, which does the timing instead of a crew */
     struct bench_job timed;
     struct bench_job beside; /* starts before the timed crew, and stops after `inspect` */
-    int (*inspect)(struct bench_daemon *daemon, struct bench_result *result, struct rd_error *err);
+    int (*inspect)(struct bench_rig *rig, struct bench_result *result, struct rd_error *err);
 };
 
 #define BENCH_RUN_MS 700
+#define BENCH_PYTORCH "pytorch"
 
 struct bench_row {
     const char *name;

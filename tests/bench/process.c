@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -43,7 +44,27 @@ bool bench_interrupted(void)
 static void pass_on(int fd, int as)
 {
     if (fd >= 0 && (dup2(fd, as) < 0 || fcntl(as, F_SETFD, 0) < 0))
-        _exit(127);
+        _exit(BENCH_EXIT_NOT_RUN);
+}
+
+static int spawn(struct bench_process *process, const char *path, const char *const *argv,
+                 int output, int errors, int sheet, struct rd_error *err)
+{
+    pid_t pid = fork();
+
+    if (pid < 0)
+        return rd_fail_errno(err, "starting %s", path);
+    setpgid(pid, pid); /* on both sides, as either may come first */
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGTERM);
+        pass_on(output, STDOUT_FILENO);
+        pass_on(errors, STDERR_FILENO);
+        pass_on(sheet, BENCH_SHEET_FD);
+        execvp(path, (char *const *)argv);
+        _exit(BENCH_EXIT_NOT_RUN);
+    }
+    process->pid = pid;
+    return RINGD_OK;
 }
 
 int bench_spawn(struct bench_process *process, const char *const *argv, int output, int errors,
@@ -55,34 +76,28 @@ int bench_spawn(struct bench_process *process, const char *const *argv, int outp
     snprintf(part, sizeof part, "bin/%s", argv[0]);
     if (rd_installed_path(path, part, err))
         return err->status;
+    return spawn(process, path, argv, output, errors, sheet, err);
+}
 
-    pid_t pid = fork();
-
-    if (pid < 0)
-        return rd_fail_errno(err, "starting %s", path);
-    setpgid(pid, pid); /* on both sides, as either may come first */
-    if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGTERM);
-        pass_on(output, STDOUT_FILENO);
-        pass_on(errors, STDERR_FILENO);
-        pass_on(sheet, BENCH_SHEET_FD);
-        execv(path, (char *const *)argv);
-        _exit(127);
-    }
-    process->pid = pid;
-    return RINGD_OK;
+int bench_spawn_tool(struct bench_process *process, const char *const *argv, int output, int errors,
+                     int sheet, struct rd_error *err)
+{
+    *process = (struct bench_process){.name = argv[0]};
+    return spawn(process, argv[0], argv, output, errors, sheet, err);
 }
 
 /* Reaps what has left the process's group, and says whether anything remains. */
 static bool group_alive(struct bench_process *process)
 {
+    struct rusage usage;
     int wait_status;
     pid_t pid;
 
-    while ((pid = waitpid(-process->pid, &wait_status, WNOHANG)) > 0) {
+    while ((pid = wait4(-process->pid, &wait_status, WNOHANG, &usage)) > 0) {
         if (pid == process->pid) {
             process->exited = true;
             process->wait_status = wait_status;
+            process->peak_bytes = (uint64_t)usage.ru_maxrss * 1024;
         }
     }
     return pid == 0;
@@ -146,6 +161,20 @@ uint64_t bench_memory(pid_t pid, const char *field)
             kib = strtoull(line + len + 1, NULL, 10);
     fclose(file);
     return kib * 1024;
+}
+
+void bench_forget_peak(pid_t pid)
+{
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%d/clear_refs", (int)pid);
+
+    FILE *file = fopen(path, "we");
+
+    if (file) {
+        fputs("5", file);
+        fclose(file);
+    }
 }
 
 int bench_add_cpu_time(pid_t pid, uint64_t *ns, struct rd_error *err)

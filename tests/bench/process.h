@@ -16,6 +16,7 @@ struct bench_process {
     const char *name;
     bool exited;
     int wait_status;
+    uint64_t peak_bytes; /* of resident memory, once it has exited */
 };
 
 /* Makes orphans our children, and has SIGINT and SIGTERM end waits rather than the program. */
@@ -29,6 +30,11 @@ bool bench_interrupted(void);
 int bench_spawn(struct bench_process *process, const char *const *argv, int output, int errors,
                 int sheet, struct rd_error *err);
 
+/* The same for another's program, found on $PATH. If it is not, it exits with this status. */
+#define BENCH_EXIT_NOT_RUN 127
+int bench_spawn_tool(struct bench_process *process, const char *const *argv, int output, int errors,
+                     int sheet, struct rd_error *err);
+
 bool bench_running(struct bench_process *process);
 
 /*
@@ -41,6 +47,9 @@ void bench_sleep(uint64_t ns);
 
 /* A line of /proc/PID/status, such as "VmRSS", in bytes; 0 if there is none. */
 uint64_t bench_memory(pid_t pid, const char *field);
+
+/* Starts "VmHWM" afresh. Where that cannot be done, it stays an upper bound. */
+void bench_forget_peak(pid_t pid);
 
 /* Adds the processor time that all the process's threads have used to *ns. */
 int bench_add_cpu_time(pid_t pid, uint64_t *ns, struct rd_error *err);

@@ -19,6 +19,10 @@ static const struct {
     [BENCH_RATE] = {"per_second", "rate", " M/s", 1e-6},
     [BENCH_MEMORY] = {"resident_mib", "memory", " MiB", 1},
     [BENCH_CPU] = {"cpu_percent", "cpu", "%", 1},
+    [BENCH_GPU_MEMORY] = {"gpu_mib", "GPU", " MiB", 1},
+    [BENCH_RINGCTL_PEAK] = {"ringctl_peak_mib", "peak", " MiB", 1},
+    [BENCH_BROKER_PEAK] = {"broker_peak_mib", "peak", " MiB", 1},
+    [BENCH_ENGINE_PEAK] = {"engine_peak_mib", "peak", " MiB", 1},
 };
 
 static const char *const outcomes[] = {
@@ -71,8 +75,10 @@ static struct cell number(double value, const char *unit)
 {
     struct cell cell = {"-"};
     double size = fabs(value);
-    int decimals = size >= 100 ? 0 : size >= 10 ? 1 : size >= 1 ? 2 : size >= 0.1 ? 3 : 4;
+    int decimals = 0;
 
+    while (decimals < 5 && size * pow(10, decimals) < 100)
+        decimals++;
     if (!isnan(value))
         snprintf(cell.text, sizeof cell.text, "%.*f%s", decimals, value, unit);
     return cell;
@@ -100,7 +106,8 @@ void bench_print_heading(FILE *to, const struct bench_daemon *daemon)
     fprintf(to, "ringd %s, %s engine on %s, %ld host processors\n", daemon->version, daemon->engine,
             daemon->device, sysconf(_SC_NPROCESSORS_ONLN));
     if (!strcmp(daemon->engine, "cpu"))
-        fputs("The targets are meant for a GPU.\n", to);
+        fputs("The targets are meant for a GPU, and the indexes have a thousandth of their rows.\n",
+              to);
     fprintf(to, "\n%-16s %-44s %8s %8s %8s %8s %8s\n", "trial", "", "p50 us", "p99", "p99.9", "M/s",
             "samples");
     fflush(to);
@@ -112,7 +119,7 @@ void bench_print_trial(FILE *to, const struct bench_trial *trial, const struct b
     if (result->outcome == BENCH_MEASURED) {
         for (unsigned i = BENCH_P50; i <= BENCH_RATE; i++)
             fprintf(to, " %8s", number(result->figures[i] * figures[i].scale, "").text);
-        fprintf(to, " %8zu\n", result->samples);
+        fprintf(to, " %8zu%s%s\n", result->samples, *result->note ? "  " : "", result->note);
     } else {
         fprintf(to, " %s: %s\n", outcomes[result->outcome], result->why.text);
     }
@@ -121,7 +128,7 @@ void bench_print_trial(FILE *to, const struct bench_trial *trial, const struct b
 
 void bench_print_rows(FILE *to, const struct bench_report *report)
 {
-#define COLUMNS "%-16s %-16s %-6s %10s  %-13s %10s %9s  %-18s %s\n"
+#define COLUMNS "%-16s %-16s %-6s %11s  %-13s %11s %9s  %-18s %s\n"
     fprintf(to, "\n" COLUMNS, "row", "trial", "figure", "", "baseline", "", "ratio", "target",
             "goal");
     for (size_t i = 0; bench_rows[i].name; i++) {
@@ -182,6 +189,8 @@ static void add_trial(json_object *trials, const struct bench_trial *trial,
         add_text(object, "why", result->why.text);
         return;
     }
+    if (*result->note)
+        add_text(object, "note", result->note);
     json_object_object_add(object, "samples", json_object_new_int64((int64_t)result->samples));
     for (unsigned i = 0; i < BENCH_FIGURES; i++)
         add_number(object, figures[i].key, result->figures[i]);

@@ -22,6 +22,7 @@ enum bench_work {
     BENCH_CALL,   /* one call at a time, on each queue in turn */
     BENCH_STREAM, /* keep `depth` requests in flight */
     BENCH_HOLD,   /* make one call on each queue, then keep them open and quiet */
+    BENCH_MODEL,  /* a model's cases: one at a time, or `depth` in flight */
 
     /* Bare NNG. */
     BENCH_NNG_SERVE,
@@ -31,6 +32,7 @@ enum bench_work {
     BENCH_GPU_WORD,   /* one word each way to a resident kernel */
     BENCH_GPU_LAUNCH, /* launch a copy on mapped memory, then synchronise */
     BENCH_GPU_RING,   /* `queues` rings, each with a resident block and a host thread */
+    BENCH_GPU_READ,   /* read as many bytes of device memory as the largest index has */
 };
 
 enum bench_transport {

@@ -14,10 +14,9 @@
 #define IDLE_NS (1500 * RD_MS)
 
 /* Lanes are shared memory, which the two fields leave out. */
-int bench_broker_memory(struct bench_daemon *daemon, struct bench_result *result,
-                        struct rd_error *err)
+int bench_broker_memory(struct bench_rig *rig, struct bench_result *result, struct rd_error *err)
 {
-    pid_t pid = daemon->broker.pid;
+    pid_t pid = rig->daemon.broker.pid;
     uint64_t bytes = bench_memory(pid, "RssAnon") + bench_memory(pid, "RssFile");
 
     if (!bytes)
@@ -33,7 +32,7 @@ static int add_cpu_time(const struct bench_daemon *daemon, uint64_t *ns, struct 
     return status ? status : bench_add_cpu_time(daemon->engine_pid, ns, err);
 }
 
-int bench_idle_cpu(struct bench_daemon *daemon, struct bench_result *result, struct rd_error *err)
+int bench_idle_cpu(struct bench_rig *rig, struct bench_result *result, struct rd_error *err)
 {
     uint64_t before = 0, after = 0;
 
@@ -41,39 +40,29 @@ int bench_idle_cpu(struct bench_daemon *daemon, struct bench_result *result, str
 
     uint64_t began_ns = rd_now_ns();
 
-    if (add_cpu_time(daemon, &before, err))
+    if (add_cpu_time(&rig->daemon, &before, err))
         return err->status;
     bench_sleep(IDLE_NS);
-    if (add_cpu_time(daemon, &after, err))
+    if (add_cpu_time(&rig->daemon, &after, err))
         return err->status;
     result->figures[BENCH_CPU] = 100 * (double)(after - before) / (double)(rd_now_ns() - began_ns);
     return RINGD_OK;
 }
 
-int bench_parked_cpu(struct bench_daemon *daemon, struct bench_result *result, struct rd_error *err)
+int bench_parked_cpu(struct bench_rig *rig, struct bench_result *result, struct rd_error *err)
 {
-    if (bench_idle_cpu(daemon, result, err) || bench_daemon_status(daemon, err))
+    if (bench_idle_cpu(rig, result, err) || bench_daemon_status(&rig->daemon, err))
         return err->status;
-    return daemon->parked ? RINGD_OK : rd_fail(err, RINGD_E_INVALID, "the kernel did not park");
+    return rig->daemon.parked ? RINGD_OK : rd_fail(err, RINGD_E_INVALID, "the kernel did not park");
 }
 
-int bench_check_relaunches(struct bench_daemon *daemon, struct bench_result *result,
-                           struct rd_error *err)
+int bench_check_relaunches(struct bench_rig *rig, struct bench_result *result, struct rd_error *err)
 {
-    if (daemon->launches < result->samples)
+    if (rig->daemon.launches < result->samples)
         return rd_fail(err, RINGD_E_INVALID,
                        "the kernel did not park between calls: %" PRIu64 " launches for %zu",
-                       daemon->launches, result->samples);
+                       rig->daemon.launches, result->samples);
     return RINGD_OK;
-}
-
-static int arrange_daemon(const struct bench_trial *trial, struct bench_daemon *daemon,
-                          struct rd_error *err)
-{
-    if (trial->kernel && daemon->kernel && !strcmp(trial->kernel, daemon->kernel))
-        return RINGD_OK;
-    bench_daemon_stop(daemon, false);
-    return trial->kernel ? bench_daemon_start(daemon, trial->kernel, err) : RINGD_OK;
 }
 
 static const char *address_for(const struct bench_job *job, const struct bench_daemon *daemon,
@@ -90,23 +79,31 @@ static const char *address_for(const struct bench_job *job, const struct bench_d
     return path;
 }
 
+static const char *callee(const struct bench_trial *trial)
+{
+    if (trial->model)
+        return trial->model;
+    return trial->kernel && !strcmp(trial->kernel, BENCH_MODELS) ? "echo" : trial->kernel;
+}
+
 /* Finishing a crew says best why it did not start, so its error replaces that of the start. */
 static int run_timed_crew(const struct bench_trial *trial, const char *address,
                           struct bench_result *result, struct rd_error *err)
 {
     struct bench_crew crew;
     unsigned run_ms = trial->run_ms ? trial->run_ms : BENCH_RUN_MS;
-    int status = bench_crew_start(&crew, &trial->timed, trial->kernel, address, run_ms, err);
+    int status = bench_crew_start(&crew, &trial->timed, callee(trial), address, run_ms, err);
 
     return bench_crew_finish(&crew, result, err) ? err->status : status;
 }
 
-static int measure(const struct bench_trial *trial, struct bench_daemon *daemon,
+static int measure(const struct bench_trial *trial, struct bench_rig *rig,
                    struct bench_result *result, struct rd_error *err)
 {
+    struct bench_daemon *daemon = &rig->daemon;
     struct bench_crew beside;
     char path[BENCH_ADDRESS_BYTES];
-    int status = bench_crew_start(&beside, &trial->beside, trial->kernel,
+    int status = bench_crew_start(&beside, &trial->beside, callee(trial),
                                   address_for(&trial->beside, daemon, path), 0, err);
 
     if (!status) {
@@ -116,10 +113,13 @@ static int measure(const struct bench_trial *trial, struct bench_daemon *daemon,
 
         status = run_timed_crew(trial, address, result, err);
     }
+    if (!status && trial->script)
+        status = bench_rig_ask(rig, trial->script,
+                               trial->model ? bench_model_named(trial->model) : NULL, result, err);
     if (!status && trial->kernel)
         status = bench_daemon_status(daemon, err);
     if (!status && trial->inspect)
-        status = trial->inspect(daemon, result, err);
+        status = trial->inspect(rig, result, err);
     return bench_crew_finish(&beside, NULL, err) ? err->status : status;
 }
 
@@ -130,20 +130,29 @@ static void clear_figures(struct bench_result *result)
         result->figures[i] = NAN;
 }
 
-void bench_run_trial(const struct bench_trial *trial, struct bench_daemon *daemon,
+static int check_possible(const struct bench_trial *trial, const struct bench_rig *rig,
+                          struct rd_error *err)
+{
+    bool pytorch = trial->script && !strcmp(trial->script, BENCH_PYTORCH);
+
+    if ((pytorch || bench_needs_gpu(&trial->timed)) && bench_on_cpu(rig))
+        return rd_fail(err, BENCH_SKIP, "ringd is on the CPU engine");
+    return pytorch && rig->no_pytorch ? rd_fail(err, BENCH_SKIP, "--no-pytorch") : RINGD_OK;
+}
+
+void bench_run_trial(const struct bench_trial *trial, struct bench_rig *rig,
                      struct bench_result *result)
 {
     struct rd_error *err = &result->why;
 
     clear_figures(result);
-    if (bench_needs_gpu(&trial->timed) && !strcmp(daemon->engine, "cpu")) {
-        result->outcome = BENCH_SKIPPED;
-        rd_fail(err, RINGD_E_UNSUPPORTED, "ringd is on the CPU engine");
-    } else if (arrange_daemon(trial, daemon, err) || measure(trial, daemon, result, err)) {
-        result->outcome = BENCH_FAILED;
-        clear_figures(result);
-        bench_daemon_stop(daemon, !bench_interrupted());
-    } else {
+    if (!check_possible(trial, rig, err) && !bench_rig_arrange(rig, trial, result, err) &&
+        !measure(trial, rig, result, err)) {
         result->outcome = BENCH_MEASURED;
+        return;
     }
+    clear_figures(result);
+    result->outcome = err->status == BENCH_SKIP ? BENCH_SKIPPED : BENCH_FAILED;
+    if (result->outcome == BENCH_FAILED)
+        bench_daemon_stop(&rig->daemon, !bench_interrupted());
 }

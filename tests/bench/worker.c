@@ -86,10 +86,8 @@ void bench_await_stop(const struct bench_worker *worker)
         bench_sleep(20 * RD_MS);
 }
 
-static void record(struct bench_tally *tally, uint64_t began_ns, uint64_t now_ns)
+static void record(struct bench_tally *tally, uint64_t ns, uint64_t now_ns)
 {
-    uint64_t ns = now_ns - began_ns;
-
     if (tally->sample_count < BENCH_MAX_SAMPLES)
         tally->sample_ns[tally->sample_count++] = ns < UINT32_MAX ? ns : UINT32_MAX;
     tally->finish_ns = now_ns;
@@ -113,10 +111,13 @@ int bench_time_calls(struct bench_worker *worker, const struct bench_calls *call
         int status = calls->call(calls->context, n);
         uint64_t now_ns = rd_now_ns();
 
+        if (!status && calls->check)
+            status = calls->check(calls->context, n);
         if (status)
             return status;
         if (n && began_ns >= worker->sheet->start_ns) {
-            record(worker->tally, began_ns, now_ns);
+            record(worker->tally, (now_ns - began_ns) / (calls->averaged ? calls->weight : 1),
+                   now_ns);
             worker->tally->messages += calls->weight;
         }
     }
@@ -181,7 +182,10 @@ int bench_time_stream(struct bench_worker *worker, const struct bench_stream *st
             warm_up = flight.received;
             continue;
         }
-        record(worker->tally, began_ns, rd_now_ns());
+
+        uint64_t now_ns = rd_now_ns();
+
+        record(worker->tally, now_ns - began_ns, now_ns);
         worker->tally->messages = (flight.received - warm_up) * stream->weight;
     }
     return drain(stream, &flight, flight.sent);

@@ -37,7 +37,9 @@ struct bench_calls {
     void *context;
     void (*prepare)(void *context, uint64_t n); /* not timed; may be NULL */
     int (*call)(void *context, uint64_t n);     /* writes the request, and checks the reply */
+    int (*check)(void *context, uint64_t n);    /* checks it instead, not timed; may be NULL */
     unsigned weight;                            /* messages in one round trip */
+    bool averaged;                              /* a sample is the time for each of them */
 };
 
 int bench_time_calls(struct bench_worker *worker, const struct bench_calls *calls);
@@ -53,9 +55,16 @@ struct bench_stream {
 
 int bench_time_stream(struct bench_worker *worker, const struct bench_stream *stream);
 
+/* Words the failure of a call into libringd. */
+int bench_library_failed(struct rd_error *err, int status, const char *call);
+
 /* The work that ringd-bench does itself. */
 int bench_client(struct bench_worker *worker);
+int bench_model_client(struct bench_worker *worker);
 int bench_nng_serve(struct bench_worker *worker);
 int bench_nng_call(struct bench_worker *worker);
+
+/* In ringd-bench-gpu. */
+int bench_time_reads(struct bench_worker *worker);
 
 #endif

@@ -117,3 +117,26 @@ extern "C" __global__ void __launch_bounds__(BARE_RING_THREADS) bare_ring_echo(b
                          : "memory");
     }
 }
+
+/* Adds up every word of a matrix, with several loads in flight in each thread. */
+extern "C" __global__ void __launch_bounds__(BARE_READ_THREADS)
+    bare_read(const uint4 *__restrict__ matrix, unsigned vectors, unsigned *sums)
+{
+    constexpr unsigned LOADS = 8, STEP = LOADS * BARE_READ_THREADS;
+    unsigned sum = 0;
+
+    for (unsigned base = blockIdx.x * STEP; base < vectors; base += gridDim.x * STEP) {
+        uint4 held[LOADS];
+
+#pragma unroll
+        for (unsigned k = 0, i = base + threadIdx.x; k < LOADS; k++, i += BARE_READ_THREADS)
+            held[k] = i < vectors ? matrix[i] : uint4{};
+#pragma unroll
+        for (unsigned k = 0; k < LOADS; k++)
+            sum += held[k].x + held[k].y + held[k].z + held[k].w;
+    }
+    for (unsigned distance = 16; distance; distance /= 2)
+        sum += __shfl_xor_sync(~0u, sum, distance);
+    if (threadIdx.x % 32 == 0)
+        atomicAdd(&sums[(blockIdx.x * BARE_READ_THREADS + threadIdx.x) / 32 % BARE_READ_SUMS], sum);
+}

@@ -8,6 +8,8 @@
 #define BARE_RING_BATCHES 16
 #define BARE_RING_THREADS 1024
 #define BARE_COPY_THREADS 256
+#define BARE_READ_THREADS 256
+#define BARE_READ_SUMS 4096 /* so that few warps add to the same one */
 
 /* Stopping is a value of the polled word: a flag of its own would be a second read over PCIe. */
 #define BARE_STOP 0xffffffffu

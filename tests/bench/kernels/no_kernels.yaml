@@ -1,0 +1,2 @@
+# Not a manifest: the configuration of a daemon that starts empty.
+kernels: []

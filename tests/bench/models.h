@@ -1,0 +1,36 @@
+/* The indexes and networks that the built-in kernels are measured with. */
+#ifndef BENCH_MODELS_H
+#define BENCH_MODELS_H
+
+#define BENCH_MODEL_COUNT 5
+#define BENCH_MODEL_PARAMS 3
+
+/* The largest index, for the baseline that only reads it. */
+#define BENCH_MATRIX_BYTES (1000000ull * 384 * 2)
+
+enum bench_kind {
+    BENCH_SEARCH,
+    BENCH_MLP,
+    BENCH_LSTM,
+    BENCH_KINDS,
+};
+
+struct bench_kernel {
+    const char *name;
+    const char *message; /* the one that is timed */
+};
+
+struct bench_model {
+    const char *name; /* also its kernel's id, and its folder in the runtime directory */
+    enum bench_kind kind;
+    const char *params[BENCH_MODEL_PARAMS + 1];       /* as for `ringctl load --set` */
+    const char *small_params[BENCH_MODEL_PARAMS + 1]; /* instead, if any, on the CPU engine */
+};
+
+extern const struct bench_kernel bench_kernels[BENCH_KINDS];
+extern const struct bench_model bench_models[BENCH_MODEL_COUNT];
+
+/* The model of a name that the plan gives. */
+const struct bench_model *bench_model_named(const char *name);
+
+#endif

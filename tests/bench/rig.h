@@ -1,0 +1,60 @@
+/* What trials run on: the daemon, the models that are loaded in it, and the script. */
+#ifndef BENCH_RIG_H
+#define BENCH_RIG_H
+
+#include <string.h>
+
+#include "tests/bench/daemon.h"
+#include "tests/bench/models.h"
+#include "tests/bench/script.h"
+
+#define BENCH_MAX_SETTINGS 16
+
+struct bench_model_state {
+    bool wanted;
+    bool made;
+    struct rd_error failure; /* why it could not be made or loaded; it is not tried again */
+
+    /* The most resident memory of each while its arrays were put, in bytes; 0 if unknown. */
+    uint64_t ringctl_peak, broker_peak, engine_peak;
+};
+
+struct bench_rig {
+    struct bench_daemon daemon;
+    struct bench_script script;
+    bool no_pytorch;
+    const char *settings[BENCH_MAX_SETTINGS]; /* KERNEL.name=value, or MODEL.name=value */
+    unsigned setting_count;
+
+    bool every_kind; /* is wanted, even if no trial names a model of it */
+    struct bench_model_state states[BENCH_MODEL_COUNT];
+
+    /* Of a daemon that was started for BENCH_MODELS. Two models of a kind do not fit a GPU. */
+    const struct bench_model *loaded[BENCH_KINDS];
+    double empty_gpu_mib; /* in use before it had a kernel */
+};
+
+/* Fails if the setting is for no model, or one too many. It must outlast the rig. */
+bool bench_rig_add_setting(struct bench_rig *rig, const char *setting);
+
+/* Says, before any trial is run, that this one will be. */
+void bench_rig_expect(struct bench_rig *rig, const struct bench_trial *trial);
+
+/*
+ * Starts, keeps or stops the daemon as the trial needs: two processes with kernels on one GPU take
+ * turns, so nothing else is resident while it runs. With BENCH_MODELS, loads the trial's model
+ * beside echo and one of each other kind that is wanted, and names them in the result's note.
+ */
+int bench_rig_arrange(struct bench_rig *rig, const struct bench_trial *trial,
+                      struct bench_result *result, struct rd_error *err);
+
+/* Has the script do `verb` with a model, or with echo for NULL; see bench_script_ask(). */
+int bench_rig_ask(struct bench_rig *rig, const char *verb, const struct bench_model *model,
+                  struct bench_result *result, struct rd_error *err);
+
+static inline bool bench_on_cpu(const struct bench_rig *rig)
+{
+    return !strcmp(rig->daemon.engine, "cpu");
+}
+
+#endif
