@@ -162,7 +162,7 @@ struct direct_scan {
             const uint64_t tag = real && filtered ? RINGD_STATE(ctx, tags)[row] : 0;
             const float norm = real && by_cosine ? RINGD_STATE(ctx, norms)[row] : 0;
 
-            prefetch_tile(ctx, p, way, i + prefetch_tiles);
+            prefetch_tile(ctx, p, way, i + way.lead);
             aim(ctx, t, [&](uint32_t n) { return least(first + n, p.used - 1); });
 #pragma unroll 1
             for (uint32_t query = 0; query < p.queries; query++) {

@@ -6,9 +6,11 @@
 namespace search
 {
 
-/* How many tiles ahead a warp asks L2 for, and at most how much of each. 0 turns it off. */
-constexpr uint32_t prefetch_tiles = 1;
-constexpr uint32_t prefetch_bytes = 16384;
+/*
+ * How far ahead of its loads a warp has L2 fetch its tiles, so that memory stays busy while it
+ * waits for a ranking. The whole grid's must fit in L2 with room to spare. 0 turns it off.
+ */
+constexpr uint32_t prefetch_bytes = 12288;
 
 /* Every other pass goes backwards, and so starts on the rows that are still in L2. */
 constexpr bool to_and_fro = true;
@@ -143,6 +145,7 @@ RINGD_FN piece load_piece(const element *row, size_t i)
 struct route {
     uint32_t tile_rows, tiles;
     uint32_t start, step; /* in rows, modulo 2^32 */
+    uint32_t lead;        /* in tiles */
 };
 
 RINGD_FN uint32_t first_row(const route &way, uint32_t tile)
@@ -154,7 +157,7 @@ RINGD_FN void prefetch_tile(const ringd_ctx *ctx, const pass &p, const route &wa
 {
     uint32_t first = first_row(way, tile);
 
-    if (prefetch_tiles && tile < way.tiles && lane_index(ctx) == 0)
+    if (prefetch_bytes && tile < way.tiles && lane_index(ctx) == 0)
         prefetch(row_at(ctx, first),
                  least(least(way.tile_rows, p.used - first) * row_bytes, prefetch_bytes));
 }
@@ -164,13 +167,14 @@ RINGD_FN route set_out(const ringd_ctx *ctx, const pass &p, uint32_t tile_rows)
 {
     uint32_t blocks = ringd_block_count(ctx), step = blocks * block_warps * tile_rows;
     uint32_t start = (warp_index(ctx) * blocks + ringd_block_index(ctx)) * tile_rows;
-    route way = {tile_rows, start < p.used ? divide_up(p.used - start, step) : 0, start, step};
+    route way = {tile_rows, start < p.used ? divide_up(p.used - start, step) : 0, start, step,
+                 max(least(prefetch_bytes / (tile_rows * row_bytes), 4), 1u)};
 
     if (to_and_fro && desk_of(ctx).passes % 2) {
         way.start = first_row(way, way.tiles - 1);
         way.step = 0 - step;
     }
-    for (uint32_t tile = 0; tile < prefetch_tiles; tile++)
+    for (uint32_t tile = 0; tile < way.lead; tile++)
         prefetch_tile(ctx, p, way, tile);
     return way;
 }

@@ -167,7 +167,7 @@ struct tensor_scan {
             const uint32_t known = least(query + i / 4, p.queries - 1);
             const asker &who = desk_of(ctx).askers[known];
             const float bar = merit_of(bar_of(ranking_of(ctx, p, known)));
-            uint32_t open = known == query + i / 4 ? rows.real : 0;
+            uint32_t open = known == query + i / 4 && who.k ? rows.real : 0;
 
             if (who.tag != any_tag) {
 #pragma unroll
@@ -208,7 +208,7 @@ struct tensor_scan {
             own_rows rows = {first_row(way, i) + lane % 4 * 2};
             group_products products[groups] = {};
 
-            prefetch_tile(ctx, p, way, i + prefetch_tiles);
+            prefetch_tile(ctx, p, way, i + way.lead);
 #pragma unroll
             for (uint32_t n = 0; n < 4; n++) {
                 rows.real |= (uint32_t)(nth_row(rows, n) < p.used) << n;
