@@ -20,13 +20,8 @@ static int compiled_value(void)
 /* Where only hits and misses matter, a compiler that takes no time. */
 static void use_quick_compiler(void)
 {
-    save("bin/quick-cxx",
-         "#!/bin/sh\nif [ $1 = --version ]; then echo $VERSION; else echo x >kernel.so; fi");
-    shell("chmod +x bin/quick-cxx");
-    char path[8192];
-    snprintf(path, sizeof path, "%s/bin:%s", getenv("FOLDER"), getenv("PATH"));
-    setenv("PATH", path, 1);
-    setenv("CXX", "quick-cxx", 1);
+    use_host_compiler(
+        "#!/bin/sh\nif [ $1 = --version ]; then echo $VERSION; else echo x >kernel.so; fi");
     setenv("VERSION", "1", 1);
 }
 
@@ -39,17 +34,25 @@ static void expect_one_miss(const char *why)
 Test(cache, a_hit_reports_all_that_the_compilation_did)
 {
     need_nvrtc();
-    save_kernel(MANIFEST, HANDLER("int unused;"));
+    save_with_options("", HASTY, HANDLER("int unused;"));
     json_object *first = compile(SM_90), *second = compile(SM_90);
     cr_expect(!is_cached(first) && is_cached(second));
     cr_expect_str_not_empty(text_of(second, "warnings"));
     rd_json_set_bool(first, "cached", true);
     cr_expect(json_object_equal(first, second));
+}
+
+Test(cache, another_gpu_is_a_miss)
+{
+    need_nvrtc();
+    save_with_options("", SYNTAX_ONLY, HANDLER(""));
+    compile(SM_90);
     cr_expect_not(is_cached(compile("--target cuda --capability 80")));
 }
 
 Test(cache, an_edit_to_a_header_of_a_header_reaches_the_image)
 {
+    hurry_host_compiler();
     save_kernel(MANIFEST, "#include \"sub/a.h\"\n" HANDLER("") PROBE "const int value = V;");
     save("sub/a.h", "  #  include \"b.h\"\n");
     save("sub/b.h", "#define V 1\n");
@@ -92,6 +95,18 @@ Test(cache, keys_that_only_the_daemon_reads_do_not_cause_a_miss)
     cr_expect_eq(rd_json_u64(json_object_object_get(result, "kernel"), "queue_capacity", 0), 5);
 }
 
+Test(cache, another_value_of_a_parameter_is_a_miss_unless_it_is_a_path)
+{
+    use_quick_compiler();
+    save_kernel(MANIFEST "params: {n: 1, x: 0.5, w: a, l: [1], p: {type: path, default: a}}\n", "");
+    compile(CPU);
+    cr_expect(is_cached(compile(CPU " --set n=1 --set p=b")));
+    cr_expect_not(is_cached(compile(CPU " --set n=2")));
+    cr_expect_not(is_cached(compile(CPU " --set x=0.5000000000000001")));
+    cr_expect_not(is_cached(compile(CPU " --set w=b")));
+    cr_expect_not(is_cached(compile(CPU " --set l=1,1")));
+}
+
 Test(cache, an_include_of_a_macro_is_never_trusted)
 {
     use_quick_compiler();
@@ -103,7 +118,7 @@ Test(cache, an_include_of_a_macro_is_never_trusted)
 Test(cache, a_header_saved_during_the_compilation_is_not_trusted)
 {
     use_quick_compiler();
-    shell("echo '; [ $1 = --version ] || echo new >\"$FOLDER/a.h\"' >>bin/quick-cxx");
+    shell("echo '; [ $1 = --version ] || echo new >\"$FOLDER/a.h\"' >>bin/test-cxx");
     save_kernel(MANIFEST, "#include \"a.h\"\n");
     save("a.h", "old");
     compile(CPU);

@@ -85,6 +85,7 @@ Test(errors, a_missing_host_compiler_is_named)
 
 Test(errors, without_nvrtc_only_the_gpu_is_refused)
 {
+    hurry_host_compiler();
     save_kernel(MANIFEST, HANDLER(""));
     setenv("RINGD_CUDA_DIR", ".", 1);
     expect_error(SM_90, "unsupported", "RINGD_CUDA_DIR", "libnvrtc.so");

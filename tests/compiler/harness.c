@@ -39,14 +39,42 @@ const char *source_dir(void)
     return chosen ? chosen : RD_SOURCE_DIR;
 }
 
+/* No NVRTC knows this GPU, so the answer comes without a compilation. */
+static const char *ask_for_nvrtc(void)
+{
+    return text_of(finish_compiler(start_compiler("echo --target cuda --capability 10")),
+                   "message");
+}
+
 void need_nvrtc(void)
 {
-    /* No NVRTC knows this GPU, so the answer comes without a compilation. */
-    json_object *result =
-        finish_compiler(start_compiler("\"$SOURCE/config/kernels/echo.yaml\" --target cuda "
-                                       "--capability 10"));
-    if (strstr(text_of(result, "message"), "libnvrtc.so"))
+    if (strstr(ask_for_nvrtc(), "libnvrtc.so"))
         cr_skip_test("no NVRTC");
+}
+
+const char *nvrtc_option(enum effort effort)
+{
+    static const char *const options[] = {[FULL] = "-UNOTHING",
+                                          [HASTY] = "--Ofast-compile=max",
+                                          [SYNTAX_ONLY] = "--fdevice-syntax-only"};
+    return options[strstr(ask_for_nvrtc(), "NVRTC 12.") ? FULL : effort];
+}
+
+void use_host_compiler(const char *script)
+{
+    char path[8192];
+    save("bin/test-cxx", script);
+    cr_assert_eq(chmod("bin/test-cxx", 0700), 0);
+    snprintf(path, sizeof path, "%s/bin:%s", folder, getenv("PATH"));
+    setenv("PATH", path, 1);
+    setenv("CXX", "test-cxx", 1);
+}
+
+void hurry_host_compiler(void)
+{
+    const char *real = getenv("CXX");
+    setenv("REAL_CXX", real && *real ? real : "c++", 1);
+    use_host_compiler("#!/bin/sh\nexec $REAL_CXX \"$@\" -O0");
 }
 
 void save(const char *name, const char *text)
@@ -63,6 +91,15 @@ void save_kernel(const char *manifest, const char *source)
 {
     save("k.yaml", manifest);
     save("k.cu", source);
+}
+
+void save_with_options(const char *options, enum effort effort, const char *source)
+{
+    char manifest[512], extra[64] = "";
+    if (effort != FULL)
+        snprintf(extra, sizeof extra, "extra_options: %s, ", nvrtc_option(effort));
+    snprintf(manifest, sizeof manifest, MANIFEST "compile: {%s%s}\n", extra, options);
+    save_kernel(manifest, source);
 }
 
 void shell(const char *command)

@@ -29,6 +29,24 @@ void leave_folder(void);
 /* Skips the test unless ringd-compile finds NVRTC. */
 void need_nvrtc(void);
 
+/*
+ * Most of a compilation goes into optimising the dispatch loop. A test that does not look at
+ * optimised code asks for less: this gives the NVRTC option for `extra_options`, or one that does
+ * nothing if NVRTC is too old.
+ */
+enum effort {
+    FULL,
+    HASTY,       /* real code, barely optimised */
+    SYNTAX_ONLY, /* errors and warnings, and an image without code */
+};
+const char *nvrtc_option(enum effort effort);
+
+/* The same for the host's compiler, for the rest of the test: -O0. */
+void hurry_host_compiler(void);
+
+/* Makes a shell script the host's compiler. */
+void use_host_compiler(const char *script);
+
 const char *source_dir(void);
 
 /* Makes the folder in `name`, if it has one. */
@@ -36,6 +54,9 @@ void save(const char *name, const char *text);
 
 /* Saves k.yaml and k.cu. */
 void save_kernel(const char *manifest, const char *source);
+
+/* The same with MANIFEST, and `options` under its `compile`, on the seventh line. */
+void save_with_options(const char *options, enum effort effort, const char *source);
 
 /* Runs a shell command, in which $COMPILE is ringd-compile, and asserts that it succeeds. */
 void shell(const char *command);

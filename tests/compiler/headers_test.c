@@ -8,8 +8,8 @@ COMPILER_SUITE(headers);
 
 Test(headers, the_usual_ones_compile_cleanly_for_both_engines)
 {
-    save_kernel(
-        MANIFEST,
+    save_with_options(
+        "", HASTY,
         "#include <assert.h>\n#include <float.h>\n#include <limits.h>\n#include <math.h>\n"
         "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n"
         "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n"

@@ -6,31 +6,87 @@
 #include "proto/paths.h"
 #include "tests/compiler/harness.h"
 
+#define SM_75 "--target cuda --capability 75 --processors 40"
+#define H100 SM_90 " --processors 132"
+
 COMPILER_SUITE(kernels);
 
-static const char *arguments;
-static unsigned compiled;
+/* For those with parameters that have no default. */
+static const struct {
+    const char *file, *settings;
+} needs[] = {
+    {"search.yaml", "--set dim=384"},
+    {"mlp.yaml", "--set layers=256,1024,16"},
+    {"lstm.yaml", "--set input=96 --set hidden=96 --set layers=2"},
+};
+
+static struct {
+    const char *target;
+    const char *option;
+    unsigned compiled;
+} pass;
+
+static json_object *run_compiler(const char *manifest, const char *action, const char *file)
+{
+    const char *settings = "";
+    char arguments[256];
+    for (size_t i = 0; i < sizeof needs / sizeof *needs; i++)
+        if (strcmp(needs[i].file, file) == 0)
+            settings = needs[i].settings;
+    setenv("KERNEL", manifest, 1);
+    snprintf(arguments, sizeof arguments, "\"$KERNEL\" %s %s", action, settings);
+    return finish_compiler(start_compiler(arguments));
+}
+
+/* Writes k.yaml: the same kernel with one more option. JSON is YAML too. */
+static void extend(const char *path, json_object *kernel)
+{
+    json_object *options = json_object_object_get(kernel, "compile");
+    json_object_object_del(options, "compute_capability"); /* `arch` has it */
+    if (!rd_json_u64(options, "max_registers", 0))
+        json_object_object_del(options, "max_registers");
+    json_object_array_add(json_object_object_get(options, "extra_options"),
+                          json_object_new_string(pass.option));
+
+    json_object *manifest = json_object_new_object();
+    rd_json_set_string(manifest, "extends", path);
+    json_object_object_add(manifest, "compile", json_object_get(options));
+    save("k.yaml", rd_json_text(manifest, false));
+    json_object_put(manifest);
+}
+
+/* Shared types and the daemon's configurations are YAML too. */
+static bool is_manifest(const char *path)
+{
+    char line[256];
+    bool found = false;
+    FILE *file = fopen(path, "r");
+    cr_assert_not_null(file, "cannot read %s", path);
+    while (!found && fgets(line, sizeof line, file))
+        found = strncmp(line, "id:", 3) == 0 || strncmp(line, "extends:", 8) == 0;
+    fclose(file);
+    return found;
+}
 
 static int compile_manifest(const char *path, const struct stat *about, int type, struct FTW *place)
 {
-    (void)about, (void)place;
-    const char *extension = strrchr(path, '.');
-    if (type != FTW_F || !extension || strcmp(extension, ".yaml") != 0)
+    (void)about;
+    const char *file = path + place->base, *extension = strrchr(file, '.');
+    if (type != FTW_F || !extension || strcmp(extension, ".yaml") != 0 || !is_manifest(path))
         return 0;
-    setenv("KERNEL", path, 1);
-    json_object *result = finish_compiler(start_compiler(arguments));
-    /* A file of shared types is compiled with the manifests that include it. */
-    if (strstr(text_of(result, "message"), "'id' is required"))
-        return 0;
-    cr_expect_str_empty(text_of(result, "error"), "%s", text_of(result, "message"));
+    json_object *result = run_compiler(path, "--describe", file);
+    if (!*text_of(result, "error")) {
+        extend(path, json_object_object_get(result, "kernel"));
+        result = run_compiler("k.yaml", pass.target, file);
+    }
+    cr_expect_str_empty(text_of(result, "error"), "%s: %s", path, text_of(result, "message"));
     cr_expect_str_empty(text_of(result, "warnings"), "%s: %s", path, text_of(result, "warnings"));
-    compiled++;
+    pass.compiled++;
     return 0;
 }
 
-static void compile_all(const char *words)
+static void compile_all(const char *folder, const char *target, enum effort effort)
 {
-    static const char *const folders[] = {"config/kernels", "client/examples", "tests"};
     char path[PATH_MAX], cache[PATH_MAX];
     struct rd_error err;
     need_nvrtc();
@@ -39,20 +95,33 @@ static void compile_all(const char *words)
     cr_assert_eq(rd_path_join(cache, path, "../compiler-tests-cache", &err), 0);
     setenv("RINGD_CACHE_DIR", cache, 1);
 
-    arguments = words;
-    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) {
-        cr_assert_eq(rd_path_join(path, source_dir(), folders[i], &err), 0);
-        cr_assert_eq(nftw(path, compile_manifest, 8, FTW_PHYS), 0, "cannot read %s", path);
-    }
-    cr_expect_geq(compiled, 3);
+    pass.target = target;
+    pass.option = nvrtc_option(effort);
+    pass.compiled = 0;
+    cr_assert_eq(rd_path_join(path, source_dir(), folder, &err), 0);
+    cr_assert_eq(nftw(path, compile_manifest, 8, FTW_PHYS), 0, "cannot read %s", path);
+    cr_expect_gt(pass.compiled, 0);
 }
 
-Test(kernels, all_compile_without_warnings_for_sm_75)
+Test(kernels, the_built_ins_compile_without_warnings_for_sm_75)
 {
-    compile_all("\"$KERNEL\" --target cuda --capability 75");
+    compile_all("config/kernels", SM_75, HASTY);
 }
 
-Test(kernels, all_compile_without_warnings_for_sm_90)
+Test(kernels, the_built_ins_compile_without_warnings_for_sm_90)
 {
-    compile_all("\"$KERNEL\" " SM_90);
+    compile_all("config/kernels", H100, HASTY);
+}
+
+Test(kernels, the_rest_compile_without_warnings_for_sm_75)
+{
+    compile_all("client/examples", SM_75, HASTY);
+    compile_all("tests", SM_75, HASTY);
+}
+
+/* These have no code for one architecture, so what assembles for the oldest does for any. */
+Test(kernels, the_rest_compile_without_warnings_for_sm_90)
+{
+    compile_all("client/examples", H100, SYNTAX_ONLY);
+    compile_all("tests", H100, SYNTAX_ONLY);
 }

@@ -15,6 +15,7 @@ COMPILER_SUITE(layout);
 /* One compilation takes them all, each in a namespace. */
 static void save_handler_types(void)
 {
+    save_with_options("", SYNTAX_ONLY, "");
     FILE *out = fopen("k.cu", "w");
     cr_assert_not_null(out);
     fputs("#include <cuda_fp16.h>\n" HANDLER(""), out);
@@ -27,11 +28,11 @@ static void save_handler_types(void)
         rd_schema_free(schema);
     }
     fclose(out);
-    save("k.yaml", MANIFEST);
 }
 
 Test(layout, the_host_compiler_agrees_on_a_handlers_structs)
 {
+    hurry_host_compiler();
     save_handler_types();
     compile(CPU);
 }

@@ -13,34 +13,33 @@
 
 COMPILER_SUITE(options);
 
-static json_object *compile_with(const char *options, const char *source, const char *target)
+static json_object *compile_with(const char *options, enum effort effort, const char *source,
+                                 const char *target)
 {
-    char manifest[512];
     if (strcmp(target, CPU) != 0)
         need_nvrtc();
-    snprintf(manifest, sizeof manifest, MANIFEST "compile: {%s}\n", options);
-    save_kernel(manifest, source);
+    save_with_options(options, effort, source);
     return compile(target);
 }
 
 Test(options, the_default_is_a_cubin_for_the_device_with_its_usage_reported)
 {
-    json_object *plain = compile_with("", HANDLER(""), SM_90);
+    json_object *plain = compile_with("", FULL, HANDLER(""), SM_90);
     cr_expect_str_eq(text_of(plain, "arch"), "sm_90");
     cr_expect(image_holds(plain, ELF));
     cr_expect_str_empty(text_of(plain, "warnings"));
     cr_expect_gt(rd_json_u64(plain, "registers", 0), 32);
 
     json_object *more = compile_with(
-        "", HANDLER("__shared__ float s[1024]; s[ctx->rank] = in->x; out->y = s[in->v.len];"),
-        SM_90);
+        "", HASTY,
+        HANDLER("__shared__ float s[1024]; s[ctx->rank] = in->x; out->y = s[in->v.len];"), SM_90);
     cr_expect_eq(rd_json_u64(more, "shared_bytes", 0),
                  rd_json_u64(plain, "shared_bytes", 0) + 4096);
 }
 
 Test(options, cubin_false_gives_ptx_that_is_precise_and_keeps_asserts)
 {
-    json_object *result = compile_with("cubin: false", SUBJECT, SM_90);
+    json_object *result = compile_with("cubin: false", FULL, SUBJECT, SM_90);
     cr_expect_str_eq(text_of(result, "arch"), "compute_90");
     cr_expect(image_holds(result, ".target sm_90") && image_holds(result, "__assertfail"));
     cr_expect_not(image_holds(result, "sin.approx") || image_holds(result, ".loc\t") ||
@@ -49,21 +48,24 @@ Test(options, cubin_false_gives_ptx_that_is_precise_and_keeps_asserts)
 
 Test(options, debug_gives_lines_of_the_authors_file_and_sets_its_macro)
 {
-    json_object *gpu = compile_with("preset: debug, cubin: false", SUBJECT, SM_90);
+    json_object *gpu = compile_with("preset: debug, cubin: false", HASTY, SUBJECT, SM_90);
     cr_expect(image_holds(gpu, ".loc\t") && image_holds(gpu, "/k.cu\""));
     cr_expect(image_holds(gpu, "vprintf"));
 }
 
 Test(options, debug_does_the_same_on_the_cpu)
 {
-    json_object *cpu = compile_with("preset: debug", SUBJECT, CPU);
+    hurry_host_compiler();
+    json_object *cpu = compile_with("preset: debug", FULL, SUBJECT, CPU);
     cr_expect(image_holds(cpu, ".debug_line") && image_holds(cpu, "debugging"));
 }
 
 Test(options, a_path_with_quotes_compiles_even_for_debugging)
 {
-    save("k.yaml", "id: k\nsource: it's \"a\\b\"/k.cu\nmessages: [name: m]\n"
-                   "compile: {preset: debug}\n");
+    hurry_host_compiler();
+    save_with_options("preset: debug", HASTY, "");
+    shell("mv k.yaml base.yaml");
+    save("k.yaml", "extends: base.yaml\nsource: it's \"a\\b\"/k.cu\n");
     save("it's \"a\\b\"/k.cu", "#include \"a.h\"\n");
     save("it's \"a\\b\"/a.h", HANDLER(""));
     compile(CPU);
@@ -73,29 +75,31 @@ Test(options, a_path_with_quotes_compiles_even_for_debugging)
 
 Test(options, performance_approximates_and_drops_asserts)
 {
-    json_object *result = compile_with("preset: performance, cubin: false", SUBJECT, SM_90);
+    json_object *result = compile_with("preset: performance, cubin: false", HASTY, SUBJECT, SM_90);
     cr_expect(image_holds(result, "sin.approx"));
     cr_expect_not(image_holds(result, "__assertfail"));
 }
 
 Test(options, ada_is_a_cubin_on_ada_and_ptx_on_a_later_gpu)
 {
-    json_object *later = compile_with("preset: ada", SUBJECT, SM_90);
+    json_object *later = compile_with("preset: ada", HASTY, SUBJECT, SM_90);
     cr_expect(image_holds(later, ".target sm_89") && image_holds(later, "sin.approx"));
-    cr_expect_str_eq(text_of(compile("--target cuda --capability 89"), "arch"), "sm_89");
+    json_object *ada =
+        compile_with("preset: ada", SYNTAX_ONLY, SUBJECT, "--target cuda --capability 89");
+    cr_expect_str_eq(text_of(ada, "arch"), "sm_89");
     expect_error("--target cuda --capability 86", "unsupported", "k.yaml:7:", "sm_86");
 }
 
 Test(options, fast_math_approximates_and_keeps_asserts)
 {
-    json_object *result = compile_with("fast_math: true, cubin: false", SUBJECT, SM_90);
+    json_object *result = compile_with("fast_math: true, cubin: false", HASTY, SUBJECT, SM_90);
     cr_expect(image_holds(result, "sin.approx") && image_holds(result, "__assertfail"));
 }
 
 Test(options, fast_math_on_the_cpu_reorders_but_leaves_the_process_alone)
 {
     json_object *result =
-        compile_with("fast_math: true",
+        compile_with("fast_math: true", FULL,
                      HANDLER("") PROBE "float f(float a, float b) { return a + b - b; }", CPU);
     float (*f)(float, float) = image_symbol(result, "f");
     cr_expect_eq(f(1, 1e30F), 1);
@@ -108,15 +112,16 @@ Test(options, restrict_pointers_let_a_load_be_reused)
     /* The call survives only if the store to `out` might have changed `in`. */
     static const char source[] = HANDLER("uint32_t n = in->v.len; out->y = 1;\n"
                                          "if (in->v.len != n) printf(\"may alias\");");
-    cr_expect(image_holds(compile_with("", source, CPU), "may alias"));
-    cr_expect_not(image_holds(compile_with("restrict_pointers: true", source, CPU), "may alias"));
+    cr_expect(image_holds(compile_with("", FULL, source, CPU), "may alias"));
+    cr_expect_not(
+        image_holds(compile_with("restrict_pointers: true", FULL, source, CPU), "may alias"));
 }
 
 Test(options, max_registers_holds_in_a_cubin_and_in_ptx)
 {
-    json_object *cubin = compile_with("max_registers: 32", HANDLER(""), SM_90);
+    json_object *cubin = compile_with("max_registers: 32", FULL, HANDLER(""), SM_90);
     cr_expect_eq(rd_json_u64(cubin, "registers", 0), 32);
-    json_object *ptx = compile_with("max_registers: 32, cubin: false", HANDLER(""), SM_90);
+    json_object *ptx = compile_with("max_registers: 32, cubin: false", HASTY, HANDLER(""), SM_90);
     cr_expect(image_holds(ptx, "\n.maxnreg 32\n{"));
 }
 
@@ -133,8 +138,9 @@ Test(options, include_dirs_and_macros_reach_both_compilers)
                                   "--define-macro=TWO=2, --fmad=false, -UNOTHING], cubin: false";
     static const char source[] = "#include <a.h>\n" HANDLER("out->y = in->x * in->x + SUM;");
     save("my headers/a.h", "#define SUM (ONE + TWO)\nstatic_assert(SUM == 3, \"\");\n");
-    compile_with(options, source, CPU);
-    cr_expect_not(image_holds(compile_with(options, source, SM_90), "fma.rn.f32"));
+    hurry_host_compiler();
+    compile_with(options, FULL, source, CPU);
+    cr_expect_not(image_holds(compile_with(options, FULL, source, SM_90), "fma.rn.f32"));
 }
 
 Test(options, an_option_that_nvrtc_does_not_know_has_its_line)
@@ -146,8 +152,8 @@ Test(options, an_option_that_nvrtc_does_not_know_has_its_line)
 
 Test(options, cooperative_groups_bring_their_header_to_the_gpu_only)
 {
-    save_kernel(MANIFEST "compile: {cooperative_groups: true}\n",
-                HANDLER("cooperative_groups::this_thread_block().sync();"));
+    save_with_options("cooperative_groups: true", SYNTAX_ONLY,
+                      HANDLER("cooperative_groups::this_thread_block().sync();"));
     expect_error(CPU, "compile", "/k.cu:3:", "'cooperative_groups' is raw CUDA");
     need_nvrtc();
     cr_expect_str_empty(text_of(compile(SM_90), "warnings"));
@@ -158,14 +164,15 @@ Test(options, cooperative_groups_bring_their_header_to_the_gpu_only)
 Test(options, position_independent_changes_how_a_cubin_reaches_its_globals)
 {
     static const char source[] = "__device__ float g[9];\n" HANDLER("out->y = g[in->v.len]++;");
-    json_object *relative = compile_with("position_independent: true", source, SM_90);
-    json_object *absolute = compile_with("position_independent: false", source, SM_90);
+    json_object *relative = compile_with("position_independent: true", HASTY, source, SM_90);
+    json_object *absolute = compile_with("position_independent: false", HASTY, source, SM_90);
     cr_expect_str_neq(text_of(relative, "image"), text_of(absolute, "image"));
     expect_error("--target cuda --capability 990", "unsupported", "k.yaml:7:", "needs a cubin");
 }
 
 Test(options, compute_mode_is_checked_against_the_device)
 {
+    hurry_host_compiler();
     save_kernel(MANIFEST "compile: {compute_mode: exclusive_process}\n", HANDLER(""));
     expect_error(CPU " --compute-mode default", "unsupported",
                  "k.yaml:7: compute_mode:", "the device's is default");
@@ -174,8 +181,8 @@ Test(options, compute_mode_is_checked_against_the_device)
 
 Test(options, an_earlier_arch_of_the_same_family_stays_a_cubin)
 {
-    json_object *result =
-        compile_with("compute_capability: 8.0", HANDLER(""), "--target cuda --capability 86");
+    json_object *result = compile_with("compute_capability: 8.0", SYNTAX_ONLY, HANDLER(""),
+                                       "--target cuda --capability 86");
     cr_expect_str_eq(text_of(result, "arch"), "sm_80");
 }
 
@@ -190,7 +197,7 @@ Test(options, an_arch_that_cannot_work_is_refused)
 
 Test(options, a_gpu_newer_than_nvrtc_gets_ptx)
 {
-    json_object *result = compile_with("", HANDLER(""), "--target cuda --capability 990");
+    json_object *result = compile_with("", HASTY, HANDLER(""), "--target cuda --capability 990");
     cr_expect(strstr(text_of(result, "arch"), "compute_") && image_holds(result, ".target sm_"));
 }
 
