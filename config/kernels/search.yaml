@@ -30,7 +30,7 @@ state:
   # The kernel's own: see search/index.h.
   norms: {type: f32, shape: ["${capacity}"]}
   table: {type: u32, shape: ["${2 * capacity + 1}"]}
-  work: {type: u8, shape: ["${5 * write_bytes + 32768 * processors + 65536}"]}
+  work: {type: u8, shape: ["${5 * write_bytes + 33792 * processors + 65536}"]}
 
 messages:
   - name: query

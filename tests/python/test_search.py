@@ -494,6 +494,9 @@ def test_an_engine_killed_among_writes_leaves_each_whole_or_undone(daemon, load)
             daemon.wait_until(lambda writer=writer: writing.is_set() or writer.done())
             os.kill(engine["pid"], signal.SIGKILL)
             stop.set()
+        # On a GPU, a killed engine's kernels serve on for a moment.
+        restarts = engine["restarts"]
+        daemon.wait_until(lambda n=restarts: daemon.ctl("status")["engine"]["restarts"] > n)
         count = index.kernel.count().count
         version = index.kernel.get(id=1).tag
         assert version - writer.result() in (0, 1)

@@ -64,6 +64,7 @@ struct workspace {
     uint32_t block_counts[RINGD_GRID_BLOCKS];
 
     uint32_t retry_count, retries[max_queries];
+    uint32_t samples[max_queries * RINGD_GRID_BLOCKS];
     alignas(128) uint64_t candidates[RINGD_GRID_BLOCKS * block_candidates];
 };
 

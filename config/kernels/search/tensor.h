@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "pass.h"
+#include "sample.h"
 
 namespace search
 {
@@ -155,9 +155,12 @@ struct tensor_scan {
         return rows.first + n / 2 * 8 + n % 2;
     }
 
-    /* For a warp. Offers a lane's rows to its pair of queries, of which `query` is the first. */
+    /*
+     * For a warp. Offers a lane's rows to its pair of queries, of which `query` is the first. The
+     * same instructions serve for `sampling`, so that a row's ceiling is the same both times.
+     */
     RINGD_FN void offer_group(const ringd_ctx *ctx, const pass &p, uint32_t query,
-                              const own_rows &rows, const group_products &products)
+                              const own_rows &rows, const group_products &products, bool sampling)
     {
         float ceilings[8]; /* four rows for one query, then for the other */
         uint32_t hopeful = 0;
@@ -180,7 +183,17 @@ struct tensor_scan {
                 if (ceilings[i + n] < bar)
                     open &= ~(1u << n);
             }
-            hopeful |= open << i;
+            if (!sampling) {
+                hopeful |= open << i;
+            } else if (open) {
+                float best = -FLT_MAX;
+
+#pragma unroll
+                for (uint32_t n = 0; n < 4; n++)
+                    best = open >> n & 1 ? fmaxf(best, ceilings[i + n]) : best;
+                if (best > -FLT_MAX)
+                    note_sample(ctx, known, best);
+            }
         }
         while (uint32_t waiting = lanes_where(hopeful)) {
             const uint32_t next = lowest_bit(hopeful), wanted = query + next / 4;
@@ -198,13 +211,19 @@ struct tensor_scan {
         }
     }
 
-    /* For a warp. Offers the rows of its route to each query's ranking. */
+    /* Collective. Each warp offers the rows of its route to each query's ranking. */
     RINGD_FN void run(const ringd_ctx *ctx, const pass &p, const route &way)
     {
         const bool filtered = has_filter(ctx, p);
-        const uint32_t lane = lane_index(ctx);
+        const uint32_t lane = lane_index(ctx), sampled = sample_tiles(ctx, p, way);
 
-        for (uint32_t i = 0; i < way.tiles; i++) {
+#pragma unroll 1
+        for (uint32_t turn = 0; turn < sampled + way.tiles; turn++) {
+            const uint32_t i = turn < sampled ? turn : turn - sampled;
+
+            if (sampled && turn == sampled)
+                raise_bars(ctx, p);
+
             own_rows rows = {first_row(way, i) + lane % 4 * 2};
             group_products products[groups] = {};
 
@@ -222,7 +241,7 @@ struct tensor_scan {
 
 #pragma unroll 1
             for (uint32_t query = 0; query < p.queries; query += 16) {
-                offer_group(ctx, p, query + lane / 4 * 2, rows, products[0]);
+                offer_group(ctx, p, query + lane / 4 * 2, rows, products[0], turn < sampled);
 #pragma unroll
                 for (uint32_t g = 1; g < groups; g++) /* registers cannot be indexed */
                     products[g - 1] = products[g];
