@@ -83,6 +83,7 @@ struct block_state {
     uint64_t began_ns;
     uint32_t batch_count;
     uint32_t summons, runs;
+    uint32_t zero;                /* which the compiler cannot know */
     uint8_t quota[message_count]; /* how many of each type this block gets through quickly */
     pick picks[max_picks];
     message messages[widest_block_wave];

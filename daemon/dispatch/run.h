@@ -19,7 +19,17 @@ RINGD_FN ringd_ctx make_context(const block &b, int scope)
 {
     ringd_ctx ctx = {};
 
-    ctx.block = b.index;
+    /*
+     * Else the compiler works out what a handler derives from these ahead of the dispatch loop,
+     * and a large handler, as grid-scope ones tend to be, then spills it all.
+     */
+    uint32_t zero = scope == RINGD_SCOPE_GRID ? peek(&b.s.zero) : 0;
+
+    ctx.thread = thread_index() | zero;
+    ctx.block = b.index | zero;
+#if RINGD_GPU
+    __builtin_assume(ctx.thread < block_threads);
+#endif
     ctx.blocks = b.launch.blocks;
     ctx.scratch = b.scratch;
     ctx.states = b.launch.states;

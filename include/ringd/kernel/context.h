@@ -60,6 +60,7 @@ struct meeting {
 struct ringd_ctx {
     int scope;
     uint32_t rank, size;
+    uint32_t thread; /* in its block */
     uint32_t block, blocks;
     uint8_t *scratch; /* the block's */
     void *const *states;

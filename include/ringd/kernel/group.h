@@ -46,7 +46,7 @@ namespace rd
 
 RINGD_FN void join_group(ringd_ctx *ctx, int scope)
 {
-    uint32_t thread = thread_index();
+    uint32_t thread = ctx->thread;
 
     ctx->scope = scope;
     ctx->rank = scope == RINGD_SCOPE_THREAD  ? 0
