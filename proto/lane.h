@@ -31,7 +31,7 @@
 #define RD_HEADER_CELLS 2u
 #define RD_CELL_BYTES 12u
 #define RD_INLINE_BYTES 168u
-#define RD_MAX_WINDOW 512u
+#define RD_MAX_WINDOW 256u /* a kernel's marks then fit the GPU's smallest allocation */
 
 #ifdef __CUDACC__
 #define RD_SHARED_FN static __device__ __forceinline__

@@ -25,7 +25,7 @@ struct cell {
 constexpr uint32_t below_h = 0, old_h = hidden, below_c = 2 * hidden, layer_slots = 3 * hidden;
 constexpr uint32_t slots = layer_count * layer_slots;
 
-static_assert(slots == RINGD_STATE_LEN(exchange_one), "the manifest must agree");
+static_assert(slots == RINGD_STATE_LEN(exchange) / exchange_rows, "the manifest must agree");
 
 struct network {
     static constexpr uint32_t layers = layer_count, gates = 4, own_floats = 0;
@@ -192,7 +192,7 @@ RINGD_HANDLER void launch(ringd_ctx *ctx)
 {
     using namespace lstm;
 
-    stamped_exchange::clear(ctx, RINGD_STATE(ctx, exchange_one), slots, &head_of(ctx)->calls);
+    stamped_exchange::clear(ctx, RINGD_STATE(ctx, exchange), slots, &head_of(ctx)->calls);
     cache_layers<network>(ctx);
 }
 
@@ -202,12 +202,12 @@ RINGD_HANDLER int step(ringd_ctx *ctx, step_batch batch)
 
     if (batch.count == 1) {
         uint32_t *calls = &head_of(ctx)->calls;
-        auto exchange = stamped_exchange::open(RINGD_STATE(ctx, exchange_one), calls);
+        auto exchange = stamped_exchange::open(RINGD_STATE(ctx, exchange), calls);
 
         run_from<0>(ctx, requests<1>{ctx, batch, request_at(ctx, batch, 0)}, exchange);
         exchange.close(ctx, calls);
     } else {
-        barrier_exchange<slots> exchange = {RINGD_STATE(ctx, exchange_batch)};
+        auto exchange = barrier_exchange<slots>::open(RINGD_STATE(ctx, exchange));
 
         run_from<0>(ctx, requests<batch_tile>{ctx, batch, {}}, exchange);
     }

@@ -9,9 +9,9 @@ params:
   sessions: {type: int, min: 1, default: 4096}
   idle_ms: {type: int, min: 0, default: 0} # a session unused for this long is dropped; 0: never
   weights: {type: path, default: null} # a folder of weight_ih_l0.npy, ..., as PyTorch names them
-  blocks: {type: int, min: 0, default: 0} # 0: one for two units, up to 64
+  blocks: {type: int, min: 0, default: 0} # 0: one for two units, up to 80
   scratch: {type: int, min: 4096, default: 32768} # bytes of shared memory for each block
-grid: "${blocks > 0 ? blocks : min(min(processors, 64), (hidden + 1) / 2)}"
+grid: "${blocks > 0 ? blocks : min(min(processors, 80), (hidden + 1) / 2)}"
 shared_memory_bytes: "${scratch}"
 max_input_bytes: "${256 + 4 * input}"
 max_output_bytes: "${256 + 4 * hidden}"
@@ -44,9 +44,8 @@ state:
     shape: ["${layers}", 2, "${hidden}"]
     per_key: "${sessions}"
     idle_ms: "${idle_ms}"
-  # Working memory: what passes between the layers for one request, and for a batch.
-  exchange_one: {type: u64, shape: ["${3 * layers * hidden}"]}
-  exchange_batch: {type: f32, shape: [64, "${3 * layers * hidden}"]}
+  # Working memory for what passes between the layers: see neural_exchange.h.
+  exchange: {type: u64, shape: [33, "${3 * layers * hidden}"]}
 messages:
   - name: step
     scope: grid

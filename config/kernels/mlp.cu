@@ -31,7 +31,7 @@ RINGD_FN constexpr uint32_t first_slot(uint32_t layer)
     return slot;
 }
 
-constexpr uint32_t slots = RINGD_STATE_LEN(exchange_one);
+constexpr uint32_t slots = RINGD_STATE_LEN(exchange) / exchange_rows;
 
 #define MLP_CHOSEN(name)                                                                  \
     (Layer == last ? RINGD_PARAM_IS(output, name)                                         \
@@ -250,7 +250,7 @@ RINGD_HANDLER void launch(ringd_ctx *ctx)
 {
     using namespace mlp;
 
-    stamped_exchange::clear(ctx, RINGD_STATE(ctx, exchange_one), slots, &head_of(ctx)->calls);
+    stamped_exchange::clear(ctx, RINGD_STATE(ctx, exchange), slots, &head_of(ctx)->calls);
     cache_layers<network>(ctx);
     if constexpr (folds)
         cache_fold(ctx);
@@ -262,12 +262,12 @@ RINGD_HANDLER int predict(ringd_ctx *ctx, predict_batch batch)
 
     if (batch.count == 1) {
         uint32_t *calls = &head_of(ctx)->calls;
-        auto exchange = stamped_exchange::open(RINGD_STATE(ctx, exchange_one), calls);
+        auto exchange = stamped_exchange::open(RINGD_STATE(ctx, exchange), calls);
 
         run_from<0>(ctx, requests<1>(batch), exchange);
         exchange.close(ctx, calls);
     } else {
-        barrier_exchange<slots> exchange = {RINGD_STATE(ctx, exchange_batch)};
+        auto exchange = barrier_exchange<slots>::open(RINGD_STATE(ctx, exchange));
 
         run_from<0>(ctx, requests<batch_tile>(batch), exchange);
     }

@@ -28,13 +28,10 @@ state:
     type: f32
     shape: ["${layers[i + 1]}"]
     file: "${weights}/bias${i}.npy"
-  # Working memory: the hidden layers' values for one request, and for a batch.
-  exchange_one:
+  # Working memory for the hidden layers' values: see neural_exchange.h.
+  exchange:
     type: u64
-    shape: ["${max(1, sum(layers) - layers[0] - layers[len(layers) - 1])}"]
-  exchange_batch:
-    type: f32
-    shape: [64, "${max(1, sum(layers) - layers[0] - layers[len(layers) - 1])}"]
+    shape: [33, "${max(1, sum(layers) - layers[0] - layers[len(layers) - 1])}"]
 messages:
   - name: predict
     scope: grid

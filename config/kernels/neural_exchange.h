@@ -17,6 +17,9 @@
 namespace neural
 {
 
+/* The memory is rows of a u64 for each slot: one for a lone request, the rest for 64 in floats. */
+constexpr uint32_t exchange_rows = 1 + 64 / 2;
+
 /* What a look at a slot found. The value counts only if the exchange says that it is fresh. */
 struct alignas(8) word {
     float value;
@@ -141,6 +144,11 @@ struct stamped_exchange {
 template <uint32_t SlotsEach>
 struct barrier_exchange {
     float *slots;
+
+    RINGD_FN barrier_exchange open(uint64_t *memory)
+    {
+        return {(float *)(memory + SlotsEach)};
+    }
 
     NEURAL_METHOD void put(uint32_t request, size_t slot, float value) const
     {

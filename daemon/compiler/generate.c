@@ -42,7 +42,6 @@ static void write_messages(FILE *out, const struct rd_manifest *m)
 
 static void write_plan(FILE *out, const struct rd_manifest *m)
 {
-    fprintf(out, "#define RINGD_KERNEL_ID \"%s\"\n", m->id);
     write_dimensions(out, "BLOCK", m->block);
     write_dimensions(out, "THREADS", m->threads);
     fprintf(out, "#define RINGD_GRID_BLOCKS %u\n", m->grid[0] * m->grid[1] * m->grid[2]);

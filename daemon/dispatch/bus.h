@@ -24,7 +24,10 @@ namespace rd
  */
 #define RD_ASIDE() if (rd::thread_index() == rd::block_threads - 1)
 
-/* The threads that move one flat payload: the block if it is alone, else a warp for each. */
+/*
+ * The threads that move one flat payload: the block if it is alone, else a warp for each. The
+ * first warp comes last, as it has the message's bookkeeping to do meanwhile.
+ */
 struct crew {
     uint32_t rank, size;
     uint32_t first, step; /* which of the wave's messages */
@@ -36,7 +39,8 @@ RINGD_FN crew crew_for(uint32_t messages)
     uint32_t warp = thread_index() / warp_threads;
 
     if (warps < 2 || messages == 1)
-        return {thread_index(), block_threads, 0, 1};
+        return {(thread_index() + block_threads - warp_threads % block_threads) % block_threads,
+                block_threads, 0, 1};
     return {thread_index() % warp_threads, warp_threads, warp < warps ? warp : messages, warps};
 }
 
@@ -118,6 +122,15 @@ RINGD_FN void tell_host(uint32_t *word, uint32_t value)
 RINGD_FN void host_fence()
 {
     asm volatile("fence.acq_rel.sys;" : : : "memory");
+}
+
+/* Collective. Has L1 fetch the start of something that will be read at the end of other loads. */
+RINGD_FN void warm_up(const void *start, uint32_t bytes)
+{
+    uint32_t at = (block_threads - 1 - thread_index()) * 32;
+
+    if (at < bytes)
+        asm volatile("prefetch.global.L1 [%0];" : : "l"((const uint8_t *)start + at));
 }
 
 /* Between looks of a block that has nothing to do: leaves the SM and the board to others. */
@@ -215,6 +228,10 @@ RINGD_FN void tell_host(uint32_t *word, uint32_t value)
 RINGD_FN void host_fence()
 {
     fence();
+}
+
+RINGD_FN void warm_up(const void *, uint32_t)
+{
 }
 
 RINGD_FN void nap()

@@ -198,6 +198,8 @@ RINGD_FN void serve(const block &b)
                     let_go(w, claimed);
         }
 
+        if (w.on_grid())
+            warm_up(w.staged_request(0), least(plan.in_stride, 2048));
         if (count)
             call_handlers(b, type, count);
         /*

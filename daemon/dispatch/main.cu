@@ -51,7 +51,7 @@ extern "C" void ringd_dispatch(const rd_launch *launch, uint32_t index)
     rd::block_state state;
     rd::block b = {state, *launch, index, nullptr};
 
-    b.scratch = b.staging() + 2 * rd::block_staging;
+    b.scratch = b.staging() + rd::block_staging;
     rd::dispatch(b);
 }
 

@@ -83,10 +83,15 @@ RINGD_FN constexpr type_plan plan_of(uint32_t type)
     return {};
 }
 
+/* Staging is device memory: a part for requests, then a part, always left zeroed, for replies. */
+struct staging_plan {
+    uint32_t requests, replies;
+};
+
 struct kernel_plan {
     bool reads, writes, keyed, grid, below_grid, batch, flat_requests, flat_replies;
     uint32_t width, block_width, outbox_bytes;
-    uint32_t block_staging, grid_staging;
+    staging_plan block_staging, grid_staging;
 };
 
 RINGD_FN constexpr kernel_plan sum_plans()
@@ -96,7 +101,7 @@ RINGD_FN constexpr kernel_plan sum_plans()
     for (uint32_t type = 0; type < message_count; type++) {
         type_plan plan = plan_of(type);
         bool grid = plan.scope == RINGD_SCOPE_GRID;
-        uint32_t &staging = grid ? all.grid_staging : all.block_staging;
+        staging_plan &staging = grid ? all.grid_staging : all.block_staging;
 
         all.reads |= plan.access == RINGD_ACCESS_READ;
         all.writes |= plan.access == RINGD_ACCESS_WRITE;
@@ -109,7 +114,8 @@ RINGD_FN constexpr kernel_plan sum_plans()
         all.width = most(all.width, plan.width);
         all.block_width = most(all.block_width, grid ? 1 : plan.width);
         all.outbox_bytes = most(all.outbox_bytes, plan.room ? plan.width * (plan.room + 16) : 16);
-        staging = most(staging, plan.width * most(plan.in_stride, plan.out_stride));
+        staging.requests = most(staging.requests, plan.width * plan.in_stride);
+        staging.replies = most(staging.replies, plan.width * plan.out_stride);
     }
     return all;
 }
@@ -133,18 +139,18 @@ constexpr bool has_gate = sum_plans().writes || (sum_plans().reads && has_keyed)
 /* Gathering a batch and summoning the grid both need one block to see all lanes. */
 constexpr bool one_taker = has_grid || has_batch;
 
-/* Staging is device memory: half for requests, and half, always left zeroed, for replies. */
-constexpr uint32_t block_staging = sum_plans().block_staging;
-constexpr uint32_t grid_staging = sum_plans().grid_staging;
+constexpr uint32_t block_requests = sum_plans().block_staging.requests;
+constexpr uint32_t block_staging = block_requests + sum_plans().block_staging.replies;
+constexpr uint32_t grid_requests = sum_plans().grid_staging.requests;
+constexpr uint32_t grid_staging = grid_requests + sum_plans().grid_staging.replies;
 
 struct grid_space {
     meeting place;
     alignas(128) message messages[max_picks];
 };
 
-constexpr uint64_t shared_bytes = sizeof(grid_space) + 2 * grid_staging;
-constexpr uint64_t block_bytes =
-    2 * block_staging + (RINGD_GPU ? 0 : whole_lines(RINGD_SCRATCH_BYTES));
+constexpr uint64_t shared_bytes = sizeof(grid_space) + grid_staging;
+constexpr uint64_t block_bytes = block_staging + (RINGD_GPU ? 0 : whole_lines(RINGD_SCRATCH_BYTES));
 
 /* The grid may have to wait for a block that is in a handler of its own. */
 constexpr uint32_t runs_in_a_row = has_grid && sum_plans().below_grid ? 2 : 1;

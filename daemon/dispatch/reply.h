@@ -38,10 +38,10 @@ struct wave {
 
     RD_METHOD uint8_t *staged_reply(uint32_t j) const
     {
-        uint8_t *half =
-            on_grid() ? (uint8_t *)(b.grid() + 1) + grid_staging : b.staging() + block_staging;
+        uint8_t *part =
+            on_grid() ? (uint8_t *)(b.grid() + 1) + grid_requests : b.staging() + block_requests;
 
-        return half + j * plan.out_stride + sizeof(reply_head);
+        return part + j * plan.out_stride + sizeof(reply_head);
     }
 
     RD_METHOD uint8_t *reply(uint32_t j) const

@@ -110,6 +110,13 @@ RINGD_FN bool spans_fit(uint32_t type, const uint8_t *in, uint32_t len)
     return fit;
 }
 
+RINGD_FN bool has_spans([[maybe_unused]] uint32_t type)
+{
+#define RD_IS(index, ...) || type == index
+    return false RINGD_SPANS(RD_IS);
+#undef RD_IS
+}
+
 /* The block's own copy of a request. A flat one that is alone may have the whole inbox. */
 RINGD_FN uint8_t *request_copy(const wave &w, uint32_t j, uint32_t claimed)
 {
@@ -144,7 +151,8 @@ RINGD_FN void copy_requests(const wave &w, uint32_t claimed)
         if (p.header.len > RD_INLINE_BYTES)
             read_flat(by, request_copy(w, j, claimed), p.arena + p.header.offset, p.header.len);
     }
-    block_sync();
+    if (has_spans(w.pick_at(0).header.type))
+        block_sync(); /* else nothing reads them before the handlers' barrier */
 }
 
 /* The last checks, then the mark from which there is no way back. */
@@ -295,6 +303,8 @@ RINGD_FN void end_writes(const wave &w)
 /* Collective, after the handlers' barrier. */
 RINGD_FN void end_wave(const wave &w)
 {
+    if (w.on_grid())
+        warm_up(head_of(w.reply(0)), least(w.plan.out_stride, 2048));
     if (w.plan.access != RINGD_ACCESS_READ)
         end_writes(w);
     send_replies(w);

@@ -30,10 +30,11 @@ SYSTEM_TEST(gpu, a_kernel_that_cannot_be_resident_is_refused_with_the_numbers)
     assert_scales(text("wide_%u", loaded));
 }
 
-SYSTEM_TEST(gpu, twenty_small_kernels_are_resident_at_once)
+/* More than the hardware has queues, so that kernels which never end share them. */
+SYSTEM_TEST(gpu, forty_small_kernels_are_resident_at_once_and_stop_one_by_one)
 {
     enum {
-        KERNELS = 20
+        KERNELS = 40
     };
     const char *manifests[KERNELS + 1] = {0};
 
@@ -41,8 +42,11 @@ SYSTEM_TEST(gpu, twenty_small_kernels_are_resident_at_once)
     for (unsigned i = 0; i < KERNELS; i++)
         manifests[i] = variant("scale", text("id: small_%u\ngrid: 2", i));
     daemon_start_with(manifests);
-    for (unsigned i = 0; i < KERNELS; i++)
+    for (unsigned i = 0; i < KERNELS; i++) {
+        ringctl("pause", text("small_%u", i));
+        ringctl("resume", text("small_%u", i));
         assert_scales(text("small_%u", i));
+    }
 
     json_object *status = ringctl("status");
     for (unsigned i = 0; i < KERNELS; i++)

@@ -13,11 +13,8 @@ namespace search
 /* Fewer queries than this cost the direct scan no more than its wait for memory. */
 constexpr uint32_t tensor_least_queries = 3;
 
-/* The 16-byte loads that a lane has in flight. */
-constexpr uint32_t tensor_loads = 12;
-
-/* Groups of 16 queries whose products are interleaved, to hide their latency. */
-constexpr uint32_t groups_abreast = 2;
+/* The 16-byte loads that a lane has in flight. More make the whole kernel spill registers. */
+constexpr uint32_t tensor_loads = 6;
 
 constexpr bool has_tensor_scan = RINGD_GPU && sizeof(element) == 2 && dim >= 16;
 
@@ -131,20 +128,17 @@ struct tensor_scan {
                 for (uint32_t half = 0; half < 2; half++)
                     held[s][half] = load_piece<pieces>(rows[half], at + 4 * s);
 #pragma unroll
-            for (uint32_t g = 0; g < groups; g += groups_abreast) {
+            for (uint32_t g = 0; g < groups; g++) {
+                const void *pair = vector_of(ctx, p, 2 * least(8 * g + lane / 4, last_pair));
+
                 if (g && 16 * g >= p.queries)
                     break;
 #pragma unroll
                 for (uint32_t i = 0; i < 2 * step_slices; i++) {
-#pragma unroll
-                    for (uint32_t h = g; h < least(g + groups_abreast, groups); h++) {
-                        const void *pair =
-                            vector_of(ctx, p, 2 * least(8 * h + lane / 4, last_pair));
-                        const piece words = ((const piece *)pair)[2 * at + i / 2 * 8 + i % 2];
+                    const piece words = ((const piece *)pair)[2 * at + i / 2 * 8 + i % 2];
 
-                        multiply(products[h].sums[0], words, &held[i / 2][0].words[i % 2 * 2]);
-                        multiply(products[h].sums[1], words, &held[i / 2][1].words[i % 2 * 2]);
-                    }
+                    multiply(products[g].sums[0], words, &held[i / 2][0].words[i % 2 * 2]);
+                    multiply(products[g].sums[1], words, &held[i / 2][1].words[i % 2 * 2]);
                 }
             }
         }
