@@ -12,7 +12,8 @@
 #include "proto/lane_memory.h"
 
 #define ARENA_ALIGN 128u
-#define PREFETCH_AHEAD 4u
+#define PREFETCH_AHEAD 4u    /* reply slots */
+#define PREFETCH_BYTES 1024u /* of a page; by then the hardware has taken over */
 
 struct rd_caller_slot {
     uint64_t arena_end; /* the arena is free up to here once it and all before it are answered */
@@ -219,6 +220,8 @@ static bool read_reply(struct rd_caller *caller, uint32_t seq, struct rd_lane_re
     };
     if (reply->len > RD_INLINE_BYTES) {
         reply->data = (char *)caller->head + rd_page_at(shape, seq);
+        for (uint32_t at = 0; at < reply->len && at < PREFETCH_BYTES; at += 64)
+            __builtin_prefetch((const char *)reply->data + at);
         caller->holding = true;
         caller->held = seq;
     }

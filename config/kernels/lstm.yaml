@@ -56,6 +56,7 @@ messages:
     reply:
       h: "f32[${hidden}]"
   - name: reset
+    scope: grid # as step is, so that keys need no locks
     access: keyed
     request: {}
     reply: {}

@@ -98,7 +98,7 @@ RINGD_FN void free_key_lock(const block &b, uint32_t lock)
 /* Each thread frees the locks of its share of the picks from `first` to `end`. */
 RINGD_FN void unlock_keys(const block &b, uint32_t first, uint32_t end)
 {
-    RD_EACH (i, end - first) {
+    RD_EACH (i, has_key_locks ? end - first : 0) {
         pick &p = b.s.picks[first + i];
 
         if (p.locked)
@@ -115,6 +115,8 @@ RINGD_FN uint32_t lock_keys(const block &b, uint32_t count, bool batch)
     block_state &s = b.s;
     uint32_t first = s.first;
 
+    if (!has_key_locks && count == 1)
+        return count;
     block_sync(); /* all have read s.count */
     RD_EACH (i, count - first) {
         uint32_t m = first + i, twin = m;
@@ -123,7 +125,7 @@ RINGD_FN uint32_t lock_keys(const block &b, uint32_t count, bool batch)
         while (twin && s.picks[twin - 1].key_lock != p.key_lock)
             twin--;
         p.twin = (uint8_t)twin;
-        p.locked = !twin && try_key_lock(b, p.key_lock);
+        p.locked = !twin && (!has_key_locks || try_key_lock(b, p.key_lock));
         if (twin ? batch : !p.locked)
             lower(&s.count, m);
     }

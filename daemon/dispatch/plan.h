@@ -89,7 +89,8 @@ struct staging_plan {
 };
 
 struct kernel_plan {
-    bool reads, writes, keyed, grid, below_grid, batch, flat_requests, flat_replies;
+    bool reads, writes, keyed, keyed_below_grid, grid, below_grid, batch, flat_requests,
+        flat_replies;
     uint32_t width, block_width, outbox_bytes;
     staging_plan block_staging, grid_staging;
 };
@@ -106,6 +107,7 @@ RINGD_FN constexpr kernel_plan sum_plans()
         all.reads |= plan.access == RINGD_ACCESS_READ;
         all.writes |= plan.access == RINGD_ACCESS_WRITE;
         all.keyed |= plan.access == RINGD_ACCESS_KEYED;
+        all.keyed_below_grid |= plan.access == RINGD_ACCESS_KEYED && !grid;
         all.grid |= grid;
         all.below_grid |= !grid;
         all.batch |= plan.batch;
@@ -135,6 +137,11 @@ constexpr bool has_key_tables = false RINGD_STATES(RD_PER_KEY);
 
 /* Whether some of its messages must keep out others, beyond those of the same key. */
 constexpr bool has_gate = sum_plans().writes || (sum_plans().reads && has_keyed);
+
+/* The grid runs one claim at a time, so its keys need locks only against a sweep for idle ones. */
+#define RD_EXPIRES(index, name, bytes, per_key, idle_ms) || idle_ms != 0
+constexpr bool has_key_locks = sum_plans().keyed_below_grid RINGD_STATES(RD_EXPIRES);
+#undef RD_EXPIRES
 
 /* Gathering a batch and summoning the grid both need one block to see all lanes. */
 constexpr bool one_taker = has_grid || has_batch;

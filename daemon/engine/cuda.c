@@ -86,8 +86,6 @@ int rd_device_open(struct rd_device *device, struct rd_engine_hello *hello)
 
     /* A lazy load would come at a launch, and wait there for kernels that never end. */
     setenv("CUDA_MODULE_LOADING", "EAGER", 1);
-    /* Streams share the hardware's queues, and one that waits holds up its whole queue. */
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
 
     result = cuInit(0);
     if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY)
