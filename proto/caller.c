@@ -2,6 +2,7 @@
 #include "proto/caller.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,6 +43,7 @@ int rd_caller_open(struct rd_caller *caller, int memfd, int socket, bool out_of_
         .capacity = head.capacity,
         .socket = socket,
         .out_of_order = out_of_order,
+        .shares_core = sched_getscheduler(0) == SCHED_OTHER,
         .slots = calloc(head.shape.slots, sizeof *caller->slots),
     };
     if (!caller->slots)
@@ -72,7 +74,10 @@ void rd_caller_set_priority(struct rd_caller *caller, int priority)
 /* Has the engine look at this lane. A full socket means that it is about to anyway. */
 static void knock(const struct rd_caller *caller)
 {
-    while (send(caller->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 && errno == EINTR)
+    rd_knock core = caller->shares_core ? sched_getcpu() : -1;
+
+    while (send(caller->socket, &core, sizeof core, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
+           errno == EINTR)
         continue;
 }
 
@@ -89,6 +94,7 @@ static void wake_kernel(struct rd_caller *caller)
     if (kernel % RD_KERNEL_STEP == RD_KERNEL_PARKED && kernel != caller->knocked) {
         caller->knocked = kernel;
         knock(caller);
+        sched_yield(); /* the engine may be waiting on this core */
     }
 }
 

@@ -32,9 +32,10 @@ struct rd_caller {
     uint32_t capacity;
     int socket;
     bool out_of_order;
-    bool armed;   /* the engine owes us a wake-up */
-    bool holding; /* the last reply taken lies in a page */
-    int ended;    /* nonzero: the status of every request that has no reply */
+    bool shares_core; /* a real-time thread would not let the engine have it */
+    bool armed;       /* the engine owes us a wake-up */
+    bool holding;     /* the last reply taken lies in a page */
+    int ended;        /* nonzero: the status of every request that has no reply */
 
     uint32_t submitted;
     uint32_t oldest; /* the first message whose reply has not been taken */

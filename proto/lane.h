@@ -80,9 +80,12 @@ struct rd_doorbell {
 enum {
     RD_KERNEL_RESIDENT, /* it never parks, so a caller need not fence */
     RD_KERNEL_AWAKE,
-    RD_KERNEL_PARKED,   /* a caller with work sends a byte on its connection */
-    RD_KERNEL_STEP = 4, /* added at each parking, so that one byte for each is enough */
+    RD_KERNEL_PARKED,   /* a caller with work knocks */
+    RD_KERNEL_STEP = 4, /* added at each parking, so that one knock for each is enough */
 };
+
+/* What a caller sends on its connection: the core that it runs on, or -1. */
+typedef int32_t rd_knock;
 
 struct rd_lane_head {
     /* The broker writes these. */

@@ -73,6 +73,8 @@ struct rd_engine {
 
     int lane_events; /* an epoll descriptor of the lanes' connections */
     struct rd_lane *sleepers;
+    int caller_core; /* of the last to wake a kernel, or -1 */
+    bool beside_caller;
     uint32_t detached;
     uint64_t detached_at; /* the first of them */
 
@@ -171,6 +173,8 @@ void rd_forget_lane(struct rd_engine *engine, struct rd_lane *lane);
 
 /* Answers knocks, and wakes callers whose replies are there. Returns when to call it again. */
 uint64_t rd_serve_wakes(struct rd_engine *engine, bool knocks);
+
+void rd_wait_beside_caller(struct rd_engine *engine, bool beside);
 
 /* Tells callers whether the kernel needs a knock. */
 void rd_announce_lane(const struct rd_engine *engine, struct rd_lane *lane);

@@ -114,6 +114,7 @@ static bool take_command(struct rd_engine *engine)
 
     if (rd_packet_receive(RD_ENGINE_FD, &command, sizeof command, &fds) <= 0)
         return false;
+    rd_wait_beside_caller(engine, false); /* or threads that it starts would keep to that core */
     obey(engine, &command, &fds);
     rd_fds_close(&fds);
     return true;
@@ -153,7 +154,7 @@ static void run(struct rd_engine *engine)
 
 int main(void)
 {
-    static struct rd_engine engine;
+    static struct rd_engine engine = {.caller_core = -1};
     struct rd_engine_hello hello = {0};
     int status;
 

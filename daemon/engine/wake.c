@@ -4,6 +4,7 @@
  * of sleeping callers, less often the longer they have slept.
  */
 #include <errno.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -73,21 +74,54 @@ void rd_forget_lane(struct rd_engine *engine, struct rd_lane *lane)
     }
 }
 
+static void wake_for(struct rd_engine *engine, const struct rd_lane *lane)
+{
+    if (lane->kernel->parked && rd_lane_has_work(lane))
+        rd_unpark(engine, lane->kernel);
+}
+
 static void answer_knock(struct rd_engine *engine, struct rd_lane *lane)
 {
-    char knock;
-    ssize_t len = recv(lane->socket, &knock, 1, MSG_DONTWAIT);
+    bool parked = lane->kernel->parked;
+    rd_knock core = -1;
+    ssize_t len;
 
+    wake_for(engine, lane); /* first, so that the rest overlaps with the kernel's start */
+    len = recv(lane->socket, &core, sizeof core, MSG_DONTWAIT);
     if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR)) {
         rd_forget_lane(engine, lane); /* the broker sees it too, and detaches it */
         return;
     }
+    if (parked)
+        engine->caller_core = core;
     if (lane->kernel->parked) {
-        rd_announce_lane(engine, lane); /* should it stay parked, it needs another knock */
-        if (rd_lane_has_work(lane))
-            rd_unpark(engine, lane->kernel);
+        rd_announce_lane(engine, lane); /* staying parked, it needs another knock */
+        wake_for(engine, lane);
     }
     note_sleep(engine, lane);
+}
+
+/*
+ * Waking an idle core takes as long as the launch that follows. So with every kernel parked, the
+ * engine waits on the core of the last caller, which is awake if that caller is the next as well.
+ */
+void rd_wait_beside_caller(struct rd_engine *engine, bool beside)
+{
+    static cpu_set_t usual;
+    int core = engine->caller_core;
+    cpu_set_t one;
+
+    if (beside == engine->beside_caller)
+        return;
+    if (!beside) {
+        sched_setaffinity(0, sizeof usual, &usual);
+        engine->beside_caller = false;
+    } else if (core >= 0 && core < CPU_SETSIZE && !sched_getaffinity(0, sizeof usual, &usual) &&
+               CPU_ISSET(core, &usual)) {
+        CPU_ZERO(&one);
+        CPU_SET(core, &one);
+        engine->beside_caller = !sched_setaffinity(0, sizeof one, &one);
+    }
 }
 
 static bool wait_is_over(const struct rd_lane *lane)

@@ -126,6 +126,7 @@ uint64_t rd_tick(struct rd_engine *engine)
         period = wanted < period ? wanted : period;
         running |= kernel->launched;
     }
+    rd_wait_beside_caller(engine, !running && !engine->sleepers && !engine->device.doze_ns);
     if (stop_is_due(engine, now, running)) {
         rd_stop_all(engine);
         rd_device_flush();

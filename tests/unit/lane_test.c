@@ -76,9 +76,9 @@ static bool can_take(void)
 static int knocks(void)
 {
     int count = 0;
-    char byte;
+    rd_knock knock;
 
-    while (recv(sockets[1], &byte, 1, MSG_DONTWAIT) == 1)
+    while (recv(sockets[1], &knock, sizeof knock, MSG_DONTWAIT) == sizeof knock)
         count++;
     return count;
 }
