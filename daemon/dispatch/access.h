@@ -58,7 +58,7 @@ RINGD_FN bool enter_gate(const block &b, uint32_t access)
 RINGD_FN void leave_gate(const block &b, uint32_t access)
 {
     fence(); /* release: pairs with the fence in begin_message() */
-    /* Read access is 0, so that an empty gate is the 0 that enter_gate() guesses first. */
+    /* The first guess is that it is alone. It leaves an empty gate 0, as enter_gate() guesses. */
     uint64_t seen = 1 | access << 16;
 
     for (;;) {

@@ -123,9 +123,9 @@ struct rd_control {
 enum {
     RD_LAUNCH_HOOK = 1 << 0,    /* run the manifest's on_launch */
     RD_LAUNCH_REBUILD = 1 << 1, /* per-key tables come from another engine */
-    RD_LAUNCH_FRESH = 1 << 3,   /* ringd_state_is_new() */
-    RD_LAUNCH_CAREFUL = 1 << 4, /* an engine has faulted: fence after every handler */
-    RD_LAUNCH_TRIAL = 1 << 2,   /* only take up room, until the stop */
+    RD_LAUNCH_FRESH = 1 << 2,   /* ringd_state_is_new() */
+    RD_LAUNCH_CAREFUL = 1 << 3, /* an engine has faulted: fence after every handler */
+    RD_LAUNCH_TRIAL = 1 << 4,   /* only take up room, until the stop */
 };
 
 /* The kernel's one parameter. */
