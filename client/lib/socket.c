@@ -17,7 +17,10 @@ struct link {
     struct rd_transport base;
     nng_socket socket;
     nng_aio *aio;
-    void *reserved, *reply; /* only the caller's thread touches these */
+
+    /* Only the caller's thread touches these. */
+    void *reserved, *reply;
+    uint32_t reserved_bytes;
 
     pthread_mutex_t lock; /* guards all below */
     struct rd_backlog backlog;
@@ -112,8 +115,13 @@ static int link_reserve(struct rd_transport *transport, uint32_t len, void **dat
     if (!has_room)
         return RINGD_E_FULL;
 
-    free(link->reserved);
-    *data = link->reserved = malloc(len ? len : 1);
+    /* A reservation that is large enough stays, as a call may be about to copy from it. */
+    if (!link->reserved || len > link->reserved_bytes) {
+        free(link->reserved);
+        link->reserved = malloc(len ? len : 1);
+        link->reserved_bytes = len;
+    }
+    *data = link->reserved;
     return *data ? RINGD_OK : RINGD_E_SYSTEM;
 }
 

@@ -282,3 +282,23 @@ SYSTEM_TEST(library, a_forked_child_needs_its_own_queue_and_leaves_the_parents_a
         ringd_close(inherited[via]);
     }
 }
+
+SYSTEM_TEST(library, a_call_can_send_the_reservation_that_it_takes_back)
+{
+    const size_t sizes[] = {64, 1000, MAX_PAYLOAD};
+    const ringd_reply *reply;
+    void *room;
+
+    daemon_start("echo");
+    EACH_TRANSPORT (via) {
+        ringd_queue *queue = open_queue(via, "echo");
+
+        for (size_t i = 0; i < COUNT(sizes); i++) {
+            ASSERT_OK(ringd_reserve(queue, sizes[i], &room, 0));
+            echo_pack(room, sizes[i], i);
+            ASSERT_OK(ringd_call(queue, NULL, room, sizes[i], &reply, PATIENCE_US));
+            cr_assert(echo_matches(reply, sizes[i], i));
+        }
+        ringd_close(queue);
+    }
+}
