@@ -261,11 +261,6 @@ void rd_exchanges_review(void)
 
 static void wait_for_lane(struct rd_exchange *exchange)
 {
-    /* Or callers that come, send and vanish would pile up behind a paused kernel. */
-    if (rd_peer_is_closed(exchange->peer)) {
-        finish(exchange);
-        return;
-    }
     exchange->waiting = true;
     LIST_INSERT_HEAD(&waiting, exchange, link);
     set_alarm(rd_frame_deadline(&exchange->frame), rd_now_ns());
@@ -288,12 +283,19 @@ static void on_control_answer(struct rd_asker *asker, int status, const char *te
 static void on_resume(struct rd_task *task)
 {
     struct rd_exchange *exchange = RD_OWNER(task, struct rd_exchange, resume);
+    enum need need;
 
     if (exchange->waiting)
         LIST_REMOVE(exchange, link);
     exchange->waiting = false;
 
-    switch (advance(exchange, rd_now_ns())) {
+    need = advance(exchange, rd_now_ns());
+    /* No limit counts callers that come, send and vanish, so their messages must not pile up. */
+    if ((need == LANE || (need == CONTROL && !exchange->admin)) &&
+        rd_peer_is_closed(exchange->peer))
+        need = SENDING;
+
+    switch (need) {
     case REPLIES:
         rd_pool_sleep(exchange->run.lane, task);
         break;

@@ -344,3 +344,30 @@ SYSTEM_TEST(frames, a_caller_that_stops_reading_holds_up_nobody)
     account_for(fd, sent);
     close(fd);
 }
+
+static int64_t count_of(nng_socket socket)
+{
+    return int_at(
+        payload_of(stock_call(socket, "'kernel': 'counter', 'type': 'get', 'key': 1", "{}")),
+        "/value");
+}
+
+SYSTEM_TEST(frames, the_broker_answers_nothing_for_a_caller_that_has_gone)
+{
+    struct bytes add = frame_of("'kernel': 'counter', 'key': 1", pack("{'by': 1}"));
+    struct bytes held = frame_of(ADD, pack(OPERANDS));
+    struct bytes ping = frame_of("'kernel': 'ringd'", pack("{}"));
+
+    daemon_start("counter", "vector_add");
+    nng_socket watcher = stock_dial(address_of(IPC));
+    int fd = dial_by_hand();
+
+    ringctl("pause", "vector_add");
+    ASSERT_EQ(send_without_reading(fd, join(join(add, held), join(ping, add)), 1), 1);
+    EVENTUALLY(count_of(watcher) == 1, "the batch never began");
+    close(fd);
+    EVENTUALLY(int_at(ringctl("status"), "/connections") == 1, "the hang-up went unnoticed");
+    ringctl("resume", "vector_add");
+    EVENTUALLY(int_at(kernel_status("vector_add"), "/messages") == 1, "the held frame never ran");
+    ASSERT_EQ(count_of(watcher), 1);
+}
