@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,7 +15,9 @@ struct rd_lane {
     struct rd_lane_shape shape;
     int memfd, socket;
     bool pooled;
-    bool leaving; /* its caller has hung up, and `detach` will free it */
+    bool leaving;       /* its caller has hung up, and `detach` will free it */
+    bool restored;      /* an engine died with it, */
+    uint32_t inherited; /* and may have started the requests before this one */
     uv_poll_t watch;
     struct rd_command detach;
 };
@@ -105,11 +108,35 @@ static void offer(const struct rd_lane *lane, struct rd_engine_command *message,
 
 bool rd_lane_restore(struct rd_lane *lane, struct rd_engine_command *message, struct rd_fds *fds)
 {
-    if (lane->leaving)
+    if (lane->leaving) {
         unlist(lane);
-    else
-        offer(lane, message, fds);
-    return !lane->leaving;
+        return false;
+    }
+    lane->restored = pread(lane->memfd, &lane->inherited, sizeof lane->inherited,
+                           offsetof(struct rd_lane_head, bell.submitted)) > 0;
+    offer(lane, message, fds);
+    return true;
+}
+
+/* A kernel that is paused or stopped at once does not get to answer what a death interrupted. */
+static bool may_hold_interrupted(const struct rd_lane *lane)
+{
+    struct rd_lane_head *head;
+    struct rd_error ignored;
+    uint32_t seq;
+
+    if (!lane->restored)
+        return false;
+    head = rd_lane_map(lane->memfd, &lane->shape, &ignored);
+    if (!head)
+        return true;
+    seq = RD_LOAD(head->bell.released, RELAXED);
+    if (lane->inherited - seq > lane->shape.slots)
+        seq = lane->inherited;
+    while (seq != lane->inherited && rd_lane_answered(head, &lane->shape, seq))
+        seq++;
+    munmap(head, rd_lane_bytes(&lane->shape));
+    return seq != lane->inherited;
 }
 
 void rd_lane_end(struct rd_lane *lane, int status)
@@ -118,7 +145,7 @@ void rd_lane_end(struct rd_lane *lane, int status)
     if (lane->leaving)
         return;
     /* Not punched: the caller has replies to read yet, and the pages go when it lets go of them. */
-    rd_lane_close(lane->memfd, status);
+    rd_lane_close(lane->memfd, may_hold_interrupted(lane) ? RINGD_E_DISCONNECTED : status);
     shutdown(lane->socket, SHUT_RDWR);
     destroy(lane);
 }

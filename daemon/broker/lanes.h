@@ -42,7 +42,8 @@ bool rd_lane_restore(struct rd_lane *lane, struct rd_engine_command *message, st
 
 /*
  * Ends a lane that no engine has. `status` tells the caller that its unanswered requests never ran;
- * where that is not known, pass RINGD_E_DISCONNECTED.
+ * where that is not known, pass RINGD_E_DISCONNECTED. A lane that still holds requests from before
+ * an engine's death gets that in any case.
  */
 void rd_lane_end(struct rd_lane *lane, int status);
 void rd_lanes_end(struct rd_kernel *kernel, int status);

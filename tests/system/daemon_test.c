@@ -1,5 +1,5 @@
 /* Starting and stopping ringd, and what its callers see of that. */
-#include "tests/system/harness.h"
+#include "tests/system/harness/work.h"
 
 #include <sys/stat.h>
 
@@ -188,4 +188,27 @@ SYSTEM_TEST(daemon, auto_names_its_engine_in_its_own_words)
     cr_assert(strstr(daemon_log(), "engine: cuda") || strstr(daemon_log(), "no GPU to use"));
     kill(ringd, SIGTERM);
     ASSERT_EQ(reap(ringd), 0);
+}
+
+SYSTEM_TEST(daemon, a_stop_just_after_an_engine_died_does_not_deny_that_a_write_ran)
+{
+    const struct job quick = {0};
+    const ringd_reply *reply;
+
+    daemon_start("work");
+    ringd_queue *queue = open_queue(LANE, "work"), *watcher = open_queue(LANE, "work");
+    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+
+    submit_job(queue, "change", 1, (struct job){.until = 1});
+    EVENTUALLY(ringd_call(watcher, NULL, &quick, sizeof quick, &reply, 200000) == RINGD_E_TIMEOUT,
+               "the write never shut reads out");
+    ASSERT_EQ(kill(engine, SIGKILL), 0);
+    EVENTUALLY(strstr(daemon_log(), "the engine is gone"), "the death went unnoticed");
+    ASSERT_EQ(daemon_stop(SIGTERM), 0);
+
+    reply = next_reply(queue);
+    if (reply->status != RINGD_E_INTERRUPTED)
+        ASSERT_STATUS(reply->status, RINGD_E_DISCONNECTED);
+    ringd_close(queue);
+    ringd_close(watcher);
 }
