@@ -2,18 +2,14 @@
 #include <string.h>
 
 #include "client/ringctl/session.h"
-#include "proto/codec.h"
 
 static int unpack(const struct session *session, const ringd_reply *reply, json_object **value)
 {
-    struct rd_buffer msgpack = {0};
     struct rd_error err;
-    bool failed =
-        rd_codec_to_msgpack(session->types->reply, reply->data, reply->len, &msgpack, &err) ||
-        rd_buffer_check(&msgpack, &err) || rd_json_unpack(msgpack.data, msgpack.len, value, &err);
 
-    rd_buffer_free(&msgpack);
-    return failed ? fail(err.status, "the reply: %s", err.text) : RINGD_OK;
+    if (payload_to_json(session->types->reply, reply->data, reply->len, value, &err))
+        return fail(err.status, "the reply: %s", err.text);
+    return RINGD_OK;
 }
 
 static void show_profile(json_object *profile)

@@ -39,7 +39,7 @@ static const struct command {
     {"call", "KERNEL [JSON]", 1, 2, MESSAGE_OPTIONS | TAKES(PROFILE), run_call,
      "Send one request (- reads it from standard input) and print the reply"},
     {"bench", "KERNEL [JSON]", 1, 2, MESSAGE_OPTIONS | TAKES(DURATION), run_bench,
-     "Measure latency and rate with a request, by default all zeros"},
+     "Measure latency and rate with a request, or with its defaults and zeros"},
     {"state", "put|get KERNEL NAME FILE [NAME FILE]...", 4, UINT_MAX, 0, run_state,
      "Replace a kernel's arrays with .npy files, all at once, or save them as such"},
     {"new", "NAME", 1, 1, 0, run_new, "Write NAME.yaml and NAME.cu, a kernel to start from"},
@@ -82,7 +82,9 @@ static void print_help(const struct command *command)
 
 static void add_word(struct invocation *args, const char *word)
 {
-    if (!args->command)
+    if (!args->command && !strcmp(word, "help"))
+        args->option[OPTION_HELP] = "";
+    else if (!args->command)
         args->command = word;
     else
         args->operand[args->operand_count++] = word;

@@ -85,6 +85,31 @@ static int read_json(const char *operand, json_object **value, struct rd_error *
     return status;
 }
 
+int payload_to_json(const struct rd_type *type, const void *payload, size_t len,
+                    json_object **value, struct rd_error *err)
+{
+    struct rd_buffer msgpack = {0};
+    bool failed = rd_codec_to_msgpack(type, payload, len, &msgpack, err) ||
+                  rd_buffer_check(&msgpack, err) ||
+                  rd_json_unpack(msgpack.data, msgpack.len, value, err);
+
+    rd_buffer_free(&msgpack);
+    return failed ? err->status : RINGD_OK;
+}
+
+/* Zeros for the fields that have no default, as a handler may refuse a zero in the others. */
+static int blank_request(const struct rd_type *type, json_object **value, struct rd_error *err)
+{
+    void *zeros = must(calloc(1, type->size + 1));
+    int status = payload_to_json(type, zeros, type->size, value, err);
+
+    for (uint32_t i = 0; !status && i < type->count; i++)
+        if (type->fields[i].default_value)
+            json_object_object_del(*value, type->fields[i].name);
+    free(zeros);
+    return status;
+}
+
 static int pack(struct session *session, const char *json, struct rd_error *err)
 {
     const struct rd_type *type = session->types->request;
@@ -94,11 +119,7 @@ static int pack(struct session *session, const char *json, struct rd_error *err)
     int status;
 
     session->payload = must(calloc(1, limit + type->size + 1));
-    session->len = type->size;
-    if (!json)
-        return RINGD_OK;
-
-    if (read_json(json, &value, err))
+    if (json ? read_json(json, &value, err) : blank_request(type, &value, err))
         return rd_error_prefix(err, "the request: ");
     rd_json_pack(&msgpack, value);
     if (!(status = rd_buffer_check(&msgpack, err)))

@@ -21,8 +21,8 @@ struct session {
 };
 
 /*
- * Packs `json`: text, "-" for standard input, or NULL for all zeros. Reports any failure. Close
- * the session whatever the status.
+ * Packs `json`: text, "-" for standard input, or NULL for defaults and zeros. Reports any failure.
+ * Close the session whatever the status.
  */
 int session_open(struct session *session, const struct invocation *args, const char *json,
                  uint32_t queue_flags);
@@ -39,5 +39,8 @@ int read_time(const char *text, int64_t *us);
 
 /* Reports libringd's last error, unless `status` is RINGD_OK. */
 int check(int status);
+
+int payload_to_json(const struct rd_type *type, const void *payload, size_t len,
+                    json_object **value, struct rd_error *err);
 
 #endif

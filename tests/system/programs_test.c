@@ -51,6 +51,12 @@ SYSTEM_TEST(programs, ringctl_shows_a_person_what_is_loaded)
     }
 }
 
+SYSTEM_TEST(programs, ringctl_takes_help_as_a_command)
+{
+    ASSERT_MENTIONS(output_of(run_ringctl("help")), "Commands:");
+    ASSERT_MENTIONS(output_of(run_ringctl("help", "load")), "--reset-state");
+}
+
 SYSTEM_TEST(programs, ringctl_refuses_a_bad_call_by_its_cause)
 {
     daemon_start("counter");
@@ -61,6 +67,14 @@ SYSTEM_TEST(programs, ringctl_refuses_a_bad_call_by_its_cause)
     ASSERT_MENTIONS(ringctl_refused("call", "absent"), "unknown_kernel");
     ASSERT_MENTIONS(ringctl_refused("stauts"), "status");
     ASSERT_JSON(ringctl("call", "counter", "--key", "1", "--type", "get"), "{'value': 0}");
+}
+
+SYSTEM_TEST(programs, ringctl_bench_without_a_request_sends_the_defaults)
+{
+    daemon_start("counter");
+    /* A query whose k is 0 is refused. */
+    ringctl("load", "search", "--set", "dim=4", "--set", "capacity=16");
+    cr_assert(int_at(ringctl("bench", "search", "--duration", "10ms"), "/calls") > 0);
 }
 
 SYSTEM_TEST(programs, ringctl_bench_reports_the_calls_that_it_made)
