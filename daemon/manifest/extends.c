@@ -19,10 +19,15 @@ static bool is_file(const char *path)
     return stat(path, &about) == 0 && !S_ISDIR(about.st_mode);
 }
 
-static int refuse_name(const char *name, const char *folder, struct rd_error *err)
+static int refuse_name(const char *name, const char *as_file, const char *folder,
+                       struct rd_error *err)
 {
-    char pattern[PATH_MAX], list[300] = "";
+    char pattern[PATH_MAX], meant[PATH_MAX], list[300] = "";
     glob_t found = {0};
+    if (snprintf(meant, sizeof meant, "%s.yaml", as_file) < PATH_MAX && is_file(meant))
+        return rd_fail(err, RINGD_E_BAD_MANIFEST,
+                       "'%.80s' is neither a file nor a built-in; did you mean '%.80s.yaml'?", name,
+                       name);
     if (rd_path_join(pattern, folder, "*.yaml", err))
         return err->status;
     glob(pattern, 0, NULL, &found);
@@ -46,7 +51,7 @@ static int locate(const char *name, const char *as_file, char path[PATH_MAX], st
     if (may_be_built_in && rd_path_join(path, folder, file, err) == 0 && is_file(path))
         return 0;
     if (may_be_built_in && !is_file(as_file))
-        return refuse_name(name, folder, err);
+        return refuse_name(name, as_file, folder, err);
     if (snprintf(path, PATH_MAX, "%s", as_file) >= PATH_MAX)
         return rd_fail(err, RINGD_E_BAD_MANIFEST, "%.80s...: the path is too long", as_file);
     return 0;

@@ -53,6 +53,12 @@ Test(manifest, threads_choose_the_scope_the_tile_and_the_grid)
     expect_described("/grid", "[132,1,1]");
 }
 
+Test(manifest, dimensions_written_as_one_word_are_shown_the_list_form)
+{
+    expect_bad_manifest(HEAD "block: 16x16\n", "k.yaml:5: block:", "a list such as [16, 16]");
+    expect_bad_manifest(HEAD "grid: (3, 4)\n", "k.yaml:5: grid:", "a list such as [16, 16]");
+}
+
 Test(manifest, impossible_dimensions_are_refused)
 {
     expect_bad_manifest(HEAD "block: 0\n", "k.yaml:5: block:", "from 1 to 1024");

@@ -225,6 +225,12 @@ Test(params, a_built_in_is_extended_by_its_name)
     expect_bad_manifest("extends: ecko\n", "k.yaml:1: extends: 'ecko' is neither", "echo, ");
 }
 
+Test(params, a_name_without_its_extension_is_pointed_to_the_file)
+{
+    save_file("base.yaml", HEAD);
+    expect_bad_manifest("extends: base\n", "k.yaml:1: extends:", "did you mean 'base.yaml'?");
+}
+
 Test(params, an_id_from_outside_is_checked_like_the_manifests)
 {
     load_options.id = "faces";
