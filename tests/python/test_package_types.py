@@ -197,6 +197,11 @@ def test_an_error_within_a_struct_gives_the_whole_path(types):
         types.spans({**SPANS, "name": [97]})
 
 
+def test_a_bare_value_is_told_to_name_its_field(mirror):
+    with refused("mirror.value: give the fields by name, as in x=..."):
+        mirror.value(np.ones(3))
+
+
 def test_a_request_is_served_up_to_the_limit_and_then_refused_by_field(mirror):
     room = 65536 - 32
     assert len(mirror.rows(rows=[], large=[], small=bytes(room)).small) == room

@@ -243,6 +243,10 @@ static bool pack_struct(const struct rd_packer *packer, const struct rd_target *
         converted = dict_of_record(value);
     else if (PyObject_IsInstance(value, rd_py.mapping) > 0)
         converted = PyObject_CallFunctionObjArgs((PyObject *)&PyDict_Type, value, NULL);
+    else if (!target->path && target->form->type->count)
+        return forgive() && rd_pack_refuse(packer, NULL, RINGD_E_BAD_PAYLOAD,
+                                           "give the fields by name, as in %s=...",
+                                           target->form->type->fields[0].name);
     return pack_converted(packer, target, value, converted);
 }
 
