@@ -196,7 +196,7 @@ static bool read_reply(struct rd_caller *caller, uint32_t seq, struct rd_lane_re
 {
     const struct rd_lane_shape *shape = &caller->shape;
     const struct rd_cell *cells = rd_lane_cells(caller->head, rd_reply_slot_at(shape, seq));
-    uint32_t slot[RD_HEADER_CELLS][3], used = RD_HEADER_CELLS;
+    uint32_t slot[RD_HEADER_CELLS][3] = {0}, used = RD_HEADER_CELLS;
 
     for (uint32_t i = 0; i < used; i++) {
         uint32_t *words =

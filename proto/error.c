@@ -58,8 +58,8 @@ const char *rd_status_name(int status)
     switch (status) {
     case RINGD_OK:
         return "ok";
-#define X(NAME, number, name, text)                                                                \
-    case number:                                                                                   \
+#define X(NAME, number, name, text) \
+    case number:                    \
         return name;
         RINGD_STATUSES(X)
 #undef X
@@ -73,8 +73,8 @@ const char *rd_status_text(int status)
     switch (status) {
     case RINGD_OK:
         return "done";
-#define X(NAME, number, name, text)                                                                \
-    case number:                                                                                   \
+#define X(NAME, number, name, text) \
+    case number:                    \
         return text;
         RINGD_STATUSES(X)
 #undef X

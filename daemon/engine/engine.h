@@ -50,7 +50,7 @@ struct rd_kernel {
     bool launched; /* and not yet seen to leave */
     bool stopping;
     bool held;   /* by a stop: launch nothing */
-    bool frozen; /* by a transfer, likewise */
+    bool frozen; /* by a transfer or a replacement, likewise */
     bool paused, parked;
     bool dozed;                    /* its next launch only goes on with the last one */
     bool fresh;                    /* its hook has not yet seen its state as it now is */
@@ -109,9 +109,9 @@ _Noreturn void rd_engine_fault(const char *format, ...) __attribute__((format(pr
 
 /* ---- load.c ---- */
 
-/* `fds` are the command's, and stay the caller's. `memory` gets the answer's, only lent. */
-int rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
-            const struct rd_fds *fds, struct rd_fds *memory, struct rd_error *err);
+/* Answers the command. `fds` stay the caller's. */
+void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
+             const struct rd_fds *fds);
 void rd_unload(struct rd_engine *engine, uint32_t index);
 
 /* ---- memory.c ---- */
@@ -190,6 +190,7 @@ bool rd_is_resident(const struct rd_kernel *kernel);
 
 void rd_pause(struct rd_engine *engine, struct rd_kernel *kernel);
 void rd_freeze(struct rd_engine *engine, struct rd_kernel *kernel);
+void rd_thaw(struct rd_engine *engine, struct rd_kernel *kernel);
 void rd_park(struct rd_engine *engine, struct rd_kernel *kernel);
 void rd_unpark(struct rd_engine *engine, struct rd_kernel *kernel);
 

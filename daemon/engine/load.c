@@ -155,8 +155,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
         if (reset)
             swap_states(kernel->states, spare);
         rd_release_lanes(engine, kernel, command->flags & RD_LOAD_DROP_LANES);
-        kernel->fresh = true;
-        rd_unpark(engine, kernel);
+        kernel->fresh = kernel->frozen = true;
     }
     rd_go_on(engine);
     rd_free_states(spare);
@@ -181,22 +180,31 @@ static void try_hook(struct rd_engine *engine, struct rd_kernel *kernel, uint32_
     }
 }
 
-int rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
-            const struct rd_fds *fds, struct rd_fds *memory, struct rd_error *err)
+void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
+             const struct rd_fds *fds)
 {
-    struct rd_kernel *kernel = engine->kernels[command->kernel];
-    uint32_t states = command->plan.state_count;
+    struct rd_kernel *old = engine->kernels[command->kernel];
+    struct rd_engine_answer answer = {.tag = command->tag};
+    struct rd_error *err = &answer.error;
+    struct rd_fds memory = {0};
+    int status;
 
-    if (fds->count != (command->flags & RD_LOAD_KEPT ? 2 + states : 1))
-        return rd_fail(err, RINGD_E_SYSTEM, "the engine got %u descriptors for a load", fds->count);
-    if (kernel ? replace(engine, kernel, command, fds->fd[0], err) : add(engine, command, fds, err))
-        return err->status;
+    if (fds->count != (command->flags & RD_LOAD_KEPT ? 2 + command->plan.state_count : 1))
+        status =
+            rd_fail(err, RINGD_E_SYSTEM, "the engine got %u descriptors for a load", fds->count);
+    else if (old)
+        status = replace(engine, old, command, fds->fd[0], err);
+    else
+        status = add(engine, command, fds, err);
 
-    kernel = engine->kernels[command->kernel];
-    if (command->flags & RD_LOAD_TRY_HOOK)
-        try_hook(engine, kernel, command->serial);
-    rd_lend_memory(kernel, memory);
-    return RINGD_OK;
+    if (!status && command->flags & RD_LOAD_TRY_HOOK)
+        try_hook(engine, engine->kernels[command->kernel], command->serial);
+    if (!status)
+        rd_lend_memory(engine->kernels[command->kernel], &memory);
+    /* First, so that no write is acknowledged on state that would not outlive this engine. */
+    rd_answer(&answer, &memory);
+    if (!status && old)
+        rd_thaw(engine, old);
 }
 
 void rd_unload(struct rd_engine *engine, uint32_t index)

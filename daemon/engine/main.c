@@ -73,14 +73,14 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
     struct rd_kernel *kernel = engine->kernels[command->kernel % RD_MAX_KERNELS];
     struct rd_lane *lane = kernel ? kernel->lanes[command->lane % RD_MAX_LANES] : NULL;
     struct rd_engine_answer answer = {.tag = command->tag};
-    struct rd_fds memory = {0};
 
     if (command->op == RD_OP_START) {
         start(engine, command);
     } else if (command->op == RD_OP_STOP) {
         stop(engine);
     } else if (command->op == RD_OP_LOAD) {
-        rd_load(engine, command, fds, &memory, &answer.error);
+        rd_load(engine, command, fds);
+        return;
     } else if (!kernel) {
         rd_fail(&answer.error, RINGD_E_UNKNOWN_KERNEL, "the kernel is not loaded");
     } else if (command->op == RD_OP_UNLOAD) {
@@ -103,7 +103,7 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
     } else if (command->op == RD_OP_STATS) {
         report_stats(kernel, &answer);
     }
-    rd_answer(&answer, &memory);
+    rd_answer(&answer, NULL);
 }
 
 /* False once the broker has gone. */

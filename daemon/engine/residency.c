@@ -126,6 +126,14 @@ void rd_freeze(struct rd_engine *engine, struct rd_kernel *kernel)
     stop_one(engine, kernel);
 }
 
+void rd_thaw(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    if (!kernel->frozen)
+        return;
+    kernel->frozen = false;
+    rd_unpark(engine, kernel);
+}
+
 void rd_park(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     kernel->parked = true;

@@ -76,21 +76,13 @@ static uint64_t read_length(const struct rd_kernel *kernel, const struct rd_stat
     return rows;
 }
 
-static void thaw(struct rd_engine *engine, struct rd_kernel *kernel)
-{
-    if (!kernel->frozen)
-        return;
-    kernel->frozen = false;
-    rd_unpark(engine, kernel);
-}
-
 void rd_end_transfer(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     struct rd_transfer *transfer = kernel->transfer;
 
     if (!transfer)
         return;
-    thaw(engine, kernel);
+    rd_thaw(engine, kernel);
     rd_free_states(transfer->copies);
     if (transfer->window != MAP_FAILED)
         munmap(transfer->window, RD_WINDOW_BYTES);
@@ -249,7 +241,7 @@ static bool prepare(struct rd_engine *engine, struct rd_kernel *kernel)
     }
     transfer->part = 0;
     if (!transfer->in_place)
-        thaw(engine, kernel);
+        rd_thaw(engine, kernel);
     return true;
 }
 

@@ -308,12 +308,12 @@ static void assert_served_beside(ringd_queue *waiting, ringd_queue **busy, size_
 
     for (size_t i = 0; i < busy_count; i++)
         submit(busy[i], REQUEST(busy[i], type), payload, len);
-    for (size_t n = 0; ringd_poll(waiting, &reply, 0) != RINGD_OK; n++) {
-        ringd_queue *next = busy[n % busy_count];
-
-        cr_assert(n < 20000, "still waiting after %zu calls of others", n);
-        expect_reply(next, 0, RINGD_OK);
-        submit(next, REQUEST(next, type), payload, len);
+    for (size_t round = 0; ringd_poll(waiting, &reply, 0) != RINGD_OK; round++) {
+        cr_assert(round < 20000, "still waiting after %zu rounds of others' calls", round);
+        for (size_t i = 0; i < busy_count; i++) {
+            expect_reply(busy[i], 0, RINGD_OK);
+            submit(busy[i], REQUEST(busy[i], type), payload, len);
+        }
     }
     ASSERT_OK(reply->status);
     for (size_t i = 0; i < busy_count; i++)

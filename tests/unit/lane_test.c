@@ -114,6 +114,10 @@ Test(lane, large_requests_never_overlap_in_the_arena)
         char *room;
 
         while (!(room = rd_caller_reserve(&caller, len))) {
+            if (done == sent) {
+                cr_assert_fail("an empty lane has no room for %u bytes", len);
+                return;
+            }
             cr_assert_eq(places[done % CAPACITY][0], (char)done);
             cr_assert_eq(places[done % CAPACITY][168], (char)done);
             answer(done, 0);
