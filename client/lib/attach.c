@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -25,6 +26,9 @@ static int explain_refusal(const char *dir, const char *path, int cause, struct 
 {
     if (cause == ENOENT && has_call_socket(dir))
         return rd_fail(err, RINGD_E_UNSUPPORTED, "%s is missing", path);
+    if (cause == ENOENT && strchr(dir, ':') && !strchr(dir, '/'))
+        return rd_fail(err, RINGD_E_UNAVAILABLE,
+                       "there is no directory %s; for a host and port, write tcp://%s", dir, dir);
     switch (cause) {
     case ENOENT:
     case ENOTDIR:

@@ -81,10 +81,8 @@ static const char *explain(ringd_queue *queue, uint32_t type, int status)
 {
     const char *kernel = queue->terms.kernel, *message = queue->terms.messages[type].name;
 
-    if (status > 0)
-        rd_fail(&queue->cause, status, "%s.%s: the handler returned %d", kernel, message, status);
-    else
-        rd_fail(&queue->cause, status, "%s.%s: %s", kernel, message, rd_status_text(status));
+    rd_statuses_explain(&queue->terms.statuses, status, &queue->cause);
+    rd_error_prefix(&queue->cause, "%s.%s: ", kernel, message);
     return queue->cause.text;
 }
 

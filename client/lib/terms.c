@@ -74,6 +74,7 @@ int rd_terms_settle(struct rd_terms *terms, json_object *description,
                        "; run `ringctl header` again and rebuild",
                        terms->kernel, terms->schema, options->schema);
 
+    rd_statuses_from_json(&terms->statuses, description);
     terms->message_count = (unsigned)count;
     terms->max_bytes = 0;
     for (size_t i = 0; i < count; i++) {

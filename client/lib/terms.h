@@ -4,6 +4,7 @@
 
 #include <ringd/ringd.h>
 
+#include "proto/statuses.h"
 #include "proto/types.h"
 
 struct rd_message_terms {
@@ -22,6 +23,7 @@ struct rd_terms {
     bool profiling;
     bool stop_on_error;
     char kernel[RD_KERNEL_NAME_MAX + 1];
+    struct rd_statuses statuses;
     unsigned message_count;
     struct rd_message_terms messages[RD_MAX_MESSAGES];
 };

@@ -2,6 +2,7 @@
 id: counter
 source: counter.cu
 scope: thread
+compile: {max_registers: 64} # left to itself, the compiler takes 48 and spills
 state:
   value: {type: i64, per_key: 1000000}
 messages:

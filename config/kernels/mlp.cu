@@ -6,7 +6,7 @@ namespace mlp
 
 using namespace neural;
 
-constexpr uint32_t layer_count = RINGD_PARAM_LEN(layers) - 1;
+constexpr uint32_t layer_count = RINGD_PARAM_LEN(layers) > 1 ? RINGD_PARAM_LEN(layers) - 1 : 1;
 constexpr uint32_t last = layer_count - 1;
 
 static_assert(RINGD_PARAM_LEN(layers) >= 2, "layers needs the input's width and at least one more");

@@ -32,6 +32,12 @@ state:
   table: {type: u32, shape: ["${2 * capacity + 1}"]}
   work: {type: u8, shape: ["${5 * write_bytes + 33792 * processors + 65536}"]}
 
+statuses:
+  1: the index is full; remove rows, or load it with a larger capacity
+  2: no row has that id
+  3: "a count is wrong: k is 1 to 128, each id has one vector and one tag, and up to 64 tags are removed at once"
+  4: a value is infinite, not a number, or too large for the index's element type
+
 messages:
   - name: query
     access: read

@@ -5,7 +5,7 @@ RINGD_HANDLER int add(ringd_ctx *ctx, const add_request *in, add_reply *out)
     const float *a = RINGD_DATA(in, a), *b = RINGD_DATA(in, b);
 
     if (in->a.len != in->b.len)
-        return RINGD_E_BAD_PAYLOAD;
+        return 1;
 
     float *sum = RINGD_RESERVE(ctx, out, sum, in->a.len);
     if (!sum)

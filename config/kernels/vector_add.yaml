@@ -1,6 +1,8 @@
 # Adds two vectors of the same length.
 id: vector_add
 source: vector_add.cu
+statuses:
+  1: a and b differ in length
 messages:
   - name: add
     request:

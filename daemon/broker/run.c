@@ -111,15 +111,13 @@ int rd_run_submit(struct rd_run *run, const struct rd_frame *frame, uint32_t typ
 static int explain(const struct rd_version *version, uint32_t type, int status,
                    struct rd_error *err)
 {
-    if (status > 0)
-        return rd_fail(err, status, "the handler returned %d", status);
     if (status == RINGD_E_TOO_BIG)
         return rd_fail(err, status, "the reply would be over the limit of %u bytes",
                        version->messages[type].max_reply);
     if (status == RINGD_E_SCHEMA)
         return rd_fail(err, status,
                        "the kernel was replaced by one with other types; it never ran");
-    return rd_fail(err, status, "%s", rd_status_text(status));
+    return rd_statuses_explain(&version->statuses, status, err);
 }
 
 static int append_reply(const struct rd_version *version, const struct rd_pending *pending,

@@ -109,6 +109,7 @@ static void read_terms(struct rd_version *version)
     version->capacity = u32_of(version->description, "queue_capacity");
     version->priority = (int)rd_json_i64(queue, "priority", 0);
     version->profiling = rd_json_bool(queue, "profiling", false);
+    rd_statuses_from_json(&version->statuses, version->description);
     for (unsigned i = 0; i < version->schema->message_count; i++) {
         json_object *message = json_object_array_get_idx(messages, i);
         struct rd_message_terms *terms = &version->messages[i];

@@ -12,6 +12,7 @@
 
 #include "daemon/broker/loop.h"
 #include "daemon/engine/protocol.h"
+#include "proto/statuses.h"
 #include "proto/types.h"
 
 struct rd_message_terms {
@@ -27,6 +28,7 @@ struct rd_version {
     uint32_t max_request, max_reply; /* over all messages */
     int priority;
     bool profiling;
+    struct rd_statuses statuses;
     struct rd_message_terms messages[RD_MAX_MESSAGES];
 
     struct rd_kernel_plan plan;

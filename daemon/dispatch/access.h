@@ -98,10 +98,10 @@ RINGD_FN void free_key_lock(const block &b, uint32_t lock)
 /* Each thread frees the locks of its share of the picks from `first` to `end`. */
 RINGD_FN void unlock_keys(const block &b, uint32_t first, uint32_t end)
 {
-    RD_EACH (i, has_key_locks ? end - first : 0) {
+    RD_EACH (i, end - first) {
         pick &p = b.s.picks[first + i];
 
-        if (p.locked)
+        if (has_key_locks && p.locked)
             free_key_lock(b, p.key_lock);
     }
 }

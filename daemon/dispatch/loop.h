@@ -69,12 +69,12 @@ RINGD_FN uint32_t wave_end(const block_state &s, const type_plan &plan, uint32_t
 {
     uint32_t end = least(first + plan.width, claimed);
 
-    if (!has_keyed || plan.access != RINGD_ACCESS_KEYED)
-        return end;
-    RD_ROLLED
-    for (uint32_t m = first + 1; m < end; m++)
-        if (s.picks[m].twin > first)
-            return m;
+    if (has_keyed && plan.access == RINGD_ACCESS_KEYED) {
+        RD_ROLLED
+        for (uint32_t m = first + 1; m < end; m++)
+            if (s.picks[m].twin > first)
+                return m;
+    }
     return end;
 }
 

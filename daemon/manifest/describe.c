@@ -101,6 +101,7 @@ json_object *rd_manifest_describe(const struct rd_manifest *m)
     add_dimensions(kernel, "threads", m->threads);
     add_child(kernel, "queue", add_keys(json_object_new_object(), rd_queue_keys, &m->queue));
     add_child(kernel, "compile", describe_compile(&m->compile));
+    rd_statuses_to_json(&m->statuses, kernel);
     json_object *params = add_child(kernel, "params", json_object_new_object());
     for (unsigned i = 0; i < m->param_count; i++)
         add_child(params, m->params[i].name, describe_param(&m->params[i]));

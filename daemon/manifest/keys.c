@@ -31,6 +31,7 @@ const struct rd_yaml_key rd_manifest_keys[] = {
     {GIVEN(types)},
     {GIVEN(include)},
     {GIVEN(state)},
+    {GIVEN(statuses)},
     {KEY(on_launch, STRING)},
     {KEY(mode, CHOICE), .choices = modes},
     {KEY(idle_ms, U32), .min = 0, .max = MAX_MS},

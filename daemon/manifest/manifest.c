@@ -41,6 +41,40 @@ static int refuse_idle_keys(const struct rd_manifest *m, struct rd_error *err)
     return 0;
 }
 
+static int read_status(struct rd_statuses *statuses, const struct rd_yaml *node,
+                       struct rd_error *err)
+{
+    struct rd_yaml number = *node;
+    const char *text;
+    int64_t status;
+
+    number.kind = RD_YAML_SCALAR;
+    number.text = node->key;
+    if (rd_yaml_integer(&number, 1, INT32_MAX, &status, err) || rd_yaml_string(node, &text, err))
+        return err->status;
+    if (strlen(text) > RD_STATUS_TEXT_MAX)
+        return rd_yaml_fail(node, err, "takes at most %d bytes of text", RD_STATUS_TEXT_MAX);
+    statuses->each[statuses->count].status = (int32_t)status;
+    memcpy(statuses->each[statuses->count++].text, text, strlen(text) + 1);
+    return 0;
+}
+
+static int read_statuses(struct rd_manifest *m, struct rd_error *err)
+{
+    const struct rd_yaml *map = m->given.statuses;
+    if (!map)
+        return 0;
+    if (rd_yaml_expect(map, RD_YAML_MAP, err))
+        return err->status;
+    if (map->count > RD_MAX_STATUSES)
+        return rd_yaml_fail(map, err, "at most %d can be named, not %zu", RD_MAX_STATUSES,
+                            map->count);
+    for (size_t i = 0; i < map->count; i++)
+        if (read_status(&m->statuses, map->items[i], err))
+            return err->status;
+    return 0;
+}
+
 static int read_top_level(struct rd_manifest *m, struct rd_error *err)
 {
     const struct rd_yaml *root = m->files[0], *threads = rd_yaml_get(root, "threads");
@@ -57,7 +91,8 @@ static int read_top_level(struct rd_manifest *m, struct rd_error *err)
                             "'ringd' is reserved for the daemon's own messages");
     if (m->on_launch && rd_identifier_check(m->on_launch, "hook", err))
         return rd_yaml_locate(rd_yaml_get(root, "on_launch"), err);
-    if (refuse_idle_keys(m, err) || rd_yaml_path(m->given.source, &m->source, err))
+    if (refuse_idle_keys(m, err) || read_statuses(m, err) ||
+        rd_yaml_path(m->given.source, &m->source, err))
         return err->status;
     return rd_yaml_read(m->given.queue, rd_queue_keys, &m->queue, err);
 }

@@ -5,6 +5,7 @@
 #include "daemon/engine/protocol.h"
 #include "daemon/manifest/param.h"
 #include "daemon/yaml/yaml.h"
+#include "proto/statuses.h"
 #include "proto/types.h"
 
 #define RD_MAX_RANK 8
@@ -119,6 +120,7 @@ struct rd_manifest {
     uint32_t threads[3]; /* zeros if not set */
     struct rd_queue_defaults queue;
     struct rd_compile_options compile;
+    struct rd_statuses statuses;
 
     uint32_t processors;
     unsigned param_count;
@@ -132,7 +134,7 @@ struct rd_manifest {
 
     struct {
         const struct rd_yaml *source, *include, *types, *messages, *state, *grid, *block, *threads,
-            *queue, *params, *extends;
+            *queue, *params, *extends, *statuses;
     } given;
     /* As they were read: the manifest, those that it extends, then those that it includes. */
     unsigned document_count;

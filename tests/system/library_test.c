@@ -302,3 +302,21 @@ SYSTEM_TEST(library, a_call_can_send_the_reservation_that_it_takes_back)
         ringd_close(queue);
     }
 }
+
+SYSTEM_TEST(library, a_handlers_status_comes_with_its_manifests_words)
+{
+    const struct {
+        ringd_span a, b;
+        float values[1];
+    } request = {.a = {16, 1}};
+    const ringd_reply *reply;
+
+    daemon_start("vector_add");
+    EACH_TRANSPORT (via) {
+        ringd_queue *queue = open_queue(via, "vector_add");
+
+        ASSERT_STATUS(ringd_call(queue, NULL, &request, sizeof request, &reply, PATIENCE_US), 1);
+        ASSERT_MENTIONS(reply->error, "vector_add.add: a and b differ in length (status 1)");
+        ringd_close(queue);
+    }
+}

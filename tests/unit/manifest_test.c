@@ -80,6 +80,8 @@ Test(manifest, bad_names_are_refused)
     expect_bad_manifest(HEAD "  - name: m\n", "k.yaml:5:", "twice");
     expect_bad_manifest(HEAD "  - name: delete\n", "k.yaml:5: name:", "handler:");
     expect_bad_manifest(HEAD "    handler: a(b)\n", "k.yaml:5: handler:", "a(b)");
+    expect_bad_manifest(HEAD "statuses: {0: fine}\n", "k.yaml:5: 0:", "1");
+    expect_bad_manifest(HEAD "statuses: [full]\n", "k.yaml:5: statuses:", "expected");
     expect_bad_manifest(HEAD "on_launch: 1\n", "k.yaml:5: on_launch:", "digit");
 }
 

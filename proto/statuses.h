@@ -1,0 +1,26 @@
+/* What a kernel's manifest says that its handlers' own statuses mean. A lane carries only numbers.
+ */
+#ifndef RD_STATUSES_H
+#define RD_STATUSES_H
+
+#include "proto/json.h"
+
+#define RD_MAX_STATUSES 32
+#define RD_STATUS_TEXT_MAX 123
+
+struct rd_statuses {
+    unsigned count;
+    struct {
+        int32_t status;
+        char text[RD_STATUS_TEXT_MAX + 1];
+    } each[RD_MAX_STATUSES];
+};
+
+/* To and from the member "statuses" of a kernel's description. */
+void rd_statuses_to_json(const struct rd_statuses *statuses, json_object *description);
+void rd_statuses_from_json(struct rd_statuses *statuses, json_object *description);
+
+/* Fails with `status`, in the manifest's words if it has any, else in ringd's. */
+int rd_statuses_explain(const struct rd_statuses *statuses, int status, struct rd_error *err);
+
+#endif
