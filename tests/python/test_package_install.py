@@ -22,6 +22,8 @@ print(open("/proc/self/maps").read())
 """
 
 pytest.importorskip("scikit_build_core", reason="building a wheel needs scikit-build-core")
+if not (Path(ringd.__file__).parents[2] / "CMakeCache.txt").exists():
+    pytest.skip("building a wheel needs NNG, which a bundle lacks", allow_module_level=True)
 
 
 def run(*command, **options):
