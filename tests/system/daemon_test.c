@@ -212,3 +212,17 @@ SYSTEM_TEST(daemon, a_stop_just_after_an_engine_died_does_not_deny_that_a_write_
     ringd_close(queue);
     ringd_close(watcher);
 }
+
+SYSTEM_TEST(daemon, a_state_directory_holds_the_cache_if_none_is_set)
+{
+    /* The kernel after the first makes it exit, once both have been to the compiler. */
+    const char *config = text("kernels: [\"%s\", \"%s\"]\n", manifest("scale"),
+                              variant("scale", "id: broken\nmessages: [{name: absent}]"));
+
+    unsetenv("RINGD_CACHE_DIR");
+    ASSERT_EQ(
+        run_ringd("--config", write_text("ringd.yaml", config), "--state-dir", temp_path("state"))
+            .status,
+        1);
+    ASSERT_EQ(access(temp_path("state/cache"), F_OK), 0);
+}
