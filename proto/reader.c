@@ -106,6 +106,11 @@ static int read_scalar(struct rd_reader *reader, msgpack_object *value, struct r
         return rd_fail(err, RINGD_E_BAD_PAYLOAD,
                        "a value starting with byte 0x%02x is not valid MessagePack",
                        reader->next[0]);
+    /* msgpack-c leaves an empty one NULL, which not even memchr() of no bytes may be given. */
+    if (value->type == MSGPACK_OBJECT_STR && !value->via.str.size)
+        value->via.str.ptr = "";
+    else if (value->type == MSGPACK_OBJECT_BIN && !value->via.bin.size)
+        value->via.bin.ptr = "";
     advance(reader, used);
     return RINGD_OK;
 }

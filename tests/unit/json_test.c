@@ -43,6 +43,12 @@ Test(json, a_bin_is_a_string_if_it_is_text_and_bytes_if_not)
     cr_expect_str_eq(unpacked("0x93 c4026869 c4020001 c401ff"), "[\"hi\",[0,1],[255]]");
 }
 
+Test(json, a_key_or_a_value_may_be_an_empty_str_or_bin)
+{
+    cr_expect_str_eq(unpacked("0x81 a0 c400"), "{\"\":\"\"}");
+    cr_expect_str_eq(unpacked("0x81 c400 a0"), "{\"\":\"\"}");
+}
+
 Test(json, no_bytes_are_an_empty_map)
 {
     cr_expect_str_eq(unpacked("0x"), "{}");
