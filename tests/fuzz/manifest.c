@@ -1,0 +1,24 @@
+/* Manifests. One that is accepted must have a description that the broker accepts too. */
+#include "daemon/manifest/manifest.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const struct rd_manifest_options options = {.processors = 132};
+    struct rd_error err;
+    struct rd_manifest *manifest = rd_manifest_load(as_file(data, size), &options, &err);
+
+    if (!manifest) {
+        require_explained(&err);
+        return 0;
+    }
+
+    json_object *description = rd_manifest_describe(manifest);
+    struct rd_schema *schema = rd_schema_from_json(description, &err);
+
+    REQUIRE(schema && schema->hash == manifest->schema->hash);
+    rd_schema_free(schema);
+    json_object_put(description);
+    rd_manifest_free(manifest);
+    return 0;
+}
