@@ -16,14 +16,24 @@ struct alignas(8) gate {
 };
 
 /*
+ * A block that waits at the gate sees no other lane. If all spare blocks wait with less urgent
+ * lanes, an urgent one gets only every other turn. A CPU's few threads soon come to that, so they
+ * keep their place and take another look after this long.
+ */
+constexpr bool looks_while_waiting = has_gate && !RINGD_GPU;
+constexpr uint64_t gate_patience_ns = 20000;
+
+/*
  * One thread. Those inside never wait for anything, so this wait ends. Nobody passes a waiter
- * that is due earlier, so neither reads nor writes starve. False if the kernel is stopping.
+ * that is due earlier, so neither reads nor writes starve. False if the kernel is stopping,
+ * or it is time for another look.
  */
 RINGD_FN bool enter_gate(const block &b, uint32_t access)
 {
     uint32_t me = b.index + 1;
     uint32_t due = due_turn(b.s, b.s.lane.turn, biased(b.s.bell.priority));
     uint64_t seen = 0;
+    [[maybe_unused]] uint64_t since = looks_while_waiting ? now_ns() : 0;
 
     for (;;) {
         gate now = bit_cast<gate>(seen);
@@ -43,6 +53,12 @@ RINGD_FN bool enter_gate(const block &b, uint32_t access)
             seen = load(&b.head().gate);
             if (load(&b.head().news.stop))
                 return false;
+            if constexpr (looks_while_waiting) {
+                if (now_ns() - since > gate_patience_ns) {
+                    b.s.at_gate = true;
+                    return false;
+                }
+            }
             continue;
         }
 
@@ -52,6 +68,25 @@ RINGD_FN bool enter_gate(const block &b, uint32_t access)
         if (old == seen && fits)
             return true;
         seen = old == seen ? bit_cast<uint64_t>(now) : old;
+    }
+}
+
+/* One thread, after a look that claimed nothing. Gives up its place unless it is still waiting. */
+RINGD_FN bool keeps_waiting(const block &b)
+{
+    if (b.s.at_gate) {
+        b.s.at_gate = false;
+        return true;
+    }
+    for (uint64_t seen = load(&b.head().gate), old;; seen = old) {
+        gate now = bit_cast<gate>(seen);
+
+        if (now.waiter != b.index + 1)
+            return false;
+        now.waiter = now.due = 0;
+        old = compare_swap(&b.head().gate, seen, bit_cast<uint64_t>(now));
+        if (old == seen)
+            return false;
     }
 }
 

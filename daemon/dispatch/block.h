@@ -71,6 +71,7 @@ struct block_state {
     uint64_t clock_offset;
     uint32_t best; /* the most urgent other lane with work: its urgency << 10, and its index */
     uint8_t unused_stale; /* the doorbell's, as it is read like a cell */
+    bool at_gate;         /* it ended in a wait for access, which is to go on */
     alignas(16) uint32_t inbox[max_picks][small_room / 4];
 
     /* The claim. */

@@ -137,7 +137,10 @@ RINGD_FN uint32_t find_work(const block &b)
         RD_ONCE () {
             if (s.verdict)
                 pass_over(b);
-            steer(b);
+            if (looks_while_waiting && keeps_waiting(b))
+                plan_look(b, 0);
+            else
+                steer(b);
         }
         block_sync();
         if (stop)
