@@ -1,5 +1,6 @@
-add_library(rd_engine STATIC admission.c lanes.c load.c memory.c recover.c report.c residency.c
-                             transfer.c wake.c watch.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/(main|cpu|cuda[a-z_]*)\\.c$")
+add_library(rd_engine STATIC ${sources})
 target_link_libraries(rd_engine PUBLIC rd_proto rd_npy)
 
 add_executable(ringd-engine-cpu main.c cpu.c)
