@@ -25,6 +25,7 @@ enum {
 
 #define REQUEST_KEYS 14 /* and `key` */
 #define REPLY_KEYS 6    /* and two for a profile, and two for state */
+#define EVENT_KEYS 5
 
 INLINE size_t width_of(uint8_t tag)
 {
@@ -99,6 +100,18 @@ void rd_frame_write_reply(void *out, const struct rd_reply_header *header)
         at = put_number(at, "epoch", U64, header->epoch);
         put_number(at, "writes", U64, header->writes);
     }
+}
+
+void rd_frame_write_event(void *out, const struct rd_event_header *header)
+{
+    uint8_t *at = memset(out, 0, RD_HEADER_BYTES);
+
+    *at++ = FIXMAP | EVENT_KEYS;
+    at = put(at, "v", RD_FRAME_VERSION);
+    at = put_number(at, "len", U32, header->len);
+    at = put_bool(at, "raw", header->raw);
+    at = put_number(at, "seq", U64, header->seq);
+    put_number(at, "epoch", U64, header->epoch);
 }
 
 /* It moves on past a mismatch, as far as it would have anyway, so it never leaves the header. */
@@ -218,4 +231,16 @@ bool rd_canonical_reply(const uint8_t *in, struct rd_reply_header *header)
         header->writes = take_number(&c, "writes", U64);
     }
     return ends_well(&c, in, REPLY_KEYS + 2 * header->has_profile + 2 * header->has_state);
+}
+
+bool rd_canonical_event(const uint8_t *in, struct rd_event_header *header)
+{
+    struct cursor c = {in + 1, true};
+
+    expect(&c, "v", RD_FRAME_VERSION);
+    header->len = (uint32_t)take_number(&c, "len", U32);
+    header->raw = take_bool(&c, "raw");
+    header->seq = take_number(&c, "seq", U64);
+    header->epoch = take_number(&c, "epoch", U64);
+    return ends_well(&c, in, EVENT_KEYS);
 }

@@ -1,4 +1,4 @@
-/* The fast path of frame.c: headers exactly as rd_frame_write_request() and _reply() write them. */
+/* The fast path of frame.c: headers exactly as the rd_frame_write functions write them. */
 #ifndef RD_CANONICAL_H
 #define RD_CANONICAL_H
 
@@ -9,6 +9,7 @@
 /* False, leaving rubbish in `header`, unless all RD_HEADER_BYTES of `in` are canonical. */
 bool rd_canonical_request(const uint8_t *in, struct rd_request_header *header);
 bool rd_canonical_reply(const uint8_t *in, struct rd_reply_header *header);
+bool rd_canonical_event(const uint8_t *in, struct rd_event_header *header);
 
 /* Whether the last `len` bytes of a header, at `in`, are all zeros. */
 bool rd_is_padding(const uint8_t *in, size_t len);

@@ -14,12 +14,14 @@ enum key {
     SCHEMA, KERNEL, TYPE, KEY, CLIENT, TIMEOUT_US, PRIORITY, PROFILE, BARRIER, CHAIN, /* requests */
     V, LEN, ID, TS, RAW,                                                              /* both */
     STATUS, QUEUE_NS, RUN_NS, EPOCH, WRITES,                                          /* replies */
+    SEQ,                                                                              /* events */
     KEY_COUNT
 };
 
 static const char *const key_names[KEY_COUNT] = {
     "schema", "kernel", "type", "key", "client", "timeout_us", "priority", "profile", "barrier",
     "chain", "v", "len", "id", "ts", "raw", "status", "queue_ns", "run_ns", "epoch", "writes",
+    "seq",
 };
 /* clang-format on */
 
@@ -220,6 +222,22 @@ static int parse_reply(const uint8_t *in, struct rd_reply_header *header, bool *
     return parsed.status;
 }
 
+static int parse_event(const uint8_t *in, struct rd_event_header *header, bool *trusted,
+                       struct rd_error *err)
+{
+    struct parsed parsed = {.err = err};
+
+    take_apart(&parsed, in, V, SEQ);
+    *header = (struct rd_event_header){.len = get_len(&parsed)};
+    require(&parsed, SEQ);
+    require(&parsed, EPOCH);
+    header->seq = get_u64(&parsed, SEQ);
+    header->epoch = get_u64(&parsed, EPOCH);
+    header->raw = get_bool(&parsed, RAW);
+    *trusted = parsed.trusted;
+    return parsed.status;
+}
+
 struct rd_batch rd_batch_of(const void *data, size_t len)
 {
     return (struct rd_batch){.next = data, .left = len};
@@ -285,6 +303,21 @@ int rd_batch_next_reply(struct rd_batch *batch, struct rd_reply_header *header,
     }
     if (!rd_canonical_reply(batch->next, header))
         status = parse_reply(batch->next, header, &trusted, err);
+    return pass_frame(batch, header->len, trusted, status, payload, err);
+}
+
+int rd_batch_next_event(struct rd_batch *batch, struct rd_event_header *header,
+                        const void **payload, struct rd_error *err)
+{
+    bool trusted = true;
+    int status = RINGD_OK;
+
+    if (batch->left < RD_HEADER_BYTES) {
+        *header = (struct rd_event_header){0};
+        return no_header(batch, payload, err);
+    }
+    if (!rd_canonical_event(batch->next, header))
+        status = parse_event(batch->next, header, &trusted, err);
     return pass_frame(batch, header->len, trusted, status, payload, err);
 }
 

@@ -49,6 +49,13 @@ struct rd_reply_header {
     bool raw;
 };
 
+struct rd_event_header {
+    uint32_t len;
+    uint64_t seq;
+    uint64_t epoch;
+    bool raw;
+};
+
 /* A successful, empty reply that echoes the request's id, ts and raw. */
 struct rd_reply_header rd_reply_to(const struct rd_request_header *request);
 
@@ -76,6 +83,10 @@ int rd_batch_next_request(struct rd_batch *batch, struct rd_request_header *head
 int rd_batch_next_reply(struct rd_batch *batch, struct rd_reply_header *header,
                         const void **payload, struct rd_error *err);
 
+/* The same for events, which follow their topic and its NUL. */
+int rd_batch_next_event(struct rd_batch *batch, struct rd_event_header *header,
+                        const void **payload, struct rd_error *err);
+
 /* Fills `err` from an error reply, cutting a long message short. Returns the reply's status. */
 int rd_frame_read_error(const struct rd_reply_header *header, const void *payload,
                         struct rd_error *err);
@@ -85,6 +96,7 @@ int rd_frame_read_error(const struct rd_reply_header *header, const void *payloa
 /* Each fills all RD_HEADER_BYTES of `out`, which need not be aligned. */
 void rd_frame_write_request(void *out, const struct rd_request_header *header);
 void rd_frame_write_reply(void *out, const struct rd_reply_header *header);
+void rd_frame_write_event(void *out, const struct rd_event_header *header);
 
 /*
  * Appending a frame takes three steps: begin it, append its payload to `out`, and end it with

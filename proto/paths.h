@@ -12,8 +12,10 @@
 #define RD_ADMIN_SOCKET "admin.sock"
 #define RD_CALL_SOCKET_NAME "ringd.sock"
 #define RD_ATTACH_SOCKET_NAME "attach.sock"
+#define RD_EVENTS_SOCKET_NAME "events.sock"
 #define RD_CALL_SOCKET RD_PUBLIC_DIR "/" RD_CALL_SOCKET_NAME
 #define RD_ATTACH_SOCKET RD_PUBLIC_DIR "/" RD_ATTACH_SOCKET_NAME
+#define RD_EVENTS_SOCKET RD_PUBLIC_DIR "/" RD_EVENTS_SOCKET_NAME
 
 /* Within an installation, or the build tree. */
 #define RD_COMPILE_PROGRAM "libexec/ringd/ringd-compile"

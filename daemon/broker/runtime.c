@@ -24,7 +24,8 @@ int rd_runtime_find(struct rd_runtime *runtime, const char *chosen, struct rd_er
     runtime->lock = -1;
     if (rd_daemon_runtime_dir(runtime->dir, chosen, err) ||
         find_socket(&runtime->call, runtime->dir, RD_CALL_SOCKET, err) ||
-        find_socket(&runtime->attach, runtime->dir, RD_ATTACH_SOCKET, err))
+        find_socket(&runtime->attach, runtime->dir, RD_ATTACH_SOCKET, err) ||
+        find_socket(&runtime->events, runtime->dir, RD_EVENTS_SOCKET, err))
         return err->status;
     return find_socket(&runtime->admin, runtime->dir, RD_ADMIN_SOCKET, err);
 }

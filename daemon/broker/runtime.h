@@ -10,7 +10,7 @@
 
 struct rd_runtime {
     char dir[PATH_MAX];
-    struct rd_socket_path call, attach, admin;
+    struct rd_socket_path call, attach, events, admin;
     int lock;
 };
 
