@@ -221,9 +221,15 @@ static bool read_reply(struct rd_caller *caller, uint32_t seq, struct rd_lane_re
         .status = (int32_t)slot[0][0],
         .data = caller->reply,
         .len = slot[0][1],
-        .started_ns = slot[1][0] | (uint64_t)slot[1][1] << 32,
-        .run_ns = slot[1][2] | (uint64_t)(slot[0][2] >> 8) << 32,
+        .writes = slot[1][0] | (uint64_t)(slot[1][2] & 0xffff) << 32,
+        .epoch = slot[1][1] | (uint64_t)(slot[1][2] >> 16) << 32,
     };
+    if (slot[0][2] & RD_REPLY_TIMED) {
+        const struct rd_timing *timing = (void *)((char *)caller->head + rd_timing_at(seq));
+
+        reply->started_ns = RD_LOAD(timing->started_ns, RELAXED);
+        reply->run_ns = RD_LOAD(timing->run_ns, RELAXED);
+    }
     if (reply->len > RD_INLINE_BYTES) {
         reply->data = (char *)caller->head + rd_page_at(shape, seq);
         for (uint32_t at = 0; at < reply->len && at < PREFETCH_BYTES; at += 64)

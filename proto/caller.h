@@ -24,6 +24,8 @@ struct rd_lane_reply {
     uint32_t len;
     uint64_t started_ns; /* with RD_REQUEST_PROFILE, if it ran; on the daemon's clock, */
     uint64_t run_ns;     /* which the GPU may underestimate by a few microseconds */
+    uint64_t epoch;      /* nonzero if it ran in a kernel with state */
+    uint64_t writes;
 };
 
 struct rd_caller {

@@ -2,7 +2,7 @@
  * The layout of a lane: one caller's requests to one kernel, and the replies. C and the GPU both
  * read this file. The layout is private; change RD_LANE_VERSION with it.
  *
- *   head | request slots | reply slots | request arena | reply pages
+ *   head | timings | request slots | reply slots | request arena | reply pages
  *
  * Message n uses slot n % slots in each direction. A slot is sixteen cells of three words and a
  * stamp, and a cell counts only once its stamp is n + 1. So one read over PCIe is both the poll
@@ -25,7 +25,7 @@
 #endif
 
 #define RD_LANE_VERSION 1u
-#define RD_LANE_HEAD_BYTES 4096u
+#define RD_LANE_HEAD_BYTES 8192u /* with the timings */
 #define RD_SLOT_CELLS 16u
 #define RD_SLOT_BYTES 256u
 #define RD_HEADER_CELLS 2u
@@ -47,12 +47,19 @@ struct rd_cell {
 /*
  * Request   cell 0: len | type, flags << 8, deadline's top << 16 | offset in the arena
  *           cell 1: key's low half | key's high half | deadline's low 32 bits
- * Reply     cell 0: status | len | engine's generation, run_ns's top << 8
- *           cell 1: start's low half | start's high half | run_ns's low 32 bits
+ * Reply     cell 0: status | len | engine's generation, RD_REPLY_TIMED
+ *           cell 1: writes' low 32 bits | epoch's low 32 bits | writes' top, epoch's top << 16
  *
  * Times are the daemon's CLOCK_MONOTONIC; a deadline is in units of 1,024 ns, and 0 is none.
+ * The epoch is 0 if the kernel has no state, or the message never ran.
  */
 #define RD_DEADLINE_SHIFT 10
+#define RD_REPLY_TIMED (1u << 8) /* its rd_timing was written before it */
+
+struct rd_timing {
+    alignas(16) uint64_t started_ns;
+    uint64_t run_ns;
+};
 
 enum {
     RD_REQUEST_PROFILE = 1 << 0, /* time it */
@@ -114,6 +121,11 @@ static_assert(sizeof(struct rd_lane_head) == 512, "head");
 #ifndef __CUDACC_RTC__ /* which has no offsetof */
 static_assert(offsetof(struct rd_lane_head, bell) == RD_DOORBELL_AT, "doorbell");
 #endif
+
+RD_SHARED_FN uint32_t rd_timing_at(uint32_t seq)
+{
+    return RD_LANE_HEAD_BYTES - (RD_MAX_WINDOW - seq % RD_MAX_WINDOW) * sizeof(struct rd_timing);
+}
 
 RD_SHARED_FN uint32_t rd_request_slot_at(const struct rd_lane_shape *shape, uint32_t seq)
 {

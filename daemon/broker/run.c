@@ -147,6 +147,9 @@ bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *
     if (!rd_caller_take(&run->lane->caller, &reply))
         return false;
     pending = &run->lane->pending[reply.seq % RD_POOL_CAPACITY];
+    pending->reply.has_state = reply.epoch != 0;
+    pending->reply.epoch = reply.epoch;
+    pending->reply.writes = reply.writes;
     if (pending->reply.has_profile) {
         pending->reply.has_profile = reply.started_ns != 0;
         pending->reply.queue_ns =

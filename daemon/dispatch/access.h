@@ -16,12 +16,11 @@ struct alignas(8) gate {
 };
 
 /*
- * A block that waits at the gate sees no other lane. If all spare blocks wait with less urgent
- * lanes, an urgent one gets only every other turn. A CPU's few threads soon come to that, so they
- * keep their place and take another look after this long.
+ * A block that waits at the gate sees no other lane. If all spare blocks waited with less urgent
+ * lanes, an urgent one would get only every other turn. So after this long a block takes another
+ * look, and keeps its place meanwhile.
  */
-constexpr bool looks_while_waiting = has_gate && !RINGD_GPU;
-constexpr uint64_t gate_patience_ns = 20000;
+constexpr uint32_t gate_patience_ns = 20000;
 
 /*
  * One thread. Those inside never wait for anything, so this wait ends. Nobody passes a waiter
@@ -33,7 +32,7 @@ RINGD_FN bool enter_gate(const block &b, uint32_t access)
     uint32_t me = b.index + 1;
     uint32_t due = due_turn(b.s, b.s.lane.turn, biased(b.s.bell.priority));
     uint64_t seen = 0;
-    [[maybe_unused]] uint64_t since = looks_while_waiting ? now_ns() : 0;
+    uint32_t since = 0;
 
     for (;;) {
         gate now = bit_cast<gate>(seen);
@@ -53,11 +52,14 @@ RINGD_FN bool enter_gate(const block &b, uint32_t access)
             seen = load(&b.head().gate);
             if (load(&b.head().news.stop))
                 return false;
-            if constexpr (looks_while_waiting) {
-                if (now_ns() - since > gate_patience_ns) {
-                    b.s.at_gate = true;
-                    return false;
-                }
+
+            uint32_t time = (uint32_t)now_ns() | 1;
+
+            if (!since)
+                since = time;
+            if (time - since > gate_patience_ns) {
+                b.s.at_gate = true;
+                return false;
             }
             continue;
         }

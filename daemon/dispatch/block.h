@@ -18,7 +18,11 @@ struct alignas(16) request_header {
 /* A message that the block has read, and may claim. */
 struct pick {
     request_header header;
-    alignas(16) uint8_t stale[RD_SLOT_CELLS]; /* 1 for each cell without this message's stamp */
+    union {
+        /* Until it is claimed: 1 for each cell without this message's stamp. */
+        alignas(16) uint8_t stale[RD_SLOT_CELLS];
+        uint64_t writes; /* from then on: how many the state holds once this message has run */
+    };
 
     /* These follow from its place in the lane, so they are ready before it arrives. */
     rd_cell *reply_slot;
@@ -141,6 +145,15 @@ RINGD_FN uint32_t lowest_bit(uint64_t nonzero)
     return __ffsll((long long)nonzero) - 1;
 #else
     return __builtin_ctzll(nonzero);
+#endif
+}
+
+RINGD_FN uint32_t bit_length(uint32_t value)
+{
+#if RINGD_GPU
+    return 32 - __clz((int)value);
+#else
+    return value ? 32 - __builtin_clz(value) : 0;
 #endif
 }
 

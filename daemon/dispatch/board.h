@@ -2,8 +2,8 @@
  * What an engine and its dispatch loop share. C and the GPU both read this file.
  *
  * A kernel's board is device memory that the broker holds by descriptor, so it outlives the
- * engine. Of its contents only the marks, the serials and the message count are trusted after a
- * death; the rest is rebuilt from them and from the lanes.
+ * engine. Of its contents only the marks, the serials and the counts are trusted after a death;
+ * the rest is rebuilt from them and from the lanes.
  */
 #ifndef RD_BOARD_H
 #define RD_BOARD_H
@@ -42,6 +42,7 @@ struct rd_board_lane {
     struct rd_lane_rank rank;
     struct rd_lane_memory memory;
     struct rd_lane_shape shape;
+    uint32_t failed; /* replies with a status, in this engine; for the metrics */
 };
 
 /* Message n's mark is marks[lane][n % RD_MAX_WINDOW]: n << 8, and these. */
@@ -87,6 +88,21 @@ struct rd_board_call {
     uint32_t unused;
 };
 
+#define RD_TALLY_STATUSES 64u
+#define RD_TALLY_BUCKETS 24u
+#define RD_TALLY_SHIFT 10
+
+/* What the metrics know of all of a kernel's traffic. They are added up after the reply is out. */
+struct rd_tallies {
+    uint64_t errors[RD_TALLY_STATUSES]; /* by -status; handlers' own are at 0 */
+    /*
+     * Messages, by the time from the start of their claim to its last reply: under
+     * 1 << (RD_TALLY_SHIFT + i) ns, but for the last bucket, which has all the rest.
+     */
+    uint64_t took[RD_TALLY_BUCKETS];
+    uint64_t took_ns;
+};
+
 struct rd_board_head {
     alignas(128) struct rd_board_news news;
     struct rd_board_clock clock;
@@ -97,6 +113,8 @@ struct rd_board_head {
     uint32_t left;
     uint32_t verdict; /* whether all arrived before a stop */
     uint64_t messages;
+    alignas(128) uint64_t writes; /* write and keyed messages whose handlers have returned */
+    alignas(128) struct rd_tallies tallies;
 };
 
 struct rd_board {
@@ -136,6 +154,7 @@ struct rd_launch {
     void *states[RD_BOARD_STATES];
     uint64_t host_ns;
     uint64_t key_seed; /* so that a caller cannot choose keys that collide */
+    uint64_t epoch;    /* of its state; 48 bits */
     uint32_t serial;
     uint32_t generation; /* the engine's */
     uint32_t blocks;

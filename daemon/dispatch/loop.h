@@ -93,6 +93,17 @@ RINGD_FN void let_go(const wave &w, uint32_t claimed)
     }
 }
 
+RINGD_FN void tally_claim(const block &b, uint32_t done)
+{
+    rd_tallies &tallies = b.head().tallies;
+    uint64_t took = now_ns() - b.s.began_ns;
+    uint32_t bucket = least(bit_length((uint32_t)(took >> RD_TALLY_SHIFT)), RD_TALLY_BUCKETS - 1);
+
+    add(&tallies.took[bucket], (uint64_t)done);
+    add(&tallies.took_ns, took * done);
+    add(&b.head().messages, (uint64_t)done);
+}
+
 /* Collective. `done` of the `claimed` picks have run. Ends the claim and plans the next look. */
 RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, uint32_t claimed)
 {
@@ -100,12 +111,13 @@ RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, ui
 
     if (has_keyed && plan.access == RINGD_ACCESS_KEYED)
         unlock_keys(b, 0, claimed);
+    RD_ASIDE ()
+        tally_claim(b, done);
     RD_ONCE () {
         if (has_gate)
             leave_gate(b, plan.access);
         if (s.lane.held)
             drop_lane(b, done);
-        add(&b.head().messages, (uint64_t)done);
         if (!plan.batch) {
             uint32_t took = (uint32_t)min(now_ns() - s.began_ns, claim_ns * max_picks);
             uint32_t quota = done * (uint32_t)claim_ns / (took + 1);
@@ -137,7 +149,7 @@ RINGD_FN uint32_t find_work(const block &b)
         RD_ONCE () {
             if (s.verdict)
                 pass_over(b);
-            if (looks_while_waiting && keeps_waiting(b))
+            if (has_gate && keeps_waiting(b))
                 plan_look(b, 0);
             else
                 steer(b);
@@ -146,6 +158,25 @@ RINGD_FN uint32_t find_work(const block &b)
         if (stop)
             return 0;
     }
+}
+
+/* Collective, after a wave on the grid. Its leader waits for the rest, and counts meanwhile. */
+RINGD_FN void meet_grid(const wave &w, bool following)
+{
+    const block &b = w.b;
+
+    if (has_state) {
+        RD_ROLLED
+        for (uint32_t j = block_threads - 1 - thread_index(); j < w.count; j += block_threads)
+            w.pick_at(j).writes = count_writes(w, w.pick_at(j));
+    }
+    RD_ONCE () {
+        uint32_t arrival = grid_arrive(&b.grid()->place, b.index, b.launch.blocks);
+
+        if (!following)
+            grid_await(&b.grid()->place, arrival);
+    }
+    block_sync();
 }
 
 /*
@@ -214,15 +245,8 @@ RINGD_FN void serve(const block &b)
             fence();
         block_sync();
 
-        if (w.on_grid() && count) {
-            RD_ONCE () {
-                uint32_t arrival = grid_arrive(&b.grid()->place, b.index, b.launch.blocks);
-
-                if (!following)
-                    grid_await(&b.grid()->place, arrival);
-            }
-            block_sync();
-        }
+        if (w.on_grid() && count)
+            meet_grid(w, following);
         if (following)
             continue;
 

@@ -122,6 +122,7 @@ RINGD_FN constexpr kernel_plan sum_plans()
     return all;
 }
 
+constexpr bool has_state = state_count > 0;
 constexpr bool has_keyed = sum_plans().keyed;
 constexpr bool has_grid = sum_plans().grid;
 constexpr bool has_batch = sum_plans().batch;

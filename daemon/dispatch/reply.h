@@ -66,13 +66,20 @@ struct wave {
     }
 };
 
-RINGD_FN rd_cell header_cell(const block &b, uint32_t c, uint32_t seq, int32_t status, uint32_t len,
-                             uint64_t started_ns, uint64_t run_ns)
-{
-    uint32_t top = (b.launch.generation & 0xff) | (uint32_t)(run_ns >> 32) << 8;
+/* What a reply's header says beside its status and length. */
+struct postscript {
+    bool timed;
+    uint64_t epoch, writes;
+};
 
-    return {{c ? (uint32_t)started_ns : (uint32_t)status, c ? (uint32_t)(started_ns >> 32) : len,
-             c ? (uint32_t)run_ns : top},
+RINGD_FN rd_cell header_cell(const block &b, uint32_t c, uint32_t seq, int32_t status, uint32_t len,
+                             postscript more = {})
+{
+    uint32_t flags = (b.launch.generation & 0xff) | (more.timed ? RD_REPLY_TIMED : 0);
+    uint32_t tops = ((uint32_t)(more.writes >> 32) & 0xffff) | (uint32_t)(more.epoch >> 32) << 16;
+
+    return {{c ? (uint32_t)more.writes : (uint32_t)status, c ? (uint32_t)more.epoch : len,
+             c ? tops : flags},
             rd_stamp(seq)};
 }
 
@@ -85,8 +92,13 @@ RINGD_FN void mark_done(uint32_t *mark, uint32_t seq, uint32_t bits, int32_t sta
 /* Lets what waits behind a barrier start. */
 RINGD_FN void count_finished(const block &b, uint32_t lane, int32_t status)
 {
-    if (status)
+    if (status) {
+        uint32_t kind = -(uint32_t)status;
+
+        add(&b.head().tallies.errors[kind < RD_TALLY_STATUSES ? kind : 0], (uint64_t)1);
+        add(&b.lane(lane).failed, 1u);
         fence(); /* release of its mark: pairs with the acquire in judge_order() */
+    }
     add(&b.lane(lane).rank.finished, 1u);
 }
 
@@ -98,7 +110,7 @@ RINGD_FN void refuse(const block &b, int32_t status)
 
     mark_done(b.mark(lane.index, lane.cursor), lane.cursor, RD_MARK_WRITE, status);
     for (uint32_t c = 0; c < rd_cells_stamped(&lane.shape, lane.cursor, 0); c++)
-        write_cell(&cells[c], header_cell(b, c, lane.cursor, status, 0, 0, 0));
+        write_cell(&cells[c], header_cell(b, c, lane.cursor, status, 0));
     count_finished(b, lane.index, status);
     add(&b.head().messages, (uint64_t)1);
 }
@@ -147,13 +159,30 @@ RINGD_FN void send_page(const wave &w, const crew &by, uint32_t j)
     drain(by, page, (rd_cell *)spill, seam, cells);
 }
 
+RINGD_FN void send_timing(const block &b, const pick &p, uint64_t ended_ns)
+{
+    uint64_t lane = load(&b.lane(p.lane).memory.address);
+
+    write_cell((void *)(lane + rd_timing_at(p.seq)),
+               bit_cast<rd_cell>(rd_timing{p.started_ns, ended_ns - p.started_ns}));
+    host_fence(); /* release: pairs with the acquire of the first stamp in read_reply() */
+}
+
 RINGD_FN void send_cell(const wave &w, const pick &p, uint32_t c, rd_cell cell, int32_t status,
                         uint32_t used, uint64_t ended_ns)
 {
     uint32_t len = status ? 0 : used;
-    rd_cell header = header_cell(w.b, c, p.seq, status, len, p.started_ns,
-                                 p.started_ns ? ended_ns - p.started_ns : 0);
+    postscript more = {p.started_ns != 0, 0, 0};
 
+    if (has_state && !p.refusal) {
+        more.epoch = w.b.launch.epoch;
+        more.writes = p.writes;
+    }
+
+    rd_cell header = header_cell(w.b, c, p.seq, status, len, more);
+
+    if (more.timed && c == 0)
+        send_timing(w.b, p, ended_ns);
     if (rd_cell_is_used(c, len) | (c < p.least_cells))
         write_cell(p.reply_slot + c, c < RD_HEADER_CELLS ? header : cell);
 }

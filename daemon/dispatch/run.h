@@ -155,11 +155,26 @@ RINGD_FN void copy_requests(const wave &w, uint32_t claimed)
         block_sync(); /* else nothing reads them before the handlers' barrier */
 }
 
+/*
+ * With access granted. A write takes the next number, so state that holds n writes holds just those
+ * numbered up to n. This is a round trip to device memory, so each caller has it overlap a wait.
+ */
+RINGD_FN uint64_t count_writes(const wave &w, const pick &p)
+{
+    uint64_t *writes = &w.b.head().writes;
+
+    if (w.plan.access == RINGD_ACCESS_READ)
+        return load(writes);
+    return p.refusal ? 0 : fetch_add(writes, (uint64_t)1) + 1;
+}
+
 /* The last checks, then the mark from which there is no way back. */
 RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
 {
     pick &p = w.pick_at(j);
     uint8_t *out = w.reply(j);
+    bool counts_now = has_state && w.plan.access == RINGD_ACCESS_READ && !w.on_grid();
+    uint64_t writes = counts_now ? count_writes(w, p) : 0;
     uint64_t deadline = p.header.deadline_low | (uint64_t)p.header.deadline_top << 32;
     bool expired = deadline - 1 < w.b.host_ns() >> RD_DEADLINE_SHIFT;
     bool fits = spans_fit(p.header.type, request_copy(w, j, claimed), p.header.len);
@@ -181,6 +196,8 @@ RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
         fence();
     else if (has_gate || has_keyed)
         acquire();
+    if (counts_now)
+        p.writes = writes;
 }
 
 RINGD_FN bool find_keys(const wave &w, uint32_t j, uint32_t *entries)
@@ -288,6 +305,8 @@ RINGD_FN void end_writes(const wave &w)
     RD_EACH (j, w.count) {
         bool keyed = has_key_tables && w.plan.access == RINGD_ACCESS_KEYED;
         uint32_t dropped = keyed && !w.pick_at(j).refusal ? w.message_at(j).dropped : 0;
+        bool counts_now = has_state && !w.on_grid();
+        uint64_t writes = counts_now ? count_writes(w, w.pick_at(j)) : 0;
 
         each_key_table(w.b, [&](auto table, uint32_t index) {
             if (dropped & 1u << index)
@@ -296,6 +315,8 @@ RINGD_FN void end_writes(const wave &w)
         /* A grid's blocks have fenced on their way to its barrier. */
         if (!w.on_grid() || dropped || w.pick_at(j).refusal)
             fence(); /* release: pairs with begin_message() */
+        if (counts_now)
+            w.pick_at(j).writes = writes;
     }
     block_sync();
 }

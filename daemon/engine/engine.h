@@ -41,6 +41,7 @@ struct rd_kernel {
     struct rd_code *code;
     struct rd_memory board;
     struct rd_memory states[RD_MAX_STATES];
+    uint64_t epoch; /* of its state, which replies carry */
     struct rd_control *control;
     struct rd_control *device_control;
     struct rd_lane *lanes[RD_MAX_LANES];

@@ -104,6 +104,7 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
     memset(kernel->control, 0, sizeof *kernel->control);
     kernel->paused = command->flags & RD_LOAD_PAUSED;
     kernel->rebuild = kept;
+    kernel->epoch = 1;
     kernel->fresh = true;
     kernel->active_at = rd_now_ns();
 

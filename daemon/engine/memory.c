@@ -97,7 +97,7 @@ void rd_free_states(struct rd_memory *states)
         rd_device_free(&states[i]);
 }
 
-/* Keeps the marks, whose they are, and the count of messages. */
+/* Keeps the marks, whose they are, and the counts. */
 static int clear_board(struct rd_board *board, struct rd_error *err)
 {
     size_t bytes = offsetof(struct rd_board, marks);
@@ -108,6 +108,8 @@ static int clear_board(struct rd_board *board, struct rd_error *err)
     clear = memset(old + 1, 0, bytes);
     rd_device_read(old, board, bytes);
     clear->head.messages = old->head.messages;
+    clear->head.writes = old->head.writes;
+    clear->head.tallies = old->head.tallies;
     for (unsigned i = 0; i < RD_BOARD_LANES; i++)
         clear->lanes[i].rank.serial = old->lanes[i].rank.serial;
     rd_device_write(board, clear, bytes);

@@ -21,6 +21,7 @@ static int launch(struct rd_engine *engine, struct rd_kernel *kernel, uint32_t f
         .staging = code->staging.address,
         .host_ns = rd_now_ns(),
         .key_seed = engine->key_seed,
+        .epoch = kernel->epoch,
         .serial = ++kernel->serial,
         .generation = engine->generation,
         .blocks = code->info.footprint.blocks,

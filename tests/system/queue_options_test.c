@@ -111,6 +111,36 @@ SYSTEM_TEST(order, a_higher_priority_goes_first)
     }
 }
 
+SYSTEM_TEST(order, a_higher_priority_goes_first_when_more_lanes_wait_to_write_than_there_are_blocks)
+{
+    enum {
+        LOW = 6,
+        EACH = 12
+    };
+    const struct job job = {.hold_us = 2000};
+    ringd_queue *low[LOW], *high;
+    uint32_t first = 0, last = 0;
+
+    daemon_start("work");
+    high = open_queue_with(LANE, "work", .flags = RINGD_QUEUE_PRIORITY, .priority = 100);
+    for (int i = 0; i < LOW; i++) {
+        low[i] = open_queue_with(LANE, "work", .flags = RINGD_QUEUE_PRIORITY, .priority = -100);
+        for (uint64_t id = 0; id < 4 * EACH; id++)
+            submit_job(low[i], "change", id, job);
+    }
+    for (uint64_t id = 0; id < EACH; id++)
+        submit_job(high, "change", id, job);
+    for (uint64_t id = 0; id < EACH; id++) {
+        last = seen_in(expect_reply(high, id, RINGD_OK)).ticket;
+        first = id ? first : last;
+    }
+    cr_assert(last - first < EACH + EACH / 2, "%u others went between %d urgent writes",
+              last - first + 1 - EACH, EACH);
+    for (int i = 0; i < LOW; i++)
+        ringd_close(low[i]);
+    ringd_close(high);
+}
+
 SYSTEM_TEST(order, a_low_priority_is_never_starved)
 {
     enum {
