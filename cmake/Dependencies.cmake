@@ -29,6 +29,8 @@ pkg_check_modules(uv IMPORTED_TARGET libuv)
 rd_require(uv_FOUND libuv libuv1-dev)
 pkg_check_modules(yaml IMPORTED_TARGET yaml-0.1)
 rd_require(yaml_FOUND libyaml libyaml-dev)
+pkg_check_modules(systemd IMPORTED_TARGET libsystemd)
+rd_require(systemd_FOUND libsystemd libsystemd-dev)
 
 find_package(CUDAToolkit QUIET)
 if(CUDAToolkit_FOUND)

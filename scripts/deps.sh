@@ -103,7 +103,8 @@ need_nng() {
 # g++ is also needed at run time: the CPU engine's handlers are compiled with it.
 need_build_tools() {
     need_packages gcc g++ cmake ninja-build 'pkgconf|pkg-config' libuv1-dev libyaml-dev \
-        libjson-c-dev 'libmsgpack-c-dev|libmsgpack-dev' libxxhash-dev zlib1g-dev python3-dev
+        libjson-c-dev 'libmsgpack-c-dev|libmsgpack-dev' libxxhash-dev libsystemd-dev zlib1g-dev \
+        python3-dev
     need_nng
 }
 

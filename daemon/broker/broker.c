@@ -12,6 +12,7 @@
 #include "daemon/broker/report.h"
 #include "daemon/broker/roster.h"
 #include "daemon/broker/server.h"
+#include "daemon/broker/service.h"
 #include "daemon/broker/supervisor.h"
 #include "daemon/broker/transfer.h"
 
@@ -88,6 +89,7 @@ static void close_all(void)
 {
     rd_attach_close();
     rd_server_close();
+    rd_service_close();
     uv_close((uv_handle_t *)&ticker, NULL);
     for (size_t i = 0; i < STOP_SIGNALS; i++) {
         uv_close((uv_handle_t *)&signals[i], NULL);
@@ -120,6 +122,7 @@ static void on_signal(uv_signal_t *handle, int number)
     if (stage > SERVING)
         return;
     rd_log("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+    rd_service_stopping();
     if (stage == SERVING)
         enter(DRAINING, settings->limits.drain_ms);
     else
@@ -128,7 +131,8 @@ static void on_signal(uv_signal_t *handle, int number)
 
 static void fail(const struct rd_error *err)
 {
-    rd_log("%s", err->text);
+    rd_log_error("%s", err->text);
+    rd_service_failed(err->text);
     exit_status = EXIT_FAILURE;
     let_go(false);
 }
@@ -152,7 +156,8 @@ static void on_kernels(bool all_good)
     stage = SERVING;
     for (size_t i = 0; i < json_object_array_length(listeners); i++)
         rd_log("listening on %s", json_object_get_string(json_object_array_get_idx(listeners, i)));
-    rd_log("ready");
+    rd_log_as(RD_LOG_READY, NULL, "ready");
+    rd_service_ready(NULL);
 }
 
 static void on_engine(void)
@@ -170,6 +175,7 @@ static void start(void)
         uv_signal_init(uv_default_loop(), &signals[i]);
         uv_signal_start(&signals[i], on_signal, stop_signals[i]);
     }
+    rd_service_open();
     rd_report_start();
     rd_peers_set_limits(&settings->limits);
     rd_lanes_set_limit(settings->limits.lanes);

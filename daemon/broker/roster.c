@@ -57,11 +57,11 @@ static void on_answer(struct rd_asker *asker, int status, const char *text, json
     const char *warnings = rd_json_string(result, "warnings", "");
 
     if (status && strstr(text, entry->manifest))
-        rd_log("%s", text);
+        rd_log_report(RD_LOG_ERROR, NULL, text);
     else if (status && status != RINGD_E_UNAVAILABLE)
         rd_log("cannot load %s: %s", entry->manifest, text);
     if (*warnings)
-        rd_log("%s", warnings);
+        rd_log_report(RD_LOG_WARNING, NULL, warnings);
     if (status || !claim_id(entry, rd_json_string(kernel, "id", "")))
         entry->roster->all_good = false;
     json_object_put(result);

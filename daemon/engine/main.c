@@ -162,6 +162,7 @@ int main(void)
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
+    signal(SIGQUIT, SIG_IGN); /* systemd's watchdog ends the broker with it */
     signal(SIGPIPE, SIG_IGN);
     dup2(STDOUT_FILENO, STDERR_FILENO); /* the log, which only the loader may have been denied */
     prctl(PR_SET_TIMERSLACK, 1000);

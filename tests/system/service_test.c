@@ -1,0 +1,87 @@
+/* What the daemon tells a service manager, whose socket each test plays. */
+#include "tests/system/harness.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+static int manager;
+
+static void listen_as_manager(void)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", temp_path("notify"));
+    manager = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    ASSERT_EQ(bind(manager, (struct sockaddr *)&address, sizeof address), 0);
+    setenv("NOTIFY_SOCKET", address.sun_path, 1);
+}
+
+/* The first of the notifications that are waiting to mention `part`, or NULL. */
+static const char *take(const char *part)
+{
+    char message[1024];
+
+    for (ssize_t len; (len = recv(manager, message, sizeof message - 1, 0)) > 0;) {
+        message[len] = '\0';
+        if (strstr(message, part))
+            return text("%s", message);
+    }
+    return NULL;
+}
+
+static const char *await(const char *part)
+{
+    const char *message;
+
+    EVENTUALLY((message = take(part)), "the daemon never said %s", part);
+    return message;
+}
+
+static pid_t start_without_waiting(const char *config)
+{
+    const char *log = temp_path("ringd.log");
+
+    return spawn(LIST(build_path("bin/ringd"), "--backend", backend(), "--config",
+                      write_text("ringd.yaml", config)),
+                 log, log);
+}
+
+SYSTEM_TEST(service, ready_comes_with_the_kernels_and_stopping_with_the_signal)
+{
+    listen_as_manager();
+    daemon_start("echo");
+    ASSERT_MENTIONS(await("READY=1"), "Kernels: 1,");
+    ASSERT_EQ(daemon_stop(SIGTERM), 0);
+    await("STOPPING=1");
+}
+
+SYSTEM_TEST(service, a_start_that_fails_is_never_ready_and_says_why)
+{
+    listen_as_manager();
+    ASSERT_EQ(reap(start_without_waiting("kernels: [missing.yaml]\n")), 1);
+    ASSERT_MENTIONS(take(""), "STATUS=Starting");
+    ASSERT_MENTIONS(take(""), "STATUS=Failed: ");
+    cr_assert_null(take("READY=1"));
+}
+
+SYSTEM_TEST(service, the_status_follows_the_kernels)
+{
+    listen_as_manager();
+    daemon_start("echo");
+    ringctl("pause", "echo");
+    await("paused: 1");
+}
+
+SYSTEM_TEST(service, the_watchdog_is_fed_again_and_again)
+{
+    listen_as_manager();
+    setenv("WATCHDOG_USEC", "20000", 1);
+    pid_t daemon = start_without_waiting("kernels: []\n");
+
+    await("READY=1");
+    await("WATCHDOG=1");
+    await("WATCHDOG=1");
+    close(manager); /* a daemon that found it full would wait */
+    kill(daemon, SIGTERM);
+    ASSERT_EQ(reap(daemon), 0);
+}
