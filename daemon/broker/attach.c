@@ -31,7 +31,7 @@ struct connection {
     struct rd_peer *peer;
     uv_poll_t poll;
     struct rd_request_header request;
-    struct rd_asker asker;
+    struct rd_inquirer inquirer;
     struct rd_lane_order order;
     struct rd_transfer_client client;
     bool waiting; /* the engine's answer will come for it, so it cannot be freed */
@@ -90,7 +90,7 @@ static void read_on(struct connection *connection)
 
 static void on_answer(struct rd_asker *asker, int status, const char *text, json_object *result)
 {
-    struct connection *connection = RD_OWNER(asker, struct connection, asker);
+    struct connection *connection = RD_OWNER(asker, struct connection, inquirer.asker);
 
     send_answer(connection, status, text, result, NULL);
     read_on(connection);
@@ -108,11 +108,7 @@ static void on_transfer(struct rd_transfer_client *client, const struct rd_error
 
 static int serve_transfer(struct connection *connection, const void *payload, struct rd_error *err)
 {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-
-    if (getsockopt(connection->socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
-        (peer.uid != 0 && peer.uid != geteuid()))
+    if (!rd_identity_is_admin(rd_peer_identity(connection->peer)))
         return rd_fail(err, RINGD_E_DENIED, "only root and the daemon's user may put or get state");
     connection->waiting = true;
     uv_poll_stop(&connection->poll);
@@ -129,7 +125,7 @@ static void on_lane(struct rd_lane_order *order, int memfd, const struct rd_vers
 
     connection->waiting = false;
     if (!version) {
-        rd_refuse(&connection->asker, err);
+        rd_refuse(&connection->inquirer.asker, err);
         return;
     }
     result = json_object_new_object();
@@ -158,6 +154,7 @@ static int order_lane(struct connection *connection, json_object *request, struc
         .capacity = capacity && capacity < UINT32_MAX ? (uint32_t)capacity : UINT32_MAX,
         .bytes = RD_LANE_DEFAULT_BYTES,
         .socket = connection->socket,
+        .caller = rd_peer_identity(connection->peer),
         .done = on_lane,
     };
     snprintf(connection->order.kernel, sizeof connection->order.kernel, "%s", kernel);
@@ -195,7 +192,7 @@ static int serve(struct connection *connection, const void *packet, size_t len,
     if (rd_is_transfer_message(header->type_name))
         return serve_transfer(connection, payload, err);
     if (strcmp(header->type_name, "attach") != 0) {
-        rd_control_ask(header, payload, false, &connection->asker);
+        rd_control_ask(header, payload, &connection->inquirer);
         return 0;
     }
     request = rd_control_read(header, payload, attach_keys, err);
@@ -212,12 +209,12 @@ static void read_request(struct connection *connection)
 
     if (len > 0) {
         if (serve(connection, packet, (size_t)len, &err))
-            rd_refuse(&connection->asker, &err);
+            rd_refuse(&connection->inquirer.asker, &err);
     } else if (len < 0 && errno == EMSGSIZE) {
         connection->request = (struct rd_request_header){0};
         rd_fail(&err, RINGD_E_TOO_BIG, "a packet on attach.sock has at most %u bytes",
                 PACKET_BYTES);
-        rd_refuse(&connection->asker, &err);
+        rd_refuse(&connection->inquirer.asker, &err);
     } else if (len == 0 || errno != EAGAIN) {
         drop(connection);
     }
@@ -236,8 +233,11 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 static void welcome(int socket)
 {
     struct connection *connection = calloc(1, sizeof *connection);
-    struct rd_peer *peer = connection ? rd_peer_open(false) : NULL;
+    struct rd_peer *peer = NULL;
+    struct rd_identity who;
 
+    if (connection && rd_identity_of_socket(&who, socket, RD_VIA_LANE))
+        peer = rd_peer_open(&who, false);
     if (!peer || uv_poll_init(uv_default_loop(), &connection->poll, socket) != 0) {
         if (peer)
             rd_peer_close(peer);
@@ -248,7 +248,7 @@ static void welcome(int socket)
     connection->socket = socket;
     connection->peer = peer;
     connection->poll.data = connection;
-    connection->asker.answer = on_answer;
+    connection->inquirer = (struct rd_inquirer){{on_answer}, peer};
     connection->client.answer = on_transfer;
     LIST_INSERT_HEAD(&connections, connection, link);
     uv_poll_start(&connection->poll, UV_READABLE, on_ready);

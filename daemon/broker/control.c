@@ -5,6 +5,8 @@
 
 #include "daemon/broker/kernels.h"
 #include "daemon/broker/lifecycle.h"
+#include "daemon/broker/loop.h"
+#include "daemon/broker/peers.h"
 #include "daemon/broker/report.h"
 
 #define MAX_PAYLOAD_BYTES 16384u /* room for any path */
@@ -19,6 +21,11 @@ struct message {
 static const char *kernel_of(json_object *request)
 {
     return rd_json_string(request, "kernel", "");
+}
+
+static struct rd_peer *peer_of(struct rd_asker *asker)
+{
+    return RD_OWNER(asker, struct rd_inquirer, asker)->peer;
 }
 
 static void answer_ping(json_object *request, struct rd_asker *asker)
@@ -103,6 +110,13 @@ static void answer_resume(json_object *request, struct rd_asker *asker)
     rd_set_paused(kernel_of(request), false, asker);
 }
 
+static void answer_fallback(json_object *request, struct rd_asker *asker)
+{
+    rd_peer_note_fallback(peer_of(asker), kernel_of(request),
+                          rd_json_string(request, "reason", ""));
+    rd_grant(asker, NULL);
+}
+
 #define REQUIRED(name)               \
     {                                \
         name, json_type_string, true \
@@ -129,6 +143,7 @@ static const struct message messages[] = {
     {"unload", true, answer_unload, {REQUIRED("kernel"), FLAG("discard_state")}},
     {"pause", true, answer_pause, {REQUIRED("kernel")}},
     {"resume", true, answer_resume, {REQUIRED("kernel")}},
+    {"fallback", false, answer_fallback, {REQUIRED("kernel"), REQUIRED("reason")}},
 };
 
 static const struct message *find(const struct rd_request_header *header, bool admin,
@@ -171,11 +186,12 @@ json_object *rd_control_read(const struct rd_request_header *header, const void 
     return NULL;
 }
 
-void rd_control_ask(const struct rd_request_header *header, const void *payload, bool admin,
-                    struct rd_asker *asker)
+void rd_control_ask(const struct rd_request_header *header, const void *payload,
+                    struct rd_inquirer *from)
 {
+    struct rd_asker *asker = &from->asker;
     struct rd_error err;
-    const struct message *message = find(header, admin, &err);
+    const struct message *message = find(header, rd_peer_is_admin(from->peer), &err);
     json_object *request = message ? rd_control_read(header, payload, message->keys, &err) : NULL;
 
     if (request)

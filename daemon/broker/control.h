@@ -5,9 +5,20 @@
 #include "daemon/broker/asker.h"
 #include "proto/json.h"
 
-/* The frame need not outlive the call. Unless `admin`, the answer comes before it returns. */
-void rd_control_ask(const struct rd_request_header *header, const void *payload, bool admin,
-                    struct rd_asker *asker);
+struct rd_peer;
+
+/* An asker that is a caller. */
+struct rd_inquirer {
+    struct rd_asker asker;
+    struct rd_peer *peer;
+};
+
+/*
+ * The frame need not outlive the call. Unless the peer is the admin's,
+ * the answer comes before it returns.
+ */
+void rd_control_ask(const struct rd_request_header *header, const void *payload,
+                    struct rd_inquirer *from);
 
 /* The payload of such a message, checked against `keys`, for the caller to put; or NULL. */
 json_object *rd_control_read(const struct rd_request_header *header, const void *payload,

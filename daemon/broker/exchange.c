@@ -10,7 +10,6 @@
 
 #include <string.h>
 
-#include "daemon/broker/control.h"
 #include "daemon/broker/kernels.h"
 #include "proto/clock.h"
 
@@ -199,6 +198,7 @@ static enum need advance(struct rd_exchange *exchange, uint64_t now)
 static void finish(struct rd_exchange *exchange)
 {
     rd_run_end(&exchange->run);
+    rd_peer_count_frames(exchange->peer, exchange->frames_read);
     exchange->finished(exchange);
 }
 
@@ -272,7 +272,7 @@ static void wait_for_lane(struct rd_exchange *exchange)
 static void on_control_answer(struct rd_asker *asker, int status, const char *text,
                               json_object *result)
 {
-    struct rd_exchange *exchange = RD_OWNER(asker, struct rd_exchange, asker);
+    struct rd_exchange *exchange = RD_OWNER(asker, struct rd_exchange, inquirer.asker);
 
     rd_control_append(&exchange->replies, &exchange->frame.header, status, text, result);
     exchange->has_frame = false;
@@ -291,7 +291,7 @@ static void on_resume(struct rd_task *task)
 
     need = advance(exchange, rd_now_ns());
     /* No limit counts callers that come, send and vanish, so their messages must not pile up. */
-    if ((need == LANE || (need == CONTROL && !exchange->admin)) &&
+    if ((need == LANE || (need == CONTROL && !rd_peer_is_admin(exchange->peer))) &&
         rd_peer_is_closed(exchange->peer))
         need = SENDING;
 
@@ -303,9 +303,8 @@ static void on_resume(struct rd_task *task)
         wait_for_lane(exchange);
         break;
     case CONTROL:
-        exchange->asker.answer = on_control_answer;
-        rd_control_ask(&exchange->frame.header, exchange->frame.payload, exchange->admin,
-                       &exchange->asker);
+        exchange->inquirer = (struct rd_inquirer){{on_control_answer}, exchange->peer};
+        rd_control_ask(&exchange->frame.header, exchange->frame.payload, &exchange->inquirer);
         break;
     default:
         finish(exchange);

@@ -8,14 +8,13 @@
 #ifndef RD_EXCHANGE_H
 #define RD_EXCHANGE_H
 
-#include "daemon/broker/asker.h"
+#include "daemon/broker/control.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/run.h"
 
 struct rd_exchange {
     /* The owner's. */
     struct rd_peer *peer;
-    bool admin;
     struct rd_error refusal;  /* if it holds a failure, that is the answer to every frame */
     struct rd_buffer replies; /* cut short if the peer has closed */
     void (*finished)(struct rd_exchange *exchange);
@@ -30,7 +29,7 @@ struct rd_exchange {
     struct rd_run run;
 
     struct rd_task resume;
-    struct rd_asker asker;
+    struct rd_inquirer inquirer;
     struct rd_waiter waiter;
     bool waiting;
     LIST_ENTRY(rd_exchange) link;

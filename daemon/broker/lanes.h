@@ -6,6 +6,7 @@
 #define RD_LANES_H
 
 #include "daemon/broker/engine.h"
+#include "daemon/broker/identity.h"
 #include "daemon/broker/kernels.h"
 
 /* The indexes that each kernel keeps for its pool. */
@@ -16,6 +17,7 @@ struct rd_lane_order {
     uint32_t capacity; /* the kernel's own is the ceiling */
     uint32_t bytes;
     bool pooled;
+    const struct rd_identity *caller; /* lent until `done`; NULL for a pooled lane */
     int socket; /* the daemon's end of the connection; the lane takes a duplicate */
 
     /*

@@ -3,6 +3,10 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "proto/text.h"
 
 /* Beyond the limit on connections, so many more are kept to be told of it. */
 #define TOLD_CONNECTIONS 256
@@ -16,13 +20,17 @@ struct load {
 };
 
 struct rd_peer {
+    struct rd_peer_facts facts;
     struct load running, unsent;
-    bool admin, admitted, closed;
+    bool admitted, closed;
+    TAILQ_ENTRY(rd_peer) link;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards every peer too */
 static struct rd_limits limit;
+static TAILQ_HEAD(, rd_peer) peers = TAILQ_HEAD_INITIALIZER(peers);
 static unsigned connected, admitted;
+static uint64_t last_serial;
 
 void rd_peers_set_limits(const struct rd_limits *limits)
 {
@@ -41,11 +49,11 @@ unsigned rd_peers_count(void)
 
 static bool find_place(struct rd_peer *peer)
 {
-    if (!peer->admin && !peer->admitted && admitted < limit.connections) {
+    if (!peer->facts.admin && !peer->admitted && admitted < limit.connections) {
         peer->admitted = true;
         admitted++;
     }
-    return peer->admin || peer->admitted;
+    return peer->facts.admin || peer->admitted;
 }
 
 static int admit(struct rd_peer *peer, struct rd_error *err)
@@ -57,7 +65,7 @@ static int admit(struct rd_peer *peer, struct rd_error *err)
                    limit.connections);
 }
 
-struct rd_peer *rd_peer_open(bool admin)
+struct rd_peer *rd_peer_open(const struct rd_identity *who, bool admin)
 {
     struct rd_peer *peer = NULL;
 
@@ -65,12 +73,59 @@ struct rd_peer *rd_peer_open(bool admin)
     if (admin || connected < limit.connections + TOLD_CONNECTIONS)
         peer = calloc(1, sizeof *peer);
     if (peer) {
-        peer->admin = admin;
+        peer->facts.who = *who;
+        peer->facts.serial = ++last_serial;
+        peer->facts.admin = admin;
+        TAILQ_INSERT_TAIL(&peers, peer, link);
         connected += !admin;
         find_place(peer);
     }
     pthread_mutex_unlock(&lock);
     return peer;
+}
+
+const struct rd_identity *rd_peer_identity(const struct rd_peer *peer)
+{
+    return &peer->facts.who;
+}
+
+bool rd_peer_is_admin(const struct rd_peer *peer)
+{
+    return peer->facts.admin;
+}
+
+void rd_peer_count_frames(struct rd_peer *peer, uint32_t frames)
+{
+    pthread_mutex_lock(&lock);
+    peer->facts.messages += frames;
+    pthread_mutex_unlock(&lock);
+}
+
+void rd_peer_note_fallback(struct rd_peer *peer, const char *kernel, const char *reason)
+{
+    struct rd_peer_facts *facts = &peer->facts;
+    struct rd_fallback note;
+    unsigned at = 0;
+
+    rd_printable(note.kernel, sizeof note.kernel, kernel, strlen(kernel));
+    rd_printable(note.reason, sizeof note.reason, reason, strlen(reason));
+    pthread_mutex_lock(&lock);
+    while (at < facts->fallback_count && strcmp(facts->fallbacks[at].kernel, note.kernel) != 0)
+        at++;
+    if (at == RD_MAX_FALLBACKS)
+        memmove(facts->fallbacks, facts->fallbacks + 1, --at * sizeof note);
+    else if (at == facts->fallback_count)
+        facts->fallback_count++;
+    facts->fallbacks[at] = note;
+    pthread_mutex_unlock(&lock);
+}
+
+void rd_peers_each(void (*visit)(const struct rd_peer_facts *facts, void *arg), void *arg)
+{
+    pthread_mutex_lock(&lock);
+    for (const struct rd_peer *each = TAILQ_FIRST(&peers); each; each = TAILQ_NEXT(each, link))
+        visit(&each->facts, arg);
+    pthread_mutex_unlock(&lock);
 }
 
 static bool is_quiet(const struct rd_peer *peer)
@@ -84,7 +139,8 @@ bool rd_peer_close(struct rd_peer *peer)
 
     pthread_mutex_lock(&lock);
     peer->closed = true;
-    connected -= !peer->admin;
+    TAILQ_REMOVE(&peers, peer, link);
+    connected -= !peer->facts.admin;
     admitted -= peer->admitted;
     quiet = is_quiet(peer);
     pthread_mutex_unlock(&lock);

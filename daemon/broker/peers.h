@@ -7,8 +7,28 @@
 #define RD_PEERS_H
 
 #include "daemon/broker/config.h"
+#include "daemon/broker/identity.h"
+#include "proto/names.h"
+
+#define RD_MAX_FALLBACKS 4
 
 struct rd_peer;
+
+/* A caller's own word, made printable, for why its queue to a kernel has no lane. */
+struct rd_fallback {
+    char kernel[RD_KERNEL_NAME_MAX + 1];
+    char reason[160];
+};
+
+/* What is known of a connection, for reports. */
+struct rd_peer_facts {
+    struct rd_identity who;
+    uint64_t serial;   /* no other peer of this daemon has had it */
+    bool admin;        /* it came by the admin socket */
+    uint64_t messages; /* frames that it has been answered */
+    unsigned fallback_count;
+    struct rd_fallback fallbacks[RD_MAX_FALLBACKS]; /* the latest, one for each kernel */
+};
 
 /* Before any other call. */
 void rd_peers_set_limits(const struct rd_limits *limits);
@@ -17,7 +37,17 @@ void rd_peers_set_limits(const struct rd_limits *limits);
 unsigned rd_peers_count(void);
 
 /* A new connection, or NULL if it has to be closed unanswered. The admin's take no place. */
-struct rd_peer *rd_peer_open(bool admin);
+struct rd_peer *rd_peer_open(const struct rd_identity *who, bool admin);
+
+/* Neither changes while the peer lives. */
+const struct rd_identity *rd_peer_identity(const struct rd_peer *peer);
+bool rd_peer_is_admin(const struct rd_peer *peer);
+
+void rd_peer_count_frames(struct rd_peer *peer, uint32_t frames);
+void rd_peer_note_fallback(struct rd_peer *peer, const char *kernel, const char *reason);
+
+/* Shows every open connection, oldest first. `visit` must be quick, and call nothing here. */
+void rd_peers_each(void (*visit)(const struct rd_peer_facts *facts, void *arg), void *arg);
 
 /* Returns whether it leaves messages in flight; it lives until they have ended. */
 bool rd_peer_close(struct rd_peer *peer);

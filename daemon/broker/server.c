@@ -18,6 +18,7 @@
 
 #include "daemon/broker/address.h"
 #include "daemon/broker/exchange.h"
+#include "daemon/broker/pipes.h"
 
 #define MAX_THREADS 4
 #define RECEIVERS 4 /* NNG takes them in turn, so more would only be colder in the cache */
@@ -75,7 +76,6 @@ static struct context *enlist(struct server *server)
             return NULL;
         }
         context->server = server;
-        context->exchange.admin = server == &admin;
         context->exchange.finished = send_replies;
         SLIST_INSERT_HEAD(&server->all, context, in_all);
     }
@@ -190,7 +190,9 @@ static void on_aio(void *arg)
 
 static void on_connect(nng_pipe pipe, nng_pipe_ev event, void *server)
 {
-    struct rd_peer *peer = rd_peer_open(server == &admin);
+    struct rd_identity who;
+    struct rd_peer *peer =
+        rd_pipe_identify(pipe, &who) ? rd_peer_open(&who, server == &admin) : NULL;
     bool listed;
 
     (void)event;

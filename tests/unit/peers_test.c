@@ -3,6 +3,7 @@
 
 #include "daemon/broker/peers.h"
 
+static const struct rd_identity root = {.transport = RD_VIA_IPC};
 static struct rd_error err;
 static struct rd_peer *peer;
 
@@ -10,7 +11,7 @@ static void open_peer(void)
 {
     rd_peers_set_limits(
         &(struct rd_limits){.connections = 1, .connection_messages = 2, .connection_bytes = 100});
-    peer = rd_peer_open(false);
+    peer = rd_peer_open(&root, false);
 }
 
 TestSuite(peers, .init = open_peer);
@@ -23,7 +24,7 @@ static void answer(size_t request_bytes)
 
 Test(peers, one_past_the_limit_is_refused_until_another_leaves_but_the_admin_never)
 {
-    struct rd_peer *late = rd_peer_open(false), *admin = rd_peer_open(true);
+    struct rd_peer *late = rd_peer_open(&root, false), *admin = rd_peer_open(&root, true);
 
     cr_assert_eq(rd_peer_admit(late, &err), RINGD_E_LIMIT);
     cr_assert(strstr(err.text, "limits.connections"));
@@ -67,4 +68,22 @@ Test(peers, one_that_never_reads_is_busy_and_then_closed)
         busy += rd_peer_receive(peer, 1, &err) == RINGD_E_BUSY;
     while (rd_peer_reply(peer, 1, 1) && busy < 10000);
     cr_assert(busy > 0 && busy < 10000, "%u", busy);
+}
+
+static void copy_facts(const struct rd_peer_facts *facts, void *copy)
+{
+    *(struct rd_peer_facts *)copy = *facts;
+}
+
+Test(peers, only_the_latest_fallbacks_are_kept_and_as_plain_text)
+{
+    struct rd_peer_facts facts;
+
+    for (char kernel[] = "a"; *kernel <= 'f'; ++*kernel)
+        rd_peer_note_fallback(peer, kernel, "no lane");
+    rd_peer_note_fallback(peer, "f", "\033[2J\nagain");
+    rd_peers_each(copy_facts, &facts);
+    cr_assert_eq(facts.fallback_count, RD_MAX_FALLBACKS);
+    cr_assert_str_eq(facts.fallbacks[0].kernel, "c");
+    cr_assert_str_eq(facts.fallbacks[RD_MAX_FALLBACKS - 1].reason, "?[2J?again");
 }
