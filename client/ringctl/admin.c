@@ -75,10 +75,17 @@ static void show_status(json_object *status)
     print_table(kernels, columns);
     for (size_t i = 0; i < rd_json_length(kernels); i++) {
         json_object *kernel = json_object_array_get_idx(kernels, i);
+        json_object *callers = rd_json_member(kernel, "quarantined_callers", json_type_array);
         const char *reason = rd_json_string(kernel, "reason", NULL);
+        const char *id = rd_json_string(kernel, "id", "?");
 
         if (reason)
-            say("%s is paused, as %s", rd_json_string(kernel, "id", "?"), reason);
+            say("%s is %s, as %s", id, rd_json_string(kernel, "state", "?"), reason);
+        for (size_t k = 0; k < rd_json_length(callers); k++)
+            say("%s has quarantined %s, whose requests kept faulting", id,
+                json_object_get_string(json_object_array_get_idx(callers, k)));
+        if (rd_json_bool(kernel, "interrupted_write", false))
+            say("%s had a write interrupted, so its state may hold a part of it", id);
     }
     free(listeners);
 }

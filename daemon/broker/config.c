@@ -12,6 +12,7 @@ struct file {
     int backend;
     bool insecure;
     const struct rd_yaml *listen, *runtime_dir, *cache_dir, *kernels, *limits;
+    const struct rd_yaml *quarantine;
 };
 
 static const char *const backends[] = {
@@ -30,6 +31,7 @@ static const struct rd_yaml_key file_keys[] = {
     {KEY(cache_dir, RD_KEY_NODE)},
     {KEY(kernels, RD_KEY_NODE)},
     {KEY(limits, RD_KEY_NODE)},
+    {KEY(quarantine, RD_KEY_NODE)},
     {0},
 };
 
@@ -153,6 +155,7 @@ static int merge(struct rd_config *config, const struct rd_flags *flags, const s
     struct file file = {0};
 
     if (rd_yaml_read(root, file_keys, &file, err) ||
+        rd_quarantine_read(file.quarantine, &config->quarantine, err) ||
         rd_yaml_read(file.limits, limit_keys, &config->limits, err))
         return err->status;
     config->backend = file.backend;

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "daemon/broker/quarantine.h"
 #include "proto/error.h"
 
 #define RD_MAX_LISTENERS 16
@@ -58,6 +59,7 @@ struct rd_config {
     char *runtime_dir;         /* NULL leaves it to proto/paths.h */
     char *cache_dir;           /* the same */
     struct rd_limits limits;
+    struct rd_quarantine_rules quarantine;
 };
 
 /* `config` is to be freed even after a failure. */

@@ -13,8 +13,9 @@ struct rd_kernel {
     struct rd_version *version; /* held; NULL while the index is free */
     struct rd_fds memory;       /* the board and the states, which outlive any engine */
     bool paused;
-    bool bad_hook;    /* why it is paused */
-    unsigned callers; /* lanes, not counting the pool's */
+    bool bad_hook, quarantined; /* why it is paused */
+    bool interrupted_write;     /* its state may hold part of one */
+    unsigned callers;           /* lanes, not counting the pool's */
     struct rd_lane *lanes[RD_MAX_LANES];
 };
 

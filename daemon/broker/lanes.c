@@ -7,6 +7,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/broker/pool.h"
+#include "daemon/broker/quarantine.h"
 #include "proto/lane_memory.h"
 
 struct rd_lane {
@@ -15,9 +17,10 @@ struct rd_lane {
     struct rd_lane_shape shape;
     int memfd, socket;
     bool pooled;
-    bool leaving;       /* its caller has hung up, and `detach` will free it */
-    bool restored;      /* an engine died with it, */
-    uint32_t inherited; /* and may have started the requests before this one */
+    struct rd_identity caller; /* unless it is pooled */
+    bool leaving;              /* its caller has hung up, and `detach` will free it */
+    bool restored;             /* an engine died with it, */
+    uint32_t inherited;        /* and may have started the requests before this one */
     uv_poll_t watch;
     struct rd_command detach;
 };
@@ -100,9 +103,34 @@ static void on_hang_up(uv_poll_t *watch, int status, int events)
     rd_engine_submit(&lane->detach);
 }
 
+uint32_t rd_lane_serial(const struct rd_lane *lane)
+{
+    return lane->serial;
+}
+
+bool rd_lane_user(const struct rd_lane *lane, uint32_t serial, struct rd_identity *user)
+{
+    if (lane->serial != serial)
+        return false;
+    if (lane->pooled)
+        return rd_pool_borrower(lane->kernel->version->pool, serial, user);
+    *user = lane->caller;
+    return true;
+}
+
+static bool is_barred(const struct rd_lane *lane)
+{
+    const struct rd_version *version = lane->kernel->version;
+    struct rd_error ignored;
+
+    return (lane->pooled && rd_pool_screen(version->pool, lane->serial)) ||
+           rd_quarantine_check(version->plan.id, lane->pooled ? NULL : &lane->caller, &ignored);
+}
+
 static void offer(const struct rd_lane *lane, struct rd_engine_command *message, struct rd_fds *fds)
 {
     address(lane, RD_OP_ATTACH, message);
+    message->flags = is_barred(lane) ? RD_ATTACH_BARRED : 0;
     *fds = (struct rd_fds){2, {lane->memfd, lane->socket}};
 }
 
@@ -218,6 +246,8 @@ static struct rd_lane *make(const struct rd_lane_order *order, struct rd_error *
     lane->index = (uint32_t)index;
     lane->serial = last_serial;
     lane->pooled = order->pooled;
+    if (order->caller)
+        lane->caller = *order->caller;
     lane->watch.data = lane;
     return lane;
 }

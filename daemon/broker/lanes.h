@@ -36,6 +36,13 @@ void rd_lanes_set_limit(uint32_t most);
 
 void rd_lane_open(struct rd_lane_order *order);
 
+/* What the engine knows it by, beside its index, which other lanes have had. */
+uint32_t rd_lane_serial(const struct rd_lane *lane);
+
+/* Whose requests it holds. False if it is not the lane of that serial, or nobody has borrowed it.
+ */
+bool rd_lane_user(const struct rd_lane *lane, uint32_t serial, struct rd_identity *user);
+
 /*
  * Writes the command that gives the lane to a new engine, or returns false if its caller has
  * left.

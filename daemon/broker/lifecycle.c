@@ -7,6 +7,7 @@
 #include "daemon/broker/lanes.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/pool.h"
+#include "daemon/broker/quarantine.h"
 #include "daemon/broker/supervisor.h"
 #include "proto/json.h"
 
@@ -28,7 +29,8 @@ static void forget(struct rd_kernel *kernel, int status)
 {
     retire(kernel, NULL, status);
     rd_fds_close(&kernel->memory);
-    kernel->paused = kernel->bad_hook = false;
+    rd_quarantine_lift(kernel);
+    kernel->paused = kernel->bad_hook = kernel->interrupted_write = false;
 }
 
 void rd_forget_kernels(int status)
@@ -93,7 +95,9 @@ static bool write_load(struct rd_command *command, struct rd_engine_command *mes
         return false;
     message->op = RD_OP_LOAD;
     message->kernel = load->kernel->index;
-    message->flags = (uint32_t)flags | (load->kernel->bad_hook ? RD_LOAD_RESUME : 0);
+    message->flags = (uint32_t)flags;
+    if (load->kernel->bad_hook || load->kernel->quarantined)
+        message->flags |= RD_LOAD_RESUME;
     message->plan = load->version->plan;
     fds->fd[fds->count++] = load->version->image;
     return true;
@@ -151,6 +155,8 @@ static void on_loaded(struct rd_command *command, const struct rd_engine_answer 
     rd_kernels_keep_memory(load->kernel, fds);
     if (load->kernel->bad_hook)
         load->kernel->paused = load->kernel->bad_hook = false;
+    rd_quarantine_lift(load->kernel);
+    load->kernel->interrupted_write &= !load->reset_state;
     retire(load->kernel, version, RINGD_E_SCHEMA);
     rd_pool_grow(version->pool);
     load->version = NULL;
@@ -247,6 +253,9 @@ static void on_changed(struct rd_command *command, const struct rd_engine_answer
     } else {
         change->kernel->paused = change->op == RD_OP_PAUSE;
         change->kernel->bad_hook &= change->kernel->paused;
+        change->kernel->interrupted_write &= change->kernel->paused;
+        if (!change->kernel->paused)
+            rd_quarantine_lift(change->kernel);
         rd_log("%s %s", change->kernel->paused ? "paused" : "resumed", change->id);
         rd_grant(change->asker, NULL);
     }

@@ -11,6 +11,8 @@
 
 #include "daemon/broker/lanes.h"
 #include "daemon/broker/log.h"
+#include "daemon/broker/peers.h"
+#include "daemon/broker/quarantine.h"
 #include "proto/lane_memory.h"
 
 #define LANE_BYTES (RD_LANE_DEFAULT_BYTES / 2)
@@ -97,6 +99,19 @@ static struct rd_pooled_lane *take_free(struct rd_pool *pool, const struct rd_pe
     return NULL;
 }
 
+static int check_peer(const struct rd_pool *pool, const struct rd_peer *peer, struct rd_error *err)
+{
+    return rd_quarantine_check(pool->order.kernel, rd_peer_identity(peer), err);
+}
+
+static struct rd_pooled_lane *find_lent(const struct rd_pool *pool, uint32_t serial)
+{
+    for (unsigned i = 0; i < pool->count; i++)
+        if (pool->lanes[i]->serial == serial && pool->lanes[i]->holder)
+            return pool->lanes[i];
+    return NULL;
+}
+
 static void take_out(struct rd_pool *pool, const struct rd_pooled_lane *lane)
 {
     unsigned i = 0;
@@ -111,9 +126,10 @@ static void take_out(struct rd_pool *pool, const struct rd_pooled_lane *lane)
 struct rd_pooled_lane *rd_pool_borrow(struct rd_pool *pool, const struct rd_peer *peer)
 {
     struct rd_pooled_lane *lane;
+    struct rd_error ignored;
 
     pthread_mutex_lock(&pool->lock);
-    lane = take_free(pool, peer);
+    lane = check_peer(pool, peer, &ignored) ? NULL : take_free(pool, peer);
     pthread_mutex_unlock(&pool->lock);
     return lane;
 }
@@ -124,7 +140,7 @@ void rd_pool_give_back(struct rd_pooled_lane *lane)
 
     rd_caller_release(&lane->caller);
     pthread_mutex_lock(&pool->lock);
-    if (lane->caller.ended) {
+    if (lane->caller.ended || lane->barred) {
         /*
          * The pool outlives this task: its borrower still holds a version, whose end comes
          * later.
@@ -139,11 +155,13 @@ void rd_pool_give_back(struct rd_pooled_lane *lane)
 
 void rd_pool_wait(struct rd_pool *pool, struct rd_waiter *waiter)
 {
+    bool refused = check_peer(pool, waiter->peer, waiter->err);
+
     pthread_mutex_lock(&pool->lock);
     waiter->queued = true;
     TAILQ_INSERT_TAIL(&pool->waiters, waiter, link);
-    *waiter->lane = take_free(pool, waiter->peer);
-    if (*waiter->lane || pool->closed)
+    *waiter->lane = refused ? NULL : take_free(pool, waiter->peer);
+    if (*waiter->lane || pool->closed || refused)
         end_wait(pool, waiter);
     pthread_mutex_unlock(&pool->lock);
     rd_pool_grow(pool);
@@ -173,6 +191,38 @@ void rd_pool_sleep(struct rd_pooled_lane *lane, struct rd_task *task)
     lane->sleeper = task;
     rd_caller_arm(&lane->caller);
     uv_poll_start(&lane->poll, UV_READABLE, on_wake);
+}
+
+/* ---- Quarantine ---- */
+
+bool rd_pool_borrower(struct rd_pool *pool, uint32_t serial, struct rd_identity *borrower)
+{
+    const struct rd_pooled_lane *lane;
+
+    pthread_mutex_lock(&pool->lock);
+    lane = find_lent(pool, serial);
+    if (lane)
+        *borrower = *rd_peer_identity(lane->holder);
+    pthread_mutex_unlock(&pool->lock);
+    return lane;
+}
+
+bool rd_pool_screen(struct rd_pool *pool, uint32_t serial)
+{
+    struct rd_pooled_lane *lane;
+    struct rd_error ignored;
+    bool barred;
+
+    pthread_mutex_lock(&pool->lock);
+    for (struct rd_waiter *each = TAILQ_FIRST(&pool->waiters), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (check_peer(pool, each->peer, each->err))
+            end_wait(pool, each);
+    }
+    lane = find_lent(pool, serial);
+    barred = lane && (lane->barred |= check_peer(pool, lane->holder, &ignored) != 0);
+    pthread_mutex_unlock(&pool->lock);
+    return barred;
 }
 
 /* ---- Growing and shrinking ---- */
@@ -231,6 +281,7 @@ static int add_lane(struct rd_pool *pool, int memfd, int socket, struct rd_error
         return rd_fail_uv(err, error, "watch a lane's connection");
     }
     lane->pool = pool;
+    lane->serial = rd_lane_serial(pool->order.lane);
     lane->poll.data = lane;
     lane->dispose.run = on_dispose;
 

@@ -15,6 +15,7 @@
 
 #define RD_POOL_CAPACITY 256u
 
+struct rd_identity;
 struct rd_peer;
 struct rd_pool;
 
@@ -30,7 +31,9 @@ struct rd_pooled_lane {
 
     struct rd_pool *pool;
     const struct rd_peer *holder;
-    bool used; /* since the pool last looked */
+    uint32_t serial;
+    bool used;   /* since the pool last looked */
+    bool barred; /* for its holder's faults, so it is never lent again */
     uv_poll_t poll;
     struct rd_task *sleeper;
     struct rd_task dispose;
@@ -57,7 +60,16 @@ void rd_pool_grow(struct rd_pool *pool);
 /* Its kernel has gone or changed: lends no more, and sends the waiters away. */
 void rd_pool_close(struct rd_pool *pool);
 
-/* Any thread. A free lane, or NULL. */
+/* Who has borrowed the lane of that serial, if anyone has. */
+bool rd_pool_borrower(struct rd_pool *pool, uint32_t serial, struct rd_identity *borrower);
+
+/*
+ * Before the lane of that serial goes to an engine: sends quarantined waiters away, and returns
+ * whether the engine is to bar the lane.
+ */
+bool rd_pool_screen(struct rd_pool *pool, uint32_t serial);
+
+/* Any thread. A free lane, or NULL. A quarantined caller gets none, and its wait says why. */
 struct rd_pooled_lane *rd_pool_borrow(struct rd_pool *pool, const struct rd_peer *peer);
 
 /* Any thread. Every reply must have been taken. */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/broker/engine.h"
+#include "daemon/broker/inquest.h"
 #include "daemon/broker/kernels.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/server.h"
@@ -88,6 +89,8 @@ static json_object *make_status(json_object *kernels)
     rd_json_set_string(engine, "device", rd_supervisor_target()->hello.device);
     rd_json_set_i64(engine, "pid", rd_engine_pid());
     rd_json_set_u64(engine, "restarts", rd_supervisor_restarts());
+    rd_json_set_u64(engine, "faults", rd_inquest_faults());
+    rd_json_set_bool(engine, "probation", rd_inquest_on_probation());
 
     rd_json_set_string(status, "version", RINGD_VERSION);
     rd_json_set_i64(status, "pid", getpid());
@@ -111,6 +114,7 @@ static void add_stats(struct survey *survey, const struct rd_engine_answer *stat
     rd_json_set_u64(entry, "launches", stats->launches);
     rd_json_set_u64(entry, "messages", stats->messages);
     rd_json_set_string(entry, "manifest", kernel->version->manifest);
+    rd_quarantine_report(kernel, entry);
 }
 
 static bool write_stats(struct rd_command *command, struct rd_engine_command *message,

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "daemon/broker/inquest.h"
 #include "daemon/broker/lanes.h"
 #include "daemon/broker/log.h"
 #include "proto/json.h"
@@ -14,8 +15,8 @@
 #define EXIT_NO_LIBRARY 127 /* the dynamic loader's */
 
 /*
- * One command that goes round, ahead of all others: each kernel, its lanes, and at last the
- * start.
+ * One command that goes round, ahead of all others: each kernel, the blame, a pause if that
+ * quarantines a kernel, each lane, and at last the start.
  */
 struct restoring {
     struct rd_command command;
@@ -36,7 +37,7 @@ static bool after_fault; /* of the last engine that ran kernels */
 /* Of the present engine. */
 static struct restoring restoring;
 static struct rd_error trouble;
-static bool started;
+static bool started, serving;
 
 static uv_timer_t retry;
 
@@ -61,15 +62,24 @@ static void write_kernel(const struct rd_kernel *kernel, struct rd_engine_comman
         fds->fd[fds->count++] = kernel->memory.fd[i];
 }
 
-static bool write_next_lane(struct rd_engine_command *message, struct rd_fds *fds)
+static bool write_next_lane(const struct rd_kernel *kernel, struct rd_engine_command *message,
+                            struct rd_fds *fds)
 {
-    const struct rd_kernel *kernel = rd_kernels_from(restoring.kernel);
-
     for (; restoring.lane < RD_MAX_LANES; restoring.lane++)
         if (kernel->lanes[restoring.lane] &&
             rd_lane_restore(kernel->lanes[restoring.lane], message, fds))
             return true;
+    restoring.lane = 0;
     return false;
+}
+
+/* The kernel that the step is about, or NULL once it has been through all. */
+static struct rd_kernel *next_kernel(void)
+{
+    struct rd_kernel *kernel = rd_kernels_from(restoring.kernel);
+
+    restoring.kernel = kernel ? kernel->index : 0;
+    return kernel;
 }
 
 static bool write_step(struct rd_command *command, struct rd_engine_command *message,
@@ -79,19 +89,19 @@ static bool write_step(struct rd_command *command, struct rd_engine_command *mes
 
     (void)command;
     (void)err;
-    if (restoring.op == RD_OP_ATTACH) {
-        if (write_next_lane(message, fds))
-            return true;
-        restoring.kernel++;
-    }
-    kernel = rd_kernels_from(restoring.kernel);
-    if (kernel) {
-        restoring.kernel = kernel->index;
+    if (restoring.op == RD_OP_LOAD && (kernel = next_kernel())) {
         write_kernel(kernel, message, fds);
+    } else if (restoring.op == RD_OP_LOAD || restoring.op == RD_OP_BLAME) {
+        rd_inquest_open(message);
+    } else if (restoring.op == RD_OP_PAUSE) {
+        message->op = RD_OP_PAUSE;
+        message->kernel = restoring.kernel;
     } else {
-        message->op = RD_OP_START;
+        for (; restoring.op == RD_OP_ATTACH && (kernel = next_kernel()); restoring.kernel++)
+            if (write_next_lane(kernel, message, fds))
+                return true;
+        rd_inquest_start(message);
         message->serial = engines - 1;
-        message->flags = after_fault ? RD_START_AFTER_FAULT : 0;
         started = true;
     }
     restoring.op = message->op;
@@ -107,6 +117,7 @@ static void submit_step(void)
 
 static void on_restored(void)
 {
+    serving = true;
     if (ready) {
         rd_log("a new engine (pid %d) serves the same lanes and state", rd_engine_pid());
         return;
@@ -114,6 +125,22 @@ static void on_restored(void)
     ready = true;
     rd_log("engine: %s (%s)", target.name, target.hello.device);
     owner->ready();
+}
+
+static void on_verdict(const struct rd_verdict *verdict)
+{
+    bool pause;
+
+    if (stopped)
+        return;
+    if (rd_inquest_close(verdict, &trouble)) {
+        owner->failed(&trouble);
+        return;
+    }
+    pause = verdict->has_kernel && rd_kernels_from(verdict->kernel)->quarantined;
+    restoring.op = pause ? RD_OP_PAUSE : RD_OP_ATTACH;
+    restoring.kernel = pause ? verdict->kernel : 0;
+    submit_step();
 }
 
 static void on_step(struct rd_command *command, const struct rd_engine_answer *answer,
@@ -140,8 +167,13 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
     } else if (restoring.op == RD_OP_LOAD) {
         if (fds->count)
             rd_kernels_keep_memory(kernel, fds);
+        restoring.kernel++;
+        submit_step();
+    } else if (restoring.op == RD_OP_BLAME) {
+        on_verdict(&answer->verdict);
+    } else if (restoring.op == RD_OP_PAUSE) {
         restoring.op = RD_OP_ATTACH;
-        restoring.lane = 0;
+        restoring.kernel = 0;
         submit_step();
     } else if (!stopped) {
         on_restored();
@@ -162,7 +194,7 @@ static void on_greeted(const struct rd_engine_hello *hello)
     restoring.command.write = write_step;
     restoring.command.done = on_step;
     restoring.op = RD_OP_LOAD;
-    restoring.kernel = 0;
+    restoring.kernel = restoring.lane = 0;
     submit_step();
 }
 
@@ -219,10 +251,16 @@ static void blame_hook(struct rd_kernel *kernel)
     rd_log("paused %s, as " RD_BAD_HOOK "; load it again, or resume it", kernel->version->plan.id);
 }
 
+/*
+ * A killed engine's kernels serve on until the driver has torn its context down, which it does
+ * before the process can be reaped. So only this starts the next, never the socket's closing.
+ */
 static void on_gone(int exit_status, int signal)
 {
+    serving = false;
     if (stopped)
         return;
+    rd_inquest_note_death(started, is_fault(exit_status, signal));
     if (!trouble.status)
         explain(exit_status, signal);
     if (restoring.trying_hook && is_fault(exit_status, signal)) {
@@ -271,6 +309,11 @@ void rd_supervisor_stop(void)
 const struct rd_target *rd_supervisor_target(void)
 {
     return &target;
+}
+
+bool rd_supervisor_is_serving(void)
+{
+    return serving;
 }
 
 unsigned rd_supervisor_restarts(void)

@@ -21,4 +21,7 @@ void rd_supervisor_stop(void);
 const struct rd_target *rd_supervisor_target(void);
 unsigned rd_supervisor_restarts(void);
 
+/* False from an engine's death until the next one has started the kernels. */
+bool rd_supervisor_is_serving(void);
+
 #endif

@@ -52,9 +52,10 @@ enum {
     RD_MARK_DONE = 1 << 2,
     RD_MARK_FAILED = 1 << 3,
     /* Only a new engine sets the rest, for messages that a death left without a reply. */
-    RD_MARK_SUSPECT = 1 << 4,     /* it was running at a fault: try it once more */
-    RD_MARK_GUILTY = 1 << 5,      /* and at a second fault: answer RINGD_E_FAULT */
+    RD_MARK_SUSPECT = 1 << 4,     /* if it is running at a fault, the fault is its own */
+    RD_MARK_GUILTY = 1 << 5,      /* answer RINGD_E_FAULT */
     RD_MARK_INTERRUPTED = 1 << 6, /* answer RINGD_E_INTERRUPTED */
+    RD_MARK_HELD = 1 << 7,        /* its lane waits here until the engine clears this */
 };
 
 RD_SHARED_FN uint32_t rd_mark(uint32_t seq, uint32_t bits)

@@ -64,7 +64,8 @@ RINGD_FN int32_t judge_order(const block &b, uint32_t seq, uint32_t flags)
 
 RINGD_FN int32_t judge_replay(uint32_t mark)
 {
-    return mark & RD_MARK_DONE          ? answered_before
+    return mark & RD_MARK_HELD          ? not_yet
+           : mark & RD_MARK_DONE        ? answered_before
            : mark & RD_MARK_GUILTY      ? RINGD_E_FAULT
            : mark & RD_MARK_INTERRUPTED ? RINGD_E_INTERRUPTED
                                         : runnable;
@@ -83,7 +84,7 @@ RINGD_FN int32_t judge_fully(const block &b, uint32_t m)
 
     if (!s.first && s.news.stop)
         return not_yet;
-    /* After a death, messages go one at a time, so that a second fault has few suspects. */
+    /* After a death, messages go one at a time, as each has its mark to be judged by. */
     if (m && s.picks[s.first].replayed)
         return not_yet;
     if (p.replayed) {

@@ -18,6 +18,9 @@ struct rd_lane {
     uint64_t asleep_since;
     struct rd_lane *next_sleeper;
 
+    bool barred;  /* the dispatch loop does not see it, and the engine refuses its requests */
+    bool suspect; /* it may hold a read that waits for its trial */
+
     bool detached;
     uint32_t detach_tag;
 };
@@ -47,6 +50,7 @@ struct rd_kernel {
     struct rd_lane *lanes[RD_MAX_LANES];
     uint32_t lane_end;
     struct rd_transfer *transfer; /* NULL: none */
+    uint32_t died_busy;           /* blocks that were in a handler when the last engine died */
 
     bool launched; /* and not yet seen to leave */
     bool stopping;
@@ -71,6 +75,10 @@ struct rd_engine {
     uint32_t generation;
     bool serving;
     bool after_fault;
+
+    bool single_file;       /* the dispatch loops see a lane only for its turn */
+    uint64_t trials_at;     /* when suspects are next tried; 0 if there are none */
+    uint64_t probation_end; /* 0 if lanes need not take turns */
 
     int lane_events; /* an epoll descriptor of the lanes' connections */
     struct rd_lane *sleepers;
@@ -155,8 +163,11 @@ int rd_attach(struct rd_engine *engine, struct rd_kernel *kernel,
               const struct rd_engine_command *command, const struct rd_fds *fds,
               struct rd_error *err);
 
-/* Shows a lane to the dispatch loop, taking it up where a dead engine left it. */
-void rd_publish_lane(struct rd_lane *lane, bool after_fault);
+/* Puts a lane on the board, taking it up where a dead engine or a bar left it. */
+void rd_publish_lane(struct rd_engine *engine, struct rd_lane *lane);
+
+/* Whether the dispatch loop may take it in hand. One that has it keeps it until the next stop. */
+void rd_show_lane(struct rd_lane *lane, bool shown);
 
 void rd_detach(struct rd_engine *engine, struct rd_lane *lane, uint32_t tag);
 
@@ -166,6 +177,35 @@ void rd_release_lanes(struct rd_engine *engine, struct rd_kernel *kernel, bool a
 /* Whether a message that could start has no reply yet. */
 bool rd_lane_has_work(const struct rd_lane *lane);
 bool rd_kernel_has_work(const struct rd_kernel *kernel);
+
+/* ---- blame.c ---- */
+
+/* How many blocks the board shows in a handler or a hook. */
+uint32_t rd_busy_blocks(const struct rd_kernel *kernel);
+
+/* Decides what becomes of each message that was running when the last engine died. */
+void rd_blame(struct rd_engine *engine, uint32_t flags, struct rd_verdict *verdict);
+
+/* Ends the engine over a handler that does not return, and tells the next one which, if it can. */
+_Noreturn void rd_die_of_hang(struct rd_engine *engine, struct rd_kernel *kernel);
+
+/* ---- turns.c ---- */
+
+/* Before the start publishes the lanes. */
+void rd_plan_turns(struct rd_engine *engine, uint32_t probation_ms);
+
+/* A lane with a suspect has been published. */
+void rd_plan_trials(struct rd_engine *engine);
+
+/* Tries suspects alone, and serves a round of a probation. Returns when to call it again. */
+uint64_t rd_take_turns(struct rd_engine *engine);
+
+/* ---- bar.c ---- */
+
+/* Answers what waits in the kernel's barred lanes. Returns whether it has any such lane. */
+bool rd_refuse_barred(const struct rd_engine *engine, struct rd_kernel *kernel);
+
+void rd_lift_bars(struct rd_engine *engine, struct rd_kernel *kernel);
 
 /* ---- wake.c ---- */
 

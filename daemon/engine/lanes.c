@@ -12,7 +12,13 @@ static void set_word(uint32_t *word, uint32_t value)
     rd_device_write(word, &value, sizeof value);
 }
 
-void rd_publish_lane(struct rd_lane *lane, bool after_fault)
+void rd_show_lane(struct rd_lane *lane, bool shown)
+{
+    set_word(&rd_board_of(lane->kernel)->lanes[lane->index].rank.live,
+             shown && !lane->barred && !lane->detached);
+}
+
+void rd_publish_lane(struct rd_engine *engine, struct rd_lane *lane)
 {
     struct rd_board *board = rd_board_of(lane->kernel);
     struct rd_board_lane *place = &board->lanes[lane->index];
@@ -26,12 +32,14 @@ void rd_publish_lane(struct rd_lane *lane, bool after_fault)
     rd_device_read(&serial, &place->rank.serial, sizeof serial);
     if (serial == lane->serial) {
         rd_device_read(marks, board->marks[lane->index], sizeof marks);
-        rd_recover_lane(lane->head, marks, after_fault, &entry);
+        lane->suspect = rd_recover_lane(lane->head, marks, &entry);
     }
+    if (lane->suspect)
+        rd_plan_trials(engine);
     /* In this order: each write is done before the next, and the loop goes by `live`. */
     rd_device_write(board->marks[lane->index], marks, sizeof marks);
     rd_device_write(place, &entry, sizeof entry);
-    set_word(&place->rank.live, 1);
+    rd_show_lane(lane, !engine->single_file);
     set_word(&board->head.news.lanes, lane->kernel->lane_end);
 }
 
@@ -53,6 +61,7 @@ int rd_attach(struct rd_engine *engine, struct rd_kernel *kernel,
         .shape = command->shape,
         .index = command->lane,
         .serial = command->serial,
+        .barred = command->flags & RD_ATTACH_BARRED,
         .socket = fcntl(fds->fd[1], F_DUPFD_CLOEXEC, 0),
     };
     if (!lane->head || rd_listen_to_lane(engine, lane, err) ||
@@ -69,7 +78,7 @@ int rd_attach(struct rd_engine *engine, struct rd_kernel *kernel,
         kernel->lane_end = lane->index + 1;
     rd_announce_lane(engine, lane);
     if (engine->serving)
-        rd_publish_lane(lane, false);
+        rd_publish_lane(engine, lane);
     if (kernel->parked && rd_lane_has_work(lane))
         rd_unpark(engine, kernel);
     return RINGD_OK;
@@ -78,7 +87,7 @@ int rd_attach(struct rd_engine *engine, struct rd_kernel *kernel,
 void rd_detach(struct rd_engine *engine, struct rd_lane *lane, uint32_t tag)
 {
     rd_forget_lane(engine, lane);
-    set_word(&rd_board_of(lane->kernel)->lanes[lane->index].rank.live, 0);
+    rd_show_lane(lane, false);
     lane->detached = true;
     lane->detach_tag = tag;
     if (!engine->detached++)
@@ -89,7 +98,7 @@ static void release(struct rd_engine *engine, struct rd_lane *lane)
 {
     if (!lane->detached) {
         rd_forget_lane(engine, lane);
-        set_word(&rd_board_of(lane->kernel)->lanes[lane->index].rank.live, 0);
+        rd_show_lane(lane, false);
     }
     rd_device_unpin(lane->head);
     munmap(lane->head, rd_lane_bytes(&lane->shape));
@@ -119,7 +128,7 @@ bool rd_lane_has_work(const struct rd_lane *lane)
     uint32_t released = RD_LOAD(lane->head->bell.released, ACQUIRE);
     uint32_t submitted = RD_LOAD(lane->head->bell.submitted, ACQUIRE);
 
-    if (lane->detached)
+    if (lane->detached || lane->barred)
         return false;
     for (uint32_t seq = rd_start_limit(&lane->shape, submitted, released); seq != released; seq--)
         if (!rd_lane_answered(lane->head, &lane->shape, seq - 1))

@@ -156,6 +156,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
         if (reset)
             swap_states(kernel->states, spare);
         rd_release_lanes(engine, kernel, command->flags & RD_LOAD_DROP_LANES);
+        rd_lift_bars(engine, kernel);
         kernel->fresh = kernel->frozen = true;
     }
     rd_go_on(engine);

@@ -42,10 +42,11 @@ static void start(struct rd_engine *engine, const struct rd_engine_command *comm
 {
     engine->generation = command->serial;
     engine->after_fault = command->flags & RD_START_AFTER_FAULT;
+    rd_plan_turns(engine, command->probation_ms);
     RD_EACH_KERNEL (engine, kernel)
         RD_EACH_LANE (kernel, lane)
             if (!lane->detached)
-                rd_publish_lane(lane, engine->after_fault);
+                rd_publish_lane(engine, lane);
     engine->serving = true;
     rd_go_on(engine);
 }
@@ -76,6 +77,8 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
 
     if (command->op == RD_OP_START) {
         start(engine, command);
+    } else if (command->op == RD_OP_BLAME) {
+        rd_blame(engine, command->flags, &answer.verdict);
     } else if (command->op == RD_OP_STOP) {
         stop(engine);
     } else if (command->op == RD_OP_LOAD) {
@@ -98,6 +101,7 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
     } else if (command->op == RD_OP_RESUME) {
         rd_answer(&answer, NULL); /* first, so that it stands even if the hook faults */
         kernel->paused = false;
+        rd_lift_bars(engine, kernel);
         rd_unpark(engine, kernel);
         return;
     } else if (command->op == RD_OP_STATS) {

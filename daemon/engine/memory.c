@@ -125,6 +125,7 @@ int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan
     for (uint32_t i = 0; i < plan->state_count; i++)
         if (rd_device_import(&kernel->states[i], fds[1 + i], state_bytes(&plan->states[i]), err))
             return rd_error_prefix(err, "state %s: ", plan->states[i].name);
+    kernel->died_busy = rd_busy_blocks(kernel);
     return clear_board(rd_board_of(kernel), err);
 }
 

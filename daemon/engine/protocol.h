@@ -5,7 +5,7 @@
  * The engine speaks first, with a hello. Then every command gets one answer with the same tag.
  * Commands take effect in order, and only the answer to a detach may come late. The engine keeps
  * nothing that matters: its memory is descriptors that the broker holds. To replace a dead one,
- * start another, load each kernel with its kept memory, attach each lane as before, and start.
+ * start another, load each kernel with its kept memory, ask for blame, attach each lane, and start.
  * An engine whose socket closes stops its kernels and exits.
  */
 #ifndef RD_ENGINE_PROTOCOL_H
@@ -75,6 +75,7 @@ enum rd_engine_op {
     RD_OP_DETACH,
     RD_OP_PAUSE, /* answered once it has stopped; requests wait in their lanes */
     RD_OP_RESUME,
+    RD_OP_BLAME, /* once a dead engine's kernels are loaded, and before its lanes are attached */
     RD_OP_START, /* nothing runs before this */
     RD_OP_STOP,  /* stops every kernel at a message boundary, for good */
     RD_OP_STATS,
@@ -97,9 +98,29 @@ enum {
     RD_LOAD_PAUSED = 1 << 1,       /* with RD_LOAD_KEPT; a replaced kernel stays as it was */
     RD_LOAD_RESET_STATE = 1 << 2,  /* without it, a replacement must have the same states */
     RD_LOAD_DROP_LANES = 1 << 3,   /* the old lanes do not suit the new code: let go of them */
-    RD_START_AFTER_FAULT = 1 << 4, /* the last engine crashed, rather than being killed */
+    RD_START_AFTER_FAULT = 1 << 4, /* some engine has crashed, rather than being killed */
     RD_LOAD_TRY_HOOK = 1 << 5, /* with RD_LOAD_KEPT: run it with no lanes, so a fault is its own */
     RD_LOAD_RESUME = 1 << 6,   /* a replaced kernel is no longer paused */
+};
+
+enum {
+    RD_BLAME_FAULT = 1 << 0, /* the last engine that served crashed, rather than being killed */
+    RD_BLAME_EXACT = 1 << 1, /* it began with RD_START_AFTER_FAULT, and none has come since */
+};
+
+enum {
+    RD_ATTACH_BARRED = 1 << 0, /* refuse its requests until the kernel is resumed or replaced */
+};
+
+/* What a new engine makes of the death of the last. */
+struct rd_verdict {
+    bool has_kernel; /* the fault was this kernel's, */
+    bool has_lane;   /* and this lane's */
+    bool proven;     /* by a trial or a hang, and not just by being all that ran */
+    bool idle;       /* nothing at all was running */
+    uint32_t kernel, lane, serial;
+    uint32_t suspects;                /* reads that are to be tried alone */
+    bool interrupted[RD_MAX_KERNELS]; /* a write was cut short */
 };
 
 /* The arrays of a transfer, in the order in which they move. */
@@ -117,6 +138,7 @@ struct rd_engine_command {
     uint32_t lane;   /* below RD_MAX_LANES; the lowest free one keeps the GPU's scan short */
     /* Attach: nonzero, and another for each lane. Start and load: how many engines came before. */
     uint32_t serial;
+    uint32_t probation_ms; /* start: serve one lane at a time for this long */
     struct rd_lane_shape shape;
     struct rd_parts parts;
     struct rd_kernel_plan plan; /* sent with a load only */
@@ -135,6 +157,8 @@ enum rd_kernel_state {
 struct rd_engine_answer {
     uint32_t tag;
     struct rd_error error; /* RINGD_E_NO_ROOM from a load gives the numbers */
+
+    struct rd_verdict verdict;
 
     /* Stats. */
     uint32_t state;

@@ -17,15 +17,15 @@ static uint32_t answered_bits(const struct rd_lane_head *head, const struct rd_l
     return RD_MARK_DONE | (RD_LOAD(reply->word[0], RELAXED) ? RD_MARK_FAILED : 0);
 }
 
-static uint32_t unanswered_bits(uint32_t bits, bool after_fault)
+static uint32_t unanswered_bits(uint32_t bits)
 {
-    if (!(bits & (RD_MARK_STARTED | RD_MARK_DONE)))
-        return bits;
     if (bits & RD_MARK_WRITE)
         return RD_MARK_INTERRUPTED;
-    if (!after_fault || bits & RD_MARK_DONE)
-        return bits & RD_MARK_SUSPECT;
-    return bits & RD_MARK_SUSPECT ? RD_MARK_GUILTY : RD_MARK_SUSPECT;
+    if (bits & RD_MARK_DONE)
+        return 0;
+    if (bits & RD_MARK_SUSPECT)
+        return RD_MARK_SUSPECT | RD_MARK_HELD;
+    return bits & (RD_MARK_GUILTY | RD_MARK_INTERRUPTED);
 }
 
 static void wipe_reply(struct rd_lane_head *head, const struct rd_lane_shape *shape, uint32_t seq)
@@ -37,7 +37,7 @@ static void wipe_reply(struct rd_lane_head *head, const struct rd_lane_shape *sh
             RD_STORE(cells[i].stamp, rd_stamp(seq - 1), SEQ_CST); /* never valid in this slot */
 }
 
-void rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW], bool after_fault,
+bool rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW],
                      struct rd_board_lane *entry)
 {
     const struct rd_lane_shape *shape = &entry->shape;
@@ -45,6 +45,7 @@ void rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW], b
     uint32_t sent = RD_LOAD(head->bell.submitted, ACQUIRE) - released;
     uint32_t over = 0, touched = sent < shape->slots ? sent : shape->slots;
     uint32_t last = released - 1;
+    bool suspect = false;
 
     /* The next message may be chained to this one. */
     if (rd_mark_bits(marks[last % RD_MAX_WINDOW], last) && rd_lane_answered(head, shape, last))
@@ -62,7 +63,8 @@ void rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW], b
             wipe_reply(head, shape, seq);
             if (!bits)
                 continue;
-            *mark = rd_mark(seq, unanswered_bits(bits, after_fault));
+            *mark = rd_mark(seq, unanswered_bits(bits));
+            suspect |= *mark & RD_MARK_SUSPECT;
         }
         if (touched <= i)
             touched = i + 1;
@@ -71,4 +73,5 @@ void rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW], b
     entry->place.hold = entry->place.limit = entry->rank.finished = released + over;
     entry->memory.replay_from = released + over;
     entry->memory.replay_count = touched - over;
+    return suspect;
 }

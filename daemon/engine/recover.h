@@ -9,9 +9,10 @@
 /*
  * Works out from the lane's replies and its marks which messages are over, which can run, and
  * which must be answered unrun. Rewrites the marks to say so, wipes half-written replies, and
- * sets the entry's cursors. No kernel may be running; the caller may be.
+ * sets the entry's cursors. No block may have the lane; the caller may be running. Returns whether
+ * a message is held for a trial.
  */
-void rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW], bool after_fault,
+bool rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW],
                      struct rd_board_lane *entry);
 
 #endif

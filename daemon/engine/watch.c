@@ -3,6 +3,7 @@
 #include "proto/lane_memory.h"
 
 #define WATCH_NS (20 * RD_MS)
+#define BARRED_NS (5 * RD_MS) /* for callers that spin; one that sleeps knocks first */
 #define QUIET_TICK_NS RD_SECOND
 #define CROWDED_NS (200 * RD_MS) /* a launch that is not resident by now is waiting for room */
 #define PRINT_NS (100 * RD_MS)
@@ -29,7 +30,7 @@ bool rd_is_parked(const struct rd_kernel *kernel)
 }
 
 /* A block whose count stays on one odd number has been in one handler all that time. */
-static void find_hang(struct rd_kernel *kernel, uint64_t now)
+static void find_hang(struct rd_engine *engine, struct rd_kernel *kernel, uint64_t now)
 {
     const struct rd_code *code = kernel->code;
     uint64_t limit = code->plan.max_run_ms * RD_MS * code->info.needs.runs_in_a_row;
@@ -46,8 +47,7 @@ static void find_hang(struct rd_kernel *kernel, uint64_t now)
         if (counts[i] != run->count)
             *run = (struct rd_run){counts[i], rd_now_ns()};
         else if (run->count % 2 && now - run->since > limit)
-            rd_engine_fault("kernel %s: a handler has run for more than its max_run_ms of %u",
-                            code->plan.id, code->plan.max_run_ms);
+            rd_die_of_hang(engine, kernel);
     }
 }
 
@@ -61,7 +61,7 @@ static void watch(struct rd_engine *engine, uint64_t now)
         if (!kernel->launched)
             continue;
         RD_STORE(kernel->control->orders.host_ns, rd_now_ns(), RELAXED);
-        find_hang(kernel, now);
+        find_hang(engine, kernel, now);
         if (!rd_is_resident(kernel) && now > kernel->launched_at + CROWDED_NS)
             engine->crowded = true;
     }
@@ -116,6 +116,7 @@ static bool stop_is_due(const struct rd_engine *engine, uint64_t now, bool runni
 
 uint64_t rd_tick(struct rd_engine *engine)
 {
+    uint64_t turns_at = rd_take_turns(engine); /* first, as it can take long */
     uint64_t now = rd_now_ns(), period = QUIET_TICK_NS;
     bool running = false;
 
@@ -123,6 +124,8 @@ uint64_t rd_tick(struct rd_engine *engine)
     RD_EACH_KERNEL (engine, kernel) {
         uint64_t wanted = tend(engine, kernel, now);
 
+        if (rd_refuse_barred(engine, kernel) && wanted > BARRED_NS)
+            wanted = BARRED_NS;
         period = wanted < period ? wanted : period;
         running |= kernel->launched;
     }
@@ -134,5 +137,7 @@ uint64_t rd_tick(struct rd_engine *engine)
         rd_go_on(engine);
         return now; /* knocks meanwhile may have launched kernels */
     }
-    return now + (engine->printed && period > WATCH_NS ? WATCH_NS : period);
+    if (engine->printed && period > WATCH_NS)
+        period = WATCH_NS;
+    return turns_at < now + period ? turns_at : now + period;
 }

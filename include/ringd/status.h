@@ -34,7 +34,8 @@
     X(NO_ROOM, -25, "no_room", "the kernel does not fit on the device")                         \
     X(HAS_STATE, -26, "has_state", "that would discard the kernel's state")                     \
     X(TABLE_FULL, -27, "table_full", "the kernel has no room for another key's state")          \
-    X(BOUNDS, -28, "bounds", "the handler indexed past the end of a span or an array")
+    X(BOUNDS, -28, "bounds", "the handler indexed past the end of a span or an array")          \
+    X(QUARANTINED, -29, "quarantined", "the caller or the kernel kept faulting; it never ran")
 
 enum {
     RINGD_OK = 0,

@@ -124,7 +124,6 @@ static void assert_only_the_guilty_suffer(const char *type, const void *payload,
 
     assert_echoes(innocent, 300);
     ASSERT_EQ(look(guilty).writes, 1);
-    ASSERT_EQ(restarts(), 2);
     ringd_close(guilty);
     ringd_close(innocent);
 }
@@ -133,6 +132,7 @@ SYSTEM_TEST(faults, a_handler_that_writes_through_null_fails_only_its_own_reques
 {
     daemon_start("work", "echo");
     assert_only_the_guilty_suffer("poke", &(uint64_t){0}, sizeof(uint64_t));
+    ASSERT_EQ(restarts(), 2);
 }
 
 SYSTEM_TEST(faults, a_stray_store_is_blamed_from_the_second_fault_on)
@@ -158,4 +158,5 @@ SYSTEM_TEST(faults, a_handler_that_hangs_fails_only_its_own_request)
     daemon_start(variant("work", "max_run_ms: 300"), "echo");
     assert_only_the_guilty_suffer("look", &(struct job){.until = 1}, sizeof(struct job));
     ASSERT_MENTIONS(daemon_log(), "max_run_ms");
+    ASSERT_EQ(restarts(), 1);
 }

@@ -221,7 +221,7 @@ Test(lane, a_new_engine_repeats_reads_but_never_writes)
     set_mark(4, RD_MARK_STARTED | RD_MARK_WRITE | RD_MARK_DONE); /* its reply was lost */
 
     for (int deaths = 0; deaths < 2; deaths++) {
-        rd_recover_lane(caller.head, marks, false, &entry);
+        rd_recover_lane(caller.head, marks, &entry);
         cr_assert_eq(entry.place.hold, 1);
         cr_assert_eq(entry.memory.replay_count, 5);
         cr_assert_eq(mark_of(1), 0);
@@ -232,17 +232,14 @@ Test(lane, a_new_engine_repeats_reads_but_never_writes)
     }
 }
 
-Test(lane, a_read_that_runs_at_two_faults_is_guilty)
+Test(lane, a_trial_that_a_death_cut_short_is_held_again)
 {
     open_lane(false);
-    set_mark(submit(0, 0), RD_MARK_STARTED);
-    rd_recover_lane(caller.head, marks, true, &entry);
-    cr_assert_eq(mark_of(0), RD_MARK_SUSPECT);
-    rd_recover_lane(caller.head, marks, true, &entry);
-    cr_assert_eq(mark_of(0), RD_MARK_SUSPECT, "it was not running at the second fault");
-    set_mark(0, RD_MARK_SUSPECT | RD_MARK_STARTED);
-    rd_recover_lane(caller.head, marks, true, &entry);
-    cr_assert_eq(mark_of(0), RD_MARK_GUILTY);
+    set_mark(submit(0, 0), RD_MARK_SUSPECT | RD_MARK_STARTED);
+    set_mark(submit(0, 0), RD_MARK_HELD); /* only to keep it out of that trial */
+    cr_assert(rd_recover_lane(caller.head, marks, &entry));
+    cr_assert_eq(mark_of(0), RD_MARK_SUSPECT | RD_MARK_HELD);
+    cr_assert_eq(mark_of(1), 0);
 }
 
 Test(lane, a_half_written_reply_is_wiped)
@@ -250,7 +247,7 @@ Test(lane, a_half_written_reply_is_wiped)
     open_lane(false);
     submit(0, 0);
     write_reply(0, RINGD_OK, 100, 4);
-    rd_recover_lane(caller.head, marks, false, &entry);
+    rd_recover_lane(caller.head, marks, &entry);
     for (uint32_t i = 0; i < RD_SLOT_CELLS; i++)
         cr_assert_neq(rd_lane_cells(caller.head, rd_reply_slot_at(&entry.shape, 0))[i].stamp,
                       rd_stamp(0));

@@ -181,6 +181,12 @@ class BoundsError(Error):
     status = -28
 
 
+class QuarantinedError(Error):
+    """The caller or the kernel kept faulting; it never ran."""
+
+    status = -29
+
+
 _BY_STATUS = {kind.status: kind for kind in Error.__subclasses__() if kind is not HandlerError}
 
 for _kind in (Error, *Error.__subclasses__()):

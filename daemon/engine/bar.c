@@ -1,0 +1,72 @@
+/*
+ * Barred lanes: those of a quarantined caller or kernel. The dispatch loop never sees one, so the
+ * engine is the one writer of its replies. The caller keeps its lane, and is served on it again
+ * once the bar is lifted.
+ */
+#include "daemon/engine/engine.h"
+#include "proto/lane_memory.h"
+
+static void write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint32_t seq,
+                          int status)
+{
+    struct rd_cell *cells = rd_lane_cells(lane->head, rd_reply_slot_at(&lane->shape, seq));
+
+    for (uint32_t i = 0; i < rd_cells_stamped(&lane->shape, seq, 0); i++) {
+        RD_STORE(cells[i].word[0], i ? 0 : (uint32_t)status, RELAXED);
+        RD_STORE(cells[i].word[1], 0, RELAXED);
+        RD_STORE(cells[i].word[2], i ? 0 : engine->generation & 0xff, RELAXED);
+        /* release: pairs with the acquire in the caller's read_reply() */
+        RD_STORE(cells[i].stamp, rd_stamp(seq), RELEASE);
+    }
+}
+
+/* Only a message that has no mark is sure never to have run. */
+static int refusal_for(uint32_t bits)
+{
+    return bits & RD_MARK_GUILTY ? RINGD_E_FAULT : bits ? RINGD_E_INTERRUPTED : RINGD_E_QUARANTINED;
+}
+
+static void refuse_waiting(const struct rd_engine *engine, struct rd_lane *lane)
+{
+    uint32_t *place = rd_board_of(lane->kernel)->marks[lane->index], marks[RD_MAX_WINDOW];
+    uint32_t seq = RD_LOAD(lane->head->bell.released, ACQUIRE);
+    uint32_t end = rd_start_limit(&lane->shape, RD_LOAD(lane->head->bell.submitted, ACQUIRE), seq);
+
+    while (seq != end && rd_lane_answered(lane->head, &lane->shape, seq))
+        seq++;
+    if (seq == end)
+        return;
+    rd_device_read(marks, place, sizeof marks);
+    for (; seq != end; seq++) {
+        uint32_t *mark = &marks[seq % RD_MAX_WINDOW];
+
+        if (rd_lane_answered(lane->head, &lane->shape, seq))
+            continue;
+        write_refusal(engine, lane, seq, refusal_for(rd_mark_bits(*mark, seq)));
+        *mark = rd_mark(seq, RD_MARK_DONE | RD_MARK_FAILED); /* for a message chained to it */
+    }
+    rd_device_write(place, marks, sizeof marks);
+}
+
+bool rd_refuse_barred(const struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    bool any = false;
+
+    RD_EACH_LANE (kernel, lane) {
+        if (engine->serving && lane->barred && !lane->detached) {
+            refuse_waiting(engine, lane);
+            any = true;
+        }
+    }
+    return any;
+}
+
+void rd_lift_bars(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    RD_EACH_LANE (kernel, lane) {
+        if (lane->barred && !lane->detached) {
+            lane->barred = false;
+            rd_publish_lane(engine, lane);
+        }
+    }
+}
