@@ -21,7 +21,7 @@ endif()
 
 enable_testing()
 foreach(part
-    daemon/yaml daemon/npy daemon/manifest daemon/compiler daemon/engine daemon/broker
+    daemon/yaml daemon/npy daemon/snapshot daemon/manifest daemon/compiler daemon/engine daemon/broker
     client/ringctl client/examples
     tests/unit tests/compiler tests/system tests/bench tests/fuzz)
   add_subdirectory(${part})

@@ -7,7 +7,7 @@ PATH=$(realpath "$1")/bin:$PATH
 cd "$(dirname "$(realpath "$0")")/.."
 
 RINGD_RUNTIME_DIR=$(mktemp -d /tmp/ringd-demo-XXXXXX)
-export RINGD_RUNTIME_DIR
+export RINGD_RUNTIME_DIR RINGD_STATE_DIR=$RINGD_RUNTIME_DIR/state
 log=$RINGD_RUNTIME_DIR/ringd.log
 
 # step EXPLANATION COMMAND...

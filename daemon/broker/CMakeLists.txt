@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(rd_broker STATIC ${sources})
-target_link_libraries(rd_broker PUBLIC rd_proto rd_yaml PkgConfig::uv nng::nng Threads::Threads)
+target_link_libraries(rd_broker PUBLIC rd_proto rd_snapshot rd_yaml PkgConfig::uv nng::nng Threads::Threads)
 target_link_libraries(rd_broker PRIVATE PkgConfig::systemd)
 
 add_executable(ringd main.c)

@@ -13,6 +13,7 @@
 #include "daemon/broker/roster.h"
 #include "daemon/broker/server.h"
 #include "daemon/broker/service.h"
+#include "daemon/broker/statedir.h"
 #include "daemon/broker/supervisor.h"
 #include "daemon/broker/transfer.h"
 
@@ -193,13 +194,16 @@ static int run(const struct rd_config *config, bool claim, void (*begin)(void))
 
     settings = config;
     if (rd_runtime_find(&runtime, config->runtime_dir, &err) || rd_compile_open(config, &err) ||
-        (claim && rd_runtime_claim(&runtime, &err)) || rd_loop_open(&err)) {
+        rd_statedir_find(config->state_dir, runtime.dir, &err) ||
+        (claim && (rd_runtime_claim(&runtime, &err) || rd_statedir_claim(&err))) ||
+        rd_loop_open(&err)) {
         rd_log("%s", err.text);
         exit_status = EXIT_FAILURE;
     } else {
         begin();
         rd_loop_run();
     }
+    rd_statedir_release();
     rd_runtime_release(&runtime);
     return exit_status;
 }

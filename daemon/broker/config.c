@@ -11,6 +11,7 @@
 struct file {
     int backend;
     bool insecure;
+    const struct rd_yaml *state_dir, *snapshots;
     const struct rd_yaml *listen, *runtime_dir, *cache_dir, *kernels, *limits;
     const struct rd_yaml *quarantine;
 };
@@ -29,6 +30,8 @@ static const struct rd_yaml_key file_keys[] = {
     {KEY(insecure, RD_KEY_BOOL)},
     {KEY(runtime_dir, RD_KEY_NODE)},
     {KEY(cache_dir, RD_KEY_NODE)},
+    {KEY(state_dir, RD_KEY_NODE)},
+    {KEY(snapshots, RD_KEY_NODE)},
     {KEY(kernels, RD_KEY_NODE)},
     {KEY(limits, RD_KEY_NODE)},
     {KEY(quarantine, RD_KEY_NODE)},
@@ -116,6 +119,20 @@ static int choose_directories(struct rd_config *config, const struct rd_flags *f
     return status ? status : copy(&config->cache_dir, path, err);
 }
 
+static int choose_state(struct rd_config *config, const struct rd_flags *flags,
+                        const struct file *file, struct rd_error *err)
+{
+    static const struct rd_yaml_key keys[] = {{"interval_ms", RD_KEY_U32, .max = 86400000}, {0}};
+    const char *dir = flags->state_dir ? flags->state_dir : getenv("RINGD_STATE_DIR");
+
+    config->snapshot_ms = 60000;
+    if (rd_yaml_read(file->snapshots, keys, &config->snapshot_ms, err))
+        return err->status;
+    if (dir && *dir)
+        return copy(&config->state_dir, dir, err);
+    return file->state_dir ? rd_yaml_path(file->state_dir, &config->state_dir, err) : 0;
+}
+
 static int choose_built_in_kernels(struct rd_config *config, struct rd_error *err)
 {
     static const char *const manifests[] = {
@@ -161,7 +178,7 @@ static int merge(struct rd_config *config, const struct rd_flags *flags, const s
     config->backend = file.backend;
     if ((flags->backend && choose_backend(config, flags->backend, err)) ||
         choose_listeners(config, flags, &file, err) ||
-        choose_directories(config, flags, &file, err))
+        choose_state(config, flags, &file, err) || choose_directories(config, flags, &file, err))
         return err->status;
     return choose_kernels(config, file.kernels, err);
 }
@@ -193,4 +210,5 @@ void rd_config_free(struct rd_config *config)
     free_strings(&config->kernels);
     free(config->runtime_dir);
     free(config->cache_dir);
+    free(config->state_dir);
 }

@@ -58,6 +58,8 @@ struct rd_config {
     struct rd_strings kernels; /* manifests */
     char *runtime_dir;         /* NULL leaves it to proto/paths.h */
     char *cache_dir;           /* the same */
+    char *state_dir;           /* NULL leaves it to statedir.h */
+    uint32_t snapshot_ms;      /* the interval; 0 for none */
     struct rd_limits limits;
     struct rd_quarantine_rules quarantine;
 };

@@ -22,7 +22,7 @@ static const char usage[] =
     "  --listen URL       also take calls on tcp://HOST:PORT or ipc://PATH; repeatable\n"
     "  --insecure         allow plain TCP on addresses other than loopback\n"
     "  --runtime-dir DIR  put the sockets here, rather than in $RINGD_RUNTIME_DIR or the default\n"
-    "  --state-dir DIR    keep compiled kernels in DIR/cache, unless a cache is set\n"
+    "  --state-dir DIR    keep snapshots and loaded kernels here, rather than in the default\n"
     "  --check            check the configuration, addresses and manifests, and exit\n"
     "  --help             print this and exit\n"
     "  --version          print the version and exit\n";

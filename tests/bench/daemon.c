@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -145,7 +146,8 @@ static int load_own(const char *kernel, struct rd_error *err)
 
 int bench_daemon_start(struct bench_daemon *daemon, const char *kernel, struct rd_error *err)
 {
-    char config[PATH_MAX];
+    static unsigned starts; /* each has state of its own, so that no kernel comes back */
+    char config[PATH_MAX], state[PATH_MAX];
     bool as_it_comes = !strcmp(kernel, "echo");
     const char *argv[] = {
         "ringd",
@@ -166,6 +168,9 @@ int bench_daemon_start(struct bench_daemon *daemon, const char *kernel, struct r
     if (daemon->log < 0)
         return rd_fail_errno(err, "memfd_create");
     daemon->kernel = kernel;
+    snprintf(state, sizeof state, "%s/state-%u", daemon->directory, starts++);
+    if (setenv("RINGD_STATE_DIR", state, 1))
+        return rd_fail_errno(err, "setenv");
     if (bench_spawn(&daemon->broker, argv, daemon->log, daemon->log, -1, err) ||
         await_serving(daemon, err))
         return err->status;

@@ -40,6 +40,7 @@ class Daemon:
             "RINGD_CACHE_DIR": str(TREE / "test-cache"),
             **os.environ,
             "RINGD_RUNTIME_DIR": str(directory),
+            "RINGD_STATE_DIR": str(directory / "state"),
         }
         self.log = directory / "ringd.log"
         self.loaded = set()

@@ -86,6 +86,7 @@ void fixture_open(void)
     cr_assert(mkdtemp(directory), "%s: %s", directory, strerror(errno));
     log_path = temp_path("ringd.log");
     setenv("RINGD_RUNTIME_DIR", temp_path("run"), 1);
+    setenv("RINGD_STATE_DIR", temp_path("state"), 1);
     setenv("RINGD_CACHE_DIR", build_path("test-cache"), 0);
     /* GCC 12's leak checker can crash on the thread-local data of the CPU engine's kernels. */
     setenv("ASAN_OPTIONS", text("intercept_tls_get_addr=0:%s", asan ? asan : ""), 1);
