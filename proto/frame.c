@@ -37,15 +37,6 @@ struct parsed {
     ((parsed)->status = (parsed)->status ? (parsed)->status \
                                          : rd_fail((parsed)->err, RINGD_E_BAD_FRAME, __VA_ARGS__))
 
-static bool is_word(const msgpack_object *value, const char *word)
-{
-    const char *data;
-    size_t len;
-
-    return rd_value_bytes(value, &data, &len) && len == strlen(word) &&
-           memcmp(data, word, len) == 0;
-}
-
 static bool has(const struct parsed *parsed, enum key key)
 {
     return parsed->values[key].type != MSGPACK_OBJECT_NIL;
@@ -77,7 +68,7 @@ static void take_apart(struct parsed *parsed, const uint8_t *in, enum key first,
             parsed->trusted = false;
             return;
         }
-        while (key <= last && !is_word(&name, key_names[key]))
+        while (key <= last && !rd_value_is_word(&name, key_names[key]))
             key++;
         if (key > last)
             continue;
@@ -331,7 +322,7 @@ int rd_frame_read_error(const struct rd_reply_header *header, const void *payloa
 
     if (!rd_reader_next(&reader, &map, err) && map.type == MSGPACK_OBJECT_MAP) {
         while (!next_whole(&reader, &name, err) && !next_whole(&reader, &value, err)) {
-            if (is_word(&name, "message") && rd_value_bytes(&value, &text, &len)) {
+            if (rd_value_is_word(&name, "message") && rd_value_bytes(&value, &text, &len)) {
                 len = rd_utf8_prefix(text, len < sizeof err->text ? len : sizeof err->text - 1);
                 return rd_fail(err, header->status, "%.*s", (int)len, text);
             }

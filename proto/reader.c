@@ -261,3 +261,12 @@ const char *rd_value_describe(const msgpack_object *value, char text[RD_VALUE_TE
         return "an extension value";
     }
 }
+
+bool rd_value_is_word(const msgpack_object *value, const char *word)
+{
+    const char *data;
+    size_t len;
+
+    return rd_value_bytes(value, &data, &len) && len == strlen(word) &&
+           memcmp(data, word, len) == 0;
+}

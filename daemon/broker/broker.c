@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/broker/attach.h"
+#include "daemon/broker/events.h"
 #include "daemon/broker/lanes.h"
 #include "daemon/broker/lifecycle.h"
 #include "daemon/broker/log.h"
@@ -89,6 +90,7 @@ static void on_stopped(struct rd_command *command, const struct rd_engine_answer
 static void close_all(void)
 {
     rd_attach_close();
+    rd_events_close();
     rd_server_close();
     rd_service_close();
     uv_close((uv_handle_t *)&ticker, NULL);
@@ -182,7 +184,8 @@ static void start(void)
     rd_lanes_set_limit(settings->limits.lanes);
     rd_quarantine_set_rules(&settings->quarantine);
     rd_transfers_set_patience(settings->limits.stall_ms);
-    if (rd_server_open(settings, &runtime, &err) || rd_attach_open(&runtime.attach, &err))
+    if (rd_server_open(settings, &runtime, &err) || rd_attach_open(&runtime.attach, &err) ||
+        rd_events_open(&settings->events, &runtime, &err))
         fail(&err);
     else
         rd_supervisor_start(settings->backend, &events);

@@ -12,6 +12,7 @@ struct file {
     int backend;
     bool insecure;
     const struct rd_yaml *state_dir, *snapshots;
+    const struct rd_yaml *events;
     const struct rd_yaml *listen, *runtime_dir, *cache_dir, *kernels, *limits;
     const struct rd_yaml *quarantine;
 };
@@ -27,6 +28,7 @@ static const char *const backends[] = {
 static const struct rd_yaml_key file_keys[] = {
     {KEY(backend, RD_KEY_CHOICE), .choices = backends},
     {KEY(listen, RD_KEY_NODE)},
+    {KEY(events, RD_KEY_NODE)},
     {KEY(insecure, RD_KEY_BOOL)},
     {KEY(runtime_dir, RD_KEY_NODE)},
     {KEY(cache_dir, RD_KEY_NODE)},
@@ -178,6 +180,8 @@ static int merge(struct rd_config *config, const struct rd_flags *flags, const s
     config->backend = file.backend;
     if ((flags->backend && choose_backend(config, flags->backend, err)) ||
         choose_listeners(config, flags, &file, err) ||
+        rd_events_config_read(&config->events, file.events, flags, flags->insecure || file.insecure,
+                              err) ||
         choose_state(config, flags, &file, err) || choose_directories(config, flags, &file, err))
         return err->status;
     return choose_kernels(config, file.kernels, err);
@@ -208,6 +212,7 @@ void rd_config_free(struct rd_config *config)
 {
     free_strings(&config->listen);
     free_strings(&config->kernels);
+    rd_events_config_free(&config->events);
     free(config->runtime_dir);
     free(config->cache_dir);
     free(config->state_dir);

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "daemon/broker/quarantine.h"
+#include "daemon/broker/events_config.h"
 #include "proto/error.h"
 
 #define RD_MAX_LISTENERS 16
@@ -44,6 +45,8 @@ struct rd_flags {
     const char *state_dir;
     const char *listen[RD_MAX_LISTENERS];
     unsigned listen_count;
+    const char *events[RD_MAX_LISTENERS];
+    unsigned events_count;
     bool insecure;
 };
 
@@ -62,6 +65,7 @@ struct rd_config {
     uint32_t snapshot_ms;      /* the interval; 0 for none */
     struct rd_limits limits;
     struct rd_quarantine_rules quarantine;
+    struct rd_events_config events;
 };
 
 /* `config` is to be freed even after a failure. */

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "daemon/broker/events.h"
 #include "daemon/broker/kernels.h"
 #include "daemon/broker/lifecycle.h"
 #include "daemon/broker/loop.h"
@@ -49,6 +50,15 @@ static void answer_describe(json_object *request, struct rd_asker *asker)
         rd_grant(asker, json_object_get(kernel->version->description));
     else
         rd_refuse(asker, &err);
+}
+
+static void answer_events(json_object *request, struct rd_asker *asker)
+{
+    json_object *answer = json_object_new_object();
+
+    (void)request;
+    json_object_object_add(answer, "listeners", json_object_get(rd_events_listeners()));
+    rd_grant(asker, answer);
 }
 
 static void answer_status(json_object *request, struct rd_asker *asker)
@@ -144,6 +154,7 @@ static const struct message messages[] = {
     {"pause", true, answer_pause, {REQUIRED("kernel")}},
     {"resume", true, answer_resume, {REQUIRED("kernel")}},
     {"fallback", false, answer_fallback, {REQUIRED("kernel"), REQUIRED("reason")}},
+    {"events", false, answer_events, {{0}}},
 };
 
 static const struct message *find(const struct rd_request_header *header, bool admin,
@@ -162,8 +173,8 @@ static const struct message *find(const struct rd_request_header *header, bool a
     if (strcmp(name, "attach") == 0)
         rd_fail(err, RINGD_E_DENIED, "only attach.sock can hand over a lane");
     else if (*name)
-        rd_fail(err, RINGD_E_UNKNOWN_TYPE, "ringd has no message '%s'; try ping, list or describe",
-                name);
+        rd_fail(err, RINGD_E_UNKNOWN_TYPE,
+                "ringd has no message '%s'; try ping, list, describe or publish", name);
     else
         rd_fail(err, RINGD_E_UNKNOWN_TYPE, "ringd has no message number %u", header->type);
     return NULL;

@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "daemon/broker/kernels.h"
+#include "daemon/broker/publish.h"
 #include "proto/clock.h"
 
 /* About what the two wake-ups of a wait would cost. Each step forward renews it, */
@@ -107,6 +108,16 @@ static int check_turn(struct rd_exchange *exchange)
     return 0;
 }
 
+static enum need publish(struct rd_exchange *exchange)
+{
+    const struct rd_frame *frame = &exchange->frame;
+
+    if (rd_publish(&frame->header, frame->payload, &exchange->replies, &exchange->error))
+        return refuse(exchange);
+    exchange->has_frame = exchange->last_failed = false;
+    return NOTHING;
+}
+
 /* Deals with the frame when all before it are answered. */
 static enum need begin_run(struct rd_exchange *exchange)
 {
@@ -120,6 +131,9 @@ static enum need begin_run(struct rd_exchange *exchange)
         return refuse(exchange);
     if (!rd_run_serves(run, frame)) {
         rd_run_end(run);
+        if (rd_is_publish(&frame->header))
+            return publish(exchange);
+        rd_publish_flush();
         if (strcmp(frame->header.kernel, RD_BROKER_KERNEL) == 0)
             return CONTROL;
         run->version = rd_kernels_hold(frame->header.kernel, err);
@@ -190,6 +204,7 @@ static enum need advance(struct rd_exchange *exchange, uint64_t now)
         need = step(exchange);
         if (need == NOTHING)
             continue;
+        rd_publish_flush();
         if (need != REPLIES || !moved || !spin_for_replies(exchange, now + TURN_NS))
             return need;
     }

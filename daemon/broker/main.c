@@ -20,6 +20,7 @@ static const char usage[] =
     "  --config FILE      read this YAML configuration; flags win over it\n"
     "  --backend NAME     auto (the default), cuda or cpu\n"
     "  --listen URL       also take calls on tcp://HOST:PORT or ipc://PATH; repeatable\n"
+    "  --events URL       also export every topic's events on such an address; repeatable\n"
     "  --insecure         allow plain TCP on addresses other than loopback\n"
     "  --runtime-dir DIR  put the sockets here, rather than in $RINGD_RUNTIME_DIR or the default\n"
     "  --state-dir DIR    keep snapshots and loaded kernels here, rather than in the default\n"
@@ -31,6 +32,7 @@ static const struct option options[] = {
     {"config", required_argument, NULL, 'c'},
     {"backend", required_argument, NULL, 'b'},
     {"listen", required_argument, NULL, 'l'},
+    {"events", required_argument, NULL, 'e'},
     {"insecure", no_argument, NULL, 'i'},
     {"runtime-dir", required_argument, NULL, 'r'},
     {"state-dir", required_argument, NULL, 's'},
@@ -57,6 +59,13 @@ static int read_flags(int argc, char **argv, struct rd_flags *flags, bool *check
                 return EXIT_USAGE;
             }
             flags->listen[flags->listen_count++] = optarg;
+            break;
+        case 'e':
+            if (flags->events_count == RD_MAX_LISTENERS) {
+                rd_log("--events: at most %d addresses; a file can list more", RD_MAX_LISTENERS);
+                return EXIT_USAGE;
+            }
+            flags->events[flags->events_count++] = optarg;
             break;
         case 'i':
             flags->insecure = true;

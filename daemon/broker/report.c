@@ -7,6 +7,7 @@
 
 #include "daemon/broker/engine.h"
 #include "daemon/broker/inquest.h"
+#include "daemon/broker/events.h"
 #include "daemon/broker/kernels.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/server.h"
@@ -97,6 +98,7 @@ static json_object *make_status(json_object *kernels)
     rd_json_set_u64(status, "uptime_s", (rd_now_ns() - started_ns) / RD_SECOND);
     json_object_object_add(status, "engine", engine);
     json_object_object_add(status, "listeners", json_object_get(rd_server_listeners()));
+    json_object_object_add(status, "events", json_object_get(rd_events_listeners()));
     rd_json_set_u64(status, "connections", rd_peers_count());
     set_kernels(status, kernels);
     return status;

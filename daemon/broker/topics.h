@@ -1,6 +1,6 @@
 /*
  * The hub that every event passes through. It numbers a topic's events and tells the taps, of which
- * the events listeners are one: there a batch becomes one PUB message.
+ * the events listeners are one: there a batch becomes one PUB message, or one for each 256 KiB.
  *
  * Any thread may call anything here, at any time from the daemon's start to its exit. Nothing waits
  * for a subscriber. One lock is held from numbering a batch until the last tap has heard it, so all

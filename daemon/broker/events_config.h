@@ -1,0 +1,33 @@
+/* The `events` section of the configuration, and --events. Read-only once loaded. */
+#ifndef RD_EVENTS_CONFIG_H
+#define RD_EVENTS_CONFIG_H
+
+#include "daemon/yaml/yaml.h"
+#include "proto/buffer.h"
+
+/* An events listener. */
+struct rd_outlet {
+    char *url;
+    struct rd_buffer topics; /* the prefixes that it exports, each with its NUL */
+};
+
+struct rd_event_limits {
+    uint32_t buffer_bytes;
+    uint32_t subscribers;
+    uint32_t topics;
+};
+
+struct rd_events_config {
+    struct rd_outlet *outlet; /* checked, and beside public/events.sock */
+    size_t outlet_count;
+    struct rd_event_limits limits;
+};
+
+struct rd_flags;
+
+/* `section` may be NULL. `config` is to be freed even after a failure. */
+int rd_events_config_read(struct rd_events_config *config, const struct rd_yaml *section,
+                          const struct rd_flags *flags, bool insecure, struct rd_error *err);
+void rd_events_config_free(struct rd_events_config *config);
+
+#endif
