@@ -1,8 +1,9 @@
-/* The rules for topics' names, and the table of topics. */
+/* The rules for topics' names and events' data, and the table of topics. */
 #include "proto/topic.h"
 
 #include <stdlib.h>
 
+#include "proto/reader.h"
 #include "proto/text.h"
 
 #define RULE "up to 127 letters, digits and _ - / :, in parts that single dots divide"
@@ -41,6 +42,20 @@ int rd_topic_check(const char *name, size_t len, struct rd_error *err)
                        "topic '%.*s': only the daemon publishes under '" RD_RESERVED_TOPICS
                        "'; choose another name",
                        (int)len, name);
+    return RINGD_OK;
+}
+
+int rd_event_check(const void *data, size_t len, bool raw, struct rd_error *err)
+{
+    struct rd_reader reader = {data, len};
+    msgpack_object value;
+
+    if (len > RD_EVENT_MAX_BYTES)
+        return rd_fail(err, RINGD_E_TOO_BIG, "the data has %zu bytes, over an event's limit of %u",
+                       len, RD_EVENT_MAX_BYTES);
+    if (!raw && (rd_reader_next(&reader, &value, err) || rd_reader_skip(&reader, &value, err) ||
+                 rd_reader_end(&reader, err)))
+        return rd_error_prefix(err, "unless it is raw, the data must be one MessagePack value: ");
     return RINGD_OK;
 }
 

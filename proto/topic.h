@@ -23,6 +23,9 @@ bool rd_topic_is_valid(const char *name, size_t len);
 /* For a topic to publish to: RINGD_E_INVALID if it is not valid, RINGD_E_DENIED if reserved. */
 int rd_topic_check(const char *name, size_t len, struct rd_error *err);
 
+/* RINGD_E_TOO_BIG, or unless `raw`, RINGD_E_BAD_PAYLOAD if it is not one MessagePack value. */
+int rd_event_check(const void *data, size_t len, bool raw, struct rd_error *err);
+
 /* RINGD_E_INVALID unless some topic starts with `prefix`. All start with "". */
 int rd_topic_prefix_check(const char *prefix, struct rd_error *err);
 

@@ -82,20 +82,6 @@ static int refuse(const msgpack_object values[FIELDS], enum field field, const c
                    wanted, rd_value_describe(&values[field], shown));
 }
 
-static int check_data(const struct request *request, struct rd_error *err)
-{
-    struct rd_reader reader = {(const uint8_t *)request->data, request->len};
-    msgpack_object value;
-
-    if (request->len > RD_EVENT_MAX_BYTES)
-        return rd_fail(err, RINGD_E_TOO_BIG, "the data has %zu bytes, over an event's limit of %u",
-                       request->len, RD_EVENT_MAX_BYTES);
-    if (!request->raw && (rd_reader_next(&reader, &value, err) ||
-                          rd_reader_skip(&reader, &value, err) || rd_reader_end(&reader, err)))
-        return rd_error_prefix(err, "unless it is raw, the data must be one MessagePack value: ");
-    return 0;
-}
-
 static int read_request(const struct rd_request_header *header, const void *payload,
                         struct request *request, struct rd_error *err)
 {
@@ -113,7 +99,7 @@ static int read_request(const struct rd_request_header *header, const void *payl
         return refuse(values, RAW, "true or false", err);
     if (rd_topic_check(request->topic, request->topic_len, err))
         return err->status;
-    return check_data(request, err);
+    return rd_event_check(request->data, request->len, request->raw, err);
 }
 
 static void gather(const struct request *request)
