@@ -1,10 +1,8 @@
 /* An engine that is killed, or that a handler brings down, is replaced under its callers. */
-#include "tests/system/harness/work.h"
+#include "tests/system/faults.h"
 
-static int64_t restarts(void)
-{
-    return int_at(ringctl("status"), "/engine/restarts");
-}
+#include <sys/resource.h>
+#include <sys/stat.h>
 
 SYSTEM_TEST(faults, a_new_engine_serves_the_same_queues_with_the_same_state)
 {
@@ -45,6 +43,8 @@ SYSTEM_TEST(faults, an_interrupted_read_is_served_again)
     kill_engine();
     run_job(watcher, "look", (struct job){.open = 1});
     expect_reply(queue, 1, RINGD_OK);
+    ASSERT_EQ(int_at(kernel_status("work"), "/faults"), 0);
+    ASSERT_JSON(json_at(kernel_status("work"), "/interrupted_write"), "false");
     ringd_close(queue);
     ringd_close(watcher);
 }
@@ -67,6 +67,14 @@ SYSTEM_TEST(faults, an_interrupted_write_is_reported_and_never_run_again)
 
     expect_reply(queue, 2, RINGD_E_INTERRUPTED);
     ASSERT_EQ(seen_in(expect_reply(queue, 3, RINGD_OK)).writes, 3);
+
+    note("the kernel is flagged until it is resumed");
+    ASSERT_MENTIONS(daemon_log(), "work: a write was interrupted");
+    ringctl("load", manifest("work"));
+    ASSERT_MENTIONS(run_ringctl("status").out, "work had a write interrupted");
+    ASSERT_JSON(json_at(kernel_status("work"), "/interrupted_write"), "true");
+    ringctl("resume", "work");
+    ASSERT_JSON(json_at(kernel_status("work"), "/interrupted_write"), "false");
     ringd_close(queue);
     ringd_close(watcher);
 }
@@ -159,4 +167,126 @@ SYSTEM_TEST(faults, a_handler_that_hangs_fails_only_its_own_request)
     assert_only_the_guilty_suffer("look", &(struct job){.until = 1}, sizeof(struct job));
     ASSERT_MENTIONS(daemon_log(), "max_run_ms");
     ASSERT_EQ(restarts(), 1);
+}
+
+SYSTEM_TEST(faults, a_read_that_always_runs_beside_the_culprit_gets_its_reply)
+{
+    daemon_start("work");
+    ringd_queue *guilty = open_queue(LANE, "work"), *other = open_queue(LANE, "work");
+    ringd_queue *const bystanders[] = {other, guilty};
+
+    for (uint32_t i = 0; i < COUNT(bystanders); i++) {
+        note(i ? "in the same lane" : "in another lane");
+        submit_job(bystanders[i], "look", 1, (struct job){.hold_us = 100000, .open = i + 1});
+        submit_job(guilty, "look", 2, (struct job){.until = i + 1, .status = CRASH});
+        submit_job(guilty, "change", 3, (struct job){0});
+        expect_reply(bystanders[i], 1, RINGD_OK);
+        expect_reply(guilty, 2, RINGD_E_FAULT);
+        ASSERT_EQ(seen_in(expect_reply(guilty, 3, RINGD_OK)).writes, i + 1);
+    }
+    ASSERT_EQ(int_at(kernel_status("work"), "/faults"), 2);
+    ringd_close(guilty);
+    ringd_close(other);
+}
+
+SYSTEM_TEST(faults, a_bystander_is_not_blamed_for_a_caller_that_has_left)
+{
+    daemon_start("work", variant("work", "id: other"));
+    ringd_queue *first = open_queue(LANE, "work"), *bystander = open_queue(LANE, "other");
+    ringd_queue *leaver = open_queue(LANE, "work");
+
+    ASSERT_STATUS(crash(first, "look"), RINGD_E_FAULT); /* from now on the scene is exact */
+    submit_job(leaver, "look", 1, (struct job){.hold_us = 50000, .until = 1, .status = CRASH});
+    EVENTUALLY(look(first).readers == 1, "the read never started");
+    submit_job(bystander, "look", 2, (struct job){.hold_us = 200000});
+    ringd_close(leaver);
+    run_job(first, "look", (struct job){.open = 1});
+
+    expect_reply(bystander, 2, RINGD_OK);
+    EVENTUALLY(restarts() >= 3, "it never crashed");
+    ASSERT_EQ(int_at(kernel_status("other"), "/faults"), 0);
+    ringd_close(first);
+    ringd_close(bystander);
+}
+
+SYSTEM_TEST(faults, from_the_second_fault_on_a_lone_culprit_costs_one_engine)
+{
+    daemon_start("work");
+    ringd_queue *queue = open_queue(LANE, "work");
+
+    ASSERT_STATUS(crash(queue, "look"), RINGD_E_FAULT);
+    ASSERT_EQ(restarts(), 2);
+    ASSERT_STATUS(crash(queue, "look"), RINGD_E_FAULT);
+    ASSERT_EQ(restarts(), 3);
+    ringd_close(queue);
+}
+
+SYSTEM_TEST(faults, a_trial_waits_for_a_paused_kernel_and_outlasts_a_kill)
+{
+    daemon_start("work");
+    ringd_queue *queue = open_queue(LANE, "work");
+
+    submit_job(queue, "look", 1, (struct job){.status = CRASH});
+    EVENTUALLY(restarts() >= 1, "it never crashed");
+    ringctl("pause", "work");
+    kill_engine();
+    ringctl("resume", "work");
+    expect_reply(queue, 1, RINGD_E_FAULT);
+    look(queue);
+    ringd_close(queue);
+}
+
+/* Starts a daemon from an installation of the test's own, whose engines can be taken away. */
+static pid_t start_breakable_daemon(void)
+{
+    const char *log = temp_path("ringd.log");
+    const char *config = write_text("ringd.yaml", text("kernels: [\"%s\"]\n", manifest("work")));
+    pid_t ringd;
+
+    ASSERT_EQ(mkdir(temp_path("bin"), 0700), 0);
+    ASSERT_EQ(run_program(LIST("cp", build_path("bin/ringd"), temp_path("bin"))).status, 0);
+    ASSERT_EQ(symlink(build_path("lib"), temp_path("lib")), 0);
+    ASSERT_EQ(symlink(build_path("libexec"), temp_path("libexec")), 0);
+    ringd =
+        spawn(LIST(temp_path("bin/ringd"), "--backend", backend(), "--config", config), log, log);
+    while (!strstr(daemon_log(), "ringd: ready")) {
+        cr_assert(!has_ended(ringd), "the daemon ended as it started");
+        usleep(2000);
+    }
+    return ringd;
+}
+
+SYSTEM_TEST(faults, if_no_engine_will_start_every_caller_fails_and_the_daemon_exits)
+{
+    pid_t ringd = start_breakable_daemon();
+    ringd_queue *queues[] = {open_queue(LANE, "work"), open_queue(IPC, "work")};
+    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+
+    ringctl("pause", "work");
+    for (size_t i = 0; i < COUNT(queues); i++)
+        submit_job(queues[i], "change", 1, (struct job){0});
+    ASSERT_EQ(unlink(temp_path("libexec")), 0);
+    ASSERT_EQ(kill(engine, SIGKILL), 0);
+
+    for (size_t i = 0; i < COUNT(queues); i++) {
+        expect_reply(queues[i], 1, RINGD_E_DISCONNECTED);
+        ringd_close(queues[i]);
+    }
+    ASSERT_EQ(reap(ringd), 1);
+    ASSERT_MENTIONS(daemon_log(), "engine will not start");
+}
+
+SYSTEM_TEST(faults, engines_that_keep_crashing_with_nothing_to_run_end_the_daemon)
+{
+    daemon_start_empty();
+    for (int i = 0; i < 5; i++) {
+        pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+
+        ASSERT_EQ(prlimit(engine, RLIMIT_CORE, &(struct rlimit){0}, NULL), 0);
+        ASSERT_EQ(kill(engine, SIGILL), 0);
+        EVENTUALLY(!*read_text(text("/proc/%d/status", engine)), "the engine was never reaped");
+    }
+    EVENTUALLY(has_ended(daemon_pid()), "the daemon goes on");
+    ASSERT_EQ(daemon_stop(SIGTERM), 1);
+    ASSERT_MENTIONS(daemon_log(), "check the device");
 }

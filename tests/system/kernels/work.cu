@@ -4,6 +4,9 @@
 /* So that a gate which a failed test left shut does not keep the device. */
 #define LONGEST_WAIT_NS 10000000000ull
 
+/* A job with this status crashes instead of returning it. */
+#define CRASH 666
+
 RINGD_FN uint32_t current(uint32_t *word)
 {
     return ringd_atomic_add(word, 0);
@@ -41,6 +44,9 @@ RINGD_FN int work(ringd_ctx *ctx, int access, const job &in, seen *out)
         look_around(book, access, out);
         ringd_atomic_add(&book->running[access], ~0u);
 
+        /* Through null, which the compiler cannot know, and read back as in poke(). */
+        if (in.status == CRASH)
+            out->ticket = ringd_atomic_add((uint32_t *)(uint64_t)(in.hold_us >> 31), 1);
         if (access == RINGD_ACCESS_KEYED)
             *RINGD_STATE(ctx, visits) = out->visits;
     }
