@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(ringd VERSION 0.1.0 LANGUAGES C)
 
+option(BUILD_TESTING "Build the tests, the benchmark and the examples" ON)
 option(RINGD_WERROR "Treat compiler warnings as errors" OFF)
 set(RINGD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 if(NOT CMAKE_BUILD_TYPE)
@@ -19,17 +20,18 @@ if(SKBUILD)
   return()
 endif()
 
-enable_testing()
 foreach(part
-    daemon/yaml daemon/npy daemon/snapshot daemon/manifest daemon/compiler daemon/engine daemon/broker
-    client/ringctl client/examples
-    tests/unit tests/compiler tests/system tests/bench tests/fuzz)
+    daemon/yaml daemon/npy daemon/snapshot daemon/manifest daemon/compiler daemon/engine
+    daemon/broker client/ringctl)
   add_subdirectory(${part})
 endforeach()
 
-rd_stage(config/kernels share/ringd/kernels)
-install(DIRECTORY config/kernels DESTINATION share/ringd)
-install(TARGETS ringd-engine-cpu DESTINATION libexec/ringd)
-if(CUDAToolkit_FOUND)
-  install(TARGETS ringd-engine-cuda DESTINATION libexec/ringd)
+if(BUILD_TESTING)
+  enable_testing()
+  foreach(part client/examples tests/unit tests/compiler tests/system tests/bench tests/fuzz)
+    add_subdirectory(${part})
+  endforeach()
 endif()
+
+rd_stage(config/kernels share/ringd/kernels)
+include(cmake/Install.cmake)

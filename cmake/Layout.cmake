@@ -1,5 +1,5 @@
 # Where things go. The build tree is laid out like an installation and either can be moved, since
-# programs find their parts, and the loader finds libringd, from the program's own place.
+# programs find their parts, and the loader finds libraries, from the program's own place.
 
 include(GNUInstallDirs)
 
@@ -8,9 +8,10 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(RINGD_LIBEXEC_DIR ${PROJECT_BINARY_DIR}/libexec/ringd)
 
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
-list(APPEND CMAKE_INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
-# NNG and NVRTC often live where the loader does not look.
-set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+# Other projects' libraries that travel with an installation, out of all other programs' sight.
+set(RINGD_PRIVATE_LIBDIR ${CMAKE_INSTALL_LIBDIR}/ringd)
+list(APPEND CMAKE_INSTALL_RPATH "$ORIGIN/../${RINGD_PRIVATE_LIBDIR}")
 
 # Keeps `to`, in the build tree, a copy of the source directory `from`.
 function(rd_stage from to)

@@ -30,3 +30,17 @@ set_target_properties(nng::nng PROPERTIES
   IMPORTED_LOCATION ${NNG_LIBRARY}
   INTERFACE_INCLUDE_DIRECTORIES ${NNG_INCLUDE_DIR}
   INTERFACE_LINK_LIBRARIES Threads::Threads)
+
+# An NNG that is not the system's may go with the checkout, so an installation gets a copy.
+# NNG_INSTALLED is the library that users of an installed libringd.a link.
+cmake_path(GET NNG_LIBRARY PARENT_PATH NNG_DIR)
+cmake_path(NORMAL_PATH NNG_DIR)
+if(NNG_DIR IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+  set(NNG_PRIVATE OFF)
+  set(NNG_INSTALLED ${NNG_LIBRARY})
+  set(NNG_INSTALLED_FLAGS "-lnng")
+else()
+  set(NNG_PRIVATE ON)
+  set(NNG_INSTALLED "$<INSTALL_PREFIX>/${RINGD_PRIVATE_LIBDIR}/libnng.so.1")
+  set(NNG_INSTALLED_FLAGS "\${libdir}/ringd/libnng.so.1 -Wl,-rpath,\${libdir}/ringd")
+endif()

@@ -2,7 +2,8 @@
 # Relative paths start at this file. docs/daemon.md describes each key.
 
 # auto takes the CPU engine only where there is no GPU or driver; cuda insists on the GPU.
-backend: auto
+# The default is auto, and under the systemd units cuda.
+# backend: auto
 
 # Addresses for calls, beside the socket in the runtime directory.
 # listen:

@@ -55,10 +55,10 @@ has_nng() {
         grep -q '^#define NNG_MINOR_VERSION 1[01]$' "$header"
 }
 
-# Keeps only NNG and the mbedTLS that it loads. The rest of a conda prefix includes a libstdc++ and
-# a libgcc, which would shadow the system's in every program that has NNG on its search path.
+# Keeps only NNG, the mbedTLS that it loads, and their licences. The rest of a conda prefix includes
+# a libstdc++ and a libgcc, which would shadow the system's in every program that finds NNG there.
 fetch_conda_nng() {
-    local conda=$1 scratch=$root/.deps/conda
+    local conda=$1 scratch=$root/.deps/conda name unpacked
     say "Installing NNG 1.11 from conda-forge in .deps/nng"
     rm -rf "$scratch" "$root/.deps/nng"
     "$conda" create --yes --quiet --prefix "$scratch" --override-channels --channel conda-forge \
@@ -66,6 +66,12 @@ fetch_conda_nng() {
     mkdir -p "$scratch/nng/include" "$scratch/nng/lib"
     cp -R "$scratch/include/nng" "$scratch/nng/include"
     cp -P "$scratch"/lib/lib{nng,mbed*}.so* "$scratch/nng/lib"
+    for name in nng mbedtls; do
+        unpacked=$(sed -n 's/^ *"extracted_package_dir": "\(.*\)",*$/\1/p' \
+            "$scratch/conda-meta/$name"-*.json)
+        mkdir -p "$scratch/nng/share/licenses/$name"
+        cp "$unpacked"/info/licenses/* "$scratch/nng/share/licenses/$name"
+    done
     mv "$scratch/nng" "$root/.deps/nng"
     rm -rf "$scratch"
 }
@@ -106,6 +112,11 @@ need_build_tools() {
         libjson-c-dev 'libmsgpack-c-dev|libmsgpack-dev' libxxhash-dev libsystemd-dev zlib1g-dev \
         python3-dev
     need_nng
+}
+
+need_package_tools() {
+    command -v dpkg-deb >/dev/null || die "packages are made on Debian or Ubuntu; use cmake --install"
+    need_packages dpkg-dev binutils patchelf xz-utils
 }
 
 need_test_tools() {

@@ -39,7 +39,7 @@ clang_tidy() {
 }
 
 shell_check() {
-    sources dev .ci/run '*.sh' | xargs -0 shellcheck --external-sources
+    sources dev .ci/run '*.sh' '*.bash' 'packaging/debian/p*' | xargs -0 shellcheck --external-sources
 }
 
 ruff() {

@@ -20,7 +20,7 @@ set_target_properties(ringd_shared PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libringd.map)
 
 # The archive holds proto's objects too, so its users link only other projects' libraries.
-set(static_libraries ${NNG_LIBRARY} ${json_LINK_LIBRARIES} ${msgpack_LINK_LIBRARIES} m pthread)
+set(static_libraries ${NNG_INSTALLED} ${json_LINK_LIBRARIES} ${msgpack_LINK_LIBRARIES} m pthread)
 add_library(ringd_static STATIC ${objects} $<TARGET_OBJECTS:rd_proto>)
 target_link_libraries(ringd_static INTERFACE
   "$<BUILD_INTERFACE:nng::nng;PkgConfig::json;PkgConfig::msgpack;m>"
@@ -41,13 +41,14 @@ install(EXPORT ringd NAMESPACE ringd:: FILE ringdConfig.cmake DESTINATION ${pack
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringdConfigVersion.cmake DESTINATION ${package_dir})
 
 # Its paths start from the file's own place, so that an installation or the build tree can move.
-cmake_path(GET NNG_LIBRARY PARENT_PATH nng_dir)
-string(JOIN " " static_flags -L${nng_dir} -lnng ${json_LDFLAGS} ${msgpack_LDFLAGS} -lm -pthread)
+string(JOIN " " static_flags ${json_LDFLAGS} ${msgpack_LDFLAGS} -lm -pthread)
 
+set(nng_flags ${NNG_INSTALLED_FLAGS})
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(ringd.pc.in ringd.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringd.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
+set(nng_flags "-L${NNG_DIR} -lnng")
 set(include_from_lib ../include)
 configure_file(ringd.pc.in ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/pkgconfig/ringd.pc @ONLY)
 foreach(header ringd/ringd.h ringd/status.h)

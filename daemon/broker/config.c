@@ -71,7 +71,17 @@ static int choose_backend(struct rd_config *config, const char *flag, struct rd_
             return 0;
         }
     }
-    return rd_fail(err, RINGD_E_INVALID, "--backend: expected auto, cuda or cpu, not '%s'", flag);
+    return rd_fail(err, RINGD_E_INVALID, "expected auto, cuda or cpu, not '%s'", flag);
+}
+
+/* A unit's way to insist on the GPU, yet leave the last word to the file. */
+static int default_backend(struct rd_config *config, struct rd_error *err)
+{
+    const char *name = getenv("RINGD_BACKEND");
+
+    if (name && *name && choose_backend(config, name, err))
+        return rd_error_prefix(err, "RINGD_BACKEND: ");
+    return 0;
 }
 
 static int choose_listeners(struct rd_config *config, const struct rd_flags *flags,
@@ -171,15 +181,16 @@ static int choose_kernels(struct rd_config *config, const struct rd_yaml *list,
 static int merge(struct rd_config *config, const struct rd_flags *flags, const struct rd_yaml *root,
                  struct rd_error *err)
 {
-    struct file file = {0};
+    struct file file = {.backend = config->backend};
 
     if (rd_yaml_read(root, file_keys, &file, err) ||
         rd_quarantine_read(file.quarantine, &config->quarantine, err) ||
         rd_yaml_read(file.limits, limit_keys, &config->limits, err))
         return err->status;
     config->backend = file.backend;
-    if ((flags->backend && choose_backend(config, flags->backend, err)) ||
-        choose_listeners(config, flags, &file, err) ||
+    if (flags->backend && choose_backend(config, flags->backend, err))
+        return rd_error_prefix(err, "--backend: ");
+    if (choose_listeners(config, flags, &file, err) ||
         rd_events_config_read(&config->events, file.events, flags, flags->insecure || file.insecure,
                               err) ||
         choose_state(config, flags, &file, err) || choose_directories(config, flags, &file, err))
@@ -193,7 +204,8 @@ int rd_config_load(struct rd_config *config, const struct rd_flags *flags, struc
     int status;
 
     *config = (struct rd_config){.limits = default_limits};
-    if (flags->config && !(root = rd_yaml_load(flags->config, err)))
+    if (default_backend(config, err) ||
+        (flags->config && !(root = rd_yaml_load(flags->config, err))))
         return err->status;
     status = merge(config, flags, root, err);
     if (root)

@@ -7,7 +7,7 @@ target_include_directories(ringd-compile SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 set_target_properties(ringd-compile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${RINGD_LIBEXEC_DIR})
 install(TARGETS ringd-compile DESTINATION libexec/ringd)
 
-# The last place where NVRTC is looked for at run time.
+# One of the places where NVRTC is looked for at run time.
 set(toolkit "")
 if(CUDAToolkit_FOUND)
   cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH toolkit)

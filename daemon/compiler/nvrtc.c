@@ -2,6 +2,7 @@
 #include "daemon/compiler/nvrtc.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,6 +52,19 @@ static void *open_in(const char *root)
     return library;
 }
 
+/* NVIDIA's NVRTC package, without the rest of the toolkit, makes no /usr/local/cuda. */
+static void *open_in_newest_toolkit(void)
+{
+    void *library = NULL;
+    glob_t found;
+    if (glob("{/opt/cuda,/usr/local/cuda-*}", GLOB_BRACE | GLOB_ONLYDIR, NULL, &found))
+        return NULL;
+    for (size_t i = found.gl_pathc; !library && i > 0; i--)
+        library = open_in(found.gl_pathv[i - 1]);
+    globfree(&found);
+    return library;
+}
+
 static void *open_library(struct rd_error *err)
 {
     const char *chosen = getenv("RINGD_CUDA_DIR");
@@ -67,6 +81,8 @@ static void *open_library(struct rd_error *err)
         library = open_in(NULL);
     if (!library && *RD_BUILD_CUDA_DIR)
         library = open_in(RD_BUILD_CUDA_DIR);
+    if (!library)
+        library = open_in_newest_toolkit();
     if (!library)
         rd_fail(err, RINGD_E_UNSUPPORTED,
                 "compiling for a GPU needs NVRTC (libnvrtc.so), which was not found; install the "

@@ -85,3 +85,20 @@ SYSTEM_TEST(service, the_watchdog_is_fed_again_and_again)
     kill(daemon, SIGTERM);
     ASSERT_EQ(reap(daemon), 0);
 }
+
+SYSTEM_TEST(service, the_file_overrides_the_backend_that_a_unit_asks_for)
+{
+    const char *ringd = build_path("bin/ringd"), *log = temp_path("ringd.log");
+
+    setenv("RINGD_BACKEND", "tpu", 1);
+    ASSERT_MENTIONS(run_program(LIST(ringd, "--check")).err, "RINGD_BACKEND: expected");
+
+    listen_as_manager();
+    setenv("RINGD_BACKEND", "cuda", 1);
+    pid_t daemon = spawn(
+        LIST(ringd, "--config", write_text("cpu.yaml", "{backend: cpu, kernels: []}")), log, log);
+
+    ASSERT_MENTIONS(await("READY=1"), "Serving on cpu");
+    kill(daemon, SIGTERM);
+    ASSERT_EQ(reap(daemon), 0);
+}

@@ -1,0 +1,110 @@
+#!/usr/bin/env bash
+# Usage: packages.sh DIRECTORY
+# Tests the .deb and the tarball there by unpacking them. It needs no root, and installs nothing.
+set -euo pipefail
+shopt -s inherit_errexit
+
+here=$(dirname "$(realpath "$0")")
+checkout=$(realpath "$here/../..")
+# shellcheck source=tests/package/common.sh
+source "$here/common.sh"
+
+work=$(mktemp -d /tmp/ringd-package-XXXXXX)
+trap 'rm -rf "$work"' EXIT
+unset LD_LIBRARY_PATH
+export RINGD_RUNTIME_DIR=$work/run RINGD_CACHE_DIR=$work/cache
+
+deb=$work/deb tarball=$work/moved
+dpkg-deb --raw-extract "$1"/ringd_*.deb "$deb"
+mkdir "$tarball"
+tar -C "$tarball" --strip-components 1 -xf "$1"/ringd-*.tar.xz
+
+the_deb_needs_nothing_in_the_checkout() {
+    needs_nothing_in "$checkout"
+}
+
+the_deb_depends_on_its_libraries_but_not_on_nvidias() {
+    local depends
+    depends=$(grep ^Depends: "$deb/DEBIAN/control")
+    mentions "$depends" libuv1
+    mentions "$depends" libsystemd0
+    [[ ! $depends =~ cuda|nvidia|nvrtc ]]
+}
+
+the_configuration_is_a_conffile_and_it_and_the_sample_are_valid() {
+    "$prefix/bin/ringd" --check --config "$deb$(<"$deb/DEBIAN/conffiles")" 2>/dev/null
+    "$prefix/bin/ringd" --check --config "$prefix/share/ringd/ringd.yaml" 2>/dev/null
+}
+
+systemd_rates_the_exposure_of_both_units_at_most_3() {
+    local unit
+    cp "$prefix/lib/systemd/system/ringd@.service" "$work/ringd@0.service"
+    for unit in "$prefix/lib/systemd/system/ringd.service" "$work/ringd@0.service"; do
+        systemd-analyze security --offline=true --threshold=30 "$unit" >"$work/rating" ||
+            fail "$(<"$work/rating")"
+    done
+}
+
+every_exported_call_has_a_manual_page() {
+    local call calls
+    calls=$(nm -D --defined-only "$prefix/lib/libringd.so" | grep -o 'ringd_[a-z0-9_]*')
+    for call in $calls; do
+        [[ -f $prefix/share/man/man3/$call.3.gz ]] || fail "$call needs a comment above it"
+    done
+}
+
+the_manual_pages_have_the_flags_commands_and_keys() {
+    mentions "$(zcat "$prefix"/share/man/man8/ringd.8.gz)" '\fB\-\-config FILE\fR'
+    mentions "$(zcat "$prefix"/share/man/man1/ringctl.1.gz)" '\fB\-\-discard\-state\fR'
+    mentions "$(zcat "$prefix"/share/man/man5/ringd.yaml.5.gz)" '\fBdrain_ms\fR'
+    mentions "$(zcat "$prefix"/share/man/man5/ringd-manifest.5.gz)" '\fBqueue_capacity\fR'
+}
+
+the_manual_pages_format_without_a_warning() {
+    zcat "$prefix"/share/man/*/* | groff -man -Tutf8 -ww -z 2>&1 | finds_nothing .
+}
+
+# completions WORD...: what a tab after the last word offers.
+completions() {
+    local COMP_WORDS=(ringctl "$@") COMP_CWORD=$#
+    # shellcheck source=packaging/ringctl.bash
+    source "$prefix/share/bash-completion/completions/ringctl"
+    _ringctl "$prefix/bin/ringctl"
+    echo "${COMPREPLY[*]}"
+}
+
+completion_offers_commands_their_options_and_their_words() {
+    [[ $(completions unl) == unload ]]
+    [[ $(completions unload --di) == --discard-state ]]
+    [[ $(completions call --di) == '' ]]
+    [[ $(completions --json state '') == 'put get' ]]
+}
+
+it_serves_when_moved_and_completion_offers_its_kernels() {
+    serves_scale
+    [[ $(completions call --url "$work/run" --key 1 s) == scale ]]
+    [[ $(completions state get '') == scale ]]
+}
+
+the_tarball_brings_its_libraries_and_their_licences() {
+    needs_nothing_in "$checkout"
+    ldd "$prefix"/{bin/*,libexec/ringd/*} | grep -E 'lib(uv|yaml|json|msgpack|nng|mbed)' |
+        finds_nothing -vF "=> $prefix/"
+    mentions "$(cat "$prefix"/share/doc/ringd/licenses/*nng*/*)" 'Permission is hereby granted'
+    mentions "$(cat "$prefix"/share/doc/ringd/licenses/libuv*/*)" 'Permission is hereby granted'
+}
+
+prefix=$deb/usr
+check the_deb_needs_nothing_in_the_checkout
+check the_deb_depends_on_its_libraries_but_not_on_nvidias
+check the_configuration_is_a_conffile_and_it_and_the_sample_are_valid
+check systemd_rates_the_exposure_of_both_units_at_most_3
+check every_exported_call_has_a_manual_page
+check the_manual_pages_have_the_flags_commands_and_keys
+check the_manual_pages_format_without_a_warning
+check completion_offers_commands_their_options_and_their_words
+check c_programs_built_against_it_call_scale_over_a_lane_and_a_socket
+prefix=$tarball
+check the_tarball_brings_its_libraries_and_their_licences
+check it_serves_when_moved_and_completion_offers_its_kernels
+report
