@@ -34,18 +34,26 @@ static int dial_admin(nng_socket *socket, struct rd_error *err)
     return err->status;
 }
 
-/* Puts `request`. After a failure, which it reports, there is no *reply. */
-static int ask(const char *type, json_object *request, uint64_t deadline, json_object **reply)
+int ask_admin(const char *type, json_object *request, uint64_t deadline, json_object **reply,
+              struct rd_error *err)
 {
-    struct rd_error err;
     nng_socket socket = NNG_SOCKET_INITIALIZER;
     int status;
 
     *reply = NULL;
-    if (!(status = dial_admin(&socket, &err))) {
-        status = rd_dialed_ask(socket, type, request, deadline, reply, &err);
+    if (!(status = dial_admin(&socket, err))) {
+        status = rd_dialed_ask(socket, type, request, deadline, reply, err);
         nng_close(socket);
     }
+    return status;
+}
+
+/* Puts `request`. After a failure, which it reports, there is no *reply. */
+static int ask(const char *type, json_object *request, uint64_t deadline, json_object **reply)
+{
+    struct rd_error err;
+    int status = ask_admin(type, request, deadline, reply, &err);
+
     json_object_put(request);
     if (status) {
         fail(status, "%s", rd_json_string(*reply, "message", err.text));
@@ -61,15 +69,23 @@ static void show_status(json_object *status)
     json_object *engine = rd_json_member(status, "engine", json_type_object);
     json_object *kernels = rd_json_member(status, "kernels", json_type_array);
     char *listeners = plain_text(rd_json_member(status, "listeners", json_type_array));
-    int64_t up = json_object_get_int64(json_object_object_get(status, "uptime_s"));
+    json_object *troubles = rd_json_member(status, "troubles", json_type_array);
+    const char *metrics = rd_json_string(status, "metrics", NULL);
+    uint64_t up = rd_json_u64(status, "uptime_s", 0);
 
-    say("ringd        %s, pid %" PRIu64 ", up %" PRId64 ":%02d:%02d",
-        rd_json_string(status, "version", "?"), rd_json_u64(status, "pid", 0), up / 3600,
-        (int)(up / 60 % 60), (int)(up % 60));
+    say("ringd        %s, pid %" PRIu64 ", up " UPTIME_FORMAT,
+        rd_json_string(status, "version", "?"), rd_json_u64(status, "pid", 0), UPTIME(up));
+    if (!rd_json_length(troubles))
+        say("health       ready");
+    for (size_t i = 0; i < rd_json_length(troubles); i++)
+        say("%-12s %s", i ? "" : "not ready",
+            rd_json_string(json_object_array_get_idx(troubles, i), "message", "?"));
     say("engine       %s (%s), pid %" PRIu64 ", %" PRIu64 " restarts",
         rd_json_string(engine, "name", "?"), rd_json_string(engine, "device", "?"),
         rd_json_u64(engine, "pid", 0), rd_json_u64(engine, "restarts", 0));
     say("listeners    %s", listeners);
+    if (metrics)
+        say("metrics      %s/metrics", metrics);
     say("connections  %" PRIu64, rd_json_u64(status, "connections", 0));
     putchar('\n');
     print_table(kernels, columns);

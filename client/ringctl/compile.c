@@ -48,14 +48,13 @@ static void report_failure(const char *output, int how)
     json_object_put(error);
 }
 
-/* To free(). */
-static const char **command_line(const char *program, const struct invocation *args,
+/* For compiler_output(), and to free(). */
+static const char **command_line(const struct invocation *args,
                                  const char *const options[MAX_OPTIONS])
 {
     const char **argv = must(calloc(4 + 2 * args->setting_count + MAX_OPTIONS + 1, sizeof *argv));
-    const char **next = argv;
+    const char **next = argv + 1;
 
-    *next++ = program;
     *next++ = args->operand[0];
     if (args->option[OPTION_ID]) {
         *next++ = "--id";
@@ -69,27 +68,20 @@ static const char **command_line(const char *program, const struct invocation *a
     return argv;
 }
 
-/* Gives what the compiler printed, to free(), or NULL after reporting why. */
-static char *run_compiler(const struct invocation *args, const char *const options[MAX_OPTIONS])
+char *compiler_output(const char **argv, int *how, struct rd_error *err)
 {
-    char program[PATH_MAX];
-    const char **argv;
-    struct rd_error err;
+    static char program[PATH_MAX];
     char *output = NULL;
     size_t size = 0;
     FILE *pipe;
     pid_t child;
-    int how = 0;
 
-    if (rd_installed_path(program, RD_COMPILE_PROGRAM, &err)) {
-        fail_with(&err);
+    *how = 0;
+    if (rd_installed_path(program, RD_COMPILE_PROGRAM, err))
         return NULL;
-    }
-    argv = command_line(program, args, options);
-    pipe = start(argv, &child);
-    free(argv);
-    if (!pipe) {
-        fail(RINGD_E_SYSTEM, "cannot run %s: %s", program, strerror(errno));
+    argv[0] = program;
+    if (!(pipe = start(argv, &child))) {
+        rd_fail_errno(err, "cannot run %s", program);
         return NULL;
     }
     if (getdelim(&output, &size, '\0', pipe) < 0) {
@@ -97,7 +89,23 @@ static char *run_compiler(const struct invocation *args, const char *const optio
         output = must(strdup(""));
     }
     fclose(pipe);
-    waitpid(child, &how, 0);
+    waitpid(child, how, 0);
+    return output;
+}
+
+/* Gives what the compiler printed, to free(), or NULL after reporting why. */
+static char *run_compiler(const struct invocation *args, const char *const options[MAX_OPTIONS])
+{
+    const char **argv = command_line(args, options);
+    struct rd_error err;
+    int how;
+    char *output = compiler_output(argv, &how, &err);
+
+    free(argv);
+    if (!output) {
+        fail_with(&err);
+        return NULL;
+    }
     if (how == 0)
         return output;
     report_failure(output, how);

@@ -29,6 +29,10 @@ static const struct command {
 } commands[] = {
     {"status", "", 0, 0, 0, run_status,
      "Show the daemon, its engine and what each kernel is doing"},
+    {"top", "", 0, 0, TAKES(INTERVAL) | TAKES(VIEWS), run_top,
+     "Watch each kernel's and each caller's rate, errors, queue and latency"},
+    {"doctor", "", 0, 0, TAKES(STATE_DIR), run_doctor,
+     "Check the daemon, GPU, compilers, permissions and limits, and say what to mend"},
     {"list", "", 0, 0, TAKES(URL), run_list, "List the loaded kernels"},
     {"describe", "KERNEL", 1, 1, TAKES(URL), run_describe, "Show a kernel's messages and settings"},
     {"load", "MANIFEST", 1, 1, RECIPE_OPTIONS | TAKES(RESET_STATE), run_load,

@@ -47,7 +47,7 @@ static void put_safely(FILE *out, const char *text, const char *kept)
     }
 }
 
-static char *format_text(const char *format, va_list args)
+char *format_text(const char *format, va_list args)
 {
     char *text;
 
@@ -144,6 +144,16 @@ void print_table(json_object *rows, const char *const *keys)
     }
 }
 
+json_object *make_error(int status, const char *message)
+{
+    json_object *error = json_object_new_object();
+
+    rd_json_set_string(error, "error", rd_status_name(status));
+    rd_json_set_i64(error, "status", status);
+    rd_json_set_string(error, "message", message);
+    return error;
+}
+
 int fail(int status, const char *format, ...)
 {
     va_list args;
@@ -154,11 +164,8 @@ int fail(int status, const char *format, ...)
     va_end(args);
 
     if (output_json) {
-        json_object *error = json_object_new_object();
+        json_object *error = make_error(status, message);
 
-        rd_json_set_string(error, "error", rd_status_name(status));
-        rd_json_set_i64(error, "status", status);
-        rd_json_set_string(error, "message", message);
         print_json(error);
         json_object_put(error);
     } else {

@@ -2,6 +2,7 @@
 #ifndef RD_OUTPUT_H
 #define RD_OUTPUT_H
 
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "proto/json.h"
@@ -25,9 +26,19 @@ void print_table(json_object *rows, const char *const *keys);
 /* A value as a table shows it: strings bare, arrays joined, null as "-". free() the text. */
 char *plain_text(json_object *value);
 
+/* Seconds as 26:03:09. */
+#define UPTIME_FORMAT "%llu:%02u:%02u"
+#define UPTIME(s) (unsigned long long)((s) / 3600), (unsigned)((s) / 60 % 60), (unsigned)((s) % 60)
+
+/* A failure as --json prints it, to put. */
+json_object *make_error(int status, const char *message);
+
 /* Each reports a failure, and returns its status. */
 int fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 int fail_with(const struct rd_error *err);
+
+/* To free(). */
+char *format_text(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
 
 /* Memory, or the end of the program. */
 void *must(void *memory) __attribute__((returns_nonnull));

@@ -18,6 +18,9 @@
     X(DISCARD_STATE, "discard-state", NULL, "unload it even though it has state")                  \
     X(ARCH, "arch", "ARCH", "the GPU to compile for, as sm_90")                                    \
     X(CPU, "cpu", NULL, "compile for the CPU engine")                                              \
+    X(INTERVAL, "interval", "TIME", "the time between views; default 1s")                          \
+    X(VIEWS, "views", "N", "stop after so many; default 1 unless on a terminal")                   \
+    X(STATE_DIR, "state-dir", "DIR", "the state directory to check; default the daemon's")         \
     X(JSON, "json", NULL, "print the result, or the error, as one line of JSON")                   \
     X(HELP, "help", NULL, "print this help")
 
@@ -43,6 +46,14 @@ int run_unload(const struct invocation *args);
 int run_pause(const struct invocation *args);
 int run_resume(const struct invocation *args);
 
+/* Asks on the admin socket, and reports nothing. Put *reply whatever the status. */
+int ask_admin(const char *type, json_object *request, uint64_t deadline, json_object **reply,
+              struct rd_error *err);
+
+/* top.c and doctor.c */
+int run_top(const struct invocation *args);
+int run_doctor(const struct invocation *args);
+
 /* describe.c */
 int run_list(const struct invocation *args);
 int run_describe(const struct invocation *args);
@@ -59,5 +70,11 @@ int run_state(const struct invocation *args);
 int run_new(const struct invocation *args);
 int run_compile(const struct invocation *args);
 int run_header(const struct invocation *args);
+
+/*
+ * Runs ringd-compile, filling in argv[0]. Gives what it printed, to free(), and its wait status;
+ * or NULL if it cannot be run.
+ */
+char *compiler_output(const char **argv, int *how, struct rd_error *err);
 
 #endif

@@ -18,6 +18,7 @@
 #include "daemon/broker/lanes.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/runtime.h"
+#include "daemon/broker/tally.h"
 #include "daemon/broker/transfer.h"
 #include "proto/clock.h"
 #include "proto/lane_memory.h"
@@ -75,6 +76,8 @@ static bool send_answer(struct connection *connection, int status, const char *t
     sent =
         !out.failed && !rd_packet_send(connection->socket, out.data, out.len, status ? NULL : fds);
     rd_buffer_free(&out);
+    if (status && strcmp(connection->request.type_name, "attach") == 0)
+        rd_tally_lane_refusal(status);
     if (!sent)
         shutdown(connection->socket, SHUT_RDWR);
     return sent && !status;

@@ -6,12 +6,14 @@
 
 #include "daemon/broker/attach.h"
 #include "daemon/broker/events.h"
+#include "daemon/broker/health.h"
 #include "daemon/broker/lanes.h"
 #include "daemon/broker/lifecycle.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/report.h"
 #include "daemon/broker/roster.h"
+#include "daemon/broker/sampler.h"
 #include "daemon/broker/server.h"
 #include "daemon/broker/service.h"
 #include "daemon/broker/statedir.h"
@@ -50,6 +52,7 @@ static void on_tick(uv_timer_t *timer);
 static void enter(enum stage next, uint64_t most_ms)
 {
     stage = next;
+    rd_health_set_phase(RD_PHASE_STOPPING);
     stage_ends = uv_now(uv_default_loop()) + most_ms;
     rd_server_refuse();
     rd_attach_refuse();
@@ -90,6 +93,8 @@ static void on_stopped(struct rd_command *command, const struct rd_engine_answer
 static void close_all(void)
 {
     rd_attach_close();
+    rd_http_close();
+    rd_sampler_close();
     rd_events_close();
     rd_server_close();
     rd_service_close();
@@ -157,6 +162,7 @@ static void on_kernels(bool all_good)
     }
     rd_attach_start();
     stage = SERVING;
+    rd_health_set_phase(RD_PHASE_SERVING);
     for (size_t i = 0; i < json_object_array_length(listeners); i++)
         rd_log("listening on %s", json_object_get_string(json_object_array_get_idx(listeners, i)));
     rd_log_as(RD_LOG_READY, NULL, "ready");
@@ -185,7 +191,8 @@ static void start(void)
     rd_quarantine_set_rules(&settings->quarantine);
     rd_transfers_set_patience(settings->limits.stall_ms);
     if (rd_server_open(settings, &runtime, &err) || rd_attach_open(&runtime.attach, &err) ||
-        rd_events_open(&settings->events, &runtime, &err))
+        rd_events_open(&settings->events, &runtime, &err) || rd_sampler_open(&err) ||
+        rd_http_listen(&settings->metrics, &err))
         fail(&err);
     else
         rd_supervisor_start(settings->backend, &events);

@@ -11,6 +11,7 @@
 struct file {
     int backend;
     bool insecure;
+    const struct rd_yaml *metrics;
     const struct rd_yaml *state_dir, *snapshots;
     const struct rd_yaml *events;
     const struct rd_yaml *listen, *runtime_dir, *cache_dir, *kernels, *limits;
@@ -36,6 +37,7 @@ static const struct rd_yaml_key file_keys[] = {
     {KEY(snapshots, RD_KEY_NODE)},
     {KEY(kernels, RD_KEY_NODE)},
     {KEY(limits, RD_KEY_NODE)},
+    {KEY(metrics, RD_KEY_NODE)},
     {KEY(quarantine, RD_KEY_NODE)},
     {0},
 };
@@ -184,6 +186,7 @@ static int merge(struct rd_config *config, const struct rd_flags *flags, const s
     struct file file = {.backend = config->backend};
 
     if (rd_yaml_read(root, file_keys, &file, err) ||
+        rd_http_read_settings(&config->metrics, file.metrics, err) ||
         rd_quarantine_read(file.quarantine, &config->quarantine, err) ||
         rd_yaml_read(file.limits, limit_keys, &config->limits, err))
         return err->status;

@@ -6,8 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "daemon/broker/quarantine.h"
 #include "daemon/broker/events_config.h"
+#include "daemon/broker/http.h"
+#include "daemon/broker/quarantine.h"
 #include "proto/error.h"
 
 #define RD_MAX_LISTENERS 16
@@ -64,6 +65,7 @@ struct rd_config {
     char *state_dir;           /* NULL leaves it to statedir.h */
     uint32_t snapshot_ms;      /* the interval; 0 for none */
     struct rd_limits limits;
+    struct rd_http_settings metrics;
     struct rd_quarantine_rules quarantine;
     struct rd_events_config events;
 };

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "daemon/broker/activity.h"
 #include "daemon/broker/events.h"
 #include "daemon/broker/kernels.h"
 #include "daemon/broker/lifecycle.h"
@@ -65,6 +66,12 @@ static void answer_status(json_object *request, struct rd_asker *asker)
 {
     (void)request;
     rd_report_status(asker);
+}
+
+static void answer_activity(json_object *request, struct rd_asker *asker)
+{
+    (void)request;
+    rd_activity_ask(asker);
 }
 
 static bool is_bare_name(const char *path)
@@ -154,6 +161,7 @@ static const struct message messages[] = {
     {"pause", true, answer_pause, {REQUIRED("kernel")}},
     {"resume", true, answer_resume, {REQUIRED("kernel")}},
     {"fallback", false, answer_fallback, {REQUIRED("kernel"), REQUIRED("reason")}},
+    {"activity", true, answer_activity, {{0}}},
     {"events", false, answer_events, {{0}}},
 };
 

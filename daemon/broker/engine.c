@@ -9,6 +9,7 @@
 
 #include "daemon/broker/log.h"
 #include "daemon/broker/loop.h"
+#include "daemon/broker/sampler.h"
 
 #define HELLO_MS 60000 /* a cold driver can take many seconds to make a context */
 #define LEAVE_MS 5000
@@ -243,13 +244,14 @@ static int spawn(struct process *process, const char *program, bool quietly, int
         [STDOUT_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
         [STDERR_FILENO] = {.flags = quietly ? UV_IGNORE : UV_INHERIT_FD, .data.fd = STDERR_FILENO},
         [RD_ENGINE_FD] = {.flags = UV_INHERIT_FD, .data.fd = their_socket},
+        [RD_GAUGES_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_sampler_fd()},
     };
     uv_process_options_t options = {
         .exit_cb = on_child_exit,
         .file = program,
         .args = args,
         .stdio = stdio,
-        .stdio_count = RD_ENGINE_FD + 1,
+        .stdio_count = sizeof stdio / sizeof *stdio,
     };
     int error = uv_poll_init(uv_default_loop(), &process->poll, process->socket);
 

@@ -12,6 +12,7 @@
 
 #include "daemon/broker/kernels.h"
 #include "daemon/broker/publish.h"
+#include "daemon/broker/tally.h"
 #include "proto/clock.h"
 
 /* About what the two wake-ups of a wait would cost. Each step forward renews it, */
@@ -58,6 +59,8 @@ static enum need refuse(struct rd_exchange *exchange)
                           exchange->error.text);
     exchange->has_frame = false;
     exchange->last_failed = true;
+    exchange->frames_failed++;
+    rd_tally_answer(exchange->frame.header.kernel, exchange->error.status);
     return NOTHING;
 }
 
@@ -176,6 +179,7 @@ static bool collect(struct rd_exchange *exchange)
     while (
         rd_run_collect(&exchange->run, exchange->frame.received_ns, &exchange->replies, &status)) {
         exchange->last_failed = status != RINGD_OK;
+        exchange->frames_failed += exchange->last_failed;
         any = true;
     }
     return any;
@@ -212,8 +216,14 @@ static enum need advance(struct rd_exchange *exchange, uint64_t now)
 
 static void finish(struct rd_exchange *exchange)
 {
+    const struct rd_version *last = exchange->run.version;
+    uint64_t took_ns = rd_now_ns() - exchange->frame.received_ns;
+
+    if (!rd_peer_is_admin(exchange->peer))
+        rd_tally_exchange(took_ns);
+    rd_peer_count_frames(exchange->peer, exchange->frames_read, exchange->frames_failed, took_ns,
+                         last ? last->plan.id : NULL);
     rd_run_end(&exchange->run);
-    rd_peer_count_frames(exchange->peer, exchange->frames_read);
     exchange->finished(exchange);
 }
 
@@ -292,6 +302,9 @@ static void on_control_answer(struct rd_asker *asker, int status, const char *te
     rd_control_append(&exchange->replies, &exchange->frame.header, status, text, result);
     exchange->has_frame = false;
     exchange->last_failed = status != RINGD_OK;
+    exchange->frames_failed += exchange->last_failed;
+    if (!rd_peer_is_admin(exchange->peer))
+        rd_tally_answer(RD_BROKER_KERNEL, status);
     rd_post(&exchange->resume);
 }
 
@@ -330,7 +343,7 @@ static void on_resume(struct rd_task *task)
 void rd_exchange_start(struct rd_exchange *exchange, const void *message, size_t len)
 {
     exchange->unread = rd_batch_of(message, len);
-    exchange->frames_read = 0;
+    exchange->frames_read = exchange->frames_failed = 0;
     exchange->has_frame = exchange->last_failed = false;
     exchange->frame.received_ns = rd_now_ns();
     exchange->resume.run = on_resume;

@@ -20,7 +20,7 @@ struct rd_exchange {
     void (*finished)(struct rd_exchange *exchange);
 
     struct rd_batch unread;
-    uint32_t frames_read;
+    uint32_t frames_read, frames_failed;
     bool has_frame; /* `frame` is read, and neither answered nor submitted */
     struct rd_frame frame;
     struct rd_error error; /* what `frame` is to be answered with, if that is known */

@@ -4,6 +4,9 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "daemon/broker/sampler.h"
+#include "daemon/broker/tally.h"
+
 /*
  * Guards each `version`, `used` and `closed`. The loop alone writes them, so it reads them
  * freely.
@@ -66,6 +69,11 @@ struct rd_version *rd_kernels_publish(struct rd_kernel *kernel, struct rd_versio
 {
     struct rd_version *before = kernel->version;
 
+    rd_sampler_collect();
+    if (version && !before)
+        rd_tally_open(kernel->index, version->plan.id);
+    else if (before && !version)
+        rd_tally_close(kernel->index);
     pthread_mutex_lock(&lock);
     kernel->version = version;
     if (used <= kernel->index)

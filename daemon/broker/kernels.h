@@ -30,6 +30,10 @@ struct rd_kernel *rd_kernels_find(const char *id, struct rd_error *err);
 /* The first loaded kernel at or after `index`, or NULL. */
 struct rd_kernel *rd_kernels_from(uint32_t index);
 
+#define RD_EACH_LOADED(kernel)                                  \
+    for (struct rd_kernel *kernel = rd_kernels_from(0); kernel; \
+         (kernel) = rd_kernels_from((kernel)->index + 1))
+
 /* A free place in the table, or NULL. It stays free until something is published there. */
 struct rd_kernel *rd_kernels_vacancy(struct rd_error *err);
 

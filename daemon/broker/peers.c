@@ -94,10 +94,15 @@ bool rd_peer_is_admin(const struct rd_peer *peer)
     return peer->facts.admin;
 }
 
-void rd_peer_count_frames(struct rd_peer *peer, uint32_t frames)
+void rd_peer_count_frames(struct rd_peer *peer, uint32_t frames, uint32_t failed, uint64_t took_ns,
+                          const char *kernel)
 {
     pthread_mutex_lock(&lock);
     peer->facts.messages += frames;
+    peer->facts.errors += failed;
+    peer->facts.took_ns += frames * took_ns;
+    if (kernel)
+        memcpy(peer->facts.kernel, kernel, sizeof peer->facts.kernel);
     pthread_mutex_unlock(&lock);
 }
 
@@ -123,8 +128,10 @@ void rd_peer_note_fallback(struct rd_peer *peer, const char *kernel, const char 
 void rd_peers_each(void (*visit)(const struct rd_peer_facts *facts, void *arg), void *arg)
 {
     pthread_mutex_lock(&lock);
-    for (const struct rd_peer *each = TAILQ_FIRST(&peers); each; each = TAILQ_NEXT(each, link))
+    for (struct rd_peer *each = TAILQ_FIRST(&peers); each; each = TAILQ_NEXT(each, link)) {
+        each->facts.running = each->running.messages;
         visit(&each->facts, arg);
+    }
     pthread_mutex_unlock(&lock);
 }
 

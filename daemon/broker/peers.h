@@ -26,6 +26,10 @@ struct rd_peer_facts {
     uint64_t serial;   /* no other peer of this daemon has had it */
     bool admin;        /* it came by the admin socket */
     uint64_t messages; /* frames that it has been answered */
+    uint64_t errors;   /* those of them that failed */
+    uint64_t took_ns;  /* summed over them, from their message's receipt to its reply */
+    size_t running;    /* NNG messages that have no reply yet */
+    char kernel[RD_KERNEL_NAME_MAX + 1]; /* the last that it called */
     unsigned fallback_count;
     struct rd_fallback fallbacks[RD_MAX_FALLBACKS]; /* the latest, one for each kernel */
 };
@@ -43,7 +47,9 @@ struct rd_peer *rd_peer_open(const struct rd_identity *who, bool admin);
 const struct rd_identity *rd_peer_identity(const struct rd_peer *peer);
 bool rd_peer_is_admin(const struct rd_peer *peer);
 
-void rd_peer_count_frames(struct rd_peer *peer, uint32_t frames);
+/* Of one NNG message. `kernel` is the last that it called, or NULL. */
+void rd_peer_count_frames(struct rd_peer *peer, uint32_t frames, uint32_t failed, uint64_t took_ns,
+                          const char *kernel);
 void rd_peer_note_fallback(struct rd_peer *peer, const char *kernel, const char *reason);
 
 /* Shows every open connection, oldest first. `visit` must be quick, and call nothing here. */

@@ -3,14 +3,18 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "daemon/broker/engine.h"
-#include "daemon/broker/inquest.h"
 #include "daemon/broker/events.h"
+#include "daemon/broker/health.h"
+#include "daemon/broker/http.h"
+#include "daemon/broker/inquest.h"
 #include "daemon/broker/kernels.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/server.h"
+#include "daemon/broker/statedir.h"
 #include "daemon/broker/supervisor.h"
 #include "proto/clock.h"
 #include "proto/json.h"
@@ -24,11 +28,35 @@ struct survey {
     json_object *kernels;
 };
 
+#define QUARANTINED (RD_STATE_PAUSED + 1) /* which to the engine is a pause */
+
+const char *const rd_state_names[] = {
+    [RD_STATE_RUNNING] = "running",
+    [RD_STATE_PARKED] = "parked",
+    [RD_STATE_PAUSED] = "paused",
+    [QUARANTINED] = "quarantined",
+    NULL,
+};
+
 static uint64_t started_ns;
+static time_t started_at;
 
 void rd_report_start(void)
 {
     started_ns = rd_now_ns();
+    started_at = time(NULL);
+}
+
+time_t rd_report_start_time(void)
+{
+    return started_at;
+}
+
+const char *rd_report_state(const struct rd_kernel *kernel, enum rd_kernel_state state)
+{
+    if (kernel->quarantined)
+        return rd_state_names[QUARANTINED];
+    return rd_state_names[kernel->paused || state > RD_STATE_PAUSED ? RD_STATE_PAUSED : state];
 }
 
 json_object *rd_report_identity(void)
@@ -68,8 +96,7 @@ json_object *rd_report_kernels(void)
 {
     json_object *report = json_object_new_object(), *list = json_object_new_array();
 
-    for (struct rd_kernel *each = rd_kernels_from(0); each;
-         each = rd_kernels_from(each->index + 1)) {
+    RD_EACH_LOADED (each) {
         const struct rd_schema *schema = each->version->schema;
         json_object *entry = add_entry(list, each->version), *names = json_object_new_array();
 
@@ -82,7 +109,7 @@ json_object *rd_report_kernels(void)
     return report;
 }
 
-static json_object *make_status(json_object *kernels)
+json_object *rd_report_daemon(void)
 {
     json_object *status = json_object_new_object(), *engine = json_object_new_object();
 
@@ -99,7 +126,17 @@ static json_object *make_status(json_object *kernels)
     json_object_object_add(status, "engine", engine);
     json_object_object_add(status, "listeners", json_object_get(rd_server_listeners()));
     json_object_object_add(status, "events", json_object_get(rd_events_listeners()));
+    rd_json_set_string(status, "metrics", rd_http_url());
+    rd_json_set_string(status, "state_dir", rd_statedir());
     rd_json_set_u64(status, "connections", rd_peers_count());
+    json_object_object_add(status, "troubles", rd_health_troubles(NULL));
+    return status;
+}
+
+static json_object *make_status(json_object *kernels)
+{
+    json_object *status = rd_report_daemon();
+
     set_kernels(status, kernels);
     return status;
 }
@@ -108,9 +145,8 @@ static void add_stats(struct survey *survey, const struct rd_engine_answer *stat
 {
     const struct rd_kernel *kernel = survey->kernel;
     json_object *entry = add_entry(survey->kernels, kernel->version);
-    const char *awake = stats->state == RD_STATE_PARKED ? "parked" : "running";
 
-    rd_json_set_string(entry, "state", stats->state == RD_STATE_PAUSED ? "paused" : awake);
+    rd_json_set_string(entry, "state", rd_report_state(kernel, stats->state));
     rd_json_set_string(entry, "reason", kernel->bad_hook ? RD_BAD_HOOK : NULL);
     rd_json_set_u64(entry, "lanes", kernel->callers);
     rd_json_set_u64(entry, "launches", stats->launches);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "daemon/broker/tally.h"
 #include "proto/clock.h"
 #include "proto/codec.h"
 
@@ -146,6 +147,9 @@ bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *
 
     if (!rd_caller_take(&run->lane->caller, &reply))
         return false;
+    /* The device counts the replies that it wrote, and those of an ended lane are not its. */
+    if (reply.status && reply.status == run->lane->caller.ended)
+        rd_tally_answer(version->plan.id, reply.status);
     pending = &run->lane->pending[reply.seq % RD_POOL_CAPACITY];
     pending->reply.has_state = reply.epoch != 0;
     pending->reply.epoch = reply.epoch;

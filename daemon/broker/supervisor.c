@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "daemon/broker/health.h"
 #include "daemon/broker/inquest.h"
 #include "daemon/broker/lanes.h"
 #include "daemon/broker/log.h"
@@ -117,6 +118,7 @@ static void submit_step(void)
 
 static void on_restored(void)
 {
+    rd_health_engine_started();
     serving = true;
     if (ready) {
         rd_log("a new engine (pid %d) serves the same lanes and state", rd_engine_pid());
@@ -257,6 +259,7 @@ static void blame_hook(struct rd_kernel *kernel)
  */
 static void on_gone(int exit_status, int signal)
 {
+    rd_health_engine_died();
     serving = false;
     if (stopped)
         return;
@@ -318,5 +321,5 @@ bool rd_supervisor_is_serving(void)
 
 unsigned rd_supervisor_restarts(void)
 {
-    return engines - 1;
+    return engines ? engines - 1 : 0;
 }

@@ -74,6 +74,9 @@ int rd_generate(struct rd_job *job, struct rd_error *err);
 void rd_write_signature(FILE *out, const struct rd_manifest *manifest, unsigned index,
                         const char *name, bool restricted);
 
+/* probe.c: describes the toolchain of `target`, a job that has no manifest. */
+int rd_probe(const struct rd_job *target, json_object *result, struct rd_error *err);
+
 /* constants.c: a parameter's part of ringd_plan.h. */
 void rd_write_param(FILE *out, const struct rd_param *param);
 

@@ -13,7 +13,7 @@
 #define USAGE                                                                              \
     "usage: ringd-compile MANIFEST (--describe | --header | --target cpu|cuda) [--id ID] " \
     "[--set NAME=VALUE]... [--capability 90] [--driver 13000] [--processors N] "           \
-    "[--compute-mode MODE] [--cache-dir DIR]"
+    "[--compute-mode MODE] [--cache-dir DIR]; or --probe in place of MANIFEST"
 
 struct request {
     const char *manifest;
@@ -21,6 +21,7 @@ struct request {
     struct rd_strings settings;
     bool describe;
     bool header;
+    bool probe;
     const struct rd_toolchain *toolchain;
     uint32_t capability;
     uint32_t driver;
@@ -44,6 +45,8 @@ static bool parse_option(struct request *r, int letter, const char *value)
         return r->describe = true;
     case 'h':
         return r->header = true;
+    case 'P':
+        return r->probe = true;
     case 't':
         r->toolchain = strcmp(value, "cpu") == 0 ? &rd_cpu_toolchain : &rd_cuda_toolchain;
         return !r->toolchain->is_gpu || strcmp(value, "cuda") == 0;
@@ -75,6 +78,7 @@ static int parse_arguments(int argc, char **argv, struct request *r, struct rd_e
     static const struct option options[] = {
         {"describe", no_argument, NULL, 'd'},
         {"header", no_argument, NULL, 'h'},
+        {"probe", no_argument, NULL, 'P'},
         {"target", required_argument, NULL, 't'},
         {"set", required_argument, NULL, 's'},
         {"id", required_argument, NULL, 'i'},
@@ -89,7 +93,8 @@ static int parse_arguments(int argc, char **argv, struct request *r, struct rd_e
     for (int letter; (letter = getopt_long(argc, argv, "", options, NULL)) != -1;)
         if (!parse_option(r, letter, optarg))
             return rd_fail(err, RINGD_E_INVALID, "bad argument '%s'; " USAGE, argv[optind - 1]);
-    if (optind != argc - 1 || r->describe + r->header + !!r->toolchain != 1)
+    if (optind != argc - !r->probe || r->describe + r->header + !!r->toolchain != 1 ||
+        (r->probe && !r->toolchain))
         return rd_fail(err, RINGD_E_INVALID, USAGE);
     r->manifest = argv[optind];
     return 0;
@@ -205,6 +210,20 @@ static struct rd_manifest *load(const struct request *r, struct rd_error *err)
     return rd_manifest_load(r->manifest, &options, err);
 }
 
+static int probe(const struct request *r)
+{
+    struct rd_job target = {
+        .toolchain = r->toolchain, .capability = r->capability, .driver = r->driver};
+    json_object *result = json_object_new_object();
+    struct rd_error err;
+    if (rd_probe(&target, result, &err)) {
+        json_object_put(result);
+        return print_error(err.status, err.text);
+    }
+    print(result);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     struct request request = {.compute_mode = ""};
@@ -212,11 +231,13 @@ int main(int argc, char **argv)
     struct rd_manifest *manifest = NULL;
     /* If the parent ignores it, the host compiler's exit status would be lost. */
     signal(SIGCHLD, SIG_DFL);
-    if (parse_arguments(argc, argv, &request, &err) == 0)
+    int status = parse_arguments(argc, argv, &request, &err);
+    if (!status && !request.probe)
         manifest = load(&request, &err);
 
-    int status = 0;
-    if (!manifest)
+    if (!status && request.probe)
+        status = probe(&request);
+    else if (!manifest)
         status = print_error(err.status, err.text);
     else if (request.header)
         rd_write_caller_header(stdout, manifest->schema, manifest->id);

@@ -85,9 +85,20 @@ int rd_device_import(struct rd_memory *memory, int fd, uint64_t bytes, struct rd
     return RINGD_OK;
 }
 
+static uint64_t machine_bytes(void)
+{
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+void rd_device_room(uint64_t *free_bytes, uint64_t *total_bytes)
+{
+    *total_bytes = machine_bytes();
+    *free_bytes = *total_bytes > mapped_bytes ? *total_bytes - mapped_bytes : 0;
+}
+
 int rd_device_create(struct rd_memory *memory, uint64_t bytes, bool zeroed, struct rd_error *err)
 {
-    uint64_t total = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t total = machine_bytes();
     int fd, status;
 
     (void)zeroed; /* it always is */

@@ -112,6 +112,15 @@ static int map(struct rd_memory *memory, CUmemGenericAllocationHandle handle, in
     return RINGD_OK;
 }
 
+void rd_device_room(uint64_t *free_bytes, uint64_t *total_bytes)
+{
+    size_t unused = 0, all = 0;
+
+    cuMemGetInfo(&unused, &all); /* a fault is for rd_device_check() to find */
+    *free_bytes = unused;
+    *total_bytes = all;
+}
+
 int rd_device_create(struct rd_memory *memory, uint64_t bytes, bool zeroed, struct rd_error *err)
 {
     CUmemGenericAllocationHandle handle;

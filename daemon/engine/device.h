@@ -39,6 +39,9 @@ void rd_device_check(void);
 
 int rd_device_create(struct rd_memory *memory, uint64_t bytes, bool zeroed, struct rd_error *err);
 
+/* How much more rd_device_create() could have, and how much there is. Zeros if unknown. */
+void rd_device_room(uint64_t *free_bytes, uint64_t *total_bytes);
+
 /* Zeroes a part, never written, of memory that was created without. */
 void rd_device_zero(void *unwritten, size_t bytes);
 

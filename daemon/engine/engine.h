@@ -116,6 +116,13 @@ void rd_answer(const struct rd_engine_answer *answer, const struct rd_fds *fds);
 /* Logs why, and leaves with RD_ENGINE_EXIT_FAULT. */
 _Noreturn void rd_engine_fault(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* ---- gauges.c ---- */
+
+int rd_open_gauges(struct rd_error *err);
+void rd_show_life(uint64_t now);
+void rd_sample(const struct rd_engine *engine, uint32_t index);
+enum rd_kernel_state rd_state_of(const struct rd_kernel *kernel);
+
 /* ---- load.c ---- */
 
 /* Answers the command. `fds` stay the caller's. */

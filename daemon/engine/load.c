@@ -217,6 +217,7 @@ void rd_unload(struct rd_engine *engine, uint32_t index)
     rd_device_flush();
     rd_end_transfer(engine, kernel);
     rd_release_lanes(engine, kernel, true);
+    rd_sample(engine, index); /* its last counts */
     engine->kernels[index] = NULL;
     free_kernel(kernel);
     rd_go_on(engine);

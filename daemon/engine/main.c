@@ -21,7 +21,7 @@ static int open_engine(struct rd_engine *engine, struct rd_engine_hello *hello)
     const char *relaunch_ms = getenv("RINGD_RELAUNCH_MS");
     struct rd_error *err = &hello->error;
 
-    if (rd_device_open(&engine->device, hello))
+    if (rd_open_gauges(err) || rd_device_open(&engine->device, hello))
         return err->status;
     if (relaunch_ms)
         engine->relaunch_ns = strtoull(relaunch_ms, NULL, 10) * RD_MS;
@@ -61,9 +61,7 @@ static void stop(struct rd_engine *engine)
 
 static void report_stats(const struct rd_kernel *kernel, struct rd_engine_answer *answer)
 {
-    answer->state = kernel->paused || kernel->frozen ? RD_STATE_PAUSED
-                    : rd_is_parked(kernel)           ? RD_STATE_PARKED
-                                                     : RD_STATE_RUNNING;
+    answer->state = rd_state_of(kernel);
     answer->launches = kernel->launches;
     rd_device_read(&answer->messages, &rd_board_of(kernel)->head.messages, sizeof answer->messages);
 }
@@ -84,6 +82,8 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
     } else if (command->op == RD_OP_LOAD) {
         rd_load(engine, command, fds);
         return;
+    } else if (command->op == RD_OP_SAMPLE) {
+        rd_sample(engine, command->kernel);
     } else if (!kernel) {
         rd_fail(&answer.error, RINGD_E_UNKNOWN_KERNEL, "the kernel is not loaded");
     } else if (command->op == RD_OP_UNLOAD) {

@@ -18,6 +18,7 @@
 #include "proto/lane.h"
 
 #define RD_ENGINE_FD 3
+#define RD_GAUGES_FD 4 /* see gauges.h */
 #define RD_MAX_KERNELS 128u
 #define RD_MAX_LANES 1024u         /* for each kernel */
 #define RD_MAX_STATES 32u          /* for each kernel */
@@ -79,6 +80,7 @@ enum rd_engine_op {
     RD_OP_START, /* nothing runs before this */
     RD_OP_STOP,  /* stops every kernel at a message boundary, for good */
     RD_OP_STATS,
+    RD_OP_SAMPLE, /* into the gauges (gauges.h): of the kernel, or with RD_MAX_KERNELS the device */
 
     /*
      * A transfer, of which a kernel has one at a time: a put or a get, RD_OP_PREPARE until an

@@ -56,6 +56,7 @@ static void watch(struct rd_engine *engine, uint64_t now)
     if (now - engine->watched_at < WATCH_NS)
         return;
     engine->watched_at = now;
+    rd_show_life(now);
     rd_device_check();
     RD_EACH_KERNEL (engine, kernel) {
         if (!kernel->launched)
