@@ -1,10 +1,11 @@
 # libringd, shared and static, and the files by which pkg-config and CMake find it.
 
 # The unit tests link only the parts without NNG, whose symbols clash with Criterion's nanomsg.
-add_library(rd_client_core OBJECT api.c backlog.c kept.c terms.c)
+add_library(rd_client_core OBJECT api.c backlog.c kept.c target.c terms.c)
 target_link_libraries(rd_client_core PRIVATE rd_proto)
 
-add_library(rd_client OBJECT attach.c conn.c dial.c lane.c messages.c queue.c socket.c wait.c)
+add_library(rd_client OBJECT attach.c conn.c dial.c lane.c link.c messages.c queue.c redial.c
+            socket.c standby.c tls.c wait.c)
 target_link_libraries(rd_client PRIVATE rd_proto nng::nng)
 set(objects $<TARGET_OBJECTS:rd_client_core> $<TARGET_OBJECTS:rd_client>)
 

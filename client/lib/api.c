@@ -1,7 +1,8 @@
 /* The calls that need no handle, and what the others have in common. */
 #include "client/lib/api.h"
 
-#include <pthread.h>
+#include <errno.h>
+#include <signal.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -57,6 +58,19 @@ int rd_read_sized(void *ours, size_t size, const void *theirs, const char *type_
                            type_name, at, RINGD_VERSION);
     memcpy(ours, theirs, their_size < size ? their_size : size);
     return RINGD_OK;
+}
+
+int rd_start_thread(pthread_t *thread, void *(*run)(void *), void *arg, struct rd_error *err)
+{
+    sigset_t all, before;
+    int result;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    result = pthread_create(thread, NULL, run, arg);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = result;
+    return result ? rd_fail_errno(err, "cannot start a thread") : RINGD_OK;
 }
 
 const char *ringd_version(void)

@@ -2,6 +2,7 @@
 #ifndef RD_API_H
 #define RD_API_H
 
+#include <pthread.h>
 #include <stddef.h>
 
 #include "proto/error.h"
@@ -20,5 +21,8 @@ int rd_fail_plainly(int status);
  * does not know is zero, as is everything if `theirs` is NULL; what we do not know must be zero.
  */
 int rd_read_sized(void *ours, size_t size, const void *theirs, const char *type_name);
+
+/* Starts a thread that takes none of the program's signals. */
+int rd_start_thread(pthread_t *thread, void *(*run)(void *), void *arg, struct rd_error *err);
 
 #endif

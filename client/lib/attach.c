@@ -68,7 +68,7 @@ int rd_attach_connect(const char *dir, uint64_t deadline, struct rd_error *err)
 
     if (rd_socket_path(&path, dir, RD_ATTACH_SOCKET_NAME, err))
         return err->status;
-    fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | (deadline ? 0 : SOCK_NONBLOCK), 0);
     if (fd < 0)
         return rd_fail_errno(err, "cannot make a socket");
     if (connect_by(fd, &path.address, deadline) == 0)
@@ -79,7 +79,7 @@ int rd_attach_connect(const char *dir, uint64_t deadline, struct rd_error *err)
     return explain_refusal(dir, path.address.sun_path, cause, err);
 }
 
-static int send_request(int socket, const char *type, json_object *payload, struct rd_error *err)
+int rd_attach_send(int socket, const char *type, json_object *payload, struct rd_error *err)
 {
     struct rd_buffer frame = {0};
     int status;
@@ -94,16 +94,14 @@ static int send_request(int socket, const char *type, json_object *payload, stru
     return status;
 }
 
-int rd_attach_ask(int socket, const char *type, json_object *payload, uint64_t deadline,
-                  json_object **reply, struct rd_fds *fds, struct rd_error *err)
+int rd_attach_receive(int socket, const char *type, uint64_t deadline, json_object **reply,
+                      struct rd_fds *fds, struct rd_error *err)
 {
     void *packet;
     ssize_t len;
     int status;
 
     *reply = NULL;
-    if (send_request(socket, type, payload, err))
-        return err->status;
     while (!rd_sleep_on(socket, deadline))
         if (rd_now_ns() >= deadline)
             return rd_fail(err, RINGD_E_TIMEOUT, "the daemon did not answer %s in time", type);
@@ -120,4 +118,13 @@ int rd_attach_ask(int socket, const char *type, json_object *payload, uint64_t d
     if (status && fds)
         rd_fds_close(fds);
     return status;
+}
+
+int rd_attach_ask(int socket, const char *type, json_object *payload, uint64_t deadline,
+                  json_object **reply, struct rd_fds *fds, struct rd_error *err)
+{
+    *reply = NULL;
+    if (rd_attach_send(socket, type, payload, err))
+        return err->status;
+    return rd_attach_receive(socket, type, deadline, reply, fds, err);
 }

@@ -22,6 +22,7 @@ struct rd_backlog_entry {
     uint32_t len;
     int32_t status;
     uint64_t started_ns, run_ns;
+    uint64_t epoch, writes;
 };
 
 static struct rd_backlog_entry *entry_at(const struct rd_backlog *backlog, uint32_t seq)
@@ -76,7 +77,7 @@ static void answer(struct rd_backlog *backlog, int status, const void *data, uin
             entry->status = RINGD_E_SYSTEM;
         }
     }
-    backlog->last_failed = entry->status != RINGD_OK;
+    backlog->last_status = entry->status;
 }
 
 static void mark_next_sent(struct rd_backlog *backlog)
@@ -105,7 +106,7 @@ static int reason_not_to_send(const struct rd_backlog *backlog, bool connected)
 {
     const struct rd_backlog_entry *entry = entry_at(backlog, backlog->sent);
 
-    if (backlog->last_failed && entry->request.flags & RD_REQUEST_CHAIN)
+    if (backlog->last_status && entry->request.flags & RD_REQUEST_CHAIN)
         return RINGD_E_CANCELLED;
     if (!connected)
         return RINGD_E_UNAVAILABLE;
@@ -202,6 +203,10 @@ void rd_backlog_unpack(struct rd_backlog *backlog, const void *replies, size_t l
             entry->started_ns = backlog->sent_ns + header.queue_ns;
             entry->run_ns = header.run_ns;
         }
+        if (header.has_state) {
+            entry->epoch = header.epoch;
+            entry->writes = header.writes;
+        }
         if (header.status) {
             rd_frame_read_error(&header, payload, &err);
             answer_with_error(backlog, &err);
@@ -240,6 +245,8 @@ bool rd_backlog_take(struct rd_backlog *backlog, struct rd_lane_reply *reply)
         .len = entry->len,
         .started_ns = entry->started_ns,
         .run_ns = entry->run_ns,
+        .epoch = entry->epoch,
+        .writes = entry->writes,
     };
     backlog->untaken_bytes -= entry->len;
     return true;

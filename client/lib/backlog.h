@@ -1,7 +1,7 @@
 /*
  * A socket queue's requests, from submission until their replies are taken, and their way into
  * and out of NNG messages. One batch is in flight at a time, since a socket keeps order only
- * within one message. Not thread-safe: the socket transport holds its lock around every call.
+ * within one message. Not thread-safe: the link holds its lock around every call.
  *
  *   taken <= answered <= sent <= submitted
  */
@@ -18,7 +18,7 @@ struct rd_backlog {
     size_t unsent_bytes, untaken_bytes;
     uint32_t planned; /* frames in the batch that is due */
     uint64_t sent_ns; /* when the batch in flight left */
-    bool last_failed; /* the request before `answered` */
+    int last_status;  /* of the request before `answered` */
 };
 
 int rd_backlog_init(struct rd_backlog *backlog, const struct rd_terms *terms, struct rd_error *err);

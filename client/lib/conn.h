@@ -5,9 +5,13 @@
 #ifndef RD_CONN_H
 #define RD_CONN_H
 
-#include "client/lib/transport.h"
+#include "client/lib/target.h"
 
-/* Gives `opening` a lane or else a socket. `fallback` is filled if a lane was tried in vain. */
-int rd_conn_open(ringd_conn *conn, struct rd_opening *opening, struct rd_error *fallback);
+/* Borrowed; or NULL, with the thread's last error set, if `conn` is NULL or a parent process's. */
+struct rd_target *rd_conn_target(const ringd_conn *conn);
+
+/* Asks the broker, on a connection of its own. Put *reply whatever the status. */
+int rd_target_ask(const struct rd_target *target, const char *type, json_object *payload,
+                  json_object **reply, struct rd_error *err);
 
 #endif

@@ -20,6 +20,15 @@ static inline uint64_t rd_deadline(uint64_t now, uint64_t us)
     return rd_is_finite(us) ? now + us * RD_US : RD_NEVER;
 }
 
+/* Up to a tick behind, for the price of a few loads. */
+static inline uint64_t rd_coarse_now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * RD_SECOND + (uint64_t)now.tv_nsec;
+}
+
 static inline uint64_t rd_time_left(uint64_t deadline)
 {
     uint64_t now = rd_now_ns();

@@ -5,25 +5,30 @@
 #include <stdatomic.h>
 
 #include "client/lib/api.h"
-#include "client/lib/deadline.h"
+#include "client/lib/tls.h"
 
 /* A send only waits while there is no connection, so one that takes this long has lost it. */
 #define SEND_TIMEOUT_MS 1000
 
-/* NNG aborts in a child forked after its first use. */
-static bool nng_is_usable(void)
+int rd_nng_check(const char *url, struct rd_error *err)
 {
     static atomic_uint owner; /* the generation that first used it, plus one */
     unsigned us = rd_fork_generation + 1, first = 0;
 
-    return atomic_compare_exchange_strong(&owner, &first, us) || first == us;
+    if (atomic_compare_exchange_strong(&owner, &first, us) || first == us)
+        return RINGD_OK;
+    return rd_fail(err, RINGD_E_FORKED,
+                   "cannot reach %s: NNG does not work in a process forked after its first use; "
+                   "connect locally, or only after forking",
+                   url);
 }
 
+/* At most 24 days, as nng_sleep_aio() takes an infinite time for none. */
 static nng_duration ms_until(uint64_t deadline)
 {
     uint64_t ms = rd_time_left(deadline) / RD_MS + 1;
 
-    return ms > INT32_MAX ? NNG_DURATION_INFINITE : (nng_duration)ms;
+    return ms > INT32_MAX ? INT32_MAX : (nng_duration)ms;
 }
 
 struct attempt {
@@ -40,13 +45,12 @@ static void give_up(void *arg)
 }
 
 /* Only a blocking dial says why it failed, and it has no time limit but closing its dialer. */
-static int connect_by(nng_socket socket, const char *url, uint64_t deadline)
+static int connect_by(nng_dialer dialer, uint64_t deadline)
 {
-    struct attempt attempt;
+    struct attempt attempt = {.dialer = dialer};
     int result;
 
-    if ((result = nng_dialer_create(&attempt.dialer, socket, url)) ||
-        (result = nng_aio_alloc(&attempt.timer, give_up, &attempt)))
+    if ((result = nng_aio_alloc(&attempt.timer, give_up, &attempt)))
         return result;
     /* This finds a peer that vanished without a word. Transports other than TCP refuse it. */
     nng_dialer_set_bool(attempt.dialer, NNG_OPT_TCP_KEEPALIVE, true);
@@ -60,8 +64,13 @@ static int connect_by(nng_socket socket, const char *url, uint64_t deadline)
     return result;
 }
 
-static int explain_refusal(const char *url, int result, struct rd_error *err)
+static int explain_refusal(const struct rd_target *target, const char *url, int result,
+                           struct rd_error *err)
 {
+    if (target && rd_url_is_tls(url) &&
+        (result == NNG_EPEERAUTH || result == NNG_ECRYPTO || result == NNG_ECONNSHUT ||
+         result == NNG_ECONNRESET || result == NNG_ECLOSED))
+        return rd_tls_explain(target, url, result, err);
     switch (result) {
     case NNG_ENOENT:
     case NNG_ECONNREFUSED:
@@ -74,37 +83,67 @@ static int explain_refusal(const char *url, int result, struct rd_error *err)
     case NNG_EINVAL:
     case NNG_ENOTSUP:
         return rd_fail(err, RINGD_E_INVALID,
-                       "cannot use the address %s (%s); give ipc://PATH or tcp://HOST:PORT", url,
-                       nng_strerror(result));
+                       "cannot use the address %s (%s); give ipc://PATH, tcp://HOST:PORT or "
+                       "tls+tcp://HOST:PORT",
+                       url, nng_strerror(result));
     default:
         return rd_fail(err, RINGD_E_UNAVAILABLE, "cannot connect to %s: %s", url,
                        nng_strerror(result));
     }
 }
 
-int rd_dial(const char *url, uint64_t deadline, nng_pipe_cb on_pipe, void *arg, nng_socket *socket,
-            struct rd_error *err)
+int rd_dial_socket(nng_socket socket, const struct rd_target *target, const char *url,
+                   uint64_t deadline, struct rd_error *err)
 {
-    int result;
+    nng_dialer dialer;
+    int result = nng_dialer_create(&dialer, socket, url);
 
-    if (!nng_is_usable())
-        return rd_fail(err, RINGD_E_FORKED,
-                       "cannot reach %s: NNG does not work in a process forked after its first "
-                       "use; connect locally, or only after forking",
-                       url);
+    if (!result && rd_url_is_tls(url) && rd_tls_secure(dialer, target, url, err))
+        return err->status;
+    if (!result)
+        result = connect_by(dialer, deadline);
+    return result ? explain_refusal(target, url, result, err) : RINGD_OK;
+}
+
+static int dial(const struct rd_target *target, const char *url, uint64_t deadline,
+                nng_pipe_cb on_pipe, void *arg, nng_socket *socket, struct rd_error *err)
+{
+    int status, result;
+
+    if ((status = rd_nng_check(url, err)))
+        return status;
     if ((result = nng_req0_open(socket)))
         return rd_fail(err, RINGD_E_SYSTEM, "cannot open a socket: %s", nng_strerror(result));
 
-    /* By default REQ resends after a minute and on reconnecting, which would run a write twice. */
+    /*
+     * By default REQ resends after a minute and on reconnecting, which would run a write twice.
+     * Nor is NNG to dial again, as whoever answers then has to be looked at first.
+     */
     if ((result = nng_socket_set_ms(*socket, NNG_OPT_REQ_RESENDTIME, NNG_DURATION_INFINITE)) ||
+        (result = nng_socket_set_ms(*socket, NNG_OPT_RECONNMINT, INT32_MAX)) ||
         (result = nng_socket_set_ms(*socket, NNG_OPT_SENDTIMEO, SEND_TIMEOUT_MS)) ||
         (result = nng_pipe_notify(*socket, NNG_PIPE_EV_ADD_POST, on_pipe, arg)) ||
-        (result = nng_pipe_notify(*socket, NNG_PIPE_EV_REM_POST, on_pipe, arg)) ||
-        (result = connect_by(*socket, url, deadline))) {
+        (result = nng_pipe_notify(*socket, NNG_PIPE_EV_REM_POST, on_pipe, arg)))
+        status = rd_fail(err, RINGD_E_SYSTEM, "cannot set up a socket: %s", nng_strerror(result));
+    else
+        status = rd_dial_socket(*socket, target, url, deadline, err);
+    if (status) {
         nng_close(*socket);
-        return explain_refusal(url, result, err);
+        *socket = (nng_socket)NNG_SOCKET_INITIALIZER;
     }
-    return RINGD_OK;
+    return status;
+}
+
+int rd_dial(const char *url, uint64_t deadline, nng_pipe_cb on_pipe, void *arg, nng_socket *socket,
+            struct rd_error *err)
+{
+    return dial(NULL, url, deadline, on_pipe, arg, socket, err);
+}
+
+int rd_dial_target(const struct rd_target *target, uint64_t deadline, nng_pipe_cb on_pipe,
+                   void *arg, nng_socket *socket, struct rd_error *err)
+{
+    return dial(target, target->url, deadline, on_pipe, arg, socket, err);
 }
 
 int rd_dialed_ask(nng_socket socket, const char *type, json_object *payload, uint64_t deadline,
@@ -135,16 +174,28 @@ int rd_dialed_ask(nng_socket socket, const char *type, json_object *payload, uin
     return status;
 }
 
-int rd_url_ask(const char *url, const char *type, json_object *payload, uint64_t deadline,
-               json_object **reply, struct rd_error *err)
+static int ask(const struct rd_target *target, const char *url, const char *type,
+               json_object *payload, uint64_t deadline, json_object **reply, struct rd_error *err)
 {
     nng_socket socket = NNG_SOCKET_INITIALIZER;
     int status;
 
     *reply = NULL;
-    if ((status = rd_dial(url, deadline, NULL, NULL, &socket, err)))
+    if ((status = dial(target, url, deadline, NULL, NULL, &socket, err)))
         return status;
     status = rd_dialed_ask(socket, type, payload, deadline, reply, err);
     nng_close(socket);
     return status;
+}
+
+int rd_url_ask(const char *url, const char *type, json_object *payload, uint64_t deadline,
+               json_object **reply, struct rd_error *err)
+{
+    return ask(NULL, url, type, payload, deadline, reply, err);
+}
+
+int rd_socket_ask(const struct rd_target *target, const char *type, json_object *payload,
+                  uint64_t deadline, json_object **reply, struct rd_error *err)
+{
+    return ask(target, target->url, type, payload, deadline, reply, err);
 }

@@ -5,7 +5,7 @@
 
 #include "client/lib/attach.h"
 #include "client/lib/transport.h"
-#include "proto/clock.h"
+#include "proto/lane_memory.h"
 
 struct lane {
     struct rd_transport base;
@@ -20,7 +20,15 @@ static struct lane *lane_of(struct rd_transport *transport)
 
 static int lane_reserve(struct rd_transport *transport, uint32_t len, void **data)
 {
-    *data = rd_caller_reserve(&lane_of(transport)->caller, len);
+    struct rd_caller *caller = &lane_of(transport)->caller;
+    /* acquire: the replies that came before rd_lane_close() are there to take */
+    int32_t closed = RD_LOAD(caller->head->closed, ACQUIRE);
+
+    if (closed)
+        transport->ended = caller->ended = closed;
+    if (transport->ended)
+        return transport->ended;
+    *data = rd_caller_reserve(caller, len);
     return *data ? RINGD_OK : RINGD_E_FULL;
 }
 
@@ -77,7 +85,6 @@ static void lane_close(struct rd_transport *transport, bool inherited)
 }
 
 static const struct rd_transport_ops lane_ops = {
-    .name = "lane",
     .worth_spinning = true,
     .reserve = lane_reserve,
     .submit = lane_submit,
@@ -98,57 +105,58 @@ static int64_t clock_lead(uint64_t asked, uint64_t theirs)
     return theirs >= asked && theirs <= now ? 0 : (int64_t)(theirs - now);
 }
 
-static int attach(struct lane *lane, const struct rd_opening *opening, struct rd_error *err)
+int rd_request_lane(const struct rd_opening *opening, int socket, struct rd_error *err)
 {
-    json_object *request = json_object_new_object(), *reply;
-    struct rd_fds fds = {0};
-    uint64_t asked = rd_now_ns();
+    json_object *request = json_object_new_object();
     int status;
 
     rd_json_set_string(request, "kernel", opening->kernel);
     rd_json_set_u64(request, "lane_version", RD_LANE_VERSION);
-    if (opening->options->capacity)
-        rd_json_set_u64(request, "capacity", opening->options->capacity);
-    status = rd_attach_ask(lane->base.fd, "attach", request, opening->deadline, &reply, &fds, err);
-    if (!status && fds.count != 1)
-        status = rd_fail(err, RINGD_E_UNSUPPORTED, "the daemon's answer came without a lane");
-    if (!status) {
-        lane->clock_lead = clock_lead(asked, rd_json_u64(reply, "clock_ns", asked));
-        status = rd_terms_settle(opening->terms, rd_json_member(reply, "kernel", json_type_object),
-                                 opening->options, err);
-    }
-    if (!status)
-        status = rd_caller_open(&lane->caller, fds.fd[0], lane->base.fd,
-                                opening->terms->out_of_order, err);
-    rd_fds_close(&fds);
-    json_object_put(reply);
+    if (opening->options.capacity)
+        rd_json_set_u64(request, "capacity", opening->options.capacity);
+    status = rd_attach_send(socket, "attach", request, err);
     json_object_put(request);
     return status;
 }
 
-int rd_open_lane(struct rd_opening *opening, const char *dir, struct rd_error *err)
+static int attach(struct lane *lane, struct rd_opening *opening, struct rd_error *err)
 {
-    int fd = rd_attach_connect(dir, opening->deadline, err);
-    struct lane *lane;
+    struct rd_fds fds = {0};
+    json_object *reply;
+    int status = rd_attach_receive(lane->base.fd, "attach", opening->deadline, &reply, &fds, err);
+
+    if (!status && fds.count != 1)
+        status = rd_fail(err, RINGD_E_UNSUPPORTED, "the daemon's answer came without a lane");
+    if (!status && (status = rd_target_allow_engine(opening->target, reply, err)))
+        opening->lane_offered = true;
+    if (!status) {
+        lane->clock_lead =
+            clock_lead(opening->began_ns, rd_json_u64(reply, "clock_ns", opening->began_ns));
+        status = rd_terms_settle(&opening->terms, rd_json_member(reply, "kernel", json_type_object),
+                                 &opening->options, err);
+    }
+    if (!status)
+        status = rd_caller_open(&lane->caller, fds.fd[0], lane->base.fd,
+                                opening->terms.out_of_order, err);
+    rd_fds_close(&fds);
+    json_object_put(reply);
+    return status;
+}
+
+int rd_receive_lane(struct rd_opening *opening, int socket, struct rd_error *err)
+{
+    struct lane *lane = calloc(1, sizeof *lane);
     int status;
 
-    if (fd < 0)
-        return fd;
-    lane = calloc(1, sizeof *lane);
-    if (!lane) {
-        close(fd);
+    if (!lane)
         return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
-    }
-    lane->base.fd = fd;
+    lane->base = (struct rd_transport){.ops = &lane_ops, .name = "lane", .fd = socket};
     if ((status = attach(lane, opening, err))) {
-        close(fd);
         free(lane);
         return status;
     }
-
-    lane->base.ops = &lane_ops;
     lane->base.slots = lane->caller.shape.slots;
-    rd_caller_set_priority(&lane->caller, opening->terms->priority);
+    rd_caller_set_priority(&lane->caller, opening->terms.priority);
     opening->transport = &lane->base;
     return RINGD_OK;
 }

@@ -3,27 +3,85 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "client/lib/attach.h"
 #include "client/lib/conn.h"
+#include "client/lib/standby.h"
+
+int rd_queue_adopt(ringd_queue *queue, const struct rd_opening *opening, struct rd_error *err)
+{
+    struct rd_ticket *tickets = calloc(opening->transport->slots, sizeof *tickets);
+
+    if (!tickets) {
+        opening->transport->ops->close(opening->transport, false);
+        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+    }
+    rd_waiter_watch(&queue->waiter, opening->transport);
+    if (queue->transport)
+        queue->transport->ops->close(queue->transport, false);
+    free(queue->tickets);
+    queue->tickets = tickets;
+    queue->transport = opening->transport;
+    queue->terms = opening->terms;
+    queue->fallback = opening->fallback;
+    return RINGD_OK;
+}
+
+static int open_lane(struct rd_opening *opening, struct rd_error *err)
+{
+    int socket = rd_attach_connect(opening->target->dir, opening->deadline, err);
+
+    if (socket < 0)
+        return socket;
+    if (!rd_request_lane(opening, socket, err) && !rd_receive_lane(opening, socket, err))
+        return RINGD_OK;
+    close(socket);
+    return err->status;
+}
+
+/* Leaves the opening without one after a failure. */
+static void open_transport(struct rd_opening *opening, struct rd_error *err)
+{
+    if (opening->target->dir[0]) {
+        if (!open_lane(opening, err) || !rd_opening_lacks_only_a_lane(opening, err) ||
+            rd_target_allow_socket(opening->target, err))
+            return;
+        opening->fallback = *err;
+    }
+    rd_open_remote(opening, err);
+}
+
+/* What the caller has come to rely on holds for later transports, whatever the manifest says. */
+static void pin_options(ringd_queue_options *options, const struct rd_terms *terms)
+{
+    options->schema = terms->schema;
+    options->flags |= terms->out_of_order ? RINGD_QUEUE_OUT_OF_ORDER : RINGD_QUEUE_IN_ORDER;
+    options->flags |= terms->profiling ? RINGD_QUEUE_PROFILING : RINGD_QUEUE_NO_PROFILING;
+}
 
 static int start(ringd_queue *queue, ringd_conn *conn, const char *kernel,
                  const ringd_queue_options *options)
 {
-    struct rd_opening opening = {.kernel = kernel, .options = options, .terms = &queue->terms};
-    int status = rd_conn_open(conn, &opening, &queue->fallback);
+    struct rd_target *target = rd_conn_target(conn);
+    struct rd_error *err = rd_last_error();
+    struct rd_opening opening;
 
-    if (status)
-        return status;
-    queue->tickets = calloc(opening.transport->slots, sizeof *queue->tickets);
-    if (!queue->tickets) {
-        opening.transport->ops->close(opening.transport, false);
-        return rd_fail(rd_last_error(), RINGD_E_SYSTEM, "out of memory");
-    }
-    queue->transport = opening.transport;
+    if (!target)
+        return err->status;
+    rd_opening_init(&opening, target, kernel, options);
+    rd_waiter_init(&queue->waiter, options->spin_us);
+    open_transport(&opening, err);
+    if (!opening.transport || rd_queue_adopt(queue, &opening, err))
+        return err->status;
+
+    queue->target = rd_target_hold(target);
+    queue->options = *options;
+    pin_options(&queue->options, &queue->terms);
     queue->generation = rd_fork_generation;
+    queue->used_ns = rd_coarse_now_ns();
     queue->next_flags = queue->terms.profiling ? RD_REQUEST_PROFILE : 0;
     queue->usual_flags = queue->next_flags | (queue->terms.stop_on_error ? RD_REQUEST_CHAIN : 0);
-    rd_waiter_init(&queue->waiter, queue->transport, options->spin_us);
     return RINGD_OK;
 }
 
@@ -55,10 +113,16 @@ int ringd_open(ringd_conn *conn, const char *kernel, const ringd_queue_options *
 
 void ringd_close(ringd_queue *queue)
 {
+    bool inherited;
+
     if (!queue)
         return;
+    inherited = queue->generation != rd_fork_generation;
     rd_waiter_close(&queue->waiter);
-    queue->transport->ops->close(queue->transport, queue->generation != rd_fork_generation);
+    if (queue->standby)
+        rd_standby_close(queue, inherited);
+    queue->transport->ops->close(queue->transport, inherited);
+    rd_target_drop(queue->target);
     rd_kept_free(&queue->kept);
     free(queue->tickets);
     free(queue);
@@ -66,7 +130,7 @@ void ringd_close(ringd_queue *queue)
 
 const char *ringd_transport(const ringd_queue *queue)
 {
-    return queue->transport->ops->name;
+    return queue->transport->name;
 }
 
 const char *ringd_fallback_reason(const ringd_queue *queue)

@@ -19,11 +19,11 @@
 /* A caller that never sleeps asks whether the daemon lives after this long without a reply. */
 #define QUIET_NS (50 * RD_MS)
 
-void rd_waiter_init(struct rd_waiter *waiter, struct rd_transport *transport, int64_t spin_us)
+void rd_waiter_init(struct rd_waiter *waiter, int64_t spin_us)
 {
-    *waiter = (struct rd_waiter){.transport = transport, .epoll = -1, .bell = -1};
-    if (transport->ops->worth_spinning && spin_us != RINGD_NO_SPIN)
-        waiter->spin_us = spin_us ? spin_us : DEFAULT_SPIN_US;
+    *waiter = (struct rd_waiter){.epoll = -1, .bell = -1};
+    if (spin_us != RINGD_NO_SPIN)
+        waiter->chosen_spin_us = spin_us ? spin_us : DEFAULT_SPIN_US;
 }
 
 void rd_waiter_close(struct rd_waiter *waiter)
@@ -39,11 +39,8 @@ void rd_waiter_close(struct rd_waiter *waiter)
 static bool check_on_daemon(struct rd_waiter *waiter)
 {
     struct rd_transport *transport = waiter->transport;
-    struct timespec coarse;
-    uint64_t now;
+    uint64_t now = rd_coarse_now_ns();
 
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
-    now = (uint64_t)coarse.tv_sec * RD_SECOND + (uint64_t)coarse.tv_nsec;
     if (!waiter->quiet_since)
         waiter->quiet_since = now;
     if (now - waiter->quiet_since < QUIET_NS)
@@ -91,6 +88,17 @@ static bool watch(int epoll, int fd)
     struct epoll_event event = {.events = EPOLLIN};
 
     return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+void rd_waiter_watch(struct rd_waiter *waiter, struct rd_transport *transport)
+{
+    if (transport == waiter->transport)
+        return;
+    if (waiter->watching)
+        epoll_ctl(waiter->epoll, EPOLL_CTL_DEL, waiter->transport->fd, NULL);
+    waiter->transport = transport;
+    waiter->spin_us = transport->ops->worth_spinning ? waiter->chosen_spin_us : 0;
+    waiter->watching = rd_waiter_has_fd(waiter) && watch(waiter->epoll, transport->fd);
 }
 
 int rd_waiter_fd(struct rd_waiter *waiter, struct rd_error *err)

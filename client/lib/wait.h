@@ -7,7 +7,8 @@
 /* One queue's way of waiting. */
 struct rd_waiter {
     struct rd_transport *transport;
-    int64_t spin_us;      /* 0: sleep at once */
+    int64_t chosen_spin_us;
+    int64_t spin_us;      /* on this transport; 0: sleep at once */
     uint64_t quiet_since; /* by the coarse clock; the queue zeroes it with every reply */
 
     /* ringd_fd(): an epoll set, so that it stays the same whatever it has to watch. */
@@ -25,8 +26,11 @@ struct rd_wait {
     bool sleepy; /* the time for spinning is over */
 };
 
-void rd_waiter_init(struct rd_waiter *waiter, struct rd_transport *transport, int64_t spin_us);
+void rd_waiter_init(struct rd_waiter *waiter, int64_t spin_us);
 void rd_waiter_close(struct rd_waiter *waiter);
+
+/* Waits on `transport` from now on. Call it before closing the one before. */
+void rd_waiter_watch(struct rd_waiter *waiter, struct rd_transport *transport);
 
 /* Call after each look that found no reply. Returns false once it is time to stop looking. */
 bool rd_waiter_pause(struct rd_waiter *waiter, struct rd_wait *wait);

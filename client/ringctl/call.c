@@ -1,4 +1,5 @@
 /* ringctl call: one request from JSON, and its reply as JSON. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "client/ringctl/session.h"
@@ -12,16 +13,23 @@ static int unpack(const struct session *session, const ringd_reply *reply, json_
     return RINGD_OK;
 }
 
-static void show_profile(json_object *profile)
+static void show_details(json_object *details)
 {
-    print_json(json_object_object_get(profile, "reply"));
-    say("queued %.1f us, ran %.1f us", (double)rd_json_u64(profile, "queue_ns", 0) / 1e3,
-        (double)rd_json_u64(profile, "run_ns", 0) / 1e3);
+    uint64_t epoch = rd_json_u64(details, "epoch", 0);
+
+    print_json(json_object_object_get(details, "reply"));
+    if (json_object_object_get_ex(details, "run_ns", NULL))
+        say("queued %.1f us, ran %.1f us", (double)rd_json_u64(details, "queue_ns", 0) / 1e3,
+            (double)rd_json_u64(details, "run_ns", 0) / 1e3);
+    if (epoch)
+        say("epoch %" PRIu64 ", writes %" PRIu64, epoch, rd_json_u64(details, "writes", 0));
+    else if (json_object_object_get_ex(details, "epoch", NULL))
+        say("no epoch: the kernel has no state");
 }
 
 static int call(struct session *session, const struct invocation *args)
 {
-    json_object *value = NULL, *profile;
+    json_object *value = NULL, *details;
     const ringd_reply *reply;
     int status;
 
@@ -33,14 +41,20 @@ static int call(struct session *session, const struct invocation *args)
                                    session->len, &reply, session->timeout_us))) ||
         (status = unpack(session, reply, &value)))
         return status;
-    if (!args->option[OPTION_PROFILE])
+    if (!args->option[OPTION_PROFILE] && !args->option[OPTION_EPOCH])
         return print_result(value, print_json);
 
-    profile = json_object_new_object();
-    json_object_object_add(profile, "reply", value);
-    rd_json_set_u64(profile, "queue_ns", reply->queue_ns);
-    rd_json_set_u64(profile, "run_ns", reply->run_ns);
-    return print_result(profile, show_profile);
+    details = json_object_new_object();
+    json_object_object_add(details, "reply", value);
+    if (args->option[OPTION_PROFILE]) {
+        rd_json_set_u64(details, "queue_ns", reply->queue_ns);
+        rd_json_set_u64(details, "run_ns", reply->run_ns);
+    }
+    if (args->option[OPTION_EPOCH]) {
+        rd_json_set_u64(details, "epoch", reply->epoch);
+        rd_json_set_u64(details, "writes", reply->writes);
+    }
+    return print_result(details, show_details);
 }
 
 int run_call(const struct invocation *args)

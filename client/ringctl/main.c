@@ -10,7 +10,10 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define TAKES(NAME) (1u << OPTION_##NAME)
 #define ALWAYS_TAKEN (TAKES(JSON) | TAKES(HELP))
-#define MESSAGE_OPTIONS (TAKES(URL) | TAKES(TYPE) | TAKES(KEY) | TAKES(TIMEOUT))
+#define URL_OPTIONS                                                                           \
+    (TAKES(URL) | TAKES(TLS_CA) | TAKES(TLS_CERT) | TAKES(TLS_KEY) | TAKES(TLS_SERVER_NAME) | \
+     TAKES(NATS_CREDENTIALS))
+#define MESSAGE_OPTIONS (URL_OPTIONS | TAKES(TYPE) | TAKES(KEY) | TAKES(TIMEOUT))
 #define RECIPE_OPTIONS (TAKES(ID) | TAKES(SET))
 
 #define EXIT_USAGE 2
@@ -33,14 +36,15 @@ static const struct command {
      "Watch each kernel's and each caller's rate, errors, queue and latency"},
     {"doctor", "", 0, 0, TAKES(STATE_DIR), run_doctor,
      "Check the daemon, GPU, compilers, permissions and limits, and say what to mend"},
-    {"list", "", 0, 0, TAKES(URL), run_list, "List the loaded kernels"},
-    {"describe", "KERNEL", 1, 1, TAKES(URL), run_describe, "Show a kernel's messages and settings"},
+    {"list", "", 0, 0, URL_OPTIONS, run_list, "List the loaded kernels"},
+    {"describe", "KERNEL", 1, 1, URL_OPTIONS, run_describe,
+     "Show a kernel's messages and settings"},
     {"load", "MANIFEST", 1, 1, RECIPE_OPTIONS | TAKES(RESET_STATE), run_load,
      "Load a kernel, or a built-in by name, replacing one of the same id"},
     {"unload", "KERNEL", 1, 1, TAKES(DISCARD_STATE), run_unload, "Unload a kernel"},
     {"pause", "KERNEL", 1, 1, 0, run_pause, "Take a kernel off the device; its requests wait"},
     {"resume", "KERNEL", 1, 1, 0, run_resume, "Let a paused kernel serve again"},
-    {"call", "KERNEL [JSON]", 1, 2, MESSAGE_OPTIONS | TAKES(PROFILE), run_call,
+    {"call", "KERNEL [JSON]", 1, 2, MESSAGE_OPTIONS | TAKES(PROFILE) | TAKES(EPOCH), run_call,
      "Send one request (- reads it from standard input) and print the reply"},
     {"bench", "KERNEL [JSON]", 1, 2, MESSAGE_OPTIONS | TAKES(DURATION), run_bench,
      "Measure latency and rate with a request, or with its defaults and zeros"},
@@ -80,7 +84,7 @@ static void print_help(const struct command *command)
            command->most ? " " : "", command->operands, command->summary);
     for (unsigned i = 0; i < OPTION_COUNT; i++)
         if ((command->options | ALWAYS_TAKEN) & 1u << i)
-            printf("  --%s %-*s  %s\n", options[i].spelling, 14 - (int)strlen(options[i].spelling),
+            printf("  --%s %-*s  %s\n", options[i].spelling, 20 - (int)strlen(options[i].spelling),
                    options[i].placeholder ? options[i].placeholder : "", options[i].help);
 }
 

@@ -6,7 +6,13 @@
 
 /* X(NAME, spelling, its value's placeholder or NULL, help) */
 #define OPTIONS(X)                                                                                 \
-    X(URL, "url", "ADDRESS", "another daemon: tcp://HOST:PORT, ipc://PATH or a runtime directory") \
+    X(URL, "url", "ADDRESS", "another daemon: a runtime directory, or a URL as tcp://HOST:PORT")   \
+    X(TLS_CA, "tls-ca", "FILE", "who may sign the server's certificate; or $RINGD_TLS_CA")         \
+    X(TLS_CERT, "tls-cert", "FILE", "your certificate; or $RINGD_TLS_CERT")                        \
+    X(TLS_KEY, "tls-key", "FILE", "its key, if in another file; or $RINGD_TLS_KEY")                \
+    X(TLS_SERVER_NAME, "tls-server-name", "NAME", "if not the host; or $RINGD_TLS_SERVER_NAME")    \
+    X(NATS_CREDENTIALS, "nats-credentials", "FILE", "a .creds file; or $RINGD_NATS_CREDENTIALS")   \
+    X(EPOCH, "epoch", NULL, "also show the epoch of the kernel's state, and its count of writes")  \
     X(TYPE, "type", "NAME", "the message type; default the first")                                 \
     X(KEY, "key", "N", "which actor, for a keyed message")                                         \
     X(TIMEOUT, "timeout", "TIME", "how long to wait for a reply, as 2s, 5ms or 80us; default 10s") \

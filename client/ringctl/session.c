@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/lib/target.h"
 #include "proto/codec.h"
 
 #define DEFAULT_TIMEOUT_US 10000000
@@ -15,6 +16,31 @@ int check(int status)
     return status ? fail(status, "%s", ringd_last_error()) : RINGD_OK;
 }
 
+/* The environment counts only where it `applies`, so that it can be set once for all addresses. */
+static const char *setting(const char *option, const char *variable, bool applies)
+{
+    const char *value = applies ? getenv(variable) : NULL;
+
+    return option || !value || !*value ? option : value;
+}
+
+int connect_to_daemon(const struct invocation *args, ringd_conn **conn)
+{
+    const char *const *given = args->option, *url = given[OPTION_URL];
+    bool tls = url && rd_url_is_tls(url), nats = url && rd_url_is_nats(url);
+    ringd_connect_options options = {
+        .size = sizeof options,
+        .tls_ca = setting(given[OPTION_TLS_CA], "RINGD_TLS_CA", tls),
+        .tls_cert = setting(given[OPTION_TLS_CERT], "RINGD_TLS_CERT", tls),
+        .tls_key = setting(given[OPTION_TLS_KEY], "RINGD_TLS_KEY", tls && !given[OPTION_TLS_CERT]),
+        .tls_server_name = setting(given[OPTION_TLS_SERVER_NAME], "RINGD_TLS_SERVER_NAME", tls),
+        .nats_credentials = setting(given[OPTION_NATS_CREDENTIALS], "RINGD_NATS_CREDENTIALS", nats),
+    };
+    int status = nats ? read_time(given[OPTION_TIMEOUT], &options.timeout_us) : RINGD_OK;
+
+    return status ? status : check(ringd_connect(url, &options, conn));
+}
+
 int look_up(const struct invocation *args, const char *kernel, ringd_conn **conn,
             json_object **answer)
 {
@@ -22,7 +48,7 @@ int look_up(const struct invocation *args, const char *kernel, ringd_conn **conn
     char *text;
     int status;
 
-    if ((status = check(ringd_connect(args->option[OPTION_URL], NULL, conn))) ||
+    if ((status = connect_to_daemon(args, conn)) ||
         (status = check(kernel ? ringd_describe(*conn, kernel, &text) : ringd_list(*conn, &text))))
         return status;
     status = rd_json_parse(text, strlen(text), answer, &err);

@@ -30,6 +30,9 @@ void session_close(struct session *session);
 
 /* The rest report their failures too. */
 
+/* Connects as --url and the options that go with it say. */
+int connect_to_daemon(const struct invocation *args, ringd_conn **conn);
+
 /* Connects, and gets the description of `kernel`, or the list of kernels if that is NULL. */
 int look_up(const struct invocation *args, const char *kernel, ringd_conn **conn,
             json_object **answer);

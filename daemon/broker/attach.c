@@ -19,6 +19,7 @@
 #include "daemon/broker/peers.h"
 #include "daemon/broker/runtime.h"
 #include "daemon/broker/tally.h"
+#include "daemon/broker/supervisor.h"
 #include "daemon/broker/transfer.h"
 #include "proto/clock.h"
 #include "proto/lane_memory.h"
@@ -133,6 +134,7 @@ static void on_lane(struct rd_lane_order *order, int memfd, const struct rd_vers
     }
     result = json_object_new_object();
     json_object_object_add(result, "kernel", json_object_get(version->description));
+    rd_json_set_string(result, "engine", rd_supervisor_target()->name);
     rd_json_set_u64(result, "clock_ns", rd_now_ns());
     /* The connection lives on in the lane's duplicate, for which this is a hang-up like any. */
     if (!send_answer(connection, RINGD_OK, NULL, result, &fds))

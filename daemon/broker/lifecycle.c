@@ -157,7 +157,9 @@ static void on_loaded(struct rd_command *command, const struct rd_engine_answer 
         load->kernel->paused = load->kernel->bad_hook = false;
     rd_quarantine_lift(load->kernel);
     load->kernel->interrupted_write &= !load->reset_state;
-    retire(load->kernel, version, RINGD_E_SCHEMA);
+    retire(load->kernel, version,
+           old && old->schema->hash == version->schema->hash ? RINGD_E_UNAVAILABLE
+                                                             : RINGD_E_SCHEMA);
     rd_pool_grow(version->pool);
     load->version = NULL;
     end_load(load, RINGD_OK, NULL, result);

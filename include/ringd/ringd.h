@@ -62,7 +62,15 @@ enum {
 typedef struct ringd_connect_options {
     uint32_t size;
     uint32_t flags;     /* RINGD_REQUIRE_* */
-    int64_t timeout_us; /* for connecting, opening, listing and describing; default 5 s */
+    int64_t timeout_us; /* for connecting, reconnecting, opening and describing; default 5 s */
+
+    /* For an address that begins with tls+. Files are PEM, and are read at every reconnect. */
+    const char *tls_ca;          /* the authorities that the server's certificate must come from */
+    const char *tls_cert;        /* our own certificate, if the server asks for one */
+    const char *tls_key;         /* its private key; default in tls_cert */
+    const char *tls_server_name; /* what the server's certificate must name; default the host */
+
+    const char *nats_credentials; /* for a NATS address: a user's .creds file */
 } ringd_connect_options;
 
 /*
@@ -70,14 +78,15 @@ typedef struct ringd_connect_options {
  *   NULL                      the local daemon ($RINGD_RUNTIME_DIR, else the usual places)
  *   a directory               a daemon's runtime directory, or its public/ directory
  *   ipc://PATH, tcp://H:PORT  that socket; queues take no lane
- * `options` may be NULL.
+ *   tls+tcp://H:PORT          the same over TLS, which needs tls_ca
+ * `options` may be NULL, and need not outlive the call.
  */
 int ringd_connect(const char *address, const ringd_connect_options *options, ringd_conn **conn);
 
 /* Queues opened on `conn` stay usable. NULL is allowed. */
 void ringd_disconnect(ringd_conn *conn);
 
-/* The daemon's engine, "cuda" or "cpu". Valid as long as `conn`. */
+/* The daemon's engine, "cuda" or "cpu", when `conn` was made. Valid as long as `conn`. */
 const char *ringd_engine(const ringd_conn *conn);
 
 /* The loaded kernels, and one kernel's options and types, as JSON. free() the text. */
@@ -112,17 +121,26 @@ typedef struct ringd_queue_options {
     uint64_t schema;   /* the layout you were built for; another is RINGD_E_SCHEMA */
 } ringd_queue_options;
 
-/* Opens a queue to one kernel: on a lane if the daemon is local, else on its socket. */
+/*
+ * Opens a queue to one kernel: on a lane if the daemon is local, else on its socket.
+ *
+ * When that ends, requests in flight fail, and the next request makes the queue connect again.
+ * Requests then wait in the queue, for the connection's timeout_us at most, and leave as you wait
+ * or poll. One that may have run is never sent again.
+ */
 int ringd_open(ringd_conn *conn, const char *kernel, const ringd_queue_options *options,
                ringd_queue **queue);
 
 /* Requests still outstanding may or may not run. NULL is allowed. */
 void ringd_close(ringd_queue *queue);
 
-/* What carries the queue: "lane" or "socket". */
+/* What carries the queue: "lane" or "socket". It can change as the queue reconnects. */
 const char *ringd_transport(const ringd_queue *queue);
 
-/* Why a queue of a local connection has no lane; NULL if it has one, or none was tried. */
+/*
+ * Why a queue of a local connection has no lane; NULL if it has one, or none was tried. The text
+ * lasts as long as a reply.
+ */
 const char *ringd_fallback_reason(const ringd_queue *queue);
 
 /* The index of a message type, or RINGD_E_UNKNOWN_TYPE. */
@@ -150,6 +168,10 @@ typedef struct ringd_reply {
     const char *error; /* the cause; NULL if status is RINGD_OK */
     uint64_t queue_ns; /* when profiling: from submission to the handler's start */
     uint64_t run_ns;   /* when profiling: in the handler */
+
+    /* If the kernel has state and the handler ran; else 0. */
+    uint64_t epoch;  /* changes whenever the state has gone back, as to a snapshot */
+    uint64_t writes; /* how many write and keyed messages the state holds */
 } ringd_reply;
 
 /*

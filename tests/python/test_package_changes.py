@@ -1,6 +1,7 @@
 """Connecting, and what callers see when the kernel or the daemon changes."""
 
 import asyncio
+import pickle
 from pathlib import Path
 
 import pytest
@@ -95,7 +96,8 @@ def test_a_kernel_serves_again_once_it_is_loaded_again(daemon, mirror):
 
 
 def test_a_kernel_outlasts_a_restart_of_the_daemon(daemon):
-    mirror = daemon.load(MIRROR)
+    daemon.load(MIRROR)
+    mirror = daemon.connect(timeout=1).kernel("mirror")
     mirror.value(x=1)
     daemon.ctl("pause", "mirror")
     waiting = mirror.value.submit(x=1)
@@ -106,4 +108,33 @@ def test_a_kernel_outlasts_a_restart_of_the_daemon(daemon):
             attempt()
     daemon.start()
     daemon.load(MIRROR)
-    assert mirror.value(x=1).x == 2
+    daemon.ctl("resume", "mirror")
+    assert mirror.value.submit(x=1).result().x == 2
+
+
+def test_a_task_waits_for_the_daemon_to_come_back(daemon):
+    mirror = daemon.load(MIRROR)
+
+    async def across_a_restart():
+        await mirror.value.call_async(x=1)
+        daemon.stop()
+        task = asyncio.create_task(mirror.value.call_async(x=2))
+        await asyncio.wait([task], timeout=0.05)
+        assert not task.done()
+        daemon.start()
+        daemon.load(MIRROR)
+        return await task
+
+    assert asyncio.run(across_a_restart()).x == 4
+
+
+def test_a_reply_has_the_epoch_and_writes_of_its_kernels_state(daemon):
+    counter = daemon.load("counter")
+    first, second = counter.add(by=1, key=1), counter.add(by=1, key=1)
+
+    assert first.epoch == second.epoch != 0
+    assert second.writes == first.writes + 1
+    assert vars(second) == {"value": 2}
+    copy = pickle.loads(pickle.dumps(second))
+    assert (copy, copy.epoch, copy.writes) == (second, second.epoch, second.writes)
+    assert daemon.load(MIRROR).value(x=1).epoch == 0

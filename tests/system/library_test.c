@@ -320,3 +320,30 @@ SYSTEM_TEST(library, a_handlers_status_comes_with_its_manifests_words)
         ringd_close(queue);
     }
 }
+
+SYSTEM_TEST(library, replies_of_a_kernel_with_state_carry_its_epoch_and_writes)
+{
+    const ringd_reply *reply;
+    const int64_t by = 1;
+    uint64_t writes;
+
+    daemon_start("counter", "echo");
+    json_object *first = ringctl("call", "counter", "{\"by\": 1}", "--key", "0", "--epoch");
+
+    cr_assert(int_at(first, "/epoch"), "%s", json_text(first));
+    writes = (uint64_t)int_at(first, "/writes");
+    EACH_TRANSPORT (via) {
+        ringd_queue *counter = open_queue(via, "counter"), *echo = open_queue(via, "echo");
+
+        submit(counter, NULL, &by, sizeof by);
+        ASSERT_OK(ringd_call(counter, NULL, &by, sizeof by, &reply, PATIENCE_US));
+        ASSERT_EQ(reply->epoch, int_at(first, "/epoch"));
+        ASSERT_EQ(reply->writes, writes += 2);
+        cr_assert(next_reply(counter)->epoch, "a kept reply lost its epoch");
+        submit_echo(echo, 64, 1);
+        reply = next_reply(echo);
+        cr_assert(!reply->epoch && !reply->writes);
+        ringd_close(counter);
+        ringd_close(echo);
+    }
+}

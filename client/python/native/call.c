@@ -93,6 +93,8 @@ void rd_call_finish(struct rd_call *call, const ringd_reply *reply)
 {
     call->done = true;
     call->status = reply->status;
+    call->epoch = reply->epoch;
+    call->writes = reply->writes;
     rd_buffer_clear(&call->payload);
     if (reply->status)
         rd_buffer_append(&call->payload, reply->error, strlen(reply->error) + 1);
@@ -100,11 +102,21 @@ void rd_call_finish(struct rd_call *call, const ringd_reply *reply)
         rd_buffer_append(&call->payload, reply->data, reply->len);
 }
 
+static bool set_number(PyObject *reply, PyObject *name, uint64_t value)
+{
+    PyObject *number = PyLong_FromUnsignedLongLong(value);
+    bool set = number && PyObject_SetAttr(reply, name, number) == 0;
+
+    Py_XDECREF(number);
+    return set;
+}
+
 static PyObject *call_reply(struct rd_call *call, PyObject *Py_UNUSED(arguments))
 {
     const struct rd_message_form *message = call->message;
     const struct rd_buffer *payload = &call->payload;
     struct rd_error err;
+    PyObject *reply;
 
     if (!call->done)
         return rd_raise(RINGD_E_TIMEOUT, "no reply from %s in time; the outcome is unknown",
@@ -115,7 +127,19 @@ static PyObject *call_reply(struct rd_call *call, PyObject *Py_UNUSED(arguments)
         return rd_raise(call->status, "%s", (const char *)payload->data);
     if (rd_codec_check(message->reply.type, payload->data, payload->len, &err))
         return rd_raise(err.status, "%s: the reply is malformed: %s", message->title, err.text);
-    return rd_unpack(&message->reply, payload->data);
+    reply = rd_unpack(&message->reply, payload->data);
+    if (reply && call->epoch &&
+        !(set_number(reply, rd_py.epoch, call->epoch) &&
+          set_number(reply, rd_py.writes, call->writes)))
+        Py_CLEAR(reply);
+    return reply;
+}
+
+static PyObject *call_replace(struct rd_call *call, PyObject *earlier)
+{
+    if (Py_IS_TYPE(earlier, rd_py.call))
+        call->deadline = ((struct rd_call *)earlier)->deadline;
+    return Py_NewRef(&call->base);
 }
 
 static PyObject *call_time_left(struct rd_call *call, PyObject *Py_UNUSED(arguments))
@@ -134,6 +158,7 @@ static void call_dealloc(struct rd_call *call)
 
 static PyMethodDef methods[] = {
     {"reply", RD_METHOD(call_reply), METH_NOARGS, NULL},
+    {"in_place_of", RD_METHOD(call_replace), METH_O, NULL},
     {"time_left", RD_METHOD(call_time_left), METH_NOARGS, NULL},
     {0},
 };

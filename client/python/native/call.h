@@ -22,6 +22,7 @@ struct rd_call {
     uint64_t deadline; /* or RD_NEVER */
     bool done;
     int status;
+    uint64_t epoch, writes;
     struct rd_buffer payload; /* the request; once done, the reply or the error's text */
 };
 

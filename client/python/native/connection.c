@@ -6,18 +6,26 @@ struct connection {
     ringd_conn *handle;
 };
 
+/* A converter of bytes to a C string, which None leaves alone. */
+static int read_bytes(PyObject *object, void *text)
+{
+    return object == Py_None || PyArg_Parse(object, "y", text);
+}
+
 static PyObject *connection_new(PyTypeObject *type, PyObject *arguments,
                                 PyObject *Py_UNUSED(keywords))
 {
     ringd_connect_options options = RINGD_INIT(ringd_connect_options);
     int require_lane, require_gpu, status;
     struct connection *connection;
-    PyObject *address, *timeout;
+    PyObject *timeout;
     PyThreadState *thread;
-    const char *text = NULL;
+    const char *address = NULL;
 
-    if (!PyArg_ParseTuple(arguments, "OOpp", &address, &timeout, &require_lane, &require_gpu) ||
-        (address != Py_None && !PyArg_Parse(address, "y", &text)) ||
+    if (!PyArg_ParseTuple(arguments, "O&OppO&O&O&zO&", read_bytes, &address, &timeout,
+                          &require_lane, &require_gpu, read_bytes, &options.tls_ca, read_bytes,
+                          &options.tls_cert, read_bytes, &options.tls_key, &options.tls_server_name,
+                          read_bytes, &options.nats_credentials) ||
         !rd_read_seconds(timeout, "timeout", &options.timeout_us))
         return NULL;
     if (!options.timeout_us)
@@ -27,7 +35,7 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *arguments,
         return NULL;
 
     thread = PyEval_SaveThread();
-    status = ringd_connect(text, &options, &connection->handle);
+    status = ringd_connect(address, &options, &connection->handle);
     PyEval_RestoreThread(thread);
     if (!status)
         return &connection->base;

@@ -78,6 +78,8 @@ static bool fill(PyObject *module)
            borrow(&rd_py.reply, "ringd._reply", "Reply") &&
            (rd_py.key = PyUnicode_InternFromString("key")) &&
            (rd_py.timeout = PyUnicode_InternFromString("timeout")) &&
+           (rd_py.epoch = PyUnicode_InternFromString("_epoch")) &&
+           (rd_py.writes = PyUnicode_InternFromString("_writes")) &&
            add_type(module, &rd_py.call, &rd_call_spec) &&
            add_type(module, &rd_py.codec, &rd_codec_spec) &&
            add_type(module, &rd_py.connection, &rd_connection_spec) &&

@@ -22,6 +22,7 @@ struct rd_python {
     PyObject *json_loads, *mapping;
     PyObject *error_for, *reply; /* the package's own */
     PyObject *key, *timeout;     /* the options' names */
+    PyObject *epoch, *writes;    /* and a Reply's slots' */
     PyTypeObject *call, *codec, *connection, *queue;
 };
 

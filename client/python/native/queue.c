@@ -23,6 +23,7 @@ struct queue {
     unsigned generation;
     bool stale; /* it takes no more requests */
     bool shared;
+    bool warned; /* that it has no lane */
     pthread_mutex_t lock;
     pthread_mutex_t gate; /* held by the next in line for `lock`, so that its holder cannot barge */
 };
@@ -62,17 +63,6 @@ static void unlock(struct queue *queue)
     pthread_mutex_unlock(&queue->lock);
 }
 
-/* Under the lock. Whether a failure means that the queue is of no more use. */
-static bool has_ended(struct queue *queue, int status)
-{
-    void *room;
-
-    if (status == RINGD_E_SCHEMA)
-        return true;
-    status = ringd_reserve(queue->handle, 0, &room, 0);
-    return status && status != RINGD_E_FULL;
-}
-
 /* Under the lock. Finishes the next call to be answered, and gives a reference to it; or NULL. */
 static PyObject *take(struct queue *queue, int64_t wait_us)
 {
@@ -87,7 +77,7 @@ static PyObject *take(struct queue *queue, int64_t wait_us)
         return NULL;
     call = (struct rd_call *)(uintptr_t)reply->id;
     rd_call_finish(call, reply);
-    if (call->status < 0 && has_ended(queue, call->status))
+    if (call->status == RINGD_E_SCHEMA)
         queue->stale = true;
     Py_INCREF(&call->base);
     PySet_Discard(queue->pending, &call->base);
@@ -136,6 +126,25 @@ static int submit(struct queue *queue, const struct rd_call *call)
     return ringd_submit(queue->handle, &request, call->payload.len);
 }
 
+/* A queue can lose its lane whenever it reconnects. Returns false after an exception. */
+static bool warn_of_fallback(struct queue *queue, const struct rd_call *call)
+{
+    const char *reason;
+    char text[1024];
+    bool news;
+
+    if (!lock(queue))
+        return false;
+    reason = ringd_fallback_reason(queue->handle);
+    news = reason && !queue->warned;
+    queue->warned = reason;
+    if (news)
+        snprintf(text, sizeof text, "calls to %s take the slower socket, not a lane: %s",
+                 call->message->title, reason);
+    unlock(queue);
+    return !news || PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", text) == 0;
+}
+
 /* Returns 1 if the call was sent, 0 if there is no room, and -1 after an exception. */
 static int offer(struct queue *queue, struct rd_call *call)
 {
@@ -146,7 +155,7 @@ static int offer(struct queue *queue, struct rd_call *call)
                  call->message->title);
         return -1;
     }
-    if (!lock(queue))
+    if (!warn_of_fallback(queue, call) || !lock(queue))
         return -1;
     if (PySet_Add(queue->pending, &call->base)) {
         unlock(queue);
@@ -157,7 +166,7 @@ static int offer(struct queue *queue, struct rd_call *call)
     unlock(queue);
     if (!status || status == RINGD_E_FULL)
         return !status;
-    /* The codec checked the request, so the queue has ended or has an older kernel's limits. */
+    /* The codec checked the request, so the queue has an older kernel's limits. */
     queue->stale = true;
     rd_raise_last(status);
     return -1;
@@ -243,13 +252,6 @@ static PyObject *queue_serves(struct queue *queue, PyObject *schema)
                            queue->schema == wanted);
 }
 
-static PyObject *queue_fallback_reason(struct queue *queue, PyObject *Py_UNUSED(arguments))
-{
-    const char *reason = ringd_fallback_reason(queue->handle);
-
-    return reason ? PyUnicode_DecodeFSDefault(reason) : Py_NewRef(Py_None);
-}
-
 PyObject *rd_queue_new(ringd_queue *handle, uint64_t schema)
 {
     PyObject *pending = PySet_New(NULL);
@@ -283,7 +285,6 @@ static PyMethodDef methods[] = {
     {"take", RD_METHOD(queue_take), METH_NOARGS, NULL},
     {"fileno", RD_METHOD(queue_fileno), METH_NOARGS, NULL},
     {"serves", RD_METHOD(queue_serves), METH_O, NULL},
-    {"fallback_reason", RD_METHOD(queue_fallback_reason), METH_NOARGS, NULL},
     {0},
 };
 

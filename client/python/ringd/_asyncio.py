@@ -45,12 +45,19 @@ class _Caller:
         self._turn = asyncio.Lock()  # first come, first served, which keeps requests in order
 
     async def send(
-        self, route: Route, message: str, fields: object, keywords: Keywords
+        self,
+        route: Route,
+        message: str,
+        fields: object,
+        keywords: Keywords,
+        earlier: _native.Call | None = None,
     ) -> tuple[_Watch, _native.Call]:
         with contextlib.suppress(*OUTDATED):
-            return await self._send(route, route.types.codec.pack(message, fields, keywords))
+            call = route.types.codec.pack(message, fields, keywords)
+            return await self._send(route, call.in_place_of(earlier))
         types = await asyncio.to_thread(route.relearn)
-        return await self._send(route, types.codec.pack(message, fields, keywords))
+        call = types.codec.pack(message, fields, keywords)
+        return await self._send(route, call.in_place_of(earlier))
 
     async def _send(self, route: Route, call: _native.Call) -> tuple[_Watch, _native.Call]:
         with contextlib.suppress(TimeoutError):
@@ -84,9 +91,6 @@ async def _reply(watch: _Watch, call: _native.Call) -> Reply:
 async def call_async(route: Route, message: str, fields: object, keywords: Keywords) -> Reply:
     caller = _caller_for(route)
     watch, call = await caller.send(route, message, fields, keywords)
-    try:
+    with contextlib.suppress(*NEVER_RAN):
         return await _reply(watch, call)
-    except NEVER_RAN:
-        if watch.queue.serves(route.types.schema):
-            raise
-    return await _reply(*await caller.send(route, message, fields, keywords))
+    return await _reply(*await caller.send(route, message, fields, keywords, call))

@@ -1,12 +1,16 @@
 """Connecting to a daemon, and finding its kernels."""
 
+import functools
 import json
 import os
 from typing import Any, Self
 
+from ringd import _native
 from ringd._kernel import Kernel
 from ringd._link import Link
 from ringd._route import Route
+
+_Path = str | os.PathLike[str] | None
 
 
 class Connection:
@@ -61,17 +65,32 @@ class Connection:
         self.close()
 
 
+def _absolute(path: _Path) -> bytes | None:
+    """A forked child connects again, perhaps from another working directory."""
+    return None if path is None else os.path.abspath(os.fsencode(path))
+
+
 def connect(
-    address: str | os.PathLike[str] | None = None,
+    address: _Path = None,
     *,
     timeout: float | None = 5.0,
     require_lane: bool = False,
     require_gpu: bool = False,
+    tls_ca: _Path = None,
+    tls_cert: _Path = None,
+    tls_key: _Path = None,
+    tls_server_name: str | None = None,
+    nats_credentials: _Path = None,
 ) -> Connection:
-    """Connects to the local daemon, or to a runtime directory, `ipc://PATH` or `tcp://HOST:PORT`.
+    """Connects to the local daemon, to a runtime directory, or to a URL as `tcp://HOST:PORT`.
 
-    `timeout` bounds connecting, describing and opening queues, in seconds; calls have their own.
+    `timeout` bounds connecting, reconnecting and describing, in seconds; calls have their own.
     With `require_lane` or `require_gpu`, a socket or the CPU engine is an UnsupportedError.
+    `tls+tcp://` needs `tls_ca`, and takes the other `tls_` options; the files are PEM.
     """
-    encoded = None if address is None else os.fsencode(address)
-    return Connection(Link(encoded, timeout, require_lane, require_gpu))
+    where = None if address is None else os.fsencode(address)
+    if where and b"://" not in where:
+        where = _absolute(address)
+    tls = _absolute(tls_ca), _absolute(tls_cert), _absolute(tls_key), tls_server_name
+    arguments = where, timeout, require_lane, require_gpu, *tls, _absolute(nats_credentials)
+    return Connection(Link(functools.partial(_native.Connection, *arguments)))

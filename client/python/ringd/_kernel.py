@@ -53,9 +53,8 @@ class Message:
         try:
             return call.reply()
         except NEVER_RAN:
-            if queue.serves(self._route.types.schema):
-                raise
-        queue, call = self._route.send(self._name, fields, keywords)
+            pass
+        queue, call = self._route.send(self._name, fields, keywords, call)
         queue.wait(call)
         return call.reply()
 

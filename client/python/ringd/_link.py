@@ -1,20 +1,16 @@
 """A connection to the daemon that follows its process across fork()."""
 
 import os
+from collections.abc import Callable
 
 from ringd import _native
 from ringd._errors import InvalidError
 
 
 class Link:
-    def __init__(
-        self, address: bytes | None, timeout: float | None, require_lane: bool, require_gpu: bool
-    ) -> None:
-        # A forked child may have changed its working directory.
-        if address and b"://" not in address:
-            address = os.path.abspath(address)
-        self._arguments = address, timeout, require_lane, require_gpu
-        self._connection = _native.Connection(*self._arguments)
+    def __init__(self, connect: Callable[[], _native.Connection]) -> None:
+        self._connect = connect
+        self._connection = connect()
         self._pid = os.getpid()
         self.closed = False
 
@@ -22,6 +18,6 @@ class Link:
         if self.closed:
             raise InvalidError("the connection is closed")
         if self._pid != os.getpid():
-            self._connection = _native.Connection(*self._arguments)
+            self._connection = self._connect()
             self._pid = os.getpid()
         return self._connection

@@ -7,7 +7,17 @@ version: str
 @final
 class Connection:
     def __new__(
-        cls, address: bytes | None, timeout: float | None, require_lane: bool, require_gpu: bool, /
+        cls,
+        address: bytes | None,
+        timeout: float | None,
+        require_lane: bool,
+        require_gpu: bool,
+        tls_ca: bytes | None,
+        tls_cert: bytes | None,
+        tls_key: bytes | None,
+        tls_server_name: str | None,
+        nats_credentials: bytes | None,
+        /,
     ) -> Self: ...
     def engine(self) -> str: ...
     def describe(self, kernel: str = ..., /) -> str:
@@ -26,6 +36,9 @@ class Codec:
 class Call:
     def reply(self) -> Reply:
         """Unpacks the reply, or raises its error; TimeoutError if there is none yet."""
+
+    def in_place_of(self, earlier: Call | None, /) -> Self:
+        """Takes over the time limit of a call that never ran."""
 
     def time_left(self) -> float | None: ...
 
@@ -48,5 +61,3 @@ class Queue:
 
     def serves(self, schema: int, /) -> bool:
         """Whether this process can still send requests of that schema on the queue."""
-
-    def fallback_reason(self) -> str | None: ...

@@ -1,14 +1,13 @@
 """The way to one kernel: its types as last learnt, and a queue for each thread that calls it.
 
-Nothing checks for a fork, a reload or a restart in advance. A request that is refused before it is
-sent is packed and sent once more, with the types that the daemon has then.
+Queues reconnect by themselves, and nothing checks for a fork or new types in advance. A request
+refused before it is sent is packed and sent once more, with the types that the daemon has then.
 
 There are no locks here, which a fork could leave held. Threads that race only repeat some work.
 """
 
 import json
 import threading
-import warnings
 from typing import NamedTuple
 
 from ringd import _errors, _native
@@ -16,12 +15,12 @@ from ringd._link import Link
 
 Keywords = dict[str, object]
 
-# As the outcomes of a request on a queue that has ended, these say that it never ran.
-NEVER_RAN = (_errors.SchemaError, _errors.UnknownKernelError, _errors.UnavailableError)
+# These outcomes say that a request never ran, and that it may fare better if sent once more.
+NEVER_RAN = (_errors.SchemaError, _errors.UnavailableError)
 
 # What packing or sending may raise only because the types or the queue are out of date.
 OUTDATED = (
-    *NEVER_RAN,
+    _errors.SchemaError,
     _errors.BadPayloadError,
     _errors.ForkedError,
     _errors.InvalidError,
@@ -79,26 +78,22 @@ class Route:
         return self.types
 
     def open(self, types: Types) -> _native.Queue:
-        queue = self._link.connection().open(self.kernel, types.schema, *self._options)
-        if reason := queue.fallback_reason():
-            text = f"calls to '{self.kernel}' take the slower socket, not a lane: {reason}"
-            warnings.warn(text, RuntimeWarning, stacklevel=1)
-        return queue
+        return self._link.connection().open(self.kernel, types.schema, *self._options)
 
     def send(
-        self, message: str, fields: object, keywords: Keywords
+        self, message: str, fields: object, keywords: Keywords, earlier: _native.Call | None = None
     ) -> tuple[_native.Queue, _native.Call]:
         if lease := self.thread.lease:
             try:
                 call = self.types.codec.pack(message, fields, keywords)
-                lease.queue.send(call)
+                lease.queue.send(call.in_place_of(earlier) if earlier else call)
             except OUTDATED:
                 pass
             else:
                 return lease.queue, call
 
         types = self.relearn()
-        call = types.codec.pack(message, fields, keywords)
+        call = types.codec.pack(message, fields, keywords).in_place_of(earlier)
         queue = self._own_queue(types)
         queue.send(call)
         return queue, call
@@ -108,7 +103,7 @@ class Route:
         if lease is None:
             lease = self.thread.lease = _Lease(self._any_queue(types), self._spare)
         elif not lease.queue.serves(types.schema):
-            # The spare ones have ended too, though they will not know until they are used.
+            # The spare ones are out of date too, though they will not know until they are used.
             self._spare.clear()
             lease.queue = self.open(types)
         return lease.queue

@@ -44,7 +44,7 @@ ringd_queue *open_queue_as(enum transport via, const char *kernel,
 
 ringd_queue *worker_queue(const char *kernel)
 {
-    ringd_connect_options options = {sizeof options, RINGD_REQUIRE_LANE, PATIENCE_US};
+    ringd_connect_options options = {sizeof options, RINGD_REQUIRE_LANE, .timeout_us = PATIENCE_US};
     ringd_conn *conn;
     ringd_queue *queue;
 

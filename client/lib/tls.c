@@ -1,0 +1,134 @@
+/* TLS for NNG's dialers. */
+#include "client/lib/tls.h"
+
+#include <errno.h>
+#include <nng/supplemental/tls/tls.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Room for a system's whole bundle of authorities. */
+#define MAX_PEM_BYTES (1u << 20)
+
+static void forget(char *pem)
+{
+    if (pem)
+        explicit_bzero(pem, strlen(pem));
+    free(pem);
+}
+
+/* The text of a file that has `marker` in it, or NULL. */
+static char *read_pem(const char *what, const char *path, const char *marker, struct rd_error *err)
+{
+    FILE *file = fopen(path, "re");
+    char *pem = file ? malloc(MAX_PEM_BYTES + 1) : NULL;
+    size_t len = pem ? fread(pem, 1, MAX_PEM_BYTES, file) : 0;
+    bool good = false;
+
+    if (pem)
+        pem[len] = '\0';
+    if (!pem || ferror(file))
+        rd_fail(err, RINGD_E_INVALID, "cannot read the TLS %s %s: %s", what, path, strerror(errno));
+    else if (len == MAX_PEM_BYTES || !strstr(pem, marker))
+        rd_fail(err, RINGD_E_INVALID, "%s holds no TLS %s in PEM form", path, what);
+    else
+        good = true;
+    if (file)
+        fclose(file);
+    if (good)
+        return pem;
+    forget(pem);
+    return NULL;
+}
+
+static int trust(nng_tls_config *config, const char *path, struct rd_error *err)
+{
+    char *pem = read_pem("CA certificate", path, "BEGIN CERTIFICATE", err);
+    int result;
+
+    if (!pem)
+        return err->status;
+    result = nng_tls_config_ca_chain(config, pem, NULL);
+    free(pem);
+    return result ? rd_fail(err, RINGD_E_INVALID, "the TLS CA certificate %s is damaged", path)
+                  : RINGD_OK;
+}
+
+static int identify(nng_tls_config *config, const struct rd_target *target, struct rd_error *err)
+{
+    char *cert = read_pem("certificate", target->tls_cert, "BEGIN CERTIFICATE", err);
+    char *key = cert ? read_pem("key", target->tls_key, "PRIVATE KEY", err) : NULL;
+    int status = key ? RINGD_OK : err->status;
+
+    if (key && strstr(key, "ENCRYPTED"))
+        status = rd_fail(err, RINGD_E_INVALID,
+                         "the TLS key %s has a passphrase; `openssl pkey` writes it without",
+                         target->tls_key);
+    else if (key && nng_tls_config_own_cert(config, cert, key, NULL))
+        status = rd_fail(err, RINGD_E_INVALID, "the TLS certificate %s or its key %s is damaged",
+                         target->tls_cert, target->tls_key);
+    forget(cert);
+    forget(key);
+    return status;
+}
+
+static int expect_name(nng_tls_config *config, const struct rd_target *target, const char *url,
+                       struct rd_error *err)
+{
+    nng_url *parts = NULL;
+    int result = nng_url_parse(&parts, url);
+    const char *name = result ? "" : parts->u_hostname;
+
+    if (target->tls_server_name)
+        name = target->tls_server_name;
+    result = !*name || nng_tls_config_server_name(config, name) ||
+             nng_tls_config_auth_mode(config, NNG_TLS_AUTH_MODE_REQUIRED);
+    nng_url_free(parts);
+    return result ? rd_fail(err, RINGD_E_INVALID, "there is no server name to verify %s by", url)
+                  : RINGD_OK;
+}
+
+int rd_tls_secure(nng_dialer dialer, const struct rd_target *target, const char *url,
+                  struct rd_error *err)
+{
+    nng_tls_config *config;
+    int status, result;
+
+    if (!target || !target->tls_ca)
+        return rd_fail(err, RINGD_E_INVALID,
+                       "%s needs the CA certificate that the daemon's is signed by (tls_ca, or "
+                       "ringctl's --tls-ca)",
+                       url);
+    if ((result = nng_tls_config_alloc(&config, NNG_TLS_MODE_CLIENT)))
+        return rd_fail(err, RINGD_E_UNSUPPORTED, "NNG has no TLS here: %s", nng_strerror(result));
+    if (!(status = trust(config, target->tls_ca, err)) &&
+        !(target->tls_cert && (status = identify(config, target, err))) &&
+        !(status = expect_name(config, target, url, err)) &&
+        (result = nng_dialer_set_ptr(dialer, NNG_OPT_TLS_CONFIG, config)))
+        status = rd_fail(err, RINGD_E_SYSTEM, "cannot set up TLS: %s", nng_strerror(result));
+    nng_tls_config_free(config);
+    return status;
+}
+
+int rd_tls_explain(const struct rd_target *target, const char *url, int result,
+                   struct rd_error *err)
+{
+    /* A hang-up is also what a daemon that stops does, so it is worth another try. */
+    int status = result == NNG_ECRYPTO ? RINGD_E_DENIED : RINGD_E_UNAVAILABLE;
+
+    if (result == NNG_EPEERAUTH)
+        return rd_fail(err, RINGD_E_DENIED,
+                       "the certificate of %s is not trusted: it must be signed by %s, be in date, "
+                       "and name %s",
+                       url, target->tls_ca,
+                       target->tls_server_name ? target->tls_server_name
+                                               : "that host, or else the tls_server_name given");
+    if (!target->tls_cert)
+        return rd_fail(err, status,
+                       "the TLS handshake with %s failed (%s): if that is a TLS listener, it wants "
+                       "a client certificate",
+                       url, nng_strerror(result));
+    return rd_fail(err, status,
+                   "the TLS handshake with %s failed (%s): if that is a TLS listener, check that "
+                   "its CA signed %s, which must be in date and match its key",
+                   url, nng_strerror(result), target->tls_cert);
+}
