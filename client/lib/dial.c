@@ -24,7 +24,7 @@ int rd_nng_check(const char *url, struct rd_error *err)
 }
 
 /* At most 24 days, as nng_sleep_aio() takes an infinite time for none. */
-static nng_duration ms_until(uint64_t deadline)
+nng_duration rd_ms_until(uint64_t deadline)
 {
     uint64_t ms = rd_time_left(deadline) / RD_MS + 1;
 
@@ -55,7 +55,7 @@ static int connect_by(nng_dialer dialer, uint64_t deadline)
     /* This finds a peer that vanished without a word. Transports other than TCP refuse it. */
     nng_dialer_set_bool(attempt.dialer, NNG_OPT_TCP_KEEPALIVE, true);
 
-    nng_sleep_aio(ms_until(deadline), attempt.timer);
+    nng_sleep_aio(rd_ms_until(deadline), attempt.timer);
     result = nng_dialer_start(attempt.dialer, 0);
     nng_aio_stop(attempt.timer);
     if (nng_aio_result(attempt.timer) == 0)
@@ -163,7 +163,7 @@ int rd_dialed_ask(nng_socket socket, const char *type, json_object *payload, uin
     if (status)
         return status;
 
-    nng_socket_set_ms(socket, NNG_OPT_RECVTIMEO, ms_until(deadline));
+    nng_socket_set_ms(socket, NNG_OPT_RECVTIMEO, rd_ms_until(deadline));
     result = nng_recvmsg(socket, &message, 0);
     if (result == NNG_ETIMEDOUT)
         return rd_fail(err, RINGD_E_TIMEOUT, "the daemon did not answer %s in time", type);

@@ -6,6 +6,8 @@
 
 #include "client/lib/target.h"
 
+nng_duration rd_ms_until(uint64_t deadline);
+
 /* RINGD_E_FORKED where NNG would abort. Ask before opening a socket for `url`. */
 int rd_nng_check(const char *url, struct rd_error *err);
 

@@ -27,6 +27,9 @@
     X(INTERVAL, "interval", "TIME", "the time between views; default 1s")                          \
     X(VIEWS, "views", "N", "stop after so many; default 1 unless on a terminal")                   \
     X(STATE_DIR, "state-dir", "DIR", "the state directory to check; default the daemon's")         \
+    X(EVENTS, "events", "URL", "an events listener, instead of the daemon's own choice")           \
+    X(EVENT_COUNT, "count", "N", "stop after so many events")                                      \
+    X(RAW, "raw", NULL, "publish the bytes as they are, not JSON as MessagePack")                  \
     X(JSON, "json", NULL, "print the result, or the error, as one line of JSON")                   \
     X(HELP, "help", NULL, "print this help")
 
@@ -67,6 +70,10 @@ int run_describe(const struct invocation *args);
 /* call.c and bench.c */
 int run_call(const struct invocation *args);
 int run_bench(const struct invocation *args);
+
+/* topics.c */
+int run_sub(const struct invocation *args);
+int run_publish(const struct invocation *args);
 
 /* state.c */
 bool state_operands_fit(const struct invocation *args);

@@ -24,19 +24,27 @@ static const char *setting(const char *option, const char *variable, bool applie
     return option || !value || !*value ? option : value;
 }
 
-int connect_to_daemon(const struct invocation *args, ringd_conn **conn)
+ringd_connect_options connect_options(const struct invocation *args, const char *url)
 {
-    const char *const *given = args->option, *url = given[OPTION_URL];
+    const char *const *given = args->option;
     bool tls = url && rd_url_is_tls(url), nats = url && rd_url_is_nats(url);
-    ringd_connect_options options = {
-        .size = sizeof options,
+
+    return (ringd_connect_options){
+        .size = sizeof(ringd_connect_options),
         .tls_ca = setting(given[OPTION_TLS_CA], "RINGD_TLS_CA", tls),
         .tls_cert = setting(given[OPTION_TLS_CERT], "RINGD_TLS_CERT", tls),
         .tls_key = setting(given[OPTION_TLS_KEY], "RINGD_TLS_KEY", tls && !given[OPTION_TLS_CERT]),
         .tls_server_name = setting(given[OPTION_TLS_SERVER_NAME], "RINGD_TLS_SERVER_NAME", tls),
         .nats_credentials = setting(given[OPTION_NATS_CREDENTIALS], "RINGD_NATS_CREDENTIALS", nats),
     };
-    int status = nats ? read_time(given[OPTION_TIMEOUT], &options.timeout_us) : RINGD_OK;
+}
+
+int connect_to_daemon(const struct invocation *args, ringd_conn **conn)
+{
+    const char *url = args->option[OPTION_URL];
+    ringd_connect_options options = connect_options(args, url);
+    bool nats = url && rd_url_is_nats(url);
+    int status = nats ? read_time(args->option[OPTION_TIMEOUT], &options.timeout_us) : RINGD_OK;
 
     return status ? status : check(ringd_connect(url, &options, conn));
 }
@@ -79,17 +87,17 @@ int read_time(const char *text, int64_t *us)
     return fail(RINGD_E_INVALID, "'%s' is not a length of time, such as 2s, 5ms or 80us", text);
 }
 
-static int read_key(const char *text, uint64_t *key)
+int read_number(const char *option, const char *text, uint64_t *number)
 {
     char *end;
 
     if (!text)
         return RINGD_OK;
     errno = 0;
-    *key = strtoull(text, &end, 10);
+    *number = strtoull(text, &end, 10);
     if (!isdigit((unsigned char)text[0]) || *end || errno)
-        return fail(RINGD_E_INVALID, "--key takes a whole number from 0 to 2^64 - 1, not '%s'",
-                    text);
+        return fail(RINGD_E_INVALID, "--%s takes a whole number from 0 to 2^64 - 1, not '%s'",
+                    option, text);
     return RINGD_OK;
 }
 
@@ -182,7 +190,7 @@ int session_open(struct session *session, const struct invocation *args, const c
 
     *session =
         (struct session){.request = RINGD_INIT(ringd_request), .timeout_us = DEFAULT_TIMEOUT_US};
-    if ((status = read_key(args->option[OPTION_KEY], &session->request.key)) ||
+    if ((status = read_number("key", args->option[OPTION_KEY], &session->request.key)) ||
         (status = read_time(args->option[OPTION_TIMEOUT], &session->timeout_us)) ||
         (status = look_up(args, kernel, &session->conn, &session->description)))
         return status;

@@ -28,7 +28,13 @@ int session_open(struct session *session, const struct invocation *args, const c
                  uint32_t queue_flags);
 void session_close(struct session *session);
 
+/* What the options and the environment say about connecting to `url`, which may be NULL. */
+ringd_connect_options connect_options(const struct invocation *args, const char *url);
+
 /* The rest report their failures too. */
+
+/* Reads the whole number given to an option. Leaves *number alone if `text` is NULL. */
+int read_number(const char *option, const char *text, uint64_t *number);
 
 /* Connects as --url and the options that go with it say. */
 int connect_to_daemon(const struct invocation *args, ringd_conn **conn);

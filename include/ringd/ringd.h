@@ -217,6 +217,86 @@ int ringd_resume(ringd_queue *queue);
  */
 int ringd_fd(ringd_queue *queue);
 
+/* ---- Subscriptions: one thread at a time for each ---- */
+
+typedef struct ringd_subscription ringd_subscription;
+
+/* Zero is the default for every field, now and for fields added later. */
+typedef struct ringd_subscribe_options {
+    uint32_t size;
+    uint32_t flags;      /* none yet */
+    const char *address; /* an events listener's URL; default one of the connection's daemon */
+    const ringd_connect_options *connect; /* the timeout and TLS for `address`, if `conn` is NULL */
+} ringd_subscribe_options;
+
+/*
+ * Subscribes to the topics that start with any of `count` prefixes; "" is every topic. Each event
+ * published after this returns is on its way. The subscription outlasts `conn`, which may be NULL
+ * if the options give an address, and goes on after a restart of the daemon.
+ */
+int ringd_subscribe(ringd_conn *conn, const char *const *prefixes, size_t count,
+                    const ringd_subscribe_options *options, ringd_subscription **subscription);
+
+/* NULL is allowed. */
+void ringd_unsubscribe(ringd_subscription *subscription);
+
+enum {
+    RINGD_EVENT_RAW = 1 << 0,       /* else the data is one MessagePack value */
+    RINGD_EVENT_RESTARTED = 1 << 1, /* a new epoch; the end of the old one may have been missed */
+};
+
+/* The library owns an event and may add fields to it. All of it is valid until the next one. */
+typedef struct ringd_event {
+    const char *topic;
+    const void *data; /* aligned to 16 */
+    size_t len;
+    uint64_t seq;   /* counts the topic's events, from 1 */
+    uint64_t epoch; /* changes whenever that count starts again */
+    uint64_t lost;  /* events of this topic and epoch missed since the last that you were given */
+    uint32_t flags; /* RINGD_EVENT_* */
+} ringd_event;
+
+/* Gives the next event, or RINGD_E_AGAIN if none came in time, as while the daemon is away. */
+int ringd_next_event(ringd_subscription *subscription, const ringd_event **event, int64_t wait_us);
+
+/* RINGD_OK, or RINGD_E_UNAVAILABLE while the daemon is away. Waiting for events keeps it current.
+ */
+int ringd_subscription_status(ringd_subscription *subscription);
+
+/*
+ * A descriptor for your event loop, or a status. When it is readable, call ringd_next_event() with
+ * no wait until RINGD_E_AGAIN. It stays the same until ringd_unsubscribe(); never read or close it.
+ */
+int ringd_subscription_fd(ringd_subscription *subscription);
+
+/* ---- Publishers: one thread at a time for each ---- */
+
+typedef struct ringd_publisher ringd_publisher;
+
+/* It outlasts `conn`, and connects again when it has to. */
+int ringd_publisher_open(ringd_conn *conn, ringd_publisher **publisher);
+
+/* Events that it still holds are discarded. NULL is allowed. */
+void ringd_publisher_close(ringd_publisher *publisher);
+
+enum {
+    RINGD_PUBLISH_MSGPACK = 1 << 0, /* the data is one MessagePack value; default raw */
+    RINGD_PUBLISH_MORE = 1 << 1,    /* it may be held, to go in one batch with those that follow */
+};
+
+/*
+ * Copies an event and, unless it is held, does what ringd_publisher_flush() does. An event with a
+ * bad topic or bad data is refused at once, and those that are held stay so.
+ */
+int ringd_publish(ringd_publisher *publisher, const char *topic, const void *data, size_t len,
+                  uint32_t flags);
+
+/*
+ * Sends the events that are held, and waits until the daemon has numbered them, for at most the
+ * connection's timeout_us. Returns the first failure among them. None is ever sent again.
+ */
+int ringd_publisher_flush(ringd_publisher *publisher);
+
 #ifdef __cplusplus
 }
 #endif

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "tests/bench/events.h"
 #include "tests/bench/report.h"
 #include "tests/bench/trial.h"
 #include "tests/bench/worker.h"
@@ -42,6 +43,8 @@ static int work(struct bench_worker *worker)
 {
     if (worker->job->work == BENCH_MODEL)
         return bench_model_client(worker);
+    if (worker->job->work == BENCH_EVENTS)
+        return bench_client_events(worker);
     if (worker->job->work == BENCH_NNG_SERVE)
         return bench_nng_serve(worker);
     return worker->job->work == BENCH_NNG_CALL ? bench_nng_call(worker) : bench_client(worker);

@@ -23,6 +23,7 @@ enum bench_work {
     BENCH_STREAM, /* keep `depth` requests in flight */
     BENCH_HOLD,   /* make one call on each queue, then keep them open and quiet */
     BENCH_MODEL,  /* a model's cases: one at a time, or `depth` in flight */
+    BENCH_EVENTS, /* publish and subscribe, with `depth` bursts of `frames` events on their way */
 
     /* Bare NNG. */
     BENCH_NNG_SERVE,

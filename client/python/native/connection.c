@@ -43,6 +43,14 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *arguments,
     return rd_raise_last(status);
 }
 
+ringd_conn *rd_connection_handle(PyObject *connection)
+{
+    if (Py_IS_TYPE(connection, rd_py.connection))
+        return ((struct connection *)connection)->handle;
+    PyErr_SetString(PyExc_TypeError, "expected a Connection");
+    return NULL;
+}
+
 static PyObject *connection_engine(struct connection *connection, PyObject *Py_UNUSED(arguments))
 {
     return PyUnicode_FromString(ringd_engine(connection->handle));

@@ -83,7 +83,9 @@ static bool fill(PyObject *module)
            add_type(module, &rd_py.call, &rd_call_spec) &&
            add_type(module, &rd_py.codec, &rd_codec_spec) &&
            add_type(module, &rd_py.connection, &rd_connection_spec) &&
+           add_type(module, &rd_py.publisher, &rd_publisher_spec) &&
            add_type(module, &rd_py.queue, &rd_queue_spec) &&
+           add_type(module, &rd_py.subscription, &rd_subscription_spec) &&
            PyModule_AddStringConstant(module, "version", ringd_version()) == 0;
 }
 

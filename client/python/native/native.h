@@ -23,12 +23,16 @@ struct rd_python {
     PyObject *error_for, *reply; /* the package's own */
     PyObject *key, *timeout;     /* the options' names */
     PyObject *epoch, *writes;    /* and a Reply's slots' */
-    PyTypeObject *call, *codec, *connection, *queue;
+    PyTypeObject *call, *codec, *connection, *publisher, *queue, *subscription;
 };
 
 extern struct rd_python rd_py;
 
 extern PyType_Spec rd_call_spec, rd_codec_spec, rd_connection_spec, rd_queue_spec;
+extern PyType_Spec rd_publisher_spec, rd_subscription_spec;
+
+/* A Connection's handle, borrowed. */
+ringd_conn *rd_connection_handle(PyObject *connection);
 
 /* Raises the status's exception. Returns NULL. */
 PyObject *rd_raise(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));

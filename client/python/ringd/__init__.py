@@ -12,5 +12,8 @@ from ringd._kernel import Future as Future
 from ringd._kernel import Kernel as Kernel
 from ringd._kernel import Message as Message
 from ringd._reply import Reply as Reply
+from ringd._topics import Event as Event
+from ringd._topics import Subscription as Subscription
+from ringd._topics import subscribe as subscribe
 
 __version__: str = _native.version

@@ -3,12 +3,14 @@
 import functools
 import json
 import os
+from collections.abc import Iterable
 from typing import Any, Self
 
 from ringd import _native
 from ringd._kernel import Kernel
 from ringd._link import Link
 from ringd._route import Route
+from ringd._topics import Publishers, Subscription
 
 _Path = str | os.PathLike[str] | None
 
@@ -20,6 +22,7 @@ class Connection:
 
     def __init__(self, link: Link) -> None:
         self._link = link
+        self._publishers = Publishers()
         self._routes: dict[tuple[str, int | None, float | None], Route] = {}
 
     @property
@@ -52,9 +55,25 @@ class Connection:
             route = self._routes.setdefault(key, Route(self._link, *key))
         return Kernel(route)
 
+    def subscribe(self, *prefixes: str) -> Subscription:
+        """Subscribes to the topics that start with any of `prefixes`, or with none to all.
+
+        Every event published after this returns is on its way. It outlasts the connection.
+        """
+        return Subscription(_native.Subscription(self._link.connection(), prefixes or ("",), None))
+
+    def publish(self, topic: str, data: object, /) -> None:
+        """Publishes bytes as they are, and anything else as MessagePack."""
+        self.publish_many(topic, (data,))
+
+    def publish_many(self, topic: str, events: Iterable[object], /) -> None:
+        """The same for many events, in batches. If one cannot be encoded, none is sent."""
+        self._publishers.publish(self._link.connection(), topic, events)
+
     def close(self) -> None:
         """Refuses further calls, its kernels' too. Those that someone waits for still finish."""
         self._link.closed = True
+        self._publishers = Publishers()
         for route in list(self._routes.values()):
             route.drop_queues()
 

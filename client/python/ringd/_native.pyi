@@ -1,4 +1,4 @@
-from typing import Self, final
+from typing import Any, Self, final
 
 from ringd._reply import Reply
 
@@ -61,3 +61,31 @@ class Queue:
 
     def serves(self, schema: int, /) -> bool:
         """Whether this process can still send requests of that schema on the queue."""
+
+@final
+class Subscription:
+    def __new__(
+        cls,
+        connection: Connection | None,
+        prefixes: tuple[str, ...],
+        address: str | None,
+        timeout: float | None = ...,
+        tls_ca: str | None = ...,
+        tls_cert: str | None = ...,
+        tls_key: str | None = ...,
+        tls_server_name: str | None = ...,
+        /,
+    ) -> Self: ...
+    def take(self) -> tuple[str, Any, int, int, int, bool, bool] | None:
+        """The fields of the next Event. Never waits."""
+
+    def fileno(self) -> int:
+        """When this is readable, take() until there is nothing."""
+
+    def connected(self) -> bool: ...
+
+@final
+class Publisher:
+    def __new__(cls, connection: Connection, /) -> Self: ...
+    def publish(self, topic: str, events: tuple[object, ...], /) -> None:
+        """Waits until the daemon has numbered them all. For one thread only."""

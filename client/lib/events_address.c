@@ -1,0 +1,108 @@
+/* Finds a daemon's events: beside its call socket, or by asking it. */
+#include "client/lib/events_address.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "client/lib/conn.h"
+#include "client/lib/pipe.h"
+#include "proto/json.h"
+#include "proto/topic.h"
+
+#define TRANSPORT_LETTERS 3 /* tell ipc, tcp and tls apart, and tcp4 from tcp not at all */
+
+/* How much of what a subscriber wants a listener exports. */
+enum cover {
+    NONE,
+    SOME,
+    ALL,
+};
+
+/* In a container the daemon's own path would mean nothing. */
+static bool find_beside(const char *calls, char url[PATH_MAX])
+{
+    const char *name = strrchr(calls, '/') + 1;
+
+    if (!rd_pipe_path(calls) || strcmp(name, RD_CALL_SOCKET_NAME) != 0)
+        return false;
+    snprintf(url, PATH_MAX, "%.*s" RD_EVENTS_SOCKET_NAME, (int)(name - calls), calls);
+    return access(rd_pipe_path(url), F_OK) == 0;
+}
+
+static enum cover cover_of_prefix(json_object *exported, const char *prefix)
+{
+    enum cover best = NONE;
+
+    for (size_t i = 0; i < rd_json_length(exported); i++) {
+        const char *each = json_object_get_string(json_object_array_get_idx(exported, i));
+
+        if (each && rd_topic_starts_with(prefix, each))
+            return ALL;
+        if (each && rd_topic_starts_with(each, prefix))
+            best = SOME;
+    }
+    return best;
+}
+
+static enum cover cover_of(json_object *listener, const struct rd_buffer *prefixes)
+{
+    json_object *exported = rd_json_member(listener, "topics", json_type_array);
+    const char *all = (const char *)prefixes->data;
+    enum cover worst = ALL;
+
+    for (size_t at = 0; at < prefixes->len; at += strlen(all + at) + 1) {
+        enum cover cover = cover_of_prefix(exported, all + at);
+
+        worst = cover < worst ? cover : worst;
+    }
+    return worst;
+}
+
+/* Only the same transport will do: a caller on TLS must not find itself on plain TCP. */
+static const char *choose(json_object *listeners, const char *calls,
+                          const struct rd_buffer *prefixes)
+{
+    const char *chosen = NULL;
+    enum cover best = NONE;
+
+    for (size_t i = 0; i < rd_json_length(listeners); i++) {
+        json_object *listener = json_object_array_get_idx(listeners, i);
+        const char *url = rd_json_string(listener, "url", "");
+
+        if (strncmp(url, calls, TRANSPORT_LETTERS) == 0 && strchr(url, ':') &&
+            cover_of(listener, prefixes) > best) {
+            best = cover_of(listener, prefixes);
+            chosen = url;
+        }
+    }
+    return chosen;
+}
+
+int rd_find_events_address(const struct rd_target *target, const struct rd_buffer *prefixes,
+                           char url[PATH_MAX], struct rd_error *err)
+{
+    const char *calls = target->url, *chosen;
+    json_object *answer;
+    int status;
+
+    if (rd_url_is_nats(calls))
+        return rd_fail(err, RINGD_E_UNSUPPORTED,
+                       "%s is a NATS server; give the address of a daemon's events listener",
+                       calls);
+    if (find_beside(calls, url))
+        return RINGD_OK;
+    status = rd_target_ask(target, "events", NULL, &answer, err);
+    chosen = choose(rd_json_member(answer, "listeners", json_type_array), calls, prefixes);
+    if (chosen && rd_pipe_path(chosen))
+        snprintf(url, PATH_MAX, "%s", chosen);
+    else if (chosen) /* It may listen on 0.0.0.0, so the host is the one that we know it by. */
+        snprintf(url, PATH_MAX, "%.*s%s", (int)(strrchr(calls, ':') - calls), calls,
+                 strrchr(chosen, ':'));
+    else if (!status)
+        status = rd_fail(err, RINGD_E_UNSUPPORTED,
+                         "the daemon at %s exports no such topics over %.*s; start it with "
+                         "--events, or add a listener under `events:`",
+                         calls, TRANSPORT_LETTERS, calls);
+    json_object_put(answer);
+    return status;
+}

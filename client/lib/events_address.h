@@ -1,0 +1,12 @@
+/* Where the daemon behind a connection has its events. */
+#ifndef RD_EVENTS_ADDRESS_H
+#define RD_EVENTS_ADDRESS_H
+
+#include "client/lib/target.h"
+#include "proto/buffer.h"
+
+/* A listener on the same transport as the calls, that exports something under each prefix. */
+int rd_find_events_address(const struct rd_target *target, const struct rd_buffer *prefixes,
+                           char url[PATH_MAX], struct rd_error *err);
+
+#endif
