@@ -28,7 +28,7 @@ endforeach()
 
 if(BUILD_TESTING)
   enable_testing()
-  foreach(part client/examples tests/unit tests/compiler tests/system tests/bench tests/fuzz)
+  foreach(part client/examples tests/unit tests/compiler tests/system tests/bench tests/chaos tests/fuzz)
     add_subdirectory(${part})
   endforeach()
 endif()

@@ -1,0 +1,175 @@
+/* One caller: a pipelined stream of reads, writes and keyed messages, each reply checked. */
+#include <inttypes.h>
+
+#include "tests/chaos/ledger.h"
+
+#define MAX_DEPTH 256u
+#define REPORT_EVERY 64u /* messages, so that callers do not all fight over one counter */
+
+/* What must be remembered of a request to check its reply. */
+struct sent {
+    enum chaos_type type;
+    uint32_t number; /* a write's own, or the last one sent before a read */
+    uint32_t words, seed;
+};
+
+struct caller {
+    struct chaos_ledger *ledger;
+    uint32_t account;
+    ringd_queue *queue;
+    uint64_t random;
+    uint64_t submitted, answered;
+    uint64_t epoch; /* which no fault or reload may change */
+    struct sent sent[MAX_DEPTH];
+};
+
+static uint32_t draw(struct caller *caller)
+{
+    caller->random = caller->random * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)(caller->random >> 32);
+}
+
+static struct chaos_book *book_of(const struct caller *caller, enum chaos_type type)
+{
+    struct chaos_account *account = &caller->ledger->accounts[caller->account];
+
+    return type == CHAOS_KEYED ? &account->keyed : &account->written;
+}
+
+static uint32_t word_of(const struct sent *sent, uint32_t i)
+{
+    return sent->seed + i * 2654435761u;
+}
+
+static void pack(const struct caller *caller, const struct sent *sent, void *room)
+{
+    struct chaos_read *read = room;
+    uint32_t *words = (uint32_t *)(read + 1);
+
+    if (sent->type != CHAOS_READ) {
+        *(struct chaos_write *)room = (struct chaos_write){caller->account, sent->number};
+        return;
+    }
+    *read = (struct chaos_read){caller->account, ~sent->seed, {sizeof *read, sent->words}};
+    for (uint32_t i = 0; i < sent->words; i++)
+        words[i] = word_of(sent, i);
+}
+
+/* Most reads fit a slot, and some lie flat. Returns RINGD_E_FULL if replies must be taken first. */
+static int send_one(struct caller *caller)
+{
+    static const enum chaos_type mix[] = {CHAOS_READ, CHAOS_READ, CHAOS_WRITE, CHAOS_KEYED};
+    struct sent *sent = &caller->sent[caller->submitted % MAX_DEPTH];
+    ringd_request request = {.size = sizeof request, .id = caller->submitted};
+    struct chaos_book *book;
+    size_t len;
+    void *room;
+    int status;
+
+    sent->type = mix[draw(caller) % 4];
+    sent->words = draw(caller) % (draw(caller) % 16 ? 48 : CHAOS_MAX_WORDS);
+    sent->seed = draw(caller);
+    len = sent->type == CHAOS_READ ? sizeof(struct chaos_read) + sent->words * sizeof(uint32_t)
+                                   : sizeof(struct chaos_write);
+    status = ringd_reserve(caller->queue, len, &room, 0);
+    if (status)
+        return status;
+    book = book_of(caller, sent->type);
+    sent->number = sent->type == CHAOS_READ ? book->sent : ++book->sent;
+    pack(caller, sent, room);
+    request.type = sent->type;
+    request.key = caller->account;
+    caller->submitted++;
+    return ringd_submit(caller->queue, &request, len);
+}
+
+static bool has_right_words(const struct sent *sent, const ringd_reply *reply)
+{
+    const struct chaos_reading *reading = reply->data;
+    const uint32_t *words = (const void *)((const char *)reading + reading->words.offset);
+
+    if (reading->words.len != sent->words ||
+        (sent->words && reading->words.offset + sent->words * sizeof *words > reply->len))
+        return false;
+    for (uint32_t i = 0; i < sent->words; i++)
+        if (words[i] != (word_of(sent, i) ^ ~sent->seed))
+            return false;
+    return true;
+}
+
+/* No caller ever faults, so every read must be served, and a write may only be interrupted. */
+static void check(struct caller *caller, const ringd_reply *reply)
+{
+    const struct sent *sent = &caller->sent[caller->answered % MAX_DEPTH];
+    struct chaos_book *book = book_of(caller, sent->type);
+    struct chaos_ledger *ledger = caller->ledger;
+    bool reads = sent->type == CHAOS_READ;
+    uint64_t balance;
+
+    if (reply->id == caller->answered && reply->status == RINGD_E_INTERRUPTED && !reads) {
+        ledger->interrupted++;
+        return;
+    }
+    if (reply->id != caller->answered || reply->status || reply->len < sizeof balance ||
+        (reads && !has_right_words(sent, reply))) {
+        chaos_complain(&ledger->wrong, caller->account,
+                       "request %" PRIu64 " of type %u got reply %" PRIu64 ", of %zu bytes: %s",
+                       caller->answered, sent->type, reply->id, reply->len,
+                       reply->status ? reply->error : "ok");
+        return;
+    }
+    if (caller->epoch && reply->epoch != caller->epoch)
+        chaos_complain(&ledger->missing, caller->account, "the state has gone back: a new epoch");
+    caller->epoch = reply->epoch;
+    balance = *(const uint64_t *)reply->data;
+    chaos_check_balance(ledger, caller->account, book, balance, sent->number - !reads);
+    if (!reads)
+        book->known = BOOKS_AFTER(balance, sent->number);
+}
+
+static int take_one(struct caller *caller, struct rd_error *err)
+{
+    const ringd_reply *reply;
+    int status = ringd_poll(caller->queue, &reply, CHAOS_PATIENCE_US);
+
+    if (status) {
+        caller->ledger->no_outcome += caller->submitted - caller->answered;
+        return rd_fail(err, status, "request %" PRIu64 " has no outcome: %s", caller->answered,
+                       ringd_last_error());
+    }
+    check(caller, reply);
+    if (++caller->answered % REPORT_EVERY == 0)
+        caller->ledger->messages += REPORT_EVERY;
+    return 0;
+}
+
+static int stream(struct caller *caller, struct rd_error *err)
+{
+    /* From one call at a time to a deep pipeline. */
+    const uint32_t depth = MAX_DEPTH >> 2 * (draw(caller) % 5);
+
+    while (!caller->ledger->closing || caller->answered < caller->submitted) {
+        bool sends = !caller->ledger->closing && caller->submitted - caller->answered < depth;
+        int status = sends ? send_one(caller) : RINGD_E_FULL;
+
+        if (status && status != RINGD_E_FULL)
+            return rd_fail(err, status, "cannot send: %s", ringd_last_error());
+        if (status && caller->answered < caller->submitted && take_one(caller, err))
+            return err->status;
+    }
+    caller->ledger->messages += caller->answered % REPORT_EVERY;
+    return 0;
+}
+
+int chaos_call(struct chaos_ledger *ledger, uint32_t account, const char *address,
+               struct rd_error *err)
+{
+    struct caller caller = {.ledger = ledger, .account = account, .random = account};
+    int status;
+
+    draw(&caller);
+    caller.queue = chaos_open(address, chaos_kernel_of(account), err);
+    status = caller.queue ? stream(&caller, err) : err->status;
+    ringd_close(caller.queue);
+    return status ? rd_error_prefix(err, "account %u: ", account) : 0;
+}

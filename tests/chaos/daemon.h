@@ -1,0 +1,33 @@
+/* The run's own ringd, in a directory of its own, and what the system says of it. */
+#ifndef CHAOS_DAEMON_H
+#define CHAOS_DAEMON_H
+
+#include "tests/bench/process.h"
+
+struct chaos_daemon {
+    struct bench_process broker;
+    char directory[32];
+    char ipc[96], tcp[96];
+    char engine_name[16];
+};
+
+struct chaos_status {
+    pid_t engine;
+    uint64_t restarts;
+    uint64_t lanes; /* callers', over all kernels */
+};
+
+/* Starts it and loads both kernels. Call chaos_daemon_stop() whatever this returns. */
+int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend, struct rd_error *err);
+
+/* Fails unless it exits with status 0. The directory, with the log, goes unless it is to be kept.
+ */
+int chaos_daemon_stop(struct chaos_daemon *daemon, bool keep, struct rd_error *err);
+
+/* Any process of the run. Both outlast the deaths of engines. */
+int chaos_load(const char *id, struct rd_error *err);
+int chaos_status(struct chaos_status *status, struct rd_error *err);
+
+unsigned chaos_descriptors(pid_t process);
+
+#endif

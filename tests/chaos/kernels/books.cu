@@ -1,0 +1,87 @@
+#include <ringd/kernel.h>
+
+#include "books.h"
+
+static_assert(RINGD_STATE_LEN(accounts) == BOOKS_ACCOUNTS, "the manifest must agree");
+
+/* Now and then, so that deaths find writes running, on either side of their store. */
+RINGD_FN void dawdle(uint32_t number)
+{
+    uint64_t until = number % 64 == 63 ? ringd_clock_ns() + 50'000 : 0;
+
+    while (until && ringd_clock_ns() < until)
+        continue;
+}
+
+/* One store, so a death leaves it whole or undone. Number 0 only looks. Returns the old balance. */
+RINGD_FN uint64_t book(ringd_ctx *ctx, uint64_t *account, uint32_t number)
+{
+    uint64_t balance = *account;
+
+    dawdle(number + 32);
+    if (number > BOOKS_LAST(balance))
+        *account = BOOKS_AFTER(balance, number);
+    else if (number)
+        ringd_atomic_add(RINGD_STATE(ctx, repeats), 1);
+    dawdle(number);
+    return balance;
+}
+
+RINGD_FN uint32_t fault(uint32_t kind, uint64_t address)
+{
+    while (kind == BOOKS_HANG && ringd_clock_ns())
+        continue;
+    if (kind == BOOKS_TRAP) {
+#if RINGD_GPU
+        __trap();
+#else
+        __builtin_trap();
+#endif
+    }
+    return ringd_atomic_add((uint32_t *)address, 1);
+}
+
+RINGD_HANDLER int read_books(ringd_ctx *ctx, const read_request *in, read_reply *out)
+{
+    uint32_t *words = RINGD_RESERVE(ctx, out, words, in->words.len);
+
+    if (!words)
+        return RINGD_E_TOO_BIG;
+    RINGD_FOR (ctx, i, in->words.len)
+        words[i] = RINGD_DATA(in, words)[i] ^ in->mask;
+    RINGD_ONCE (ctx) {
+        out->balance = RINGD_STATE(ctx, accounts)[in->account];
+        out->repeats = *RINGD_STATE(ctx, repeats);
+    }
+    return RINGD_OK;
+}
+
+RINGD_HANDLER int write_books(ringd_ctx *ctx, const write_request *in, write_reply *out)
+{
+    RINGD_ONCE (ctx)
+        out->balance = book(ctx, &RINGD_STATE(ctx, accounts)[in->account], in->number);
+    return RINGD_OK;
+}
+
+RINGD_HANDLER int keyed(ringd_ctx *ctx, const keyed_request *in, keyed_reply *out)
+{
+    RINGD_ONCE (ctx)
+        out->balance = book(ctx, RINGD_STATE(ctx, own), in->number);
+    return RINGD_OK;
+}
+
+RINGD_HANDLER int fault_reading(ringd_ctx *ctx, const fault_reading_request *in,
+                                fault_reading_reply *out)
+{
+    RINGD_ONCE (ctx)
+        out->word = fault(in->kind, in->address);
+    return RINGD_OK;
+}
+
+RINGD_HANDLER int fault_writing(ringd_ctx *ctx, const fault_writing_request *in,
+                                fault_writing_reply *out)
+{
+    RINGD_ONCE (ctx)
+        out->word = fault(in->kind, in->address);
+    return RINGD_OK;
+}

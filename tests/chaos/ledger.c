@@ -1,0 +1,129 @@
+/* Holding balances against what callers were told, as replies come and at the end. */
+#include "tests/chaos/ledger.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#define MOST_COMPLAINTS 10
+
+struct chaos_ledger *chaos_ledger_new(void)
+{
+    void *ledger = mmap(NULL, sizeof(struct chaos_ledger), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    return ledger == MAP_FAILED ? NULL : ledger;
+}
+
+const char *chaos_kernel_of(uint32_t account)
+{
+    return account % CHAOS_KERNELS ? "other_books" : "books";
+}
+
+void chaos_complain(_Atomic uint64_t *count, uint32_t account, const char *format, ...)
+{
+    char text[400];
+    va_list arguments;
+
+    if ((*count)++ >= MOST_COMPLAINTS)
+        return;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "ringd-chaos: account %u: %s\n", account, text);
+}
+
+void chaos_check_balance(struct chaos_ledger *ledger, uint32_t account, struct chaos_book *book,
+                         uint64_t balance, uint32_t most)
+{
+    uint64_t known = book->known;
+    int64_t numbers = (int64_t)BOOKS_LAST(balance) - BOOKS_LAST(known);
+    int64_t writes = (int64_t)BOOKS_COUNT(balance) - BOOKS_COUNT(known);
+    _Atomic uint64_t *failure = NULL;
+
+    if (numbers < 0 || writes < (numbers > 0))
+        failure = &ledger->missing;
+    else if (writes > numbers)
+        failure = &ledger->repeated;
+    else if (BOOKS_LAST(balance) > most)
+        failure = &ledger->wrong;
+    if (failure)
+        chaos_complain(
+            failure, account, "%u writes up to number %u, after %u up to %u; %u were sent",
+            BOOKS_COUNT(balance), BOOKS_LAST(balance), BOOKS_COUNT(known), BOOKS_LAST(known), most);
+    book->known = balance;
+}
+
+ringd_queue *chaos_open(const char *address, const char *kernel, struct rd_error *err)
+{
+    ringd_connect_options options = {
+        .size = sizeof options,
+        .flags = address ? 0 : RINGD_REQUIRE_LANE,
+        .timeout_us = CHAOS_PATIENCE_US,
+    };
+    ringd_queue_options patient = {.size = sizeof patient, .spin_us = 20}; /* cores may be few */
+    ringd_queue *queue = NULL;
+    ringd_conn *conn = NULL;
+    int status = ringd_connect(address, &options, &conn);
+
+    if (!status)
+        status = ringd_open(conn, kernel, &patient, &queue);
+    if (status)
+        rd_fail(err, status, "cannot open %s: %s", kernel, ringd_last_error());
+    ringd_disconnect(conn);
+    return queue;
+}
+
+static const void *ask(ringd_queue *queue, enum chaos_type type, uint32_t account,
+                       struct rd_error *err)
+{
+    ringd_request request = {.size = sizeof request, .type = type, .key = account};
+    const struct chaos_read look = {.account = account}; /* begins as a write of number 0 */
+    const ringd_reply *reply;
+    int status = ringd_call(queue, &request, &look,
+                            type == CHAOS_READ ? sizeof look : sizeof(struct chaos_write), &reply,
+                            CHAOS_PATIENCE_US);
+
+    if (status)
+        rd_fail(err, status, "cannot audit account %u: %s", account, ringd_last_error());
+    return status ? NULL : reply->data;
+}
+
+static int audit_account(struct chaos_ledger *ledger, ringd_queue *queue, uint32_t index,
+                         struct rd_error *err)
+{
+    struct chaos_account *account = &ledger->accounts[index];
+    const struct chaos_reading *reading = ask(queue, CHAOS_READ, index, err);
+    const uint64_t *balance;
+
+    if (!reading)
+        return err->status;
+    chaos_check_balance(ledger, index, &account->written, reading->balance, account->written.sent);
+    if (index < CHAOS_KERNELS)
+        ledger->repeated += reading->repeats;
+    balance = ask(queue, CHAOS_KEYED, index, err);
+    if (!balance)
+        return err->status;
+    chaos_check_balance(ledger, index, &account->keyed, *balance, account->keyed.sent);
+    return 0;
+}
+
+int chaos_audit(struct chaos_ledger *ledger, uint32_t accounts, struct rd_error *err)
+{
+    int status = 0;
+
+    for (uint32_t first = 0; first < CHAOS_KERNELS && !status; first++) {
+        ringd_queue *queue = chaos_open(NULL, chaos_kernel_of(first), err);
+
+        status = queue ? 0 : err->status;
+        for (uint32_t index = first; index < accounts && !status; index += CHAOS_KERNELS)
+            status = audit_account(ledger, queue, index, err);
+        ringd_close(queue);
+    }
+    return status;
+}
+
+bool chaos_is_clean(const struct chaos_ledger *ledger)
+{
+    return !(ledger->no_outcome || ledger->wrong || ledger->repeated || ledger->missing);
+}

@@ -1,0 +1,101 @@
+/*
+ * The ledger: what every caller has sent and been told, in memory that all the run's processes
+ * share, so that it outlives a caller that is killed.
+ *
+ * Each caller, and each successor of a killed one, has an account of its own and numbers its
+ * writes from 1. The kernel keeps the last number that ran and a count, and every reply says both.
+ * So each reply shows whether exactly the acknowledged writes, and some of the interrupted ones,
+ * came before it. A number that comes again is counted in the kernel itself.
+ */
+#ifndef CHAOS_LEDGER_H
+#define CHAOS_LEDGER_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include <ringd/ringd.h>
+
+#include "proto/error.h"
+#include "tests/chaos/kernels/books.h"
+
+#define CHAOS_PATIENCE_US 120000000 /* a message with no outcome by then has none */
+#define CHAOS_MAX_WORDS 2048u
+
+/* The messages of kernels/books.yaml, in its order. */
+enum chaos_type {
+    CHAOS_READ,
+    CHAOS_WRITE,
+    CHAOS_KEYED,
+    CHAOS_FAULT_READING,
+    CHAOS_FAULT_WRITING,
+};
+
+struct chaos_read {
+    uint32_t account, mask;
+    ringd_span words;
+};
+
+struct chaos_reading {
+    uint64_t balance;
+    uint32_t repeats;
+    ringd_span words;
+};
+
+struct chaos_write {
+    uint32_t account, number;
+};
+
+/* X(name, words). All but the first two are failures. */
+#define CHAOS_COUNTS(X)                              \
+    X(messages, "messages with an outcome")          \
+    X(interrupted, "  of them, writes interrupted")  \
+    X(no_outcome, "messages without an outcome")     \
+    X(wrong, "wrong replies")                        \
+    X(repeated, "writes run twice, or out of order") \
+    X(missing, "acknowledged writes missing")
+
+struct chaos_book {
+    _Atomic uint32_t sent;  /* the last number, stored before it is sent */
+    _Atomic uint64_t known; /* the latest balance that a reply has shown */
+};
+
+struct chaos_account {
+    struct chaos_book written, keyed;
+};
+
+struct chaos_ledger {
+#define X(name, words) _Atomic uint64_t name;
+    CHAOS_COUNTS(X)
+#undef X
+    atomic_bool closing; /* callers send no more, and leave once they have every outcome */
+    struct chaos_account accounts[BOOKS_ACCOUNTS];
+};
+
+/* Shared with the children to come, or NULL. */
+struct chaos_ledger *chaos_ledger_new(void);
+
+/* Two ids of the one manifest, so that faults have bystanders in another kernel. */
+#define CHAOS_KERNELS 2u
+const char *chaos_kernel_of(uint32_t account);
+
+/* Counts a failure, and prints the first few. */
+void chaos_complain(_Atomic uint64_t *count, uint32_t account, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Checks, and takes as known, a balance from a moment when no number above `most` can have run. */
+void chaos_check_balance(struct chaos_ledger *ledger, uint32_t account, struct chaos_book *book,
+                         uint64_t balance, uint32_t most);
+
+/* Once all callers have left: holds the first `accounts` accounts against the kernels' state. */
+int chaos_audit(struct chaos_ledger *ledger, uint32_t accounts, struct rd_error *err);
+
+bool chaos_is_clean(const struct chaos_ledger *ledger);
+
+/* `address` is as for ringd_connect(); NULL requires a lane. */
+ringd_queue *chaos_open(const char *address, const char *kernel, struct rd_error *err);
+
+/* In caller.c. A caller's whole process: calls until the ledger closes. */
+int chaos_call(struct chaos_ledger *ledger, uint32_t account, const char *address,
+               struct rd_error *err);
+
+#endif

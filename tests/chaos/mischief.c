@@ -1,0 +1,101 @@
+/* Faults, kills of the engine, and reloads. */
+#include "tests/chaos/mischief.h"
+
+#include <signal.h>
+
+#include "proto/clock.h"
+#include "tests/chaos/daemon.h"
+
+#define KILL (-1)
+
+struct fault_request {
+    uint32_t kind;
+    uint64_t address;
+};
+
+/* They come in this order, over and over. Two writes in a row can bring on a probation. */
+static const struct fault {
+    int kind;
+    enum chaos_type type;
+} faults[] = {
+    {.kind = BOOKS_BAD_ADDRESS, CHAOS_FAULT_READING},
+    {.kind = KILL},
+    {.kind = BOOKS_TRAP, CHAOS_FAULT_WRITING},
+    {.kind = BOOKS_BAD_ADDRESS, CHAOS_FAULT_WRITING},
+    {.kind = BOOKS_TRAP, CHAOS_FAULT_READING},
+    {.kind = BOOKS_HANG, CHAOS_FAULT_READING},
+    {.kind = KILL},
+    {.kind = BOOKS_BAD_ADDRESS, CHAOS_FAULT_READING},
+    {.kind = KILL},
+    {.kind = BOOKS_HANG, CHAOS_FAULT_WRITING},
+    {.kind = BOOKS_TRAP, CHAOS_FAULT_READING},
+};
+
+bool chaos_is_due(const struct chaos_pace *pace, uint64_t event)
+{
+    return (double)pace->ledger->messages / (double)pace->messages >=
+           (double)(event + 1) / (double)(pace->count + 1);
+}
+
+static void await(const struct chaos_pace *pace, uint64_t event)
+{
+    while (!chaos_is_due(pace, event))
+        bench_sleep(RD_MS);
+}
+
+static int kill_engine(struct rd_error *err)
+{
+    struct chaos_status before, after;
+
+    if (chaos_status(&before, err))
+        return err->status;
+    if (kill(before.engine, SIGKILL) < 0)
+        return rd_fail_errno(err, "cannot kill the engine");
+    do
+        if (chaos_status(&after, err))
+            return err->status;
+    while (after.restarts == before.restarts);
+    return 0;
+}
+
+static int send_fault(const struct fault *fault, const char *kernel, struct rd_error *err)
+{
+    int expected = fault->type == CHAOS_FAULT_READING ? RINGD_E_FAULT : RINGD_E_INTERRUPTED;
+    const ringd_request request = {.size = sizeof request, .type = fault->type};
+    const struct fault_request payload = {.kind = (uint32_t)fault->kind};
+    ringd_queue *queue = chaos_open(NULL, kernel, err);
+    const ringd_reply *reply;
+    int status;
+
+    if (!queue)
+        return err->status;
+    status = ringd_call(queue, &request, &payload, sizeof payload, &reply, CHAOS_PATIENCE_US);
+    ringd_close(queue);
+    if (status == expected)
+        return 0;
+    return rd_fail(err, RINGD_E_INVALID, "a fault of kind %d was answered %s, not %s", fault->kind,
+                   ringd_status_name(status), ringd_status_name(expected));
+}
+
+int chaos_cause_faults(const struct chaos_pace *pace, struct rd_error *err)
+{
+    for (uint64_t i = 0; i < pace->count; i++) {
+        const struct fault *fault = &faults[i % (sizeof faults / sizeof *faults)];
+
+        await(pace, i);
+        if (fault->kind == KILL ? kill_engine(err)
+                                : send_fault(fault, chaos_kernel_of((uint32_t)i), err))
+            return err->status;
+    }
+    return 0;
+}
+
+int chaos_reload(const struct chaos_pace *pace, struct rd_error *err)
+{
+    for (uint64_t i = 0; i < pace->count; i++) {
+        await(pace, i);
+        if (chaos_load(chaos_kernel_of((uint32_t)i), err))
+            return err->status;
+    }
+    return 0;
+}
