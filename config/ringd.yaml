@@ -12,6 +12,10 @@
 # Allows plain TCP on addresses other than loopback. Whoever can reach them can call every kernel.
 insecure: false
 
+# /metrics, /healthz and /readyz; see docs/monitoring.md. Off loopback, add `insecure: true` here.
+# metrics:
+#   listen: http://127.0.0.1:9411
+
 # runtime_dir: /run/ringd
 # cache_dir: /var/cache/ringd
 

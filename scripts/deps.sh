@@ -119,7 +119,28 @@ need_package_tools() {
     need_packages dpkg-dev binutils patchelf xz-utils
 }
 
+# Debian 12 has promtool only in the server's package, which would start a service if it were
+# installed. So that is just unpacked.
+need_promtool() {
+    local scratch=$root/.deps/prometheus
+    [[ ! -x $root/.deps/promtool && ! -x /usr/bin/promtool ]] || return 0
+    command -v apt-get >/dev/null || return 0
+    refresh_package_lists
+    if [[ $(candidate promtool) ]]; then
+        need_packages promtool
+        return
+    fi
+    say "Unpacking promtool in .deps"
+    rm -rf "$scratch"
+    mkdir -p "$scratch"
+    (cd "$scratch" && apt-get -qq download prometheus >&2)
+    dpkg-deb --extract "$scratch"/prometheus_*.deb "$scratch"
+    mv "$scratch/usr/bin/promtool" "$root/.deps"
+    rm -rf "$scratch"
+}
+
 need_test_tools() {
+    need_promtool
     need_packages libcriterion-dev git dataset-fashion-mnist
 }
 

@@ -56,20 +56,26 @@ static int ask(const char *type, json_object *request, uint64_t deadline, json_o
 
     json_object_put(request);
     if (status) {
-        fail(status, "%s", rd_json_string(*reply, "message", err.text));
+        fail(status, "%s%s", rd_json_string(*reply, "message", err.text),
+             status == RINGD_E_TIMEOUT ? "; `ringctl doctor` may say why" : "");
         json_object_put(*reply);
     }
     return status;
 }
 
-static void show_status(json_object *status)
+/* One line for each object of `list`, with `heading` before the first. */
+static void show_each(const char *heading, json_object *list, const char *key)
 {
-    static const char *const columns[] = {"id",       "state",    "mode",     "lanes",
-                                          "launches", "messages", "manifest", NULL};
+    for (size_t i = 0; i < rd_json_length(list); i++)
+        say("%-12s %s", i ? "" : heading,
+            rd_json_string(json_object_array_get_idx(list, i), key, "?"));
+}
+
+static void show_daemon(json_object *status)
+{
     json_object *engine = rd_json_member(status, "engine", json_type_object);
-    json_object *kernels = rd_json_member(status, "kernels", json_type_array);
-    char *listeners = plain_text(rd_json_member(status, "listeners", json_type_array));
     json_object *troubles = rd_json_member(status, "troubles", json_type_array);
+    char *listeners = plain_text(rd_json_member(status, "listeners", json_type_array));
     const char *metrics = rd_json_string(status, "metrics", NULL);
     uint64_t up = rd_json_u64(status, "uptime_s", 0);
 
@@ -77,33 +83,46 @@ static void show_status(json_object *status)
         rd_json_string(status, "version", "?"), rd_json_u64(status, "pid", 0), UPTIME(up));
     if (!rd_json_length(troubles))
         say("health       ready");
-    for (size_t i = 0; i < rd_json_length(troubles); i++)
-        say("%-12s %s", i ? "" : "not ready",
-            rd_json_string(json_object_array_get_idx(troubles, i), "message", "?"));
+    show_each("not ready", troubles, "message");
     say("engine       %s (%s), pid %" PRIu64 ", %" PRIu64 " restarts",
         rd_json_string(engine, "name", "?"), rd_json_string(engine, "device", "?"),
         rd_json_u64(engine, "pid", 0), rd_json_u64(engine, "restarts", 0));
     say("listeners    %s", listeners);
+    show_each("events", rd_json_member(status, "events", json_type_array), "url");
     if (metrics)
         say("metrics      %s/metrics", metrics);
+    say("state        %s", rd_json_string(status, "state_dir", "?"));
     say("connections  %" PRIu64, rd_json_u64(status, "connections", 0));
+    free(listeners);
+}
+
+/* What is out of the ordinary goes below the table, which so keeps its width. */
+static void show_remarks(json_object *kernel)
+{
+    json_object *callers = rd_json_member(kernel, "quarantined_callers", json_type_array);
+    const char *reason = rd_json_string(kernel, "reason", NULL);
+    const char *id = rd_json_string(kernel, "id", "?");
+
+    if (reason)
+        say("%s is %s, as %s", id, rd_json_string(kernel, "state", "?"), reason);
+    for (size_t k = 0; k < rd_json_length(callers); k++)
+        say("%s has quarantined %s, whose requests kept faulting", id,
+            json_object_get_string(json_object_array_get_idx(callers, k)));
+    if (rd_json_bool(kernel, "interrupted_write", false))
+        say("%s had a write interrupted, so its state may hold a part of it", id);
+}
+
+static void show_status(json_object *status)
+{
+    static const char *const columns[] = {"id",       "state",    "mode",     "lanes",
+                                          "launches", "messages", "manifest", NULL};
+    json_object *kernels = rd_json_member(status, "kernels", json_type_array);
+
+    show_daemon(status);
     putchar('\n');
     print_table(kernels, columns);
-    for (size_t i = 0; i < rd_json_length(kernels); i++) {
-        json_object *kernel = json_object_array_get_idx(kernels, i);
-        json_object *callers = rd_json_member(kernel, "quarantined_callers", json_type_array);
-        const char *reason = rd_json_string(kernel, "reason", NULL);
-        const char *id = rd_json_string(kernel, "id", "?");
-
-        if (reason)
-            say("%s is %s, as %s", id, rd_json_string(kernel, "state", "?"), reason);
-        for (size_t k = 0; k < rd_json_length(callers); k++)
-            say("%s has quarantined %s, whose requests kept faulting", id,
-                json_object_get_string(json_object_array_get_idx(callers, k)));
-        if (rd_json_bool(kernel, "interrupted_write", false))
-            say("%s had a write interrupted, so its state may hold a part of it", id);
-    }
-    free(listeners);
+    for (size_t i = 0; i < rd_json_length(kernels); i++)
+        show_remarks(json_object_array_get_idx(kernels, i));
 }
 
 int run_status(const struct invocation *args)

@@ -227,10 +227,10 @@ static void put_summary(struct pen *pen, json_object *view)
 
     as_bytes(unused, view, "device_free_bytes");
     as_bytes(all, view, "device_bytes");
-    put_line(pen, false, "ringd %s, %s, up " UPTIME_FORMAT ", %" PRIu64 " connections%s",
+    put_line(pen, false, "ringd %s, %s, up " UPTIME_FORMAT ", connections: %" PRIu64 "%s",
              rd_json_string(view, "version", "?"), rd_json_length(troubles) ? "NOT READY" : "ready",
              UPTIME(up), rd_json_u64(view, "connections", 0), pen->screen.live ? "; q quits" : "");
-    put_line(pen, false, "%s (%s), %s of %s free, %" PRIu64 " restarts",
+    put_line(pen, false, "%s (%s), %s of %s free, restarts: %" PRIu64,
              rd_json_string(engine, "name", "?"), rd_json_string(engine, "device", "?"), unused,
              all, rd_json_u64(engine, "restarts", 0));
     for (size_t i = 0; i < rd_json_length(troubles); i++)

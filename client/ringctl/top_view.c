@@ -13,6 +13,7 @@ struct span {
     json_object *before; /* NULL if there is nothing to compare with */
     double seconds;
     uint64_t first_bucket_ns;
+    size_t next; /* where to look first, as the lists keep their order */
 };
 
 /* `keys` end with NULL. Those that `from` lacks become null. */
@@ -50,13 +51,14 @@ static void set_rates(json_object *row, const struct span *span, json_object *be
 }
 
 /* The entry of `list`, in the earlier answer, that agrees with `entry` on both keys. */
-static json_object *earlier(const struct span *span, const char *list, json_object *entry,
+static json_object *earlier(struct span *span, const char *list, json_object *entry,
                             const char *name, const char *number)
 {
     json_object *entries = rd_json_member(span->before, list, json_type_array);
 
     for (size_t i = 0; i < rd_json_length(entries); i++) {
-        json_object *each = json_object_array_get_idx(entries, i);
+        json_object *each =
+            json_object_array_get_idx(entries, span->next++ % rd_json_length(entries));
 
         if ((!number || rd_json_u64(each, number, 0) == rd_json_u64(entry, number, 0)) &&
             !strcmp(rd_json_string(each, name, ""), rd_json_string(entry, name, "")))
@@ -93,7 +95,7 @@ static double quantile_us(const struct span *span, json_object *before, json_obj
     return NAN;
 }
 
-static json_object *view_kernel(const struct span *span, json_object *now)
+static json_object *view_kernel(struct span *span, json_object *now)
 {
     json_object *before = earlier(span, "kernels", now, "id", NULL);
     json_object *row = json_object_new_object();
@@ -106,7 +108,7 @@ static json_object *view_kernel(const struct span *span, json_object *now)
     return row;
 }
 
-static json_object *view_caller(const struct span *span, json_object *now)
+static json_object *view_caller(struct span *span, json_object *now)
 {
     json_object *before = earlier(span, "callers", now, "transport", "serial");
     json_object *row = json_object_new_object(), *fallbacks;
@@ -140,8 +142,8 @@ static int compare_rows(const void *first, const void *second)
     return strcmp(rd_json_string(a, "id", ""), rd_json_string(b, "id", ""));
 }
 
-static void set_rows(json_object *view, const struct span *span, json_object *now, const char *list,
-                     json_object *(*view_one)(const struct span *span, json_object *now))
+static void set_rows(json_object *view, struct span *span, json_object *now, const char *list,
+                     json_object *(*view_one)(struct span *span, json_object *now))
 {
     json_object *entries = rd_json_member(now, list, json_type_array);
     json_object *rows = json_object_new_array();

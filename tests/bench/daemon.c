@@ -88,6 +88,7 @@ static void take_status(struct bench_daemon *daemon, json_object *status)
     snprintf(daemon->version, sizeof daemon->version, "%s", text(field(status, "version")));
     snprintf(daemon->engine, sizeof daemon->engine, "%s", text(field(engine, "name")));
     snprintf(daemon->device, sizeof daemon->device, "%s", text(field(engine, "device")));
+    snprintf(daemon->metrics, sizeof daemon->metrics, "%s", text(field(status, "metrics")));
     daemon->engine_pid = json_object_get_int(field(engine, "pid"));
 
     for (size_t i = 0; i < length(listeners); i++) {

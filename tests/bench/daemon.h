@@ -20,6 +20,7 @@ struct bench_daemon {
     char engine[16];
     char device[128];
     char tcp[BENCH_ADDRESS_BYTES];
+    char metrics[BENCH_ADDRESS_BYTES]; /* empty for "echo", which has no configuration */
     pid_t engine_pid;
     uint64_t launches; /* of `kernel` */
     bool parked;

@@ -90,6 +90,10 @@ const struct bench_trial bench_trials[] = {
      .timed = {BENCH_STREAM, .processes = 1, .bytes = 64, .fixed = true, .depth = DEPTH}},
     {"fixed_stream_x8", "the same, pipelined on eight lanes", "fixed",
      .timed = {BENCH_STREAM, .processes = 8, .bytes = 64, .fixed = true, .depth = DEPTH}},
+    {"unscraped", "lane call, fixed 64 B, for 3 s", "fixed", .run_ms = 3000,
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 64, .fixed = true}},
+    {"scraped", "the same, scraped every second", "fixed", .run_ms = 3000, .scraped = true,
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 64, .fixed = true}},
     {"launch_resident", "another program's launch, a kernel resident", "fixed",
      .timed = {BENCH_GPU_LAUNCH, .processes = 1, .bytes = 64}},
 
@@ -170,6 +174,7 @@ const struct bench_row bench_rows[] = {
     {"eight_callers",    "lane_x8",         BENCH_P50,    "lane",         .goal = 1.5},
     {"idle_callers",     "crowded",         BENCH_P50,    "lane",         .goal = 1.25},
     {"idle_first_call",  "first_call",      BENCH_P50,    "lane",         .goal = 5},
+    {"scraped",          "scraped",         BENCH_P50,    "unscraped",    .target = 1.03},
     {"nng_ipc",          "ipc",             BENCH_P50,    "nng_ipc",      .target = 1.4, .goal = 1.1},
     {"nng_tcp",          "tcp",             BENCH_P50,    "nng_tcp",      .target = 1.4, .goal = 1.1},
     {"stream",           "stream",          BENCH_RATE,   "ring",         .goal = 0.5},

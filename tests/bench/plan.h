@@ -50,6 +50,7 @@ struct bench_trial {
     const char *model;  /* what is called, from models.c; default echo */
     bool every_kind;    /* with BENCH_MODELS: one model of each kind must be resident */
     const char *script; /* a verb of python/serve.py, which does the timing instead of a crew */
+    bool scraped;       /* every second, while the timed crew runs */
     struct bench_job timed;
     struct bench_job beside; /* starts before the timed crew, and stops after `inspect` */
     int (*inspect)(struct bench_rig *rig, struct bench_result *result, struct rd_error *err);

@@ -9,6 +9,7 @@
 #include "proto/clock.h"
 #include "proto/paths.h"
 #include "tests/bench/crew.h"
+#include "tests/bench/scrape.h"
 
 #define SETTLE_NS (400 * RD_MS) /* well past a kernel's idle_ms */
 #define IDLE_NS (1500 * RD_MS)
@@ -87,13 +88,15 @@ static const char *callee(const struct bench_trial *trial)
 }
 
 /* Finishing a crew says best why it did not start, so its error replaces that of the start. */
-static int run_timed_crew(const struct bench_trial *trial, const char *address,
-                          struct bench_result *result, struct rd_error *err)
+static int run_timed_crew(const struct bench_trial *trial, const struct bench_daemon *daemon,
+                          const char *address, struct bench_result *result, struct rd_error *err)
 {
     struct bench_crew crew;
     unsigned run_ms = trial->run_ms ? trial->run_ms : BENCH_RUN_MS;
     int status = bench_crew_start(&crew, &trial->timed, callee(trial), address, run_ms, err);
 
+    if (!status && trial->scraped)
+        status = bench_scrape(daemon, run_ms, err);
     return bench_crew_finish(&crew, result, err) ? err->status : status;
 }
 
@@ -111,7 +114,7 @@ static int measure(const struct bench_trial *trial, struct bench_rig *rig,
                                   ? beside.sheet->address
                                   : address_for(&trial->timed, daemon, path);
 
-        status = run_timed_crew(trial, address, result, err);
+        status = run_timed_crew(trial, daemon, address, result, err);
     }
     if (!status && trial->script)
         status = bench_rig_ask(rig, trial->script,

@@ -1,2 +1,3 @@
 # Not a manifest: the configuration of a daemon that starts empty.
 kernels: []
+metrics: {listen: "http://127.0.0.1:0"}

@@ -1,0 +1,240 @@
+/* /metrics: what it counts, that it counts each thing once, and the alert rules that read it. */
+#include "tests/system/harness/http.h"
+#include "tests/system/harness/stock.h"
+#include "tests/system/harness/work.h"
+
+#define REQUESTS(kernel, status) "ringd_requests_total{kernel='" kernel "',status='" status "'}"
+#define ALERTS "config/alerts.yaml"
+
+/* Where ./dev puts it, or else the system's. */
+static const char *find_promtool(void)
+{
+    static char path[4096];
+    const char *own = source_path(".deps/promtool");
+
+    snprintf(path, sizeof path, "%s", access(own, X_OK) == 0 ? own : "/usr/bin/promtool");
+    if (access(path, X_OK) != 0)
+        skip_test("needs promtool, which ./dev test installs");
+    return path;
+}
+
+static void assert_passes(const char *const *argv)
+{
+    struct outcome outcome = run_program(argv);
+
+    cr_assert(outcome.status == 0, "%s", outcome.all);
+}
+
+SYSTEM_TEST(metrics, promtool_passes_them_and_the_alert_rules)
+{
+    const char *promtool = find_promtool();
+
+    daemon_start_monitored("work", "");
+    stock_call(stock_dial(address_of(TCP)), "'kernel': 'absent'", "{}");
+    assert_passes(LIST("sh", "-c", "exec \"$0\" check metrics <\"$1\"", promtool,
+                       write_text("metrics", scrape())));
+    assert_passes(LIST(promtool, "check", "rules", source_path(ALERTS)));
+}
+
+/* Calls `check` with each word of `source` that looks like a metric's name, and counts them. */
+static unsigned each_name(const char *source, void (*check)(const char *name, const char *with),
+                          const char *with)
+{
+    unsigned count = 0;
+
+    for (size_t len; *source; source += len ? len : 1) {
+        len = strspn(source, "abcdefghijklmnopqrstuvwxyz_");
+        if (!strncmp(source, "ringd_", 6) || !strncmp(source, "process_", 8)) {
+            check(text("%.*s", (int)len, source), with);
+            count++;
+        }
+    }
+    return count;
+}
+
+static void check_served(const char *name, const char *metrics)
+{
+    cr_assert(strstr(metrics, text("\n%s{", name)) || strstr(metrics, text("\n%s ", name)),
+              "the alert rules name %s, which /metrics lacks", name);
+}
+
+SYSTEM_TEST(metrics, the_alert_rules_name_only_those_that_exist_and_the_manual_names_all)
+{
+    const char *manual = read_text(source_path("docs/monitoring.md")), *metrics;
+
+    daemon_start_monitored("work", "");
+    EVENTUALLY(value_in(metrics = scrape(), "ringd_device_memory_size_bytes") > 0, "no sample");
+    cr_assert(each_name(read_text(source_path(ALERTS)), check_served, metrics) > 10);
+    for (const char *at = metrics; (at = strstr(at, "# TYPE "));) {
+        at += strlen("# TYPE ");
+        ASSERT_MENTIONS(manual, text("`%.*s`", (int)strcspn(at, " "), at));
+    }
+}
+
+SYSTEM_TEST(metrics, each_request_counts_once_whoever_answered_it)
+{
+    daemon_start_monitored("work", "");
+    EACH_TRANSPORT (via) {
+        ringd_queue *queue = open_queue(via, "work");
+
+        run_job(queue, "look", (struct job){.hold_us = 3000});
+        submit_job(queue, "look", 1, (struct job){.status = 7});
+        expect_reply(queue, 1, 7);
+        ringd_close(queue);
+    }
+    nng_socket socket = stock_dial(address_of(TCP));
+
+    ASSERT_STATUS(stock_call(socket, "'kernel': 'work'", "{'typo': 1}").status,
+                  RINGD_E_BAD_PAYLOAD);
+    AWAIT_METRIC("ringd_run_duration_seconds_count{kernel='work'}", 6);
+    AWAIT_METRIC(REQUESTS("work", "ok"), 3);
+
+    const char *metrics = scrape();
+
+    ASSERT_EQ(value_in(metrics, REQUESTS("work", "handler")), 3);
+    ASSERT_EQ(value_in(metrics, REQUESTS("work", "bad_payload")), 1);
+    ASSERT_EQ(value_in(metrics, "ringd_run_duration_seconds_bucket{kernel='work',le='+Inf'}"), 6);
+    cr_assert(value_in(metrics, "ringd_run_duration_seconds_sum{kernel='work'}") >= 0.009);
+    cr_assert(value_in(metrics,
+                       "ringd_run_duration_seconds_bucket{kernel='work',le='0.002097152'}") <= 3);
+    cr_assert(value_in(metrics, "ringd_socket_duration_seconds_sum") >= 0.006);
+    nng_close(socket);
+}
+
+SYSTEM_TEST(metrics, a_caller_cannot_add_a_label)
+{
+    daemon_start_monitored("work", "");
+    nng_socket socket = stock_dial(address_of(TCP));
+
+    for (int i = 0; i < 10; i++)
+        stock_call(socket, text("'kernel': 'made_up_%d'", i), "{}");
+    stock_call(socket, "'kernel': 'made_up} 1\\n'", "{}");
+    stock_call(socket, "'kernel': 'ringd', 'type': 'made_up'", "{}");
+    ASSERT_EQ(value_in(scrape(), REQUESTS("ringd", "unknown_type")), 1);
+    cr_assert(value_in(scrape(), REQUESTS("", "unknown_kernel")) >= 10);
+    cr_assert(!strstr(scrape(), "made_up"));
+    nng_close(socket);
+}
+
+static void call_once(void)
+{
+    ringd_queue *queue = open_queue(LANE, "work");
+
+    look(queue);
+    ringd_close(queue);
+}
+
+SYSTEM_TEST(metrics, counters_outlast_an_engine_a_replacement_and_an_unloading)
+{
+    daemon_start_monitored("work", "");
+    call_once();
+    AWAIT_METRIC(REQUESTS("work", "ok"), 1);
+    kill_engine();
+    ASSERT_EQ(value_in(scrape(), REQUESTS("work", "ok")), 1);
+    call_once();
+    AWAIT_METRIC("ringd_engine_restarts_total", 1);
+    ringctl("load", manifest("work"));
+    call_once();
+    ringctl("unload", "work", "--discard-state");
+    ASSERT_EQ(value_in(scrape(), REQUESTS("work", "ok")), -1);
+    ringctl("load", manifest("work"));
+    call_once();
+    AWAIT_METRIC(REQUESTS("work", "ok"), 4);
+    AWAIT_METRIC("ringd_run_duration_seconds_count{kernel='work'}", 4);
+}
+
+SYSTEM_TEST(metrics, gauges_follow_queues_lanes_and_memory)
+{
+    const char *pinned = "ringd_kernel_pinned_memory_bytes{kernel='work'}";
+    double before;
+
+    daemon_start_monitored("work", "limits: {lanes: 1}");
+    EVENTUALLY((before = value_in(scrape(), pinned)) > 0, "the pool's lane is not counted");
+    ringd_queue *lane = open_queue(LANE, "work"), *fallen;
+    ringd_conn *conn;
+
+    ASSERT_OK(ringd_connect(NULL, NULL, &conn));
+    ASSERT_OK(ringd_open(conn, "work", NULL, &fallen));
+    ringctl("pause", "work");
+    for (uint64_t id = 0; id < 5; id++)
+        submit_job(id ? lane : fallen, "look", id, (struct job){0});
+    AWAIT_METRIC("ringd_queue_depth{kernel='work'}", 5);
+
+    const char *metrics = scrape();
+
+    ASSERT_EQ(value_in(metrics, "ringd_kernel_state{kernel='work',state='paused'}"), 1);
+    ASSERT_EQ(value_in(metrics, "ringd_lanes{kernel='work'}"), 1);
+    ASSERT_EQ(value_in(metrics, "ringd_lane_refusals_total{status='limit'}"), 1);
+    ASSERT_EQ(value_in(metrics, "ringd_socket_messages_in_flight"), 1);
+    cr_assert(value_in(metrics, "ringd_connections") >= 1);
+    cr_assert(value_in(metrics, pinned) > before);
+    cr_assert(value_in(metrics, "ringd_kernel_device_memory_bytes{kernel='work'}") > 0);
+    ringctl("resume", "work");
+    AWAIT_METRIC("ringd_queue_depth{kernel='work'}", 0);
+    ringd_close(fallen);
+    ringd_close(lane);
+    ringd_disconnect(conn);
+}
+
+SYSTEM_TEST(metrics, a_scrape_waits_for_neither_a_handler_nor_a_command)
+{
+    daemon_start_monitored("work", "");
+    ringd_queue *queue = open_queue(LANE, "work");
+    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    ringd_queue *watcher = open_queue(LANE, "work");
+    const ringd_reply *reply;
+
+    submit_job(queue, "change", 1, (struct job){.until = 1});
+    EVENTUALLY(ringd_call(watcher, NULL, &(struct job){0}, sizeof(struct job), &reply, 200000) ==
+                   RINGD_E_TIMEOUT,
+               "the write never shut reads out");
+    AWAIT_METRIC("ringd_queue_depth{kernel='work'}", 2);
+
+    /* The pause waits for the handler, and the engine takes no command until it is over. */
+    pid_t pause = spawn(LIST(build_path("bin/ringctl"), "pause", "work"), temp_path("pause"),
+                        temp_path("pause"));
+
+    EVENTUALLY(value_in(scrape(), "ringd_sample_age_seconds") > 0.5, "the engine was never busy");
+    ASSERT_EQ(value_in(scrape(), "ringd_queue_depth{kernel='work'}"), 2);
+    ASSERT_EQ(http_get("/readyz").status, 200);
+    ASSERT_EQ(kill(engine, SIGKILL), 0);
+    ASSERT_EQ(reap(pause), 0);
+    ringd_close(watcher);
+    ringd_close(queue);
+}
+
+SYSTEM_TEST(metrics, the_listener_is_off_until_asked_for_and_keeps_to_loopback)
+{
+    static const char *const cases[][2] = {
+        {"{listen: 'http://0.0.0.0:0'}", "`insecure: true` under `metrics`"},
+        {"{listen: 'http://0.0.0.0:0'}\ninsecure: true", "`insecure: true` under `metrics`"},
+        {"{listen: 'http://0.0.0.0:0', insecure: true}", "is valid"},
+        {"{listen: 'tcp://127.0.0.1:0'}", "check.yaml:2: listen: expected http://HOST:PORT"},
+        {"{listen: 'http://127.0.0.1:65536'}", "expected http://HOST:PORT"},
+        {"{insecure: true}", "listen"},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const char *config =
+            write_text("check.yaml", text("kernels: []\nmetrics: %s", cases[i][0]));
+        struct outcome check = run_ringd("--check", "--config", config);
+
+        ASSERT_MENTIONS(check.all, cases[i][1]);
+        ASSERT_EQ(check.status == 0, !strcmp(cases[i][1], "is valid"));
+    }
+    daemon_start_empty();
+    cr_assert(!json_object_object_get(ringctl("status"), "metrics"));
+}
+
+SYSTEM_TEST(metrics, a_port_that_is_taken_stops_the_start)
+{
+    daemon_start_configured(METRICS_CONFIG "kernels: []");
+    const char *url = text_at(ringctl("status"), "/metrics");
+    const char *config = write_text("second.yaml", text("metrics: {listen: '%s'}", url));
+    struct outcome second = run_ringd("--config", config, "--runtime-dir", temp_path("run2"),
+                                      "--state-dir", temp_path("state2"));
+
+    ASSERT_EQ(second.status, 1);
+    ASSERT_MENTIONS(second.all, text("cannot listen on %s", url));
+    ASSERT_EQ(http_get("/elsewhere").status, 404);
+}
