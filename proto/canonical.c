@@ -185,7 +185,7 @@ bool rd_canonical_request(const uint8_t *in, struct rd_request_header *header)
 {
     struct cursor c = {in + 1, true};
 
-    *header = (struct rd_request_header){.has_priority = true};
+    *header = (struct rd_request_header){.has_id = true, .has_priority = true};
     expect(&c, "v", RD_FRAME_VERSION);
     header->len = (uint32_t)take_number(&c, "len", U32);
     header->id = take_number(&c, "id", U64);

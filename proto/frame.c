@@ -180,6 +180,7 @@ static int parse_request(const uint8_t *in, struct rd_request_header *header, bo
     header->schema = get_u64(&parsed, SCHEMA);
     header->client = get_u64(&parsed, CLIENT);
     header->timeout_us = get_u64(&parsed, TIMEOUT_US);
+    header->has_id = has(&parsed, ID);
     header->has_key = has(&parsed, KEY);
     header->key = get_u64(&parsed, KEY);
     header->has_priority = has(&parsed, PRIORITY);

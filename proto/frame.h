@@ -28,7 +28,7 @@ struct rd_request_header {
     uint64_t key;
     int32_t priority; /* -128 to 127 */
     bool has_key;
-    bool has_priority; /* set by reading only: the canonical header always has one */
+    bool has_id, has_priority; /* set by reading only: the canonical header always has both */
     bool raw;
     bool profile;
     bool barrier;

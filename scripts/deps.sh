@@ -141,7 +141,7 @@ need_promtool() {
 
 need_test_tools() {
     need_promtool
-    need_packages libcriterion-dev git dataset-fashion-mnist
+    need_packages libcriterion-dev openssl git dataset-fashion-mnist
 }
 
 need_python_tools() {

@@ -9,11 +9,18 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#define TLS_PREFIX "tls+"
+
 const char *rd_address_path(const char *url)
 {
     static const char scheme[] = "ipc://";
 
     return strncmp(url, scheme, strlen(scheme)) == 0 ? url + strlen(scheme) : NULL;
+}
+
+bool rd_address_is_tls(const char *url)
+{
+    return strncmp(url, TLS_PREFIX, strlen(TLS_PREFIX)) == 0;
 }
 
 int rd_socket_path_check(const char *path, struct rd_error *err)
@@ -57,9 +64,10 @@ static int check_host(const char *host, bool insecure, struct rd_error *err)
         freeaddrinfo(found);
     }
     if (!loopback && !insecure)
-        return rd_fail(err, RINGD_E_INVALID,
-                       "plain TCP off loopback lets anyone on the network call every kernel; "
-                       "listen on 127.0.0.1, or allow it with --insecure or `insecure: true`");
+        return rd_fail(
+            err, RINGD_E_INVALID,
+            "plain TCP off loopback lets anyone on the network call every kernel; "
+            "use tls+tcp://, listen on 127.0.0.1, or allow it with --insecure or `insecure: true`");
     return 0;
 }
 
@@ -70,8 +78,11 @@ static bool is_port(const char *text)
 
 static bool is_tcp(const nng_url *url)
 {
-    return (strcmp(url->u_scheme, "tcp") == 0 || strcmp(url->u_scheme, "tcp4") == 0 ||
-            strcmp(url->u_scheme, "tcp6") == 0) &&
+    const char *scheme =
+        url->u_scheme + (rd_address_is_tls(url->u_scheme) ? strlen(TLS_PREFIX) : 0);
+
+    return (strcmp(scheme, "tcp") == 0 || strcmp(scheme, "tcp4") == 0 ||
+            strcmp(scheme, "tcp6") == 0) &&
            is_port(url->u_port) && !*url->u_path && !url->u_userinfo && !url->u_query &&
            !url->u_fragment;
 }
@@ -84,10 +95,11 @@ int rd_address_check(const char *url, bool insecure, struct rd_error *err)
     if (rd_address_path(url))
         return rd_socket_path_check(rd_address_path(url), err);
     if (nng_url_parse(&parts, url) == 0 && is_tcp(parts))
-        status = check_host(parts->u_hostname, insecure, err);
+        status = check_host(parts->u_hostname, insecure || rd_address_is_tls(url), err);
     else
         status = rd_fail(err, RINGD_E_INVALID,
-                         "expected ipc://PATH or tcp://HOST:PORT, with a port from 0 to 65535");
+                         "expected ipc://PATH or tcp://HOST:PORT, or tls+tcp://HOST:PORT, with a "
+                         "port from 0 to 65535");
     if (parts)
         nng_url_free(parts);
     return status ? rd_error_prefix(err, "%s: ", url) : 0;

@@ -6,7 +6,7 @@
 
 #include "proto/error.h"
 
-/* Accepts ipc://PATH, and tcp://HOST:PORT on loopback or, if `insecure`, anywhere. */
+/* Accepts ipc://PATH, tls+tcp://HOST:PORT, and tcp:// on loopback or, if `insecure`, anywhere. */
 int rd_address_check(const char *url, bool insecure, struct rd_error *err);
 
 /* Refuses a path that is too long for a Unix socket, or where anything but a socket lies. */
@@ -14,5 +14,7 @@ int rd_socket_path_check(const char *path, struct rd_error *err);
 
 /* The path of an ipc:// address, or NULL for any other. */
 const char *rd_address_path(const char *url);
+
+bool rd_address_is_tls(const char *url);
 
 #endif

@@ -14,12 +14,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/broker/access.h"
 #include "daemon/broker/control.h"
 #include "daemon/broker/lanes.h"
+#include "daemon/broker/leases.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/runtime.h"
-#include "daemon/broker/tally.h"
 #include "daemon/broker/supervisor.h"
+#include "daemon/broker/tally.h"
 #include "daemon/broker/transfer.h"
 #include "proto/clock.h"
 #include "proto/lane_memory.h"
@@ -36,6 +38,8 @@ struct connection {
     struct rd_inquirer inquirer;
     struct rd_lane_order order;
     struct rd_transfer_client client;
+    char putting[RD_KERNEL_NAME_MAX + 1]; /* the kernel of a transfer that needs a right */
+    bool sent_window;                     /* a descriptor, which it may not have read */
     bool waiting; /* the engine's answer will come for it, so it cannot be freed */
     LIST_ENTRY(connection) link;
 };
@@ -54,6 +58,8 @@ static void drop(struct connection *connection)
     LIST_REMOVE(connection, link);
     rd_transfer_abandon(&connection->client);
     uv_close((uv_handle_t *)&connection->poll, rd_free_handle_data);
+    if (connection->sent_window)
+        rd_charge_unread(rd_peer_account(connection->peer), connection->socket);
     close(connection->socket);
     rd_peer_close(connection->peer);
 }
@@ -106,14 +112,44 @@ static void on_transfer(struct rd_transfer_client *client, const struct rd_error
     struct connection *connection = RD_OWNER(client, struct connection, client);
 
     connection->waiting = false;
+    connection->sent_window |= fds && fds->count;
     send_answer(connection, err->status, err->text, result, fds);
     read_on(connection);
 }
 
+/* Asked again at each step of a transfer, as the rules may change under it. */
+static int check_transfer(struct connection *connection, const void *payload, struct rd_error *err)
+{
+    static const struct rd_json_key open_keys[] = {
+        {"kernel", json_type_string, true},
+        {"names", json_type_array, true},
+        {0},
+    };
+    const struct rd_identity *who = rd_peer_identity(connection->peer);
+    const char *step = connection->request.type_name;
+
+    if (rd_identity_is_admin(who))
+        return 0;
+    if (strcmp(step, "state_get") == 0)
+        return rd_fail(err, RINGD_E_DENIED, "only root and the daemon's user may get state");
+    if (strcmp(step, "state_open") == 0 && !connection->client.transfer) {
+        json_object *request = rd_control_read(&connection->request, payload, open_keys, err);
+
+        if (!request)
+            return err->status;
+        snprintf(connection->putting, sizeof connection->putting, "%s",
+                 rd_json_string(request, "kernel", ""));
+        json_object_put(request);
+    }
+    return rd_access_check(who, RD_MAY_PUT_STATE, connection->putting, err);
+}
+
 static int serve_transfer(struct connection *connection, const void *payload, struct rd_error *err)
 {
-    if (!rd_identity_is_admin(rd_peer_identity(connection->peer)))
-        return rd_fail(err, RINGD_E_DENIED, "only root and the daemon's user may put or get state");
+    if (check_transfer(connection, payload, err)) {
+        rd_transfer_abandon(&connection->client);
+        return err->status;
+    }
     connection->waiting = true;
     uv_poll_stop(&connection->poll);
     rd_transfer_ask(&connection->client, &connection->request, payload);
@@ -152,9 +188,8 @@ static int order_lane(struct connection *connection, json_object *request, struc
         return rd_fail(err, RINGD_E_UNSUPPORTED,
                        "this daemon's lanes have version %u, not %" PRIu64 "; use the call socket",
                        RD_LANE_VERSION, version);
-    if (strlen(kernel) > RD_KERNEL_NAME_MAX)
-        return rd_fail(err, RINGD_E_UNKNOWN_KERNEL, "no kernel's id has over %d bytes",
-                       RD_KERNEL_NAME_MAX);
+    if (rd_access_check(rd_peer_identity(connection->peer), RD_MAY_CALL, kernel, err))
+        return err->status;
     connection->order = (struct rd_lane_order){
         .capacity = capacity && capacity < UINT32_MAX ? (uint32_t)capacity : UINT32_MAX,
         .bytes = RD_LANE_DEFAULT_BYTES,
@@ -194,6 +229,8 @@ static int serve(struct connection *connection, const void *packet, size_t len,
         return rd_fail(err, RINGD_E_BAD_FRAME, "a packet on attach.sock holds exactly one frame");
     if (strcmp(header->kernel, RD_BROKER_KERNEL) != 0)
         return rd_fail(err, RINGD_E_DENIED, "attach.sock takes no calls; send them to ringd.sock");
+    if (connection->sent_window && rd_has_unread(connection->socket))
+        return rd_fail(err, RINGD_E_BUSY, "read each answer before the next request");
     if (rd_is_transfer_message(header->type_name))
         return serve_transfer(connection, payload, err);
     if (strcmp(header->type_name, "attach") != 0) {

@@ -186,8 +186,6 @@ static void start(void)
     }
     rd_service_open();
     rd_report_start();
-    rd_peers_set_limits(&settings->limits);
-    rd_lanes_set_limit(settings->limits.lanes);
     rd_quarantine_set_rules(&settings->quarantine);
     rd_transfers_set_patience(settings->limits.stall_ms);
     if (rd_server_open(settings, &runtime, &err) || rd_attach_open(&runtime.attach, &err) ||

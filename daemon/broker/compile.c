@@ -1,19 +1,23 @@
-/* Runs of ringd-compile, a few at a time and each with a time limit. The loop's thread only. */
+/* Runs of ringd-compile, a few at a time and each within its limits. The loop's thread only. */
 #include "daemon/broker/compile.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "daemon/broker/footprint.h"
 #include "daemon/broker/loop.h"
 #include "proto/json.h"
 #include "proto/paths.h"
 
 #define MAX_OUTPUT_BYTES (8u << 20)
 #define MAX_ARGS 256
+#define WATCH_MS 50
 
 struct job {
     json_object *recipe;
@@ -23,6 +27,7 @@ struct job {
     uv_process_t child;
     uv_pipe_t pipe;
     uv_timer_t timer;
+    uint64_t started_ms;
     unsigned handles;
     int exit_status, signal;
     struct rd_buffer output;
@@ -113,12 +118,22 @@ static void abandon(struct job *job)
     close_once(&job->pipe);
 }
 
-static void on_timeout(uv_timer_t *timer)
+/* Memory is watched, as an rlimit would count what is only reserved, and end in a bare crash. */
+static void on_watch(uv_timer_t *timer)
 {
+    const struct rd_limits *limits = &settings->limits;
     struct job *job = timer->data;
 
-    rd_fail(&job->failure, RINGD_E_LIMIT, "%s: compiling took over %u ms (limits.compile_ms)",
-            job->manifest, settings->limits.compile_ms);
+    if (uv_now(timer->loop) - job->started_ms >= limits->compile_ms)
+        rd_fail(&job->failure, RINGD_E_LIMIT, "%s: compiling took over %u ms (limits.compile_ms)",
+                job->manifest, limits->compile_ms);
+    else if (rd_group_footprint(job->child.pid) > limits->compile_bytes)
+        rd_fail(&job->failure, RINGD_E_LIMIT,
+                "%s: compiling took over %" PRIu64 " bytes of memory (limits.compile_bytes)",
+                job->manifest, limits->compile_bytes);
+    else
+        return;
+    uv_timer_stop(timer);
     abandon(job);
 }
 
@@ -227,6 +242,14 @@ static int add_target(struct command_line *line, const struct rd_target *target,
 static int write_command_line(struct command_line *line, const struct job *job,
                               struct rd_error *err)
 {
+    struct stat file;
+
+    /* The compiler says what else is wrong with the file. A bare name is a built-in's. */
+    if (strpbrk(job->manifest, "/.") && stat(job->manifest, &file) == 0 && S_ISREG(file.st_mode) &&
+        file.st_size > settings->limits.manifest_bytes)
+        return rd_fail(err, RINGD_E_LIMIT,
+                       "%s: a manifest has at most %u bytes (limits.manifest_bytes)", job->manifest,
+                       settings->limits.manifest_bytes);
     add_word(line, "%s", program);
     add_recipe(line, job->recipe);
     if (!job->target)
@@ -279,7 +302,8 @@ static void start(struct job *job, char **args)
         return;
     }
     uv_read_start((uv_stream_t *)&job->pipe, on_allocate, on_output);
-    uv_timer_start(&job->timer, on_timeout, settings->limits.compile_ms, 0);
+    job->started_ms = uv_now(uv_default_loop());
+    uv_timer_start(&job->timer, on_watch, 1, WATCH_MS);
 }
 
 static void start_waiting(void)

@@ -4,14 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/broker/access.h"
 #include "daemon/broker/address.h"
 #include "daemon/yaml/yaml.h"
 #include "proto/paths.h"
+#include "proto/types.h"
 
 struct file {
     int backend;
     bool insecure;
     const struct rd_yaml *metrics;
+    const struct rd_yaml *tls, *access;
     const struct rd_yaml *state_dir, *snapshots;
     const struct rd_yaml *events;
     const struct rd_yaml *listen, *runtime_dir, *cache_dir, *kernels, *limits;
@@ -31,6 +34,8 @@ static const struct rd_yaml_key file_keys[] = {
     {KEY(listen, RD_KEY_NODE)},
     {KEY(events, RD_KEY_NODE)},
     {KEY(insecure, RD_KEY_BOOL)},
+    {KEY(tls, RD_KEY_NODE)},
+    {KEY(access, RD_KEY_NODE)},
     {KEY(runtime_dir, RD_KEY_NODE)},
     {KEY(cache_dir, RD_KEY_NODE)},
     {KEY(state_dir, RD_KEY_NODE)},
@@ -42,11 +47,11 @@ static const struct rd_yaml_key file_keys[] = {
     {0},
 };
 
-#define LIMIT_KEY(key, value, least, most) \
-    {#key, RD_KEY_U32, offsetof(struct rd_limits, key), .min = (least), .max = (most)},
+#define LIMIT_KEY(key, bits, value, least, most) \
+    {#key, RD_KEY_U##bits, offsetof(struct rd_limits, key), .min = (least), .max = (most)},
 static const struct rd_yaml_key limit_keys[] = {RD_LIMITS(LIMIT_KEY){0}};
 
-#define LIMIT_DEFAULT(key, value, least, most) .key = (value),
+#define LIMIT_DEFAULT(key, bits, value, least, most) .key = (value),
 static const struct rd_limits default_limits = {RD_LIMITS(LIMIT_DEFAULT)};
 
 static int copy(char **out, const char *text, struct rd_error *err)
@@ -180,6 +185,41 @@ static int choose_kernels(struct rd_config *config, const struct rd_yaml *list,
     return status;
 }
 
+static int check_secured(const struct rd_config *config, const char *url, struct rd_error *err)
+{
+    if (rd_address_is_tls(url) && !config->tls.cert)
+        return rd_fail(err, RINGD_E_INVALID,
+                       "%s: the configuration needs a `tls` section with cert, key and ca", url);
+    return 0;
+}
+
+/* Port 0 is another each time. */
+static int check_once(const struct rd_strings *urls, size_t index, struct rd_error *err)
+{
+    const char *url = urls->item[index];
+
+    for (size_t i = 0; i < index; i++)
+        if (strcmp(strstr(urls->item[i], "://"), strstr(url, "://")) == 0 &&
+            strcmp(strrchr(url, ':'), ":0") != 0)
+            return rd_fail(err, RINGD_E_INVALID, "%s: that address is listed twice", url);
+    return 0;
+}
+
+static int choose_security(struct rd_config *config, const struct file *file, struct rd_error *err)
+{
+    if (rd_tls_read(&config->tls, file->tls, err) ||
+        rd_access_read(&config->access, file->access, err))
+        return err->status;
+    for (size_t i = 0; i < config->listen.count; i++)
+        if (check_secured(config, config->listen.item[i], err) ||
+            check_once(&config->listen, i, err))
+            return err->status;
+    for (size_t i = 0; i < config->events.outlet_count; i++)
+        if (check_secured(config, config->events.outlet[i].url, err))
+            return err->status;
+    return 0;
+}
+
 static int merge(struct rd_config *config, const struct rd_flags *flags, const struct rd_yaml *root,
                  struct rd_error *err)
 {
@@ -196,7 +236,8 @@ static int merge(struct rd_config *config, const struct rd_flags *flags, const s
     if (choose_listeners(config, flags, &file, err) ||
         rd_events_config_read(&config->events, file.events, flags, flags->insecure || file.insecure,
                               err) ||
-        choose_state(config, flags, &file, err) || choose_directories(config, flags, &file, err))
+        choose_state(config, flags, &file, err) || choose_security(config, &file, err) ||
+        choose_directories(config, flags, &file, err))
         return err->status;
     return choose_kernels(config, file.kernels, err);
 }
@@ -227,6 +268,8 @@ void rd_config_free(struct rd_config *config)
 {
     free_strings(&config->listen);
     free_strings(&config->kernels);
+    rd_tls_free(&config->tls);
+    rd_access_drop(config->access);
     rd_events_config_free(&config->events);
     free(config->runtime_dir);
     free(config->cache_dir);

@@ -9,6 +9,7 @@
 #include "daemon/broker/events_config.h"
 #include "daemon/broker/http.h"
 #include "daemon/broker/quarantine.h"
+#include "daemon/broker/tls.h"
 #include "proto/error.h"
 
 #define RD_MAX_LISTENERS 16
@@ -19,21 +20,39 @@ enum rd_backend {
     RD_BACKEND_CPU,
 };
 
-/* X(key, default, least, most). docs/daemon.md says what each bounds. */
-#define RD_LIMITS(X)                             \
-    X(connections, 1024, 1, 1 << 20)             \
-    X(lanes, 1024, 0, 1 << 20)                   \
-    X(connection_messages, 256, 1, 1 << 16)      \
-    X(connection_bytes, 8 << 20, 1, 1 << 30)     \
-    X(message_bytes, 64 << 20, 1 << 10, 1 << 30) \
-    X(batch_frames, 4096, 1, 1 << 20)            \
-    X(batch_reply_bytes, 32 << 20, 1, 1 << 30)   \
-    X(compile_ms, 120000, 1, 86400000)           \
-    X(drain_ms, 1000, 0, 86400000)               \
-    X(stall_ms, 30000, 1, 86400000)
+#define RD_MIB(count) ((int64_t)(count) << 20)
+
+/*
+ * X(key, bits, default, least, most). docs/limits.md says what each bounds. A user's limit of 0
+ * stands for three quarters of the total.
+ */
+#define RD_LIMITS(X)                                               \
+    X(connections, 32, 1024, 1, 1 << 20)                           \
+    X(user_connections, 32, 0, 1, 1 << 20)                         \
+    X(handshakes, 32, 512, 1, 1 << 16)                             \
+    X(lanes, 32, 1024, 0, 1 << 20)                                 \
+    X(user_lanes, 32, 0, 1, 1 << 20)                               \
+    X(pinned_bytes, 64, RD_MIB(8192), 0, RD_MIB(1 << 24))          \
+    X(user_pinned_bytes, 64, 0, 1, RD_MIB(1 << 24))                \
+    X(reply_bytes, 64, RD_MIB(512), 1, RD_MIB(1 << 24))            \
+    X(user_reply_bytes, 64, 0, 1, RD_MIB(1 << 24))                 \
+    X(connection_messages, 32, 256, 1, 1 << 16)                    \
+    X(connection_bytes, 32, RD_MIB(8), 1, 1 << 30)                 \
+    X(message_bytes, 32, RD_MIB(64), 1 << 10, 1 << 30)             \
+    X(batch_frames, 32, 4096, 1, 1 << 20)                          \
+    X(batch_reply_bytes, 32, RD_MIB(32), 1, 1 << 30)               \
+    X(nesting, 32, RD_MAX_NESTING, 1, RD_MAX_NESTING)              \
+    X(resend_entries, 32, 65536, 0, 1 << 24)                       \
+    X(resend_bytes, 64, RD_MIB(32), 0, RD_MIB(1 << 24))            \
+    X(resend_ms, 32, 300000, 1, 86400000)                          \
+    X(manifest_bytes, 32, RD_YAML_MAX_BYTES, 1, RD_YAML_MAX_BYTES) \
+    X(compile_ms, 32, 120000, 1, 86400000)                         \
+    X(compile_bytes, 64, RD_MIB(4096), 1, RD_MIB(1 << 24))         \
+    X(drain_ms, 32, 1000, 0, 86400000)                             \
+    X(stall_ms, 32, 30000, 1, 86400000)
 
 struct rd_limits {
-#define X(key, value, least, most) uint32_t key;
+#define X(key, bits, value, least, most) uint##bits##_t key;
     RD_LIMITS(X)
 #undef X
 };
@@ -66,6 +85,8 @@ struct rd_config {
     uint32_t snapshot_ms;      /* the interval; 0 for none */
     struct rd_limits limits;
     struct rd_http_settings metrics;
+    struct rd_tls tls;
+    struct rd_access *access; /* NULL: no rules */
     struct rd_quarantine_rules quarantine;
     struct rd_events_config events;
 };

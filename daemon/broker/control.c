@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "daemon/broker/access.h"
 #include "daemon/broker/activity.h"
 #include "daemon/broker/events.h"
 #include "daemon/broker/kernels.h"
@@ -10,6 +11,7 @@
 #include "daemon/broker/loop.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/report.h"
+#include "proto/text.h"
 
 #define MAX_PAYLOAD_BYTES 16384u /* room for any path */
 
@@ -36,18 +38,32 @@ static void answer_ping(json_object *request, struct rd_asker *asker)
     rd_grant(asker, rd_report_identity());
 }
 
+static int check_visible(struct rd_asker *asker, const char *kernel, struct rd_error *err)
+{
+    return rd_access_check(rd_peer_identity(peer_of(asker)), RD_MAY_CALL, kernel, err);
+}
+
 static void answer_list(json_object *request, struct rd_asker *asker)
 {
+    json_object *report = rd_report_kernels();
+    json_object *list = rd_json_member(report, "kernels", json_type_array);
+    struct rd_error ignored;
+
     (void)request;
-    rd_grant(asker, rd_report_kernels());
+    for (size_t i = rd_json_length(list); i-- > 0;)
+        if (check_visible(asker, rd_json_string(json_object_array_get_idx(list, i), "id", ""),
+                          &ignored))
+            json_object_array_del_idx(list, i, 1);
+    rd_grant(asker, report);
 }
 
 static void answer_describe(json_object *request, struct rd_asker *asker)
 {
     struct rd_error err;
-    const struct rd_kernel *kernel = rd_kernels_find(kernel_of(request), &err);
+    const struct rd_kernel *kernel;
 
-    if (kernel)
+    if (!check_visible(asker, kernel_of(request), &err) &&
+        (kernel = rd_kernels_find(kernel_of(request), &err)))
         rd_grant(asker, json_object_get(kernel->version->description));
     else
         rd_refuse(asker, &err);
@@ -188,6 +204,22 @@ static const struct message *find(const struct rd_request_header *header, bool a
     return NULL;
 }
 
+/* Errors and logs quote it, so it has to be plain text before anything looks it up. */
+static int check_kernel_name(json_object *request, struct rd_error *err)
+{
+    json_object *member = rd_json_member(request, "kernel", json_type_string);
+    const char *name = json_object_get_string(member);
+    size_t len = (size_t)json_object_get_string_len(member);
+    char shown[RD_KERNEL_NAME_MAX + 1];
+
+    if (!member || rd_name_is_valid(name, len, RD_KERNEL_NAME_MAX))
+        return 0;
+    return rd_fail(
+        err, RINGD_E_UNKNOWN_KERNEL,
+        "no kernel '%s' is loaded, as an id has up to %d bytes and matches [a-z_][a-z0-9_]*",
+        rd_printable(shown, sizeof shown, name, len), RD_KERNEL_NAME_MAX);
+}
+
 json_object *rd_control_read(const struct rd_request_header *header, const void *payload,
                              const struct rd_json_key *keys, struct rd_error *err)
 {
@@ -199,7 +231,7 @@ json_object *rd_control_read(const struct rd_request_header *header, const void 
         rd_fail(err, RINGD_E_TOO_BIG, "the payload has %u bytes, over ringd's own limit of %u",
                 header->len, MAX_PAYLOAD_BYTES);
     else if (!rd_json_unpack(payload, header->len, &request, err) &&
-             !rd_json_check(request, keys, err))
+             !rd_json_check(request, keys, err) && !check_kernel_name(request, err))
         return request;
     json_object_put(request);
     return NULL;

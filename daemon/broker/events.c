@@ -5,6 +5,7 @@
 
 #include "daemon/broker/address.h"
 #include "daemon/broker/log.h"
+#include "daemon/broker/pipes.h"
 #include "daemon/broker/subscribers.h"
 #include "daemon/broker/topics.h"
 #include "proto/json.h"
@@ -84,7 +85,7 @@ static int listen_on(const struct rd_outlet *outlet, struct rd_error *err)
         return rd_fail_errno(err, "cannot listen on %s", outlet->url);
     if ((error = nng_stream_listener_alloc(&listener->nng, outlet->url)) ||
         (error = configure(listener->nng, outlet)) ||
-        (error = nng_stream_listener_listen(listener->nng)) ||
+        (error = rd_pipes_listen_stream(listener->nng, outlet->url)) ||
         (error = nng_aio_alloc(&listener->aio, on_accept, listener)))
         return rd_fail(err, RINGD_E_SYSTEM, "cannot listen on %s: %s", outlet->url,
                        nng_strerror(error));

@@ -10,8 +10,10 @@
 
 #include <string.h>
 
+#include "daemon/broker/access.h"
 #include "daemon/broker/kernels.h"
 #include "daemon/broker/publish.h"
+#include "daemon/broker/screen.h"
 #include "daemon/broker/tally.h"
 #include "proto/clock.h"
 
@@ -24,37 +26,18 @@ enum need {
     NOTHING,
     REPLIES,
     LANE,
+    FIRST_COPY, /* of a resent frame, to end */
     CONTROL,
     SENDING,
 };
 
-static struct rd_limits limit;
-
 /* ---- Stepping ---- */
-
-static void read_frame(struct rd_exchange *exchange)
-{
-    struct rd_frame *frame = &exchange->frame;
-    struct rd_error *err = &exchange->error;
-
-    exchange->has_frame = true;
-    err->status = 0;
-    rd_batch_next_request(&exchange->unread, &frame->header, &frame->payload, err);
-    if (++exchange->frames_read > limit.batch_frames) {
-        exchange->unread.done = true;
-        rd_fail(err, RINGD_E_LIMIT,
-                "a message holds at most %u frames (limits.batch_frames); neither this one nor any "
-                "after it ran",
-                limit.batch_frames);
-    } else if (exchange->refusal.status) {
-        *err = exchange->refusal;
-    }
-}
 
 static enum need refuse(struct rd_exchange *exchange)
 {
     struct rd_reply_header header = rd_reply_to(&exchange->frame.header);
 
+    rd_screen_abandon(exchange);
     rd_frame_append_error(&exchange->replies, &header, exchange->error.status,
                           exchange->error.text);
     exchange->has_frame = false;
@@ -64,14 +47,11 @@ static enum need refuse(struct rd_exchange *exchange)
     return NOTHING;
 }
 
-/* Whatever starts is answered in full, so the limit on replies is one on starting. */
-static bool has_reply_room(const struct rd_exchange *exchange)
+static enum need submitted(struct rd_exchange *exchange)
 {
-    size_t outstanding = rd_run_outstanding(&exchange->run);
-    size_t promised =
-        outstanding ? outstanding * (RD_HEADER_BYTES + exchange->run.version->max_reply) : 0;
-
-    return exchange->replies.len + promised < limit.batch_reply_bytes;
+    exchange->frame.ticket = NULL;
+    exchange->has_frame = false;
+    return NOTHING;
 }
 
 /* Adds the frame to a run in flight. A bad one is judged again once it is its turn. */
@@ -82,46 +62,45 @@ static enum need join_run(struct rd_exchange *exchange)
     int status;
 
     if (exchange->draining || exchange->error.status || !rd_run_serves(run, &exchange->frame) ||
-        !has_reply_room(exchange))
+        rd_screen_reply_room(exchange, &ignored) || rd_screen_claim(exchange, false) != RD_FIRST)
         return REPLIES;
-    status = rd_run_check(run, &exchange->frame, &ignored);
+    status = rd_screen_message(exchange, &ignored);
     if (status >= 0)
         status = rd_run_submit(run, &exchange->frame, (uint32_t)status, &ignored);
     if (status) {
+        rd_screen_abandon(exchange);
         exchange->draining = status != RINGD_E_AGAIN;
         return REPLIES;
     }
-    exchange->has_frame = false;
-    return NOTHING;
+    return submitted(exchange);
 }
 
 static int check_turn(struct rd_exchange *exchange)
 {
+    const char *kernel = exchange->frame.header.kernel;
     struct rd_error *err = &exchange->error;
 
     if (err->status)
         return err->status;
-    if (exchange->frame.header.chain && exchange->last_failed)
-        return rd_fail(err, RINGD_E_CANCELLED, "the frame before it failed; it never ran");
-    if (!has_reply_room(exchange))
-        return rd_fail(err, RINGD_E_LIMIT,
-                       "the replies to this message have reached %u bytes "
-                       "(limits.batch_reply_bytes); it never ran, so send it in another",
-                       limit.batch_reply_bytes);
-    return 0;
+    if (!rd_run_serves(&exchange->run, &exchange->frame) && strcmp(kernel, RD_BROKER_KERNEL) != 0 &&
+        rd_access_check(rd_peer_identity(exchange->peer), RD_MAY_CALL, kernel, err))
+        return err->status;
+    return rd_screen_reply_room(exchange, err);
 }
 
 static enum need publish(struct rd_exchange *exchange)
 {
     const struct rd_frame *frame = &exchange->frame;
+    size_t start = exchange->replies.len;
 
-    if (rd_publish(&frame->header, frame->payload, &exchange->replies, &exchange->error))
+    if (rd_publish(rd_peer_identity(exchange->peer), &frame->header, frame->payload,
+                   &exchange->replies, &exchange->error))
         return refuse(exchange);
+    rd_screen_settle(exchange, start);
     exchange->has_frame = exchange->last_failed = false;
     return NOTHING;
 }
 
-/* Deals with the frame when all before it are answered. */
 static enum need begin_run(struct rd_exchange *exchange)
 {
     const struct rd_frame *frame = &exchange->frame;
@@ -129,9 +108,10 @@ static enum need begin_run(struct rd_exchange *exchange)
     struct rd_run *run = &exchange->run;
     int type;
 
-    exchange->draining = false;
-    if (check_turn(exchange))
+    if (frame->header.chain && exchange->last_failed) {
+        rd_fail(err, RINGD_E_CANCELLED, "the frame before it failed; it never ran");
         return refuse(exchange);
+    }
     if (!rd_run_serves(run, frame)) {
         rd_run_end(run);
         if (rd_is_publish(&frame->header))
@@ -143,18 +123,40 @@ static enum need begin_run(struct rd_exchange *exchange)
         if (!run->version)
             return refuse(exchange);
     }
-    type = rd_run_check(run, frame, err);
+    type = rd_screen_message(exchange, err);
     if (type < 0)
         return refuse(exchange);
-    if (!run->lane && !(run->lane = rd_pool_borrow(run->version->pool, exchange->peer)))
+    if (!run->lane && !(run->lane = rd_pool_borrow(run->version->pool, exchange->peer))) {
+        rd_screen_abandon(exchange);
         return LANE;
+    }
     if (rd_run_submit(run, frame, (uint32_t)type, err)) {
         rd_error_prefix(err, "%s.%s: ", frame->header.kernel,
                         run->version->schema->messages[type].name);
         return refuse(exchange);
     }
-    exchange->has_frame = false;
-    return NOTHING;
+    return submitted(exchange);
+}
+
+/* Deals with the frame when all before it are answered. */
+static enum need take_turn(struct rd_exchange *exchange)
+{
+    exchange->draining = false;
+    if (check_turn(exchange))
+        return refuse(exchange);
+    switch (rd_screen_claim(exchange, true)) {
+    case RD_FIRST:
+        return begin_run(exchange);
+    case RD_RUNNING:
+        rd_run_end(&exchange->run);
+        return FIRST_COPY;
+    case RD_ANSWERED:
+        exchange->frames_failed += exchange->last_failed;
+        exchange->has_frame = false;
+        return NOTHING;
+    default:
+        return refuse(exchange);
+    }
 }
 
 static enum need step(struct rd_exchange *exchange)
@@ -164,9 +166,9 @@ static enum need step(struct rd_exchange *exchange)
     if (!exchange->has_frame) {
         if (exchange->unread.done)
             return in_flight ? REPLIES : SENDING;
-        read_frame(exchange);
+        rd_screen_read(exchange);
     }
-    return in_flight ? join_run(exchange) : begin_run(exchange);
+    return in_flight ? join_run(exchange) : take_turn(exchange);
 }
 
 /* ---- Spinning ---- */
@@ -224,12 +226,13 @@ static void finish(struct rd_exchange *exchange)
     rd_peer_count_frames(exchange->peer, exchange->frames_read, exchange->frames_failed, took_ns,
                          last ? last->plan.id : NULL);
     rd_run_end(&exchange->run);
+    rd_screen_end(exchange);
     exchange->finished(exchange);
 }
 
 /* ---- Waiting ---- */
 
-/* Those that wait for a lane share one timer, set for the earliest of their deadlines. */
+/* For a lane, or a first copy. One timer is set for the earliest deadline among the former. */
 static LIST_HEAD(, rd_exchange) waiting;
 static uv_timer_t alarm_timer;
 static uint64_t alarm_ns = UINT64_MAX;
@@ -245,19 +248,33 @@ static void set_alarm(uint64_t deadline, uint64_t now)
     uv_timer_start(&alarm_timer, on_alarm, (deadline > now ? deadline - now : 0) / RD_MS + 1, 0);
 }
 
+static void set_waiting(struct rd_exchange *exchange, bool waits)
+{
+    if (waits)
+        LIST_INSERT_HEAD(&waiting, exchange, link);
+    else if (exchange->waiting)
+        LIST_REMOVE(exchange, link);
+    exchange->waiting = waits;
+}
+
 static void review(void)
 {
     uint64_t now = rd_now_ns();
-    struct rd_exchange *each;
+    struct rd_exchange *next = LIST_FIRST(&waiting);
 
-    LIST_FOREACH(each, &waiting, link)
-    {
+    while (next) {
+        struct rd_exchange *each = next;
         uint64_t deadline = rd_frame_deadline(&each->frame);
 
-        if ((deadline && deadline <= now) || rd_peer_is_closed(each->peer))
+        next = LIST_NEXT(each, link);
+        if (!each->run.version) {
+            set_waiting(each, false);
+            rd_post(&each->resume);
+        } else if ((deadline && deadline <= now) || rd_peer_is_closed(each->peer)) {
             rd_pool_interrupt(each->run.version->pool, &each->waiter);
-        else
+        } else {
             set_alarm(deadline, now);
+        }
     }
 }
 
@@ -286,8 +303,7 @@ void rd_exchanges_review(void)
 
 static void wait_for_lane(struct rd_exchange *exchange)
 {
-    exchange->waiting = true;
-    LIST_INSERT_HEAD(&waiting, exchange, link);
+    set_waiting(exchange, true);
     set_alarm(rd_frame_deadline(&exchange->frame), rd_now_ns());
     exchange->waiter = (struct rd_waiter){exchange->peer, &exchange->resume, &exchange->run.lane,
                                           .err = &exchange->error};
@@ -298,8 +314,13 @@ static void on_control_answer(struct rd_asker *asker, int status, const char *te
                               json_object *result)
 {
     struct rd_exchange *exchange = RD_OWNER(asker, struct rd_exchange, inquirer.asker);
+    size_t start = exchange->replies.len;
 
     rd_control_append(&exchange->replies, &exchange->frame.header, status, text, result);
+    if (status)
+        rd_screen_abandon(exchange);
+    else
+        rd_screen_settle(exchange, start);
     exchange->has_frame = false;
     exchange->last_failed = status != RINGD_OK;
     exchange->frames_failed += exchange->last_failed;
@@ -313,13 +334,11 @@ static void on_resume(struct rd_task *task)
     struct rd_exchange *exchange = RD_OWNER(task, struct rd_exchange, resume);
     enum need need;
 
-    if (exchange->waiting)
-        LIST_REMOVE(exchange, link);
-    exchange->waiting = false;
-
+    set_waiting(exchange, false);
     need = advance(exchange, rd_now_ns());
     /* No limit counts callers that come, send and vanish, so their messages must not pile up. */
-    if ((need == LANE || (need == CONTROL && !rd_peer_is_admin(exchange->peer))) &&
+    if ((need == LANE || need == FIRST_COPY ||
+         (need == CONTROL && !rd_peer_is_admin(exchange->peer))) &&
         rd_peer_is_closed(exchange->peer))
         need = SENDING;
 
@@ -329,6 +348,9 @@ static void on_resume(struct rd_task *task)
         break;
     case LANE:
         wait_for_lane(exchange);
+        break;
+    case FIRST_COPY:
+        set_waiting(exchange, true);
         break;
     case CONTROL:
         exchange->inquirer = (struct rd_inquirer){{on_control_answer}, exchange->peer};
@@ -353,13 +375,14 @@ void rd_exchange_start(struct rd_exchange *exchange, const void *message, size_t
         rd_post(&exchange->resume);
 }
 
-void rd_exchanges_open(const struct rd_limits *limits)
+void rd_exchanges_open(void)
 {
-    limit = *limits;
+    rd_resends_open(rd_exchanges_review);
     uv_timer_init(uv_default_loop(), &alarm_timer);
 }
 
 void rd_exchanges_close(void)
 {
+    rd_resends_close();
     uv_close((uv_handle_t *)&alarm_timer, NULL);
 }

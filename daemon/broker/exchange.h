@@ -13,7 +13,7 @@
 #include "daemon/broker/run.h"
 
 struct rd_exchange {
-    /* The owner's. */
+    /* The owner's, who starts with all of it zeroed. */
     struct rd_peer *peer;
     struct rd_error refusal;  /* if it holds a failure, that is the answer to every frame */
     struct rd_buffer replies; /* cut short if the peer has closed */
@@ -23,7 +23,9 @@ struct rd_exchange {
     uint32_t frames_read, frames_failed;
     bool has_frame; /* `frame` is read, and neither answered nor submitted */
     struct rd_frame frame;
-    struct rd_error error; /* what `frame` is to be answered with, if that is known */
+    struct rd_error error;         /* what `frame` is to be answered with, if that is known */
+    struct rd_resend resend;       /* `frame` as the resend window knows it */
+    size_t held_bytes, next_audit; /* of `replies`, against the budget for them */
     bool last_failed;
     bool draining; /* nothing more joins the run until its replies are in */
     struct rd_run run;
@@ -36,10 +38,10 @@ struct rd_exchange {
 };
 
 /* The loop's thread, before the first exchange and after the last. */
-void rd_exchanges_open(const struct rd_limits *limits);
+void rd_exchanges_open(void);
 void rd_exchanges_close(void);
 
-/* Any thread. Has those that wait for a lane see whether their callers are still there. */
+/* Any thread. Has those that wait see whether they still need to. */
 void rd_exchanges_review(void);
 
 /* Any thread. `message` must last until `finished`, which may be called before this returns. */

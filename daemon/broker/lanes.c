@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/broker/leases.h"
 #include "daemon/broker/pool.h"
 #include "daemon/broker/quarantine.h"
 #include "proto/lane_memory.h"
@@ -21,19 +22,16 @@ struct rd_lane {
     bool leaving;              /* its caller has hung up, and `detach` will free it */
     bool restored;             /* an engine died with it, */
     uint32_t inherited;        /* and may have started the requests before this one */
+    struct rd_lease lease;
     uv_poll_t watch;
     struct rd_command detach;
 };
 
-static uint32_t limit, callers, last_serial;
-
-void rd_lanes_set_limit(uint32_t most)
-{
-    limit = most;
-}
+static uint32_t last_serial;
 
 static void destroy(struct rd_lane *lane)
 {
+    rd_lease_end(&lane->lease);
     uv_close((uv_handle_t *)&lane->watch, rd_free_handle_data);
     close(lane->socket);
     close(lane->memfd);
@@ -43,7 +41,6 @@ static void list(struct rd_lane *lane)
 {
     lane->kernel->lanes[lane->index] = lane;
     lane->kernel->callers += !lane->pooled;
-    callers += !lane->pooled;
 }
 
 static void unlist(struct rd_lane *lane)
@@ -52,7 +49,6 @@ static void unlist(struct rd_lane *lane)
         return;
     lane->kernel->lanes[lane->index] = NULL;
     lane->kernel->callers -= !lane->pooled;
-    callers -= !lane->pooled;
     lane->kernel = NULL;
 }
 
@@ -86,7 +82,10 @@ static void on_detached(struct rd_command *command, const struct rd_engine_answe
 
     (void)answer;
     (void)fds;
-    rd_lane_punch(lane->memfd, &lane->shape);
+    if (lane->lease.revoked)
+        rd_lane_close(lane->memfd, RINGD_E_DISCONNECTED);
+    else
+        rd_lane_punch(lane->memfd, &lane->shape);
     unlist(lane);
     destroy(lane);
 }
@@ -190,10 +189,6 @@ static int find_room(const struct rd_kernel *kernel, bool pooled, struct rd_erro
 {
     uint32_t index = 0;
 
-    if (!pooled && callers >= limit)
-        return rd_fail(err, RINGD_E_LIMIT,
-                       "callers have all %u lanes (limits.lanes); close a queue, or use the socket",
-                       limit);
     while (index < RD_MAX_LANES && kernel->lanes[index])
         index++;
     if (index == RD_MAX_LANES || (!pooled && kernel->callers >= RD_MAX_LANES - RD_POOL_LANES))
@@ -246,9 +241,15 @@ static struct rd_lane *make(const struct rd_lane_order *order, struct rd_error *
     lane->index = (uint32_t)index;
     lane->serial = last_serial;
     lane->pooled = order->pooled;
-    if (order->caller)
-        lane->caller = *order->caller;
     lane->watch.data = lane;
+    if (!order->caller)
+        return lane;
+    lane->caller = *order->caller;
+    if (rd_lease_take(&lane->lease, &lane->caller, order->kernel, rd_lane_bytes(&lane->shape),
+                      lane->socket, err)) {
+        destroy(lane);
+        return NULL;
+    }
     return lane;
 }
 

@@ -31,9 +31,6 @@ struct rd_lane_order {
     struct rd_lane *lane;
 };
 
-/* How many lanes callers may have, over all kernels. */
-void rd_lanes_set_limit(uint32_t most);
-
 void rd_lane_open(struct rd_lane_order *order);
 
 /* What the engine knows it by, beside its index, which other lanes have had. */

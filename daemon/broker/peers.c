@@ -8,12 +8,15 @@
 
 #include "proto/text.h"
 
-/* Beyond the limit on connections, so many more are kept to be told of it. */
+/* Beyond the limits on connections, so many more are kept to be told of them. */
 #define TOLD_CONNECTIONS 256
 
 /* The hard caps on unsent replies, in windows. */
 #define MESSAGE_WINDOWS 4
 #define BYTE_WINDOWS 8
+
+/* The cap once refusals alone have filled the budget for replies a second time. */
+#define OVERDRAWN_BYTES (1u << 20)
 
 struct load {
     size_t messages, bytes;
@@ -21,7 +24,9 @@ struct load {
 
 struct rd_peer {
     struct rd_peer_facts facts;
+    struct rd_account *account; /* held */
     struct load running, unsent;
+    size_t gathered_bytes;
     bool admitted, closed;
     TAILQ_ENTRY(rd_peer) link;
 };
@@ -29,12 +34,15 @@ struct rd_peer {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards every peer too */
 static struct rd_limits limit;
 static TAILQ_HEAD(, rd_peer) peers = TAILQ_HEAD_INITIALIZER(peers);
-static unsigned connected, admitted;
+static unsigned admitted, placeless;
 static uint64_t last_serial;
 
 void rd_peers_set_limits(const struct rd_limits *limits)
 {
+    rd_accounts_set_limits(limits);
+    pthread_mutex_lock(&lock);
     limit = *limits;
+    pthread_mutex_unlock(&lock);
 }
 
 unsigned rd_peers_count(void)
@@ -47,41 +55,55 @@ unsigned rd_peers_count(void)
     return count;
 }
 
-static bool find_place(struct rd_peer *peer)
-{
-    if (!peer->facts.admin && !peer->admitted && admitted < limit.connections) {
-        peer->admitted = true;
-        admitted++;
-    }
-    return peer->facts.admin || peer->admitted;
-}
-
 static int admit(struct rd_peer *peer, struct rd_error *err)
 {
-    if (find_place(peer))
+    if (peer->facts.admin || peer->admitted)
         return 0;
-    return rd_fail(err, RINGD_E_LIMIT,
-                   "the daemon has its %u connections (limits.connections); try again later",
-                   limit.connections);
+    if (rd_account_take(peer->account, RD_CONNECTIONS, 1, err))
+        return err->status;
+    peer->admitted = true;
+    admitted++;
+    placeless--;
+    return 0;
+}
+
+static void destroy(struct rd_peer *peer)
+{
+    rd_account_drop(peer->account);
+    free(peer);
 }
 
 struct rd_peer *rd_peer_open(const struct rd_identity *who, bool admin)
 {
-    struct rd_peer *peer = NULL;
+    struct rd_peer *peer = calloc(1, sizeof *peer);
+    struct rd_error ignored;
+    bool kept;
 
+    if (!peer || !(peer->account = rd_account_of(who))) {
+        free(peer);
+        return NULL;
+    }
+    peer->facts.who = *who;
+    peer->facts.admin = admin;
     pthread_mutex_lock(&lock);
-    if (admin || connected < limit.connections + TOLD_CONNECTIONS)
-        peer = calloc(1, sizeof *peer);
-    if (peer) {
-        peer->facts.who = *who;
+    placeless += !admin;
+    kept = !admit(peer, &ignored) || placeless <= TOLD_CONNECTIONS;
+    if (kept) {
         peer->facts.serial = ++last_serial;
-        peer->facts.admin = admin;
         TAILQ_INSERT_TAIL(&peers, peer, link);
-        connected += !admin;
-        find_place(peer);
+    } else {
+        placeless--;
     }
     pthread_mutex_unlock(&lock);
-    return peer;
+    if (kept)
+        return peer;
+    destroy(peer);
+    return NULL;
+}
+
+struct rd_account *rd_peer_account(const struct rd_peer *peer)
+{
+    return peer->account;
 }
 
 const struct rd_identity *rd_peer_identity(const struct rd_peer *peer)
@@ -147,12 +169,13 @@ bool rd_peer_close(struct rd_peer *peer)
     pthread_mutex_lock(&lock);
     peer->closed = true;
     TAILQ_REMOVE(&peers, peer, link);
-    connected -= !peer->facts.admin;
+    placeless -= !peer->facts.admin && !peer->admitted;
+    rd_account_adjust(peer->account, RD_CONNECTIONS, -(int64_t)peer->admitted);
     admitted -= peer->admitted;
     quiet = is_quiet(peer);
     pthread_mutex_unlock(&lock);
     if (quiet)
-        free(peer);
+        destroy(peer);
     return !quiet;
 }
 
@@ -213,10 +236,13 @@ int rd_peer_receive(struct rd_peer *peer, size_t request_bytes, struct rd_error 
 }
 
 /* However small the window, a caller that reads gets its `busy` rather than a closed connection. */
-static bool is_piling_up(const struct load *unsent)
+static bool is_piling_up(const struct rd_peer *peer)
 {
-    const struct load least = {256, 16 << 20};
+    const struct load least = {256, 16 << 20}, *unsent = &peer->unsent;
 
+    if (unsent->messages > 1 && unsent->bytes > OVERDRAWN_BYTES &&
+        rd_account_is_overdrawn(peer->account, RD_REPLY_BYTES))
+        return true;
     return (unsent->messages > least.messages &&
             unsent->messages > (size_t)MESSAGE_WINDOWS * limit.connection_messages) ||
            (unsent->messages > 1 && unsent->bytes > least.bytes &&
@@ -228,11 +254,12 @@ bool rd_peer_reply(struct rd_peer *peer, size_t request_bytes, size_t reply_byte
     bool piling_up;
 
     pthread_mutex_lock(&lock);
-    piling_up = is_piling_up(&peer->unsent);
+    piling_up = is_piling_up(peer);
     peer->running.messages--;
     peer->running.bytes -= request_bytes;
     peer->unsent.messages++;
     peer->unsent.bytes += reply_bytes;
+    rd_account_adjust(peer->account, RD_REPLY_BYTES, (int64_t)reply_bytes);
     pthread_mutex_unlock(&lock);
     return !piling_up;
 }
@@ -244,8 +271,21 @@ void rd_peer_sent(struct rd_peer *peer, size_t reply_bytes)
     pthread_mutex_lock(&lock);
     peer->unsent.messages--;
     peer->unsent.bytes -= reply_bytes;
+    rd_account_adjust(peer->account, RD_REPLY_BYTES, -(int64_t)reply_bytes);
     last = peer->closed && is_quiet(peer);
     pthread_mutex_unlock(&lock);
     if (last)
-        free(peer);
+        destroy(peer);
+}
+
+size_t rd_peer_hold_replies(struct rd_peer *peer, int64_t change)
+{
+    size_t held;
+
+    pthread_mutex_lock(&lock);
+    peer->gathered_bytes += (size_t)change;
+    rd_account_adjust(peer->account, RD_REPLY_BYTES, change);
+    held = peer->gathered_bytes + (peer->unsent.messages > 1 ? peer->unsent.bytes : 0);
+    pthread_mutex_unlock(&lock);
+    return held;
 }

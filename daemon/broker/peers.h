@@ -6,8 +6,7 @@
 #ifndef RD_PEERS_H
 #define RD_PEERS_H
 
-#include "daemon/broker/config.h"
-#include "daemon/broker/identity.h"
+#include "daemon/broker/accounts.h"
 #include "proto/names.h"
 
 #define RD_MAX_FALLBACKS 4
@@ -34,7 +33,7 @@ struct rd_peer_facts {
     struct rd_fallback fallbacks[RD_MAX_FALLBACKS]; /* the latest, one for each kernel */
 };
 
-/* Before any other call. */
+/* Before any other call, and whenever they change. Also sets those of the accounts. */
 void rd_peers_set_limits(const struct rd_limits *limits);
 
 /* How many connections have a place. */
@@ -43,8 +42,9 @@ unsigned rd_peers_count(void);
 /* A new connection, or NULL if it has to be closed unanswered. The admin's take no place. */
 struct rd_peer *rd_peer_open(const struct rd_identity *who, bool admin);
 
-/* Neither changes while the peer lives. */
+/* None of these changes while the peer lives. */
 const struct rd_identity *rd_peer_identity(const struct rd_peer *peer);
+struct rd_account *rd_peer_account(const struct rd_peer *peer);
 bool rd_peer_is_admin(const struct rd_peer *peer);
 
 /* Of one NNG message. `kernel` is the last that it called, or NULL. */
@@ -69,5 +69,8 @@ int rd_peer_admit(struct rd_peer *peer, struct rd_error *err);
 int rd_peer_receive(struct rd_peer *peer, size_t request_bytes, struct rd_error *err);
 bool rd_peer_reply(struct rd_peer *peer, size_t request_bytes, size_t reply_bytes);
 void rd_peer_sent(struct rd_peer *peer, size_t reply_bytes);
+
+/* Counts replies that are still being gathered. Returns all the reply bytes that it now holds. */
+size_t rd_peer_hold_replies(struct rd_peer *peer, int64_t change);
 
 #endif

@@ -23,6 +23,7 @@ struct rd_pool;
 struct rd_pending {
     struct rd_reply_header reply;
     uint32_t type;
+    struct rd_ticket *ticket; /* in the resend window, or NULL */
 };
 
 struct rd_pooled_lane {

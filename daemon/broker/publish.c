@@ -1,6 +1,7 @@
 /* Turns clients' `publish` frames into batches of events. Any thread. */
 #include "daemon/broker/publish.h"
 
+#include "daemon/broker/access.h"
 #include "daemon/broker/topics.h"
 #include "proto/reader.h"
 
@@ -115,15 +116,24 @@ static void gather(const struct request *request)
     gathered.event[gathered.count++] = (struct rd_event){request->data, (uint32_t)request->len};
 }
 
-int rd_publish(const struct rd_request_header *header, const void *payload,
-               struct rd_buffer *replies, struct rd_error *err)
+static int check_right(const struct rd_identity *caller, const struct request *request,
+                       struct rd_error *err)
+{
+    char topic[RD_TOPIC_MAX + 1];
+
+    *(char *)mempcpy(topic, request->topic, request->topic_len) = '\0';
+    return rd_access_check(caller, RD_MAY_PUBLISH, topic, err);
+}
+
+int rd_publish(const struct rd_identity *caller, const struct rd_request_header *header,
+               const void *payload, struct rd_buffer *replies, struct rd_error *err)
 {
     struct request request = {.topic = "", .raw = true};
     struct rd_reply_header reply = rd_reply_to(header);
     msgpack_packer packer = rd_buffer_packer(replies);
     size_t start;
 
-    if (read_request(header, payload, &request, err))
+    if (read_request(header, payload, &request, err) || check_right(caller, &request, err))
         return rd_error_prefix(err, "publish: ");
     gather(&request);
     start = rd_frame_begin(replies);

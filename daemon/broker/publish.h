@@ -5,13 +5,14 @@
 #ifndef RD_PUBLISH_H
 #define RD_PUBLISH_H
 
+#include "daemon/broker/identity.h"
 #include "proto/frame.h"
 
 bool rd_is_publish(const struct rd_request_header *header);
 
 /* Checks the frame, gathers its event and appends its reply. A failure does neither. */
-int rd_publish(const struct rd_request_header *header, const void *payload,
-               struct rd_buffer *replies, struct rd_error *err);
+int rd_publish(const struct rd_identity *caller, const struct rd_request_header *header,
+               const void *payload, struct rd_buffer *replies, struct rd_error *err);
 
 /*
  * Emits what this thread has gathered. Call it before any other frame runs, before the replies are

@@ -104,6 +104,7 @@ int rd_run_submit(struct rd_run *run, const struct rd_frame *frame, uint32_t typ
     pending =
         &run->lane->pending[rd_caller_submit(caller, &request, (uint32_t)len) % RD_POOL_CAPACITY];
     pending->type = type;
+    pending->ticket = frame->ticket;
     pending->reply = rd_reply_to(header);
     pending->reply.has_profile = request.flags & RD_REQUEST_PROFILE;
     return 0;
@@ -142,6 +143,7 @@ bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *
 {
     const struct rd_version *version = run->version;
     struct rd_lane_reply reply;
+    size_t start = out->len;
     struct rd_pending *pending;
     struct rd_error err;
 
@@ -167,6 +169,8 @@ bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *
                         version->schema->messages[pending->type].name);
         rd_frame_append_error(out, &pending->reply, *status, err.text);
     }
+    if (pending->ticket)
+        rd_ticket_settle(pending->ticket, *status, out, start);
     return true;
 }
 

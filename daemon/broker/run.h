@@ -6,12 +6,14 @@
 #define RD_RUN_H
 
 #include "daemon/broker/pool.h"
+#include "daemon/broker/resends.h"
 #include "daemon/broker/version.h"
 
 struct rd_frame {
     struct rd_request_header header;
     const void *payload;
     uint64_t received_ns;
+    struct rd_ticket *ticket; /* or NULL; the run's once the frame is submitted */
 };
 
 struct rd_run {

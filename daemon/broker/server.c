@@ -14,13 +14,14 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sysinfo.h>
 
-#include "daemon/broker/address.h"
+#include "daemon/broker/access.h"
 #include "daemon/broker/exchange.h"
+#include "daemon/broker/gate.h"
+#include "daemon/broker/leases.h"
 #include "daemon/broker/pipes.h"
+#include "daemon/broker/screen.h"
 
-#define MAX_THREADS 4
 #define RECEIVERS 4 /* NNG takes them in turn, so more would only be colder in the cache */
 #define KEPT_BUFFER_BYTES 4096
 
@@ -156,7 +157,10 @@ static void on_received(struct context *context)
     exchange->peer = nng_id_get(peers, nng_msg_get_pipe(message).id);
     if (exchange->peer) {
         rd_peer_receive(exchange->peer, nng_msg_len(message), &exchange->refusal);
-        if (refusing)
+        if (server == &admin && !rd_peer_is_admin(exchange->peer))
+            rd_fail(&exchange->refusal, RINGD_E_DENIED,
+                    "the admin socket is only for root and the daemon's user");
+        else if (refusing)
             rd_fail_stopping(&exchange->refusal);
         context->accepted = !exchange->refusal.status;
         load.running += context->accepted;
@@ -191,8 +195,9 @@ static void on_aio(void *arg)
 static void on_connect(nng_pipe pipe, nng_pipe_ev event, void *server)
 {
     struct rd_identity who;
-    struct rd_peer *peer =
-        rd_pipe_identify(pipe, &who) ? rd_peer_open(&who, server == &admin) : NULL;
+    struct rd_peer *peer = rd_pipe_identify(pipe, &who)
+                               ? rd_peer_open(&who, server == &admin && rd_identity_is_admin(&who))
+                               : NULL;
     bool listed;
 
     (void)event;
@@ -226,72 +231,59 @@ static void on_disconnect(nng_pipe pipe, nng_pipe_ev event, void *server)
 
 /* ---- Sockets ---- */
 
-static int fail_nng(struct rd_error *err, int error, const char *what, const char *url)
-{
-    return rd_fail(err, RINGD_E_SYSTEM, "cannot %s %s: %s", what, url, nng_strerror(error));
-}
-
-static void note_listener(nng_listener listener, const char *url)
-{
-    char bound[PATH_MAX];
-    int port;
-
-    if (!rd_address_path(url) &&
-        nng_listener_get_int(listener, NNG_OPT_TCP_BOUND_PORT, &port) == 0) {
-        snprintf(bound, sizeof bound, "%.*s:%d", (int)(strrchr(url, ':') - url), url, port);
-        url = bound;
-    }
-    json_object_array_add(listeners, json_object_new_string(url));
-}
-
 static int listen_on(struct server *server, const char *url, struct rd_error *err)
 {
     int mode = server == &admin ? RD_ADMIN_SOCKET_MODE : RD_PUBLIC_SOCKET_MODE;
-    nng_listener listener;
-    int error = nng_listener_create(&listener, server->socket, url);
+    char bound[PATH_MAX];
 
-    if (!error && rd_address_path(url))
-        error = nng_listener_set_int(listener, NNG_OPT_IPC_PERMISSIONS, mode);
-    if (!error)
-        error = nng_listener_start(listener, 0);
-    if (error)
-        return fail_nng(err, error, "listen on", url);
+    if (rd_pipes_listen(server->socket, url, mode, bound, err))
+        return err->status;
     if (server == &callers)
-        note_listener(listener, url);
+        json_object_array_add(listeners, json_object_new_string(bound));
     return 0;
 }
 
-static int open_socket(struct server *server, const struct rd_limits *limits, const char *url,
-                       struct rd_error *err)
+static int open_socket(struct server *server, struct rd_error *err)
 {
     int error = nng_rep0_open(&server->socket);
 
-    /* NNG hangs up on a larger message without a word. */
-    if (!error)
-        error = nng_socket_set_size(server->socket, NNG_OPT_RECVMAXSZ, limits->message_bytes);
     if (!error)
         error = nng_pipe_notify(server->socket, NNG_PIPE_EV_ADD_PRE, on_connect, server);
     if (!error)
         error = nng_pipe_notify(server->socket, NNG_PIPE_EV_REM_POST, on_disconnect, server);
-    return error ? fail_nng(err, error, "open a socket for", url) : listen_on(server, url, err);
+    return error ? rd_fail(err, RINGD_E_SYSTEM, "cannot open a socket: %s", nng_strerror(error))
+                 : 0;
+}
+
+int rd_server_configure(const struct rd_config *config, struct rd_error *err)
+{
+    const struct rd_limits *limits = &config->limits;
+
+    if (rd_tls_set(&config->tls, err))
+        return err->status;
+    /* NNG hangs up on a larger message without a word. */
+    nng_socket_set_size(callers.socket, NNG_OPT_RECVMAXSZ, limits->message_bytes);
+    nng_socket_set_size(admin.socket, NNG_OPT_RECVMAXSZ, limits->message_bytes);
+    rd_gate_set_limits(limits);
+    rd_peers_set_limits(limits);
+    rd_screen_set_limits(limits);
+    rd_resends_set_limits(limits);
+    rd_access_set(config->access);
+    rd_leases_review();
+    return 0;
 }
 
 int rd_server_open(const struct rd_config *config, const struct rd_runtime *runtime,
                    struct rd_error *err)
 {
-    /* NNG's cost is hand-offs between its threads. It makes at least two for callbacks. */
-    nng_init_set_parameter(NNG_INIT_NUM_TASK_THREADS,
-                           get_nprocs() < MAX_THREADS ? get_nprocs() : MAX_THREADS);
-    nng_init_set_parameter(NNG_INIT_NUM_EXPIRE_THREADS, 1);
-    nng_init_set_parameter(NNG_INIT_NUM_POLLER_THREADS, 1);
-    nng_init_set_parameter(NNG_INIT_NUM_RESOLVER_THREADS, 1);
-
-    rd_exchanges_open(&config->limits);
+    rd_pipes_prepare();
+    rd_exchanges_open();
     listeners = json_object_new_array();
     if (!listeners || nng_id_map_alloc(&peers, 0, 0, 0) != 0)
         return rd_fail_errno(err, "cannot open the sockets");
-    if (open_socket(&admin, &config->limits, runtime->admin.url, err) ||
-        open_socket(&callers, &config->limits, runtime->call.url, err))
+    if (open_socket(&admin, err) || open_socket(&callers, err) ||
+        rd_server_configure(config, err) || listen_on(&admin, runtime->admin.url, err) ||
+        listen_on(&callers, runtime->call.url, err))
         return err->status;
     for (size_t i = 0; i < config->listen.count; i++)
         if (listen_on(&callers, config->listen.item[i], err))
@@ -359,9 +351,11 @@ void rd_server_close(void)
     pthread_mutex_unlock(&lock);
     close_socket(&callers);
     close_socket(&admin);
-    nng_fini();
+    rd_pipes_close();
     if (peers)
         nng_id_map_free(peers);
     json_object_put(listeners);
     rd_exchanges_close();
+    rd_leases_close();
+    rd_access_set(NULL);
 }

@@ -15,6 +15,9 @@ int rd_server_open(const struct rd_config *config, const struct rd_runtime *runt
                    struct rd_error *err);
 int rd_server_start(struct rd_error *err);
 
+/* Puts the limits, certificates and access rules in force. A failure changes none of them. */
+int rd_server_configure(const struct rd_config *config, struct rd_error *err);
+
 /* The callers' addresses, with the ports that they really have. Borrowed. */
 json_object *rd_server_listeners(void);
 

@@ -8,7 +8,6 @@
 #include <unistd.h>
 #include <yaml.h>
 
-#define MAX_FILE_BYTES (1u << 20)
 #define MAX_EXPANDED_BYTES (16u << 20)
 #define MAX_DEPTH 32u
 #define MAX_KEYS 4096u
@@ -285,7 +284,7 @@ static int read_stream(struct builder *b)
 
 struct rd_yaml *rd_yaml_parse(const char *path, const void *text, size_t size, struct rd_error *err)
 {
-    if (size > MAX_FILE_BYTES) {
+    if (size > RD_YAML_MAX_BYTES) {
         rd_fail(err, RINGD_E_INVALID, "%s: larger than the limit of 1 MiB", path);
         return NULL;
     }
@@ -305,14 +304,14 @@ struct rd_yaml *rd_yaml_parse(const char *path, const void *text, size_t size, s
 
 struct rd_yaml *rd_yaml_load(const char *path, struct rd_error *err)
 {
-    char *text = malloc(MAX_FILE_BYTES + 1);
+    char *text = malloc(RD_YAML_MAX_BYTES + 1);
     if (!text)
         abort();
     /* Opening a FIFO that nobody writes to must not hang; reading a pipe must wait for it. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     ssize_t got = fd < 0 ? -1 : fcntl(fd, F_SETFL, 0);
     size_t size = 0;
-    while (got >= 0 && (got = read(fd, text + size, MAX_FILE_BYTES + 1 - size)) > 0)
+    while (got >= 0 && (got = read(fd, text + size, RD_YAML_MAX_BYTES + 1 - size)) > 0)
         size += (size_t)got;
 
     struct rd_yaml *root = NULL;

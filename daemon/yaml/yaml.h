@@ -14,6 +14,8 @@
 
 #include "proto/error.h"
 
+#define RD_YAML_MAX_BYTES (1u << 20) /* of one file */
+
 enum rd_yaml_kind {
     RD_YAML_NULL, /* nothing, `~` or `null`; an empty file too */
     RD_YAML_SCALAR,

@@ -1,10 +1,8 @@
 /* Callers that misuse their own lane, or vanish, harm nobody else. */
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/by_hand.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include "proto/caller.h"
 #include "proto/lane_memory.h"
@@ -18,23 +16,8 @@ struct bare_lane {
 /* Sends one packet on a new connection to attach.sock. */
 static struct frame ask_to_attach(struct bytes packet, int *connection, struct rd_fds *fds)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    static char answer[128 * 1024];
-
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", runtime_path("public/attach.sock"));
-    *connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    ASSERT_EQ(connect(*connection, (struct sockaddr *)&address, sizeof address), 0);
-    ASSERT_EQ(rd_packet_send(*connection, packet.data, packet.len, NULL), 0);
-    ssize_t len = rd_packet_receive(*connection, answer, sizeof answer, fds);
-    cr_assert(len > 0, "no answer on attach.sock");
-    return stock_parse((struct bytes){answer, (size_t)len}).frame[0];
-}
-
-static struct bytes attach_frame(const char *kernel, unsigned version)
-{
-    return frame_of(
-        "'kernel': 'ringd', 'type': 'attach'",
-        pack(text("{'kernel': '%s', 'lane_version': %u, 'capacity': 8}", kernel, version)));
+    *connection = connect_to("public/attach.sock", SOCK_SEQPACKET);
+    return ask_by_packet(*connection, packet, fds);
 }
 
 static void open_bare(struct bare_lane *lane, const char *kernel)
@@ -265,17 +248,6 @@ static void come_and_go(const char *const *addresses)
         ASSERT_EQ(nng_send(socket, (void *)frame.data, frame.len, 0), 0);
         nng_close(socket);
     }
-}
-
-static int descriptors_of(pid_t process)
-{
-    DIR *folder = opendir(text("/proc/%d/fd", process));
-    int count = 0;
-
-    while (folder && readdir(folder))
-        count++;
-    cr_assert(folder && closedir(folder) == 0, "process %d has gone", process);
-    return count;
 }
 
 SYSTEM_TEST(callers, many_come_and_go_and_leave_nothing_behind)

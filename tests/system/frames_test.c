@@ -1,10 +1,7 @@
 /* The wire protocol, as a stock NNG client meets it. */
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/by_hand.h"
 
 #include <endian.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-
 #define ADD "'kernel': 'vector_add'"
 #define OPERANDS "{'a': [1, 2], 'b': [3, 4]}"
 #define SUM "{'sum': [4, 6]}"
@@ -252,70 +249,31 @@ SYSTEM_TEST(frames, a_chained_frame_does_not_run_after_a_failure)
     nng_close(socket);
 }
 
-/* What precedes each message on NNG's ipc transport. NNG itself would never stop reading. */
-struct __attribute__((packed)) envelope {
-    uint8_t kind;
-    uint64_t len;
-    uint32_t request;
-};
-
-static int dial_by_hand(void)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct timeval patience = {.tv_sec = PATIENCE_US / 1000000};
-    char greeting[8] = "\0SP\0\0\x30\0";
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", runtime_path("public/ringd.sock"));
-    ASSERT_EQ(connect(fd, (struct sockaddr *)&address, sizeof address), 0);
-    ASSERT_EQ(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience), 0);
-    ASSERT_EQ(setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience), 0);
-    ASSERT_EQ(write(fd, greeting, sizeof greeting), sizeof greeting);
-    ASSERT_EQ(recv(fd, greeting, sizeof greeting, MSG_WAITALL), sizeof greeting);
-    return fd;
-}
-
-/* Returns how many were sent before the daemon hung up, if it did. */
+/* Returns how many were sent before the daemon hung up, if it did. NNG would never stop reading. */
 static uint32_t send_without_reading(int fd, struct bytes frame, uint32_t count)
 {
-    for (uint32_t sent = 0; sent < count; sent++) {
-        struct envelope envelope = {1, htobe64(4 + frame.len), htobe32(0x80000000 | sent)};
+    uint32_t sent = 0;
 
-        if (write(fd, &envelope, sizeof envelope) != sizeof envelope ||
-            write(fd, frame.data, frame.len) != (ssize_t)frame.len)
-            return sent;
-    }
-    return count;
+    while (sent < count && send_by_hand(fd, frame, sent))
+        sent++;
+    return sent;
 }
 
 /* Reads until each request has one reply, or the connection's end tells the caller of the rest. */
 static void account_for(int fd, uint32_t count)
 {
     bool *answered = allocate(count);
-    static char message[65536];
-    struct envelope envelope;
+    struct bytes message;
+    uint32_t request;
 
-    for (uint32_t i = 0; i < count; i++) {
-        errno = 0;
-        if (recv(fd, &envelope, sizeof envelope, MSG_WAITALL) != sizeof envelope) {
-            cr_assert(errno != EAGAIN, "only %u of %u answered, yet still connected", i, count);
-            return;
-        }
-        size_t len = be64toh(envelope.len) - 4;
-        uint32_t request = be32toh(envelope.request) & 0x7fffffff;
-        cr_assert(len <= sizeof message && request < count && !answered[request]);
+    for (uint32_t i = 0; i < count && receive_by_hand(fd, &message, &request); i++) {
+        struct frame reply = stock_parse(message).frame[0];
+
+        cr_assert(request < count && !answered[request]);
         answered[request] = true;
-        if (recv(fd, message, len, MSG_WAITALL) != (ssize_t)len)
-            return;
-        struct frame reply = stock_parse((struct bytes){message, len}).frame[0];
         if (reply.status != RINGD_OK)
             assert_refused(reply, RINGD_E_BUSY, "");
     }
-}
-
-static long daemon_peak_kib(void)
-{
-    return strtol(strstr(read_text(text("/proc/%d/status", daemon_pid())), "VmHWM:") + 6, NULL, 10);
 }
 
 SYSTEM_TEST(frames, a_caller_that_stops_reading_holds_up_nobody)
@@ -327,7 +285,7 @@ SYSTEM_TEST(frames, a_caller_that_stops_reading_holds_up_nobody)
 
     daemon_start("echo");
     int fd = dial_by_hand();
-    long before = daemon_peak_kib();
+    long before = daemon_kib("VmHWM");
     uint32_t sent =
         send_without_reading(fd, frame_of("'kernel': 'echo'", bin32("\x91", BYTES_EACH)), REQUESTS);
 
@@ -337,7 +295,7 @@ SYSTEM_TEST(frames, a_caller_that_stops_reading_holds_up_nobody)
         assert_echoes(queue, 64);
         ringd_close(queue);
     }
-    long growth = daemon_peak_kib() - before;
+    long growth = daemon_kib("VmHWM") - before;
     /* AddressSanitizer holds freed memory back. */
     cr_assert(SANITIZED || growth < REQUESTS / 4 * BYTES_EACH / 1024,
               "the daemon grew by %ld KiB for %u requests", growth, sent);

@@ -179,6 +179,9 @@ void daemon_start_with(const char *const *kernels);
 /* The same with this text as its configuration. */
 void daemon_start_configured(const char *config);
 
+/* The same with more flags too. */
+void daemon_start_flagged(const char *config, const char *const *flags);
+
 /* The same with no configuration at all. */
 void daemon_start_unconfigured(void);
 

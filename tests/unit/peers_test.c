@@ -9,8 +9,10 @@ static struct rd_peer *peer;
 
 static void open_peer(void)
 {
-    rd_peers_set_limits(
-        &(struct rd_limits){.connections = 1, .connection_messages = 2, .connection_bytes = 100});
+    rd_peers_set_limits(&(struct rd_limits){.connections = 1,
+                                            .reply_bytes = 1 << 20,
+                                            .connection_messages = 2,
+                                            .connection_bytes = 100});
     peer = rd_peer_open(&root, false);
 }
 

@@ -74,6 +74,11 @@ void daemon_start_configured(const char *config)
     launch(LIST("--config", write_text("ringd.yaml", config)));
 }
 
+void daemon_start_flagged(const char *config, const char *const *flags)
+{
+    launch(concatenate(LIST("--config", write_text("ringd.yaml", config)), flags));
+}
+
 void daemon_start_unconfigured(void)
 {
     launch(LIST(NULL));

@@ -196,6 +196,20 @@ struct frame stock_call(nng_socket socket, const char *keys, const char *payload
     return stock_send(socket, frame_of(keys, pack(payload)));
 }
 
+int64_t socket_messages_running(void)
+{
+    nng_socket admin = stock_dial(text("ipc://%s", runtime_path("admin.sock")));
+    struct frame activity = stock_call(admin, "'kernel': 'ringd', 'type': 'activity'", "{}");
+    json_object *callers = json_at(payload_of(activity), "/callers");
+    int64_t sum = 0;
+
+    for (size_t i = 0; i < json_object_array_length(callers); i++)
+        if (strcmp(text_at(json_object_array_get_idx(callers, i), "/transport"), "lane") != 0)
+            sum += int_at(json_object_array_get_idx(callers, i), "/depth");
+    nng_close(admin);
+    return sum;
+}
+
 json_object *payload_of(struct frame reply)
 {
     cr_assert(reply.status == RINGD_OK, "refused: %s", json_text(reply.payload));

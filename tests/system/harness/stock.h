@@ -47,6 +47,9 @@ struct frames stock_exchange(nng_socket socket, struct bytes message);
 struct frame stock_send(nng_socket socket, struct bytes message);
 struct frame stock_call(nng_socket socket, const char *keys, const char *payload);
 
+/* How many messages of open connections the daemon has taken, and not yet answered. */
+int64_t socket_messages_running(void);
+
 /* The payload of a reply that must be a success. */
 json_object *payload_of(struct frame reply);
 

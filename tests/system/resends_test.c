@@ -1,0 +1,184 @@
+/* A frame with `client` and `id` runs once, however often it is sent. */
+#include <nng/nng.h>
+#include <nng/protocol/reqrep0/req.h>
+#include <sys/socket.h>
+
+#include "tests/system/harness/by_hand.h"
+#include "tests/system/harness/users.h"
+
+#define COUNTER "'kernel': 'counter', 'key': 1"
+
+static void start_counter(const char *limits)
+{
+    daemon_start_configured(text("kernels: [\"%s\"]\nlimits: {%s}\n", manifest("counter"), limits));
+}
+
+static struct bytes add_frame(const char *keys)
+{
+    return frame_of(text(COUNTER ", %s", keys), pack("{'by': 1}"));
+}
+
+/* Returns the count that the reply gives. */
+static int64_t add(nng_socket socket, const char *keys)
+{
+    return int_at(payload_of(stock_send(socket, add_frame(keys))), "/value");
+}
+
+static int64_t count_of(nng_socket socket)
+{
+    return int_at(payload_of(stock_call(socket, COUNTER ", 'type': 'get'", "{}")), "/value");
+}
+
+SYSTEM_TEST(resends, a_copy_on_a_new_connection_gets_the_first_reply)
+{
+    int64_t count = 0;
+
+    start_counter("");
+    EACH_SOCKET (via) {
+        const char *keys = text("'client': 77, 'id': %d", via - IPC);
+        nng_socket first = stock_dial(address_of(via)), second = stock_dial(address_of(via));
+        struct frame reply = stock_send(first, add_frame(keys));
+
+        nng_close(first);
+        ASSERT_EQ(add(second, "'id': 9"), count += 2);
+        struct frame again = stock_send(second, add_frame(keys));
+        cr_assert(json_same(again.header, reply.header) && json_same(again.payload, reply.payload));
+        ASSERT_EQ(count_of(second), count);
+        nng_close(second);
+    }
+}
+
+static void note_pipe(nng_pipe pipe, nng_pipe_ev event, void *latest)
+{
+    (void)event;
+    __atomic_store_n((uint32_t *)latest, pipe.id, __ATOMIC_RELAXED);
+}
+
+SYSTEM_TEST(resends, a_stock_client_that_resends_while_the_first_runs_counts_once)
+{
+    struct bytes frame = add_frame("'client': 77, 'id': 1");
+    nng_socket socket;
+    nng_msg *reply;
+    uint32_t pipe = 0;
+
+    start_counter("");
+    ASSERT_EQ(nng_req0_open(&socket), 0);
+    ASSERT_EQ(nng_socket_set_ms(socket, NNG_OPT_RECONNMINT, 1), 0);
+    ASSERT_EQ(nng_pipe_notify(socket, NNG_PIPE_EV_ADD_POST, note_pipe, &pipe), 0);
+    ASSERT_EQ(nng_dial(socket, address_of(IPC), NULL, 0), 0);
+    ASSERT_EQ(count_of(socket), 0);
+
+    ringctl("pause", "counter");
+    ASSERT_EQ(nng_send(socket, (void *)frame.data, frame.len, 0), 0);
+    EVENTUALLY(socket_messages_running() == 1, "the request never arrived");
+    uint32_t dropped = __atomic_load_n(&pipe, __ATOMIC_RELAXED);
+    nng_pipe_close((nng_pipe){dropped});
+    EVENTUALLY(__atomic_load_n(&pipe, __ATOMIC_RELAXED) != dropped &&
+                   int_at(ringctl("status"), "/connections") == 1 && socket_messages_running() == 1,
+               "the resend never arrived");
+    ringctl("resume", "counter");
+
+    ASSERT_EQ(nng_recvmsg(socket, &reply, 0), 0);
+    ASSERT_JSON(stock_parse((struct bytes){nng_msg_body(reply), nng_msg_len(reply)}).frame->payload,
+                "{'value': 1}");
+    ASSERT_EQ(count_of(socket), 1);
+    nng_msg_free(reply);
+    nng_close(socket);
+}
+
+SYSTEM_TEST(resends, a_batch_runs_only_the_frames_that_are_new)
+{
+    const int ids[] = {1, 2, 1, 3, 3, 2, 4};
+    struct bytes batch = BYTES("");
+
+    start_counter("");
+    nng_socket socket = stock_dial(address_of(IPC));
+    for (size_t i = 0; i < COUNT(ids); i++)
+        batch = join(batch, add_frame(text("'client': 77, 'id': %d, 'chain': true", ids[i])));
+    for (int round = 0; round < 2; round++) {
+        struct frames replies = stock_exchange(socket, batch);
+
+        ASSERT_EQ(replies.count, COUNT(ids));
+        for (size_t i = 0; i < COUNT(ids); i++)
+            ASSERT_EQ(int_at(payload_of(replies.frame[i]), "/value"), ids[i]);
+    }
+    ASSERT_EQ(count_of(socket), 4);
+    nng_close(socket);
+}
+
+SYSTEM_TEST(resends, a_frame_is_new_unless_both_its_client_and_its_id_match)
+{
+    const char *const *all = LIST("'id': 1", "'id': 1", "'client': 7", "'client': 7",
+                                  "'client': 7, 'id': 1", "'client': 8, 'id': 1");
+
+    start_counter("");
+    nng_socket socket = stock_dial(address_of(IPC));
+    for (int64_t i = 0; all[i]; i++)
+        ASSERT_EQ(add(socket, all[i]), i + 1);
+    assert_refused(stock_call(socket, COUNTER ", 'client': 7, 'id': 1", "{'by': 2}"),
+                   RINGD_E_INVALID, "another request");
+    nng_close(socket);
+}
+
+SYSTEM_TEST(resends, a_request_that_never_ran_runs_on_its_resend)
+{
+    struct bytes hasty = add_frame("'client': 77, 'id': 2, 'timeout_us': 50000"), reply;
+    uint32_t number;
+
+    daemon_start_empty();
+    nng_socket socket = stock_dial(address_of(IPC));
+    assert_refused(stock_send(socket, add_frame("'client': 77, 'id': 1")), RINGD_E_UNKNOWN_KERNEL,
+                   "counter");
+    ringctl("load", manifest("counter"));
+    ASSERT_EQ(add(socket, "'client': 77, 'id': 1"), 1);
+
+    int fd = dial_by_hand();
+    ringctl("pause", "counter");
+    cr_assert(send_by_hand(fd, hasty, 0));
+    EVENTUALLY(socket_messages_running() == 1 || recv(fd, &number, 1, MSG_PEEK | MSG_DONTWAIT) == 1,
+               "it is lost");
+    usleep(50000); /* its time is now surely up */
+    ringctl("resume", "counter");
+    cr_assert(receive_by_hand(fd, &reply, &number));
+    assert_refused(stock_parse(reply).frame[0], RINGD_E_EXPIRED, "never ran");
+    ASSERT_EQ(add(socket, "'client': 77, 'id': 2"), 2);
+    close(fd);
+    nng_close(socket);
+}
+
+SYSTEM_TEST(resends, a_write_whose_reply_had_no_room_is_not_run_again)
+{
+    start_counter("resend_bytes: 1");
+    nng_socket socket = stock_dial(address_of(IPC));
+
+    ASSERT_EQ(add(socket, "'client': 77, 'id': 1"), 1);
+    assert_refused(stock_send(socket, add_frame("'client': 77, 'id': 1")), RINGD_E_TOO_BIG,
+                   "limits.resend_bytes");
+    ASSERT_EQ(count_of(socket), 1);
+    nng_close(socket);
+}
+
+SYSTEM_TEST(resends, the_window_forgets_in_time)
+{
+    start_counter("resend_ms: 20");
+    nng_socket socket = stock_dial(address_of(IPC));
+
+    EVENTUALLY(add(socket, "'client': 77, 'id': 1") == 2, "it is remembered for ever");
+    nng_close(socket);
+}
+
+SYSTEM_TEST(resends, one_user_neither_fetches_nor_displaces_the_replies_of_another)
+{
+    require_root();
+    start_counter("resend_entries: 8");
+    nng_socket alice = stock_dial_as(ALICE, NO_GROUP), bob = stock_dial_as(BOB, NO_GROUP);
+
+    ASSERT_EQ(add(alice, "'client': 77, 'id': 1"), 1);
+    for (int id = 1; id <= 30; id++)
+        ASSERT_EQ(add(bob, text("'client': 77, 'id': %d", id)), 1 + id);
+    ASSERT_EQ(add(alice, "'client': 77, 'id': 1"), 1);
+    ASSERT_EQ(add(bob, "'client': 77, 'id': 24"), 25);
+    ASSERT_EQ(add(bob, "'client': 77, 'id': 23"), 32);
+    nng_close(alice);
+    nng_close(bob);
+}

@@ -1,0 +1,165 @@
+/* tls+tcp:// listeners let in only callers with a good certificate, and know them by its name. */
+#include <nng/nng.h>
+#include <nng/protocol/pubsub0/sub.h>
+#include <nng/protocol/reqrep0/req.h>
+#include <nng/supplemental/tls/tls.h>
+
+#include "tests/system/harness/certificates.h"
+#include "tests/system/harness/stock.h"
+
+/* Returns NNG's verdict. Without `cert` the caller shows none. */
+static int dial_with(nng_socket socket, const char *url, struct credentials caller)
+{
+    nng_tls_config *config;
+    nng_dialer dialer;
+
+    ASSERT_EQ(nng_tls_config_alloc(&config, NNG_TLS_MODE_CLIENT), 0);
+    ASSERT_EQ(nng_tls_config_ca_file(config, caller.ca), 0);
+    ASSERT_EQ(nng_tls_config_server_name(config, "localhost"), 0);
+    if (caller.cert)
+        ASSERT_EQ(
+            nng_tls_config_own_cert(config, read_text(caller.cert), read_text(caller.key), NULL),
+            0);
+    ASSERT_EQ(nng_socket_set_ms(socket, NNG_OPT_RECVTIMEO, PATIENCE_US / 1000), 0);
+    ASSERT_EQ(nng_socket_set_ms(socket, NNG_OPT_RECONNMINT, 3600000), 0);
+    ASSERT_EQ(nng_dialer_create(&dialer, socket, url), 0);
+    ASSERT_EQ(nng_dialer_set_ptr(dialer, NNG_OPT_TLS_CONFIG, config), 0);
+    nng_tls_config_free(config);
+    return nng_dialer_start(dialer, 0);
+}
+
+static nng_socket dial(const char *url, struct credentials caller)
+{
+    nng_socket socket;
+
+    ASSERT_EQ(nng_req0_open(&socket), 0);
+    ASSERT_EQ(dial_with(socket, url, caller), 0);
+    return socket;
+}
+
+static bool gets_in(const char *url, struct credentials caller)
+{
+    nng_socket socket;
+
+    ASSERT_EQ(nng_req0_open(&socket), 0);
+    int verdict = dial_with(socket, url, caller);
+    nng_close(socket);
+    return verdict == 0;
+}
+
+static struct frame echo(nng_socket socket)
+{
+    return stock_call(socket, "'kernel': 'echo'", "['hi']");
+}
+
+static const char *with_echo(const char *config)
+{
+    return text("kernels: [\"%s\"]\n%s", manifest("echo"), config);
+}
+
+SYSTEM_TEST(tls, only_a_caller_that_the_authority_vouches_for_gets_in)
+{
+    struct credentials server = certify("server"), alice = certify("alice");
+    struct credentials stranger = certify_with("stranger", .authority = "other");
+    struct credentials lapsed = certify_with("lapsed", .until = "20210101000000Z");
+    const char *url = daemon_start_secured(with_echo(tls_section(server)));
+
+    stranger.ca = server.ca;
+    cr_assert(!gets_in(url, stranger));
+    cr_assert(!gets_in(url, lapsed));
+    cr_assert(!gets_in(url, (struct credentials){.ca = server.ca}));
+
+    nng_socket socket = dial(url, alice);
+    ASSERT_JSON(payload_of(echo(socket)), "{'data': 'hi'}");
+    assert_refused(stock_call(socket, "'kernel': 'ringd', 'type': 'status'", "{}"), RINGD_E_DENIED,
+                   "admin");
+    nng_close(socket);
+}
+
+SYSTEM_TEST(tls, a_name_cannot_pass_for_another)
+{
+    const struct {
+        const char *subject;
+        bool is_alice;
+    } cases[] = {
+        {"/CN=alice", true},          {"/O=shop/CN=alice/OU=web", true},
+        {"/CN=alice2", false},        {"/CN=alice, OU=web", false},
+        {"/O=CN=alice", false},       {"/O=x, CN=alice", false},
+        {"/CN=alice/CN=bob", false},  {"/O=alice", false},
+        {"/CN=alice\\\\/O=x", false},
+    };
+    const char *url = daemon_start_secured(with_echo(
+        text("%saccess: {call: {echo: {certificates: alice}}}\n", tls_section(certify("server")))));
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        note("%s", cases[i].subject);
+        nng_socket socket = dial(url, certify_with("caller", .subject = cases[i].subject));
+        ASSERT_STATUS(echo(socket).status, cases[i].is_alice ? RINGD_OK : RINGD_E_DENIED);
+        nng_close(socket);
+    }
+}
+
+SYSTEM_TEST(tls, an_events_listener_asks_for_a_certificate_too)
+{
+    struct credentials server = certify("server");
+    nng_socket subscriber, nameless;
+    nng_msg *event;
+
+    daemon_start_flagged(text("kernels: []\n%s", tls_section(server)),
+                         LIST("--events", "tls+tcp://127.0.0.1:0"));
+    nng_socket caller = stock_dial(address_of(IPC));
+    const char *url =
+        text_at(payload_of(stock_call(caller, "'kernel': 'ringd', 'type': 'events'", "{}")),
+                "/listeners/1/url");
+
+    ASSERT_EQ(nng_sub0_open(&nameless), 0);
+    cr_assert(dial_with(nameless, url, (struct credentials){.ca = server.ca}) != 0);
+    ASSERT_EQ(nng_sub0_open(&subscriber), 0);
+    ASSERT_EQ(nng_socket_set(subscriber, NNG_OPT_SUB_SUBSCRIBE, "", 0), 0);
+    ASSERT_EQ(dial_with(subscriber, url, server), 0);
+    EVENTUALLY(payload_of(stock_call(caller, "'kernel': 'ringd', 'type': 'publish'",
+                                     "{'topic': 'news', 'data': 'x'}")) &&
+                   nng_recvmsg(subscriber, &event, NNG_FLAG_NONBLOCK) == 0,
+               "no event came");
+    cr_assert_str_eq(nng_msg_body(event), "news");
+    nng_msg_free(event);
+    nng_close(subscriber);
+    nng_close(nameless);
+    nng_close(caller);
+}
+
+SYSTEM_TEST(tls, a_check_names_the_file_that_is_bad)
+{
+    struct credentials good = certify("good"), other = certify("other");
+    struct credentials rsa = certify_with("rsa", .rsa = true);
+    struct credentials lapsed = certify_with("lapsed", .until = "20210304050607Z");
+    struct credentials early = certify_with("early", .from = "20980101000000Z");
+    char *damaged = read_text(good.key);
+    const struct {
+        struct credentials files;
+        const char *verdict;
+    } cases[] = {
+        {good, "is valid"},
+        {rsa, "is valid"},
+        {{good.cert, other.key, good.ca}, "other.key is not the key of"},
+        {{rsa.cert, good.key, good.ca}, "good.key is not the key of"},
+        {{good.cert, rsa.key, good.ca}, "rsa.key is not the key of"},
+        {lapsed, "lapsed.pem expired on 2021-03-04 05:06:07 UTC"},
+        {early, "early.pem is not valid until 2098"},
+        {{good.cert, good.key, lapsed.cert}, "ca: a certificate in"},
+        {{good.key, good.key, good.ca}, "good.key holds no CERTIFICATE"},
+        {{good.cert, temp_path("absent.key"), good.ca}, "absent.key: No such file"},
+        {{good.cert, temp_path("damaged.key"), good.ca}, "damaged.key is damaged"},
+    };
+
+    memset(strchr(damaged, '\n') + 1, 'A', 8);
+    write_text("damaged.key", damaged);
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const char *config = text("kernels: []\n%s", tls_section(cases[i].files));
+        struct outcome outcome = run_ringd("--check", "--config", write_text("check.yaml", config));
+
+        ASSERT_MENTIONS(outcome.all, cases[i].verdict);
+        ASSERT_EQ(outcome.status, i >= 2);
+    }
+    ASSERT_MENTIONS(run_ringd("--check", "--listen", "tls+tcp://127.0.0.1:0").all, "`tls` section");
+}
