@@ -1,0 +1,9 @@
+#include <ringd/kernel.h>
+
+RINGD_HANDLER int touch(ringd_ctx *ctx, const touch_request *in, touch_reply *out)
+{
+    RINGD_ONCE (ctx)
+        out->word = in->stray ? ringd_atomic_add((uint32_t *)in->address, 1)
+                              : (uint32_t)RINGD_STATE(ctx, ballast)[RINGD_STATE_LEN(ballast) - 1];
+    return RINGD_OK;
+}
