@@ -37,3 +37,10 @@ limits:
   compile_ms: 120000
   drain_ms: 1000
   stall_ms: 30000
+
+# How many faults get a caller, or a kernel, refused: see docs/faults.md. These are the defaults.
+quarantine:
+  caller_faults: 3
+  kernel_faults: 10
+  forget_ms: 300000
+  probation_ms: 10000

@@ -62,13 +62,15 @@ RINGD_FN int32_t judge_order(const block &b, uint32_t seq, uint32_t flags)
                : runnable;
 }
 
+/* A held message is `not_yet`, even if done. A test of its own for that makes mlp spill. */
 RINGD_FN int32_t judge_replay(uint32_t mark)
 {
-    return mark & RD_MARK_HELD          ? not_yet
-           : mark & RD_MARK_DONE        ? answered_before
-           : mark & RD_MARK_GUILTY      ? RINGD_E_FAULT
-           : mark & RD_MARK_INTERRUPTED ? RINGD_E_INTERRUPTED
-                                        : runnable;
+    static_assert(RD_MARK_HELD == 1 << 7 && answered_before - 1 == not_yet, "held");
+
+    return mark & (RD_MARK_DONE | RD_MARK_HELD) ? answered_before - (int32_t)(mark >> 7)
+           : mark & RD_MARK_GUILTY              ? RINGD_E_FAULT
+           : mark & RD_MARK_INTERRUPTED         ? RINGD_E_INTERRUPTED
+                                                : runnable;
 }
 
 RINGD_FN bool is_outranked(const block_state &s)

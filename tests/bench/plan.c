@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "tests/bench/memory.h"
+#include "tests/bench/recovery.h"
 #include "tests/bench/trial.h"
 
 #define FRAME 320     /* a header and 64 bytes */
@@ -146,6 +147,9 @@ const struct bench_trial bench_trials[] = {
     {"allowance", "5% of those arrays, and 64 MiB", BENCH_MODELS, .model = "search_1m",
      .every_kind = true, .inspect = bench_allowance},
 
+    {"recovery", "another caller's wait at a fault", "fragile", .inspect = bench_time_recovery},
+    {"bare_start", "a new process's start to a running kernel", .inspect = bench_time_bare_start},
+
     {"read_1m", "reading 1,000,000 x 384 f16 once", .run_ms = 300,
      .timed = {BENCH_GPU_READ, .processes = 1}},
 
@@ -193,6 +197,7 @@ const struct bench_row bench_rows[] = {
     {"memory_broker",    "tcp_64k_x8",      BENCH_MEMORY,                 .target = 32},
     {"cpu_idle",         "idle",            BENCH_CPU,                    .target = 1},
     {"cpu_parked",       "parked",          BENCH_CPU,                    .target = 1},
+    {"recovery",         "recovery",        BENCH_P50,    "bare_start",   .target = 1.5},
 
     {"search_100k",      "search_100k",     BENCH_P50,    "torch_100k",   .target = 0.55},
     {"search_1m",        "search_1m",       BENCH_P50,    "torch_1m",     .target = 0.85},
