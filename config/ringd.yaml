@@ -9,6 +9,15 @@
 # listen:
 #   - tcp://127.0.0.1:7411
 
+# Addresses for subscribers, beside events.sock, which has every topic. The numbers are the defaults.
+# events:
+#   listen:
+#     - url: tcp://127.0.0.1:7412
+#       topics: [prices., news]
+#   buffer_bytes: 33554432
+#   max_subscribers: 256
+#   max_topics: 4096
+
 # Allows plain TCP on addresses other than loopback. Whoever can reach them can call every kernel.
 insecure: false
 

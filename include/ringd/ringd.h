@@ -245,7 +245,10 @@ enum {
     RINGD_EVENT_RESTARTED = 1 << 1, /* a new epoch; the end of the old one may have been missed */
 };
 
-/* The library owns an event and may add fields to it. All of it is valid until the next one. */
+/*
+ * The library owns an event and may add fields to it. It, its topic and its data are valid until
+ * the subscription's next ringd_next_event().
+ */
 typedef struct ringd_event {
     const char *topic;
     const void *data; /* aligned to 16 */

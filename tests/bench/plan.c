@@ -41,7 +41,7 @@ const struct bench_trial bench_trials[] = {
      .timed = {BENCH_CALL, BENCH_TCP, .processes = 1, .bytes = 64}},
     {"stream_tcp", "pipelined 64 B over tcp", "echo",
      .timed = {BENCH_STREAM, BENCH_TCP, .processes = 1, .bytes = 64, .depth = DEPTH}},
-    {"events", "events of 64 B from a client to a subscriber, no gap", "echo",
+    {"events", "64 B events, client to subscriber, no gap", "echo",
      .timed = {BENCH_EVENTS, .processes = 1, .bytes = 64, .frames = 512, .depth = 8}},
     {"tcp_64k_x8", "NNG call over tcp, 64 KiB, eight processes", "echo", .run_ms = 400,
      .timed = {BENCH_CALL, BENCH_TCP, .processes = 8, .bytes = LARGEST},

@@ -278,3 +278,19 @@ SYSTEM_TEST(events, a_bad_events_configuration_is_refused)
     }
     ASSERT_MENTIONS(run_ringd("--check", "--events", "tcp://0.0.0.0:1").err, "--events: ");
 }
+
+SYSTEM_TEST(events, the_flag_replaces_the_files_listeners_and_exports_every_topic)
+{
+    const char *file = write_text("own.yaml", "kernels: []\nevents: {listen: 'not a URL'}\n");
+    const char *url = text("ipc://%s", temp_path("more.sock")), *log = temp_path("own.log");
+    pid_t daemon = spawn(
+        LIST(build_path("bin/ringd"), "--backend", backend(), "--config", file, "--events", url),
+        log, log);
+
+    EVENTUALLY(strstr(read_text(log), "ready"), "it said: %s", read_text(log));
+    nng_socket socket = subscriber(url, BYTES(""));
+    publish(stock_dial(address_of(IPC)), "t", "x");
+    expect(socket, "t", 1, "x");
+    ASSERT_EQ(kill(daemon, SIGTERM), 0);
+    ASSERT_EQ(reap(daemon), 0);
+}
