@@ -20,6 +20,7 @@ GUIDES = [
     ("libringd", 3, "library", "call the kernels of a ringd daemon from C"),
     ("ringd-manifest", 5, "manifest", "the description of a ringd kernel"),
     ("ringd-kernel", 7, "kernel-h", "write the handlers of a ringd kernel"),
+    ("ringd-monitoring", 7, "monitoring", "metrics, health checks and diagnosis for ringd"),
     ("ringd-protocol", 7, "protocol", "the frames that ringd and its callers exchange"),
     ("ringd-install", 7, "install", "install ringd, and run it under systemd"),
 ]

@@ -60,6 +60,24 @@ static void assert_unharmed(ringd_queue *neighbour)
     ringd_close(neighbour);
 }
 
+SYSTEM_TEST(callers, a_false_doorbell_counts_as_no_requests_and_at_most_a_full_lane)
+{
+    struct bare_lane lane;
+
+    daemon_start("echo");
+    ringctl("pause", "echo");
+    open_bare(&lane, "echo");
+    RD_STORE(lane.caller.head->bell.submitted, 1000000000, RELEASE);
+
+    json_object *view;
+
+    EVENTUALLY(int_at(view = ringctl("top", "--interval", "10ms"), "/kernels/0/depth"), "no depth");
+    ASSERT_EQ(int_at(view, "/kernels/0/depth"), lane.caller.shape.slots);
+    ASSERT_EQ(int_at(view, "/kernels/0/requests"), 0);
+    ASSERT_EQ(int_at(view, "/callers/0/requests"), 0);
+    close_bare(&lane);
+}
+
 SYSTEM_TEST(callers, a_bad_attach_gets_an_error_and_no_lane)
 {
     const struct {

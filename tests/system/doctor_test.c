@@ -85,12 +85,12 @@ SYSTEM_TEST(doctor, finds_directories_that_are_open_to_all_or_closed_to_their_us
 /* Returns the variables that put it in the place of NVIDIA's libraries. */
 static const char *build_mock(void)
 {
+    const char *script = "mkdir \"$0\" && cd \"$0\" && mkdir lib include && "
+                         "touch include/cuda_fp16.h && cd lib && "
+                         "c++ -shared -fPIC -o libnvrtc.so \"$1\" && "
+                         "ln -s libnvrtc.so libcuda.so.1 && ln -s libnvrtc.so libnvidia-ml.so.1";
     struct outcome build = run_program(
-        LIST("sh", "-c",
-             "mkdir \"$0\" && cd \"$0\" && mkdir lib include && touch include/cuda_fp16.h && "
-             "c++ -shared -fPIC -o lib/libnvrtc.so \"$1\" && ln -s libnvrtc.so lib/libcuda.so.1 && "
-             "ln -s libnvrtc.so lib/libnvidia-ml.so.1",
-             temp_path("cuda"), source_path("tests/system/mocks/nvidia.cpp")));
+        LIST("sh", "-c", script, temp_path("cuda"), source_path("tests/system/mocks/nvidia.cpp")));
 
     cr_assert(build.status == 0, "%s", build.all);
     return text("LD_LIBRARY_PATH=%s/lib RINGD_CUDA_DIR=%s", temp_path("cuda"), temp_path("cuda"));

@@ -63,15 +63,11 @@ static pid_t start_gated(void)
 {
     const char *log = temp_path("ringd.log"), *engine = text("ringd-engine-%s", backend());
     const char *config = write_text("ringd.yaml", METRICS_CONFIG "kernels: []");
+    const char *install =
+        "cd \"$0\" && mkdir -p bin libexec/ringd && cp \"$1/bin/ringd\" bin && "
+        "ln -s \"$1/lib\" . && ln -s \"$1/libexec/ringd/ringd-compile\" libexec/ringd";
 
-    ASSERT_EQ(
-        run_program(
-            LIST("sh", "-c",
-                 "cd \"$0\" && mkdir -p bin libexec/ringd && cp \"$1/bin/ringd\" bin && "
-                 "ln -s \"$1/lib\" . && ln -s \"$1/libexec/ringd/ringd-compile\" libexec/ringd",
-                 temp_path(""), build_path("")))
-            .status,
-        0);
+    ASSERT_EQ(run_program(LIST("sh", "-c", install, temp_path(""), build_path(""))).status, 0);
     chmod(write_text(text("libexec/ringd/%s", engine),
                      text("#!/bin/sh\nwhile [ -e '%s' ]; do sleep 0.02; done\nexec '%s/%s'\n",
                           temp_path("gate"), build_path("libexec/ringd"), engine)),

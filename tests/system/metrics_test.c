@@ -176,6 +176,26 @@ SYSTEM_TEST(metrics, gauges_follow_queues_lanes_and_memory)
     ringd_disconnect(conn);
 }
 
+SYSTEM_TEST(metrics, a_scrape_stops_no_kernel)
+{
+    setenv("RINGD_RELAUNCH_MS", "0", 1);
+    daemon_start_monitored("work", "");
+    ringd_queue *queue = open_queue(LANE, "work"), *watcher = open_queue(LANE, "work");
+
+    /* A stop would wait for this handler, and the counts after it would never come. */
+    submit_job(queue, "look", 1, (struct job){.until = 1});
+    EVENTUALLY(look(watcher).readers == 1, "the read never started");
+    for (int failures = 1; failures <= 3; failures++) {
+        submit_job(watcher, "look", 2, (struct job){.status = 7});
+        expect_reply(watcher, 2, 7);
+        AWAIT_METRIC(REQUESTS("work", "handler"), failures);
+    }
+    ASSERT_EQ(run_job(watcher, "look", (struct job){.open = 1}).readers, 1);
+    expect_reply(queue, 1, RINGD_OK);
+    ringd_close(queue);
+    ringd_close(watcher);
+}
+
 SYSTEM_TEST(metrics, a_scrape_waits_for_neither_a_handler_nor_a_command)
 {
     daemon_start_monitored("work", "");

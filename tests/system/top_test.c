@@ -127,7 +127,7 @@ SYSTEM_TEST(top, says_who_fell_back_and_why_as_plain_text)
     ASSERT_OK(ringd_open(conn, "work", NULL, &queue));
     look(queue);
     ASSERT_MENTIONS(run_ringctl("top", BRIEFLY).out,
-                    "has no lane to work: callers have all 0 lanes");
+                    text("has no lane to work: %s\n", ringd_fallback_reason(queue)));
     ringd_close(queue);
     ringd_disconnect(conn);
 
