@@ -1,7 +1,7 @@
-/* Subscribing and publishing with libringd and ringctl. */
+/* Subscribing and publishing with libringd. */
 #include <poll.h>
 
-#include "tests/system/harness.h"
+#include "tests/system/harness/certificates.h"
 
 #define WITH_TCP "kernels: []\nevents: {listen: 'tcp://127.0.0.1:0'}\n"
 
@@ -293,61 +293,49 @@ SYSTEM_TEST(topics, a_subscription_that_could_hear_nothing_is_refused)
     ringd_disconnect(conn);
 }
 
-/* ---- ringctl ---- */
-
-#define start_sub(name, ...) \
-    start_sub_with(name, LIST(build_path("bin/ringctl"), "sub", __VA_ARGS__))
-
-static pid_t start_sub_with(const char *name, const char *const *argv)
+SYSTEM_TEST(topics, a_caller_on_tls_publishes_and_subscribes_over_tls_only)
 {
-    const char *errors = temp_path(text("%s.err", name));
-    pid_t child = spawn(argv, temp_path(name), errors);
+    enum {
+        BYTES = 300000
+    };
+    struct credentials own = certify("alice");
+    ringd_connect_options connect = {.size = sizeof connect,
+                                     .timeout_us = PATIENCE_US,
+                                     .tls_ca = own.ca,
+                                     .tls_cert = own.cert,
+                                     .tls_key = own.key};
+    ringd_subscribe_options direct = {.size = sizeof direct, .connect = &connect};
+    const char *url =
+        daemon_start_secured(text("kernels: []\n%s"
+                                  "events: {listen: [{url: 'tcp://127.0.0.1:0', topics: plain},\n"
+                                  "                  {url: 'tls+tcp://127.0.0.1:0', topics: t}]}\n",
+                                  tls_section(certify("server"))));
+    ringd_subscription *both[2];
+    ringd_publisher *publisher;
+    char *data = allocate(BYTES);
+    ringd_conn *conn;
 
-    EVENTUALLY(strstr(read_text(errors), "subscribed"), "it said: %s", read_text(errors));
-    return child;
-}
+    ASSERT_OK(ringd_connect(url, &connect, &conn));
+    ASSERT_STATUS(ringd_subscribe(conn, LIST("plain"), 1, NULL, both), RINGD_E_UNSUPPORTED);
+    ASSERT_OK(ringd_subscribe(conn, LIST("t"), 1, NULL, &both[0]));
+    direct.address = text_at(ringctl("status"), "/events/2/url");
+    ASSERT_OK(ringd_subscribe(NULL, LIST("t"), 1, &direct, &both[1]));
 
-SYSTEM_TEST(topics, ringctl_prints_what_ringctl_publishes_as_harmless_text)
-{
-    daemon_start_configured(WITH_TCP);
-    const char *url = text_at(ringctl("status"), "/events/1/url");
-    pid_t plain = start_sub("plain", "a", "b", "--count", "3");
-    pid_t json = start_sub("json", "--events", url, "--json", "--count", "1");
+    fill_pattern(data, BYTES, 1);
+    ASSERT_OK(ringd_publisher_open(conn, &publisher));
+    for (unsigned i = 0; i < 20; i++)
+        ASSERT_OK(ringd_publish(publisher, i % 2 ? "t.odd" : "t", data + i, i ? 100 : BYTES,
+                                RINGD_PUBLISH_MORE));
+    ASSERT_OK(ringd_publisher_flush(publisher));
+    for (size_t each = 0; each < COUNT(both); each++) {
+        for (unsigned i = 0; i < 20; i++) {
+            const ringd_event *event = next_event(both[each]);
 
-    ringctl("publish", "a.x", "{\"n\": [1, 2.5]}");
-    ringctl("publish", "c", "1");
-    ringctl("publish", "b", "--raw", "\xc2\x9b[2J");
-    ringctl("publish", "b", "--raw", "\x1b\xff");
-    ASSERT_MENTIONS(ringctl_refused("publish", "b", "words"), "--raw");
-    ASSERT_MENTIONS(ringctl_refused("publish", "ringd.x", "1"), "denied");
-
-    ASSERT_EQ(reap(plain), 0);
-    cr_assert_str_eq(read_text(temp_path("plain")),
-                     "a.x 1 {\"n\":[1,2.5]}\nb 1 \"\\u009b[2J\"\nb 2 [27,255]\n");
-    ASSERT_EQ(reap(json), 0);
-    json_object *line = json_parse(read_text(temp_path("json")));
-    cr_assert(int_at(line, "/epoch") > 0);
-    json_object_object_del(line, "epoch");
-    ASSERT_JSON(line, "{'topic': 'a.x', 'seq': 1, 'lost': 0, 'restarted': false, 'raw': false,"
-                      " 'data': {'n': [1, 2.5]}}");
-}
-
-SYSTEM_TEST(topics, ringctl_shows_the_gap_after_being_stopped)
-{
-    const char *out = temp_path("out");
-
-    daemon_start_configured("kernels: []\nevents: {buffer_bytes: 1048576}\n");
-    ringd_publisher *publisher = publisher_on(LANE);
-    pid_t sub = start_sub("out", "t");
-
-    ASSERT_EQ(kill(sub, SIGSTOP), 0);
-    for (unsigned i = 0; i < 10000; i++)
-        ASSERT_OK(ringd_publish(publisher, "t", "", 0, RINGD_PUBLISH_MORE));
-    publish(publisher, "t", "last");
-    ASSERT_EQ(kill(sub, SIGCONT), 0);
-    EVENTUALLY(strstr(read_text(out), "t 10001 \"last\"\n"), "the last event never showed");
-    ASSERT_MENTIONS(read_text(out), "\nt - lost ");
-    ASSERT_EQ(kill(sub, SIGTERM), 0);
-    reap(sub);
+            ASSERT_EQ(event->len, i ? 100 : BYTES);
+            ASSERT_EQ(memcmp(event->data, data + i, event->len), 0);
+        }
+        ringd_unsubscribe(both[each]);
+    }
     ringd_publisher_close(publisher);
+    ringd_disconnect(conn);
 }
