@@ -186,7 +186,7 @@ uint64_t rd_take_turns(struct rd_engine *engine)
             if (trials && lane->suspect && (lane->suspect = hold_trials(engine, lane)) &&
                 (can_run(lane) || !engine->trials_at))
                 engine->trials_at = now + (can_run(lane) ? ROUND_NS : GRACE_NS);
-            if (engine->probation_end && can_run(lane) && rd_lane_has_work(lane) &&
+            if (rd_now_ns() < engine->probation_end && can_run(lane) && rd_lane_has_work(lane) &&
                 !(lane->suspect && awaits_trial(lane, &seq)))
                 give_turn(engine, lane);
         }

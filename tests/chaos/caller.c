@@ -123,7 +123,7 @@ static void check(struct caller *caller, const ringd_reply *reply)
     caller->epoch = reply->epoch;
     balance = *(const uint64_t *)reply->data;
     chaos_check_balance(ledger, caller->account, book, balance, sent->number - !reads);
-    if (!reads)
+    if (!reads && sent->number > BOOKS_LAST(balance))
         book->known = BOOKS_AFTER(balance, sent->number);
 }
 

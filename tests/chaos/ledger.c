@@ -43,13 +43,11 @@ void chaos_check_balance(struct chaos_ledger *ledger, uint32_t account, struct c
 
     if (numbers < 0 || writes < (numbers > 0))
         failure = &ledger->missing;
-    else if (writes > numbers)
+    else if (writes > numbers || BOOKS_LAST(balance) > most)
         failure = &ledger->repeated;
-    else if (BOOKS_LAST(balance) > most)
-        failure = &ledger->wrong;
     if (failure)
         chaos_complain(
-            failure, account, "%u writes up to number %u, after %u up to %u; %u were sent",
+            failure, account, "%u writes up to number %u, after %u up to %u; at most %u was due",
             BOOKS_COUNT(balance), BOOKS_LAST(balance), BOOKS_COUNT(known), BOOKS_LAST(known), most);
     book->known = balance;
 }

@@ -134,6 +134,7 @@ static void sample_memory(bool second_half)
     /* Only when the last engine has gone, as the answer waits for whatever the daemon is at. */
     if (!bench_memory(status.engine, "RssAnon") && chaos_status(&status, &ignored))
         return;
+    restarts = status.restarts;
     for (int i = 0; i < WATCHED; i++) {
         uint64_t bytes = bench_memory(i == BROKER ? daemon_.broker.pid : status.engine, "RssAnon");
         uint64_t *peak = &footprints[i].peak[second_half];
