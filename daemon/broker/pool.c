@@ -134,6 +134,18 @@ struct rd_pooled_lane *rd_pool_borrow(struct rd_pool *pool, const struct rd_peer
     return lane;
 }
 
+bool rd_pool_is_wanted(struct rd_pool *pool)
+{
+    const struct rd_waiter *next;
+    bool wanted;
+
+    pthread_mutex_lock(&pool->lock);
+    next = pool->count == RD_POOL_LANES ? neediest(pool, NULL) : NULL;
+    wanted = next && held_by(pool, next->peer) == 0;
+    pthread_mutex_unlock(&pool->lock);
+    return wanted;
+}
+
 void rd_pool_give_back(struct rd_pooled_lane *lane)
 {
     struct rd_pool *pool = lane->pool;

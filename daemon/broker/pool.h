@@ -73,6 +73,9 @@ bool rd_pool_screen(struct rd_pool *pool, uint32_t serial);
 /* Any thread. A free lane, or NULL. A quarantined caller gets none, and its wait says why. */
 struct rd_pooled_lane *rd_pool_borrow(struct rd_pool *pool, const struct rd_peer *peer);
 
+/* Any thread. Whether the pool is full, and a connection that has none of it waits. */
+bool rd_pool_is_wanted(struct rd_pool *pool);
+
 /* Any thread. Every reply must have been taken. */
 void rd_pool_give_back(struct rd_pooled_lane *lane);
 

@@ -8,6 +8,9 @@
 #include "proto/clock.h"
 #include "proto/codec.h"
 
+/* Between two looks at whether others wait, so that a long batch holds nobody up for its length. */
+#define TURN_FRAMES 64
+
 uint64_t rd_frame_deadline(const struct rd_frame *frame)
 {
     uint64_t timeout_us = frame->header.timeout_us;
@@ -19,7 +22,7 @@ uint64_t rd_frame_deadline(const struct rd_frame *frame)
 
 bool rd_run_serves(const struct rd_run *run, const struct rd_frame *frame)
 {
-    return run->lane && !run->lane->caller.ended &&
+    return run->lane && !run->lane->caller.ended && !run->yielding &&
            strcmp(run->version->plan.id, frame->header.kernel) == 0;
 }
 
@@ -107,6 +110,8 @@ int rd_run_submit(struct rd_run *run, const struct rd_frame *frame, uint32_t typ
     pending->ticket = frame->ticket;
     pending->reply = rd_reply_to(header);
     pending->reply.has_profile = request.flags & RD_REQUEST_PROFILE;
+    if (++run->frames % TURN_FRAMES == 0)
+        run->yielding = rd_pool_is_wanted(run->version->pool);
     return 0;
 }
 

@@ -20,6 +20,8 @@ struct rd_run {
     struct rd_version *version;  /* held, or NULL */
     struct rd_pooled_lane *lane; /* borrowed from its pool, or NULL */
     int priority;
+    uint32_t frames;
+    bool yielding; /* its lane goes to another connection once its replies are in */
 };
 
 /* 0 if it has none. */
@@ -30,7 +32,7 @@ static inline uint32_t rd_run_outstanding(const struct rd_run *run)
     return run->lane ? rd_caller_outstanding(&run->lane->caller) : 0;
 }
 
-/* Whether the run has a live lane to the frame's kernel. */
+/* Whether the run has a live lane to the frame's kernel, and may go on using it. */
 bool rd_run_serves(const struct rd_run *run, const struct rd_frame *frame);
 
 /* Checks all that needs no lane. Returns the index of the frame's message, or a status. */

@@ -290,6 +290,38 @@ SYSTEM_TEST(callers, many_come_and_go_and_leave_nothing_behind)
     assert_unharmed(steady);
 }
 
+/* One leaves with its reply unread, one halfway through a message, one before it says anything. */
+static void vanish_in_three_ways(struct bytes frame)
+{
+    int answered = dial_by_hand(), cut_short = dial_by_hand();
+
+    cr_assert(send_by_hand(answered, frame, 0) && write(cut_short, "\1\0\0\0\0\0\0\x10\0", 9) == 9);
+    close(connect_to("public/attach.sock", SOCK_SEQPACKET));
+    close(cut_short);
+    close(answered);
+}
+
+SYSTEM_TEST(callers, thousands_that_vanish_leave_the_heap_level)
+{
+    enum {
+        ROUNDS = 1000,
+        SLACK_KIB = 1500, /* a connection's record alone is more than 1 KiB */
+    };
+    struct bytes frame = frame_of("'kernel': 'echo'", pack("['hello']"));
+    long kib[2];
+
+    daemon_start("echo");
+    int descriptors = descriptors_of(daemon_pid());
+    for (int half = 0; half < 2; half++) {
+        for (int round = 0; round < (half ? ROUNDS : ROUNDS / 4); round++)
+            vanish_in_three_ways(frame);
+        EVENTUALLY(descriptors_of(daemon_pid()) <= descriptors + 4, "descriptors are left");
+        kib[half] = daemon_kib("RssAnon");
+    }
+    cr_assert(SANITIZED || kib[1] < kib[0] + SLACK_KIB, "%ld KiB became %ld", kib[0], kib[1]);
+    assert_unharmed(open_queue(IPC, "echo"));
+}
+
 /* Keeps `busy` calling until `waiting` has its reply. */
 static void assert_served_beside(ringd_queue *waiting, ringd_queue **busy, size_t busy_count,
                                  const char *type, const void *payload, size_t len)

@@ -176,6 +176,30 @@ SYSTEM_TEST(frames, a_bad_request_is_refused_by_its_cause_and_the_next_is_served
     }
 }
 
+SYSTEM_TEST(frames, a_declared_length_costs_no_memory)
+{
+    /* Each declares 2^24 elements, for which msgpack-c would take 512 MiB. */
+    const struct bytes lies[] = {BYTES("\xdd\1\0\0\0"), BYTES("\x91\xdd\1\0\0\0"),
+                                 BYTES("\x81\xa1x\xdf\1\0\0\0")};
+
+    daemon_start("vector_add");
+    nng_socket socket = stock_dial(address_of(IPC));
+    assert_adds(socket);
+    long before = daemon_kib("VmPeak");
+
+    for (size_t i = 0; i < COUNT(lies); i++) {
+        ASSERT_STATUS(stock_send(socket, frame_from(lies[i], BYTES(""))).status, RINGD_E_BAD_FRAME);
+        ASSERT_STATUS(stock_send(socket, frame_of(ADD, lies[i])).status, RINGD_E_BAD_PAYLOAD);
+        ASSERT_STATUS(stock_send(socket, frame_of("'kernel': 'ringd'", lies[i])).status,
+                      RINGD_E_BAD_PAYLOAD);
+    }
+    assert_refused(stock_send(socket, frame_of("'kernel': 'ringd'", nested_arrays(40))),
+                   RINGD_E_BAD_PAYLOAD, "nest");
+    /* A thread's first allocation reserves up to 128 MiB of addresses. */
+    cr_assert(daemon_kib("VmPeak") - before < 400 << 10);
+    nng_close(socket);
+}
+
 SYSTEM_TEST(frames, payloads_are_served_up_to_the_limit_and_refused_by_it_beyond)
 {
     const size_t most = 65536 - sizeof(ringd_span);

@@ -1,7 +1,10 @@
 /* Each limit of the configuration refuses by its name, and the daemon serves on. */
 #include <signal.h>
+#include <sys/socket.h>
 
-#include "tests/system/harness/stock.h"
+#include "proto/lane.h"
+#include "tests/system/harness/by_hand.h"
+#include "tests/system/harness/users.h"
 
 #define ECHO "'kernel': 'echo'"
 
@@ -79,6 +82,160 @@ SYSTEM_TEST(limits, a_caller_past_the_last_lane_gets_the_socket)
     ringd_close(first);
     ringd_close(second);
     ringd_disconnect(conn);
+}
+
+SYSTEM_TEST(limits, lanes_pin_no_more_than_their_bytes)
+{
+    struct bytes attach = attach_frame("echo", RD_LANE_VERSION);
+    unsigned granted = 0;
+    struct frame reply;
+    int fds[64];
+
+    start_limited("echo", "pinned_bytes: 4194304");
+    do {
+        fds[granted] = connect_to("public/attach.sock", SOCK_SEQPACKET);
+        reply = ask_by_packet(fds[granted], attach, NULL);
+    } while (reply.status == RINGD_OK && ++granted < COUNT(fds));
+    cr_assert(granted > 0);
+    assert_refused(reply, RINGD_E_LIMIT, "limits.pinned_bytes");
+    close(fds[0]);
+    EVENTUALLY(ask_by_packet(fds[granted], attach, NULL).status == RINGD_OK, "never given back");
+}
+
+/* Alice can have one lane and no second, and Bob is none the worse. */
+static void assert_one_lane_each(const char *limits, const char *name)
+{
+    ringd_queue *first, *second = NULL, *other;
+
+    require_root();
+    start_limited("echo", limits);
+    ASSERT_OK(open_lane_as(ALICE, NO_GROUP, "echo", &first));
+    cr_assert(open_lane_as(ALICE, NO_GROUP, "echo", &second) != RINGD_OK);
+    ASSERT_MENTIONS(ringd_last_error(), name);
+    ASSERT_OK(open_lane_as(BOB, NO_GROUP, "echo", &other));
+    assert_echoes(other, 64);
+    ringd_close(first);
+    ringd_close(other);
+}
+
+SYSTEM_TEST(limits, one_user_has_only_its_share_of_lanes)
+{
+    assert_one_lane_each("user_lanes: 1", "limits.user_lanes");
+}
+
+SYSTEM_TEST(limits, one_user_has_only_its_share_of_pinned_bytes)
+{
+    assert_one_lane_each("user_pinned_bytes: 10000000", "limits.user_pinned_bytes");
+}
+
+SYSTEM_TEST(limits, one_user_leaves_a_quarter_of_the_connections_to_others)
+{
+    nng_socket sockets[4];
+
+    start_limited("echo", "connections: 4");
+    const char *remote = address_of(TCP);
+    EVENTUALLY(int_at(ringctl("status"), "/connections") == 0, "an earlier one lingers");
+    for (size_t i = 0; i < 3; i++)
+        payload_of(stock_send(sockets[i] = stock_dial(remote), echoes(1, 1)));
+    assert_refused(stock_send(sockets[3] = stock_dial(remote), echoes(1, 1)), RINGD_E_LIMIT,
+                   "address 127.0.0.1 may have at most 3 connections (limits.user_connections)");
+
+    nng_socket local = stock_dial(address_of(IPC));
+    payload_of(stock_send(local, echoes(1, 1)));
+    nng_close(local);
+    for (size_t i = 0; i < COUNT(sockets); i++)
+        nng_close(sockets[i]);
+}
+
+SYSTEM_TEST(limits, connections_that_never_greet_are_bounded_and_keep_nobody_out)
+{
+    enum {
+        MOST = 8,
+        SILENT = 100,
+    };
+    char greeting[8];
+    int fds[SILENT];
+
+    require_root();
+    start_limited("echo", text("handshakes: %d", MOST));
+    become(BOB, NO_GROUP);
+    int slow = connect_to("public/ringd.sock", SOCK_STREAM);
+    become_root();
+    int settled = dial_by_hand();
+
+    /* Finished handshakes of the same process come between, and must not clear its silent ones. */
+    for (int i = 0; i < SILENT; i++) {
+        fds[i] = connect_to("public/ringd.sock", SOCK_STREAM);
+        ASSERT_EQ(recv(fds[i], greeting, sizeof greeting, MSG_WAITALL), sizeof greeting);
+        close(dial_by_hand());
+    }
+    for (int i = 0; i < SILENT - MOST; i++)
+        cr_assert(is_hung_up(fds[i]), "silent connection %d is still open", i);
+    cr_assert(!is_hung_up(settled) && !is_hung_up(slow));
+}
+
+SYSTEM_TEST(limits, a_lane_that_was_sent_and_never_read_keeps_its_callers_place)
+{
+    struct bytes attach = attach_frame("echo", RD_LANE_VERSION);
+    int fds[3];
+
+    start_limited("echo", "connections: 3");
+    for (size_t i = 0; i < COUNT(fds); i++) {
+        EVENTUALLY(int_at(ringctl("status"), "/connections") == 0, "an earlier one lingers");
+        fds[i] = connect_to("public/attach.sock", SOCK_SEQPACKET);
+        ASSERT_EQ(rd_packet_send(fds[i], attach.data, attach.len, NULL), 0);
+        ASSERT_EQ(recv(fds[i], &(char){0}, 1, MSG_PEEK), 1);
+        shutdown(fds[i], SHUT_WR);
+        EVENTUALLY(is_hung_up(fds[i]), "the lane never ended");
+    }
+    int late = connect_to("public/attach.sock", SOCK_SEQPACKET);
+    assert_refused(ask_by_packet(late, attach, NULL), RINGD_E_LIMIT, "limits.connections");
+    close(fds[0]);
+    EVENTUALLY(ask_by_packet(late, attach, NULL).status == RINGD_OK, "never given back");
+}
+
+SYSTEM_TEST(limits, with_the_budget_for_replies_spent_only_small_callers_are_served)
+{
+    struct bytes large = echoes(8, 60000);
+    struct frames replies;
+
+    start_limited("echo", "reply_bytes: 1000000");
+    nng_socket socket = stock_dial(address_of(IPC));
+    int hoarder = dial_by_hand();
+
+    for (uint32_t i = 0; i < 6; i++)
+        cr_assert(send_by_hand(hoarder, large, i));
+    EVENTUALLY((replies = stock_exchange(socket, large)).frame[7].status != RINGD_OK, "no refusal");
+    assert_refused(replies.frame[7], RINGD_E_LIMIT, "limits.reply_bytes");
+    ASSERT_OK(stock_exchange(socket, echoes(8, 100)).frame[7].status);
+    close(hoarder);
+    EVENTUALLY(stock_exchange(socket, large).frame[7].status == RINGD_OK, "never given back");
+    nng_close(socket);
+}
+
+SYSTEM_TEST(limits, a_type_that_nests_too_deep_is_taken_only_packed)
+{
+    start_limited("work", "nesting: 1");
+    nng_socket socket = stock_dial(address_of(IPC));
+
+    assert_refused(stock_call(socket, "'kernel': 'work'", "[[0,0,0,0]]"), RINGD_E_LIMIT,
+                   "limits.nesting");
+    ASSERT_OK(stock_send(socket, frame_of("'kernel': 'work', 'raw': true",
+                                          (struct bytes){allocate(16), 16}))
+                  .status);
+    nng_close(socket);
+}
+
+SYSTEM_TEST(limits, a_manifest_over_its_most_bytes_is_not_read)
+{
+    daemon_start_configured("kernels: []\nlimits: {manifest_bytes: 20}\n");
+    ASSERT_MENTIONS(ringctl_refused("load", manifest("echo")), "limits.manifest_bytes");
+}
+
+SYSTEM_TEST(limits, a_compile_that_takes_too_much_memory_is_given_up)
+{
+    daemon_start_configured("kernels: []\nlimits: {compile_bytes: 16777216}\n");
+    ASSERT_MENTIONS(ringctl_refused("load", variant("scale", "block: 77")), "limits.compile_bytes");
 }
 
 SYSTEM_TEST(limits, a_compile_that_takes_too_long_is_given_up)
