@@ -54,13 +54,6 @@ static bool can_run(const struct rd_lane *lane)
     return !lane->detached && !lane->barred && !lane->kernel->paused && !lane->kernel->frozen;
 }
 
-/* Waits until no block has a hidden lane in hand, and all their messages have finished. */
-static void quiesce(struct rd_engine *engine)
-{
-    rd_stop_all(engine);
-    rd_go_on(engine);
-}
-
 static void set_single_file(struct rd_engine *engine, bool single_file)
 {
     if (engine->single_file == single_file)
@@ -69,11 +62,17 @@ static void set_single_file(struct rd_engine *engine, bool single_file)
     RD_EACH_KERNEL (engine, kernel)
         RD_EACH_LANE (kernel, lane)
             rd_show_lane(lane, !single_file);
-    if (single_file)
-        quiesce(engine);
+    if (single_file) {
+        /* After this no block has a hidden lane in hand. */
+        rd_stop_all(engine);
+        rd_go_on(engine);
+    }
 }
 
-/* In single file. Serves the lane until a message has finished, and returns whether one did. */
+/*
+ * In single file. Serves the lane until a message has finished, and returns whether one did. It
+ * leaves all kernels stopped, for rd_go_on().
+ */
 static bool give_turn(struct rd_engine *engine, struct rd_lane *lane)
 {
     const struct timespec nap = rd_timespec(POLL_NS);
@@ -88,7 +87,7 @@ static bool give_turn(struct rd_engine *engine, struct rd_lane *lane)
         rd_breathe(engine);
     }
     rd_show_lane(lane, false);
-    quiesce(engine);
+    rd_stop_all(engine);
     return get_word(finished) != before;
 }
 
@@ -111,7 +110,7 @@ static bool review(const struct rd_lane *lane, bool acquit)
     rd_device_read(marks, mark_of(lane, 0), sizeof marks);
     awaits_trial(lane, &first);
     for (uint32_t seq = first; seq != first + RD_MAX_WINDOW; seq++) {
-        if (!(rd_mark_bits(marks[seq % RD_MAX_WINDOW], seq) & RD_MARK_SUSPECT))
+        if (!(rd_mark_bits(marks[seq % RD_MAX_WINDOW], seq) & RD_MARK_HELD))
             continue;
         any = true;
         if (acquit)
@@ -137,6 +136,9 @@ static bool try_alone(struct rd_engine *engine, struct rd_lane *lane, uint32_t s
     set_bits(lane, seq, RD_MARK_SUSPECT);
     ran = give_turn(engine, lane);
     set_bits(lane, seq + 1, next);
+    /* It may be unfinished still, and will not be alone from here on. */
+    set_bits(lane, seq, get_bits(lane, seq) & ~RD_MARK_SUSPECT);
+    rd_go_on(engine);
     return ran;
 }
 
@@ -187,8 +189,10 @@ uint64_t rd_take_turns(struct rd_engine *engine)
                 (can_run(lane) || !engine->trials_at))
                 engine->trials_at = now + (can_run(lane) ? ROUND_NS : GRACE_NS);
             if (rd_now_ns() < engine->probation_end && can_run(lane) && rd_lane_has_work(lane) &&
-                !(lane->suspect && awaits_trial(lane, &seq)))
+                !(lane->suspect && awaits_trial(lane, &seq))) {
                 give_turn(engine, lane);
+                rd_go_on(engine);
+            }
         }
     }
     set_single_file(engine, engine->probation_end);
