@@ -17,6 +17,15 @@ static inline uint64_t rd_now_ns(void)
     return (uint64_t)now.tv_sec * RD_SECOND + (uint64_t)now.tv_nsec;
 }
 
+/* Since 1970. It can jump, so it is for what outlasts the machine and not for deadlines. */
+static inline uint64_t rd_wall_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / RD_MS;
+}
+
 static inline struct timespec rd_timespec(uint64_t ns)
 {
     struct timespec span = {(time_t)(ns / RD_SECOND), (long)(ns % RD_SECOND)};

@@ -15,6 +15,10 @@ mkdir -p "$corpus"/{control,frame,manifest,npy,payload}
 printf '\x82\xa6kernel\xa4echo\xa8capacity\x04' >"$corpus/control/seed"
 printf '\x1e\x84\xa1v\x01\xa6kernel\xa4echo\xa3len\x01\xa4type\xa2go\x80' >"$corpus/frame/seed"
 cp config/kernels/*.yaml tests/system/kernels/*.yaml "$corpus/manifest"
+mkdir -p "$corpus/snapshot"
+for kernel in shelf store; do
+    cp "tests/golden/v1/snapshots/$kernel/latest" "$corpus/snapshot/$kernel"
+done
 for order in False True; do
     printf "\x93NUMPY\x01\x00\x76\x00%-117s\n%024d" \
         "{'descr': '<f4', 'fortran_order': $order, 'shape': (2, 3), }" 0 >"$corpus/npy/$order"

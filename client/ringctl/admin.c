@@ -48,8 +48,7 @@ int ask_admin(const char *type, json_object *request, uint64_t deadline, json_ob
     return status;
 }
 
-/* Puts `request`. After a failure, which it reports, there is no *reply. */
-static int ask(const char *type, json_object *request, uint64_t deadline, json_object **reply)
+int ask_or_fail(const char *type, json_object *request, uint64_t deadline, json_object **reply)
 {
     struct rd_error err;
     int status = ask_admin(type, request, deadline, reply, &err);
@@ -123,12 +122,13 @@ static void show_status(json_object *status)
     print_table(kernels, columns);
     for (size_t i = 0; i < rd_json_length(kernels); i++)
         show_remarks(json_object_array_get_idx(kernels, i));
+    show_states(status);
 }
 
 int run_status(const struct invocation *args)
 {
     json_object *reply;
-    int status = ask(args->command, NULL, rd_now_ns() + PROMPT_NS, &reply);
+    int status = ask_or_fail(args->command, NULL, rd_now_ns() + PROMPT_NS, &reply);
 
     return status ? status : print_result(reply, show_status);
 }
@@ -177,7 +177,7 @@ int run_load(const struct invocation *args)
         json_object_object_add(request, "params", params_of(args));
         rd_json_set_string(request, "directory", cwd);
     }
-    status = ask(args->command, request, RD_NEVER, &reply);
+    status = ask_or_fail(args->command, request, RD_NEVER, &reply);
     return status ? status : print_result(reply, show_load);
 }
 
@@ -189,7 +189,7 @@ static int change_kernel(const struct invocation *args, const char *done)
     rd_json_set_string(request, "kernel", args->operand[0]);
     if (args->option[OPTION_DISCARD_STATE])
         rd_json_set_bool(request, "discard_state", true);
-    if ((status = ask(args->command, request, RD_NEVER, &reply)))
+    if ((status = ask_or_fail(args->command, request, RD_NEVER, &reply)))
         return status;
     if (output_json)
         print_json(reply);

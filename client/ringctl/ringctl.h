@@ -21,7 +21,8 @@
     X(ID, "id", "ID", "the kernel's id, instead of the manifest's")                                \
     X(SET, "set", "NAME=VALUE", "a parameter, with commas in a list; may be repeated")             \
     X(RESET_STATE, "reset-state", NULL, "discard the state of the kernel that this one replaces")  \
-    X(DISCARD_STATE, "discard-state", NULL, "unload it even though it has state")                  \
+    X(DISCARD_STATE, "discard-state", NULL, "give up the kernel's present state")                  \
+    X(FROM, "from", "SNAPSHOT", "checkpoint (the default), latest, previous or undo")              \
     X(ARCH, "arch", "ARCH", "the GPU to compile for, as sm_90")                                    \
     X(CPU, "cpu", NULL, "compile for the CPU engine")                                              \
     X(INTERVAL, "interval", "TIME", "the time between views; default 1s")                          \
@@ -58,6 +59,15 @@ int run_resume(const struct invocation *args);
 /* Asks on the admin socket, and reports nothing. Put *reply whatever the status. */
 int ask_admin(const char *type, json_object *request, uint64_t deadline, json_object **reply,
               struct rd_error *err);
+
+/* The same, but puts `request`. After a failure, which it reports, there is no *reply. */
+int ask_or_fail(const char *type, json_object *request, uint64_t deadline, json_object **reply);
+
+/* snapshot.c */
+int run_snapshot(const struct invocation *args);
+int run_restore(const struct invocation *args);
+int run_reload(const struct invocation *args);
+void show_states(json_object *status);
 
 /* top.c and doctor.c */
 int run_top(const struct invocation *args);

@@ -30,7 +30,10 @@ state:
   # The kernel's own: see search/index.h.
   norms: {type: f32, shape: ["${capacity}"]}
   table: {type: u32, shape: ["${2 * capacity + 1}"]}
-  work: {type: u8, shape: ["${5 * write_bytes + 33792 * processors + 65536}"]}
+  work:
+    type: u8
+    shape: ["${5 * write_bytes + 33792 * processors + 65536}"]
+    saved_rows: "${5 * write_bytes + 65536}" # the journal, so that a snapshot suits any device
 
 statuses:
   1: the index is full; remove rows, or load it with a larger capacity

@@ -5,20 +5,22 @@
 #include <stdlib.h>
 
 #include "daemon/broker/attach.h"
+#include "daemon/broker/audit.h"
+#include "daemon/broker/engine.h"
 #include "daemon/broker/events.h"
 #include "daemon/broker/health.h"
-#include "daemon/broker/lanes.h"
 #include "daemon/broker/lifecycle.h"
 #include "daemon/broker/log.h"
-#include "daemon/broker/peers.h"
+#include "daemon/broker/reload.h"
 #include "daemon/broker/report.h"
 #include "daemon/broker/roster.h"
 #include "daemon/broker/sampler.h"
 #include "daemon/broker/server.h"
 #include "daemon/broker/service.h"
+#include "daemon/broker/snapshots.h"
 #include "daemon/broker/statedir.h"
+#include "daemon/broker/stored.h"
 #include "daemon/broker/supervisor.h"
-#include "daemon/broker/transfer.h"
 
 #define TICK_MS 2
 #define HALT_MS 10000
@@ -29,17 +31,17 @@ enum stage {
     STARTING, /* callers can connect, and wait */
     SERVING,
     DRAINING,  /* new work is refused, and batches in flight have limits.drain_ms */
-    HALTING,   /* the engine stops every kernel between two messages */
+    HALTING,   /* the engine stops every kernel between two messages, and saves their state */
     FLUSHING,  /* the lanes have ended, so every batch gets its outcomes and leaves */
     LINGERING, /* NNG does not say when it has written a connection's last reply */
 };
 
-static const int stop_signals[] = {SIGTERM, SIGINT};
-#define STOP_SIGNALS (sizeof stop_signals / sizeof *stop_signals)
+static const int handled[] = {SIGTERM, SIGINT, SIGHUP};
+#define SIGNALS (sizeof handled / sizeof *handled)
 
 static const struct rd_config *settings;
 static struct rd_runtime runtime;
-static uv_signal_t signals[STOP_SIGNALS];
+static uv_signal_t signals[SIGNALS];
 static uv_timer_t ticker;
 static enum stage stage;
 static uint64_t stage_ends;
@@ -56,6 +58,8 @@ static void enter(enum stage next, uint64_t most_ms)
     stage_ends = uv_now(uv_default_loop()) + most_ms;
     rd_server_refuse();
     rd_attach_refuse();
+    rd_reload_stop();
+    rd_snapshots_stop();
     uv_timer_start(&ticker, on_tick, 0, TICK_MS);
 }
 
@@ -71,6 +75,14 @@ static void let_go(bool halted)
     rd_forget_kernels(halted ? RINGD_E_UNAVAILABLE : RINGD_E_DISCONNECTED);
 }
 
+static bool has_state(void)
+{
+    RD_EACH_LOADED (each)
+        if (each->version->plan.state_count)
+            return true;
+    return false;
+}
+
 static bool write_stop(struct rd_command *command, struct rd_engine_command *message,
                        struct rd_fds *fds, struct rd_error *err)
 {
@@ -84,9 +96,17 @@ static bool write_stop(struct rd_command *command, struct rd_engine_command *mes
 static void on_stopped(struct rd_command *command, const struct rd_engine_answer *answer,
                        struct rd_fds *fds)
 {
+    int status = answer->error.status;
+
     (void)command;
     (void)fds;
-    let_go(answer->error.status == RINGD_OK);
+    if (status && stage == HALTING && has_state()) {
+        rd_log_as(RD_LOG_NOT_SAVED, NULL, "writes since the last snapshot are lost: %s",
+                  answer->error.text);
+        rd_service_failed(answer->error.text);
+        exit_status = EXIT_FAILURE;
+    }
+    let_go(status != RINGD_E_INTERRUPTED && status != RINGD_E_UNAVAILABLE);
 }
 
 /* The loop then ends by itself, once the engine and the compilers have exited. */
@@ -99,21 +119,24 @@ static void close_all(void)
     rd_server_close();
     rd_service_close();
     uv_close((uv_handle_t *)&ticker, NULL);
-    for (size_t i = 0; i < STOP_SIGNALS; i++) {
+    for (size_t i = 0; i < SIGNALS; i++) {
         uv_close((uv_handle_t *)&signals[i], NULL);
-        signal(stop_signals[i], SIG_IGN);
+        signal(handled[i], SIG_IGN);
     }
 }
 
 static void on_tick(uv_timer_t *timer)
 {
-    static struct rd_command stop = {.write = write_stop, .done = on_stopped};
+    static struct rd_command stop = {write_stop, on_stopped, .retries = RD_COMMAND_RETRIES};
     struct rd_server_load load = rd_server_load();
     bool overdue = uv_now(timer->loop) >= stage_ends;
 
     if (stage == DRAINING && (!load.running || overdue)) {
         enter(HALTING, HALT_MS);
         rd_engine_submit(&stop);
+    } else if (stage == HALTING && overdue && has_state()) {
+        rd_log("still waiting for the kernels to stop and for their state to be saved");
+        enter(HALTING, HALT_MS);
     } else if (stage == HALTING && overdue) {
         rd_log("the engine did not stop in %d ms; hanging up on its callers", HALT_MS);
         let_go(false);
@@ -124,11 +147,25 @@ static void on_tick(uv_timer_t *timer)
     }
 }
 
+static void on_reloaded(struct rd_asker *asker, int status, const char *text, json_object *result)
+{
+    (void)asker;
+    (void)status;
+    (void)text;
+    json_object_put(result);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
+    static struct rd_asker nobody = {on_reloaded};
+
     (void)handle;
     if (stage > SERVING)
         return;
+    if (number == SIGHUP) {
+        rd_reload(&nobody);
+        return;
+    }
     rd_log("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
     rd_service_stopping();
     if (stage == SERVING)
@@ -147,16 +184,19 @@ static void fail(const struct rd_error *err)
 
 /* ---- Starting ---- */
 
-static void on_kernels(bool all_good)
+static void on_kernels(struct rd_asker *asker, int status, const char *text, json_object *result)
 {
     json_object *listeners = rd_server_listeners();
     struct rd_error err;
 
+    (void)asker;
+    (void)text;
+    json_object_put(result);
     if (stage != STARTING)
         return;
-    if (!all_good)
+    if (status)
         rd_fail(&err, RINGD_E_BAD_MANIFEST, "not starting without every configured kernel");
-    if (!all_good || rd_server_start(&err)) {
+    if (status || rd_server_start(&err)) {
         fail(&err);
         return;
     }
@@ -167,11 +207,26 @@ static void on_kernels(bool all_good)
         rd_log("listening on %s", json_object_get_string(json_object_array_get_idx(listeners, i)));
     rd_log_as(RD_LOG_READY, NULL, "ready");
     rd_service_ready(NULL);
+    rd_reload_start();
+}
+
+/* Stored kernels come second, so that none takes the room of one that the start depends on. */
+static void on_configured(struct rd_asker *asker, int status, const char *text, json_object *result)
+{
+    json_object_put(result);
+    asker->answer = on_kernels;
+    if (status)
+        on_kernels(asker, status, text, NULL);
+    else
+        rd_roster_revive(asker);
 }
 
 static void on_engine(void)
 {
-    rd_roster_load(&settings->kernels, on_kernels);
+    static struct rd_asker starter = {on_configured};
+
+    rd_statedir_note_processors(rd_supervisor_target()->hello.processors);
+    rd_roster_load(&settings->kernels, RD_FOR_CONFIG, &starter);
 }
 
 static void start(void)
@@ -180,17 +235,15 @@ static void start(void)
     struct rd_error err;
 
     uv_timer_init(uv_default_loop(), &ticker);
-    for (size_t i = 0; i < STOP_SIGNALS; i++) {
+    for (size_t i = 0; i < SIGNALS; i++) {
         uv_signal_init(uv_default_loop(), &signals[i]);
-        uv_signal_start(&signals[i], on_signal, stop_signals[i]);
+        uv_signal_start(&signals[i], on_signal, handled[i]);
     }
     rd_service_open();
     rd_report_start();
-    rd_quarantine_set_rules(&settings->quarantine);
-    rd_transfers_set_patience(settings->limits.stall_ms);
     if (rd_server_open(settings, &runtime, &err) || rd_attach_open(&runtime.attach, &err) ||
         rd_events_open(&settings->events, &runtime, &err) || rd_sampler_open(&err) ||
-        rd_http_listen(&settings->metrics, &err))
+        rd_apply_settings(settings, &err))
         fail(&err);
     else
         rd_supervisor_start(settings->backend, &events);
@@ -203,7 +256,8 @@ static int run(const struct rd_config *config, bool claim, void (*begin)(void))
     settings = config;
     if (rd_runtime_find(&runtime, config->runtime_dir, &err) || rd_compile_open(config, &err) ||
         rd_statedir_find(config->state_dir, runtime.dir, &err) ||
-        (claim && (rd_runtime_claim(&runtime, &err) || rd_statedir_claim(&err))) ||
+        (claim &&
+         (rd_runtime_claim(&runtime, &err) || rd_statedir_claim(&err) || rd_stored_open(&err))) ||
         rd_loop_open(&err)) {
         rd_log("%s", err.text);
         exit_status = EXIT_FAILURE;
@@ -211,21 +265,27 @@ static int run(const struct rd_config *config, bool claim, void (*begin)(void))
         begin();
         rd_loop_run();
     }
+    rd_reload_close();
+    rd_stored_close();
     rd_statedir_release();
     rd_runtime_release(&runtime);
     return exit_status;
 }
 
-int rd_broker_serve(const struct rd_config *config)
+int rd_broker_serve(const struct rd_flags *flags, struct rd_config *config)
 {
+    rd_reload_open(flags, config);
     return run(config, true, start);
 }
 
 /* ---- Checking ---- */
 
-static void on_checked(bool all_good)
+static void on_checked(struct rd_asker *asker, int status, const char *text, json_object *result)
 {
-    if (all_good)
+    (void)asker;
+    (void)text;
+    json_object_put(result);
+    if (rd_audit_snapshots() && !status)
         rd_log("the configuration is valid");
     else
         exit_status = EXIT_FAILURE;
@@ -233,7 +293,9 @@ static void on_checked(bool all_good)
 
 static void check(void)
 {
-    rd_roster_check(&settings->kernels, on_checked);
+    static struct rd_asker checker = {on_checked};
+
+    rd_roster_check(&settings->kernels, &checker);
 }
 
 int rd_broker_check(const struct rd_config *config)

@@ -5,9 +5,9 @@
 #include "daemon/broker/config.h"
 
 /* Serves until SIGTERM or SIGINT, or a failure, which it logs. Returns the exit status. */
-int rd_broker_serve(const struct rd_config *config);
+int rd_broker_serve(const struct rd_flags *flags, struct rd_config *config);
 
-/* Logs whatever in the runtime directory or the manifests would stop a start. The same return. */
+/* Logs whatever in the directories, manifests or snapshots would spoil a start. The same return. */
 int rd_broker_check(const struct rd_config *config);
 
 #endif

@@ -213,6 +213,9 @@ static void add_recipe(struct command_line *line, json_object *recipe)
 
     add_word(line, "%s", rd_json_string(recipe, "path", ""));
     add_option(line, "--id", rd_json_string(recipe, "id", NULL));
+    add_option(line, "--keep", rd_json_string(recipe, "keep", NULL));
+    add_option(line, "--unpack", rd_json_string(recipe, "unpack", NULL));
+    add_number(line, "--processors", (uint32_t)rd_json_u64(recipe, "processors", 0));
     if (!params)
         return;
     json_object_object_foreach (params, name, value) {

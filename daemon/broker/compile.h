@@ -17,6 +17,7 @@ int rd_compile_open(const struct rd_config *config, struct rd_error *err);
 /*
  * Answers with what ringd-compile printed. With no target the manifest is only described. `recipe`
  * is as in the `load` message, {"path", "id"?, "params"?, "directory"?}, and stays the caller's.
+ * The broker's own may also have ringd-compile's "keep", "unpack" and "processors".
  */
 void rd_compile(json_object *recipe, const struct rd_target *target, struct rd_asker *asker);
 

@@ -10,7 +10,9 @@
 #include "daemon/broker/lifecycle.h"
 #include "daemon/broker/loop.h"
 #include "daemon/broker/peers.h"
+#include "daemon/broker/reload.h"
 #include "daemon/broker/report.h"
+#include "daemon/broker/snapshots.h"
 #include "proto/text.h"
 
 #define MAX_PAYLOAD_BYTES 16384u /* room for any path */
@@ -133,6 +135,23 @@ static void answer_unload(json_object *request, struct rd_asker *asker)
     rd_unload(kernel_of(request), rd_json_bool(request, "discard_state", false), asker);
 }
 
+static void answer_snapshot(json_object *request, struct rd_asker *asker)
+{
+    rd_snapshot(kernel_of(request), asker);
+}
+
+static void answer_restore(json_object *request, struct rd_asker *asker)
+{
+    rd_restore(kernel_of(request), rd_json_string(request, "from", NULL),
+               rd_json_bool(request, "discard_state", false), asker);
+}
+
+static void answer_reload(json_object *request, struct rd_asker *asker)
+{
+    (void)request;
+    rd_reload(asker);
+}
+
 static void answer_pause(json_object *request, struct rd_asker *asker)
 {
     rd_set_paused(kernel_of(request), true, asker);
@@ -179,6 +198,12 @@ static const struct message messages[] = {
     {"fallback", false, answer_fallback, {REQUIRED("kernel"), REQUIRED("reason")}},
     {"activity", true, answer_activity, {{0}}},
     {"events", false, answer_events, {{0}}},
+    {"snapshot", true, answer_snapshot, {REQUIRED("kernel")}},
+    {"restore",
+     true,
+     answer_restore,
+     {REQUIRED("kernel"), FLAG("discard_state"), {"from", json_type_string, false}}},
+    {"reload", true, answer_reload, {{0}}},
 };
 
 static const struct message *find(const struct rd_request_header *header, bool admin,

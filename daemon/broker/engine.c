@@ -10,9 +10,10 @@
 #include "daemon/broker/log.h"
 #include "daemon/broker/loop.h"
 #include "daemon/broker/sampler.h"
+#include "daemon/broker/statedir.h"
 
 #define HELLO_MS 60000 /* a cold driver can take many seconds to make a context */
-#define LEAVE_MS 5000
+#define LEAVE_MS 5000  /* what it would save, we still hold or have had it save already */
 
 struct process {
     uv_process_t child;
@@ -58,7 +59,7 @@ static bool send_first(void)
         if (rd_packet_send(engine->socket, &message, RD_COMMAND_BYTES(message.op), &fds) == 0) {
             TAILQ_REMOVE(&queued, command, link);
             TAILQ_INSERT_TAIL(&sent, command, link);
-            awaited = message.op == RD_OP_DETACH ? NULL : command;
+            awaited = message.op == RD_OP_DETACH || message.op == RD_OP_SNAPSHOT ? NULL : command;
             return true;
         }
         if (errno == EAGAIN) {
@@ -238,13 +239,14 @@ static void on_patience(uv_timer_t *timer)
 
 static int spawn(struct process *process, const char *program, bool quietly, int their_socket)
 {
-    char *args[] = {(char *)program, NULL};
+    char *args[] = {(char *)program, (char *)rd_statedir(), NULL};
     uv_stdio_container_t stdio[] = {
         [STDIN_FILENO] = {.flags = UV_IGNORE},
         [STDOUT_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
         [STDERR_FILENO] = {.flags = quietly ? UV_IGNORE : UV_INHERIT_FD, .data.fd = STDERR_FILENO},
         [RD_ENGINE_FD] = {.flags = UV_INHERIT_FD, .data.fd = their_socket},
         [RD_GAUGES_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_sampler_fd()},
+        [RD_ENGINE_LOCK_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_statedir_lock()},
     };
     uv_process_options_t options = {
         .exit_cb = on_child_exit,

@@ -8,10 +8,20 @@
 #include "daemon/broker/version.h"
 #include "proto/packet.h"
 
+/* A kernel's latest snapshot. */
+struct rd_saved {
+    uint64_t taken_ms; /* 0: it has none */
+    uint64_t writes;
+    struct rd_error error; /* what has gone wrong since */
+    bool in_place;
+};
+
 struct rd_kernel {
     uint32_t index;
     struct rd_version *version; /* held; NULL while the index is free */
     struct rd_fds memory;       /* the board and the states, which outlive any engine */
+    uint64_t epoch;             /* of its state, or 0 */
+    struct rd_saved saved;
     bool paused;
     bool bad_hook, quarantined; /* why it is paused */
     bool interrupted_write;     /* its state may hold part of one */

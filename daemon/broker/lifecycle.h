@@ -9,13 +9,31 @@
 
 #include "daemon/broker/asker.h"
 
-/* `recipe` is as for rd_compile. Answers {"kernel", "cached", "replaced", "warnings"}. */
+struct rd_kernel;
+
+enum rd_purpose {
+    RD_FOR_ADMIN,  /* `ringctl load`, which stores the kernel for the next start */
+    RD_FOR_STORE,  /* of a kernel so stored */
+    RD_FOR_CONFIG, /* passed over if its id is stored, or if it is loaded and has not changed */
+    RD_FOR_TRIAL,  /* the same, but goes only as far as it can without changing anything */
+};
+
+/* For the admin. `recipe` is as for rd_compile, and may be added to. Answers {"kernel", "cached",
+ * "replaced", "warnings"}. */
 void rd_load(json_object *recipe, bool reset_state, struct rd_asker *asker);
 
+/* For the other purposes, none of which discards state. */
+void rd_load_for(enum rd_purpose purpose, json_object *recipe, struct rd_asker *asker);
+
+/* Unloads a kernel unless it is stored, and leaves its state in a final snapshot. */
+void rd_shelve(const char *id, struct rd_asker *asker);
+
+/* Also removes what is stored of it. */
 void rd_unload(const char *id, bool discard_state, struct rd_asker *asker);
 void rd_set_paused(const char *id, bool paused, struct rd_asker *asker);
 
-/* Lets go of every kernel, once the engine is closed, and ends their lanes with `status`. */
+/* Lets go of one kernel, or of all, that no engine has any more, and ends lanes with `status`. */
+void rd_forget_kernel(struct rd_kernel *kernel, int status);
 void rd_forget_kernels(int status);
 
 #endif

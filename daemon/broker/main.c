@@ -24,7 +24,8 @@ static const char usage[] =
     "  --insecure         allow plain TCP on addresses other than loopback\n"
     "  --runtime-dir DIR  put the sockets here, rather than in $RINGD_RUNTIME_DIR or the default\n"
     "  --state-dir DIR    keep snapshots and loaded kernels here, rather than in the default\n"
-    "  --check            check the configuration, addresses and manifests, and exit\n"
+    "  --check            check the configuration, addresses, manifests and stored state, and "
+    "exit\n"
     "  --help             print this and exit\n"
     "  --version          print the version and exit\n";
 
@@ -129,7 +130,7 @@ int main(int argc, char **argv)
         rd_log("%s", err.text);
         status = EXIT_FAILURE;
     } else {
-        status = check ? rd_broker_check(&config) : rd_broker_serve(&config);
+        status = check ? rd_broker_check(&config) : rd_broker_serve(&flags, &config);
     }
     rd_config_free(&config);
     return status;

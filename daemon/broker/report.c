@@ -14,7 +14,9 @@
 #include "daemon/broker/kernels.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/server.h"
+#include "daemon/broker/snapshots.h"
 #include "daemon/broker/statedir.h"
+#include "daemon/broker/stored.h"
 #include "daemon/broker/supervisor.h"
 #include "proto/clock.h"
 #include "proto/json.h"
@@ -128,6 +130,7 @@ json_object *rd_report_daemon(void)
     json_object_object_add(status, "events", json_object_get(rd_events_listeners()));
     rd_json_set_string(status, "metrics", rd_http_url());
     rd_json_set_string(status, "state_dir", rd_statedir());
+    json_object_object_add(status, "dormant", rd_stored_dormant());
     rd_json_set_u64(status, "connections", rd_peers_count());
     json_object_object_add(status, "troubles", rd_health_troubles(NULL));
     return status;
@@ -151,6 +154,7 @@ static void add_stats(struct survey *survey, const struct rd_engine_answer *stat
     rd_json_set_u64(entry, "lanes", kernel->callers);
     rd_json_set_u64(entry, "launches", stats->launches);
     rd_json_set_u64(entry, "messages", stats->messages);
+    rd_snapshots_report(entry, kernel, stats);
     rd_json_set_string(entry, "manifest", kernel->version->manifest);
     rd_quarantine_report(kernel, entry);
 }

@@ -24,6 +24,9 @@ enum {
     ENGINE_BYTE
 };
 
+/* Its contents: the last epoch, which is the engine's, and then this. */
+#define PROCESSORS_AT 8
+
 static char dir[PATH_MAX];
 static int lock = -1;
 
@@ -166,4 +169,25 @@ const char *rd_statedir(void)
 int rd_statedir_lock(void)
 {
     return lock;
+}
+
+void rd_statedir_note_processors(uint32_t processors)
+{
+    if (pwrite(lock, &processors, sizeof processors, PROCESSORS_AT) < 0)
+        rd_log_warning("cannot write to %s: %s", dir, strerror(errno));
+}
+
+uint32_t rd_statedir_processors(void)
+{
+    char path[PATH_MAX];
+    struct rd_error err;
+    uint32_t processors = 0;
+    int fd = rd_path_join(path, dir, LOCK_FILE, &err) ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return 0;
+    if (pread(fd, &processors, sizeof processors, PROCESSORS_AT) != sizeof processors)
+        processors = 0;
+    close(fd);
+    return processors;
 }

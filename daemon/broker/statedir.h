@@ -2,7 +2,7 @@
 #ifndef RD_STATEDIR_H
 #define RD_STATEDIR_H
 
-#include <limits.h>
+#include <stdint.h>
 
 #include "proto/error.h"
 
@@ -21,5 +21,9 @@ const char *rd_statedir(void);
 
 /* The lock file. Whoever inherits this descriptor keeps the next daemon waiting until it exits. */
 int rd_statedir_lock(void);
+
+/* The device's, for `--check`. A daemon must not read them: closing the file would unlock it. */
+void rd_statedir_note_processors(uint32_t processors);
+uint32_t rd_statedir_processors(void);
 
 #endif

@@ -20,6 +20,7 @@ struct rd_transfer {
     bool put;
     bool begun;      /* in an engine, */
     unsigned engine; /* this one, which it ends with too */
+    uint64_t epoch;  /* of the state, and with that */
     bool in_place;
     uv_timer_t patience;
 
@@ -56,10 +57,14 @@ static bool write_step(struct rd_command *command, struct rd_engine_command *mes
     struct rd_transfer *transfer = RD_OWNER(command, struct rd_transfer, command);
 
     (void)fds;
-    if (!transfer->begun)
+    if (!transfer->begun) {
         transfer->engine = rd_supervisor_restarts();
-    if (transfer->kernel->version != transfer->version)
-        rd_fail(err, RINGD_E_CANCELLED, "'%s' was reloaded or unloaded during the transfer",
+        transfer->epoch = transfer->kernel->epoch;
+    }
+    if (transfer->kernel->version != transfer->version ||
+        transfer->kernel->epoch != transfer->epoch)
+        rd_fail(err, RINGD_E_CANCELLED,
+                "'%s' was restored, reloaded or unloaded during the transfer",
                 transfer->version->plan.id);
     else if (transfer->engine != rd_supervisor_restarts())
         fail_for_engine(err);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/broker/pool.h"
@@ -60,7 +61,9 @@ static int read_state(struct rd_version *version, size_t index, json_object *jso
     state->rank = (uint32_t)rd_json_length(shape);
     for (uint32_t i = 0; i < state->rank; i++)
         state->shape[i] = json_object_get_uint64(json_object_array_get_idx(shape, i));
-    version->state_layouts[index] = type->hash;
+    state->unsaved_rows = state->shape[0] - rd_json_u64(json, "saved_rows", state->shape[0]);
+    state->layout = type->hash;
+    state->idle_ms = u32_of(json, "idle_ms");
     return 0;
 }
 
@@ -87,6 +90,7 @@ static int read_plan(struct rd_version *version, struct rd_error *err)
     plan->max_run_ms = u32_of(description, "max_run_ms");
     plan->idle_ms = u32_of(description, "idle_ms");
     plan->event_driven = says(description, "mode", "event_driven");
+    plan->has_hook = rd_json_string(description, "on_launch", NULL);
     plan->cooperative = rd_json_bool(compile, "cooperative_groups", false);
     plan->prints = says(compile, "preset", "debug");
 
@@ -141,12 +145,14 @@ static void destroy(struct rd_task *task)
 static int fill(struct rd_version *version, const char *manifest, json_object *compiled,
                 struct rd_error *err)
 {
-    const char *image = rd_json_string(compiled, "image", "");
+    const char *image = rd_json_string(compiled, "image", NULL); /* none if only described */
 
     version->description = json_object_get(rd_json_member(compiled, "kernel", json_type_object));
-    version->image = open(image, O_RDONLY | O_CLOEXEC);
-    if (version->image < 0 || !(version->manifest = strdup(manifest)))
+    version->image = image ? open(image, O_RDONLY | O_CLOEXEC) : -1;
+    if (image && version->image < 0)
         return rd_fail_errno(err, "cannot open the compiled image %s", image);
+    if (!(version->manifest = strdup(manifest)))
+        return rd_fail_errno(err, "cannot load it");
     version->schema = rd_schema_from_json(version->description, err);
     if (!version->schema)
         return err->status;
@@ -182,27 +188,44 @@ void rd_version_drop(struct rd_version *version)
         rd_post(&version->destroy);
 }
 
+/* Of two types with one layout. Callers learn defaults when they attach; no hash covers them. */
+static bool same_defaults(const struct rd_type *a, const struct rd_type *b)
+{
+    if (a->kind != RD_KIND_STRUCT)
+        return !a->element || same_defaults(a->element, b->element);
+    for (uint32_t i = 0; i < a->count; i++)
+        if (!json_object_equal(a->fields[i].default_value, b->fields[i].default_value) ||
+            !same_defaults(a->fields[i].type, b->fields[i].type))
+            return false;
+    return true;
+}
+
+bool rd_version_same(const struct rd_version *a, const struct rd_version *b)
+{
+    struct stat was, now;
+
+    return strcmp(a->manifest, b->manifest) == 0 &&
+           json_object_equal(a->description, b->description) && fstat(a->image, &was) == 0 &&
+           fstat(b->image, &now) == 0 && was.st_dev == now.st_dev && was.st_ino == now.st_ino;
+}
+
+bool rd_version_same_messages(const struct rd_version *a, const struct rd_version *b)
+{
+    if (a->schema->hash != b->schema->hash)
+        return false;
+    for (unsigned i = 0; i < a->schema->message_count; i++)
+        if (!same_defaults(a->schema->messages[i].request, b->schema->messages[i].request))
+            return false;
+    return true;
+}
+
 bool rd_version_same_lanes(const struct rd_version *a, const struct rd_version *b)
 {
-    if (a->schema->hash != b->schema->hash || a->capacity != b->capacity)
+    if (!rd_version_same_messages(a, b) || a->capacity != b->capacity)
         return false;
     for (unsigned i = 0; i < a->schema->message_count; i++)
         if (a->messages[i].max_request != b->messages[i].max_request ||
             a->messages[i].max_reply != b->messages[i].max_reply)
             return false;
     return true;
-}
-
-const char *rd_version_changed_state(const struct rd_version *a, const struct rd_version *b)
-{
-    /* States past a plan's count are zeros, so one that came or went differs in its name. */
-    for (unsigned i = 0; i < RD_MAX_STATES; i++) {
-        const struct rd_state_plan *was = &a->plan.states[i], *now = &b->plan.states[i];
-
-        if (strcmp(was->name, now->name) != 0 || a->state_layouts[i] != b->state_layouts[i] ||
-            was->per_key != now->per_key || was->growable != now->growable ||
-            was->length != now->length || memcmp(was->shape, now->shape, sizeof was->shape) != 0)
-            return *was->name ? was->name : now->name;
-    }
-    return NULL;
 }

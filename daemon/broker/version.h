@@ -32,7 +32,6 @@ struct rd_version {
     struct rd_message_terms messages[RD_MAX_MESSAGES];
 
     struct rd_kernel_plan plan;
-    uint64_t state_layouts[RD_MAX_STATES];
     int image; /* kept open for the next engine, whatever becomes of the cache */
     char *manifest;
     json_object *description; /* the loop's only: json-c's counts are not atomic */
@@ -48,10 +47,13 @@ struct rd_version *rd_version_new(const char *manifest, json_object *compiled,
 void rd_version_hold(struct rd_version *version);
 void rd_version_drop(struct rd_version *version);
 
+/* Whether nothing at all would change, were one to replace the other. */
+bool rd_version_same(const struct rd_version *a, const struct rd_version *b);
+
+/* Whether a caller would pack the same requests for both. */
+bool rd_version_same_messages(const struct rd_version *a, const struct rd_version *b);
+
 /* Whether the lanes of one suit the other. */
 bool rd_version_same_lanes(const struct rd_version *a, const struct rd_version *b);
-
-/* The name of a state that the two do not have in the same place and shape, or NULL. */
-const char *rd_version_changed_state(const struct rd_version *a, const struct rd_version *b);
 
 #endif

@@ -16,6 +16,9 @@ struct rd_cache_key {
 /* key.c. The job must be planned. */
 struct rd_cache_key rd_cache_key(const struct rd_job *job);
 
+/* The author's headers that the key covers, as they are spelled. */
+void rd_list_headers(const struct rd_job *job, struct rd_strings *paths);
+
 void rd_hash_bytes(const void *data, size_t len, char hex[33]);
 
 /* True, with `image` filled in, if a sound entry exists. */

@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define XXH_INLINE_ALL /* so that nothing more is needed at run time */
 #include <xxhash.h>
@@ -18,6 +19,7 @@ struct hasher {
     const struct rd_job *job;
     XXH3_state_t *state;
     struct rd_strings seen;
+    struct rd_strings *found; /* or NULL */
     bool complete;
 };
 
@@ -51,6 +53,8 @@ static void add_header(struct hasher *h, const char *folder, const char *name)
     /* A link's own includes start from where the link is, so only the folder is resolved. */
     char *file = home ? rd_format("%s%s", home, strrchr(path, '/')) : NULL;
     struct rd_text text;
+    if (h->found && file && access(file, F_OK) == 0)
+        rd_strings_add(h->found, "%s", path);
     if (file && rd_strings_has(&h->seen, file)) {
         add_string(h, file);
     } else if (file && rd_read_file(file, &text)) {
@@ -101,6 +105,15 @@ static void add_includes(struct hasher *h, const char *text, const char *folder)
             add_header(h, h->job->search_dirs.items[i], name);
         free(name);
     }
+}
+
+void rd_list_headers(const struct rd_job *job, struct rd_strings *paths)
+{
+    struct hasher h = {.job = job, .state = rd_must(XXH3_createState()), .found = paths};
+    XXH3_128bits_reset(h.state);
+    add_includes(&h, job->generated[RD_GENERATED_SOURCE].data, NULL);
+    XXH3_freeState(h.state);
+    rd_strings_free(&h.seen);
 }
 
 struct rd_cache_key rd_cache_key(const struct rd_job *job)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/compiler/bundle.h"
 #include "daemon/compiler/cache.h"
 #include "proto/c_header.h"
 #include "proto/json.h"
@@ -13,7 +14,8 @@
 #define USAGE                                                                              \
     "usage: ringd-compile MANIFEST (--describe | --header | --target cpu|cuda) [--id ID] " \
     "[--set NAME=VALUE]... [--capability 90] [--driver 13000] [--processors N] "           \
-    "[--compute-mode MODE] [--cache-dir DIR]; or --probe in place of MANIFEST"
+    "[--compute-mode MODE] [--cache-dir DIR] [--keep FILE | --unpack DIR]; or --probe in " \
+    "place of MANIFEST"
 
 struct request {
     const char *manifest;
@@ -28,7 +30,11 @@ struct request {
     uint32_t processors;
     const char *compute_mode;
     const char *cache_dir;
+    const char *keep;   /* where to store the kernel */
+    const char *unpack; /* where to lay out MANIFEST, which is then a stored kernel */
 };
+
+static struct rd_bundle bundle;
 
 static bool parse_number(const char *text, uint32_t *out)
 {
@@ -65,6 +71,12 @@ static bool parse_option(struct request *r, int letter, const char *value)
     case 's':
         rd_strings_add(&r->settings, "%s", value);
         return true;
+    case 'k':
+        r->keep = value;
+        return true;
+    case 'u':
+        r->unpack = value;
+        return true;
     case 'o':
         r->cache_dir = value;
         return true;
@@ -87,6 +99,8 @@ static int parse_arguments(int argc, char **argv, struct request *r, struct rd_e
         {"processors", required_argument, NULL, 'p'},
         {"compute-mode", required_argument, NULL, 'm'},
         {"cache-dir", required_argument, NULL, 'o'},
+        {"keep", required_argument, NULL, 'k'},
+        {"unpack", required_argument, NULL, 'u'},
         {0},
     };
     opterr = 0;
@@ -102,7 +116,10 @@ static int parse_arguments(int argc, char **argv, struct request *r, struct rd_e
 
 static void print(json_object *result)
 {
-    puts(rd_json_text(result, false));
+    if (bundle.root)
+        rd_bundle_print(&bundle, result);
+    else
+        puts(rd_json_text(result, false));
     json_object_put(result);
 }
 
@@ -148,9 +165,11 @@ static void print_image(const struct rd_job *job, const struct rd_image *image, 
     free(warnings);
 }
 
-static int build(struct rd_job *job, struct rd_image *image, bool *cached, struct rd_error *err)
+static int build(const struct request *r, struct rd_job *job, struct rd_image *image, bool *cached,
+                 struct rd_error *err)
 {
-    if (rd_generate(job, err) || job->toolchain->plan(job, err))
+    if (rd_generate(job, err) || job->toolchain->plan(job, err) ||
+        (r->keep && rd_bundle_write(r->keep, job, r->manifest, r->id, &r->settings, err)))
         return err->status;
     struct rd_cache_key key = rd_cache_key(job);
     *cached = rd_cache_find(job, &key, image);
@@ -178,7 +197,8 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
 {
     struct rd_error err;
     char spelled[PATH_MAX], cache_dir[PATH_MAX];
-    if (rd_manifest_check_files(manifest, &err) ||
+    /* A stored kernel's state comes from its snapshot, so its .npy files are not stored. */
+    if ((!r->unpack && rd_manifest_check_files(manifest, &err)) ||
         (*r->compute_mode && rd_manifest_check_compute_mode(manifest, r->compute_mode, &err)) ||
         rd_cache_dir(spelled, r->cache_dir, &err) ||
         (!realpath(spelled, cache_dir) && rd_fail_errno(&err, "%s", spelled)))
@@ -191,7 +211,7 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
                          .driver = r->driver};
     struct rd_image image = {0};
     bool cached = false;
-    int status = build(&job, &image, &cached, &err);
+    int status = build(r, &job, &image, &cached, &err);
     char *explained = status == RINGD_E_COMPILE ? rd_explain_failure(&job, image.log) : NULL;
     if (status)
         print_error(status, explained ? explained : err.text);
@@ -202,8 +222,14 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
     return status;
 }
 
-static struct rd_manifest *load(const struct request *r, struct rd_error *err)
+static struct rd_manifest *load(struct request *r, struct rd_error *err)
 {
+    if (r->unpack) {
+        if (rd_bundle_open(&bundle, r->manifest, r->unpack, &r->settings, err))
+            return NULL;
+        r->manifest = bundle.start;
+        r->id = bundle.id;
+    }
     struct rd_manifest_options options = {.processors = r->processors ? r->processors : 1,
                                           .id = r->id,
                                           .settings = (const char *const *)r->settings.items};
@@ -246,6 +272,7 @@ int main(int argc, char **argv)
     else
         status = compile(&request, manifest);
     rd_manifest_free(manifest);
+    rd_bundle_close(&bundle);
     rd_strings_free(&request.settings);
     return fflush(stdout) || ferror(stdout) || status ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -123,6 +123,12 @@ void rd_device_zero(void *unwritten, size_t bytes)
     (void)bytes;
 }
 
+void rd_device_back(void *unwritten, size_t bytes)
+{
+    if (madvise(unwritten, bytes, MADV_POPULATE_WRITE) < 0 && errno == EINVAL)
+        memset(unwritten, 0, bytes); /* before Linux 5.14 */
+}
+
 void rd_device_free(struct rd_memory *memory)
 {
     if (!memory->address)

@@ -85,6 +85,13 @@ void rd_device_zero(void *unwritten, size_t bytes)
     rd_cuda_must(cuStreamSynchronize(stream));
 }
 
+void rd_device_back(void *unwritten, size_t bytes)
+{
+    /* cuMemCreate has done so. */
+    (void)unwritten;
+    (void)bytes;
+}
+
 static uint64_t whole_grains(uint64_t bytes)
 {
     return (bytes + grain - 1) / grain * grain;

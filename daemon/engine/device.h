@@ -45,6 +45,10 @@ void rd_device_room(uint64_t *free_bytes, uint64_t *total_bytes);
 /* Zeroes a part, never written, of memory that was created without. */
 void rd_device_zero(void *unwritten, size_t bytes);
 
+/* Has whole pages of new memory really be there, where otherwise their first use would see to it.
+ */
+void rd_device_back(void *unwritten, size_t bytes);
+
 /* Maps what another engine created. `fd` stays the caller's. */
 int rd_device_import(struct rd_memory *memory, int fd, uint64_t bytes, struct rd_error *err);
 

@@ -1,8 +1,9 @@
-/* The engine's state, and what its files offer each other. The engine has one thread. */
+/* The engine's state, and what its files offer each other. One thread runs them all. */
 #ifndef RD_ENGINE_H
 #define RD_ENGINE_H
 
 #include "daemon/engine/device.h"
+#include "daemon/snapshot/format.h"
 #include "proto/clock.h"
 #include "proto/packet.h"
 
@@ -55,13 +56,18 @@ struct rd_kernel {
     bool launched; /* and not yet seen to leave */
     bool stopping;
     bool held;   /* by a stop: launch nothing */
-    bool frozen; /* by a transfer or a replacement, likewise */
+    bool frozen; /* by a transfer, a snapshot or a load, likewise */
     bool paused, parked;
     bool dozed;                    /* its next launch only goes on with the last one */
     bool fresh;                    /* its hook has not yet seen its state as it now is */
     bool rebuild;                  /* its per-key tables come from another engine */
     uint32_t serial, launch_flags; /* of its last launch */
     uint64_t launched_at, launches;
+
+    struct rd_snapshot_stamp saved; /* its latest snapshot, as far as this engine knows */
+    uint64_t saved_messages;
+    bool unsaved; /* its state may differ from that in ways that `writes` does not show */
+    bool sealed;  /* that snapshot is final, so it must not run again */
 
     uint32_t submitted; /* summed over its lanes at the last tick */
     uint64_t active_at, checked_at;
@@ -79,6 +85,10 @@ struct rd_engine {
     bool single_file;       /* the dispatch loops see a lane only for its turn */
     uint64_t trials_at;     /* when suspects are next tried; 0 if there are none */
     uint64_t probation_end; /* 0 if lanes need not take turns */
+
+    const char *state_dir;
+    struct rd_save *save; /* the snapshot under way, or NULL */
+    int errand_events;    /* an eventfd */
 
     int lane_events; /* an epoll descriptor of the lanes' connections */
     struct rd_lane *sleepers;
@@ -128,7 +138,8 @@ enum rd_kernel_state rd_state_of(const struct rd_kernel *kernel);
 /* Answers the command. `fds` stay the caller's. */
 void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
              const struct rd_fds *fds);
-void rd_unload(struct rd_engine *engine, uint32_t index);
+int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
+              struct rd_error *err);
 
 /* ---- memory.c ---- */
 
@@ -143,10 +154,23 @@ int rd_agree_on_rows(struct rd_lengths *lengths, const struct rd_kernel_plan *pl
                      const struct rd_state_plan *state, uint64_t rows, struct rd_error *err);
 uint64_t rd_bytes_of_rows(const struct rd_state_plan *state, uint64_t rows);
 
+/* With its table, if it is per key. */
+uint64_t rd_state_bytes(const struct rd_state_plan *state);
+
+/* What its length says, within its shape. */
+uint64_t rd_rows_in_use(const struct rd_kernel *kernel, const struct rd_state_plan *state);
+
 /* Fresh state, as the plan's zeros or files have it. On failure none is left. */
 int rd_create_states(struct rd_engine *engine, const struct rd_kernel_plan *plan,
                      struct rd_memory *states, struct rd_error *err);
 void rd_free_states(struct rd_memory *states);
+void rd_swap_states(struct rd_memory *a, struct rd_memory *b);
+
+/* Within the device. `crowded` starts false, and remembers that other kernels had to make room. */
+void rd_copy(struct rd_engine *engine, void *to, const void *from, uint64_t bytes, bool *crowded);
+
+/* Readies new memory, so that a copy to it takes no longer than it must. */
+void rd_back_memory(struct rd_engine *engine, const struct rd_memory *memory);
 
 /* Maps a dead engine's board and states, and clears from the board all that died with it. */
 int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan, const int *fds,
@@ -163,6 +187,9 @@ void rd_obey_transfer(struct rd_engine *engine, struct rd_kernel *kernel,
 
 /* Drops the kernel's transfer, if it has one. */
 void rd_end_transfer(struct rd_engine *engine, struct rd_kernel *kernel);
+
+/* Thaws the kernel, unless a get or a snapshot is still reading its memory. */
+void rd_release(struct rd_engine *engine, struct rd_kernel *kernel);
 
 /* ---- lanes.c ---- */
 

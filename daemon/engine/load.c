@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/engine/engine.h"
+#include "daemon/engine/keeping.h"
 
 static void free_code(struct rd_code *code)
 {
@@ -90,8 +90,9 @@ static void free_kernel(struct rd_kernel *kernel)
 }
 
 static int add(struct rd_engine *engine, const struct rd_engine_command *command,
-               const struct rd_fds *fds, struct rd_error *err)
+               const struct rd_fds *fds, struct rd_engine_answer *answer)
 {
+    struct rd_error *err = &answer->error;
     const struct rd_kernel_plan *plan = &command->plan;
     struct rd_kernel *kernel = calloc(1, sizeof *kernel);
     bool kept = command->flags & RD_LOAD_KEPT;
@@ -104,15 +105,15 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
     memset(kernel->control, 0, sizeof *kernel->control);
     kernel->paused = command->flags & RD_LOAD_PAUSED;
     kernel->rebuild = kept;
-    kernel->epoch = 1;
     kernel->fresh = true;
+    kernel->frozen = !kept;
     kernel->active_at = rd_now_ns();
 
     if (kept)
         status = rd_import_memory(kernel, plan, &fds->fd[1], err);
-    else if (!(status = rd_device_create(&kernel->board, sizeof(struct rd_board), true, err)))
-        status = rd_create_states(engine, plan, kernel->states, err);
-    if (status) {
+    else
+        status = rd_device_create(&kernel->board, sizeof(struct rd_board), true, err);
+    if (status || (status = rd_open_state(engine, kernel, command, answer))) {
         free_kernel(kernel);
         return status;
     }
@@ -127,16 +128,6 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
     return status;
 }
 
-static void swap_states(struct rd_memory *a, struct rd_memory *b)
-{
-    for (unsigned i = 0; i < RD_MAX_STATES; i++) {
-        struct rd_memory held = a[i];
-
-        a[i] = b[i];
-        b[i] = held;
-    }
-}
-
 static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
                    const struct rd_engine_command *command, int image, struct rd_error *err)
 {
@@ -146,6 +137,8 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
 
     if (reset && rd_create_states(engine, &command->plan, spare, err))
         return err->status;
+    if (reset)
+        rd_cancel_save(engine, kernel);
 
     rd_stop_all(engine);
     status = change_code(engine, kernel, &command->plan, image, err);
@@ -154,10 +147,11 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
         if (command->flags & RD_LOAD_RESUME)
             kernel->paused = false;
         if (reset)
-            swap_states(kernel->states, spare);
+            rd_swap_states(kernel->states, spare);
         rd_release_lanes(engine, kernel, command->flags & RD_LOAD_DROP_LANES);
         rd_lift_bars(engine, kernel);
         kernel->fresh = kernel->frozen = true;
+        kernel->unsaved |= command->plan.has_hook; /* which may convert the state */
     }
     rd_go_on(engine);
     rd_free_states(spare);
@@ -185,7 +179,7 @@ static void try_hook(struct rd_engine *engine, struct rd_kernel *kernel, uint32_
 void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
              const struct rd_fds *fds)
 {
-    struct rd_kernel *old = engine->kernels[command->kernel];
+    struct rd_kernel *kernel = engine->kernels[command->kernel];
     struct rd_engine_answer answer = {.tag = command->tag};
     struct rd_error *err = &answer.error;
     struct rd_fds memory = {0};
@@ -194,31 +188,44 @@ void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
     if (fds->count != (command->flags & RD_LOAD_KEPT ? 2 + command->plan.state_count : 1))
         status =
             rd_fail(err, RINGD_E_SYSTEM, "the engine got %u descriptors for a load", fds->count);
-    else if (old)
-        status = replace(engine, old, command, fds->fd[0], err);
+    else if (kernel)
+        status = replace(engine, kernel, command, fds->fd[0], err);
     else
-        status = add(engine, command, fds, err);
+        status = add(engine, command, fds, &answer);
+    if (status) {
+        rd_answer(&answer, NULL);
+        return;
+    }
 
-    if (!status && command->flags & RD_LOAD_TRY_HOOK)
-        try_hook(engine, engine->kernels[command->kernel], command->serial);
-    if (!status)
-        rd_lend_memory(engine->kernels[command->kernel], &memory);
+    kernel = engine->kernels[command->kernel];
+    if (command->flags & RD_LOAD_RESET_STATE)
+        rd_begin_anew(engine, kernel, &answer.notice);
+    if (command->flags & RD_LOAD_TRY_HOOK)
+        try_hook(engine, kernel, command->serial);
+    rd_describe_state(kernel, &answer);
+    rd_lend_memory(kernel, &memory);
     /* First, so that no write is acknowledged on state that would not outlive this engine. */
     rd_answer(&answer, &memory);
-    if (!status && old)
-        rd_thaw(engine, old);
+    rd_release(engine, kernel);
 }
 
-void rd_unload(struct rd_engine *engine, uint32_t index)
+int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
+              struct rd_error *err)
 {
-    struct rd_kernel *kernel = engine->kernels[index];
+    struct rd_kernel *kernel = engine->kernels[command->kernel];
 
+    rd_end_transfer(engine, kernel);
+    if (command->flags & RD_DISCARD_STATE ? rd_discard_snapshots(engine, kernel, err)
+                                          : rd_save_final(engine, kernel, err)) {
+        rd_release(engine, kernel);
+        return err->status;
+    }
     rd_stop_all(engine);
     rd_device_flush();
-    rd_end_transfer(engine, kernel);
     rd_release_lanes(engine, kernel, true);
-    rd_sample(engine, index); /* its last counts */
-    engine->kernels[index] = NULL;
+    rd_sample(engine, command->kernel); /* its last counts */
+    engine->kernels[command->kernel] = NULL;
     free_kernel(kernel);
     rd_go_on(engine);
+    return RINGD_OK;
 }

@@ -4,12 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "daemon/engine/engine.h"
+#include "daemon/engine/keeping.h"
 
 static_assert(RD_MAX_LANES == RD_BOARD_LANES && RD_MAX_STATES == RD_BOARD_STATES, "limits");
 
@@ -29,9 +30,10 @@ static int open_engine(struct rd_engine *engine, struct rd_engine_hello *hello)
         engine->relaunch_ns = WATCHDOG_RELAUNCH_MS * RD_MS;
 
     engine->lane_events = epoll_create1(EPOLL_CLOEXEC);
+    engine->errand_events = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     engine->controls =
         mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (engine->lane_events < 0 || engine->controls == MAP_FAILED ||
+    if (engine->lane_events < 0 || engine->errand_events < 0 || engine->controls == MAP_FAILED ||
         getrandom(&engine->key_seed, sizeof engine->key_seed, 0) < 0)
         return rd_fail_errno(err, "cannot start the engine");
     engine->device_controls = rd_device_pin(engine->controls, bytes, err);
@@ -63,6 +65,7 @@ static void report_stats(const struct rd_kernel *kernel, struct rd_engine_answer
 {
     answer->state = rd_state_of(kernel);
     answer->launches = kernel->launches;
+    rd_describe_state(kernel, answer);
     rd_device_read(&answer->messages, &rd_board_of(kernel)->head.messages, sizeof answer->messages);
 }
 
@@ -79,6 +82,7 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
         rd_blame(engine, command->flags, &answer.verdict);
     } else if (command->op == RD_OP_STOP) {
         stop(engine);
+        rd_save_all(engine, &answer.error);
     } else if (command->op == RD_OP_LOAD) {
         rd_load(engine, command, fds);
         return;
@@ -87,7 +91,13 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
     } else if (!kernel) {
         rd_fail(&answer.error, RINGD_E_UNKNOWN_KERNEL, "the kernel is not loaded");
     } else if (command->op == RD_OP_UNLOAD) {
-        rd_unload(engine, command->kernel);
+        rd_unload(engine, command, &answer.error);
+    } else if (command->op == RD_OP_SNAPSHOT) {
+        rd_obey_snapshot(engine, kernel, command);
+        return;
+    } else if (command->op == RD_OP_RESTORE) {
+        rd_obey_restore(engine, kernel, command);
+        return;
     } else if (command->op == RD_OP_ATTACH) {
         rd_attach(engine, kernel, command, fds, &answer.error);
     } else if (command->op == RD_OP_DETACH && lane && !lane->detached) {
@@ -129,6 +139,7 @@ static void run(struct rd_engine *engine)
     struct pollfd events[] = {
         {.fd = RD_ENGINE_FD, .events = POLLIN},
         {.fd = engine->lane_events, .events = POLLIN},
+        {.fd = engine->errand_events, .events = POLLIN},
     };
     uint64_t tick_at = 0;
 
@@ -136,11 +147,15 @@ static void run(struct rd_engine *engine)
         uint64_t wake_at = rd_serve_wakes(engine, events[1].revents);
         uint64_t now = rd_now_ns();
         struct timespec nap;
+        eventfd_t errands;
 
         if (events[0].revents && !take_command(engine))
             return;
-        /* A command or a knock may have launched a kernel, which then needs watching. */
-        if ((events[0].revents || events[1].revents) && tick_at > now + RD_MS)
+        if (events[2].revents)
+            eventfd_read(engine->errand_events, &errands);
+        rd_tend_save(engine);
+        /* Any of them may have launched a kernel, which then needs watching. */
+        if ((events[0].revents || events[1].revents || events[2].revents) && tick_at > now + RD_MS)
             tick_at = now + RD_MS;
         if (now >= tick_at)
             tick_at = rd_tick(engine);
@@ -151,12 +166,24 @@ static void run(struct rd_engine *engine)
 
         now = rd_now_ns();
         nap = rd_timespec(wake_at > now ? wake_at - now : 0);
-        events[0].revents = events[1].revents = 0;
-        ppoll(events, 2, &nap, NULL);
+        events[0].revents = events[1].revents = events[2].revents = 0;
+        ppoll(events, 3, &nap, NULL);
     }
 }
 
-int main(void)
+/* Callers learn first that the broker has gone, as saving can take long. */
+static int leave(struct rd_engine *engine)
+{
+    struct rd_error err = {0};
+
+    stop(engine);
+    RD_EACH_KERNEL (engine, kernel)
+        RD_EACH_LANE (kernel, lane)
+            rd_forget_lane(engine, lane);
+    return rd_save_all(engine, &err) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
 {
     static struct rd_engine engine = {.caller_core = -1};
     struct rd_engine_hello hello = {0};
@@ -168,17 +195,18 @@ int main(void)
     signal(SIGHUP, SIG_IGN);
     signal(SIGQUIT, SIG_IGN); /* systemd's watchdog ends the broker with it */
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     dup2(STDOUT_FILENO, STDERR_FILENO); /* the log, which only the loader may have been denied */
     prctl(PR_SET_TIMERSLACK, 1000);
 
     status = open_engine(&engine, &hello);
-    if (rd_packet_send(RD_ENGINE_FD, &hello, sizeof hello, NULL) < 0) {
+    if (argc != 2 || rd_packet_send(RD_ENGINE_FD, &hello, sizeof hello, NULL) < 0) {
         fprintf(stderr, "ringd: this program is a part of ringd, which starts it\n");
         return 2;
     }
     if (status)
         return 1;
+    engine.state_dir = argv[1];
     run(&engine);
-    stop(&engine);
-    return 0;
+    return leave(&engine);
 }

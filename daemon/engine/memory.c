@@ -2,13 +2,16 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/engine/engine.h"
 #include "daemon/npy/npy.h"
 
 #define CHUNK_BYTES (4u << 20)
+#define PIECE_BYTES (16u << 20) /* copied at once */
+#define STUCK_NS (100 * RD_MS)  /* a piece that takes this long is waiting for room */
 
-static uint64_t state_bytes(const struct rd_state_plan *state)
+uint64_t rd_state_bytes(const struct rd_state_plan *state)
 {
     if (!state->per_key)
         return state->bytes;
@@ -18,6 +21,15 @@ static uint64_t state_bytes(const struct rd_state_plan *state)
 uint64_t rd_bytes_of_rows(const struct rd_state_plan *state, uint64_t rows)
 {
     return state->growable ? state->bytes / state->shape[0] * rows : state->bytes;
+}
+
+uint64_t rd_rows_in_use(const struct rd_kernel *kernel, const struct rd_state_plan *state)
+{
+    uint64_t rows = 0;
+
+    if (state->growable)
+        rd_device_read(&rows, kernel->states[state->length].address, sizeof rows);
+    return MIN(rows, state->shape[0]); /* a handler can write anything there */
 }
 
 int rd_agree_on_rows(struct rd_lengths *lengths, const struct rd_kernel_plan *plan,
@@ -80,7 +92,7 @@ int rd_create_states(struct rd_engine *engine, const struct rd_kernel_plan *plan
         const struct rd_state_plan *state = &plan->states[i];
 
         if (state->file[0] ? create_from_file(engine, plan, state, &states[i], &lengths, err)
-                           : rd_device_create(&states[i], state_bytes(state), true, err)) {
+                           : rd_device_create(&states[i], rd_state_bytes(state), true, err)) {
             rd_free_states(states);
             return rd_error_prefix(err, "state %s: ", state->name);
         }
@@ -95,6 +107,52 @@ void rd_free_states(struct rd_memory *states)
 {
     for (unsigned i = 0; i < RD_MAX_STATES; i++)
         rd_device_free(&states[i]);
+}
+
+void rd_swap_states(struct rd_memory *a, struct rd_memory *b)
+{
+    for (unsigned i = 0; i < RD_MAX_STATES; i++) {
+        struct rd_memory held = a[i];
+
+        a[i] = b[i];
+        b[i] = held;
+    }
+}
+
+/* A GPU may copy with a kernel of its own, for which ours may have left no room. */
+static void copy_piece(struct rd_engine *engine, void *to, const void *from, size_t bytes,
+                       bool *crowded)
+{
+    uint64_t since = rd_now_ns();
+    bool stopped = false;
+
+    rd_device_start_copy(to, from, bytes);
+    while (!rd_device_has_copied()) {
+        rd_breathe(engine);
+        if (!stopped && (*crowded || rd_now_ns() - since > STUCK_NS)) {
+            *crowded = stopped = true;
+            rd_stop_all(engine);
+        }
+    }
+    if (stopped)
+        rd_go_on(engine);
+}
+
+void rd_copy(struct rd_engine *engine, void *to, const void *from, uint64_t bytes, bool *crowded)
+{
+    for (uint64_t at = 0; at < bytes; at += PIECE_BYTES) {
+        copy_piece(engine, (char *)to + at, (const char *)from + at, MIN(bytes - at, PIECE_BYTES),
+                   crowded);
+        rd_breathe(engine);
+    }
+}
+
+void rd_back_memory(struct rd_engine *engine, const struct rd_memory *memory)
+{
+    for (uint64_t at = 0; at < memory->bytes; at += CHUNK_BYTES) {
+        rd_device_back((char *)memory->address + at, MIN(memory->bytes - at, CHUNK_BYTES));
+        rd_breathe(engine);
+    }
 }
 
 /* Keeps the marks, whose they are, and the counts. */
@@ -123,7 +181,7 @@ int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan
     if (rd_device_import(&kernel->board, fds[0], sizeof(struct rd_board), err))
         return err->status;
     for (uint32_t i = 0; i < plan->state_count; i++)
-        if (rd_device_import(&kernel->states[i], fds[1 + i], state_bytes(&plan->states[i]), err))
+        if (rd_device_import(&kernel->states[i], fds[1 + i], rd_state_bytes(&plan->states[i]), err))
             return rd_error_prefix(err, "state %s: ", plan->states[i].name);
     kernel->died_busy = rd_busy_blocks(kernel);
     return clear_board(rd_board_of(kernel), err);

@@ -3,10 +3,11 @@
  * SOCK_SEQPACKET socket that the engine finds as descriptor 3. Both come from one build.
  *
  * The engine speaks first, with a hello. Then every command gets one answer with the same tag.
- * Commands take effect in order, and only the answer to a detach may come late. The engine keeps
- * nothing that matters: its memory is descriptors that the broker holds. To replace a dead one,
- * start another, load each kernel with its kept memory, ask for blame, attach each lane, and start.
- * An engine whose socket closes stops its kernels and exits.
+ * Commands take effect in order, and only the answers to a detach and a snapshot may come late.
+ * The engine keeps nothing that matters: its memory is descriptors that the broker holds. To
+ * replace a dead one, start another, load each kernel with its kept memory, ask for blame, attach
+ * each lane, and start. An engine whose socket closes stops its kernels, saves their state and
+ * exits. Its one argument is the state directory.
  */
 #ifndef RD_ENGINE_PROTOCOL_H
 #define RD_ENGINE_PROTOCOL_H
@@ -18,7 +19,8 @@
 #include "proto/lane.h"
 
 #define RD_ENGINE_FD 3
-#define RD_GAUGES_FD 4 /* see gauges.h */
+#define RD_GAUGES_FD 4      /* see gauges.h */
+#define RD_ENGINE_LOCK_FD 5 /* the state directory's lock file */
 #define RD_MAX_KERNELS 128u
 #define RD_MAX_LANES 1024u         /* for each kernel */
 #define RD_MAX_STATES 32u          /* for each kernel */
@@ -41,12 +43,15 @@ struct rd_state_plan {
     char name[64];
     char scalar[8];   /* what a .npy file for it holds, such as "f32"; empty for a struct */
     uint64_t bytes;   /* of the array, or of one key's value */
+    uint64_t layout;  /* the hash of its type */
     uint32_t per_key; /* how many keys; 0 for an array */
+    uint32_t idle_ms; /* after which a key goes; 0 for never */
     uint32_t rank;
     bool growable;   /* only some of its rows are in use, */
     uint32_t length; /* as many as the u64 state of this index says */
     uint64_t shape[8];
-    char file[1024]; /* the .npy file that fresh state starts from; empty for zeros */
+    uint64_t unsaved_rows; /* its last ones, which no snapshot holds */
+    char file[1024];       /* the .npy file that fresh state starts from; empty for zeros */
 };
 
 struct rd_kernel_plan {
@@ -57,6 +62,7 @@ struct rd_kernel_plan {
     uint32_t max_run_ms;
     uint32_t idle_ms;
     bool event_driven;
+    bool has_hook;
     bool cooperative; /* launch so that cooperative groups work */
     bool prints;      /* flush the handlers' printf output soon after they run */
     uint32_t state_count;
@@ -70,7 +76,7 @@ enum rd_engine_op {
      * The answer's descriptors are its memory from now on: the board, then each state in order.
      */
     RD_OP_LOAD,
-    RD_OP_UNLOAD, /* stops the kernel at a message boundary and lets go of all its lanes */
+    RD_OP_UNLOAD, /* stops it between messages, saves or discards its state, and frees its lanes */
     RD_OP_ATTACH, /* descriptors: the lane's memfd and its connection */
     /* Answered once the GPU has let go, up to seconds later; only then is the index free. */
     RD_OP_DETACH,
@@ -78,9 +84,11 @@ enum rd_engine_op {
     RD_OP_RESUME,
     RD_OP_BLAME, /* once a dead engine's kernels are loaded, and before its lanes are attached */
     RD_OP_START, /* nothing runs before this */
-    RD_OP_STOP,  /* stops every kernel at a message boundary, for good */
+    RD_OP_STOP,  /* stops every kernel at a message boundary, for good, and saves all state */
     RD_OP_STATS,
     RD_OP_SAMPLE, /* into the gauges (gauges.h): of the kernel, or with RD_MAX_KERNELS the device */
+    RD_OP_SNAPSHOT, /* into `slot`; answered once it is on the disk */
+    RD_OP_RESTORE,  /* from `slot`; the answer's descriptors are as a load's */
 
     /*
      * A transfer, of which a kernel has one at a time: a put or a get, RD_OP_PREPARE until an
@@ -97,8 +105,8 @@ enum rd_engine_op {
 
 enum {
     RD_LOAD_KEPT = 1 << 0,         /* into a new engine, with the memory that a dead one had */
-    RD_LOAD_PAUSED = 1 << 1,       /* with RD_LOAD_KEPT; a replaced kernel stays as it was */
-    RD_LOAD_RESET_STATE = 1 << 2,  /* without it, a replacement must have the same states */
+    RD_LOAD_PAUSED = 1 << 1,       /* a replaced kernel stays as it was */
+    RD_LOAD_RESET_STATE = 1 << 2,  /* else its states must be those of the old code or snapshot */
     RD_LOAD_DROP_LANES = 1 << 3,   /* the old lanes do not suit the new code: let go of them */
     RD_START_AFTER_FAULT = 1 << 4, /* some engine has crashed, rather than being killed */
     RD_LOAD_TRY_HOOK = 1 << 5, /* with RD_LOAD_KEPT: run it with no lanes, so a fault is its own */
@@ -125,6 +133,20 @@ struct rd_verdict {
     bool interrupted[RD_MAX_KERNELS]; /* a write was cut short */
 };
 
+enum {
+    RD_DISCARD_STATE = 1 << 0,       /* unload and restore: keep no snapshot of what goes */
+    RD_SNAPSHOT_IF_CHANGED = 1 << 1, /* since the last one */
+    RD_SNAPSHOT_IF_FIRST = 1 << 2,
+};
+
+/* A kernel's snapshots. docs/state.md says what each holds. */
+enum rd_slot {
+    RD_SLOT_LATEST,
+    RD_SLOT_PREVIOUS,
+    RD_SLOT_CHECKPOINT,
+    RD_SLOT_UNDO,
+};
+
 /* The arrays of a transfer, in the order in which they move. */
 struct rd_parts {
     uint32_t count;
@@ -141,6 +163,8 @@ struct rd_engine_command {
     /* Attach: nonzero, and another for each lane. Start and load: how many engines came before. */
     uint32_t serial;
     uint32_t probation_ms; /* start: serve one lane at a time for this long */
+    uint32_t slot;
+    uint64_t epoch; /* with RD_LOAD_KEPT */
     struct rd_lane_shape shape;
     struct rd_parts parts;
     struct rd_kernel_plan plan; /* sent with a load only */
@@ -167,9 +191,16 @@ struct rd_engine_answer {
     uint64_t launches; /* by this engine */
     uint64_t messages; /* answered since the kernel was first loaded */
 
+    /* Stats, loads, snapshots and restores. */
+    uint64_t epoch, writes;
+    uint64_t saved_ms, saved_writes; /* of the last snapshot that this engine wrote or read */
+    uint64_t saved_bytes, wait_ns;   /* of a snapshot; 0 if none was needed */
+    bool went_back;                  /* a load's snapshot was not known to be final */
+    struct rd_error notice;          /* of a load: what is wrong with the kernel's snapshots */
+
     /* A transfer's beginning. */
     bool prepared;
-    bool in_place; /* a get found no room for copies, and keeps the kernel stopped */
+    bool in_place; /* a get or a snapshot found no room for copies, so the kernel waits */
     struct rd_parts parts;
 };
 

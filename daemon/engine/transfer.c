@@ -12,11 +12,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "daemon/engine/engine.h"
+#include "daemon/engine/keeping.h"
 
 #define PIECE_BYTES (16u << 20) /* zeroed or copied at once */
 #define TURN_NS (5 * RD_MS)     /* of that, before other commands get theirs */
-#define STUCK_NS (100 * RD_MS)  /* a piece that takes this long is waiting for room */
 
 struct rd_transfer {
     bool put;
@@ -24,6 +23,7 @@ struct rd_transfer {
     struct rd_lengths lengths;              /* of a put */
     struct rd_memory copies[RD_MAX_STATES]; /* by the state's index */
     bool in_place;                          /* a get that has none */
+    bool holds;                             /* the kernel, frozen */
     bool crowded;                           /* copying needs the other kernels' room */
     char *window;
     int window_fd;
@@ -76,13 +76,20 @@ static uint64_t read_length(const struct rd_kernel *kernel, const struct rd_stat
     return rows;
 }
 
+void rd_release(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    if (!(kernel->transfer && kernel->transfer->holds) && !rd_save_holds(engine, kernel))
+        rd_thaw(engine, kernel);
+}
+
 void rd_end_transfer(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     struct rd_transfer *transfer = kernel->transfer;
 
     if (!transfer)
         return;
-    rd_thaw(engine, kernel);
+    transfer->holds = false;
+    rd_release(engine, kernel);
     rd_free_states(transfer->copies);
     if (transfer->window != MAP_FAILED)
         munmap(transfer->window, RD_WINDOW_BYTES);
@@ -159,6 +166,8 @@ static int commit(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
 
     if (find_rest(kernel, false).bytes)
         return rd_fail(err, RINGD_E_INVALID, "the put ended before all of its data had come");
+    if (rd_save_holds(engine, kernel))
+        rd_finish_save(engine, kernel);
     rd_freeze(engine, kernel);
     if (check_unnamed(kernel, err)) /* again, as handlers may have changed a length */
         return err->status;
@@ -171,6 +180,7 @@ static int commit(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
         }
     }
     kernel->fresh = true;
+    rd_set_writes(kernel, rd_writes_of(kernel) + 1);
     rd_lend_memory(kernel, memory);
     return RINGD_OK;
 }
@@ -183,12 +193,12 @@ static void begin_get(struct rd_engine *engine, struct rd_kernel *kernel)
     struct rd_parts *parts = &transfer->parts;
     struct rd_error no_room;
 
+    transfer->holds = true;
     rd_freeze(engine, kernel);
     for (uint32_t i = 0; i < parts->count; i++) {
         const struct rd_state_plan *state = &plan_of(kernel)->states[parts->state[i]];
-        uint64_t rows = state->growable ? read_length(kernel, state) : 0;
 
-        parts->rows[i] = MIN(rows, state->shape[0]); /* a handler can write anything there */
+        parts->rows[i] = rd_rows_in_use(kernel, state);
         if (!transfer->in_place && bytes_in_use(kernel, i))
             transfer->in_place = rd_device_create(&transfer->copies[parts->state[i]],
                                                   bytes_in_use(kernel, i), false, &no_room);
@@ -197,25 +207,6 @@ static void begin_get(struct rd_engine *engine, struct rd_kernel *kernel)
         rd_free_states(transfer->copies);
         transfer->part = parts->count; /* nothing to prepare */
     }
-}
-
-/* A GPU may copy with a kernel of its own, for which ours may have left no room. */
-static void copy(struct rd_engine *engine, struct rd_transfer *transfer, void *to, const void *from,
-                 size_t bytes)
-{
-    uint64_t since = rd_now_ns();
-    bool stopped = false;
-
-    rd_device_start_copy(to, from, bytes);
-    while (!rd_device_has_copied()) {
-        rd_breathe(engine);
-        if (!stopped && (transfer->crowded || rd_now_ns() - since > STUCK_NS)) {
-            transfer->crowded = stopped = true;
-            rd_stop_all(engine);
-        }
-    }
-    if (stopped)
-        rd_go_on(engine);
 }
 
 /* ---- Both ---- */
@@ -235,13 +226,14 @@ static bool prepare(struct rd_engine *engine, struct rd_kernel *kernel)
         if (transfer->put)
             rd_device_zero(to, len);
         else
-            copy(engine, transfer, to, (char *)kernel->states[rest.state].address + rest.at, len);
+            rd_copy(engine, to, (char *)kernel->states[rest.state].address + rest.at, len,
+                    &transfer->crowded);
         transfer->done += len;
         rd_breathe(engine);
     }
     transfer->part = 0;
-    if (!transfer->in_place)
-        rd_thaw(engine, kernel);
+    transfer->holds = transfer->in_place;
+    rd_release(engine, kernel);
     return true;
 }
 

@@ -67,6 +67,8 @@ static json_object *describe_state(const struct rd_manifest_state *state)
         json_object_array_add(shape, json_object_new_uint64(state->shape[i]));
     rd_json_set_u64(object, "bytes", state->bytes);
     rd_json_set_string(object, "file", state->file);
+    if (state->given.saved_rows)
+        rd_json_set_i64(object, "saved_rows", state->saved_rows);
     return object;
 }
 

@@ -100,6 +100,7 @@ const struct rd_yaml_key rd_state_keys[] = {
     {GIVEN(shape)},
     {GIVEN(file)},
     {GIVEN(count)},
+    {GIVEN(saved_rows)},
     {KEY(length, STRING)},
     {KEY(per_key, U32), .min = 1, .max = 1 << 30},
     {KEY(idle_ms, U32), .min = 0, .max = MAX_MS},

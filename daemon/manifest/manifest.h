@@ -86,12 +86,13 @@ struct rd_manifest_state {
     unsigned rank;
     uint64_t shape[RD_MAX_RANK];
     uint64_t bytes;     /* of the array, or of one key's value */
+    int64_t saved_rows; /* only if it is given */
     uint32_t per_key;   /* 0 for an array */
     uint32_t idle_ms;   /* 0: never */
     char *file;         /* absolute, or NULL */
     const char *length; /* the state that holds its number of rows, or NULL */
     struct {
-        const struct rd_yaml *shape, *file, *count;
+        const struct rd_yaml *shape, *file, *count, *saved_rows;
     } given;
 };
 

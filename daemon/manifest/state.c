@@ -48,6 +48,16 @@ static int read_file(struct rd_manifest_state *state, struct rd_error *err)
     return rd_yaml_path(node, &state->file, err);
 }
 
+static int read_saved_rows(struct rd_manifest_state *state, struct rd_error *err)
+{
+    const struct rd_yaml *node = state->given.saved_rows;
+    if (!node)
+        return 0;
+    if (!state->rank || state->per_key || state->length || state->given.file)
+        return rd_yaml_fail(node, err, "needs a `shape`, and no `per_key`, `length` or `file`");
+    return rd_yaml_integer(node, 0, (int64_t)state->shape[0], &state->saved_rows, err);
+}
+
 static int read_state(struct rd_manifest *m, const struct rd_yaml *node,
                       struct rd_manifest_state *state, struct rd_error *err)
 {
@@ -79,7 +89,9 @@ static int read_state(struct rd_manifest *m, const struct rd_yaml *node,
         return rd_yaml_fail(node, err,
                             "only a message with `access: keyed` can reach per-key state, and "
                             "there is none");
-    return measure(node, state, err) ? err->status : read_file(state, err);
+    if (measure(node, state, err) || read_saved_rows(state, err))
+        return err->status;
+    return read_file(state, err);
 }
 
 static int check_counter(const struct rd_manifest *m, const struct rd_yaml *length,

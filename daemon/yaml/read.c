@@ -158,12 +158,22 @@ int rd_yaml_choice(const struct rd_yaml *node, const char *const *choices, int *
     return mismatch(node, list, err);
 }
 
+static const char *path_root = "";
+
+void rd_yaml_set_root(const char *root)
+{
+    path_root = root;
+}
+
 int rd_yaml_path(const struct rd_yaml *node, char **out, struct rd_error *err)
 {
     if (node->kind != RD_YAML_SCALAR || !*node->text)
         return mismatch(node, "a path", err);
     if (node->text[0] == '/') {
-        *out = strdup(node->text);
+        /* A parameter's path has been here once already. */
+        bool rooted = strncmp(node->text, path_root, strlen(path_root)) == 0;
+        if (asprintf(out, "%s%s", rooted ? "" : path_root, node->text) < 0)
+            *out = NULL;
     } else {
         const char *slash = node->line ? strrchr(node->file, '/') : NULL;
         char *spelled = slash ? strndup(node->file, (size_t)(slash - node->file) + 1) : strdup(".");

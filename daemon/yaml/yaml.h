@@ -85,6 +85,9 @@ int rd_yaml_choice(const struct rd_yaml *node, const char *const *choices, int *
 /* A scalar as an absolute path: a relative one starts at the node's file. The caller frees it. */
 int rd_yaml_path(const struct rd_yaml *node, char **out, struct rd_error *err);
 
+/* From now on, a path that is written as absolute starts at `root`, which must last. */
+void rd_yaml_set_root(const char *root);
+
 /* What a key holds, and the C type of the member that receives it. */
 enum rd_yaml_type {
     RD_KEY_BOOL,   /* bool */

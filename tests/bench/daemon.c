@@ -14,7 +14,7 @@
 #include "proto/paths.h"
 
 #define START_NS (60 * RD_SECOND) /* long enough to compile kernels */
-#define STOP_NS (10 * RD_SECOND)
+#define STOP_NS (120 * RD_SECOND) /* and to save gigabytes */
 
 /* The end of what a child wrote to `fd`, without the last newline. */
 static const char *read_tail(int fd, char *text, size_t size)

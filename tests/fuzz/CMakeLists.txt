@@ -1,5 +1,5 @@
 # Other builds only compile the targets, so that the warnings and the linters see them.
-set(targets control frame manifest npy payload)
+set(targets control frame manifest npy payload snapshot)
 
 if(NOT RINGD_SANITIZE MATCHES fuzzer-no-link)
   list(TRANSFORM targets APPEND .c)
@@ -11,7 +11,7 @@ endif()
 add_custom_target(fuzzers)
 foreach(target IN LISTS targets)
   add_executable(fuzz-${target} ${target}.c)
-  target_link_libraries(fuzz-${target} PRIVATE rd_manifest rd_npy)
+  target_link_libraries(fuzz-${target} PRIVATE rd_snapshot rd_manifest rd_npy)
   target_link_options(fuzz-${target} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers fuzz-${target})
 endforeach()

@@ -68,10 +68,11 @@ static pid_t start_gated(void)
         "ln -s \"$1/lib\" . && ln -s \"$1/libexec/ringd/ringd-compile\" libexec/ringd";
 
     ASSERT_EQ(run_program(LIST("sh", "-c", install, temp_path(""), build_path(""))).status, 0);
-    chmod(write_text(text("libexec/ringd/%s", engine),
-                     text("#!/bin/sh\nwhile [ -e '%s' ]; do sleep 0.02; done\nexec '%s/%s'\n",
-                          temp_path("gate"), build_path("libexec/ringd"), engine)),
-          0700);
+    chmod(
+        write_text(text("libexec/ringd/%s", engine),
+                   text("#!/bin/sh\nwhile [ -e '%s' ]; do sleep 0.02; done\nexec '%s/%s' \"$@\"\n",
+                        temp_path("gate"), build_path("libexec/ringd"), engine)),
+        0700);
     return spawn(LIST(temp_path("bin/ringd"), "--backend", backend(), "--config", config), log,
                  log);
 }

@@ -393,6 +393,7 @@ SYSTEM_TEST(transfer, without_room_a_put_is_refused_and_a_get_holds_the_kernel_f
     ASSERT_EQ(int_at(look(0), "/used"), rows);
     ASSERT_MENTIONS(daemon_log(), "stalled"); /* so that call waited */
     assert_end_fails(get, "limits.stall_ms");
+    ringctl("unload", "shelf", "--discard-state"); /* or the stop would save it all */
 }
 
 static void await_bad_hook(void)

@@ -1,0 +1,255 @@
+/* Writes a stored kernel, and lays one out again. */
+#include "daemon/compiler/bundle.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/compiler/cache.h"
+#include "daemon/snapshot/disk.h"
+#include "proto/json.h"
+
+#define MAGIC "ringd-kernel "
+#define VERSION 1
+
+static json_object *part(json_object *json, const char *name)
+{
+    if (!rd_json_member(json, name, json_type_object))
+        json_object_object_add(json, name, json_object_new_object());
+    return json_object_object_get(json, name);
+}
+
+static char *first_line(const char *body, size_t len)
+{
+    return rd_format(MAGIC "%d %016" PRIx64 "\n", VERSION, rd_checksum(body, len, 0));
+}
+
+/* ---- Writing ---- */
+
+static void collect(json_object *json, const char *path);
+
+static void collect_entry(json_object *json, const char *path, const char *real)
+{
+    struct rd_text text;
+    struct stat about;
+    if (strcmp(path, real) != 0) {
+        collect(json, real);
+        rd_json_set_string(part(json, "links"), path, real);
+    } else if (stat(path, &about) == 0 && S_ISDIR(about.st_mode)) {
+        rd_json_set_bool(part(json, "folders"), path, true);
+    } else if (rd_read_file(path, &text)) {
+        json_object_object_add(part(json, "files"), path,
+                               json_object_new_string_len(text.data, (int)text.len));
+        free(text.data);
+    }
+}
+
+/* Takes all that the path passes through, as `..` and links must lead where they did. */
+static void collect(json_object *json, const char *path)
+{
+    char *names = rd_format("%s", path), *rest = names;
+    char *at = realpath(*path == '/' ? "/" : ".", NULL);
+    for (const char *name; at && (name = strsep(&rest, "/"));) {
+        char *next = rd_format("%s/%s", at[1] ? at : "", name);
+        free(at);
+        at = realpath(next, NULL);
+        if (at && *name && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+            collect_entry(json, next, at);
+        free(next);
+    }
+    free(at);
+    free(names);
+}
+
+static void collect_sources(json_object *json, const struct rd_job *job)
+{
+    const struct rd_manifest *m = job->manifest;
+    struct rd_strings headers = {0};
+    for (unsigned i = 0; i < m->document_count; i++)
+        collect(json, m->documents[i]->file);
+    collect(json, m->source);
+    for (size_t i = 0; i < job->search_dirs.count; i++)
+        collect(json, job->search_dirs.items[i]);
+    rd_list_headers(job, &headers);
+    for (size_t i = 0; i < headers.count; i++)
+        collect(json, headers.items[i]);
+    rd_strings_free(&headers);
+}
+
+static int store(const char *path, const char *body, struct rd_error *err)
+{
+    char *line = first_line(body, strlen(body));
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), status = 0;
+    if (fd < 0 || rd_disk_write(fd, line, strlen(line)) || rd_disk_write(fd, body, strlen(body)) ||
+        fsync(fd))
+        status = rd_fail_errno(err, "cannot store the kernel for the next start, in %s", path);
+    if (fd >= 0)
+        close(fd);
+    free(line);
+    return status;
+}
+
+int rd_bundle_write(const char *path, const struct rd_job *job, const char *manifest,
+                    const char *id, const struct rd_strings *settings, struct rd_error *err)
+{
+    json_object *json = json_object_new_object(), *list = json_object_new_array();
+    char *directory = realpath(".", NULL);
+    rd_json_set_string(json, "manifest", manifest);
+    rd_json_set_string(json, "id", id);
+    for (size_t i = 0; i < settings->count; i++)
+        json_object_array_add(list, json_object_new_string(settings->items[i]));
+    json_object_object_add(json, "settings", list);
+    rd_json_set_string(json, "directory", directory ? directory : "/");
+    collect(json, directory ? directory : "/");
+    collect_sources(json, job);
+
+    int status = store(path, rd_json_text(json, false), err);
+    json_object_put(json);
+    free(directory);
+    return status;
+}
+
+/* ---- Reading ---- */
+
+static int parse(struct rd_bundle *bundle, const char *path, const struct rd_text *text,
+                 struct rd_error *err)
+{
+    const char *end = strchr(text->data, '\n'), *body = end ? end + 1 : text->data;
+    long version =
+        rd_starts_with(text->data, MAGIC) ? strtol(text->data + strlen(MAGIC), NULL, 10) : 0;
+    if (version > VERSION)
+        return rd_fail(err, RINGD_E_UNSUPPORTED,
+                       "%s has format %ld, and this release reads format %d; use a later ringd",
+                       path, version, VERSION);
+    char *line = first_line(body, text->len - (size_t)(body - text->data));
+    if (rd_starts_with(text->data, line))
+        bundle->json = json_tokener_parse(body);
+    free(line);
+    bundle->manifest = rd_json_string(bundle->json, "manifest", NULL);
+    bundle->id = rd_json_string(bundle->json, "id", NULL);
+    if (!bundle->manifest)
+        return rd_fail(err, RINGD_E_INVALID, "%s is damaged; load the kernel again", path);
+    return 0;
+}
+
+/* Whether the quote or bracket at `mark` opens the absolute name of a header that is stored. */
+static bool names_stored_header(const struct rd_bundle *bundle, const char *text, const char *mark)
+{
+    const char *word = mark;
+    while (word > text && strchr(" \t(", word[-1]))
+        word--;
+    if (mark[1] != '/' || word - text < 7 || !rd_starts_with(word - 7, "include"))
+        return false;
+    char *name = rd_format("%s%.*s", bundle->root, (int)strcspn(mark + 1, "\">\n"), mark + 1);
+    char *folder = rd_folder_of(name);
+    bool stored = access(folder, F_OK) == 0;
+    free(folder);
+    free(name);
+    return stored;
+}
+
+static int lay_out_file(const struct rd_bundle *bundle, const char *path, json_object *content,
+                        struct rd_error *err)
+{
+    const char *text = json_object_get_string(content);
+    struct rd_text changed;
+    FILE *out = rd_text_open(&changed);
+    for (int i = 0, len = json_object_get_string_len(content); i < len; i++) {
+        fputc(text[i], out);
+        if ((text[i] == '"' || text[i] == '<') && names_stored_header(bundle, text, text + i))
+            fputs(bundle->root, out);
+    }
+    fclose(out);
+    int status = rd_write_file(bundle->root, path + 1, changed.data, changed.len, err);
+    free(changed.data);
+    return status;
+}
+
+/* A folder, or a link to `target`. */
+static int lay_out_step(const struct rd_bundle *bundle, const char *path, const char *target,
+                        struct rd_error *err)
+{
+    char *at = rd_format("%s%s", bundle->root, path);
+    char *to = rd_format("%s%s", bundle->root, target ? target : "");
+    int status = 0;
+    if (target ? symlink(to, at) : mkdir(at, 0700))
+        status = rd_fail_errno(err, "cannot make %s", at);
+    free(to);
+    free(at);
+    return status;
+}
+
+static int lay_out(const struct rd_bundle *bundle, struct rd_error *err)
+{
+    json_object_object_foreach (part(bundle->json, "folders"), folder, unused) {
+        (void)unused;
+        if (lay_out_step(bundle, folder, NULL, err))
+            return err->status;
+    }
+    json_object_object_foreach (part(bundle->json, "links"), link, target) {
+        if (lay_out_step(bundle, link, json_object_get_string(target), err))
+            return err->status;
+    }
+    json_object_object_foreach (part(bundle->json, "files"), file, content) {
+        if (lay_out_file(bundle, file, content, err))
+            return err->status;
+    }
+    return 0;
+}
+
+static int enter(struct rd_bundle *bundle, struct rd_error *err)
+{
+    char *directory =
+        rd_format("%s%s", bundle->root, rd_json_string(bundle->json, "directory", ""));
+    int status = chdir(directory) ? rd_fail_errno(err, "cannot enter %s", directory) : 0;
+    free(directory);
+    bundle->start =
+        rd_format("%s%s", *bundle->manifest == '/' ? bundle->root : "", bundle->manifest);
+    rd_yaml_set_root(bundle->root);
+    return status;
+}
+
+int rd_bundle_open(struct rd_bundle *bundle, const char *path, const char *root,
+                   struct rd_strings *settings, struct rd_error *err)
+{
+    struct rd_text text;
+    if (!rd_read_file(path, &text))
+        return rd_fail_errno(err, "cannot read %s", path);
+    int status = parse(bundle, path, &text, err);
+    free(text.data);
+    if (status)
+        return status;
+
+    json_object *list = rd_json_member(bundle->json, "settings", json_type_array);
+    for (size_t i = 0; i < rd_json_length(list); i++)
+        rd_strings_add(settings, "%s", json_object_get_string(json_object_array_get_idx(list, i)));
+    rd_remove_tree(root);
+    if (mkdir(root, 0700) || !(bundle->root = realpath(root, NULL)))
+        return rd_fail_errno(err, "cannot make %s", root);
+    return lay_out(bundle, err) ? err->status : enter(bundle, err);
+}
+
+void rd_bundle_print(const struct rd_bundle *bundle, json_object *result)
+{
+    rd_json_set_string(result, "manifest", bundle->manifest);
+
+    json_object *root = json_object_new_string(bundle->root);
+    const char *quoted = rd_json_text(root, false), *text = rd_json_text(result, false);
+    size_t len = strlen(quoted) - 2;
+    for (const char *at; (at = memmem(text, strlen(text), quoted + 1, len)); text = at + len)
+        fwrite(text, 1, (size_t)(at - text), stdout);
+    puts(text);
+    json_object_put(root);
+}
+
+void rd_bundle_close(struct rd_bundle *bundle)
+{
+    if (bundle->root)
+        rd_remove_tree(bundle->root);
+    json_object_put(bundle->json);
+    free(bundle->root);
+    free(bundle->start);
+}

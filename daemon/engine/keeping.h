@@ -1,0 +1,108 @@
+/* What the files that keep state on the disk offer each other, and the rest of the engine. */
+#ifndef RD_KEEPING_H
+#define RD_KEEPING_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "daemon/engine/engine.h"
+#include "daemon/snapshot/vault.h"
+
+/* ---- errand.c ---- */
+
+/* What it runs may use the disk, but neither the device nor the engine. */
+struct rd_errand {
+    void (*run)(void *argument);
+    void *argument;
+    int events;
+    pthread_t thread;
+    bool has_thread;
+    atomic_bool done;
+};
+
+/* Its end makes engine->errand_events readable. */
+void rd_start_errand(struct rd_engine *engine, struct rd_errand *errand, void (*run)(void *),
+                     void *argument);
+bool rd_errand_is_done(struct rd_errand *errand);
+
+/* These breathe while they wait. */
+void rd_await_errand(struct rd_engine *engine, struct rd_errand *errand);
+void rd_run_errand(struct rd_engine *engine, void (*run)(void *), void *argument);
+
+/* ---- capture.c: a kernel's state at one moment, as a snapshot's streams ---- */
+
+struct rd_capture {
+    struct rd_snapshot_head head;
+    struct rd_extent {
+        const char *data;    /* on the device: rows in use, or the values of keys */
+        const char *entries; /* of those keys */
+        uint64_t bytes;      /* of the data */
+    } extents[RD_MAX_STATES];
+    struct rd_memory copy; /* none: the extents are the kernel's own, which must stay frozen */
+    uint64_t taken_ns;     /* on the keys' clock */
+    uint64_t began_ns;     /* when the kernel was asked to stop */
+
+    /* How far the streams have been read. */
+    uint32_t state;
+    uint64_t at;
+};
+
+/* Leaves the kernel frozen. Makes a copy if asked to, and if there is room. */
+void rd_capture(struct rd_engine *engine, struct rd_kernel *kernel, bool copy,
+                struct rd_capture *capture);
+
+/* Some bytes, perhaps none, of the present state. Returns whether they are its last. */
+bool rd_read_capture(struct rd_capture *capture, char block[RD_SNAPSHOT_BLOCK_BYTES], size_t *len);
+
+/* ---- save.c: one snapshot at a time ---- */
+
+/* Answers once it is on the disk, which rd_tend_save() sees to. */
+void rd_obey_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
+                      const struct rd_engine_command *command);
+void rd_tend_save(struct rd_engine *engine);
+
+/* Whether a snapshot is being read from the kernel's own memory. */
+bool rd_save_holds(const struct rd_engine *engine, const struct rd_kernel *kernel);
+
+/* Each returns once no snapshot of the kernel is under way. */
+void rd_finish_save(struct rd_engine *engine, const struct rd_kernel *kernel);
+void rd_cancel_save(struct rd_engine *engine, const struct rd_kernel *kernel);
+
+/* Each freezes the kernel and leaves it so. After the second it must never run again. */
+int rd_save_undo(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err);
+int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err);
+
+/* With the engine stopped for good. Logs each failure, and returns the last. */
+int rd_save_all(struct rd_engine *engine, struct rd_error *err);
+
+/* ---- fill.c ---- */
+
+/* The plan's states, as that snapshot has them. On failure none is left. */
+int rd_fill_states(struct rd_engine *engine, const struct rd_kernel_plan *plan, const char *path,
+                   struct rd_memory *states, struct rd_snapshot_stamp *stamp, struct rd_error *err);
+
+/* ---- origin.c: where state comes from, and its epoch ---- */
+
+/*
+ * Gives a kernel that is being added its states, epoch and count of writes: those that the broker
+ * kept, else its snapshot's, else fresh ones.
+ */
+int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
+                  const struct rd_engine_command *command, struct rd_engine_answer *answer);
+
+/* For a frozen kernel whose states have just been reset. Removes the snapshots of the old. */
+void rd_begin_anew(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *notice);
+
+/* Removes all of a kernel's snapshots. */
+int rd_discard_snapshots(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err);
+
+void rd_obey_restore(struct rd_engine *engine, struct rd_kernel *kernel,
+                     const struct rd_engine_command *command);
+
+/* Exact only while the kernel is stopped, and only then may it be set. */
+uint64_t rd_writes_of(const struct rd_kernel *kernel);
+void rd_set_writes(struct rd_kernel *kernel, uint64_t writes);
+
+void rd_describe_state(const struct rd_kernel *kernel, struct rd_engine_answer *answer);
+
+#endif

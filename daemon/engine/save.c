@@ -1,0 +1,277 @@
+/*
+ * Writing snapshots, one at a time. The engine's thread reads a block from the device, an errand
+ * writes it, and so on by turns: the host holds one block, and only errands wait for the disk.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/engine/keeping.h"
+
+struct rd_save {
+    struct rd_kernel *kernel;
+    enum rd_slot slot;
+    bool commanded; /* by RD_OP_SNAPSHOT, with `answer.tag` */
+    bool cancelled;
+    struct rd_engine_answer answer;
+    struct rd_errand errand;
+
+    /* The errand's while it runs. */
+    struct rd_capture capture;
+    struct rd_vault vault;
+    struct rd_snapshot_writer writer;
+    struct rd_error error;
+    bool ends_state, over;
+    size_t len;
+    char block[RD_SNAPSHOT_BLOCK_BYTES];
+};
+
+/* ---- Errands ---- */
+
+static void fail_to_write(struct rd_save *save)
+{
+    rd_fail_errno(&save->error, "cannot write to %s", save->vault.folder);
+}
+
+static void begin_file(void *argument)
+{
+    struct rd_save *save = argument;
+
+    save->writer.fd = rd_vault_begin(&save->vault, &save->error);
+    if (save->writer.fd >= 0 && rd_snapshot_write_head(&save->writer, &save->capture.head))
+        fail_to_write(save);
+}
+
+static void write_block(void *argument)
+{
+    struct rd_save *save = argument;
+
+    if ((save->len && rd_snapshot_write(&save->writer, save->block, save->len)) ||
+        (save->ends_state && rd_snapshot_write(&save->writer, save->block, 0)))
+        fail_to_write(save);
+}
+
+static void end_file(void *argument)
+{
+    struct rd_save *save = argument;
+
+    if (save->error.status ||
+        rd_vault_commit(&save->vault, save->writer.fd, save->slot, &save->error))
+        rd_vault_drop_draft(&save->vault);
+    if (save->writer.fd >= 0)
+        close(save->writer.fd);
+    save->over = true;
+}
+
+/* ---- The engine's thread ---- */
+
+static uint64_t messages_of(const struct rd_kernel *kernel)
+{
+    uint64_t messages;
+
+    rd_device_read(&messages, &rd_board_of(kernel)->head.messages, sizeof messages);
+    return messages;
+}
+
+bool rd_save_holds(const struct rd_engine *engine, const struct rd_kernel *kernel)
+{
+    return engine->save && engine->save->kernel == kernel && !engine->save->answer.wait_ns;
+}
+
+static void let_kernel_go(struct rd_engine *engine, struct rd_save *save)
+{
+    if (save->answer.wait_ns)
+        return;
+    save->answer.wait_ns = rd_now_ns() - save->capture.began_ns + 1;
+    if (save->commanded)
+        rd_release(engine, save->kernel);
+}
+
+/* With `command` NULL, the kernel is to stay frozen. */
+static int begin(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_slot slot,
+                 const struct rd_engine_command *command, struct rd_error *err)
+{
+    struct rd_save *save = calloc(1, sizeof *save);
+
+    if (!save)
+        return rd_fail_errno(err, "cannot begin a snapshot");
+    if (rd_vault_find(&save->vault, engine->state_dir, kernel->code->plan.id, err)) {
+        free(save);
+        return err->status;
+    }
+    engine->save = save;
+    save->kernel = kernel;
+    save->slot = slot;
+    save->commanded = command;
+    save->answer.tag = command ? command->tag : 0;
+
+    rd_capture(engine, kernel, save->commanded, &save->capture);
+    if (slot != RD_SLOT_UNDO) {
+        kernel->unsaved = false;
+        kernel->saved_messages = messages_of(kernel);
+    }
+    save->answer.in_place = !save->capture.copy.address;
+    if (!save->answer.in_place)
+        let_kernel_go(engine, save);
+    rd_start_errand(engine, &save->errand, begin_file, save);
+    return 0;
+}
+
+/* Once an errand is done. Returns false if it was the last. */
+static bool start_next_errand(struct rd_engine *engine, struct rd_save *save)
+{
+    if (save->over)
+        return false;
+    if (save->cancelled)
+        rd_fail(&save->error, RINGD_E_CANCELLED, "the state was replaced or discarded meanwhile");
+    if (save->error.status || save->capture.state == save->capture.head.state_count) {
+        rd_device_free(&save->capture.copy);
+        let_kernel_go(engine, save);
+        rd_start_errand(engine, &save->errand, end_file, save);
+    } else {
+        save->ends_state = rd_read_capture(&save->capture, save->block, &save->len);
+        rd_start_errand(engine, &save->errand, write_block, save);
+    }
+    return true;
+}
+
+static int end(struct rd_engine *engine, struct rd_error *err)
+{
+    struct rd_save *save = engine->save;
+    struct rd_kernel *kernel = save->kernel;
+
+    *err = save->error;
+    if (err->status)
+        kernel->unsaved = true;
+    else if (save->slot != RD_SLOT_UNDO)
+        kernel->saved = save->capture.head.stamp;
+    if (save->commanded) {
+        save->answer.error = *err;
+        save->answer.saved_bytes = save->writer.bytes;
+        rd_describe_state(kernel, &save->answer);
+        rd_answer(&save->answer, NULL);
+    }
+    free(save);
+    engine->save = NULL;
+    return err->status;
+}
+
+/* Sees the snapshot under way, if there is one, to its end. */
+static int finish(struct rd_engine *engine, struct rd_error *err)
+{
+    if (!engine->save)
+        return 0;
+    do
+        rd_await_errand(engine, &engine->save->errand);
+    while (start_next_errand(engine, engine->save));
+    return end(engine, err);
+}
+
+void rd_tend_save(struct rd_engine *engine)
+{
+    struct rd_error answered;
+
+    if (engine->save && rd_errand_is_done(&engine->save->errand) &&
+        !start_next_errand(engine, engine->save))
+        end(engine, &answered);
+}
+
+void rd_finish_save(struct rd_engine *engine, const struct rd_kernel *kernel)
+{
+    struct rd_error answered;
+
+    if (engine->save && engine->save->kernel == kernel)
+        finish(engine, &answered);
+}
+
+void rd_cancel_save(struct rd_engine *engine, const struct rd_kernel *kernel)
+{
+    if (engine->save && engine->save->kernel == kernel)
+        engine->save->cancelled = true;
+    rd_finish_save(engine, kernel);
+}
+
+static bool has_changed(const struct rd_kernel *kernel)
+{
+    return kernel->unsaved || rd_writes_of(kernel) != kernel->saved.writes;
+}
+
+static bool is_wanted(const struct rd_engine *engine, const struct rd_kernel *kernel,
+                      uint32_t flags)
+{
+    struct rd_vault vault;
+    struct rd_error err;
+
+    if (flags & RD_SNAPSHOT_IF_CHANGED)
+        return has_changed(kernel);
+    if (flags & RD_SNAPSHOT_IF_FIRST)
+        return rd_vault_find(&vault, engine->state_dir, kernel->code->plan.id, &err) ||
+               !rd_vault_has_state(&vault);
+    return true;
+}
+
+void rd_obey_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
+                      const struct rd_engine_command *command)
+{
+    struct rd_engine_answer answer = {.tag = command->tag};
+    struct rd_error answered;
+
+    finish(engine, &answered);
+    if (!kernel->sealed && is_wanted(engine, kernel, command->flags) &&
+        begin(engine, kernel, command->slot, command, &answer.error) == 0)
+        return;
+    rd_describe_state(kernel, &answer);
+    rd_answer(&answer, NULL);
+}
+
+static int save_now(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_slot slot,
+                    struct rd_error *err)
+{
+    struct rd_error answered;
+
+    finish(engine, &answered);
+    return begin(engine, kernel, slot, NULL, err) ? err->status : finish(engine, err);
+}
+
+int rd_save_undo(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
+{
+    return save_now(engine, kernel, RD_SLOT_UNDO, err);
+}
+
+/* Stricter than has_changed(): hooks and reads are not counted, but can write all the same. */
+static bool may_differ(const struct rd_kernel *kernel, const struct rd_vault *vault)
+{
+    return has_changed(kernel) || kernel->saved.epoch != kernel->epoch ||
+           kernel->code->plan.has_hook || messages_of(kernel) != kernel->saved_messages ||
+           !rd_vault_has(vault, RD_SLOT_LATEST);
+}
+
+int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
+{
+    struct rd_vault vault;
+
+    if (!kernel->code->plan.state_count || kernel->sealed)
+        return 0;
+    rd_finish_save(engine, kernel);
+    rd_freeze(engine, kernel);
+    if (rd_vault_find(&vault, engine->state_dir, kernel->code->plan.id, err) ||
+        (may_differ(kernel, &vault) && save_now(engine, kernel, RD_SLOT_LATEST, err)))
+        return rd_error_prefix(err, "the state of '%s' is not saved: ", kernel->code->plan.id);
+    /* Without its seal it is as good a snapshot, and only costs the next start its epoch. */
+    rd_vault_seal(&vault, &kernel->saved, &(struct rd_error){0});
+    kernel->sealed = true;
+    return 0;
+}
+
+int rd_save_all(struct rd_engine *engine, struct rd_error *err)
+{
+    RD_EACH_KERNEL (engine, kernel) {
+        struct rd_error failure;
+
+        if (rd_save_final(engine, kernel, &failure)) {
+            fprintf(stderr, "ringd: engine: %s\n", failure.text);
+            *err = failure;
+        }
+    }
+    return err->status;
+}

@@ -1,0 +1,204 @@
+/* One kernel's folder of snapshots. */
+#include "daemon/snapshot/vault.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/snapshot/disk.h"
+
+#define DRAFT "draft"
+#define DAMAGED "damaged"
+#define SEAL "final" /* a symbolic link, which is made in one step and takes no block */
+#define SEAL_BYTES 64
+
+const char *const rd_slot_names[] = {
+    [RD_SLOT_LATEST] = "latest",
+    [RD_SLOT_PREVIOUS] = "previous",
+    [RD_SLOT_CHECKPOINT] = "checkpoint",
+    [RD_SLOT_UNDO] = "undo",
+    NULL,
+};
+
+static struct rd_vault_path path_of(const struct rd_vault *vault, const char *name)
+{
+    struct rd_vault_path path;
+
+    snprintf(path.text, sizeof path.text, "%s/%.30s", vault->folder, name);
+    return path;
+}
+
+int rd_vault_find(struct rd_vault *vault, const char *state_dir, const char *id,
+                  struct rd_error *err)
+{
+    if ((size_t)snprintf(vault->folder, sizeof vault->folder, "%s/" RD_VAULTS_DIR "/%s", state_dir,
+                         id) < sizeof vault->folder)
+        return 0;
+    return rd_fail(err, RINGD_E_INVALID, "the path of the state directory is too long");
+}
+
+struct rd_vault_path rd_vault_path(const struct rd_vault *vault, enum rd_slot slot)
+{
+    return path_of(vault, rd_slot_names[slot]);
+}
+
+static bool is_absent(int error)
+{
+    return error == ENOENT || error == ENOTDIR;
+}
+
+bool rd_vault_has(const struct rd_vault *vault, enum rd_slot slot)
+{
+    return access(rd_vault_path(vault, slot).text, F_OK) == 0 || !is_absent(errno);
+}
+
+bool rd_vault_has_state(const struct rd_vault *vault)
+{
+    return rd_vault_has(vault, RD_SLOT_LATEST) || rd_vault_has(vault, RD_SLOT_PREVIOUS);
+}
+
+int rd_vault_advise(const struct rd_vault *vault, struct rd_error *err)
+{
+    struct rd_error cause = *err;
+
+    if (cause.status != RINGD_E_HAS_STATE && cause.status != RINGD_E_INVALID)
+        return cause.status;
+    return rd_fail(err, cause.status,
+                   "%s; %s, or discard the state: `ringctl load` with --reset-state, or move %s "
+                   "away",
+                   cause.text,
+                   cause.status == RINGD_E_HAS_STATE
+                       ? "go back to the manifest that it was saved by"
+                       : "put a good copy in its place",
+                   vault->folder);
+}
+
+/* Returns 1, 0 if there was no such file, or a status. */
+static int remove_file(const struct rd_vault *vault, const char *name, struct rd_error *err)
+{
+    struct rd_vault_path path = path_of(vault, name);
+
+    if (unlink(path.text) == 0)
+        return 1;
+    return is_absent(errno) ? 0 : rd_fail_errno(err, "cannot remove %s", path.text);
+}
+
+static int remove_lastingly(const struct rd_vault *vault, const char *name, struct rd_error *err)
+{
+    int removed = remove_file(vault, name, err);
+
+    return removed > 0 ? rd_disk_sync_folder(vault->folder, err) : removed;
+}
+
+static int move(const struct rd_vault *vault, const char *from, const char *to,
+                struct rd_error *err)
+{
+    if (rename(path_of(vault, from).text, path_of(vault, to).text) == 0)
+        return 0;
+    return rd_fail_errno(err, "cannot rename %s/%s to %s", vault->folder, from, to);
+}
+
+int rd_vault_begin(const struct rd_vault *vault, struct rd_error *err)
+{
+    struct rd_vault_path path = path_of(vault, DRAFT);
+    int fd;
+
+    /* Never truncated: what a death left may be a second name of a good snapshot. */
+    if (rd_disk_make_folder(vault->folder, err) || remove_file(vault, DRAFT, err) < 0)
+        return err->status;
+    fd = open(path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd < 0 ? rd_fail_errno(err, "cannot create %s", path.text) : fd;
+}
+
+static int keep_as_checkpoint(const struct rd_vault *vault, struct rd_error *err)
+{
+    if (link(rd_vault_path(vault, RD_SLOT_LATEST).text, path_of(vault, DRAFT).text) < 0)
+        return rd_fail_errno(err, "cannot make a hard link in %s", vault->folder);
+    return move(vault, DRAFT, rd_slot_names[RD_SLOT_CHECKPOINT], err);
+}
+
+int rd_vault_commit(const struct rd_vault *vault, int fd, enum rd_slot slot, struct rd_error *err)
+{
+    enum rd_slot place = slot == RD_SLOT_CHECKPOINT ? RD_SLOT_LATEST : slot;
+
+    if (fsync(fd) < 0)
+        return rd_fail_errno(err, "cannot write to %s", vault->folder);
+    if ((rd_vault_has(vault, place) &&
+         move(vault, rd_slot_names[place], rd_slot_names[RD_SLOT_PREVIOUS], err)) ||
+        move(vault, DRAFT, rd_slot_names[place], err) ||
+        (slot == RD_SLOT_CHECKPOINT && keep_as_checkpoint(vault, err)))
+        return err->status;
+    return rd_disk_sync_folder(vault->folder, err);
+}
+
+void rd_vault_drop_draft(const struct rd_vault *vault)
+{
+    unlink(path_of(vault, DRAFT).text);
+}
+
+/* So that the seal does not vouch for another snapshot that is copied in. */
+static void spell_seal(char text[SEAL_BYTES], const struct rd_snapshot_stamp *stamp)
+{
+    snprintf(text, SEAL_BYTES, "%" PRIu64 "-%" PRIu64 "-%" PRIu64, stamp->epoch, stamp->writes,
+             stamp->taken_ms);
+}
+
+int rd_vault_seal(const struct rd_vault *vault, const struct rd_snapshot_stamp *stamp,
+                  struct rd_error *err)
+{
+    char text[SEAL_BYTES];
+
+    spell_seal(text, stamp);
+    if (remove_file(vault, SEAL, err) < 0)
+        return err->status;
+    if (symlink(text, path_of(vault, SEAL).text) < 0)
+        return rd_fail_errno(err, "cannot mark the snapshot in %s as final", vault->folder);
+    return rd_disk_sync_folder(vault->folder, err);
+}
+
+bool rd_vault_is_sealed(const struct rd_vault *vault, const struct rd_snapshot_stamp *stamp)
+{
+    char expected[SEAL_BYTES], found[SEAL_BYTES + 1] = "";
+
+    spell_seal(expected, stamp);
+    return readlink(path_of(vault, SEAL).text, found, SEAL_BYTES) > 0 &&
+           strcmp(found, expected) == 0;
+}
+
+int rd_vault_unseal(const struct rd_vault *vault, struct rd_error *err)
+{
+    return remove_lastingly(vault, SEAL, err);
+}
+
+int rd_vault_set_aside(const struct rd_vault *vault, struct rd_error *err)
+{
+    if (!rd_vault_has(vault, RD_SLOT_LATEST))
+        return 0;
+    if (move(vault, rd_slot_names[RD_SLOT_LATEST], DAMAGED, err))
+        return err->status;
+    return rd_disk_sync_folder(vault->folder, err);
+}
+
+int rd_vault_remove(const struct rd_vault *vault, enum rd_slot slot, struct rd_error *err)
+{
+    return remove_lastingly(vault, rd_slot_names[slot], err);
+}
+
+int rd_vault_clear(const struct rd_vault *vault, bool all, struct rd_error *err)
+{
+    /* `latest` goes last, so that a death halfway does not uncover an older one. */
+    if (rd_vault_unseal(vault, err) || rd_vault_remove(vault, RD_SLOT_PREVIOUS, err) ||
+        rd_vault_remove(vault, RD_SLOT_LATEST, err))
+        return err->status;
+    if (!all)
+        return 0;
+    if (rd_vault_remove(vault, RD_SLOT_CHECKPOINT, err) ||
+        rd_vault_remove(vault, RD_SLOT_UNDO, err) || remove_file(vault, DAMAGED, err) < 0 ||
+        remove_file(vault, DRAFT, err) < 0)
+        return err->status;
+    rmdir(vault->folder); /* it stays if it holds files that are not ours */
+    return 0;
+}

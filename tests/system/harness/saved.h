@@ -1,0 +1,66 @@
+/* For the tests of what outlasts a restart, most of which use the built-in counter. */
+#ifndef RD_TEST_SAVED_H
+#define RD_TEST_SAVED_H
+
+#include "tests/system/harness.h"
+
+/* Adds to key 7, and gives the sum. */
+static inline int64_t add(int64_t by)
+{
+    return int_at(ringctl("call", "counter", "--key", "7", text("[%" PRId64 "]", by)), "/value");
+}
+
+static inline int64_t status_of(const char *kernel, const char *pointer)
+{
+    return int_at(kernel_status(kernel), pointer);
+}
+
+static inline const char *snapshot_path(const char *kernel, const char *name)
+{
+    return temp_path(text("state/snapshots/%s/%s", kernel, name));
+}
+
+static inline bool exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+/* Flips a bit of the file's last byte but 20. */
+static inline void damage(const char *path)
+{
+    FILE *file = fopen(path, "r+");
+    int byte;
+
+    cr_assert(file && !fseek(file, -21, SEEK_END) && (byte = fgetc(file)) != EOF &&
+              !fseek(file, -21, SEEK_END) && fputc(byte ^ 1, file) != EOF && !fclose(file));
+}
+
+/* With the configuration that it had, or has been given since. */
+static inline void start_again(void)
+{
+    daemon_start_configured(read_text(temp_path("ringd.yaml")));
+}
+
+static inline void restart(void)
+{
+    ASSERT_EQ(daemon_stop(SIGTERM), 0);
+    start_again();
+}
+
+/* Ends both processes, so that neither saves anything. */
+static inline void crash(void)
+{
+    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+
+    ASSERT_EQ(kill(engine, SIGSTOP), 0);
+    EVENTUALLY(strstr(read_text(text("/proc/%d/status", engine)), "stopped"), "it runs on");
+    daemon_stop(SIGKILL);
+    kill(engine, SIGKILL);
+}
+
+static inline struct outcome check(void)
+{
+    return run_ringd("--check", "--config", temp_path("ringd.yaml"));
+}
+
+#endif
