@@ -102,7 +102,8 @@ def write_configuration(manual: Manual) -> None:
         for section in re.split(r"^(?=## )", read(f"docs/{path.name}"), flags=re.M)[1:]:
             keys = r"Key\b[^|]*" if path.stem == "daemon" else r"Key under `[^|]*"
             if path.stem != "manifest" and re.search(rf"^(\|[^|]*)?\| {keys}\|", section, re.M):
-                body += convert(keys_first(section))
+                origin = "" if path.stem == "daemon" else f"{path.stem}: "
+                body += convert(keys_first(section).replace("## ", f"## {origin}", 1))
     body += [heading("Example"), *example(read("config/ringd.yaml"))]
     manual.write("ringd.yaml", 5, "the configuration of the ringd daemon", body)
 
