@@ -85,7 +85,7 @@ make_deb() {
     cp -a "$work/common" "$top/usr"
     write_configuration "$top/etc/ringd/ringd.yaml" /usr
     # systemd would prefer a ringd in /usr/local/bin.
-    sed -i -E 's|^(Exec[A-Za-z]+=)ringd |\1/usr/bin/ringd |' "$top"/usr/lib/systemd/system/*
+    sed -i -E 's#^(Exec[A-Za-z]+=)(ringd|ringctl) #\1/usr/bin/\2 #' "$top"/usr/lib/systemd/system/*
     install -m 644 "$here/debian/copyright" "$docs"
     install -D -m 644 "$here/debian/lintian-overrides" "$top/usr/share/lintian/overrides/ringd"
     printf 'ringd (%s) unstable; urgency=medium\n\n  * Release %s.\n\n -- %s  %s\n' "$VERSION" \

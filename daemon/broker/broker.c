@@ -138,7 +138,7 @@ static void on_tick(uv_timer_t *timer)
         rd_log("still waiting for the kernels to stop and for their state to be saved");
         enter(HALTING, HALT_MS);
     } else if (stage == HALTING && overdue) {
-        rd_log("the engine did not stop in %d ms; hanging up on its callers", HALT_MS);
+        rd_log_warning("the engine did not stop in %d ms; hanging up on its callers", HALT_MS);
         let_go(false);
     } else if (stage == FLUSHING && !load.running && (!load.unsent || overdue)) {
         enter(LINGERING, LINGER_MS);
@@ -259,7 +259,7 @@ static int run(const struct rd_config *config, bool claim, void (*begin)(void))
         (claim &&
          (rd_runtime_claim(&runtime, &err) || rd_statedir_claim(&err) || rd_stored_open(&err))) ||
         rd_loop_open(&err)) {
-        rd_log("%s", err.text);
+        rd_log_error("%s", err.text);
         exit_status = EXIT_FAILURE;
     } else {
         begin();

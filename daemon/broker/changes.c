@@ -99,7 +99,7 @@ static int end_pause(const struct change *change, struct rd_error *err)
     kernel->interrupted_write &= kernel->paused;
     if (!kernel->paused)
         rd_quarantine_lift(kernel);
-    rd_log("%s %s", kernel->paused ? "paused" : "resumed", change->id);
+    rd_log_as(RD_LOG_INFO, change->id, "%s %s", kernel->paused ? "paused" : "resumed", change->id);
     if (rd_is_stored(change->id) && rd_stored_set_paused(change->id, kernel->paused, err))
         return rd_error_prefix(err, "it is done, but will not outlast a restart: ");
     return 0;

@@ -157,7 +157,8 @@ static void receive_all(void)
             return;
         if (len != (ssize_t)expected) {
             if (len)
-                rd_log("cannot read the engine's answer: out of descriptors, or another build?");
+                rd_log_error(
+                    "cannot read the engine's answer: out of descriptors, or another build?");
             rd_engine_dismiss();
         } else if (engine->greeted) {
             take_answer(&packet.answer, &fds);
@@ -233,7 +234,7 @@ static void on_patience(uv_timer_t *timer)
 {
     struct process *process = timer->data;
 
-    rd_log("the engine does not respond; killing it");
+    rd_log_error("the engine does not respond; killing it");
     uv_process_kill(&process->child, SIGKILL);
 }
 

@@ -127,7 +127,7 @@ int main(int argc, char **argv)
         return status;
     prepare_process();
     if (rd_config_load(&config, &flags, &err)) {
-        rd_log("%s", err.text);
+        rd_log_error("%s", err.text);
         status = EXIT_FAILURE;
     } else {
         status = check ? rd_broker_check(&config) : rd_broker_serve(&flags, &config);

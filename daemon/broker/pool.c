@@ -316,7 +316,8 @@ static void fail_to_grow(struct rd_pool *pool, const struct rd_error *err)
 
     if (pool->closed || err->status == RINGD_E_UNAVAILABLE)
         return;
-    rd_log("%s: no lane for socket callers: %s", pool->order.kernel, err->text);
+    rd_log_as(RD_LOG_WARNING, pool->order.kernel, "%s: no lane for socket callers: %s",
+              pool->order.kernel, err->text);
     pthread_mutex_lock(&pool->lock);
     while (pool->count == 0 && (waiter = TAILQ_FIRST(&pool->waiters))) {
         rd_fail(waiter->err, RINGD_E_UNAVAILABLE, "no lane to '%s': %s", pool->order.kernel,

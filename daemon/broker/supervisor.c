@@ -158,7 +158,8 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
     restoring.trying_hook = false;
     if (restoring.op == RD_OP_ATTACH) {
         if (answer->error.status) {
-            rd_log("%s: a lane is lost: %s", kernel->version->plan.id, answer->error.text);
+            rd_log_as(RD_LOG_WARNING, kernel->version->plan.id, "%s: a lane is lost: %s",
+                      kernel->version->plan.id, answer->error.text);
             rd_lane_end(kernel->lanes[restoring.lane], RINGD_E_DISCONNECTED);
         }
         restoring.lane++;
@@ -217,12 +218,12 @@ static void on_retry(uv_timer_t *timer)
 static void on_failed_try(void)
 {
     if (may_fall_back && trouble.status == RINGD_E_UNSUPPORTED) {
-        rd_log("no GPU to use (%s); using the CPU engine", trouble.text);
+        rd_log_warning("no GPU to use (%s); using the CPU engine", trouble.text);
         may_fall_back = false;
         choose(false);
         spawn();
     } else if (ready && ++failed_tries < MAX_TRIES) {
-        rd_log("a new engine did not start (%s); trying again", trouble.text);
+        rd_log_error("a new engine did not start (%s); trying again", trouble.text);
         uv_timer_start(&retry, on_retry, (uint64_t)RETRY_MS * failed_tries, 0);
     } else {
         rd_error_prefix(&trouble, "the %s engine will not start: ", target.name);
@@ -251,7 +252,9 @@ static void explain(int exit_status, int signal)
 static void blame_hook(struct rd_kernel *kernel)
 {
     kernel->paused = kernel->bad_hook = true;
-    rd_log("paused %s, as " RD_BAD_HOOK "; load it again, or resume it", kernel->version->plan.id);
+    rd_log_as(RD_LOG_KERNEL_HELD, kernel->version->plan.id,
+              "paused %s, as " RD_BAD_HOOK "; load it again, or resume it",
+              kernel->version->plan.id);
 }
 
 /*
@@ -277,7 +280,7 @@ static void on_gone(int exit_status, int signal)
         on_failed_try();
         return;
     }
-    rd_log("the engine is gone (%s); starting another", trouble.text);
+    rd_log_as(RD_LOG_ENGINE_LOST, NULL, "the engine is gone (%s); starting another", trouble.text);
     after_fault = is_fault(exit_status, signal);
     failed_tries = 0;
     spawn();

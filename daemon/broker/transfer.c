@@ -100,8 +100,9 @@ static void on_stall(uv_timer_t *timer)
 {
     struct rd_transfer *transfer = timer->data;
 
-    rd_log("%s: a state get stalled for %u ms with the kernel stopped; ending it",
-           transfer->version->plan.id, patience_ms);
+    rd_log_as(RD_LOG_WARNING, transfer->version->plan.id,
+              "%s: a state get stalled for %u ms with the kernel stopped; ending it",
+              transfer->version->plan.id, patience_ms);
     transfer->client->stalled = true;
     end(transfer);
 }
@@ -122,7 +123,8 @@ static void keep_new_memory(struct rd_transfer *transfer, struct rd_fds *fds)
 {
     rd_kernels_keep_memory(transfer->kernel, fds);
     for (uint32_t i = 0; i < transfer->parts.count; i++)
-        rd_log("%s: put state %s", transfer->version->plan.id, state_of(transfer, i)->name);
+        rd_log_as(RD_LOG_INFO, transfer->version->plan.id, "%s: put state %s",
+                  transfer->version->plan.id, state_of(transfer, i)->name);
 }
 
 static void on_step(struct rd_command *command, const struct rd_engine_answer *answer,

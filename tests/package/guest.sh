@@ -101,21 +101,17 @@ the_journal_can_be_searched_by_kernel() {
 }
 
 an_outsider_cannot_call_and_a_member_cannot_administer() {
-    refused 'denied' as outsider /test/caller
+    refused 'group' as outsider /test/caller
     refused '"denied"' as member ringctl unload scale --json
     refused 'Permission denied' as member ls /var/lib/ringd
 }
 
-has_echo() {
-    ringctl describe echo && [[ $(show SubState) == running ]]
-}
-
-a_reload_takes_the_new_configuration() {
+a_reload_returns_with_the_new_configuration_in_force() {
     local broker
     broker=$(show MainPID)
     configure counter echo
     systemctl reload ringd
-    eventually has_echo
+    ringctl describe echo >/dev/null
     [[ $(show MainPID) == "$broker" && $(count 0) == 5 ]]
 }
 
@@ -123,8 +119,19 @@ a_bad_reload_fails_and_leaves_the_daemon_serving() {
     echo 'colour: red' >>"$config"
     refused 'failed' systemctl reload ringd
     configure counter
-    mentions "$(journal PRIORITY=3)" 'colour'
-    [[ $(count 0) == 5 ]]
+    mentions "$(journal MESSAGE_ID=94ba0adf4c9640739dec1c86da0f68ab)" 'colour'
+    mentions "$(show StatusText)" 'colour'
+    [[ $(show SubState) == running && $(count 0) == 5 ]]
+}
+
+has_dropped_echo() {
+    ! ringctl describe echo && [[ $(show SubState) == running ]]
+}
+
+sighup_reloads_too() {
+    kill -HUP "$(show MainPID)"
+    eventually has_dropped_echo
+    [[ $(show StatusText) != *refused* ]]
 }
 
 a_restart_keeps_the_state_and_the_runtime_directory() {
@@ -147,6 +154,14 @@ the_watchdog_replaces_a_stuck_broker_and_its_state_is_kept() {
     keeps_state kill -STOP "$(show MainPID)"
     systemctl daemon-reload
     mentions "$(journalctl --unit ringd --output cat)" 'Watchdog timeout'
+}
+
+a_killed_engine_is_replaced_without_systemds_help() {
+    local broker before
+    broker=$(show MainPID) before=$(count 1)
+    kill -KILL "$(cut -d ' ' -f 1 "/proc/$broker/task/$broker/children")"
+    [[ $(count 0) == "$before" && $(show MainPID) == "$broker" ]]
+    mentions "$(journal MESSAGE_ID=51117725113243b8a18ce10d72c27eaa PRIORITY=4)" 'the engine is gone'
 }
 
 an_instance_has_its_own_gpu_sockets_and_state() {
@@ -195,11 +210,13 @@ check it_runs_as_its_own_user_in_the_sandbox
 check a_member_of_the_group_calls_over_a_lane_and_a_socket
 check the_journal_can_be_searched_by_kernel
 check an_outsider_cannot_call_and_a_member_cannot_administer
-check a_reload_takes_the_new_configuration
+check a_reload_returns_with_the_new_configuration_in_force
 check a_bad_reload_fails_and_leaves_the_daemon_serving
+check sighup_reloads_too
 check a_restart_keeps_the_state_and_the_runtime_directory
 check a_killed_broker_is_replaced_and_its_state_kept
 check the_watchdog_replaces_a_stuck_broker_and_its_state_is_kept
+check a_killed_engine_is_replaced_without_systemds_help
 check an_instance_has_its_own_gpu_sockets_and_state
 check an_upgrade_restarts_every_daemon_and_keeps_the_state
 check a_downgrade_keeps_the_state

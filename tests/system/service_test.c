@@ -72,6 +72,45 @@ SYSTEM_TEST(service, the_status_follows_the_kernels)
     await("paused: 1");
 }
 
+SYSTEM_TEST(service, a_refused_reload_ends_in_ready_and_cannot_forge_a_notification)
+{
+    listen_as_manager();
+    daemon_start_empty();
+    await("READY=1");
+    write_text("ringd.yaml", "\"x\\rMAINPID=1\\nSTOPPING=1\": 1\n");
+    kill(daemon_pid(), SIGHUP);
+    ASSERT_MENTIONS(await("RELOADING=1"), "MONOTONIC_USEC=");
+
+    const char *status = strstr(await("READY=1"), "STATUS=");
+
+    ASSERT_MENTIONS(status, "The last reload was refused: ");
+    cr_assert_null(strpbrk(status, "\r\n"), "more than one line: %s", status);
+}
+
+SYSTEM_TEST(service, a_stop_asks_for_more_time_when_snapshots_have_been_written)
+{
+    size_t bytes = 2 << 20;
+    void *weights = allocate(bytes);
+
+    listen_as_manager();
+    daemon_start(variant("echo", "state: {weights: {type: f32, shape: [524288]}}\n"));
+    await("READY=1");
+    memset(weights, 1, bytes);
+    ringctl("state", "put", "echo", "weights",
+            write_npy("weights.npy", "<f4", "524288,", weights, bytes));
+    ringctl("snapshot", "echo");
+
+    /* Held, so that the stop lasts until the daemon has looked at the engine's progress. */
+    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+
+    kill(engine, SIGSTOP);
+    kill(daemon_pid(), SIGTERM);
+    await("STOPPING=1");
+    await("EXTEND_TIMEOUT_USEC=");
+    kill(engine, SIGCONT);
+    ASSERT_EQ(daemon_stop(0), 0);
+}
+
 SYSTEM_TEST(service, the_watchdog_is_fed_again_and_again)
 {
     listen_as_manager();
