@@ -185,8 +185,12 @@ void bench_daemon_stop(struct bench_daemon *daemon, bool show_log)
 
     if (!daemon->kernel)
         return;
-    if (bench_running(&daemon->broker))
+    if (bench_running(&daemon->broker)) {
+        /* Or it would save gigabytes. If it has no such kernel, nothing is lost. */
+        if (!bench_interrupted())
+            bench_unload(daemon->kernel, &err);
         kill(daemon->broker.pid, SIGTERM);
+    }
     if (bench_finish(&daemon->broker, rd_now_ns() + STOP_NS, &err) && !bench_interrupted()) {
         fprintf(stderr, "ringd-bench: %s\n", err.text);
         show_log = true;

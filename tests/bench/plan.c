@@ -8,6 +8,7 @@
 
 #include "tests/bench/memory.h"
 #include "tests/bench/recovery.h"
+#include "tests/bench/stalls.h"
 #include "tests/bench/trial.h"
 
 #define FRAME 320     /* a header and 64 bytes */
@@ -147,6 +148,12 @@ const struct bench_trial bench_trials[] = {
     {"allowance", "5% of those arrays, and 64 MiB", BENCH_MODELS, .model = "search_1m",
      .every_kind = true, .inspect = bench_allowance},
 
+    {"reload_wait", "a write's wait while another kernel is replaced", "hoard",
+     .inspect = bench_reload_wait},
+    {"snapshot_wait", "a write's wait during a snapshot of 3 GB", "hoard",
+     .inspect = bench_snapshot_wait},
+    {"snapshot_time", "that whole snapshot", "hoard", .inspect = bench_snapshot_time},
+
     {"recovery", "another caller's wait at a fault", "fragile", .inspect = bench_time_recovery},
     {"bare_start", "a new process's start to a running kernel", .inspect = bench_time_bare_start},
 
@@ -197,6 +204,8 @@ const struct bench_row bench_rows[] = {
     {"memory_broker",    "tcp_64k_x8",      BENCH_MEMORY,                 .target = 32},
     {"cpu_idle",         "idle",            BENCH_CPU,                    .target = 1},
     {"cpu_parked",       "parked",          BENCH_CPU,                    .target = 1},
+    {"reload",           "reload_wait",     BENCH_P50,                    .target = 2000},
+    {"snapshot",         "snapshot_wait",   BENCH_P50,    "snapshot_time", .goal = 0.01},
     {"recovery",         "recovery",        BENCH_P50,    "bare_start",   .target = 1.5},
 
     {"search_100k",      "search_100k",     BENCH_P50,    "torch_100k",   .target = 0.55},
