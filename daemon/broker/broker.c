@@ -178,7 +178,8 @@ static void fail(const struct rd_error *err)
 {
     rd_log_error("%s", err->text);
     if (stage != STARTING && has_state())
-        rd_log_as(RD_LOG_NOT_SAVED, NULL, "with no engine, writes since the last snapshot are lost");
+        rd_log_as(RD_LOG_NOT_SAVED, NULL,
+                  "with no engine, writes since the last snapshot are lost");
     rd_service_failed(err->text);
     exit_status = EXIT_FAILURE;
     let_go(false);

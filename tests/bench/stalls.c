@@ -15,16 +15,24 @@
 #define MOST_SAMPLES 15
 #define PATIENCE_NS (300 * RD_SECOND)
 
+enum message {
+    BUMP,
+    FILL,
+};
+
 struct stall {
     uint64_t longest_ns; /* of one write */
     uint64_t whole_ns;   /* of the command */
 };
 
-static int write_once(ringd_queue *queue, struct stall *stall, struct rd_error *err)
+static int write_once(ringd_queue *queue, enum message type, struct stall *stall,
+                      struct rd_error *err)
 {
+    const ringd_request request = {.size = sizeof request, .type = type};
     const uint64_t by = 1, began = rd_now_ns();
     const ringd_reply *reply;
-    int status = ringd_call(queue, NULL, &by, sizeof by, &reply, (int64_t)(PATIENCE_NS / RD_US));
+    int status =
+        ringd_call(queue, &request, &by, sizeof by, &reply, (int64_t)(PATIENCE_NS / RD_US));
     uint64_t took = rd_now_ns() - began;
 
     stall->longest_ns = MAX(stall->longest_ns, took);
@@ -43,7 +51,7 @@ static int write_during(const char *const *command, ringd_queue *queue, struct s
     if (status)
         return status;
     while (!status && bench_running(&ringctl) && rd_now_ns() < began + PATIENCE_NS)
-        status = write_once(queue, stall, err);
+        status = write_once(queue, BUMP, stall, err);
     stall->whole_ns = rd_now_ns() - began;
     return bench_finish(&ringctl, began + PATIENCE_NS, err) ? err->status : status;
 }
@@ -61,7 +69,7 @@ static int measure(struct bench_rig *rig, const char *const *command, bool whole
         (status = ringd_open(conn, rig->daemon.kernel, NULL, &queue)))
         bench_library_failed(err, status, "opening the queue");
     else
-        status = write_once(queue, &(struct stall){0}, err); /* which waits for the hook */
+        status = write_once(queue, FILL, &(struct stall){0}, err);
     for (size_t i = 0; i < result->samples && !status; i++) {
         struct stall stall = {0};
 

@@ -1,10 +1,10 @@
 #include <ringd/kernel.h>
 
-RINGD_HANDLER void fill(ringd_ctx *ctx)
+RINGD_HANDLER int fill(ringd_ctx *ctx, const fill_request *in, fill_reply *)
 {
-    if (ringd_state_is_new(ctx))
-        RINGD_FOR (ctx, i, RINGD_STATE_LEN(words))
-            RINGD_STATE(ctx, words)[i] = ~(uint64_t)i;
+    RINGD_FOR (ctx, i, RINGD_STATE_LEN(words))
+        RINGD_STATE(ctx, words)[i] = in->by + i;
+    return RINGD_OK;
 }
 
 RINGD_HANDLER int bump(ringd_ctx *ctx, const bump_request *in, bump_reply *)
