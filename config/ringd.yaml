@@ -27,6 +27,11 @@ insecure: false
 
 # runtime_dir: /run/ringd
 # cache_dir: /var/cache/ringd
+# state_dir: /var/lib/ringd
+
+# The time between snapshots of state that has changed; 0 for none. See docs/state.md.
+snapshots:
+  interval_ms: 60000
 
 # The manifests to load at the start. Without this key, the same three built-ins.
 kernels:
