@@ -7,11 +7,12 @@ add_executable(ringd-bench
   bare_nng.c cases.c client.c crew.c daemon.c events.c main.c memory.c model_client.c models.c plan.c
   recovery.c report.c rig.c scrape.c script.c stalls.c trial.c)
 target_link_libraries(ringd-bench PRIVATE bench_worker ringd_shared nng::nng m)
+target_sources(ringd-bench PRIVATE crowd.c sweep.c)
 rd_stage(kernels share/ringd/bench)
 rd_stage(python share/ringd/bench-python)
 
 if(CUDAToolkit_FOUND)
-  add_executable(ringd-bench-gpu bare_gpu.c bare_read.c device.c)
+  add_executable(ringd-bench-gpu bare_copy.c bare_gpu.c bare_read.c device.c)
   target_link_libraries(ringd-bench-gpu PRIVATE bench_worker CUDA::cuda_driver CUDA::nvrtc)
   add_executable(ringd-bench-start bare_start.c)
   target_link_libraries(ringd-bench-start PRIVATE rd_proto CUDA::cuda_driver)

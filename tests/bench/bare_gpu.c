@@ -170,6 +170,8 @@ static int work(struct bench_worker *worker)
         return time_resident(worker, "bare_word_echo", 1);
     if (worker->job->work == BENCH_GPU_RING)
         return time_resident(worker, "bare_ring_echo", BARE_RING_THREADS);
+    if (worker->job->work == BENCH_GPU_COPY)
+        return bench_time_copies(worker);
     return worker->job->work == BENCH_GPU_READ ? bench_time_reads(worker) : time_launches(worker);
 }
 

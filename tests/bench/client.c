@@ -6,6 +6,7 @@
 
 #include <ringd/ringd.h>
 
+#include "proto/clock.h"
 #include "tests/bench/process.h"
 #include "tests/bench/worker.h"
 
@@ -90,14 +91,25 @@ static int submit(void *context, uint64_t n)
     return status ? bench_library_failed(client->worker->err, status, "ringd_submit") : RINGD_OK;
 }
 
-static int receive(void *context, uint64_t n)
+static int take(struct client *client, uint64_t n, int64_t wait_us)
 {
-    struct client *client = context;
     const ringd_reply *reply;
-    int status = ringd_poll(client->queue, &reply, BENCH_REPLY_WAIT_US);
+    int status = ringd_poll(client->queue, &reply, wait_us);
 
+    if (status == RINGD_E_AGAIN && !wait_us)
+        return status;
     return status ? bench_library_failed(client->worker->err, status, "ringd_poll")
                   : check(client, n, reply);
+}
+
+static int receive(void *context, uint64_t n)
+{
+    return take(context, n, BENCH_REPLY_WAIT_US);
+}
+
+static int look(void *context, uint64_t n)
+{
+    return take(context, n, 0);
 }
 
 /* Opens the queues, and sees each one answer. */
@@ -118,7 +130,10 @@ static int open_queues(struct client *client)
     if (status)
         return bench_library_failed(client->worker->err, status, "ringd_connect");
     for (unsigned i = 0; i < job->queues && !status; i++) {
+        uint64_t began_ns = rd_now_ns();
+
         status = ringd_open(client->conn, sheet->kernel, &options, &client->queues[i]);
+        client->worker->tally->opening_ns += rd_now_ns() - began_ns;
         if (status)
             return bench_library_failed(client->worker->err, status, "ringd_open");
         prepare(client, i);
@@ -131,11 +146,14 @@ static int work(struct client *client)
 {
     struct bench_worker *worker = client->worker;
     struct bench_calls calls = {client, prepare, call, .weight = 1};
-    struct bench_stream stream = {client, submit, receive, client->job->depth, .weight = 1};
+    struct bench_stream stream = {client,      submit,      receive, client->job->depth,
+                                  .weight = 1, .look = look};
 
     bench_await_go(worker);
     if (client->job->work == BENCH_CALL)
         return bench_time_calls(worker, &calls);
+    if (client->job->per_second > 0)
+        return bench_time_schedule(worker, &stream);
     if (client->job->work == BENCH_STREAM)
         return bench_time_stream(worker, &stream);
     bench_await_stop(worker);

@@ -1,6 +1,7 @@
 /* Runs a crew of workers, and turns their tallies into figures. */
 #include "tests/bench/crew.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -91,6 +92,13 @@ int bench_crew_start(struct bench_crew *crew, const struct bench_job *job, const
     return status;
 }
 
+void bench_clear_figures(struct bench_result *result)
+{
+    result->samples = result->point_count = 0;
+    for (unsigned i = 0; i < BENCH_FIGURES; i++)
+        result->figures[i] = NAN;
+}
+
 static int compare_samples(const void *a, const void *b)
 {
     uint32_t x = *(const uint32_t *)a, y = *(const uint32_t *)b;
@@ -98,7 +106,7 @@ static int compare_samples(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-/* A percentile is left out unless at least one sample lies beyond it. */
+/* A percentile above the median is left out unless at least one sample lies beyond it. */
 void bench_take_percentiles(uint32_t *samples, struct bench_result *result)
 {
     static const unsigned one_in[] = {[BENCH_P50] = 2, [BENCH_P99] = 100, [BENCH_P999] = 1000};
@@ -108,9 +116,11 @@ void bench_take_percentiles(uint32_t *samples, struct bench_result *result)
     for (unsigned p = BENCH_P50; p <= BENCH_P999; p++) {
         size_t beyond = count / one_in[p];
 
-        if (beyond)
+        if (beyond || (count && p == BENCH_P50))
             result->figures[p] = samples[count - 1 - beyond] / 1e3;
     }
+    if (count)
+        result->figures[BENCH_WORST] = samples[count - 1] / 1e3;
 }
 
 static int take_samples(const struct bench_sheet *sheet, struct bench_result *result,
@@ -186,4 +196,14 @@ int bench_crew_finish(struct bench_crew *crew, struct bench_result *result, stru
     munmap(sheet, sizeof *sheet);
     crew->sheet = NULL;
     return status;
+}
+
+/* Finishing a crew says best why it did not start, so its error replaces that of the start. */
+int bench_crew_run(const struct bench_job *job, const char *kernel, const char *address,
+                   unsigned run_ms, struct bench_result *result, struct rd_error *err)
+{
+    struct bench_crew crew;
+    int status = bench_crew_start(&crew, job, kernel, address, run_ms, err);
+
+    return bench_crew_finish(&crew, result, err) ? err->status : status;
 }

@@ -20,6 +20,13 @@ int bench_crew_start(struct bench_crew *crew, const struct bench_job *job, const
 /* Waits out a timed crew, or stops another. Fills in the figures it took, unless that is NULL. */
 int bench_crew_finish(struct bench_crew *crew, struct bench_result *result, struct rd_error *err);
 
+/* Starts a timed crew, and finishes it. */
+int bench_crew_run(const struct bench_job *job, const char *kernel, const char *address,
+                   unsigned run_ms, struct bench_result *result, struct rd_error *err);
+
+/* Leaves a result with no samples, figures or points. */
+void bench_clear_figures(struct bench_result *result);
+
 /* Sorts result->samples times, in nanoseconds, and fills in the percentiles. */
 void bench_take_percentiles(uint32_t *samples, struct bench_result *result);
 

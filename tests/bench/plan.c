@@ -6,15 +6,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/bench/crowd.h"
 #include "tests/bench/memory.h"
 #include "tests/bench/recovery.h"
 #include "tests/bench/stalls.h"
+#include "tests/bench/sweep.h"
 #include "tests/bench/trial.h"
 
 #define FRAME 320     /* a header and 64 bytes */
 #define LARGEST 65528 /* with its span, the largest payload at the default limits */
 #define DEPTH 1024    /* a queue's default capacity */
 #define QUIET_US 300000
+#define SPARSE_US 20000 /* between calls that leave a neighbour most of the GPU's time */
+#define SPARSE_MS 3000
+#define USUAL 75   /* queues: ten times as many are just within one user's default limits */
+#define TENFOLD 11 /* what grows just as the count does, measured with some noise */
 
 /* A caller that expects a wait of over 100 us spins through it, as its baseline does. */
 #define PATIENT_US 1000
@@ -36,6 +42,8 @@ const struct bench_trial bench_trials[] = {
      .timed = {BENCH_STREAM, .processes = 8, .bytes = 64, .depth = DEPTH}},
     {"stream_64k", "pipelined 64 KiB, one lane", "echo",
      .timed = {BENCH_STREAM, .processes = 1, .bytes = LARGEST, .depth = DEPTH}},
+    {"stream_64k_x8", "pipelined 64 KiB, eight lanes", "echo",
+     .timed = {BENCH_STREAM, .processes = 8, .bytes = LARGEST, .depth = DEPTH}},
     {"ipc", "NNG call over ipc, 64 B", "echo",
      .timed = {BENCH_CALL, BENCH_IPC, .processes = 1, .bytes = 64}},
     {"tcp", "NNG call over tcp, 64 B", "echo",
@@ -53,6 +61,12 @@ const struct bench_trial bench_trials[] = {
     {"crowded", "lane call, 64 B, beside 255 idle callers", "echo",
      .timed = {BENCH_CALL, .processes = 1, .bytes = 64},
      .beside = {BENCH_HOLD, .processes = 1, .queues = 255, .bytes = 64}},
+    {"attached", "lane call, 64 B, 256 callers, eight at a time", "echo",
+     .timed = {BENCH_CALL, .processes = 8, .queues = 32, .bytes = 64}},
+    {"load", "64 B on a schedule, one lane", "echo", .drive = bench_sweep,
+     .timed = {BENCH_STREAM, .processes = 1, .bytes = 64, .depth = DEPTH}},
+    {"load_tcp", "64 B on a schedule, over tcp", "echo", .drive = bench_sweep,
+     .timed = {BENCH_STREAM, BENCH_TCP, .processes = 1, .bytes = 64, .depth = DEPTH}},
 
     {"nng_ipc", "bare NNG echo over ipc, 320 B",
      .timed = {BENCH_NNG_CALL, BENCH_IPC, .processes = 1, .bytes = FRAME},
@@ -80,6 +94,8 @@ const struct bench_trial bench_trials[] = {
      .timed = {BENCH_GPU_RING, .processes = 1}},
     {"ring_x8", "eight bare rings of 320 B",
      .timed = {BENCH_GPU_RING, .processes = 1, .queues = 8}},
+    {"copies", "the copy engines, 64 KiB each way",
+     .timed = {BENCH_GPU_COPY, .processes = 1}},
 
     /* Each queue has its turn every 255 ms or more, while another caller keeps the kernel busy. */
     {"first_call", "an idle caller's first call, one of 255", "echo",
@@ -92,12 +108,32 @@ const struct bench_trial bench_trials[] = {
      .timed = {BENCH_STREAM, .processes = 1, .bytes = 64, .fixed = true, .depth = DEPTH}},
     {"fixed_stream_x8", "the same, pipelined on eight lanes", "fixed",
      .timed = {BENCH_STREAM, .processes = 8, .bytes = 64, .fixed = true, .depth = DEPTH}},
+    {"load_fixed", "the same, on a schedule on one lane", "fixed", .drive = bench_sweep,
+     .timed = {BENCH_STREAM, .processes = 1, .bytes = 64, .fixed = true, .depth = DEPTH}},
     {"unscraped", "lane call, fixed 64 B, for 3 s", "fixed", .run_ms = 3000,
      .timed = {BENCH_CALL, .processes = 1, .bytes = 64, .fixed = true}},
     {"scraped", "the same, scraped every second", "fixed", .run_ms = 3000, .scraped = true,
      .timed = {BENCH_CALL, .processes = 1, .bytes = 64, .fixed = true}},
     {"launch_resident", "another program's launch, a kernel resident", "fixed",
      .timed = {BENCH_GPU_LAUNCH, .processes = 1, .bytes = 64}},
+
+    {"lanes", "75 lanes, called in turn", "fixed", .fresh = true, .drive = bench_weigh_crowd,
+     .timed = {BENCH_CALL, .processes = 1, .queues = USUAL, .bytes = 64, .fixed = true}},
+    {"lanes_x10", "750 lanes, called in turn", "fixed", .fresh = true, .drive = bench_weigh_crowd,
+     .timed = {BENCH_CALL, .processes = 1, .queues = 10 * USUAL, .bytes = 64, .fixed = true}},
+    {"sockets", "75 tcp connections, called in turn", "fixed", .fresh = true,
+     .drive = bench_weigh_crowd,
+     .timed = {BENCH_CALL, BENCH_TCP, .processes = 1, .queues = USUAL, .bytes = 64, .fixed = true}},
+    {"sockets_x10", "750 tcp connections, called in turn", "fixed", .fresh = true,
+     .drive = bench_weigh_crowd,
+     .timed = {BENCH_CALL, BENCH_TCP, .processes = 1, .queues = 10 * USUAL, .bytes = 64,
+               .fixed = true}},
+
+    {"long", "20 ms handler", "long",
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 4, .fixed = true}},
+    {"reload", "a write's wait while another kernel reloads", "long", .inspect = bench_reload_wait},
+    {"reload_long", "the same while 20 ms handlers run", "long", .inspect = bench_reload_wait,
+     .beside = {BENCH_STREAM, .processes = 1, .bytes = 4, .fixed = true, .depth = 2}},
 
     {"grid", "empty grid-scope call", "grid",
      .timed = {BENCH_CALL, .processes = 1, .bytes = 4, .fixed = true}},
@@ -147,9 +183,11 @@ const struct bench_trial bench_trials[] = {
      .every_kind = true, .inspect = bench_beyond_arrays},
     {"allowance", "5% of those arrays, and 64 MiB", BENCH_MODELS, .model = "search_1m",
      .every_kind = true, .inspect = bench_allowance},
+    {"beside_crowded", "lane call, 64 B, beside models and 255 idle", BENCH_MODELS,
+     .every_kind = true,
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 64},
+     .beside = {BENCH_HOLD, .processes = 1, .queues = 255, .bytes = 64}},
 
-    {"reload_wait", "a write's wait while another kernel is replaced", "hoard",
-     .inspect = bench_reload_wait},
     {"snapshot_wait", "a write's wait during a snapshot of 3 GB", "hoard",
      .inspect = bench_snapshot_wait},
     {"snapshot_time", "that whole snapshot", "hoard", .inspect = bench_snapshot_time},
@@ -171,6 +209,20 @@ const struct bench_trial bench_trials[] = {
      .script = BENCH_PYTORCH},
     {"torch_3x160", "PyTorch graph: LSTM step, 3 layers of 160", .model = "lstm_3x160",
      .script = BENCH_PYTORCH},
+
+    {"torch_busy", "PyTorch multiplying matrices, alone", .run_ms = SPARSE_MS, .neighbour = true},
+    {"resident", "top 10 of 100,000 every 20 ms, persistent", "search_resident", SPARSE_MS,
+     .model = "search_100k",
+     .timed = {BENCH_MODEL, .processes = 1, .quiet_us = SPARSE_US, .spin_us = VERY_PATIENT_US}},
+    {"resident_shared", "the same beside busy PyTorch", "search_resident", SPARSE_MS,
+     .model = "search_100k", .neighbour = true,
+     .timed = {BENCH_MODEL, .processes = 1, .quiet_us = SPARSE_US, .spin_us = VERY_PATIENT_US}},
+    {"parking", "top 10 of 100,000 every 20 ms, event_driven", "search_parking", SPARSE_MS,
+     .model = "search_100k",
+     .timed = {BENCH_MODEL, .processes = 1, .quiet_us = SPARSE_US, .spin_us = VERY_PATIENT_US}},
+    {"parking_shared", "the same beside busy PyTorch", "search_parking", SPARSE_MS,
+     .model = "search_100k", .neighbour = true,
+     .timed = {BENCH_MODEL, .processes = 1, .quiet_us = SPARSE_US, .spin_us = VERY_PATIENT_US}},
     {0},
 };
 
@@ -184,6 +236,7 @@ const struct bench_row bench_rows[] = {
     {"eight_contexts",   "lane_x8",         BENCH_P50,    "launch_x8",    .target = 0.01},
     {"eight_callers",    "lane_x8",         BENCH_P50,    "lane",         .goal = 1.5},
     {"idle_callers",     "crowded",         BENCH_P50,    "lane",         .goal = 1.25},
+    {"attached",         "attached",        BENCH_P50,    "lane_x8",      .target = 0},
     {"idle_first_call",  "first_call",      BENCH_P50,    "lane",         .goal = 5},
     {"scraped",          "scraped",         BENCH_P50,    "unscraped",    .target = 1.03},
     {"nng_ipc",          "ipc",             BENCH_P50,    "nng_ipc",      .target = 1.4, .goal = 1.1},
@@ -192,8 +245,12 @@ const struct bench_row bench_rows[] = {
     {"stream_x8",        "stream_x8",       BENCH_RATE,   "ring_x8",      .goal = 0.5},
     {"stream_fixed",     "fixed_stream",    BENCH_RATE,   "ring",         .goal = 0.5},
     {"stream_fixed_x8",  "fixed_stream_x8", BENCH_RATE,   "ring_x8",      .goal = 0.5},
+    {"stream_64k_x8",    "stream_64k_x8",   BENCH_RATE,   "copies",       .goal = 0.8},
     {"stream_tcp",       "stream_tcp",      BENCH_RATE,   "nng_batch",    .goal = 0.7},
     {"events",           "events",          BENCH_RATE,   "nng_batch",    .goal = 0.5},
+    {"load",             "load",            BENCH_P99,                    .target = 0},
+    {"load_fixed",       "load_fixed",      BENCH_P99,                    .target = 0},
+    {"load_tcp",         "load_tcp",        BENCH_P99,                    .target = 0},
     {"grid",             "grid",            BENCH_P50,    "word",         .target = 3},
     {"unpark",           "unpark",          BENCH_P50,    "launch_quiet", .target = 2},
     {"gpu_free",         "launch_parked",   BENCH_P50,    "launch",       .goal = 1.1},
@@ -204,9 +261,18 @@ const struct bench_row bench_rows[] = {
     {"memory_broker",    "tcp_64k_x8",      BENCH_MEMORY,                 .target = 32},
     {"cpu_idle",         "idle",            BENCH_CPU,                    .target = 1},
     {"cpu_parked",       "parked",          BENCH_CPU,                    .target = 1},
-    {"reload",           "reload_wait",     BENCH_P50,                    .target = 2000},
     {"snapshot",         "snapshot_wait",   BENCH_P50,    "snapshot_time", .goal = 0.01},
     {"recovery",         "recovery",        BENCH_P50,    "bare_start",   .target = 1.5},
+    {"reload",           "reload",          BENCH_P50,                    .target = 2000},
+    {"reload_worst",     "reload",          BENCH_WORST,                  .goal = 2000},
+    {"reload_long",      "reload_long",     BENCH_P50,    "long",         .target = 2000,
+                                                                          .difference = true},
+    {"lanes_open",       "lanes_x10",       BENCH_OPENING, "lanes",       .target = TENFOLD},
+    {"lanes_call",       "lanes_x10",       BENCH_P50,    "lanes",        .target = TENFOLD},
+    {"lanes_memory",     "lanes_x10",       BENCH_MEMORY, "lanes",        .target = TENFOLD},
+    {"sockets_open",     "sockets_x10",     BENCH_OPENING, "sockets",     .target = TENFOLD},
+    {"sockets_call",     "sockets_x10",     BENCH_P50,    "sockets",      .target = TENFOLD},
+    {"sockets_memory",   "sockets_x10",     BENCH_MEMORY, "sockets",      .target = TENFOLD},
 
     {"search_100k",      "search_100k",     BENCH_P50,    "torch_100k",   .target = 0.55},
     {"search_1m",        "search_1m",       BENCH_P50,    "torch_1m",     .target = 0.85},
@@ -220,10 +286,16 @@ const struct bench_row bench_rows[] = {
     {"python_mlp",       "python_mlp",      BENCH_P50,    "mlp",          .goal = 5,
                                                                           .difference = true},
     {"models_echo",      "beside",          BENCH_P50,    "word",         .goal = 2},
+    {"models_beside",    "beside",          BENCH_P50,    "lane",         .goal = 1.25},
+    {"models_crowded",   "beside_crowded",  BENCH_P50,    "lane",         .goal = 1.25},
     {"models_memory",    "at_rest",         BENCH_GPU_MEMORY, "allowance", .target = 1},
     {"put_ringctl",      "put",             BENCH_RINGCTL_PEAK,           .target = 256},
     {"put_broker",       "put",             BENCH_BROKER_PEAK,            .target = 256},
     {"put_engine",       "put",             BENCH_ENGINE_PEAK,            .target = 256},
+    {"resident_search",  "resident_shared", BENCH_P50,    "resident",     .target = 0},
+    {"resident_torch",   "resident_shared", BENCH_STEPS,  "torch_busy",   .target = 0},
+    {"parking_search",   "parking_shared",  BENCH_P50,    "parking",      .target = 0},
+    {"parking_torch",    "parking_shared",  BENCH_STEPS,  "torch_busy",   .target = 0},
     {0},
 };
 /* clang-format on */

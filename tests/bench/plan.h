@@ -11,7 +11,10 @@ enum bench_figure {
     BENCH_P50, /* microseconds for a round trip */
     BENCH_P99,
     BENCH_P999,
-    BENCH_RATE,         /* round trips each second; the only one where more is better */
+    BENCH_RATE,         /* round trips each second; the only one whose bounds are from below */
+    BENCH_WORST,        /* microseconds for the longest round trip */
+    BENCH_OPENING,      /* milliseconds to open a crew's queues */
+    BENCH_STEPS,        /* that a busy neighbour makes each second */
     BENCH_MEMORY,       /* MiB */
     BENCH_CPU,          /* per cent of a core */
     BENCH_GPU_MEMORY,   /* MiB */
@@ -32,25 +35,44 @@ enum bench_outcome {
 /* A status of our own: the machine lacks what the trial needs. */
 #define BENCH_SKIP INT_MAX
 
+#define BENCH_MAX_POINTS 12
+
+/* One step of a sweep through offered loads. */
+struct bench_point {
+    double offered; /* requests each second */
+    double figures[BENCH_RATE + 1];
+};
+
 struct bench_result {
     enum bench_outcome outcome;
     struct rd_error why; /* it was skipped, or failed */
     char note[256];      /* on how it was measured */
     size_t samples;
     double figures[BENCH_FIGURES]; /* NAN where the trial gives none */
+    size_t point_count;
+    struct bench_point points[BENCH_MAX_POINTS];
 };
 
+struct bench_daemon;
 struct bench_rig;
+struct bench_trial;
+
+/* Runs a trial's timed crew in a way of its own. */
+typedef int bench_drive(const struct bench_trial *trial, const struct bench_daemon *daemon,
+                        const char *address, struct bench_result *result, struct rd_error *err);
 
 struct bench_trial {
     const char *name;
     const char *what;
     const char *kernel; /* see bench_daemon_start(); NULL: a baseline, with no daemon running */
     unsigned run_ms;    /* default BENCH_RUN_MS */
-    const char *model;  /* what is called, from models.c; default echo */
+    const char *model;  /* what is called, from models.c; default echo. See rig.h too */
+    bool fresh;         /* the daemon must have served no other trial */
+    bool neighbour;     /* a PyTorch process keeps the GPU busy throughout */
     bool every_kind;    /* with BENCH_MODELS: one model of each kind must be resident */
     const char *script; /* a verb of python/serve.py, which does the timing instead of a crew */
     bool scraped;       /* every second, while the timed crew runs */
+    bench_drive *drive; /* default: once, for `run_ms` */
     struct bench_job timed;
     struct bench_job beside; /* starts before the timed crew, and stops after `inspect` */
     int (*inspect)(struct bench_rig *rig, struct bench_result *result, struct rd_error *err);

@@ -18,11 +18,6 @@ struct touch {
     uint32_t stray;
 };
 
-static uint32_t as_sample(uint64_t ns)
-{
-    return ns < UINT32_MAX ? (uint32_t)ns : UINT32_MAX;
-}
-
 /* The longest time between two of the bystander's replies, until the culprit has its outcome. */
 static int time_fault(ringd_queue *culprit, ringd_queue *bystander, uint32_t *sample,
                       struct rd_error *err)
@@ -49,7 +44,7 @@ static int time_fault(ringd_queue *culprit, ringd_queue *bystander, uint32_t *sa
         longest = now - last > longest ? now - last : longest;
         last = now;
     }
-    *sample = as_sample(longest);
+    *sample = bench_sample(longest);
     if (status)
         return bench_library_failed(err, status, "a call beside a fault");
     return answered ? 0 : rd_fail(err, RINGD_E_TIMEOUT, "the culprit was never answered `fault`");
@@ -104,7 +99,7 @@ static int time_starts(int cubin, int times, uint32_t *samples, struct rd_error 
             return err->status;
         if (pread(times, &seen, sizeof seen, (off_t)(i * sizeof seen)) != sizeof seen)
             return rd_fail(err, RINGD_E_SYSTEM, "ringd-bench-start gave no time");
-        samples[i] = as_sample(seen - began);
+        samples[i] = bench_sample(seen - began);
     }
     return 0;
 }

@@ -17,6 +17,9 @@ static const struct {
     [BENCH_P99] = {"p99_us", "p99", " us", 1},
     [BENCH_P999] = {"p999_us", "p99.9", " us", 1},
     [BENCH_RATE] = {"per_second", "rate", " M/s", 1e-6},
+    [BENCH_WORST] = {"worst_us", "worst", " us", 1},
+    [BENCH_OPENING] = {"opening_ms", "open", " ms", 1},
+    [BENCH_STEPS] = {"neighbour_steps_per_second", "steps", "/s", 1},
     [BENCH_MEMORY] = {"resident_mib", "memory", " MiB", 1},
     [BENCH_CPU] = {"cpu_percent", "cpu", "%", 1},
     [BENCH_GPU_MEMORY] = {"gpu_mib", "GPU", " MiB", 1},
@@ -113,15 +116,25 @@ void bench_print_heading(FILE *to, const struct bench_daemon *daemon)
     fflush(to);
 }
 
+static void print_figures(FILE *to, const double *values)
+{
+    for (unsigned i = BENCH_P50; i <= BENCH_RATE; i++)
+        fprintf(to, " %8s", number(values[i] * figures[i].scale, "").text);
+}
+
 void bench_print_trial(FILE *to, const struct bench_trial *trial, const struct bench_result *result)
 {
     fprintf(to, "%-16s %-44s", trial->name, trial->what);
     if (result->outcome == BENCH_MEASURED) {
-        for (unsigned i = BENCH_P50; i <= BENCH_RATE; i++)
-            fprintf(to, " %8s", number(result->figures[i] * figures[i].scale, "").text);
+        print_figures(to, result->figures);
         fprintf(to, " %8zu%s%s\n", result->samples, *result->note ? "  " : "", result->note);
     } else {
         fprintf(to, " %s: %s\n", outcomes[result->outcome], result->why.text);
+    }
+    for (size_t i = 0; i < result->point_count; i++) {
+        fprintf(to, "%-18s offered %-34s", "", amount(BENCH_RATE, result->points[i].offered).text);
+        print_figures(to, result->points[i].figures);
+        fputc('\n', to);
     }
     fflush(to);
 }
@@ -178,6 +191,21 @@ static json_object *add_object(json_object *object, const char *key)
     return member;
 }
 
+static void add_series(json_object *trial, const struct bench_result *result)
+{
+    json_object *series = json_object_new_array();
+
+    json_object_object_add(trial, "series", series);
+    for (size_t i = 0; i < result->point_count; i++) {
+        json_object *point = json_object_new_object();
+
+        json_object_array_add(series, point);
+        add_number(point, "offered_per_second", result->points[i].offered);
+        for (unsigned k = BENCH_P50; k <= BENCH_RATE; k++)
+            add_number(point, figures[k].key, result->points[i].figures[k]);
+    }
+}
+
 static void add_trial(json_object *trials, const struct bench_trial *trial,
                       const struct bench_result *result)
 {
@@ -194,6 +222,8 @@ static void add_trial(json_object *trials, const struct bench_trial *trial,
     json_object_object_add(object, "samples", json_object_new_int64((int64_t)result->samples));
     for (unsigned i = 0; i < BENCH_FIGURES; i++)
         add_number(object, figures[i].key, result->figures[i]);
+    if (result->point_count)
+        add_series(object, result);
 }
 
 static void add_bound(json_object *parent, const char *key, const struct bench_row *row,

@@ -120,14 +120,23 @@ static const char **add_param(const char **argv, const char *param)
     return argv;
 }
 
-static int load(struct bench_rig *rig, const struct bench_model *model, struct rd_error *err)
+int bench_manifest_path(char path[PATH_MAX], const char *name, struct rd_error *err)
+{
+    char part[128];
+
+    snprintf(part, sizeof part, BENCH_KERNELS "/%s.yaml", name);
+    return rd_installed_path(path, part, err);
+}
+
+static int load(struct bench_rig *rig, const struct bench_model *model, const char *manifest,
+                struct rd_error *err)
 {
     enum {
         FIRST = 5,
         MAX_PARAMS = BENCH_MODEL_PARAMS + 1 + BENCH_MAX_SETTINGS
     };
-    const char *argv[FIRST + 2 * MAX_PARAMS + 1] = {
-        "ringctl", "load", bench_kernels[model->kind].name, "--id", model->name};
+    const char *argv[FIRST + 2 * MAX_PARAMS + 1] = {"ringctl", "load", manifest, "--id",
+                                                    model->name};
     const char **end = argv + FIRST;
     char weights[PATH_MAX];
 
@@ -153,7 +162,8 @@ static int bring_in(struct bench_rig *rig, const struct bench_model *model)
 
     if (old == model)
         return RINGD_OK;
-    if (make(rig, model) || (old && bench_unload(old->name, err)) || load(rig, model, err))
+    if (make(rig, model) || (old && bench_unload(old->name, err)) ||
+        load(rig, model, bench_kernels[model->kind].name, err))
         return rd_error_prefix(err, "%s: ", model->name);
     rig->loaded[model->kind] = model;
     return RINGD_OK;
@@ -233,6 +243,22 @@ static int arrange_models(struct bench_rig *rig, const struct bench_model *own,
     return err->status;
 }
 
+static int arrange_lone_model(struct bench_rig *rig, const struct bench_model *model,
+                              const char *manifest, struct rd_error *err)
+{
+    struct bench_daemon *daemon = &rig->daemon;
+    char path[PATH_MAX];
+
+    if (daemon->kernel == model->name && !strcmp(rig->lone_manifest, manifest))
+        return RINGD_OK;
+    bench_daemon_stop(daemon, false);
+    if (bench_manifest_path(path, manifest, err) || bench_daemon_start(daemon, BENCH_MODELS, err))
+        return err->status;
+    daemon->kernel = model->name;
+    rig->lone_manifest = manifest;
+    return load(rig, model, path, err);
+}
+
 int bench_rig_arrange(struct bench_rig *rig, const struct bench_trial *trial,
                       struct bench_result *result, struct rd_error *err)
 {
@@ -242,6 +268,10 @@ int bench_rig_arrange(struct bench_rig *rig, const struct bench_trial *trial,
         *err = state_of(rig, own)->failure;
         return err->status;
     }
+    if (trial->fresh)
+        bench_daemon_stop(&rig->daemon, false);
+    if (own && trial->kernel && strcmp(trial->kernel, BENCH_MODELS) != 0)
+        return arrange_lone_model(rig, own, trial->kernel, err);
     if (!trial->kernel || strcmp(trial->kernel, BENCH_MODELS))
         return arrange_daemon(rig, trial->kernel, err);
     if (arrange_models(rig, own, err))

@@ -31,7 +31,8 @@ struct bench_rig {
 
     /* Of a daemon that was started for BENCH_MODELS. Two models of a kind do not fit a GPU. */
     const struct bench_model *loaded[BENCH_KINDS];
-    double empty_gpu_mib; /* in use before it had a kernel */
+    const char *lone_manifest; /* of the model that the daemon was started for, if any */
+    double empty_gpu_mib;      /* in use before it had a kernel */
 };
 
 /* Fails if the setting is for no model, or one too many. It must outlast the rig. */
@@ -44,9 +45,13 @@ void bench_rig_expect(struct bench_rig *rig, const struct bench_trial *trial);
  * Starts, keeps or stops the daemon as the trial needs: two processes with kernels on one GPU take
  * turns, so nothing else is resident while it runs. With BENCH_MODELS, loads the trial's model
  * beside echo and one of each other kind that is wanted, and names them in the result's note.
+ * With another kernel and a model, that manifest is loaded as the model, and nothing else is.
  */
 int bench_rig_arrange(struct bench_rig *rig, const struct bench_trial *trial,
                       struct bench_result *result, struct rd_error *err);
+
+/* Where kernels/NAME.yaml is. */
+int bench_manifest_path(char path[PATH_MAX], const char *name, struct rd_error *err);
 
 /* Has the script do `verb` with a model, or with echo for NULL; see bench_script_ask(). */
 int bench_rig_ask(struct bench_rig *rig, const char *verb, const struct bench_model *model,

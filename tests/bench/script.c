@@ -77,6 +77,7 @@ static int read_samples(const struct bench_script *script, struct bench_result *
 {
     static uint32_t samples[BENCH_MAX_SAMPLES];
     char path[PATH_MAX];
+    uint64_t total_ns = 0;
 
     if (rd_path_join(path, script->directory, "samples", err))
         return err->status;
@@ -87,6 +88,9 @@ static int read_samples(const struct bench_script *script, struct bench_result *
         return rd_fail_errno(err, "%s", path);
     result->samples = fread(samples, sizeof *samples, BENCH_MAX_SAMPLES, file);
     fclose(file);
+    for (size_t i = 0; i < result->samples; i++)
+        total_ns += samples[i];
+    result->figures[BENCH_RATE] = (double)result->samples * 1e9 / (double)total_ns;
     bench_take_percentiles(samples, result);
     return RINGD_OK;
 }

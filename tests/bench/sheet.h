@@ -34,6 +34,7 @@ enum bench_work {
     BENCH_GPU_LAUNCH, /* launch a copy on mapped memory, then synchronise */
     BENCH_GPU_RING,   /* `queues` rings, each with a resident block and a host thread */
     BENCH_GPU_READ,   /* read as many bytes of device memory as the largest index has */
+    BENCH_GPU_COPY,   /* the copy engines, both ways at once, counted in messages of 64 KiB */
 };
 
 enum bench_transport {
@@ -50,6 +51,7 @@ struct bench_job {
     unsigned bytes;     /* of data in each message */
     unsigned frames;    /* how many requests a bare NNG message counts as; default 1 */
     unsigned depth;
+    double per_second; /* a stream sends on this schedule, instead of keeping itself full */
     unsigned quiet_us; /* before each call */
     unsigned spin_us;  /* default the library's */
     int priority;
@@ -62,6 +64,7 @@ struct bench_tally {
     uint64_t messages;
     uint64_t finish_ns;
     uint64_t resident_bytes; /* what a stream's queue added to its process */
+    uint64_t opening_ns;     /* to open all its queues */
     uint32_t sample_count;
     uint32_t sample_ns[BENCH_MAX_SAMPLES];
 };
@@ -79,6 +82,11 @@ struct bench_sheet {
 
     struct bench_tally tallies[BENCH_MAX_TALLIES];
 };
+
+static inline uint32_t bench_sample(uint64_t ns)
+{
+    return ns < UINT32_MAX ? (uint32_t)ns : UINT32_MAX;
+}
 
 static inline bool bench_needs_gpu(const struct bench_job *job)
 {

@@ -57,8 +57,8 @@ static int write_during(const char *const *command, ringd_queue *queue, struct s
 }
 
 /* In microseconds, as a snapshot takes more nanoseconds than a sample holds. */
-static int measure(struct bench_rig *rig, const char *const *command, bool whole,
-                   struct bench_result *result, struct rd_error *err)
+static int measure(struct bench_rig *rig, const char *kernel, const char *const *command,
+                   bool whole, struct bench_result *result, struct rd_error *err)
 {
     uint32_t samples[MOST_SAMPLES];
     ringd_queue *queue = NULL;
@@ -66,7 +66,7 @@ static int measure(struct bench_rig *rig, const char *const *command, bool whole
     int status;
 
     if ((status = ringd_connect(rig->daemon.directory, NULL, &conn)) ||
-        (status = ringd_open(conn, rig->daemon.kernel, NULL, &queue)))
+        (status = ringd_open(conn, kernel, NULL, &queue)))
         bench_library_failed(err, status, "opening the queue");
     else
         status = write_once(queue, FILL, &(struct stall){0}, err);
@@ -83,29 +83,35 @@ static int measure(struct bench_rig *rig, const char *const *command, bool whole
     bench_take_percentiles(samples, result);
     for (enum bench_figure figure = BENCH_P50; figure <= BENCH_P999; figure++)
         result->figures[figure] *= RD_US;
+    result->figures[BENCH_WORST] *= RD_US;
     return 0;
 }
 
 int bench_snapshot_wait(struct bench_rig *rig, struct bench_result *result, struct rd_error *err)
 {
     result->samples = 3;
-    return measure(rig, (const char *[]){"ringctl", "snapshot", rig->daemon.kernel, NULL}, false,
-                   result, err);
+    return measure(rig, rig->daemon.kernel,
+                   (const char *[]){"ringctl", "snapshot", rig->daemon.kernel, NULL}, false, result,
+                   err);
 }
 
 int bench_snapshot_time(struct bench_rig *rig, struct bench_result *result, struct rd_error *err)
 {
     result->samples = 1;
-    return measure(rig, (const char *[]){"ringctl", "snapshot", rig->daemon.kernel, NULL}, true,
-                   result, err);
+    return measure(rig, rig->daemon.kernel,
+                   (const char *[]){"ringctl", "snapshot", rig->daemon.kernel, NULL}, true, result,
+                   err);
 }
 
 int bench_reload_wait(struct bench_rig *rig, struct bench_result *result, struct rd_error *err)
 {
     const char *const command[] = {"ringctl", "load", "echo", NULL};
+    char manifest[PATH_MAX];
+    const char *const load_bystander[] = {"ringctl", "load", manifest, "--set", "length=1", NULL};
 
     result->samples = MOST_SAMPLES;
-    if (bench_ringctl(command, NULL, err) || measure(rig, command, false, result, err))
+    if (bench_manifest_path(manifest, "hoard", err) || bench_ringctl(load_bystander, NULL, err) ||
+        bench_ringctl(command, NULL, err) || measure(rig, "hoard", command, false, result, err))
         return err->status;
-    return bench_unload("echo", err);
+    return bench_daemon_status(&rig->daemon, err);
 }

@@ -2,7 +2,6 @@
 #include "tests/bench/trial.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -87,10 +86,12 @@ static const char *callee(const struct bench_trial *trial)
     return trial->kernel && !strcmp(trial->kernel, BENCH_MODELS) ? "echo" : trial->kernel;
 }
 
-/* Finishing a crew says best why it did not start, so its error replaces that of the start. */
 static int run_timed_crew(const struct bench_trial *trial, const struct bench_daemon *daemon,
                           const char *address, struct bench_result *result, struct rd_error *err)
 {
+    if (trial->drive)
+        return trial->drive(trial, daemon, address, result, err);
+
     struct bench_crew crew;
     unsigned run_ms = trial->run_ms ? trial->run_ms : BENCH_RUN_MS;
     int status = bench_crew_start(&crew, &trial->timed, callee(trial), address, run_ms, err);
@@ -126,17 +127,29 @@ static int measure(const struct bench_trial *trial, struct bench_rig *rig,
     return bench_crew_finish(&beside, NULL, err) ? err->status : status;
 }
 
-static void clear_figures(struct bench_result *result)
+static int measure_beside_neighbour(const struct bench_trial *trial, struct bench_rig *rig,
+                                    struct bench_result *result, struct rd_error *err)
 {
-    result->samples = 0;
-    for (unsigned i = 0; i < BENCH_FIGURES; i++)
-        result->figures[i] = NAN;
+    struct bench_result steps = {0};
+    struct rd_error unheard;
+
+    if (bench_rig_ask(rig, "busy", NULL, NULL, err))
+        return err->status;
+
+    int status = measure(trial, rig, result, err);
+
+    if (!status && !trial->timed.processes)
+        bench_sleep(trial->run_ms * RD_MS);
+    if (bench_rig_ask(rig, "rest", NULL, &steps, status ? &unheard : err) || status)
+        return err->status;
+    result->figures[BENCH_STEPS] = steps.figures[BENCH_RATE];
+    return RINGD_OK;
 }
 
 static int check_possible(const struct bench_trial *trial, const struct bench_rig *rig,
                           struct rd_error *err)
 {
-    bool pytorch = trial->script && !strcmp(trial->script, BENCH_PYTORCH);
+    bool pytorch = trial->neighbour || (trial->script && !strcmp(trial->script, BENCH_PYTORCH));
 
     if ((pytorch || bench_needs_gpu(&trial->timed)) && bench_on_cpu(rig))
         return rd_fail(err, BENCH_SKIP, "ringd is on the CPU engine");
@@ -148,13 +161,13 @@ void bench_run_trial(const struct bench_trial *trial, struct bench_rig *rig,
 {
     struct rd_error *err = &result->why;
 
-    clear_figures(result);
+    bench_clear_figures(result);
     if (!check_possible(trial, rig, err) && !bench_rig_arrange(rig, trial, result, err) &&
-        !measure(trial, rig, result, err)) {
+        !(trial->neighbour ? measure_beside_neighbour : measure)(trial, rig, result, err)) {
         result->outcome = BENCH_MEASURED;
         return;
     }
-    clear_figures(result);
+    bench_clear_figures(result);
     result->outcome = err->status == BENCH_SKIP ? BENCH_SKIPPED : BENCH_FAILED;
     if (result->outcome == BENCH_FAILED)
         bench_daemon_stop(&rig->daemon, !bench_interrupted());

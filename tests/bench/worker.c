@@ -2,6 +2,7 @@
 #include "tests/bench/worker.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -89,7 +90,7 @@ void bench_await_stop(const struct bench_worker *worker)
 static void record(struct bench_tally *tally, uint64_t ns, uint64_t now_ns)
 {
     if (tally->sample_count < BENCH_MAX_SAMPLES)
-        tally->sample_ns[tally->sample_count++] = ns < UINT32_MAX ? ns : UINT32_MAX;
+        tally->sample_ns[tally->sample_count++] = bench_sample(ns);
     tally->finish_ns = now_ns;
 }
 
@@ -189,4 +190,97 @@ int bench_time_stream(struct bench_worker *worker, const struct bench_stream *st
         worker->tally->messages = (flight.received - warm_up) * stream->weight;
     }
     return drain(stream, &flight, flight.sent);
+}
+
+/* ---- On a schedule ---- */
+
+/* The most that is sent, or taken, before the other direction has its turn. */
+#define TURN_MESSAGES 32
+
+/* As in the library's own wait: a reply this late may need our core. */
+#define YIELD_AFTER_NS (20 * RD_US)
+
+struct schedule {
+    struct flight flight;
+    uint64_t origin_ns;
+    double period_ns;
+    uint64_t first_timed, count;
+    uint64_t next_timed, stride; /* a fast schedule has more messages than a tally has room for */
+};
+
+static uint64_t due_before(const struct schedule *schedule, uint64_t ns)
+{
+    return ns < schedule->origin_ns
+               ? 0
+               : (uint64_t)((double)(ns - schedule->origin_ns) / schedule->period_ns) + 1;
+}
+
+static int send_due(const struct bench_stream *stream, struct schedule *schedule, uint64_t now_ns)
+{
+    struct flight *flight = &schedule->flight;
+    uint64_t due = due_before(schedule, now_ns);
+
+    for (unsigned i = 0; i < TURN_MESSAGES && flight->sent < due && flight->sent < schedule->count;
+         i++, flight->sent++) {
+        int status = stream->send(stream->context, flight->sent);
+
+        if (status)
+            return status == RINGD_E_FULL ? RINGD_OK : status;
+    }
+    return RINGD_OK;
+}
+
+static int take_arrived(const struct bench_stream *stream, struct schedule *schedule,
+                        struct bench_tally *tally)
+{
+    struct flight *flight = &schedule->flight;
+
+    for (unsigned i = 0; i < TURN_MESSAGES && flight->received < flight->sent;
+         i++, flight->received++) {
+        uint64_t n = flight->received;
+        int status = stream->look(stream->context, n);
+
+        if (status)
+            return status == RINGD_E_AGAIN ? RINGD_OK : status;
+        if (n == schedule->next_timed) {
+            uint64_t due_ns = schedule->origin_ns + (uint64_t)((double)n * schedule->period_ns);
+            uint64_t now_ns = rd_now_ns();
+
+            record(tally, now_ns - due_ns, now_ns);
+            tally->messages = n + 1 - schedule->first_timed;
+            schedule->next_timed += schedule->stride;
+        }
+    }
+    return RINGD_OK;
+}
+
+int bench_time_schedule(struct bench_worker *worker, const struct bench_stream *stream)
+{
+    const struct bench_sheet *sheet = worker->sheet;
+    struct schedule schedule = {.origin_ns = rd_now_ns(),
+                                .period_ns = (double)RD_SECOND / worker->job->per_second};
+    uint64_t waiting_since_ns = schedule.origin_ns;
+    int status = RINGD_OK;
+
+    schedule.next_timed = schedule.first_timed = due_before(&schedule, sheet->start_ns);
+    schedule.count = due_before(&schedule, sheet->end_ns) + 1;
+    /* Odd, so as to be out of step with turns and batches. */
+    schedule.stride = (schedule.count / (BENCH_MAX_SAMPLES / 4)) | 1;
+
+    while (!status && schedule.flight.received < schedule.count && !atomic_load(&sheet->stop)) {
+        uint64_t now_ns = rd_now_ns(), received = schedule.flight.received;
+
+        if (now_ns > sheet->end_ns + BENCH_REPLY_WAIT_US * RD_US)
+            return rd_fail(worker->err, RINGD_E_TIMEOUT, "the replies are seconds behind");
+        status = send_due(stream, &schedule, now_ns);
+        if (!status)
+            status = take_arrived(stream, &schedule, worker->tally);
+        if (schedule.flight.received != received || schedule.flight.sent == received)
+            waiting_since_ns = now_ns;
+        else if (now_ns - waiting_since_ns > YIELD_AFTER_NS)
+            sched_yield();
+        else
+            rd_relax();
+    }
+    return status;
 }

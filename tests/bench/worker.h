@@ -1,4 +1,4 @@
-/* The inside of a worker process. ringd and its baselines are timed by the same two loops. */
+/* The inside of a worker process. ringd and its baselines are timed by the same loops. */
 #ifndef BENCH_WORKER_H
 #define BENCH_WORKER_H
 
@@ -51,9 +51,16 @@ struct bench_stream {
     int (*receive)(void *context, uint64_t n); /* waits for the reply, and checks it */
     unsigned depth;
     unsigned weight;
+    int (*look)(void *context, uint64_t n); /* `receive` without the wait: may give RINGD_E_AGAIN */
 };
 
 int bench_time_stream(struct bench_worker *worker, const struct bench_stream *stream);
+
+/*
+ * Sends at the job's `per_second`, evenly, whatever comes back. A sample runs from when its request
+ * was due, so a stall counts against every request that it delays. Only this one needs `look`.
+ */
+int bench_time_schedule(struct bench_worker *worker, const struct bench_stream *stream);
 
 /* Words the failure of a call into libringd. */
 int bench_library_failed(struct rd_error *err, int status, const char *call);
@@ -66,5 +73,6 @@ int bench_nng_call(struct bench_worker *worker);
 
 /* In ringd-bench-gpu. */
 int bench_time_reads(struct bench_worker *worker);
+int bench_time_copies(struct bench_worker *worker);
 
 #endif

@@ -2,8 +2,9 @@
 id: hoard
 source: hoard.cu
 max_run_ms: 60000
+params: {length: 375000000}
 state:
-  words: {type: u64, shape: [375000000]}
+  words: {type: u64, shape: ["${length}"]}
 messages:
   - {name: bump, request: {by: u64}, reply: {}}
   - {name: fill, scope: grid, request: {by: u64}, reply: {}}

@@ -4,6 +4,8 @@ Each packet on descriptor 3 is a request, `VERB MODEL KERNEL [NAME=VALUE]...`:
     make      write the model's arrays and cases into DIRECTORY/MODEL
     package   time calls to it through the ringd package
     pytorch   time it in PyTorch
+    busy      start keeping the GPU busy with PyTorch
+    rest      stop that; the times are of its steps
 The answer is `done NOTE`, `skipped WHY` or `failed WHY`. Times go to DIRECTORY/samples, as u32
 nanoseconds. Modules are imported as they are needed, so a missing one skips only what needs it.
 """
@@ -13,9 +15,12 @@ import socket
 import sys
 import traceback
 from array import array
+from collections.abc import Callable
 from pathlib import Path
 
 SOCKET_FD = 3
+
+stops: list[Callable[[], list[int]]] = []  # of what `busy` has started
 
 
 def perform(directory: Path, verb: str, model: str, kernel: str, *settings: str) -> str:
@@ -30,11 +35,18 @@ def perform(directory: Path, verb: str, model: str, kernel: str, *settings: str)
         import package
 
         samples = package.measure(folder)
+    elif verb == "rest":
+        samples = stops.pop()()
     else:
         import pytorch
 
         if not pytorch.has_gpu():
             return "skipped PyTorch finds no GPU"
+        if verb == "busy":
+            import neighbour
+
+            stops.append(neighbour.Neighbour().stop)
+            return "done "
         samples, note = pytorch.measure(folder, kernel, params)
     (directory / "samples").write_bytes(array("I", (min(ns, 2**32 - 1) for ns in samples)))
     return f"done {note}"
@@ -54,6 +66,8 @@ def main() -> None:
                 traceback.print_exc()
                 answer = f"failed {type(error).__name__}: {error}"
             bench.send(answer.encode())
+    for stop in stops:
+        stop()
 
 
 if __name__ == "__main__":

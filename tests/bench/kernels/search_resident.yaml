@@ -1,0 +1,2 @@
+# The built-in as it comes, which never leaves the GPU.
+extends: search
