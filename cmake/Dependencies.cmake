@@ -20,6 +20,11 @@ rd_require(msgpack_FOUND msgpack-c "libmsgpack-c-dev (Debian 12: libmsgpack-dev)
 list(TRANSFORM msgpack_INCLUDE_DIRS PREPEND ${msgpack_PREFIX}/ REGEX "^[^/]")
 set_property(TARGET PkgConfig::msgpack PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${msgpack_INCLUDE_DIRS})
 
+# Only for its header: the library is loaded by whoever comes to use NATS.
+pkg_check_modules(nats IMPORTED_TARGET libnats>=3.4)
+rd_require(nats_FOUND "nats.c 3.4 or later" libnats-dev)
+include_directories(SYSTEM ${nats_INCLUDE_DIRS})
+
 # The rest is for the daemon and the tests, which a wheel leaves out.
 if(SKBUILD)
   return()

@@ -110,7 +110,7 @@ need_nng() {
 need_build_tools() {
     need_packages gcc g++ cmake ninja-build 'pkgconf|pkg-config' libuv1-dev libyaml-dev \
         libjson-c-dev 'libmsgpack-c-dev|libmsgpack-dev' libxxhash-dev libsystemd-dev zlib1g-dev \
-        python3-dev
+        libnats-dev python3-dev
     need_nng
 }
 
@@ -141,7 +141,7 @@ need_promtool() {
 
 need_test_tools() {
     need_promtool
-    need_packages libcriterion-dev openssl git dataset-fashion-mnist
+    need_packages libcriterion-dev openssl nats-server git dataset-fashion-mnist
 }
 
 need_python_tools() {

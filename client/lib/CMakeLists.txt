@@ -4,10 +4,10 @@
 add_library(rd_client_core OBJECT api.c backlog.c kept.c target.c terms.c)
 target_link_libraries(rd_client_core PRIVATE rd_proto)
 
-add_library(rd_client OBJECT attach.c conn.c dial.c lane.c link.c messages.c queue.c redial.c
-            socket.c standby.c tls.c wait.c)
-target_sources(rd_client PRIVATE
-  events_address.c feed_local.c feed_remote.c pipe.c publisher.c subscription.c)
+add_library(rd_client OBJECT
+  attach.c conn.c dial.c events_address.c feed_local.c feed_remote.c inbox.c lane.c link.c
+  messages.c nats.c pipe.c publisher.c queue.c redial.c socket.c standby.c subscription.c tls.c
+  wait.c)
 target_link_libraries(rd_client PRIVATE rd_proto nng::nng)
 set(objects $<TARGET_OBJECTS:rd_client_core> $<TARGET_OBJECTS:rd_client>)
 

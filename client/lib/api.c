@@ -26,6 +26,13 @@ __attribute__((constructor)) static void watch_for_forks(void)
     pthread_atfork(NULL, NULL, count_fork);
 }
 
+bool rd_claim_threads(atomic_uint *owner)
+{
+    unsigned us = rd_fork_generation + 1, first = 0;
+
+    return atomic_compare_exchange_strong(owner, &first, us) || first == us;
+}
+
 struct rd_error *rd_last_error(void)
 {
     return &last_error;

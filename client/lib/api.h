@@ -3,12 +3,17 @@
 #define RD_API_H
 
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "proto/error.h"
 
 /* How many forks lie behind this process. A handle made under another count is not ours. */
 extern unsigned rd_fork_generation __attribute__((visibility("hidden")));
+
+/* Whether a library's threads are, or can be, this process's. `owner` is that library's, from 0. */
+bool rd_claim_threads(atomic_uint *owner);
 
 /* This thread's ringd_last_error(). */
 struct rd_error *rd_last_error(void);

@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/clock.h"
 #include "proto/frame.h"
 
-/* A batch stays well within the broker's default limits. One frame goes whatever its size. */
+/* A batch stays well within the broker's default limits. */
 #define BATCH_FRAMES 256u
 #define BATCH_BYTES (1u << 20)
 #define BATCH_REPLY_BYTES (24u << 20)
+#define REPLY_ALLOWANCE (2 * RD_HEADER_BYTES) /* for its header, or for an error in its place */
 
 /* As on a lane, bytes are bounded apart from messages: past this, each direction waits. */
 #define HELD_BYTES (2u << 20)
@@ -32,7 +32,13 @@ static struct rd_backlog_entry *entry_at(const struct rd_backlog *backlog, uint3
 
 int rd_backlog_init(struct rd_backlog *backlog, const struct rd_terms *terms, struct rd_error *err)
 {
-    *backlog = (struct rd_backlog){.terms = terms, .slots = 1};
+    *backlog = (struct rd_backlog){
+        .terms = terms,
+        .slots = 1,
+        .batch_bytes = BATCH_BYTES,
+        .batch_reply_bytes = BATCH_REPLY_BYTES,
+        .patience_us = (uint64_t)RINGD_FOREVER,
+    };
     while (backlog->slots < terms->capacity)
         backlog->slots *= 2;
     backlog->entries = calloc(backlog->slots, sizeof *backlog->entries);
@@ -123,8 +129,9 @@ static size_t measure_batch(struct rd_backlog *backlog)
         const struct rd_backlog_entry *entry = entry_at(backlog, backlog->sent + frames);
         size_t grown = bytes + RD_HEADER_BYTES + entry->len;
 
-        reply_bytes += backlog->terms->messages[entry->request.type].max_reply_bytes;
-        if (frames && (grown > BATCH_BYTES || reply_bytes > BATCH_REPLY_BYTES ||
+        reply_bytes +=
+            REPLY_ALLOWANCE + backlog->terms->messages[entry->request.type].max_reply_bytes;
+        if (frames && (grown > backlog->batch_bytes || reply_bytes > backlog->batch_reply_bytes ||
                        has_expired(entry, backlog->sent_ns)))
             break;
         bytes = grown;
@@ -171,6 +178,9 @@ void rd_backlog_pack(struct rd_backlog *backlog, void *batch)
         header.chain = request->flags & RD_REQUEST_CHAIN;
         header.timeout_us =
             request->deadline_ns ? (request->deadline_ns - backlog->sent_ns) / RD_US : 0;
+        if (rd_is_finite(backlog->patience_us) &&
+            (!header.timeout_us || header.timeout_us > backlog->patience_us))
+            header.timeout_us = backlog->patience_us;
         rd_frame_write_request(out, &header);
         memcpy(out + RD_HEADER_BYTES, entry->data, entry->len);
         out += RD_HEADER_BYTES + entry->len;
@@ -181,6 +191,18 @@ void rd_backlog_pack(struct rd_backlog *backlog, void *batch)
 static void answer_with_error(struct rd_backlog *backlog, const struct rd_error *err)
 {
     answer(backlog, err->status, err->text, (uint32_t)strlen(err->text) + 1);
+}
+
+void rd_backlog_refuse_with(struct rd_backlog *backlog, const struct rd_error *err)
+{
+    mark_next_sent(backlog);
+    answer_with_error(backlog, err);
+}
+
+void rd_backlog_fail_with(struct rd_backlog *backlog, const struct rd_error *err)
+{
+    while (backlog->answered != backlog->sent)
+        answer_with_error(backlog, err);
 }
 
 void rd_backlog_unpack(struct rd_backlog *backlog, const void *replies, size_t len)
@@ -221,8 +243,7 @@ void rd_backlog_unpack(struct rd_backlog *backlog, const void *replies, size_t l
     if (err.status >= 0)
         rd_fail(&err, RINGD_E_DISCONNECTED,
                 "the daemon's answer is malformed; the outcome is unknown");
-    while (backlog->answered != backlog->sent)
-        answer_with_error(backlog, &err);
+    rd_backlog_fail_with(backlog, &err);
 }
 
 void rd_backlog_fail(struct rd_backlog *backlog, int status)

@@ -16,6 +16,11 @@ struct rd_backlog {
     uint32_t slots;
     uint32_t taken, answered, sent, submitted;
     size_t unsent_bytes, untaken_bytes;
+
+    /* A wire may lower these. One frame goes whatever its size. */
+    size_t batch_bytes, batch_reply_bytes;
+    uint64_t patience_us; /* no request starts later than this after it was sent */
+
     uint32_t planned; /* frames in the batch that is due */
     uint64_t sent_ns; /* when the batch in flight left */
     int last_status;  /* of the request before `answered` */
@@ -41,10 +46,12 @@ void rd_backlog_pack(struct rd_backlog *backlog, void *batch);
 
 /* Answers its first request without sending it. */
 void rd_backlog_refuse(struct rd_backlog *backlog, int status);
+void rd_backlog_refuse_with(struct rd_backlog *backlog, const struct rd_error *err);
 
 /* Each ends the batch in flight: with the daemon's replies, or with one status for all. */
 void rd_backlog_unpack(struct rd_backlog *backlog, const void *replies, size_t len);
 void rd_backlog_fail(struct rd_backlog *backlog, int status);
+void rd_backlog_fail_with(struct rd_backlog *backlog, const struct rd_error *err);
 
 /* As a transport's take(), but reply->data is the caller's to free(). */
 bool rd_backlog_take(struct rd_backlog *backlog, struct rd_lane_reply *reply);

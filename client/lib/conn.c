@@ -8,6 +8,7 @@
 #include "client/lib/api.h"
 #include "client/lib/attach.h"
 #include "client/lib/dial.h"
+#include "client/lib/inbox.h"
 #include "proto/paths.h"
 
 struct ringd_conn {
@@ -46,6 +47,8 @@ int rd_target_ask(const struct rd_target *target, const char *type, json_object 
 {
     uint64_t deadline = rd_target_deadline(target);
 
+    if (rd_url_is_nats(target->url))
+        return rd_nats_ask(target, type, payload, deadline, reply, err);
     if (target->dir[0]) {
         if (!ask_locally(target->dir, type, payload, deadline, reply, err))
             return RINGD_OK;

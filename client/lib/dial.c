@@ -2,7 +2,6 @@
 #include "client/lib/dial.h"
 
 #include <nng/protocol/reqrep0/req.h>
-#include <stdatomic.h>
 
 #include "client/lib/api.h"
 #include "client/lib/tls.h"
@@ -12,10 +11,9 @@
 
 int rd_nng_check(const char *url, struct rd_error *err)
 {
-    static atomic_uint owner; /* the generation that first used it, plus one */
-    unsigned us = rd_fork_generation + 1, first = 0;
+    static atomic_uint owner;
 
-    if (atomic_compare_exchange_strong(&owner, &first, us) || first == us)
+    if (rd_claim_threads(&owner))
         return RINGD_OK;
     return rd_fail(err, RINGD_E_FORKED,
                    "cannot reach %s: NNG does not work in a process forked after its first use; "
@@ -83,8 +81,8 @@ static int explain_refusal(const struct rd_target *target, const char *url, int 
     case NNG_EINVAL:
     case NNG_ENOTSUP:
         return rd_fail(err, RINGD_E_INVALID,
-                       "cannot use the address %s (%s); give ipc://PATH, tcp://HOST:PORT or "
-                       "tls+tcp://HOST:PORT",
+                       "cannot use the address %s (%s); give ipc://PATH, tcp://HOST:PORT, "
+                       "tls+tcp://HOST:PORT or nats://HOST:PORT",
                        url, nng_strerror(result));
     default:
         return rd_fail(err, RINGD_E_UNAVAILABLE, "cannot connect to %s: %s", url,

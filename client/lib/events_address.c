@@ -87,8 +87,7 @@ int rd_find_events_address(const struct rd_target *target, const struct rd_buffe
 
     if (rd_url_is_nats(calls))
         return rd_fail(err, RINGD_E_UNSUPPORTED,
-                       "%s is a NATS server; give the address of a daemon's events listener",
-                       calls);
+                       "the address is a NATS server's; give that of a daemon's events listener");
     if (find_beside(calls, url))
         return RINGD_OK;
     status = rd_target_ask(target, "events", NULL, &answer, err);

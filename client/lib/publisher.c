@@ -198,8 +198,7 @@ static int dial(ringd_publisher *publisher, struct rd_error *err)
 
     if (rd_url_is_nats(publisher->target->url))
         return rd_fail(err, RINGD_E_UNSUPPORTED,
-                       "%s is a NATS server; connect to a daemon to publish",
-                       publisher->target->url);
+                       "the address is a NATS server's; connect to a daemon to publish");
     if (!publisher->local)
         return connect_remotely(publisher, deadline, err);
     if (rd_pipe_init(&publisher->pipe, rd_pipe_path(publisher->target->url), RD_SP_REQ, RD_SP_REP,

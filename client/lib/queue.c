@@ -11,11 +11,16 @@
 
 int rd_queue_adopt(ringd_queue *queue, const struct rd_opening *opening, struct rd_error *err)
 {
-    struct rd_ticket *tickets = calloc(opening->transport->slots, sizeof *tickets);
+    struct rd_ticket *tickets = NULL;
 
+    if (queue->transport && opening->terms.defaults != queue->terms.defaults)
+        rd_fail(err, RINGD_E_SCHEMA, "the fields of kernel '%s' have other defaults now",
+                queue->terms.kernel);
+    else if (!(tickets = calloc(opening->transport->slots, sizeof *tickets)))
+        rd_fail(err, RINGD_E_SYSTEM, "out of memory");
     if (!tickets) {
         opening->transport->ops->close(opening->transport, false);
-        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+        return err->status;
     }
     rd_waiter_watch(&queue->waiter, opening->transport);
     if (queue->transport)

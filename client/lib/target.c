@@ -88,7 +88,8 @@ static int refuse_tls_options(const struct rd_target *target, struct rd_error *e
     if (!target->tls_ca && !target->tls_cert && !target->tls_server_name)
         return RINGD_OK;
     return rd_fail(err, RINGD_E_INVALID,
-                   "TLS options are given, but the address does not use TLS; give tls+tcp://");
+                   "TLS options are given, but the address does not use TLS; give tls+tcp:// "
+                   "or tls+nats://");
 }
 
 int rd_target_set_url(struct rd_target *target, const char *url, struct rd_error *err)
@@ -98,6 +99,8 @@ int rd_target_set_url(struct rd_target *target, const char *url, struct rd_error
                        "a lane is required, but a URL is a socket; give the runtime directory");
     if ((size_t)snprintf(target->url, sizeof target->url, "%s", url) >= sizeof target->url)
         return rd_fail(err, RINGD_E_INVALID, "the address is too long");
+    if (target->nats_credentials && !rd_url_is_nats(url))
+        return rd_fail(err, RINGD_E_INVALID, "NATS credentials need a nats:// address");
     return rd_url_is_tls(url) ? RINGD_OK : refuse_tls_options(target, err);
 }
 

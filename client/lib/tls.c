@@ -1,6 +1,7 @@
 /* TLS for NNG's dialers. */
 #include "client/lib/tls.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <nng/supplemental/tls/tls.h>
 #include <stdlib.h>
@@ -87,6 +88,18 @@ static int expect_name(nng_tls_config *config, const struct rd_target *target, c
                   : RINGD_OK;
 }
 
+/*
+ * Unless mbedTLS is built with locks, which by default it is not, TLS 1.3 handshakes on two threads
+ * corrupt the table of keys that they share. Those of TLS 1.2 share nothing.
+ */
+static nng_tls_version newest_safe_version(void)
+{
+    bool lacks_locks =
+        !strcmp(nng_tls_engine_name(), "mbed") && !dlsym(RTLD_DEFAULT, "mbedtls_mutex_lock");
+
+    return lacks_locks ? NNG_TLS_1_2 : NNG_TLS_1_3;
+}
+
 int rd_tls_secure(nng_dialer dialer, const struct rd_target *target, const char *url,
                   struct rd_error *err)
 {
@@ -103,32 +116,27 @@ int rd_tls_secure(nng_dialer dialer, const struct rd_target *target, const char 
     if (!(status = trust(config, target->tls_ca, err)) &&
         !(target->tls_cert && (status = identify(config, target, err))) &&
         !(status = expect_name(config, target, url, err)) &&
-        (result = nng_dialer_set_ptr(dialer, NNG_OPT_TLS_CONFIG, config)))
+        ((result = nng_tls_config_version(config, NNG_TLS_1_2, newest_safe_version())) ||
+         (result = nng_dialer_set_ptr(dialer, NNG_OPT_TLS_CONFIG, config))))
         status = rd_fail(err, RINGD_E_SYSTEM, "cannot set up TLS: %s", nng_strerror(result));
     nng_tls_config_free(config);
     return status;
 }
 
+/* NNG does not say which end refused, so this names what each one asks. */
 int rd_tls_explain(const struct rd_target *target, const char *url, int result,
                    struct rd_error *err)
 {
     /* A hang-up is also what a daemon that stops does, so it is worth another try. */
-    int status = result == NNG_ECRYPTO ? RINGD_E_DENIED : RINGD_E_UNAVAILABLE;
+    bool refused = result == NNG_ECRYPTO || result == NNG_EPEERAUTH;
+    const char *cert = target->tls_cert;
 
-    if (result == NNG_EPEERAUTH)
-        return rd_fail(err, RINGD_E_DENIED,
-                       "the certificate of %s is not trusted: it must be signed by %s, be in date, "
-                       "and name %s",
-                       url, target->tls_ca,
-                       target->tls_server_name ? target->tls_server_name
-                                               : "that host, or else the tls_server_name given");
-    if (!target->tls_cert)
-        return rd_fail(err, status,
-                       "the TLS handshake with %s failed (%s): if that is a TLS listener, it wants "
-                       "a client certificate",
-                       url, nng_strerror(result));
-    return rd_fail(err, status,
-                   "the TLS handshake with %s failed (%s): if that is a TLS listener, check that "
-                   "its CA signed %s, which must be in date and match its key",
-                   url, nng_strerror(result), target->tls_cert);
+    return rd_fail(err, refused ? RINGD_E_DENIED : RINGD_E_UNAVAILABLE,
+                   "the TLS handshake with %s %s. The daemon's certificate must be in date, be "
+                   "signed by %s and name %s; and it wants a client certificate%s%s",
+                   url, refused ? "failed" : "was cut off, as by a listener without TLS",
+                   target->tls_ca, target->tls_server_name ? target->tls_server_name : "that host",
+                   cert ? " that is in date, is from its own CA and matches its key; this is "
+                        : ", of which there is none",
+                   cert ? cert : "");
 }

@@ -73,11 +73,12 @@ int rd_request_lane(const struct rd_opening *opening, int socket, struct rd_erro
 int rd_receive_lane(struct rd_opening *opening, int socket, struct rd_error *err);
 
 int rd_open_socket(struct rd_opening *opening, struct rd_error *err);
+int rd_open_nats(struct rd_opening *opening, struct rd_error *err);
 
 /* Opens the link that the target's URL calls for. */
 static inline int rd_open_remote(struct rd_opening *opening, struct rd_error *err)
 {
-    return rd_open_socket(opening, err);
+    return (rd_url_is_nats(opening->target->url) ? rd_open_nats : rd_open_socket)(opening, err);
 }
 
 #endif

@@ -70,6 +70,17 @@ static void show_each(const char *heading, json_object *list, const char *key)
             rd_json_string(json_object_array_get_idx(list, i), key, "?"));
 }
 
+static void show_nats(json_object *nats)
+{
+    const char *name = rd_json_string(nats, "name", NULL);
+    const char *server = rd_json_string(nats, "server", NULL);
+
+    if (server)
+        say("nats         %s, through %s", name, server);
+    else if (name)
+        say("nats         %s, not connected: %s", name, rd_json_string(nats, "trouble", ""));
+}
+
 static void show_daemon(json_object *status)
 {
     json_object *engine = rd_json_member(status, "engine", json_type_object);
@@ -88,6 +99,7 @@ static void show_daemon(json_object *status)
         rd_json_u64(engine, "pid", 0), rd_json_u64(engine, "restarts", 0));
     say("listeners    %s", listeners);
     show_each("events", rd_json_member(status, "events", json_type_array), "url");
+    show_nats(rd_json_member(status, "nats", json_type_object));
     if (metrics)
         say("metrics      %s/metrics", metrics);
     say("state        %s", rd_json_string(status, "state_dir", "?"));

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "daemon/broker/certificate.h"
+#include "daemon/broker/nats.h"
 #include "proto/names.h"
 #include "proto/text.h"
 #include "proto/topic.h"
@@ -304,6 +305,8 @@ int rd_access_check(const struct rd_identity *who, enum rd_right right, const ch
     char user[RD_IDENTITY_TEXT], shown[RD_TOPIC_MAX + 1];
     bool allowed;
 
+    if (who->transport == RD_VIA_NATS && (right != RD_MAY_CALL || !rd_nats_exports(name)))
+        return rd_fail(err, RINGD_E_DENIED, "NATS reaches only the kernels in nats.kernels");
     pthread_mutex_lock(&lock);
     allowed = allows(who, right, name);
     pthread_mutex_unlock(&lock);

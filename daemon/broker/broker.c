@@ -11,6 +11,7 @@
 #include "daemon/broker/health.h"
 #include "daemon/broker/lifecycle.h"
 #include "daemon/broker/log.h"
+#include "daemon/broker/nats.h"
 #include "daemon/broker/reload.h"
 #include "daemon/broker/report.h"
 #include "daemon/broker/roster.h"
@@ -60,6 +61,7 @@ static void enter(enum stage next, uint64_t most_ms)
     rd_attach_refuse();
     rd_reload_stop();
     rd_snapshots_stop();
+    rd_nats_leave(next > DRAINING);
     uv_timer_start(&ticker, on_tick, 0, TICK_MS);
 }
 
@@ -115,6 +117,7 @@ static void close_all(void)
     rd_attach_close();
     rd_http_close();
     rd_sampler_close();
+    rd_nats_close();
     rd_events_close();
     rd_server_close();
     rd_service_close();
@@ -131,6 +134,7 @@ static void on_tick(uv_timer_t *timer)
     struct rd_server_load load = rd_server_load();
     bool overdue = uv_now(timer->loop) >= stage_ends;
 
+    rd_nats_add_load(&load);
     if (stage == DRAINING && (!load.running || overdue)) {
         enter(HALTING, HALT_MS);
         rd_engine_submit(&stop);
@@ -204,6 +208,7 @@ static void on_kernels(struct rd_asker *asker, int status, const char *text, jso
         return;
     }
     rd_attach_start();
+    rd_nats_start();
     stage = SERVING;
     rd_health_set_phase(RD_PHASE_SERVING);
     for (size_t i = 0; i < json_object_array_length(listeners); i++)

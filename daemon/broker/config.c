@@ -6,6 +6,7 @@
 
 #include "daemon/broker/access.h"
 #include "daemon/broker/address.h"
+#include "daemon/broker/nats_config.h"
 #include "daemon/yaml/yaml.h"
 #include "proto/paths.h"
 #include "proto/types.h"
@@ -16,7 +17,7 @@ struct file {
     const struct rd_yaml *metrics;
     const struct rd_yaml *tls, *access;
     const struct rd_yaml *state_dir, *snapshots;
-    const struct rd_yaml *events;
+    const struct rd_yaml *events, *nats;
     const struct rd_yaml *listen, *runtime_dir, *cache_dir, *kernels, *limits;
     const struct rd_yaml *quarantine;
 };
@@ -33,6 +34,7 @@ static const struct rd_yaml_key file_keys[] = {
     {KEY(backend, RD_KEY_CHOICE), .choices = backends},
     {KEY(listen, RD_KEY_NODE)},
     {KEY(events, RD_KEY_NODE)},
+    {KEY(nats, RD_KEY_NODE)},
     {KEY(insecure, RD_KEY_BOOL)},
     {KEY(tls, RD_KEY_NODE)},
     {KEY(access, RD_KEY_NODE)},
@@ -228,6 +230,7 @@ static int merge(struct rd_config *config, const struct rd_flags *flags, const s
     if (rd_yaml_read(root, file_keys, &file, err) ||
         rd_http_read_settings(&config->metrics, file.metrics, err) ||
         rd_quarantine_read(file.quarantine, &config->quarantine, err) ||
+        rd_nats_config_read(&config->nats, file.nats, err) ||
         rd_yaml_read(file.limits, limit_keys, &config->limits, err))
         return err->status;
     config->backend = file.backend;
@@ -271,6 +274,7 @@ void rd_config_free(struct rd_config *config)
     rd_tls_free(&config->tls);
     rd_access_drop(config->access);
     rd_events_config_free(&config->events);
+    rd_nats_config_drop(config->nats);
     free(config->runtime_dir);
     free(config->cache_dir);
     free(config->state_dir);

@@ -89,6 +89,7 @@ struct rd_config {
     struct rd_access *access; /* NULL: no rules */
     struct rd_quarantine_rules quarantine;
     struct rd_events_config events;
+    struct rd_nats_config *nats; /* NULL: no section */
 };
 
 /* `config` is to be freed even after a failure. */

@@ -9,6 +9,7 @@
 
 #include "daemon/broker/events.h"
 #include "daemon/broker/log.h"
+#include "daemon/broker/nats.h"
 #include "daemon/broker/roster.h"
 #include "daemon/broker/server.h"
 #include "daemon/broker/service.h"
@@ -50,6 +51,7 @@ int rd_apply_settings(const struct rd_config *config, struct rd_error *err)
     rd_events_set_limits(&config->events.limits);
     rd_quarantine_set_rules(&config->quarantine);
     rd_snapshots_set_interval(config->snapshot_ms);
+    rd_nats_set(config->nats);
     return 0;
 }
 

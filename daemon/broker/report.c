@@ -12,6 +12,7 @@
 #include "daemon/broker/http.h"
 #include "daemon/broker/inquest.h"
 #include "daemon/broker/kernels.h"
+#include "daemon/broker/nats.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/server.h"
 #include "daemon/broker/snapshots.h"
@@ -128,6 +129,7 @@ json_object *rd_report_daemon(void)
     json_object_object_add(status, "engine", engine);
     json_object_object_add(status, "listeners", json_object_get(rd_server_listeners()));
     json_object_object_add(status, "events", json_object_get(rd_events_listeners()));
+    json_object_object_add(status, "nats", rd_nats_report());
     rd_json_set_string(status, "metrics", rd_http_url());
     rd_json_set_string(status, "state_dir", rd_statedir());
     json_object_object_add(status, "dormant", rd_stored_dormant());

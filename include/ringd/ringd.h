@@ -79,6 +79,8 @@ typedef struct ringd_connect_options {
  *   a directory               a daemon's runtime directory, or its public/ directory
  *   ipc://PATH, tcp://H:PORT  that socket; queues take no lane
  *   tls+tcp://H:PORT          the same over TLS, which needs tls_ca
+ *   nats://H:PORT,H:PORT...   whichever daemon serves each kernel in that NATS cluster
+ *   nats://H:PORT/NAME        the daemon of that name there; and both with tls+ in front
  * `options` may be NULL, and need not outlive the call.
  */
 int ringd_connect(const char *address, const ringd_connect_options *options, ringd_conn **conn);
@@ -106,6 +108,8 @@ enum {
     RINGD_QUEUE_PRIORITY = 1 << 4, /* `priority` replaces the manifest's */
     /* After a failure, every request is answered RINGD_E_CANCELLED until ringd_resume(). */
     RINGD_QUEUE_STOP_ON_ERROR = 1 << 5,
+    /* You fill in the fields' defaults: reconnecting to other defaults is RINGD_E_SCHEMA too. */
+    RINGD_QUEUE_SAME_DEFAULTS = 1 << 6,
 };
 
 #define RINGD_NO_SPIN ((int64_t)-2)
@@ -134,7 +138,7 @@ int ringd_open(ringd_conn *conn, const char *kernel, const ringd_queue_options *
 /* Requests still outstanding may or may not run. NULL is allowed. */
 void ringd_close(ringd_queue *queue);
 
-/* What carries the queue: "lane" or "socket". It can change as the queue reconnects. */
+/* What carries the queue: "lane", "socket" or "nats". Reconnecting can change it. */
 const char *ringd_transport(const ringd_queue *queue);
 
 /*

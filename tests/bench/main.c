@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "tests/bench/events.h"
+#include "tests/bench/nats.h"
 #include "tests/bench/report.h"
 #include "tests/bench/trial.h"
 #include "tests/bench/worker.h"
@@ -45,6 +46,10 @@ static int work(struct bench_worker *worker)
         return bench_model_client(worker);
     if (worker->job->work == BENCH_EVENTS)
         return bench_client_events(worker);
+    if (worker->job->work == BENCH_NATS_SERVE)
+        return bench_nats_serve(worker);
+    if (worker->job->work == BENCH_NATS_CALL)
+        return bench_nats_call(worker);
     if (worker->job->work == BENCH_NNG_SERVE)
         return bench_nng_serve(worker);
     return worker->job->work == BENCH_NNG_CALL ? bench_nng_call(worker) : bench_client(worker);

@@ -29,6 +29,10 @@ enum bench_work {
     BENCH_NNG_SERVE,
     BENCH_NNG_CALL,
 
+    /* See nats.h. */
+    BENCH_NATS_SERVE,
+    BENCH_NATS_CALL,
+
     /* Bare CUDA, in a program of its own. */
     BENCH_GPU_WORD,   /* one word each way to a resident kernel */
     BENCH_GPU_LAUNCH, /* launch a copy on mapped memory, then synchronise */
@@ -41,6 +45,7 @@ enum bench_transport {
     BENCH_LANE,
     BENCH_IPC,
     BENCH_TCP,
+    BENCH_NATS,
 };
 
 struct bench_job {

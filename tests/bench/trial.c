@@ -70,6 +70,10 @@ static const char *address_for(const struct bench_job *job, const struct bench_d
 {
     bool bare = job->work == BENCH_NNG_SERVE;
 
+    if (job->transport == BENCH_NATS) {
+        snprintf(path, BENCH_ADDRESS_BYTES, "%s %s", daemon->backend, daemon->directory);
+        return path;
+    }
     if (job->transport == BENCH_LANE)
         return daemon->directory;
     if (job->transport == BENCH_TCP)
@@ -83,6 +87,8 @@ static const char *callee(const struct bench_trial *trial)
 {
     if (trial->model)
         return trial->model;
+    if (trial->timed.transport == BENCH_NATS)
+        return "echo";
     return trial->kernel && !strcmp(trial->kernel, BENCH_MODELS) ? "echo" : trial->kernel;
 }
 
@@ -111,9 +117,10 @@ static int measure(const struct bench_trial *trial, struct bench_rig *rig,
                                   address_for(&trial->beside, daemon, path), 0, err);
 
     if (!status) {
-        const char *address = trial->beside.work == BENCH_NNG_SERVE
-                                  ? beside.sheet->address
-                                  : address_for(&trial->timed, daemon, path);
+        const char *address =
+            trial->beside.work == BENCH_NNG_SERVE || trial->beside.work == BENCH_NATS_SERVE
+                ? beside.sheet->address
+                : address_for(&trial->timed, daemon, path);
 
         status = run_timed_crew(trial, daemon, address, result, err);
     }

@@ -175,3 +175,12 @@ Test(backlog, a_reply_to_another_request_is_not_believed)
     answer(2, RINGD_OK);
     expect(2, RINGD_E_DISCONNECTED);
 }
+
+Test(backlog, a_wires_patience_bounds_every_requests_time_limit)
+{
+    backlog.patience_us = 5000000;
+    add(1, 8, plain);
+    add(1, 8, (struct rd_lane_request){.deadline_ns = rd_now_ns() + 3600 * RD_SECOND});
+    cr_assert_eq(send_batch(), 2);
+    cr_assert(frames[0].timeout_us == 5000000 && frames[1].timeout_us == 5000000);
+}

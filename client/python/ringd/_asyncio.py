@@ -52,9 +52,10 @@ class _Caller:
         keywords: Keywords,
         earlier: _native.Call | None = None,
     ) -> tuple[_Watch, _native.Call]:
-        with contextlib.suppress(*OUTDATED):
-            call = route.types.codec.pack(message, fields, keywords)
-            return await self._send(route, call.in_place_of(earlier))
+        if not self.watch or self.watch.queue.serves(route.types.schema):
+            with contextlib.suppress(*OUTDATED):
+                call = route.types.codec.pack(message, fields, keywords)
+                return await self._send(route, call.in_place_of(earlier))
         types = await asyncio.to_thread(route.relearn)
         call = types.codec.pack(message, fields, keywords)
         return await self._send(route, call.in_place_of(earlier))

@@ -1,0 +1,61 @@
+/* Finding and loading nats.c. */
+#include "proto/libnats.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Each release of nats.c 3 has a soname of its own, though what we call has not changed. */
+#define OLDEST_MINOR 4
+#define NEWEST_MINOR 30
+
+struct rd_libnats rd_nats;
+
+static struct rd_error failure;
+
+static void *open_minor(int minor)
+{
+    char name[32];
+
+    snprintf(name, sizeof name, "libnats.so.3.%d", minor);
+    return dlopen(name, RTLD_NOW);
+}
+
+/* ISO C has no cast from an object's pointer to a function's. */
+static void find(void *library, const char *name, void *function)
+{
+    void *symbol = dlsym(library, name);
+
+    memcpy(function, &symbol, sizeof symbol);
+    if (!symbol)
+        rd_fail(&failure, RINGD_E_UNSUPPORTED, "the installed nats.c has no %s", name);
+}
+
+static void load(void)
+{
+    void *library = open_minor(NATS_VERSION_MINOR);
+
+    for (int minor = OLDEST_MINOR; !library && minor <= NEWEST_MINOR; minor++)
+        library = open_minor(minor);
+    if (!library) {
+        rd_fail(&failure, RINGD_E_UNSUPPORTED,
+                "NATS needs the library nats.c, 3.%d or later; on Debian or Ubuntu, apt-get "
+                "install libnats-dev",
+                OLDEST_MINOR);
+        return;
+    }
+#define X(name) find(library, #name, (void *)&rd_nats.name);
+    RD_NATS_FUNCTIONS(X)
+#undef X
+}
+
+int rd_libnats_load(struct rd_error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, load);
+    if (failure.status)
+        *err = failure;
+    return failure.status;
+}
