@@ -33,6 +33,13 @@ insecure: false
 snapshots:
   interval_ms: 60000
 
+# Serves these kernels, and mirrors these topics, in a NATS cluster: see docs/nats.md.
+# nats:
+#   servers: [nats://127.0.0.1:4222]
+#   name: gpu-a
+#   kernels: [echo, counter]
+#   topics: [alerts.]
+
 # The manifests to load at the start. Without this key, the same three built-ins.
 kernels:
   - kernels/echo.yaml

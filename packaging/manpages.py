@@ -21,6 +21,7 @@ GUIDES = [
     ("ringd-manifest", 5, "manifest", "the description of a ringd kernel"),
     ("ringd-kernel", 7, "kernel-h", "write the handlers of a ringd kernel"),
     ("ringd-monitoring", 7, "monitoring", "metrics, health checks and diagnosis for ringd"),
+    ("ringd-nats", 7, "nats", "serve ringd's kernels from many machines through NATS"),
     ("ringd-protocol", 7, "protocol", "the frames that ringd and its callers exchange"),
     ("ringd-install", 7, "install", "install ringd, and run it under systemd"),
 ]

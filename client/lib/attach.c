@@ -24,7 +24,8 @@ static bool has_call_socket(const char *dir)
 
 static int explain_refusal(const char *dir, const char *path, int cause, struct rd_error *err)
 {
-    if (cause == ENOENT && has_call_socket(dir))
+    /* A daemon that is starting makes this socket first, perhaps since we tried it. */
+    if (cause == ENOENT && has_call_socket(dir) && access(path, F_OK) < 0)
         return rd_fail(err, RINGD_E_UNSUPPORTED, "%s is missing", path);
     if (cause == ENOENT && strchr(dir, ':') && !strchr(dir, '/'))
         return rd_fail(err, RINGD_E_UNAVAILABLE,

@@ -114,10 +114,10 @@ static void on_stopped(struct rd_command *command, const struct rd_engine_answer
 /* The loop then ends by itself, once the engine and the compilers have exited. */
 static void close_all(void)
 {
+    rd_nats_close();
     rd_attach_close();
     rd_http_close();
     rd_sampler_close();
-    rd_nats_close();
     rd_events_close();
     rd_server_close();
     rd_service_close();
@@ -249,7 +249,8 @@ static void start(void)
     }
     rd_service_open();
     rd_report_start();
-    if (rd_server_open(settings, &runtime, &err) || rd_attach_open(&runtime.attach, &err) ||
+    /* A caller that finds the call socket alone concludes that there are no lanes. */
+    if (rd_attach_open(&runtime.attach, &err) || rd_server_open(settings, &runtime, &err) ||
         rd_events_open(&settings->events, &runtime, &err) || rd_sampler_open(&err) ||
         rd_apply_settings(settings, &err))
         fail(&err);

@@ -346,6 +346,8 @@ static void close_socket(struct server *server)
 
 void rd_server_close(void)
 {
+    if (!listeners)
+        return;
     pthread_mutex_lock(&lock);
     closing = true;
     pthread_mutex_unlock(&lock);

@@ -32,7 +32,7 @@ struct rd_server_load {
 
 struct rd_server_load rd_server_load(void);
 
-/* Once refusing, with nothing running. Also undoes an open that failed. */
+/* Once refusing, with nothing running. Also undoes an open that failed, or never happened. */
 void rd_server_close(void);
 
 #endif
