@@ -47,6 +47,29 @@ groups:
           summary: "The state of {{ $labels.kernel }} may hold a part of a write"
           description: Check it, or go back to a snapshot with `ringctl restore`.
 
+      - alert: RingdSnapshotFailed
+        expr: ringd_snapshot_failed == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The state of {{ $labels.kernel }} is not being saved"
+          description: "`ringctl status` says why."
+
+      - alert: RingdSnapshotOld
+        expr: time() - ringd_snapshot_timestamp_seconds > 3600 and ringd_unsaved_writes > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kernel }} has writes, and no snapshot from the last hour"
+          description: Take one with `ringctl snapshot`, or have the daemon take them by the clock.
+
+      - alert: RingdReloadFailed
+        expr: ringd_reload_failed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused its new configuration"
+          description: It serves on, but might not start again. `ringd --check` says why.
+
       - alert: RingdErrors
         expr: |
           sum without (status) (rate(ringd_requests_total{status!~"ok|handler"}[5m]))

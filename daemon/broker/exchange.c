@@ -97,6 +97,7 @@ static enum need publish(struct rd_exchange *exchange)
                    &exchange->replies, &exchange->error))
         return refuse(exchange);
     rd_screen_settle(exchange, start);
+    rd_tally_answer(RD_BROKER_KERNEL, RINGD_OK);
     exchange->has_frame = exchange->last_failed = false;
     return NOTHING;
 }

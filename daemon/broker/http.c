@@ -3,7 +3,9 @@
  *
  * A request comes on an NNG thread and waits in a list for the loop, which has the answers. So any
  * answer shows that the loop turns, and if none comes, a timer of NNG's says that it is stuck.
- * A request is its aio's until that is finished, and whoever takes it off a list finishes it.
+ *
+ * Stopping a server frees its requests' aios, finished or not; it waits only for handlers that are
+ * running. So a server is retired first: its handlers list nothing more, and the lists are emptied.
  */
 #include "daemon/broker/http.h"
 
@@ -37,6 +39,12 @@ enum endpoint {
 
 static const char *const paths[ENDPOINTS] = {"/metrics", "/healthz", "/readyz"};
 
+/* A handler's data. */
+struct route {
+    enum endpoint endpoint;
+    unsigned server; /* which one, counting from 1 */
+};
+
 struct request {
     nng_aio *aio;
     enum endpoint endpoint;
@@ -48,6 +56,7 @@ struct request {
 STAILQ_HEAD(requests, request);
 
 static nng_http_server *server;
+static unsigned servers; /* started so far */
 static struct rd_http_settings current;
 static char bound[sizeof current.url + sizeof "65535"];
 
@@ -55,6 +64,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards these */
 static struct requests probes = STAILQ_HEAD_INITIALIZER(probes);
 static struct requests scrapes = STAILQ_HEAD_INITIALIZER(scrapes);
 static nng_aio *timer;
+static unsigned retired; /* servers up to this one */
 static bool posted, timing, closed;
 
 /* ---- Answers ---- */
@@ -77,21 +87,18 @@ static void respond(nng_aio *aio, bool good, const char *type, const char *body)
     nng_aio_finish(aio, error);
 }
 
-/* The oldest, if it was received by then; for the caller to answer and free. */
+/* With the lock. The oldest, if it was received by then; for the caller to answer and free. */
 static struct request *take(struct requests *list, uint64_t by_ns)
 {
-    struct request *request;
+    struct request *request = STAILQ_FIRST(list);
 
-    pthread_mutex_lock(&lock);
-    request = STAILQ_FIRST(list);
-    if (request && request->received_ns <= by_ns)
-        STAILQ_REMOVE_HEAD(list, link);
-    else
-        request = NULL;
-    pthread_mutex_unlock(&lock);
+    if (!request || request->received_ns > by_ns)
+        return NULL;
+    STAILQ_REMOVE_HEAD(list, link);
     return request;
 }
 
+/* With the lock, so that nobody who finds a list empty has any of its requests to wait for. */
 static void answer_all(struct requests *list, uint64_t by_ns, bool good, const char *type,
                        const char *body)
 {
@@ -124,35 +131,63 @@ static void answer_probe(const struct request *request)
     json_object_put(troubles);
 }
 
-static void on_sampled(struct rd_task *task);
+static void answer_probes(void)
+{
+    for (uint64_t now = rd_now_ns();;) {
+        struct request *request;
 
-static struct rd_task sampled = {.run = on_sampled};
+        pthread_mutex_lock(&lock);
+        request = take(&probes, now);
+        pthread_mutex_unlock(&lock);
+        if (!request)
+            return;
+        answer_probe(request);
+        free(request);
+    }
+}
+
+static bool is_scraped(void)
+{
+    bool scraped;
+
+    pthread_mutex_lock(&lock);
+    scraped = !STAILQ_EMPTY(&scrapes);
+    pthread_mutex_unlock(&lock);
+    return scraped;
+}
+
+static void answer_scrapes(void)
+{
+    char *body;
+
+    if (!is_scraped())
+        return;
+    body = rd_metrics_text();
+    pthread_mutex_lock(&lock);
+    answer_all(&scrapes, UINT64_MAX, true, EXPOSITION, body);
+    pthread_mutex_unlock(&lock);
+    free(body);
+}
+
 static bool sampling;
 
 static void on_sampled(struct rd_task *task)
 {
-    char *body = server ? rd_metrics_text() : NULL;
-
     (void)task;
     sampling = false;
-    answer_all(&scrapes, rd_now_ns(), true, EXPOSITION, body);
-    free(body);
+    answer_scrapes();
 }
 
 static void on_requests(struct rd_task *task)
 {
-    uint64_t now;
-    bool scraped;
+    static struct rd_task sampled = {.run = on_sampled};
 
     (void)task;
     pthread_mutex_lock(&lock);
     posted = false;
-    scraped = !STAILQ_EMPTY(&scrapes);
     pthread_mutex_unlock(&lock);
-    now = rd_now_ns();
-    for (struct request *request; (request = take(&probes, now)); free(request))
-        answer_probe(request);
-    if (scraped && !sampling) {
+    answer_probes();
+    if (!sampling && is_scraped()) {
         sampling = true;
         rd_sampler_refresh(&sampled);
     }
@@ -175,9 +210,9 @@ static void on_timer(void *unused)
     uint64_t overdue = rd_now_ns() - STUCK_MS * RD_MS;
 
     (void)unused;
+    pthread_mutex_lock(&lock);
     answer_all(&probes, overdue, false, PLAIN_TEXT, stuck);
     answer_all(&scrapes, overdue, false, PLAIN_TEXT, stuck);
-    pthread_mutex_lock(&lock);
     timing = false;
     keep_time();
     pthread_mutex_unlock(&lock);
@@ -194,12 +229,10 @@ static void read_kernel(struct request *request, const char *uri)
     }
 }
 
-static const char stopping[] = "stopping: the daemon is stopping\n";
-
 static void on_request(nng_aio *aio)
 {
     static struct rd_task task = {.run = on_requests};
-    const char *const *path = nng_http_handler_get_data(nng_aio_get_input(aio, 1));
+    const struct route *route = nng_http_handler_get_data(nng_aio_get_input(aio, 1));
     struct request *request = calloc(1, sizeof *request);
     bool listed;
 
@@ -208,12 +241,12 @@ static void on_request(nng_aio *aio)
         return;
     }
     request->aio = aio;
-    request->endpoint = (enum endpoint)(path - paths);
+    request->endpoint = route->endpoint;
     if (request->endpoint == READYZ)
         read_kernel(request, nng_http_req_get_uri(nng_aio_get_input(aio, 0)));
 
     pthread_mutex_lock(&lock);
-    if ((listed = !closed)) {
+    if ((listed = route->server > retired)) {
         struct requests *list = request->endpoint == METRICS ? &scrapes : &probes;
 
         request->received_ns = rd_now_ns();
@@ -226,7 +259,7 @@ static void on_request(nng_aio *aio)
     pthread_mutex_unlock(&lock);
     if (!listed) {
         free(request);
-        respond(aio, false, PLAIN_TEXT, stopping);
+        respond(aio, false, PLAIN_TEXT, "stopping: this listener is closing\n");
     }
 }
 
@@ -234,13 +267,17 @@ static void on_request(nng_aio *aio)
 
 static int add_endpoint(nng_http_server *to, enum endpoint endpoint)
 {
+    struct route *route = malloc(sizeof *route);
     nng_http_handler *handler;
-    int error = nng_http_handler_alloc(&handler, paths[endpoint], on_request);
+    int error = route ? nng_http_handler_alloc(&handler, paths[endpoint], on_request) : NNG_ENOMEM;
 
-    if (error)
+    if (error) {
+        free(route);
         return error;
-    if ((error = nng_http_handler_set_data(handler, (void *)&paths[endpoint], NULL)) ||
-        (error = nng_http_handler_collect_body(handler, true, 0)) ||
+    }
+    *route = (struct route){endpoint, servers};
+    nng_http_handler_set_data(handler, route, free); /* which only a handler in use refuses */
+    if ((error = nng_http_handler_collect_body(handler, true, 0)) ||
         (endpoint == READYZ && (error = nng_http_handler_set_tree(handler))) ||
         (error = nng_http_server_add_handler(to, handler)))
         nng_http_handler_free(handler);
@@ -258,6 +295,7 @@ static int start(const char *url, nng_http_server **started)
     nng_url_free(parts);
     if (error)
         return error;
+    servers++;
     for (int i = 0; i < ENDPOINTS && !error; i++)
         error = add_endpoint(*started, i);
     if (error || (error = nng_http_server_start(*started)))
@@ -265,10 +303,16 @@ static int start(const char *url, nng_http_server **started)
     return error;
 }
 
-static void stop(void)
+/* Retires every server but the `kept` newest, and stops the one that was listening. */
+static void stop(unsigned kept)
 {
     if (!server)
         return;
+    pthread_mutex_lock(&lock);
+    retired = servers - kept;
+    pthread_mutex_unlock(&lock);
+    answer_probes();
+    answer_scrapes();
     nng_http_server_stop(server);
     nng_http_server_release(server);
     server = NULL;
@@ -295,7 +339,7 @@ int rd_http_listen(const struct rd_http_settings *settings, struct rd_error *err
     if (*settings->url && (error = start(settings->url, &started)))
         return rd_fail(err, RINGD_E_SYSTEM, "metrics: cannot listen on %s: %s", settings->url,
                        nng_strerror(error));
-    stop();
+    stop(started ? 1 : 0);
     server = started;
     current = *settings;
     if (server)
@@ -310,14 +354,12 @@ const char *rd_http_url(void)
 
 void rd_http_close(void)
 {
+    stop(0);
     pthread_mutex_lock(&lock);
     closed = true;
     pthread_mutex_unlock(&lock);
-    answer_all(&probes, UINT64_MAX, false, PLAIN_TEXT, stopping);
-    answer_all(&scrapes, UINT64_MAX, false, PLAIN_TEXT, stopping);
     if (timer) {
         nng_aio_stop(timer);
         nng_aio_free(timer);
     }
-    stop();
 }

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "daemon/broker/accounts.h"
 #include "daemon/broker/exposition.h"
 #include "daemon/broker/health.h"
 #include "daemon/broker/inquest.h"
@@ -27,6 +28,11 @@
 
 #define PUT_EACH_KERNEL(page, kernel, value) \
     RD_EACH_LOADED (kernel)                  \
+    RD_PUT_BY(page, value, "kernel", (kernel)->version->plan.id)
+
+#define PUT_EACH_STATEFUL(page, kernel, value)   \
+    RD_EACH_LOADED (kernel)                      \
+        if ((kernel)->version->plan.state_count) \
     RD_PUT_BY(page, value, "kernel", (kernel)->version->plan.id)
 
 static void put_daemon(struct rd_page *page)
@@ -136,10 +142,47 @@ static void put_kernels(struct rd_page *page)
     RD_PUT(page, rd_sampler_gauges()->free_bytes);
 }
 
+static void put_reloads(struct rd_page *page)
+{
+    struct rd_reloads reloads = rd_tally_of_reloads();
+
+    rd_page_counter(page, "ringd_reloads_total", "Times that the configuration was read again.");
+    RD_PUT_BY(page, reloads.good, "outcome", "ok");
+    RD_PUT_BY(page, reloads.failed, "outcome", "failed");
+    rd_page_gauge(page, "ringd_reload_failed", "Whether the last reload failed.");
+    RD_PUT(page, reloads.last_failed);
+}
+
+/* The sample can be older than the snapshot. */
+static uint64_t unsaved_writes(const struct rd_kernel *kernel)
+{
+    uint64_t writes = rd_tally_of(kernel)->writes;
+
+    return writes > kernel->saved.writes ? writes - kernel->saved.writes : 0;
+}
+
+static void put_snapshots(struct rd_page *page)
+{
+    rd_page_gauge(page, "ringd_snapshot_timestamp_seconds",
+                  "When a kernel's latest snapshot was taken, in Unix time; 0 if it has none.");
+    PUT_EACH_STATEFUL(page, kernel, rd_seconds(kernel->saved.taken_ms * RD_MS));
+    rd_page_gauge(page, "ringd_unsaved_writes", "Writes that a kernel's latest snapshot lacks.");
+    PUT_EACH_STATEFUL(page, kernel, unsaved_writes(kernel));
+    rd_page_counter(page, "ringd_snapshot_failures_total", "Snapshots that could not be taken.");
+    PUT_EACH_STATEFUL(page, kernel, rd_tally_of(kernel)->snapshot_failures);
+    rd_page_gauge(page, "ringd_snapshot_failed",
+                  "Whether something has gone wrong since a kernel's last good snapshot.");
+    PUT_EACH_STATEFUL(page, kernel, kernel->saved.error.status != RINGD_OK);
+}
+
 static void put_callers(struct rd_page *page)
 {
     rd_page_gauge(page, "ringd_connections", "Connections that count against limits.connections.");
     RD_PUT(page, rd_peers_count());
+    rd_page_gauge(page, "ringd_tls_handshakes", "TLS connections that are not yet established.");
+    RD_PUT(page, rd_accounts_used(RD_HANDSHAKES));
+    rd_page_gauge(page, "ringd_socket_buffered_bytes", "Replies that wait for socket callers.");
+    RD_PUT(page, rd_accounts_used(RD_REPLY_BYTES));
     rd_page_gauge(page, "ringd_lanes", "Lanes that callers have to a kernel.");
     PUT_EACH_KERNEL(page, kernel, kernel->callers);
     rd_page_gauge(page, "ringd_quarantined_callers",
@@ -243,6 +286,8 @@ char *rd_metrics_text(void)
     put_daemon(&page);
     put_requests(&page);
     put_kernels(&page);
+    put_reloads(&page);
+    put_snapshots(&page);
     put_callers(&page);
     put_topics(&page);
     put_subscribers(&page);

@@ -14,6 +14,7 @@
 #include "daemon/broker/server.h"
 #include "daemon/broker/service.h"
 #include "daemon/broker/snapshots.h"
+#include "daemon/broker/tally.h"
 #include "daemon/broker/transfer.h"
 #include "proto/json.h"
 #include "proto/paths.h"
@@ -124,6 +125,7 @@ static void end(int status, const char *text, json_object *result)
     char line[sizeof(struct rd_error)];
 
     snprintf(line, sizeof line, "%.*s", (int)strcspn(text, "\n"), text);
+    rd_tally_reload(status != RINGD_OK);
     if (!status)
         rd_log("reloaded");
     else if (!stopped)

@@ -9,6 +9,7 @@
 #include "daemon/broker/engine.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/statedir.h"
+#include "daemon/broker/tally.h"
 #include "daemon/snapshot/vault.h"
 #include "proto/clock.h"
 #include "proto/json.h"
@@ -91,6 +92,7 @@ static void note_failure(struct request *request, const struct rd_error *err)
     if (strcmp(last->text, err->text) != 0)
         rd_log_as(RD_LOG_NOT_SAVED, request->id, "%s: no snapshot: %s", request->id, err->text);
     *last = *err;
+    rd_tally_snapshot_failure(request->kernel);
 }
 
 static json_object *note_success(struct request *request, const struct rd_engine_answer *answer)

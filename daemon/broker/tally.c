@@ -26,6 +26,7 @@ static unsigned used;
 static uint64_t closings;
 
 static struct rd_tally broker, strays, lane_refusals;
+static struct rd_reloads reloads;
 static _Atomic uint64_t exchanges[RD_TALLY_BUCKETS], exchanges_ns;
 
 /* ---- Accounts ---- */
@@ -78,7 +79,7 @@ void rd_tally_close(uint32_t index)
     free(tally->lanes);
     tally->lanes = NULL;
     tally->lane_end = 0;
-    tally->depth = tally->device_bytes = tally->pinned_bytes = 0;
+    tally->depth = tally->writes = tally->device_bytes = tally->pinned_bytes = 0;
     tally->state = RD_STATE_RUNNING;
 }
 
@@ -155,6 +156,7 @@ void rd_tally_add_sample(const struct rd_kernel_sample *sample)
     add_counts(account, sample);
     add_lanes(&account->tally, sample);
     account->tally.state = sample->state;
+    account->tally.writes = sample->writes;
     account->tally.device_bytes = sample->device_bytes;
     account->tally.pinned_bytes = sample->pinned_bytes;
 }
@@ -198,7 +200,25 @@ void rd_tally_lane_refusal(int status)
     count(&lane_refusals, status);
 }
 
+void rd_tally_snapshot_failure(const struct rd_kernel *kernel)
+{
+    if (by_index[kernel->index])
+        by_index[kernel->index]->tally.snapshot_failures++;
+}
+
+void rd_tally_reload(bool failed)
+{
+    reloads.good += !failed;
+    reloads.failed += failed;
+    reloads.last_failed = failed;
+}
+
 /* ---- Reading ---- */
+
+struct rd_reloads rd_tally_of_reloads(void)
+{
+    return reloads;
+}
 
 const struct rd_tally *rd_tally_of(const struct rd_kernel *kernel)
 {

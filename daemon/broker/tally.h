@@ -32,10 +32,11 @@ struct rd_tally {
     uint64_t on_device[RD_OUTCOMES];
     _Atomic uint64_t on_host[RD_OUTCOMES];
     struct rd_histogram took;
+    uint64_t snapshot_failures;
 
     /* As of its last sample. */
     enum rd_kernel_state state;
-    uint64_t depth, device_bytes, pinned_bytes;
+    uint64_t depth, writes, device_bytes, pinned_bytes;
     uint32_t lane_end;
     struct rd_lane_tally *lanes;
 };
@@ -54,6 +55,16 @@ void rd_tally_exchange(uint64_t took_ns);
 
 /* Any thread. A caller has asked for a lane in vain. */
 void rd_tally_lane_refusal(int status);
+
+void rd_tally_snapshot_failure(const struct rd_kernel *kernel);
+
+struct rd_reloads {
+    uint64_t good, failed;
+    bool last_failed;
+};
+
+void rd_tally_reload(bool failed);
+struct rd_reloads rd_tally_of_reloads(void);
 
 const struct rd_tally *rd_tally_of(const struct rd_kernel *kernel);
 

@@ -75,6 +75,7 @@ static void sample_kernel(const struct rd_kernel *kernel, struct rd_kernel_sampl
     rd_device_read(&head, &rd_board_of(kernel)->head, sizeof head);
     sample->state = rd_state_of(kernel);
     sample->messages = head.messages;
+    sample->writes = head.writes;
     sample->tallies = head.tallies;
     sample->device_bytes = kernel->board.bytes + kernel->code->staging.bytes;
     for (uint32_t i = 0; i < kernel->code->plan.state_count; i++)

@@ -1,6 +1,7 @@
 /* /healthz and /readyz say why the daemon does not serve, for as long as it does not. */
 #include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "tests/system/harness/http.h"
@@ -135,6 +136,25 @@ SYSTEM_TEST(health, a_quarantined_kernel_is_named_and_others_are_ready_by_name)
     ringd_close(queue);
 }
 
+/* Stopped anywhere but in its poll, it might hold a lock that all threads need, such as malloc's.
+ */
+static bool stop_if_idle(void)
+{
+    long call;
+
+    ASSERT_EQ(ptrace(PTRACE_INTERRUPT, daemon_pid(), NULL, NULL), 0);
+    ASSERT_EQ(waitpid(daemon_pid(), NULL, 0), daemon_pid());
+    call = strtol(read_text(text("/proc/%d/syscall", daemon_pid())), NULL, 10);
+#ifdef SYS_epoll_wait
+    if (call == SYS_epoll_wait)
+        return true;
+#endif
+    if (call == SYS_epoll_pwait)
+        return true;
+    ASSERT_EQ(ptrace(PTRACE_CONT, daemon_pid(), NULL, NULL), 0);
+    return false;
+}
+
 SYSTEM_TEST(health, a_stuck_loop_fails_both_until_it_turns_again)
 {
     daemon_start_configured(METRICS_CONFIG "kernels: []");
@@ -144,8 +164,7 @@ SYSTEM_TEST(health, a_stuck_loop_fails_both_until_it_turns_again)
         daemon_stop(SIGTERM);
         skip_test("this process may not trace its children");
     }
-    ASSERT_EQ(ptrace(PTRACE_INTERRUPT, daemon_pid(), NULL, NULL), 0);
-    ASSERT_EQ(waitpid(daemon_pid(), NULL, 0), daemon_pid());
+    EVENTUALLY(stop_if_idle(), "the loop never rested");
     await_page("/healthz", 503, "loop_stuck: ");
     await_page("/readyz", 503, "loop_stuck: ");
     ASSERT_EQ(ptrace(PTRACE_DETACH, daemon_pid(), NULL, NULL), 0);

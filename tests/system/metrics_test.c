@@ -1,4 +1,6 @@
 /* /metrics: what it counts, that it counts each thing once, and the alert rules that read it. */
+#include <sys/resource.h>
+
 #include "tests/system/harness/http.h"
 #include "tests/system/harness/stock.h"
 #include "tests/system/harness/work.h"
@@ -221,6 +223,55 @@ SYSTEM_TEST(metrics, a_scrape_waits_for_neither_a_handler_nor_a_command)
     ASSERT_EQ(reap(pause), 0);
     ringd_close(watcher);
     ringd_close(queue);
+}
+
+SYSTEM_TEST(metrics, snapshots_show_their_time_their_lag_and_their_failures)
+{
+    const char *unsaved = "ringd_unsaved_writes{kernel='work'}";
+    time_t began = time(NULL);
+
+    daemon_start_monitored("work", "");
+    ringd_queue *queue = open_queue(LANE, "work");
+
+    run_job(queue, "change", (struct job){0});
+    AWAIT_METRIC(unsaved, 1);
+    ringctl("snapshot", "work");
+    AWAIT_METRIC(unsaved, 0);
+    cr_assert(value_in(scrape(), "ringd_snapshot_timestamp_seconds{kernel='work'}") >= began);
+
+    note("the disk takes no more");
+    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    struct rlimit usual;
+
+    ASSERT_EQ(prlimit(engine, RLIMIT_FSIZE, NULL, &usual), 0);
+    ASSERT_EQ(prlimit(engine, RLIMIT_FSIZE, &(struct rlimit){0, usual.rlim_max}, NULL), 0);
+    run_job(queue, "change", (struct job){0});
+    ringctl_refused("snapshot", "work");
+    ASSERT_EQ(prlimit(engine, RLIMIT_FSIZE, &usual, NULL), 0);
+    AWAIT_METRIC("ringd_snapshot_failed{kernel='work'}", 1);
+    ringctl("snapshot", "work");
+    AWAIT_METRIC("ringd_snapshot_failed{kernel='work'}", 0);
+    cr_assert(value_in(scrape(), "ringd_snapshot_failures_total{kernel='work'}") >= 1);
+    ringd_close(queue);
+}
+
+SYSTEM_TEST(metrics, a_reload_opens_and_closes_the_listener_and_a_bad_one_shows)
+{
+    daemon_start_empty();
+    write_text("ringd.yaml", METRICS_CONFIG "kernels: []");
+    kill(daemon_pid(), SIGHUP);
+    EVENTUALLY(http_get("/readyz").status == 200, "it never listened");
+    AWAIT_METRIC("ringd_reloads_total{outcome='ok'}", 1);
+
+    write_text("ringd.yaml", "metrics: {listen: nowhere}");
+    kill(daemon_pid(), SIGHUP);
+    AWAIT_METRIC("ringd_reload_failed", 1);
+    AWAIT_METRIC("ringd_reloads_total{outcome='failed'}", 1);
+
+    write_text("ringd.yaml", "kernels: []");
+    kill(daemon_pid(), SIGHUP);
+    EVENTUALLY(!json_object_object_get(ringctl("status"), "metrics"), "it kept its listener");
+    EVENTUALLY(http_get("/readyz").status == 0, "it still listens");
 }
 
 SYSTEM_TEST(metrics, the_listener_is_off_until_asked_for_and_keeps_to_loopback)
