@@ -10,9 +10,13 @@ cd "$(dirname "$(realpath "$0")")/.."
 corpus=$tree/corpus
 [[ $seconds ]] || corpus=$tree/corpus-seeded
 [[ $seconds ]] || rm -rf "$corpus"
-mkdir -p "$corpus"/{control,frame,manifest,npy,payload}
+mkdir -p "$corpus"/{attach,control,frame,manifest,npy,payload}
 
-printf '\x82\xa6kernel\xa4echo\xa8capacity\x04' >"$corpus/control/seed"
+printf '\x00\x18\x82\xa6kernel\xa1k\xaclane_version\x01' >"$corpus/attach/lane"
+printf '\x01\x13\x82\xa6kernel\xa1k\xa5names\x91\xa1a\x02\x08\x81\xa4rows\x91\x03' >"$corpus/attach/put"
+printf '\x09\x83\xa4path\xa2/a\xa9directory\xa1/\xa6params\x81\xa1n\xa11' >"$corpus/control/load"
+printf '\x10\x82\xa6kernel\xa4echo\xa6reason\xa3why' >"$corpus/control/fallback"
+printf '\x16\x82\xa5topic\xa3a.b\xa4data\xc4\x01x' >"$corpus/control/publish"
 printf '\x1e\x84\xa1v\x01\xa6kernel\xa4echo\xa3len\x01\xa4type\xa2go\x80' >"$corpus/frame/seed"
 cp config/kernels/*.yaml tests/system/kernels/*.yaml "$corpus/manifest"
 mkdir -p "$corpus/snapshot"

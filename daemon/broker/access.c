@@ -43,7 +43,7 @@ struct rules {
     struct rule *rule;
 };
 
-struct rd_access {
+struct rd_policy {
     atomic_uint holders;
     struct rules of[RD_RIGHTS];
 };
@@ -204,7 +204,7 @@ static int read_rules(struct rules *rules, enum rd_right right, const struct rd_
     return 0;
 }
 
-int rd_access_read(struct rd_access **rules, const struct rd_yaml *section, struct rd_error *err)
+int rd_access_read(struct rd_policy **rules, const struct rd_yaml *section, struct rd_error *err)
 {
     const struct rd_yaml *maps[RD_RIGHTS] = {0};
 
@@ -223,7 +223,7 @@ int rd_access_read(struct rd_access **rules, const struct rd_yaml *section, stru
     return 0;
 }
 
-void rd_access_drop(struct rd_access *rules)
+void rd_access_drop(struct rd_policy *rules)
 {
     if (!rules || atomic_fetch_sub(&rules->holders, 1) > 1)
         return;
@@ -238,11 +238,11 @@ void rd_access_drop(struct rd_access *rules)
 /* ---- Judging ---- */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct rd_access *in_force;
+static struct rd_policy *in_force;
 
-void rd_access_set(struct rd_access *rules)
+void rd_access_set(struct rd_policy *rules)
 {
-    struct rd_access *before;
+    struct rd_policy *before;
 
     if (rules)
         atomic_fetch_add(&rules->holders, 1);

@@ -15,14 +15,14 @@ enum rd_right {
     RD_RIGHTS,
 };
 
-struct rd_access;
+struct rd_policy;
 
 /* Looks users and groups up, which may wait. `*rules` is to be dropped even after a failure. */
-int rd_access_read(struct rd_access **rules, const struct rd_yaml *section, struct rd_error *err);
-void rd_access_drop(struct rd_access *rules);
+int rd_access_read(struct rd_policy **rules, const struct rd_yaml *section, struct rd_error *err);
+void rd_access_drop(struct rd_policy *rules);
 
 /* Puts them in force, and holds them. NULL stands for no rules. */
-void rd_access_set(struct rd_access *rules);
+void rd_access_set(struct rd_policy *rules);
 
 /* RINGD_E_DENIED unless the caller has the right over that name, whether or not it exists. */
 int rd_access_check(const struct rd_identity *who, enum rd_right right, const char *name,

@@ -38,6 +38,7 @@ struct job {
 TAILQ_HEAD(jobs, job);
 
 static const struct rd_config *settings;
+static struct rd_limits limit;
 static char program[PATH_MAX];
 static struct jobs waiting = TAILQ_HEAD_INITIALIZER(waiting);
 static struct jobs running = TAILQ_HEAD_INITIALIZER(running);
@@ -49,8 +50,14 @@ static void start_waiting(void);
 int rd_compile_open(const struct rd_config *config, struct rd_error *err)
 {
     settings = config;
+    limit = config->limits;
     vacancies = get_nprocs() + 1;
     return rd_installed_path(program, RD_COMPILE_PROGRAM, err);
+}
+
+void rd_compile_set_limits(const struct rd_limits *limits)
+{
+    limit = *limits;
 }
 
 static void answer(struct job *job)
@@ -121,16 +128,15 @@ static void abandon(struct job *job)
 /* Memory is watched, as an rlimit would count what is only reserved, and end in a bare crash. */
 static void on_watch(uv_timer_t *timer)
 {
-    const struct rd_limits *limits = &settings->limits;
     struct job *job = timer->data;
 
-    if (uv_now(timer->loop) - job->started_ms >= limits->compile_ms)
+    if (uv_now(timer->loop) - job->started_ms >= limit.compile_ms)
         rd_fail(&job->failure, RINGD_E_LIMIT, "%s: compiling took over %u ms (limits.compile_ms)",
-                job->manifest, limits->compile_ms);
-    else if (rd_group_footprint(job->child.pid) > limits->compile_bytes)
+                job->manifest, limit.compile_ms);
+    else if (rd_group_footprint(job->child.pid) > limit.compile_bytes)
         rd_fail(&job->failure, RINGD_E_LIMIT,
                 "%s: compiling took over %" PRIu64 " bytes of memory (limits.compile_bytes)",
-                job->manifest, limits->compile_bytes);
+                job->manifest, limit.compile_bytes);
     else
         return;
     uv_timer_stop(timer);
@@ -249,10 +255,10 @@ static int write_command_line(struct command_line *line, const struct job *job,
 
     /* The compiler says what else is wrong with the file. A bare name is a built-in's. */
     if (strpbrk(job->manifest, "/.") && stat(job->manifest, &file) == 0 && S_ISREG(file.st_mode) &&
-        file.st_size > settings->limits.manifest_bytes)
+        file.st_size > limit.manifest_bytes)
         return rd_fail(err, RINGD_E_LIMIT,
                        "%s: a manifest has at most %u bytes (limits.manifest_bytes)", job->manifest,
-                       settings->limits.manifest_bytes);
+                       limit.manifest_bytes);
     add_word(line, "%s", program);
     add_recipe(line, job->recipe);
     if (!job->target)

@@ -13,6 +13,7 @@ struct rd_target {
 
 /* `config` must outlive every run. */
 int rd_compile_open(const struct rd_config *config, struct rd_error *err);
+void rd_compile_set_limits(const struct rd_limits *limits);
 
 /*
  * Answers with what ringd-compile printed. With no target the manifest is only described. `recipe`

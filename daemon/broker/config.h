@@ -86,7 +86,7 @@ struct rd_config {
     struct rd_limits limits;
     struct rd_http_settings metrics;
     struct rd_tls tls;
-    struct rd_access *access; /* NULL: no rules */
+    struct rd_policy *access; /* NULL: no rules */
     struct rd_quarantine_rules quarantine;
     struct rd_events_config events;
     struct rd_nats_config *nats; /* NULL: no section */

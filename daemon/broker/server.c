@@ -16,6 +16,7 @@
 #include <string.h>
 
 #include "daemon/broker/access.h"
+#include "daemon/broker/compile.h"
 #include "daemon/broker/exchange.h"
 #include "daemon/broker/gate.h"
 #include "daemon/broker/leases.h"
@@ -243,10 +244,13 @@ static int listen_on(struct server *server, const char *url, struct rd_error *er
     return 0;
 }
 
-static int open_socket(struct server *server, struct rd_error *err)
+static int open_socket(struct server *server, const struct rd_limits *limits, struct rd_error *err)
 {
     int error = nng_rep0_open(&server->socket);
 
+    /* NNG hangs up on a larger message without a word. */
+    if (!error)
+        error = nng_socket_set_size(server->socket, NNG_OPT_RECVMAXSZ, limits->message_bytes);
     if (!error)
         error = nng_pipe_notify(server->socket, NNG_PIPE_EV_ADD_PRE, on_connect, server);
     if (!error)
@@ -261,9 +265,7 @@ int rd_server_configure(const struct rd_config *config, struct rd_error *err)
 
     if (rd_tls_set(&config->tls, err))
         return err->status;
-    /* NNG hangs up on a larger message without a word. */
-    nng_socket_set_size(callers.socket, NNG_OPT_RECVMAXSZ, limits->message_bytes);
-    nng_socket_set_size(admin.socket, NNG_OPT_RECVMAXSZ, limits->message_bytes);
+    rd_compile_set_limits(limits);
     rd_gate_set_limits(limits);
     rd_peers_set_limits(limits);
     rd_screen_set_limits(limits);
@@ -281,7 +283,7 @@ int rd_server_open(const struct rd_config *config, const struct rd_runtime *runt
     listeners = json_object_new_array();
     if (!listeners || nng_id_map_alloc(&peers, 0, 0, 0) != 0)
         return rd_fail_errno(err, "cannot open the sockets");
-    if (open_socket(&admin, err) || open_socket(&callers, err) ||
+    if (open_socket(&admin, &config->limits, err) || open_socket(&callers, &config->limits, err) ||
         rd_server_configure(config, err) || listen_on(&admin, runtime->admin.url, err) ||
         listen_on(&callers, runtime->call.url, err))
         return err->status;

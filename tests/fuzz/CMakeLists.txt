@@ -1,10 +1,10 @@
 # Other builds only compile the targets, so that the warnings and the linters see them.
-set(targets control frame manifest npy payload snapshot)
+set(targets attach control frame manifest npy payload snapshot)
 
 if(NOT RINGD_SANITIZE MATCHES fuzzer-no-link)
   list(TRANSFORM targets APPEND .c)
   add_library(fuzz_targets OBJECT ${targets})
-  target_link_libraries(fuzz_targets PRIVATE rd_manifest)
+  target_link_libraries(fuzz_targets PRIVATE rd_broker rd_manifest)
   return()
 endif()
 
@@ -15,4 +15,6 @@ foreach(target IN LISTS targets)
   target_link_options(fuzz-${target} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers fuzz-${target})
 endforeach()
+target_link_libraries(fuzz-attach PRIVATE rd_broker)
+target_link_libraries(fuzz-control PRIVATE rd_broker)
 target_sources(fuzz-payload PRIVATE ../unit/random_schema.c)

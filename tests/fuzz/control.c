@@ -1,33 +1,70 @@
-/* The payloads of the broker's own messages, on the call, attach and admin sockets. */
-#include "proto/json.h"
-#include "tests/fuzz/fuzz.h"
+/*
+ * The broker's own messages, as the admin and call sockets take them. The first byte chooses the
+ * message and who sends it, and the rest is its payload. It goes twice, the second as a resend.
+ */
+#include "daemon/broker/exchange.h"
+#include "tests/fuzz/broker.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+/* No kernel is loaded, so none of these gets as far as a file. */
+static const char *const types[] = {
+    "ping",   "list",     "describe", "status", "load",    "unload",   "pause",
+    "resume", "fallback", "activity", "events", "publish", "snapshot", "restore",
+};
+
+static bool finished;
+
+static void on_finished(struct rd_exchange *exchange)
 {
-    static const struct rd_json_key keys[] = {
-        {"kernel", json_type_string, true},
-        {"capacity", json_type_int, false},
-        {"reset_state", json_type_boolean, false},
-        {"params", json_type_object, false},
-        {0},
-    };
+    (void)exchange;
+    finished = true;
+}
+
+static void check_round_trip(const uint8_t *data, size_t size)
+{
     struct rd_buffer packed = {0};
     json_object *value, *again;
     struct rd_error err;
 
-    if (rd_json_unpack(data, size, &value, &err)) {
-        require_explained(&err);
-        return 0;
-    }
-    if (rd_json_check(value, keys, &err))
-        require_explained(&err);
-    else
-        REQUIRE(rd_json_string(value, "kernel", NULL));
-
+    if (rd_json_unpack(data, size, &value, &err))
+        return;
     rd_json_pack(&packed, value);
     REQUIRE(rd_json_unpack(packed.data, packed.len, &again, &err) == RINGD_OK);
     json_object_put(again);
     json_object_put(value);
     rd_buffer_free(&packed);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct rd_request_header header = {.client = 1};
+    struct rd_exchange exchange = {.finished = on_finished};
+    struct rd_buffer message = {0};
+    struct rd_batch replies;
+    bool admin = size && data[0] & 1;
+
+    if (!header.id++) {
+        open_idle_broker();
+        rd_exchanges_open();
+    }
+    if (!size)
+        return 0;
+    check_round_trip(data + 1, size - 1);
+    for (int copy = 0; copy < 2; copy++)
+        append_request(&message, header, types[data[0] / 2 % COUNT(types)], data + 1, size - 1);
+
+    exchange.peer =
+        rd_peer_open(&(struct rd_identity){.transport = admin ? RD_VIA_IPC : RD_VIA_TCP}, admin);
+    finished = false;
+    rd_exchange_start(&exchange, message.data, message.len);
+    while (!finished)
+        turn_loop();
+
+    replies = rd_batch_of(exchange.replies.data, exchange.replies.len);
+    require_reply(&replies);
+    require_reply(&replies);
+    REQUIRE(replies.done);
+    rd_peer_close(exchange.peer);
+    rd_buffer_free(&exchange.replies);
+    rd_buffer_free(&message);
     return 0;
 }

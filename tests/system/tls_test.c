@@ -7,8 +7,9 @@
 #include "tests/system/harness/certificates.h"
 #include "tests/system/harness/stock.h"
 
-/* Returns NNG's verdict. Without `cert` the caller shows none. */
-static int dial_with(nng_socket socket, const char *url, struct credentials caller)
+/* Without `cert` the caller shows none. */
+static nng_dialer make_dialer(nng_socket socket, const char *url, struct credentials caller,
+                              nng_tls_version latest)
 {
     nng_tls_config *config;
     nng_dialer dialer;
@@ -16,6 +17,7 @@ static int dial_with(nng_socket socket, const char *url, struct credentials call
     ASSERT_EQ(nng_tls_config_alloc(&config, NNG_TLS_MODE_CLIENT), 0);
     ASSERT_EQ(nng_tls_config_ca_file(config, caller.ca), 0);
     ASSERT_EQ(nng_tls_config_server_name(config, "localhost"), 0);
+    ASSERT_EQ(nng_tls_config_version(config, NNG_TLS_1_2, latest), 0);
     if (caller.cert)
         ASSERT_EQ(
             nng_tls_config_own_cert(config, read_text(caller.cert), read_text(caller.key), NULL),
@@ -25,7 +27,13 @@ static int dial_with(nng_socket socket, const char *url, struct credentials call
     ASSERT_EQ(nng_dialer_create(&dialer, socket, url), 0);
     ASSERT_EQ(nng_dialer_set_ptr(dialer, NNG_OPT_TLS_CONFIG, config), 0);
     nng_tls_config_free(config);
-    return nng_dialer_start(dialer, 0);
+    return dialer;
+}
+
+/* Returns NNG's verdict. */
+static int dial_with(nng_socket socket, const char *url, struct credentials caller)
+{
+    return nng_dialer_start(make_dialer(socket, url, caller, NNG_TLS_1_3), 0);
 }
 
 static nng_socket dial(const char *url, struct credentials caller)
@@ -97,6 +105,24 @@ SYSTEM_TEST(tls, a_name_cannot_pass_for_another)
         ASSERT_STATUS(echo(socket).status, cases[i].is_alice ? RINGD_OK : RINGD_E_DENIED);
         nng_close(socket);
     }
+}
+
+SYSTEM_TEST(tls, handshakes_that_overlap_all_succeed)
+{
+    struct credentials caller = certify("caller");
+    const char *url = daemon_start_secured(
+        text("kernels: []\n%s", tls_section(certify_with("server", .rsa = true))));
+    nng_dialer dialers[24];
+    nng_socket socket;
+
+    /* In TLS 1.2, as the handshakes of 1.3 would get in each other's way at this end. */
+    ASSERT_EQ(nng_req0_open(&socket), 0);
+    for (size_t i = 0; i < COUNT(dialers); i++)
+        dialers[i] = make_dialer(socket, url, caller, NNG_TLS_1_2);
+    for (size_t i = 0; i < COUNT(dialers); i++)
+        ASSERT_EQ(nng_dialer_start(dialers[i], NNG_FLAG_NONBLOCK), 0);
+    EVENTUALLY(int_at(ringctl("status"), "/connections") == COUNT(dialers), "some failed");
+    nng_close(socket);
 }
 
 SYSTEM_TEST(tls, an_events_listener_asks_for_a_certificate_too)

@@ -1,0 +1,74 @@
+/*
+ * The broker's own handlers, in a process with no engine and no compiler: whatever they would ask
+ * of either is refused, so no input can have anything loaded or run.
+ */
+#ifndef RD_FUZZ_BROKER_H
+#define RD_FUZZ_BROKER_H
+
+#include "daemon/broker/compile.h"
+#include "daemon/broker/engine.h"
+#include "daemon/broker/peers.h"
+#include "daemon/broker/sampler.h"
+#include "daemon/broker/screen.h"
+#include "tests/fuzz/fuzz.h"
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+static inline void never(uv_timer_t *timer)
+{
+    REQUIRE(!timer);
+}
+
+static inline void open_idle_broker(void)
+{
+    static struct rd_config config;
+    static uv_timer_t awake; /* the mailbox alone would not keep the loop turning */
+    struct rd_error err;
+
+    REQUIRE(!rd_config_load(&config, &(struct rd_flags){.config = "/dev/null"}, &err));
+    REQUIRE(!rd_loop_open(&err) && !rd_sampler_open(&err));
+    uv_timer_init(uv_default_loop(), &awake);
+    uv_timer_start(&awake, never, UINT32_MAX, 0);
+    rd_compile_close();
+    rd_engine_close();
+    rd_peers_set_limits(&config.limits);
+    rd_screen_set_limits(&config.limits);
+    rd_resends_set_limits(
+        &(struct rd_limits){.resend_entries = 16, .resend_bytes = 4096, .resend_ms = UINT32_MAX});
+}
+
+static inline void turn_loop(void)
+{
+    uv_run(uv_default_loop(), UV_RUN_NOWAIT);
+}
+
+/* Appends a request of that type for the broker itself. */
+static inline void append_request(struct rd_buffer *out, struct rd_request_header header,
+                                  const char *type, const void *payload, size_t len)
+{
+    size_t start = rd_frame_begin(out);
+
+    snprintf(header.kernel, sizeof header.kernel, RD_BROKER_KERNEL);
+    snprintf(header.type_name, sizeof header.type_name, "%s", type);
+    rd_buffer_append(out, payload, len);
+    rd_frame_end_request(out, start, &header);
+}
+
+/* Takes one well-formed reply. A refusal must give its cause in plain text. Returns its status. */
+static inline int require_reply(struct rd_batch *replies)
+{
+    struct rd_reply_header header;
+    const void *payload;
+    struct rd_error err;
+
+    REQUIRE(!replies->done && !rd_batch_next_reply(replies, &header, &payload, &err));
+    if (!header.status)
+        return 0;
+    rd_frame_read_error(&header, payload, &err);
+    require_explained(&err);
+    for (const char *at = err.text; *at; at++)
+        REQUIRE(*at >= ' ' && *at <= '~');
+    return header.status;
+}
+
+#endif
