@@ -2,12 +2,14 @@
 #include "daemon/broker/address.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <netdb.h>
 #include <nng/nng.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #define TLS_PREFIX "tls+"
 
@@ -45,6 +47,20 @@ static bool is_loopback(const struct sockaddr *address)
     if (address->sa_family == AF_INET)
         return ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
     return address->sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+}
+
+/* Takes no port, and does not listen, so it cannot get in a running daemon's way. */
+static bool can_bind(const struct addrinfo *address)
+{
+    int probe = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool ours;
+
+    if (probe < 0)
+        return errno != EAFNOSUPPORT;
+    setsockopt(probe, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, sizeof(int));
+    ours = bind(probe, address->ai_addr, address->ai_addrlen) == 0 || errno != EADDRNOTAVAIL;
+    close(probe);
+    return ours;
 }
 
 static int check_host(const char *host, bool insecure, struct rd_error *err)
@@ -103,4 +119,24 @@ int rd_address_check(const char *url, bool insecure, struct rd_error *err)
     if (parts)
         nng_url_free(parts);
     return status ? rd_error_prefix(err, "%s: ", url) : 0;
+}
+
+bool rd_address_is_ours(const char *url)
+{
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    nng_url *parts;
+    bool ours = true;
+
+    if (rd_address_path(url) || nng_url_parse(&parts, url) != 0)
+        return true;
+    if (*parts->u_hostname && strcmp(parts->u_hostname, "*") != 0 &&
+        getaddrinfo(parts->u_hostname, NULL, &hints, &found) == 0) {
+        ours = false;
+        for (const struct addrinfo *each = found; each; each = each->ai_next)
+            ours = ours || can_bind(each);
+        freeaddrinfo(found);
+    }
+    nng_url_free(parts);
+    return ours;
 }

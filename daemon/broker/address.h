@@ -15,6 +15,9 @@ int rd_socket_path_check(const char *path, struct rd_error *err);
 /* The path of an ipc:// address, or NULL for any other. */
 const char *rd_address_path(const char *url);
 
+/* For a checked address: false if its host is none of this machine's. */
+bool rd_address_is_ours(const char *url);
+
 bool rd_address_is_tls(const char *url);
 
 #endif

@@ -187,22 +187,26 @@ static int choose_kernels(struct rd_config *config, const struct rd_yaml *list,
     return status;
 }
 
-static int check_secured(const struct rd_config *config, const char *url, struct rd_error *err)
+/* Those for calls, and then those for events. */
+static const char *listener_at(const struct rd_config *config, size_t index)
 {
+    return index < config->listen.count ? config->listen.item[index]
+                                        : config->events.outlet[index - config->listen.count].url;
+}
+
+static int check_listener(const struct rd_config *config, size_t index, struct rd_error *err)
+{
+    const char *url = listener_at(config, index);
+    bool any_port = strcmp(strrchr(url, ':'), ":0") == 0;
+
     if (rd_address_is_tls(url) && !config->tls.cert)
         return rd_fail(err, RINGD_E_INVALID,
                        "%s: the configuration needs a `tls` section with cert, key and ca", url);
-    return 0;
-}
-
-/* Port 0 is another each time. */
-static int check_once(const struct rd_strings *urls, size_t index, struct rd_error *err)
-{
-    const char *url = urls->item[index];
-
-    for (size_t i = 0; i < index; i++)
-        if (strcmp(strstr(urls->item[i], "://"), strstr(url, "://")) == 0 &&
-            strcmp(strrchr(url, ':'), ":0") != 0)
+    if (!rd_address_is_ours(url))
+        return rd_fail(err, RINGD_E_INVALID, "%s: no interface of this machine has that address",
+                       url);
+    for (size_t i = 0; i < index && !any_port; i++)
+        if (strcmp(strchr(listener_at(config, i), ':'), strchr(url, ':')) == 0)
             return rd_fail(err, RINGD_E_INVALID, "%s: that address is listed twice", url);
     return 0;
 }
@@ -212,12 +216,8 @@ static int choose_security(struct rd_config *config, const struct file *file, st
     if (rd_tls_read(&config->tls, file->tls, err) ||
         rd_access_read(&config->access, file->access, err))
         return err->status;
-    for (size_t i = 0; i < config->listen.count; i++)
-        if (check_secured(config, config->listen.item[i], err) ||
-            check_once(&config->listen, i, err))
-            return err->status;
-    for (size_t i = 0; i < config->events.outlet_count; i++)
-        if (check_secured(config, config->events.outlet[i].url, err))
+    for (size_t i = 0; i < config->listen.count + config->events.outlet_count; i++)
+        if (check_listener(config, i, err))
             return err->status;
     return 0;
 }

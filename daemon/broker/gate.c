@@ -114,14 +114,31 @@ static bool look_alike(const struct rd_identity *a, const struct rd_identity *b)
            strcmp(a->address, b->address) == 0;
 }
 
-/* NNG does not tell such connections apart, so neither may gain by being taken for the other. */
-static void level_groups(struct rd_identity *who)
+static bool same_groups(const struct rd_identity *a, const struct rd_identity *b)
 {
-    for (struct visitor *each = TAILQ_FIRST(&greeting); each; each = TAILQ_NEXT(each, link))
-        if (look_alike(&each->who, who) && inode_of(each->socket) == each->inode &&
-            (each->who.group_count != who->group_count ||
-             memcmp(each->who.groups, who->groups, who->group_count * sizeof(gid_t)) != 0))
+    return a->group_count == b->group_count &&
+           memcmp(a->groups, b->groups, a->group_count * sizeof(gid_t)) == 0;
+}
+
+/*
+ * NNG does not tell such connections apart, so neither may gain by being taken for the other. Over
+ * TCP that takes one source port aimed at two listeners at once, and the older one goes.
+ */
+static void settle_likeness(struct rd_identity *who)
+{
+    struct visitor *next = TAILQ_FIRST(&greeting);
+
+    while (next) {
+        struct visitor *each = next;
+
+        next = TAILQ_NEXT(each, link);
+        if (!look_alike(&each->who, who))
+            continue;
+        if (!rd_identity_is_local(who))
+            turn_out(each);
+        else if (!same_groups(&each->who, who) && inode_of(each->socket) == each->inode)
             each->who.group_count = who->group_count = 0;
+    }
 }
 
 /* Reads count a Unix socket's peek offset down, which shows whose greeting NNG has taken. */
@@ -172,12 +189,11 @@ static bool welcome(int socket, const struct door *door)
     visitors[socket] = visitor;
     if (!door->passes)
         return true;
-    if (rd_accounts_used(RD_HANDSHAKES) >= most_handshakes)
+    while (rd_accounts_used(RD_HANDSHAKES) >= most_handshakes)
         turn_out(oldest_of_greediest());
-    if (rd_identity_is_local(&visitor->who)) {
-        level_groups(&visitor->who);
+    settle_likeness(&visitor->who);
+    if (rd_identity_is_local(&visitor->who))
         await_greeting(socket);
-    }
     TAILQ_INSERT_TAIL(&greeting, visitor, link);
     rd_account_adjust(visitor->account, RD_HANDSHAKES, 1);
     return true;

@@ -10,13 +10,14 @@
 #include "daemon/manifest/manifest.h"
 #include "tests/fuzz/broker.h"
 
-static const char manifest_text[] = "id: k\n"
-                                    "source: k.cu\n"
-                                    "state:\n"
-                                    "  a: {type: f32, shape: [4, 2], length: n}\n"
-                                    "  n: {type: u32, shape: [1]}\n"
-                                    "  p: {type: u64, per_key: 8}\n"
-                                    "messages: [{name: m, request: {x: u32}, reply: {}}]\n";
+static const char manifest_text[] =
+    "id: k\n"
+    "source: k.cu\n"
+    "state:\n"
+    "  a: {type: f32, shape: [4, 2], length: n}\n"
+    "  n: {type: u64, shape: [1]}\n"
+    "  p: {type: u64, per_key: 8}\n"
+    "messages: [{name: m, access: keyed, request: {x: u32}, reply: {}}]\n";
 
 /* NULL sends the payload as the whole packet. */
 static const char *const types[] = {
@@ -36,6 +37,8 @@ static void load_kernel(void)
     struct rd_error err;
 
     manifest = rd_manifest_load(file, &(struct rd_manifest_options){.processors = 1}, &err);
+    if (!manifest)
+        fprintf(stderr, "%s\n", err.text);
     REQUIRE(manifest);
     json_object_object_add(compiled, "kernel", rd_manifest_describe(manifest));
     rd_json_set_string(compiled, "image", file);

@@ -50,6 +50,38 @@ SYSTEM_TEST(access, a_kernel_serves_only_the_users_and_groups_on_its_list)
     assert_verdict(0, NO_GROUP, RINGD_OK);
 }
 
+SYSTEM_TEST(access, a_reload_closes_the_lanes_that_it_no_longer_allows)
+{
+    ringd_queue *kept, *lost;
+    const ringd_reply *reply;
+    char payload[64];
+
+    require_root();
+    daemon_start_configured(configured("counter", ""));
+    nng_socket socket = stock_dial_as(BOB, NO_GROUP);
+    ASSERT_OK(open_lane_as(ALICE, NO_GROUP, "echo", &kept));
+    ASSERT_OK(open_lane_as(BOB, NO_GROUP, "echo", &lost));
+    payload_of(echo(socket));
+
+    write_text("ringd.yaml", configured("counter", text("call: {echo: {users: %d}}", ALICE)));
+    ringctl("reload");
+    EVENTUALLY(int_at(kernel_status("echo"), "/lanes") == 1, "the lane is still open");
+    assert_refused(echo(socket), RINGD_E_DENIED, "access.call");
+    assert_echoes(kept, 64);
+
+    /* Its queue finds the lane ended, connects again, and is told why. */
+    become(BOB, NO_GROUP);
+    echo_pack(payload, sizeof payload, 1);
+    int status = ringd_call(lost, NULL, payload, sizeof payload, &reply, PATIENCE_US);
+    if (status == RINGD_E_DISCONNECTED)
+        status = ringd_call(lost, NULL, payload, sizeof payload, &reply, PATIENCE_US);
+    become_root();
+    ASSERT_STATUS(status, RINGD_E_DENIED);
+    ringd_close(kept);
+    ringd_close(lost);
+    nng_close(socket);
+}
+
 SYSTEM_TEST(access, a_batch_is_judged_frame_by_frame)
 {
     struct bytes open = frame_of("'kernel': 'counter', 'key': 1", pack("[1]"));
@@ -127,6 +159,22 @@ SYSTEM_TEST(access, the_right_to_put_state_covers_one_kernel_and_no_get)
     ASSERT_MENTIONS(daemon_log(), "store: put state");
     close(alice);
     close(bob);
+}
+
+SYSTEM_TEST(access, a_put_that_loses_its_right_halfway_changes_nothing)
+{
+    require_root();
+    daemon_start_configured(configured("store", text("put_state: {store: {users: %d}}", ALICE)));
+    int alice = attach_as(ALICE);
+
+    payload_of(step(alice, "open", OPEN_STORE));
+    payload_of(step(alice, "put", "{'rows': [0]}"));
+    payload_of(step(alice, "move", "{}"));
+    write_text("ringd.yaml", configured("store", ""));
+    ringctl("reload");
+    assert_refused(step(alice, "end", "{}"), RINGD_E_DENIED, "access.put_state");
+    cr_assert(!strstr(daemon_log(), "store: put state"));
+    close(alice);
 }
 
 SYSTEM_TEST(access, the_admin_socket_refuses_other_users_whatever_its_mode)

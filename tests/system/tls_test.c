@@ -154,6 +154,46 @@ SYSTEM_TEST(tls, an_events_listener_asks_for_a_certificate_too)
     nng_close(caller);
 }
 
+static void reload_with(const char *tls)
+{
+    write_text("ringd.yaml", with_echo(tls));
+    ringctl("reload");
+}
+
+SYSTEM_TEST(tls, a_new_certificate_serves_the_next_caller_and_drops_none)
+{
+    struct credentials caller = certify("caller");
+    struct credentials renewed = certify_with("renewed", .authority = "other");
+    const char *url = daemon_start_secured(with_echo(tls_section(certify("server"))));
+    nng_socket before = dial(url, caller);
+
+    payload_of(echo(before));
+    reload_with(tls_section((struct credentials){renewed.cert, renewed.key, caller.ca}));
+    cr_assert(gets_in(url, (struct credentials){caller.cert, caller.key, renewed.ca}));
+    payload_of(echo(before));
+
+    write_text("ringd.yaml",
+               tls_section((struct credentials){renewed.cert, caller.key, caller.ca}));
+    ASSERT_MENTIONS(ringctl_refused("reload"), "is not the key of");
+    cr_assert(gets_in(url, (struct credentials){caller.cert, caller.key, renewed.ca}));
+    nng_close(before);
+}
+
+SYSTEM_TEST(tls, a_revoked_caller_is_hung_up_on_and_stays_out)
+{
+    struct credentials server = certify("server"), leaver = certify("leaver");
+    const char *url = daemon_start_secured(with_echo(tls_section(server)));
+    nng_socket socket = dial(url, leaver);
+
+    payload_of(echo(socket));
+    reload_with(text("tls: {cert: server.pem, key: server.key, ca: ca.pem, crl: \"%s\"}\n",
+                     revoke_certificate(leaver)));
+    EVENTUALLY(int_at(ringctl("status"), "/connections") == 0, "it is still connected");
+    cr_assert(!gets_in(url, leaver));
+    cr_assert(gets_in(url, server));
+    nng_close(socket);
+}
+
 SYSTEM_TEST(tls, a_check_names_the_file_that_is_bad)
 {
     struct credentials good = certify("good"), other = certify("other");

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/broker/access.h"
 #include "daemon/broker/address.h"
 #include "daemon/broker/config.h"
 
@@ -74,6 +75,49 @@ Test(config, a_bad_address_is_named_with_its_line)
     cr_assert_neq(load("listen:\n- tcp://127.0.0.1:1\n- tcp://0.0.0.0:1\n", (struct rd_flags){0}),
                   0);
     cr_assert(strstr(err.text, ":3: listen: tcp://0.0.0.0:1"), "%s", err.text);
+}
+
+static void assert_refused(const char *text, const char *cause)
+{
+    cr_assert_neq(load(text, (struct rd_flags){0}), 0, "%s", text);
+    cr_assert(strstr(err.text, cause), "%s", err.text);
+    rd_config_free(&config);
+    config = (struct rd_config){0};
+}
+
+Test(config, an_address_that_could_not_be_bound_is_refused)
+{
+    assert_refused("{insecure: true, listen: 'tcp://203.0.113.77:1'}", "no interface");
+    assert_refused("{listen: 'tcp://127.0.0.1:1', events: {listen: 'tcp://127.0.0.1:1'}}", "twice");
+}
+
+Test(config, a_rule_that_could_never_match_is_refused)
+{
+    assert_refused("access: {calls: {}}", "'call'");
+    assert_refused("access: {call: {Echo: nobody}}", "a kernel's id");
+    assert_refused("access: {call: {'*_v2': nobody}}", "a kernel's id");
+    assert_refused("access: {publish: {'a..b': nobody}}", "a topic");
+    assert_refused("access: {call: {echo: }}", "anyone, nobody");
+    assert_refused("access: {call: {echo: [root]}}", "anyone, nobody");
+    assert_refused("access: {call: {echo: {users: no-such-user}}}", "knows no 'no-such-user'");
+    assert_refused("access: {call: {echo: {certificates: CN=a}}}", "common name");
+}
+
+Test(config, the_closest_rule_alone_decides)
+{
+    const struct rd_identity remote = {.transport = RD_VIA_TCP};
+
+    cr_assert_eq(load("{kernels: [], access: {call: {'a*': anyone, 'ab*': nobody, abc: anyone, "
+                      "b: {users: root, groups: 0}}}}",
+                      (struct rd_flags){0}),
+                 0, "%s", err.text);
+    rd_access_set(config.access);
+    cr_assert_eq(rd_access_check(&remote, RD_MAY_CALL, "a", &err), RINGD_OK);
+    cr_assert_eq(rd_access_check(&remote, RD_MAY_CALL, "abcd", &err), RINGD_E_DENIED);
+    cr_assert_eq(rd_access_check(&remote, RD_MAY_CALL, "abc", &err), RINGD_OK);
+    cr_assert_eq(rd_access_check(&remote, RD_MAY_CALL, "b", &err), RINGD_E_DENIED, "it has no uid");
+    cr_assert_eq(rd_access_check(&remote, RD_MAY_CALL, "c", &err), RINGD_OK);
+    cr_assert_eq(rd_access_check(&remote, RD_MAY_PUT_STATE, "c", &err), RINGD_E_DENIED);
 }
 
 Test(address, only_loopback_is_open_without_insecure)
