@@ -15,7 +15,7 @@ static const char manifest_text[] =
     "source: k.cu\n"
     "state:\n"
     "  a: {type: f32, shape: [4, 2], length: n}\n"
-    "  n: {type: u64, shape: [1]}\n"
+    "  n: {type: u64}\n"
     "  p: {type: u64, per_key: 8}\n"
     "messages: [{name: m, access: keyed, request: {x: u32}, reply: {}}]\n";
 
