@@ -8,6 +8,17 @@
 # Addresses for calls, beside the socket in the runtime directory.
 # listen:
 #   - tcp://127.0.0.1:7411
+#   - tls+tcp://0.0.0.0:7414
+
+# For tls+tcp:// addresses, which let in only callers with a certificate from `ca`.
+# tls: {cert: server.pem, key: server.key, ca: callers.pem}
+
+# Who may do what: see docs/security.md. With no rules, whoever connects can call and publish.
+# access:
+#   call:
+#     "*": {groups: [ringd], certificates: [shop.example.com]}
+#   put_state:
+#     search: {users: [indexer]}
 
 # Addresses for subscribers, beside events.sock, which has every topic. The numbers are the defaults.
 # events:
@@ -46,10 +57,12 @@ kernels:
   - kernels/vector_add.yaml
   - kernels/counter.yaml
 
-# These are the defaults.
+# Some of the defaults; docs/limits.md has all. One user gets three quarters of the first four.
 limits:
   connections: 1024
   lanes: 1024
+  pinned_bytes: 8589934592
+  reply_bytes: 536870912
   connection_messages: 256
   connection_bytes: 8388608
   message_bytes: 67108864

@@ -19,7 +19,7 @@ static const char usage[] =
     "\n"
     "  --config FILE      read this YAML configuration; flags win over it\n"
     "  --backend NAME     auto (the default), cuda or cpu\n"
-    "  --listen URL       also take calls on tcp://HOST:PORT or ipc://PATH; repeatable\n"
+    "  --listen URL       also take calls on [tls+]tcp://HOST:PORT or ipc://PATH; repeatable\n"
     "  --events URL       also export every topic's events on such an address; repeatable\n"
     "  --insecure         allow plain TCP on addresses other than loopback\n"
     "  --runtime-dir DIR  put the sockets here, rather than in $RINGD_RUNTIME_DIR or the default\n"

@@ -46,7 +46,7 @@ static bool started, stopped;
 /* Setters that can fail come first. `config` lasts until the next call that succeeds. */
 int rd_apply_settings(const struct rd_config *config, struct rd_error *err)
 {
-    if (rd_server_configure(config, err) || rd_http_listen(&config->metrics, err))
+    if (rd_http_listen(&config->metrics, err) || rd_server_configure(config, err))
         return err->status;
     rd_transfers_set_patience(config->limits.stall_ms);
     rd_events_set_limits(&config->events.limits);

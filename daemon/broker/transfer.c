@@ -11,6 +11,7 @@
 #include "daemon/broker/log.h"
 #include "daemon/broker/supervisor.h"
 #include "proto/nearest.h"
+#include "proto/text.h"
 
 struct rd_transfer {
     struct rd_transfer_client *client; /* NULL once it awaits nothing more */
@@ -164,13 +165,15 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
 static int find_state(const struct rd_kernel_plan *plan, const char *name, struct rd_error *err)
 {
     struct rd_nearest nearest = {.word = name};
+    char shown[64];
 
     for (uint32_t i = 0; i < plan->state_count; i++) {
         if (strcmp(plan->states[i].name, name) == 0)
             return (int)i;
         rd_nearest_offer(&nearest, plan->states[i].name);
     }
-    return rd_fail(err, RINGD_E_INVALID, "'%s' has no state '%.64s'%s", plan->id, name,
+    return rd_fail(err, RINGD_E_INVALID, "'%s' has no state '%s'%s", plan->id,
+                   rd_printable(shown, sizeof shown, name, strlen(name)),
                    nearest.best ? nearest.hint : "; `ringctl describe` lists what it has");
 }
 

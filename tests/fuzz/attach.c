@@ -25,7 +25,6 @@ static const char *const types[] = {
     "state_end", "describe",   "load",      NULL,
 };
 
-static char directory[] = "/tmp/ringd-fuzz-XXXXXX";
 static struct rd_socket_path path;
 
 static void load_kernel(void)
@@ -49,19 +48,12 @@ static void load_kernel(void)
     rd_manifest_free(manifest);
 }
 
-static void remove_socket(void)
-{
-    unlink(path.address.sun_path);
-    rmdir(directory);
-}
-
 static void start_listening(void)
 {
     struct rd_error err;
 
     open_idle_broker();
     load_kernel();
-    REQUIRE(mkdtemp(directory) && atexit(remove_socket) == 0);
     REQUIRE(!rd_socket_path(&path, directory, "attach.sock", &err) && !rd_attach_open(&path, &err));
     rd_attach_start();
 }

@@ -5,14 +5,33 @@
 #ifndef RD_FUZZ_BROKER_H
 #define RD_FUZZ_BROKER_H
 
+#include <ftw.h>
+
 #include "daemon/broker/compile.h"
 #include "daemon/broker/engine.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/sampler.h"
 #include "daemon/broker/screen.h"
+#include "daemon/broker/statedir.h"
+#include "daemon/broker/stored.h"
 #include "tests/fuzz/fuzz.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* Its runtime and state directory. */
+static char directory[] = "/tmp/ringd-fuzz-XXXXXX";
+
+static inline int remove_entry(const char *path, const struct stat *facts, int kind,
+                               struct FTW *walk)
+{
+    (void)facts, (void)kind, (void)walk;
+    return remove(path);
+}
+
+static inline void remove_directory(void)
+{
+    nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
 
 static inline void never(uv_timer_t *timer)
 {
@@ -27,6 +46,8 @@ static inline void open_idle_broker(void)
 
     REQUIRE(!rd_config_load(&config, &(struct rd_flags){.config = "/dev/null"}, &err));
     REQUIRE(!rd_loop_open(&err) && !rd_sampler_open(&err));
+    REQUIRE(mkdtemp(directory) && atexit(remove_directory) == 0);
+    REQUIRE(!rd_statedir_find(directory, directory, &err) && !rd_stored_open(&err));
     uv_timer_init(uv_default_loop(), &awake);
     uv_timer_start(&awake, never, UINT32_MAX, 0);
     rd_compile_close();

@@ -5,7 +5,7 @@
 #include "daemon/broker/exchange.h"
 #include "tests/fuzz/broker.h"
 
-/* No kernel is loaded, so none of these gets as far as a file. */
+/* None of these reaches a file outside the private directory. */
 static const char *const types[] = {
     "ping",   "list",     "describe", "status", "load",    "unload",   "pause",
     "resume", "fallback", "activity", "events", "publish", "snapshot", "restore",
