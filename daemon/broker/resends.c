@@ -152,10 +152,14 @@ static struct rd_ticket *oldest_of_greediest(enum measure measure)
 static void trim(void)
 {
     uint64_t now = rd_now_ns();
-    struct rd_ticket *oldest;
+    struct rd_ticket *next = TAILQ_FIRST(&by_age);
 
-    while ((oldest = TAILQ_FIRST(&by_age)) && now - oldest->settled_ns >= lifetime_ns)
+    while (next && now - next->settled_ns >= lifetime_ns) {
+        struct rd_ticket *oldest = next;
+
+        next = TAILQ_NEXT(oldest, by_age);
         forget(oldest);
+    }
     while (used[ENTRIES] > most[ENTRIES])
         forget(oldest_of_greediest(ENTRIES));
     while (used[BYTES] > most[BYTES])
