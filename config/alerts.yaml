@@ -70,6 +70,14 @@ groups:
           summary: "{{ $labels.instance }} refused its new configuration"
           description: It serves on, but might not start again. `ringd --check` says why.
 
+      - alert: RingdNatsDisconnected
+        expr: ringd_nats_disconnected == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} reaches no NATS server"
+          description: It serves only its own listeners. `ringctl status` says why.
+
       - alert: RingdErrors
         expr: |
           sum without (status) (rate(ringd_requests_total{status!~"ok|handler"}[5m]))

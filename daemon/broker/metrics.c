@@ -14,6 +14,7 @@
 #include "daemon/broker/exposition.h"
 #include "daemon/broker/health.h"
 #include "daemon/broker/inquest.h"
+#include "daemon/broker/nats.h"
 #include "daemon/broker/peers.h"
 #include "daemon/broker/quarantine.h"
 #include "daemon/broker/report.h"
@@ -198,6 +199,15 @@ static void put_callers(struct rd_page *page)
     }
 }
 
+static void put_nats(struct rd_page *page)
+{
+    json_object *nats = rd_nats_report();
+
+    rd_page_gauge(page, "ringd_nats_disconnected", "Whether NATS is configured and not reached.");
+    RD_PUT(page, nats && !rd_json_string(nats, "server", NULL));
+    json_object_put(nats);
+}
+
 static void put_topics(struct rd_page *page)
 {
     static const char *const sources[RD_EVENT_SOURCES] = {
@@ -289,6 +299,7 @@ char *rd_metrics_text(void)
     put_reloads(&page);
     put_snapshots(&page);
     put_callers(&page);
+    put_nats(&page);
     put_topics(&page);
     put_subscribers(&page);
     put_process(&page);

@@ -1,6 +1,7 @@
 /* /metrics: what it counts, that it counts each thing once, and the alert rules that read it. */
 #include <sys/resource.h>
 
+#include "tests/system/harness/cluster.h"
 #include "tests/system/harness/http.h"
 #include "tests/system/harness/stock.h"
 #include "tests/system/harness/work.h"
@@ -253,6 +254,17 @@ SYSTEM_TEST(metrics, snapshots_show_their_time_their_lag_and_their_failures)
     AWAIT_METRIC("ringd_snapshot_failed{kernel='work'}", 0);
     cr_assert(value_in(scrape(), "ringd_snapshot_failures_total{kernel='work'}") >= 1);
     ringd_close(queue);
+}
+
+SYSTEM_TEST(metrics, a_lost_nats_server_shows)
+{
+    struct nats_server server = nats_start("");
+
+    daemon_start_configured(
+        text(METRICS_CONFIG "%s", nats_config(LIST("echo"), server.url, "one", "kernels: [echo]")));
+    AWAIT_METRIC("ringd_nats_disconnected", 0);
+    nats_kill(server);
+    AWAIT_METRIC("ringd_nats_disconnected", 1);
 }
 
 SYSTEM_TEST(metrics, a_reload_opens_and_closes_the_listener_and_a_bad_one_shows)
