@@ -203,7 +203,9 @@ SYSTEM_TEST(limits, with_the_budget_for_replies_spent_only_small_callers_are_ser
     nng_socket socket = stock_dial(address_of(IPC));
     int hoarder = dial_by_hand();
 
-    EVENTUALLY(send_by_hand(hoarder, large, 0) && (replies = stock_exchange(socket, large)).frame[7].status != RINGD_OK, "no refusal");
+    EVENTUALLY(send_by_hand(hoarder, large, 0) &&
+                   (replies = stock_exchange(socket, large)).frame[7].status != RINGD_OK,
+               "no refusal");
     assert_refused(replies.frame[7], RINGD_E_LIMIT, "limits.reply_bytes");
     ASSERT_OK(stock_exchange(socket, echoes(8, 100)).frame[7].status);
     close(hoarder);
