@@ -264,34 +264,13 @@ enum rd_sighting rd_resend_claim(const struct rd_resend *frame, struct rd_ticket
     return sighting;
 }
 
-static bool never_ran(int status)
-{
-    switch (status) {
-    case RINGD_E_UNKNOWN_KERNEL:
-    case RINGD_E_SCHEMA:
-    case RINGD_E_EXPIRED:
-    case RINGD_E_CANCELLED:
-    case RINGD_E_UNAVAILABLE:
-    case RINGD_E_TABLE_FULL:
-    case RINGD_E_QUARANTINED:
-        return true;
-    default:
-        return false;
-    }
-}
-
 void rd_ticket_settle(struct rd_ticket *ticket, int status, const struct rd_buffer *replies,
                       size_t start)
 {
     size_t len = replies->len - start;
-    void *reply;
+    void *reply = replies->failed ? NULL : malloc(len);
     bool awaited;
 
-    if (never_ran(status)) {
-        rd_ticket_abandon(ticket);
-        return;
-    }
-    reply = replies->failed ? NULL : malloc(len);
     if (reply)
         memcpy(reply, replies->data + start, len);
 

@@ -41,7 +41,7 @@ struct rd_resend rd_resend_of(struct rd_account *user, const struct rd_request_h
 enum rd_sighting rd_resend_claim(const struct rd_resend *frame, struct rd_ticket **ticket,
                                  struct rd_buffer *replies, int *status, struct rd_error *err);
 
-/* Keeps the whole reply frame, from `start` on, unless its status says that it never ran. */
+/* Keeps the whole reply frame, from `start` on, of a frame that ran or may have. */
 void rd_ticket_settle(struct rd_ticket *ticket, int status, const struct rd_buffer *replies,
                       size_t start);
 

@@ -144,6 +144,15 @@ static int append_reply(const struct rd_version *version, const struct rd_pendin
     return 0;
 }
 
+/* A handler may pass on a status such as `unknown_kernel`, which then says nothing of the kind. */
+static bool never_ran(const struct rd_caller *caller, int status)
+{
+    if (status && status == caller->ended)
+        return status != RINGD_E_DISCONNECTED;
+    return status == RINGD_E_EXPIRED || status == RINGD_E_CANCELLED ||
+           status == RINGD_E_TABLE_FULL || status == RINGD_E_QUARANTINED;
+}
+
 bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *out, int *status)
 {
     const struct rd_version *version = run->version;
@@ -174,7 +183,9 @@ bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *
                         version->schema->messages[pending->type].name);
         rd_frame_append_error(out, &pending->reply, *status, err.text);
     }
-    if (pending->ticket)
+    if (pending->ticket && never_ran(&run->lane->caller, reply.status))
+        rd_ticket_abandon(pending->ticket);
+    else if (pending->ticket)
         rd_ticket_settle(pending->ticket, *status, out, start);
     return true;
 }

@@ -146,6 +146,20 @@ SYSTEM_TEST(resends, a_request_that_never_ran_runs_on_its_resend)
     nng_close(socket);
 }
 
+SYSTEM_TEST(resends, a_handler_that_failed_is_not_run_again)
+{
+    const char *keys = "'kernel': 'work', 'type': 'change', 'client': 77, 'id': 1";
+    const char *job = text("[[0, 0, 0, %d]]", RINGD_E_UNKNOWN_KERNEL);
+
+    daemon_start("work");
+    nng_socket socket = stock_dial(address_of(IPC));
+    for (int copy = 0; copy < 2; copy++)
+        ASSERT_STATUS(stock_call(socket, keys, job).status, RINGD_E_UNKNOWN_KERNEL);
+    struct frame look = stock_call(socket, "'kernel': 'work'", "[[0, 0, 0, 0]]");
+    ASSERT_EQ(int_at(payload_of(look), "/seen/writes"), 1);
+    nng_close(socket);
+}
+
 SYSTEM_TEST(resends, a_write_whose_reply_had_no_room_is_not_run_again)
 {
     start_counter("resend_bytes: 1");
