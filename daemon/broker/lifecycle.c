@@ -241,7 +241,7 @@ static void on_loaded(struct rd_command *command, const struct rd_engine_answer 
     rd_json_set_bool(result, "replaced", old);
     json_object_object_add(result, "warnings", warnings_of(load, old));
     rd_log_as(RD_LOG_LOADED, version->plan.id, "%s %s from %s", old ? "replaced" : "loaded",
-              version->plan.id, load->manifest);
+              version->plan.id, version->manifest);
 
     rd_kernels_keep_memory(load->kernel, fds);
     if (load->kernel->bad_hook)

@@ -58,14 +58,14 @@ static void end(struct request *request, const struct rd_error *err, json_object
     free(request);
 }
 
-static int find_kernel(struct request *request, struct rd_error *err)
+static bool find_kernel(struct request *request, struct rd_error *err)
 {
     struct rd_kernel *kernel = rd_kernels_find(request->id, err);
 
     request->kernel = kernel && kernel->version->plan.state_count ? kernel : NULL;
     if (kernel && !request->kernel)
         rd_fail(err, RINGD_E_INVALID, "'%s' has no state, and so no snapshots", request->id);
-    return err->status;
+    return request->kernel;
 }
 
 /* ---- Taking one ---- */
@@ -76,7 +76,7 @@ static bool write_snapshot(struct rd_command *command, struct rd_engine_command 
     struct request *request = RD_OWNER(command, struct request, command);
 
     (void)fds;
-    if (find_kernel(request, err))
+    if (!find_kernel(request, err))
         return false;
     message->op = RD_OP_SNAPSHOT;
     message->kernel = request->kernel->index;
@@ -236,7 +236,7 @@ static bool write_restore(struct rd_command *command, struct rd_engine_command *
 {
     struct request *request = RD_OWNER(command, struct request, command);
 
-    if (find_kernel(request, err) || choose_slot(request, err) ||
+    if (!find_kernel(request, err) || choose_slot(request, err) ||
         !write_snapshot(command, message, fds, err))
         return false;
     message->op = RD_OP_RESTORE;

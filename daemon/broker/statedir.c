@@ -40,7 +40,7 @@ static const char *absolute_variable(const char *name)
 /* By spelling alone, as the answer must not depend on whether the directory exists yet. */
 static int make_absolute(char path[PATH_MAX], const char *given, struct rd_error *err)
 {
-    char cwd[PATH_MAX] = "/", joined[PATH_MAX], *rest = joined, *end = path;
+    char cwd[PATH_MAX] = "/", joined[PATH_MAX] = "", *rest = joined, *end = path;
 
     if (*given != '/' && !getcwd(cwd, sizeof cwd))
         return rd_fail_errno(err, "cannot find the working directory");
@@ -105,7 +105,7 @@ static int check_access(struct rd_error *err)
 int rd_statedir_find(const char *chosen, const char *runtime_dir, struct rd_error *err)
 {
     const char *systemds = absolute_variable("STATE_DIRECTORY"); /* a list, with colons */
-    char path[PATH_MAX];
+    char path[PATH_MAX] = "";
 
     if (!chosen && systemds)
         snprintf(path, sizeof path, "%.*s", (int)strcspn(systemds, ":"), systemds);

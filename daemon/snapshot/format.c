@@ -166,7 +166,8 @@ struct rd_snapshot {
     struct bounds bounds[RD_MAX_STATES];
     uint64_t seen;  /* of the present state */
     size_t at, len; /* within the block */
-    char block[RD_SNAPSHOT_BLOCK_BYTES];
+    char *block;
+    size_t size;
 };
 
 static int damaged(const struct rd_snapshot *snapshot, const char *how, struct rd_error *err)
@@ -188,13 +189,26 @@ static int read_exactly(struct rd_snapshot *snapshot, void *to, size_t len, stru
     return 0;
 }
 
+static int make_room(struct rd_snapshot *snapshot, size_t len, struct rd_error *err)
+{
+    if (snapshot->block && len <= snapshot->size)
+        return 0;
+    free(snapshot->block);
+    snapshot->size = len;
+    snapshot->block = malloc(len + 1);
+    if (snapshot->block)
+        return 0;
+    rd_fail_errno(err, "cannot read %s", snapshot->path);
+    return RINGD_E_SYSTEM;
+}
+
 /* Reads the data that follows `front` into the block, and checks both. */
 static int read_piece(struct rd_snapshot *snapshot, const void *front, size_t front_len, size_t len,
                       struct rd_error *err)
 {
     uint64_t stored;
 
-    if (read_exactly(snapshot, snapshot->block, len, err) ||
+    if (make_room(snapshot, len, err) || read_exactly(snapshot, snapshot->block, len, err) ||
         read_exactly(snapshot, &stored, sizeof stored, err))
         return err->status;
     snapshot->checksum = chain(snapshot->checksum, front, front_len, snapshot->block, len);
@@ -272,12 +286,10 @@ static int read_head(struct rd_snapshot *snapshot, struct rd_snapshot_head *head
 struct rd_snapshot *rd_snapshot_open(const char *path, struct rd_snapshot_head *head,
                                      struct rd_error *err)
 {
-    struct rd_snapshot *snapshot = malloc(sizeof *snapshot);
+    struct rd_snapshot *snapshot = calloc(1, sizeof *snapshot);
 
-    if (snapshot) {
-        memset(snapshot, 0, offsetof(struct rd_snapshot, block));
+    if (snapshot)
         snapshot->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    }
     if (!snapshot || snapshot->fd < 0 || !(snapshot->path = strdup(path)))
         rd_fail_errno(err, "cannot read %s", path);
     else if (read_head(snapshot, head, err) == 0)
@@ -309,7 +321,8 @@ static int read_block(struct rd_snapshot *snapshot, struct rd_error *err)
     if (block.len > RD_SNAPSHOT_BLOCK_BYTES || block.zeros > 1 ||
         block.len > snapshot->bounds[snapshot->state].most - snapshot->seen)
         return damaged(snapshot, "a block has the wrong size", err);
-    if (read_piece(snapshot, &block, sizeof block, block.zeros ? 0 : block.len, err))
+    if (make_room(snapshot, block.len, err) ||
+        read_piece(snapshot, &block, sizeof block, block.zeros ? 0 : block.len, err))
         return err->status;
     if (block.zeros)
         memset(snapshot->block, 0, block.len);
@@ -344,6 +357,7 @@ void rd_snapshot_close(struct rd_snapshot *snapshot)
         return;
     if (snapshot->fd >= 0)
         close(snapshot->fd);
+    free(snapshot->block);
     free(snapshot->path);
     free(snapshot);
 }

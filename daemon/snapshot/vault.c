@@ -11,6 +11,7 @@
 #include "daemon/snapshot/disk.h"
 
 #define DRAFT "draft"
+#define SPARE "spare" /* a second name, on its way to becoming another */
 #define DAMAGED "damaged"
 #define SEAL "final" /* a symbolic link, which is made in one step and takes no block */
 #define SEAL_BYTES 64
@@ -106,18 +107,21 @@ int rd_vault_begin(const struct rd_vault *vault, struct rd_error *err)
     struct rd_vault_path path = path_of(vault, DRAFT);
     int fd;
 
-    /* Never truncated: what a death left may be a second name of a good snapshot. */
     if (rd_disk_make_folder(vault->folder, err) || remove_file(vault, DRAFT, err) < 0)
         return err->status;
     fd = open(path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return fd < 0 ? rd_fail_errno(err, "cannot create %s", path.text) : fd;
 }
 
-static int keep_as_checkpoint(const struct rd_vault *vault, struct rd_error *err)
+/* Gives a snapshot a second name, so that there is no moment when either is missing. */
+static int also_name(const struct rd_vault *vault, enum rd_slot from, enum rd_slot to,
+                     struct rd_error *err)
 {
-    if (link(rd_vault_path(vault, RD_SLOT_LATEST).text, path_of(vault, DRAFT).text) < 0)
+    if (remove_file(vault, SPARE, err) < 0)
+        return err->status;
+    if (link(rd_vault_path(vault, from).text, path_of(vault, SPARE).text) < 0)
         return rd_fail_errno(err, "cannot make a hard link in %s", vault->folder);
-    return move(vault, DRAFT, rd_slot_names[RD_SLOT_CHECKPOINT], err);
+    return move(vault, SPARE, rd_slot_names[to], err);
 }
 
 int rd_vault_commit(const struct rd_vault *vault, int fd, enum rd_slot slot, struct rd_error *err)
@@ -126,10 +130,9 @@ int rd_vault_commit(const struct rd_vault *vault, int fd, enum rd_slot slot, str
 
     if (fsync(fd) < 0)
         return rd_fail_errno(err, "cannot write to %s", vault->folder);
-    if ((rd_vault_has(vault, place) &&
-         move(vault, rd_slot_names[place], rd_slot_names[RD_SLOT_PREVIOUS], err)) ||
+    if ((rd_vault_has(vault, place) && also_name(vault, place, RD_SLOT_PREVIOUS, err)) ||
         move(vault, DRAFT, rd_slot_names[place], err) ||
-        (slot == RD_SLOT_CHECKPOINT && keep_as_checkpoint(vault, err)))
+        (slot == RD_SLOT_CHECKPOINT && also_name(vault, place, slot, err)))
         return err->status;
     return rd_disk_sync_folder(vault->folder, err);
 }
@@ -197,7 +200,7 @@ int rd_vault_clear(const struct rd_vault *vault, bool all, struct rd_error *err)
         return 0;
     if (rd_vault_remove(vault, RD_SLOT_CHECKPOINT, err) ||
         rd_vault_remove(vault, RD_SLOT_UNDO, err) || remove_file(vault, DAMAGED, err) < 0 ||
-        remove_file(vault, DRAFT, err) < 0)
+        remove_file(vault, DRAFT, err) < 0 || remove_file(vault, SPARE, err) < 0)
         return err->status;
     rmdir(vault->folder); /* it stays if it holds files that are not ours */
     return 0;

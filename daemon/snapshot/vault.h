@@ -1,6 +1,6 @@
 /*
  * One kernel's folder of snapshots. Every change is lasting when it returns, and a death at any
- * moment leaves the newest good snapshot as `latest` or as `previous`. Any thread, one at a time.
+ * moment leaves the newest good snapshot in its place. Any thread, one at a time.
  */
 #ifndef RD_VAULT_H
 #define RD_VAULT_H

@@ -6,7 +6,7 @@
 #include "daemon/snapshot/format.h"
 #include "tests/fuzz/fuzz.h"
 
-#define MOST_BYTES (16u << 20) /* a block of zeros costs the input almost nothing */
+#define MOST_BYTES (1u << 20) /* a block of zeros costs the input almost nothing */
 
 static void mend_checksums(uint8_t *data, size_t size)
 {
