@@ -43,9 +43,14 @@ int connect_to_daemon(const struct invocation *args, ringd_conn **conn)
 {
     const char *url = args->option[OPTION_URL];
     ringd_connect_options options = connect_options(args, url);
-    bool nats = url && rd_url_is_nats(url);
-    int status = nats ? read_time(args->option[OPTION_TIMEOUT], &options.timeout_us) : RINGD_OK;
+    int status = RINGD_OK;
 
+    /* Through NATS the connection's limit is one on replies too, so it must not come first. */
+    if (url && rd_url_is_nats(url)) {
+        status = read_time(args->option[OPTION_TIMEOUT], &options.timeout_us);
+        if (options.timeout_us < DEFAULT_TIMEOUT_US)
+            options.timeout_us = DEFAULT_TIMEOUT_US;
+    }
     return status ? status : check(ringd_connect(url, &options, conn));
 }
 

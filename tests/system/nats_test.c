@@ -114,6 +114,26 @@ SYSTEM_TEST(nats, a_kernel_with_state_answers_only_under_its_daemons_name)
     ringd_disconnect(conn);
 }
 
+SYSTEM_TEST(nats, state_that_is_only_read_can_be_replicated)
+{
+    const char *model = variant("echo", "state: {weights: {type: f32, shape: [4]}}\nmessages: "
+                                        "[{name: echo, access: read, request: {data: bytes}, "
+                                        "reply: {data: bytes}}]");
+    ringd_queue *queue = open_on(start("", LIST(model), "kernels: echo, replicated: echo"), "echo");
+
+    assert_echoes(queue, 64);
+    ringd_close(queue);
+}
+
+SYSTEM_TEST(nats, a_token_lets_both_ends_in)
+{
+    server = nats_start("authorization {token: sesame, timeout: 20}");
+    daemon_start_configured(nats_config(LIST(NULL), server.url, "one",
+                                        text("token_file: \"%s\"", write_text("token", "sesame"))));
+    ringd_disconnect(await_connection(text("nats://sesame@%s", server.address), NULL));
+    ASSERT_MENTIONS(ringctl_refused("list", "--url", server.url), "credentials");
+}
+
 SYSTEM_TEST(nats, the_group_follows_loads_pauses_and_unloads)
 {
     ringd_conn *conn = start("", LIST(NULL), "kernels: [echo]");

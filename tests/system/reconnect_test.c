@@ -74,14 +74,12 @@ SYSTEM_TEST(reconnect, requests_wait_in_order_for_the_daemon_and_wake_the_same_d
     const ringd_reply *reply;
 
     daemon_start("echo");
-    EACH_LOCAL(via)
-    {
+    EACH_LOCAL (via) {
         queues[via] = open_patient(via);
         readable[via] = (struct pollfd){.fd = ringd_fd(queues[via]), .events = POLLIN};
     }
     ASSERT_EQ(daemon_stop(SIGTERM), 0);
-    EACH_LOCAL(via)
-    {
+    EACH_LOCAL (via) {
         await_end(queues[via]);
         for (uint64_t id = 0; id < 100; id++)
             submit_echo(queues[via], 8 + id * 100, id);
@@ -90,8 +88,7 @@ SYSTEM_TEST(reconnect, requests_wait_in_order_for_the_daemon_and_wake_the_same_d
 
     /* The new queues have room for only a few at a time. */
     daemon_start(variant("echo", "queue_capacity: 4"));
-    EACH_LOCAL(via)
-    {
+    EACH_LOCAL (via) {
         for (uint64_t id = 0; id < 100;) {
             ASSERT_EQ(poll(&readable[via], 1, PATIENCE_US / 1000), 1);
             for (; ringd_poll(queues[via], &reply, 0) == RINGD_OK; id++)
@@ -112,18 +109,35 @@ SYSTEM_TEST(reconnect, a_write_in_doubt_is_never_sent_again)
 
     daemon_start("counter");
     ringctl("pause", "counter");
-    EACH_LOCAL(via)
-    submit(queues[via] = open_queue(via, "counter"), NULL, &one, sizeof one);
+    EACH_LOCAL (via)
+        submit(queues[via] = open_queue(via, "counter"), NULL, &one, sizeof one);
     ringctl("status"); /* by now the broker has the last of those */
     ASSERT_EQ(daemon_stop(SIGKILL), 128 + SIGKILL);
     daemon_start("counter");
     ringctl("resume", "counter");
-    EACH_LOCAL(via)
-    {
+    EACH_LOCAL (via) {
         expect_reply(queues[via], 0, RINGD_E_DISCONNECTED);
         ASSERT_OK(ringd_call(queues[via], NULL, &one, sizeof one, &reply, PATIENCE_US));
         ASSERT_EQ(*(const int64_t *)reply->data, via + 1);
         ringd_close(queues[via]);
+    }
+}
+
+SYSTEM_TEST(reconnect, a_dropped_connection_costs_only_what_was_on_it)
+{
+    const ringd_reply *reply;
+
+    daemon_start_configured(
+        text("kernels: [\"%s\"]\nlimits: {message_bytes: 4096}\n", manifest("echo")));
+    EACH_SOCKET (via) {
+        ringd_queue *queue = open_patient(via);
+
+        for (int round = 0; round < 3; round++) {
+            ASSERT_STATUS(ringd_call(queue, NULL, allocate(8000), 8000, &reply, PATIENCE_US),
+                          RINGD_E_DISCONNECTED);
+            assert_echoes(queue, 64);
+        }
+        ringd_close(queue);
     }
 }
 
@@ -146,14 +160,12 @@ SYSTEM_TEST(reconnect, without_a_daemon_each_limit_ends_the_wait_by_name)
     ringd_queue *patient[IPC + 1], *hasty[IPC + 1];
 
     daemon_start("echo");
-    EACH_LOCAL(via)
-    {
+    EACH_LOCAL (via) {
         patient[via] = open_with(address_of(via), 0, RINGD_FOREVER);
         hasty[via] = open_with(address_of(via), 0, 1500000);
     }
     ASSERT_EQ(daemon_stop(SIGTERM), 0);
-    EACH_LOCAL(via)
-    {
+    EACH_LOCAL (via) {
         await_end(hasty[via]);
         await_end(patient[via]);
         submit(patient[via], REQUEST(patient[via], "echo", .timeout_us = 50000), &nothing, 8);
@@ -161,8 +173,7 @@ SYSTEM_TEST(reconnect, without_a_daemon_each_limit_ends_the_wait_by_name)
         submit_echo(patient[via], 64, 1); /* closing finds it held */
         ringd_close(patient[via]);
     }
-    EACH_LOCAL(via)
-    {
+    EACH_LOCAL (via) {
         ASSERT_STATUS(call_echo(hasty[via], RINGD_FOREVER), RINGD_E_UNAVAILABLE);
         ASSERT_MENTIONS(ringd_last_error(), "no daemon is running");
         ringd_close(hasty[via]);
@@ -249,6 +260,8 @@ SYSTEM_TEST(reconnect, a_queue_says_when_it_loses_its_lane_unless_it_requires_on
     assert_echoes(easy, 64);
     cr_assert_str_eq(ringd_transport(easy), "socket");
     ASSERT_MENTIONS(ringd_fallback_reason(easy), "limits.lanes");
+    ASSERT_MENTIONS(json_text(ringctl("top", "--views", "1", "--interval", "100ms")),
+                    "limits.lanes");
     ASSERT_STATUS(call_echo(strict, PATIENCE_US), RINGD_E_UNSUPPORTED);
     ASSERT_MENTIONS(ringd_last_error(), "a lane is required");
 
