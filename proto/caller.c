@@ -81,13 +81,10 @@ static void knock(const struct rd_caller *caller)
         continue;
 }
 
-/* Follows every change of the doorbell that may let a message start. */
-static void wake_kernel(struct rd_caller *caller)
+__attribute__((noinline)) static void wake_if_parked(struct rd_caller *caller)
 {
-    uint32_t kernel = RD_LOAD(caller->head->kernel, RELAXED);
+    uint32_t kernel;
 
-    if (kernel % RD_KERNEL_STEP == RD_KERNEL_RESIDENT)
-        return;
     /* Publish, fence, read the flag: pairs with the fence in the engine's rd_announce_lane(). */
     atomic_thread_fence(memory_order_seq_cst);
     kernel = RD_LOAD(caller->head->kernel, RELAXED);
@@ -96,6 +93,13 @@ static void wake_kernel(struct rd_caller *caller)
         knock(caller);
         sched_yield(); /* the engine may be waiting on this core */
     }
+}
+
+/* Follows every change of the doorbell that may let a message start. */
+static inline void wake_kernel(struct rd_caller *caller)
+{
+    if (RD_LOAD(caller->head->kernel, RELAXED) % RD_KERNEL_STEP != RD_KERNEL_RESIDENT)
+        wake_if_parked(caller);
 }
 
 void *rd_caller_reserve(struct rd_caller *caller, uint32_t len)
@@ -123,10 +127,12 @@ void *rd_caller_reserve(struct rd_caller *caller, uint32_t len)
     return caller->reserved = (char *)caller->head + rd_arena_at(&caller->shape) + at % size;
 }
 
-static void put_cell(struct rd_cell *cell, const uint32_t words[3], uint32_t stamp)
+/* Spelt out, here and in get_cell(): compilers keep a loop of atomics, at twice the cost. */
+static inline void put_cell(struct rd_cell *cell, const uint32_t words[3], uint32_t stamp)
 {
-    for (int i = 0; i < 3; i++)
-        RD_STORE(cell->word[i], words[i], RELAXED);
+    RD_STORE(cell->word[0], words[0], RELAXED);
+    RD_STORE(cell->word[1], words[1], RELAXED);
+    RD_STORE(cell->word[2], words[2], RELAXED);
     /* release: pairs with read_cell() in the dispatch loop; on cell 0 it covers the arena too */
     RD_STORE(cell->stamp, stamp, RELEASE);
 }
@@ -160,8 +166,9 @@ uint32_t rd_caller_submit(struct rd_caller *caller, const struct rd_lane_request
     };
     put_cell(&cells[0], header[0], rd_stamp(seq));
     put_cell(&cells[1], header[1], rd_stamp(seq));
-    for (uint32_t i = RD_HEADER_CELLS; i < stamped; i++, payload += 3)
-        put_cell(&cells[i], payload, rd_stamp(seq));
+    for (struct rd_cell *cell = &cells[RD_HEADER_CELLS]; cell < &cells[stamped];
+         cell++, payload += 3)
+        put_cell(cell, payload, rd_stamp(seq));
 
     RD_STORE(caller->head->bell.submitted, caller->submitted, RELEASE);
     wake_kernel(caller);
@@ -169,9 +176,10 @@ uint32_t rd_caller_submit(struct rd_caller *caller, const struct rd_lane_request
 }
 
 /* Replies up to `oldest` are done with, but for one that is still being read in its page. */
-static void publish_released(struct rd_caller *caller)
+static inline void publish_released(struct rd_caller *caller)
 {
     uint32_t released = caller->oldest;
+    bool lets_one_start = caller->submitted - caller->released > caller->shape.window;
 
     if (caller->holding && (int32_t)(caller->held - released) < 0)
         released = caller->held;
@@ -180,7 +188,7 @@ static void publish_released(struct rd_caller *caller)
     caller->released = released;
     /* release: the dispatch loop overwrites those replies once it reads this in the doorbell */
     RD_STORE(caller->head->bell.released, released, RELEASE);
-    if (caller->submitted != caller->oldest)
+    if (lets_one_start)
         wake_kernel(caller);
 }
 
@@ -192,24 +200,31 @@ void rd_caller_release(struct rd_caller *caller)
     }
 }
 
+static inline bool get_cell(const struct rd_cell *cell, uint32_t words[3], uint32_t stamp)
+{
+    /* acquire: pairs with the store of this cell in the dispatch loop's send_replies() */
+    if (RD_LOAD(cell->stamp, ACQUIRE) != stamp)
+        return false;
+    words[0] = RD_LOAD(cell->word[0], RELAXED);
+    words[1] = RD_LOAD(cell->word[1], RELAXED);
+    words[2] = RD_LOAD(cell->word[2], RELAXED);
+    return true;
+}
+
 static bool read_reply(struct rd_caller *caller, uint32_t seq, struct rd_lane_reply *reply)
 {
     const struct rd_lane_shape *shape = &caller->shape;
     const struct rd_cell *cells = rd_lane_cells(caller->head, rd_reply_slot_at(shape, seq));
-    uint32_t slot[RD_HEADER_CELLS][3] = {0}, used = RD_HEADER_CELLS;
+    uint32_t slot[RD_HEADER_CELLS][3], *payload = caller->reply;
 
-    for (uint32_t i = 0; i < used; i++) {
-        uint32_t *words =
-            i < RD_HEADER_CELLS ? slot[i] : &caller->reply[(size_t)3 * (i - RD_HEADER_CELLS)];
-
-        /* acquire: pairs with the store of this cell in the dispatch loop's send_replies() */
-        if (RD_LOAD(cells[i].stamp, ACQUIRE) != rd_stamp(seq))
+    if (!get_cell(&cells[0], slot[0], rd_stamp(seq)) ||
+        !get_cell(&cells[1], slot[1], rd_stamp(seq)))
+        return false;
+    for (const struct rd_cell *cell = &cells[RD_HEADER_CELLS],
+                              *end = &cells[rd_cells_used(slot[0][1])];
+         cell < end; cell++, payload += 3)
+        if (!get_cell(cell, payload, rd_stamp(seq)))
             return false;
-        for (int k = 0; k < 3; k++)
-            words[k] = RD_LOAD(cells[i].word[k], RELAXED);
-        if (i == 0)
-            used = rd_cells_used(words[1]);
-    }
     /* A new engine wipes a half-written reply and writes another: never mix the two. */
     atomic_thread_fence(memory_order_acquire);
     if (RD_LOAD(cells[0].stamp, ACQUIRE) != rd_stamp(seq) ||
@@ -254,15 +269,27 @@ static uint32_t reach(const struct rd_caller *caller)
     return count;
 }
 
-static bool find_reply(struct rd_caller *caller, struct rd_lane_reply *reply)
+/* While the oldest has no reply: takes one that has overtaken it, and leaves the rest as it is. */
+static bool take_ahead(struct rd_caller *caller, struct rd_lane_reply *reply)
 {
-    if (read_reply(caller, caller->oldest, reply))
-        return true;
-    for (uint32_t i = 1, count = reach(caller); i < count; i++)
-        if (!slot_of(caller, caller->oldest + i)->taken &&
-            read_reply(caller, caller->oldest + i, reply))
+    for (uint32_t i = 1, count = reach(caller); i < count; i++) {
+        struct rd_caller_slot *slot = slot_of(caller, caller->oldest + i);
+
+        if (!slot->taken && read_reply(caller, caller->oldest + i, reply)) {
+            slot->taken = true;
+            caller->ahead++;
             return true;
+        }
+    }
     return false;
+}
+
+/* Moves past the oldest, and past those behind it that were taken ahead. */
+static void pass_oldest(struct rd_caller *caller)
+{
+    caller->arena_tail = slot_of(caller, caller->oldest++)->arena_end;
+    for (; caller->ahead && slot_of(caller, caller->oldest)->taken; caller->ahead--)
+        caller->arena_tail = slot_of(caller, caller->oldest++)->arena_end;
 }
 
 bool rd_caller_take(struct rd_caller *caller, struct rd_lane_reply *reply)
@@ -270,19 +297,14 @@ bool rd_caller_take(struct rd_caller *caller, struct rd_lane_reply *reply)
     rd_caller_release(caller);
     if (caller->submitted == caller->oldest)
         return false;
-    if (!find_reply(caller, reply)) {
+    if (!read_reply(caller, caller->oldest, reply)) {
+        if (take_ahead(caller, reply))
+            return true;
         if (!caller->ended)
             return false;
         *reply = (struct rd_lane_reply){.seq = caller->oldest, .status = caller->ended};
     }
-
-    slot_of(caller, reply->seq)->taken = true;
-    caller->ahead++;
-    while (caller->ahead && slot_of(caller, caller->oldest)->taken) {
-        caller->arena_tail = slot_of(caller, caller->oldest)->arena_end;
-        caller->oldest++;
-        caller->ahead--;
-    }
+    pass_oldest(caller);
     publish_released(caller);
 
     if (caller->submitted - caller->oldest > PREFETCH_AHEAD) {
