@@ -32,11 +32,17 @@ INLINE size_t width_of(uint8_t tag)
     return tag == U64 ? 8 : tag == U32 || tag == I32 ? 4 : 1;
 }
 
+/* mempcpy(), which in strict C11 stays a call even for a constant length. */
+INLINE uint8_t *put_bytes(uint8_t *at, const void *bytes, size_t len)
+{
+    return (uint8_t *)memcpy(at, bytes, len) + len;
+}
+
 /* Writes a key and the first byte of its value. */
 INLINE uint8_t *put(uint8_t *at, const char *key, uint8_t tag)
 {
     *at++ = (uint8_t)(FIXSTR | strlen(key));
-    at = mempcpy(at, key, strlen(key));
+    at = put_bytes(at, key, strlen(key));
     *at++ = tag;
     return at;
 }
@@ -45,7 +51,8 @@ INLINE uint8_t *put_number(uint8_t *at, const char *key, uint8_t tag, uint64_t n
 {
     uint64_t big = htobe64(number);
 
-    return mempcpy(put(at, key, tag), (uint8_t *)&big + sizeof big - width_of(tag), width_of(tag));
+    return put_bytes(put(at, key, tag), (uint8_t *)&big + sizeof big - width_of(tag),
+                     width_of(tag));
 }
 
 INLINE uint8_t *put_bool(uint8_t *at, const char *key, bool truth)
@@ -75,7 +82,7 @@ void rd_frame_write_request(void *out, const struct rd_request_header *header)
     if (header->has_key)
         at = put_number(at, "key", U64, header->key);
     if (type_len)
-        at = mempcpy(put(at, "type", (uint8_t)(FIXSTR | type_len)), header->type_name, type_len);
+        at = put_bytes(put(at, "type", (uint8_t)(FIXSTR | type_len)), header->type_name, type_len);
     else
         at = put_number(at, "type", U32, header->type);
     memcpy(put_number(at, "kernel", STR8, kernel_len), header->kernel, kernel_len);
