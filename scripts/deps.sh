@@ -154,6 +154,16 @@ need_python_tools() {
     cp "$wanted" "$venv"
 }
 
+# Apart from the other Python tools, which every test run installs.
+need_plot_tools() {
+    local venv=$root/.deps/plots
+    ! "$venv/bin/python" -c 'import matplotlib' 2>/dev/null || return 0
+    need_packages python3-venv
+    say "Installing matplotlib in .deps/plots"
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check 'matplotlib>=3.8,<4' >&2
+}
+
 # LLVM 14 is the reference: scripts/lint.sh prefers it, as other versions format and warn otherwise.
 need_lint_tools() {
     need_packages git shellcheck 'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy'

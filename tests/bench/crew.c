@@ -31,17 +31,18 @@ static int spawn_workers(struct bench_crew *crew, int memfd, struct rd_error *er
     return status;
 }
 
-static int await_ready(struct bench_crew *crew, struct rd_error *err)
+static int await_all(struct bench_crew *crew, const atomic_uint *done, const char *stage,
+                     struct rd_error *err)
 {
     unsigned count = crew->sheet->job.processes;
     uint64_t deadline_ns = rd_now_ns() + SETUP_NS;
 
-    while (atomic_load(&crew->sheet->ready) < count) {
+    while (atomic_load(done) < count) {
         for (unsigned i = 0; i < count; i++)
             if (!bench_running(&crew->workers[i]))
-                return rd_fail(err, RINGD_E_SYSTEM, "a worker left while setting up");
+                return rd_fail(err, RINGD_E_SYSTEM, "a worker left while %s", stage);
         if (rd_now_ns() > deadline_ns || bench_interrupted())
-            return rd_fail(err, RINGD_E_TIMEOUT, "the workers did not set up in time");
+            return rd_fail(err, RINGD_E_TIMEOUT, "the workers took too long %s", stage);
         bench_sleep(RD_MS);
     }
     return RINGD_OK;
@@ -84,12 +85,17 @@ int bench_crew_start(struct bench_crew *crew, const struct bench_job *job, const
 
     /* Workers are let go after a failure too, to leave at once. */
     if (!status)
-        status = await_ready(crew, err);
+        status = await_all(crew, &sheet->ready, "setting up", err);
     atomic_store(&sheet->stop, status != RINGD_OK);
     sheet->start_ns = rd_now_ns() + WARM_UP_NS;
     sheet->end_ns = run_ms && !status ? sheet->start_ns + run_ms * RD_MS : UNTIL_STOPPED;
     atomic_store(&sheet->go, true);
     return status;
+}
+
+int bench_crew_await_rest(struct bench_crew *crew, struct rd_error *err)
+{
+    return await_all(crew, &crew->sheet->resting, "keeping to a schedule", err);
 }
 
 void bench_clear_figures(struct bench_result *result)
@@ -175,9 +181,10 @@ int bench_crew_finish(struct bench_crew *crew, struct bench_result *result, stru
         return RINGD_OK;
 
     bool timed = sheet->end_ns != UNTIL_STOPPED;
-    uint64_t deadline_ns = (timed ? sheet->end_ns : rd_now_ns()) + GRACE_NS;
+    bool waits_for_stop = !timed || sheet->job.per_second > 0;
+    uint64_t deadline_ns = (waits_for_stop ? rd_now_ns() : sheet->end_ns) + GRACE_NS;
 
-    if (!timed)
+    if (waits_for_stop)
         atomic_store(&sheet->stop, true);
     for (unsigned i = 0; i < sheet->job.processes; i++)
         if (bench_finish(&crew->workers[i], deadline_ns, err))

@@ -17,6 +17,9 @@ struct bench_crew {
 int bench_crew_start(struct bench_crew *crew, const struct bench_job *job, const char *kernel,
                      const char *address, unsigned run_ms, struct rd_error *err);
 
+/* Waits until a crew on a schedule has had its last reply. It stays until it is finished. */
+int bench_crew_await_rest(struct bench_crew *crew, struct rd_error *err);
+
 /* Waits out a timed crew, or stops another. Fills in the figures it took, unless that is NULL. */
 int bench_crew_finish(struct bench_crew *crew, struct bench_result *result, struct rd_error *err);
 

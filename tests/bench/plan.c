@@ -1,4 +1,4 @@
-/* What is measured, and what it is held against. */
+/* What is measured, in the order in which it runs. rows.c says what it is held against. */
 #include "tests/bench/plan.h"
 
 #include <assert.h>
@@ -19,8 +19,7 @@
 #define QUIET_US 300000
 #define SPARSE_US 20000 /* between calls that leave a neighbour most of the GPU's time */
 #define SPARSE_MS 3000
-#define USUAL 75   /* queues: ten times as many are just within one user's default limits */
-#define TENFOLD 11 /* what grows just as the count does, measured with some noise */
+#define USUAL 75 /* queues: ten times as many are just within one user's default limits */
 
 /* A caller that expects a wait of over 100 us spins through it, as its baseline does. */
 #define PATIENT_US 1000
@@ -52,6 +51,10 @@ const struct bench_trial bench_trials[] = {
      .timed = {BENCH_STREAM, BENCH_TCP, .processes = 1, .bytes = 64, .depth = DEPTH}},
     {"events", "64 B events, client to subscriber, no gap", "echo",
      .timed = {BENCH_EVENTS, .processes = 1, .bytes = 64, .frames = 512, .depth = 8}},
+    {"load", "64 B on a schedule, one lane", "echo", .drive = bench_sweep,
+     .timed = {BENCH_STREAM, .processes = 1, .bytes = 64, .depth = DEPTH}},
+    {"load_tcp", "64 B on a schedule, over tcp", "echo", .drive = bench_sweep,
+     .timed = {BENCH_STREAM, BENCH_TCP, .processes = 1, .bytes = 64, .depth = DEPTH}},
     {"tcp_64k_x8", "NNG call over tcp, 64 KiB, eight processes", "echo", .run_ms = 400,
      .timed = {BENCH_CALL, BENCH_TCP, .processes = 8, .bytes = LARGEST},
      .inspect = bench_broker_memory},
@@ -63,10 +66,6 @@ const struct bench_trial bench_trials[] = {
      .beside = {BENCH_HOLD, .processes = 1, .queues = 255, .bytes = 64}},
     {"attached", "lane call, 64 B, 256 callers, eight at a time", "echo",
      .timed = {BENCH_CALL, .processes = 8, .queues = 32, .bytes = 64}},
-    {"load", "64 B on a schedule, one lane", "echo", .drive = bench_sweep,
-     .timed = {BENCH_STREAM, .processes = 1, .bytes = 64, .depth = DEPTH}},
-    {"load_tcp", "64 B on a schedule, over tcp", "echo", .drive = bench_sweep,
-     .timed = {BENCH_STREAM, BENCH_TCP, .processes = 1, .bytes = 64, .depth = DEPTH}},
 
     {"nng_ipc", "bare NNG echo over ipc, 320 B",
      .timed = {BENCH_NNG_CALL, BENCH_IPC, .processes = 1, .bytes = FRAME},
@@ -227,92 +226,16 @@ const struct bench_trial bench_trials[] = {
      .model = "search_100k", .neighbour = true,
      .timed = {BENCH_MODEL, .processes = 1, .quiet_us = SPARSE_US, .spin_us = VERY_PATIENT_US}},
     {"parking", "top 10 of 100,000 every 20 ms, event_driven", "search_parking", SPARSE_MS,
-     .model = "search_100k",
+     .model = "search_100k", .inspect = bench_check_relaunches,
      .timed = {BENCH_MODEL, .processes = 1, .quiet_us = SPARSE_US, .spin_us = VERY_PATIENT_US}},
     {"parking_shared", "the same beside busy PyTorch", "search_parking", SPARSE_MS,
      .model = "search_100k", .neighbour = true,
      .timed = {BENCH_MODEL, .processes = 1, .quiet_us = SPARSE_US, .spin_us = VERY_PATIENT_US}},
     {0},
 };
-
-const struct bench_row bench_rows[] = {
-    {"call",             "lane",            BENCH_P50,    "word",         .target = 2, .goal = 1.5},
-    {"call_p99",         "lane",            BENCH_P99,    "word",         .goal = 2},
-    {"call_vs_launch",   "lane",            BENCH_P50,    "launch",       .target = 0.5},
-    {"call_fixed",       "fixed",           BENCH_P50,    "word",         .goal = 1.5},
-    {"call_4k",          "lane_4k",         BENCH_P50,    "launch_4k",    .goal = 0.6},
-    {"call_64k",         "lane_64k",        BENCH_P50,    "launch_64k",   .goal = 0.6},
-    {"eight_contexts",   "lane_x8",         BENCH_P50,    "launch_x8",    .target = 0.01},
-    {"eight_callers",    "lane_x8",         BENCH_P50,    "lane",         .goal = 1.5},
-    {"idle_callers",     "crowded",         BENCH_P50,    "lane",         .goal = 1.25},
-    {"attached",         "attached",        BENCH_P50,    "lane_x8",      .target = 0},
-    {"idle_first_call",  "first_call",      BENCH_P50,    "lane",         .goal = 5},
-    {"scraped",          "scraped",         BENCH_P50,    "unscraped",    .target = 1.03},
-    {"nng_ipc",          "ipc",             BENCH_P50,    "nng_ipc",      .target = 1.4, .goal = 1.1},
-    {"nng_tcp",          "tcp",             BENCH_P50,    "nng_tcp",      .target = 1.4, .goal = 1.1},
-    {"nats",             "nats",            BENCH_P50,    "nats_bare",    .target = 1.5},
-    {"stream",           "stream",          BENCH_RATE,   "ring",         .goal = 0.5},
-    {"stream_x8",        "stream_x8",       BENCH_RATE,   "ring_x8",      .goal = 0.5},
-    {"stream_fixed",     "fixed_stream",    BENCH_RATE,   "ring",         .goal = 0.5},
-    {"stream_fixed_x8",  "fixed_stream_x8", BENCH_RATE,   "ring_x8",      .goal = 0.5},
-    {"stream_64k_x8",    "stream_64k_x8",   BENCH_RATE,   "copies",       .goal = 0.8},
-    {"stream_tcp",       "stream_tcp",      BENCH_RATE,   "nng_batch",    .goal = 0.7},
-    {"stream_fixed_tcp", "fixed_stream_tcp", BENCH_RATE,  "nng_batch",    .goal = 0.7},
-    {"events",           "events",          BENCH_RATE,   "nng_batch",    .goal = 0.5},
-    {"load",             "load",            BENCH_P99,                    .target = 0},
-    {"load_fixed",       "load_fixed",      BENCH_P99,                    .target = 0},
-    {"load_tcp",         "load_tcp",        BENCH_P99,                    .target = 0},
-    {"grid",             "grid",            BENCH_P50,    "word",         .target = 3},
-    {"unpark",           "unpark",          BENCH_P50,    "launch_quiet", .target = 2},
-    {"gpu_free",         "launch_parked",   BENCH_P50,    "launch",       .goal = 1.1},
-    {"gpu_shared",       "launch_resident", BENCH_P50,    "launch",       .target = 0},
-    {"priority",         "urgent_loaded",   BENCH_P99,    "urgent",       .target = 200,
-                                                                          .difference = true},
-    {"memory_queue",     "stream_64k",      BENCH_MEMORY,                 .target = 8},
-    {"memory_broker",    "tcp_64k_x8",      BENCH_MEMORY,                 .target = 32},
-    {"cpu_idle",         "idle",            BENCH_CPU,                    .target = 1},
-    {"cpu_parked",       "parked",          BENCH_CPU,                    .target = 1},
-    {"snapshot",         "snapshot_wait",   BENCH_P50,    "snapshot_time", .goal = 0.01},
-    {"recovery",         "recovery",        BENCH_P50,    "bare_start",   .target = 1.5},
-    {"reload",           "reload",          BENCH_P50,                    .target = 2000},
-    {"reload_worst",     "reload",          BENCH_WORST,                  .goal = 2000},
-    {"reload_long",      "reload_long",     BENCH_P50,    "long",         .target = 2000,
-                                                                          .difference = true},
-    {"lanes_open",       "lanes_x10",       BENCH_OPENING, "lanes",       .target = TENFOLD},
-    {"lanes_call",       "lanes_x10",       BENCH_P50,    "lanes",        .target = TENFOLD},
-    {"lanes_memory",     "lanes_x10",       BENCH_MEMORY, "lanes",        .target = TENFOLD},
-    {"sockets_open",     "sockets_x10",     BENCH_OPENING, "sockets",     .target = TENFOLD},
-    {"sockets_call",     "sockets_x10",     BENCH_P50,    "sockets",      .target = TENFOLD},
-    {"sockets_memory",   "sockets_x10",     BENCH_MEMORY, "sockets",      .target = TENFOLD},
-
-    {"search_100k",      "search_100k",     BENCH_P50,    "torch_100k",   .target = 0.55},
-    {"search_1m",        "search_1m",       BENCH_P50,    "torch_1m",     .target = 0.85},
-    {"search_1m_read",   "search_1m",       BENCH_P50,    "read_1m",      .target = 1.15},
-    {"search_1m_x64",    "search_1m_x64",   BENCH_RATE,   "search_1m",    .target = 15},
-    {"mlp",              "mlp",             BENCH_P50,    "torch_mlp",    .target = 0.45},
-    {"lstm_2x96",        "lstm_2x96",       BENCH_P50,    "torch_2x96",   .target = 0.4},
-    {"lstm_3x160",       "lstm_3x160",      BENCH_P50,    "torch_3x160",  .target = 0.4},
-    {"python",           "python",          BENCH_P50,    "beside",       .target = 5,
-                                                                          .difference = true},
-    {"python_mlp",       "python_mlp",      BENCH_P50,    "mlp",          .goal = 5,
-                                                                          .difference = true},
-    {"models_echo",      "beside",          BENCH_P50,    "word",         .goal = 2},
-    {"models_beside",    "beside",          BENCH_P50,    "lane",         .goal = 1.25},
-    {"models_crowded",   "beside_crowded",  BENCH_P50,    "lane",         .goal = 1.25},
-    {"models_memory",    "at_rest",         BENCH_GPU_MEMORY, "allowance", .target = 1},
-    {"put_ringctl",      "put",             BENCH_RINGCTL_PEAK,           .target = 256},
-    {"put_broker",       "put",             BENCH_BROKER_PEAK,            .target = 256},
-    {"put_engine",       "put",             BENCH_ENGINE_PEAK,            .target = 256},
-    {"resident_search",  "resident_shared", BENCH_P50,    "resident",     .target = 0},
-    {"resident_torch",   "resident_shared", BENCH_STEPS,  "torch_busy",   .target = 0},
-    {"parking_search",   "parking_shared",  BENCH_P50,    "parking",      .target = 0},
-    {"parking_torch",    "parking_shared",  BENCH_STEPS,  "torch_busy",   .target = 0},
-    {0},
-};
 /* clang-format on */
 
 static_assert(sizeof bench_trials / sizeof *bench_trials <= BENCH_MAX_PLAN, "too many trials");
-static_assert(sizeof bench_rows / sizeof *bench_rows <= BENCH_MAX_PLAN, "too many rows");
 
 size_t bench_trial_index(const char *name)
 {

@@ -79,8 +79,9 @@ struct bench_sheet {
     char kernel[64];
     char address[BENCH_ADDRESS_BYTES]; /* a server replaces it with where it really listens */
 
-    atomic_uint ready; /* workers that have set up */
-    uint64_t start_ns; /* before this they only warm up */
+    atomic_uint ready;   /* workers that have set up */
+    atomic_uint resting; /* workers that have kept to their schedule, and wait for `stop` */
+    uint64_t start_ns;   /* before this they only warm up */
     uint64_t end_ns;
     atomic_bool go; /* publishes the two times */
     atomic_bool stop;

@@ -5,43 +5,64 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "proto/clock.h"
 #include "tests/bench/crew.h"
 
 #define POINT_MS 300
 #define HALF 50
 
+/*
+ * The engine stops the kernels to unpin a lane, up to a second after its caller has left. So that
+ * this falls into no point, the sweep waits it out at first, and then all crews stay to the end.
+ */
+#define UNPINNED_NS (1200 * RD_MS)
+
 static const unsigned percents[] = {1, 10, 25, HALF, 70, 80, 90, 100, 110};
 
-static_assert(sizeof percents / sizeof *percents <= BENCH_MAX_POINTS, "too many points");
+#define POINTS (sizeof percents / sizeof *percents)
+static_assert(POINTS <= BENCH_MAX_POINTS, "too many points");
+
+static int take_point(struct bench_crew *crew, size_t i, struct bench_result *result,
+                      struct rd_error *err)
+{
+    struct bench_result run;
+
+    bench_clear_figures(&run);
+    if (bench_crew_finish(crew, &run, err))
+        return rd_error_prefix(err, "at %u%% of saturation: ", percents[i]);
+    memcpy(result->points[i].figures, run.figures, sizeof result->points[i].figures);
+    if (percents[i] == HALF) {
+        memcpy(result->figures, run.figures, BENCH_RATE * sizeof *run.figures);
+        result->samples = run.samples;
+    }
+    return RINGD_OK;
+}
 
 int bench_sweep(const struct bench_trial *trial, const struct bench_daemon *daemon,
                 const char *address, struct bench_result *result, struct rd_error *err)
 {
     struct bench_job job = trial->timed;
-    struct bench_result run;
+    struct bench_crew crews[POINTS];
+    struct bench_result saturated;
+    int status = RINGD_OK;
 
     (void)daemon;
-    bench_clear_figures(&run);
-    if (bench_crew_run(&job, trial->kernel, address, BENCH_RUN_MS, &run, err))
+    bench_clear_figures(&saturated);
+    if (bench_crew_run(&job, trial->kernel, address, BENCH_RUN_MS, &saturated, err))
         return err->status;
-
-    double saturation = run.figures[BENCH_RATE];
-
-    for (size_t i = 0; i < sizeof percents / sizeof *percents; i++) {
-        struct bench_point *point = &result->points[result->point_count++];
-
-        point->offered = saturation * percents[i] / 100;
-        job.per_second = point->offered / job.processes;
-        bench_clear_figures(&run);
-        if (bench_crew_run(&job, trial->kernel, address, POINT_MS, &run, err))
-            return rd_error_prefix(err, "at %u%% of saturation: ", percents[i]);
-        memcpy(point->figures, run.figures, sizeof point->figures);
-        if (percents[i] == HALF) {
-            memcpy(result->figures, point->figures, sizeof point->figures);
-            result->samples = run.samples;
-        }
-    }
-    result->figures[BENCH_RATE] = saturation;
+    result->figures[BENCH_RATE] = saturated.figures[BENCH_RATE];
     snprintf(result->note, sizeof result->note, "times at half of this rate");
-    return RINGD_OK;
+    bench_sleep(UNPINNED_NS);
+
+    for (size_t i = 0; i < POINTS && !status; i = ++result->point_count) {
+        result->points[i].offered = result->figures[BENCH_RATE] * percents[i] / 100;
+        job.per_second = result->points[i].offered / job.processes;
+        status = bench_crew_start(&crews[i], &job, trial->kernel, address, POINT_MS, err);
+        if (!status)
+            status = bench_crew_await_rest(&crews[i], err);
+    }
+    for (size_t i = 0; i < result->point_count; i++)
+        if (take_point(&crews[i], i, result, err))
+            status = err->status;
+    return status;
 }

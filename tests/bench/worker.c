@@ -282,5 +282,9 @@ int bench_time_schedule(struct bench_worker *worker, const struct bench_stream *
         else
             rd_relax();
     }
-    return status;
+    if (status)
+        return status;
+    atomic_fetch_add(&worker->sheet->resting, 1);
+    bench_await_stop(worker);
+    return RINGD_OK;
 }

@@ -59,6 +59,7 @@ int bench_time_stream(struct bench_worker *worker, const struct bench_stream *st
 /*
  * Sends at the job's `per_second`, evenly, whatever comes back. A sample runs from when its request
  * was due, so a stall counts against every request that it delays. Only this one needs `look`.
+ * Afterwards it rests until it is stopped.
  */
 int bench_time_schedule(struct bench_worker *worker, const struct bench_stream *stream);
 
