@@ -29,17 +29,22 @@ static void show_struct(const char *title, json_object *layout)
 
 static void show_message(json_object *message)
 {
+    const char *topic = rd_json_string(message, "subscribe", "");
+
     putchar('\n');
-    say("message %s: %s scope, %s%s", rd_json_string(message, "name", "?"),
+    say("message %s: %s scope, %s%s%s%s%s", rd_json_string(message, "name", "?"),
         rd_json_string(message, "scope", "?"), rd_json_string(message, "access", "?"),
-        rd_json_bool(message, "batch", false) ? ", batched" : "");
+        rd_json_bool(message, "batch", false) ? ", batched" : "",
+        rd_json_bool(message, "inbox", false) ? ", with an inbox" : "", *topic ? " for topic " : "",
+        topic);
     show_struct("request", rd_json_member(message, "request", json_type_object));
     show_struct("reply", rd_json_member(message, "reply", json_type_object));
 }
 
 static bool has_own_section(const char *key)
 {
-    return !strcmp(key, "messages") || !strcmp(key, "types") || !strcmp(key, "state");
+    return !strcmp(key, "messages") || !strcmp(key, "types") || !strcmp(key, "state") ||
+           !strcmp(key, "routes");
 }
 
 /* Whatever the daemon tells, so that a newer daemon's keys show too. */
@@ -65,6 +70,9 @@ static void show_description(json_object *kernel)
 {
     static const char *const columns[] = {"name",    "type",    "shape", "length", "bytes",
                                           "per_key", "idle_ms", "file",  NULL};
+    static const char *const route_columns[] = {"name",  "kind", "from",     "kernel", "message",
+                                                "topic", "type", "optional", NULL};
+    json_object *routes = rd_json_member(kernel, "routes", json_type_array);
     json_object *messages = rd_json_member(kernel, "messages", json_type_array);
     json_object *types = rd_json_member(kernel, "types", json_type_object);
     json_object *state = rd_json_member(kernel, "state", json_type_array);
@@ -81,6 +89,10 @@ static void show_description(json_object *kernel)
     if (rd_json_length(state)) {
         puts("\nstate");
         print_table(state, columns);
+    }
+    if (rd_json_length(routes)) {
+        puts("\nroutes");
+        print_table(routes, route_columns);
     }
 }
 

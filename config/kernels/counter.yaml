@@ -1,18 +1,22 @@
 # A signed 64-bit counter for each key. A counter at zero takes no room.
 id: counter
 source: counter.cu
+params:
+  inbox: {type: bool, default: false} # other kernels may send to it
 scope: thread
 compile: {max_registers: 64} # left to itself, the compiler takes 48 and spills
 state:
   value: {type: i64, per_key: 1000000}
 messages:
   - name: add
+    inbox: "${inbox}"
     access: keyed
     request:
       by: i64
     reply:
       value: i64
   - name: get
+    inbox: "${inbox}"
     access: keyed
     request: {}
     reply:

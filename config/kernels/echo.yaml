@@ -1,8 +1,11 @@
 # Sends its request back.
 id: echo
 source: echo.cu
+params:
+  inbox: {type: bool, default: false} # other kernels may send to it
 messages:
   - name: echo
+    inbox: "${inbox}"
     request:
       data: bytes
     reply:

@@ -11,6 +11,7 @@ params:
   weights: {type: path, default: null} # a folder of weight_ih_l0.npy, ..., as PyTorch names them
   blocks: {type: int, min: 0, default: 0} # 0: one for two units, up to 80
   scratch: {type: int, min: 4096, default: 32768} # bytes of shared memory for each block
+  inbox: {type: bool, default: false} # other kernels may send to it
 grid: "${blocks > 0 ? blocks : min(min(processors, 80), (hidden + 1) / 2)}"
 shared_memory_bytes: "${scratch}"
 max_input_bytes: "${256 + 4 * input}"
@@ -48,6 +49,7 @@ state:
   exchange: {type: u64, shape: [33, "${3 * layers * hidden}"]}
 messages:
   - name: step
+    inbox: "${inbox}"
     scope: grid
     access: keyed
     batch: true
@@ -56,6 +58,7 @@ messages:
     reply:
       h: "f32[${hidden}]"
   - name: reset
+    inbox: "${inbox}"
     scope: grid # as step is, so that keys need no locks
     access: keyed
     request: {}

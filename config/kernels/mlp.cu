@@ -1,6 +1,11 @@
 /* Dense layers, each spread over the whole grid. */
 #include "neural.h"
 
+/* Where a request's output goes. embed.cu has it go elsewhere. */
+#ifndef MLP_OUTPUT
+#define MLP_OUTPUT(batch, i) RINGD_OUT(batch, i)->y
+#endif
+
 namespace mlp
 {
 
@@ -133,7 +138,7 @@ struct requests {
     float *first_y;
 
     NEURAL_METHOD explicit requests(predict_batch all)
-        : batch(all), first_x(RINGD_IN(all, 0)->x), first_y(RINGD_OUT(all, 0)->y)
+        : batch(all), first_x(RINGD_IN(all, 0)->x), first_y(MLP_OUTPUT(all, 0))
     {
     }
 
@@ -144,7 +149,7 @@ struct requests {
 
     NEURAL_METHOD float *y(uint32_t request) const
     {
-        return Tile == 1 ? first_y : RINGD_OUT(batch, request)->y;
+        return Tile == 1 ? first_y : MLP_OUTPUT(batch, request);
     }
 };
 
@@ -231,7 +236,7 @@ RINGD_FN void softmax(const ringd_ctx *ctx, predict_batch batch)
 
     ringd_sync(ctx);
     for (uint32_t i = ringd_block_index(ctx); i < batch.count; i += ringd_block_count(ctx)) {
-        float *y = RINGD_OUT(batch, i)->y, top = y[0], sum = 0;
+        float *y = MLP_OUTPUT(batch, i), top = y[0], sum = 0;
 
         RINGD_FOR (&block, j, outputs)
             top = fmaxf(top, y[j]);

@@ -10,6 +10,7 @@ params:
   reproducible: {type: bool, default: false}
   blocks: {type: int, min: 0, default: 0} # 0: one for eight units of the widest layer
   scratch: {type: int, min: 4096, default: 43008} # bytes of shared memory for each block
+  inbox: {type: bool, default: false} # other kernels may send to it
 grid: "${blocks > 0 ? blocks : min(processors, (max(layers) + 7) / 8)}"
 shared_memory_bytes: "${scratch}"
 max_input_bytes: "${256 + 4 * layers[0]}"
@@ -34,6 +35,7 @@ state:
     shape: [33, "${max(1, sum(layers) - layers[0] - layers[len(layers) - 1])}"]
 messages:
   - name: predict
+    inbox: "${inbox}"
     scope: grid
     access: read
     batch: true

@@ -10,6 +10,8 @@ params:
   ids: {type: path, default: null}
   tags: {type: path, default: null}
   write_bytes: {type: int, min: 32768, max: 8388608, default: 1048576}
+  inbox: {type: bool, default: false} # other kernels may send query, get and count
+  write_inbox: {type: bool, default: false} # and upsert and remove
 
 scope: grid
 block: 256
@@ -43,6 +45,7 @@ statuses:
 
 messages:
   - name: query
+    inbox: "${inbox}"
     access: read
     batch: true
     request:
@@ -53,6 +56,7 @@ messages:
       ids: u64[]
       scores: f32[]
   - name: upsert
+    inbox: "${write_inbox}"
     request:
       ids: u64[]
       tags: {type: "u64[]", default: []}
@@ -61,6 +65,7 @@ messages:
       added: u64
       count: u64
   - name: remove
+    inbox: "${write_inbox}"
     handler: remove_rows
     request:
       ids: {type: "u64[]", default: []}
@@ -69,6 +74,7 @@ messages:
       removed: u64
       count: u64
   - name: get
+    inbox: "${inbox}"
     access: read
     request:
       id: u64
@@ -76,6 +82,7 @@ messages:
       tag: u64
       vector: "f32[${dim}]"
   - name: count
+    inbox: "${inbox}"
     access: read
     request:
       tag: {type: u64, default: 18446744073709551615} # any

@@ -10,6 +10,7 @@
 #include "daemon/broker/events.h"
 #include "daemon/broker/health.h"
 #include "daemon/broker/lifecycle.h"
+#include "daemon/broker/links.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/nats.h"
 #include "daemon/broker/reload.h"
@@ -22,6 +23,7 @@
 #include "daemon/broker/statedir.h"
 #include "daemon/broker/stored.h"
 #include "daemon/broker/supervisor.h"
+#include "daemon/broker/uplink.h"
 
 #define TICK_MS 2
 #define HALT_MS 10000
@@ -118,6 +120,7 @@ static void close_all(void)
     rd_attach_close();
     rd_http_close();
     rd_sampler_close();
+    rd_uplink_close();
     rd_events_close();
     rd_server_close();
     rd_service_close();
@@ -203,7 +206,7 @@ static void on_kernels(struct rd_asker *asker, int status, const char *text, jso
         return;
     if (status)
         rd_fail(&err, RINGD_E_BAD_MANIFEST, "not starting without every configured kernel");
-    if (status || rd_server_start(&err)) {
+    if (status || rd_links_settle(&err) || rd_server_start(&err)) {
         fail(&err);
         return;
     }
@@ -252,7 +255,7 @@ static void start(void)
     /* A caller that finds the call socket alone concludes that there are no lanes. */
     if (rd_attach_open(&runtime.attach, &err) || rd_server_open(settings, &runtime, &err) ||
         rd_events_open(&settings->events, &runtime, &err) || rd_sampler_open(&err) ||
-        rd_apply_settings(settings, &err))
+        rd_uplink_open(&err) || rd_apply_settings(settings, &err))
         fail(&err);
     else
         rd_supervisor_start(settings->backend, &events);

@@ -5,6 +5,7 @@
 #include "daemon/broker/engine.h"
 #include "daemon/broker/kernels.h"
 #include "daemon/broker/lifecycle.h"
+#include "daemon/broker/links.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/quarantine.h"
 #include "daemon/broker/statedir.h"
@@ -62,6 +63,8 @@ static bool write_change(struct rd_command *command, struct rd_engine_command *m
     if (!change->kernel && unloads && stored && err->status == RINGD_E_UNKNOWN_KERNEL)
         *err = (struct rd_error){0}; /* it is dormant, and only its files are to go */
     if (!change->kernel ||
+        (unloads && change->fate != SHELVE &&
+         rd_links_check_unload(change->kernel->version, err)) ||
         (unloads && change->fate == REFUSE && change->kernel->version->plan.state_count &&
          refuse_for_state(change, err)))
         return false;

@@ -11,6 +11,7 @@
 #include "daemon/broker/loop.h"
 #include "daemon/broker/sampler.h"
 #include "daemon/broker/statedir.h"
+#include "daemon/broker/uplink.h"
 
 #define HELLO_MS 60000 /* a cold driver can take many seconds to make a context */
 #define LEAVE_MS 5000  /* what it would save, we still hold or have had it save already */
@@ -224,6 +225,7 @@ static void on_child_exit(uv_process_t *child, int64_t exit_status, int signal)
     struct process *process = child->data;
 
     receive_all(); /* what it answered has happened, however soon it died afterwards */
+    rd_uplink_reset();
     discard(process);
     engine = NULL;
     recall_sent();
@@ -248,6 +250,8 @@ static int spawn(struct process *process, const char *program, bool quietly, int
         [RD_ENGINE_FD] = {.flags = UV_INHERIT_FD, .data.fd = their_socket},
         [RD_GAUGES_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_sampler_fd()},
         [RD_ENGINE_LOCK_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_statedir_lock()},
+        [RD_UPLINK_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_uplink_fd()},
+        [RD_UPLINK_BELL_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_uplink_bell_fd()},
     };
     uv_process_options_t options = {
         .exit_cb = on_child_exit,

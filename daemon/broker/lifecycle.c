@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "daemon/broker/audit.h"
+#include "daemon/broker/feeds.h"
 #include "daemon/broker/lanes.h"
+#include "daemon/broker/links.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/pool.h"
 #include "daemon/broker/quarantine.h"
@@ -14,14 +16,18 @@
 #include "daemon/broker/snapshots.h"
 #include "daemon/broker/stored.h"
 #include "daemon/broker/supervisor.h"
+#include "daemon/broker/uplink.h"
 #include "daemon/snapshot/format.h"
 #include "proto/json.h"
 
 /* Callers see the next version, or none, before they hear that the lanes of this one are gone. */
 static void retire(struct rd_kernel *kernel, struct rd_version *next, int status)
 {
-    struct rd_version *before = rd_kernels_publish(kernel, next);
+    struct rd_version *before;
 
+    rd_uplink_drain();
+    before = rd_kernels_publish(kernel, next);
+    rd_feeds_change(before, next);
     if (!before)
         return;
     if (!next || next->pool != before->pool) {
@@ -122,6 +128,8 @@ static bool write_load(struct rd_command *command, struct rd_engine_command *mes
     load->kernel = rd_kernels_find(load->version->plan.id, &absent);
     if ((load->needless = is_needless(load)))
         return false;
+    if (load->purpose == RD_FOR_ADMIN && rd_links_check_load(load->version, err))
+        return false;
     if (load->kernel)
         flags = plan_replacement(load, load->kernel->version, err);
     else
@@ -142,6 +150,7 @@ static bool write_load(struct rd_command *command, struct rd_engine_command *mes
     if (load->kernel->bad_hook || load->kernel->quarantined)
         message->flags |= RD_LOAD_RESUME;
     message->plan = load->version->plan;
+    message->plan.mail.patient = load->purpose != RD_FOR_ADMIN;
     fds->fd[fds->count++] = load->version->image;
     return true;
 }
@@ -228,6 +237,8 @@ static void on_loaded(struct rd_command *command, const struct rd_engine_answer 
     }
     result = json_object_new_object();
     json_object_object_add(result, "kernel", json_object_get(version->description));
+    if (load->purpose == RD_FOR_TRIAL)
+        rd_links_propose(version);
     if (load->needless) {
         end_load(load, RINGD_OK, NULL, result);
         return;

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "daemon/broker/events.h"
+#include "daemon/broker/links.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/nats.h"
 #include "daemon/broker/roster.h"
@@ -123,7 +124,10 @@ static void end(int status, const char *text, json_object *result)
 {
     struct request *request = STAILQ_FIRST(&requests);
     char line[sizeof(struct rd_error)];
+    struct rd_error err;
 
+    if (!stopped && rd_links_settle(&err))
+        rd_log_error("%s", err.text);
     snprintf(line, sizeof line, "%.*s", (int)strcspn(text, "\n"), text);
     rd_tally_reload(status != RINGD_OK);
     if (!status)

@@ -9,6 +9,7 @@
 #include "daemon/broker/audit.h"
 #include "daemon/broker/compile.h"
 #include "daemon/broker/kernels.h"
+#include "daemon/broker/links.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/statedir.h"
 #include "daemon/broker/stored.h"
@@ -22,6 +23,7 @@ struct roster {
     int status; /* of the first failure, */
     char *text; /* which may be a compiler's whole report */
     char scratch[32];
+    bool proposes; /* its kernels' routes are to be judged at the end */
 };
 
 struct entry {
@@ -54,8 +56,12 @@ static void note_failure(struct roster *roster, int status, const char *text)
 
 static void finish_one(struct roster *roster)
 {
+    struct rd_error err;
+
     if (--roster->unfinished)
         return;
+    if (roster->proposes && rd_links_judge(roster->status ? NULL : &err))
+        note_failure(roster, err.status, err.text);
     if (*roster->scratch)
         rmdir(roster->scratch);
     if (roster->status)
@@ -151,6 +157,7 @@ void rd_roster_load(const struct rd_strings *manifests, enum rd_purpose purpose,
 
     if (!roster)
         return;
+    roster->proposes = purpose == RD_FOR_TRIAL;
     for (size_t i = 0; i < manifests->count; i++) {
         struct entry *entry =
             add_entry(roster, manifests->item[i], (struct rd_asker){on_configured});
@@ -238,8 +245,10 @@ static void check_fit(struct entry *entry, json_object *described)
 
     if (!version || rd_audit_fit(&version->plan, &err))
         note_failure(entry->roster, err.status, err.text);
-    if (version)
-        rd_version_drop(version);
+    if (!version)
+        return;
+    rd_links_propose(version);
+    rd_version_drop(version);
 }
 
 static void on_described(struct rd_asker *asker, int status, const char *text, json_object *result)
@@ -296,6 +305,7 @@ void rd_roster_check(const struct rd_strings *manifests, struct rd_asker *asker)
 
     if (!roster)
         return;
+    roster->proposes = true;
     for (size_t i = 0; i < manifests->count; i++)
         describe(roster, recipe_of(manifests->item[i]), (struct rd_asker){on_described});
     ids = rd_stored_ids();

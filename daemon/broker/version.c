@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/broker/pool.h"
+#include "daemon/broker/routes.h"
 #include "proto/json.h"
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
@@ -157,7 +158,10 @@ static int fill(struct rd_version *version, const char *manifest, json_object *c
     if (!version->schema)
         return err->status;
     read_terms(version);
-    return read_plan(version, err);
+    if (read_plan(version, err))
+        return err->status;
+    rd_read_mail_plan(version);
+    return 0;
 }
 
 struct rd_version *rd_version_new(const char *manifest, json_object *compiled, struct rd_error *err)

@@ -23,10 +23,11 @@ static void write_messages(FILE *out, const struct rd_manifest *m)
     fputs("#define RINGD_MESSAGES(X)", out);
     for (unsigned i = 0; i < m->message_count; i++) {
         const struct rd_manifest_message *message = &m->messages[i];
+        struct rd_reply_room room = rd_reply_room(m, i);
         fprintf(out, " \\\n    X(%u, %s, RINGD_SCOPE_%s, RINGD_ACCESS_%s, %d, %u, %u, %u, %u)", i,
                 message->name, scopes[message->scope], accesses[message->access], message->batch,
-                m->schema->messages[i].request->size, m->schema->messages[i].reply->size,
-                message->max_request_bytes, message->max_reply_bytes);
+                m->schema->messages[i].request->size, room.size, message->max_request_bytes,
+                room.most);
     }
     fputs("\n#define RINGD_SPANS(X)", out);
     for (unsigned i = 0; i < m->message_count; i++) {
@@ -52,6 +53,7 @@ static void write_plan(FILE *out, const struct rd_manifest *m)
     for (unsigned i = 0; i < m->param_count; i++)
         rd_write_param(out, &m->params[i]);
     write_messages(out, m);
+    rd_write_routes(out, m);
     fputs("#define RINGD_STATES(X)", out);
     for (unsigned i = 0; i < m->state_count; i++) {
         const struct rd_manifest_state *state = &m->states[i];
@@ -72,6 +74,7 @@ static void write_types(FILE *out, const struct rd_manifest *m, bool gpu)
     for (unsigned i = 0; i < m->message_count; i++)
         extras.batch[i] = m->messages[i].batch;
     rd_write_handler_types(out, m->schema, &extras);
+    rd_write_route_types(out, m);
 }
 
 /* Makes the compiler blame the next line on this one of the author's. */

@@ -80,6 +80,17 @@ int rd_probe(const struct rd_job *target, json_object *result, struct rd_error *
 /* constants.c: a parameter's part of ringd_plan.h. */
 void rd_write_param(FILE *out, const struct rd_param *param);
 
+/* routes.c: their parts of ringd_plan.h and ringd_types.h. */
+void rd_write_routes(FILE *out, const struct rd_manifest *manifest);
+void rd_write_route_types(FILE *out, const struct rd_manifest *manifest);
+
+/* What message `index` builds in `out`: its reply, or whatever it may forward instead. */
+struct rd_reply_room {
+    uint32_t size, most; /* without spans, and with them */
+};
+
+struct rd_reply_room rd_reply_room(const struct rd_manifest *manifest, unsigned index);
+
 /* diagnose.c: a compiler's log as the author should read it. The caller frees both. */
 char *rd_tidy_log(const char *log);
 char *rd_explain_failure(const struct rd_job *job, const char *log);

@@ -96,6 +96,17 @@ struct block_state {
     alignas(16) uint8_t outbox[outbox_bytes];
 };
 
+template <bool WithMail>
+struct block_memory {
+    block_state state;
+    mail_state mail;
+};
+
+template <>
+struct block_memory<false> {
+    block_state state;
+};
+
 /* The arguments of nearly every function of the loop. */
 struct block {
     block_state &s;
@@ -108,9 +119,26 @@ struct block {
         return launch.board->head;
     }
 
+    /* These three only for a kernel that has_mail. */
+    RD_METHOD mail_state &mail() const
+    {
+        return *(mail_state *)(&s + 1);
+    }
+
+    RD_METHOD envelope &envelope_of(const pick &p) const
+    {
+        return mail()
+            .envelopes[(uint32_t)((const uint8_t *)&p - (const uint8_t *)s.picks) / sizeof p];
+    }
+
+    RD_METHOD rd_inbox &inbox(uint32_t lane) const
+    {
+        return *(rd_inbox *)rd_inbox_at(&mail().head.inboxes, lane - RD_BOARD_LANES);
+    }
+
     RD_METHOD rd_board_lane &lane(uint32_t i) const
     {
-        return launch.board->lanes[i];
+        return is_inbox(i) ? inbox(i).lane : launch.board->lanes[i];
     }
 
     RD_METHOD uint32_t *mark(uint32_t lane, uint32_t seq) const

@@ -8,6 +8,7 @@
 #ifndef RD_BOARD_H
 #define RD_BOARD_H
 
+#include "daemon/dispatch/post.h"
 #include "proto/lane.h"
 
 #define RD_BOARD_LANES 1024u
@@ -44,6 +45,14 @@ struct rd_board_lane {
     struct rd_lane_shape shape;
     uint32_t failed; /* replies with a status, in this engine; for the metrics */
 };
+
+/* The start of an inbox. Its doorbell is where a lane's is. */
+struct rd_inbox {
+    struct rd_board_lane lane;
+    struct rd_doorbell bell;
+};
+
+static_assert(sizeof(struct rd_board_lane) == RD_DOORBELL_AT, "inbox");
 
 /* Message n's mark is marks[lane][n % RD_MAX_WINDOW]: n << 8, and these. */
 enum {
@@ -124,6 +133,7 @@ struct rd_board {
     uint32_t key_locks[RD_KEY_LOCKS];
     struct rd_board_lane lanes[RD_BOARD_LANES];
     uint32_t marks[RD_BOARD_LANES][RD_MAX_WINDOW];
+    struct rd_directory post;
 };
 
 /* Host memory that the device maps: the one way to reach a kernel without a driver call. */
@@ -137,6 +147,8 @@ struct rd_control {
     alignas(128) struct rd_orders orders;
     alignas(128) uint32_t resident; /* the device's: the last launch whose blocks all arrived */
     uint32_t left;                  /* the last launch whose blocks all left */
+    alignas(
+        128) uint32_t knock; /* any kernel sets it, when it has put a letter in an empty inbox */
 };
 
 enum {

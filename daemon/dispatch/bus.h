@@ -113,9 +113,20 @@ RINGD_FN void add(uint64_t *word, uint64_t value)
     asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
 }
 
+RINGD_FN void set_bits(uint32_t *word, uint32_t bits)
+{
+    asm volatile("red.relaxed.gpu.global.or.b32 [%0], %1;" : : "l"(word), "r"(bits) : "memory");
+}
+
 RINGD_FN void tell_host(uint32_t *word, uint32_t value)
 {
     asm volatile("st.release.sys.global.u32 [%0], %1;" : : "l"(word), "r"(value) : "memory");
+}
+
+/* The same without the release, and the microsecond that it costs. */
+RINGD_FN void nudge_host(uint32_t *word, uint32_t value)
+{
+    asm volatile("st.relaxed.sys.global.u32 [%0], %1;" : : "l"(word), "r"(value) : "memory");
 }
 
 /* Release to the host, of all that the block wrote before its last barrier. */
@@ -220,7 +231,17 @@ RINGD_FN void add(T *word, T value)
     fetch_add(word, value);
 }
 
+RINGD_FN void set_bits(uint32_t *word, uint32_t bits)
+{
+    fetch_or(word, bits);
+}
+
 RINGD_FN void tell_host(uint32_t *word, uint32_t value)
+{
+    store(word, value);
+}
+
+RINGD_FN void nudge_host(uint32_t *word, uint32_t value)
 {
     store(word, value);
 }

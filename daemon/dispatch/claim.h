@@ -112,6 +112,12 @@ RINGD_FN void judge(const block &b, uint32_t m)
 {
     block_state &s = b.s;
     pick &p = s.picks[m];
+
+    if (is_inbox(s.lane.index))
+        unwrap(b, p);
+    else if (has_forwards)
+        b.envelope_of(p).serial = b.mail().serial;
+
     bool ordinary = !(m | s.news.stop | s.best | p.replayed | (p.header.flags & waits_its_turn)) &
                     has_arrived(s, p) & !judge_sizes(s.lane, p.header);
     int32_t verdict = ordinary ? runnable : judge_fully(b, m);
@@ -167,10 +173,14 @@ RINGD_FN void pass_over(const block &b)
 {
     lane_view &lane = b.s.lane;
 
-    if (b.s.verdict == answered_before)
-        count_finished(b, lane.index, RINGD_OK);
-    else
+    if (is_inbox(lane.index)) {
+        if (b.s.verdict != answered_before)
+            report_failure(b, b.s.picks[0], b.s.verdict);
+    } else if (b.s.verdict == answered_before) {
+        count_finished(b, b.launch.board, lane.index, RINGD_OK);
+    } else {
         refuse(b, b.s.verdict);
+    }
     lane.cursor++;
 }
 
@@ -189,7 +199,8 @@ RINGD_FN uint32_t gather(const block &b, uint32_t count)
         uint32_t taken = count - s.first;
         bool more = taken == s.want && before(s.lane.cursor + taken, bell_limit(s));
 
-        if (!more && !s.best)
+        /* An inbox stays in hand until its letters have run, so it is a batch's last source. */
+        if (!more && (!s.best || is_inbox(s.lane.index)))
             break;
         block_sync();
         RD_ONCE () {

@@ -65,9 +65,11 @@ RINGD_FN void start_block(const block &b, bool meet)
 {
     block_state &s = b.s;
 
-    RD_EACH (i, sizeof s / sizeof(rd_cell))
+    RD_EACH (i, sizeof(block_memory<has_mail>) / sizeof(rd_cell))
         ((rd_cell *)&s)[i] = {};
     block_sync();
+    if (has_mail)
+        open_mail(b);
     RD_EACH (type, message_count)
         s.quota[type] = (uint8_t)plan_of(type).width;
     RD_ASIDE () {
@@ -112,6 +114,11 @@ RINGD_FN void dispatch(const block &b)
                 nap();
         block_sync(); /* a warp that returned would give up its room */
     } else if (b.s.entered) {
+        if (keeps_mail) {
+            RD_ONCE ()
+                open_home(b);
+            block_sync();
+        }
         if (prepares)
             prepare(b);
         if (!one_taker)

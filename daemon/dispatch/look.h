@@ -12,8 +12,10 @@
 namespace rd
 {
 
-constexpr uint32_t lane_bits = 10;
-static_assert(RD_BOARD_LANES == 1 << lane_bits, "an urgency and a lane share a word");
+/* An urgency and a lane share a word. */
+constexpr uint32_t lane_bits = has_inbox ? 11 : 10;
+constexpr uint32_t most_late = has_inbox ? (1u << 21) - 16 : 1u << 21;
+static_assert(RD_BOARD_LANES + (has_inbox ? RD_MAX_INBOXES : 0) == 1 << lane_bits, "lanes");
 
 RINGD_FN uint32_t biased(int32_t priority)
 {
@@ -33,7 +35,7 @@ RINGD_FN uint32_t urgency(const block_state &s, uint32_t turn, uint32_t priority
 {
     int32_t late = (int32_t)(s.ticket - due_turn(s, turn, priority));
 
-    return least(late < 0 ? 0 : (uint32_t)late, 1u << 21) + 1;
+    return least(late < 0 ? 0 : (uint32_t)late, most_late) + 1;
 }
 
 /* Where cell `i` of a look comes from and goes to. After `cells` of them comes the doorbell. */
@@ -82,6 +84,22 @@ RINGD_FN void read_slots(block_state &s)
         for (uint32_t k = 0; k < depth; k++)
             if (first + k * block_threads <= cells)
                 keep_cell(route_of(s, first + k * block_threads, cells), held[k]);
+    }
+}
+
+/* The same for letters that the block has kept. */
+RINGD_FN void read_kept(const block &b)
+{
+    uint32_t cells = b.s.want * RD_SLOT_CELLS;
+
+    RD_EACH (i, cells + 1) {
+        route way = route_of(b.s, i, cells);
+        uint32_t slot = (b.s.lane.cursor + i / RD_SLOT_CELLS) % kept_slots, c = i % RD_SLOT_CELLS;
+
+        if (i == cells)
+            keep_cell(way, read_cell(way.from));
+        else
+            keep_cell(way, c + 1 <= kept_cells ? b.mail().kept[slot][c] : rd_cell{});
     }
 }
 
@@ -172,6 +190,34 @@ RINGD_FN void scan_lane(const block &b, rd_board_lane &lane, rd_lane_place &plac
         store(&lane.rank.priority, rank.priority = biased(bell.priority));
 }
 
+RINGD_FN void propose(const block &b, uint32_t index, uint32_t turn, uint32_t priority)
+{
+    /* Idle blocks would all rush for one lane, were near ties not broken differently for each. */
+    uint32_t bias = b.s.idle ? (index + b.index) % 8 : 0;
+
+    raise(&b.s.best, (urgency(b.s, turn, priority) + bias) << lane_bits | index);
+}
+
+/* Its doorbell is in device memory, so it needs no scan. A block's own is for that block alone. */
+RINGD_FN void survey_inbox(const block &b, uint32_t i)
+{
+    uint32_t shards = b.mail().head.shards;
+
+    if (keeps_mail && i >= shards && (i - shards) % b.launch.blocks != b.index)
+        return;
+
+    rd_inbox &inbox = b.inbox(RD_BOARD_LANES + i);
+    rd_lane_place place = read_line(&inbox.lane.place);
+    rd_doorbell bell = read_line(&inbox.bell);
+
+    if (place.hold & RD_LANE_HELD)
+        return;
+    if (before((uint32_t)place.hold, bell.submitted))
+        propose(b, RD_BOARD_LANES + i, place.turn, biased(bell.priority));
+    else if (b.s.scan && place.turn != b.s.ticket)
+        store(&inbox.lane.place.turn, b.s.ticket); /* its next letter joins the back of the line */
+}
+
 RINGD_FN void survey_lane(const block &b, uint32_t index)
 {
     block_state &s = b.s;
@@ -187,11 +233,7 @@ RINGD_FN void survey_lane(const block &b, uint32_t index)
         return;
     if (has_batch && s.first && s.gathered[index / 32] >> index % 32 & 1)
         return;
-
-    /* Idle blocks would all rush for one lane, were near ties not broken differently for each. */
-    uint32_t bias = s.idle ? (index + b.index) % 8 : 0;
-
-    raise(&s.best, (urgency(s, place.turn, rank.priority) + bias) << lane_bits | index);
+    propose(b, index, place.turn, rank.priority);
 }
 
 /* Collective. */
@@ -199,7 +241,7 @@ RINGD_FN void look(const block &b)
 {
     block_state &s = b.s;
     uint32_t thread = thread_index();
-    bool watching = block_threads >= 32 && s.lane.held && s.want == 1;
+    bool watching = block_threads >= 32 && s.lane.held && s.want == 1 && !reads_kept(b);
 
     /* In a block that has warps to spare, the first goes straight from its poll to the barrier. */
     uint32_t spared = block_threads >= 128 && watching ? warp_threads : 0;
@@ -212,7 +254,9 @@ RINGD_FN void look(const block &b)
             for (uint32_t i = (thread + block_threads - block_threads / 4) % block_threads;
                  i < s.want; i += block_threads)
                 place_pick(b, i);
-            if (!watching)
+            if (reads_kept(b))
+                read_kept(b);
+            else if (!watching)
                 read_slots(s);
             else if (block_threads < 128 && thread < warp_threads)
                 watch_slot(s);
@@ -221,8 +265,14 @@ RINGD_FN void look(const block &b)
             read_news(b);
         if (s.survey) {
             RD_ROLLED
-            for (uint32_t i = block_threads - 1 - thread; i < s.lanes; i += block_threads - spared)
-                survey_lane(b, i);
+            for (uint32_t i = block_threads - 1 - thread;
+                 i < s.lanes + (has_inbox ? b.mail().head.inbox_count : 0);
+                 i += block_threads - spared) {
+                if (!has_inbox || i < s.lanes)
+                    survey_lane(b, i);
+                else
+                    survey_inbox(b, i - s.lanes);
+            }
         }
     }
     block_sync();

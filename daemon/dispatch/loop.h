@@ -78,12 +78,15 @@ RINGD_FN uint32_t wave_end(const block_state &s, const type_plan &plan, uint32_t
     return end;
 }
 
-/* One thread. Lets other blocks at what the claim leaves in the lane, and at the token. */
+/*
+ * One thread. Lets other blocks at what the claim leaves in the lane, and at the token. An inbox
+ * stays in hand to the claim's end, so that its slots come free in order.
+ */
 RINGD_FN void let_go(const wave &w, uint32_t claimed)
 {
     const block &b = w.b;
 
-    if (w.first + w.count == claimed && b.s.lane.held)
+    if (w.first + w.count == claimed && b.s.lane.held && !is_inbox(b.s.lane.index))
         drop_lane(b, claimed - b.s.first);
     if (one_taker && !w.first && !w.on_grid()) {
         b.s.token = false;
@@ -117,7 +120,7 @@ RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, ui
         if (has_gate)
             leave_gate(b, plan.access);
         if (s.lane.held)
-            drop_lane(b, done);
+            drop_lane(b, has_inbox && has_batch ? done - s.first : done);
         if (!plan.batch) {
             uint32_t took = (uint32_t)min(now_ns() - s.began_ns, claim_ns * max_picks);
             uint32_t quota = done * (uint32_t)claim_ns / (took + 1);

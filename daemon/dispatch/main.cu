@@ -8,12 +8,18 @@
 #include "daemon/dispatch/board.h"
 #include "daemon/dispatch/bus.h"
 #include "daemon/dispatch/plan.h"
+#include "daemon/dispatch/mail.h"
 #include "daemon/dispatch/block.h"
+#include "daemon/dispatch/uplink.h"
+#include "daemon/dispatch/inbox.h"
 #include "daemon/dispatch/look.h"
 #include "daemon/dispatch/steer.h"
 #include "daemon/dispatch/access.h"
 #include "daemon/dispatch/keys.h"
 #include "daemon/dispatch/reply.h"
+#include "daemon/dispatch/parcel.h"
+#include "daemon/dispatch/send.h"
+#include "daemon/dispatch/forward.h"
 #include "daemon/dispatch/claim.h"
 #include "daemon/dispatch/run.h"
 #include "daemon/dispatch/loop.h"
@@ -29,7 +35,7 @@ __device__ rd_needs ringd_needs = {rd::shared_bytes, rd::block_bytes, rd::runs_i
 extern "C" __global__ void __launch_bounds__(rd::block_threads)
     ringd_dispatch(const __grid_constant__ rd_launch launch)
 {
-    __shared__ rd::block_state state;
+    __shared__ rd::block_memory<rd::has_mail> state;
     extern __shared__ __align__(16) uint8_t ringd_block_scratch[];
     uint32_t index = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
 
@@ -48,8 +54,8 @@ extern "C" const rd_needs ringd_needs = {rd::shared_bytes, rd::block_bytes, rd::
 
 extern "C" void ringd_dispatch(const rd_launch *launch, uint32_t index)
 {
-    rd::block_state state;
-    rd::block b = {state, *launch, index, nullptr};
+    rd::block_memory<rd::has_mail> memory;
+    rd::block b = {memory.state, *launch, index, nullptr};
 
     b.scratch = b.staging() + rd::block_staging;
     rd::dispatch(b);

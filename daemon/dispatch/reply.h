@@ -50,10 +50,20 @@ struct wave {
                          : staged_reply(j);
     }
 
+    /* A read that ran again would send again. */
+    RD_METHOD bool runs_once() const
+    {
+        return has_sends || plan.access != RINGD_ACCESS_READ;
+    }
+
+    RD_METHOD bool is_onward(const pick &p) const
+    {
+        return b.envelope_of(p).onward;
+    }
+
     RD_METHOD uint32_t started_bits(const pick &p) const
     {
-        return p.old_mark | RD_MARK_STARTED |
-               (plan.access == RINGD_ACCESS_READ ? 0 : RD_MARK_WRITE);
+        return p.old_mark | RD_MARK_STARTED | (runs_once() ? RD_MARK_WRITE : 0);
     }
 
     RD_METHOD int32_t outcome(uint32_t j) const
@@ -83,23 +93,47 @@ RINGD_FN rd_cell header_cell(const block &b, uint32_t c, uint32_t seq, int32_t s
             rd_stamp(seq)};
 }
 
+RINGD_FN uint32_t done_bits(uint32_t bits, int32_t status)
+{
+    return bits | RD_MARK_DONE | (status ? RD_MARK_FAILED : 0);
+}
+
 /* Comes before the reply: once the caller has that, the mark's word may be a later message's. */
 RINGD_FN void mark_done(uint32_t *mark, uint32_t seq, uint32_t bits, int32_t status)
 {
-    store(mark, rd_mark(seq, bits | RD_MARK_DONE | (status ? RD_MARK_FAILED : 0)));
+    store(mark, rd_mark(seq, done_bits(bits, status)));
 }
 
-/* Lets what waits behind a barrier start. */
-RINGD_FN void count_finished(const block &b, uint32_t lane, int32_t status)
+RINGD_FN void tally_error(const block &b, int32_t status)
+{
+    uint32_t kind = -(uint32_t)status;
+
+    add(&b.head().tallies.errors[kind < RD_TALLY_STATUSES ? kind : 0], (uint64_t)1);
+}
+
+/* Lets what waits behind a barrier start, in that lane of that board. */
+RINGD_FN void count_finished(const block &b, rd_board *const &board, uint32_t lane, int32_t status)
 {
     if (status) {
-        uint32_t kind = -(uint32_t)status;
-
-        add(&b.head().tallies.errors[kind < RD_TALLY_STATUSES ? kind : 0], (uint64_t)1);
-        add(&b.lane(lane).failed, 1u);
+        tally_error(b, status);
+        add(&board->lanes[lane].failed, 1u);
         fence(); /* release of its mark: pairs with the acquire in judge_order() */
     }
-    add(&b.lane(lane).rank.finished, 1u);
+    add(&board->lanes[lane].rank.finished, 1u);
+}
+
+/* The same for a pick of a kernel that has_mail. */
+RINGD_FN void close_envelope(const block &b, const pick &p)
+{
+    const envelope &cover = b.envelope_of(p);
+
+    if (cover.caller && !cover.onward) {
+        count_finished(b, cover.caller, cover.path % RD_BOARD_LANES, p.status);
+    } else if (p.status) {
+        tally_error(b, p.status);
+        if (!cover.reported)
+            report_failure(b, p, p.status);
+    }
 }
 
 /* One thread. Answers the first message of the lane in hand without running it. */
@@ -111,7 +145,7 @@ RINGD_FN void refuse(const block &b, int32_t status)
     mark_done(b.mark(lane.index, lane.cursor), lane.cursor, RD_MARK_WRITE, status);
     for (uint32_t c = 0; c < rd_cells_stamped(&lane.shape, lane.cursor, 0); c++)
         write_cell(&cells[c], header_cell(b, c, lane.cursor, status, 0));
-    count_finished(b, lane.index, status);
+    count_finished(b, b.launch.board, lane.index, status);
     add(&b.head().messages, (uint64_t)1);
 }
 
@@ -143,7 +177,9 @@ RINGD_FN void send_page(const wave &w, const crew &by, uint32_t j)
 {
     const pick &p = w.pick_at(j);
     uint8_t *out = w.reply(j), *spill = w.staged_reply(j);
-    rd_cell *page = p.status ? nullptr : (rd_cell *)(p.arena + p.page_at);
+    rd_cell *page = p.status   ? nullptr
+                    : has_mail ? w.b.envelope_of(p).page
+                               : (rd_cell *)(p.arena + p.page_at);
     uint32_t split = w.plan.room ? head_of(out)->split : 0;
     uint32_t cells = (p.reply_len + 15) / 16, seam = p.reply_len > split ? split / 16 : cells;
 
@@ -161,11 +197,24 @@ RINGD_FN void send_page(const wave &w, const crew &by, uint32_t j)
 
 RINGD_FN void send_timing(const block &b, const pick &p, uint64_t ended_ns)
 {
-    uint64_t lane = load(&b.lane(p.lane).memory.address);
+    const rd_board_lane &entry =
+        has_inbox ? b.envelope_of(p).caller->lanes[b.envelope_of(p).path % RD_BOARD_LANES]
+                  : b.lane(p.lane);
+    uint64_t lane = load(&entry.memory.address);
 
     write_cell((void *)(lane + rd_timing_at(p.seq)),
                bit_cast<rd_cell>(rd_timing{p.started_ns, ended_ns - p.started_ns}));
     host_fence(); /* release: pairs with the acquire of the first stamp in read_reply() */
+}
+
+/* A pick that is being forwarded has its letter's header in place of its own. */
+RINGD_FN void send_letter_cell(const pick &p, uint32_t c, rd_cell cell, uint32_t len)
+{
+    if (c < RD_HEADER_CELLS)
+        cell = ((const rd_cell *)&p.header)[c];
+    cell.stamp = rd_stamp(p.seq);
+    if (rd_cell_is_used(c, len) | (c < p.least_cells))
+        write_cell(p.reply_slot + c, cell);
 }
 
 RINGD_FN void send_cell(const wave &w, const pick &p, uint32_t c, rd_cell cell, int32_t status,
@@ -174,7 +223,16 @@ RINGD_FN void send_cell(const wave &w, const pick &p, uint32_t c, rd_cell cell, 
     uint32_t len = status ? 0 : used;
     postscript more = {p.started_ns != 0, 0, 0};
 
-    if (has_state && !p.refusal) {
+    if constexpr (has_inbox) {
+        if (!p.reply_slot)
+            return;
+    }
+    if constexpr (has_forwards) {
+        if (w.is_onward(p))
+            return send_letter_cell(p, c, cell, len);
+    }
+    /* A caller knows only the state of the kernel that it called. */
+    if (has_state && !p.refusal && !(has_inbox && is_inbox(p.lane))) {
         more.epoch = w.b.launch.epoch;
         more.writes = p.writes;
     }
@@ -187,8 +245,11 @@ RINGD_FN void send_cell(const wave &w, const pick &p, uint32_t c, rd_cell cell, 
         write_cell(p.reply_slot + c, c < RD_HEADER_CELLS ? header : cell);
 }
 
-/* Collective. Sends the replies that are too large for their slots: the page, then the header. */
-RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns)
+/*
+ * Collective. Sends the replies that are too large for their slots: the page, then the header.
+ * Some thread says `to_host` unless all of them are letters.
+ */
+RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns, bool to_host)
 {
     crew by = crew_for(w.count);
 
@@ -196,9 +257,16 @@ RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns)
     for (uint32_t j = by.first; j < w.count; j += by.step)
         if (w.pick_at(j).reply_len > RD_INLINE_BYTES)
             send_page(w, by, j);
-    block_sync();
-    if (thread_index() < w.count * RD_SLOT_CELLS)
-        host_fence(); /* release: pairs with the acquire of a stamp in read_reply() */
+    if (has_forwards)
+        to_host = block_any(to_host);
+    else
+        block_sync();
+    if (thread_index() < w.count * RD_SLOT_CELLS) {
+        if (!has_forwards || to_host)
+            host_fence(); /* release: pairs with the acquire of a stamp in read_reply() */
+        else
+            fence(); /* release: the stamp orders the reads of read_flat() after it */
+    }
     RD_EACH (i, w.count * RD_SLOT_CELLS) {
         const pick &p = w.pick_at(i / RD_SLOT_CELLS);
 
@@ -213,7 +281,7 @@ RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns)
 RINGD_FN void send_replies(const wave &w)
 {
     uint64_t ended_ns = w.b.s.profiling ? w.b.host_ns() : 0;
-    bool flat = false;
+    bool flat = false, to_host = false;
 
     RD_EACH (i, w.count * RD_SLOT_CELLS) {
         uint32_t j = i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS;
@@ -223,12 +291,19 @@ RINGD_FN void send_replies(const wave &w)
         uint32_t used = head_of(w.reply(j))->used;
         int32_t status = w.outcome(j);
 
-        if (c == 0)
-            mark_done(p.mark, p.seq, w.started_bits(p), status);
-        if (has_flat_replies && used > RD_INLINE_BYTES)
+        if (c == 0 && !(has_forwards && w.is_onward(p))) {
+            if (has_inbox && shares_mark(w.b, p))
+                set_bits(p.mark, done_bits(0, status));
+            else
+                mark_done(p.mark, p.seq, w.started_bits(p), status);
+        }
+        if (has_flat_replies && used > RD_INLINE_BYTES) {
             flat = true;
-        else
+            if (has_forwards)
+                to_host |= !w.is_onward(p);
+        } else {
             send_cell(w, p, c, cell, status, used, ended_ns);
+        }
         if (c >= RD_HEADER_CELLS && rd_cell_is_used(c, used))
             words[0] = words[1] = words[2] = 0;
         if (c == 0) {
@@ -237,7 +312,7 @@ RINGD_FN void send_replies(const wave &w)
         }
     }
     if (block_any(flat))
-        send_flat_replies(w, ended_ns);
+        send_flat_replies(w, ended_ns, to_host);
 }
 
 } // namespace rd

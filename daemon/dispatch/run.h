@@ -33,6 +33,9 @@ RINGD_FN ringd_ctx make_context(const block &b, int scope)
     ctx.blocks = b.launch.blocks;
     ctx.scratch = b.scratch;
     ctx.states = b.launch.states;
+#if RINGD_HAS_ROUTES
+    ctx.mail = &b.mail();
+#endif
     ctx.meeting = &b.grid()->place;
     join_group(&ctx, scope);
     return ctx;
@@ -172,21 +175,27 @@ RINGD_FN uint64_t count_writes(const wave &w, const pick &p)
 RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
 {
     pick &p = w.pick_at(j);
+
+    if (has_mail)
+        open_envelope(w.b, p, j == 0);
+
     uint8_t *out = w.reply(j);
     bool counts_now = has_state && w.plan.access == RINGD_ACCESS_READ && !w.on_grid();
     uint64_t writes = counts_now ? count_writes(w, p) : 0;
     uint64_t deadline = p.header.deadline_low | (uint64_t)p.header.deadline_top << 32;
     bool expired = deadline - 1 < w.b.host_ns() >> RD_DEADLINE_SHIFT;
     bool fits = spans_fit(p.header.type, request_copy(w, j, claimed), p.header.len);
-    bool must_last = w.plan.access != RINGD_ACCESS_READ || p.replayed;
+    bool must_last = w.runs_once() || p.replayed;
     int32_t refusal = !fits ? RINGD_E_BAD_PAYLOAD : expired ? RINGD_E_EXPIRED : 0;
     uint32_t *mark = p.mark, bits = rd_mark(p.seq, w.started_bits(p));
 
     *head_of(out) = {w.plan.out_stride ? w.staged_reply(j) : out, w.plan.room, w.plan.reply_size};
     p.started_ns = 0;
     p.refusal = refusal;
-    if (!refusal)
+    if (!refusal && !shares_mark(w.b, p))
         store(mark, bits);
+    else if (!refusal && w.runs_once())
+        set_bits(mark, RD_MARK_WRITE); /* from now on, a death must not start the call again */
     /*
      * A write's mark must outlive any fault of its handler, and so must a suspect's; summon() has
      * a fence for the grid's. Either is also the acquire of the gate and the key, which pairs
@@ -250,6 +259,11 @@ RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed)
     block_state &s = w.b.s;
     pick &p = w.pick_at(j);
 
+    /* Its caller would take that to mean that nothing has run. */
+    if (has_key_tables && shares_mark(w.b, p) && p.refusal == RINGD_E_TABLE_FULL) {
+        report_failure(w.b, p, p.refusal);
+        p.refusal = RINGD_E_UNDELIVERED;
+    }
     if (has_batch && w.plan.batch) {
         uint32_t earlier = 0;
 
@@ -272,6 +286,9 @@ RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed)
     record.key = p.header.key;
     record.status = record.trouble = 0;
     record.dropped = 0;
+#if RINGD_HAS_FORWARDS
+    record.route = 0;
+#endif
     each_key_table(w.b, [&](auto, uint32_t index) {
         record.entry[index] = w.plan.access == RINGD_ACCESS_KEYED ? s.entries[j][index] : no_entry;
     });
@@ -328,11 +345,17 @@ RINGD_FN void end_wave(const wave &w)
         warm_up(head_of(w.reply(0)), least(w.plan.out_stride, 2048));
     if (w.plan.access != RINGD_ACCESS_READ)
         end_writes(w);
+#if RINGD_HAS_FORWARDS
+    route_forwards(w);
+#endif
     send_replies(w);
     RD_EACH (j, w.count) {
         const pick &p = w.pick_at(j);
 
-        count_finished(w.b, p.lane, p.status);
+        if (has_mail)
+            close_envelope(w.b, p);
+        else
+            count_finished(w.b, w.b.launch.board, p.lane, p.status);
         *head_of(w.reply(j)) = {};
     }
 }

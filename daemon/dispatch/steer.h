@@ -17,7 +17,10 @@ RINGD_FN bool hold_lane(const block &b, uint32_t index)
     rd_lane_place place = read_line(&lane.place);
     rd_lane_memory memory = read_line(&lane.memory);
     rd_lane_shape shape = read_line(&lane.shape);
+    uint32_t serial = has_forwards ? load(&lane.rank.serial) : 0;
 
+    if (is_inbox(index))
+        place.limit = load(&b.inbox(index).bell.submitted);
     if (hold & RD_LANE_HELD)
         return false;
     view.memory = (uint8_t *)memory.address;
@@ -31,6 +34,10 @@ RINGD_FN bool hold_lane(const block &b, uint32_t index)
     view.replay_count = memory.replay_count;
     view.held = true;
     view.served = false;
+    if (has_inbox)
+        b.mail().taken_from = view.cursor;
+    if (has_forwards)
+        b.mail().serial = serial;
     return true;
 }
 
@@ -57,6 +64,8 @@ RINGD_FN void drop_lane(const block &b, uint32_t claimed, bool missed = false)
     }
     if (s.lane.replay_count && cursor - s.lane.replay_from >= s.lane.replay_count)
         store(&lane.memory.replay_count, 0u);
+    if (is_inbox(s.lane.index))
+        free_letters(b, cursor);
     store(&lane.place.hold, (uint64_t)cursor);
     s.lane.held = false;
 }
@@ -104,7 +113,7 @@ RINGD_FN void plan_look(const block &b, uint32_t first, bool after_claim = false
     s.count = first + s.want;
     s.lanes = s.news.lanes;
     s.ticket = s.news.ticket;
-    s.survey = one_taker || !s.lane.held || !s.news.idle;
+    s.survey = one_taker || keeps_mail || !s.lane.held || !s.news.idle;
     s.scan = !first && claim_scan(b, after_claim);
     s.best = 0;
     s.verdict = 0;
@@ -115,7 +124,7 @@ RINGD_FN void plan_look(const block &b, uint32_t first, bool after_claim = false
 
 RINGD_FN uint32_t best_lane(const block_state &s)
 {
-    return s.best & (RD_BOARD_LANES - 1);
+    return s.best & ((1 << lane_bits) - 1);
 }
 
 /* After a look that gave nothing to run. */

@@ -6,8 +6,8 @@
 #include "daemon/engine/engine.h"
 #include "proto/lane_memory.h"
 
-static void write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint32_t seq,
-                          int status)
+void rd_write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint32_t seq,
+                      int status)
 {
     struct rd_cell *cells = rd_lane_cells(lane->head, rd_reply_slot_at(&lane->shape, seq));
 
@@ -42,7 +42,7 @@ static void refuse_waiting(const struct rd_engine *engine, struct rd_lane *lane)
 
         if (rd_lane_answered(lane->head, &lane->shape, seq))
             continue;
-        write_refusal(engine, lane, seq, refusal_for(rd_mark_bits(*mark, seq)));
+        rd_write_refusal(engine, lane, seq, refusal_for(rd_mark_bits(*mark, seq)));
         *mark = rd_mark(seq, RD_MARK_DONE | RD_MARK_FAILED); /* for a message chained to it */
     }
     rd_device_write(place, marks, sizeof marks);

@@ -89,6 +89,8 @@ void rd_capture(struct rd_engine *engine, struct rd_kernel *kernel, bool copy,
     capture->began_ns = rd_now_ns();
     rd_freeze(engine, kernel);
     capture->taken_ns = rd_now_ns();
+    rd_save_letters(&kernel->mailbox, &capture->letters);
+    capture->head.has_letters = capture->letters.len;
     capture->head.stamp =
         (struct rd_snapshot_stamp){kernel->epoch, rd_writes_of(kernel), rd_wall_ms()};
     bytes = survey(kernel, capture);
@@ -123,7 +125,15 @@ static size_t read_keys(const struct rd_capture *capture, size_t len, char *bloc
     return (size_t)(out - block);
 }
 
-bool rd_read_capture(struct rd_capture *capture, char block[RD_SNAPSHOT_BLOCK_BYTES], size_t *len)
+static bool read_letters(struct rd_capture *capture, char *block, size_t *len)
+{
+    *len = MIN(capture->letters.len - capture->at, RD_SNAPSHOT_BLOCK_BYTES);
+    memcpy(block, capture->letters.data + capture->at, *len);
+    capture->at += *len;
+    return capture->at == capture->letters.len;
+}
+
+static bool read_state(struct rd_capture *capture, char *block, size_t *len)
 {
     const struct rd_state_plan *state = &capture->head.states[capture->state];
     const struct rd_extent *extent = &capture->extents[capture->state];
@@ -137,7 +147,13 @@ bool rd_read_capture(struct rd_capture *capture, char block[RD_SNAPSHOT_BLOCK_BY
     else
         rd_device_read(block, extent->data + capture->at, step);
     capture->at += step;
-    if (capture->at < extent->bytes)
+    return capture->at == extent->bytes;
+}
+
+bool rd_read_capture(struct rd_capture *capture, char block[RD_SNAPSHOT_BLOCK_BYTES], size_t *len)
+{
+    if (!(capture->state < capture->head.state_count ? read_state : read_letters)(capture, block,
+                                                                                  len))
         return false;
     capture->state++;
     capture->at = 0;

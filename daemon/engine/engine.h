@@ -3,6 +3,7 @@
 #define RD_ENGINE_H
 
 #include "daemon/engine/device.h"
+#include "daemon/engine/mailbox.h"
 #include "daemon/snapshot/format.h"
 #include "proto/clock.h"
 #include "proto/packet.h"
@@ -45,6 +46,7 @@ struct rd_kernel {
     struct rd_code *code;
     struct rd_memory board;
     struct rd_memory states[RD_MAX_STATES];
+    struct rd_mailbox mailbox;
     uint64_t epoch; /* of its state, which replies carry */
     struct rd_control *control;
     struct rd_control *device_control;
@@ -77,6 +79,7 @@ struct rd_engine {
     struct rd_device device;
     struct rd_kernel *kernels[RD_MAX_KERNELS];
     struct rd_control *controls, *device_controls;
+    struct rd_post_office post;
     uint64_t key_seed;
     uint32_t generation;
     bool serving;
@@ -235,6 +238,10 @@ void rd_plan_trials(struct rd_engine *engine);
 uint64_t rd_take_turns(struct rd_engine *engine);
 
 /* ---- bar.c ---- */
+
+/* Answers a message that no dispatch loop will. */
+void rd_write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint32_t seq,
+                      int status);
 
 /* Answers what waits in the kernel's barred lanes. Returns whether it has any such lane. */
 bool rd_refuse_barred(const struct rd_engine *engine, struct rd_kernel *kernel);

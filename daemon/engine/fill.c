@@ -119,8 +119,20 @@ static int fill_all(struct filling *filling, const struct rd_kernel_plan *plan,
     return 0;
 }
 
+static int fill_letters(struct filling *filling, struct rd_buffer *letters)
+{
+    char *piece = filling->data.data;
+    ssize_t got;
+
+    rd_buffer_clear(letters);
+    while ((got = rd_snapshot_read(filling->snapshot, piece, FEED_BYTES, filling->err)) > 0)
+        rd_buffer_append(letters, piece, (size_t)got);
+    return got < 0 ? (int)got : rd_buffer_check(letters, filling->err);
+}
+
 int rd_fill_states(struct rd_engine *engine, const struct rd_kernel_plan *plan, const char *path,
-                   struct rd_memory *states, struct rd_snapshot_stamp *stamp, struct rd_error *err)
+                   struct rd_memory *states, struct rd_buffer *letters,
+                   struct rd_snapshot_stamp *stamp, struct rd_error *err)
 {
     struct filling *filling = calloc(1, sizeof *filling);
     bool failed;
@@ -131,7 +143,7 @@ int rd_fill_states(struct rd_engine *engine, const struct rd_kernel_plan *plan, 
     filling->err = err;
     filling->snapshot = rd_snapshot_open(path, &filling->head, err);
     failed = !filling->snapshot || rd_snapshot_check_fit(path, &filling->head, plan, err) ||
-             fill_all(filling, plan, states);
+             fill_all(filling, plan, states) || fill_letters(filling, letters);
     *stamp = filling->head.stamp;
     rd_snapshot_close(filling->snapshot);
     free(filling);

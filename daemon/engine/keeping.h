@@ -42,6 +42,8 @@ struct rd_capture {
     uint64_t taken_ns;     /* on the keys' clock */
     uint64_t began_ns;     /* when the kernel was asked to stop */
 
+    struct rd_buffer letters;
+
     /* How far the streams have been read. */
     uint32_t state;
     uint64_t at;
@@ -79,7 +81,8 @@ int rd_save_all(struct rd_engine *engine, struct rd_error *err);
 
 /* The plan's states, as that snapshot has them. On failure none is left. */
 int rd_fill_states(struct rd_engine *engine, const struct rd_kernel_plan *plan, const char *path,
-                   struct rd_memory *states, struct rd_snapshot_stamp *stamp, struct rd_error *err);
+                   struct rd_memory *states, struct rd_buffer *letters,
+                   struct rd_snapshot_stamp *stamp, struct rd_error *err);
 
 /* ---- origin.c: where state comes from, and its epoch ---- */
 

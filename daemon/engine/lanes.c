@@ -100,6 +100,7 @@ static void release(struct rd_engine *engine, struct rd_lane *lane)
         rd_forget_lane(engine, lane);
         rd_show_lane(lane, false);
     }
+    rd_abandon_calls(engine, lane);
     rd_device_unpin(lane->head);
     munmap(lane->head, rd_lane_bytes(&lane->shape));
     if (lane->detached) {
@@ -141,5 +142,5 @@ bool rd_kernel_has_work(const struct rd_kernel *kernel)
     for (uint32_t i = 0; i < kernel->lane_end; i++)
         if (kernel->lanes[i] && rd_lane_has_work(kernel->lanes[i]))
             return true;
-    return false;
+    return rd_has_letters(kernel);
 }

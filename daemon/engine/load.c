@@ -85,6 +85,7 @@ static void free_kernel(struct rd_kernel *kernel)
 {
     free_code(kernel->code);
     rd_free_states(kernel->states);
+    rd_free_mailbox(&kernel->mailbox);
     rd_device_free(&kernel->board);
     free(kernel);
 }
@@ -113,6 +114,9 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
         status = rd_import_memory(kernel, plan, &fds->fd[1], err);
     else
         status = rd_device_create(&kernel->board, sizeof(struct rd_board), true, err);
+    if (!status)
+        status = rd_open_mailbox(engine, &kernel->mailbox, plan,
+                                 kept ? fds->fd[fds->count - 1] : -1, err);
     if (status || (status = rd_open_state(engine, kernel, command, answer))) {
         free_kernel(kernel);
         return status;
@@ -120,6 +124,8 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
 
     rd_stop_all(engine);
     status = change_code(engine, kernel, plan, fds->fd[0], err);
+    if (!status && !kept)
+        rd_restore_letters(engine, kernel);
     if (status)
         free_kernel(kernel);
     else
@@ -132,11 +138,15 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
                    const struct rd_engine_command *command, int image, struct rd_error *err)
 {
     struct rd_memory spare[RD_MAX_STATES] = {0};
+    struct rd_mailbox mailbox;
     bool reset = command->flags & RD_LOAD_RESET_STATE;
     int status;
 
-    if (reset && rd_create_states(engine, &command->plan, spare, err))
+    if (rd_prepare_mailbox(engine, kernel, &mailbox, &command->plan, err) ||
+        (reset && rd_create_states(engine, &command->plan, spare, err))) {
+        rd_free_mailbox(&mailbox);
         return err->status;
+    }
     if (reset)
         rd_cancel_save(engine, kernel);
 
@@ -148,6 +158,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
             kernel->paused = false;
         if (reset)
             rd_swap_states(kernel->states, spare);
+        rd_change_mailbox(engine, kernel, &mailbox, reset);
         rd_release_lanes(engine, kernel, command->flags & RD_LOAD_DROP_LANES);
         rd_lift_bars(engine, kernel);
         kernel->fresh = kernel->frozen = true;
@@ -155,6 +166,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     }
     rd_go_on(engine);
     rd_free_states(spare);
+    rd_free_mailbox(&mailbox);
     return status;
 }
 
@@ -183,9 +195,10 @@ void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
     struct rd_engine_answer answer = {.tag = command->tag};
     struct rd_error *err = &answer.error;
     struct rd_fds memory = {0};
+    uint32_t kept = 1 + command->plan.state_count + (command->plan.mail.port_count > 0);
     int status;
 
-    if (fds->count != (command->flags & RD_LOAD_KEPT ? 2 + command->plan.state_count : 1))
+    if (fds->count != 1 + (command->flags & RD_LOAD_KEPT ? kept : 0))
         status =
             rd_fail(err, RINGD_E_SYSTEM, "the engine got %u descriptors for a load", fds->count);
     else if (kernel)
@@ -215,13 +228,16 @@ int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
     struct rd_kernel *kernel = engine->kernels[command->kernel];
 
     rd_end_transfer(engine, kernel);
+    rd_close_mailbox(engine, kernel, true);
     if (command->flags & RD_DISCARD_STATE ? rd_discard_snapshots(engine, kernel, err)
                                           : rd_save_final(engine, kernel, err)) {
+        rd_close_mailbox(engine, kernel, false);
         rd_release(engine, kernel);
         return err->status;
     }
     rd_stop_all(engine);
     rd_device_flush();
+    rd_empty_mailbox(engine, kernel, !(command->flags & RD_DISCARD_STATE), RINGD_E_UNKNOWN_KERNEL);
     rd_release_lanes(engine, kernel, true);
     rd_sample(engine, command->kernel); /* its last counts */
     engine->kernels[command->kernel] = NULL;

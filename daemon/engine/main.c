@@ -55,8 +55,11 @@ static void start(struct rd_engine *engine, const struct rd_engine_command *comm
 
 static void stop(struct rd_engine *engine)
 {
+    rd_drain_post(engine);
     engine->serving = false;
     rd_stop_all(engine);
+    RD_EACH_KERNEL (engine, kernel)
+        rd_empty_mailbox(engine, kernel, true, RINGD_E_UNAVAILABLE);
     rd_device_flush();
     rd_go_on(engine);
 }
@@ -83,6 +86,8 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
     } else if (command->op == RD_OP_STOP) {
         stop(engine);
         rd_save_all(engine, &answer.error);
+    } else if (command->op == RD_OP_SETTLE) {
+        rd_settle_links(engine);
     } else if (command->op == RD_OP_LOAD) {
         rd_load(engine, command, fds);
         return;

@@ -192,4 +192,6 @@ void rd_lend_memory(const struct rd_kernel *kernel, struct rd_fds *memory)
     memory->fd[memory->count++] = kernel->board.fd;
     for (uint32_t i = 0; i < kernel->code->plan.state_count; i++)
         memory->fd[memory->count++] = kernel->states[i].fd;
+    if (kernel->mailbox.count)
+        memory->fd[memory->count++] = kernel->mailbox.memory.fd;
 }

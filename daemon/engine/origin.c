@@ -102,7 +102,7 @@ static int fill_from(struct rd_engine *engine, struct rd_kernel *kernel,
                      enum rd_slot slot, struct rd_error *err)
 {
     return rd_fill_states(engine, plan, rd_vault_path(vault, slot).text, kernel->states,
-                          &kernel->saved, err);
+                          &kernel->mailbox.saved, &kernel->saved, err);
 }
 
 static int open_saved(struct rd_engine *engine, struct rd_kernel *kernel,
@@ -192,7 +192,8 @@ static int restore(struct rd_engine *engine, struct rd_kernel *kernel,
     rd_cancel_save(engine, kernel); /* which would move the files on */
     if (rd_vault_find(&vault, engine->state_dir, plan->id, err))
         return err->status;
-    if (rd_fill_states(engine, plan, rd_vault_path(&vault, command->slot).text, spare, &stamp, err))
+    if (rd_fill_states(engine, plan, rd_vault_path(&vault, command->slot).text, spare,
+                       &kernel->mailbox.saved, &stamp, err))
         return err->status == RINGD_E_NO_ROOM
                    ? rd_error_prefix(err, "a restore needs room for a second copy of the state; ")
                    : err->status;
@@ -206,6 +207,11 @@ static int restore(struct rd_engine *engine, struct rd_kernel *kernel,
               &(struct rd_error){0});
     rd_swap_states(kernel->states, spare);
     rd_set_writes(kernel, stamp.writes);
+    if (kernel->mailbox.count || kernel->mailbox.saved.len) {
+        rd_stop_all(engine);
+        rd_restore_letters(engine, kernel);
+        rd_go_on(engine);
+    }
     kernel->fresh = kernel->rebuild = kernel->unsaved = true;
     return 0;
 }

@@ -15,12 +15,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "daemon/engine/mail_plan.h"
 #include "proto/error.h"
 #include "proto/lane.h"
 
 #define RD_ENGINE_FD 3
 #define RD_GAUGES_FD 4      /* see gauges.h */
 #define RD_ENGINE_LOCK_FD 5 /* the state directory's lock file */
+#define RD_UPLINK_FD 6      /* the memory of an rd_uplink, */
+#define RD_UPLINK_BELL_FD 7 /* and an eventfd that has the broker read it */
 #define RD_MAX_KERNELS 128u
 #define RD_MAX_LANES 1024u         /* for each kernel */
 #define RD_MAX_STATES 32u          /* for each kernel */
@@ -67,13 +70,15 @@ struct rd_kernel_plan {
     bool prints;      /* flush the handlers' printf output soon after they run */
     uint32_t state_count;
     struct rd_state_plan states[RD_MAX_STATES];
+    struct rd_mail_plan mail;
 };
 
 enum rd_engine_op {
     /*
      * Loads a kernel, or replaces the one at that index between two messages; on failure the old
      * one serves on. Descriptors: the compiled image, then with RD_LOAD_KEPT the kernel's memory.
-     * The answer's descriptors are its memory from now on: the board, then each state in order.
+     * The answer's descriptors are its memory from now on: the board, each state in order, and its
+     * inboxes if it has any.
      */
     RD_OP_LOAD,
     RD_OP_UNLOAD, /* stops it between messages, saves or discards its state, and frees its lanes */
@@ -82,9 +87,10 @@ enum rd_engine_op {
     RD_OP_DETACH,
     RD_OP_PAUSE, /* answered once it has stopped; requests wait in their lanes */
     RD_OP_RESUME,
-    RD_OP_BLAME, /* once a dead engine's kernels are loaded, and before its lanes are attached */
-    RD_OP_START, /* nothing runs before this */
-    RD_OP_STOP,  /* stops every kernel at a message boundary, for good, and saves all state */
+    RD_OP_BLAME,  /* once a dead engine's kernels are loaded, and before its lanes are attached */
+    RD_OP_START,  /* nothing runs before this */
+    RD_OP_STOP,   /* stops every kernel at a message boundary, for good, and saves all state */
+    RD_OP_SETTLE, /* the kernels that were loading together have all come, or never will */
     RD_OP_STATS,
     RD_OP_SAMPLE, /* into the gauges (gauges.h): of the kernel, or with RD_MAX_KERNELS the device */
     RD_OP_SNAPSHOT, /* into `slot`; answered once it is on the disk */

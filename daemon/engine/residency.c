@@ -48,7 +48,7 @@ void rd_settle(struct rd_engine *engine, struct rd_kernel *kernel)
     struct rd_error err;
 
     if (!engine->serving || kernel->launched || kernel->held || kernel->frozen || kernel->paused ||
-        kernel->parked)
+        kernel->parked || kernel->mailbox.unlinked)
         return;
     if (launch(engine, kernel, flags, &err))
         rd_engine_fault("kernel %s: %s", kernel->code->plan.id, err.text);
@@ -145,7 +145,9 @@ void rd_park(struct rd_engine *engine, struct rd_kernel *kernel)
     }
     stop_one(engine, kernel);
     kernel->dozed = engine->device.doze_ns; /* threads keep their scratch; a GPU does not */
-    rd_settle(engine, kernel);              /* in case of a knock while it was leaving */
+    if (rd_has_letters(kernel))
+        rd_unpark(engine, kernel);
+    rd_settle(engine, kernel); /* in case of a knock while it was leaving */
 }
 
 void rd_unpark(struct rd_engine *engine, struct rd_kernel *kernel)
@@ -233,6 +235,7 @@ void rd_go_on(struct rd_engine *engine)
     /* Detached lanes have been waiting for a moment when nothing runs. */
     for (unsigned i = 0; i < count && engine->detached; i++)
         rd_release_lanes(engine, order[i], false);
+    rd_link_kernels(engine);
     for (unsigned i = 0; i < count; i++) {
         order[i]->held = false;
         rd_settle(engine, order[i]);

@@ -124,7 +124,9 @@ static bool start_next_errand(struct rd_engine *engine, struct rd_save *save)
         return false;
     if (save->cancelled)
         rd_fail(&save->error, RINGD_E_CANCELLED, "the state was replaced or discarded meanwhile");
-    if (save->error.status || save->capture.state == save->capture.head.state_count) {
+    if (save->error.status || rd_buffer_check(&save->capture.letters, &save->error) ||
+        save->capture.state == rd_stream_count(&save->capture.head)) {
+        rd_buffer_free(&save->capture.letters);
         rd_device_free(&save->capture.copy);
         let_kernel_go(engine, save);
         rd_start_errand(engine, &save->errand, end_file, save);
@@ -242,8 +244,8 @@ int rd_save_undo(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_e
 static bool may_differ(const struct rd_kernel *kernel, const struct rd_vault *vault)
 {
     return has_changed(kernel) || kernel->saved.epoch != kernel->epoch ||
-           kernel->code->plan.has_hook || messages_of(kernel) != kernel->saved_messages ||
-           !rd_vault_has(vault, RD_SLOT_LATEST);
+           kernel->code->plan.has_hook || kernel->mailbox.count ||
+           messages_of(kernel) != kernel->saved_messages || !rd_vault_has(vault, RD_SLOT_LATEST);
 }
 
 int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)

@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -141,10 +142,11 @@ uint64_t rd_serve_wakes(struct rd_engine *engine, bool knocks)
 {
     struct epoll_event events[64];
     int count = knocks ? epoll_wait(engine->lane_events, events, 64, 0) : 0;
-    uint64_t latest = 0, now, nap;
+    uint64_t latest = 0, now, nap, post_at;
 
     for (int i = 0; i < count; i++)
         answer_knock(engine, events[i].data.ptr);
+    post_at = rd_serve_post(engine);
 
     for (struct rd_lane **link = &engine->sleepers, *lane; (lane = *link);) {
         uint32_t sleep = RD_LOAD(lane->head->asleep, ACQUIRE);
@@ -161,8 +163,8 @@ uint64_t rd_serve_wakes(struct rd_engine *engine, bool knocks)
         }
     }
     if (!engine->sleepers)
-        return UINT64_MAX;
+        return post_at;
     now = rd_now_ns();
     nap = (now - latest) / 8;
-    return now + (nap < LEAST_NAP_NS ? LEAST_NAP_NS : nap > MOST_NAP_NS ? MOST_NAP_NS : nap);
+    return MIN(now + MIN(MAX(nap, LEAST_NAP_NS), MOST_NAP_NS), post_at);
 }

@@ -72,6 +72,23 @@ static json_object *describe_state(const struct rd_manifest_state *state)
     return object;
 }
 
+static json_object *describe_route(const struct rd_manifest *m,
+                                   const struct rd_manifest_route *route)
+{
+    static const char *const kinds[] = {"send", "forward", "publish"};
+    json_object *object = json_object_new_object();
+    rd_json_set_string(object, "name", route->name);
+    rd_json_set_string(object, "kind", kinds[route->kind]);
+    rd_json_set_string(object, "from",
+                       route->kind == RD_ROUTE_FORWARD ? m->messages[route->from].name : NULL);
+    rd_json_set_string(object, "kernel", route->kernel);
+    rd_json_set_string(object, "message", route->message);
+    rd_json_set_string(object, "topic", route->topic);
+    rd_json_set_string(object, "type", route->type && !route->own ? route->type->name : NULL);
+    rd_json_set_bool(object, "optional", route->optional);
+    return object;
+}
+
 static json_object *describe_item(enum rd_param_type type, struct rd_param_item item)
 {
     if (type == RD_PARAM_INT)
@@ -120,5 +137,8 @@ json_object *rd_manifest_describe(const struct rd_manifest *m)
     json_object *states = add_child(kernel, "state", json_object_new_array());
     for (unsigned i = 0; i < m->state_count; i++)
         json_object_array_add(states, describe_state(&m->states[i]));
+    json_object *routes = add_child(kernel, "routes", json_object_new_array());
+    for (unsigned i = 0; i < m->route_count; i++)
+        json_object_array_add(routes, describe_route(m, &m->routes[i]));
     return kernel;
 }

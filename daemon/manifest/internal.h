@@ -29,6 +29,8 @@ extern const struct rd_yaml_key rd_manifest_keys[]; /* rd_manifest */
 extern const struct rd_yaml_key rd_queue_keys[];    /* rd_queue_defaults */
 extern const struct rd_yaml_key rd_compile_keys[];  /* rd_compile_options */
 extern const struct rd_yaml_key rd_message_keys[];  /* rd_manifest_message */
+extern const struct rd_yaml_key rd_route_keys[];    /* rd_manifest_route */
+extern const struct rd_yaml_key rd_publish_keys[];  /* the same */
 extern const struct rd_yaml_key rd_state_keys[];    /* rd_manifest_state */
 extern const struct rd_yaml_key rd_field_keys[];    /* rd_field_form */
 extern const struct rd_yaml_key rd_param_keys[];    /* rd_param_form */
@@ -54,9 +56,18 @@ int rd_expand_param(struct rd_manifest *m, const struct rd_yaml *node, const str
 
 int rd_read_compile(struct rd_compile_options *options, struct rd_error *err);
 int rd_read_includes(struct rd_manifest *m, struct rd_error *err);
+int rd_read_routes(struct rd_manifest *m, struct rd_error *err);
 int rd_read_schema(struct rd_manifest *m, struct rd_error *err);
+int rd_type_routes(struct rd_manifest *m, struct rd_error *err);
 int rd_read_states(struct rd_manifest *m, struct rd_error *err);
 int rd_read_launch(struct rd_manifest *m, struct rd_error *err);
+
+/* Blames `node` unless `name` is like an id, of up to `max` bytes. */
+int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, struct rd_error *err);
+
+/* Blames `node` unless `type` fits the `limit` that `key` sets. Gives its largest payload. */
+int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
+                   uint32_t limit, uint32_t *largest, struct rd_error *err);
 
 /* Reads one number or a list of up to `max_rank`, each from 1 to `max`. The rest of `out` stays. */
 int rd_read_extent(const struct rd_yaml *node, unsigned max_rank, int64_t max, uint64_t *out,

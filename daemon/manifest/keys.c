@@ -32,6 +32,8 @@ const struct rd_yaml_key rd_manifest_keys[] = {
     {GIVEN(include)},
     {GIVEN(state)},
     {GIVEN(statuses)},
+    {GIVEN(sends)},
+    {GIVEN(publishes)},
     {KEY(on_launch, STRING)},
     {KEY(mode, CHOICE), .choices = modes},
     {KEY(idle_ms, U32), .min = 0, .max = MAX_MS},
@@ -90,6 +92,24 @@ const struct rd_yaml_key rd_message_keys[] = {
     {KEY(scope, CHOICE), .choices = scopes},
     {KEY(access, CHOICE), .choices = accesses},
     {KEY(batch, BOOL)},
+    {KEY(inbox, BOOL)},
+    {KEY(subscribe, STRING)},
+    {GIVEN(forwards)},
+    {0},
+};
+#undef OWNER
+
+#define OWNER struct rd_manifest_route
+const struct rd_yaml_key rd_route_keys[] = {
+    {KEY(to, STRING), .required = true},
+    {GIVEN(fields)},
+    {KEY(optional, BOOL)},
+    {0},
+};
+
+const struct rd_yaml_key rd_publish_keys[] = {
+    {KEY(topic, STRING), .required = true},
+    {GIVEN(fields)},
     {0},
 };
 #undef OWNER

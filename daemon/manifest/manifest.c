@@ -11,30 +11,22 @@
 
 #define DEFAULT_MESSAGE_BYTES (RD_HEADER_BYTES + 65536)
 
-static int check_name(const struct rd_yaml *node, unsigned max, struct rd_error *err)
+int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, struct rd_error *err)
 {
-    if (rd_name_is_valid(node->text, strlen(node->text), max))
+    if (rd_name_is_valid(name, strlen(name), max))
         return 0;
     return rd_yaml_fail(node, err,
                         "'%.80s' must be 1 to %u lower-case letters, digits and underscores, and "
                         "not start with a digit",
-                        node->text, max);
+                        name, max);
 }
 
 /* Keys that the tables accept, but that could only be labels here. */
 static int refuse_idle_keys(const struct rd_manifest *m, struct rd_error *err)
 {
-    const struct rd_yaml *messaging = rd_yaml_get(m->files[0], "messaging");
     const struct rd_yaml *idle = rd_yaml_get(m->files[0], "idle_ms");
-    if (m->messaging)
-        return rd_yaml_fail(messaging, err, "%s %s", messaging->text,
-                            m->messaging == 1
-                                ? "is not supported: kernels cannot send to kernels"
-                                : "needs several GPUs, and one daemon serves one GPU");
     if (m->domain)
-        return rd_yaml_fail(rd_yaml_get(m->files[0], "domain"), err,
-                            "only general is supported: the others tune messages between kernels, "
-                            "and kernels cannot send to kernels");
+        return rd_yaml_fail(rd_yaml_get(m->files[0], "domain"), err, "only general is supported");
     if (rd_yaml_length(idle) && m->mode != RD_MODE_EVENT_DRIVEN)
         return rd_yaml_fail(idle, err,
                             "a persistent kernel never leaves; add `mode: event_driven`");
@@ -84,7 +76,7 @@ static int read_top_level(struct rd_manifest *m, struct rd_error *err)
     m->max_input_bytes = m->max_output_bytes = DEFAULT_MESSAGE_BYTES;
     m->max_run_ms = 1000;
     if (rd_yaml_read(root, rd_manifest_keys, m, err) ||
-        check_name(rd_yaml_get(root, "id"), RD_KERNEL_NAME_MAX, err))
+        rd_check_name(rd_yaml_get(root, "id"), m->id, RD_KERNEL_NAME_MAX, err))
         return err->status;
     if (strcmp(m->id, RD_BROKER_KERNEL) == 0)
         return rd_yaml_fail(rd_yaml_get(root, "id"), err,
@@ -110,7 +102,7 @@ static int read_message(const struct rd_manifest *m, const struct rd_yaml *node,
     message->scope = m->scope;
     message->access = m->given.state && m->given.state->count ? RD_ACCESS_WRITE : RD_ACCESS_READ;
     if (rd_yaml_read(node, rd_message_keys, message, err) ||
-        check_name(rd_yaml_get(node, "name"), RD_MESSAGE_NAME_MAX, err))
+        rd_check_name(rd_yaml_get(node, "name"), message->name, RD_MESSAGE_NAME_MAX, err))
         return err->status;
 
     if (message->handler && rd_identifier_check(message->handler, "handler", err))
@@ -141,8 +133,8 @@ static int read_messages(struct rd_manifest *m, struct rd_error *err)
     return 0;
 }
 
-static int fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
-                       uint32_t limit, uint32_t *largest, struct rd_error *err)
+int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
+                   uint32_t limit, uint32_t *largest, struct rd_error *err)
 {
     *largest = rd_type_max_size(type, limit - RD_HEADER_BYTES);
     if (type->size <= limit - RD_HEADER_BYTES)
@@ -156,10 +148,10 @@ static int fit_messages(struct rd_manifest *m, struct rd_error *err)
     for (unsigned i = 0; i < m->message_count; i++) {
         struct rd_manifest_message *message = &m->messages[i];
         const struct rd_message *types = &m->schema->messages[i];
-        if (fit_payload(message->given.request, types->request, "max_input_bytes",
-                        m->max_input_bytes, &message->max_request_bytes, err) ||
-            fit_payload(message->given.reply, types->reply, "max_output_bytes", m->max_output_bytes,
-                        &message->max_reply_bytes, err))
+        if (rd_fit_payload(message->given.request, types->request, "max_input_bytes",
+                           m->max_input_bytes, &message->max_request_bytes, err) ||
+            rd_fit_payload(message->given.reply, types->reply, "max_output_bytes",
+                           m->max_output_bytes, &message->max_reply_bytes, err))
             return err->status;
     }
     return 0;
@@ -175,8 +167,8 @@ struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_
     if (rd_read_chain(m, name, err) || rd_read_params(m, options->settings, err) ||
         rd_expand_file(m, rd_merge_chain(m, options->id), err) || read_top_level(m, err) ||
         read_messages(m, err) || rd_read_compile(&m->compile, err) || rd_read_includes(m, err) ||
-        rd_read_schema(m, err) || fit_messages(m, err) || rd_read_states(m, err) ||
-        rd_read_launch(m, err)) {
+        rd_read_routes(m, err) || rd_read_schema(m, err) || fit_messages(m, err) ||
+        rd_type_routes(m, err) || rd_read_states(m, err) || rd_read_launch(m, err)) {
         err->status = RINGD_E_BAD_MANIFEST;
         rd_manifest_free(m);
         return NULL;

@@ -2,6 +2,7 @@
 #ifndef RD_MANIFEST_H
 #define RD_MANIFEST_H
 
+#include "daemon/engine/mail_plan.h"
 #include "daemon/engine/protocol.h"
 #include "daemon/manifest/param.h"
 #include "daemon/yaml/yaml.h"
@@ -28,6 +29,13 @@ enum rd_access {
     RD_ACCESS_READ,
     RD_ACCESS_WRITE,
     RD_ACCESS_KEYED,
+};
+
+enum rd_messaging {
+    RD_MESSAGING_ATOMIC_QUEUE,
+    RD_MESSAGING_SHARED_MEMORY,
+    RD_MESSAGING_P2P,
+    RD_MESSAGING_NCCL,
 };
 
 enum rd_preset {
@@ -72,10 +80,29 @@ struct rd_manifest_message {
     enum rd_scope scope;
     enum rd_access access;
     bool batch;
+    bool inbox;            /* other kernels may send it */
+    const char *subscribe; /* a topic, or NULL */
     uint32_t max_request_bytes;
     uint32_t max_reply_bytes;
     struct {
-        const struct rd_yaml *request, *reply;
+        const struct rd_yaml *request, *reply, *forwards;
+    } given;
+};
+
+/* An entry of `sends`, `publishes` or a message's `forwards`. */
+struct rd_manifest_route {
+    const struct rd_yaml *node;
+    const char *name;
+    enum rd_route_kind kind;
+    unsigned from;                     /* the message that forwards by it */
+    const char *to, *kernel, *message; /* NULL to publish */
+    const char *topic;                 /* NULL unless to publish */
+    bool optional;
+    struct rd_manifest_message *own; /* the target, if it is this kernel's */
+    const char *type_name;           /* as a handler knows it */
+    const struct rd_type *type;      /* NULL if it has no fields */
+    struct {
+        const struct rd_yaml *fields;
     } given;
 };
 
@@ -108,7 +135,7 @@ struct rd_manifest {
     const char *on_launch;
     enum rd_mode mode;
     enum rd_scope scope;
-    int messaging;
+    enum rd_messaging messaging;
     int domain;
     uint32_t idle_ms;
     uint32_t queue_capacity;
@@ -132,10 +159,12 @@ struct rd_manifest {
     struct rd_manifest_message messages[RD_MAX_MESSAGES];
     unsigned state_count;
     struct rd_manifest_state states[RD_MAX_STATES];
+    unsigned route_count;
+    struct rd_manifest_route routes[RD_MAX_ROUTES];
 
     struct {
         const struct rd_yaml *source, *include, *types, *messages, *state, *grid, *block, *threads,
-            *queue, *params, *extends, *statuses;
+            *queue, *params, *extends, *statuses, *sends, *publishes;
     } given;
     /* As they were read: the manifest, those that it extends, then those that it includes. */
     unsigned document_count;
@@ -174,6 +203,9 @@ json_object *rd_manifest_describe(const struct rd_manifest *manifest);
 
 /* The node of a `compile` key if the manifest sets it, else the nearest one, to word an error. */
 const struct rd_yaml *rd_compile_key(const struct rd_manifest *manifest, const char *key);
+
+/* Whether its messages can stay in the sending block's shared memory. */
+bool rd_route_may_stay(const struct rd_manifest *manifest, const struct rd_manifest_route *route);
 
 /* The key that names a message's handler: `handler`, else `name`. */
 const struct rd_yaml *rd_handler_key(const struct rd_manifest_message *message);

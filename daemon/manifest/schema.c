@@ -120,21 +120,24 @@ static int add_fields(struct rd_type *owner, const struct rd_yaml *map,
     return status;
 }
 
+static int add_struct(struct rd_schema *schema, const char *name, const struct rd_yaml *fields,
+                      struct rd_schema *resolved, struct rd_error *err)
+{
+    struct place place;
+    struct rd_type *type = rd_schema_add_struct(schema, name, place_of(fields, &place), err);
+    if (!type)
+        return err->status;
+    return add_fields(type, fields, resolved ? rd_schema_type(resolved, name, err) : NULL, err);
+}
+
 static int add_structs(struct rd_schema *schema, const struct rd_yaml *map,
                        struct rd_schema *resolved, struct rd_error *err)
 {
     if (!map)
         return 0;
     int status = rd_yaml_expect(map, RD_YAML_MAP, err);
-    for (size_t i = 0; !status && i < map->count; i++) {
-        const struct rd_yaml *node = map->items[i];
-        struct place place;
-        struct rd_type *type = rd_schema_add_struct(schema, node->key, place_of(node, &place), err);
-        if (!type)
-            return err->status;
-        status =
-            add_fields(type, node, resolved ? rd_schema_type(resolved, node->key, err) : NULL, err);
-    }
+    for (size_t i = 0; !status && i < map->count; i++)
+        status = add_struct(schema, map->items[i]->key, map->items[i], resolved, err);
     return status;
 }
 
@@ -157,6 +160,10 @@ static int build(struct rd_manifest *m, struct rd_schema *resolved, struct rd_er
         abort();
     for (unsigned i = m->file_count; i-- > 0;)
         if (add_structs(m->schema, rd_yaml_get(m->files[i], "types"), resolved, err))
+            return err->status;
+    for (const struct rd_manifest_route *r = m->routes; r < m->routes + m->route_count; r++)
+        if (r->given.fields && r->given.fields->count &&
+            add_struct(m->schema, r->type_name, r->given.fields, resolved, err))
             return err->status;
     for (unsigned i = 0; i < m->message_count; i++)
         if (add_message(m->schema, &m->messages[i], resolved ? &resolved->messages[i] : NULL, err))

@@ -35,7 +35,7 @@ struct stored_state {
 struct stored_head {
     char id[64];
     uint64_t epoch, writes, taken_ms;
-    uint64_t state_count;
+    uint32_t state_count, has_letters;
     struct stored_state states[RD_MAX_STATES]; /* only that many */
 };
 
@@ -127,6 +127,7 @@ int rd_snapshot_write_head(struct rd_snapshot_writer *writer, const struct rd_sn
         .writes = head->stamp.writes,
         .taken_ms = head->stamp.taken_ms,
         .state_count = head->state_count,
+        .has_letters = head->has_letters,
     };
 
     memcpy(stored.id, head->id, strlen(head->id));
@@ -162,8 +163,8 @@ struct rd_snapshot {
     int fd;
     char *path;
     uint64_t checksum;
-    uint32_t state, state_count;
-    struct bounds bounds[RD_MAX_STATES];
+    uint32_t state, state_count; /* letters count as a state here */
+    struct bounds bounds[RD_MAX_STATES + 1];
     uint64_t seen;  /* of the present state */
     size_t at, len; /* within the block */
     char *block;
@@ -248,13 +249,16 @@ static bool take_head(struct rd_snapshot *snapshot, size_t len, struct rd_snapsh
     struct stored_head stored = {0};
 
     memcpy(&stored, snapshot->block, MIN(len, sizeof stored));
-    if (!stored.state_count || stored.state_count > RD_MAX_STATES ||
+    if (!stored.state_count || stored.state_count > RD_MAX_STATES || stored.has_letters > 1 ||
         len != head_bytes(stored.state_count) || stored.id[sizeof stored.id - 1])
         return false;
     memset(head, 0, sizeof *head);
     memcpy(head->id, stored.id, sizeof stored.id);
     head->stamp = (struct rd_snapshot_stamp){stored.epoch, stored.writes, stored.taken_ms};
-    head->state_count = snapshot->state_count = (uint32_t)stored.state_count;
+    head->state_count = stored.state_count;
+    head->has_letters = stored.has_letters;
+    snapshot->state_count = rd_stream_count(head);
+    snapshot->bounds[head->state_count] = (struct bounds){8, 0, UINT64_MAX};
     for (uint32_t i = 0; i < head->state_count; i++)
         if (!take_state(&stored.states[i], head->state_count, &head->states[i],
                         &snapshot->bounds[i]))

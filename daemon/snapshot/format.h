@@ -29,7 +29,13 @@ struct rd_snapshot_head {
     struct rd_snapshot_stamp stamp;
     uint32_t state_count;
     struct rd_state_plan states[RD_MAX_STATES]; /* only what rd_changed_state() compares */
+    bool has_letters; /* a last stream holds other kernels' messages, as rd_saved_letter has them */
 };
+
+static inline uint32_t rd_stream_count(const struct rd_snapshot_head *head)
+{
+    return head->state_count + head->has_letters;
+}
 
 struct rd_key_record {
     uint64_t key;

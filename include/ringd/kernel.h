@@ -30,6 +30,7 @@
 #include <ringd/kernel/group.h>
 #include <ringd/kernel/message.h>
 #include <ringd/kernel/params.h>
+#include <ringd/kernel/routes.h>
 #include <ringd/kernel/state.h>
 #include <ringd/kernel/tiles.h>
 
@@ -39,7 +40,7 @@
     template <>                                                                     \
     struct reply_limit<name##_reply> {                                              \
         static constexpr bool is_reply = true;                                      \
-        static constexpr uint32_t bytes = max_out;                                  \
+        static constexpr uint32_t type = index, bytes = max_out;                    \
     };
 namespace rd
 {

@@ -35,7 +35,9 @@
     X(HAS_STATE, -26, "has_state", "that would discard the kernel's state")                     \
     X(TABLE_FULL, -27, "table_full", "the kernel has no room for another key's state")          \
     X(BOUNDS, -28, "bounds", "the handler indexed past the end of a span or an array")          \
-    X(QUARANTINED, -29, "quarantined", "the caller or the kernel kept faulting; it never ran")
+    X(QUARANTINED, -29, "quarantined", "the caller or the kernel kept faulting; it never ran")  \
+    X(UNDELIVERED, -30, "undelivered", "a kernel ran, but the next did not get its message")    \
+    X(HOPS, -31, "hops", "kernels forwarded the request more than 16 times")
 
 enum {
     RINGD_OK = 0,

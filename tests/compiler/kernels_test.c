@@ -17,6 +17,7 @@ static const struct {
 } needs[] = {
     {"search.yaml", "--set dim=384"},
     {"mlp.yaml", "--set layers=256,1024,16"},
+    {"embed.yaml", "--set layers=256,1024,16"},
     {"lstm.yaml", "--set input=96 --set hidden=96 --set layers=2"},
 };
 

@@ -106,7 +106,7 @@ Test(manifest, a_key_that_could_do_nothing_is_refused_with_the_reason)
 {
     load_manifest(HEAD "messaging: atomic_queue\ndomain: general\n");
     expect_bad_manifest(HEAD "messaging: nccl\n", "k.yaml:5:", "several GPUs");
-    expect_bad_manifest(HEAD "messaging: shared_memory\n", "k.yaml:5:", "cannot send");
+    expect_bad_manifest(HEAD "messaging: shared_memory\n", "k.yaml:5:", "sends no such thing");
     expect_bad_manifest(HEAD "domain: actor_model\n", "k.yaml:5:", "only general");
     expect_bad_manifest(HEAD "idle_ms: 5\n", "k.yaml:5:", "event_driven");
     expect_bad_manifest(HEAD "    batch: true\nscope: thread\n", "k.yaml:5:", "block or grid");
@@ -236,4 +236,41 @@ Test(manifest, extra_options_may_not_undo_a_key)
     expect_bad_manifest(HEAD "compile: {extra_options: -arch=sm_80}\n", "k.yaml:5:", "`arch`");
     expect_bad_manifest(HEAD "compile: {extra_options: -DA -DB}\n",
                         "k.yaml:5:", "one whole option");
+}
+
+Test(manifest, routes_are_described_and_give_their_own_targets_an_inbox)
+{
+    load_manifest(HEAD "    request: {a: u8}\n"
+                       "    forwards: {on: {to: other.n, fields: {b: u8}, optional: true}}\n"
+                       "sends: {again: m}\npublishes: {tick: clock.tick}\n");
+    expect_described("/messages/0/inbox", "true");
+    expect_described("/routes/0/kernel", "\"k\"");
+    expect_described("/routes/1/topic", "\"clock.tick\"");
+    expect_described("/routes/2/from", "\"m\"");
+    expect_described("/routes/2/type", "\"on_message\"");
+    expect_described("/types/on_message/size", "1");
+}
+
+Test(manifest, a_bad_route_is_refused_at_its_line)
+{
+    expect_bad_manifest(HEAD "sends: {r: other}\n", "k.yaml:5:", "KERNEL.MESSAGE");
+    expect_bad_manifest(HEAD "sends: {r: a.b.c}\n", "k.yaml:5:", "KERNEL.MESSAGE");
+    expect_bad_manifest(HEAD "sends: {R: m}\n", "k.yaml:5:", "lower-case");
+    expect_bad_manifest(HEAD "sends: [m]\n", "k.yaml:5:", "expected");
+    expect_bad_manifest(HEAD "sends: {r: {fields: {a: u8}}}\n", "k.yaml:5:", "'to' is required");
+    expect_bad_manifest(HEAD "sends: {r: {to: m, fields: {a: u8}}}\n",
+                        "k.yaml:5:", "leave this out");
+    expect_bad_manifest(HEAD "sends: {r: {to: a.b, fields: u8}}\n",
+                        "k.yaml:5:", "name of a struct");
+    expect_bad_manifest(HEAD "sends: {r: {to: a.b, fields: [u8]}}\n", "k.yaml:5:", "expected");
+    expect_bad_manifest(HEAD "sends: {r: m}\npublishes: {r: t}\n", "k.yaml:6:", "line 5");
+    expect_bad_manifest(HEAD "publishes: {r: ringd.x}\n", "k.yaml:5:", "ringd.");
+    expect_bad_manifest(HEAD "publishes: {r: {topic: t, fields: {a: 'u8[99999]'}}}\n",
+                        "k.yaml:5:", "max_output_bytes");
+    expect_bad_manifest(HEAD "    subscribe: 'a.'\n", "k.yaml:5:", "whole name");
+    expect_bad_manifest(HEAD "    forwards: {r: n}\n  - {name: n, reply: {a: u8}}\n",
+                        "k.yaml:5:", "same reply fields");
+    expect_bad_manifest(HEAD "    batch: true\nsends: {r: m}\nmessaging: shared_memory\n",
+                        "k.yaml:7:", "use atomic_queue");
+    expect_bad_manifest(HEAD "messaging: p2p\n", "k.yaml:5:", "p2p needs several GPUs");
 }

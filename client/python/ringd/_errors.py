@@ -187,6 +187,18 @@ class QuarantinedError(Error):
     status = -29
 
 
+class UndeliveredError(Error):
+    """A kernel ran, but the next did not get its message."""
+
+    status = -30
+
+
+class HopsError(Error):
+    """Kernels forwarded the request more than 16 times."""
+
+    status = -31
+
+
 _BY_STATUS = {kind.status: kind for kind in Error.__subclasses__() if kind is not HandlerError}
 
 for _kind in (Error, *Error.__subclasses__()):

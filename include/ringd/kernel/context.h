@@ -34,7 +34,13 @@ struct message {
     int32_t trouble;                 /* a checked helper's finding, which overrides `status` */
     uint32_t dropped;                /* a bit for each per-key state */
     uint32_t entry[state_count + 1]; /* where its key's value is, in each per-key state */
+#if RINGD_HAS_FORWARDS
+    uint32_t route; /* that it goes on by, plus 1 */
+    uint64_t next_key;
+#endif
 };
+
+struct mail_state;
 
 /*
  * A small reply is built in shared memory, and spans that outgrow it go on in device memory:
@@ -71,6 +77,11 @@ struct ringd_ctx {
     rd::message *message; /* NULL in the launch hook; the first one in a batch */
     bool may_reserve;     /* not in a batch or a subgroup */
     uint32_t used, split; /* every thread's copy of the reply_head, so reserving needs no barrier */
+#if RINGD_HAS_ROUTES
+    rd::mail_state *mail;
+#else
+    static constexpr rd::mail_state *mail = nullptr;
+#endif
 };
 
 #endif

@@ -1,0 +1,31 @@
+# An mlp whose output goes straight on to a search kernel: the caller gets the neighbours of its
+# input's embedding. docs/messaging.md describes it.
+#   ringctl load search --set dim=16 --set inbox=true
+#   ringctl load embed --set layers=256,1024,16 --set weights=folder
+extends: mlp
+id: embed
+source: embed.cu
+params:
+  index: {type: word, default: search} # the id of the search kernel
+max_input_bytes: "${256 + 4 * layers[0] + 16}"
+max_output_bytes: "${256 + 16 + max(128 * 12, 4 * layers[len(layers) - 1])}" # as that kernel's
+messages:
+  - name: query
+    scope: grid
+    access: read
+    batch: true
+    inbox: "${inbox}"
+    request:
+      x: "f32[${layers[0]}]"
+      k: {type: u32, default: 10}
+      tag: {type: u64, default: 18446744073709551615} # any
+    forwards:
+      nearest:
+        to: "${index}.query"
+        fields:
+          vector: "f32[${layers[len(layers) - 1]}]"
+          k: u32
+          tag: u64
+    reply:
+      ids: u64[]
+      scores: f32[]
