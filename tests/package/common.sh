@@ -96,7 +96,7 @@ END
 # serves_scale CALLER...: loads `scale`, which ringctl and each caller then call both ways.
 serves_scale() {
     local caller
-    export RINGD_RUNTIME_DIR=$work/run RINGD_CACHE_DIR=$work/cache
+    export RINGD_RUNTIME_DIR=$work/run RINGD_CACHE_DIR=$work/cache RINGD_STATE_DIR=$work/state
     cd "$work" || return
     echo 'kernels: []' >empty.yaml
     "$prefix/bin/ringd" --backend cpu --config empty.yaml 2>ringd.log &

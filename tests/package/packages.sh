@@ -12,7 +12,7 @@ source "$here/common.sh"
 work=$(mktemp -d /tmp/ringd-package-XXXXXX)
 trap 'rm -rf "$work"' EXIT
 unset LD_LIBRARY_PATH
-export RINGD_RUNTIME_DIR=$work/run RINGD_CACHE_DIR=$work/cache
+export RINGD_RUNTIME_DIR=$work/run RINGD_CACHE_DIR=$work/cache RINGD_STATE_DIR=$work/state
 
 deb=$work/deb tarball=$work/moved
 dpkg-deb --raw-extract "$1"/ringd_*.deb "$deb"
