@@ -120,10 +120,13 @@ static struct rd_kernel *sole_busy_kernel(struct rd_engine *engine, bool *none)
 
 /*
  * Whether one message, or one lane's writes, account for all that the kernel was doing. A busy
- * block without a mark was running a hook, or a message that came from no lane.
+ * block without a mark was running a hook, or a message that came from no lane. In a kernel that
+ * both takes and sends those, a marked call may be away in another kernel while one of them runs.
  */
 static bool stands_alone(const struct scene *scene, const struct rd_kernel *kernel, uint32_t busy)
 {
+    if (kernel->mailbox.count && kernel->code->plan.mail.route_count)
+        return false;
     return scene->last.kernel == kernel && scene->one_lane &&
            busy <= scene->reads + scene->writes &&
            (!scene->reads || scene->reads + scene->writes == 1);
