@@ -9,6 +9,7 @@ params:
   index: {type: word, default: search} # the id of the search kernel
 max_input_bytes: "${256 + 4 * layers[0] + 16}"
 max_output_bytes: "${256 + 16 + max(128 * 12, 4 * layers[len(layers) - 1])}" # as that kernel's
+compile: {max_registers: 72}
 messages:
   - name: query
     scope: grid

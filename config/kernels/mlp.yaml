@@ -16,7 +16,7 @@ shared_memory_bytes: "${scratch}"
 max_input_bytes: "${256 + 4 * layers[0]}"
 max_output_bytes: "${256 + 4 * layers[len(layers) - 1]}"
 max_run_ms: 10000 # a full batch through a large network, on the CPU engine
-compile: {max_registers: 64}
+compile: {max_registers: "${inbox ? 72 : 64}"} # the fewest without spills
 on_launch: launch
 state:
   weight:

@@ -122,6 +122,10 @@ RINGD_FN void judge(const block &b, uint32_t m)
                     has_arrived(s, p) & !judge_sizes(s.lane, p.header);
     int32_t verdict = ordinary ? runnable : judge_fully(b, m);
 
+    if constexpr (has_forwards) {
+        if (verdict == runnable && waits_for_room(b, p))
+            verdict = not_yet;
+    }
     if (verdict != runnable) {
         lower(&s.count, m);
         if (m == s.first && verdict != not_yet)

@@ -93,8 +93,9 @@ RINGD_FN int32_t pass_on(const wave &w, uint32_t j, const rd_destination &to, ui
      * Later kernels add to the caller's mark, so the store that began it must come first. A write's
      * has been fenced in begin_message(). Release: pairs with their loads of the letter's stamps.
      */
+    bool fenced = !is_inbox(p.lane) && !w.runs_once() && !w.on_grid();
     uint64_t ticket = take_ticket(b.mail(), to, key, b.index + w.first + j,
-                                  !is_inbox(p.lane) && !w.runs_once() && !w.on_grid());
+                                  fenced ? forwarding_fenced : forwarding);
 
     if (ticket == no_ticket)
         return RINGD_E_FULL;

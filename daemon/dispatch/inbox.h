@@ -9,7 +9,7 @@ namespace rd
 RINGD_FN void open_mail(const block &b)
 {
     mail_state &mail = b.mail();
-    const rd_directory &post = b.launch.board->post;
+    rd_directory &post = b.launch.board->post;
 
     RD_EACH (i, (sizeof post.head + route_count * sizeof *post.routes) / sizeof(rd_cell))
         ((rd_cell *)&mail)[i] = ((const rd_cell *)&post)[i];
@@ -70,6 +70,29 @@ RINGD_FN void unwrap(const block &b, pick &p)
     header.offset = rd_letter_page_at(&inboxes, p.seq);
     p.arena = b.s.lane.memory;
     p.mark = (uint32_t *)(b.s.lane.memory + rd_letter_mark_at(inboxes.slots, p.seq));
+}
+
+/* One thread, in a look. */
+RINGD_FN void check_crowding(const block &b)
+{
+    rd_crowding &hint = b.launch.board->post.crowding;
+    rd_crowding seen = read_line(&hint);
+
+    b.mail().crowded = seen.count && load((const uint32_t *)seen.count) >= seen.limit;
+    if (seen.count && !b.mail().crowded)
+        store(&hint.count, (uint64_t)0);
+}
+
+/*
+ * Backpressure: a caller's request waits in its lane while what it may forward would find little
+ * room. Letters never wait so, which keeps every inbox draining.
+ */
+RINGD_FN bool waits_for_room([[maybe_unused]] const block &b, [[maybe_unused]] const pick &p)
+{
+#define RD_FORWARDS(index, name, kind, from, ...) \
+    || (kind == RD_ROUTE_FORWARD && p.header.type == from)
+    return (false RINGD_ROUTES(RD_FORWARDS)) && b.mail().crowded && !is_inbox(p.lane);
+#undef RD_FORWARDS
 }
 
 /* Its serial is not the envelope's if that caller has left. */

@@ -168,6 +168,8 @@ RINGD_FN void read_news(const block &b)
         store(&b.head().news.stop, 1);
         store(&b.head().call.stop, 1);
     }
+    if constexpr (has_forwards)
+        check_crowding(b);
     s.news = news;
     s.next_scan = next_scan;
     s.lane.finished = finished;

@@ -99,7 +99,8 @@ struct caller_lane {
 struct mail_state {
     rd_directory_head head; /* these two are copied from the board's rd_directory */
     rd_destination routes[most(route_count, 1)];
-    const rd_directory *post;
+    rd_directory *post;
+    bool crowded;            /* as of the last look */
     uint32_t serial;         /* of the lane in hand */
     uint32_t taken_from;     /* where the inbox in hand stood when it was taken */
     caller_lane last_caller; /* saves a lone caller's next reply two trips to device memory */

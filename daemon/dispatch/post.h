@@ -182,11 +182,19 @@ struct rd_directory_head {
     uint8_t subscribers[RD_MAX_ROUTES];
 };
 
+/* An inbox that the kernel's forwards have half filled. For as long as it stays so, callers wait.
+ */
+struct rd_crowding {
+    alignas(16) uint64_t count; /* the address of its count, or 0 */
+    uint32_t limit;
+};
+
 /* A kernel's addresses. The engine changes them only while all kernels are stopped. */
 struct rd_directory {
     struct rd_directory_head head;
     struct rd_destination routes[RD_MAX_ROUTES];
-    struct rd_board *boards[RD_POST_KERNELS];
+    alignas(128) struct rd_crowding crowding; /* a hint, which the kernel itself writes */
+    alignas(128) struct rd_board *boards[RD_POST_KERNELS];
     struct rd_destination subscribers[RD_MAX_ROUTES][RD_MAX_SUBSCRIBERS];
 };
 

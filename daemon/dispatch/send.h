@@ -8,7 +8,7 @@
 namespace rd
 {
 
-/* One thread. Makes sure of room in an inbox, or returns false. */
+/* One thread, having added to an inbox's count. Takes that back and returns false if it is full. */
 RINGD_FN bool take_room(const rd_destination &to, uint32_t shard, uint32_t letters_before)
 {
     if (letters_before >= to.inboxes.capacity) {
@@ -24,16 +24,25 @@ RINGD_FN bool take_room(const rd_destination &to, uint32_t shard, uint32_t lette
     return true;
 }
 
+enum sending {
+    one_way,
+    forwarding,
+    forwarding_fenced, /* pass_on() needs a fence, whose wait can overlap with that for the count */
+};
+
 /* One thread. Returns an inbox's index above a place in it, or no_ticket if it is full. */
 RINGD_FN uint64_t take_ticket(const mail_state &mail, const rd_destination &to, uint64_t key,
-                              uint32_t spread, bool fenced = false)
+                              uint32_t spread, sending how)
 {
     uint32_t shard = rd_shard_of(&to, key, mail.head.kernel, spread);
+    uint32_t *count = rd_inbox_count(&to.inboxes, shard), half = (to.inboxes.capacity + 1) / 2;
     rd_inbox *inbox = (rd_inbox *)rd_inbox_at(&to.inboxes, shard);
-    uint32_t letters_before = fetch_add(rd_inbox_count(&to.inboxes, shard), 1u);
+    uint32_t letters_before = fetch_add(count, 1u);
 
-    if (fenced)
-        fence(); /* the caller's; here its wait overlaps with that for the count */
+    if (how == forwarding_fenced)
+        fence();
+    if (how != one_way && letters_before + 1 >= half)
+        write_line(&mail.post->crowding, rd_crowding{(uint64_t)count, half});
     if (!take_room(to, shard, letters_before))
         return no_ticket;
     return (uint64_t)shard << 32 | fetch_add(&inbox->bell.submitted, 1u);
@@ -109,7 +118,7 @@ RINGD_FN int deliver(ringd_ctx *group, const rd_destination &to, uint64_t key,
     if (load.len > to.max_bytes)
         return RINGD_E_TOO_BIG;
     RINGD_ONCE (group)
-        ticket = take_ticket(mail, to, key, group->block + group->thread / warp_threads);
+        ticket = take_ticket(mail, to, key, group->block + group->thread / warp_threads, one_way);
     ticket = ringd_broadcast(group, ticket);
     if (ticket == no_ticket)
         return RINGD_E_FULL;

@@ -119,6 +119,14 @@ SYSTEM_TEST(mail_checks, an_optional_route_works_while_its_target_is_loaded_and_
     ASSERT_STATUS(poke(ledger, 1), RINGD_E_UNKNOWN_KERNEL);
 }
 
+SYSTEM_TEST(mail_checks, a_configuration_that_drops_a_needed_kernel_is_not_taken_up)
+{
+    start_with_waiting_mail();
+    write_text("ringd.yaml", text("kernels: [\"%s\"]\n", manifest("relay")));
+    ASSERT_MENTIONS(ringctl_refused("reload"), "'ledger' is not loaded");
+    expect_the_notes(1);
+}
+
 /* ---- Changes ---- */
 
 SYSTEM_TEST(mail_changes, reloading_either_kernel_keeps_what_waits)
@@ -196,6 +204,19 @@ SYSTEM_TEST(mail_faults, a_send_that_crashes_its_handler_is_a_dead_letter_and_th
     ringd_queue *ledger = open_queue(LANE, "ledger");
 
     AWAIT_COUNT(ledger, notes, 16);
+}
+
+SYSTEM_TEST(mail_faults, a_kernel_that_other_kernels_messages_keep_crashing_is_quarantined)
+{
+    daemon_start_configured(text("kernels: [\"%s\", \"%s\"]\nquarantine: {kernel_faults: 2}\n",
+                                 manifest("relay"), manifest("ledger")));
+    ringd_queue *relay = open_queue(LANE, "relay");
+
+    ringctl("pause", "ledger");
+    relay_run(relay, "notes", 0, (struct run){.count = 100, .trick = CRASH});
+    ringctl("resume", "ledger");
+    await_kernel_state("ledger", "quarantined");
+    ASSERT_OK(relay_run(relay, "notes", 0, (struct run){.count = 1}).status);
 }
 
 SYSTEM_TEST(mail_faults, every_forwarded_write_has_one_outcome_and_runs_at_most_once)

@@ -49,7 +49,7 @@ SYSTEM_TEST(mail, the_last_kernel_answers_the_first_caller_whatever_the_size_and
 {
     static const uint32_t sizes[] = {0, 1, 151, 152, 153, 156, 157, 160, 161, 2000};
 
-    start_both();
+    daemon_start("relay", extended("ledger", "queue_capacity: 512"));
     EACH_TRANSPORT (via) {
         ringd_queue *relay = open_queue(via, "relay");
 
@@ -111,7 +111,7 @@ SYSTEM_TEST(mail, a_forward_that_the_next_kernel_cannot_take_is_undelivered_with
 {
     start_both();
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
-    ringd_queue *relay = open_queue(LANE, "relay"), *other = open_queue(LANE, "relay");
+    ringd_queue *relay = open_queue(LANE, "relay");
 
     submit_bounce(relay, 0, 3000, 0);
     expect_reply(relay, 0, RINGD_E_UNDELIVERED);
@@ -119,16 +119,31 @@ SYSTEM_TEST(mail, a_forward_that_the_next_kernel_cannot_take_is_undelivered_with
 
     ringctl("pause", "ledger");
     for (uint64_t i = 0; i < LEDGER_CAPACITY; i++)
-        submit_addition(relay, 1, HONEST, i);
-    await_forwards(1 + LEDGER_CAPACITY);
-    submit_addition(other, 1, HONEST, 0);
-    expect_reply(other, 0, RINGD_E_UNDELIVERED);
+        call(relay, REQUEST(relay, "wrap"), &(ringd_span){0}, sizeof(ringd_span));
+    submit_addition(relay, 1, HONEST, 1);
+    expect_reply(relay, 1, RINGD_E_UNDELIVERED);
     ASSERT_JSON(next_event_json(dead, 2),
                 "{'error': 'full', 'status': -7, 'message': 'the inbox had no room', 'count': 1,"
                 " 'from': 'relay', 'kernel': 'ledger', 'type': 'add', 'key': 0}");
+}
+
+SYSTEM_TEST(mail, callers_wait_in_their_lanes_while_the_next_kernel_is_behind)
+{
+    ringd_queue *queues[4];
+
+    daemon_start("relay", extended("ledger", "queue_capacity: 512"));
+    ringctl("pause", "ledger");
+    for (size_t q = 0; q < COUNT(queues); q++) {
+        queues[q] = open_queue(LANE, "relay");
+        for (uint64_t i = 0; i < 1000; i++)
+            submit_addition(queues[q], 1, HONEST, i);
+    }
+    await_forwards(256);
+    ASSERT_OK(relay_run(open_queue(LANE, "relay"), "notes", 0, (struct run){0}).status);
     ringctl("resume", "ledger");
-    for (uint64_t i = 0; i < LEDGER_CAPACITY; i++)
-        expect_reply(relay, i, RINGD_OK);
+    for (size_t q = 0; q < COUNT(queues); q++)
+        for (uint64_t i = 0; i < 1000; i++)
+            expect_reply(queues[q], i, RINGD_OK);
 }
 
 SYSTEM_TEST(mail, sends_to_a_key_arrive_in_order_and_a_full_inbox_is_told_to_the_sender)
@@ -288,7 +303,7 @@ SYSTEM_TEST(mail, clients_events_reach_subscribing_kernels_or_are_dead_letters)
         ASSERT_OK(ringd_publish(publisher, "blobs", "\1\2", 2, i < 999 ? RINGD_PUBLISH_MORE : 0));
     AWAIT_COUNT(ledger, bytes, 5000);
 
-    /* New size limits close the kernel's lanes. */
+    /* This closes the kernel's lanes. */
     ringctl("load", extended("ledger", "queue_capacity: 16"));
     ringctl("publish", "relay.tick", "{\"n\": 0, \"text\": \"hello\"}");
     ringctl("publish", "blobs", "{\"data\": [7]}");

@@ -2,6 +2,7 @@
 id: relay
 source: relay.cu
 scope: thread
+grid: 2
 max_input_bytes: 4352
 max_output_bytes: 4352
 sends:
