@@ -23,6 +23,8 @@ GUIDES = [
     ("ringd-monitoring", 7, "monitoring", "metrics, health checks and diagnosis for ringd"),
     ("ringd-nats", 7, "nats", "serve ringd's kernels from many machines through NATS"),
     ("ringd-protocol", 7, "protocol", "the frames that ringd and its callers exchange"),
+    ("ringd-security", 7, "security", "who may do what in ringd, and TLS"),
+    ("ringd-state", 7, "state", "how ringd keeps its kernels' state"),
     ("ringd-install", 7, "install", "install ringd, and run it under systemd"),
 ]
 RELATED = ["ringd(8)", "ringctl(1)", "ringd.yaml(5)", *(f"{n}({s})" for n, s, _, _ in GUIDES)]
@@ -96,15 +98,20 @@ def keys_first(section: str) -> str:
     return section
 
 
+def sections(name: str) -> list[str]:
+    return re.split(r"^(?=## )", read(f"docs/{name}.md"), flags=re.M)[1:]
+
+
 def write_configuration(manual: Manual) -> None:
-    """Every section of the daemon's guides that has a table of keys, then the sample."""
-    body = []
-    for path in sorted(SOURCE.glob("docs/*.md")):
-        for section in re.split(r"^(?=## )", read(f"docs/{path.name}"), flags=re.M)[1:]:
-            keys = r"Key\b[^|]*" if path.stem == "daemon" else r"Key under `[^|]*"
-            if path.stem != "manifest" and re.search(rf"^(\|[^|]*)?\| {keys}\|", section, re.M):
-                origin = "" if path.stem == "daemon" else f"{path.stem}: "
-                body += convert(keys_first(section).replace("## ", f"## {origin}", 1))
+    """The daemon's table of keys, the sections that it points to, and the sample."""
+    (keys,) = (section for section in sections("daemon") if "| Flag | Key |" in section)
+    body = convert(keys_first(keys))
+    for name, anchor in dict.fromkeys(re.findall(r"\]\((\w+)\.md#?([\w-]*)\)", keys)):
+        for section in sections(name) if name != "install" else []:
+            title = section.partition("\n")[0][3:]
+            named = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") == anchor
+            if named or (not anchor and re.search(r"^(\| Key \||```yaml)", section, re.M)):
+                body += convert(section.replace("## ", f"## {name}: ", 1))
     body += [heading("Example"), *example(read("config/ringd.yaml"))]
     manual.write("ringd.yaml", 5, "the configuration of the ringd daemon", body)
 

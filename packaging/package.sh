@@ -14,7 +14,7 @@ trap 'rm -rf "$work"' EXIT
 VERSION=$("$tree/bin/ringd" --version | cut -d ' ' -f 2)
 ARCHITECTURE=$(dpkg --print-architecture)
 MAINTAINER="${DEBFULLNAME:-The ringd authors} <${DEBEMAIL:-ringd@example.org}>"
-SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git -C "$here" log -1 --format=%ct 2>/dev/null || date +%s)}
+: "${SOURCE_DATE_EPOCH:=$(git -C "$here" log -1 --format=%ct 2>/dev/null || date +%s)}"
 export SOURCE_DATE_EPOCH
 level=6
 [[ ! ${RINGD_PACKAGE_QUICKLY:-} ]] || level=0
@@ -48,7 +48,7 @@ stage() {
     for library in "$prefix"/lib/ringd/lib{nng,mbedtls}.so.*; do
         library=${library##*/lib} library=${library%%.*}
         [[ -d $prefix/share/doc/ringd/licenses/$library ]] ||
-            die "$library travels along, so put its licence in its prefix's share/licenses/$library/"
+            die "$library travels along; put its licence in its prefix's share/licenses/$library/"
     done
     elf_files "$prefix" | xargs -d '\n' strip --strip-unneeded -R .comment -R .note
     strip --strip-debug --enable-deterministic-archives -R .comment "$prefix/lib/libringd.a"
@@ -65,7 +65,8 @@ library_packages() {
     mapfile -t files < <(elf_files "$1/usr" | grep -v ringd-engine-cuda)
     mkdir "$work/debian"
     printf 'Source: ringd\n\nPackage: ringd\nArchitecture: any\n' >"$work/debian/control"
-    (cd "$work" && dpkg-shlibdeps -O --warnings=0 -xringd -S"$1" -l"$1/usr/lib/ringd" "${files[@]}") |
+    cd "$work"
+    dpkg-shlibdeps -O --warnings=0 -xringd -S"$1" -l"$1/usr/lib/ringd" "${files[@]}" |
         sed 's/^shlibs:Depends=//'
 }
 
@@ -73,14 +74,14 @@ library_packages() {
 fill_in() {
     local text name
     text=$(<"$1")
-    for name in VERSION ARCHITECTURE MAINTAINER SIZE LIBRARIES; do
+    for name in VERSION ARCHITECTURE MAINTAINER SIZE LIBRARIES NATS; do
         text=${text//"@$name@"/"${!name}"}
     done
     printf '%s\n' "$text"
 }
 
 make_deb() {
-    local top=$work/deb docs=$work/deb/usr/share/doc/ringd SIZE LIBRARIES
+    local top=$work/deb docs=$work/deb/usr/share/doc/ringd SIZE LIBRARIES NATS
     mkdir -p "$top/DEBIAN"
     cp -a "$work/common" "$top/usr"
     write_configuration "$top/etc/ringd/ringd.yaml" /usr
@@ -89,12 +90,14 @@ make_deb() {
     install -m 644 "$here/debian/copyright" "$docs"
     install -D -m 644 "$here/debian/lintian-overrides" "$top/usr/share/lintian/overrides/ringd"
     printf 'ringd (%s) unstable; urgency=medium\n\n  * Release %s.\n\n -- %s  %s\n' "$VERSION" \
-        "$VERSION" "$MAINTAINER" "$(date -uRd "@$SOURCE_DATE_EPOCH")" | gzip -9n >"$docs/changelog.gz"
+        "$VERSION" "$MAINTAINER" "$(date -uRd "@$SOURCE_DATE_EPOCH")" |
+        gzip -9n >"$docs/changelog.gz"
 
     LIBRARIES=$(library_packages "$top")
-    # shellcheck disable=SC2034 # fill_in reads it
+    # Loaded only by those who use it, so dpkg-shlibdeps does not see it.
+    NATS=$(dpkg-query --show --showformat "\${Depends}" libnats-dev | grep -o '^libnats[^ ,]*')
     SIZE=$(du -sk --apparent-size "$top" | cut -f 1)
-    [[ $LIBRARIES ]] || die "dpkg-shlibdeps named no packages"
+    [[ $LIBRARIES && $NATS && $SIZE ]] || die "a field of the control file would be empty"
     fill_in "$here/debian/control" >"$top/DEBIAN/control"
     fill_in "$here/debian/shlibs" >"$top/DEBIAN/shlibs"
     install -m 644 "$here"/debian/{conffiles,triggers} "$top/DEBIAN"

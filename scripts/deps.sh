@@ -115,7 +115,7 @@ need_build_tools() {
 }
 
 need_package_tools() {
-    command -v dpkg-deb >/dev/null || die "packages are made on Debian or Ubuntu; use cmake --install"
+    command -v dpkg-deb >/dev/null || die "packages need Debian or Ubuntu; use cmake --install"
     need_packages dpkg-dev binutils patchelf xz-utils
 }
 

@@ -57,6 +57,7 @@ the_manual_pages_have_the_flags_commands_and_keys() {
     mentions "$(zcat "$prefix"/share/man/man8/ringd.8.gz)" '\fB\-\-config FILE\fR'
     mentions "$(zcat "$prefix"/share/man/man1/ringctl.1.gz)" '\fB\-\-discard\-state\fR'
     mentions "$(zcat "$prefix"/share/man/man5/ringd.yaml.5.gz)" '\fBdrain_ms\fR'
+    mentions "$(zcat "$prefix"/share/man/man5/ringd.yaml.5.gz)" '\fBcaller_faults\fR'
     mentions "$(zcat "$prefix"/share/man/man5/ringd-manifest.5.gz)" '\fBqueue_capacity\fR'
 }
 

@@ -20,7 +20,8 @@ read -r system release < <(source /etc/os-release && echo "$ID $VERSION_CODENAME
 packages() {
     printf '%s\n' systemd-sysv dbus linux-image-cloud-amd64
     # shellcheck disable=SC2016 # these are dpkg-deb's
-    dpkg-deb --showformat '${Depends}, ${Recommends}\n' --show "$deb" | tr , '\n' | awk '{ print $1 }'
+    dpkg-deb --showformat '${Depends}, ${Recommends}\n' --show "$deb" |
+        tr , '\n' | awk '{ print $1 }'
 }
 
 make_root() {
