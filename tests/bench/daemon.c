@@ -135,12 +135,19 @@ static int await_serving(struct bench_daemon *daemon, struct rd_error *err)
     return RINGD_OK;
 }
 
+int bench_manifest_path(char path[PATH_MAX], const char *name, struct rd_error *err)
+{
+    char part[128];
+
+    snprintf(part, sizeof part, BENCH_KERNELS "/%s.yaml", name);
+    return rd_installed_path(path, part, err);
+}
+
 static int load_own(const char *kernel, struct rd_error *err)
 {
-    char part[128], manifest[PATH_MAX];
+    char manifest[PATH_MAX];
 
-    snprintf(part, sizeof part, BENCH_KERNELS "/%s.yaml", kernel);
-    if (rd_installed_path(manifest, part, err))
+    if (bench_manifest_path(manifest, kernel, err))
         return err->status;
     return bench_ringctl((const char *[]){"ringctl", "load", manifest, NULL}, NULL, err);
 }

@@ -2,6 +2,8 @@
 #ifndef BENCH_DAEMON_H
 #define BENCH_DAEMON_H
 
+#include <limits.h>
+
 #include "tests/bench/process.h"
 #include "tests/bench/sheet.h"
 
@@ -32,6 +34,9 @@ struct bench_daemon {
  * bench_daemon_stop() whatever this returns.
  */
 int bench_daemon_start(struct bench_daemon *daemon, const char *kernel, struct rd_error *err);
+
+/* Where kernels/NAME.yaml is. */
+int bench_manifest_path(char path[PATH_MAX], const char *name, struct rd_error *err);
 
 /* Reads its status. Fails if its engine has been restarted, which would spoil any figure. */
 int bench_daemon_status(struct bench_daemon *daemon, struct rd_error *err);

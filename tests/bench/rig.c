@@ -120,14 +120,6 @@ static const char **add_param(const char **argv, const char *param)
     return argv;
 }
 
-int bench_manifest_path(char path[PATH_MAX], const char *name, struct rd_error *err)
-{
-    char part[128];
-
-    snprintf(part, sizeof part, BENCH_KERNELS "/%s.yaml", name);
-    return rd_installed_path(path, part, err);
-}
-
 static int load(struct bench_rig *rig, const struct bench_model *model, const char *manifest,
                 struct rd_error *err)
 {

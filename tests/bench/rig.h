@@ -50,9 +50,6 @@ void bench_rig_expect(struct bench_rig *rig, const struct bench_trial *trial);
 int bench_rig_arrange(struct bench_rig *rig, const struct bench_trial *trial,
                       struct bench_result *result, struct rd_error *err);
 
-/* Where kernels/NAME.yaml is. */
-int bench_manifest_path(char path[PATH_MAX], const char *name, struct rd_error *err);
-
 /* Has the script do `verb` with a model, or with echo for NULL; see bench_script_ask(). */
 int bench_rig_ask(struct bench_rig *rig, const char *verb, const struct bench_model *model,
                   struct bench_result *result, struct rd_error *err);

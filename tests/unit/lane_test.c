@@ -184,6 +184,20 @@ Test(lane, a_caller_knocks_once_for_each_parking)
     cr_assert_eq(knocks(), 1);
 }
 
+Test(lane, taking_a_reply_knocks_only_if_a_message_waited_for_its_room)
+{
+    open_lane(false);
+    caller.shape.window = 2;
+    for (uint32_t i = 0; i < 3; i++)
+        submit(0, 0);
+    for (uint32_t seq = 0; seq < 2; seq++) {
+        answer(seq, 0);
+        caller.head->kernel = (seq + 1) * RD_KERNEL_STEP + RD_KERNEL_PARKED;
+        cr_assert_eq(take(), seq);
+        cr_assert_eq(knocks(), seq == 0);
+    }
+}
+
 Test(lane, a_closed_lane_gives_its_replies_and_then_its_status)
 {
     struct rd_lane_reply reply;
