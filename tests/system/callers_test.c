@@ -304,19 +304,23 @@ static void vanish_in_three_ways(struct bytes frame)
 SYSTEM_TEST(callers, thousands_that_vanish_leave_the_heap_level)
 {
     enum {
-        ROUNDS = 1000,
-        SLACK_KIB = 1500, /* a connection's record alone is more than 1 KiB */
+        WAVES = 60,
+        WAVE_ROUNDS = 20,
+        POOL_DESCRIPTORS = 32, /* the daemon's own lanes, which take seconds to go */
+        SLACK_KIB = 1500,      /* a connection's record alone is more than 1 KiB */
     };
     struct bytes frame = frame_of("'kernel': 'echo'", pack("['hello']"));
-    long kib[2];
+    long kib[2] = {0};
 
     daemon_start("echo");
     int descriptors = descriptors_of(daemon_pid());
-    for (int half = 0; half < 2; half++) {
-        for (int round = 0; round < (half ? ROUNDS : ROUNDS / 4); round++)
+    for (int wave = 0; wave < WAVES; wave++) {
+        /* In waves, as the heap keeps what the most callers at once have needed. */
+        for (int round = 0; round < WAVE_ROUNDS; round++)
             vanish_in_three_ways(frame);
-        EVENTUALLY(descriptors_of(daemon_pid()) <= descriptors + 4, "descriptors are left");
-        kib[half] = daemon_kib("RssAnon");
+        EVENTUALLY(descriptors_of(daemon_pid()) <= descriptors + POOL_DESCRIPTORS,
+                   "descriptors are left");
+        kib[wave > WAVES / 5] = daemon_kib("RssAnon");
     }
     cr_assert(SANITIZED || kib[1] < kib[0] + SLACK_KIB, "%ld KiB became %ld", kib[0], kib[1]);
     assert_unharmed(open_queue(IPC, "echo"));
