@@ -77,7 +77,8 @@ static void sample_kernel(const struct rd_kernel *kernel, struct rd_kernel_sampl
     sample->messages = head.messages;
     sample->writes = head.writes;
     sample->tallies = head.tallies;
-    sample->device_bytes = kernel->board.bytes + kernel->code->staging.bytes;
+    sample->device_bytes =
+        kernel->board.bytes + kernel->code->staging.bytes + kernel->mailbox.memory.bytes;
     for (uint32_t i = 0; i < kernel->code->plan.state_count; i++)
         sample->device_bytes += kernel->states[i].bytes;
     sample_lanes(kernel, sample);

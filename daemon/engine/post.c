@@ -78,7 +78,8 @@ void rd_report_letters(struct rd_engine *engine, const struct rd_mailbox *box,
         fprintf(stderr, "ringd: engine: %" PRIu64 " messages to %s are dead letters: %s\n",
                 record.key, box->id, rd_status_name(record.status));
     record.tag = box->plan.tag;
-    if (rd_open_uplink(engine, &err) == RINGD_OK)
+    rd_open_uplink(engine, &err); /* a snapshot may hold letters for a kernel with no inbox left */
+    if (engine->post.uplink)
         write_record(&engine->post, &record);
     eventfd_write(RD_UPLINK_BELL_FD, 1);
 }

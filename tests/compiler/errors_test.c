@@ -105,3 +105,12 @@ Test(errors, describing_needs_no_source)
     cr_expect_str_eq(text_of(json_object_object_get(compile("--describe"), "kernel"), "id"), "k");
     expect_error(CPU, "bad_manifest", "k.yaml:2: source:", "No such file");
 }
+
+Test(errors, a_misused_route_is_explained)
+{
+    save_kernel(
+        MANIFEST "sends: {again: m}\n",
+        HANDLER("RINGD_SEND(ctx, again, 0, in);\nRINGD_PUBLISH(ctx, again, 0, in, &in->x);"));
+    expect_error(CPU, "compile", "a pointer to the elements of each of its spans",
+                 "this route is not under `publishes`");
+}

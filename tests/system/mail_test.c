@@ -270,6 +270,37 @@ SYSTEM_TEST(mail, events_reach_subscribing_kernels_and_outside_subscribers_in_or
     ASSERT_EQ(ledger_counts(ledger).disorder, 0);
 }
 
+SYSTEM_TEST(mail, events_stay_whole_round_the_ring_to_the_daemon_and_into_a_new_engine)
+{
+    enum {
+        BYTES = 4001,
+        EVENTS = 7000, /* more than the ring holds */
+        AT_ONCE = 100
+    };
+    uint8_t *payload = allocate(sizeof(ringd_span) + BYTES);
+    const ringd_event *event;
+
+    start_both();
+    ringd_subscription *noise = listen_to("noise");
+    ringd_queue *relay = open_queue(LANE, "relay");
+
+    for (uint64_t first = 0; first < EVENTS; first += AT_ONCE) {
+        if (first == EVENTS - AT_ONCE)
+            kill_engine_between_messages("relay");
+        echo_pack(payload, sizeof(ringd_span) + BYTES, first);
+        for (uint64_t i = 0; i < AT_ONCE; i++)
+            submit(relay, REQUEST(relay, "shout", .id = i), payload, sizeof(ringd_span) + BYTES);
+        for (uint64_t i = 0; i < AT_ONCE; i++) {
+            expect_reply(relay, i, RINGD_OK);
+            ASSERT_OK(ringd_next_event(noise, &event, PATIENCE_US));
+            ASSERT_EQ(event->seq, first + i + 1);
+            ASSERT_EQ(memcmp((const uint8_t *)event->data + event->len - BYTES,
+                             payload + sizeof(ringd_span), BYTES),
+                      0);
+        }
+    }
+}
+
 SYSTEM_TEST(mail, a_subscribing_kernel_with_no_room_misses_an_event_that_others_get)
 {
     start_both();

@@ -33,6 +33,13 @@ RINGD_HANDLER int wrap(ringd_ctx *ctx, const wrap_request *in, wrap_reply *out)
     return RINGD_OK;
 }
 
+RINGD_HANDLER int shout(ringd_ctx *ctx, const shout_request *in, shout_reply *)
+{
+    noise_message noise = {in->data};
+
+    return RINGD_PUBLISH(ctx, noise, 0, &noise, RINGD_DATA(in, data));
+}
+
 /* Answers by itself when there is nothing to add. */
 RINGD_HANDLER int add(ringd_ctx *ctx, const add_request *in, add_reply *out)
 {

@@ -10,6 +10,7 @@ sends:
   parcel: {to: ledger.parcel, fields: {mark: u8, data: bytes, numbers: "f64[]"}}
 publishes:
   tick: {topic: relay.tick, fields: {n: u32, text: string}}
+  noise: {topic: noise, fields: {data: bytes}}
 messages:
   - name: notes
     inbox: true
@@ -17,6 +18,7 @@ messages:
     reply: &outcome {sent: u32, status: i32}
   - {name: ticks, request: *run, reply: *outcome}
   - {name: wrap, scope: block, request: {data: bytes}, reply: *outcome}
+  - {name: shout, scope: block, request: {data: bytes}}
   - name: add
     request: {by: i64, trick: {type: u32, default: 0}}
     forwards:
