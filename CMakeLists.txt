@@ -28,9 +28,12 @@ endforeach()
 
 if(BUILD_TESTING)
   enable_testing()
-  foreach(part client/examples tests/unit tests/compiler tests/system tests/bench tests/chaos tests/fuzz)
+  foreach(part client/examples tests/unit tests/compiler tests/system tests/chaos tests/fuzz)
     add_subdirectory(${part})
   endforeach()
+  if(NOT RINGD_SANITIZE)
+    add_subdirectory(tests/bench)
+  endif()
 endif()
 
 rd_stage(config/kernels share/ringd/kernels)

@@ -15,8 +15,16 @@ if(RINGD_WERROR)
 endif()
 
 if(RINGD_SANITIZE)
-  # A report that does not end the program would not fail its test.
+  # A report that does not end the program would not fail its test. Lines are all that it needs of
+  # the debugging information.
   add_compile_options(-fsanitize=${RINGD_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O1 -g1")
   add_link_options(-fsanitize=${RINGD_SANITIZE})
 endif()
+
+# Criterion's assertions take far longer to optimise than to run.
+function(rd_leave_tests_unoptimised)
+  list(FILTER ARGN INCLUDE REGEX "_test\\.c$")
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
+endfunction()

@@ -6,6 +6,7 @@ find_package(ZLIB REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.c ../gpu/*_test.c harness/*.c)
 add_executable(system_tests ${sources})
+rd_leave_tests_unoptimised(${sources})
 target_compile_definitions(system_tests PRIVATE RD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Criterion needs nanomsg's nn_* functions, and NNG exports the same names: nanomsg must come
 # first, and be kept although nothing here calls it.

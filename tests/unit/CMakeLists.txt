@@ -5,6 +5,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(unit_tests ${sources})
+rd_leave_tests_unoptimised(${sources})
 target_compile_definitions(unit_tests PRIVATE RD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # rd_broker brings NNG, which exports nanomsg's names and may bring another mbedTLS than libgit2's.
 # Criterion uses both, so they must come first in the search order, though nothing here calls them.
