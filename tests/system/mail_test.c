@@ -57,13 +57,14 @@ SYSTEM_TEST(mail, the_last_kernel_answers_the_first_caller_whatever_the_size_and
             submit_bounce(relay, i % 7, sizes[i % COUNT(sizes)], i);
         for (uint32_t i = 0; i < 200; i++)
             expect_bounce(relay, i % 7, sizes[i % COUNT(sizes)], i);
+        ringd_close(relay);
     }
 }
 
 SYSTEM_TEST(mail, a_handler_that_may_forward_may_also_reply_and_its_caller_keeps_its_order)
 {
     start_both();
-    ringd_queue *relay = open_queue(LANE, "relay");
+    ringd_queue *relay = lane_to("relay");
 
     for (uint64_t i = 0; i < 100; i++)
         submit_addition(relay, (int64_t)i % 2, HONEST, i);
@@ -73,7 +74,7 @@ SYSTEM_TEST(mail, a_handler_that_may_forward_may_also_reply_and_its_caller_keeps
         ASSERT_EQ(reply->len, sizeof(int64_t));
         ASSERT_EQ(*(const int64_t *)reply->data > 0, i % 2);
     }
-    ASSERT_EQ(ledger_counts(open_queue(LANE, "ledger")).value, 50);
+    ASSERT_EQ(ledger_counts(lane_to("ledger")).value, 50);
 }
 
 SYSTEM_TEST(mail, a_stream_waits_for_the_last_kernel_and_stops_at_its_failure)
@@ -85,14 +86,15 @@ SYSTEM_TEST(mail, a_stream_waits_for_the_last_kernel_and_stops_at_its_failure)
         submit_addition(relay, 1, i == 5 ? FAIL : HONEST, i);
     for (uint64_t i = 0; i < 10; i++)
         expect_reply(relay, i, i < 5 ? RINGD_OK : i == 5 ? 1 : RINGD_E_CANCELLED);
-    ASSERT_EQ(ledger_counts(open_queue(LANE, "ledger")).value, 6);
+    ASSERT_EQ(ledger_counts(lane_to("ledger")).value, 6);
+    ringd_close(relay);
 }
 
 SYSTEM_TEST(mail, a_call_is_forwarded_sixteen_times_and_no_more)
 {
     start_both();
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
-    ringd_queue *relay = open_queue(LANE, "relay");
+    ringd_queue *relay = lane_to("relay");
 
     submit_bounce(relay, 15, 10, 0);
     submit_bounce(relay, UINT32_MAX, 1000, 1);
@@ -111,7 +113,7 @@ SYSTEM_TEST(mail, a_forward_that_the_next_kernel_cannot_take_is_undelivered_with
 {
     start_both();
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
-    ringd_queue *relay = open_queue(LANE, "relay");
+    ringd_queue *relay = lane_to("relay");
 
     submit_bounce(relay, 0, 3000, 0);
     expect_reply(relay, 0, RINGD_E_UNDELIVERED);
@@ -134,12 +136,12 @@ SYSTEM_TEST(mail, callers_wait_in_their_lanes_while_the_next_kernel_is_behind)
     daemon_start("relay", extended("ledger", "queue_capacity: 512"));
     ringctl("pause", "ledger");
     for (size_t q = 0; q < COUNT(queues); q++) {
-        queues[q] = open_queue(LANE, "relay");
+        queues[q] = lane_to("relay");
         for (uint64_t i = 0; i < 1000; i++)
             submit_addition(queues[q], 1, HONEST, i);
     }
     await_forwards(256);
-    ASSERT_OK(relay_run(open_queue(LANE, "relay"), "notes", 0, (struct run){0}).status);
+    ASSERT_OK(relay_run(lane_to("relay"), "notes", 0, (struct run){0}).status);
     ringctl("resume", "ledger");
     for (size_t q = 0; q < COUNT(queues); q++)
         for (uint64_t i = 0; i < 1000; i++)
@@ -155,7 +157,7 @@ SYSTEM_TEST(mail, sends_to_a_key_arrive_in_order_and_a_full_inbox_is_told_to_the
     uint32_t sent[KEYS] = {0};
 
     start_both();
-    ringd_queue *relay = open_queue(LANE, "relay"), *ledger = open_queue(LANE, "ledger");
+    ringd_queue *relay = lane_to("relay"), *ledger = lane_to("ledger");
 
     ringctl("pause", "ledger");
     struct sent full = relay_run(relay, "notes", 0, (struct run){.count = NOTES});
@@ -178,7 +180,7 @@ SYSTEM_TEST(mail, a_group_sends_spans_of_any_length_up_to_the_targets_limit)
     uint64_t weight = 0;
 
     start_both();
-    ringd_queue *relay = open_queue(LANE, "relay"), *ledger = open_queue(LANE, "ledger");
+    ringd_queue *relay = lane_to("relay"), *ledger = lane_to("ledger");
 
     for (size_t i = 0; i < COUNT(sizes); i++) {
         uint8_t *payload = allocate(sizeof(ringd_span) + sizes[i]);
@@ -199,7 +201,7 @@ SYSTEM_TEST(mail, a_send_whose_handler_fails_is_a_dead_letter)
     start_both();
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
 
-    relay_run(open_queue(LANE, "relay"), "notes", 5, (struct run){.count = 1, .trick = FAIL});
+    relay_run(lane_to("relay"), "notes", 5, (struct run){.count = 1, .trick = FAIL});
     json_object *letter = next_event_json(dead, 1);
 
     json_object_object_del(letter, "error");
@@ -211,7 +213,7 @@ SYSTEM_TEST(mail, a_message_wakes_a_parked_kernel)
 {
     daemon_start("relay", extended("ledger", "mode: event_driven\nidle_ms: 1"));
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
-    ringd_queue *relay = open_queue(LANE, "relay");
+    ringd_queue *relay = lane_to("relay");
 
     await_kernel_state("ledger", "parked");
     /* Nothing calls the ledger, and the gaps fall on both sides of its parking. */
@@ -225,7 +227,7 @@ SYSTEM_TEST(mail, a_message_wakes_a_parked_kernel)
 SYSTEM_TEST(mail, actors_in_cycles_conserve_their_total_when_inboxes_are_full)
 {
     daemon_start(extended("bank", "queue_capacity: 4"));
-    ringd_queue *bank = open_queue(LANE, "bank");
+    ringd_queue *bank = lane_to("bank");
     const uint32_t coins = 500;
 
     for (uint64_t key = 0; key < 8; key++)
@@ -239,7 +241,7 @@ SYSTEM_TEST(mail, shared_memory_keeps_messages_in_their_block_until_that_is_full
     const uint32_t many = 1000;
 
     daemon_start(extended("bank", "messaging: shared_memory"));
-    ringd_queue *bank = open_queue(LANE, "bank");
+    ringd_queue *bank = lane_to("bank");
     int64_t coins = mint_coins(bank);
 
     kill_engine_between_messages("bank");
@@ -259,7 +261,7 @@ SYSTEM_TEST(mail, events_reach_subscribing_kernels_and_outside_subscribers_in_or
 
     start_both();
     ringd_subscription *ticks = listen_to("relay.");
-    ringd_queue *relay = open_queue(LANE, "relay"), *ledger = open_queue(LANE, "ledger");
+    ringd_queue *relay = lane_to("relay"), *ledger = lane_to("ledger");
 
     for (uint32_t first = 0; first < TICKS; first += 200) {
         ASSERT_OK(relay_run(relay, "ticks", 0, (struct run){.first = first, .count = 200}).status);
@@ -282,7 +284,7 @@ SYSTEM_TEST(mail, events_stay_whole_round_the_ring_to_the_daemon_and_into_a_new_
 
     start_both();
     ringd_subscription *noise = listen_to("noise");
-    ringd_queue *relay = open_queue(LANE, "relay");
+    ringd_queue *relay = lane_to("relay");
 
     for (uint64_t first = 0; first < EVENTS; first += AT_ONCE) {
         if (first == EVENTS - AT_ONCE)
@@ -307,7 +309,7 @@ SYSTEM_TEST(mail, a_subscribing_kernel_with_no_room_misses_an_event_that_others_
     ringd_subscription *ticks = listen_to("relay.tick"), *dead = listen_to(DEAD_LETTERS);
 
     ringctl("pause", "ledger");
-    struct sent sent = relay_run(open_queue(LANE, "relay"), "ticks", 0, (struct run){.count = 999});
+    struct sent sent = relay_run(lane_to("relay"), "ticks", 0, (struct run){.count = 999});
 
     ASSERT_EQ(sent.count, LEDGER_CAPACITY);
     ASSERT_STATUS(sent.status, RINGD_E_UNDELIVERED);
@@ -326,7 +328,7 @@ SYSTEM_TEST(mail, clients_events_reach_subscribing_kernels_or_are_dead_letters)
 
     daemon_start("ledger");
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
-    ringd_queue *ledger = open_queue(LANE, "ledger");
+    ringd_queue *ledger = lane_to("ledger");
 
     ASSERT_OK(ringd_connect(address_of(LANE), NULL, &conn));
     ASSERT_OK(ringd_publisher_open(conn, &publisher));
@@ -340,7 +342,7 @@ SYSTEM_TEST(mail, clients_events_reach_subscribing_kernels_or_are_dead_letters)
     ringctl("publish", "blobs", "{\"data\": [7]}");
     ringctl("publish", "relay.tick", "{\"m\": 1}");
     ASSERT_MENTIONS(text_at(next_event_json(dead, 1), "/message"), "'m'");
-    ledger = open_queue(LANE, "ledger");
+    ledger = lane_to("ledger");
     AWAIT_COUNT(ledger, ticks, 1);
     AWAIT_COUNT(ledger, bytes, 5007);
     ringd_publisher_close(publisher);

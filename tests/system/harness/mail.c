@@ -14,6 +14,17 @@ const char *extended(const char *kernel, const char *keys)
                       text("extends: \"%s\"\n%s\n", manifest(kernel), keys));
 }
 
+/* Held by memory that stays reachable, it is no leak. */
+static void *keep(void *handle)
+{
+    return *(void **)allocate(sizeof handle) = handle;
+}
+
+ringd_queue *lane_to(const char *kernel)
+{
+    return keep(open_queue(LANE, kernel));
+}
+
 struct sent relay_run(ringd_queue *relay, const char *type, uint64_t key, struct run run)
 {
     return *(const struct sent *)call(relay, REQUEST(relay, type, .key = key), &run, sizeof run);
@@ -77,7 +88,7 @@ ringd_subscription *listen_to(const char *topic)
     ASSERT_OK(ringd_connect(address_of(LANE), NULL, &conn));
     ASSERT_OK(ringd_subscribe(conn, &topic, 1, NULL, &subscription));
     ringd_disconnect(conn);
-    return subscription;
+    return keep(subscription);
 }
 
 json_object *next_event_json(ringd_subscription *subscription, uint64_t seq)

@@ -40,6 +40,9 @@ struct audit {
 /* A manifest that extends a test kernel's with these keys. It compiles as that one does. */
 const char *extended(const char *kernel, const char *keys);
 
+/* A queue that lasts until the test ends, as listen_to()'s subscription does. */
+ringd_queue *lane_to(const char *kernel);
+
 /* Has relay send notes to a key of ledger, or publish ticks. */
 struct sent relay_run(ringd_queue *relay, const char *type, uint64_t key, struct run run);
 
