@@ -75,6 +75,8 @@ static int compile_manifest(const char *path, const struct stat *about, int type
     const char *file = path + place->base, *extension = strrchr(file, '.');
     if (type != FTW_F || !extension || strcmp(extension, ".yaml") != 0 || !is_manifest(path))
         return 0;
+    if (strncmp(file, "search_", 7) == 0)
+        return 0; /* the benchmark's: the built-in's code, in another mode */
     json_object *result = run_compiler(path, "--describe", file);
     if (!*text_of(result, "error")) {
         extend(path, json_object_object_get(result, "kernel"));
