@@ -35,6 +35,7 @@ extern const struct rd_yaml_key rd_state_keys[];    /* rd_manifest_state */
 extern const struct rd_yaml_key rd_field_keys[];    /* rd_field_form */
 extern const struct rd_yaml_key rd_param_keys[];    /* rd_param_form */
 extern const char *const rd_compute_modes[];
+extern const char *const rd_domain_names[];
 
 /* Reads a file that must hold a map, as the next of the manifest's documents. */
 const struct rd_yaml *rd_load_document(struct rd_manifest *m, const char *path,
@@ -53,6 +54,10 @@ int rd_expand_file(struct rd_manifest *m, const struct rd_yaml *root, struct rd_
 /* The same for a part of `params`. `*out` is NULL if it mentions a null parameter. */
 int rd_expand_param(struct rd_manifest *m, const struct rd_yaml *node, const struct rd_yaml **out,
                     struct rd_error *err);
+
+/* Fills in the defaults of the manifest's `domain`, for its own keys to be read over. */
+int rd_start_from_domain(struct rd_manifest *m, struct rd_error *err);
+enum rd_access rd_default_access(const struct rd_manifest *m);
 
 int rd_read_compile(struct rd_compile_options *options, struct rd_error *err);
 int rd_read_includes(struct rd_manifest *m, struct rd_error *err);

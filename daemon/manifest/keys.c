@@ -15,8 +15,6 @@ static const char *const scopes[] = {"thread", "warp", "block", "grid", NULL};
 static const char *const accesses[] = {"read", "write", "keyed", NULL};
 static const char *const presets[] = {"default", "debug", "performance", "ada", NULL};
 static const char *const messagings[] = {"atomic_queue", "shared_memory", "p2p", "nccl", NULL};
-static const char *const domains[] = {"general", "graph_analytics", "spatial_simulation",
-                                      "actor_model", NULL};
 static const char *const param_types[] = {"int",  "float", "bool",  "word",
                                           "path", "ints",  "words", NULL};
 const char *const rd_compute_modes[] = {"any", "default", "exclusive_process", NULL};
@@ -47,7 +45,7 @@ const struct rd_yaml_key rd_manifest_keys[] = {
     {GIVEN(threads)},
     {KEY(shared_memory_bytes, U32), .min = 0, .max = 1 << 20},
     {KEY(messaging, CHOICE), .choices = messagings},
-    {KEY(domain, CHOICE), .choices = domains},
+    {KEY(domain, CHOICE), .choices = rd_domain_names},
     {GIVEN(queue)},
     {.name = "compile", .type = RD_KEY_NODE, .offset = offsetof(OWNER, compile.node)},
     {0},

@@ -9,8 +9,6 @@
 
 #include "proto/frame.h"
 
-#define DEFAULT_MESSAGE_BYTES (RD_HEADER_BYTES + 65536)
-
 int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, struct rd_error *err)
 {
     if (rd_name_is_valid(name, strlen(name), max))
@@ -25,8 +23,6 @@ int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, st
 static int refuse_idle_keys(const struct rd_manifest *m, struct rd_error *err)
 {
     const struct rd_yaml *idle = rd_yaml_get(m->files[0], "idle_ms");
-    if (m->domain)
-        return rd_yaml_fail(rd_yaml_get(m->files[0], "domain"), err, "only general is supported");
     if (rd_yaml_length(idle) && m->mode != RD_MODE_EVENT_DRIVEN)
         return rd_yaml_fail(idle, err,
                             "a persistent kernel never leaves; add `mode: event_driven`");
@@ -69,13 +65,9 @@ static int read_statuses(struct rd_manifest *m, struct rd_error *err)
 
 static int read_top_level(struct rd_manifest *m, struct rd_error *err)
 {
-    const struct rd_yaml *root = m->files[0], *threads = rd_yaml_get(root, "threads");
-    m->scope = rd_yaml_length(threads) ? RD_SCOPE_GRID : RD_SCOPE_BLOCK;
+    const struct rd_yaml *root = m->files[0];
     m->idle_ms = 100;
-    m->queue_capacity = 1024;
-    m->max_input_bytes = m->max_output_bytes = DEFAULT_MESSAGE_BYTES;
-    m->max_run_ms = 1000;
-    if (rd_yaml_read(root, rd_manifest_keys, m, err) ||
+    if (rd_start_from_domain(m, err) || rd_yaml_read(root, rd_manifest_keys, m, err) ||
         rd_check_name(rd_yaml_get(root, "id"), m->id, RD_KERNEL_NAME_MAX, err))
         return err->status;
     if (strcmp(m->id, RD_BROKER_KERNEL) == 0)
@@ -100,7 +92,7 @@ static int read_message(const struct rd_manifest *m, const struct rd_yaml *node,
 {
     message->node = node;
     message->scope = m->scope;
-    message->access = m->given.state && m->given.state->count ? RD_ACCESS_WRITE : RD_ACCESS_READ;
+    message->access = rd_default_access(m);
     if (rd_yaml_read(node, rd_message_keys, message, err) ||
         rd_check_name(rd_yaml_get(node, "name"), message->name, RD_MESSAGE_NAME_MAX, err))
         return err->status;

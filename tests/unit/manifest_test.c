@@ -107,7 +107,6 @@ Test(manifest, a_key_that_could_do_nothing_is_refused_with_the_reason)
     load_manifest(HEAD "messaging: atomic_queue\ndomain: general\n");
     expect_bad_manifest(HEAD "messaging: nccl\n", "k.yaml:5:", "several GPUs");
     expect_bad_manifest(HEAD "messaging: shared_memory\n", "k.yaml:5:", "sends no such thing");
-    expect_bad_manifest(HEAD "domain: actor_model\n", "k.yaml:5:", "only general");
     expect_bad_manifest(HEAD "idle_ms: 5\n", "k.yaml:5:", "event_driven");
     expect_bad_manifest(HEAD "    batch: true\nscope: thread\n", "k.yaml:5:", "block or grid");
     expect_bad_manifest(HEAD "compile: {dynamic_parallelism: true}\n", "k.yaml:5:", "child grid");
