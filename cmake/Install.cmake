@@ -3,7 +3,9 @@
 install(DIRECTORY config/kernels DESTINATION share/ringd)
 install(FILES config/ringd.yaml config/alerts.yaml config/alerts.yaml DESTINATION share/ringd)
 install(DIRECTORY docs/ TYPE DOC)
-install(DIRECTORY client/examples/scale DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
+foreach(name scale pagerank heat accounts)
+  install(DIRECTORY client/examples/${name} DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
+endforeach()
 install(FILES packaging/ringctl.bash DESTINATION share/bash-completion/completions RENAME ringctl)
 
 set(engines ringd-engine-cpu)
