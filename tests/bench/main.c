@@ -8,6 +8,7 @@
 #include "tests/bench/events.h"
 #include "tests/bench/nats.h"
 #include "tests/bench/report.h"
+#include "tests/bench/talk.h"
 #include "tests/bench/trial.h"
 #include "tests/bench/worker.h"
 
@@ -46,6 +47,8 @@ static int work(struct bench_worker *worker)
         return bench_model_client(worker);
     if (worker->job->work == BENCH_EVENTS)
         return bench_client_events(worker);
+    if (worker->job->work >= BENCH_CHAIN && worker->job->work <= BENCH_TICKER)
+        return bench_talk(worker);
     if (worker->job->work == BENCH_NATS_SERVE)
         return bench_nats_serve(worker);
     if (worker->job->work == BENCH_NATS_CALL)

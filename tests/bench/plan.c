@@ -11,6 +11,7 @@
 #include "tests/bench/recovery.h"
 #include "tests/bench/stalls.h"
 #include "tests/bench/sweep.h"
+#include "tests/bench/talk.h"
 #include "tests/bench/trial.h"
 
 #define FRAME 320     /* a header and 64 bytes */
@@ -142,6 +143,15 @@ const struct bench_trial bench_trials[] = {
     {"reload", "a write's wait while another kernel reloads", "long", .inspect = bench_reload_wait},
     {"reload_long", "the same while 20 ms handlers run", "long", .inspect = bench_reload_wait,
      .beside = {BENCH_STREAM, .processes = 1, .bytes = 4, .fixed = true, .depth = 2}},
+
+    {"stage", "each stage added to a chain, 64 B", "stage1", .fresh = true,
+     .drive = bench_weigh_stages, .timed = {BENCH_CHAIN, .processes = 1, .depth = 5}},
+    {"actors", "8 B between actors, atomic_queue", "swarm", .run_ms = 2000,
+     .timed = {BENCH_SWARM, .processes = 1, .depth = 256}},
+    {"actors_local", "8 B between actors, shared_memory", "swarm_local", .run_ms = 2000,
+     .timed = {BENCH_SWARM, .processes = 1, .depth = 256}},
+    {"kernel_events", "16 B events, kernel to subscriber, no gap", "ticker", .run_ms = 2000,
+     .timed = {BENCH_TICKER, .processes = 1, .frames = 1024, .depth = 16}},
 
     {"grid", "empty grid-scope call", "grid",
      .timed = {BENCH_CALL, .processes = 1, .bytes = 4, .fixed = true}},

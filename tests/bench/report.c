@@ -99,7 +99,8 @@ static struct cell verdict(const struct bench_row *row, double bounded, double b
 
     if (bound != 0)
         snprintf(cell.text, sizeof cell.text, "%s %s%g%s%s",
-                 row->figure == BENCH_RATE ? ">=" : "<=", row->difference ? "+" : "", bound,
+                 row->figure == BENCH_RATE ? ">=" : "<=", row->difference ? "+" : "",
+                 is_ratio(row) ? bound : bound * figures[row->figure].scale,
                  is_ratio(row) ? "x" : figures[row->figure].unit, isnan(bounded) ? "" : word);
     return cell;
 }

@@ -25,6 +25,11 @@ enum bench_work {
     BENCH_MODEL,  /* a model's cases: one at a time, or `depth` in flight */
     BENCH_EVENTS, /* publish and subscribe, with `depth` bursts of `frames` events on their way */
 
+    /* See talk.h. */
+    BENCH_CHAIN,  /* one call at a time, through `depth` kernels */
+    BENCH_SWARM,  /* rounds of tokens that make `depth` hops */
+    BENCH_TICKER, /* as BENCH_EVENTS, with a kernel as the source */
+
     /* Bare NNG. */
     BENCH_NNG_SERVE,
     BENCH_NNG_CALL,
