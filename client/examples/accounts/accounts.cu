@@ -4,10 +4,7 @@
  */
 #include <ringd/kernel.h>
 
-enum {
-    NO_ACCOUNT = 1,
-    TOO_POOR,
-};
+constexpr int NO_ACCOUNT = 1, TOO_POOR = 2;
 
 constexpr uint32_t account_count = RINGD_PARAM(accounts);
 

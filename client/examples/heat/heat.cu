@@ -5,10 +5,7 @@
  */
 #include <ringd/kernel.h>
 
-enum {
-    UNSTABLE = 1,
-    TOO_MANY_STEPS,
-};
+constexpr int UNSTABLE = 1, TOO_MANY_STEPS = 2;
 
 constexpr uint32_t most_steps = 10000;
 constexpr uint32_t width = RINGD_PARAM(width), height = RINGD_PARAM(height);

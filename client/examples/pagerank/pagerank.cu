@@ -4,13 +4,7 @@
  */
 #include <ringd/kernel.h>
 
-enum {
-    NO_GRAPH = 1,
-    BAD_OFFSETS,
-    BAD_SOURCE,
-    BAD_REQUEST,
-    NO_SCORE,
-};
+constexpr int NO_GRAPH = 1, BAD_OFFSETS = 2, BAD_SOURCE = 3, BAD_REQUEST = 4, NO_SCORE = 5;
 
 constexpr uint32_t most_iterations = 1000;
 
