@@ -151,10 +151,23 @@ static json_object *new_result(const struct rd_manifest *manifest)
     return result;
 }
 
-static void print_image(const struct rd_job *job, const struct rd_image *image, bool cached)
+static char *warnings_of(const struct request *r, const struct rd_job *job, const char *log)
+{
+    char *own = rd_tidy_log(log);
+    if (!r->keep || rd_cache_key(job).complete)
+        return own;
+    char *all = rd_format("warning: a header that a macro names is not stored, so the kernel may "
+                          "not come back after a restart; name it in the #include itself\n%s",
+                          own);
+    free(own);
+    return all;
+}
+
+static void print_image(const struct request *r, const struct rd_job *job,
+                        const struct rd_image *image, bool cached)
 {
     json_object *result = new_result(job->manifest);
-    char *warnings = rd_tidy_log(image->log);
+    char *warnings = warnings_of(r, job, image->log);
     rd_json_set_string(result, "image", image->path);
     rd_json_set_bool(result, "cached", cached);
     rd_json_set_string(result, "arch", job->arch);
@@ -216,7 +229,7 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
     if (status)
         print_error(status, explained ? explained : err.text);
     else
-        print_image(&job, &image, cached);
+        print_image(r, &job, &image, cached);
     free(explained);
     release(&job, &image);
     return status;

@@ -192,3 +192,17 @@ SYSTEM_TEST(reload, a_new_default_makes_callers_attach_again)
     ASSERT_EQ(status_of("counter", "/lanes"), 0);
     ringd_close(queue);
 }
+
+SYSTEM_TEST(reload, a_load_warns_of_a_header_that_it_cannot_store)
+{
+    write_text("named.h", "#include <ringd/kernel.h>\n");
+    write_text("named.cu", "#define HEADER \"named.h\"\n#include HEADER\n"
+                           "RINGD_HANDLER int go(ringd_ctx *, const go_request *, go_reply *)\n"
+                           "{ return 0; }\n");
+    daemon_start_empty();
+    json_object *loaded = ringctl(
+        "load", write_text("named.yaml", "id: named\nsource: named.cu\nmessages: [{name: go}]\n"));
+
+    ASSERT_MENTIONS(text_at(loaded, "/warnings"), "a header that a macro names is not stored");
+    cr_assert_str_empty(text_at(ringctl("load", manifest("echo")), "/warnings"));
+}
