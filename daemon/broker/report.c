@@ -22,9 +22,13 @@
 #include "proto/clock.h"
 #include "proto/json.h"
 
+/* For an engine that is missing, stuck, or at a long command. ringctl waits a little longer. */
+#define PATIENCE_MS 3000
+
 /* One command that goes round, once for each kernel. */
 struct survey {
-    struct rd_asker *asker;
+    struct rd_asker *asker; /* NULL once it has had its answer */
+    uv_timer_t patience;
     struct rd_command command;
     uint32_t next;
     const struct rd_kernel *kernel; /* the one asked about; NULL when none is left */
@@ -146,9 +150,9 @@ static json_object *make_status(json_object *kernels)
     return status;
 }
 
-static void add_stats(struct survey *survey, const struct rd_engine_answer *stats)
+static json_object *add_stats(struct survey *survey, const struct rd_kernel *kernel,
+                              const struct rd_engine_answer *stats)
 {
-    const struct rd_kernel *kernel = survey->kernel;
     json_object *entry = add_entry(survey->kernels, kernel->version);
 
     rd_json_set_string(entry, "state", rd_report_state(kernel, stats->state));
@@ -159,6 +163,25 @@ static void add_stats(struct survey *survey, const struct rd_engine_answer *stat
     rd_snapshots_report(entry, kernel, stats);
     rd_json_set_string(entry, "manifest", kernel->version->manifest);
     rd_quarantine_report(kernel, entry);
+    return entry;
+}
+
+static void answer_without_engine(uv_timer_t *timer)
+{
+    static const char *const unknown[] = {"launches", "messages", "writes"};
+    struct survey *survey = timer->data;
+
+    for (struct rd_kernel *each = rd_kernels_from(survey->next); each;
+         each = rd_kernels_from(each->index + 1)) {
+        json_object *entry = add_stats(survey, each, &(struct rd_engine_answer){0});
+
+        for (size_t i = 0; i < sizeof unknown / sizeof *unknown; i++)
+            json_object_object_add(entry, unknown[i], NULL);
+        if (!each->paused)
+            rd_json_set_string(entry, "state", "unknown");
+    }
+    rd_grant(survey->asker, make_status(survey->kernels));
+    survey->asker = NULL;
 }
 
 static bool write_stats(struct rd_command *command, struct rd_engine_command *message,
@@ -182,18 +205,18 @@ static void on_stats(struct rd_command *command, const struct rd_engine_answer *
     struct survey *survey = RD_OWNER(command, struct survey, command);
 
     (void)fds;
-    if (answer->error.status) {
+    if (survey->asker && answer->error.status) {
         json_object_put(survey->kernels);
         rd_refuse(survey->asker, &answer->error);
-    } else if (survey->kernel) {
-        add_stats(survey, answer);
+    } else if (survey->asker && survey->kernel) {
+        add_stats(survey, survey->kernel, answer);
         survey->next = survey->kernel->index + 1;
         rd_engine_submit_first(command);
         return;
-    } else {
+    } else if (survey->asker) {
         rd_grant(survey->asker, make_status(survey->kernels));
     }
-    free(survey);
+    uv_close((uv_handle_t *)&survey->patience, rd_free_handle_data);
 }
 
 void rd_report_status(struct rd_asker *asker)
@@ -209,5 +232,8 @@ void rd_report_status(struct rd_asker *asker)
         .command = {write_stats, on_stats, .retries = RD_COMMAND_RETRIES},
         .kernels = json_object_new_array(),
     };
+    uv_timer_init(uv_default_loop(), &survey->patience);
+    survey->patience.data = survey;
+    uv_timer_start(&survey->patience, answer_without_engine, PATIENCE_MS, 0);
     rd_engine_submit(&survey->command);
 }
