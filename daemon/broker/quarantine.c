@@ -8,18 +8,21 @@
 
 #include "daemon/broker/kernels.h"
 #include "daemon/broker/log.h"
+#include "daemon/broker/tether.h"
 #include "daemon/yaml/yaml.h"
 #include "proto/clock.h"
 #include "proto/json.h"
 
-#define MAX_CALLERS 64 /* of one kernel; past that, the one that faulted longest ago is forgotten \
-                        */
+/* Of one kernel. Past that, the one that faulted longest ago is forgotten. */
+#define MAX_CALLERS 64
+
 #define REMEDY "`ringctl resume %s` or a new load lifts that"
 
 struct record {
     uint32_t faults; /* with no pause of forget_ms between them */
     uint64_t last_ns;
     bool quarantined;
+    struct rd_tether process; /* of a local caller that is */
     char name[RD_IDENTITY_TEXT];
 };
 
@@ -77,10 +80,11 @@ static const char *name_of(const struct rd_identity *caller, char name[RD_IDENTI
                                         : rd_identity_user(caller, name);
 }
 
-static struct record *find_caller(struct file *file, const char *name)
+static struct record *find_caller(struct file *file, const char *name, pid_t pid)
 {
     for (unsigned i = 0; i < file->count; i++)
-        if (strcmp(file->callers[i].name, name) == 0)
+        if (strcmp(file->callers[i].name, name) == 0 &&
+            !rd_pid_is_reused(&file->callers[i].process, pid))
             return &file->callers[i];
     return NULL;
 }
@@ -96,6 +100,7 @@ static struct record *add_caller(struct file *file, const char *name)
             if (file->callers[i].last_ns < record->last_ns)
                 record = &file->callers[i];
     quarantines -= record->quarantined;
+    rd_tether_drop(&record->process);
     *record = (struct record){0};
     snprintf(record->name, sizeof record->name, "%s", name);
     return record;
@@ -130,9 +135,11 @@ bool rd_quarantine_strike(struct rd_kernel *kernel, const struct rd_identity *ca
     pthread_mutex_lock(&lock);
     files[kernel->index] = file;
     snprintf(file->kernel.name, sizeof file->kernel.name, "%s", id);
-    if (caller && !(record = find_caller(file, name_of(caller, name))))
+    if (caller && !(record = find_caller(file, name_of(caller, name), caller->pid)))
         record = add_caller(file, name);
     bars_caller = record && count_fault(record, rules.caller_faults);
+    if (bars_caller && rd_identity_is_local(caller))
+        record->process = rd_tether_to(caller->pid);
     bars_kernel = count_fault(&file->kernel, rules.kernel_faults);
     pthread_mutex_unlock(&lock);
 
@@ -155,7 +162,8 @@ static int check_file(struct file *file, const struct rd_identity *caller, struc
 {
     const char *id = file->kernel.name;
     char name[RD_IDENTITY_TEXT];
-    const struct record *record = caller ? find_caller(file, name_of(caller, name)) : NULL;
+    const struct record *record =
+        caller ? find_caller(file, name_of(caller, name), caller->pid) : NULL;
 
     if (file->kernel.quarantined)
         return rd_fail(err, RINGD_E_QUARANTINED, "'%s' is quarantined after %u faults; " REMEDY, id,
@@ -199,6 +207,8 @@ void rd_quarantine_lift(struct rd_kernel *kernel)
     quarantines -= rd_quarantined_callers(kernel) + kernel->quarantined;
     files[kernel->index] = NULL;
     pthread_mutex_unlock(&lock);
+    for (unsigned i = 0; file && i < file->count; i++)
+        rd_tether_drop(&file->callers[i].process);
     free(file);
     if (kernel->quarantined)
         kernel->paused = kernel->quarantined = false;
