@@ -57,7 +57,7 @@ int rd_audit_fit(const struct rd_kernel_plan *plan, struct rd_error *err)
     struct rd_snapshot_head head;
     struct rd_vault vault;
 
-    if (rd_vault_find(&vault, rd_statedir(), plan->id, err))
+    if (rd_vault_find(&vault, rd_statedir(), plan->id, err) || rd_vault_check_loss(&vault, err))
         return err->status;
     for (enum rd_slot slot = RD_SLOT_LATEST; slot <= RD_SLOT_PREVIOUS; slot++) {
         struct rd_vault_path path = rd_vault_path(&vault, slot);

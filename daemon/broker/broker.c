@@ -140,6 +140,7 @@ static void on_tick(uv_timer_t *timer)
     rd_nats_add_load(&load);
     if (stage == DRAINING && (!load.running || overdue)) {
         enter(HALTING, HALT_MS);
+        rd_supervisor_halt();
         rd_engine_submit(&stop);
     } else if (stage == HALTING && overdue && has_state()) {
         rd_log("still waiting for the kernels to stop and for their state to be saved");

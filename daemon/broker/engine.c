@@ -209,7 +209,8 @@ static void recall_sent(void)
 
     rd_fail(&err, RINGD_E_INTERRUPTED, "the engine died before it answered; see the daemon's log");
     awaited = NULL;
-    while ((command = TAILQ_FIRST(&sent))) {
+    /* From the last, so that they keep their order. */
+    while ((command = TAILQ_LAST(&sent, commands))) {
         TAILQ_REMOVE(&sent, command, link);
         if (command->retries) {
             command->retries--;

@@ -290,7 +290,8 @@ static void on_restored(struct rd_command *command, const struct rd_engine_answe
     rd_json_set_u64(settling->result, "writes", answer->writes);
 
     request->slot = RD_SLOT_LATEST;
-    request->flags = 0;
+    /* Not before: until then, the `undo` may be the only file that holds what was restored. */
+    request->flags = request->flags & RD_DISCARD_STATE ? RD_SNAPSHOT_DROP_UNDO : 0;
     *command = (struct rd_command){write_snapshot, on_snapshot, .retries = RD_COMMAND_RETRIES};
     rd_engine_submit_first(command);
 }

@@ -31,7 +31,7 @@ struct restoring {
 static const struct rd_supervisor_events *owner;
 static struct rd_target target;
 static char program[PATH_MAX];
-static bool may_fall_back, ready, stopped;
+static bool may_fall_back, ready, halted, stopped;
 static unsigned engines, failed_tries;
 static bool after_fault; /* of the last engine that ran kernels */
 
@@ -103,6 +103,7 @@ static bool write_step(struct rd_command *command, struct rd_engine_command *mes
             if (write_next_lane(kernel, message, fds))
                 return true;
         rd_inquest_start(message);
+        message->flags |= halted ? RD_START_HALTED : 0;
         message->serial = engines - 1;
         started = true;
     }
@@ -304,6 +305,11 @@ void rd_supervisor_start(enum rd_backend backend, const struct rd_supervisor_eve
     uv_timer_init(uv_default_loop(), &retry);
     choose(backend != RD_BACKEND_CPU);
     spawn();
+}
+
+void rd_supervisor_halt(void)
+{
+    halted = true;
 }
 
 void rd_supervisor_stop(void)

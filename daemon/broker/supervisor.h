@@ -14,6 +14,9 @@ struct rd_supervisor_events {
 
 void rd_supervisor_start(enum rd_backend backend, const struct rd_supervisor_events *events);
 
+/* Later engines run no messages, so that none can fault before the state is saved. */
+void rd_supervisor_halt(void);
+
 /* Starts no more engines. The one that is there stays until rd_engine_close. */
 void rd_supervisor_stop(void);
 

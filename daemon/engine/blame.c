@@ -161,6 +161,8 @@ void rd_blame(struct rd_engine *engine, uint32_t flags, struct rd_verdict *verdi
 
         if (kernel && scene.last.kernel)
             each_running(kernel, pass_sentence, &sentence);
+        if (kernel && kernel->mailbox.cut_short)
+            verdict->interrupted[sentence.kernel] = true;
         if (kernel && kernel == guilty) {
             verdict->has_kernel = true;
             verdict->kernel = sentence.kernel;

@@ -46,12 +46,10 @@ static uint64_t survey(const struct rd_kernel *kernel, struct rd_capture *captur
 
 static bool make_room(struct rd_memory *copy, uint64_t bytes)
 {
-    struct rd_error no_room;
-
     if (copy->address && copy->bytes >= bytes)
         return true;
     rd_device_free(copy);
-    return rd_device_create(copy, bytes, false, &no_room) == 0;
+    return rd_make_spare(copy, bytes);
 }
 
 static void copy_extents(struct rd_engine *engine, struct rd_capture *capture)

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "daemon/engine/device.h"
+#include "daemon/engine/host_room.h"
 #include "proto/clock.h"
 
 #define MIN_THREADS 2 /* so that messages overlap, as they do on a GPU */
@@ -46,7 +47,8 @@ static void on_crash(int signal_number)
 
     (void)signal_number;
     (void)written;
-    _exit(RD_ENGINE_EXIT_FAULT);
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): only execv() and _exit() */
+    rd_engine_die();
 }
 
 int rd_device_open(struct rd_device *device, struct rd_engine_hello *hello)
@@ -94,6 +96,12 @@ void rd_device_room(uint64_t *free_bytes, uint64_t *total_bytes)
 {
     *total_bytes = machine_bytes();
     *free_bytes = *total_bytes > mapped_bytes ? *total_bytes - mapped_bytes : 0;
+}
+
+/* Pages come only as they are touched, and one too many gets a process killed. */
+bool rd_device_can_spare(uint64_t bytes)
+{
+    return bytes + bytes / 8 <= rd_host_room("");
 }
 
 int rd_device_create(struct rd_memory *memory, uint64_t bytes, bool zeroed, struct rd_error *err)

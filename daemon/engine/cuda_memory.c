@@ -128,6 +128,12 @@ void rd_device_room(uint64_t *free_bytes, uint64_t *total_bytes)
     *total_bytes = all;
 }
 
+bool rd_device_can_spare(uint64_t bytes)
+{
+    (void)bytes;
+    return true; /* what cuMemCreate grants is there */
+}
+
 int rd_device_create(struct rd_memory *memory, uint64_t bytes, bool zeroed, struct rd_error *err)
 {
     CUmemGenericAllocationHandle handle;

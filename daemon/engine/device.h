@@ -29,6 +29,9 @@ struct rd_program_info {
     struct rd_footprint footprint;
 };
 
+/* The engine's own, for a device that has faulted. Any thread, and safe in a signal's handler. */
+_Noreturn void rd_engine_die(void);
+
 /* Fills both. On failure hello->error says why. */
 int rd_device_open(struct rd_device *device, struct rd_engine_hello *hello);
 
@@ -41,6 +44,9 @@ int rd_device_create(struct rd_memory *memory, uint64_t bytes, bool zeroed, stru
 
 /* How much more rd_device_create() could have, and how much there is. Zeros if unknown. */
 void rd_device_room(uint64_t *free_bytes, uint64_t *total_bytes);
+
+/* Whether a copy that could be done without may be created, and written all over. */
+bool rd_device_can_spare(uint64_t bytes);
 
 /* Zeroes a part, never written, of memory that was created without. */
 void rd_device_zero(void *unwritten, size_t bytes);

@@ -141,6 +141,11 @@ enum rd_kernel_state rd_state_of(const struct rd_kernel *kernel);
 /* Answers the command. `fds` stay the caller's. */
 void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
              const struct rd_fds *fds);
+
+/* Takes a dead engine's kernel without its code, so only to save it. */
+int rd_inherit(struct rd_engine *engine, const struct rd_engine_command *command,
+               const struct rd_fds *fds, struct rd_error *err);
+
 int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
               struct rd_error *err);
 
@@ -171,6 +176,9 @@ void rd_swap_states(struct rd_memory *a, struct rd_memory *b);
 
 /* Within the device. `crowded` starts false, and remembers that other kernels had to make room. */
 void rd_copy(struct rd_engine *engine, void *to, const void *from, uint64_t bytes, bool *crowded);
+
+/* Memory for a copy that can be done without. False if there is no room. */
+bool rd_make_spare(struct rd_memory *memory, uint64_t bytes);
 
 /* Readies new memory, so that a copy to it takes no longer than it must. */
 void rd_back_memory(struct rd_engine *engine, const struct rd_memory *memory);

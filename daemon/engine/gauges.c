@@ -3,7 +3,6 @@
 
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "daemon/engine/engine.h"
 #include "proto/lane_memory.h"
@@ -15,7 +14,6 @@ int rd_open_gauges(struct rd_error *err)
     gauges = mmap(NULL, sizeof *gauges, PROT_READ | PROT_WRITE, MAP_SHARED, RD_GAUGES_FD, 0);
     if (gauges == MAP_FAILED)
         return rd_fail_errno(err, "cannot map the broker's gauges");
-    close(RD_GAUGES_FD);
     return RINGD_OK;
 }
 

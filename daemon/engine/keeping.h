@@ -66,6 +66,9 @@ void rd_tend_save(struct rd_engine *engine);
 /* Whether a snapshot is being read from the kernel's own memory. */
 bool rd_save_holds(const struct rd_engine *engine, const struct rd_kernel *kernel);
 
+/* If a snapshot's copy takes up room on the device: returns true once it no longer does. */
+bool rd_await_room(struct rd_engine *engine);
+
 /* Each returns once no snapshot of the kernel is under way. */
 void rd_finish_save(struct rd_engine *engine, const struct rd_kernel *kernel);
 void rd_cancel_save(struct rd_engine *engine, const struct rd_kernel *kernel);
@@ -76,6 +79,15 @@ int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
 
 /* With the engine stopped for good. Logs each failure, and returns the last. */
 int rd_save_all(struct rd_engine *engine, struct rd_error *err);
+
+/* ---- will.c: saving the state although a handler faults after the broker has gone ---- */
+
+/* No kernel may come, go or change its memory while the will is in force. */
+void rd_make_will(const struct rd_engine *engine);
+void rd_revoke_will(void);
+
+/* In the heir, whose second argument is the descriptor `will`. */
+void rd_execute_will(struct rd_engine *engine, int will);
 
 /* ---- fill.c ---- */
 

@@ -30,10 +30,11 @@ void rd_publish_lane(struct rd_engine *engine, struct rd_lane *lane)
     };
 
     rd_device_read(&serial, &place->rank.serial, sizeof serial);
-    if (serial == lane->serial) {
+    if (serial == lane->serial)
         rd_device_read(marks, board->marks[lane->index], sizeof marks);
+    /* The last engine may have let go of it, between messages, and died before it could say so. */
+    if (serial == lane->serial || !engine->serving)
         lane->suspect = rd_recover_lane(lane->head, marks, &entry);
-    }
     if (lane->suspect)
         rd_plan_trials(engine);
     /* In this order: each write is done before the next, and the loop goes by `live`. */

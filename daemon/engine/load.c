@@ -90,8 +90,10 @@ static void free_kernel(struct rd_kernel *kernel)
     free(kernel);
 }
 
-static int add(struct rd_engine *engine, const struct rd_engine_command *command,
-               const struct rd_fds *fds, struct rd_engine_answer *answer)
+/* With all its memory, but no code. NULL on failure. */
+static struct rd_kernel *make_kernel(struct rd_engine *engine,
+                                     const struct rd_engine_command *command,
+                                     const struct rd_fds *fds, struct rd_engine_answer *answer)
 {
     struct rd_error *err = &answer->error;
     const struct rd_kernel_plan *plan = &command->plan;
@@ -99,8 +101,10 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
     bool kept = command->flags & RD_LOAD_KEPT;
     int status;
 
-    if (!kernel)
-        return rd_fail_errno(err, "cannot load the kernel");
+    if (!kernel) {
+        rd_fail_errno(err, "cannot load the kernel");
+        return NULL;
+    }
     kernel->control = &engine->controls[command->kernel];
     kernel->device_control = &engine->device_controls[command->kernel];
     memset(kernel->control, 0, sizeof *kernel->control);
@@ -117,14 +121,44 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
     if (!status)
         status = rd_open_mailbox(engine, &kernel->mailbox, plan,
                                  kept ? fds->fd[fds->count - 1] : -1, err);
-    if (status || (status = rd_open_state(engine, kernel, command, answer))) {
-        free_kernel(kernel);
-        return status;
-    }
+    if (!status && !rd_open_state(engine, kernel, command, answer))
+        return kernel;
+    free_kernel(kernel);
+    return NULL;
+}
 
+int rd_inherit(struct rd_engine *engine, const struct rd_engine_command *command,
+               const struct rd_fds *fds, struct rd_error *err)
+{
+    struct rd_engine_answer answer = {0};
+    struct rd_code *code = calloc(1, sizeof *code);
+    struct rd_kernel *kernel;
+
+    if (!code)
+        return rd_fail_errno(err, "cannot take it over");
+    kernel = make_kernel(engine, command, fds, &answer);
+    if (!kernel) {
+        free(code);
+        *err = answer.error;
+        return err->status;
+    }
+    code->plan = command->plan;
+    kernel->code = code;
+    engine->kernels[command->kernel] = kernel;
+    return RINGD_OK;
+}
+
+static int add(struct rd_engine *engine, const struct rd_engine_command *command,
+               const struct rd_fds *fds, struct rd_engine_answer *answer)
+{
+    struct rd_kernel *kernel = make_kernel(engine, command, fds, answer);
+    int status;
+
+    if (!kernel)
+        return answer->error.status;
     rd_stop_all(engine);
-    status = change_code(engine, kernel, plan, fds->fd[0], err);
-    if (!status && !kept)
+    status = change_code(engine, kernel, &command->plan, fds->fd[0], &answer->error);
+    if (!status && !(command->flags & RD_LOAD_KEPT))
         rd_restore_letters(engine, kernel);
     if (status)
         free_kernel(kernel);
@@ -201,10 +235,12 @@ void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
     if (fds->count != 1 + (command->flags & RD_LOAD_KEPT ? kept : 0))
         status =
             rd_fail(err, RINGD_E_SYSTEM, "the engine got %u descriptors for a load", fds->count);
-    else if (kernel)
-        status = replace(engine, kernel, command, fds->fd[0], err);
     else
-        status = add(engine, command, fds, &answer);
+        do {
+            answer = (struct rd_engine_answer){.tag = command->tag};
+            status = kernel ? replace(engine, kernel, command, fds->fd[0], err)
+                            : add(engine, command, fds, &answer);
+        } while (status == RINGD_E_NO_ROOM && rd_await_room(engine));
     if (status) {
         rd_answer(&answer, NULL);
         return;

@@ -67,20 +67,30 @@ static int create(struct rd_mailbox *box, struct rd_error *err)
     return RINGD_OK;
 }
 
+static bool is_write(const struct rd_mail_plan *plan, uint32_t type)
+{
+    for (uint32_t i = 0; i < plan->port_count; i++)
+        if (plan->ports[i].type == type)
+            return plan->ports[i].sorting != RD_SORT_ANYHOW;
+    return false;
+}
+
 /*
  * A one-way letter runs once at most, so one that had begun is a dead letter. A forwarded call is
  * dropped here, as its first caller's mark says what is to become of it: if no kernel had begun a
  * write, it starts again from there. So is a letter that its sender had not finished writing.
  */
-static void recover_inbox(struct rd_engine *engine, const struct rd_mailbox *box, uint32_t index)
+static void recover_inbox(struct rd_engine *engine, struct rd_mailbox *box, uint32_t index)
 {
     struct rd_inbox_copy copy;
     struct rd_letter letter;
 
     rd_copy_inbox(&copy, box, index);
     for (uint32_t seq = copy.first; seq != copy.end; seq++) {
-        bool started, one_way = rd_peek_letter(&copy, seq, &letter, &started) && !letter.serial;
+        bool started, waits = rd_peek_letter(&copy, seq, &letter, &started);
+        bool one_way = waits && !letter.serial;
 
+        box->cut_short |= waits && started && is_write(&box->plan, letter.type);
         if (one_way && started)
             rd_report_letters(engine, box,
                               (struct rd_record){.kind = RD_RECORD_FAILED,

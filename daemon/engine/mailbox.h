@@ -18,6 +18,7 @@ struct rd_mailbox {
     uint32_t shards, count;
     bool unlinked;          /* a kernel that it needs is yet to be loaded, so it must not run */
     bool closed;            /* it is going, so other kernels no longer find it */
+    bool cut_short;         /* the last engine died in one of its write or keyed letters */
     struct rd_buffer saved; /* the letters of a snapshot that has been read */
 };
 

@@ -80,7 +80,8 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
     struct rd_engine_answer answer = {.tag = command->tag};
 
     if (command->op == RD_OP_START) {
-        start(engine, command);
+        if (!(command->flags & RD_START_HALTED))
+            start(engine, command);
     } else if (command->op == RD_OP_BLAME) {
         rd_blame(engine, command->flags, &answer.verdict);
     } else if (command->op == RD_OP_STOP) {
@@ -181,10 +182,24 @@ static int leave(struct rd_engine *engine)
 {
     struct rd_error err = {0};
 
+    rd_make_will(engine);
     stop(engine);
+    rd_revoke_will();
     RD_EACH_KERNEL (engine, kernel)
         RD_EACH_LANE (kernel, lane)
             rd_forget_lane(engine, lane);
+    return rd_save_all(engine, &err) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int be_heir(struct rd_engine *engine, const char *will, const struct rd_error *opening)
+{
+    struct rd_error err = {0};
+
+    if (opening->status) {
+        fprintf(stderr, "ringd: engine: no state is saved: %s\n", opening->text);
+        return EXIT_FAILURE;
+    }
+    rd_execute_will(engine, (int)strtol(will, NULL, 10));
     return rd_save_all(engine, &err) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -205,13 +220,15 @@ int main(int argc, char **argv)
     prctl(PR_SET_TIMERSLACK, 1000);
 
     status = open_engine(&engine, &hello);
+    engine.state_dir = argv[1];
+    if (argc == 3)
+        return be_heir(&engine, argv[2], &hello.error);
     if (argc != 2 || rd_packet_send(RD_ENGINE_FD, &hello, sizeof hello, NULL) < 0) {
         fprintf(stderr, "ringd: this program is a part of ringd, which starts it\n");
         return 2;
     }
     if (status)
         return 1;
-    engine.state_dir = argv[1];
     run(&engine);
     return leave(&engine);
 }

@@ -147,6 +147,13 @@ void rd_copy(struct rd_engine *engine, void *to, const void *from, uint64_t byte
     }
 }
 
+bool rd_make_spare(struct rd_memory *memory, uint64_t bytes)
+{
+    struct rd_error no_room;
+
+    return rd_device_can_spare(bytes) && rd_device_create(memory, bytes, false, &no_room) == 0;
+}
+
 void rd_back_memory(struct rd_engine *engine, const struct rd_memory *memory)
 {
     for (uint64_t at = 0; at < memory->bytes; at += CHUNK_BYTES) {

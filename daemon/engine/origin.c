@@ -1,5 +1,6 @@
 /* Where a kernel's state comes from, at a load, a reset and a restore; and the epoch that it gets.
  */
+#include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -33,10 +34,9 @@ void rd_describe_state(const struct rd_kernel *kernel, struct rd_engine_answer *
 enum {
     UNSEAL = 1 << 0,
     SET_ASIDE = 1 << 1,
-    DROP_UNDO = 1 << 2,
-    CLEAR = 1 << 3,
-    CLEAR_ALL = 1 << 4,
-    NEW_EPOCH = 1 << 5,
+    CLEAR = 1 << 2,
+    CLEAR_ALL = 1 << 3,
+    NEW_EPOCH = 1 << 4,
 };
 
 struct chores {
@@ -75,8 +75,6 @@ static void work_through(void *argument)
         rd_vault_unseal(vault, err);
     if (chores->which & SET_ASIDE)
         rd_vault_set_aside(vault, err);
-    if (chores->which & DROP_UNDO)
-        rd_vault_remove(vault, RD_SLOT_UNDO, err);
     if (chores->which & (CLEAR | CLEAR_ALL))
         rd_vault_clear(vault, chores->which & CLEAR_ALL, err);
 }
@@ -141,16 +139,22 @@ int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
     struct rd_error *err = &answer->error;
     const struct rd_kernel_plan *plan = &command->plan;
     struct rd_vault vault;
+    struct rd_error trouble;
 
     if (command->flags & RD_LOAD_KEPT) {
         /* The last engine may have been cut off in a write, or have thought itself the last. */
         kernel->epoch = command->epoch;
         kernel->unsaved = true;
-        return plan->state_count ? do_chores(engine, kernel, plan->id, UNSEAL, err) : 0;
+        /* To fail for the disk would give up the only copy of the latest writes. */
+        if (plan->state_count && do_chores(engine, kernel, plan->id, UNSEAL, &trouble))
+            fprintf(stderr, "ringd: engine: %s\n", trouble.text);
+        return 0;
     }
     if (command->flags & RD_LOAD_RESET_STATE)
         return rd_create_states(engine, plan, kernel->states, err);
     if (rd_vault_find(&vault, engine->state_dir, plan->id, err))
+        return err->status;
+    if (rd_vault_check_loss(&vault, err))
         return err->status;
     if (rd_vault_has_state(&vault))
         return open_saved(engine, kernel, plan, &vault, answer);
@@ -179,55 +183,59 @@ int rd_discard_snapshots(struct rd_engine *engine, struct rd_kernel *kernel, str
 
 /* ---- Restoring ---- */
 
-/* `spare` ends up with whichever states are not the kernel's. */
-static int restore(struct rd_engine *engine, struct rd_kernel *kernel,
-                   const struct rd_engine_command *command, struct rd_memory *spare,
-                   struct rd_error *err)
+/* All that can fail or take long. Leaves the kernel frozen, and its state and letters as they are.
+ */
+static int prepare_restore(struct rd_engine *engine, struct rd_kernel *kernel,
+                           const struct rd_engine_command *command, struct rd_memory *states,
+                           struct rd_snapshot_stamp *stamp, struct rd_error *err)
 {
     const struct rd_kernel_plan *plan = &kernel->code->plan;
-    bool discard = command->flags & RD_DISCARD_STATE;
-    struct rd_snapshot_stamp stamp;
     struct rd_vault vault;
 
     rd_cancel_save(engine, kernel); /* which would move the files on */
     if (rd_vault_find(&vault, engine->state_dir, plan->id, err))
         return err->status;
-    if (rd_fill_states(engine, plan, rd_vault_path(&vault, command->slot).text, spare,
-                       &kernel->mailbox.saved, &stamp, err))
+    if (rd_fill_states(engine, plan, rd_vault_path(&vault, command->slot).text, states,
+                       &kernel->mailbox.saved, stamp, err))
         return err->status == RINGD_E_NO_ROOM
                    ? rd_error_prefix(err, "a restore needs room for a second copy of the state; ")
                    : err->status;
     rd_end_transfer(engine, kernel);
-    if (!discard && rd_save_undo(engine, kernel, err))
+    if (!(command->flags & RD_DISCARD_STATE) && rd_save_undo(engine, kernel, err))
         return rd_error_prefix(err, "the present state cannot be kept, and only --discard-state "
                                     "does without it: ");
     rd_freeze(engine, kernel);
-    /* An `undo` that cannot be removed only asks for the flag once more. */
-    do_chores(engine, kernel, plan->id, NEW_EPOCH | (discard ? DROP_UNDO : 0),
-              &(struct rd_error){0});
-    rd_swap_states(kernel->states, spare);
-    rd_set_writes(kernel, stamp.writes);
-    if (kernel->mailbox.count || kernel->mailbox.saved.len) {
-        rd_stop_all(engine);
-        rd_restore_letters(engine, kernel);
-        rd_go_on(engine);
-    }
-    kernel->fresh = kernel->rebuild = kernel->unsaved = true;
-    return 0;
+    return do_chores(engine, kernel, plan->id, NEW_EPOCH, err);
 }
 
+/*
+ * The next engine would find the new count of writes and the new letters beside the old states, so
+ * nothing waits, and no kernel starts, between that change and the answer.
+ */
 void rd_obey_restore(struct rd_engine *engine, struct rd_kernel *kernel,
                      const struct rd_engine_command *command)
 {
     struct rd_engine_answer answer = {.tag = command->tag};
     struct rd_memory spare[RD_MAX_STATES] = {0};
+    struct rd_snapshot_stamp stamp = {0};
     struct rd_fds memory = {0};
+    bool ready = !prepare_restore(engine, kernel, command, spare, &stamp, &answer.error);
+    bool has_letters = ready && (kernel->mailbox.count || kernel->mailbox.saved.len);
 
-    if (restore(engine, kernel, command, spare, &answer.error) == 0)
+    if (has_letters) {
+        rd_stop_all(engine);
+        rd_restore_letters(engine, kernel);
+    }
+    if (ready) {
+        rd_swap_states(kernel->states, spare);
+        rd_set_writes(kernel, stamp.writes);
+        kernel->fresh = kernel->rebuild = kernel->unsaved = true;
         rd_lend_memory(kernel, &memory);
+    }
     rd_describe_state(kernel, &answer);
-    /* First, so that no write is acknowledged on state that would not outlive this engine. */
     rd_answer(&answer, &memory);
+    if (has_letters)
+        rd_go_on(engine);
     rd_release(engine, kernel);
     rd_free_states(spare);
 }

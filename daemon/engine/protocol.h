@@ -7,7 +7,7 @@
  * The engine keeps nothing that matters: its memory is descriptors that the broker holds. To
  * replace a dead one, start another, load each kernel with its kept memory, ask for blame, attach
  * each lane, and start. An engine whose socket closes stops its kernels, saves their state and
- * exits. Its one argument is the state directory.
+ * exits. Its argument is the state directory, and will.c has a second.
  */
 #ifndef RD_ENGINE_PROTOCOL_H
 #define RD_ENGINE_PROTOCOL_H
@@ -117,6 +117,7 @@ enum {
     RD_START_AFTER_FAULT = 1 << 4, /* some engine has crashed, rather than being killed */
     RD_LOAD_TRY_HOOK = 1 << 5, /* with RD_LOAD_KEPT: run it with no lanes, so a fault is its own */
     RD_LOAD_RESUME = 1 << 6,   /* a replaced kernel is no longer paused */
+    RD_START_HALTED = 1 << 7,  /* run nothing after all, as the engine is only there to save */
 };
 
 enum {
@@ -140,9 +141,10 @@ struct rd_verdict {
 };
 
 enum {
-    RD_DISCARD_STATE = 1 << 0,       /* unload and restore: keep no snapshot of what goes */
+    RD_DISCARD_STATE = 1 << 0,       /* unload, restore: keep no snapshot of what goes */
     RD_SNAPSHOT_IF_CHANGED = 1 << 1, /* since the last one */
     RD_SNAPSHOT_IF_FIRST = 1 << 2,
+    RD_SNAPSHOT_DROP_UNDO = 1 << 3, /* once this one is on the disk */
 };
 
 /* A kernel's snapshots. docs/state.md says what each holds. */

@@ -1,7 +1,6 @@
 /* What an engine tells the broker and the log. */
 #include <stdarg.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "daemon/engine/engine.h"
 
@@ -20,5 +19,5 @@ void rd_engine_fault(const char *format, ...)
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     fprintf(stderr, "ringd: engine: %s\n", text);
-    _exit(RD_ENGINE_EXIT_FAULT); /* exit() would have the driver wait for the kernels */
+    rd_engine_die();
 }

@@ -4,6 +4,7 @@
  */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "daemon/engine/keeping.h"
@@ -12,7 +13,7 @@ struct rd_save {
     struct rd_kernel *kernel;
     enum rd_slot slot;
     bool commanded; /* by RD_OP_SNAPSHOT, with `answer.tag` */
-    bool cancelled;
+    bool cancelled, drops_undo;
     struct rd_engine_answer answer;
     struct rd_errand errand;
 
@@ -58,6 +59,8 @@ static void end_file(void *argument)
     if (save->error.status ||
         rd_vault_commit(&save->vault, save->writer.fd, save->slot, &save->error))
         rd_vault_drop_draft(&save->vault);
+    else if (save->drops_undo) /* one that stays only asks for the flag once more */
+        rd_vault_remove(&save->vault, RD_SLOT_UNDO, &(struct rd_error){0});
     if (save->writer.fd >= 0)
         close(save->writer.fd);
     save->over = true;
@@ -103,6 +106,7 @@ static int begin(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_slo
     save->kernel = kernel;
     save->slot = slot;
     save->commanded = command;
+    save->drops_undo = command && command->flags & RD_SNAPSHOT_DROP_UNDO;
     save->answer.tag = command ? command->tag : 0;
 
     rd_capture(engine, kernel, save->commanded, &save->capture);
@@ -137,53 +141,57 @@ static bool start_next_errand(struct rd_engine *engine, struct rd_save *save)
     return true;
 }
 
-static int end(struct rd_engine *engine, struct rd_error *err)
+static struct rd_error end(struct rd_engine *engine)
 {
     struct rd_save *save = engine->save;
     struct rd_kernel *kernel = save->kernel;
+    struct rd_error err = save->error;
 
-    *err = save->error;
-    if (err->status)
+    if (err.status)
         kernel->unsaved = true;
     else if (save->slot != RD_SLOT_UNDO)
         kernel->saved = save->capture.head.stamp;
     if (save->commanded) {
-        save->answer.error = *err;
+        save->answer.error = err;
         save->answer.saved_bytes = save->writer.bytes;
         rd_describe_state(kernel, &save->answer);
         rd_answer(&save->answer, NULL);
     }
     free(save);
     engine->save = NULL;
-    return err->status;
+    return err;
 }
 
 /* Sees the snapshot under way, if there is one, to its end. */
-static int finish(struct rd_engine *engine, struct rd_error *err)
+static struct rd_error finish(struct rd_engine *engine)
 {
     if (!engine->save)
-        return 0;
+        return (struct rd_error){0};
     do
         rd_await_errand(engine, &engine->save->errand);
     while (start_next_errand(engine, engine->save));
-    return end(engine, err);
+    return end(engine);
 }
 
 void rd_tend_save(struct rd_engine *engine)
 {
-    struct rd_error answered;
-
     if (engine->save && rd_errand_is_done(&engine->save->errand) &&
         !start_next_errand(engine, engine->save))
-        end(engine, &answered);
+        end(engine);
+}
+
+bool rd_await_room(struct rd_engine *engine)
+{
+    if (!engine->save || !engine->save->capture.copy.address)
+        return false;
+    finish(engine);
+    return true;
 }
 
 void rd_finish_save(struct rd_engine *engine, const struct rd_kernel *kernel)
 {
-    struct rd_error answered;
-
     if (engine->save && engine->save->kernel == kernel)
-        finish(engine, &answered);
+        finish(engine);
 }
 
 void rd_cancel_save(struct rd_engine *engine, const struct rd_kernel *kernel)
@@ -216,9 +224,8 @@ void rd_obey_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
                       const struct rd_engine_command *command)
 {
     struct rd_engine_answer answer = {.tag = command->tag};
-    struct rd_error answered;
 
-    finish(engine, &answered);
+    finish(engine);
     if (!kernel->sealed && is_wanted(engine, kernel, command->flags) &&
         begin(engine, kernel, command->slot, command, &answer.error) == 0)
         return;
@@ -229,10 +236,10 @@ void rd_obey_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
 static int save_now(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_slot slot,
                     struct rd_error *err)
 {
-    struct rd_error answered;
-
-    finish(engine, &answered);
-    return begin(engine, kernel, slot, NULL, err) ? err->status : finish(engine, err);
+    finish(engine);
+    if (begin(engine, kernel, slot, NULL, err) == 0)
+        *err = finish(engine);
+    return err->status;
 }
 
 int rd_save_undo(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
@@ -240,12 +247,38 @@ int rd_save_undo(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_e
     return save_now(engine, kernel, RD_SLOT_UNDO, err);
 }
 
+struct inspection {
+    struct rd_vault_path path;
+    struct rd_snapshot_head head;
+    struct rd_error error;
+};
+
+static void inspect(void *argument)
+{
+    struct inspection *inspection = argument;
+
+    rd_snapshot_verify(inspection->path.text, &inspection->head, &inspection->error);
+}
+
+/* It is about to be the only copy, and may have been damaged or replaced since it was written. */
+static bool is_intact(struct rd_engine *engine, const struct rd_kernel *kernel,
+                      const struct rd_vault *vault)
+{
+    static struct inspection latest;
+
+    latest = (struct inspection){.path = rd_vault_path(vault, RD_SLOT_LATEST)};
+    rd_run_errand(engine, inspect, &latest);
+    return !latest.error.status &&
+           memcmp(&latest.head.stamp, &kernel->saved, sizeof kernel->saved) == 0;
+}
+
 /* Stricter than has_changed(): hooks and reads are not counted, but can write all the same. */
-static bool may_differ(const struct rd_kernel *kernel, const struct rd_vault *vault)
+static bool may_differ(struct rd_engine *engine, const struct rd_kernel *kernel,
+                       const struct rd_vault *vault)
 {
     return has_changed(kernel) || kernel->saved.epoch != kernel->epoch ||
            kernel->code->plan.has_hook || kernel->mailbox.count ||
-           messages_of(kernel) != kernel->saved_messages || !rd_vault_has(vault, RD_SLOT_LATEST);
+           messages_of(kernel) != kernel->saved_messages || !is_intact(engine, kernel, vault);
 }
 
 int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
@@ -257,7 +290,7 @@ int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
     rd_finish_save(engine, kernel);
     rd_freeze(engine, kernel);
     if (rd_vault_find(&vault, engine->state_dir, kernel->code->plan.id, err) ||
-        (may_differ(kernel, &vault) && save_now(engine, kernel, RD_SLOT_LATEST, err)))
+        (may_differ(engine, kernel, &vault) && save_now(engine, kernel, RD_SLOT_LATEST, err)))
         return rd_error_prefix(err, "the state of '%s' is not saved: ", kernel->code->plan.id);
     /* Without its seal it is as good a snapshot, and only costs the next start its epoch. */
     rd_vault_seal(&vault, &kernel->saved, &(struct rd_error){0});

@@ -191,7 +191,6 @@ static void begin_get(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     struct rd_transfer *transfer = kernel->transfer;
     struct rd_parts *parts = &transfer->parts;
-    struct rd_error no_room;
 
     transfer->holds = true;
     rd_freeze(engine, kernel);
@@ -200,8 +199,8 @@ static void begin_get(struct rd_engine *engine, struct rd_kernel *kernel)
 
         parts->rows[i] = rd_rows_in_use(kernel, state);
         if (!transfer->in_place && bytes_in_use(kernel, i))
-            transfer->in_place = rd_device_create(&transfer->copies[parts->state[i]],
-                                                  bytes_in_use(kernel, i), false, &no_room);
+            transfer->in_place =
+                !rd_make_spare(&transfer->copies[parts->state[i]], bytes_in_use(kernel, i));
     }
     if (transfer->in_place) {
         rd_free_states(transfer->copies);
@@ -261,10 +260,15 @@ static int begin(struct rd_engine *engine, struct rd_kernel *kernel,
     transfer->parts = command->parts;
     if (open_window(transfer, err))
         return err->status;
-    if (transfer->put)
-        return begin_put(kernel, err);
-    begin_get(engine, kernel);
-    return RINGD_OK;
+    if (!transfer->put) {
+        begin_get(engine, kernel);
+        return RINGD_OK;
+    }
+    while (begin_put(kernel, err) == RINGD_E_NO_ROOM && rd_await_room(engine)) {
+        rd_free_states(transfer->copies);
+        *err = (struct rd_error){0};
+    }
+    return err->status;
 }
 
 static int move(struct rd_kernel *kernel, struct rd_error *err)

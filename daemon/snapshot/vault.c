@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/snapshot/disk.h"
@@ -59,6 +60,16 @@ bool rd_vault_has(const struct rd_vault *vault, enum rd_slot slot)
 bool rd_vault_has_state(const struct rd_vault *vault)
 {
     return rd_vault_has(vault, RD_SLOT_LATEST) || rd_vault_has(vault, RD_SLOT_PREVIOUS);
+}
+
+int rd_vault_check_loss(const struct rd_vault *vault, struct rd_error *err)
+{
+    struct stat seal;
+
+    if (rd_vault_has_state(vault) || lstat(path_of(vault, SEAL).text, &seal) < 0)
+        return 0;
+    rd_fail(err, RINGD_E_INVALID, "%s is missing", rd_vault_path(vault, RD_SLOT_LATEST).text);
+    return rd_vault_advise(vault, err);
 }
 
 int rd_vault_advise(const struct rd_vault *vault, struct rd_error *err)

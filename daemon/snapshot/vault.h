@@ -33,6 +33,9 @@ bool rd_vault_has(const struct rd_vault *vault, enum rd_slot slot);
 /* Whether there is state to start from. */
 bool rd_vault_has_state(const struct rd_vault *vault);
 
+/* Fails if there is none, although a stop has left its seal. */
+int rd_vault_check_loss(const struct rd_vault *vault, struct rd_error *err);
+
 /* Adds to the reason why the kernel cannot start from its snapshots how to do without them. */
 int rd_vault_advise(const struct rd_vault *vault, struct rd_error *err);
 

@@ -1,0 +1,180 @@
+/* What is kept when a fault, a death or a bad disk falls between two steps of something else. */
+#include "tests/system/harness/mail.h"
+#include "tests/system/harness/saved.h"
+#include "tests/system/harness/work.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#define CRASH_STATUS 666 /* as in kernels/work.cu */
+
+static pid_t engine_pid(void)
+{
+    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+
+    cr_assert_gt(engine, 0);
+    return engine;
+}
+
+/* Returns once a read with this job is running, with one write to each kernel acknowledged. */
+static void start_beside_counter(const char *work, struct job job)
+{
+    daemon_start("counter", work);
+    ringd_queue *queue = open_queue(LANE, "work"), *watcher = open_queue(LANE, "work");
+
+    add(5);
+    run_job(queue, "change", (struct job){0});
+    submit_job(queue, "look", 1, job);
+    EVENTUALLY(look(watcher).readers == 1, "the read never started");
+}
+
+static void outlive_the_broker(const char *work, struct job job, const char *last_words)
+{
+    start_beside_counter(work, job);
+    int64_t epoch = status_of("counter", "/epoch");
+    pid_t engine = engine_pid();
+
+    daemon_stop(SIGKILL);
+    EVENTUALLY(has_ended(engine), "the engine stays");
+    ASSERT_MENTIONS(daemon_log(), last_words);
+    start_again();
+    ASSERT_EQ(add(0), 5);
+    ASSERT_EQ(status_of("counter", "/epoch"), epoch);
+    ASSERT_EQ(look(open_queue(LANE, "work")).writes, 1);
+}
+
+SYSTEM_TEST(mishaps, a_handler_that_crashes_after_the_broker_has_died_costs_no_state)
+{
+    outlive_the_broker("work", (struct job){.hold_us = 3000000, .status = CRASH_STATUS},
+                       on_gpu() ? "faulted" : "crashed");
+}
+
+SYSTEM_TEST(mishaps, nor_does_one_that_hangs)
+{
+    outlive_the_broker(variant("work", "max_run_ms: 2000"), (struct job){.until = 1}, "max_run_ms");
+}
+
+SYSTEM_TEST(mishaps, a_queue_of_writes_that_crash_does_not_keep_a_stop_from_saving)
+{
+    /* With kernels that send, a stop first lets all run on for a moment. */
+    daemon_start_configured(
+        text("kernels: [\"%s\", \"%s\", \"%s\"]\nquarantine: {caller_faults: 0}\n",
+             manifest("counter"), manifest("work"), manifest("ledger")));
+    ringd_queue *queue = open_queue(LANE, "work");
+
+    add(5);
+    for (uint64_t id = 0; id < 20; id++)
+        submit_job(queue, "change", id, (struct job){.hold_us = 100000, .status = CRASH_STATUS});
+    expect_reply(queue, 0, RINGD_E_INTERRUPTED);
+    restart();
+    ASSERT_EQ(add(0), 5);
+}
+
+/* The system kills the engine as it next notes an epoch, which is just before it answers. */
+static void kill_engine_at_its_next_epoch(void)
+{
+    pid_t engine = engine_pid();
+    int folder = open(temp_path("state"), O_RDONLY | O_CLOEXEC);
+
+    if (fcntl(folder, F_SETSIG, SIGKILL) || fcntl(folder, F_NOTIFY, DN_MODIFY))
+        cr_skip_test("this system has no dnotify");
+    ASSERT_EQ(fcntl(folder, F_SETOWN, engine), 0);
+}
+
+SYSTEM_TEST(mishaps, a_death_in_a_load_that_ends_the_lanes_runs_none_of_their_writes_again)
+{
+    daemon_start("relay", "ledger");
+    ringd_queue *relay = open_queue(LANE, "relay"), *ledger = open_queue(LANE, "ledger");
+
+    submit(relay, REQUEST(relay, "notes"), &(struct run){.count = 1}, sizeof(struct run));
+    AWAIT_COUNT(ledger, notes, 1);
+    kill_engine_at_its_next_epoch();
+    ringctl("load", extended("relay", "queue_capacity: 16"), "--reset-state");
+    ASSERT_EQ(int_at(ringctl("status"), "/engine/restarts"), 1);
+
+    ASSERT_OK(relay_run(open_queue(LANE, "relay"), "notes", 0, (struct run){1, 2, HONEST}).status);
+    EVENTUALLY(ledger_counts(ledger).notes >= 3, "the notes never came");
+    ASSERT_EQ(ledger_counts(ledger).disorder, 0);
+}
+
+SYSTEM_TEST(mishaps, a_death_in_a_restore_leaves_the_state_and_the_snapshot_that_it_was_to_bring)
+{
+    daemon_start("counter");
+    add(5);
+    ringctl("snapshot", "counter");
+    add(3);
+    ringctl("restore", "counter");
+
+    note("the restored state cannot be saved, and then both processes die");
+    ASSERT_EQ(mkdir(snapshot_path("counter", "draft"), 0700), 0);
+    ASSERT_MENTIONS(ringctl_refused("restore", "counter", "--from", "undo", "--discard-state"),
+                    "no snapshot of its own");
+    crash();
+    ASSERT_EQ(rmdir(snapshot_path("counter", "draft")), 0);
+    start_again();
+
+    kill_engine_at_its_next_epoch();
+    ASSERT_MENTIONS(ringctl_refused("restore", "counter", "--from", "undo", "--discard-state"),
+                    "the engine died");
+    ASSERT_EQ(status_of("counter", "/writes"), 1);
+    ringctl("restore", "counter", "--from", "undo", "--discard-state");
+    ASSERT_EQ(add(0), 8);
+    cr_assert(!exists(snapshot_path("counter", "undo")));
+}
+
+SYSTEM_TEST(mishaps, a_disk_that_has_failed_does_not_keep_a_new_engine_from_the_state)
+{
+    daemon_start("counter");
+    add(5);
+    ASSERT_EQ(symlink("snapshots", temp_path("state/snapshots")), 0); /* no path through it works */
+    kill_engine();
+    ASSERT_EQ(add(1), 6);
+    ASSERT_EQ(unlink(temp_path("state/snapshots")), 0);
+}
+
+SYSTEM_TEST(mishaps, a_stop_does_not_rely_on_a_snapshot_that_has_been_damaged_since)
+{
+    daemon_start("counter");
+    add(5);
+    ringctl("snapshot", "counter");
+    damage(snapshot_path("counter", "latest"));
+    restart();
+    ASSERT_EQ(add(0), 5);
+}
+
+SYSTEM_TEST(mishaps, the_loss_of_an_only_snapshot_does_not_pass_for_a_first_start)
+{
+    daemon_start("counter");
+    add(5);
+    ASSERT_EQ(daemon_stop(SIGTERM), 0);
+    ASSERT_EQ(unlink(snapshot_path("counter", "latest")), 0);
+    ASSERT_EQ(check().status, 1);
+
+    struct outcome refused = run_ringd("--config", temp_path("ringd.yaml"));
+
+    ASSERT_EQ(refused.status, 1);
+    ASSERT_MENTIONS(refused.err, "counter/latest is missing");
+    ASSERT_MENTIONS(refused.err, "--reset-state");
+}
+
+SYSTEM_TEST(mishaps, a_write_from_another_kernel_that_is_cut_short_is_flagged)
+{
+    daemon_start("relay", "ledger");
+    relay_run(open_queue(LANE, "relay"), "notes", 0, (struct run){0, 1, CRASH});
+    EVENTUALLY(json_object_get_boolean(json_at(kernel_status("ledger"), "/interrupted_write")),
+               "the ledger is not flagged");
+}
+
+SYSTEM_TEST(mishaps, the_status_tells_what_it_can_while_the_engine_does_not_answer)
+{
+    daemon_start("counter");
+    pid_t engine = engine_pid();
+
+    ASSERT_EQ(kill(engine, SIGSTOP), 0);
+    json_object *status = ringctl("status");
+
+    ASSERT_EQ(kill(engine, SIGCONT), 0);
+    ASSERT_JSON(json_at(status, "/kernels/0/id"), "'counter'");
+    cr_assert_null(json_object_object_get(json_at(status, "/kernels/0"), "writes"));
+    ASSERT_EQ(status_of("counter", "/writes"), 0);
+}
