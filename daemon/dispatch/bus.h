@@ -185,7 +185,7 @@ RINGD_FN rd_cell read_cell(const void *from)
 
     cell.stamp = load(&source->stamp); /* acquire: pairs with the caller's put_cell() */
     for (int i = 0; i < 3; i++)
-        cell.word[i] = peek(&source->word[i]);
+        cell.word[i] = load(&source->word[i]); /* for a doorbell: pairs with publish_released() */
     return cell;
 }
 

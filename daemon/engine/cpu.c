@@ -147,14 +147,26 @@ void rd_device_free(struct rd_memory *memory)
     memory->address = NULL;
 }
 
-/* Single words are the ones that running kernels share; pairs with load() and store() there. */
+#define COPY_WORDS(type, to, from, bytes)                                         \
+    for (size_t i = 0; i < (bytes) / sizeof(type); i++)                           \
+    __atomic_store_n((type *)(to) + i,                                            \
+                     __atomic_load_n((const type *)(from) + i, __ATOMIC_ACQUIRE), \
+                     __ATOMIC_RELEASE)
+
+/*
+ * What running kernels share is never larger than a board's lanes, and goes a whole word at a time.
+ * Pairs with load() and store() there.
+ */
 static void copy(void *to, const void *from, size_t bytes)
 {
-    if (bytes == sizeof(uint32_t))
-        __atomic_store_n((uint32_t *)to, __atomic_load_n((const uint32_t *)from, __ATOMIC_ACQUIRE),
-                         __ATOMIC_RELEASE);
-    else
+    uintptr_t bits = (uintptr_t)to | (uintptr_t)from | bytes;
+
+    if (bytes > RD_BOARD_LANES * sizeof(struct rd_board_lane) || bits % sizeof(uint32_t))
         memcpy(to, from, bytes);
+    else if (bits % sizeof(uint64_t))
+        COPY_WORDS(uint32_t, to, from, bytes);
+    else
+        COPY_WORDS(uint64_t, to, from, bytes);
 }
 
 void rd_device_write(void *to, const void *from, size_t bytes)
