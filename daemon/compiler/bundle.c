@@ -114,6 +114,27 @@ int rd_bundle_write(const char *path, const struct rd_job *job, const char *mani
 
 /* ---- Reading ---- */
 
+static bool stays_under_root(const char *path)
+{
+    char *whole = rd_format("%s/", path ? path : "..");
+    bool stays = path && *path == '/' && !strstr(whole, "/../");
+    free(whole);
+    return stays;
+}
+
+static bool all_stay_under_root(json_object *json)
+{
+    static const char *const parts[] = {"folders", "files", "links"};
+    bool stay = stays_under_root(rd_json_string(json, "directory", "/"));
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+        json_object_object_foreach (part(json, parts[i]), path, value) {
+            stay &= stays_under_root(path) && (strcmp(parts[i], "links") != 0 ||
+                                               stays_under_root(json_object_get_string(value)));
+        }
+    }
+    return stay;
+}
+
 static int parse(struct rd_bundle *bundle, const char *path, const struct rd_text *text,
                  struct rd_error *err)
 {
@@ -130,7 +151,7 @@ static int parse(struct rd_bundle *bundle, const char *path, const struct rd_tex
     free(line);
     bundle->manifest = rd_json_string(bundle->json, "manifest", NULL);
     bundle->id = rd_json_string(bundle->json, "id", NULL);
-    if (!bundle->manifest)
+    if (!bundle->manifest || !all_stay_under_root(bundle->json))
         return rd_fail(err, RINGD_E_INVALID, "%s is damaged; load the kernel again", path);
     return 0;
 }
