@@ -93,6 +93,14 @@ SYSTEM_TEST(frames, any_valid_encoding_gets_the_same_answer)
     }
     note("a header of wide encodings");
     ASSERT_JSON(payload_of(stock_send(socket, frame_from(wide, payloads[1]))), SUM);
+    note("bytes as bin, and as a str that is not UTF-8");
+    ringctl("load", manifest("echo"));
+    struct bytes bin =
+        stock_send(socket, frame_of("'kernel': 'echo'", BYTES("\x91\xc4\2\xff\0"))).bytes;
+    struct bytes str =
+        stock_send(socket, frame_of("'kernel': 'echo'", BYTES("\x91\xa2\xff\0"))).bytes;
+    cr_assert(bin.len == str.len && memcmp(bin.data, str.data, bin.len) == 0);
+    cr_assert(memmem(str.data, str.len, "\xc4\2\xff\0", 4));
     nng_close(socket);
 }
 

@@ -270,6 +270,9 @@ const ringd_reply *next_reply(ringd_queue *queue);
 void echo_pack(void *payload, size_t len, uint64_t seed);
 bool echo_matches(const ringd_reply *reply, size_t len, uint64_t seed);
 
+/* A length for message `id`. Most fit a slot, so that neighbours differ in how they travel. */
+size_t mixed_size(uint64_t id);
+
 void submit_echo(ringd_queue *queue, size_t len, uint64_t id);
 void expect_echo(ringd_queue *queue, size_t len, uint64_t id);
 void assert_echoes(ringd_queue *queue, size_t len);

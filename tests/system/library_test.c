@@ -124,19 +124,8 @@ SYSTEM_TEST(library, a_local_caller_without_a_lane_falls_back_visibly)
     ringd_disconnect(conn);
 }
 
-/* Mostly sizes that fit a slot, so that neighbours differ in how they travel. */
-static size_t mixed_size(uint64_t id)
-{
-    uint64_t random = (id * UINT64_C(0x9e3779b97f4a7c15)) >> 32;
-    size_t most = random % 1021 == 0 ? MAX_PAYLOAD : random % 7 == 0 ? 2048 : 176;
-
-    return sizeof(ringd_span) + (random >> 10) % (most - sizeof(ringd_span) + 1);
-}
-
-/* Keeps `depth` in flight until `count` are sent or, on a slow machine, the time is up. Closes the
- * queue, and returns how many it sent. */
-static uint64_t stream_mixed_sizes(ringd_queue *queue, uint64_t depth, uint64_t count,
-                                   unsigned seconds)
+/* Keeps `depth` in flight until `count` are sent or the time is up. Closes the queue. */
+static void stream_mixed_sizes(ringd_queue *queue, uint64_t depth, uint64_t count, unsigned seconds)
 {
     uint64_t end = rd_now_ns() + seconds * RD_SECOND, sent = 0, id = 0;
 
@@ -148,15 +137,6 @@ static uint64_t stream_mixed_sizes(ringd_queue *queue, uint64_t depth, uint64_t 
             count = sent;
     }
     ringd_close(queue);
-    return id;
-}
-
-SYSTEM_TEST(library, no_message_is_stale_or_torn_in_a_lane_of_four)
-{
-    daemon_start("echo");
-    uint64_t sent = stream_mixed_sizes(open_queue_with(LANE, "echo", .capacity = 4), 4,
-                                       on_gpu() ? 10000000 : 100000, on_gpu() ? 15 : 4);
-    cr_log_info("%" PRIu64 " messages went through the lane of four", sent);
 }
 
 SYSTEM_TEST(library, a_deep_pipeline_keeps_its_order)

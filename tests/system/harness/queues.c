@@ -109,6 +109,14 @@ void echo_pack(void *payload, size_t len, uint64_t seed)
     fill_pattern(span + 1, span->len, seed);
 }
 
+size_t mixed_size(uint64_t id)
+{
+    uint64_t random = (id * UINT64_C(0x9e3779b97f4a7c15)) >> 32;
+    size_t most = random % 1021 == 0 ? 65536 : random % 7 == 0 ? 2048 : 176;
+
+    return sizeof(ringd_span) + (random >> 10) % (most - sizeof(ringd_span) + 1);
+}
+
 bool echo_matches(const ringd_reply *reply, size_t len, uint64_t seed)
 {
     static char expected[MAX_ECHO_BYTES];
