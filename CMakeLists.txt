@@ -28,7 +28,8 @@ endforeach()
 
 if(BUILD_TESTING)
   enable_testing()
-  foreach(part client/examples tests/unit tests/compiler tests/system tests/chaos tests/fuzz)
+  foreach(part
+      client/examples tests/unit tests/compiler tests/system tests/chaos tests/lanes tests/fuzz)
     add_subdirectory(${part})
   endforeach()
   if(RINGD_SANITIZE)

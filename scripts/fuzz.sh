@@ -10,7 +10,7 @@ cd "$(dirname "$(realpath "$0")")/.."
 corpus=$tree/corpus
 [[ $seconds ]] || corpus=$tree/corpus-seeded
 [[ $seconds ]] || rm -rf "$corpus"
-mkdir -p "$corpus"/{attach,control,frame,manifest,npy,payload}
+mkdir -p "$corpus"/{attach,config,control,frame,lane,manifest,npy,payload,stored}
 
 printf '\x00\x18\x82\xa6kernel\xa1k\xaclane_version\x01' >"$corpus/attach/lane"
 printf '\x01\x13\x82\xa6kernel\xa1k\xa5names\x91\xa1a\x02\x08\x81\xa4rows\x91\x03' >"$corpus/attach/put"
@@ -18,6 +18,16 @@ printf '\x09\x83\xa4path\xa2/a\xa9directory\xa1/\xa6params\x81\xa1n\xa11' >"$cor
 printf '\x10\x82\xa6kernel\xa4echo\xa6reason\xa3why' >"$corpus/control/fallback"
 printf '\x16\x82\xa5topic\xa3a.b\xa4data\xc4\x01x' >"$corpus/control/publish"
 printf '\x1e\x84\xa1v\x01\xa6kernel\xa4echo\xa3len\x01\xa4type\xa2go\x80' >"$corpus/frame/seed"
+printf '\x15\x84\xa1v\x01\xa3seq\x01\xa5epoch\x07\xa3len\x01\x80' >"$corpus/frame/event"
+# The sample as it is, and with every key that it has commented out.
+cp config/ringd.yaml "$corpus/config/sample"
+sed -E 's/^# ( |[a-z_]+:)/\1/' config/ringd.yaml >"$corpus/config/all"
+tail -n +2 tests/golden/v1/kernels/scale.kernel >"$corpus/stored/scale"
+printf '{"manifest":"m","settings":["a=1"],"links":{"/l":"/"},"files":{"/m":"#include </h>"}}' \
+    >"$corpus/stored/link"
+# Requests of each type and size, one with a span too long, and a recovery: see tests/fuzz/lane.c.
+printf '\1\0\4\0\0\0\xff\1\0\0\x60\2\1\x08\3\1\4\0\0\x80\0\0\1\7\x1f\x0a\0\x09\0\4\x42\1' \
+    >"$corpus/lane/seed"
 cp config/kernels/*.yaml tests/system/kernels/*.yaml "$corpus/manifest"
 mkdir -p "$corpus/snapshot"
 for kernel in shelf store; do
@@ -31,8 +41,11 @@ done
 failed=0
 for fuzzer in "$tree"/bin/fuzz-*; do
     name=${fuzzer##*/fuzz-}
-    length=(-seed=1 -runs=20000 -reload=0)
+    runs=20000
+    [[ $name != @(config|lane|stored) ]] || runs=2000 # each of theirs takes longer
+    length=(-seed=1 -runs="$runs" -reload=0)
     [[ ! $seconds ]] || length=(-max_total_time="$seconds")
+    [[ $name != lane ]] || length+=(-len_control=0 -max_len=200)
     printf '\n== %s\n' "${fuzzer##*/}"
     # Compared addresses guide the mutations, so they too must be the same every time.
     if setarch --addr-no-randomize "$fuzzer" "${length[@]}" -timeout=20 \

@@ -1,5 +1,5 @@
 # Other builds only compile the targets, so that the warnings and the linters see them.
-set(targets attach control frame manifest npy payload snapshot)
+set(targets attach config control frame lane manifest npy payload snapshot stored)
 
 if(NOT RINGD_SANITIZE MATCHES fuzzer-no-link)
   list(TRANSFORM targets APPEND .c)
@@ -16,5 +16,15 @@ foreach(target IN LISTS targets)
   add_dependencies(fuzzers fuzz-${target})
 endforeach()
 target_link_libraries(fuzz-attach PRIVATE rd_broker)
+target_link_libraries(fuzz-config PRIVATE rd_broker -Wl,--wrap=getaddrinfo,--wrap=fopen)
 target_link_libraries(fuzz-control PRIVATE rd_broker)
 target_sources(fuzz-payload PRIVATE ../unit/random_schema.c)
+
+set(compiler ${PROJECT_SOURCE_DIR}/daemon/compiler)
+target_sources(fuzz-stored PRIVATE ${compiler}/bundle.c ${compiler}/support.c)
+foreach(name chdir mkdir symlink rd_remove_tree rd_write_file)
+  target_link_options(fuzz-stored PRIVATE -Wl,--wrap=${name})
+endforeach()
+
+rd_add_rig(fuzz-lane "-fsanitize=${RINGD_SANITIZE} -fno-sanitize=function,vptr \
+-fno-sanitize-recover=all -Dclock_gettime=probe_clock -Dsched_yield=probe_yield")

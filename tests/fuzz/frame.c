@@ -20,6 +20,7 @@ static void read_batch(const uint8_t *data, size_t size)
 {
     struct rd_request_header request;
     struct rd_reply_header reply;
+    struct rd_event_header event;
     const void *payload;
     struct rd_error err;
 
@@ -34,6 +35,12 @@ static void read_batch(const uint8_t *data, size_t size)
     for (struct rd_batch batch = rd_batch_of(data, size); !batch.done;)
         if (!rd_batch_next_reply(&batch, &reply, &payload, &err) && reply.status)
             REQUIRE(rd_frame_read_error(&reply, payload, &err) == reply.status);
+    for (struct rd_batch batch = rd_batch_of(data, size); !batch.done;) {
+        if (rd_batch_next_event(&batch, &event, &payload, &err))
+            require_explained(&err);
+        else
+            REQUIRE((const uint8_t *)payload + event.len <= data + size);
+    }
 }
 
 /* The first byte says how much of the rest is the first header, which is padded for the fuzzer. */

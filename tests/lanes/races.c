@@ -1,0 +1,210 @@
+/*
+ * ringd-races: lanes, parking and wake-ups under ThreadSanitizer. The main thread is the engine,
+ * and callers come and go as threads until the kernel has parked often enough. Nothing but the
+ * lanes and their connections orders a running caller with the rest.
+ *
+ * ThreadSanitizer does not model fences, so it cannot vouch for "announce, fence, look again".
+ * Instead, nothing but a knock wakes a parked kernel here, not even the engine's tick. With one
+ * caller at a time, a lost wake-up then leaves that caller waiting until its patience ends.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+
+#include "proto/lane_memory.h"
+#include "tests/lanes/rig.h"
+
+#define BLOCKS 3
+#define MOST_SEATS 8
+#define MESSAGES 200 /* from each caller */
+#define PATIENCE_MS 20000
+#define DOZE_NS (20 * RD_US)
+#define UPSET_NS (3 * RD_MS)
+
+struct seat {
+    struct honest honest;
+    struct rd_lane *lane; /* NULL: vacant */
+    pthread_t thread;
+    bool done;
+};
+
+static struct rd_engine engine;
+static struct rd_kernel *kernel;
+static struct seat seats[MOST_SEATS];
+static unsigned seat_count;
+static uint64_t changes, parkings, sleeps;
+
+/* ---- A caller ---- */
+
+static void await_reply(struct honest *honest, bool spin)
+{
+    uint64_t give_up = rd_now_ns() + PATIENCE_MS * RD_MS;
+    struct rd_caller *caller = &honest->caller;
+
+    while (!honest_take(honest)) {
+        if (spin) {
+            REQUIRE(rd_now_ns() < give_up);
+            sched_yield();
+        } else {
+            rd_caller_arm(caller);
+            REQUIRE(poll(&(struct pollfd){caller->socket, POLLIN, 0}, 1, PATIENCE_MS) == 1);
+            rd_caller_wake(caller);
+        }
+    }
+}
+
+/* Homes in on the pause after which the kernel has parked half of the time. */
+static void pause_until_it_parks(const struct rd_caller *caller, uint64_t *pause_ns)
+{
+    struct timespec nap = rd_timespec(*pause_ns);
+
+    nanosleep(&nap, NULL);
+    if (RD_LOAD(caller->head->kernel, RELAXED) % RD_KERNEL_STEP == RD_KERNEL_PARKED)
+        *pause_ns -= *pause_ns / 16;
+    else
+        *pause_ns = MIN(*pause_ns + *pause_ns / 16 + RD_US, RD_MS);
+}
+
+static void *call(void *argument)
+{
+    struct seat *seat = argument;
+    struct honest *honest = &seat->honest;
+    struct rd_caller *caller = &honest->caller;
+    unsigned random = honest->seed;
+    uint64_t pause_ns = DOZE_NS;
+
+    rd_caller_set_priority(caller, rand_r(&random) % 2);
+    while (caller->submitted < MESSAGES) {
+        bool spin = rand_r(&random) % 4; /* one that sleeps knocks, which hides a lost knock */
+
+        for (int burst = rand_r(&random) % (seat_count > 1 ? 4 : 64) ? 1 : 24; burst--;)
+            while (!honest_send(honest))
+                await_reply(honest, spin);
+        while (rd_caller_outstanding(caller))
+            await_reply(honest, spin);
+        rd_caller_release(caller);
+        pause_until_it_parks(caller, &pause_ns);
+    }
+    RD_STORE(seat->done, true, RELAXED);
+    return NULL;
+}
+
+/* ---- The engine ---- */
+
+static void load(const char *name)
+{
+    const struct rd_kernel_plan plan = {.grid = {BLOCKS, 1, 1}};
+    char *path = rig_compile(name);
+    int image = open(path, O_RDONLY | O_CLOEXEC);
+    struct rd_engine_hello hello;
+    struct rd_program_info info;
+    struct rd_program *program;
+
+    REQUIRE(!rd_device_open(&engine.device, &hello));
+    engine.device.doze_ns = DOZE_NS;
+    if (!(program = rd_device_load(image, &plan, &info, &hello.error)))
+        rd_engine_fault("%s\n", hello.error.text);
+    kernel = rig_add_kernel(&engine, program, &info);
+    rd_settle(&engine, kernel);
+    close(image);
+    free(path);
+}
+
+static void admit(struct seat *seat, uint32_t number)
+{
+    uint32_t index = 0;
+
+    while (kernel->lanes[index])
+        index++;
+    *seat = (struct seat){.honest.seed = number};
+    seat->lane = rig_attach(&engine, index, &seat->honest.caller, number % 3 == 2);
+    REQUIRE(pthread_create(&seat->thread, NULL, call, seat) == 0);
+}
+
+static void see_out(struct seat *seat)
+{
+    struct rd_caller *caller = &seat->honest.caller;
+
+    pthread_join(seat->thread, NULL);
+    changes += seat->honest.changes;
+    sleeps += RD_LOAD(caller->head->asleep, RELAXED);
+    close(caller->socket);
+    rd_caller_close(caller, false);
+    rd_detach(&engine, seat->lane, 0);
+    seat->lane = NULL;
+}
+
+/* What commands do to a kernel that is serving. */
+static void upset(unsigned turn)
+{
+    if (turn % 3 == 0) {
+        rd_stop_all(&engine);
+        rd_go_on(&engine);
+    } else if (turn % 3 == 1) {
+        rd_freeze(&engine, kernel);
+        rd_thaw(&engine, kernel);
+    } else {
+        rd_sample(&engine, 0);
+    }
+}
+
+static void do_a_round(void)
+{
+    static uint64_t upset_at;
+    static unsigned upsets;
+    const struct timespec nap = rd_timespec(DOZE_NS);
+
+    rd_serve_wakes(&engine, true);
+    if (!kernel->parked && rd_now_ns() >= upset_at) {
+        upset(upsets++);
+        upset_at = rd_now_ns() + UPSET_NS;
+    }
+    if (!kernel->parked) {
+        rd_tick(&engine);
+        parkings += kernel->dozed;
+    }
+    ppoll(&(struct pollfd){engine.lane_events, POLLIN, 0}, 1, &nap, NULL);
+}
+
+/* Returns how many callers there were. */
+static uint32_t serve(uint64_t enough)
+{
+    uint32_t come = 0, gone = 0;
+
+    for (; parkings < enough || gone < come; do_a_round()) {
+        for (struct seat *seat = seats; seat < seats + seat_count; seat++) {
+            if (seat->lane && RD_LOAD(seat->done, RELAXED)) {
+                see_out(seat);
+                gone++;
+            }
+            if (!seat->lane && parkings < enough)
+                admit(seat, come++);
+        }
+    }
+    return come;
+}
+
+int main(int argc, char **argv)
+{
+    uint32_t callers;
+
+    seat_count = argc == 4 ? (unsigned)strtoul(argv[2], NULL, 10) : 0;
+    if (!seat_count || seat_count > MOST_SEATS) {
+        fprintf(stderr, "usage: ringd-races probe|probe_batches CALLERS_AT_ONCE PARKINGS\n");
+        return 2;
+    }
+    prctl(PR_SET_TIMERSLACK, 1000);
+    rig_open(&engine);
+    load(argv[1]);
+    callers = serve(strtoull(argv[3], NULL, 10));
+    rd_stop_all(&engine);
+    REQUIRE(*(uint64_t *)kernel->states[0].address == changes);
+    rd_device_unload(kernel->code->program);
+    printf("%s: %u callers, %" PRIu64 " messages, %" PRIu64 " parkings, %" PRIu64 " sleeps\n",
+           argv[1], callers, rd_board_of(kernel)->head.messages, parkings, sleeps);
+    return 0;
+}

@@ -1,0 +1,117 @@
+/* Sets up the engine, its kernel and its lanes, as the broker's commands would. */
+#include "tests/lanes/rig.h"
+
+#include <stdarg.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "daemon/engine/gauges.h"
+#include "proto/json.h"
+#include "proto/lane_memory.h"
+#include "proto/paths.h"
+
+/* These give eight slots, a window of four, and an arena that soon wraps around. */
+#define CAPACITY 8
+#define FLAT_BYTES (7 * PROBE_MOST_BYTES)
+
+static const struct rd_kernel_plan plan = {
+    .id = "probe",
+    .max_run_ms = 20000,
+    .state_count = 2,
+    .states = {{.bytes = sizeof(uint64_t)}, {.bytes = sizeof(uint64_t), .per_key = 256}},
+};
+
+/* These two stand in for report.c, as there is no broker. */
+void rd_answer(const struct rd_engine_answer *answer, const struct rd_fds *fds)
+{
+    REQUIRE(!answer->error.status && !fds);
+}
+
+void rd_engine_fault(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    abort();
+}
+
+void rig_open(struct rd_engine *engine)
+{
+    static struct rd_control control;
+    int gauges = memfd_create("gauges", 0);
+    struct rd_error err;
+
+    REQUIRE(ftruncate(gauges, sizeof(struct rd_gauges)) == 0);
+    REQUIRE(dup2(gauges, RD_GAUGES_FD) == RD_GAUGES_FD && !rd_open_gauges(&err));
+    engine->controls = engine->device_controls = &control;
+    engine->lane_events = epoll_create1(EPOLL_CLOEXEC);
+    engine->key_seed = UINT64_C(0x2545f4914f6cdd1d);
+    engine->caller_core = -1;
+    engine->serving = true;
+}
+
+char *rig_compile(const char *name)
+{
+    static char output[1 << 18];
+    char *command, *image;
+    json_object *result;
+    FILE *compiler;
+
+    REQUIRE(asprintf(&command, "CXX='%s' '%s/%s' '%s/%s.yaml' --target cpu --cache-dir '%s/%s'",
+                     RIG_CXX, RIG_TREE, RD_COMPILE_PROGRAM, RIG_KERNELS, name, RIG_TREE,
+                     "test-cache") > 0);
+    REQUIRE((compiler = popen(command, "r"))); /* NOLINT(cert-env33-c): all from the build */
+    output[fread(output, 1, sizeof output - 1, compiler)] = 0;
+    if (pclose(compiler))
+        rd_engine_fault("%s\n%s", command, output);
+    result = json_tokener_parse(output);
+    image = strdup(rd_json_string(result, "image", ""));
+    json_object_put(result);
+    free(command);
+    return image;
+}
+
+struct rd_kernel *rig_add_kernel(struct rd_engine *engine, struct rd_program *program,
+                                 const struct rd_program_info *info)
+{
+    static struct rd_run runs[RD_BOARD_BLOCKS];
+    static struct rd_code code;
+    static struct rd_kernel kernel = {.code = &code, .epoch = 1, .fresh = true};
+    struct rd_error err;
+
+    code = (struct rd_code){.plan = plan, .program = program, .info = *info, .runs = runs};
+    kernel.control = kernel.device_control = engine->controls;
+    kernel.held = !program;
+    REQUIRE(!rd_device_create(
+        &code.staging, info->needs.shared_bytes + info->needs.block_bytes * info->footprint.blocks,
+        true, &err));
+    REQUIRE(!rd_device_create(&kernel.board, sizeof(struct rd_board), true, &err));
+    for (uint32_t i = 0; i < plan.state_count; i++)
+        REQUIRE(!rd_device_create(&kernel.states[i], rd_state_bytes(&plan.states[i]), true, &err));
+    return engine->kernels[0] = &kernel;
+}
+
+struct rd_lane *rig_attach(struct rd_engine *engine, uint32_t index, struct rd_caller *caller,
+                           bool out_of_order)
+{
+    static struct rd_engine_command command;
+    struct rd_kernel *kernel = engine->kernels[0];
+    struct rd_fds fds = {.count = 2};
+    struct rd_error err;
+    int ends[2];
+
+    command.lane = index;
+    command.serial++;
+    command.shape = rd_lane_plan(CAPACITY, PROBE_MOST_BYTES, PROBE_MOST_BYTES, FLAT_BYTES);
+    REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0);
+    fds.fd[0] = rd_lane_create(&command.shape, CAPACITY, &err);
+    fds.fd[1] = ends[0];
+    REQUIRE(!rd_attach(engine, kernel, &command, &fds, &err));
+    REQUIRE(!rd_caller_open(caller, fds.fd[0], ends[1], out_of_order, &err));
+    rd_fds_close(&fds);
+    munmap(caller->head, rd_lane_bytes(&caller->shape));
+    caller->head = kernel->lanes[index]->head;
+    return kernel->lanes[index];
+}
