@@ -17,6 +17,8 @@
 # access:
 #   call:
 #     "*": {groups: [ringd], certificates: [shop.example.com]}
+#     echo: anyone
+#     counter: {groups: [ringd], transports: [nats]}
 #   put_state:
 #     search: {users: [indexer]}
 
