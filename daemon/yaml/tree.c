@@ -91,7 +91,9 @@ static int refuse_syntax(struct builder *b, const yaml_event_t *before)
     /* Text pasted from a web page has these, and nobody can see them. */
     const char *space = memmem(b->input, b->input_size, ":\xc2\xa0", 3);
     size_t space_line = space ? line_at(b, (size_t)(space - b->input)) : 0;
-    if (space && (space_line == line || space_line + 1 == line))
+    bool is_scalar = strstr(problem, "<document start>"); /* as such a first key makes the file */
+    if (space && (space_line == line || space_line + 1 == line || is_scalar ||
+                  (p->context && space_line == p->context_mark.line + 1)))
         return refuse(b, space_line, "a no-break space follows the colon; type a plain one");
     if (strstr(problem, "cannot start any token") || strstr(problem, "tab character"))
         return rd_fail(b->err, RINGD_E_INVALID,

@@ -158,6 +158,8 @@ Test(yaml, broken_text_gets_its_line)
     expect_refusal("name: a\nrest:\n\tx: 1", "a.yaml:3: found character that cannot start any "
                                              "token; indent with spaces");
     expect_refusal("name:\xc2\xa0x\nfast: no\n", "a.yaml:1: a no-break space");
+    expect_refusal("name:\xc2\xa0x\n\n# so\nfast: no\n", "a.yaml:1: a no-break space");
+    expect_refusal("fast: no\nname:\xc2\xa0x\n\n# so\nrest: 1\n", "a.yaml:2: a no-break space");
     expect_refusal("name: a\n# caf\xe9\n", "a.yaml:2: ");
     expect_refusal("name: a\nrest: {x: 1\n", "a.yaml:3: did not find expected");
     expect_refusal("name: \"a\\0b\"", "a.yaml:1: text may not hold a NUL");
