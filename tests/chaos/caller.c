@@ -17,6 +17,7 @@ struct caller {
     struct chaos_ledger *ledger;
     uint32_t account;
     ringd_queue *queue;
+    bool uses_clerk;
     uint64_t random;
     uint64_t submitted, answered;
     uint64_t epoch; /* which no fault or reload may change */
@@ -33,6 +34,8 @@ static struct chaos_book *book_of(const struct caller *caller, enum chaos_type t
 {
     struct chaos_account *account = &caller->ledger->accounts[caller->account];
 
+    if (type == CHAOS_LETTER)
+        return &account->posted;
     return type == CHAOS_KEYED ? &account->keyed : &account->written;
 }
 
@@ -67,6 +70,8 @@ static int send_one(struct caller *caller)
     int status;
 
     sent->type = mix[draw(caller) % 4];
+    if (caller->uses_clerk && sent->type == CHAOS_READ)
+        sent->type = CHAOS_LETTER;
     sent->words = draw(caller) % (draw(caller) % 16 ? 48 : CHAOS_MAX_WORDS);
     sent->seed = draw(caller);
     len = sent->type == CHAOS_READ ? sizeof(struct chaos_read) + sent->words * sizeof(uint32_t)
@@ -77,7 +82,7 @@ static int send_one(struct caller *caller)
     book = book_of(caller, sent->type);
     sent->number = sent->type == CHAOS_READ ? book->sent : ++book->sent;
     pack(caller, sent, room);
-    request.type = sent->type;
+    request.type = sent->type == CHAOS_LETTER ? CHAOS_POST : sent->type;
     request.key = caller->account;
     caller->submitted++;
     return ringd_submit(caller->queue, &request, len);
@@ -110,6 +115,9 @@ static void check(struct caller *caller, const ringd_reply *reply)
         ledger->interrupted++;
         return;
     }
+    /* The inbox was full, perhaps of letters. */
+    if (reply->id == caller->answered && reply->status == RINGD_E_UNDELIVERED && caller->uses_clerk)
+        return;
     if (reply->id != caller->answered || reply->status || reply->len < sizeof balance ||
         (reads && !has_right_words(sent, reply))) {
         chaos_complain(&ledger->wrong, caller->account,
@@ -122,6 +130,12 @@ static void check(struct caller *caller, const ringd_reply *reply)
         chaos_complain(&ledger->missing, caller->account, "the state has gone back: a new epoch");
     caller->epoch = reply->epoch;
     balance = *(const uint64_t *)reply->data;
+    if (sent->type == CHAOS_LETTER) {
+        ledger->accounts[caller->account].letters += balance != 0;
+        return;
+    }
+    if (caller->uses_clerk)
+        ledger->forwarded++;
     chaos_check_balance(ledger, caller->account, book, balance, sent->number - !reads);
     if (!reads && sent->number > BOOKS_LAST(balance))
         book->known = BOOKS_AFTER(balance, sent->number);
@@ -168,7 +182,9 @@ int chaos_call(struct chaos_ledger *ledger, uint32_t account, const char *addres
     int status;
 
     draw(&caller);
-    caller.queue = chaos_open(address, chaos_kernel_of(account), err);
+    caller.uses_clerk = chaos_uses_clerk(account);
+    caller.queue =
+        chaos_open(address, caller.uses_clerk ? CHAOS_CLERK : chaos_kernel_of(account), err);
     status = caller.queue ? stream(&caller, err) : err->status;
     ringd_close(caller.queue);
     return status ? rd_error_prefix(err, "account %u: ", account) : 0;

@@ -62,7 +62,8 @@ int chaos_load(const char *id, struct rd_error *err)
     char manifest[PATH_MAX];
     json_object *answer;
 
-    if (rd_installed_path(manifest, KERNELS "/books.yaml", err))
+    if (rd_installed_path(
+            manifest, strcmp(id, CHAOS_CLERK) ? KERNELS "/books.yaml" : KERNELS "/clerk.yaml", err))
         return err->status;
     answer =
         ringctl((const char *[]){"ringctl", "load", manifest, "--id", id, "--json", NULL}, err);
@@ -88,6 +89,18 @@ int chaos_status(struct chaos_status *status, struct rd_error *err)
         status->lanes += rd_json_u64(json_object_array_get_idx(kernels, i), "lanes", 0);
     json_object_put(answer);
     return status->engine > 0 ? 0 : rd_fail(err, RINGD_E_SYSTEM, "the status names no engine");
+}
+
+int chaos_device_bytes(uint64_t *used, struct rd_error *err)
+{
+    json_object *view =
+        ringctl((const char *[]){"ringctl", "top", "--interval", "100ms", "--json", NULL}, err);
+
+    if (!view)
+        return err->status;
+    *used = rd_json_u64(view, "device_bytes", 0) - rd_json_u64(view, "device_free_bytes", 0);
+    json_object_put(view);
+    return 0;
 }
 
 static int await_serving(struct chaos_daemon *daemon, struct rd_error *err)
@@ -137,7 +150,7 @@ int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend, struct 
         return err->status;
     for (uint32_t i = 0; i < CHAOS_KERNELS && !status; i++)
         status = chaos_load(chaos_kernel_of(i), err);
-    return status;
+    return status ? status : chaos_load(CHAOS_CLERK, err);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)

@@ -17,7 +17,7 @@ struct chaos_status {
     uint64_t lanes; /* callers', over all kernels */
 };
 
-/* Starts it and loads both kernels. Call chaos_daemon_stop() whatever this returns. */
+/* Starts it and loads its kernels. Call chaos_daemon_stop() whatever this returns. */
 int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend, struct rd_error *err);
 
 /* Fails unless it exits with status 0. The directory, with the log, goes unless it is to be kept.
@@ -27,6 +27,9 @@ int chaos_daemon_stop(struct chaos_daemon *daemon, bool keep, struct rd_error *e
 /* Any process of the run. Both outlast the deaths of engines. */
 int chaos_load(const char *id, struct rd_error *err);
 int chaos_status(struct chaos_status *status, struct rd_error *err);
+
+/* How much of the device's memory is in use, by any program. */
+int chaos_device_bytes(uint64_t *used, struct rd_error *err);
 
 unsigned chaos_descriptors(pid_t process);
 

@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "proto/clock.h"
+#include "tests/bench/process.h"
+
 #define MOST_COMPLAINTS 10
 
 struct chaos_ledger *chaos_ledger_new(void)
@@ -18,6 +21,11 @@ struct chaos_ledger *chaos_ledger_new(void)
 const char *chaos_kernel_of(uint32_t account)
 {
     return account % CHAOS_KERNELS ? "other_books" : "books";
+}
+
+bool chaos_uses_clerk(uint32_t account)
+{
+    return account % (3 * CHAOS_KERNELS) == 0;
 }
 
 void chaos_complain(_Atomic uint64_t *count, uint32_t account, const char *format, ...)
@@ -72,15 +80,14 @@ ringd_queue *chaos_open(const char *address, const char *kernel, struct rd_error
     return queue;
 }
 
-static const void *ask(ringd_queue *queue, enum chaos_type type, uint32_t account,
+/* Each request begins with its account. */
+static const void *ask(ringd_queue *queue, uint32_t type, const void *payload, size_t len,
                        struct rd_error *err)
 {
+    uint32_t account = *(const uint32_t *)payload;
     ringd_request request = {.size = sizeof request, .type = type, .key = account};
-    const struct chaos_read look = {.account = account}; /* begins as a write of number 0 */
     const ringd_reply *reply;
-    int status = ringd_call(queue, &request, &look,
-                            type == CHAOS_READ ? sizeof look : sizeof(struct chaos_write), &reply,
-                            CHAOS_PATIENCE_US);
+    int status = ringd_call(queue, &request, payload, len, &reply, CHAOS_PATIENCE_US);
 
     if (status)
         rd_fail(err, status, "cannot audit account %u: %s", account, ringd_last_error());
@@ -91,7 +98,9 @@ static int audit_account(struct chaos_ledger *ledger, ringd_queue *queue, uint32
                          struct rd_error *err)
 {
     struct chaos_account *account = &ledger->accounts[index];
-    const struct chaos_reading *reading = ask(queue, CHAOS_READ, index, err);
+    const struct chaos_read read = {.account = index};
+    const struct chaos_write look = {.account = index};
+    const struct chaos_reading *reading = ask(queue, CHAOS_READ, &read, sizeof read, err);
     const uint64_t *balance;
 
     if (!reading)
@@ -99,16 +108,59 @@ static int audit_account(struct chaos_ledger *ledger, ringd_queue *queue, uint32
     chaos_check_balance(ledger, index, &account->written, reading->balance, account->written.sent);
     if (index < CHAOS_KERNELS)
         ledger->repeated += reading->repeats;
-    balance = ask(queue, CHAOS_KEYED, index, err);
+    balance = ask(queue, CHAOS_KEYED, &look, sizeof look, err);
     if (!balance)
         return err->status;
     chaos_check_balance(ledger, index, &account->keyed, *balance, account->keyed.sent);
     return 0;
 }
 
-int chaos_audit(struct chaos_ledger *ledger, uint32_t accounts, struct rd_error *err)
+/* Sends one more letter, behind all the account's others, and waits for it. */
+static int audit_letters(struct chaos_ledger *ledger, ringd_queue *clerk, ringd_queue *books,
+                         uint32_t index, struct rd_error *err)
 {
-    int status = 0;
+    const struct chaos_account *account = &ledger->accounts[index];
+    const struct chaos_write last = {index, account->posted.sent + 1}, look = {index, 0};
+    uint64_t give_up = rd_now_ns() + CHAOS_PATIENCE_US * RD_US;
+
+    for (bool sent = false; rd_now_ns() < give_up; bench_sleep(RD_MS)) {
+        const uint64_t *word = sent ? ask(books, CHAOS_LETTER, &look, sizeof look, err)
+                                    : ask(clerk, CHAOS_POST, &last, sizeof last, err);
+
+        if (!word)
+            return err->status;
+        if (sent && BOOKS_LAST(*word) == last.number) {
+            ledger->letters += account->letters;
+            if (BOOKS_COUNT(*word) <= account->letters)
+                ledger->cut_letters += account->letters + 1 - BOOKS_COUNT(*word);
+            return 0;
+        }
+        sent = sent || *word;
+    }
+    return rd_fail(err, RINGD_E_TIMEOUT, "the last letter of account %u never came", index);
+}
+
+static int audit_all_letters(struct chaos_ledger *ledger, uint32_t accounts, uint64_t deaths,
+                             struct rd_error *err)
+{
+    ringd_queue *clerk = chaos_open(NULL, CHAOS_CLERK, err);
+    ringd_queue *books = clerk ? chaos_open(NULL, chaos_kernel_of(0), err) : NULL;
+    int status = books ? 0 : err->status;
+
+    for (uint32_t index = 0; index < accounts && !status; index++)
+        if (chaos_uses_clerk(index))
+            status = audit_letters(ledger, clerk, books, index, err);
+    if (ledger->cut_letters > deaths * CHAOS_BOOKS_BLOCKS)
+        chaos_complain(&ledger->missing, 0, "more letters are missing than can have been running");
+    ringd_close(clerk);
+    ringd_close(books);
+    return status;
+}
+
+int chaos_audit(struct chaos_ledger *ledger, uint32_t accounts, uint64_t deaths,
+                struct rd_error *err)
+{
+    int status = audit_all_letters(ledger, accounts, deaths, err);
 
     for (uint32_t first = 0; first < CHAOS_KERNELS && !status; first++) {
         ringd_queue *queue = chaos_open(NULL, chaos_kernel_of(first), err);

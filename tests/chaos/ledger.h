@@ -6,6 +6,9 @@
  * writes from 1. The kernel keeps the last number that ran and a count, and every reply says both.
  * So each reply shows whether exactly the acknowledged writes, and some of the interrupted ones,
  * came before it. A number that comes again is counted in the kernel itself.
+ *
+ * Some callers go through the clerk, which forwards their writes, and in place of reads sends
+ * numbered letters. Those have no reply, so they are counted at the end.
  */
 #ifndef CHAOS_LEDGER_H
 #define CHAOS_LEDGER_H
@@ -28,7 +31,13 @@ enum chaos_type {
     CHAOS_KEYED,
     CHAOS_FAULT_READING,
     CHAOS_FAULT_WRITING,
+    CHAOS_LETTER,
+    CHAOS_STALL,
 };
+
+#define CHAOS_CLERK "clerk"
+#define CHAOS_POST 0u         /* its message for a letter; its others are numbered as above */
+#define CHAOS_BOOKS_BLOCKS 8u /* so many letters can be running at a death */
 
 struct chaos_read {
     uint32_t account, mask;
@@ -45,10 +54,13 @@ struct chaos_write {
     uint32_t account, number;
 };
 
-/* X(name, words). All but the first two are failures. */
+/* X(name, words). All from `no_outcome` on are failures. */
 #define CHAOS_COUNTS(X)                              \
     X(messages, "messages with an outcome")          \
     X(interrupted, "  of them, writes interrupted")  \
+    X(forwarded, "  of them, forwarded")             \
+    X(letters, "letters sent")                       \
+    X(cut_letters, "  of them, interrupted")         \
     X(no_outcome, "messages without an outcome")     \
     X(wrong, "wrong replies")                        \
     X(repeated, "writes run twice, or out of order") \
@@ -60,7 +72,8 @@ struct chaos_book {
 };
 
 struct chaos_account {
-    struct chaos_book written, keyed;
+    struct chaos_book written, keyed, posted;
+    _Atomic uint32_t letters; /* that the clerk has said it sent */
 };
 
 struct chaos_ledger {
@@ -77,6 +90,7 @@ struct chaos_ledger *chaos_ledger_new(void);
 /* Two ids of the one manifest, so that faults have bystanders in another kernel. */
 #define CHAOS_KERNELS 2u
 const char *chaos_kernel_of(uint32_t account);
+bool chaos_uses_clerk(uint32_t account);
 
 /* Counts a failure, and prints the first few. */
 void chaos_complain(_Atomic uint64_t *count, uint32_t account, const char *format, ...)
@@ -87,7 +101,8 @@ void chaos_check_balance(struct chaos_ledger *ledger, uint32_t account, struct c
                          uint64_t balance, uint32_t most);
 
 /* Once all callers have left: holds the first `accounts` accounts against the kernels' state. */
-int chaos_audit(struct chaos_ledger *ledger, uint32_t accounts, struct rd_error *err);
+int chaos_audit(struct chaos_ledger *ledger, uint32_t accounts, uint64_t deaths,
+                struct rd_error *err);
 
 bool chaos_is_clean(const struct chaos_ledger *ledger);
 

@@ -19,6 +19,7 @@
 #define MAX_CALLERS 256
 #define MIB 1048576.0
 #define SAMPLE_NS (100 * RD_MS)
+#define DEVICE_SLACK (32u << 20)   /* for the driver's own tables */
 #define SETTLE_NS (30 * RD_SECOND) /* the pools shrink, and the engine lets go, within seconds */
 
 /* X(name, flag, the full run's, least, most, words) */
@@ -60,6 +61,7 @@ static pid_t callers[MAX_CALLERS], agents[2];
 static uint32_t accounts;
 static uint64_t restarts;
 static struct footprint footprints[WATCHED];
+static uint64_t device_before, device_after;
 
 /* ---- Children ---- */
 
@@ -143,16 +145,17 @@ static void sample_memory(bool second_half)
     }
 }
 
-/* With no callers. Waits until no more descriptors are open than before the run, if that is known.
- */
-static int count_descriptors(bool before, struct rd_error *err)
+/* With no callers. After the run, waits until the daemon holds no more than it did before. */
+static int take_stock(bool before, struct rd_error *err)
 {
     for (uint64_t give_up = rd_now_ns() + SETTLE_NS;; bench_sleep(SAMPLE_NS)) {
         struct chaos_status status;
         bool level = true;
 
-        if (chaos_status(&status, err))
+        if (chaos_status(&status, err) || chaos_device_bytes(&device_after, err))
             return err->status;
+        if (before)
+            device_before = device_after;
         restarts = status.restarts;
         for (int i = 0; i < WATCHED; i++) {
             struct footprint *own = &footprints[i];
@@ -163,10 +166,11 @@ static int count_descriptors(bool before, struct rd_error *err)
                 own->descriptors_before = own->descriptors_after;
             level &= own->descriptors_after <= own->descriptors_before;
         }
-        if (level && !status.lanes)
+        if (level && !status.lanes && device_after <= device_before + DEVICE_SLACK)
             return 0;
         if (rd_now_ns() > give_up || bench_interrupted())
-            return rd_fail(err, RINGD_E_LIMIT, "descriptors or lanes outlast their callers");
+            return rd_fail(err, RINGD_E_LIMIT,
+                           "descriptors, lanes or device memory outlast the run");
     }
 }
 
@@ -225,12 +229,15 @@ static int run_amok(struct rd_error *err)
 
 static int run(struct rd_error *err)
 {
-    if (chaos_daemon_start(&daemon_, settings.backend, err) || count_descriptors(true, err) ||
-        run_amok(err) || chaos_audit(ledger, accounts, err))
+    struct chaos_status after;
+
+    if (chaos_daemon_start(&daemon_, settings.backend, err) || take_stock(true, err) ||
+        run_amok(err) || chaos_status(&after, err) ||
+        chaos_audit(ledger, accounts, after.restarts, err))
         return err->status;
     if (!chaos_is_clean(ledger))
         return rd_fail(err, RINGD_E_INVALID, "the ledger does not balance");
-    return count_descriptors(false, err) ? err->status : check_memory(err);
+    return take_stock(false, err) ? err->status : check_memory(err);
 }
 
 static void report(double seconds)
@@ -249,6 +256,8 @@ static void report(double seconds)
                i == BROKER ? "\nbroker" : "engine", footprints[i].descriptors_before,
                footprints[i].descriptors_after, (double)footprints[i].peak[0] / MIB,
                (double)footprints[i].peak[1] / MIB);
+    printf("device: %.1f MiB in use before and %.1f MiB after\n", (double)device_before / MIB,
+           (double)device_after / MIB);
 }
 
 /* ---- The command line ---- */

@@ -43,12 +43,31 @@ static void await(const struct chaos_pace *pace, uint64_t event)
         bench_sleep(RD_MS);
 }
 
-static int kill_engine(struct rd_error *err)
+static int call_once(const char *kernel, enum chaos_type type, const void *payload, size_t len,
+                     struct rd_error *err)
+{
+    const ringd_request request = {.size = sizeof request, .type = type};
+    ringd_queue *queue = chaos_open(NULL, kernel, err);
+    const ringd_reply *reply;
+    int status;
+
+    if (!queue)
+        return err->status;
+    status = ringd_call(queue, &request, payload, len, &reply, CHAOS_PATIENCE_US);
+    if (status)
+        rd_fail(err, status, "%s", ringd_last_error());
+    ringd_close(queue);
+    return status;
+}
+
+/* While some caller's write to that kernel is running. */
+static int kill_engine(const char *kernel, struct rd_error *err)
 {
     struct chaos_status before, after;
 
-    if (chaos_status(&before, err))
+    if (chaos_status(&before, err) || call_once(kernel, CHAOS_STALL, NULL, 0, err))
         return err->status;
+    bench_sleep(50 * RD_MS);
     if (kill(before.engine, SIGKILL) < 0)
         return rd_fail_errno(err, "cannot kill the engine");
     do
@@ -61,16 +80,9 @@ static int kill_engine(struct rd_error *err)
 static int send_fault(const struct fault *fault, const char *kernel, struct rd_error *err)
 {
     int expected = fault->type == CHAOS_FAULT_READING ? RINGD_E_FAULT : RINGD_E_INTERRUPTED;
-    const ringd_request request = {.size = sizeof request, .type = fault->type};
     const struct fault_request payload = {.kind = (uint32_t)fault->kind};
-    ringd_queue *queue = chaos_open(NULL, kernel, err);
-    const ringd_reply *reply;
-    int status;
+    int status = call_once(kernel, fault->type, &payload, sizeof payload, err);
 
-    if (!queue)
-        return err->status;
-    status = ringd_call(queue, &request, &payload, sizeof payload, &reply, CHAOS_PATIENCE_US);
-    ringd_close(queue);
     if (status == expected)
         return 0;
     return rd_fail(err, RINGD_E_INVALID, "a fault of kind %d was answered %s, not %s", fault->kind,
@@ -83,7 +95,7 @@ int chaos_cause_faults(const struct chaos_pace *pace, struct rd_error *err)
         const struct fault *fault = &faults[i % (sizeof faults / sizeof *faults)];
 
         await(pace, i);
-        if (fault->kind == KILL ? kill_engine(err)
+        if (fault->kind == KILL ? kill_engine(chaos_kernel_of((uint32_t)i), err)
                                 : send_fault(fault, chaos_kernel_of((uint32_t)i), err))
             return err->status;
     }
@@ -94,7 +106,7 @@ int chaos_reload(const struct chaos_pace *pace, struct rd_error *err)
 {
     for (uint64_t i = 0; i < pace->count; i++) {
         await(pace, i);
-        if (chaos_load(chaos_kernel_of((uint32_t)i), err))
+        if (chaos_load(i % 3 == 2 ? CHAOS_CLERK : chaos_kernel_of((uint32_t)(i % 3)), err))
             return err->status;
     }
     return 0;

@@ -5,9 +5,11 @@
 static_assert(RINGD_STATE_LEN(accounts) == BOOKS_ACCOUNTS, "the manifest must agree");
 
 /* Now and then, so that deaths find writes running, on either side of their store. */
-RINGD_FN void dawdle(uint32_t number)
+RINGD_FN void dawdle(uint32_t number, bool stalls)
 {
-    uint64_t until = number % 64 == 63 ? ringd_clock_ns() + 50'000 : 0;
+    uint64_t until = stalls              ? ringd_clock_ns() + 500'000'000
+                     : number % 64 == 63 ? ringd_clock_ns() + 50'000
+                                         : 0;
 
     while (until && ringd_clock_ns() < until)
         continue;
@@ -17,13 +19,14 @@ RINGD_FN void dawdle(uint32_t number)
 RINGD_FN uint64_t book(ringd_ctx *ctx, uint64_t *account, uint32_t number)
 {
     uint64_t balance = *account;
+    bool stalls = number && ringd_atomic_cas(RINGD_STATE(ctx, stall), 1u, 0u);
 
-    dawdle(number + 32);
+    dawdle(number + 32, stalls && number % 2);
     if (number > BOOKS_LAST(balance))
         *account = BOOKS_AFTER(balance, number);
     else if (number)
         ringd_atomic_add(RINGD_STATE(ctx, repeats), 1);
-    dawdle(number);
+    dawdle(number, stalls && number % 2 == 0);
     return balance;
 }
 
@@ -67,6 +70,21 @@ RINGD_HANDLER int keyed(ringd_ctx *ctx, const keyed_request *in, keyed_reply *ou
 {
     RINGD_ONCE (ctx)
         out->balance = book(ctx, RINGD_STATE(ctx, own), in->number);
+    return RINGD_OK;
+}
+
+RINGD_HANDLER int letter(ringd_ctx *ctx, const letter_request *in, letter_reply *out)
+{
+    RINGD_ONCE (ctx)
+        out->balance = book(ctx, RINGD_STATE(ctx, own) + 1, in->number);
+    return RINGD_OK;
+}
+
+/* Has the next write take so long that a kill is sure to find it running. */
+RINGD_HANDLER int stall_next(ringd_ctx *ctx, const stall_request *, stall_reply *)
+{
+    RINGD_ONCE (ctx)
+        *RINGD_STATE(ctx, stall) = 1;
     return RINGD_OK;
 }
 
