@@ -16,42 +16,39 @@ static pid_t engine_pid(void)
     return engine;
 }
 
-/* Returns once a read with this job is running, with one write to each kernel acknowledged. */
-static void start_beside_counter(const char *work, struct job job)
+/* Kills the broker while a read with this job is running. */
+static void outlive_the_broker(const char *work, struct job job, const char *last_words)
 {
     daemon_start("counter", work);
     ringd_queue *queue = open_queue(LANE, "work"), *watcher = open_queue(LANE, "work");
+    int64_t epoch = status_of("counter", "/epoch");
+    pid_t engine = engine_pid();
 
     add(5);
     run_job(queue, "change", (struct job){0});
     submit_job(queue, "look", 1, job);
     EVENTUALLY(look(watcher).readers == 1, "the read never started");
-}
-
-static void outlive_the_broker(const char *work, struct job job, const char *last_words)
-{
-    start_beside_counter(work, job);
-    int64_t epoch = status_of("counter", "/epoch");
-    pid_t engine = engine_pid();
-
     daemon_stop(SIGKILL);
     EVENTUALLY(has_ended(engine), "the engine stays");
     ASSERT_MENTIONS(daemon_log(), last_words);
+    ringd_close(queue);
+    ringd_close(watcher);
+
     start_again();
     ASSERT_EQ(add(0), 5);
     ASSERT_EQ(status_of("counter", "/epoch"), epoch);
-    ASSERT_EQ(look(open_queue(LANE, "work")).writes, 1);
+    ASSERT_EQ(status_of("work", "/writes"), 1);
 }
 
 SYSTEM_TEST(mishaps, a_handler_that_crashes_after_the_broker_has_died_costs_no_state)
 {
-    outlive_the_broker("work", (struct job){.hold_us = 3000000, .status = CRASH_STATUS},
+    outlive_the_broker("work", (struct job){.hold_us = 1500000, .status = CRASH_STATUS},
                        on_gpu() ? "faulted" : "crashed");
 }
 
 SYSTEM_TEST(mishaps, nor_does_one_that_hangs)
 {
-    outlive_the_broker(variant("work", "max_run_ms: 2000"), (struct job){.until = 1}, "max_run_ms");
+    outlive_the_broker(variant("work", "max_run_ms: 1500"), (struct job){.until = 1}, "max_run_ms");
 }
 
 SYSTEM_TEST(mishaps, a_queue_of_writes_that_crash_does_not_keep_a_stop_from_saving)
@@ -68,6 +65,7 @@ SYSTEM_TEST(mishaps, a_queue_of_writes_that_crash_does_not_keep_a_stop_from_savi
     expect_reply(queue, 0, RINGD_E_INTERRUPTED);
     restart();
     ASSERT_EQ(add(0), 5);
+    ringd_close(queue);
 }
 
 /* The system kills the engine as it next notes an epoch, which is just before it answers. */
@@ -92,9 +90,13 @@ SYSTEM_TEST(mishaps, a_death_in_a_load_that_ends_the_lanes_runs_none_of_their_wr
     ringctl("load", extended("relay", "queue_capacity: 16"), "--reset-state");
     ASSERT_EQ(int_at(ringctl("status"), "/engine/restarts"), 1);
 
-    ASSERT_OK(relay_run(open_queue(LANE, "relay"), "notes", 0, (struct run){1, 2, HONEST}).status);
+    ringd_close(relay);
+    relay = open_queue(LANE, "relay");
+    ASSERT_OK(relay_run(relay, "notes", 0, (struct run){1, 2, HONEST}).status);
     EVENTUALLY(ledger_counts(ledger).notes >= 3, "the notes never came");
     ASSERT_EQ(ledger_counts(ledger).disorder, 0);
+    ringd_close(relay);
+    ringd_close(ledger);
 }
 
 SYSTEM_TEST(mishaps, a_death_in_a_restore_leaves_the_state_and_the_snapshot_that_it_was_to_bring)
@@ -160,7 +162,9 @@ SYSTEM_TEST(mishaps, the_loss_of_an_only_snapshot_does_not_pass_for_a_first_star
 SYSTEM_TEST(mishaps, a_write_from_another_kernel_that_is_cut_short_is_flagged)
 {
     daemon_start("relay", "ledger");
-    relay_run(open_queue(LANE, "relay"), "notes", 0, (struct run){0, 1, CRASH});
+    ringctl("pause", "ledger");
+    ringctl("call", "relay", "--type", "notes", text("[0, 1, %d]", CRASH));
+    ringctl("resume", "ledger");
     EVENTUALLY(json_object_get_boolean(json_at(kernel_status("ledger"), "/interrupted_write")),
                "the ledger is not flagged");
 }
