@@ -29,8 +29,8 @@ target_compile_options(races_watched PUBLIC -fsanitize=thread
 set_target_properties(races_watched PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_executable(ringd-races EXCLUDE_FROM_ALL races.c)
-rd_add_rig(ringd-races "-fsanitize=thread -w")
+rd_add_rig(ringd-races "-fsanitize=thread -w -Dsched_yield=probe_yield")
 target_link_libraries(ringd-races PRIVATE races_watched)
-target_link_options(ringd-races PRIVATE -fsanitize=thread)
+target_link_options(ringd-races PRIVATE -fsanitize=thread -Wl,--wrap=rd_announce)
 # Out of bin/, which the bundle takes: the program knows its tree's path.
 set_target_properties(ringd-races PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

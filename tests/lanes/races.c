@@ -38,6 +38,28 @@ static struct seat seats[MOST_SEATS];
 static unsigned seat_count;
 static uint64_t changes, parkings, sleeps;
 
+/*
+ * A wake-up can be lost only if a request comes just before the announcement of a parking, and the
+ * kernel stops without seeing it. That is a matter of nanoseconds, so the build brings two calls
+ * here that draw it out: the dispatch loop's yield, and the announcement.
+ */
+int probe_yield(void);
+void announce(const struct rd_engine *own, struct rd_kernel *each) __asm__("__real_rd_announce");
+void announce_late(const struct rd_engine *own,
+                   struct rd_kernel *each) __asm__("__wrap_rd_announce");
+
+int probe_yield(void)
+{
+    return usleep(4 * DOZE_NS / RD_US);
+}
+
+void announce_late(const struct rd_engine *own, struct rd_kernel *each)
+{
+    if (each->parked)
+        usleep(2 * DOZE_NS / RD_US);
+    announce(own, each);
+}
+
 /* ---- A caller ---- */
 
 static void await_reply(struct honest *honest, bool spin)
