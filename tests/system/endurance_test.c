@@ -54,6 +54,40 @@ ENDURANCE_TEST(no_message_is_stale_or_torn_in_a_lane_of_four)
     ringd_close(queue);
 }
 
+ENDURANCE_TEST(a_request_that_arrives_as_the_kernel_parks_is_never_lost)
+{
+    enum {
+        BURST = 50
+    };
+    const uint64_t count = how_many(on_gpu() ? 3000 : 500, 1000000);
+    uint64_t gap_ns = RD_MS, launches = 0;
+
+    daemon_start(variant("echo", "mode: event_driven\nidle_ms: 1"));
+    /* A caller that went to sleep would knock, and so hide a lost wake-up. */
+    ringd_queue *queue = open_queue_with(LANE, "echo", .spin_us = RINGD_FOREVER);
+
+    for (uint64_t sent = 0; sent < count || launches < BURST; sent += BURST) {
+        for (uint64_t i = 0; i < BURST; i++) {
+            uint64_t due = rd_now_ns() + gap_ns * 3 / 4 + gap_ns * i / BURST / 2;
+
+            while (rd_now_ns() < due)
+                rd_relax();
+            assert_echoes(queue, 16);
+            /* So would the engine's next tick, a second later. A full run has the machine to
+             * itself. */
+            if (is_full() && rd_now_ns() - due > 900 * RD_MS)
+                cr_assert_fail("only a tick woke the kernel");
+        }
+        /* Homes in on the gap after which it has parked half of the time. */
+        uint64_t parked = (uint64_t)int_at(kernel_status("echo"), "/launches") - launches;
+        gap_ns = parked < BURST / 2 ? gap_ns * 5 / 4 : gap_ns * 4 / 5;
+        launches += parked;
+        cr_assert(gap_ns < 100 * RD_MS, "it hardly ever parks");
+        still_going(sent);
+    }
+    ringd_close(queue);
+}
+
 /* What the daemon's two processes hold. */
 struct holdings {
     long descriptors, mappings, heap_kib;

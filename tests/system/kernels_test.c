@@ -256,34 +256,6 @@ SYSTEM_TEST(kernels, an_event_driven_kernel_parks_and_is_woken_by_any_caller)
     }
 }
 
-SYSTEM_TEST(kernels, a_request_that_arrives_as_the_kernel_parks_is_never_lost)
-{
-    enum {
-        BURST = 50
-    };
-
-    daemon_start(sleepy_echo());
-    /* A caller that went to sleep would knock, and so hide a lost wake-up. */
-    ringd_queue *queue = open_queue_with(LANE, "echo", .spin_us = RINGD_FOREVER);
-    uint64_t end = rd_now_ns() + (on_gpu() ? 4 : 2) * RD_SECOND, gap_ns = RD_MS;
-
-    for (int64_t launches = 0; rd_now_ns() < end || launches < BURST;) {
-        for (uint64_t i = 0; i < BURST; i++) {
-            uint64_t due = rd_now_ns() + gap_ns * 3 / 4 + gap_ns * i / BURST / 2;
-
-            while (rd_now_ns() < due)
-                rd_relax();
-            assert_echoes(queue, 16);
-        }
-        /* Homes in on the gap after which it has parked half of the time. */
-        int64_t parked = int_at(kernel_status("echo"), "/launches") - launches;
-        gap_ns = parked < BURST / 2 ? gap_ns * 5 / 4 : gap_ns * 4 / 5;
-        launches += parked;
-        cr_assert(gap_ns < 100 * RD_MS, "it hardly ever parks");
-    }
-    ringd_close(queue);
-}
-
 SYSTEM_TEST(kernels, the_limits_may_be_raised_to_sixteen_mebibytes)
 {
     const size_t len = (16 << 20) - HEADER_BYTES;
