@@ -211,6 +211,26 @@ static inline bool get_cell(const struct rd_cell *cell, uint32_t words[3], uint3
     return true;
 }
 
+/* Callers send a request again on the word of these, so a handler may not give them. */
+static bool denies_running(int status)
+{
+    switch (status) {
+    case RINGD_E_SCHEMA:
+    case RINGD_E_BUSY:
+    case RINGD_E_EXPIRED:
+    case RINGD_E_CANCELLED:
+    case RINGD_E_UNAVAILABLE:
+    case RINGD_E_LIMIT:
+    case RINGD_E_AGAIN:
+    case RINGD_E_FORKED:
+    case RINGD_E_TABLE_FULL:
+    case RINGD_E_QUARANTINED:
+        return true;
+    default:
+        return false;
+    }
+}
+
 static bool read_reply(struct rd_caller *caller, uint32_t seq, struct rd_lane_reply *reply)
 {
     const struct rd_lane_shape *shape = &caller->shape;
@@ -239,6 +259,11 @@ static bool read_reply(struct rd_caller *caller, uint32_t seq, struct rd_lane_re
         .writes = slot[1][0] | (uint64_t)(slot[1][2] & 0xffff) << 32,
         .epoch = slot[1][1] | (uint64_t)(slot[1][2] >> 16) << 32,
     };
+    if (reply->status < 0 && slot[0][2] & RD_REPLY_HANDLED) {
+        reply->from_handler = true;
+        if (denies_running(reply->status))
+            reply->status = RINGD_E_BAD_STATUS;
+    }
     if (slot[0][2] & RD_REPLY_TIMED) {
         const struct rd_timing *timing = (void *)((char *)caller->head + rd_timing_at(seq));
 

@@ -22,6 +22,7 @@ struct rd_lane_reply {
     int32_t status;
     const void *data; /* aligned to 16; valid until the next take or release */
     uint32_t len;
+    bool from_handler;   /* set only for a negative status */
     uint64_t started_ns; /* with RD_REQUEST_PROFILE, if it ran; on the daemon's clock, */
     uint64_t run_ns;     /* which the GPU may underestimate by a few microseconds */
     uint64_t epoch;      /* nonzero if it ran in a kernel with state */

@@ -47,14 +47,15 @@ struct rd_cell {
 /*
  * Request   cell 0: len | type, flags << 8, deadline's top << 16 | offset in the arena
  *           cell 1: key's low half | key's high half | deadline's low 32 bits
- * Reply     cell 0: status | len | engine's generation, RD_REPLY_TIMED
+ * Reply     cell 0: status | len | engine's generation, RD_REPLY_*
  *           cell 1: writes' low 32 bits | epoch's low 32 bits | writes' top, epoch's top << 16
  *
  * Times are the daemon's CLOCK_MONOTONIC; a deadline is in units of 1,024 ns, and 0 is none.
  * The epoch is 0 if the kernel has no state, or the message never ran.
  */
 #define RD_DEADLINE_SHIFT 10
-#define RD_REPLY_TIMED (1u << 8) /* its rd_timing was written before it */
+#define RD_REPLY_TIMED (1u << 8)   /* its rd_timing was written before it */
+#define RD_REPLY_HANDLED (1u << 9) /* its status is a handler's, not the runtime's */
 
 struct rd_timing {
     alignas(16) uint64_t started_ns;

@@ -24,6 +24,13 @@ static json_object *struct_to_json(const struct rd_type *type)
     return json;
 }
 
+static uint64_t hash_on(uint64_t hash, json_object *value)
+{
+    for (const char *at = rd_json_text(value, false); *at; at++)
+        hash = (hash ^ (uint8_t)*at) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
 void rd_schema_to_json(const struct rd_schema *schema, json_object *description)
 {
     json_object *types = json_object_new_object();
@@ -41,6 +48,9 @@ void rd_schema_to_json(const struct rd_schema *schema, json_object *description)
         json_object_array_add(messages, entry);
     }
     rd_json_set_u64(description, "schema", schema->hash);
+    /* It covers the defaults too. Like the other, it is never 0, and fits a double. */
+    rd_json_set_u64(description, "strict_schema",
+                    hash_on(hash_on(schema->hash, types), messages) >> 11 | 1);
     json_object_object_add(description, "types", types);
     json_object_object_add(description, "messages", messages);
 }

@@ -11,16 +11,11 @@
 
 int rd_queue_adopt(ringd_queue *queue, const struct rd_opening *opening, struct rd_error *err)
 {
-    struct rd_ticket *tickets = NULL;
+    struct rd_ticket *tickets = calloc(opening->transport->slots, sizeof *tickets);
 
-    if (queue->transport && opening->terms.defaults != queue->terms.defaults)
-        rd_fail(err, RINGD_E_SCHEMA, "the fields of kernel '%s' have other defaults now",
-                queue->terms.kernel);
-    else if (!(tickets = calloc(opening->transport->slots, sizeof *tickets)))
-        rd_fail(err, RINGD_E_SYSTEM, "out of memory");
     if (!tickets) {
         opening->transport->ops->close(opening->transport, false);
-        return err->status;
+        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
     }
     rd_waiter_watch(&queue->waiter, opening->transport);
     if (queue->transport)

@@ -10,8 +10,7 @@
 enum {
     ORDER_FLAGS = RINGD_QUEUE_OUT_OF_ORDER | RINGD_QUEUE_IN_ORDER,
     PROFILING_FLAGS = RINGD_QUEUE_PROFILING | RINGD_QUEUE_NO_PROFILING,
-    KNOWN_FLAGS = ORDER_FLAGS | PROFILING_FLAGS | RINGD_QUEUE_PRIORITY | RINGD_QUEUE_STOP_ON_ERROR |
-                  RINGD_QUEUE_SAME_DEFAULTS,
+    KNOWN_FLAGS = ORDER_FLAGS | PROFILING_FLAGS | RINGD_QUEUE_PRIORITY | RINGD_QUEUE_STOP_ON_ERROR,
 };
 
 int rd_terms_check_options(const ringd_queue_options *options, struct rd_error *err)
@@ -50,23 +49,6 @@ static void read_message(struct rd_message_terms *terms, json_object *message)
     terms->keyed = !strcmp(rd_json_string(message, "access", ""), "keyed");
 }
 
-static uint64_t hash_on(uint64_t hash, json_object *value)
-{
-    for (const char *at = rd_json_text(value, false); *at; at++)
-        hash = (hash ^ (uint8_t)*at) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
-static uint64_t hash_defaults(json_object *description, json_object *messages)
-{
-    uint64_t hash = hash_on(0, json_object_object_get(description, "types"));
-
-    for (size_t i = 0; i < rd_json_length(messages); i++)
-        hash = hash_on(hash, rd_json_member(json_object_array_get_idx(messages, i), "request",
-                                            json_type_object));
-    return hash;
-}
-
 /* One flag of a pair overrides the manifest. */
 static bool choose(uint32_t flags, uint32_t pair, uint32_t yes, bool manifest)
 {
@@ -86,14 +68,14 @@ int rd_terms_settle(struct rd_terms *terms, json_object *description,
 
     snprintf(terms->kernel, sizeof terms->kernel, "%s", rd_json_string(description, "id", ""));
     terms->schema = rd_json_u64(description, "schema", 0);
+    if (options->schema && options->schema == rd_json_u64(description, "strict_schema", 0))
+        terms->schema = options->schema;
     if (options->schema && options->schema != terms->schema)
         return rd_fail(err, RINGD_E_SCHEMA,
                        "kernel '%s' has schema %" PRIu64 ", not %" PRIu64
                        "; run `ringctl header` again and rebuild",
                        terms->kernel, terms->schema, options->schema);
 
-    terms->defaults =
-        options->flags & RINGD_QUEUE_SAME_DEFAULTS ? hash_defaults(description, messages) : 0;
     rd_statuses_from_json(&terms->statuses, description);
     terms->message_count = (unsigned)count;
     terms->max_bytes = 0;

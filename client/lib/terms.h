@@ -16,7 +16,6 @@ struct rd_message_terms {
 
 struct rd_terms {
     uint64_t schema;
-    uint64_t defaults; /* a hash that covers them, which `schema` does not */
     uint32_t capacity;
     uint32_t max_bytes; /* the largest of the messages' */
     int32_t priority;

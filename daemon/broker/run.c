@@ -33,7 +33,8 @@ int rd_run_check(const struct rd_run *run, const struct rd_frame *frame, struct 
     uint64_t deadline = rd_frame_deadline(frame);
     int type;
 
-    if (header->schema && header->schema != schema->hash)
+    if (header->schema && header->schema != schema->hash &&
+        header->schema != run->version->strict_schema)
         return rd_fail(err, RINGD_E_SCHEMA,
                        "'%s' has schema %" PRIu64 ", not %" PRIu64 "; describe it again",
                        header->kernel, schema->hash, header->schema);
@@ -144,9 +145,12 @@ static int append_reply(const struct rd_version *version, const struct rd_pendin
     return 0;
 }
 
-/* A handler may pass on a status such as `unknown_kernel`, which then says nothing of the kind. */
-static bool never_ran(const struct rd_caller *caller, int status)
+static bool never_ran(const struct rd_caller *caller, const struct rd_lane_reply *reply)
 {
+    int status = reply->status;
+
+    if (reply->from_handler)
+        return false;
     if (status && status == caller->ended)
         return status != RINGD_E_DISCONNECTED;
     return status == RINGD_E_EXPIRED || status == RINGD_E_CANCELLED ||
@@ -164,7 +168,7 @@ bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *
     if (!rd_caller_take(&run->lane->caller, &reply))
         return false;
     /* The device counts the replies that it wrote, and those of an ended lane are not its. */
-    if (reply.status && reply.status == run->lane->caller.ended)
+    if (reply.status && !reply.from_handler && reply.status == run->lane->caller.ended)
         rd_tally_answer(version->plan.id, reply.status);
     pending = &run->lane->pending[reply.seq % RD_POOL_CAPACITY];
     pending->reply.has_state = reply.epoch != 0;
@@ -183,7 +187,7 @@ bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *
                         version->schema->messages[pending->type].name);
         rd_frame_append_error(out, &pending->reply, *status, err.text);
     }
-    if (pending->ticket && never_ran(&run->lane->caller, reply.status))
+    if (pending->ticket && never_ran(&run->lane->caller, &reply))
         rd_ticket_abandon(pending->ticket);
     else if (pending->ticket)
         rd_ticket_settle(pending->ticket, *status, out, start);

@@ -157,6 +157,7 @@ static int fill(struct rd_version *version, const char *manifest, json_object *c
     version->schema = rd_schema_from_json(version->description, err);
     if (!version->schema)
         return err->status;
+    version->strict_schema = rd_json_u64(version->description, "strict_schema", 0);
     read_terms(version);
     if (read_plan(version, err))
         return err->status;
@@ -192,7 +193,7 @@ void rd_version_drop(struct rd_version *version)
         rd_post(&version->destroy);
 }
 
-/* Of two types with one layout. Callers learn defaults when they attach; no hash covers them. */
+/* Of two types with one layout. Callers learn defaults when they attach. */
 static bool same_defaults(const struct rd_type *a, const struct rd_type *b)
 {
     if (a->kind != RD_KIND_STRUCT)

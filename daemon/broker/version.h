@@ -24,6 +24,7 @@ struct rd_version {
     struct rd_schema *schema;
     struct rd_pool
         *pool; /* held; the loader sets it, and versions that fit the same lanes share it */
+    uint64_t strict_schema;
     uint32_t capacity;
     uint32_t max_request, max_reply; /* over all messages */
     int priority;

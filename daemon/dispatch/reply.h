@@ -78,14 +78,15 @@ struct wave {
 
 /* What a reply's header says beside its status and length. */
 struct postscript {
-    bool timed;
+    bool timed, handled;
     uint64_t epoch, writes;
 };
 
 RINGD_FN rd_cell header_cell(const block &b, uint32_t c, uint32_t seq, int32_t status, uint32_t len,
                              postscript more = {})
 {
-    uint32_t flags = (b.launch.generation & 0xff) | (more.timed ? RD_REPLY_TIMED : 0);
+    uint32_t flags = (b.launch.generation & 0xff) | (more.timed ? RD_REPLY_TIMED : 0) |
+                     (more.handled ? RD_REPLY_HANDLED : 0);
     uint32_t tops = ((uint32_t)(more.writes >> 32) & 0xffff) | (uint32_t)(more.epoch >> 32) << 16;
 
     return {{c ? (uint32_t)more.writes : (uint32_t)status, c ? (uint32_t)more.epoch : len,
@@ -221,7 +222,7 @@ RINGD_FN void send_cell(const wave &w, const pick &p, uint32_t c, rd_cell cell, 
                         uint32_t used, uint64_t ended_ns)
 {
     uint32_t len = status ? 0 : used;
-    postscript more = {p.started_ns != 0, 0, 0};
+    postscript more = {p.started_ns != 0, !p.refusal, 0, 0};
 
     if constexpr (has_inbox) {
         if (!p.reply_slot)

@@ -108,8 +108,6 @@ enum {
     RINGD_QUEUE_PRIORITY = 1 << 4, /* `priority` replaces the manifest's */
     /* After a failure, every request is answered RINGD_E_CANCELLED until ringd_resume(). */
     RINGD_QUEUE_STOP_ON_ERROR = 1 << 5,
-    /* You fill in the fields' defaults: reconnecting to other defaults is RINGD_E_SCHEMA too. */
-    RINGD_QUEUE_SAME_DEFAULTS = 1 << 6,
 };
 
 #define RINGD_NO_SPIN ((int64_t)-2)
@@ -122,7 +120,8 @@ typedef struct ringd_queue_options {
     int32_t priority;  /* -128 to 127, higher first; needs RINGD_QUEUE_PRIORITY */
     int64_t spin_us;   /* a wait on a lane spins this long, then sleeps; default 200;
                           or RINGD_NO_SPIN, or RINGD_FOREVER */
-    uint64_t schema;   /* the layout you were built for; another is RINGD_E_SCHEMA */
+    uint64_t schema;   /* the layout you were built for; another is RINGD_E_SCHEMA. If you fill in
+                          defaults, give the description's strict_schema, which covers them too */
 } ringd_queue_options;
 
 /*
@@ -229,8 +228,8 @@ typedef struct ringd_subscription ringd_subscription;
 typedef struct ringd_subscribe_options {
     uint32_t size;
     uint32_t flags;      /* none yet */
-    const char *address; /* an events listener's URL; default one of the connection's daemon */
-    const ringd_connect_options *connect; /* the timeout and TLS for `address`, if `conn` is NULL */
+    const char *address; /* an events listener's URL, or a NATS one; default the connection's */
+    const ringd_connect_options *connect; /* the options for `address`, if `conn` is NULL */
 } ringd_subscribe_options;
 
 /*
@@ -299,8 +298,9 @@ int ringd_publish(ringd_publisher *publisher, const char *topic, const void *dat
                   uint32_t flags);
 
 /*
- * Sends the events that are held, and waits until the daemon has numbered them, for at most the
- * connection's timeout_us. Returns the first failure among them. None is ever sent again.
+ * Sends the events that are held, and waits until the daemon has numbered them, or the NATS server
+ * has them, for at most the connection's timeout_us. Returns the first failure among them. None is
+ * ever sent again.
  */
 int ringd_publisher_flush(ringd_publisher *publisher);
 

@@ -86,6 +86,12 @@ def test_asking_for_the_kernel_again_learns_new_defaults(daemon):
     assert mirror.value(x=1).x == 5
 
 
+def test_a_reload_that_changes_only_a_default_is_noticed(daemon, mirror):
+    daemon.load(MIRROR, scale=5)
+    assert asyncio.run(mirror.value.call_async(x=1)).x == 5
+    assert mirror.value(x=1).x == 5
+
+
 def test_a_queue_that_reconnects_learns_new_defaults(daemon):
     mirror = daemon.load(MIRROR)
     assert mirror.value(x=1).x == asyncio.run(mirror.value.call_async(x=1)).x == 2

@@ -5,6 +5,7 @@
 
 #include "tests/system/harness/by_hand.h"
 #include "tests/system/harness/users.h"
+#include "tests/system/harness/work.h"
 
 #define COUNTER "'kernel': 'counter', 'key': 1"
 
@@ -158,6 +159,35 @@ SYSTEM_TEST(resends, a_handler_that_failed_is_not_run_again)
     struct frame look = stock_call(socket, "'kernel': 'work'", "[[0, 0, 0, 0]]");
     ASSERT_EQ(int_at(payload_of(look), "/seen/writes"), 1);
     nng_close(socket);
+}
+
+SYSTEM_TEST(resends, a_handler_cannot_say_that_it_never_ran)
+{
+    const int statuses[] = {RINGD_E_UNAVAILABLE, RINGD_E_SCHEMA, RINGD_E_EXPIRED, RINGD_E_AGAIN};
+    const char *keys = "'kernel': 'work', 'type': 'change', 'client': 77, 'id': 1";
+    const ringd_reply *reply;
+    uint32_t writes = 1;
+
+    daemon_start("work");
+    nng_socket socket = stock_dial(address_of(IPC));
+    for (int copy = 0; copy < 2; copy++)
+        assert_refused(stock_call(socket, keys, text("[[0, 0, 0, %d]]", RINGD_E_EXPIRED)),
+                       RINGD_E_BAD_STATUS, "the handler ran");
+    nng_close(socket);
+
+    EACH_TRANSPORT (via) {
+        ringd_queue *queue = open_queue(via, "work");
+
+        for (size_t i = 0; i < COUNT(statuses); i++) {
+            struct job job = {.status = statuses[i]};
+
+            ASSERT_STATUS(
+                ringd_call(queue, REQUEST(queue, "change"), &job, sizeof job, &reply, PATIENCE_US),
+                RINGD_E_BAD_STATUS);
+            ASSERT_EQ(look(queue).writes, ++writes);
+        }
+        ringd_close(queue);
+    }
 }
 
 SYSTEM_TEST(resends, a_write_whose_reply_had_no_room_is_not_run_again)

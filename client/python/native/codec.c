@@ -6,6 +6,7 @@
 struct codec {
     PyObject base;
     struct rd_schema *schema;
+    uint64_t strict_schema; /* as it fills in the defaults */
     struct rd_message_form *messages;
     PyObject *indices; /* by name */
     char kernel[RD_KERNEL_NAME_MAX + 1];
@@ -19,7 +20,7 @@ static bool add_message(struct codec *codec, uint32_t index, json_object *descri
     bool named = number && PyDict_SetItemString(codec->indices, message->name, number) == 0;
 
     Py_XDECREF(number);
-    form->schema = codec->schema->hash;
+    form->schema = codec->strict_schema;
     form->index = index;
     form->max_request_bytes = (uint32_t)rd_json_u64(description, "max_request_bytes", 0);
     form->keyed = !strcmp(rd_json_string(description, "access", ""), "keyed");
@@ -36,6 +37,7 @@ static bool learn(struct codec *codec, json_object *description)
     snprintf(codec->kernel, sizeof codec->kernel, "%s", rd_json_string(description, "id", ""));
     if (!(codec->schema = rd_schema_from_json(description, &err)))
         return rd_raise(err.status, "%s: %s", codec->kernel, err.text);
+    codec->strict_schema = rd_json_u64(description, "strict_schema", 0);
     codec->messages = PyMem_Calloc(codec->schema->message_count, sizeof *codec->messages);
     if (!codec->messages || !(codec->indices = PyDict_New()))
         return PyErr_NoMemory();

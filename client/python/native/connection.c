@@ -107,7 +107,6 @@ static PyObject *connection_open(struct connection *connection, PyObject *argume
     if (!PyArg_ParseTuple(arguments, "sKOO", &kernel, &schema, &priority, &spin) ||
         !read_queue_options(&options, priority, spin))
         return NULL;
-    options.flags |= RINGD_QUEUE_SAME_DEFAULTS;
     options.schema = schema;
     thread = PyEval_SaveThread();
     status = ringd_open(connection->handle, kernel, &options, &queue);

@@ -199,6 +199,12 @@ class HopsError(Error):
     status = -31
 
 
+class BadStatusError(Error):
+    """The handler ran, and returned a status that denies it."""
+
+    status = -32
+
+
 _BY_STATUS = {kind.status: kind for kind in Error.__subclasses__() if kind is not HandlerError}
 
 for _kind in (Error, *Error.__subclasses__()):

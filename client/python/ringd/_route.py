@@ -39,7 +39,7 @@ class Types(NamedTuple):
     def of(description: str) -> "Types":
         parsed = json.loads(description)
         messages = [message["name"] for message in parsed["messages"]]
-        return Types(description, parsed["schema"], messages, _native.Codec(description))
+        return Types(description, parsed["strict_schema"], messages, _native.Codec(description))
 
 
 class _Lease:
