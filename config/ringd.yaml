@@ -22,14 +22,12 @@
 #   put_state:
 #     search: {users: [indexer]}
 
-# Addresses for subscribers, beside events.sock, which has every topic. The numbers are the defaults.
+# What events.sock exports, by default every topic, and more addresses for subscribers.
 # events:
+#   local_topics: [prices.]
 #   listen:
 #     - url: tcp://127.0.0.1:7412
 #       topics: [prices., news]
-#   buffer_bytes: 33554432
-#   max_subscribers: 256
-#   max_topics: 4096
 
 # Allows plain TCP on addresses other than loopback. Whoever can reach them can call every kernel.
 insecure: false
@@ -59,9 +57,10 @@ kernels:
   - kernels/vector_add.yaml
   - kernels/counter.yaml
 
-# Some of the defaults; docs/limits.md has all. One user gets three quarters of the first four.
+# Some of the defaults; docs/limits.md has all. One user gets three quarters of the first five.
 limits:
   connections: 1024
+  subscribers: 256
   lanes: 1024
   pinned_bytes: 8589934592
   reply_bytes: 536870912

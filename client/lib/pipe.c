@@ -159,7 +159,7 @@ int rd_pipe_await_greeting(struct rd_pipe *pipe, uint64_t deadline, struct rd_er
     default:
         return rd_fail(err, RINGD_E_UNAVAILABLE,
                        "the daemon hung up at %s: it is stopping, or has reached %s", path,
-                       pipe->role == RD_SP_SUB ? "events.max_subscribers" : "limits.connections");
+                       pipe->role == RD_SP_SUB ? "limits.subscribers" : "limits.connections");
     }
 }
 

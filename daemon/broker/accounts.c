@@ -22,6 +22,7 @@ static const struct {
     [RD_PINNED_BYTES] = {"pinned_bytes", "bytes of lanes", "close a queue, or use the socket"},
     [RD_REPLY_BYTES] = {"reply_bytes", "bytes of unread replies",
                         "it never ran, so read replies and send it again"},
+    [RD_SUBSCRIBERS] = {"subscribers", "subscribers", "try again later"},
 };
 
 struct bound {
@@ -46,6 +47,7 @@ void rd_accounts_set_limits(const struct rd_limits *limits)
     bounds[RD_LANES] = bound_of(limits->lanes, limits->user_lanes);
     bounds[RD_PINNED_BYTES] = bound_of(limits->pinned_bytes, limits->user_pinned_bytes);
     bounds[RD_REPLY_BYTES] = bound_of(limits->reply_bytes, limits->user_reply_bytes);
+    bounds[RD_SUBSCRIBERS] = bound_of(limits->subscribers, limits->user_subscribers);
     pthread_mutex_unlock(&lock);
 }
 

@@ -14,6 +14,7 @@ enum rd_resource {
     RD_LANES,
     RD_PINNED_BYTES,
     RD_REPLY_BYTES,
+    RD_SUBSCRIBERS,
     RD_HANDSHAKES, /* only counted here; the gate bounds them */
     RD_RESOURCES,
 };

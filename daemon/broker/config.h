@@ -11,6 +11,7 @@
 #include "daemon/broker/quarantine.h"
 #include "daemon/broker/tls.h"
 #include "proto/error.h"
+#include "proto/topic.h"
 
 #define RD_MAX_LISTENERS 16
 
@@ -30,6 +31,11 @@ enum rd_backend {
     X(connections, 32, 1024, 1, 1 << 20)                           \
     X(user_connections, 32, 0, 1, 1 << 20)                         \
     X(handshakes, 32, 512, 1, 1 << 16)                             \
+    X(handshake_ms, 32, 10000, 1, 10000)                           \
+    X(subscribers, 32, 256, 0, 1 << 16)                            \
+    X(user_subscribers, 32, 0, 1, 1 << 16)                         \
+    X(event_bytes, 32, RD_MIB(32), RD_MIB(1), 1 << 30)             \
+    X(topics, 32, 4096, 1, RD_MOST_TOPICS)                         \
     X(lanes, 32, 1024, 0, 1 << 20)                                 \
     X(user_lanes, 32, 0, 1, 1 << 20)                               \
     X(pinned_bytes, 64, RD_MIB(8192), 0, RD_MIB(1 << 24))          \

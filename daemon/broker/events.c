@@ -98,13 +98,11 @@ int rd_events_open(const struct rd_events_config *config, const struct rd_runtim
                    struct rd_error *err)
 {
     struct rd_socket_path path = runtime->events;
-    uint8_t every_topic[] = "";
-    struct rd_outlet local = {.url = path.url, .topics = {every_topic, sizeof every_topic}};
+    struct rd_outlet local = {.url = path.url, .topics = config->local_topics};
 
     report = json_object_new_array();
     if (!report)
         return rd_fail_errno(err, "cannot open the events listeners");
-    rd_events_set_limits(&config->limits);
     rd_subscribers_open();
     if (listen_on(&local, err))
         return err->status;
@@ -137,10 +135,10 @@ void rd_events_close(void)
     report = NULL;
 }
 
-void rd_events_set_limits(const struct rd_event_limits *limits)
+void rd_events_set_limits(const struct rd_limits *limits)
 {
     rd_topics_set_limit(limits->topics);
-    rd_subscribers_set_limits(limits);
+    rd_subscribers_set_room(limits->event_bytes);
 }
 
 json_object *rd_events_listeners(void)

@@ -4,7 +4,7 @@
 
 #include <json-c/json.h>
 
-#include "daemon/broker/events_config.h"
+#include "daemon/broker/config.h"
 #include "daemon/broker/runtime.h"
 
 /* After rd_server_open(), which sets NNG up. Keeps no pointer into `config`. */
@@ -14,7 +14,7 @@ int rd_events_open(const struct rd_events_config *config, const struct rd_runtim
 /* Before rd_server_close(). Also undoes an open that failed, or never happened. */
 void rd_events_close(void);
 
-void rd_events_set_limits(const struct rd_event_limits *limits);
+void rd_events_set_limits(const struct rd_limits *limits);
 
 /* Each listener as {url, topics}, with the port that it really has. Borrowed. */
 json_object *rd_events_listeners(void);

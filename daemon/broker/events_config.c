@@ -5,11 +5,9 @@
 
 #include "daemon/broker/address.h"
 #include "daemon/broker/config.h"
-#include "daemon/broker/topics.h"
 
 struct section {
-    const struct rd_yaml *listen;
-    struct rd_event_limits limits;
+    const struct rd_yaml *listen, *local_topics;
 };
 
 struct entry {
@@ -19,11 +17,7 @@ struct entry {
 
 static const struct rd_yaml_key section_keys[] = {
     {"listen", RD_KEY_NODE, .offset = offsetof(struct section, listen)},
-    {"buffer_bytes", RD_KEY_U32, offsetof(struct section, limits.buffer_bytes), .min = 1 << 20,
-     .max = 1 << 30},
-    {"max_subscribers", RD_KEY_U32, offsetof(struct section, limits.subscribers), .max = 1 << 16},
-    {"max_topics", RD_KEY_U32, offsetof(struct section, limits.topics), .min = 1,
-     .max = RD_MOST_TOPICS},
+    {"local_topics", RD_KEY_NODE, .offset = offsetof(struct section, local_topics)},
     {0},
 };
 
@@ -33,12 +27,17 @@ static const struct rd_yaml_key entry_keys[] = {
     {0},
 };
 
-static int export_topics(struct rd_outlet *outlet, const struct rd_yaml *list, struct rd_error *err)
+/* An absent key exports everything, so an empty one must not pass for that. */
+static int export_topics(struct rd_buffer *topics, const struct rd_yaml *map, const char *key,
+                         struct rd_error *err)
 {
+    const struct rd_yaml *list = rd_yaml_get(map, key);
+
     if (!list)
-        rd_buffer_append(&outlet->topics, "", 1);
-    else if (!rd_yaml_length(list))
-        return rd_yaml_fail(list, err, "name a prefix, or leave the key out to export every topic");
+        rd_buffer_append(topics, "", 1);
+    else if (!rd_yaml_length(list) && list->kind != RD_YAML_LIST)
+        return rd_yaml_fail(list, err,
+                            "name a prefix, or [] for none, or leave the key out for every topic");
     for (size_t i = 0; i < rd_yaml_length(list); i++) {
         const struct rd_yaml *item = rd_yaml_item(list, i);
         const char *prefix;
@@ -47,9 +46,9 @@ static int export_topics(struct rd_outlet *outlet, const struct rd_yaml *list, s
             return err->status;
         if (rd_topic_prefix_check(prefix, err))
             return rd_yaml_locate(item, err);
-        rd_buffer_append(&outlet->topics, prefix, strlen(prefix) + 1);
+        rd_buffer_append(topics, prefix, strlen(prefix) + 1);
     }
-    return rd_buffer_check(&outlet->topics, err);
+    return rd_buffer_check(topics, err);
 }
 
 static int set_url(struct rd_outlet *outlet, const char *url, bool insecure, struct rd_error *err)
@@ -70,20 +69,18 @@ static int read_outlet(struct rd_outlet *outlet, const struct rd_yaml *item, boo
         return err->status;
     if (set_url(outlet, entry.url, insecure, err))
         return rd_yaml_locate(item, err);
-    /* An empty `topics:` must not pass for an absent one, which exports everything. */
-    return export_topics(outlet, rd_yaml_get(item, "topics"), err);
+    return export_topics(&outlet->topics, item, "topics", err);
 }
 
 int rd_events_config_read(struct rd_events_config *config, const struct rd_yaml *section,
                           const struct rd_flags *flags, bool insecure, struct rd_error *err)
 {
-    struct section read = {
-        .limits = {.buffer_bytes = 32 << 20, .subscribers = 256, .topics = RD_DEFAULT_TOPICS}};
+    struct section read = {0};
     size_t count;
 
-    if (rd_yaml_read(section, section_keys, &read, err))
+    if (rd_yaml_read(section, section_keys, &read, err) ||
+        export_topics(&config->local_topics, section, "local_topics", err))
         return err->status;
-    config->limits = read.limits;
     count = flags->events_count ? flags->events_count : rd_yaml_length(read.listen);
     if (count && !(config->outlet = calloc(count, sizeof *config->outlet)))
         return rd_fail_errno(err, "cannot read the configuration");
@@ -96,7 +93,7 @@ int rd_events_config_read(struct rd_events_config *config, const struct rd_yaml 
             if (read_outlet(outlet, rd_yaml_item(read.listen, i), insecure, err))
                 return err->status;
         } else if (set_url(outlet, flags->events[i], insecure, err) ||
-                   export_topics(outlet, NULL, err)) {
+                   export_topics(&outlet->topics, NULL, "topics", err)) {
             return rd_error_prefix(err, "--events: ");
         }
     }
@@ -110,4 +107,5 @@ void rd_events_config_free(struct rd_events_config *config)
         rd_buffer_free(&config->outlet[i].topics);
     }
     free(config->outlet);
+    rd_buffer_free(&config->local_topics);
 }

@@ -11,16 +11,10 @@ struct rd_outlet {
     struct rd_buffer topics; /* the prefixes that it exports, each with its NUL */
 };
 
-struct rd_event_limits {
-    uint32_t buffer_bytes;
-    uint32_t subscribers;
-    uint32_t topics;
-};
-
 struct rd_events_config {
     struct rd_outlet *outlet; /* checked, and beside public/events.sock */
     size_t outlet_count;
-    struct rd_event_limits limits;
+    struct rd_buffer local_topics; /* what that exports; may be nothing */
 };
 
 struct rd_flags;

@@ -11,8 +11,10 @@
  */
 #include "daemon/broker/gate.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <nng/nng.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,14 +26,14 @@
 #include <unistd.h>
 
 #include "daemon/broker/accounts.h"
+#include "proto/clock.h"
 
 #define GREETING_BYTES 8 /* all of a handshake, without TLS */
 
 struct door {
-    struct sockaddr_un local; /* its path is empty for TCP */
+    char place[sizeof(struct sockaddr_un)];
     uint16_t port;
     enum rd_transport transport;
-    bool passes;
     bool stale; /* NNG's next connection would get the TLS configuration before this one */
     SLIST_ENTRY(door) link;
 };
@@ -39,6 +41,7 @@ struct door {
 struct visitor {
     int socket;
     ino_t inode;
+    uint64_t came_ns;
     struct rd_identity who;
     struct rd_account *account; /* held until its handshake is over */
     TAILQ_ENTRY(visitor) link;
@@ -49,8 +52,9 @@ static SLIST_HEAD(, door) doors;
 static TAILQ_HEAD(, visitor) greeting = TAILQ_HEAD_INITIALIZER(greeting); /* oldest first */
 static struct visitor **visitors;                                         /* by descriptor */
 static size_t visitor_room;
-static uint32_t most_handshakes;
-static bool is_shut;
+static uint32_t most_handshakes, patience_ms;
+static nng_aio *timer;
+static bool is_shut, is_timing;
 
 /* ---- With the lock ---- */
 
@@ -175,27 +179,48 @@ static bool make_room_for(int socket)
     return true;
 }
 
+/* Local visitors can be taken for one another, so those are left to their listeners' own timers. */
+static void turn_out_overdue(void)
+{
+    struct visitor *next = TAILQ_FIRST(&greeting);
+    uint64_t now = rd_now_ns();
+
+    while (next && timer && !is_timing) {
+        struct visitor *each = next;
+        uint64_t due = each->came_ns + patience_ms * RD_MS;
+
+        next = TAILQ_NEXT(each, link);
+        if (rd_identity_is_local(&each->who))
+            continue;
+        if ((is_timing = due > now))
+            nng_sleep_aio((nng_duration)((due - now) / RD_MS + 1), timer);
+        else
+            turn_out(each);
+    }
+}
+
 static bool welcome(int socket, const struct door *door)
 {
     struct visitor *visitor = make_room_for(socket) ? calloc(1, sizeof *visitor) : NULL;
 
     if (!visitor || !rd_identity_of_socket(&visitor->who, socket, door->transport) ||
-        (door->passes && !(visitor->account = rd_account_of(&visitor->who)))) {
+        !(visitor->account = rd_account_of(&visitor->who))) {
         free(visitor);
         return false;
     }
     visitor->socket = socket;
     visitor->inode = inode_of(socket);
+    visitor->came_ns = rd_now_ns();
     visitors[socket] = visitor;
-    if (!door->passes)
-        return true;
     while (rd_accounts_used(RD_HANDSHAKES) >= most_handshakes)
         turn_out(oldest_of_greediest());
     settle_likeness(&visitor->who);
-    if (rd_identity_is_local(&visitor->who))
-        await_greeting(socket);
     TAILQ_INSERT_TAIL(&greeting, visitor, link);
     rd_account_adjust(visitor->account, RD_HANDSHAKES, 1);
+    if (rd_identity_is_local(&visitor->who))
+        await_greeting(socket);
+    else
+        turn_out_overdue();
     return true;
 }
 
@@ -204,14 +229,19 @@ static struct door *door_of(int listener)
     union {
         struct sockaddr any;
         struct sockaddr_un local;
-        struct sockaddr_in remote; /* an IPv6 address has its port in the same place */
+        struct sockaddr_in v4; /* an IPv6 address has its port in the same place */
+        struct sockaddr_in6 v6;
     } own = {.local = {0}};
     socklen_t size = sizeof own;
     struct door *door = getsockname(listener, &own.any, &size) == 0 ? SLIST_FIRST(&doors) : NULL;
+    int family = own.any.sa_family;
+    uint16_t port = family == AF_UNIX ? 0 : ntohs(own.v4.sin_port);
+    char address[INET6_ADDRSTRLEN] = "";
 
-    while (door && (own.any.sa_family == AF_UNIX
-                        ? strcmp(door->local.sun_path, own.local.sun_path) != 0 || door->port
-                        : door->port != ntohs(own.remote.sin_port)))
+    if (port)
+        inet_ntop(family, family == AF_INET ? (void *)&own.v4.sin_addr : &own.v6.sin6_addr, address,
+                  sizeof address);
+    while (door && (door->port != port || strcmp(door->place, port ? address : own.local.sun_path)))
         door = SLIST_NEXT(door, link);
     return door;
 }
@@ -254,10 +284,20 @@ int accept(int listener, __SOCKADDR_ARG address, socklen_t *restrict size)
     return -1;
 }
 
+static void on_timer(void *unused)
+{
+    (void)unused;
+    pthread_mutex_lock(&lock);
+    is_timing = false;
+    turn_out_overdue();
+    pthread_mutex_unlock(&lock);
+}
+
 void rd_gate_set_limits(const struct rd_limits *limits)
 {
     pthread_mutex_lock(&lock);
     most_handshakes = limits->handshakes;
+    patience_ms = limits->handshake_ms;
     pthread_mutex_unlock(&lock);
 }
 
@@ -268,27 +308,32 @@ void rd_gate_shut(bool shut)
     pthread_mutex_unlock(&lock);
 }
 
-bool rd_gate_guard(const char *path, uint16_t port, enum rd_transport transport, bool passes)
+bool rd_gate_guard(const char *place, uint16_t port, enum rd_transport transport)
 {
     struct door *door = calloc(1, sizeof *door);
+    bool guarded;
 
-    if (!door)
-        return false;
-    snprintf(door->local.sun_path, sizeof door->local.sun_path, "%s", path ? path : "");
-    door->port = port;
-    door->passes = passes;
-    door->transport = transport;
     pthread_mutex_lock(&lock);
-    SLIST_INSERT_HEAD(&doors, door, link);
+    guarded = door && (timer || nng_aio_alloc(&timer, on_timer, NULL) == 0);
+    if (guarded) {
+        snprintf(door->place, sizeof door->place, "%s", place);
+        door->port = port;
+        door->transport = transport;
+        SLIST_INSERT_HEAD(&doors, door, link);
+    } else {
+        free(door);
+    }
     pthread_mutex_unlock(&lock);
-    return true;
+    return guarded;
 }
 
-void rd_gate_pass(struct rd_identity *who)
+bool rd_gate_pass(struct rd_identity *who)
 {
     struct visitor *visitor;
+    bool in_use;
 
     pthread_mutex_lock(&lock);
+    in_use = visitor_room;
     visitor = TAILQ_FIRST(&greeting);
     while (visitor && !(look_alike(&visitor->who, who) && has_greeted(visitor)))
         visitor = TAILQ_NEXT(visitor, link);
@@ -298,6 +343,7 @@ void rd_gate_pass(struct rd_identity *who)
         end_handshake(visitor);
     }
     pthread_mutex_unlock(&lock);
+    return in_use;
 }
 
 void rd_gate_renew_tls(bool hang_up)
@@ -314,7 +360,11 @@ void rd_gate_renew_tls(bool hang_up)
 void rd_gate_close(void)
 {
     struct door *door;
+    nng_aio *last;
 
+    pthread_mutex_lock(&lock);
+    last = timer;
+    timer = NULL;
     for (size_t i = 0; i < visitor_room; i++)
         if (visitors[i])
             forget(visitors[i]);
@@ -325,4 +375,7 @@ void rd_gate_close(void)
         SLIST_REMOVE_HEAD(&doors, link);
         free(door);
     }
+    pthread_mutex_unlock(&lock);
+    nng_aio_stop(last);
+    nng_aio_free(last);
 }

@@ -4,6 +4,9 @@
  * A request comes on an NNG thread and waits in a list for the loop, which has the answers. So any
  * answer shows that the loop turns, and if none comes, a timer of NNG's says that it is stuck.
  *
+ * NNG tells nothing of its connections, and never ends an idle one. So each takes one request, and
+ * is to the gate a handshake that never ends, which bounds their number and their time.
+ *
  * Stopping a server frees its requests' aios, finished or not; it waits only for handlers that are
  * running. So a server is retired first: its handlers list nothing more, and the lists are emptied.
  */
@@ -17,9 +20,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/broker/gate.h"
 #include "daemon/broker/health.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/metrics.h"
+#include "daemon/broker/pipes.h"
 #include "daemon/broker/sampler.h"
 #include "proto/clock.h"
 #include "proto/json.h"
@@ -79,6 +84,8 @@ static void respond(nng_aio *aio, bool good, const char *type, const char *body)
                                                        : NNG_HTTP_STATUS_SERVICE_UNAVAILABLE);
     if (!error)
         error = nng_http_res_set_header(response, "Content-Type", type);
+    if (!error)
+        error = nng_http_res_set_header(response, "Connection", "close");
     if (!error)
         error = nng_http_res_copy_data(response, body, strlen(body));
     if (error && response)
@@ -284,6 +291,21 @@ static int add_endpoint(nng_http_server *to, enum endpoint endpoint)
     return error;
 }
 
+static int start_guarded(nng_http_server *fresh)
+{
+    nng_sockaddr own;
+    int error;
+
+    rd_gate_shut(true);
+    error = nng_http_server_start(fresh);
+    if (!error && (nng_http_server_get_addr(fresh, &own) || !rd_pipes_guard(&own, RD_VIA_TCP))) {
+        nng_http_server_stop(fresh);
+        error = NNG_ENOMEM;
+    }
+    rd_gate_shut(false);
+    return error;
+}
+
 static int start(const char *url, nng_http_server **started)
 {
     nng_url *parts;
@@ -298,7 +320,7 @@ static int start(const char *url, nng_http_server **started)
     servers++;
     for (int i = 0; i < ENDPOINTS && !error; i++)
         error = add_endpoint(*started, i);
-    if (error || (error = nng_http_server_start(*started)))
+    if (error || (error = start_guarded(*started)))
         nng_http_server_release(*started);
     return error;
 }

@@ -10,8 +10,10 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool has_shaken_hands;
 
 void rd_mbedtls_lock(void)
 {
@@ -23,11 +25,17 @@ void rd_mbedtls_unlock(void)
     pthread_mutex_unlock(&lock);
 }
 
+bool rd_mbedtls_has_shaken_hands(void)
+{
+    return has_shaken_hands;
+}
+
 int mbedtls_ssl_handshake(struct mbedtls_ssl_context *session)
 {
     int (*real)(struct mbedtls_ssl_context *) = dlsym(RTLD_NEXT, __func__);
     int result;
 
+    has_shaken_hands = true;
     rd_mbedtls_lock();
     result = real(session);
     rd_mbedtls_unlock();

@@ -180,7 +180,7 @@ static void put_callers(struct rd_page *page)
 {
     rd_page_gauge(page, "ringd_connections", "Connections that count against limits.connections.");
     RD_PUT(page, rd_peers_count());
-    rd_page_gauge(page, "ringd_tls_handshakes", "TLS connections that are not yet established.");
+    rd_page_gauge(page, "ringd_handshakes", "Connections that count against limits.handshakes.");
     RD_PUT(page, rd_accounts_used(RD_HANDSHAKES));
     rd_page_gauge(page, "ringd_socket_buffered_bytes", "Replies that wait for socket callers.");
     RD_PUT(page, rd_accounts_used(RD_REPLY_BYTES));

@@ -2,7 +2,9 @@
 #include "daemon/broker/pipes.h"
 
 #include <arpa/inet.h>
+#include <nng/supplemental/tls/tls.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysinfo.h>
@@ -10,6 +12,8 @@
 #include "daemon/broker/address.h"
 #include "daemon/broker/certificate.h"
 #include "daemon/broker/gate.h"
+#include "daemon/broker/log.h"
+#include "daemon/broker/mbedtls_lock.h"
 #include "daemon/broker/tls.h"
 
 #define MAX_THREADS 4
@@ -31,18 +35,48 @@ void rd_pipes_prepare(void)
     pthread_once(&once, choose_threads);
 }
 
+/* ---- Listeners ---- */
+
+/* Returns false unless it is an IP address. */
+static bool read_address(const nng_sockaddr *from, char address[INET6_ADDRSTRLEN], uint16_t *port)
+{
+    bool v4 = from->s_family == NNG_AF_INET;
+
+    if (!v4 && from->s_family != NNG_AF_INET6)
+        return false;
+    *port = ntohs(v4 ? from->s_in.sa_port : from->s_in6.sa_port);
+    return inet_ntop(v4 ? AF_INET : AF_INET6,
+                     v4 ? (const void *)&from->s_in.sa_addr : from->s_in6.sa_addr, address,
+                     INET6_ADDRSTRLEN);
+}
+
+bool rd_pipes_guard(const nng_sockaddr *own, enum rd_transport transport)
+{
+    char address[INET6_ADDRSTRLEN];
+    uint16_t port;
+
+    return read_address(own, address, &port) && rd_gate_guard(address, port, transport);
+}
+
 /* Returns one of NNG's errors. */
-static int start(nng_listener listener, const char *url, int *port)
+static int start(struct rd_listener listener, const char *url)
 {
     const char *path = rd_address_path(url);
-    enum rd_transport remote = rd_address_is_tls(url) ? RD_VIA_TLS : RD_VIA_TCP;
-    int error;
+    bool tls = rd_address_is_tls(url);
+    int error = tls ? rd_tls_secure(listener) : 0;
+    nng_sockaddr own;
 
+    if (error)
+        return error;
     rd_gate_shut(true);
-    error = nng_listener_start(listener, 0);
+    error = listener.stream ? nng_stream_listener_listen(listener.stream)
+                            : nng_listener_start(listener.socket, 0);
     if (!error && !path)
-        error = nng_listener_get_int(listener, NNG_OPT_TCP_BOUND_PORT, port);
-    if (!error && !rd_gate_guard(path, (uint16_t)*port, path ? RD_VIA_IPC : remote, true))
+        error = listener.stream
+                    ? nng_stream_listener_get_addr(listener.stream, NNG_OPT_LOCADDR, &own)
+                    : nng_listener_get_addr(listener.socket, NNG_OPT_LOCADDR, &own);
+    if (!error && !(path ? rd_gate_guard(path, 0, RD_VIA_IPC)
+                         : rd_pipes_guard(&own, tls ? RD_VIA_TLS : RD_VIA_TCP)))
         error = NNG_ENOMEM;
     rd_gate_shut(false);
     return error;
@@ -58,10 +92,10 @@ int rd_pipes_listen(nng_socket socket, const char *url, int mode, char bound[PAT
     if (!error)
         error = rd_address_path(url) ? nng_listener_set_int(listener, NNG_OPT_IPC_PERMISSIONS, mode)
                                      : nng_listener_set_bool(listener, NNG_OPT_TCP_KEEPALIVE, true);
-    if (!error && rd_address_is_tls(url))
-        error = rd_tls_secure((struct rd_tls_listener){.socket = listener});
     if (!error)
-        error = start(listener, url, &port);
+        error = start((struct rd_listener){.socket = listener}, url);
+    if (!error && !rd_address_path(url))
+        error = nng_listener_get_int(listener, NNG_OPT_TCP_BOUND_PORT, &port);
     if (error)
         return rd_fail(err, RINGD_E_SYSTEM, "cannot listen on %s: %s", url, nng_strerror(error));
     if (port)
@@ -73,24 +107,34 @@ int rd_pipes_listen(nng_socket socket, const char *url, int mode, char bound[PAT
 
 int rd_pipes_listen_stream(nng_stream_listener *listener, const char *url)
 {
-    int port, error;
-
-    if (!rd_address_is_tls(url))
-        return nng_stream_listener_listen(listener);
-    if ((error = rd_tls_secure((struct rd_tls_listener){.stream = listener})) ||
-        (error = nng_stream_listener_listen(listener)) ||
-        (error = nng_stream_listener_get_int(listener, NNG_OPT_TCP_BOUND_PORT, &port)))
-        return error;
-    return rd_gate_guard(NULL, (uint16_t)port, RD_VIA_TLS, false) ? 0 : NNG_ENOMEM;
+    return start((struct rd_listener){.stream = listener}, url);
 }
 
-static bool read_credentials(nng_pipe pipe, struct rd_identity *who)
+/* ---- Who is there ---- */
+
+/* One of NNG's two kinds, whose options are the same. */
+struct connection {
+    nng_pipe pipe;
+    nng_stream *stream;
+};
+
+#define GET(type, from, option, value)                                    \
+    (((from).stream ? nng_stream_get_##type((from).stream, option, value) \
+                    : nng_pipe_get_##type((from).pipe, option, value)) == 0)
+
+/* The gate and the lock for mbedTLS each stand in for a function that some build may not call. */
+static void warn_once(atomic_flag *warned, const char *lack)
+{
+    if (!atomic_flag_test_and_set(warned))
+        rd_log_warning("this build of NNG %s; use the one that ringd is packaged with", lack);
+}
+
+static bool read_credentials(struct connection from, struct rd_identity *who)
 {
     uint64_t uid, gid, pid;
 
-    if (nng_pipe_get_uint64(pipe, NNG_OPT_PEER_UID, &uid) != 0 ||
-        nng_pipe_get_uint64(pipe, NNG_OPT_PEER_GID, &gid) != 0 ||
-        nng_pipe_get_uint64(pipe, NNG_OPT_PEER_PID, &pid) != 0)
+    if (!GET(uint64, from, NNG_OPT_PEER_UID, &uid) || !GET(uint64, from, NNG_OPT_PEER_GID, &gid) ||
+        !GET(uint64, from, NNG_OPT_PEER_PID, &pid))
         return false;
     who->transport = RD_VIA_IPC;
     who->uid = (uid_t)uid;
@@ -99,44 +143,52 @@ static bool read_credentials(nng_pipe pipe, struct rd_identity *who)
     return true;
 }
 
-static bool read_certificate(nng_pipe pipe, struct rd_identity *who)
+static bool read_certificate(struct connection from, struct rd_identity *who)
 {
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
     char *subject = NULL;
     bool verified;
 
-    if (nng_pipe_get_bool(pipe, NNG_OPT_TLS_VERIFIED, &verified) != 0)
+    if (!GET(bool, from, NNG_OPT_TLS_VERIFIED, &verified))
         return true;
+    if (!rd_mbedtls_has_shaken_hands() && strcmp(nng_tls_engine_name(), "mbed") == 0)
+        warn_once(&warned, "has mbedTLS inside it, so two TLS handshakes at once may crash it");
     who->transport = RD_VIA_TLS;
-    if (nng_pipe_get_string(pipe, NNG_OPT_TLS_PEER_CN, &subject) == 0 && subject) {
+    if (GET(string, from, NNG_OPT_TLS_PEER_CN, &subject) && subject) {
         rd_certificate_name(subject, who->name);
         nng_strfree(subject);
     }
     return verified;
 }
 
-bool rd_pipe_identify(nng_pipe pipe, struct rd_identity *who)
+static bool identify(struct connection from, struct rd_identity *who)
 {
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
     nng_sockaddr peer;
 
     *who = (struct rd_identity){.transport = RD_VIA_TCP, .uid = (uid_t)-1, .gid = (gid_t)-1};
-    if (nng_pipe_get_addr(pipe, NNG_OPT_REMADDR, &peer) != 0)
+    if (!GET(addr, from, NNG_OPT_REMADDR, &peer) ||
+        !(read_address(&peer, who->address, &who->port) || read_credentials(from, who)))
         return false;
-    if (peer.s_family == NNG_AF_INET) {
-        who->port = ntohs(peer.s_in.sa_port);
-        inet_ntop(AF_INET, &peer.s_in.sa_addr, who->address, sizeof who->address);
-    } else if (peer.s_family == NNG_AF_INET6) {
-        who->port = ntohs(peer.s_in6.sa_port);
-        inet_ntop(AF_INET6, peer.s_in6.sa_addr, who->address, sizeof who->address);
-    } else if (!read_credentials(pipe, who)) {
-        return false;
-    }
-    rd_gate_pass(who);
-    return rd_identity_is_local(who) || read_certificate(pipe, who);
+    if (!rd_gate_pass(who))
+        warn_once(&warned, "does not call accept(), so handshakes have no limit, socket callers "
+                           "no further groups, and a new tls.ca or tls.crl needs a restart");
+    return rd_identity_is_local(who) || read_certificate(from, who);
+}
+
+bool rd_pipe_identify(nng_pipe pipe, struct rd_identity *who)
+{
+    return identify((struct connection){.pipe = pipe}, who);
+}
+
+bool rd_stream_identify(nng_stream *stream, struct rd_identity *who)
+{
+    return identify((struct connection){.stream = stream}, who);
 }
 
 void rd_pipes_close(void)
 {
     rd_tls_close();
-    nng_fini();
     rd_gate_close();
+    nng_fini();
 }

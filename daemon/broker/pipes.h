@@ -19,14 +19,17 @@ void rd_pipes_prepare(void);
 int rd_pipes_listen(nng_socket socket, const char *url, int mode, char bound[PATH_MAX],
                     struct rd_error *err);
 
-/*
- * The loop's thread. Starts a stream listener, with mutual TLS if `url` asks for it. Its owner sees
- * each connection before the handshake, and bounds them itself. Returns one of NNG's errors.
- */
+/* The same for a stream listener that is set up but for TLS. Returns one of NNG's errors. */
 int rd_pipes_listen_stream(nng_stream_listener *listener, const char *url);
+
+/* The loop's thread, with the gate shut. Guards the TCP listener that has this address. */
+bool rd_pipes_guard(const nng_sockaddr *own, enum rd_transport transport);
 
 /* Any thread. Once for each pipe, at NNG_PIPE_EV_ADD_PRE. If it returns false, close the pipe. */
 bool rd_pipe_identify(nng_pipe pipe, struct rd_identity *who);
+
+/* The same for a stream, once its greeting has been read. */
+bool rd_stream_identify(nng_stream *stream, struct rd_identity *who);
 
 /* The loop's thread. Stops NNG, once every socket is closed. */
 void rd_pipes_close(void);

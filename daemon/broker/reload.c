@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/broker/events.h"
 #include "daemon/broker/links.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/nats.h"
@@ -50,7 +49,6 @@ int rd_apply_settings(const struct rd_config *config, struct rd_error *err)
     if (rd_http_listen(&config->metrics, err) || rd_server_configure(config, err))
         return err->status;
     rd_transfers_set_patience(config->limits.stall_ms);
-    rd_events_set_limits(&config->events.limits);
     rd_quarantine_set_rules(&config->quarantine);
     rd_snapshots_set_interval(config->snapshot_ms);
     rd_nats_set(config->nats);
@@ -70,15 +68,17 @@ static bool same_strings(const struct rd_strings *a, const struct rd_strings *b)
     return a->count == b->count;
 }
 
+static bool same_topics(const struct rd_buffer *a, const struct rd_buffer *b)
+{
+    return a->len == b->len && (!a->len || memcmp(a->data, b->data, a->len) == 0);
+}
+
 static bool same_outlets(const struct rd_events_config *a, const struct rd_events_config *b)
 {
-    for (size_t i = 0; i < a->outlet_count && i < b->outlet_count; i++) {
-        const struct rd_buffer *was = &a->outlet[i].topics, *now = &b->outlet[i].topics;
-
-        if (!same_text(a->outlet[i].url, b->outlet[i].url) || was->len != now->len ||
-            (was->len && memcmp(was->data, now->data, was->len) != 0))
+    for (size_t i = 0; i < a->outlet_count && i < b->outlet_count; i++)
+        if (!same_text(a->outlet[i].url, b->outlet[i].url) ||
+            !same_topics(&a->outlet[i].topics, &b->outlet[i].topics))
             return false;
-    }
     return a->outlet_count == b->outlet_count;
 }
 
@@ -91,6 +91,7 @@ static json_object *list_fixed_changes(const struct rd_config *was, const struct
         {"backend", was->backend == now->backend},
         {"listen", same_strings(&was->listen, &now->listen)},
         {"events.listen", same_outlets(&was->events, &now->events)},
+        {"events.local_topics", same_topics(&was->events.local_topics, &now->events.local_topics)},
         {"runtime_dir", same_text(was->runtime_dir, now->runtime_dir)},
         {"cache_dir", same_text(was->cache_dir, now->cache_dir)},
         {"state_dir", same_text(was->state_dir, now->state_dir)},

@@ -17,6 +17,7 @@
 
 #include "daemon/broker/access.h"
 #include "daemon/broker/compile.h"
+#include "daemon/broker/events.h"
 #include "daemon/broker/exchange.h"
 #include "daemon/broker/gate.h"
 #include "daemon/broker/leases.h"
@@ -266,6 +267,7 @@ int rd_server_configure(const struct rd_config *config, struct rd_error *err)
     if (rd_tls_set(&config->tls, err))
         return err->status;
     rd_compile_set_limits(limits);
+    rd_events_set_limits(limits);
     rd_gate_set_limits(limits);
     rd_peers_set_limits(limits);
     rd_screen_set_limits(limits);

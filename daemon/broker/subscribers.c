@@ -2,7 +2,8 @@
  * Plays PUB to each subscriber, on one of NNG's byte streams. NNG's own PUB socket will not do: it
  * bounds its queues in messages rather than bytes, does not count what it drops, and greets a
  * subscriber before it lists it, so that the first events can miss a subscriber whose dial has
- * returned. Here a subscriber has its place in the outbox before it is greeted.
+ * returned. Here a subscriber greets first, which tells who it is, and has its place in the outbox
+ * before it is greeted back.
  *
  * A write starts on the emitter's thread if the connection is idle, and else on NNG's as the last
  * one ends. Neither waits. The loop frees what has ended, which a callback cannot do for itself.
@@ -12,9 +13,11 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "daemon/broker/accounts.h"
 #include "daemon/broker/address.h"
 #include "daemon/broker/loop.h"
 #include "daemon/broker/outbox.h"
+#include "daemon/broker/pipes.h"
 #include "proto/clock.h"
 #include "proto/sp.h"
 
@@ -39,6 +42,7 @@ struct transfer {
 
 struct subscriber {
     struct rd_place place;
+    struct rd_account *account; /* held; NULL until it has its place */
     const struct rd_outlet *outlet;
     nng_stream *stream;
     unsigned head_skip; /* of a head's first bytes, which this transport leaves out */
@@ -48,14 +52,13 @@ struct subscriber {
     uint8_t head[RD_SP_HEAD_BYTES];
     char *filter;
     size_t filter_len;
-    SLIST_ENTRY(subscriber) in_ended;
+    LIST_ENTRY(subscriber) link; /* among the connected, and then the ended */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards these, and every subscriber */
 static pthread_cond_t settled = PTHREAD_COND_INITIALIZER;
 static struct rd_outbox outbox = {.parcels = TAILQ_HEAD_INITIALIZER(outbox.parcels)};
-static SLIST_HEAD(, subscriber) ended;
-static uint32_t most_subscribers;
+static LIST_HEAD(, subscriber) connected, ended;
 static uint64_t refused;
 static bool closing, reaper_posted;
 
@@ -77,12 +80,12 @@ static void reap(struct rd_task *task)
     struct subscriber *each, *next;
 
     pthread_mutex_lock(&lock);
-    each = SLIST_FIRST(&ended);
-    SLIST_INIT(&ended);
+    each = LIST_FIRST(&ended);
+    LIST_INIT(&ended);
     reaper_posted &= !task;
     pthread_mutex_unlock(&lock);
     for (; each; each = next) {
-        next = SLIST_NEXT(each, in_ended);
+        next = LIST_NEXT(each, link);
         free_subscriber(each);
     }
 }
@@ -106,8 +109,13 @@ static void settle_and_unlock(struct subscriber *subscriber)
     static struct rd_task reaper = {.run = reap};
 
     if (subscriber->hung_up && !subscriber->in.busy && !subscriber->out.busy) {
-        rd_outbox_leave(&outbox, &subscriber->place);
-        SLIST_INSERT_HEAD(&ended, subscriber, in_ended);
+        if (subscriber->account) {
+            rd_outbox_leave(&outbox, &subscriber->place);
+            rd_account_adjust(subscriber->account, RD_SUBSCRIBERS, -1);
+            rd_account_drop(subscriber->account);
+        }
+        LIST_REMOVE(subscriber, link);
+        LIST_INSERT_HEAD(&ended, subscriber, link);
         if (!reaper_posted)
             rd_post(&reaper);
         reaper_posted = true;
@@ -174,8 +182,7 @@ static void write_more(struct subscriber *subscriber)
     struct rd_place *place = &subscriber->place;
     struct transfer *out = &subscriber->out;
 
-    if (out->busy || subscriber->hung_up || subscriber->reading == GREETING ||
-        !rd_outbox_take(&outbox, place))
+    if (out->busy || subscriber->hung_up || !rd_outbox_take(&outbox, place))
         return;
     for (unsigned i = 0; i < place->held_count; i++)
         out->iov[i] = (nng_iov){place->held[i]->wire + subscriber->head_skip,
@@ -219,6 +226,27 @@ static void hear(struct rd_tap *tap, const struct rd_events *events)
 
 /* ---- Reading ---- */
 
+static bool admit(struct subscriber *subscriber)
+{
+    static uint8_t greeting[] = RD_SP_GREETING(RD_SP_PUB);
+    struct rd_account *account;
+    struct rd_identity who;
+    struct rd_error ignored;
+
+    if (!rd_stream_identify(subscriber->stream, &who) ||
+        !rd_sp_is_greeting(subscriber->head, RD_SP_SUB) || !(account = rd_account_of(&who)))
+        return false;
+    if (rd_account_take(account, RD_SUBSCRIBERS, 1, &ignored)) {
+        rd_account_drop(account);
+        refused++;
+        return false;
+    }
+    subscriber->account = account;
+    rd_outbox_join(&outbox, &subscriber->place);
+    begin(subscriber, &subscriber->out, greeting, sizeof greeting);
+    return true;
+}
+
 static bool make_room_for_filter(struct subscriber *subscriber)
 {
     uint64_t len = rd_sp_read_head(subscriber->head);
@@ -235,7 +263,7 @@ static void read_on(struct subscriber *subscriber)
 {
     struct transfer *in = &subscriber->in;
 
-    if (subscriber->reading == GREETING && rd_sp_is_greeting(subscriber->head, RD_SP_SUB)) {
+    if (subscriber->reading == GREETING && admit(subscriber)) {
         nng_aio_set_timeout(in->aio, NNG_DURATION_INFINITE);
         begin(subscriber, in, subscriber->head + subscriber->head_skip,
               RD_SP_HEAD_BYTES - subscriber->head_skip);
@@ -265,25 +293,6 @@ static void on_read(void *arg)
 
 static struct rd_tap tap = {.hear = hear};
 
-static bool admit(struct subscriber *subscriber)
-{
-    static uint8_t greeting[] = RD_SP_GREETING(RD_SP_PUB);
-    bool has_room;
-
-    nng_aio_set_timeout(subscriber->in.aio, GREETING_MS);
-    nng_aio_set_timeout(subscriber->out.aio, NNG_DURATION_INFINITE);
-    pthread_mutex_lock(&lock);
-    has_room = outbox.place_count < most_subscribers;
-    if (has_room) {
-        rd_outbox_join(&outbox, &subscriber->place);
-        begin(subscriber, &subscriber->out, greeting, sizeof greeting);
-        begin(subscriber, &subscriber->in, subscriber->head, RD_SP_GREETING_BYTES);
-    }
-    refused += !has_room;
-    pthread_mutex_unlock(&lock);
-    return has_room;
-}
-
 void rd_subscribers_add(nng_stream *stream, const struct rd_outlet *outlet)
 {
     struct subscriber *subscriber = malloc(sizeof *subscriber);
@@ -299,8 +308,16 @@ void rd_subscribers_add(nng_stream *stream, const struct rd_outlet *outlet)
         .head_skip = !rd_address_path(outlet->url),
     };
     if (nng_aio_alloc(&subscriber->in.aio, on_read, subscriber) ||
-        nng_aio_alloc(&subscriber->out.aio, on_written, subscriber) || !admit(subscriber))
+        nng_aio_alloc(&subscriber->out.aio, on_written, subscriber)) {
         free_subscriber(subscriber);
+        return;
+    }
+    nng_aio_set_timeout(subscriber->in.aio, GREETING_MS);
+    nng_aio_set_timeout(subscriber->out.aio, NNG_DURATION_INFINITE);
+    pthread_mutex_lock(&lock);
+    LIST_INSERT_HEAD(&connected, subscriber, link);
+    begin(subscriber, &subscriber->in, subscriber->head, RD_SP_GREETING_BYTES);
+    pthread_mutex_unlock(&lock);
 }
 
 void rd_subscribers_open(void)
@@ -318,19 +335,18 @@ void rd_subscribers_close(void)
     while (outbox.bytes + outbox.evicted_bytes > 0)
         if (pthread_cond_clockwait(&settled, &lock, CLOCK_MONOTONIC, &limit))
             break;
-    for (struct rd_place *each = LIST_FIRST(&outbox.places); each; each = LIST_NEXT(each, link))
-        hang_up(each);
-    while (outbox.place_count)
+    for (struct subscriber *each = LIST_FIRST(&connected); each; each = LIST_NEXT(each, link))
+        hang_up(&each->place);
+    while (!LIST_EMPTY(&connected))
         pthread_cond_wait(&settled, &lock);
     pthread_mutex_unlock(&lock);
     reap(NULL);
 }
 
-void rd_subscribers_set_limits(const struct rd_event_limits *limits)
+void rd_subscribers_set_room(size_t bytes)
 {
     pthread_mutex_lock(&lock);
-    outbox.most_bytes = limits->buffer_bytes;
-    most_subscribers = limits->subscribers;
+    outbox.most_bytes = bytes;
     pthread_mutex_unlock(&lock);
 }
 

@@ -10,8 +10,8 @@
 void rd_subscribers_open(void);
 void rd_subscribers_close(void);
 
-/* Any thread, as are the rest. */
-void rd_subscribers_set_limits(const struct rd_event_limits *limits);
+/* Any thread, as are the rest. How many bytes of events may wait. */
+void rd_subscribers_set_room(size_t bytes);
 
 /* Takes over a connection that `outlet` has accepted. The outlet must last until the close. */
 void rd_subscribers_add(nng_stream *stream, const struct rd_outlet *outlet);

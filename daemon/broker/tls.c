@@ -163,10 +163,10 @@ void rd_tls_free(struct rd_tls *tls)
 
 static nng_tls_config *current, *previous; /* NNG may be just about to use the previous one */
 static char *trusted;                      /* the current authorities and revocations */
-static struct rd_tls_listener *listeners;
+static struct rd_listener *listeners;
 static size_t listener_count;
 
-static int equip(struct rd_tls_listener listener, nng_tls_config *config)
+static int equip(struct rd_listener listener, nng_tls_config *config)
 {
     return listener.stream
                ? nng_stream_listener_set_ptr(listener.stream, NNG_OPT_TLS_CONFIG, config)
@@ -201,9 +201,9 @@ int rd_tls_set(const struct rd_tls *tls, struct rd_error *err)
     return 0;
 }
 
-int rd_tls_secure(struct rd_tls_listener listener)
+int rd_tls_secure(struct rd_listener listener)
 {
-    struct rd_tls_listener *grown = reallocarray(listeners, listener_count + 1, sizeof *grown);
+    struct rd_listener *grown = reallocarray(listeners, listener_count + 1, sizeof *grown);
 
     if (!grown)
         return NNG_ENOMEM;

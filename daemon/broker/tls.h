@@ -24,13 +24,13 @@ void rd_tls_free(struct rd_tls *tls);
 int rd_tls_set(const struct rd_tls *tls, struct rd_error *err);
 
 /* One of NNG's two kinds. */
-struct rd_tls_listener {
+struct rd_listener {
     nng_listener socket;
     nng_stream_listener *stream;
 };
 
 /* Before it starts. It must outlast every rd_tls_set. Returns one of NNG's errors. */
-int rd_tls_secure(struct rd_tls_listener listener);
+int rd_tls_secure(struct rd_listener listener);
 
 void rd_tls_close(void);
 

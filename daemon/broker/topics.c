@@ -20,7 +20,7 @@ static void enter(void)
     pthread_mutex_lock(&lock);
     if (table.most)
         return;
-    rd_topic_table_init(&table, RD_DEFAULT_TOPICS);
+    rd_topic_table_init(&table, RD_MOST_TOPICS);
     /* Epochs count up from a random start, and stay exact in languages that have only doubles. */
     if (getrandom(&last_epoch, sizeof last_epoch, GRND_NONBLOCK) < 0)
         last_epoch = rd_now_ns();

@@ -14,8 +14,6 @@
 
 #include "proto/topic.h"
 
-#define RD_DEFAULT_TOPICS 4096
-
 enum rd_event_source {
     RD_FROM_CLIENT,
     RD_FROM_KERNEL,

@@ -2,9 +2,11 @@
 #include <msgpack.h>
 #include <nng/nng.h>
 #include <nng/protocol/pubsub0/sub.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/by_hand.h"
+#include "tests/system/harness/users.h"
 
 #define PUBLISH "'kernel': 'ringd', 'type': 'publish'"
 #define MAX_FRAMES 8
@@ -224,7 +226,7 @@ SYSTEM_TEST(events, a_listener_exports_only_its_topics_and_callers_can_find_it)
 
 SYSTEM_TEST(events, a_topic_that_was_crowded_out_starts_again_under_a_new_epoch)
 {
-    daemon_start_configured("kernels: []\nevents: {max_topics: 2}\n");
+    daemon_start_configured("kernels: []\nlimits: {topics: 2}\n");
     nng_socket caller = stock_dial(address_of(IPC));
     nng_socket socket = subscriber(local_events(), BYTES("t."));
 
@@ -239,12 +241,41 @@ SYSTEM_TEST(events, a_topic_that_was_crowded_out_starts_again_under_a_new_epoch)
 
 SYSTEM_TEST(events, subscribers_past_the_limit_are_turned_away_until_one_leaves)
 {
-    daemon_start_configured("kernels: []\nevents: {max_subscribers: 1}\n");
+    daemon_start_configured("kernels: []\nlimits: {subscribers: 1}\n");
     nng_socket first = subscriber(local_events(), BYTES("")), second;
 
     cr_assert(try_subscribing(&second, local_events(), BYTES("")) != 0);
     nng_close(first);
     EVENTUALLY(try_subscribing(&second, local_events(), BYTES("")) == 0, "its place stayed taken");
+}
+
+SYSTEM_TEST(events, connections_that_never_greet_take_no_place_and_are_bounded)
+{
+    int silent[4];
+
+    daemon_start_configured("kernels: []\nlimits: {subscribers: 1, handshakes: 3}\n");
+    for (size_t i = 0; i < COUNT(silent); i++)
+        silent[i] = connect_to("public/events.sock", SOCK_STREAM);
+    nng_socket socket = subscriber(local_events(), BYTES(""));
+
+    cr_assert(is_hung_up(silent[0]));
+    publish(stock_dial(address_of(IPC)), "t", "x");
+    expect(socket, "t", 1, "x");
+}
+
+SYSTEM_TEST(events, one_user_cannot_take_every_place)
+{
+    nng_socket socket;
+
+    require_root();
+    daemon_start_configured("kernels: []\nlimits: {subscribers: 4}\n");
+    become(ALICE, NO_GROUP);
+    for (int i = 0; i < 4; i++)
+        ASSERT_EQ(try_subscribing(&socket, local_events(), BYTES("")) == 0, i < 3);
+    become_root();
+    become(BOB, NO_GROUP);
+    subscriber(local_events(), BYTES(""));
+    become_root();
 }
 
 SYSTEM_TEST(events, the_local_socket_is_open_to_all_and_goes_with_the_daemon)
@@ -265,7 +296,7 @@ SYSTEM_TEST(events, a_bad_events_configuration_is_refused)
         {"{listen: {url: 'tcp://127.0.0.1:1', topics: 'a.*'}}", "no wildcards"},
         {"{listen: {url: 'tcp://127.0.0.1:1', topics: }}", "name a prefix"},
         {"{listen: {topics: a}}", "url"},
-        {"{buffer_bytes: 1}", "buffer_bytes"},
+        {"{local_topics: }", "name a prefix"},
     };
 
     for (size_t i = 0; i < COUNT(cases); i++) {

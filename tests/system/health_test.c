@@ -1,9 +1,11 @@
 /* /healthz and /readyz say why the daemon does not serve, for as long as it does not. */
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "tests/system/harness/by_hand.h"
 #include "tests/system/harness/http.h"
 #include "tests/system/harness/work.h"
 
@@ -169,4 +171,28 @@ SYSTEM_TEST(health, a_stuck_loop_fails_both_until_it_turns_again)
     await_page("/readyz", 503, "loop_stuck: ");
     ASSERT_EQ(ptrace(PTRACE_DETACH, daemon_pid(), NULL, NULL), 0);
     await_page("/healthz", 200, "ok\n");
+}
+
+SYSTEM_TEST(health, silent_connections_give_way_to_a_probe)
+{
+    int silent[6];
+
+    daemon_start_monitored("echo", "limits: {handshakes: 4}");
+    for (size_t i = 0; i < COUNT(silent); i++)
+        silent[i] = http_connect();
+    ASSERT_EQ(http_get("/healthz").status, 200);
+    EVENTUALLY(is_hung_up(silent[2]), "the oldest are still open");
+    cr_assert_not(is_hung_up(silent[5]));
+}
+
+SYSTEM_TEST(health, a_request_that_never_ends_is_cut_off)
+{
+    daemon_start_monitored("echo", "limits: {handshake_ms: 30}");
+    for (int round = 0; round < 2; round++) {
+        int connection = http_connect();
+
+        send(connection, "GET /hea", 8, MSG_NOSIGNAL);
+        EVENTUALLY(is_hung_up(connection), "it is still open");
+        close(connection);
+    }
 }

@@ -44,7 +44,7 @@ SYSTEM_TEST(sub, ringctl_shows_the_gap_after_being_stopped)
     ringd_publisher *publisher;
     ringd_conn *conn;
 
-    daemon_start_configured("kernels: []\nevents: {buffer_bytes: 1048576}\n");
+    daemon_start_configured("kernels: []\nlimits: {event_bytes: 1048576}\n");
     pid_t sub = start_sub("out", "t");
 
     ASSERT_OK(ringd_connect(NULL, NULL, &conn));

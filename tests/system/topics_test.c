@@ -130,8 +130,8 @@ SYSTEM_TEST(topics, a_paused_subscriber_sees_its_gap_and_holds_up_nobody)
     };
     const char *data = allocate(BYTES);
 
-    daemon_start_configured("kernels: []\nevents: {listen: 'tcp://127.0.0.1:0', "
-                            "buffer_bytes: 1048576}\n");
+    daemon_start_configured("kernels: []\nevents: {listen: 'tcp://127.0.0.1:0'}\n"
+                            "limits: {event_bytes: 1048576}\n");
     ringd_publisher *publisher = publisher_on(LANE);
     ringd_subscription *paused[] = {subscribe(LANE, "t"), subscribe(TCP, "t")};
     ringd_subscription *prompt = subscribe(LANE, "t"), *elsewhere = subscribe(LANE, "quiet");
@@ -336,6 +336,29 @@ SYSTEM_TEST(topics, a_caller_on_tls_publishes_and_subscribes_over_tls_only)
         }
         ringd_unsubscribe(both[each]);
     }
+    ringd_publisher_close(publisher);
+    ringd_disconnect(conn);
+}
+
+SYSTEM_TEST(topics, the_local_socket_exports_only_its_topics_and_the_library_looks_further)
+{
+    ringd_subscription *none;
+
+    daemon_start_configured(text("kernels: []\nevents: {local_topics: [news], listen: "
+                                 "{url: 'ipc://%s', topics: [prices.]}}\n",
+                                 temp_path("prices.sock")));
+    ringd_conn *conn = connection(LANE);
+    ringd_publisher *publisher = publisher_on(LANE);
+    ringd_subscription *all = subscribe(LANE, ""), *prices = subscribe(LANE, "prices.");
+
+    ASSERT_STATUS(ringd_subscribe(conn, LIST("secrets"), 1, NULL, &none), RINGD_E_UNSUPPORTED);
+    ASSERT_MENTIONS(ringd_last_error(), "exports no such topics");
+    for (const char *const *topic = LIST("secrets", "prices.tea", "news"); *topic; topic++)
+        publish(publisher, *topic, "x");
+    cr_assert_str_eq(next_event(all)->topic, "news");
+    cr_assert_str_eq(next_event(prices)->topic, "prices.tea");
+    ringd_unsubscribe(all);
+    ringd_unsubscribe(prices);
     ringd_publisher_close(publisher);
     ringd_disconnect(conn);
 }

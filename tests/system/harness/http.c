@@ -21,21 +21,31 @@ static uint16_t announced_port(void)
     return last ? (uint16_t)strtoul(last, NULL, 10) : 0;
 }
 
-struct page http_get(const char *path)
+int http_connect(void)
 {
     struct sockaddr_in to = {AF_INET, htons(announced_port()), {htonl(INADDR_LOOPBACK)}, {0}};
     int connection = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    if (to.sin_port && connect(connection, (struct sockaddr *)&to, sizeof to) == 0)
+        return connection;
+    close(connection);
+    return -1;
+}
+
+struct page http_get(const char *path)
+{
+    int connection = http_connect();
     static char response[PAGE_BYTES];
     const char *body;
     size_t len = 0;
     ssize_t more;
 
-    if (to.sin_port && connect(connection, (struct sockaddr *)&to, sizeof to) == 0) {
-        dprintf(connection, "GET %s HTTP/1.0\r\n\r\n", path);
+    if (connection >= 0) {
+        dprintf(connection, "GET %s HTTP/1.1\r\nHost: ringd\r\n\r\n", path);
         while ((more = read(connection, response + len, sizeof response - 1 - len)) > 0)
             len += (size_t)more;
+        close(connection);
     }
-    close(connection);
     response[len] = '\0';
     if (!(body = strstr(response, "\r\n\r\n")))
         return (struct page){0, ""};

@@ -14,7 +14,10 @@ struct page {
 /* Starts the test's daemon with one kernel, and `more` of configuration. */
 void daemon_start_monitored(const char *kernel, const char *more);
 
-/* From the listener that the daemon's log names last. */
+/* A connection to the listener that the daemon's log names last, or -1. */
+int http_connect(void);
+
+/* From that listener. */
 struct page http_get(const char *path);
 
 const char *scrape(void);
