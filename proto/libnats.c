@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -32,6 +33,21 @@ static void find(void *library, const char *name, void *function)
         rd_fail(&failure, RINGD_E_UNSUPPORTED, "the installed nats.c has no %s", name);
 }
 
+/* It would ignore SIGPIPE for the whole program, and let its threads take the program's signals. */
+static void start(void)
+{
+    struct sigaction on_sigpipe;
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigaction(SIGPIPE, NULL, &on_sigpipe);
+    if (rd_nats.nats_Open(-1))
+        rd_fail(&failure, RINGD_E_SYSTEM, "cannot start nats.c's threads");
+    sigaction(SIGPIPE, &on_sigpipe, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 static void load(void)
 {
     void *library = open_minor(NATS_VERSION_MINOR);
@@ -48,6 +64,8 @@ static void load(void)
 #define X(name) find(library, #name, (void *)&rd_nats.name);
     RD_NATS_FUNCTIONS(X)
 #undef X
+    if (!failure.status)
+        start();
 }
 
 int rd_libnats_load(struct rd_error *err)

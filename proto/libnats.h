@@ -12,6 +12,7 @@
 #define RD_NATS_FUNCTIONS(X)                   \
     X(nats_CloseAndWait)                       \
     X(nats_GetLastError)                       \
+    X(nats_Open)                               \
     X(natsConnection_Close)                    \
     X(natsConnection_Connect)                  \
     X(natsConnection_Destroy)                  \
@@ -63,7 +64,10 @@ struct rd_libnats {
 
 extern struct rd_libnats rd_nats;
 
-/* Any thread. Fills rd_nats, once; or RINGD_E_UNSUPPORTED, with what to install. */
+/*
+ * Any thread. Fills rd_nats, once; or RINGD_E_UNSUPPORTED, with what to install. Unless the program
+ * ignores SIGPIPE, it has to block it around whatever may write to a TLS connection.
+ */
 int rd_libnats_load(struct rd_error *err);
 
 #endif

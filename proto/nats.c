@@ -30,6 +30,16 @@ void rd_nats_subject(char subject[RD_NATS_SUBJECT_BYTES], const char *kernel, co
              daemon);
 }
 
+void rd_nats_events_subject(char subject[RD_NATS_SUBJECT_BYTES], const char *prefixes, size_t len)
+{
+    size_t shared = strlen(prefixes);
+
+    for (const char *each = prefixes; each < prefixes + len; each += strlen(each) + 1)
+        while (shared && (prefixes[shared - 1] != '.' || strncmp(each, prefixes, shared)))
+            shared--;
+    snprintf(subject, RD_NATS_SUBJECT_BYTES, RD_NATS_EVENTS "%.*s>", (int)shared, prefixes);
+}
+
 /* ---- Addresses ---- */
 
 static bool skip(const char **at, const char *word)

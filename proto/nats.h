@@ -59,6 +59,9 @@ int rd_nats_check_name(const char *name, struct rd_error *err);
 /* Where `kernel` is called: on the daemon of that name, or on any if it is empty. */
 void rd_nats_subject(char subject[RD_NATS_SUBJECT_BYTES], const char *kernel, const char *daemon);
 
+/* One subject for all of these prefixes, which lie end to end; two could bring an event twice. */
+void rd_nats_events_subject(char subject[RD_NATS_SUBJECT_BYTES], const char *prefixes, size_t len);
+
 /*
  * Adds what [tls+]nats://[USER:PASSWORD@|TOKEN@]HOST[:PORT][,HOST[:PORT]]...[/DAEMON] says to
  * `address`. No error repeats the URL, which may hold a secret.

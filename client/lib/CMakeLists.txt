@@ -5,9 +5,9 @@ add_library(rd_client_core OBJECT api.c backlog.c kept.c target.c terms.c)
 target_link_libraries(rd_client_core PRIVATE rd_proto)
 
 add_library(rd_client OBJECT
-  attach.c conn.c dial.c events_address.c feed_local.c feed_remote.c inbox.c lane.c link.c
-  messages.c nats.c pipe.c publisher.c queue.c redial.c socket.c standby.c subscription.c tls.c
-  wait.c)
+  attach.c conn.c dial.c events_address.c feed_local.c feed_nats.c feed_remote.c herald.c inbox.c
+  lane.c link.c messages.c nats.c pipe.c publisher.c queue.c redial.c socket.c standby.c
+  subscription.c tls.c tray.c wait.c)
 target_link_libraries(rd_client PRIVATE rd_proto nng::nng)
 set(objects $<TARGET_OBJECTS:rd_client_core> $<TARGET_OBJECTS:rd_client>)
 

@@ -1,4 +1,4 @@
-/* Finds a daemon's events: beside its call socket, or by asking it. */
+/* Finds where a daemon exports the topics that a subscriber wants. */
 #include "client/lib/events_address.h"
 
 #include <stdio.h>
@@ -60,7 +60,7 @@ static enum cover cover_of(json_object *listener, const struct rd_buffer *prefix
 
 /* Only the same transport will do: a caller on TLS must not find itself on plain TCP. */
 static const char *choose(json_object *listeners, const char *calls,
-                          const struct rd_buffer *prefixes)
+                          const struct rd_buffer *prefixes, bool *is_first)
 {
     const char *chosen = NULL;
     enum cover best = NONE;
@@ -73,6 +73,7 @@ static const char *choose(json_object *listeners, const char *calls,
             cover_of(listener, prefixes) > best) {
             best = cover_of(listener, prefixes);
             chosen = url;
+            *is_first = i == 0;
         }
     }
     return chosen;
@@ -82,17 +83,20 @@ int rd_find_events_address(const struct rd_target *target, const struct rd_buffe
                            char url[PATH_MAX], struct rd_error *err)
 {
     const char *calls = target->url, *chosen;
+    bool is_events_sock = false;
     json_object *answer;
     int status;
 
-    if (rd_url_is_nats(calls))
-        return rd_fail(err, RINGD_E_UNSUPPORTED,
-                       "the address is a NATS server's; give that of a daemon's events listener");
-    if (find_beside(calls, url))
+    if (rd_url_is_nats(calls)) {
+        snprintf(url, PATH_MAX, "%s", calls);
         return RINGD_OK;
+    }
     status = rd_target_ask(target, "events", NULL, &answer, err);
-    chosen = choose(rd_json_member(answer, "listeners", json_type_array), calls, prefixes);
-    if (chosen && rd_pipe_path(chosen))
+    chosen = choose(rd_json_member(answer, "listeners", json_type_array), calls, prefixes,
+                    &is_events_sock);
+    if ((status || is_events_sock) && find_beside(calls, url))
+        status = RINGD_OK;
+    else if (chosen && rd_pipe_path(chosen))
         snprintf(url, PATH_MAX, "%s", chosen);
     else if (chosen) /* It may listen on 0.0.0.0, so the host is the one that we know it by. */
         snprintf(url, PATH_MAX, "%.*s%s", (int)(strrchr(calls, ':') - calls), calls,
@@ -100,7 +104,7 @@ int rd_find_events_address(const struct rd_target *target, const struct rd_buffe
     else if (!status)
         status = rd_fail(err, RINGD_E_UNSUPPORTED,
                          "the daemon at %s exports no such topics over %.*s; start it with "
-                         "--events, or add a listener under `events:`",
+                         "--events, or export them under `events:`",
                          calls, TRANSPORT_LETTERS, calls);
     json_object_put(answer);
     return status;

@@ -11,16 +11,19 @@ struct rd_feed {
     bool (*is_connected)(struct rd_feed *feed);
     void (*close)(struct rd_feed *feed, bool inherited);
     int fd;
+    bool mixes_epochs; /* a topic has several sources at once, and each numbers its own events */
 };
 
 /*
- * Each returns once the daemon has listed the subscriber. `prefixes` has a NUL after each; a feed
- * may give messages of other topics too.
+ * Each returns once the daemon, or the NATS server, has listed the subscriber. `prefixes` has a NUL
+ * after each; a feed may give messages of other topics too.
  */
 int rd_open_local_feed(const char *path, const struct rd_buffer *prefixes, uint64_t deadline,
                        struct rd_feed **feed, struct rd_error *err);
 int rd_open_remote_feed(const struct rd_target *target, const char *url,
                         const struct rd_buffer *prefixes, uint64_t deadline, struct rd_feed **feed,
                         struct rd_error *err);
+int rd_open_nats_feed(struct rd_target *target, const char *url, const struct rd_buffer *prefixes,
+                      uint64_t deadline, struct rd_feed **feed, struct rd_error *err);
 
 #endif

@@ -113,7 +113,7 @@ int rd_open_local_feed(const char *path, const struct rd_buffer *prefixes, uint6
 
     if (!feed)
         return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
-    *feed = (struct local_feed){.base = {take, is_connected, close_feed, -1}, .timer = -1};
+    *feed = (struct local_feed){.base = {take, is_connected, close_feed, .fd = -1}, .timer = -1};
     if (start(feed, path, prefixes, deadline, err)) {
         close_feed(&feed->base, false);
         return err->status;

@@ -1,38 +1,25 @@
 /*
  * The feed from TCP or TLS: an NNG SUB socket. NNG reads whether we keep up or not, and bounds its
- * queue in messages, so ours takes them over at once and is bounded in bytes. The oldest go first.
+ * queue in messages, so a tray takes them over at once.
  */
 #include <nng/nng.h>
 #include <nng/protocol/pubsub0/sub.h>
-#include <pthread.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <sys/queue.h>
 #include <unistd.h>
 
 #include "client/lib/dial.h"
 #include "client/lib/feed.h"
+#include "client/lib/tray.h"
 
-#define MOST_BYTES (32u << 20)
 #define NNG_QUEUE_MESSAGES 8192 /* for the moments in which our callback waits for a thread */
 #define REDIAL_MS 100
-
-struct entry {
-    nng_msg *message;
-    STAILQ_ENTRY(entry) link;
-};
 
 struct remote_feed {
     struct rd_feed base;
     nng_socket socket;
     nng_aio *aio;
     atomic_bool connected;
-    nng_msg *taken;
-
-    pthread_mutex_t lock; /* guards all below */
-    STAILQ_HEAD(, entry) queue;
-    size_t bytes;
-    bool signalled;
+    struct rd_tray tray;
 };
 
 static struct remote_feed *remote_of(struct rd_feed *feed)
@@ -40,47 +27,19 @@ static struct remote_feed *remote_of(struct rd_feed *feed)
     return (struct remote_feed *)feed;
 }
 
-static nng_msg *dequeue(struct remote_feed *feed)
+static void dispose(void *message)
 {
-    struct entry *oldest = STAILQ_FIRST(&feed->queue);
-    nng_msg *message;
-
-    if (!oldest)
-        return NULL;
-    STAILQ_REMOVE_HEAD(&feed->queue, link);
-    message = oldest->message;
-    feed->bytes -= nng_msg_len(message);
-    free(oldest);
-    return message;
-}
-
-static void enqueue(struct remote_feed *feed, nng_msg *message)
-{
-    struct entry *entry = malloc(sizeof *entry);
-
-    if (!entry) {
-        nng_msg_free(message);
-        return;
-    }
-    entry->message = message;
-    pthread_mutex_lock(&feed->lock);
-    while (feed->bytes && feed->bytes + nng_msg_len(message) > MOST_BYTES)
-        nng_msg_free(dequeue(feed));
-    STAILQ_INSERT_TAIL(&feed->queue, entry, link);
-    feed->bytes += nng_msg_len(message);
-    if (!feed->signalled)
-        eventfd_write(feed->base.fd, 1);
-    feed->signalled = true;
-    pthread_mutex_unlock(&feed->lock);
+    nng_msg_free(message);
 }
 
 static void on_message(void *arg)
 {
     struct remote_feed *feed = arg;
+    nng_msg *message = nng_aio_get_msg(feed->aio);
     int result = nng_aio_result(feed->aio);
 
     if (!result)
-        enqueue(feed, nng_aio_get_msg(feed->aio));
+        rd_tray_put(&feed->tray, message, nng_msg_body(message), nng_msg_len(message));
     if (result != NNG_ECLOSED && result != NNG_ECANCELED)
         nng_recv_aio(feed->socket, feed->aio);
 }
@@ -95,22 +54,7 @@ static void on_pipe(nng_pipe pipe, nng_pipe_ev event, void *arg)
 
 static bool take(struct rd_feed *base, const void **message, size_t *len)
 {
-    struct remote_feed *feed = remote_of(base);
-    eventfd_t count;
-
-    nng_msg_free(feed->taken);
-    pthread_mutex_lock(&feed->lock);
-    feed->taken = dequeue(feed);
-    if (!feed->taken && feed->signalled) {
-        eventfd_read(base->fd, &count);
-        feed->signalled = false;
-    }
-    pthread_mutex_unlock(&feed->lock);
-    if (!feed->taken)
-        return false;
-    *message = nng_msg_body(feed->taken);
-    *len = nng_msg_len(feed->taken);
-    return true;
+    return rd_tray_take(&remote_of(base)->tray, message, len);
 }
 
 static bool is_connected(struct rd_feed *base)
@@ -130,12 +74,7 @@ static void close_feed(struct rd_feed *base, bool inherited)
     nng_close(feed->socket);
     nng_aio_stop(feed->aio);
     nng_aio_free(feed->aio);
-    while (!STAILQ_EMPTY(&feed->queue))
-        nng_msg_free(dequeue(feed));
-    nng_msg_free(feed->taken);
-    pthread_mutex_destroy(&feed->lock);
-    if (base->fd >= 0)
-        close(base->fd);
+    rd_tray_close(&feed->tray);
     free(feed);
 }
 
@@ -147,7 +86,7 @@ static int open_socket(struct remote_feed *feed, const struct rd_buffer *prefixe
 
     if ((result = nng_sub0_open(socket)) ||
         (result = nng_socket_set_int(*socket, NNG_OPT_RECVBUF, NNG_QUEUE_MESSAGES)) ||
-        (result = nng_socket_set_size(*socket, NNG_OPT_RECVMAXSZ, MOST_BYTES)) ||
+        (result = nng_socket_set_size(*socket, NNG_OPT_RECVMAXSZ, RD_TRAY_BYTES)) ||
         (result = nng_socket_set_ms(*socket, NNG_OPT_RECONNMINT, REDIAL_MS)) ||
         (result = nng_pipe_notify(*socket, NNG_PIPE_EV_ADD_POST, on_pipe, feed)) ||
         (result = nng_pipe_notify(*socket, NNG_PIPE_EV_REM_POST, on_pipe, feed)))
@@ -160,12 +99,13 @@ static int open_socket(struct remote_feed *feed, const struct rd_buffer *prefixe
 
 static int start(struct remote_feed *feed, const struct rd_buffer *prefixes, struct rd_error *err)
 {
-    int result = open_socket(feed, prefixes);
+    int result;
 
-    if (result)
+    if (rd_tray_open(&feed->tray, dispose, err))
+        return err->status;
+    if ((result = open_socket(feed, prefixes)))
         return rd_fail(err, RINGD_E_SYSTEM, "cannot open a socket: %s", nng_strerror(result));
-    if ((feed->base.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
-        return rd_fail_errno(err, "cannot make an eventfd");
+    feed->base.fd = feed->tray.fd;
     nng_recv_aio(feed->socket, feed->aio);
     return RINGD_OK;
 }
@@ -180,9 +120,7 @@ int rd_open_remote_feed(const struct rd_target *target, const char *url,
         return err->status;
     if (!(feed = malloc(sizeof *feed)))
         return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
-    *feed = (struct remote_feed){.base = {take, is_connected, close_feed, -1},
-                                 .lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .queue = STAILQ_HEAD_INITIALIZER(feed->queue)};
+    *feed = (struct remote_feed){.base = {take, is_connected, close_feed, .fd = -1}};
     if (start(feed, prefixes, err) || rd_dial_socket(feed->socket, target, url, deadline, err))
         goto fail;
     /* A dial succeeds whatever protocol answers it. */

@@ -2,6 +2,7 @@
 #include "client/lib/inbox.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/random.h>
 
 #include "client/lib/api.h"
@@ -28,6 +29,32 @@ static int64_t ms_until(uint64_t deadline)
     return ms < INT32_MAX ? (int64_t)ms : INT32_MAX;
 }
 
+/*
+ * OpenSSL writes without MSG_NOSIGNAL, and a server can insist on TLS whatever the address says. So
+ * SIGPIPE is blocked around all that may write, and the threads that nats.c starts meanwhile keep
+ * it so. Returns whether there is a block to lift.
+ */
+static bool block_sigpipe(sigset_t *sigpipe)
+{
+    sigset_t before;
+
+    sigemptyset(sigpipe);
+    sigaddset(sigpipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, sigpipe, &before);
+    return !sigismember(&before, SIGPIPE);
+}
+
+#define WITHOUT_SIGPIPE(call)                                    \
+    do {                                                         \
+        sigset_t sigpipe;                                        \
+        bool blocked = block_sigpipe(&sigpipe);                  \
+        call;                                                    \
+        if (blocked) {                                           \
+            sigtimedwait(&sigpipe, NULL, &(struct timespec){0}); \
+            pthread_sigmask(SIG_UNBLOCK, &sigpipe, NULL);        \
+        }                                                        \
+    } while (0)
+
 static int dial(struct rd_inbox *inbox, const struct rd_target *target,
                 const struct rd_nats_address *address, uint64_t first, uint64_t deadline,
                 struct rd_error *err)
@@ -51,16 +78,28 @@ static int dial(struct rd_inbox *inbox, const struct rd_target *target,
     return err->status;
 }
 
-int rd_inbox_open(struct rd_inbox *inbox, const struct rd_target *target, uint64_t deadline,
-                  struct rd_error *err)
+/* Daemons know a caller by all but the last part. A server can keep each user to its own. */
+static void name_inbox(struct rd_inbox *inbox, const char *user, uint64_t process, uint64_t own)
+{
+    static _Atomic uint64_t first;
+    uint64_t none = 0;
+    struct rd_error ignored;
+    bool plain = !rd_nats_check_name(user, &ignored);
+
+    atomic_compare_exchange_strong(&first, &none, process);
+    snprintf(inbox->name, sizeof inbox->name, "_INBOX.%.*s%s%016" PRIx64 ".%016" PRIx64,
+             plain ? RD_NATS_NAME_MAX : 0, user, plain ? "." : "", first, own);
+}
+
+int rd_inbox_dial(struct rd_inbox *inbox, const struct rd_target *target, const char *url,
+                  uint64_t deadline, struct rd_error *err)
 {
     struct rd_nats_address address = {0};
     uint64_t random[3];
-    natsStatus result;
     int status;
 
     *inbox = (struct rd_inbox){0};
-    if ((status = rd_nats_parse(&address, target->url, err)) || (status = check_process(err)))
+    if ((status = rd_nats_parse(&address, url, err)) || (status = check_process(err)))
         return status;
     if (target->flags & RINGD_REQUIRE_GPU && !*address.daemon)
         return rd_fail(err, RINGD_E_UNSUPPORTED,
@@ -68,38 +107,106 @@ int rd_inbox_open(struct rd_inbox *inbox, const struct rd_target *target, uint64
                        "nats://HOST:PORT/NAME");
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return rd_fail_errno(err, "cannot make up a NATS inbox");
-    if ((status = dial(inbox, target, &address, random[0] >> 1, deadline, err)))
+    WITHOUT_SIGPIPE(status = dial(inbox, target, &address, random[0] >> 1, deadline, err));
+    if (status)
         return status;
 
     memcpy(inbox->daemon, address.daemon, sizeof inbox->daemon);
-    snprintf(inbox->name, sizeof inbox->name, "_INBOX.%016" PRIx64 "%016" PRIx64, random[1],
-             random[2]);
+    name_inbox(inbox, address.user, random[1], random[2]);
     inbox->max_payload = (size_t)rd_nats.natsConnection_GetMaxPayload(inbox->connection);
-    result = rd_nats.natsConnection_SubscribeSync(&inbox->replies, inbox->connection, inbox->name);
-    if (result)
-        return rd_fail(err, RINGD_E_UNAVAILABLE, "cannot subscribe to a NATS inbox: %s",
-                       rd_nats.natsStatus_GetText(result));
     return RINGD_OK;
+}
+
+static int subscribe(struct rd_inbox *inbox, const char *subject, struct rd_error *err)
+{
+    natsStatus result;
+
+    WITHOUT_SIGPIPE(result = rd_nats.natsConnection_SubscribeSync(&inbox->subscription,
+                                                                  inbox->connection, subject));
+    if (!result)
+        return RINGD_OK;
+    rd_inbox_close(inbox);
+    return rd_fail(err, RINGD_E_UNAVAILABLE, "cannot subscribe in NATS: %s",
+                   rd_nats.natsStatus_GetText(result));
+}
+
+int rd_inbox_open(struct rd_inbox *inbox, const struct rd_target *target, uint64_t deadline,
+                  struct rd_error *err)
+{
+    int status = rd_inbox_dial(inbox, target, target->url, deadline, err);
+
+    return status ? status : subscribe(inbox, inbox->name, err);
+}
+
+int rd_inbox_listen(struct rd_inbox *inbox, const struct rd_target *target, const char *url,
+                    const char *subject, uint64_t deadline, struct rd_error *err)
+{
+    int status;
+
+    if ((status = rd_inbox_dial(inbox, target, url, deadline, err)) ||
+        (status = subscribe(inbox, subject, err)) ||
+        (status = rd_inbox_flush(inbox, deadline, err)))
+        rd_inbox_close(inbox);
+    return status;
 }
 
 void rd_inbox_hang_up(struct rd_inbox *inbox)
 {
     if (inbox->connection)
-        rd_nats.natsConnection_Close(inbox->connection);
+        WITHOUT_SIGPIPE(rd_nats.natsConnection_Close(inbox->connection));
 }
 
 void rd_inbox_close(struct rd_inbox *inbox)
 {
     if (!inbox->connection)
         return;
-    rd_nats.natsSubscription_Destroy(inbox->replies);
+    rd_inbox_hang_up(inbox);
+    rd_nats.natsSubscription_Destroy(inbox->subscription);
     rd_nats.natsConnection_Destroy(inbox->connection);
+    *inbox = (struct rd_inbox){0};
 }
 
 static int fail_as_lost(struct rd_error *err)
 {
     return rd_fail(err, RINGD_E_DISCONNECTED,
                    "the connection to NATS was lost; the outcome is unknown");
+}
+
+/* The server's refusal of a subject does not come as a reply. NULL if there has been none. */
+static const char *refusal_of(const struct rd_inbox *inbox)
+{
+    const char *text = "";
+    natsStatus latest = rd_nats.natsConnection_GetLastError(inbox->connection, &text);
+
+    return latest == NATS_NOT_PERMITTED ? text : NULL;
+}
+
+int rd_inbox_flush(struct rd_inbox *inbox, uint64_t deadline, struct rd_error *err)
+{
+    const char *refusal;
+    natsStatus result;
+
+    WITHOUT_SIGPIPE(result =
+                        rd_nats.natsConnection_FlushTimeout(inbox->connection, ms_until(deadline)));
+    if (result == NATS_TIMEOUT)
+        return rd_fail(err, RINGD_E_TIMEOUT, "NATS did not answer in time; the outcome is unknown");
+    if (result)
+        return fail_as_lost(err);
+    refusal = refusal_of(inbox);
+    return refusal ? rd_fail(err, RINGD_E_DENIED, "NATS says: %s", refusal) : RINGD_OK;
+}
+
+int rd_inbox_publish(struct rd_inbox *inbox, const char *subject, const char *reply_to,
+                     const void *frames, size_t len, struct rd_error *err)
+{
+    natsConnection *to = inbox->connection;
+    natsStatus result;
+
+    WITHOUT_SIGPIPE(result = reply_to
+                                 ? rd_nats.natsConnection_PublishRequest(to, subject, reply_to,
+                                                                         frames, (int)len)
+                                 : rd_nats.natsConnection_Publish(to, subject, frames, (int)len));
+    return result ? fail_as_lost(err) : RINGD_OK;
 }
 
 int rd_inbox_send(struct rd_inbox *inbox, const char *kernel, const void *frames, size_t len,
@@ -111,10 +218,7 @@ int rd_inbox_send(struct rd_inbox *inbox, const char *kernel, const void *frames
         return rd_fail(err, RINGD_E_UNAVAILABLE,
                        "the connection to NATS was lost; the request never ran");
     rd_nats_subject(subject, kernel, inbox->daemon);
-    if (rd_nats.natsConnection_PublishRequest(inbox->connection, subject, inbox->name, frames,
-                                              (int)len))
-        return fail_as_lost(err);
-    return RINGD_OK;
+    return rd_inbox_publish(inbox, subject, inbox->name, frames, len, err);
 }
 
 static void fail_as_unserved(const struct rd_inbox *inbox, const char *kernel, struct rd_error *err)
@@ -131,12 +235,11 @@ static void fail_as_unserved(const struct rd_inbox *inbox, const char *kernel, s
                 : "; one with state needs its daemon's name, as nats://HOST:PORT/NAME");
 }
 
-/* The server's refusal of a subject does not come as a reply. */
 static void fail_as_silent(const struct rd_inbox *inbox, struct rd_error *err)
 {
-    const char *text = "";
+    const char *text = refusal_of(inbox);
 
-    if (rd_nats.natsConnection_GetLastError(inbox->connection, &text) == NATS_NOT_PERMITTED)
+    if (text)
         rd_fail(err, RINGD_E_TIMEOUT, "no reply came through NATS, which says: %s", text);
     else
         rd_fail(err, RINGD_E_TIMEOUT, "no reply came through NATS in time; the outcome is unknown");
@@ -149,7 +252,8 @@ natsMsg *rd_inbox_receive(struct rd_inbox *inbox, const char *kernel, uint64_t d
     natsStatus result;
 
     do
-        result = rd_nats.natsSubscription_NextMsg(&message, inbox->replies, ms_until(deadline));
+        result =
+            rd_nats.natsSubscription_NextMsg(&message, inbox->subscription, ms_until(deadline));
     while (result == NATS_TIMEOUT && rd_now_ns() < deadline);
     if (!result && !rd_nats.natsMsg_IsNoResponders(message))
         return message;

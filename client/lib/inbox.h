@@ -1,4 +1,4 @@
-/* An inbox: a caller's connection to one NATS server, and the subject that its replies come to. */
+/* An inbox: a caller's connection to one NATS server, and the one subject that it hears. */
 #ifndef RD_INBOX_H
 #define RD_INBOX_H
 
@@ -7,21 +7,38 @@
 
 struct rd_inbox {
     natsConnection *connection;
-    natsSubscription *replies;
+    natsSubscription *subscription;
     size_t max_payload;
-    char name[48];
+    char name[48 + RD_NATS_NAME_MAX];  /* the subject of its replies */
     char daemon[RD_NATS_NAME_MAX + 1]; /* empty: whichever serves the kernel */
 };
 
-/* Tries the target's servers in turn, from one at random. Close `inbox` whatever the status. */
+/* Tries the servers of `url` in turn, from one at random. A failure leaves the inbox closed. */
+int rd_inbox_dial(struct rd_inbox *inbox, const struct rd_target *target, const char *url,
+                  uint64_t deadline, struct rd_error *err);
+
+/* The same, and it hears the replies to what it sends. */
 int rd_inbox_open(struct rd_inbox *inbox, const struct rd_target *target, uint64_t deadline,
                   struct rd_error *err);
 
+/* The same, but it hears `subject`, as the server knows by the time that this returns. */
+int rd_inbox_listen(struct rd_inbox *inbox, const struct rd_target *target, const char *url,
+                    const char *subject, uint64_t deadline, struct rd_error *err);
+
 /* Any thread. Ends the connection, and with it every wait on it. */
 void rd_inbox_hang_up(struct rd_inbox *inbox);
+
+/* One that is closed, or all zeros, is allowed. */
 void rd_inbox_close(struct rd_inbox *inbox);
 
-/* Waits while the server does not read. RINGD_E_UNAVAILABLE if none of it left. */
+/* Waits until the server has all that was sent. RINGD_E_DENIED if it has refused any subject. */
+int rd_inbox_flush(struct rd_inbox *inbox, uint64_t deadline, struct rd_error *err);
+
+/* Waits while the server does not read. `reply_to` may be NULL. */
+int rd_inbox_publish(struct rd_inbox *inbox, const char *subject, const char *reply_to,
+                     const void *frames, size_t len, struct rd_error *err);
+
+/* The same for a call. RINGD_E_UNAVAILABLE if none of it left. */
 int rd_inbox_send(struct rd_inbox *inbox, const char *kernel, const void *frames, size_t len,
                   struct rd_error *err);
 

@@ -6,6 +6,7 @@
 #include "client/lib/conn.h"
 #include "client/lib/deadline.h"
 #include "client/lib/dial.h"
+#include "client/lib/herald.h"
 #include "client/lib/pipe.h"
 #include "proto/text.h"
 #include "proto/topic.h"
@@ -21,9 +22,10 @@ static const uint8_t request_start[RD_SP_HEAD_BYTES + 4] = {[RD_SP_HEAD_BYTES] =
 struct ringd_publisher {
     unsigned generation;
     struct rd_target *target;
-    bool local;
-    struct rd_pipe pipe; /* if local */
-    nng_socket socket;   /* if not */
+    int (*send)(ringd_publisher *publisher, uint64_t deadline, struct rd_error *err);
+    struct rd_pipe pipe;      /* for a Unix socket, */
+    struct rd_herald *herald; /* for NATS, */
+    nng_socket socket;        /* and for the rest */
     atomic_bool hung_up;
     struct rd_buffer batch;
     size_t held;
@@ -133,6 +135,11 @@ static int send_remotely(ringd_publisher *publisher, uint64_t deadline, struct r
     return status;
 }
 
+static int send_to_nats(ringd_publisher *publisher, uint64_t deadline, struct rd_error *err)
+{
+    return rd_herald_send(publisher->herald, &publisher->batch, deadline, err);
+}
+
 int ringd_publisher_flush(ringd_publisher *publisher)
 {
     struct rd_error *err = rd_last_error();
@@ -141,8 +148,7 @@ int ringd_publisher_flush(ringd_publisher *publisher)
     if (status || !publisher->held)
         return status;
     if (!(status = rd_buffer_check(&publisher->batch, err)))
-        status = (publisher->local ? send_locally : send_remotely)(
-            publisher, rd_target_deadline(publisher->target), err);
+        status = publisher->send(publisher, rd_target_deadline(publisher->target), err);
     if (publisher->batch.size > KEPT_BYTES)
         rd_buffer_free(&publisher->batch);
     rd_buffer_clear(&publisher->batch);
@@ -159,7 +165,7 @@ static void hold(ringd_publisher *publisher, const char *topic, const void *data
     msgpack_packer packer = rd_buffer_packer(batch);
     size_t start;
 
-    if (!publisher->held++)
+    if (!publisher->held)
         rd_buffer_append(batch, request_start, sizeof request_start);
     start = rd_frame_begin(batch);
     msgpack_pack_array(&packer, 3);
@@ -185,7 +191,11 @@ int ringd_publish(ringd_publisher *publisher, const char *topic, const void *dat
                        RINGD_VERSION, flags & ~(uint32_t)KNOWN_FLAGS);
     if (rd_topic_check(topic, strlen(topic), err) || rd_event_check(data, len, raw, err))
         return err->status;
-    hold(publisher, topic, data, len, raw);
+    if (publisher->herald)
+        rd_herald_hold(publisher->herald, &publisher->batch, topic, data, len, raw);
+    else
+        hold(publisher, topic, data, len, raw);
+    publisher->held++;
     if (flags & RINGD_PUBLISH_MORE && publisher->batch.len < BATCH_BYTES &&
         !publisher->batch.failed)
         return RINGD_OK;
@@ -196,11 +206,15 @@ static int dial(ringd_publisher *publisher, struct rd_error *err)
 {
     uint64_t deadline = rd_target_deadline(publisher->target);
 
-    if (rd_url_is_nats(publisher->target->url))
-        return rd_fail(err, RINGD_E_UNSUPPORTED,
-                       "the address is a NATS server's; connect to a daemon to publish");
-    if (!publisher->local)
+    if (rd_url_is_nats(publisher->target->url)) {
+        publisher->send = send_to_nats;
+        return rd_herald_open(publisher->target, &publisher->herald, err);
+    }
+    if (!rd_pipe_path(publisher->target->url)) {
+        publisher->send = send_remotely;
         return connect_remotely(publisher, deadline, err);
+    }
+    publisher->send = send_locally;
     if (rd_pipe_init(&publisher->pipe, rd_pipe_path(publisher->target->url), RD_SP_REQ, RD_SP_REP,
                      err))
         return err->status;
@@ -221,10 +235,8 @@ int ringd_publisher_open(ringd_conn *conn, ringd_publisher **publisher)
         return err->status;
     if (!(fresh = malloc(sizeof *fresh)))
         return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
-    *fresh = (ringd_publisher){.generation = rd_fork_generation,
-                               .target = rd_target_hold(target),
-                               .local = rd_pipe_path(target->url) != NULL,
-                               .pipe.fd = -1};
+    *fresh = (ringd_publisher){
+        .generation = rd_fork_generation, .target = rd_target_hold(target), .pipe.fd = -1};
     if ((status = dial(fresh, err)))
         ringd_publisher_close(fresh);
     else
@@ -240,10 +252,12 @@ void ringd_publisher_close(ringd_publisher *publisher)
         return;
     inherited = publisher->generation != rd_fork_generation;
     rd_pipe_close(&publisher->pipe, inherited);
-    if (!inherited && nng_socket_id(publisher->socket) > 0)
-        nng_close(publisher->socket);
-    if (!inherited)
+    if (!inherited) {
+        if (nng_socket_id(publisher->socket) > 0)
+            nng_close(publisher->socket);
+        rd_herald_close(publisher->herald);
         rd_buffer_free(&publisher->batch);
+    }
     rd_target_drop(publisher->target);
     free(publisher);
 }

@@ -1,5 +1,6 @@
 /* Subscriptions: taking a feed's messages apart into events, and counting those that are missing.
  */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "client/lib/api.h"
@@ -18,7 +19,8 @@ struct ringd_subscription {
     struct rd_feed *feed;
     struct rd_buffer prefixes;
     struct rd_batch frames; /* what is left of the message in hand */
-    struct rd_topic *topic; /* of that message */
+    const char *topic;      /* in that message */
+    struct rd_topic *count; /* of its events; NULL until the first is read */
     struct rd_buffer aligned;
     ringd_event event;
     struct rd_topic_table topics;
@@ -51,8 +53,8 @@ static int join_prefixes(struct rd_buffer *all, const char *const *prefixes, siz
     return rd_buffer_check(all, err);
 }
 
-static int open_feed(ringd_subscription *subscription, const struct rd_target *target,
-                     const char *url, struct rd_error *err)
+static int open_feed(ringd_subscription *subscription, struct rd_target *target, const char *url,
+                     struct rd_error *err)
 {
     uint64_t deadline = rd_target_deadline(target);
     const struct rd_buffer *prefixes = &subscription->prefixes;
@@ -63,6 +65,8 @@ static int open_feed(ringd_subscription *subscription, const struct rd_target *t
             return err->status;
         url = found;
     }
+    if (rd_url_is_nats(url))
+        return rd_open_nats_feed(target, url, prefixes, deadline, &subscription->feed, err);
     if (rd_pipe_path(url))
         return rd_open_local_feed(rd_pipe_path(url), prefixes, deadline, &subscription->feed, err);
     return rd_open_remote_feed(target, url, prefixes, deadline, &subscription->feed, err);
@@ -77,13 +81,19 @@ static struct rd_target *target_for(const ringd_conn *conn, const ringd_subscrib
         rd_fail(rd_last_error(), RINGD_E_INVALID, "`connect` is for an address with no connection");
         return NULL;
     }
-    if (!conn && options->address)
-        return rd_target_new(options->connect, rd_last_error());
-    target = rd_conn_target(conn);
-    return target ? rd_target_hold(target) : NULL;
+    if (conn || !options->address) {
+        target = rd_conn_target(conn);
+        return target ? rd_target_hold(target) : NULL;
+    }
+    target = rd_target_new(options->connect, rd_last_error());
+    if (target && rd_target_set_url(target, options->address, rd_last_error())) {
+        rd_target_drop(target);
+        return NULL;
+    }
+    return target;
 }
 
-static int subscribe(const struct rd_target *target, const char *url, const char *const *prefixes,
+static int subscribe(struct rd_target *target, const char *url, const char *const *prefixes,
                      size_t count, ringd_subscription **subscription, struct rd_error *err)
 {
     ringd_subscription *fresh = calloc(1, sizeof *fresh);
@@ -154,8 +164,8 @@ static int open_message(ringd_subscription *subscription, const char *message, s
     if (!rd_topic_matches(message, (const char *)subscription->prefixes.data,
                           subscription->prefixes.len))
         return RINGD_OK;
-    if (!(subscription->topic = rd_topic_table_use(&subscription->topics, message)))
-        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+    subscription->topic = message;
+    subscription->count = NULL;
     subscription->frames = rd_batch_of(message + name_len + 1, len - name_len - 1);
     return RINGD_OK;
 }
@@ -170,9 +180,19 @@ static int align(struct rd_buffer *room, const void **data, size_t len, struct r
     return rd_buffer_check(room, err);
 }
 
+static struct rd_topic *count_for(ringd_subscription *subscription, uint64_t epoch)
+{
+    char name[RD_TOPIC_MAX + sizeof "0123456789abcdef "];
+
+    if (!subscription->feed->mixes_epochs)
+        return rd_topic_table_use(&subscription->topics, subscription->topic);
+    snprintf(name, sizeof name, "%" PRIx64 " %s", epoch, subscription->topic);
+    return rd_topic_table_use(&subscription->topics, name);
+}
+
 static int read_event(ringd_subscription *subscription, struct rd_error *err)
 {
-    struct rd_topic *topic = subscription->topic;
+    struct rd_topic *topic = subscription->count;
     struct rd_event_header header;
     const void *data;
     bool restarted;
@@ -180,12 +200,14 @@ static int read_event(ringd_subscription *subscription, struct rd_error *err)
     if (rd_batch_next_event(&subscription->frames, &header, &data, err) ||
         align(&subscription->aligned, &data, header.len, err))
         return err->status;
+    if (!topic && !(topic = subscription->count = count_for(subscription, header.epoch)))
+        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
     /* What came before a topic's first event may be older than the subscription: no loss. */
     restarted = topic->epoch && topic->epoch != header.epoch;
     if (topic->epoch != header.epoch)
         topic->seq = restarted ? 0 : header.seq;
     subscription->event = (ringd_event){
-        .topic = topic->name,
+        .topic = subscription->topic,
         .data = data,
         .len = header.len,
         .seq = header.seq,

@@ -28,7 +28,7 @@
     X(INTERVAL, "interval", "TIME", "the time between views; default 1s")                          \
     X(VIEWS, "views", "N", "stop after so many; default 1 unless on a terminal")                   \
     X(STATE_DIR, "state-dir", "DIR", "the state directory to check; default the daemon's")         \
-    X(EVENTS, "events", "URL", "an events listener, instead of the daemon's own choice")           \
+    X(EVENTS, "events", "URL", "an events listener or NATS server, to go straight to")             \
     X(EVENT_COUNT, "count", "N", "stop after so many events")                                      \
     X(RAW, "raw", NULL, "publish the bytes as they are, not JSON as MessagePack")                  \
     X(JSON, "json", NULL, "print the result, or the error, as one line of JSON")                   \

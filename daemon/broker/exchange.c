@@ -33,6 +33,12 @@ enum need {
 
 /* ---- Stepping ---- */
 
+static struct rd_borrower borrower_of(const struct rd_exchange *exchange)
+{
+    return (struct rd_borrower){
+        exchange->peer, exchange->sender ? exchange->sender : rd_peer_identity(exchange->peer)};
+}
+
 static enum need refuse(struct rd_exchange *exchange)
 {
     struct rd_reply_header header = rd_reply_to(&exchange->frame.header);
@@ -127,7 +133,7 @@ static enum need begin_run(struct rd_exchange *exchange)
     type = rd_screen_message(exchange, err);
     if (type < 0)
         return refuse(exchange);
-    if (!run->lane && !(run->lane = rd_pool_borrow(run->version->pool, exchange->peer))) {
+    if (!run->lane && !(run->lane = rd_pool_borrow(run->version->pool, borrower_of(exchange)))) {
         rd_screen_abandon(exchange);
         return LANE;
     }
@@ -306,8 +312,8 @@ static void wait_for_lane(struct rd_exchange *exchange)
 {
     set_waiting(exchange, true);
     set_alarm(rd_frame_deadline(&exchange->frame), rd_now_ns());
-    exchange->waiter = (struct rd_waiter){exchange->peer, &exchange->resume, &exchange->run.lane,
-                                          .err = &exchange->error};
+    exchange->waiter = (struct rd_waiter){borrower_of(exchange), &exchange->resume,
+                                          &exchange->run.lane, .err = &exchange->error};
     rd_pool_wait(exchange->run.version->pool, &exchange->waiter);
 }
 

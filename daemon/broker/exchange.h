@@ -15,8 +15,9 @@
 struct rd_exchange {
     /* The owner's, who starts with all of it zeroed. */
     struct rd_peer *peer;
-    struct rd_error refusal;  /* if it holds a failure, that is the answer to every frame */
-    struct rd_buffer replies; /* cut short if the peer has closed */
+    const struct rd_identity *sender; /* whom to blame for a fault, if not the whole peer */
+    struct rd_error refusal;          /* if it holds a failure, that is the answer to every frame */
+    struct rd_buffer replies;         /* cut short if the peer has closed */
     void (*finished)(struct rd_exchange *exchange);
 
     struct rd_batch unread;

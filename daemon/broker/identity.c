@@ -84,7 +84,8 @@ const char *rd_identity_user(const struct rd_identity *who, char text[RD_IDENTIT
     if (rd_identity_is_local(who))
         snprintf(text, RD_IDENTITY_TEXT, "uid %u", who->uid);
     else if (*who->name)
-        snprintf(text, RD_IDENTITY_TEXT, "certificate %s", who->name);
+        snprintf(text, RD_IDENTITY_TEXT, "%s %s",
+                 who->transport == RD_VIA_NATS ? "NATS inbox" : "certificate", who->name);
     else if (*who->address)
         snprintf(text, RD_IDENTITY_TEXT, "address %s", who->address);
     else

@@ -32,7 +32,7 @@ struct rd_identity {
 
     uint16_t port;
     char address[INET6_ADDRSTRLEN];         /* empty if it has none */
-    char name[RD_CERTIFICATE_NAME_MAX + 1]; /* its certificate's; the same */
+    char name[RD_CERTIFICATE_NAME_MAX + 1]; /* its certificate's, or its NATS inbox; the same */
 };
 
 static inline bool rd_identity_is_local(const struct rd_identity *who)
@@ -50,7 +50,8 @@ bool rd_identity_in_group(const struct rd_identity *who, gid_t group);
 
 /*
  * The user behind a caller, which outlasts its connections and processes: "uid 1000" on this
- * machine, else "certificate NAME", else "address 10.0.0.7", else the transport. Returns `text`.
+ * machine, else "certificate NAME" or "NATS inbox NAME", else "address 10.0.0.7", else the
+ * transport. Returns `text`.
  */
 const char *rd_identity_user(const struct rd_identity *who, char text[RD_IDENTITY_TEXT]);
 

@@ -68,6 +68,7 @@ static void add_subject(struct rd_buffer *subjects, const char *kernel, const ch
 static void list_subjects(struct rd_buffer *subjects)
 {
     const char *name = config->address.daemon;
+    char events[RD_NATS_SUBJECT_BYTES];
 
     for (struct rd_kernel *each = rd_kernels_from(0); each;
          each = rd_kernels_from(each->index + 1)) {
@@ -79,7 +80,10 @@ static void list_subjects(struct rd_buffer *subjects)
         if (rd_supervisor_is_serving() && !each->paused && is_interchangeable(each->version))
             add_subject(subjects, id, "");
     }
-    rd_nats_topics_subject(config, subjects);
+    if (config->topics.len) {
+        rd_nats_events_subject(events, (const char *)config->topics.data, config->topics.len);
+        rd_buffer_append(subjects, events, strlen(events) + 1);
+    }
     /* Last, so that whoever is answered there finds the rest. */
     add_subject(subjects, RD_BROKER_KERNEL, name);
     add_subject(subjects, RD_BROKER_KERNEL, "");

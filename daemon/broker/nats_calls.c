@@ -9,10 +9,12 @@
 
 #include "daemon/broker/courier.h"
 #include "daemon/broker/exchange.h"
+#include "proto/text.h"
 
 struct call {
     natsMsg *request;
     bool accepted;
+    struct rd_identity sender;
     struct rd_exchange exchange;
 };
 
@@ -129,6 +131,25 @@ static void refuse_whole(natsMsg *message, const struct rd_error *err)
     rd_nats.natsMsg_Destroy(message);
 }
 
+/* Clients keep the start of their reply subjects, and vary the last of three or more parts. */
+static void identify(struct rd_identity *sender, const char *inbox)
+{
+    const char *last = strrchr(inbox, '.');
+
+    sender->transport = RD_VIA_NATS;
+    rd_printable(sender->name, sizeof sender->name, inbox,
+                 last != strchr(inbox, '.') ? (size_t)(last - inbox) : strlen(inbox));
+}
+
+/* A reply goes out with the daemon's rights, so it must not pass for an event or a command. */
+static bool has_inbox(const natsMsg *message)
+{
+    const char *inbox = rd_nats.natsMsg_GetReply(message);
+
+    return inbox && *inbox != '$' && strncmp(inbox, RD_NATS_EVENTS, strlen(RD_NATS_EVENTS)) &&
+           strncmp(inbox, RD_NATS_CALLS, strlen(RD_NATS_CALLS));
+}
+
 static void serve(natsMsg *message)
 {
     size_t most = rd_courier_max_payload() / RD_NATS_ERROR_BYTES;
@@ -146,7 +167,9 @@ static void serve(natsMsg *message)
         return;
     }
     call->request = message;
+    identify(&call->sender, rd_nats.natsMsg_GetReply(message));
     call->exchange.peer = peer;
+    call->exchange.sender = &call->sender;
     call->exchange.finished = finish;
     rd_peer_receive(peer, size_of(message), &call->exchange.refusal);
     if (err.status)
@@ -168,7 +191,7 @@ void rd_nats_on_call(natsConnection *connection, natsSubscription *subscription,
     (void)arg;
     pthread_rwlock_rdlock(&open_lock);
     in_hand = connection;
-    if (peer && rd_nats.natsMsg_GetReply(message))
+    if (peer && has_inbox(message))
         serve(message);
     else
         rd_nats.natsMsg_Destroy(message);

@@ -154,24 +154,6 @@ void rd_nats_on_event(natsConnection *connection, natsSubscription *subscription
 
 /* ---- Settings ---- */
 
-/* One subject, as two that overlapped would bring events twice: the parts that all prefixes share.
- */
-void rd_nats_topics_subject(const struct rd_nats_config *config, struct rd_buffer *subjects)
-{
-    const char *first = (const char *)config->topics.data;
-    size_t shared;
-
-    if (!config->topics.len)
-        return;
-    shared = strlen(first);
-    RD_EACH_STRING (prefix, &config->topics)
-        while (shared && (first[shared - 1] != '.' || strncmp(prefix, first, shared)))
-            shared--;
-    rd_buffer_append(subjects, RD_NATS_EVENTS, strlen(RD_NATS_EVENTS));
-    rd_buffer_append(subjects, first, shared);
-    rd_buffer_append(subjects, ">", sizeof ">");
-}
-
 static bool same_topics(const struct rd_buffer *a, const struct rd_buffer *b)
 {
     return a->len == b->len && !memcmp(a->data, b->data, a->len);

@@ -8,9 +8,6 @@
 /* The loop's thread. Mirrors the topics of `config`, which it holds; NULL is none. */
 void rd_nats_topics_set(struct rd_nats_config *config);
 
-/* Appends the subject, if any, that brings in all of those topics, and its NUL. */
-void rd_nats_topics_subject(const struct rd_nats_config *config, struct rd_buffer *subjects);
-
 void rd_nats_on_event(natsConnection *connection, natsSubscription *subscription, natsMsg *message,
                       void *arg);
 

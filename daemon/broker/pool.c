@@ -11,7 +11,6 @@
 
 #include "daemon/broker/lanes.h"
 #include "daemon/broker/log.h"
-#include "daemon/broker/peers.h"
 #include "daemon/broker/quarantine.h"
 #include "proto/lane_memory.h"
 
@@ -40,7 +39,7 @@ static unsigned held_by(const struct rd_pool *pool, const struct rd_peer *peer)
     unsigned held = 0;
 
     for (unsigned i = 0; i < pool->count; i++)
-        held += pool->lanes[i]->holder == peer;
+        held += pool->lanes[i]->holder.peer == peer;
     return held;
 }
 
@@ -55,11 +54,11 @@ static struct rd_waiter *neediest(const struct rd_pool *pool, const struct rd_pe
 
     TAILQ_FOREACH(each, &pool->waiters, link)
     {
-        unsigned held = held_by(pool, each->peer);
+        unsigned held = held_by(pool, each->borrower.peer);
 
         if (held == 0)
             return each;
-        if ((held < SHARE || each->peer == giver) && (!best || held < fewest)) {
+        if ((held < SHARE || each->borrower.peer == giver) && (!best || held < fewest)) {
             best = each;
             fewest = held;
         }
@@ -76,38 +75,38 @@ static void end_wait(struct rd_pool *pool, struct rd_waiter *waiter)
 
 static void pass_on(struct rd_pool *pool, struct rd_pooled_lane *lane)
 {
-    struct rd_waiter *waiter = neediest(pool, lane->holder);
+    struct rd_waiter *waiter = neediest(pool, lane->holder.peer);
 
     lane->used = true;
-    lane->holder = waiter ? waiter->peer : NULL;
+    lane->holder = waiter ? waiter->borrower : (struct rd_borrower){0};
     if (waiter) {
         *waiter->lane = lane;
         end_wait(pool, waiter);
     }
 }
 
-static struct rd_pooled_lane *take_free(struct rd_pool *pool, const struct rd_peer *peer)
+static struct rd_pooled_lane *take_free(struct rd_pool *pool, struct rd_borrower borrower)
 {
-    if (pool->closed || held_by(pool, peer) >= SHARE)
+    if (pool->closed || held_by(pool, borrower.peer) >= SHARE)
         return NULL;
     for (unsigned i = 0; i < pool->count; i++) {
-        if (!pool->lanes[i]->holder) {
-            pool->lanes[i]->holder = peer;
+        if (!pool->lanes[i]->holder.peer) {
+            pool->lanes[i]->holder = borrower;
             return pool->lanes[i];
         }
     }
     return NULL;
 }
 
-static int check_peer(const struct rd_pool *pool, const struct rd_peer *peer, struct rd_error *err)
+static int check(const struct rd_pool *pool, struct rd_borrower borrower, struct rd_error *err)
 {
-    return rd_quarantine_check(pool->order.kernel, rd_peer_identity(peer), err);
+    return rd_quarantine_check(pool->order.kernel, borrower.sender, err);
 }
 
 static struct rd_pooled_lane *find_lent(const struct rd_pool *pool, uint32_t serial)
 {
     for (unsigned i = 0; i < pool->count; i++)
-        if (pool->lanes[i]->serial == serial && pool->lanes[i]->holder)
+        if (pool->lanes[i]->serial == serial && pool->lanes[i]->holder.peer)
             return pool->lanes[i];
     return NULL;
 }
@@ -123,13 +122,13 @@ static void take_out(struct rd_pool *pool, const struct rd_pooled_lane *lane)
 
 /* ---- Lending ---- */
 
-struct rd_pooled_lane *rd_pool_borrow(struct rd_pool *pool, const struct rd_peer *peer)
+struct rd_pooled_lane *rd_pool_borrow(struct rd_pool *pool, struct rd_borrower borrower)
 {
     struct rd_pooled_lane *lane;
     struct rd_error ignored;
 
     pthread_mutex_lock(&pool->lock);
-    lane = check_peer(pool, peer, &ignored) ? NULL : take_free(pool, peer);
+    lane = check(pool, borrower, &ignored) ? NULL : take_free(pool, borrower);
     pthread_mutex_unlock(&pool->lock);
     return lane;
 }
@@ -141,7 +140,7 @@ bool rd_pool_is_wanted(struct rd_pool *pool)
 
     pthread_mutex_lock(&pool->lock);
     next = pool->count == RD_POOL_LANES ? neediest(pool, NULL) : NULL;
-    wanted = next && held_by(pool, next->peer) == 0;
+    wanted = next && held_by(pool, next->borrower.peer) == 0;
     pthread_mutex_unlock(&pool->lock);
     return wanted;
 }
@@ -167,12 +166,12 @@ void rd_pool_give_back(struct rd_pooled_lane *lane)
 
 void rd_pool_wait(struct rd_pool *pool, struct rd_waiter *waiter)
 {
-    bool refused = check_peer(pool, waiter->peer, waiter->err);
+    bool refused = check(pool, waiter->borrower, waiter->err);
 
     pthread_mutex_lock(&pool->lock);
     waiter->queued = true;
     TAILQ_INSERT_TAIL(&pool->waiters, waiter, link);
-    *waiter->lane = refused ? NULL : take_free(pool, waiter->peer);
+    *waiter->lane = refused ? NULL : take_free(pool, waiter->borrower);
     if (*waiter->lane || pool->closed || refused)
         end_wait(pool, waiter);
     pthread_mutex_unlock(&pool->lock);
@@ -214,7 +213,7 @@ bool rd_pool_borrower(struct rd_pool *pool, uint32_t serial, struct rd_identity 
     pthread_mutex_lock(&pool->lock);
     lane = find_lent(pool, serial);
     if (lane)
-        *borrower = *rd_peer_identity(lane->holder);
+        *borrower = *lane->holder.sender;
     pthread_mutex_unlock(&pool->lock);
     return lane;
 }
@@ -228,11 +227,11 @@ bool rd_pool_screen(struct rd_pool *pool, uint32_t serial)
     pthread_mutex_lock(&pool->lock);
     for (struct rd_waiter *each = TAILQ_FIRST(&pool->waiters), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
-        if (check_peer(pool, each->peer, each->err))
+        if (check(pool, each->borrower, each->err))
             end_wait(pool, each);
     }
     lane = find_lent(pool, serial);
-    barred = lane && (lane->barred |= check_peer(pool, lane->holder, &ignored) != 0);
+    barred = lane && (lane->barred |= check(pool, lane->holder, &ignored) != 0);
     pthread_mutex_unlock(&pool->lock);
     return barred;
 }
@@ -262,7 +261,7 @@ static void on_shrink(uv_timer_t *timer)
     for (unsigned i = pool->count; i-- > 0 && pool->count > 1;) {
         struct rd_pooled_lane *lane = pool->lanes[i];
 
-        if (lane->holder || lane->used) {
+        if (lane->holder.peer || lane->used) {
             lane->used = false;
         } else {
             take_out(pool, lane);

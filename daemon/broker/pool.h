@@ -19,6 +19,12 @@ struct rd_identity;
 struct rd_peer;
 struct rd_pool;
 
+/* Shares go by connection, and blame by sender. Both must outlast the wait and the loan. */
+struct rd_borrower {
+    const struct rd_peer *peer;
+    const struct rd_identity *sender;
+};
+
 /* What a borrower has to remember of a frame until its reply comes. */
 struct rd_pending {
     struct rd_reply_header reply;
@@ -31,7 +37,7 @@ struct rd_pooled_lane {
     struct rd_pending pending[RD_POOL_CAPACITY]; /* by sequence number */
 
     struct rd_pool *pool;
-    const struct rd_peer *holder;
+    struct rd_borrower holder; /* zeros while it is free */
     uint32_t serial;
     bool used;   /* since the pool last looked */
     bool barred; /* for its holder's faults, so it is never lent again */
@@ -41,7 +47,7 @@ struct rd_pooled_lane {
 };
 
 struct rd_waiter {
-    const struct rd_peer *peer;
+    struct rd_borrower borrower;
     struct rd_task *task;         /* posted when the wait is over, */
     struct rd_pooled_lane **lane; /* with a lane here, */
     struct rd_error *err;         /* or a failure here, or neither if the pool was closed */
@@ -71,7 +77,7 @@ bool rd_pool_borrower(struct rd_pool *pool, uint32_t serial, struct rd_identity 
 bool rd_pool_screen(struct rd_pool *pool, uint32_t serial);
 
 /* Any thread. A free lane, or NULL. A quarantined caller gets none, and its wait says why. */
-struct rd_pooled_lane *rd_pool_borrow(struct rd_pool *pool, const struct rd_peer *peer);
+struct rd_pooled_lane *rd_pool_borrow(struct rd_pool *pool, struct rd_borrower borrower);
 
 /* Any thread. Whether the pool is full, and a connection that has none of it waits. */
 bool rd_pool_is_wanted(struct rd_pool *pool);

@@ -34,12 +34,25 @@ static int try_describe(ringd_conn *conn, const char *kernel)
     return status;
 }
 
-/* The status of the first reply to one frame, sent as any NATS client would. */
-static int send_frame(const char *subject, const char *kernel, const char *type, const char *body)
+/* Sends one frame as any NATS client would. */
+static void publish_frame(natsConnection *connection, const char *subject, const char *inbox,
+                          struct rd_request_header header, const char *body)
+{
+    struct rd_buffer frame = {0};
+
+    rd_frame_begin(&frame);
+    rd_json_pack(&frame, json_parse(body));
+    rd_frame_end_request(&frame, 0, &header);
+    rd_nats.natsConnection_PublishRequest(connection, subject, inbox, frame.data, (int)frame.len);
+    rd_buffer_free(&frame);
+}
+
+/* The status of its reply. */
+static int send_frame_from(const char *answers, const char *subject, const char *kernel,
+                           const char *type, const char *body)
 {
     struct rd_request_header header = {0};
     natsConnection *connection = nats_stock(server);
-    struct rd_buffer frame = {0};
     natsSubscription *inbox;
     json_object *payload;
     struct rd_error err;
@@ -48,12 +61,8 @@ static int send_frame(const char *subject, const char *kernel, const char *type,
 
     snprintf(header.kernel, sizeof header.kernel, "%s", kernel);
     snprintf(header.type_name, sizeof header.type_name, "%s", type);
-    rd_frame_begin(&frame);
-    rd_json_pack(&frame, json_parse(body));
-    rd_frame_end_request(&frame, 0, &header);
-    ASSERT_EQ(rd_nats.natsConnection_SubscribeSync(&inbox, connection, "answers"), NATS_OK);
-    rd_nats.natsConnection_PublishRequest(connection, subject, "answers", frame.data,
-                                          (int)frame.len);
+    ASSERT_EQ(rd_nats.natsConnection_SubscribeSync(&inbox, connection, answers), NATS_OK);
+    publish_frame(connection, subject, answers, header, body);
     ASSERT_EQ(rd_nats.natsSubscription_NextMsg(&reply, inbox, PATIENCE_US / 1000), NATS_OK);
     status = rd_json_read_reply(rd_nats.natsMsg_GetData(reply),
                                 (size_t)rd_nats.natsMsg_GetDataLength(reply), &payload, &err);
@@ -61,9 +70,10 @@ static int send_frame(const char *subject, const char *kernel, const char *type,
     rd_nats.natsMsg_Destroy(reply);
     rd_nats.natsSubscription_Destroy(inbox);
     rd_nats.natsConnection_Destroy(connection);
-    rd_buffer_free(&frame);
     return status;
 }
+
+#define send_frame(...) send_frame_from("answers", __VA_ARGS__)
 
 SYSTEM_TEST(nats, a_pipeline_of_every_size_comes_back_in_order)
 {
@@ -123,6 +133,54 @@ SYSTEM_TEST(nats, state_that_is_only_read_can_be_replicated)
 
     assert_echoes(queue, 64);
     ringd_close(queue);
+}
+
+SYSTEM_TEST(nats, a_caller_that_keeps_faulting_is_quarantined_alone)
+{
+    const char *subject = "ringd.call.work.one";
+
+    server = nats_start("");
+    daemon_start_configured(text("%s\nquarantine: {caller_faults: 1}\n",
+                                 nats_config(LIST("work"), server.url, "one", "kernels: work")));
+    ringd_disconnect(await_connection(server.url, NULL));
+    ASSERT_STATUS(send_frame_from("_INBOX.bad.1", subject, "work", "look", "[[0, 0, 0, 666]]"),
+                  RINGD_E_FAULT);
+    ASSERT_STATUS(send_frame_from("_INBOX.bad.2", subject, "work", "look", "[[0, 0, 0, 0]]"),
+                  RINGD_E_QUARANTINED);
+    ASSERT_OK(send_frame_from("_INBOX.good.1", subject, "work", "look", "[[0, 0, 0, 0]]"));
+    ASSERT_JSON(json_at(kernel_status("work"), "/quarantined_callers"),
+                "['NATS inbox _INBOX.bad']");
+}
+
+SYSTEM_TEST(nats, a_reply_cannot_be_made_to_pass_for_an_event)
+{
+    const struct rd_request_header header = {.kernel = "echo"};
+    natsSubscription *everything;
+    natsMsg *heard;
+
+    ringd_disconnect(start("", LIST("echo"), "kernels: [echo]"));
+    natsConnection *connection = nats_stock(server);
+
+    ASSERT_EQ(rd_nats.natsConnection_SubscribeSync(&everything, connection, "*.event.>"), NATS_OK);
+    publish_frame(connection, "ringd.call.echo", "ringd.event.prices", header, ECHO);
+    publish_frame(connection, "ringd.call.echo", "own.event.answer", header, ECHO);
+    ASSERT_EQ(rd_nats.natsSubscription_NextMsg(&heard, everything, PATIENCE_US / 1000), NATS_OK);
+    cr_assert_str_eq(rd_nats.natsMsg_GetSubject(heard), "own.event.answer");
+    rd_nats.natsMsg_Destroy(heard);
+    rd_nats.natsSubscription_Destroy(everything);
+    rd_nats.natsConnection_Destroy(connection);
+}
+
+SYSTEM_TEST(nats, a_caller_keeps_its_own_way_with_sigpipe)
+{
+    struct sigaction after;
+    sigset_t blocked;
+
+    signal(SIGPIPE, SIG_DFL);
+    ringd_disconnect(start("", LIST(NULL), "kernels: []"));
+    sigaction(SIGPIPE, NULL, &after);
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    cr_assert(after.sa_handler == SIG_DFL && !sigismember(&blocked, SIGPIPE));
 }
 
 SYSTEM_TEST(nats, a_token_lets_both_ends_in)

@@ -55,9 +55,9 @@ static PyObject *subscription_new(PyTypeObject *type, PyObject *arguments,
     PyObject *connection, *prefixes, *timeout = Py_None, *made;
     ringd_conn *conn = NULL;
 
-    if (!PyArg_ParseTuple(arguments, "OO!z|Ozzzz", &connection, &PyTuple_Type, &prefixes,
+    if (!PyArg_ParseTuple(arguments, "OO!z|Ozzzzz", &connection, &PyTuple_Type, &prefixes,
                           &options.address, &timeout, &connect.tls_ca, &connect.tls_cert,
-                          &connect.tls_key, &connect.tls_server_name) ||
+                          &connect.tls_key, &connect.tls_server_name, &connect.nats_credentials) ||
         !rd_read_seconds(timeout, "timeout", &connect.timeout_us))
         return NULL;
     if (!connect.timeout_us)

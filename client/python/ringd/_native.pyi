@@ -74,6 +74,7 @@ class Subscription:
         tls_cert: str | None = ...,
         tls_key: str | None = ...,
         tls_server_name: str | None = ...,
+        nats_credentials: str | None = ...,
         /,
     ) -> Self: ...
     def take(self) -> tuple[str, Any, int, int, int, bool, bool] | None:

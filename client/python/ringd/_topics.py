@@ -136,21 +136,20 @@ def subscribe(
     tls_cert: _File = None,
     tls_key: _File = None,
     tls_server_name: str | None = None,
+    nats_credentials: _File = None,
 ) -> Subscription:
     """Subscribes to the topics that start with any of `prefixes`, or with none to all.
 
-    They are the local daemon's, or those of the events listener at `address`, which needs no right
-    to call the daemon. Every event published after this returns is on its way.
+    They are the local daemon's, or those of the events listener or NATS server at `address`, which
+    needs no right to call a daemon. Every event published after this returns is on its way.
     """
     connection = None
     if address is None:
         connection = _native.Connection(None, timeout, False, False, None, None, None, None, None)
-    ca, cert, key = (None if f is None else os.fspath(f) for f in (tls_ca, tls_cert, tls_key))
-    return Subscription(
-        _native.Subscription(
-            connection, prefixes or ("",), address, timeout, ca, cert, key, tls_server_name
-        )
-    )
+    files = tls_ca, tls_cert, tls_key, nats_credentials
+    ca, cert, key, credentials = (None if file is None else os.fspath(file) for file in files)
+    options = timeout, ca, cert, key, tls_server_name, credentials
+    return Subscription(_native.Subscription(connection, prefixes or ("",), address, *options))
 
 
 class Publishers(threading.local):
