@@ -58,7 +58,7 @@ RINGD_FN bool enter_gate(const block &b, uint32_t access)
             if (!since)
                 since = time;
             if (time - since > gate_patience_ns) {
-                b.s.at_gate = true;
+                b.s.at_gate = still_waiting;
                 return false;
             }
             continue;
@@ -76,10 +76,13 @@ RINGD_FN bool enter_gate(const block &b, uint32_t access)
 /* One thread, after a look that claimed nothing. Gives up its place unless it is still waiting. */
 RINGD_FN bool keeps_waiting(const block &b)
 {
-    if (b.s.at_gate) {
-        b.s.at_gate = false;
+    if (b.s.at_gate == not_waiting)
+        return false; /* with no trip to device memory between two polls of a lane */
+    if (b.s.at_gate == still_waiting) {
+        b.s.at_gate = was_waiting;
         return true;
     }
+    b.s.at_gate = not_waiting;
     for (uint64_t seen = load(&b.head().gate), old;; seen = old) {
         gate now = bit_cast<gate>(seen);
 

@@ -58,6 +58,12 @@ struct lane_view {
     bool served; /* since it was taken in hand */
 };
 
+enum gate_wait : uint8_t {
+    not_waiting,
+    still_waiting, /* the last look ended in a wait for access, which is to go on */
+    was_waiting,   /* an earlier one did, so the gate may still hold the block's place */
+};
+
 struct block_state {
     /* What the next look does. Thread 0 sets these, between barriers. */
     lane_view lane;
@@ -75,7 +81,7 @@ struct block_state {
     uint64_t clock_offset;
     uint32_t best; /* the most urgent other lane with work: its urgency << 10, and its index */
     uint8_t unused_stale; /* the doorbell's, as it is read like a cell */
-    bool at_gate;         /* it ended in a wait for access, which is to go on */
+    gate_wait at_gate;
     alignas(16) uint32_t inbox[max_picks][small_room / 4];
 
     /* The claim. */
