@@ -45,9 +45,9 @@ RINGD_FN void trim(const wave &w, uint32_t j, uint32_t route)
     if (head_of(out)->used != w.plan.reply_size)
         return;
     head_of(out)->used = size;
-    if (!route)
+    if (!route && !w.plan.batch)
         return;
-    /* The handler may have begun a reply before it chose to forward. */
+    /* It may have begun a reply and then forwarded, or in a batch the other way round. */
     RD_ROLLED
     for (; at < w.plan.reply_size && at % sizeof(rd_cell); at++)
         out[at] = 0;
