@@ -30,13 +30,15 @@ static void show_struct(const char *title, json_object *layout)
 static void show_message(json_object *message)
 {
     const char *topic = rd_json_string(message, "subscribe", "");
+    const char *inbox = !rd_json_bool(message, "callers", true) ? ", only from kernels"
+                        : rd_json_bool(message, "inbox", false) ? ", with an inbox"
+                                                                : "";
 
     putchar('\n');
     say("message %s: %s scope, %s%s%s%s%s", rd_json_string(message, "name", "?"),
         rd_json_string(message, "scope", "?"), rd_json_string(message, "access", "?"),
-        rd_json_bool(message, "batch", false) ? ", batched" : "",
-        rd_json_bool(message, "inbox", false) ? ", with an inbox" : "", *topic ? " for topic " : "",
-        topic);
+        rd_json_bool(message, "batch", false) ? ", batched" : "", inbox,
+        *topic ? " for topic " : "", topic);
     show_struct("request", rd_json_member(message, "request", json_type_object));
     show_struct("reply", rd_json_member(message, "reply", json_type_object));
 }

@@ -60,6 +60,10 @@ void rd_write_routes(FILE *out, const struct rd_manifest *m)
         inbox |= m->messages[i].inbox;
         fprintf(out, " X(%u, %u)", i, m->schema->messages[i].reply->size);
     }
+    fputs("\n#define RINGD_ONLY_FROM_KERNELS(X)", out);
+    for (unsigned i = 0; i < m->message_count; i++)
+        if (!m->messages[i].callers)
+            fprintf(out, " X(%u)", i);
     fprintf(out, "\n#define RINGD_HAS_INBOX %d\n#define RINGD_HAS_FORWARDS %d\n", inbox, forwards);
     fprintf(out, "#define RINGD_HAS_ROUTES %d\n", m->route_count > 0);
 }

@@ -25,13 +25,14 @@ RINGD_FN bool has_arrived(const block_state &s, const pick &p)
     return !rd_cell_is_used(fresh, p.header.len) & (p.seq - s.bell.released < s.lane.shape.window);
 }
 
-RINGD_FN int32_t judge_sizes(const lane_view &lane, const request_header &header)
+RINGD_FN int32_t judge_header(const lane_view &lane, const request_header &header)
 {
     uint32_t len = header.len;
     bool astray =
         (header.offset % 16 != 0) | ((uint64_t)header.offset + len > lane.shape.arena_bytes);
 
     return header.type >= message_count              ? RINGD_E_UNKNOWN_TYPE
+           : is_denied(lane.index, header.type)      ? RINGD_E_DENIED
            : len > plan_of(header.type).max_request  ? RINGD_E_TOO_BIG
            : len < plan_of(header.type).request_size ? RINGD_E_BAD_PAYLOAD
            : (len > RD_INLINE_BYTES) & astray        ? RINGD_E_BAD_FRAME
@@ -98,7 +99,7 @@ RINGD_FN int32_t judge_fully(const block &b, uint32_t m)
         return not_yet;
     if (p.header.flags & waits_its_turn && (verdict = judge_order(b, p.seq, p.header.flags)))
         return verdict;
-    if ((verdict = judge_sizes(s.lane, p.header)))
+    if ((verdict = judge_header(s.lane, p.header)))
         return verdict;
     if (!m && is_outranked(s)) {
         s.deferred = true;
@@ -119,7 +120,7 @@ RINGD_FN void judge(const block &b, uint32_t m)
         b.envelope_of(p).serial = b.mail().serial;
 
     bool ordinary = !(m | s.news.stop | s.best | p.replayed | (p.header.flags & waits_its_turn)) &
-                    has_arrived(s, p) & !judge_sizes(s.lane, p.header);
+                    has_arrived(s, p) & !judge_header(s.lane, p.header);
     int32_t verdict = ordinary ? runnable : judge_fully(b, m);
 
     if constexpr (has_forwards) {

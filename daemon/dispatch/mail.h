@@ -77,6 +77,14 @@ RINGD_FN bool is_inbox(uint32_t lane)
     return has_inbox && lane >= RD_BOARD_LANES;
 }
 
+/* Whether a type has `callers: false`, and this is a caller's lane. */
+RINGD_FN bool is_denied(uint32_t lane, [[maybe_unused]] uint32_t type)
+{
+#define RD_IS(index) || type == index
+    return (false RINGD_ONLY_FROM_KERNELS(RD_IS)) && !is_inbox(lane);
+#undef RD_IS
+}
+
 /* A pick's return address: the first four fields are as in an rd_letter. */
 struct envelope {
     uint32_t serial, seq;

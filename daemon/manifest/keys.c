@@ -91,6 +91,7 @@ const struct rd_yaml_key rd_message_keys[] = {
     {KEY(access, CHOICE), .choices = accesses},
     {KEY(batch, BOOL)},
     {KEY(inbox, BOOL)},
+    {KEY(callers, BOOL)},
     {KEY(subscribe, STRING)},
     {GIVEN(forwards)},
     {0},

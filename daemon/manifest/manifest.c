@@ -93,6 +93,7 @@ static int read_message(const struct rd_manifest *m, const struct rd_yaml *node,
     message->node = node;
     message->scope = m->scope;
     message->access = rd_default_access(m);
+    message->callers = true;
     if (rd_yaml_read(node, rd_message_keys, message, err) ||
         rd_check_name(rd_yaml_get(node, "name"), message->name, RD_MESSAGE_NAME_MAX, err))
         return err->status;

@@ -81,6 +81,7 @@ struct rd_manifest_message {
     enum rd_access access;
     bool batch;
     bool inbox;            /* other kernels may send it */
+    bool callers;          /* and callers may */
     const char *subscribe; /* a topic, or NULL */
     uint32_t max_request_bytes;
     uint32_t max_reply_bytes;

@@ -91,7 +91,7 @@ static int read_ports(struct rd_manifest *m, struct rd_error *err)
             return rd_yaml_fail(rd_yaml_get(each->node, "subscribe"), err,
                                 "'%.100s' is not a topic's whole name, such as orders.new",
                                 each->subscribe);
-        each->inbox |= each->subscribe != NULL;
+        each->inbox |= each->subscribe || !each->callers;
         if (each->inbox && ++ports > RD_MAX_PORTS)
             return rd_yaml_fail(each->node, err, "at most %u messages of a kernel have an inbox",
                                 RD_MAX_PORTS);

@@ -196,6 +196,21 @@ SYSTEM_TEST(mail, a_group_sends_spans_of_any_length_up_to_the_targets_limit)
     ASSERT_EQ(ledger_counts(ledger).bytes, weight);
 }
 
+SYSTEM_TEST(mail, a_message_that_is_only_for_kernels_is_denied_to_callers)
+{
+    const uint32_t parcel[5] = {1}; /* which would add 1 */
+
+    daemon_start("ledger");
+    EACH_TRANSPORT (via) {
+        ringd_queue *ledger = open_queue(via, "ledger");
+
+        submit(ledger, REQUEST(ledger, "parcel"), parcel, sizeof parcel);
+        expect_reply(ledger, 0, RINGD_E_DENIED);
+        ASSERT_EQ(ledger_counts(ledger).value, 0);
+        ringd_close(ledger);
+    }
+}
+
 SYSTEM_TEST(mail, a_send_whose_handler_fails_is_a_dead_letter)
 {
     start_both();

@@ -28,6 +28,7 @@ RINGD_FN int pay(ringd_ctx *ctx, account *mine, uint32_t to, uint32_t amount)
     credit_message credit = {amount};
 
     mine->sent += amount;
+    ringd_fence();
 
     int status = RINGD_SEND(ctx, credit, to, &credit);
 

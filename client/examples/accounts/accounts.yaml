@@ -21,7 +21,8 @@ messages:
   - name: transfer
     request: {to: u32, amount: u32}
     reply: {balance: u64}
-  - name: credit # for other accounts to send
+  - name: credit
+    callers: false # or they could make money
     request: {amount: u32}
   - name: redirect # later credits go on to that account; naming this one ends that
     request: {to: u32}

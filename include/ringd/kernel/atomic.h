@@ -1,6 +1,7 @@
 /*
  * Atomics on state, scratch and replies, for 32- and 64-bit integers, float and double. Each
- * returns the old value. They order nothing else: that is what ringd_sync() is for.
+ * returns the old value. They order nothing else: that is what ringd_sync() and ringd_fence()
+ * are for.
  */
 #ifndef RINGD_KERNEL_ATOMIC_H
 #define RINGD_KERNEL_ATOMIC_H
@@ -83,6 +84,15 @@ RINGD_FN T ringd_atomic_cas(T *word, rd::same<T> expected, rd::same<T> value)
 
     return rd::bit_cast<T>(
         rd::compare_swap((bits *)word, rd::bit_cast<bits>(expected), rd::bit_cast<bits>(value)));
+}
+
+/*
+ * Acquire and release, for one thread. Whoever sees a later write or message of this thread, and
+ * then fences, sees its earlier writes too. So does the next engine, if this one dies.
+ */
+RINGD_FN void ringd_fence()
+{
+    rd::fence();
 }
 
 namespace rd

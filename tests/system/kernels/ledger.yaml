@@ -16,7 +16,7 @@ sends:
 messages:
   - {name: totals, access: read, reply: {counts: counts}}
   - {name: note, inbox: true, access: keyed, request: {n: u32, trick: u32}}
-  - {name: parcel, inbox: true, request: {mark: u8, data: bytes, numbers: "f64[]"}}
+  - {name: parcel, callers: false, request: {mark: u8, data: bytes, numbers: "f64[]"}}
   - {name: add, inbox: true, request: {by: i64, trick: u32}, reply: {value: i64}}
   - name: mirror
     inbox: true
