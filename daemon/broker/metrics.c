@@ -88,6 +88,15 @@ static void put_outcomes(struct rd_page *page, const struct rd_tally *tally, con
     }
 }
 
+static void put_inboxes(struct rd_page *page)
+{
+    rd_page_counter(page, "ringd_inbox_messages_total",
+                    "Messages from kernels that a kernel has taken from its inboxes.");
+    PUT_EACH_KERNEL(page, kernel, rd_tally_of(kernel)->letters);
+    rd_page_gauge(page, "ringd_inbox_depth", "Messages from kernels in a kernel's inboxes.");
+    PUT_EACH_KERNEL(page, kernel, rd_tally_of(kernel)->inbox_depth);
+}
+
 static void put_requests(struct rd_page *page)
 {
     struct rd_histogram exchanges = rd_tally_of_exchanges();
@@ -113,6 +122,7 @@ static void put_requests(struct rd_page *page)
     rd_page_gauge(page, "ringd_socket_messages_in_flight",
                   "Messages from sockets that have no reply yet.");
     RD_PUT(page, rd_server_load().running);
+    put_inboxes(page);
 }
 
 static void put_kernels(struct rd_page *page)

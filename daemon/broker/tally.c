@@ -16,7 +16,7 @@ struct account {
     struct rd_tally tally;
 
     /* The most that its present board has shown. */
-    uint64_t seen[RD_OUTCOMES];
+    uint64_t seen[RD_OUTCOMES], seen_letters;
     struct rd_histogram seen_took;
 };
 
@@ -75,6 +75,7 @@ void rd_tally_close(uint32_t index)
     pthread_mutex_unlock(&lock);
     by_index[index] = NULL;
     memset(account->seen, 0, sizeof account->seen);
+    account->seen_letters = tally->inbox_depth = 0;
     account->seen_took = (struct rd_histogram){0};
     free(tally->lanes);
     tally->lanes = NULL;
@@ -111,6 +112,7 @@ static void add_counts(struct account *account, const struct rd_kernel_sample *s
     for (unsigned i = 0; i < RD_TALLY_BUCKETS; i++)
         advance(&tally->took.bucket[i], &account->seen_took.bucket[i], counts->took[i]);
     advance(&tally->took.sum_ns, &account->seen_took.sum_ns, counts->took_ns);
+    advance(&tally->letters, &account->seen_letters, counts->letters);
 }
 
 /* A new engine counts failures from 0, and may take up a lane a little way back. */
@@ -156,6 +158,7 @@ void rd_tally_add_sample(const struct rd_kernel_sample *sample)
     add_counts(account, sample);
     add_lanes(&account->tally, sample);
     account->tally.state = sample->state;
+    account->tally.inbox_depth = sample->inbox_depth;
     account->tally.writes = sample->writes;
     account->tally.device_bytes = sample->device_bytes;
     account->tally.pinned_bytes = sample->pinned_bytes;

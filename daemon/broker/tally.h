@@ -32,11 +32,11 @@ struct rd_tally {
     uint64_t on_device[RD_OUTCOMES];
     _Atomic uint64_t on_host[RD_OUTCOMES];
     struct rd_histogram took;
-    uint64_t snapshot_failures;
+    uint64_t letters, snapshot_failures;
 
     /* As of its last sample. */
     enum rd_kernel_state state;
-    uint64_t depth, writes, device_bytes, pinned_bytes;
+    uint64_t depth, inbox_depth, writes, device_bytes, pinned_bytes;
     uint32_t lane_end;
     struct rd_lane_tally *lanes;
 };

@@ -111,6 +111,7 @@ struct rd_tallies {
      */
     uint64_t took[RD_TALLY_BUCKETS];
     uint64_t took_ns;
+    uint64_t letters; /* taken from its inboxes */
 };
 
 struct rd_board_head {

@@ -31,6 +31,7 @@ RINGD_FN void open_home(const block &b)
     mail.kept_room = least(kept_slots, mail.head.inboxes.capacity);
     mail.kept_from = mail.kept_tail = load(&home.bell.submitted);
     mail.kept_head = (uint32_t)load(&home.lane.place.hold);
+    mail.kept[kept_slots - 1][0].stamp = RD_LAST_SLOT_BLANK;
 }
 
 /* Whether the next letters of the lane in hand are in the block's own memory. */
@@ -50,8 +51,12 @@ RINGD_FN void free_letters(const block &b, uint32_t cursor)
         return;
     store(&b.inbox(b.s.lane.index).bell.released, cursor);
     add(rd_inbox_count(&mail.head.inboxes, index), mail.taken_from - cursor);
-    if (keeps_mail && index == mail.home)
-        mail.kept_head = cursor;
+    add(&b.head().tallies.letters, (uint64_t)(cursor - mail.taken_from));
+    if (!keeps_mail || index != mail.home)
+        return;
+    mail.kept_head = cursor;
+    if (before(mail.kept_from, cursor))
+        mail.kept_from = cursor; /* or in time it would seem to lie ahead */
 }
 
 /* After a look. Moves a letter's return address to its envelope, which leaves a plain request. */

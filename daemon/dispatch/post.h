@@ -65,6 +65,10 @@ RD_SHARED_FN uint8_t rd_sender_of(uint8_t origin, uint16_t path)
     return path == RD_NO_PATH ? RD_NOBODY : origin >> 1;
 }
 
+/* The letter before the wrap has the stamp 0, so the last slot needs another to show it is empty.
+ */
+#define RD_LAST_SLOT_BLANK 1u
+
 /* One kernel's inboxes. */
 struct rd_inboxes {
     uint8_t *memory; /* NULL: there are none */

@@ -74,6 +74,7 @@ static void sample_kernel(const struct rd_kernel *kernel, struct rd_kernel_sampl
     sample->state = rd_state_of(kernel);
     sample->messages = head.messages;
     sample->writes = head.writes;
+    sample->inbox_depth = rd_count_letters(&kernel->mailbox);
     sample->tallies = head.tallies;
     sample->device_bytes =
         kernel->board.bytes + kernel->code->staging.bytes + kernel->mailbox.memory.bytes;

@@ -21,7 +21,7 @@ struct rd_kernel_sample {
     bool taken; /* the broker clears it */
     uint32_t index;
     uint32_t state;
-    uint64_t messages, writes;
+    uint64_t messages, writes, inbox_depth;
     struct rd_tallies tallies;
     uint64_t device_bytes, pinned_bytes;
     uint32_t lane_end;

@@ -1,21 +1,36 @@
 /* One inbox as the host reads and rewrites it: in a few large copies, as each costs a wait. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/engine/engine.h"
 
 #define HEADER_BYTES sizeof(struct rd_letter)
 
-const bool *rd_busy_inboxes(const struct rd_mailbox *box, bool *any)
-{
-    static uint32_t counts[RD_MAX_INBOXES][RD_COUNT_BYTES / sizeof(uint32_t)];
-    static bool busy[RD_MAX_INBOXES];
+/* An inbox's numbers wrap soon, so that a mistake there shows at once and not after hours. */
+#define FIRST_SEQ (0u - 8)
 
-    *any = false;
+static uint32_t counts[RD_MAX_INBOXES][RD_COUNT_BYTES / sizeof(uint32_t)];
+
+uint64_t rd_count_letters(const struct rd_mailbox *box)
+{
+    uint64_t total = 0;
+
     if (box->count)
         rd_device_read(counts, box->inboxes.memory, box->count * sizeof *counts);
+    /* A sender that finds an inbox full has added to its count for a moment. */
     for (uint32_t i = 0; i < box->count; i++)
-        *any |= busy[i] = counts[i][0] != 0;
+        total += MIN(counts[i][0], box->inboxes.capacity);
+    return total;
+}
+
+const bool *rd_busy_inboxes(const struct rd_mailbox *box)
+{
+    static bool busy[RD_MAX_INBOXES];
+
+    rd_count_letters(box);
+    for (uint32_t i = 0; i < box->count; i++)
+        busy[i] = counts[i][0] != 0;
     return busy;
 }
 
@@ -95,6 +110,18 @@ void rd_store_inbox(struct rd_inbox_copy *copy)
     rd_device_write(device_address(copy), &copy->head, sizeof copy->head);
     rd_device_write(rd_inbox_count(inboxes, copy->index), &count, sizeof count);
     rd_drop_inbox_copy(copy);
+}
+
+void rd_begin_inbox(const struct rd_mailbox *box, uint32_t index)
+{
+    struct rd_inbox_copy copy = {.box = box, .index = index, .first = FIRST_SEQ, .end = FIRST_SEQ};
+    struct rd_cell cells[RD_SLOT_CELLS];
+
+    for (uint32_t c = 0; c < RD_SLOT_CELLS; c++)
+        cells[c] = (struct rd_cell){.stamp = RD_LAST_SLOT_BLANK};
+    rd_device_write(device_address(&copy) + rd_letter_slot_at(box->inboxes.slots, UINT32_MAX),
+                    cells, sizeof cells);
+    rd_store_inbox(&copy);
 }
 
 bool rd_peek_letter(const struct rd_inbox_copy *copy, uint32_t seq, struct rd_letter *letter,

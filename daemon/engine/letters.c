@@ -34,8 +34,8 @@ static void save_letter(const struct rd_inbox_copy *copy, uint32_t seq,
 
 void rd_save_letters(const struct rd_mailbox *box, struct rd_buffer *out)
 {
-    bool any, started;
-    const bool *busy = rd_busy_inboxes(box, &any);
+    bool started;
+    const bool *busy = rd_busy_inboxes(box);
     struct rd_inbox_copy copy;
     struct rd_letter letter;
 

@@ -256,6 +256,7 @@ void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
     /* First, so that no write is acknowledged on state that would not outlive this engine. */
     rd_answer(&answer, &memory);
     rd_release(engine, kernel);
+    rd_mailbox_lent(engine, kernel);
 }
 
 int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,

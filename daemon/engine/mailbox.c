@@ -63,7 +63,8 @@ static int create(struct rd_mailbox *box, struct rd_error *err)
         return rd_error_prefix(err, "inboxes: ");
     box->inboxes.memory = box->memory.address;
     for (uint32_t i = 0; i < box->count; i++)
-        rd_store_inbox(&(struct rd_inbox_copy){.box = box, .index = i});
+        rd_begin_inbox(box, i);
+    box->unlent = true;
     return RINGD_OK;
 }
 
@@ -186,8 +187,8 @@ static void end_letters(struct rd_engine *engine, const struct rd_mailbox *box, 
                         int status)
 {
     uint32_t counts[UINT8_MAX + 1] = {0};
-    bool any, started;
-    const bool *busy = rd_busy_inboxes(box, &any);
+    bool started;
+    const bool *busy = rd_busy_inboxes(box);
     struct rd_inbox_copy copy;
     struct rd_letter letter;
 

@@ -16,9 +16,10 @@ struct rd_mailbox {
     struct rd_memory memory;
     struct rd_inboxes inboxes;
     uint32_t shards, count;
-    bool unlinked;          /* a kernel that it needs is yet to be loaded, so it must not run */
-    bool closed;            /* it is going, so other kernels no longer find it */
-    bool cut_short;         /* the last engine died in one of its write or keyed letters */
+    bool unlinked;  /* a kernel that it needs is yet to be loaded, so it must not run */
+    bool closed;    /* it is going, so other kernels no longer find it */
+    bool cut_short; /* the last engine died in one of its write or keyed letters */
+    bool unlent;    /* the broker has yet to get its memory, so it would not outlive a death */
     struct rd_buffer saved; /* the letters of a snapshot that has been read */
 };
 
@@ -40,8 +41,15 @@ struct rd_inbox_copy {
     uint8_t *bytes;      /* laid out as the inbox is, up to its pages */
 };
 
-/* Which inboxes have letters, or places taken for them. Valid until the next call. */
-const bool *rd_busy_inboxes(const struct rd_mailbox *box, bool *any);
+/* Letters that wait or run, and places taken for them. For this alone, the kernel may be running.
+ */
+uint64_t rd_count_letters(const struct rd_mailbox *box);
+
+/* Which inboxes have any. Valid until the next call. */
+const bool *rd_busy_inboxes(const struct rd_mailbox *box);
+
+/* Makes an empty inbox of zeroed memory. */
+void rd_begin_inbox(const struct rd_mailbox *box, uint32_t index);
 
 void rd_copy_inbox(struct rd_inbox_copy *copy, const struct rd_mailbox *box, uint32_t index);
 
@@ -121,6 +129,12 @@ void rd_link_kernels(struct rd_engine *engine);
 
 /* Keeps other kernels' letters from a kernel that is to be saved and unloaded, or lets them in. */
 void rd_close_mailbox(struct rd_engine *engine, struct rd_kernel *kernel, bool closed);
+
+/* Whether it must not start yet: it lacks a target, or could send where a death would lose it. */
+bool rd_awaits_post(struct rd_engine *engine, const struct rd_kernel *kernel);
+
+/* The broker has been sent the kernel's inboxes, so kernels that send may start again. */
+void rd_mailbox_lent(struct rd_engine *engine, struct rd_kernel *kernel);
 
 /* No more kernels are coming, so those that still lack a target run without it. */
 void rd_settle_links(struct rd_engine *engine);

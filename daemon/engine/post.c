@@ -211,6 +211,25 @@ void rd_close_mailbox(struct rd_engine *engine, struct rd_kernel *kernel, bool c
     rd_go_on(engine);
 }
 
+bool rd_awaits_post(struct rd_engine *engine, const struct rd_kernel *kernel)
+{
+    if (kernel->mailbox.plan.route_count) {
+        RD_EACH_KERNEL (engine, other)
+            if (other->mailbox.unlent)
+                return true;
+    }
+    return kernel->mailbox.unlinked;
+}
+
+void rd_mailbox_lent(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    if (!kernel->mailbox.unlent)
+        return;
+    kernel->mailbox.unlent = false;
+    RD_EACH_KERNEL (engine, other)
+        rd_settle(engine, other);
+}
+
 void rd_settle_links(struct rd_engine *engine)
 {
     RD_EACH_KERNEL (engine, kernel) {
@@ -223,12 +242,9 @@ void rd_settle_links(struct rd_engine *engine)
 
 bool rd_has_letters(const struct rd_kernel *kernel)
 {
-    bool any;
-
     /* Knock cleared, fence, counts read: pairs with take_room() in the dispatch loop. */
     atomic_thread_fence(memory_order_seq_cst);
-    rd_busy_inboxes(&kernel->mailbox, &any);
-    return any;
+    return rd_count_letters(&kernel->mailbox) != 0;
 }
 
 uint64_t rd_serve_post(struct rd_engine *engine)

@@ -83,6 +83,23 @@ def test_a_refused_transfer_moves_nothing(bank):
     assert vars(bank.audit()) == {"deposited": 5, "balances": 5, "in_flight": 0}
 
 
+def test_no_caller_can_credit_an_account(bank):
+    with pytest.raises(ringd.DeniedError):
+        bank.credit(amount=5, key=1)
+    assert bank.deposit(key=1).balance == 0
+
+
+def test_shared_memory_stays_in_step_when_it_is_empty_as_its_numbers_wrap(daemon, tmp_path):
+    bank = load_with(daemon, tmp_path, "messaging: shared_memory")
+    bank.deposit(amount=COINS, key=0)
+    with daemon.connect().subscribe("ringd.dead_letter") as dead:
+        for _ in range(COINS):
+            bank.transfer(to=1, amount=1, key=0)
+            daemon.wait_until(lambda: bank.audit().in_flight == 0)
+        assert not dead.get(0.001)
+    assert bank.deposit(key=1).balance == COINS
+
+
 def test_a_full_inbox_leaves_the_money_with_its_sender(daemon, tmp_path):
     """Several queues bring more transfers than the payee's inbox holds."""
     bank = load_with(daemon, tmp_path, "grid: 1\nqueue_capacity: 4")

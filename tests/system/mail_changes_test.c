@@ -1,4 +1,7 @@
 /* What loads, unloads, faults, stops and snapshots do to messages between kernels. */
+#include <sys/stat.h>
+
+#include "tests/system/harness/http.h"
 #include "tests/system/harness/mail.h"
 
 static void expect_heap(ringd_subscription *dead, const char *error, const char *type, int count)
@@ -138,6 +141,20 @@ SYSTEM_TEST(mail_changes, reloading_either_kernel_keeps_what_waits)
     expect_reply(relay, 0, RINGD_OK);
 }
 
+SYSTEM_TEST(mail_changes, the_metrics_count_what_waits_and_what_was_taken_across_engines)
+{
+    daemon_start_configured(
+        text("kernels: [\"%s\", \"%s\"]\n" METRICS_CONFIG, manifest("relay"), manifest("ledger")));
+    ringctl("pause", "ledger");
+    relay_run(lane_to("relay"), "notes", 0, (struct run){.count = 10});
+    AWAIT_METRIC("ringd_inbox_depth{kernel='ledger'}", 10);
+    expect_the_notes(0);
+    AWAIT_METRIC("ringd_inbox_depth{kernel='ledger'}", 0);
+    kill_engine_between_messages("ledger");
+    relay_run(lane_to("relay"), "notes", 0, (struct run){.count = 5});
+    AWAIT_METRIC("ringd_inbox_messages_total{kernel='ledger'}", 15);
+}
+
 SYSTEM_TEST(mail_changes, new_inboxes_take_over_sends_and_end_forwarded_calls)
 {
     ringd_queue *relay = start_with_waiting_mail();
@@ -251,6 +268,18 @@ SYSTEM_TEST(mail_keeping, a_clean_stop_ends_forwarded_calls_and_saves_sends)
     expect_reply(relay, 0, RINGD_E_UNDELIVERED);
     daemon_start("relay", "ledger");
     expect_the_notes(0);
+}
+
+/* It holds ten notes, then a parcel of 200 bytes of 1, which is too large for a slot. */
+SYSTEM_TEST(mail_keeping, messages_in_a_snapshot_of_the_first_format_still_run)
+{
+    const char *golden = source_path("tests/golden/v1/snapshots");
+
+    ASSERT_EQ(mkdir(temp_path("state"), 0700), 0);
+    ASSERT_EQ(run_program(LIST("cp", "-r", golden, temp_path("state"))).status, 0);
+    daemon_start("ledger");
+    expect_the_notes(28);
+    ASSERT_EQ(ledger_counts(lane_to("ledger")).bytes, 200 * 201 / 2);
 }
 
 SYSTEM_TEST(mail_keeping, a_clean_stop_reports_the_sends_to_a_kernel_without_state)
