@@ -3,7 +3,7 @@
 # Copies a build tree's programs and Python package, and the libraries that they load, into a
 # directory that can be moved to another machine. That machine brings glibc (no older than this
 # one's), g++ with its libraries, python3 with NumPy and pytest, and for the CUDA engine NVIDIA's
-# driver and toolkit.
+# driver and toolkit. Without pynng and msgpack, the test of the protocol's page is skipped.
 set -euo pipefail
 
 tree=$1 bundle=$2

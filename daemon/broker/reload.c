@@ -92,6 +92,7 @@ static json_object *list_fixed_changes(const struct rd_config *was, const struct
         {"listen", same_strings(&was->listen, &now->listen)},
         {"events.listen", same_outlets(&was->events, &now->events)},
         {"events.local_topics", same_topics(&was->events.local_topics, &now->events.local_topics)},
+        {"limits.message_bytes", was->limits.message_bytes == now->limits.message_bytes},
         {"runtime_dir", same_text(was->runtime_dir, now->runtime_dir)},
         {"cache_dir", same_text(was->cache_dir, now->cache_dir)},
         {"state_dir", same_text(was->state_dir, now->state_dir)},
@@ -156,6 +157,7 @@ static void succeed(void)
 
 static void apply(void)
 {
+    uint32_t message_bytes = first->limits.message_bytes; /* the sockets keep theirs */
     struct rd_error err;
 
     if (rd_apply_settings(next, &err)) {
@@ -163,6 +165,7 @@ static void apply(void)
         return;
     }
     first->limits = next->limits; /* for those who look there each time */
+    first->limits.message_bytes = message_bytes;
     free_config(applied);
     applied = next;
     rd_roster_revive(&stepper);

@@ -149,8 +149,9 @@ SYSTEM_TEST(reload, settings_apply_at_once_or_are_named_as_needing_a_restart)
 {
     daemon_start("counter");
     add(5);
-    configure(LIST("counter"), "snapshots: {interval_ms: 5}\ncache_dir: elsewhere\n");
-    ASSERT_JSON(ringctl("reload"), "{'needs_restart': ['cache_dir']}");
+    configure(LIST("counter"), "snapshots: {interval_ms: 5}\ncache_dir: elsewhere\n"
+                               "limits: {message_bytes: 1048576}\n");
+    ASSERT_JSON(ringctl("reload"), "{'needs_restart': ['limits.message_bytes', 'cache_dir']}");
     ASSERT_MENTIONS(daemon_log(), "cache_dir has changed, and needs a restart");
     EVENTUALLY(exists(snapshot_path("counter", "latest")), "the interval did not change");
 }
