@@ -175,9 +175,12 @@ SYSTEM_TEST(mishaps, the_status_tells_what_it_can_while_the_engine_does_not_answ
     pid_t engine = engine_pid();
 
     ASSERT_EQ(kill(engine, SIGSTOP), 0);
-    json_object *status = ringctl("status");
+    struct outcome asked = run_ringctl("status", "--json");
 
     ASSERT_EQ(kill(engine, SIGCONT), 0);
+    cr_assert(asked.status == 0, "%s", asked.all);
+    json_object *status = json_parse(asked.out);
+
     ASSERT_JSON(json_at(status, "/kernels/0/id"), "'counter'");
     cr_assert_null(json_object_object_get(json_at(status, "/kernels/0"), "writes"));
     ASSERT_EQ(status_of("counter", "/writes"), 0);
