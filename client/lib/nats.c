@@ -17,6 +17,7 @@ struct wire {
     struct rd_inbox inbox;
     pthread_t receiver, sender;
     bool has_receiver, has_sender;
+    uint64_t first_look; /* the receiver's */
 
     /* Under the link's lock. */
     pthread_cond_t work;
@@ -101,42 +102,37 @@ static void wire_send(struct rd_link *link, size_t bytes)
         lose(link, &err);
 }
 
-/* Whatever leaves during an idle wait is due no sooner than that wait ends. */
-static uint64_t next_look(const struct rd_backlog *backlog)
+/* Whatever leaves during an idle wait is due no sooner than that wait ends. 0: nothing will. */
+static uint64_t next_look(const struct rd_link *link)
 {
-    bool idle = backlog->answered == backlog->sent;
+    const struct rd_backlog *backlog = &link->backlog;
 
-    return rd_deadline(idle ? rd_now_ns() : backlog->sent_ns, backlog->patience_us);
+    if (backlog->answered != backlog->sent)
+        return rd_deadline(backlog->sent_ns, backlog->patience_us);
+    return link->lost ? 0 : rd_deadline(rd_now_ns(), backlog->patience_us);
 }
 
+/* It takes the lock once for each reply: a second time it would wait for the caller's send. */
 static void *receive(void *arg)
 {
     struct wire *wire = arg;
     struct rd_link *link = &wire->link;
     struct rd_error err;
 
-    for (;;) {
-        uint64_t deadline;
-        natsMsg *message;
+    for (uint64_t deadline = wire->first_look; deadline;) {
+        natsMsg *message = rd_inbox_receive(&wire->inbox, link->terms.kernel, deadline, &err);
 
-        pthread_mutex_lock(&link->lock);
-        deadline = link->lost && link->backlog.answered == link->backlog.sent
-                       ? 0
-                       : next_look(&link->backlog);
-        pthread_mutex_unlock(&link->lock);
-        if (!deadline)
-            return NULL;
-
-        message = rd_inbox_receive(&wire->inbox, link->terms.kernel, deadline, &err);
         pthread_mutex_lock(&link->lock);
         if (message)
             rd_link_receive(link, rd_nats.natsMsg_GetData(message),
                             (size_t)rd_nats.natsMsg_GetDataLength(message));
-        else if (err.status != RINGD_E_TIMEOUT || next_look(&link->backlog) <= deadline)
+        else if (err.status != RINGD_E_TIMEOUT || next_look(link) <= deadline)
             lose(link, &err);
+        deadline = next_look(link);
         rd_link_advance_and_unlock(link);
         rd_nats.natsMsg_Destroy(message);
     }
+    return NULL;
 }
 
 static int wire_ask(struct rd_link *link, const char *type, json_object *payload, uint64_t deadline,
@@ -176,6 +172,7 @@ static int prepare(struct wire *wire, struct rd_opening *opening, struct rd_erro
     if (backlog->batch_reply_bytes > wire->inbox.max_payload)
         backlog->batch_reply_bytes = wire->inbox.max_payload;
     backlog->patience_us = (uint64_t)opening->target->timeout_us;
+    wire->first_look = next_look(&wire->link);
     if (rd_start_thread(&wire->receiver, receive, wire, err)) {
         opening->transport = NULL;
         return err->status;
