@@ -45,12 +45,15 @@ static nng_socket dial(const char *url, struct credentials caller)
     return socket;
 }
 
+/* Waits for an answer: NNG leaks a connection that is through its handshake, but not yet listed. */
 static bool gets_in(const char *url, struct credentials caller)
 {
     nng_socket socket;
 
     ASSERT_EQ(nng_req0_open(&socket), 0);
     int verdict = dial_with(socket, url, caller);
+    if (verdict == 0)
+        payload_of(stock_call(socket, "'kernel': 'ringd'", "{}"));
     nng_close(socket);
     return verdict == 0;
 }
