@@ -77,6 +77,8 @@ static int compile_manifest(const char *path, const struct stat *about, int type
         return 0;
     if (strncmp(file, "search_", 7) == 0)
         return 0; /* the benchmark's: the built-in's code, in another mode */
+    if (strstr(path, "/tests/lanes/"))
+        return 0; /* these call into the program that tests them, so they suit only the CPU */
     json_object *result = run_compiler(path, "--describe", file);
     if (!*text_of(result, "error")) {
         extend(path, json_object_object_get(result, "kernel"));
@@ -116,9 +118,13 @@ Test(kernels, the_built_ins_compile_without_warnings_for_sm_90)
     compile_all("config/kernels", H100, HASTY);
 }
 
-Test(kernels, the_rest_compile_without_warnings_for_sm_75)
+Test(kernels, the_examples_compile_without_warnings_for_sm_75)
 {
     compile_all("client/examples", SM_75, HASTY);
+}
+
+Test(kernels, the_tests_own_compile_without_warnings_for_sm_75)
+{
     compile_all("tests", SM_75, HASTY);
 }
 
