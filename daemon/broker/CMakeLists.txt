@@ -1,11 +1,12 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+pkg_check_modules(xxhash REQUIRED libxxhash)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(rd_broker STATIC ${sources})
-target_link_libraries(rd_broker PUBLIC rd_proto rd_snapshot rd_yaml PkgConfig::uv nng::nng Threads::Threads)
-target_link_libraries(rd_broker PRIVATE PkgConfig::systemd)
-target_link_libraries(rd_broker PRIVATE ${CMAKE_DL_LIBS})
-pkg_check_modules(xxhash REQUIRED libxxhash)
 target_include_directories(rd_broker SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
+target_link_libraries(rd_broker
+  PUBLIC rd_proto rd_snapshot rd_yaml PkgConfig::uv nng::nng Threads::Threads
+  PRIVATE PkgConfig::systemd ${CMAKE_DL_LIBS})
 
 add_executable(ringd main.c)
 target_link_libraries(ringd PRIVATE rd_broker)

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/broker/access.h"
-#include "daemon/broker/address.h"
-#include "daemon/broker/nats_config.h"
+#include "daemon/broker/guard/access.h"
+#include "daemon/broker/guard/address.h"
+#include "daemon/broker/nats/nats_config.h"
 #include "daemon/yaml/yaml.h"
 #include "proto/paths.h"
 #include "proto/types.h"

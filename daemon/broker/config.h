@@ -6,10 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "daemon/broker/events_config.h"
-#include "daemon/broker/http.h"
-#include "daemon/broker/quarantine.h"
-#include "daemon/broker/tls.h"
+#include "daemon/broker/events/events_config.h"
+#include "daemon/broker/guard/tls.h"
+#include "daemon/broker/monitor/http.h"
+#include "daemon/broker/supervision/quarantine.h"
 #include "proto/error.h"
 #include "proto/topic.h"
 

@@ -3,16 +3,16 @@
 
 #include <string.h>
 
-#include "daemon/broker/access.h"
-#include "daemon/broker/activity.h"
-#include "daemon/broker/events.h"
-#include "daemon/broker/kernels.h"
-#include "daemon/broker/lifecycle.h"
+#include "daemon/broker/calls/peers.h"
+#include "daemon/broker/events/events.h"
+#include "daemon/broker/guard/access.h"
+#include "daemon/broker/kernels/kernels.h"
+#include "daemon/broker/kernels/lifecycle.h"
 #include "daemon/broker/loop.h"
-#include "daemon/broker/peers.h"
+#include "daemon/broker/monitor/activity.h"
+#include "daemon/broker/monitor/report.h"
 #include "daemon/broker/reload.h"
-#include "daemon/broker/report.h"
-#include "daemon/broker/snapshots.h"
+#include "daemon/broker/state/snapshots.h"
 #include "proto/text.h"
 
 #define MAX_PAYLOAD_BYTES 16384u /* room for any path */

@@ -7,15 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/broker/links.h"
+#include "daemon/broker/calls/server.h"
+#include "daemon/broker/kernels/links.h"
+#include "daemon/broker/kernels/roster.h"
 #include "daemon/broker/log.h"
-#include "daemon/broker/nats.h"
-#include "daemon/broker/roster.h"
-#include "daemon/broker/server.h"
+#include "daemon/broker/monitor/tally.h"
+#include "daemon/broker/nats/nats.h"
 #include "daemon/broker/service.h"
-#include "daemon/broker/snapshots.h"
-#include "daemon/broker/tally.h"
-#include "daemon/broker/transfer.h"
+#include "daemon/broker/state/snapshots.h"
+#include "daemon/broker/state/transfer.h"
 #include "proto/json.h"
 #include "proto/paths.h"
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/broker/address.h"
+#include "daemon/broker/guard/address.h"
 
 #define LOCK_FILE "ringd.lock"
 

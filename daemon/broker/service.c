@@ -7,10 +7,10 @@
 #include <string.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/broker/engine.h"
-#include "daemon/broker/kernels.h"
+#include "daemon/broker/kernels/kernels.h"
 #include "daemon/broker/loop.h"
-#include "daemon/broker/supervisor.h"
+#include "daemon/broker/supervision/engine.h"
+#include "daemon/broker/supervision/supervisor.h"
 #include "proto/clock.h"
 #include "proto/text.h"
 

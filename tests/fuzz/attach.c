@@ -2,11 +2,11 @@
  * A conversation on attach.sock, with a kernel that has state. Each step of the input is a byte
  * that chooses the message, a byte of length, and that much payload.
  */
-#include "daemon/broker/attach.h"
+#include "daemon/broker/calls/attach.h"
 
 #include <errno.h>
 
-#include "daemon/broker/kernels.h"
+#include "daemon/broker/kernels/kernels.h"
 #include "daemon/manifest/manifest.h"
 #include "tests/fuzz/broker.h"
 

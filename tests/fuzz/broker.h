@@ -7,13 +7,13 @@
 
 #include <ftw.h>
 
-#include "daemon/broker/compile.h"
-#include "daemon/broker/engine.h"
-#include "daemon/broker/peers.h"
-#include "daemon/broker/sampler.h"
-#include "daemon/broker/screen.h"
-#include "daemon/broker/statedir.h"
-#include "daemon/broker/stored.h"
+#include "daemon/broker/calls/peers.h"
+#include "daemon/broker/calls/screen.h"
+#include "daemon/broker/kernels/compile.h"
+#include "daemon/broker/monitor/sampler.h"
+#include "daemon/broker/state/statedir.h"
+#include "daemon/broker/state/stored.h"
+#include "daemon/broker/supervision/engine.h"
 #include "tests/fuzz/fuzz.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))

@@ -2,7 +2,7 @@
  * The broker's own messages, as the admin and call sockets take them. The first byte chooses the
  * message and who sends it, and the rest is its payload. It goes twice, the second as a resend.
  */
-#include "daemon/broker/exchange.h"
+#include "daemon/broker/calls/exchange.h"
 #include "tests/fuzz/broker.h"
 
 /* None of these reaches a file outside the private directory. */

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/broker/access.h"
-#include "daemon/broker/address.h"
 #include "daemon/broker/config.h"
+#include "daemon/broker/guard/access.h"
+#include "daemon/broker/guard/address.h"
 
 static struct rd_config config;
 static struct rd_error err;

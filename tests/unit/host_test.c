@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/broker/tether.h"
+#include "daemon/broker/guard/tether.h"
 #include "daemon/engine/host_room.h"
 #include "daemon/snapshot/disk.h"
 

@@ -1,7 +1,7 @@
 /* The places and windows of the broker's connections. */
 #include <criterion/criterion.h>
 
-#include "daemon/broker/peers.h"
+#include "daemon/broker/calls/peers.h"
 
 static const struct rd_identity root = {.transport = RD_VIA_IPC};
 static struct rd_error err;

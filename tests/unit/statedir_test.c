@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/broker/statedir.h"
+#include "daemon/broker/state/statedir.h"
 
 static const char *chosen_for(const char *given, const char *runtime_dir)
 {

@@ -1,7 +1,7 @@
 /* Topics' names, events' headers, the hub, and the outbox behind the listeners. */
 #include <criterion/criterion.h>
 
-#include "daemon/broker/outbox.h"
+#include "daemon/broker/events/outbox.h"
 #include "proto/json.h"
 #include "proto/sp.h"
 

@@ -1,0 +1,292 @@
+/* The daemon's end of every lane. The loop's thread only. */
+#include "daemon/broker/calls/lanes.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "daemon/broker/calls/pool.h"
+#include "daemon/broker/guard/leases.h"
+#include "daemon/broker/supervision/quarantine.h"
+#include "proto/lane_memory.h"
+
+struct rd_lane {
+    struct rd_kernel *kernel; /* NULL once it is out of the kernel's table */
+    uint32_t index, serial;
+    struct rd_lane_shape shape;
+    int memfd, socket;
+    bool pooled;
+    struct rd_identity caller; /* unless it is pooled */
+    bool leaving;              /* its caller has hung up, and `detach` will free it */
+    bool restored;             /* an engine died with it, */
+    uint32_t inherited;        /* and may have started the requests before this one */
+    struct rd_lease lease;
+    uv_poll_t watch;
+    struct rd_command detach;
+};
+
+static uint32_t last_serial;
+
+static void destroy(struct rd_lane *lane)
+{
+    rd_lease_end(&lane->lease);
+    uv_close((uv_handle_t *)&lane->watch, rd_free_handle_data);
+    close(lane->socket);
+    close(lane->memfd);
+}
+
+static void list(struct rd_lane *lane)
+{
+    lane->kernel->lanes[lane->index] = lane;
+    lane->kernel->callers += !lane->pooled;
+}
+
+static void unlist(struct rd_lane *lane)
+{
+    if (!lane->kernel)
+        return;
+    lane->kernel->lanes[lane->index] = NULL;
+    lane->kernel->callers -= !lane->pooled;
+    lane->kernel = NULL;
+}
+
+static void address(const struct rd_lane *lane, enum rd_engine_op op,
+                    struct rd_engine_command *message)
+{
+    message->op = op;
+    message->kernel = lane->kernel->index;
+    message->lane = lane->index;
+    message->serial = lane->serial;
+    message->shape = lane->shape;
+}
+
+static bool write_detach(struct rd_command *command, struct rd_engine_command *message,
+                         struct rd_fds *fds, struct rd_error *err)
+{
+    const struct rd_lane *lane = RD_OWNER(command, struct rd_lane, detach);
+
+    (void)fds;
+    (void)err;
+    if (lane->kernel)
+        address(lane, RD_OP_DETACH, message);
+    return lane->kernel;
+}
+
+/* An engine that died has let go as surely as one that answered. */
+static void on_detached(struct rd_command *command, const struct rd_engine_answer *answer,
+                        struct rd_fds *fds)
+{
+    struct rd_lane *lane = RD_OWNER(command, struct rd_lane, detach);
+
+    (void)answer;
+    (void)fds;
+    if (lane->lease.revoked)
+        rd_lane_close(lane->memfd, RINGD_E_DISCONNECTED);
+    else
+        rd_lane_punch(lane->memfd, &lane->shape);
+    unlist(lane);
+    destroy(lane);
+}
+
+static void on_hang_up(uv_poll_t *watch, int status, int events)
+{
+    struct rd_lane *lane = watch->data;
+
+    (void)status;
+    (void)events;
+    uv_poll_stop(watch);
+    lane->leaving = true;
+    lane->detach = (struct rd_command){.write = write_detach, .done = on_detached};
+    rd_engine_submit(&lane->detach);
+}
+
+uint32_t rd_lane_serial(const struct rd_lane *lane)
+{
+    return lane->serial;
+}
+
+bool rd_lane_user(const struct rd_lane *lane, uint32_t serial, struct rd_identity *user)
+{
+    if (lane->serial != serial)
+        return false;
+    if (lane->pooled)
+        return rd_pool_borrower(lane->kernel->version->pool, serial, user);
+    *user = lane->caller;
+    return true;
+}
+
+static bool is_barred(const struct rd_lane *lane)
+{
+    const struct rd_version *version = lane->kernel->version;
+    struct rd_error ignored;
+
+    return (lane->pooled && rd_pool_screen(version->pool, lane->serial)) ||
+           rd_quarantine_check(version->plan.id, lane->pooled ? NULL : &lane->caller, &ignored);
+}
+
+static void offer(const struct rd_lane *lane, struct rd_engine_command *message, struct rd_fds *fds)
+{
+    address(lane, RD_OP_ATTACH, message);
+    message->flags = is_barred(lane) ? RD_ATTACH_BARRED : 0;
+    *fds = (struct rd_fds){2, {lane->memfd, lane->socket}};
+}
+
+bool rd_lane_restore(struct rd_lane *lane, struct rd_engine_command *message, struct rd_fds *fds)
+{
+    if (lane->leaving) {
+        unlist(lane);
+        return false;
+    }
+    lane->restored = pread(lane->memfd, &lane->inherited, sizeof lane->inherited,
+                           offsetof(struct rd_lane_head, bell.submitted)) > 0;
+    offer(lane, message, fds);
+    return true;
+}
+
+/* A kernel that is paused or stopped at once does not get to answer what a death interrupted. */
+static bool may_hold_interrupted(const struct rd_lane *lane)
+{
+    struct rd_lane_head *head;
+    struct rd_error ignored;
+    uint32_t seq;
+
+    if (!lane->restored)
+        return false;
+    head = rd_lane_map(lane->memfd, &lane->shape, &ignored);
+    if (!head)
+        return true;
+    seq = RD_LOAD(head->bell.released, RELAXED);
+    if (lane->inherited - seq > lane->shape.slots)
+        seq = lane->inherited;
+    while (seq != lane->inherited && rd_lane_answered(head, &lane->shape, seq))
+        seq++;
+    munmap(head, rd_lane_bytes(&lane->shape));
+    return seq != lane->inherited;
+}
+
+void rd_lane_end(struct rd_lane *lane, int status)
+{
+    unlist(lane);
+    if (lane->leaving)
+        return;
+    /* Not punched: the caller has replies to read yet, and the pages go when it lets go of them. */
+    rd_lane_close(lane->memfd, may_hold_interrupted(lane) ? RINGD_E_DISCONNECTED : status);
+    shutdown(lane->socket, SHUT_RDWR);
+    destroy(lane);
+}
+
+void rd_lanes_end(struct rd_kernel *kernel, int status)
+{
+    for (uint32_t i = 0; i < RD_MAX_LANES; i++)
+        if (kernel->lanes[i])
+            rd_lane_end(kernel->lanes[i], status);
+}
+
+/* Returns the lowest free index, or a status. */
+static int find_room(const struct rd_kernel *kernel, bool pooled, struct rd_error *err)
+{
+    uint32_t index = 0;
+
+    while (index < RD_MAX_LANES && kernel->lanes[index])
+        index++;
+    if (index == RD_MAX_LANES || (!pooled && kernel->callers >= RD_MAX_LANES - RD_POOL_LANES))
+        return rd_fail(
+            err, RINGD_E_LIMIT,
+            "'%s' has %u lanes, the most for one kernel; close a queue, or use the socket",
+            kernel->version->plan.id, kernel->callers);
+    return (int)index;
+}
+
+static int make_ends(struct rd_lane *lane, const struct rd_lane_order *order,
+                     const struct rd_version *version, struct rd_error *err)
+{
+    uint32_t capacity = order->capacity < version->capacity ? order->capacity : version->capacity;
+
+    lane->shape = rd_lane_plan(capacity, version->max_request, version->max_reply, order->bytes);
+    lane->memfd = rd_lane_create(&lane->shape, capacity, err);
+    if (lane->memfd < 0)
+        return lane->memfd;
+    lane->socket = fcntl(order->socket, F_DUPFD_CLOEXEC, 0);
+    if (lane->socket >= 0 && uv_poll_init(uv_default_loop(), &lane->watch, lane->socket) == 0)
+        return 0;
+    rd_fail_errno(err, "cannot watch a lane's connection");
+    if (lane->socket >= 0)
+        close(lane->socket);
+    close(lane->memfd);
+    return RINGD_E_SYSTEM;
+}
+
+static struct rd_lane *make(const struct rd_lane_order *order, struct rd_error *err)
+{
+    struct rd_kernel *kernel = rd_kernels_find(order->kernel, err);
+    int index = kernel ? find_room(kernel, order->pooled, err) : -1;
+    struct rd_lane *lane;
+
+    if (index < 0)
+        return NULL;
+    lane = calloc(1, sizeof *lane);
+    if (!lane) {
+        rd_fail_errno(err, "cannot make a lane");
+        return NULL;
+    }
+    if (make_ends(lane, order, kernel->version, err)) {
+        free(lane);
+        return NULL;
+    }
+    if (++last_serial == 0)
+        last_serial = 1;
+    lane->kernel = kernel;
+    lane->index = (uint32_t)index;
+    lane->serial = last_serial;
+    lane->pooled = order->pooled;
+    lane->watch.data = lane;
+    if (!order->caller)
+        return lane;
+    lane->caller = *order->caller;
+    if (rd_lease_take(&lane->lease, &lane->caller, order->kernel, rd_lane_bytes(&lane->shape),
+                      lane->socket, err)) {
+        destroy(lane);
+        return NULL;
+    }
+    return lane;
+}
+
+static bool write_attach(struct rd_command *command, struct rd_engine_command *message,
+                         struct rd_fds *fds, struct rd_error *err)
+{
+    struct rd_lane_order *order = RD_OWNER(command, struct rd_lane_order, command);
+
+    if (!order->lane)
+        order->lane = make(order, err);
+    if (order->lane)
+        offer(order->lane, message, fds);
+    return order->lane;
+}
+
+static void on_attached(struct rd_command *command, const struct rd_engine_answer *answer,
+                        struct rd_fds *fds)
+{
+    struct rd_lane_order *order = RD_OWNER(command, struct rd_lane_order, command);
+    struct rd_lane *lane = order->lane;
+
+    (void)fds;
+    if (answer->error.status) {
+        if (lane)
+            destroy(lane);
+        order->done(order, -1, NULL, &answer->error);
+        return;
+    }
+    list(lane);
+    /* Never UV_READABLE: the bytes on the connection are the engine's. */
+    uv_poll_start(&lane->watch, UV_DISCONNECT, on_hang_up);
+    order->done(order, lane->memfd, lane->kernel->version, NULL);
+}
+
+void rd_lane_open(struct rd_lane_order *order)
+{
+    order->lane = NULL;
+    order->command = (struct rd_command){write_attach, on_attached, .retries = RD_COMMAND_RETRIES};
+    rd_engine_submit(&order->command);
+}

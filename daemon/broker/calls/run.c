@@ -1,0 +1,204 @@
+/* Frames to lane requests, and lane replies to frames. Any thread, one at a time for each run. */
+#include "daemon/broker/calls/run.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/broker/monitor/tally.h"
+#include "proto/clock.h"
+#include "proto/codec.h"
+
+/* Between two looks at whether others wait, so that a long batch holds nobody up for its length. */
+#define TURN_FRAMES 64
+
+uint64_t rd_frame_deadline(const struct rd_frame *frame)
+{
+    uint64_t timeout_us = frame->header.timeout_us;
+
+    if (timeout_us == 0 || timeout_us > (UINT64_MAX - frame->received_ns) / RD_US)
+        return 0;
+    return frame->received_ns + timeout_us * RD_US;
+}
+
+bool rd_run_serves(const struct rd_run *run, const struct rd_frame *frame)
+{
+    return run->lane && !run->lane->caller.ended && !run->yielding &&
+           strcmp(run->version->plan.id, frame->header.kernel) == 0;
+}
+
+int rd_run_check(const struct rd_run *run, const struct rd_frame *frame, struct rd_error *err)
+{
+    const struct rd_request_header *header = &frame->header;
+    const struct rd_schema *schema = run->version->schema;
+    uint64_t deadline = rd_frame_deadline(frame);
+    int type;
+
+    if (header->schema && header->schema != schema->hash &&
+        header->schema != run->version->strict_schema)
+        return rd_fail(err, RINGD_E_SCHEMA,
+                       "'%s' has schema %" PRIu64 ", not %" PRIu64 "; describe it again",
+                       header->kernel, schema->hash, header->schema);
+    type = rd_schema_select(schema, header->type_name, header->type, err);
+    if (type < 0)
+        return rd_error_prefix(err, "%s: ", header->kernel);
+    if (run->version->messages[type].keyed && !header->has_key)
+        return rd_fail(err, RINGD_E_BAD_FRAME, "%s.%s is keyed, so its header needs a 'key'",
+                       header->kernel, schema->messages[type].name);
+    if (deadline && deadline <= rd_now_ns())
+        return rd_fail(err, RINGD_E_EXPIRED,
+                       "its %" PRIu64 " us ran out before it could start; it never ran",
+                       header->timeout_us);
+    return type;
+}
+
+/* Puts the packed request in the lane. */
+static int pack(struct rd_run *run, const struct rd_frame *frame, uint32_t type, size_t *len,
+                struct rd_error *err)
+{
+    const struct rd_request_header *header = &frame->header;
+    const struct rd_type *request = run->version->schema->messages[type].request;
+    uint32_t limit = run->version->messages[type].max_request;
+    void *room;
+
+    if (header->raw && header->len > limit)
+        return rd_fail(err, RINGD_E_TOO_BIG, "the payload has %u bytes, over the limit of %u",
+                       header->len, limit);
+    room = rd_caller_reserve(&run->lane->caller, header->raw ? header->len : limit);
+    if (!room)
+        return RINGD_E_AGAIN;
+    if (!header->raw)
+        return rd_codec_to_struct(request, frame->payload, header->len, room, limit, len, err);
+    /* The kernel checks too, but cannot name the field. */
+    if (rd_codec_check(request, frame->payload, header->len, err))
+        return err->status;
+    *len = header->len;
+    memcpy(room, frame->payload, *len);
+    return 0;
+}
+
+int rd_run_submit(struct rd_run *run, const struct rd_frame *frame, uint32_t type,
+                  struct rd_error *err)
+{
+    const struct rd_request_header *header = &frame->header;
+    struct rd_caller *caller = &run->lane->caller;
+    struct rd_lane_request request = {type, 0, header->key, rd_frame_deadline(frame)};
+    int priority = header->has_priority ? header->priority : run->version->priority;
+    bool first = rd_caller_outstanding(caller) == 0;
+    struct rd_pending *pending;
+    size_t len = 0;
+    int status;
+
+    /* A priority is the whole lane's. */
+    if (!first && priority != run->priority)
+        return RINGD_E_AGAIN;
+    status = pack(run, frame, type, &len, err);
+    if (status)
+        return status;
+    if (first) {
+        run->priority = priority;
+        rd_caller_set_priority(caller, priority);
+    } else {
+        /* Never on the first: the message before it on this lane may be a stranger's. */
+        request.flags |= header->barrier ? RD_REQUEST_BARRIER : 0;
+        request.flags |= header->chain ? RD_REQUEST_CHAIN : 0;
+    }
+    if (header->profile || run->version->profiling)
+        request.flags |= RD_REQUEST_PROFILE;
+
+    pending =
+        &run->lane->pending[rd_caller_submit(caller, &request, (uint32_t)len) % RD_POOL_CAPACITY];
+    pending->type = type;
+    pending->ticket = frame->ticket;
+    pending->reply = rd_reply_to(header);
+    pending->reply.has_profile = request.flags & RD_REQUEST_PROFILE;
+    if (++run->frames % TURN_FRAMES == 0)
+        run->yielding = rd_pool_is_wanted(run->version->pool);
+    return 0;
+}
+
+static int explain(const struct rd_version *version, uint32_t type, int status,
+                   struct rd_error *err)
+{
+    if (status == RINGD_E_TOO_BIG)
+        return rd_fail(err, status, "the reply would be over the limit of %u bytes",
+                       version->messages[type].max_reply);
+    if (status == RINGD_E_SCHEMA)
+        return rd_fail(err, status,
+                       "the kernel was replaced by one with other types; it never ran");
+    return rd_statuses_explain(&version->statuses, status, err);
+}
+
+static int append_reply(const struct rd_version *version, const struct rd_pending *pending,
+                        const struct rd_lane_reply *reply, struct rd_buffer *out,
+                        struct rd_error *err)
+{
+    size_t start = rd_frame_begin(out);
+
+    if (pending->reply.raw) {
+        rd_buffer_append(out, reply->data, reply->len);
+    } else if (rd_codec_to_msgpack(version->schema->messages[pending->type].reply, reply->data,
+                                   reply->len, out, err)) {
+        out->len = start;
+        return rd_error_prefix(err, "it ran, but its reply is malformed: ");
+    }
+    rd_frame_end_reply(out, start, &pending->reply);
+    return 0;
+}
+
+static bool never_ran(const struct rd_caller *caller, const struct rd_lane_reply *reply)
+{
+    int status = reply->status;
+
+    if (reply->from_handler)
+        return false;
+    if (status && status == caller->ended)
+        return status != RINGD_E_DISCONNECTED;
+    return status == RINGD_E_EXPIRED || status == RINGD_E_CANCELLED ||
+           status == RINGD_E_TABLE_FULL || status == RINGD_E_QUARANTINED;
+}
+
+bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *out, int *status)
+{
+    const struct rd_version *version = run->version;
+    struct rd_lane_reply reply;
+    size_t start = out->len;
+    struct rd_pending *pending;
+    struct rd_error err;
+
+    if (!rd_caller_take(&run->lane->caller, &reply))
+        return false;
+    /* The device counts the replies that it wrote, and those of an ended lane are not its. */
+    if (reply.status && !reply.from_handler && reply.status == run->lane->caller.ended)
+        rd_tally_answer(version->plan.id, reply.status);
+    pending = &run->lane->pending[reply.seq % RD_POOL_CAPACITY];
+    pending->reply.has_state = reply.epoch != 0;
+    pending->reply.epoch = reply.epoch;
+    pending->reply.writes = reply.writes;
+    if (pending->reply.has_profile) {
+        pending->reply.has_profile = reply.started_ns != 0;
+        pending->reply.queue_ns =
+            reply.started_ns > received_ns ? reply.started_ns - received_ns : 0;
+        pending->reply.run_ns = reply.run_ns;
+    }
+    *status = reply.status ? explain(version, pending->type, reply.status, &err)
+                           : append_reply(version, pending, &reply, out, &err);
+    if (*status) {
+        rd_error_prefix(&err, "%s.%s: ", version->plan.id,
+                        version->schema->messages[pending->type].name);
+        rd_frame_append_error(out, &pending->reply, *status, err.text);
+    }
+    if (pending->ticket && never_ran(&run->lane->caller, &reply))
+        rd_ticket_abandon(pending->ticket);
+    else if (pending->ticket)
+        rd_ticket_settle(pending->ticket, *status, out, start);
+    return true;
+}
+
+void rd_run_end(struct rd_run *run)
+{
+    if (run->lane)
+        rd_pool_give_back(run->lane);
+    if (run->version)
+        rd_version_drop(run->version);
+    *run = (struct rd_run){0};
+}

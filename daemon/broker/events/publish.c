@@ -1,0 +1,155 @@
+/* Turns clients' `publish` frames into batches of events. Any thread. */
+#include "daemon/broker/events/publish.h"
+
+#include "daemon/broker/events/topics.h"
+#include "daemon/broker/guard/access.h"
+#include "proto/reader.h"
+
+#define BATCH_EVENTS 512
+
+/* In the order that a payload given as an array has them. */
+enum field {
+    TOPIC,
+    DATA,
+    RAW,
+    FIELDS
+};
+
+static const char *const field_names[FIELDS] = {"topic", "data", "raw"};
+
+struct request {
+    const char *topic, *data;
+    size_t topic_len, len;
+    bool raw;
+};
+
+static _Thread_local struct {
+    char topic[RD_TOPIC_MAX + 1];
+    size_t topic_len;
+    bool raw;
+    size_t count;
+    struct rd_event event[BATCH_EVENTS];
+} gathered;
+
+bool rd_is_publish(const struct rd_request_header *header)
+{
+    return strcmp(header->type_name, "publish") == 0 &&
+           strcmp(header->kernel, RD_BROKER_KERNEL) == 0;
+}
+
+/* Returns the field that the map's next key names, or a status. */
+static int read_key(struct rd_reader *reader, struct rd_error *err)
+{
+    char shown[RD_VALUE_TEXT];
+    msgpack_object key;
+
+    if (rd_reader_next(reader, &key, err))
+        return err->status;
+    for (int field = 0; field < FIELDS; field++)
+        if (rd_value_is_word(&key, field_names[field]))
+            return field;
+    return rd_fail(err, RINGD_E_BAD_PAYLOAD, "there is no field %s; it takes topic, data and raw",
+                   rd_value_describe(&key, shown));
+}
+
+static int take_apart(struct rd_reader reader, msgpack_object values[FIELDS], struct rd_error *err)
+{
+    msgpack_object whole;
+    bool is_map;
+
+    if (rd_reader_next(&reader, &whole, err))
+        return err->status;
+    is_map = whole.type == MSGPACK_OBJECT_MAP;
+    if (!is_map && (whole.type != MSGPACK_OBJECT_ARRAY || whole.via.array.size > FIELDS))
+        return rd_fail(err, RINGD_E_BAD_PAYLOAD, "the payload must be a map of topic and data");
+    for (uint32_t i = 0; i < (is_map ? whole.via.map.size : whole.via.array.size); i++) {
+        int field = is_map ? read_key(&reader, err) : (int)i;
+
+        if (field < 0 || rd_reader_next(&reader, &values[field], err) ||
+            rd_reader_skip(&reader, &values[field], err))
+            return err->status;
+    }
+    return rd_reader_end(&reader, err);
+}
+
+static int refuse(const msgpack_object values[FIELDS], enum field field, const char *wanted,
+                  struct rd_error *err)
+{
+    char shown[RD_VALUE_TEXT];
+
+    if (values[field].type == MSGPACK_OBJECT_NIL)
+        return rd_fail(err, RINGD_E_BAD_PAYLOAD, "field '%s' is missing", field_names[field]);
+    return rd_fail(err, RINGD_E_BAD_PAYLOAD, "field '%s' must be %s, not %s", field_names[field],
+                   wanted, rd_value_describe(&values[field], shown));
+}
+
+static int read_request(const struct rd_request_header *header, const void *payload,
+                        struct request *request, struct rd_error *err)
+{
+    msgpack_object values[FIELDS] = {0};
+
+    if (header->raw)
+        return rd_fail(err, RINGD_E_BAD_PAYLOAD, "ringd's own messages are MessagePack, never raw");
+    if (take_apart(rd_reader_of_payload(payload, header->len), values, err))
+        return err->status;
+    if (!rd_value_bytes(&values[TOPIC], &request->topic, &request->topic_len))
+        return refuse(values, TOPIC, "a string", err);
+    if (!rd_value_bytes(&values[DATA], &request->data, &request->len))
+        return refuse(values, DATA, "bytes", err);
+    if (values[RAW].type != MSGPACK_OBJECT_NIL && !rd_value_bool(&values[RAW], &request->raw))
+        return refuse(values, RAW, "true or false", err);
+    if (rd_topic_check(request->topic, request->topic_len, err))
+        return err->status;
+    return rd_event_check(request->data, request->len, request->raw, err);
+}
+
+static void gather(const struct request *request)
+{
+    if (gathered.count == BATCH_EVENTS || gathered.raw != request->raw ||
+        gathered.topic_len != request->topic_len ||
+        memcmp(gathered.topic, request->topic, request->topic_len) != 0) {
+        rd_publish_flush();
+        *(char *)mempcpy(gathered.topic, request->topic, request->topic_len) = '\0';
+        gathered.topic_len = request->topic_len;
+        gathered.raw = request->raw;
+    }
+    gathered.event[gathered.count++] = (struct rd_event){request->data, (uint32_t)request->len};
+}
+
+static int check_right(const struct rd_identity *caller, const struct request *request,
+                       struct rd_error *err)
+{
+    char topic[RD_TOPIC_MAX + 1];
+
+    *(char *)mempcpy(topic, request->topic, request->topic_len) = '\0';
+    return rd_access_check(caller, RD_MAY_PUBLISH, topic, err);
+}
+
+int rd_publish(const struct rd_identity *caller, const struct rd_request_header *header,
+               const void *payload, struct rd_buffer *replies, struct rd_error *err)
+{
+    struct request request = {.topic = "", .raw = true};
+    struct rd_reply_header reply = rd_reply_to(header);
+    msgpack_packer packer = rd_buffer_packer(replies);
+    size_t start;
+
+    if (read_request(header, payload, &request, err) || check_right(caller, &request, err))
+        return rd_error_prefix(err, "publish: ");
+    gather(&request);
+    start = rd_frame_begin(replies);
+    msgpack_pack_map(&packer, 0);
+    rd_frame_end_reply(replies, start, &reply);
+    return 0;
+}
+
+void rd_publish_flush(void)
+{
+    if (!gathered.count)
+        return;
+    rd_topics_emit(&(struct rd_events){.topic = gathered.topic,
+                                       .source = RD_FROM_CLIENT,
+                                       .raw = gathered.raw,
+                                       .event = gathered.event,
+                                       .count = gathered.count});
+    gathered.count = 0;
+}

@@ -1,0 +1,319 @@
+/* Allow lists: reading them, and judging callers by them. Any thread. */
+#include "daemon/broker/guard/access.h"
+
+#include <grp.h>
+#include <pthread.h>
+#include <pwd.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/broker/guard/certificate.h"
+#include "daemon/broker/nats/nats.h"
+#include "proto/names.h"
+#include "proto/text.h"
+#include "proto/topic.h"
+
+#define RECORD_BYTES (1u << 20) /* a group's record lists its members */
+
+enum kind {
+    USERS,
+    GROUPS,
+    CERTIFICATES,
+    TRANSPORTS,
+    KINDS,
+};
+
+struct grant {
+    enum kind kind;
+    uint32_t number;
+    char name[RD_CERTIFICATE_NAME_MAX + 1];
+};
+
+struct rule {
+    char pattern[RD_TOPIC_MAX + 1]; /* without its star */
+    bool is_prefix;
+    bool anyone;
+    size_t count;
+    struct grant *grants;
+};
+
+struct rules {
+    size_t count;
+    struct rule *rule;
+};
+
+struct rd_policy {
+    atomic_uint holders;
+    struct rules of[RD_RIGHTS];
+};
+
+#define NODE_AT(index) RD_KEY_NODE, .offset = (index) * sizeof(const struct rd_yaml *)
+
+static const struct rd_yaml_key right_keys[RD_RIGHTS + 1] = {
+    {"call", NODE_AT(RD_MAY_CALL)},
+    {"put_state", NODE_AT(RD_MAY_PUT_STATE)},
+    {"publish", NODE_AT(RD_MAY_PUBLISH)},
+};
+
+static const struct rd_yaml_key kind_keys[KINDS + 1] = {
+    {"users", NODE_AT(USERS)},
+    {"groups", NODE_AT(GROUPS)},
+    {"certificates", NODE_AT(CERTIFICATES)},
+    {"transports", NODE_AT(TRANSPORTS)},
+};
+
+/* ---- Reading ---- */
+
+static int fail_for_memory(struct rd_error *err)
+{
+    return rd_fail_errno(err, "cannot read the access rules");
+}
+
+static int look_up(struct grant *grant, const struct rd_yaml *node, struct rd_error *err)
+{
+    char *record = malloc(RECORD_BYTES);
+    struct passwd user, *found_user = NULL;
+    struct group group, *found_group = NULL;
+
+    if (!record)
+        return fail_for_memory(err);
+    if (grant->kind == USERS)
+        getpwnam_r(node->text, &user, record, RECORD_BYTES, &found_user);
+    else
+        getgrnam_r(node->text, &group, record, RECORD_BYTES, &found_group);
+    free(record);
+    if (!found_user && !found_group)
+        return rd_yaml_fail(node, err, "this machine knows no '%s'; make it, or give its number",
+                            node->text);
+    grant->number = found_user ? user.pw_uid : group.gr_gid;
+    return 0;
+}
+
+static int read_transport(struct grant *grant, const struct rd_yaml *node, struct rd_error *err)
+{
+    /* A lane and the local socket are one way in, as a library falls back from one to the other. */
+    static const char *const choices[] = {"local", "tcp", "tls", "nats", NULL};
+    static const enum rd_transport meant[] = {RD_VIA_IPC, RD_VIA_TCP, RD_VIA_TLS, RD_VIA_NATS};
+    int choice;
+
+    if (rd_yaml_choice(node, choices, &choice, err))
+        return err->status;
+    grant->number = meant[choice];
+    return 0;
+}
+
+static int read_grant(struct grant *grant, const struct rd_yaml *node, struct rd_error *err)
+{
+    const char *text;
+    int64_t number;
+
+    if (rd_yaml_string(node, &text, err))
+        return err->status;
+    if (grant->kind == TRANSPORTS)
+        return read_transport(grant, node, err);
+    if (grant->kind == CERTIFICATES) {
+        if (!rd_certificate_name_is_valid(text, strlen(text)))
+            return rd_yaml_fail(node, err,
+                                "expected a common name without \"CN=\": up to %d letters, digits, "
+                                "spaces and -_.:/@*",
+                                RD_CERTIFICATE_NAME_MAX);
+        memcpy(grant->name, text, strlen(text) + 1);
+        return 0;
+    }
+    if (text[strspn(text, "0123456789")])
+        return look_up(grant, node, err);
+    if (rd_yaml_integer(node, 0, UINT32_MAX - 1, &number, err))
+        return err->status;
+    grant->number = (uint32_t)number;
+    return 0;
+}
+
+static int read_grants(struct rule *rule, const struct rd_yaml *node, struct rd_error *err)
+{
+    const struct rd_yaml *lists[KINDS] = {0};
+    size_t count = 0;
+
+    if (rd_yaml_read(node, kind_keys, lists, err))
+        return err->status;
+    for (enum kind kind = 0; kind < KINDS; kind++)
+        count += rd_yaml_length(lists[kind]);
+    rule->grants = calloc(count + 1, sizeof *rule->grants);
+    if (!rule->grants)
+        return fail_for_memory(err);
+    for (enum kind kind = 0; kind < KINDS; kind++) {
+        for (size_t i = 0; i < rd_yaml_length(lists[kind]); i++) {
+            struct grant *grant = &rule->grants[rule->count++];
+
+            grant->kind = kind;
+            if (read_grant(grant, rd_yaml_item(lists[kind], i), err))
+                return err->status;
+        }
+    }
+    return 0;
+}
+
+/* A rule that could never match would leave open what it was meant to close. */
+static int read_pattern(struct rule *rule, enum rd_right right, const struct rd_yaml *node,
+                        struct rd_error *err)
+{
+    size_t len = strcspn(node->key, "*");
+    bool valid = len <= RD_TOPIC_MAX && (!node->key[len] || !node->key[len + 1]);
+
+    rule->is_prefix = node->key[len] == '*';
+    if (valid)
+        memcpy(rule->pattern, node->key, len);
+    if (right != RD_MAY_PUBLISH)
+        valid &= len ? rd_name_is_valid(node->key, len, RD_KERNEL_NAME_MAX) : rule->is_prefix;
+    else if (rule->is_prefix)
+        valid &= rd_topic_prefix_check(rule->pattern, err) == 0;
+    else
+        valid &= rd_topic_is_valid(node->key, len);
+    if (!valid)
+        return rd_yaml_fail(node, err, "expected %s, or the start of one and a *",
+                            right == RD_MAY_PUBLISH ? "a topic" : "a kernel's id");
+    return 0;
+}
+
+static int read_rule(struct rule *rule, enum rd_right right, const struct rd_yaml *node,
+                     struct rd_error *err)
+{
+    if (read_pattern(rule, right, node, err))
+        return err->status;
+    if (node->kind == RD_YAML_MAP)
+        return read_grants(rule, node, err);
+    rule->anyone = node->text && strcmp(node->text, "anyone") == 0;
+    if (rule->anyone || (node->text && strcmp(node->text, "nobody") == 0))
+        return 0;
+    return rd_yaml_fail(
+        node, err,
+        "expected anyone, nobody, or a map of users, groups, certificates and transports");
+}
+
+static int read_rules(struct rules *rules, enum rd_right right, const struct rd_yaml *map,
+                      struct rd_error *err)
+{
+    if (rd_yaml_expect(map, RD_YAML_MAP, err))
+        return err->status;
+    rules->rule = calloc(map->count + 1, sizeof *rules->rule);
+    if (!rules->rule)
+        return fail_for_memory(err);
+    for (size_t i = 0; i < map->count; i++)
+        if (read_rule(&rules->rule[rules->count++], right, map->items[i], err))
+            return err->status;
+    return 0;
+}
+
+int rd_access_read(struct rd_policy **rules, const struct rd_yaml *section, struct rd_error *err)
+{
+    const struct rd_yaml *maps[RD_RIGHTS] = {0};
+
+    *rules = NULL;
+    if (!section)
+        return 0;
+    if (rd_yaml_read(section, right_keys, maps, err))
+        return err->status;
+    *rules = calloc(1, sizeof **rules);
+    if (!*rules)
+        return fail_for_memory(err);
+    atomic_init(&(*rules)->holders, 1);
+    for (enum rd_right right = 0; right < RD_RIGHTS; right++)
+        if (maps[right] && read_rules(&(*rules)->of[right], right, maps[right], err))
+            return err->status;
+    return 0;
+}
+
+void rd_access_drop(struct rd_policy *rules)
+{
+    if (!rules || atomic_fetch_sub(&rules->holders, 1) > 1)
+        return;
+    for (enum rd_right right = 0; right < RD_RIGHTS; right++) {
+        for (size_t i = 0; i < rules->of[right].count; i++)
+            free(rules->of[right].rule[i].grants);
+        free(rules->of[right].rule);
+    }
+    free(rules);
+}
+
+/* ---- Judging ---- */
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct rd_policy *in_force;
+
+void rd_access_set(struct rd_policy *rules)
+{
+    struct rd_policy *before;
+
+    if (rules)
+        atomic_fetch_add(&rules->holders, 1);
+    pthread_mutex_lock(&lock);
+    before = in_force;
+    in_force = rules;
+    pthread_mutex_unlock(&lock);
+    rd_access_drop(before);
+}
+
+/* The name's own rule, or else that of its longest prefix. */
+static const struct rule *rule_for(const struct rules *rules, const char *name)
+{
+    const struct rule *best = NULL;
+
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct rule *rule = &rules->rule[i];
+
+        if (!rule->is_prefix && strcmp(name, rule->pattern) == 0)
+            return rule;
+        if (rule->is_prefix && strncmp(name, rule->pattern, strlen(rule->pattern)) == 0 &&
+            (!best || strlen(rule->pattern) > strlen(best->pattern)))
+            best = rule;
+    }
+    return best;
+}
+
+static bool covers(const struct grant *grant, const struct rd_identity *who)
+{
+    bool local = rd_identity_is_local(who);
+
+    switch (grant->kind) {
+    case USERS:
+        return local && who->uid == grant->number;
+    case GROUPS:
+        return rd_identity_in_group(who, grant->number);
+    case CERTIFICATES:
+        return who->transport == RD_VIA_TLS && strcmp(who->name, grant->name) == 0;
+    default:
+        return grant->number == (local ? RD_VIA_IPC : who->transport);
+    }
+}
+
+static bool allows(const struct rd_identity *who, enum rd_right right, const char *name)
+{
+    const struct rule *rule = in_force ? rule_for(&in_force->of[right], name) : NULL;
+
+    if (!rule)
+        return right != RD_MAY_PUT_STATE;
+    for (size_t i = 0; i < rule->count; i++)
+        if (covers(&rule->grants[i], who))
+            return true;
+    return rule->anyone;
+}
+
+int rd_access_check(const struct rd_identity *who, enum rd_right right, const char *name,
+                    struct rd_error *err)
+{
+    static const char *const verbs[RD_RIGHTS] = {"call", "put the state of", "publish to"};
+    char user[RD_IDENTITY_TEXT], shown[RD_TOPIC_MAX + 1];
+    bool allowed;
+
+    if (who->transport == RD_VIA_NATS && (right != RD_MAY_CALL || !rd_nats_exports(name)))
+        return rd_fail(err, RINGD_E_DENIED, "NATS reaches only the kernels in nats.kernels");
+    pthread_mutex_lock(&lock);
+    allowed = allows(who, right, name);
+    pthread_mutex_unlock(&lock);
+    if (allowed || rd_identity_is_admin(who))
+        return 0;
+    return rd_fail(err, RINGD_E_DENIED,
+                   "%s may not %s '%s'; the operator can allow it in access.%s",
+                   rd_identity_user(who, user), verbs[right],
+                   rd_printable(shown, sizeof shown, name, strlen(name)), right_keys[right].name);
+}

@@ -1,0 +1,74 @@
+/* Finds what is wrong with the stored snapshots before a start does. The loop's thread only. */
+#include "daemon/broker/state/audit.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+
+#include "daemon/broker/log.h"
+#include "daemon/broker/state/statedir.h"
+#include "daemon/snapshot/vault.h"
+
+static bool audit_vault(const struct rd_vault *vault)
+{
+    struct rd_snapshot_head head;
+    bool good = true;
+
+    for (int slot = 0; rd_slot_names[slot]; slot++) {
+        struct rd_error err;
+
+        /* In this order, as a running daemon may be renaming them. */
+        if (rd_snapshot_verify(rd_vault_path(vault, slot).text, &head, &err) == 0 ||
+            (err.status == RINGD_E_SYSTEM && !rd_vault_has(vault, slot)))
+            continue;
+        rd_log_error("%s", err.text);
+        good = false;
+    }
+    return good;
+}
+
+bool rd_audit_snapshots(void)
+{
+    struct rd_vault vault;
+    struct rd_error err;
+    bool good = true;
+    DIR *dir;
+
+    if (rd_vault_find(&vault, rd_statedir(), "", &err)) {
+        rd_log_error("%s", err.text);
+        return false;
+    }
+    dir = opendir(vault.folder);
+    if (!dir) {
+        if (errno == ENOENT)
+            return true;
+        rd_log_error("cannot read %s: %s", vault.folder, strerror(errno));
+        return false;
+    }
+    for (const struct dirent *file; (file = readdir(dir));)
+        if (*file->d_name != '.' && !rd_vault_find(&vault, rd_statedir(), file->d_name, &err))
+            good &= audit_vault(&vault);
+    closedir(dir);
+    return good;
+}
+
+int rd_audit_fit(const struct rd_kernel_plan *plan, struct rd_error *err)
+{
+    struct rd_snapshot_head head;
+    struct rd_vault vault;
+
+    if (rd_vault_find(&vault, rd_statedir(), plan->id, err) || rd_vault_check_loss(&vault, err))
+        return err->status;
+    for (enum rd_slot slot = RD_SLOT_LATEST; slot <= RD_SLOT_PREVIOUS; slot++) {
+        struct rd_vault_path path = rd_vault_path(&vault, slot);
+        struct rd_error unread;
+        struct rd_snapshot *snapshot = rd_snapshot_open(path.text, &head, &unread);
+
+        if (!snapshot)
+            continue;
+        rd_snapshot_close(snapshot);
+        return rd_snapshot_check_fit(path.text, &head, plan, err) ? rd_vault_advise(&vault, err)
+                                                                  : 0;
+    }
+    return 0;
+}
