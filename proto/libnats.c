@@ -77,3 +77,16 @@ int rd_libnats_load(struct rd_error *err)
         *err = failure;
     return failure.status;
 }
+
+/*
+ * If nats.c cannot write its PING, it waits for no PONG and reports success. Only the thread's last
+ * error tells, and nothing clears that, so a flush that is refused at once first sets a known one.
+ */
+natsStatus rd_nats_flush(natsConnection *connection, int64_t timeout_ms)
+{
+    natsStatus known = rd_nats.natsConnection_FlushTimeout(connection, 0);
+    natsStatus result = rd_nats.natsConnection_FlushTimeout(connection, timeout_ms), latest;
+
+    rd_nats.nats_GetLastError(&latest);
+    return result || latest == known ? result : latest;
+}

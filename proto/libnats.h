@@ -70,4 +70,7 @@ extern struct rd_libnats rd_nats;
  */
 int rd_libnats_load(struct rd_error *err);
 
+/* Any thread. Succeeds only once the server has read all that was sent. */
+natsStatus rd_nats_flush(natsConnection *connection, int64_t timeout_ms);
+
 #endif

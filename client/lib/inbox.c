@@ -186,8 +186,7 @@ int rd_inbox_flush(struct rd_inbox *inbox, uint64_t deadline, struct rd_error *e
     const char *refusal;
     natsStatus result;
 
-    WITHOUT_SIGPIPE(result =
-                        rd_nats.natsConnection_FlushTimeout(inbox->connection, ms_until(deadline)));
+    WITHOUT_SIGPIPE(result = rd_nats_flush(inbox->connection, ms_until(deadline)));
     if (result == NATS_TIMEOUT)
         return rd_fail(err, RINGD_E_TIMEOUT, "NATS did not answer in time; the outcome is unknown");
     if (result)

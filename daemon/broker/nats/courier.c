@@ -117,7 +117,7 @@ static void follow_subjects(void)
         if (!subscribe(subject))
             rd_nats.natsConnection_Close(connection);
     unsubscribe_but(&subjects);
-    if (rd_nats.natsConnection_FlushTimeout(connection, DIAL_MS))
+    if (rd_nats_flush(connection, DIAL_MS))
         rd_nats.natsConnection_Close(connection);
 }
 
@@ -160,7 +160,7 @@ static void hang_up(const char *why)
     struct rd_error trouble;
 
     unsubscribe_but(&(struct rd_buffer){0});
-    rd_nats.natsConnection_FlushTimeout(connection, DRAIN_MS);
+    rd_nats_flush(connection, DRAIN_MS);
     rd_nats.natsConnection_Destroy(connection);
     connection = NULL;
     rd_fail(&trouble, RINGD_E_UNAVAILABLE, "%s", why);
