@@ -190,6 +190,12 @@ void rd_links_propose(struct rd_version *version)
     proposed[proposed_count++] = version;
 }
 
+void rd_links_withdraw(void)
+{
+    while (proposed_count)
+        rd_version_drop(proposed[--proposed_count]);
+}
+
 int rd_links_judge(struct rd_error *err)
 {
     struct company company = {0};
@@ -200,10 +206,9 @@ int rd_links_judge(struct rd_error *err)
             join(&company, each->version);
     for (unsigned i = 0; i < proposed_count; i++)
         join(&company, proposed[i]);
-    for (unsigned i = 0; err && !status && i < company.count; i++)
+    for (unsigned i = 0; !status && i < company.count; i++)
         status = check_routes(&company, company.member[i], NULL, err);
-    while (proposed_count)
-        rd_version_drop(proposed[--proposed_count]);
+    rd_links_withdraw();
     return status;
 }
 

@@ -13,10 +13,11 @@ int rd_links_check_unload(const struct rd_version *version, struct rd_error *err
 
 /*
  * Kernels that load together may come in any order, so they are checked as a whole. Propose each,
- * then judge them with the stored kernels that are loaded; or with a NULL `err` just forget them.
+ * then judge them with the stored kernels that are loaded, or withdraw them.
  */
 void rd_links_propose(struct rd_version *version);
 int rd_links_judge(struct rd_error *err);
+void rd_links_withdraw(void);
 
 /*
  * Once such kernels have loaded, or failed to: lets those run that were waiting for their targets.

@@ -60,7 +60,9 @@ static void finish_one(struct roster *roster)
 
     if (--roster->unfinished)
         return;
-    if (roster->proposes && rd_links_judge(roster->status ? NULL : &err))
+    if (roster->proposes && roster->status)
+        rd_links_withdraw();
+    else if (roster->proposes && rd_links_judge(&err))
         note_failure(roster, err.status, err.text);
     if (*roster->scratch)
         rmdir(roster->scratch);
