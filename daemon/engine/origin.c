@@ -158,6 +158,11 @@ int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
         return err->status;
     if (rd_vault_has_state(&vault))
         return open_saved(engine, kernel, plan, &vault, answer);
+    /* No reason to refuse: a reset leaves the checkpoint, and nothing else until the next save. */
+    if (plan->state_count && rd_vault_has(&vault, RD_SLOT_CHECKPOINT))
+        rd_fail(&answer->notice, RINGD_E_INVALID,
+                "it has no snapshot but its checkpoint, so it starts afresh; `ringctl restore` "
+                "goes back to that");
     if (rd_create_states(engine, plan, kernel->states, err))
         return err->status;
     return plan->state_count ? do_chores(engine, kernel, plan->id, NEW_EPOCH, err) : 0;

@@ -159,6 +159,21 @@ SYSTEM_TEST(mishaps, the_loss_of_an_only_snapshot_does_not_pass_for_a_first_star
     ASSERT_MENTIONS(refused.err, "--reset-state");
 }
 
+SYSTEM_TEST(mishaps, a_start_that_finds_only_the_checkpoint_says_so)
+{
+    daemon_start("counter");
+    add(5);
+    ringctl("snapshot", "counter");
+    crash();
+    ASSERT_EQ(unlink(snapshot_path("counter", "latest")), 0);
+
+    start_again();
+    ASSERT_MENTIONS(daemon_log(), "no snapshot but its checkpoint");
+    ASSERT_MENTIONS(text_at(kernel_status("counter"), "/snapshot_error"), "ringctl restore");
+    ringctl("restore", "counter");
+    ASSERT_EQ(add(0), 5);
+}
+
 SYSTEM_TEST(mishaps, a_write_from_another_kernel_that_is_cut_short_is_flagged)
 {
     daemon_start("relay", "ledger");
