@@ -144,6 +144,10 @@ need_test_tools() {
     need_packages libcriterion-dev openssl nats-server git dataset-fashion-mnist
 }
 
+need_fuzz_tools() {
+    need_packages clang libclang-rt-dev
+}
+
 need_python_tools() {
     local venv=$root/.deps/python wanted=$root/scripts/requirements.txt
     ! cmp -s "$wanted" "$venv/requirements.txt" || return 0

@@ -137,6 +137,8 @@ struct rd_board {
     struct rd_directory post;
 };
 
+static_assert(sizeof(struct rd_board) <= 2u << 20, "a board is one grain of GPU memory");
+
 /* Host memory that the device maps: the one way to reach a kernel without a driver call. */
 struct rd_orders {
     alignas(16) uint64_t host_ns; /* the engine refreshes it */
