@@ -172,6 +172,14 @@ SYSTEM_TEST(limits, connections_that_never_greet_are_bounded_and_keep_nobody_out
     for (int i = 0; i < SILENT - MOST; i++)
         cr_assert(is_hung_up(fds[i]), "silent connection %d is still open", i);
     cr_assert(!is_hung_up(settled) && !is_hung_up(slow));
+
+    /* NNG can leak a listener that it closes during a handshake, which a sanitized daemon reports.
+     */
+    fds[0] = slow;
+    for (int i = 0; i < SILENT; i++) {
+        shutdown(fds[i], SHUT_WR);
+        EVENTUALLY(is_hung_up(fds[i]), "connection %d is still open", i);
+    }
 }
 
 SYSTEM_TEST(limits, a_lane_that_was_sent_and_never_read_keeps_its_callers_place)

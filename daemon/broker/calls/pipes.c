@@ -186,9 +186,10 @@ bool rd_stream_identify(nng_stream *stream, struct rd_identity *who)
     return identify((struct connection){.stream = stream}, who);
 }
 
+/* No nng_fini(): it destroys locks that a TLS connection still being reaped may take, and aborts.
+ */
 void rd_pipes_close(void)
 {
     rd_tls_close();
     rd_gate_close();
-    nng_fini();
 }

@@ -31,7 +31,7 @@ bool rd_pipe_identify(nng_pipe pipe, struct rd_identity *who);
 /* The same for a stream, once its greeting has been read. */
 bool rd_stream_identify(nng_stream *stream, struct rd_identity *who);
 
-/* The loop's thread. Stops NNG, once every socket is closed. */
+/* The loop's thread. Once every socket is closed. */
 void rd_pipes_close(void);
 
 #endif
