@@ -57,7 +57,9 @@ def test_a_call_goes_over_mutual_tls(directory):
 
 
 def test_calls_go_through_nats_to_any_daemon_or_to_one_by_name(directory):
-    program = shutil.which("nats-server") or "/usr/sbin/nats-server"
+    program = shutil.which("nats-server") or shutil.which("/usr/sbin/nats-server")
+    if not program:
+        pytest.skip("needs nats-server, which ./dev test installs")
     with running(program, "-a", "127.0.0.1", "-p", "-1", "--ports_file_dir", directory) as server:
         ports = directory / f"nats-server_{server.pid}.ports"
         Daemon.wait_until(lambda: ports.exists() and "}" in ports.read_text())

@@ -4,7 +4,11 @@
 /* Debian has it where only root's PATH looks. */
 static const char *server_program(void)
 {
-    return access("/usr/sbin/nats-server", X_OK) == 0 ? "/usr/sbin/nats-server" : "nats-server";
+    if (access("/usr/sbin/nats-server", X_OK) == 0)
+        return "/usr/sbin/nats-server";
+    if (run_program(LIST("sh", "-c", "command -v nats-server")).status)
+        skip_test("needs nats-server, which ./dev test installs");
+    return "nats-server";
 }
 
 struct nats_server nats_start(const char *config)
