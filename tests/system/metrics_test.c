@@ -320,4 +320,5 @@ SYSTEM_TEST(metrics, a_port_that_is_taken_stops_the_start)
     ASSERT_EQ(second.status, 1);
     ASSERT_MENTIONS(second.all, text("cannot listen on %s", url));
     ASSERT_EQ(http_get("/healthz").status, 200);
+    ASSERT_EQ(http_get("/elsewhere").status, 404);
 }
