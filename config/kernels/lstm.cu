@@ -7,6 +7,7 @@
  * The first of several layers can read the session itself: whoever has had all of that layer's
  * results knows that every block is past it.
  */
+#include "lstm_undo.h"
 #include "neural.h"
 
 namespace lstm
@@ -14,18 +15,19 @@ namespace lstm
 
 using namespace neural;
 
-constexpr uint32_t inputs = RINGD_PARAM(input), hidden = RINGD_PARAM(hidden);
-constexpr uint32_t layer_count = RINGD_PARAM(layers), last = layer_count - 1;
-
-struct cell {
-    float h[hidden], c[hidden];
-};
+constexpr uint32_t inputs = RINGD_PARAM(input), last = layer_count - 1;
 
 /* A layer's slots in an exchange: the new h of the one below, its own old h, the new c below. */
 constexpr uint32_t below_h = 0, old_h = hidden, below_c = 2 * hidden, layer_slots = 3 * hidden;
 constexpr uint32_t slots = layer_count * layer_slots;
 
-static_assert(slots == RINGD_STATE_LEN(exchange) / exchange_rows, "the manifest must agree");
+static_assert(RINGD_STATE_LEN(work) == undo_words + exchange_rows * slots,
+              "the manifest must agree");
+
+RINGD_FN uint64_t *exchange_memory(const ringd_ctx *ctx)
+{
+    return RINGD_STATE(ctx, work) + undo_words;
+}
 
 struct network {
     static constexpr uint32_t layers = layer_count, gates = 4, own_floats = 0;
@@ -92,8 +94,9 @@ struct stage {
     static constexpr uint32_t own = Layer * layer_slots, above = own + layer_slots;
 
     struct prepared {
-        float c;
-        float above_h;                            /* but for the last layer */
+        float h, c;             /* h for the first layer alone */
+        float above_h, above_c; /* but for the last layer */
+        uint64_t key;
         float new_h[Layer + 1], new_c[Layer + 1]; /* of the layers below the last, for the last */
     };
 
@@ -118,9 +121,15 @@ struct stage {
         const cell *session = all[i].session;
         prepared ahead = {};
 
+        if constexpr (Layer == last && Layer > 0 && Tile == 1)
+            ringd_fence(); /* of the undo log, within the wait for inputs; a batch has barriers */
+        if constexpr (Layer == 0)
+            ahead.h = session[0].h[unit];
         ahead.c = session[Layer].c[unit];
+        ahead.key = RINGD_KEY(all.batch, i);
         if constexpr (Layer < last) {
             ahead.above_h = session[Layer + 1].h[unit];
+            ahead.above_c = session[Layer + 1].c[unit];
         } else if constexpr (Layer > 0) {
             NEURAL_UNROLL
             for (uint32_t l = 0; l < Layer; l++) {
@@ -135,20 +144,26 @@ struct stage {
     {
         float c = sigmoid(gates[1]) * ahead.c + sigmoid(gates[0]) * tanhf(gates[2]);
         float h = sigmoid(gates[3]) * tanhf(c);
+        old_request &undo = undo_log(all.ctx)[i];
 
+        if constexpr (Layer == 0)
+            undo[0][unit] = {ahead.h, ahead.c, ahead.key};
         if constexpr (Layer < last) {
             exchange.put(i, above + below_h + unit, h);
             exchange.put(i, above + old_h + unit, ahead.above_h);
             exchange.put(i, above + below_c + unit, c);
+            undo[Layer + 1][unit] = {ahead.above_h, ahead.above_c, ahead.key};
         } else {
             const request ending = all[i];
 
+            if constexpr (Layer == 0)
+                ringd_fence(); /* of the undo log */
             ahead.new_h[Layer] = h;
             ahead.new_c[Layer] = c;
             NEURAL_UNROLL
             for (uint32_t l = 0; l <= Layer; l++) {
-                ending.session[l].h[unit] = ahead.new_h[l];
-                ending.session[l].c[unit] = ahead.new_c[l];
+                ending.session[l].h[unit] = after(ahead.c, ahead.new_h[l]);
+                ending.session[l].c[unit] = after(ahead.c, ahead.new_c[l]);
             }
             ending.h[unit] = h;
         }
@@ -192,8 +207,10 @@ RINGD_HANDLER void launch(ringd_ctx *ctx)
 {
     using namespace lstm;
 
-    stamped_exchange::clear(ctx, RINGD_STATE(ctx, exchange), slots, &head_of(ctx)->calls);
+    stamped_exchange::clear(ctx, exchange_memory(ctx), slots, &head_of(ctx)->calls);
     cache_layers<network>(ctx);
+    if (ringd_state_is_new(ctx))
+        mend_sessions(ctx);
 }
 
 RINGD_HANDLER int step(ringd_ctx *ctx, step_batch batch)
@@ -202,12 +219,12 @@ RINGD_HANDLER int step(ringd_ctx *ctx, step_batch batch)
 
     if (batch.count == 1) {
         uint32_t *calls = &head_of(ctx)->calls;
-        auto exchange = stamped_exchange::open(RINGD_STATE(ctx, exchange), calls);
+        auto exchange = stamped_exchange::open(exchange_memory(ctx), calls);
 
         run_from<0>(ctx, requests<1>{ctx, batch, request_at(ctx, batch, 0)}, exchange);
         exchange.close(ctx, calls);
     } else {
-        auto exchange = barrier_exchange<slots>::open(RINGD_STATE(ctx, exchange));
+        auto exchange = barrier_exchange<slots>::open(exchange_memory(ctx));
 
         run_from<0>(ctx, requests<batch_tile>{ctx, batch, {}}, exchange);
     }

@@ -45,8 +45,8 @@ state:
     shape: ["${layers}", 2, "${hidden}"]
     per_key: "${sessions}"
     idle_ms: "${idle_ms}"
-  # Working memory for what passes between the layers: see neural_exchange.h.
-  exchange: {type: u64, shape: [33, "${3 * layers * hidden}"]}
+  # The kernel's own: see lstm_undo.h and neural_exchange.h.
+  work: {type: u64, shape: ["${128 + 33 * 3}", "${layers * hidden}"]}
 messages:
   - name: step
     inbox: "${inbox}"

@@ -80,6 +80,7 @@ struct block_state {
     uint64_t next_scan;
     uint64_t clock_offset;
     uint32_t best; /* the most urgent other lane with work: its urgency << 10, and its index */
+    bool plain;    /* the first pick can go by express.h, as far as it alone says */
     uint8_t unused_stale; /* the doorbell's, as it is read like a cell */
     gate_wait at_gate;
     alignas(16) uint32_t inbox[max_picks][small_room / 4];
@@ -96,6 +97,7 @@ struct block_state {
     uint32_t summons, runs;
     uint32_t zero;                /* which the compiler cannot know */
     uint8_t quota[message_count]; /* how many of each type this block gets through quickly */
+    bool brief[message_count];    /* its last claim of that type was */
     pick picks[max_picks];
     message messages[widest_block_wave];
     uint32_t entries[has_key_tables ? widest_wave : 1][state_count + 1];
@@ -162,9 +164,9 @@ struct block {
         return launch.staging + shared_bytes + index * block_bytes;
     }
 
-    RD_METHOD uint64_t host_ns() const
+    RD_METHOD uint64_t host_ns(uint64_t device_ns = now_ns()) const
     {
-        return now_ns() + (RINGD_GPU ? s.clock_offset : 0);
+        return device_ns + (RINGD_GPU ? s.clock_offset : 0);
     }
 };
 

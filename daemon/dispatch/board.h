@@ -164,10 +164,10 @@ enum {
 
 /* The kernel's one parameter. */
 struct rd_launch {
+    void *states[RD_BOARD_STATES]; /* first, so that a handler's context leads here */
     struct rd_board *board;
     struct rd_control *control;
     uint8_t *staging; /* zeroed when made: rd_needs.shared_bytes, then block_bytes for each */
-    void *states[RD_BOARD_STATES];
     uint64_t host_ns;
     uint64_t key_seed; /* so that a caller cannot choose keys that collide */
     uint64_t epoch;    /* of its state; 48 bits */

@@ -20,9 +20,10 @@ namespace rd
     for (uint32_t i = rd::thread_index(); i < (n); i += rd::block_threads)
 #define RD_ONCE() if (rd::thread_index() == 0)
 
-/* Chores go to the last warp, so that they overlap with the first warp's part of a small message.
- */
-#define RD_ASIDE() if (rd::thread_index() == rd::block_threads - 1)
+/* Chores go to the last warps, where they overlap with the first warp's part of a small message. */
+#define RD_ASIDE() RD_ASIDE_ON (0)
+#define RD_ASIDE_ON(n) \
+    if (rd::thread_index() == rd::block_threads - 1 - (rd::block_threads >= 128 ? 32 * (n) : 0))
 
 /*
  * The threads that move one flat payload: the block if it is alone, else a warp for each. The
@@ -49,6 +50,12 @@ RINGD_FN crew crew_for(uint32_t messages)
 RINGD_FN bool block_any(bool value)
 {
     return __syncthreads_or(value);
+}
+
+/* For a whole warp. */
+RINGD_FN bool warp_any(bool value)
+{
+    return __any_sync(~0u, value);
 }
 
 #define RD_READ(name, scope)                                                       \
@@ -174,6 +181,11 @@ RINGD_FN void read_flat(const crew &by, uint8_t *to, const uint8_t *from, uint32
 #else
 
 RINGD_FN bool block_any(bool value)
+{
+    return value;
+}
+
+RINGD_FN bool warp_any(bool value)
 {
     return value;
 }

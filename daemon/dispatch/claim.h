@@ -14,6 +14,11 @@ constexpr int32_t runnable = 0, not_yet = 1, answered_before = 2;
 
 constexpr uint32_t waits_its_turn = RD_REQUEST_BARRIER | RD_REQUEST_CHAIN;
 
+RINGD_FN bool has_room(const block_state &s, uint32_t seq)
+{
+    return seq - s.bell.released < s.lane.shape.window;
+}
+
 /* Whether all the cells that it needs have its stamp, and its reply has room. */
 RINGD_FN bool has_arrived(const block_state &s, const pick &p)
 {
@@ -22,7 +27,7 @@ RINGD_FN bool has_arrived(const block_state &s, const pick &p)
                      : stale[1] ? 8 + lowest_bit(stale[1]) / 8
                                 : 16;
 
-    return !rd_cell_is_used(fresh, p.header.len) & (p.seq - s.bell.released < s.lane.shape.window);
+    return !rd_cell_is_used(fresh, p.header.len) & has_room(s, p.seq);
 }
 
 RINGD_FN int32_t judge_header(const lane_view &lane, const request_header &header)
@@ -108,16 +113,14 @@ RINGD_FN int32_t judge_fully(const block &b, uint32_t m)
     return !m || joins(s, m) ? runnable : not_yet;
 }
 
-/* A lone ordinary message is what latency is measured by: it gets one test, with no branches. */
+/* A lone ordinary message gets one test, with no branches. */
 RINGD_FN void judge(const block &b, uint32_t m)
 {
     block_state &s = b.s;
     pick &p = s.picks[m];
 
-    if (is_inbox(s.lane.index))
-        unwrap(b, p);
-    else if (has_forwards)
-        b.envelope_of(p).serial = b.mail().serial;
+    if (has_mail)
+        read_envelope(b, p);
 
     bool ordinary = !(m | s.news.stop | s.best | p.replayed | (p.header.flags & waits_its_turn)) &
                     has_arrived(s, p) & !judge_header(s.lane, p.header);
@@ -222,6 +225,7 @@ RINGD_FN uint32_t gather(const block &b, uint32_t count)
         }
         block_sync();
         look(b);
+        block_sync();
         count = claim(b);
     }
     return count;

@@ -74,31 +74,59 @@ RINGD_FN rd_letter readdress(const block &b, const pick &p, rd_letter letter)
     return letter;
 }
 
+/*
+ * One thread, beside the handler of a lone message. Takes room where the last one went on to, which
+ * saves this one a trip to device memory if it goes there too.
+ */
+RINGD_FN void book_room(const block &b)
+{
+    mail_state &mail = b.mail();
+
+    if (!mail.last_route)
+        return;
+
+    const rd_destination &to = mail.routes[mail.last_route - 1];
+
+    mail.booked_shard = rd_shard_of(&to, 0, mail.head.kernel, b.index);
+    if (to.sorting != RD_SORT_BY_KEY && take_room(mail, to, mail.booked_shard, true))
+        mail.booked_route = mail.last_route;
+}
+
 /* Returns why it cannot go on, or RINGD_OK. */
-RINGD_FN int32_t pass_on(const wave &w, uint32_t j, const rd_destination &to, uint64_t key)
+RINGD_FN int32_t pass_on(const wave &w, uint32_t j, uint32_t route, uint64_t key)
 {
     const block &b = w.b;
+    mail_state &mail = b.mail();
+    const rd_destination &to = mail.routes[route - 1];
     pick &p = w.pick_at(j);
     envelope &cover = b.envelope_of(p);
-    rd_letter letter = readdress(b, p, letter_to(b.mail(), to, key, head_of(w.reply(j))->used));
+    uint32_t len = head_of(w.reply(j))->used;
 
-    if (letter.path >> RD_HOPS_SHIFT > RD_MAX_HOPS)
+    if (cover.path >> RD_HOPS_SHIFT >= RD_MAX_HOPS)
         return RINGD_E_HOPS;
     if (!to.inboxes.memory)
         return RINGD_E_UNKNOWN_KERNEL;
-    if (letter.len > to.max_bytes)
+    if (len > to.max_bytes)
         return RINGD_E_TOO_BIG;
+
+    bool booked = mail.booked_route == route;
+    uint32_t shard =
+        booked ? mail.booked_shard : rd_shard_of(&to, key, mail.head.kernel, b.index + w.first + j);
+
+    if (booked)
+        mail.booked_route = 0;
+    else if (!take_room(mail, to, shard, true))
+        return RINGD_E_FULL;
+
+    uint64_t ticket = take_ticket(to, shard);
+    rd_letter letter = readdress(b, p, letter_to(mail, to, key, len)); /* during that trip */
 
     /*
      * Later kernels add to the caller's mark, so the store that began it must come first. A write's
      * has been fenced in begin_message(). Release: pairs with their loads of the letter's stamps.
      */
-    bool fenced = !is_inbox(p.lane) && !w.runs_once() && !w.on_grid();
-    uint64_t ticket = take_ticket(b.mail(), to, key, b.index + w.first + j,
-                                  fenced ? forwarding_fenced : forwarding);
-
-    if (ticket == no_ticket)
-        return RINGD_E_FULL;
+    if (!is_inbox(p.lane) && !w.runs_once() && !w.on_grid())
+        fence();
 
     letter_place place = place_of(to.inboxes, ticket);
 
@@ -111,28 +139,45 @@ RINGD_FN int32_t pass_on(const wave &w, uint32_t j, const rd_destination &to, ui
     return RINGD_OK;
 }
 
+/* Returns the route that it has gone on by, plus 1. */
+RINGD_FN uint32_t route_forward(const wave &w, uint32_t j)
+{
+    pick &p = w.pick_at(j);
+
+    if (w.outcome(j))
+        return 0;
+
+    uint32_t route = w.message_at(j).route;
+    uint64_t key = w.message_at(j).next_key;
+
+    trim(w, j, route);
+
+    int32_t why = route ? pass_on(w, j, route, key) : RINGD_OK;
+
+    if (!why)
+        return route;
+    report(w.b.mail(), record_of(RD_RECORD_UNSENT, route - 1, key, why));
+    w.b.envelope_of(p).reported = true;
+    /* The handler has run, so the caller must not hear what would invite a retry. */
+    p.refusal = why == RINGD_E_HOPS ? why : RINGD_E_UNDELIVERED;
+    return 0;
+}
+
 /* Collective, after the handlers' barrier, and ends with one. */
 RINGD_FN void route_forwards(const wave &w)
 {
+    mail_state &mail = w.b.mail();
+
     RD_EACH (j, w.count) {
-        pick &p = w.pick_at(j);
+        uint32_t route = route_forward(w, j);
 
-        if (w.outcome(j))
+        if (j)
             continue;
-
-        uint32_t route = w.message_at(j).route;
-        uint64_t key = w.message_at(j).next_key;
-
-        trim(w, j, route);
-
-        int32_t why = route ? pass_on(w, j, w.b.mail().routes[route - 1], key) : RINGD_OK;
-
-        if (!why)
-            continue;
-        report(w.b.mail(), record_of(RD_RECORD_UNSENT, route - 1, key, why));
-        w.b.envelope_of(p).reported = true;
-        /* The handler has run, so the caller must not hear what would invite a retry. */
-        p.refusal = why == RINGD_E_HOPS ? why : RINGD_E_UNDELIVERED;
+        mail.last_route = route;
+        if (mail.booked_route) {
+            return_room(mail.routes[mail.booked_route - 1], mail.booked_shard);
+            mail.booked_route = 0;
+        }
     }
     block_sync();
 }

@@ -59,7 +59,7 @@ RINGD_FN void free_letters(const block &b, uint32_t cursor)
         mail.kept_from = cursor; /* or in time it would seem to lie ahead */
 }
 
-/* After a look. Moves a letter's return address to its envelope, which leaves a plain request. */
+/* Moves a letter's return address to its envelope, which leaves a plain request. */
 RINGD_FN void unwrap(const block &b, pick &p)
 {
     const rd_inboxes &inboxes = b.mail().head.inboxes;
@@ -75,6 +75,15 @@ RINGD_FN void unwrap(const block &b, pick &p)
     header.offset = rd_letter_page_at(&inboxes, p.seq);
     p.arena = b.s.lane.memory;
     p.mark = (uint32_t *)(b.s.lane.memory + rd_letter_mark_at(inboxes.slots, p.seq));
+}
+
+/* After a look. Notes who waits for a pick's reply. */
+RINGD_FN void read_envelope(const block &b, pick &p)
+{
+    if (is_inbox(b.s.lane.index))
+        unwrap(b, p);
+    else if (has_forwards)
+        b.envelope_of(p).serial = b.mail().serial;
 }
 
 /* One thread, in a look. */

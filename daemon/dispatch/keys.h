@@ -11,11 +11,11 @@ namespace rd
 template <class State>
 struct key_table {
     static constexpr bool expires = State::idle_ns != 0;
-    const block &b;
+    const rd_launch &launch;
 
     RD_METHOD uint8_t *base() const
     {
-        return (uint8_t *)b.launch.states[State::index];
+        return (uint8_t *)launch.states[State::index];
     }
 
     RD_METHOD rd_key_entry &entry(uint32_t i) const
@@ -30,7 +30,7 @@ struct key_table {
 
     RD_METHOD uint32_t *chain(uint64_t key) const
     {
-        return chains() + (hash_key(b.launch, key) & (rd_key_chains(State::per_key) - 1));
+        return chains() + (hash_key(launch, key) & (rd_key_chains(State::per_key) - 1));
     }
 
     RD_METHOD rd_key_table &head() const
@@ -128,7 +128,7 @@ struct key_table {
     }
 
     /* Collective. Frees idle keys, unless that was tried within a sixteenth of their time. */
-    RD_METHOD void sweep() const
+    RD_METHOD void sweep(const block &b) const
     {
         uint64_t now = b.host_ns();
 
@@ -139,7 +139,7 @@ struct key_table {
                 continue;
 
             uint64_t key = load(&entry(i).key);
-            uint32_t lock = hash_key(b.launch, key) % RD_KEY_LOCKS;
+            uint32_t lock = hash_key(launch, key) % RD_KEY_LOCKS;
 
             if (!try_key_lock(b, lock))
                 continue;
@@ -151,7 +151,7 @@ struct key_table {
         }
     }
 
-    RD_METHOD void end_sweep() const
+    RD_METHOD void end_sweep(const block &b) const
     {
         uint64_t now = b.host_ns();
 
@@ -182,13 +182,24 @@ struct key_table {
     }
 };
 
+template <class State>
+RINGD_FN void *find_value(const ringd_ctx *ctx, uint64_t key)
+{
+    static_assert(State::per_key, "only per-key state has keys");
+    uint32_t found = 0;
+
+    if (!ctx->message)
+        key_table<State>{*(const rd_launch *)ctx->states}.find(key, &found);
+    return found ? (uint8_t *)ctx->states[State::index] + (found - 1) * State::bytes : nullptr;
+}
+
 /* Calls `visit` with the table and the index of each per-key state. */
 template <class Visit>
 RINGD_FN void each_key_table(const block &b, Visit visit)
 {
 #define RD_VISIT(index, name, bytes, per_key, idle_ms) \
     if constexpr (per_key != 0)                        \
-        visit(key_table<states::of_##name>{b}, index);
+        visit(key_table<states::of_##name>{b.launch}, index);
     RINGD_STATES(RD_VISIT)
 #undef RD_VISIT
 }

@@ -103,18 +103,30 @@ RINGD_FN void read_kept(const block &b)
     }
 }
 
-/* One slot, by the first warp, which polls it a few times with nothing in between. */
-RINGD_FN void watch_slot(block_state &s)
+/* For a warp whose first threads each have a cell of one slot. A read can overtake its writer. */
+RINGD_FN bool is_partial(const rd_cell &cell, uint32_t stamp)
+{
+    uint32_t len = warp_read(cell.word[0], 0);
+
+    return warp_any(rd_cell_is_used(thread_index(), len) & (cell.stamp != stamp));
+}
+
+/* One slot, by the first warp, which polls it with nothing in between. Whether it came whole. */
+RINGD_FN bool watch_slot(block_state &s)
 {
     route way = route_of(s, thread_index(), RD_SLOT_CELLS);
-    uint32_t stamp = rd_stamp(s.lane.cursor), polls = s.first ? 1 : s.survey ? 4 : 8;
+    uint32_t stamp = rd_stamp(s.lane.cursor), polls = s.first ? 1 : s.survey ? 4 : 32;
     rd_cell cell;
+    bool partial;
 
-    do
+    do {
         cell = read_cell(way.from);
-    while (warp_read(cell.stamp, 0) != stamp && --polls && !warp_read(peek(&s.best), 0));
+        partial = is_partial(cell, stamp);
+    } while (partial && --polls && !warp_read(peek(&s.best), 0));
     if (thread_index() <= RD_SLOT_CELLS)
         keep_cell(way, cell);
+    warp_sync();
+    return !partial;
 }
 
 RINGD_FN void place_pick(const block &b, uint32_t i)
@@ -154,7 +166,8 @@ RINGD_FN rd_board_clock adjust_clock(const block &b, rd_board_clock clock, uint6
 RINGD_FN void read_news(const block &b)
 {
     block_state &s = b.s;
-    rd_orders orders = s.scan ? read_host_line(&b.launch.control->orders) : rd_orders{};
+    bool hears = s.scan || !RINGD_GPU; /* a GPU pays a trip over PCIe for it */
+    rd_orders orders = hears ? read_host_line(&b.launch.control->orders) : rd_orders{};
     rd_board_news news = read_line(&b.head().news);
     rd_board_clock clock = read_line(&b.head().clock);
     uint64_t next_scan = load(&b.head().next_scan);
@@ -238,8 +251,8 @@ RINGD_FN void survey_lane(const block &b, uint32_t index)
     propose(b, index, place.turn, rank.priority);
 }
 
-/* Collective. */
-RINGD_FN void look(const block &b)
+/* Collective; a barrier must follow. The first thread learns whether it saw a lone slot whole. */
+RINGD_FN bool look(const block &b)
 {
     block_state &s = b.s;
     uint32_t thread = thread_index();
@@ -247,37 +260,36 @@ RINGD_FN void look(const block &b)
 
     /* In a block that has warps to spare, the first goes straight from its poll to the barrier. */
     uint32_t spared = block_threads >= 128 && watching ? warp_threads : 0;
+    bool whole = false;
 
-    if (thread < spared) {
-        watch_slot(s);
-    } else {
-        if (s.lane.held) {
-            RD_ROLLED
-            for (uint32_t i = (thread + block_threads - block_threads / 4) % block_threads;
-                 i < s.want; i += block_threads)
-                place_pick(b, i);
-            if (reads_kept(b))
-                read_kept(b);
-            else if (!watching)
-                read_slots(s);
-            else if (block_threads < 128 && thread < warp_threads)
-                watch_slot(s);
-        }
-        if (thread == block_threads / 2)
-            read_news(b);
-        if (s.survey) {
-            RD_ROLLED
-            for (uint32_t i = block_threads - 1 - thread;
-                 i < s.lanes + (has_inbox ? b.mail().head.inbox_count : 0);
-                 i += block_threads - spared) {
-                if (!has_inbox || i < s.lanes)
-                    survey_lane(b, i);
-                else
-                    survey_inbox(b, i - s.lanes);
-            }
+    if (thread < spared)
+        return watch_slot(s);
+    if (s.lane.held) {
+        RD_ROLLED
+        for (uint32_t i = (thread + block_threads - block_threads / 4) % block_threads; i < s.want;
+             i += block_threads)
+            place_pick(b, i);
+        if (reads_kept(b))
+            read_kept(b);
+        else if (!watching)
+            read_slots(s);
+        else if (block_threads < 128 && thread < warp_threads)
+            whole = watch_slot(s);
+    }
+    if (thread == block_threads / 2)
+        read_news(b);
+    if (s.survey) {
+        RD_ROLLED
+        for (uint32_t i = block_threads - 1 - thread;
+             i < s.lanes + (has_inbox ? b.mail().head.inbox_count : 0);
+             i += block_threads - spared) {
+            if (!has_inbox || i < s.lanes)
+                survey_lane(b, i);
+            else
+                survey_inbox(b, i - s.lanes);
         }
     }
-    block_sync();
+    return whole;
 }
 
 } // namespace rd

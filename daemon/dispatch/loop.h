@@ -16,6 +16,9 @@ namespace rd
  */
 constexpr uint64_t claim_ns = 16000;
 
+/* About what it takes another block to get at a lane, so a claim this short may as well keep it. */
+constexpr uint32_t brief_ns = 8000;
+
 enum {
     follow_summons,
     take_token,
@@ -79,14 +82,25 @@ RINGD_FN uint32_t wave_end(const block_state &s, const type_plan &plan, uint32_t
 }
 
 /*
- * One thread. Lets other blocks at what the claim leaves in the lane, and at the token. An inbox
- * stays in hand to the claim's end, so that its slots come free in order.
+ * An inbox stays in hand to the claim's end, so that its slots come free in order. So does a lane
+ * that no other block could serve meanwhile, or whose only messages are likely to be brief.
  */
+RINGD_FN bool keeps_lane(const wave &w, uint32_t claimed)
+{
+    const block_state &s = w.b.s;
+
+    if (is_inbox(s.lane.index) || w.on_grid())
+        return true;
+    return !one_taker && s.brief[s.type] && !before(s.lane.cursor + claimed, bell_limit(s)) &&
+           !(s.picks[0].header.flags & RD_REQUEST_PROMPT);
+}
+
+/* One thread. Lets other blocks at what the claim leaves in the lane, and at the token. */
 RINGD_FN void let_go(const wave &w, uint32_t claimed)
 {
     const block &b = w.b;
 
-    if (w.first + w.count == claimed && b.s.lane.held && !is_inbox(b.s.lane.index))
+    if (w.first + w.count == claimed && b.s.lane.held && !keeps_lane(w, claimed))
         drop_lane(b, claimed - b.s.first);
     if (one_taker && !w.first && !w.on_grid()) {
         b.s.token = false;
@@ -117,31 +131,49 @@ RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, ui
     RD_ASIDE ()
         tally_claim(b, done);
     RD_ONCE () {
+        bool looks = !one_taker || s.token;
+        uint32_t taken = has_batch ? done - s.first : done;
+        uint64_t now = now_ns();
+
         if (has_gate)
             leave_gate(b, plan.access);
-        if (s.lane.held)
-            drop_lane(b, has_inbox && has_batch ? done - s.first : done);
         if (!plan.batch) {
-            uint32_t took = (uint32_t)min(now_ns() - s.began_ns, claim_ns * max_picks);
+            uint32_t took = (uint32_t)min(now - s.began_ns, claim_ns * max_picks);
             uint32_t quota = done * (uint32_t)claim_ns / (took + 1);
 
             s.quota[s.type] = (uint8_t)most(plan.width, least(quota, max_picks));
+            s.brief[s.type] = took < brief_ns;
         }
-        if (!one_taker || s.token) {
+        if (s.lane.held && looks && !s.overdue)
+            renew_lane(b, taken, now);
+        else if (s.lane.held)
+            drop_lane(b, taken);
+        if (looks && !s.lane.held)
             hold_lane(b, s.lane.index);
+        if (looks)
             plan_look(b, 0, true);
-        }
     }
     block_sync();
 }
 
 /* Collective. Looks until it has a claim, and returns its size; 0 if the kernel is to stop. */
-RINGD_FN uint32_t find_work(const block &b)
+RINGD_FN uint32_t find_work(const block &b, bool &express)
 {
     block_state &s = b.s;
 
     for (;;) {
-        look(b);
+        if (has_express)
+            RD_ASIDE_ON (1)
+                pave_express(b);
+
+        bool whole = look(b);
+
+        if (has_express)
+            RD_ONCE ()
+                screen_express(b, whole);
+        block_sync();
+        if (has_express && (express = takes_express(b)))
+            return 1;
 
         bool stop = s.news.stop;
         uint32_t claimed = claim(b);
@@ -192,7 +224,7 @@ RINGD_FN void serve(const block &b)
     uint32_t claimed = 0, first = 0;
 
     for (;;) {
-        bool following = false;
+        bool following = false, express = false;
 
         if (one_taker && !claimed && !s.token) {
             block_sync();
@@ -204,11 +236,12 @@ RINGD_FN void serve(const block &b)
             following = s.call == follow_summons;
         }
         if (!following && !claimed) {
-            if (!(claimed = find_work(b)))
+            if (!(claimed = find_work(b, express)))
                 return;
             first = 0;
-            RD_ASIDE ()
-                s.began_ns = now_ns();
+            if (!express)
+                RD_ASIDE ()
+                    s.began_ns = now_ns();
         }
 
         uint32_t type = message_count == 1 ? 0 : following ? s.summons >> 8 & 0xff : s.type;
@@ -225,7 +258,9 @@ RINGD_FN void serve(const block &b)
                     let_go(w, claimed);
                 count_run(b);
             }
-            count = begin_wave(w, claimed);
+            if (express)
+                begin_express(w);
+            count = express ? 1 : begin_wave(w, claimed);
             if (w.on_grid() && count) {
                 RD_ONCE ()
                     summon(b, count);

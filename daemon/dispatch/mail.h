@@ -112,6 +112,8 @@ struct mail_state {
     uint32_t serial;         /* of the lane in hand */
     uint32_t taken_from;     /* where the inbox in hand stood when it was taken */
     caller_lane last_caller; /* saves a lone caller's next reply two trips to device memory */
+    uint32_t last_route;     /* plus 1: that the first message of the last wave went on by */
+    uint32_t booked_route, booked_shard; /* likewise: where it has room for the present one */
     envelope envelopes[max_picks];
 
     /*

@@ -22,6 +22,7 @@
 #include "daemon/dispatch/forward.h"
 #include "daemon/dispatch/claim.h"
 #include "daemon/dispatch/run.h"
+#include "daemon/dispatch/express.h"
 #include "daemon/dispatch/loop.h"
 #include "daemon/dispatch/launch.h"
 /* clang-format on */

@@ -171,6 +171,21 @@ RINGD_FN uint64_t count_writes(const wave &w, const pick &p)
     return p.refusal ? 0 : fetch_add(writes, (uint64_t)1) + 1;
 }
 
+RINGD_FN bool has_expired(const request_header &header, uint64_t host_ns)
+{
+    uint64_t deadline = header.deadline_low | (uint64_t)header.deadline_top << 32;
+
+    return deadline - 1 < host_ns >> RD_DEADLINE_SHIFT;
+}
+
+RINGD_FN void open_reply(const wave &w, uint32_t j)
+{
+    uint8_t *out = w.reply(j);
+
+    *head_of(out) = {w.plan.out_stride ? w.staged_reply(j) : out, w.plan.room, w.plan.reply_size};
+    w.pick_at(j).started_ns = 0;
+}
+
 /* The last checks, then the mark from which there is no way back. */
 RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
 {
@@ -179,18 +194,15 @@ RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
     if (has_mail)
         open_envelope(w.b, p, j == 0);
 
-    uint8_t *out = w.reply(j);
     bool counts_now = has_state && w.plan.access == RINGD_ACCESS_READ && !w.on_grid();
     uint64_t writes = counts_now ? count_writes(w, p) : 0;
-    uint64_t deadline = p.header.deadline_low | (uint64_t)p.header.deadline_top << 32;
-    bool expired = deadline - 1 < w.b.host_ns() >> RD_DEADLINE_SHIFT;
+    bool expired = has_expired(p.header, w.b.host_ns());
     bool fits = spans_fit(p.header.type, request_copy(w, j, claimed), p.header.len);
     bool must_last = w.runs_once() || p.replayed;
     int32_t refusal = !fits ? RINGD_E_BAD_PAYLOAD : expired ? RINGD_E_EXPIRED : 0;
     uint32_t *mark = p.mark, bits = rd_mark(p.seq, w.started_bits(p));
 
-    *head_of(out) = {w.plan.out_stride ? w.staged_reply(j) : out, w.plan.room, w.plan.reply_size};
-    p.started_ns = 0;
+    open_reply(w, j);
     p.refusal = refusal;
     if (!refusal && !shares_mark(w.b, p))
         store(mark, bits);
@@ -241,16 +253,31 @@ RINGD_FN void make_keys(const wave &w)
         block_sync();
         if (!s.sweep)
             return;
-        each_key_table(w.b, [](auto table, uint32_t) {
+        each_key_table(w.b, [&](auto table, uint32_t) {
             if constexpr (decltype(table)::expires)
-                table.sweep();
+                table.sweep(w.b);
         });
         block_sync();
         RD_ONCE () {
-            each_key_table(w.b, [](auto table, uint32_t) { table.end_sweep(); });
+            each_key_table(w.b, [&](auto table, uint32_t) { table.end_sweep(w.b); });
             s.sweep = false;
         }
     }
+}
+
+/* All of a message's record but for its key. */
+RINGD_FN message &open_record(const wave &w, uint32_t j, const uint8_t *in)
+{
+    message &record = w.message_at(j);
+
+    record.in = in;
+    record.out = w.reply(j);
+    record.status = record.trouble = 0;
+    record.dropped = 0;
+#if RINGD_HAS_FORWARDS
+    record.route = 0;
+#endif
+    return record;
 }
 
 /* A batch's handler sees only the messages that were not refused, in order. */
@@ -277,18 +304,10 @@ RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed)
             return;
     }
 
-    message &record = w.message_at(j);
+    const uint8_t *in = w.on_grid() ? w.staged_request(j) : request_copy(w, j, claimed);
+    message &record = open_record(w, j, p.refusal ? nullptr : in);
 
-    record.in = p.refusal     ? nullptr
-                : w.on_grid() ? w.staged_request(j)
-                              : request_copy(w, j, claimed);
-    record.out = w.reply(j);
     record.key = p.header.key;
-    record.status = record.trouble = 0;
-    record.dropped = 0;
-#if RINGD_HAS_FORWARDS
-    record.route = 0;
-#endif
     each_key_table(w.b, [&](auto, uint32_t index) {
         record.entry[index] = w.plan.access == RINGD_ACCESS_KEYED ? s.entries[j][index] : no_entry;
     });

@@ -8,11 +8,22 @@
 namespace rd
 {
 
-/* One thread, having added to an inbox's count. Takes that back and returns false if it is full. */
-RINGD_FN bool take_room(const rd_destination &to, uint32_t shard, uint32_t letters_before)
+RINGD_FN void return_room(const rd_destination &to, uint32_t shard)
 {
+    add(rd_inbox_count(&to.inboxes, shard), ~0u);
+}
+
+/* One thread. Makes sure of room for one letter in an inbox; false if that is full. */
+RINGD_FN bool take_room(const mail_state &mail, const rd_destination &to, uint32_t shard,
+                        bool forwarding)
+{
+    uint32_t *count = rd_inbox_count(&to.inboxes, shard), half = (to.inboxes.capacity + 1) / 2;
+    uint32_t letters_before = fetch_add(count, 1u);
+
+    if (forwarding && letters_before + 1 >= half)
+        write_line(&mail.post->crowding, rd_crowding{(uint64_t)count, half});
     if (letters_before >= to.inboxes.capacity) {
-        add(rd_inbox_count(&to.inboxes, shard), ~0u);
+        return_room(to, shard);
         return false;
     }
     /*
@@ -24,27 +35,11 @@ RINGD_FN bool take_room(const rd_destination &to, uint32_t shard, uint32_t lette
     return true;
 }
 
-enum sending {
-    one_way,
-    forwarding,
-    forwarding_fenced, /* pass_on() needs a fence, whose wait can overlap with that for the count */
-};
-
-/* One thread. Returns an inbox's index above a place in it, or no_ticket if it is full. */
-RINGD_FN uint64_t take_ticket(const mail_state &mail, const rd_destination &to, uint64_t key,
-                              uint32_t spread, sending how)
+/* One thread, that has room. Returns the inbox's index above a place in it. */
+RINGD_FN uint64_t take_ticket(const rd_destination &to, uint32_t shard)
 {
-    uint32_t shard = rd_shard_of(&to, key, mail.head.kernel, spread);
-    uint32_t *count = rd_inbox_count(&to.inboxes, shard), half = (to.inboxes.capacity + 1) / 2;
     rd_inbox *inbox = (rd_inbox *)rd_inbox_at(&to.inboxes, shard);
-    uint32_t letters_before = fetch_add(count, 1u);
 
-    if (how == forwarding_fenced)
-        fence();
-    if (how != one_way && letters_before + 1 >= half)
-        write_line(&mail.post->crowding, rd_crowding{(uint64_t)count, half});
-    if (!take_room(to, shard, letters_before))
-        return no_ticket;
     return (uint64_t)shard << 32 | fetch_add(&inbox->bell.submitted, 1u);
 }
 
@@ -117,8 +112,12 @@ RINGD_FN int deliver(ringd_ctx *group, const rd_destination &to, uint64_t key,
         return RINGD_E_UNKNOWN_KERNEL;
     if (load.len > to.max_bytes)
         return RINGD_E_TOO_BIG;
-    RINGD_ONCE (group)
-        ticket = take_ticket(mail, to, key, group->block + group->thread / warp_threads, one_way);
+    RINGD_ONCE (group) {
+        uint32_t spread = group->block + group->thread / warp_threads;
+        uint32_t shard = rd_shard_of(&to, key, mail.head.kernel, spread);
+
+        ticket = take_room(mail, to, shard, false) ? take_ticket(to, shard) : no_ticket;
+    }
     ticket = ringd_broadcast(group, ticket);
     if (ticket == no_ticket)
         return RINGD_E_FULL;

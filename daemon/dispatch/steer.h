@@ -46,28 +46,51 @@ RINGD_FN uint32_t bell_limit(const block_state &s)
     return rd_start_limit(&s.lane.shape, s.bell.submitted, s.bell.released);
 }
 
-/*
- * After a look. `claimed` messages are the block's; the lane is anyone's from here on. It goes to
- * the back of the line if it was served, or has `missed` its turn.
- */
-RINGD_FN void drop_lane(const block &b, uint32_t claimed, bool missed = false)
+/* Tells the board where the lane in hand stands. One that has `had_turn` joins the line's back. */
+RINGD_FN void post_lane(const block &b, uint32_t cursor, bool had_turn, uint64_t hold)
 {
     block_state &s = b.s;
     rd_board_lane &lane = b.lane(s.lane.index);
-    uint32_t cursor = s.lane.cursor + claimed, limit = bell_limit(s);
 
-    store(&lane.place.limit, limit);
+    store(&lane.place.limit, bell_limit(s));
     store(&lane.rank.priority, biased(s.bell.priority));
-    if (claimed || s.lane.served || missed) {
+    if (had_turn) {
         store(&lane.place.turn, s.news.ticket + 1);
         add(&b.head().news.ticket, 1u);
     }
     if (s.lane.replay_count && cursor - s.lane.replay_from >= s.lane.replay_count)
-        store(&lane.memory.replay_count, 0u);
+        store(&lane.memory.replay_count, s.lane.replay_count = 0);
     if (is_inbox(s.lane.index))
         free_letters(b, cursor);
-    store(&lane.place.hold, (uint64_t)cursor);
-    s.lane.held = false;
+    store(&lane.place.hold, cursor | hold);
+}
+
+/*
+ * After a look. `claimed` messages are the block's; the lane is anyone's from here on. It has had
+ * its turn if it was served, or has `missed` it.
+ */
+RINGD_FN void drop_lane(const block &b, uint32_t claimed, bool missed = false)
+{
+    lane_view &lane = b.s.lane;
+
+    post_lane(b, lane.cursor + claimed, claimed || lane.served || missed, 0);
+    lane.held = false;
+}
+
+/* As drop_lane() and then hold_lane(), with no trip to device memory to wait for. */
+RINGD_FN void renew_lane(const block &b, uint32_t claimed, uint64_t now)
+{
+    block_state &s = b.s;
+    uint32_t cursor = s.lane.cursor + claimed;
+
+    post_lane(b, cursor, true, RD_LANE_HELD);
+    s.lane.hot_until = now + hot_ns;
+    s.lane.cursor = cursor;
+    s.lane.limit = bell_limit(s);
+    s.lane.turn = s.news.ticket + 1;
+    s.lane.served = false;
+    if (has_inbox)
+        b.mail().taken_from = cursor;
 }
 
 /*

@@ -8,8 +8,9 @@ import signal
 import threading
 
 import numpy as np
-from neural import assert_close
-from test_lstm import TWO_OF_96, Network
+import pytest
+from neural import TOLERANCE, relative_errors
+from test_lstm import NETWORKS, Network
 
 import ringd
 
@@ -59,21 +60,27 @@ def test_an_add_is_whole_or_undone_as_counters_come_and_go(daemon):
     assert {key: counter.get(key=key).value for key in values} == values
 
 
-def test_an_interrupted_step_harms_no_other_session_and_a_reset_mends_its_own(daemon, tmp_path):
-    network = Network(TWO_OF_96)
+@pytest.mark.parametrize("name", ["two_of_96", "one_layer"])
+def test_an_interrupted_step_is_whole_or_undone(daemon, tmp_path, name):
+    network = Network(NETWORKS[name])
     lstm = network.load(daemon, tmp_path)
-    keys = list(range(200))
+    keys = list(range(100))
+    network.step(keys, np.zeros((len(keys), network.params["input"])))
+    possible = {key: [np.zeros_like(network.sessions[key])] for key in keys}
 
     def one_round():
         xs = network.inputs(len(keys))
-        want = network.step(keys, xs)
         calls = [lstm.step.submit(x=x, key=key) for key, x in zip(keys, xs, strict=True)]
-        replies = [outcome(call) for call in calls]
-        served = [key for key in keys if replies[key] is not None]
-        assert_close([replies[key].h for key in served], want[served], "acknowledged steps")
-        for key in set(keys) - set(served):
-            while outcome(lstm.reset.submit(key=key)) is None:
-                pass
-            del network.sessions[key]
+        cases = [(key, n) for key in keys for n in range(len(possible[key]))]
+        network.sessions = {(key, n): possible[key][n] for key, n in cases}
+        want = dict(zip(cases, network.step(cases, xs[[key for key, _ in cases]]), strict=True))
+        for key, call in zip(keys, calls, strict=True):
+            own = [(key, n) for n in range(len(possible[key]))]
+            if (reply := outcome(call)) is None:
+                possible[key] += [network.sessions[case] for case in own]
+                continue
+            case = min(own, key=lambda case, h=reply.h: relative_errors(h, want[case]))
+            assert relative_errors(reply.h, want[case]) <= TOLERANCE, f"key {key}"
+            possible[key] = [network.sessions[case]]
 
     through_kills(daemon, one_round)

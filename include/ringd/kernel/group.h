@@ -145,6 +145,10 @@ RINGD_FN void *ringd_scratch(const ringd_ctx *ctx)
 namespace rd
 {
 
+struct alignas(16) wide_word {
+    uint64_t halves[2];
+};
+
 /* Several loads are in flight before the first store, which the compiler cannot arrange. */
 template <class Word>
 RINGD_FN size_t copy_words(const ringd_ctx *ctx, void *to, const void *from, size_t bytes)
@@ -165,6 +169,16 @@ RINGD_FN size_t copy_words(const ringd_ctx *ctx, void *to, const void *from, siz
     return words * sizeof(Word);
 }
 
+/* For places that are equally far into a wide word, as spans after like fields are. */
+RINGD_FN size_t copy_wide(const ringd_ctx *ctx, uint8_t *to, const uint8_t *from, size_t bytes)
+{
+    uint32_t head = -(uint32_t)(size_t)to % sizeof(wide_word);
+
+    for (uint32_t i = ctx->rank; i < head; i += ctx->size)
+        to[i] = from[i];
+    return head + copy_words<wide_word>(ctx, to + head, from + head, bytes - head);
+}
+
 } // namespace rd
 
 /* Shares a memcpy among the group. No barrier follows. */
@@ -180,8 +194,11 @@ RINGD_FN void ringd_copy(const ringd_ctx *ctx, void *to, const void *from, size_
     }
     if (bytes > ctx->size) {
         size_t places = (size_t)to | (size_t)from;
+        bool wide = ctx->scope == RINGD_SCOPE_BLOCK && bytes > 64 * ctx->size &&
+                    ((size_t)to - (size_t)from) % 16 == 0;
 
-        done = places % 8 == 0   ? rd::copy_words<uint64_t>(ctx, to, from, bytes)
+        done = wide              ? rd::copy_wide(ctx, (uint8_t *)to, (const uint8_t *)from, bytes)
+               : places % 8 == 0 ? rd::copy_words<uint64_t>(ctx, to, from, bytes)
                : places % 4 == 0 ? rd::copy_words<uint32_t>(ctx, to, from, bytes)
                                  : 0;
     }

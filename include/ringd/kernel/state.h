@@ -9,6 +9,10 @@
 /* The same for message `i` of a batch. */
 #define RINGD_STATE_OF(ctx, batch, i, name) RD_STATE_OF(ctx, &(batch).messages[i], name)
 
+/* In the launch hook: the value that a key has. NULL if it has none, and in a handler. */
+#define RINGD_STATE_FIND(ctx, name, key) \
+    ((ringd_state_type_##name *)rd::find_value<rd::states::of_##name>(ctx, key))
+
 /* Array `i` of a state with a `count`. */
 #define RINGD_STATE_N(ctx, name, i) \
     ((ringd_state_type_##name##0 *)(ctx)->states[rd::states::of_##name##0 ::index + (i)])
@@ -62,6 +66,10 @@ RINGD_FN void *state(const ringd_ctx *ctx, const message *owner)
         return nullptr;
     return base + owner->entry[State::index] * State::bytes;
 }
+
+/* The dispatch loop defines this, in keys.h. */
+template <class State>
+RINGD_FN void *find_value(const ringd_ctx *ctx, uint64_t key);
 
 template <class State>
 RINGD_FN void drop(message *owner)
