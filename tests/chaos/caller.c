@@ -19,6 +19,8 @@ struct caller {
     ringd_queue *queue;
     bool uses_clerk;
     uint64_t random;
+    uint32_t run;         /* about how many messages in a row have one type, */
+    enum chaos_type type; /* which is now this */
     uint64_t submitted, answered;
     uint64_t epoch; /* which no fault or reload may change */
     struct sent sent[MAX_DEPTH];
@@ -69,7 +71,9 @@ static int send_one(struct caller *caller)
     void *room;
     int status;
 
-    sent->type = mix[draw(caller) % 4];
+    if (draw(caller) % caller->run == 0)
+        caller->type = mix[draw(caller) % 4];
+    sent->type = caller->type;
     if (caller->uses_clerk && sent->type == CHAOS_READ)
         sent->type = CHAOS_LETTER;
     sent->words = draw(caller) % (draw(caller) % 16 ? 48 : CHAOS_MAX_WORDS);
@@ -182,6 +186,8 @@ int chaos_call(struct chaos_ledger *ledger, uint32_t account, const char *addres
     int status;
 
     draw(&caller);
+    caller.run = 1u << 2 * (draw(&caller) % 4);
+    caller.type = CHAOS_READ;
     caller.uses_clerk = chaos_uses_clerk(account);
     caller.queue =
         chaos_open(address, caller.uses_clerk ? CHAOS_CLERK : chaos_kernel_of(account), err);

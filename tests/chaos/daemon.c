@@ -148,7 +148,7 @@ int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend, struct 
     close(log);
     if (status || await_serving(daemon, err))
         return err->status;
-    for (uint32_t i = 0; i < CHAOS_KERNELS && !status; i++)
+    for (uint32_t i = 0; i < chaos_kernels && !status; i++)
         status = chaos_load(chaos_kernel_of(i), err);
     return status ? status : chaos_load(CHAOS_CLERK, err);
 }

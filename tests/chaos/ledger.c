@@ -18,14 +18,18 @@ struct chaos_ledger *chaos_ledger_new(void)
     return ledger == MAP_FAILED ? NULL : ledger;
 }
 
+uint32_t chaos_kernels;
+
 const char *chaos_kernel_of(uint32_t account)
 {
-    return account % CHAOS_KERNELS ? "other_books" : "books";
+    static const char *const ids[CHAOS_MOST_KERNELS] = {"books", "books2", "books3", "books4"};
+
+    return ids[account % chaos_kernels];
 }
 
 bool chaos_uses_clerk(uint32_t account)
 {
-    return account % (3 * CHAOS_KERNELS) == 0;
+    return account % (3 * chaos_kernels) == 0;
 }
 
 void chaos_complain(_Atomic uint64_t *count, uint32_t account, const char *format, ...)
@@ -106,7 +110,7 @@ static int audit_account(struct chaos_ledger *ledger, ringd_queue *queue, uint32
     if (!reading)
         return err->status;
     chaos_check_balance(ledger, index, &account->written, reading->balance, account->written.sent);
-    if (index < CHAOS_KERNELS)
+    if (index < chaos_kernels)
         ledger->repeated += reading->repeats;
     balance = ask(queue, CHAOS_KEYED, &look, sizeof look, err);
     if (!balance)
@@ -162,11 +166,11 @@ int chaos_audit(struct chaos_ledger *ledger, uint32_t accounts, uint64_t deaths,
 {
     int status = audit_all_letters(ledger, accounts, deaths, err);
 
-    for (uint32_t first = 0; first < CHAOS_KERNELS && !status; first++) {
+    for (uint32_t first = 0; first < chaos_kernels && !status; first++) {
         ringd_queue *queue = chaos_open(NULL, chaos_kernel_of(first), err);
 
         status = queue ? 0 : err->status;
-        for (uint32_t index = first; index < accounts && !status; index += CHAOS_KERNELS)
+        for (uint32_t index = first; index < accounts && !status; index += chaos_kernels)
             status = audit_account(ledger, queue, index, err);
         ringd_close(queue);
     }

@@ -87,8 +87,9 @@ struct chaos_ledger {
 /* Shared with the children to come, or NULL. */
 struct chaos_ledger *chaos_ledger_new(void);
 
-/* Two ids of the one manifest, so that faults have bystanders in another kernel. */
-#define CHAOS_KERNELS 2u
+/* Ids of the one manifest, so that faults have bystanders in other kernels. Set before any fork. */
+#define CHAOS_MOST_KERNELS 4
+extern uint32_t chaos_kernels;
 const char *chaos_kernel_of(uint32_t account);
 bool chaos_uses_clerk(uint32_t account);
 

@@ -25,6 +25,7 @@
 /* X(name, flag, the full run's, least, most, words) */
 #define SETTINGS(X)                                                                      \
     X(callers, "callers", 32, 1, MAX_CALLERS, "callers at a time, on lanes and sockets") \
+    X(kernels, "kernels", 4, 2, CHAOS_MOST_KERNELS, "kernels that keep accounts")        \
     X(messages, "messages", 100000000, 1, UINT64_C(4000000000), "messages, at least")    \
     X(faults, "faults", 100, 0, 1000000, "faults and kills of the engine")               \
     X(reloads, "reloads", 1000, 0, 1000000, "reloads")                                   \
@@ -89,7 +90,7 @@ static int start_caller(unsigned place, struct rd_error *err)
 
     callers[place] = start_child();
     if (callers[place] == 0)
-        end_child(chaos_call(ledger, account, addresses[place / CHAOS_KERNELS % 4], err), err);
+        end_child(chaos_call(ledger, account, addresses[place / chaos_kernels % 4], err), err);
     return callers[place] < 0 ? rd_fail_errno(err, "cannot start a caller") : 0;
 }
 
@@ -319,6 +320,7 @@ int main(int argc, char **argv)
     int status;
 
     parse(argc, argv);
+    chaos_kernels = (uint32_t)settings.kernels;
     bench_supervise();
     ledger = chaos_ledger_new();
     if (!ledger) {

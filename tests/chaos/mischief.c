@@ -106,7 +106,7 @@ int chaos_reload(const struct chaos_pace *pace, struct rd_error *err)
 {
     for (uint64_t i = 0; i < pace->count; i++) {
         await(pace, i);
-        if (chaos_load(i % 3 == 2 ? CHAOS_CLERK : chaos_kernel_of((uint32_t)(i % 3)), err))
+        if (chaos_load(i % 3 == 2 ? CHAOS_CLERK : chaos_kernel_of((uint32_t)(i - i / 3)), err))
             return err->status;
     }
     return 0;
