@@ -14,7 +14,8 @@ if ! command -v compute-sanitizer >/dev/null; then
 fi
 python=.deps/python/bin/python
 [[ -x $python ]] || python=python3
-export RINGD_TEST_BACKEND=cuda RINGD_BUILD_DIR=$tree PYTHONPATH=$tree/python${PYTHONPATH:+:$PYTHONPATH}
+export RINGD_MEMCHECK=1 RINGD_TEST_BACKEND=cuda RINGD_BUILD_DIR=$tree
+export PYTHONPATH=$tree/python${PYTHONPATH:+:$PYTHONPATH}
 
 # No option may make a launch wait for its kernel, which is resident. An engine that a test kills
 # could not report what was found, and the engine handles the errors of driver calls itself.

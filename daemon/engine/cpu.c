@@ -51,6 +51,10 @@ static void on_crash(int signal_number)
     rd_engine_die();
 }
 
+void rd_device_prepare(void)
+{
+}
+
 int rd_device_open(struct rd_device *device, struct rd_engine_hello *hello)
 {
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT};

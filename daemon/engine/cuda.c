@@ -78,14 +78,18 @@ static void describe(struct rd_device *device, struct rd_engine_hello *hello)
     each[RD_SHARED_BYTES] = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
 }
 
+void rd_device_prepare(void)
+{
+    /* A lazy load would come at a launch, and wait there for kernels that never end. */
+    setenv("CUDA_MODULE_LOADING", "EAGER", 1);
+    cuInit(0);
+}
+
 int rd_device_open(struct rd_device *device, struct rd_engine_hello *hello)
 {
     struct rd_error *err = &hello->error;
     CUcontext context;
     CUresult result;
-
-    /* A lazy load would come at a launch, and wait there for kernels that never end. */
-    setenv("CUDA_MODULE_LOADING", "EAGER", 1);
 
     result = cuInit(0);
     if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY)

@@ -32,6 +32,9 @@ struct rd_program_info {
 /* The engine's own, for a device that has faulted. Any thread, and safe in a signal's handler. */
 _Noreturn void rd_engine_die(void);
 
+/* What can be done while another engine has the device. A failure shows when it is opened. */
+void rd_device_prepare(void);
+
 /* Fills both. On failure hello->error says why. */
 int rd_device_open(struct rd_device *device, struct rd_engine_hello *hello);
 

@@ -101,6 +101,7 @@ struct rd_engine {
     uint64_t detached_at; /* the first of them */
 
     uint64_t relaunch_ns; /* nonzero: no launch may last much longer */
+    bool memcheck;        /* it runs under compute-sanitizer */
     uint64_t watched_at, stopped_at;
     bool crowded; /* some launch's blocks have not all found room */
     bool printed; /* a kernel that prints has run since the last flush */
@@ -287,6 +288,10 @@ void rd_unpark(struct rd_engine *engine, struct rd_kernel *kernel);
 /* Every driver call that waits for resident kernels goes between these two. */
 void rd_stop_all(struct rd_engine *engine);
 void rd_go_on(struct rd_engine *engine);
+
+/* rd_go_on(), and a short wait until they serve: mapping memory holds up a launch, but no kernel.
+ */
+void rd_get_going(struct rd_engine *engine);
 
 /* With all kernels stopped: tries whether they can all be resident, `newcomer` among them. */
 int rd_rehearse(struct rd_engine *engine, struct rd_kernel *newcomer, struct rd_error *err);

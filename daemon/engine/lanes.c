@@ -78,6 +78,11 @@ int rd_attach(struct rd_engine *engine, struct rd_kernel *kernel,
     if (kernel->lane_end <= lane->index)
         kernel->lane_end = lane->index + 1;
     rd_announce_lane(engine, lane);
+    if (engine->memcheck) {
+        /* compute-sanitizer knows only the memory that there was at a launch. */
+        rd_stop_all(engine);
+        rd_go_on(engine);
+    }
     if (engine->serving)
         rd_publish_lane(engine, lane);
     if (kernel->parked && rd_lane_has_work(lane))

@@ -42,43 +42,55 @@ static int admit(const struct rd_engine *engine, const struct rd_kernel *kernel,
                    own->each[RD_REGISTERS], own->each[RD_SHARED_BYTES]);
 }
 
-/* With all kernels stopped. On failure the kernel has its old code, if it had any. */
-static int change_code(struct rd_engine *engine, struct rd_kernel *kernel,
-                       const struct rd_kernel_plan *plan, int image, struct rd_error *err)
+static int make_room(struct rd_code *code, struct rd_error *err)
 {
-    struct rd_code *old = kernel->code, *code = calloc(1, sizeof *code);
-    const struct rd_program_info *info;
+    const struct rd_program_info *info = &code->info;
 
+    code->runs = calloc(info->footprint.blocks, sizeof *code->runs);
+    if (!code->runs)
+        return rd_fail_errno(err, "cannot load the kernel");
+    if (rd_device_create(
+            &code->staging,
+            info->needs.shared_bytes + info->needs.block_bytes * info->footprint.blocks, true, err))
+        return rd_error_prefix(err, "room for messages of max_input_bytes and max_output_bytes: ");
+    return RINGD_OK;
+}
+
+/*
+ * Returns with all kernels stopped. On failure the kernel has its old code, if it had any. What is
+ * left in `spent` is for the caller to free once they go on. Only a loaded program says how much
+ * memory it needs, and getting that takes as long as all the rest, so kernels serve meanwhile.
+ */
+static int change_code(struct rd_engine *engine, struct rd_kernel *kernel,
+                       const struct rd_kernel_plan *plan, int image, struct rd_memory *spent,
+                       struct rd_error *err)
+{
+    struct rd_code *old = kernel->code, *code = calloc(1, sizeof *code), *loser;
+    int status;
+
+    rd_stop_all(engine);
     if (!code)
         return rd_fail_errno(err, "cannot load the kernel");
-    info = &code->info;
     code->plan = *plan;
     code->program = rd_device_load(image, plan, &code->info, err);
-    if (!code->program || admit(engine, kernel, &info->footprint, err))
-        goto fail;
-    code->runs = calloc(info->footprint.blocks, sizeof *code->runs);
-    if (!code->runs) {
-        rd_fail_errno(err, "cannot load the kernel");
-        goto fail;
+    status = code->program ? admit(engine, kernel, &code->info.footprint, err) : err->status;
+    if (!status) {
+        rd_get_going(engine);
+        status = make_room(code, err);
+        rd_stop_all(engine);
     }
-    if (rd_device_create(&code->staging,
-                         info->needs.shared_bytes +
-                             info->needs.block_bytes * info->footprint.blocks,
-                         true, err)) {
-        rd_error_prefix(err, "room for messages of max_input_bytes and max_output_bytes: ");
-        goto fail;
+    if (!status) {
+        kernel->code = code;
+        status = rd_rehearse(engine, kernel, err);
     }
-
-    kernel->code = code;
-    if (rd_rehearse(engine, kernel, err))
-        goto fail;
-    free_code(old);
-    return RINGD_OK;
-
-fail:
-    kernel->code = old;
-    free_code(code);
-    return err->status;
+    kernel->code = status ? old : code;
+    loser = status ? code : old;
+    if (loser) {
+        *spent = loser->staging;
+        loser->staging.address = NULL;
+    }
+    free_code(loser);
+    return status;
 }
 
 static void free_kernel(struct rd_kernel *kernel)
@@ -152,12 +164,12 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
                const struct rd_fds *fds, struct rd_engine_answer *answer)
 {
     struct rd_kernel *kernel = make_kernel(engine, command, fds, answer);
+    struct rd_memory spent = {0};
     int status;
 
     if (!kernel)
         return answer->error.status;
-    rd_stop_all(engine);
-    status = change_code(engine, kernel, &command->plan, fds->fd[0], &answer->error);
+    status = change_code(engine, kernel, &command->plan, fds->fd[0], &spent, &answer->error);
     if (!status && !(command->flags & RD_LOAD_KEPT))
         rd_restore_letters(engine, kernel);
     if (status)
@@ -165,13 +177,14 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
     else
         engine->kernels[command->kernel] = kernel;
     rd_go_on(engine);
+    rd_device_free(&spent);
     return status;
 }
 
 static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
                    const struct rd_engine_command *command, int image, struct rd_error *err)
 {
-    struct rd_memory spare[RD_MAX_STATES] = {0};
+    struct rd_memory spare[RD_MAX_STATES] = {0}, spent = {0};
     struct rd_mailbox mailbox;
     bool reset = command->flags & RD_LOAD_RESET_STATE;
     int status;
@@ -184,8 +197,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     if (reset)
         rd_cancel_save(engine, kernel);
 
-    rd_stop_all(engine);
-    status = change_code(engine, kernel, &command->plan, image, err);
+    status = change_code(engine, kernel, &command->plan, image, &spent, err);
     if (!status) {
         rd_end_transfer(engine, kernel);
         if (command->flags & RD_LOAD_RESUME)
@@ -198,7 +210,8 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
         kernel->fresh = kernel->frozen = true;
         kernel->unsaved |= command->plan.has_hook; /* which may convert the state */
     }
-    rd_go_on(engine);
+    rd_get_going(engine);
+    rd_device_free(&spent);
     rd_free_states(spare);
     rd_free_mailbox(&mailbox);
     return status;

@@ -29,6 +29,8 @@ static int open_engine(struct rd_engine *engine, struct rd_engine_hello *hello)
     else if (engine->device.watchdog)
         engine->relaunch_ns = WATCHDOG_RELAUNCH_MS * RD_MS;
 
+    engine->memcheck = getenv("RINGD_MEMCHECK");
+
     engine->lane_events = epoll_create1(EPOLL_CLOEXEC);
     engine->errand_events = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     engine->controls =
@@ -203,6 +205,16 @@ static int be_heir(struct rd_engine *engine, const char *will, const struct rd_e
     return rd_save_all(engine, &err) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static bool await_cue(void)
+{
+    rd_engine_cue cue;
+    ssize_t len = rd_packet_receive(RD_ENGINE_FD, &cue, sizeof cue, NULL);
+
+    if (len < 0)
+        fprintf(stderr, "ringd: this program is a part of ringd, which starts it\n");
+    return len > 0;
+}
+
 int main(int argc, char **argv)
 {
     static struct rd_engine engine = {.caller_core = -1};
@@ -219,15 +231,14 @@ int main(int argc, char **argv)
     dup2(STDOUT_FILENO, STDERR_FILENO); /* the log, which only the loader may have been denied */
     prctl(PR_SET_TIMERSLACK, 1000);
 
+    rd_device_prepare();
+    if (argc != 3 && !await_cue())
+        return 2;
     status = open_engine(&engine, &hello);
     engine.state_dir = argv[1];
     if (argc == 3)
         return be_heir(&engine, argv[2], &hello.error);
-    if (argc != 2 || rd_packet_send(RD_ENGINE_FD, &hello, sizeof hello, NULL) < 0) {
-        fprintf(stderr, "ringd: this program is a part of ringd, which starts it\n");
-        return 2;
-    }
-    if (status)
+    if (rd_packet_send(RD_ENGINE_FD, &hello, sizeof hello, NULL) < 0 || status)
         return 1;
     run(&engine);
     return leave(&engine);

@@ -2,7 +2,7 @@
  * All that the broker and an engine know of each other: fixed structs, with descriptors, over a
  * SOCK_SEQPACKET socket that the engine finds as descriptor 3. Both come from one build.
  *
- * The engine speaks first, with a hello. Then every command gets one answer with the same tag.
+ * The engine waits for its cue, and says hello. Then each command gets one answer with its tag.
  * Commands take effect in order, and only the answers to a detach and a snapshot may come late.
  * The engine keeps nothing that matters: its memory is descriptors that the broker holds. To
  * replace a dead one, start another, load each kernel with its kept memory, ask for blame, attach
@@ -31,6 +31,9 @@
 
 /* The exit status of an engine that saw a handler crash or hang. It has logged which. */
 #define RD_ENGINE_EXIT_FAULT 70
+
+/* Until this comes, an engine holds nothing of the device and touches none of its descriptors. */
+typedef uint32_t rd_engine_cue;
 
 struct rd_engine_hello {
     /* RINGD_E_UNSUPPORTED: this machine has no GPU. Any other failure: it has a broken one. */

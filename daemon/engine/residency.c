@@ -8,6 +8,9 @@
 /* A kernel that takes longer than this to stop is in a long handler. */
 #define PROMPT_STOP_NS (500 * RD_US)
 
+/* The first launch after a module is loaded takes half of this. */
+#define START_NS RD_MS
+
 /* Long enough for many turns of other processes that share the GPU. */
 #define REHEARSAL_NS (500 * RD_MS)
 
@@ -241,6 +244,17 @@ void rd_go_on(struct rd_engine *engine)
         rd_settle(engine, order[i]);
     }
     engine->crowded = false;
+}
+
+void rd_get_going(struct rd_engine *engine)
+{
+    rd_go_on(engine);
+
+    uint64_t since = rd_now_ns();
+
+    RD_EACH_KERNEL (engine, kernel)
+        while (kernel->launched && !rd_is_resident(kernel) && rd_now_ns() - since < START_NS)
+            linger(engine, since);
 }
 
 /* Launches kernels to do nothing but arrive. Returns the first whose blocks do not all, or NULL. */

@@ -16,6 +16,7 @@
 
 #define LEAST_NAP_NS (10 * RD_US)
 #define MOST_NAP_NS (4 * RD_MS)
+#define SUSPICIOUS_NS (2 * RD_MS) /* a caller that has slept this long may be behind a fault */
 
 void rd_announce_lane(const struct rd_engine *engine, struct rd_lane *lane)
 {
@@ -165,6 +166,8 @@ uint64_t rd_serve_wakes(struct rd_engine *engine, bool knocks)
     if (!engine->sleepers)
         return post_at;
     now = rd_now_ns();
+    if (now - latest > SUSPICIOUS_NS)
+        rd_device_check(); /* sooner than the next round would */
     nap = (now - latest) / 8;
     return MIN(now + MIN(MAX(nap, LEAST_NAP_NS), MOST_NAP_NS), post_at);
 }

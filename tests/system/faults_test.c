@@ -260,13 +260,15 @@ SYSTEM_TEST(faults, if_no_engine_will_start_every_caller_fails_and_the_daemon_ex
 {
     pid_t ringd = start_breakable_daemon();
     ringd_queue *queues[] = {open_queue(LANE, "work"), open_queue(IPC, "work")};
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
 
     ringctl("pause", "work");
     for (size_t i = 0; i < COUNT(queues); i++)
         submit_job(queues[i], "change", 1, (struct job){0});
     ASSERT_EQ(unlink(temp_path("libexec")), 0);
-    ASSERT_EQ(kill(engine, SIGKILL), 0);
+    for (int64_t kills = 0; kills < 2; kills++) { /* the spare was started before that */
+        EVENTUALLY(restarts() == kills, "the spare never took over");
+        ASSERT_EQ(kill((pid_t)int_at(ringctl("status"), "/engine/pid"), SIGKILL), 0);
+    }
 
     for (size_t i = 0; i < COUNT(queues); i++) {
         expect_reply(queues[i], 1, RINGD_E_DISCONNECTED);

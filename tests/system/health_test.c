@@ -61,7 +61,7 @@ SYSTEM_TEST(health, a_stuck_engine_shows_until_it_moves_again)
     await_page("/readyz", 200, "ok\n");
 }
 
-/* A daemon whose engines do not start while there is a file called gate. */
+/* A daemon whose engines, once they have their cue, wait while there is a file called gate. */
 static pid_t start_gated(void)
 {
     const char *log = temp_path("ringd.log"), *engine = text("ringd-engine-%s", backend());
@@ -73,7 +73,8 @@ static pid_t start_gated(void)
     ASSERT_EQ(run_program(LIST("sh", "-c", install, temp_path(""), build_path(""))).status, 0);
     chmod(
         write_text(text("libexec/ringd/%s", engine),
-                   text("#!/bin/sh\nwhile [ -e '%s' ]; do sleep 0.02; done\nexec '%s/%s' \"$@\"\n",
+                   text("#!/bin/bash\nuntil read -t 0 -u 3 && [ ! -e '%s' ]; do sleep 0.02; done\n"
+                        "exec '%s/%s' \"$@\"\n",
                         temp_path("gate"), build_path("libexec/ringd"), engine)),
         0700);
     return spawn(LIST(temp_path("bin/ringd"), "--backend", backend(), "--config", config), log,

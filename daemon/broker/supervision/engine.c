@@ -28,7 +28,7 @@ struct process {
 
 TAILQ_HEAD(commands, rd_command);
 
-static struct process *engine;
+static struct process *engine, *spare;
 static struct commands queued = TAILQ_HEAD_INITIALIZER(queued);
 static struct commands sent = TAILQ_HEAD_INITIALIZER(sent);
 static const struct rd_command *awaited; /* the sent one that holds up the queue */
@@ -225,6 +225,11 @@ static void on_child_exit(uv_process_t *child, int64_t exit_status, int signal)
 {
     struct process *process = child->data;
 
+    if (process == spare) {
+        discard(process);
+        spare = NULL;
+        return;
+    }
     receive_all(); /* what it answered has happened, however soon it died afterwards */
     rd_uplink_reset();
     discard(process);
@@ -272,34 +277,43 @@ static int spawn(struct process *process, const char *program, bool quietly, int
     error = uv_spawn(uv_default_loop(), &process->child, &options);
     process->child.data = process->poll.data = process->patience.data = process;
     process->handles = 3;
-    if (error) {
+    if (error)
         discard(process);
-        return error;
-    }
-    uv_poll_start(&process->poll, UV_READABLE, on_socket);
-    uv_timer_start(&process->patience, on_patience, HELLO_MS, 0);
-    engine = process;
-    return 0;
+    return error;
 }
 
-int rd_engine_spawn(const char *program, bool quietly, const struct rd_engine_events *events,
-                    struct rd_error *err)
+int rd_engine_prepare(const char *program, bool quietly, struct rd_error *err)
 {
-    struct process *process = calloc(1, sizeof *process);
+    struct process *process;
     int pair[2], error;
 
+    if (spare)
+        return 0;
+    process = calloc(1, sizeof *process);
     if (!process || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0) {
         rd_fail_errno(err, "cannot start %s", program);
         free(process);
         return err->status;
     }
     process->socket = pair[0];
-    process->events = events;
     error = spawn(process, program, quietly, pair[1]);
     close(pair[1]);
     if (error)
         return rd_fail(err, RINGD_E_SYSTEM, "cannot start %s: %s", program, uv_strerror(error));
+    spare = process;
     return 0;
+}
+
+void rd_engine_begin(const struct rd_engine_events *events)
+{
+    const rd_engine_cue cue = 0;
+
+    engine = spare;
+    spare = NULL;
+    engine->events = events;
+    rd_packet_send(engine->socket, &cue, sizeof cue, NULL); /* if it has died, its exit says so */
+    uv_poll_start(&engine->poll, UV_READABLE, on_socket);
+    uv_timer_start(&engine->patience, on_patience, HELLO_MS, 0);
 }
 
 int rd_engine_pid(void)
@@ -318,6 +332,8 @@ void rd_engine_dismiss(void)
 void rd_engine_close(void)
 {
     closed = true;
+    if (spare)
+        uv_process_kill(&spare->child, SIGKILL);
     rd_engine_dismiss();
     pump_soon();
 }

@@ -46,11 +46,14 @@ struct rd_engine_events {
 };
 
 /*
- * Starts `program`. There is one engine at a time. With `quietly`, the dynamic loader's complaint
- * of a missing library stays out of the log.
+ * Starts `program` as the spare, unless there is one. It starts the driver, which is a third of a
+ * recovery, and waits. With `quietly`, the dynamic loader's complaint of a missing library stays
+ * out of the log.
  */
-int rd_engine_spawn(const char *program, bool quietly, const struct rd_engine_events *events,
-                    struct rd_error *err);
+int rd_engine_prepare(const char *program, bool quietly, struct rd_error *err);
+
+/* Straight after that. Makes the spare the engine, of which there is one at a time. */
+void rd_engine_begin(const struct rd_engine_events *events);
 
 /* The process's id, or 0 between engines. */
 int rd_engine_pid(void);

@@ -120,6 +120,9 @@ static void submit_step(void)
 
 static void on_restored(void)
 {
+    struct rd_error ignored; /* until a spare is needed */
+
+    rd_engine_prepare(program, false, &ignored);
     rd_health_engine_started();
     serving = true;
     if (ready) {
@@ -292,10 +295,12 @@ static void spawn(void)
     static const struct rd_engine_events events = {on_greeted, on_gone};
 
     started = restoring.trying_hook = false;
-    if (*program && rd_engine_spawn(program, may_fall_back, &events, &trouble) == 0)
-        trouble.status = 0;
-    else
+    if (!*program || rd_engine_prepare(program, may_fall_back, &trouble)) {
         on_failed_try();
+        return;
+    }
+    trouble.status = 0;
+    rd_engine_begin(&events);
 }
 
 void rd_supervisor_start(enum rd_backend backend, const struct rd_supervisor_events *events)
