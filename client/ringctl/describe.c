@@ -46,7 +46,7 @@ static void show_message(json_object *message)
 static bool has_own_section(const char *key)
 {
     return !strcmp(key, "messages") || !strcmp(key, "types") || !strcmp(key, "state") ||
-           !strcmp(key, "routes");
+           !strcmp(key, "routes") || !strcmp(key, "epochs");
 }
 
 /* Whatever the daemon tells, so that a newer daemon's keys show too. */
@@ -74,6 +74,8 @@ static void show_description(json_object *kernel)
                                           "per_key", "idle_ms", "file",  NULL};
     static const char *const route_columns[] = {"name",  "kind", "from",     "kernel", "message",
                                                 "topic", "type", "optional", NULL};
+    static const char *const epoch_columns[] = {"epoch", "after_writes", NULL};
+    json_object *epochs = rd_json_member(kernel, "epochs", json_type_array);
     json_object *routes = rd_json_member(kernel, "routes", json_type_array);
     json_object *messages = rd_json_member(kernel, "messages", json_type_array);
     json_object *types = rd_json_member(kernel, "types", json_type_object);
@@ -91,6 +93,10 @@ static void show_description(json_object *kernel)
     if (rd_json_length(state)) {
         puts("\nstate");
         print_table(state, columns);
+    }
+    if (rd_json_length(epochs)) {
+        puts("\nepochs");
+        print_table(epochs, epoch_columns);
     }
     if (rd_json_length(routes)) {
         puts("\nroutes");

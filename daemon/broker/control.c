@@ -6,12 +6,12 @@
 #include "daemon/broker/calls/peers.h"
 #include "daemon/broker/events/events.h"
 #include "daemon/broker/guard/access.h"
-#include "daemon/broker/kernels/kernels.h"
 #include "daemon/broker/kernels/lifecycle.h"
 #include "daemon/broker/loop.h"
 #include "daemon/broker/monitor/activity.h"
 #include "daemon/broker/monitor/report.h"
 #include "daemon/broker/reload.h"
+#include "daemon/broker/state/epochs.h"
 #include "daemon/broker/state/snapshots.h"
 #include "proto/text.h"
 
@@ -62,13 +62,11 @@ static void answer_list(json_object *request, struct rd_asker *asker)
 static void answer_describe(json_object *request, struct rd_asker *asker)
 {
     struct rd_error err;
-    const struct rd_kernel *kernel;
 
-    if (!check_visible(asker, kernel_of(request), &err) &&
-        (kernel = rd_kernels_find(kernel_of(request), &err)))
-        rd_grant(asker, json_object_get(kernel->version->description));
-    else
+    if (check_visible(asker, kernel_of(request), &err))
         rd_refuse(asker, &err);
+    else
+        rd_describe(kernel_of(request), asker);
 }
 
 static void answer_events(json_object *request, struct rd_asker *asker)

@@ -169,8 +169,9 @@ struct rd_launch {
     struct rd_control *control;
     uint8_t *staging; /* zeroed when made: rd_needs.shared_bytes, then block_bytes for each */
     uint64_t host_ns;
-    uint64_t key_seed; /* so that a caller cannot choose keys that collide */
-    uint64_t epoch;    /* of its state; 48 bits */
+    uint64_t key_seed;      /* so that a caller cannot choose keys that collide */
+    uint64_t epoch;         /* of its state; 48 bits */
+    uint64_t writes_offset; /* what replies add to the board's count */
     uint32_t serial;
     uint32_t generation; /* the engine's */
     uint32_t blocks;

@@ -235,7 +235,7 @@ RINGD_FN void send_cell(const wave &w, const pick &p, uint32_t c, rd_cell cell, 
     /* A caller knows only the state of the kernel that it called. */
     if (has_state && !p.refusal && !(has_inbox && is_inbox(p.lane))) {
         more.epoch = w.b.launch.epoch;
-        more.writes = p.writes;
+        more.writes = p.writes + w.b.launch.writes_offset;
     }
 
     rd_cell header = header_cell(w.b, c, p.seq, status, len, more);

@@ -89,8 +89,9 @@ void rd_capture(struct rd_engine *engine, struct rd_kernel *kernel, bool copy,
     capture->taken_ns = rd_now_ns();
     rd_save_letters(&kernel->mailbox, &capture->letters);
     capture->head.has_letters = capture->letters.len;
-    capture->head.stamp =
-        (struct rd_snapshot_stamp){kernel->epoch, rd_writes_of(kernel), rd_wall_ms()};
+    capture->head.history = kernel->origin.history;
+    capture->head.stamp = (struct rd_snapshot_stamp){rd_present_epoch(&kernel->origin.history),
+                                                     rd_writes_of(kernel), rd_wall_ms()};
     bytes = survey(kernel, capture);
     if (copy && make_room(&capture->copy, bytes))
         copy_extents(engine, capture);

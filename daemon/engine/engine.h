@@ -47,7 +47,7 @@ struct rd_kernel {
     struct rd_memory board;
     struct rd_memory states[RD_MAX_STATES];
     struct rd_mailbox mailbox;
-    uint64_t epoch; /* of its state, which replies carry */
+    struct rd_origin origin;
     struct rd_control *control;
     struct rd_control *device_control;
     struct rd_lane *lanes[RD_MAX_LANES];
@@ -90,8 +90,9 @@ struct rd_engine {
     uint64_t probation_end; /* 0 if lanes need not take turns */
 
     const char *state_dir;
-    struct rd_save *save; /* the snapshot under way, or NULL */
-    int errand_events;    /* an eventfd */
+    struct rd_save *save;       /* the snapshot under way, or NULL */
+    struct rd_restore *restore; /* likewise */
+    int errand_events;          /* an eventfd */
 
     int lane_events; /* an epoll descriptor of the lanes' connections */
     struct rd_lane *sleepers;
@@ -200,7 +201,7 @@ void rd_obey_transfer(struct rd_engine *engine, struct rd_kernel *kernel,
 /* Drops the kernel's transfer, if it has one. */
 void rd_end_transfer(struct rd_engine *engine, struct rd_kernel *kernel);
 
-/* Thaws the kernel, unless a get or a snapshot is still reading its memory. */
+/* Thaws the kernel, unless a get, a snapshot or a restore still needs it stopped. */
 void rd_release(struct rd_engine *engine, struct rd_kernel *kernel);
 
 /* ---- lanes.c ---- */

@@ -1,11 +1,17 @@
-/* Makes a kernel's states from a snapshot. */
+/*
+ * Makes a kernel's states from a snapshot. Only the engine's thread may use the device, so an
+ * errand that does the reading offers it each piece, and waits until it is placed.
+ */
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
 
 #include "daemon/engine/keeping.h"
 
 #define FEED_BYTES (1u << 20)
+#define ZEROS_AT_ONCE (16u << 20)
 
 /* Gathers what is to lie in a row on the device. */
 struct feed {
@@ -14,140 +20,260 @@ struct feed {
     char data[FEED_BYTES];
 };
 
-struct filling {
+struct piece {
+    char *to;
+    const void *from; /* NULL: zeros */
+    size_t len;
+};
+
+struct rd_fill {
     struct rd_engine *engine;
+    pthread_t engine_thread;
+    struct rd_errand errand;
+    struct piece piece;
+    atomic_bool offered, cancelled;
+    sem_t placed;
+
+    /* The errand's while it runs. */
+    const struct rd_kernel_plan *plan;
+    struct rd_contents *contents;
     struct rd_snapshot *snapshot;
     struct rd_snapshot_head head;
     struct feed data, entries;
-    struct rd_error *err;
+    struct rd_error error;
 };
 
-static void flush(struct filling *filling, struct feed *feed)
+static void place(struct piece piece)
 {
-    if (rd_is_zeros(feed->data, feed->len))
-        rd_device_zero(feed->to, feed->len);
+    if (piece.from)
+        rd_device_write(piece.to, piece.from, piece.len);
     else
-        rd_device_write(feed->to, feed->data, feed->len);
+        rd_device_zero(piece.to, piece.len);
+}
+
+/* ---- Reading, on either thread ---- */
+
+static void offer(struct rd_fill *fill, struct piece piece)
+{
+    if (pthread_equal(pthread_self(), fill->engine_thread)) {
+        place(piece);
+        rd_breathe(fill->engine);
+    } else if (!atomic_load(&fill->cancelled)) {
+        fill->piece = piece;
+        atomic_store(&fill->offered, true); /* pairs with the exchange in rd_tend_fill() */
+        eventfd_write(fill->errand.events, 1);
+        while (sem_wait(&fill->placed) < 0)
+            continue;
+    }
+}
+
+static void zero(struct rd_fill *fill, char *from, const char *to)
+{
+    for (size_t len; (len = MIN((size_t)(to - from), ZEROS_AT_ONCE)); from += len)
+        offer(fill, (struct piece){from, NULL, len});
+}
+
+static void flush(struct rd_fill *fill, struct feed *feed)
+{
+    offer(fill, (struct piece){feed->to, rd_is_zeros(feed->data, feed->len) ? NULL : feed->data,
+                               feed->len});
     feed->to += feed->len;
     feed->len = 0;
-    rd_breathe(filling->engine);
 }
 
 /* Takes `bytes` of the present state, or all the rest of it if that is less. */
-static int pour(struct filling *filling, uint64_t bytes, bool keep)
+static int pour(struct rd_fill *fill, uint64_t bytes, bool keep)
 {
-    struct feed *feed = &filling->data;
+    struct feed *feed = &fill->data;
 
     while (bytes) {
         size_t wanted = MIN(bytes, FEED_BYTES - feed->len);
         ssize_t got =
-            rd_snapshot_read(filling->snapshot, feed->data + feed->len, wanted, filling->err);
+            rd_snapshot_read(fill->snapshot, feed->data + feed->len, wanted, &fill->error);
 
         if (got < 0)
             return (int)got;
+        if (atomic_load(&fill->cancelled))
+            return rd_fail(&fill->error, RINGD_E_CANCELLED, "the snapshot is no longer wanted");
         feed->len += keep ? (size_t)got : 0;
         if (feed->len == FEED_BYTES)
-            flush(filling, feed);
+            flush(fill, feed);
         bytes = (size_t)got < wanted ? 0 : bytes - wanted;
     }
     return 0;
 }
 
-static int fill_array(struct filling *filling, const struct rd_state_plan *state, char *base)
+static int fill_array(struct rd_fill *fill, const struct rd_state_plan *state, char *base)
 {
-    filling->data.to = base;
-    if (pour(filling, UINT64_MAX, true))
-        return filling->err->status;
-    flush(filling, &filling->data);
-    rd_device_zero(filling->data.to, (size_t)(base + state->bytes - filling->data.to));
+    fill->data.to = base;
+    if (pour(fill, UINT64_MAX, true))
+        return fill->error.status;
+    flush(fill, &fill->data);
+    zero(fill, fill->data.to, base + state->bytes);
     return 0;
 }
 
-static void add_entry(struct filling *filling, struct rd_key_entry entry)
+static void add_entry(struct rd_fill *fill, struct rd_key_entry entry)
 {
-    struct feed *feed = &filling->entries;
+    struct feed *feed = &fill->entries;
 
     if (feed->len + sizeof entry > FEED_BYTES)
-        flush(filling, feed);
+        flush(fill, feed);
     memcpy(feed->data + feed->len, &entry, sizeof entry);
     feed->len += sizeof entry;
 }
 
 /* Only values and entries: the first launch derives the chains. */
-static int fill_keys(struct filling *filling, const struct rd_state_plan *state, char *base)
+static int fill_keys(struct rd_fill *fill, const struct rd_state_plan *state, char *base)
 {
     uint64_t now = rd_now_ns(), wall_ms = rd_wall_ms();
-    uint64_t away_ns = (wall_ms - MIN(filling->head.stamp.taken_ms, wall_ms)) * RD_MS;
+    uint64_t away_ns = (wall_ms - MIN(fill->head.stamp.taken_ms, wall_ms)) * RD_MS;
+    char *entries = base + rd_key_entries_at(state->per_key, state->bytes);
+    char *table_at = base + rd_key_table_at(state->per_key, state->bytes);
     struct rd_key_table table = {0};
     struct rd_key_record record;
     ssize_t got;
 
-    filling->data.to = base;
-    filling->entries.to = base + rd_key_entries_at(state->per_key, state->bytes);
-    while ((got = rd_snapshot_read(filling->snapshot, &record, sizeof record, filling->err)) > 0) {
+    fill->data.to = base;
+    fill->entries.to = entries;
+    while ((got = rd_snapshot_read(fill->snapshot, &record, sizeof record, &fill->error)) > 0) {
         uint64_t age_ns = record.age_ns + away_ns;
         bool keep = !state->idle_ms || age_ns <= state->idle_ms * RD_MS;
 
-        if (pour(filling, state->bytes, keep))
-            return filling->err->status;
+        if (pour(fill, state->bytes, keep))
+            return fill->error.status;
         if (!keep)
             continue;
         /* The clock starts with the machine, and a key may be older than that. */
-        add_entry(filling,
-                  (struct rd_key_entry){record.key, .used_ns = now - MIN(age_ns, now - 1)});
+        add_entry(fill, (struct rd_key_entry){record.key, .used_ns = now - MIN(age_ns, now - 1)});
         table.fresh++;
     }
     if (got < 0)
         return (int)got;
-    flush(filling, &filling->data);
-    flush(filling, &filling->entries);
-    rd_device_write(base + rd_key_table_at(state->per_key, state->bytes), &table, sizeof table);
+    flush(fill, &fill->data);
+    flush(fill, &fill->entries);
+    zero(fill, fill->data.to, entries);
+    zero(fill, fill->entries.to, table_at);
+    offer(fill, (struct piece){table_at, &table, sizeof table});
     return 0;
 }
 
-static int fill_all(struct filling *filling, const struct rd_kernel_plan *plan,
-                    struct rd_memory *states)
+static void fill_letters(struct rd_fill *fill, struct rd_buffer *letters)
 {
-    for (uint32_t i = 0; i < plan->state_count; i++) {
-        const struct rd_state_plan *state = &plan->states[i];
-
-        if (rd_device_create(&states[i], rd_state_bytes(state), state->per_key, filling->err))
-            return rd_error_prefix(filling->err, "state %s: ", state->name);
-        if ((state->per_key ? fill_keys : fill_array)(filling, state, states[i].address))
-            return filling->err->status;
-    }
-    return 0;
-}
-
-static int fill_letters(struct filling *filling, struct rd_buffer *letters)
-{
-    char *piece = filling->data.data;
+    char *piece = fill->data.data;
     ssize_t got;
 
-    rd_buffer_clear(letters);
-    while ((got = rd_snapshot_read(filling->snapshot, piece, FEED_BYTES, filling->err)) > 0)
+    while ((got = rd_snapshot_read(fill->snapshot, piece, FEED_BYTES, &fill->error)) > 0)
         rd_buffer_append(letters, piece, (size_t)got);
-    return got < 0 ? (int)got : rd_buffer_check(letters, filling->err);
+    if (got == 0)
+        rd_buffer_check(letters, &fill->error);
 }
 
-int rd_fill_states(struct rd_engine *engine, const struct rd_kernel_plan *plan, const char *path,
-                   struct rd_memory *states, struct rd_buffer *letters,
-                   struct rd_snapshot_stamp *stamp, struct rd_error *err)
+static void fill_all(void *argument)
 {
-    struct filling *filling = calloc(1, sizeof *filling);
-    bool failed;
+    struct rd_fill *fill = argument;
 
-    if (!filling)
-        return rd_fail_errno(err, "cannot read %s", path);
-    filling->engine = engine;
-    filling->err = err;
-    filling->snapshot = rd_snapshot_open(path, &filling->head, err);
-    failed = !filling->snapshot || rd_snapshot_check_fit(path, &filling->head, plan, err) ||
-             fill_all(filling, plan, states) || fill_letters(filling, letters);
-    *stamp = filling->head.stamp;
-    rd_snapshot_close(filling->snapshot);
-    free(filling);
-    if (failed)
-        rd_free_states(states);
-    return failed ? err->status : 0;
+    for (uint32_t i = 0; i < fill->plan->state_count; i++) {
+        const struct rd_state_plan *state = &fill->plan->states[i];
+
+        if ((state->per_key ? fill_keys : fill_array)(fill, state,
+                                                      fill->contents->states[i].address))
+            return;
+    }
+    fill_letters(fill, &fill->contents->letters);
+}
+
+/* ---- The engine's thread ---- */
+
+void rd_free_contents(struct rd_contents *contents)
+{
+    rd_free_states(contents->states);
+    rd_buffer_free(&contents->letters);
+}
+
+static int close_fill(struct rd_fill *fill, struct rd_error *err)
+{
+    int status = fill->error.status;
+
+    if (status) {
+        *err = fill->error;
+        rd_free_contents(fill->contents);
+    }
+    rd_snapshot_close(fill->snapshot);
+    sem_destroy(&fill->placed);
+    free(fill);
+    return status;
+}
+
+static int create_states(const struct rd_kernel_plan *plan, struct rd_memory *states,
+                         struct rd_error *err)
+{
+    for (uint32_t i = 0; i < plan->state_count; i++)
+        if (rd_device_create(&states[i], rd_state_bytes(&plan->states[i]), false, err))
+            return rd_error_prefix(err, "state %s: ", plan->states[i].name);
+    return 0;
+}
+
+static struct rd_fill *open_fill(struct rd_engine *engine, const struct rd_kernel_plan *plan,
+                                 const char *path, struct rd_contents *contents,
+                                 struct rd_error *err)
+{
+    struct rd_fill *fill = calloc(1, sizeof *fill);
+
+    if (!fill) {
+        rd_fail_errno(err, "cannot read %s", path);
+        return NULL;
+    }
+    fill->engine = engine;
+    fill->engine_thread = pthread_self();
+    fill->plan = plan;
+    fill->contents = contents;
+    sem_init(&fill->placed, 0, 0);
+    fill->snapshot = rd_snapshot_open(path, &fill->head, &fill->error);
+    if (!fill->snapshot || rd_snapshot_check_fit(path, &fill->head, plan, &fill->error) ||
+        create_states(plan, contents->states, &fill->error)) {
+        close_fill(fill, err);
+        return NULL;
+    }
+    contents->stamp = fill->head.stamp;
+    contents->history = fill->head.history;
+    return fill;
+}
+
+int rd_fill_now(struct rd_engine *engine, const struct rd_kernel_plan *plan, const char *path,
+                struct rd_contents *contents, struct rd_error *err)
+{
+    struct rd_fill *fill = open_fill(engine, plan, path, contents, err);
+
+    if (!fill)
+        return err->status;
+    fill_all(fill);
+    return close_fill(fill, err);
+}
+
+struct rd_fill *rd_begin_fill(struct rd_engine *engine, const struct rd_kernel_plan *plan,
+                              const char *path, struct rd_contents *contents, struct rd_error *err)
+{
+    struct rd_fill *fill = open_fill(engine, plan, path, contents, err);
+
+    if (fill)
+        rd_start_errand(engine, &fill->errand, fill_all, fill);
+    return fill;
+}
+
+bool rd_tend_fill(struct rd_fill *fill)
+{
+    if (atomic_exchange(&fill->offered, false)) {
+        place(fill->piece);
+        sem_post(&fill->placed);
+    }
+    return rd_errand_is_done(&fill->errand);
+}
+
+int rd_end_fill(struct rd_fill *fill, struct rd_error *err)
+{
+    atomic_store(&fill->cancelled, true);
+    sem_post(&fill->placed);
+    rd_await_errand(fill->engine, &fill->errand);
+    return close_fill(fill, err);
 }

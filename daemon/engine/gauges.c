@@ -73,7 +73,7 @@ static void sample_kernel(const struct rd_kernel *kernel, struct rd_kernel_sampl
     rd_device_read(&head, &rd_board_of(kernel)->head, sizeof head);
     sample->state = rd_state_of(kernel);
     sample->messages = head.messages;
-    sample->writes = head.writes;
+    sample->writes = head.writes + kernel->origin.writes_offset;
     sample->inbox_depth = rd_count_letters(&kernel->mailbox);
     sample->tallies = head.tallies;
     sample->device_bytes =

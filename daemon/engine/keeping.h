@@ -73,8 +73,12 @@ bool rd_await_room(struct rd_engine *engine);
 void rd_finish_save(struct rd_engine *engine, const struct rd_kernel *kernel);
 void rd_cancel_save(struct rd_engine *engine, const struct rd_kernel *kernel);
 
-/* Each freezes the kernel and leaves it so. After the second it must never run again. */
-int rd_save_undo(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err);
+bool rd_is_saving(const struct rd_engine *engine, const struct rd_kernel *kernel);
+
+/* Freezes the kernel and leaves it so. `outcome` is filled by when rd_is_saving() is false. */
+void rd_begin_undo(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *outcome);
+
+/* Freezes the kernel, which must then never run again. */
 int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err);
 
 /* With the engine stopped for good. Logs each failure, and returns the last. */
@@ -91,10 +95,41 @@ void rd_execute_will(struct rd_engine *engine, int will);
 
 /* ---- fill.c ---- */
 
-/* The plan's states, as that snapshot has them. On failure none is left. */
-int rd_fill_states(struct rd_engine *engine, const struct rd_kernel_plan *plan, const char *path,
-                   struct rd_memory *states, struct rd_buffer *letters,
-                   struct rd_snapshot_stamp *stamp, struct rd_error *err);
+/* What a snapshot holds, with its states on the device. It starts as zeros. */
+struct rd_contents {
+    struct rd_memory states[RD_MAX_STATES];
+    struct rd_buffer letters;
+    struct rd_snapshot_stamp stamp;
+    struct rd_history history;
+};
+
+void rd_free_contents(struct rd_contents *contents);
+
+/* Reads a snapshot of the plan's states. On failure `contents` holds no memory. */
+int rd_fill_now(struct rd_engine *engine, const struct rd_kernel_plan *plan, const char *path,
+                struct rd_contents *contents, struct rd_error *err);
+
+/*
+ * The same by an errand, which `plan` and `contents` must outlast. Tend it whenever
+ * engine->errand_events has been readable, until that returns true. To end it sooner cancels it.
+ */
+struct rd_fill *rd_begin_fill(struct rd_engine *engine, const struct rd_kernel_plan *plan,
+                              const char *path, struct rd_contents *contents, struct rd_error *err);
+bool rd_tend_fill(struct rd_fill *fill);
+int rd_end_fill(struct rd_fill *fill, struct rd_error *err);
+
+/* ---- restore.c: one restore at a time ---- */
+
+/* Answers once that step is done, which rd_tend_restore() sees to, after rd_tend_save(). */
+void rd_obey_restore(struct rd_engine *engine, struct rd_kernel *kernel,
+                     const struct rd_engine_command *command);
+void rd_tend_restore(struct rd_engine *engine);
+
+/* Whether the kernel has stopped for one. */
+bool rd_restore_holds(const struct rd_engine *engine, const struct rd_kernel *kernel);
+
+/* Completes a restore that holds the kernel, and cancels any other of it. */
+void rd_end_restore(struct rd_engine *engine, const struct rd_kernel *kernel);
 
 /* ---- origin.c: where state comes from, and its epoch ---- */
 
@@ -105,18 +140,21 @@ int rd_fill_states(struct rd_engine *engine, const struct rd_kernel_plan *plan, 
 int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
                   const struct rd_engine_command *command, struct rd_engine_answer *answer);
 
+/* Adds to the history of a state of so many `writes` an epoch that the kernel has never had. */
+void rd_add_epoch(struct rd_engine *engine, const struct rd_kernel *kernel,
+                  struct rd_history *history, uint64_t writes);
+
 /* For a frozen kernel whose states have just been reset. Removes the snapshots of the old. */
 void rd_begin_anew(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *notice);
 
 /* Removes all of a kernel's snapshots. */
 int rd_discard_snapshots(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err);
 
-void rd_obey_restore(struct rd_engine *engine, struct rd_kernel *kernel,
-                     const struct rd_engine_command *command);
+/* A stopped kernel takes the states, history and count of writes, and leaves its old states. */
+void rd_adopt_contents(struct rd_kernel *kernel, struct rd_contents *contents);
 
-/* Exact only while the kernel is stopped, and only then may it be set. */
+/* Exact only while the kernel is stopped. */
 uint64_t rd_writes_of(const struct rd_kernel *kernel);
-void rd_set_writes(struct rd_kernel *kernel, uint64_t writes);
 
 void rd_describe_state(const struct rd_kernel *kernel, struct rd_engine_answer *answer);
 

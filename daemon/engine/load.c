@@ -189,6 +189,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     bool reset = command->flags & RD_LOAD_RESET_STATE;
     int status;
 
+    rd_end_restore(engine, kernel);
     if (rd_prepare_mailbox(engine, kernel, &mailbox, &command->plan, err) ||
         (reset && rd_create_states(engine, &command->plan, spare, err))) {
         rd_free_mailbox(&mailbox);
@@ -277,6 +278,7 @@ int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
 {
     struct rd_kernel *kernel = engine->kernels[command->kernel];
 
+    rd_end_restore(engine, kernel);
     rd_end_transfer(engine, kernel);
     rd_close_mailbox(engine, kernel, true);
     if (command->flags & RD_DISCARD_STATE ? rd_discard_snapshots(engine, kernel, err)

@@ -219,6 +219,11 @@ void rd_empty_mailbox(struct rd_engine *engine, struct rd_kernel *kernel, bool k
     end_letters(engine, &kernel->mailbox, keeps && kernel->code->plan.state_count, status);
 }
 
+void rd_cancel_letters(struct rd_engine *engine, const struct rd_mailbox *box)
+{
+    end_letters(engine, box, false, RINGD_E_CANCELLED);
+}
+
 void rd_change_mailbox(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_mailbox *next,
                        bool reset)
 {
@@ -227,7 +232,7 @@ void rd_change_mailbox(struct rd_engine *engine, struct rd_kernel *kernel, struc
     struct rd_buffer letters = {0};
 
     if (reset)
-        end_letters(engine, box, false, RINGD_E_CANCELLED);
+        rd_cancel_letters(engine, box);
     if (same_inboxes(box, next)) {
         box->plan = next->plan;
         return;
@@ -246,9 +251,19 @@ void rd_restore_letters(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     struct rd_buffer *saved = &kernel->mailbox.saved;
 
-    end_letters(engine, &kernel->mailbox, false, RINGD_E_CANCELLED);
     rd_load_letters(engine, kernel, saved->data, saved->len);
     rd_buffer_free(saved);
+}
+
+void rd_swap_inboxes(struct rd_engine *engine, struct rd_mailbox *a, struct rd_mailbox *b)
+{
+    struct rd_memory held = a->memory;
+
+    a->memory = b->memory;
+    b->memory = held;
+    a->inboxes.memory = a->memory.address;
+    b->inboxes.memory = b->memory.address;
+    memset(engine->post.linked, 0xff, sizeof engine->post.linked);
 }
 
 void rd_abandon_calls(struct rd_engine *engine, struct rd_lane *lane)

@@ -86,8 +86,14 @@ int rd_prepare_mailbox(struct rd_engine *engine, const struct rd_kernel *kernel,
 void rd_change_mailbox(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_mailbox *next,
                        bool reset);
 
-/* The kernel's state is now a snapshot's, so the letters that wait are to be that snapshot's. */
+/* Puts a new kernel's `saved` letters into its inboxes. */
 void rd_restore_letters(struct rd_engine *engine, struct rd_kernel *kernel);
+
+/* Exchanges the memory of two mailboxes of one plan. Senders learn of it as the kernels go on. */
+void rd_swap_inboxes(struct rd_engine *engine, struct rd_mailbox *a, struct rd_mailbox *b);
+
+/* Makes dead letters of all that wait, and answers the calls among them. */
+void rd_cancel_letters(struct rd_engine *engine, const struct rd_mailbox *box);
 
 /*
  * The kernel will not run again. Answers the calls that wait, and makes dead letters of them and,

@@ -162,6 +162,7 @@ static void run(struct rd_engine *engine)
         if (events[2].revents)
             eventfd_read(engine->errand_events, &errands);
         rd_tend_save(engine);
+        rd_tend_restore(engine);
         /* Any of them may have launched a kernel, which then needs watching. */
         if ((events[0].revents || events[1].revents || events[2].revents) && tick_at > now + RD_MS)
             tick_at = now + RD_MS;

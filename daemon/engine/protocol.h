@@ -3,7 +3,7 @@
  * SOCK_SEQPACKET socket that the engine finds as descriptor 3. Both come from one build.
  *
  * The engine waits for its cue, and says hello. Then each command gets one answer with its tag.
- * Commands take effect in order, and only the answers to a detach and a snapshot may come late.
+ * Commands take effect in order, and only detaches, snapshots and restores are answered late.
  * The engine keeps nothing that matters: its memory is descriptors that the broker holds. To
  * replace a dead one, start another, load each kernel with its kept memory, ask for blame, attach
  * each lane, and start. An engine whose socket closes stops its kernels, saves their state and
@@ -16,6 +16,7 @@
 #include <stdint.h>
 
 #include "daemon/engine/mail_plan.h"
+#include "daemon/snapshot/history.h"
 #include "proto/error.h"
 #include "proto/lane.h"
 
@@ -97,7 +98,11 @@ enum rd_engine_op {
     RD_OP_STATS,
     RD_OP_SAMPLE, /* into the gauges (gauges.h): of the kernel, or with RD_MAX_KERNELS the device */
     RD_OP_SNAPSHOT, /* into `slot`; answered once it is on the disk */
-    RD_OP_RESTORE,  /* from `slot`; the answer's descriptors are as a load's */
+    /*
+     * With RD_RESTORE_READ, reads `slot`. Then without, swaps that in, and the answer's descriptors
+     * are as a load's. No other restore and no snapshot is sent until that answer, or a failure.
+     */
+    RD_OP_RESTORE,
 
     /*
      * A transfer, of which a kernel has one at a time: a put or a get, RD_OP_PREPARE until an
@@ -111,6 +116,9 @@ enum rd_engine_op {
     RD_OP_COMMIT, /* the answer's descriptors are as a load's */
     RD_OP_DROP,
 };
+
+#define RD_IS_ANSWERED_LATE(op) \
+    ((op) == RD_OP_DETACH || (op) == RD_OP_SNAPSHOT || (op) == RD_OP_RESTORE)
 
 enum {
     RD_LOAD_KEPT = 1 << 0,         /* into a new engine, with the memory that a dead one had */
@@ -148,6 +156,7 @@ enum {
     RD_SNAPSHOT_IF_CHANGED = 1 << 1, /* since the last one */
     RD_SNAPSHOT_IF_FIRST = 1 << 2,
     RD_SNAPSHOT_DROP_UNDO = 1 << 3, /* once this one is on the disk */
+    RD_RESTORE_READ = 1 << 4,
 };
 
 /* A kernel's snapshots. docs/state.md says what each holds. */
@@ -165,6 +174,15 @@ struct rd_parts {
     uint64_t rows[RD_MAX_STATES]; /* of those that are growable */
 };
 
+/*
+ * What the broker keeps with a kernel's memory. Both change by one answer, and until it is sent the
+ * engine leaves the old memory as it is, so that a death leaves all of a change or none.
+ */
+struct rd_origin {
+    struct rd_history history;
+    uint64_t writes_offset; /* `writes` less the board's count, which only handlers change */
+};
+
 struct rd_engine_command {
     uint32_t op;
     uint32_t tag;
@@ -175,10 +193,12 @@ struct rd_engine_command {
     uint32_t serial;
     uint32_t probation_ms; /* start: serve one lane at a time for this long */
     uint32_t slot;
-    uint64_t epoch; /* with RD_LOAD_KEPT */
     struct rd_lane_shape shape;
     struct rd_parts parts;
-    struct rd_kernel_plan plan; /* sent with a load only */
+
+    /* Sent with a load only. */
+    struct rd_kernel_plan plan;
+    struct rd_origin origin; /* with RD_LOAD_KEPT */
 };
 
 #define RD_COMMAND_BYTES(op)                               \
@@ -202,8 +222,9 @@ struct rd_engine_answer {
     uint64_t launches; /* by this engine */
     uint64_t messages; /* answered since the kernel was first loaded */
 
-    /* Stats, loads, snapshots and restores. */
-    uint64_t epoch, writes;
+    /* Stats, loads, snapshots, restores and commits. */
+    struct rd_origin origin;
+    uint64_t writes;
     uint64_t saved_ms, saved_writes; /* of the last snapshot that this engine wrote or read */
     uint64_t saved_bytes, wait_ns;   /* of a snapshot; 0 if none was needed */
     bool went_back;                  /* a load's snapshot was not known to be final */

@@ -15,6 +15,7 @@ struct rd_save {
     bool commanded; /* by RD_OP_SNAPSHOT, with `answer.tag` */
     bool cancelled, drops_undo;
     struct rd_engine_answer answer;
+    struct rd_error *outcome; /* of an undo */
     struct rd_errand errand;
 
     /* The errand's while it runs. */
@@ -76,9 +77,14 @@ static uint64_t messages_of(const struct rd_kernel *kernel)
     return messages;
 }
 
+bool rd_is_saving(const struct rd_engine *engine, const struct rd_kernel *kernel)
+{
+    return engine->save && engine->save->kernel == kernel;
+}
+
 bool rd_save_holds(const struct rd_engine *engine, const struct rd_kernel *kernel)
 {
-    return engine->save && engine->save->kernel == kernel && !engine->save->answer.wait_ns;
+    return rd_is_saving(engine, kernel) && !engine->save->answer.wait_ns;
 }
 
 static void let_kernel_go(struct rd_engine *engine, struct rd_save *save)
@@ -151,6 +157,8 @@ static struct rd_error end(struct rd_engine *engine)
         kernel->unsaved = true;
     else if (save->slot != RD_SLOT_UNDO)
         kernel->saved = save->capture.head.stamp;
+    if (save->outcome)
+        *save->outcome = err;
     if (save->commanded) {
         save->answer.error = err;
         save->answer.saved_bytes = save->writer.bytes;
@@ -190,13 +198,13 @@ bool rd_await_room(struct rd_engine *engine)
 
 void rd_finish_save(struct rd_engine *engine, const struct rd_kernel *kernel)
 {
-    if (engine->save && engine->save->kernel == kernel)
+    if (rd_is_saving(engine, kernel))
         finish(engine);
 }
 
 void rd_cancel_save(struct rd_engine *engine, const struct rd_kernel *kernel)
 {
-    if (engine->save && engine->save->kernel == kernel)
+    if (rd_is_saving(engine, kernel))
         engine->save->cancelled = true;
     rd_finish_save(engine, kernel);
 }
@@ -233,18 +241,20 @@ void rd_obey_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
     rd_answer(&answer, NULL);
 }
 
-static int save_now(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_slot slot,
-                    struct rd_error *err)
+static int save_now(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
 {
     finish(engine);
-    if (begin(engine, kernel, slot, NULL, err) == 0)
+    if (begin(engine, kernel, RD_SLOT_LATEST, NULL, err) == 0)
         *err = finish(engine);
     return err->status;
 }
 
-int rd_save_undo(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
+void rd_begin_undo(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *outcome)
 {
-    return save_now(engine, kernel, RD_SLOT_UNDO, err);
+    finish(engine);
+    begin(engine, kernel, RD_SLOT_UNDO, NULL, outcome);
+    if (engine->save)
+        engine->save->outcome = outcome;
 }
 
 struct inspection {
@@ -276,7 +286,8 @@ static bool is_intact(struct rd_engine *engine, const struct rd_kernel *kernel,
 static bool may_differ(struct rd_engine *engine, const struct rd_kernel *kernel,
                        const struct rd_vault *vault)
 {
-    return has_changed(kernel) || kernel->saved.epoch != kernel->epoch ||
+    return has_changed(kernel) ||
+           kernel->saved.epoch != rd_present_epoch(&kernel->origin.history) ||
            kernel->code->plan.has_hook || kernel->mailbox.count ||
            messages_of(kernel) != kernel->saved_messages || !is_intact(engine, kernel, vault);
 }
@@ -287,10 +298,11 @@ int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
 
     if (!kernel->code->plan.state_count || kernel->sealed)
         return 0;
+    rd_end_restore(engine, kernel);
     rd_finish_save(engine, kernel);
     rd_freeze(engine, kernel);
     if (rd_vault_find(&vault, engine->state_dir, kernel->code->plan.id, err) ||
-        (may_differ(engine, kernel, &vault) && save_now(engine, kernel, RD_SLOT_LATEST, err)))
+        (may_differ(engine, kernel, &vault) && save_now(engine, kernel, err)))
         return rd_error_prefix(err, "the state of '%s' is not saved: ", kernel->code->plan.id);
     /* Without its seal it is as good a snapshot, and only costs the next start its epoch. */
     rd_vault_seal(&vault, &kernel->saved, &(struct rd_error){0});

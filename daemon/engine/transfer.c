@@ -78,7 +78,8 @@ static uint64_t read_length(const struct rd_kernel *kernel, const struct rd_stat
 
 void rd_release(struct rd_engine *engine, struct rd_kernel *kernel)
 {
-    if (!(kernel->transfer && kernel->transfer->holds) && !rd_save_holds(engine, kernel))
+    if (!(kernel->transfer && kernel->transfer->holds) && !rd_save_holds(engine, kernel) &&
+        !rd_restore_holds(engine, kernel))
         rd_thaw(engine, kernel);
 }
 
@@ -180,7 +181,7 @@ static int commit(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
         }
     }
     kernel->fresh = true;
-    rd_set_writes(kernel, rd_writes_of(kernel) + 1);
+    kernel->origin.writes_offset++;
     rd_lend_memory(kernel, memory);
     return RINGD_OK;
 }
@@ -298,6 +299,7 @@ static void take_step(struct rd_engine *engine, struct rd_kernel *kernel,
         move(kernel, &answer->error);
     } else if (command->op == RD_OP_COMMIT) {
         commit(engine, kernel, fds, &answer->error);
+        rd_describe_state(kernel, answer);
     } else if (command->op == RD_OP_PREPARE || !begin(engine, kernel, command, &answer->error)) {
         answer->prepared = prepare(engine, kernel);
         answer->in_place = kernel->transfer->in_place;
@@ -320,7 +322,10 @@ void rd_obey_transfer(struct rd_engine *engine, struct rd_kernel *kernel,
         rd_answer(&answer, NULL);
         return;
     }
-    if (!begins && !kernel->transfer)
+    if (rd_restore_holds(engine, kernel) && begins)
+        rd_fail(&answer.error, RINGD_E_BUSY, "'%s' is being restored; wait for it",
+                plan_of(kernel)->id);
+    else if (!begins && !kernel->transfer)
         rd_fail(&answer.error, RINGD_E_CANCELLED, "the transfer has ended");
     else if (command->op != RD_OP_DROP)
         take_step(engine, kernel, command, &answer, &fds);

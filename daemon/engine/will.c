@@ -28,7 +28,7 @@ static bool bequeath(int will, const struct rd_kernel *kernel, uint32_t index)
 
     bequest.load.kernel = index;
     bequest.load.flags = RD_LOAD_KEPT;
-    bequest.load.epoch = kernel->epoch;
+    bequest.load.origin = kernel->origin;
     bequest.load.plan = kernel->code->plan;
     bequest.memory = (struct rd_fds){1, {-1}};
     rd_lend_memory(kernel, &bequest.memory);

@@ -36,7 +36,8 @@ struct stored_head {
     char id[64];
     uint64_t epoch, writes, taken_ms;
     uint32_t state_count, has_letters;
-    struct stored_state states[RD_MAX_STATES]; /* only that many */
+    struct stored_state states[RD_MAX_STATES]; /* only that many, */
+    struct rd_epoch epochs[RD_MAX_EPOCHS];     /* and straight after them these, to the end */
 };
 
 /* Then its data, and a checksum that continues from the last one. */
@@ -45,10 +46,11 @@ struct block {
     uint32_t zeros; /* 1: the data is all zeros, and left out */
 };
 
-_Static_assert(sizeof(struct stored_state) == 152 && offsetof(struct stored_head, states) == 96,
+_Static_assert(sizeof(struct stored_state) == 152 && offsetof(struct stored_head, states) == 96 &&
+                   sizeof(struct rd_epoch) == 16,
                "the stored layout");
 
-static size_t head_bytes(uint64_t state_count)
+static size_t epochs_at(uint64_t state_count)
 {
     return offsetof(struct stored_head, states) + state_count * sizeof(struct stored_state);
 }
@@ -121,7 +123,8 @@ static int write_piece(struct rd_snapshot_writer *writer, const void *front, siz
 
 int rd_snapshot_write_head(struct rd_snapshot_writer *writer, const struct rd_snapshot_head *head)
 {
-    struct preamble preamble = {MAGIC, RD_SNAPSHOT_VERSION, head_bytes(head->state_count)};
+    size_t at = epochs_at(head->state_count), len = head->history.count * sizeof(struct rd_epoch);
+    struct preamble preamble = {MAGIC, RD_SNAPSHOT_VERSION, at + len};
     struct stored_head stored = {
         .epoch = head->stamp.epoch,
         .writes = head->stamp.writes,
@@ -142,6 +145,7 @@ int rd_snapshot_write_head(struct rd_snapshot_writer *writer, const struct rd_sn
         out->length = state->growable ? state->length + 1 : 0;
         memcpy(out->shape, state->shape, sizeof out->shape);
     }
+    memcpy((char *)&stored + at, head->history.epochs, len);
     return write_piece(writer, &preamble, sizeof preamble, &stored, preamble.head_bytes);
 }
 
@@ -244,13 +248,26 @@ static bool take_state(const struct stored_state *stored, uint32_t state_count,
     return bounds->unit;
 }
 
+static bool take_history(const char *stored, size_t len, struct rd_snapshot_head *head)
+{
+    struct rd_history *history = &head->history;
+
+    if (len % sizeof(struct rd_epoch) || len > sizeof history->epochs)
+        return false;
+    history->count = len / sizeof(struct rd_epoch);
+    memcpy(history->epochs, stored, len);
+    return rd_present_epoch(history) == head->stamp.epoch;
+}
+
 static bool take_head(struct rd_snapshot *snapshot, size_t len, struct rd_snapshot_head *head)
 {
     struct stored_head stored = {0};
+    size_t at;
 
     memcpy(&stored, snapshot->block, MIN(len, sizeof stored));
+    at = epochs_at(stored.state_count);
     if (!stored.state_count || stored.state_count > RD_MAX_STATES || stored.has_letters > 1 ||
-        len != head_bytes(stored.state_count) || stored.id[sizeof stored.id - 1])
+        len <= at || stored.id[sizeof stored.id - 1])
         return false;
     memset(head, 0, sizeof *head);
     memcpy(head->id, stored.id, sizeof stored.id);
@@ -263,7 +280,7 @@ static bool take_head(struct rd_snapshot *snapshot, size_t len, struct rd_snapsh
         if (!take_state(&stored.states[i], head->state_count, &head->states[i],
                         &snapshot->bounds[i]))
             return false;
-    return true;
+    return take_history(snapshot->block + at, len - at, head);
 }
 
 static int read_head(struct rd_snapshot *snapshot, struct rd_snapshot_head *head,
@@ -283,7 +300,7 @@ static int read_head(struct rd_snapshot *snapshot, struct rd_snapshot_head *head
                        "%s has format %u, and this release reads format %d; use a later ringd",
                        snapshot->path, preamble.version, RD_SNAPSHOT_VERSION);
     if (!take_head(snapshot, preamble.head_bytes, head))
-        return damaged(snapshot, "its list of states makes no sense", err);
+        return damaged(snapshot, "its list of states or of epochs makes no sense", err);
     return 0;
 }
 

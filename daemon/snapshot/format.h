@@ -27,6 +27,7 @@ struct rd_snapshot_stamp {
 struct rd_snapshot_head {
     char id[64];
     struct rd_snapshot_stamp stamp;
+    struct rd_history history; /* which starts with the stamp's epoch */
     uint32_t state_count;
     struct rd_state_plan states[RD_MAX_STATES]; /* only what rd_changed_state() compares */
     bool has_letters; /* a last stream holds other kernels' messages, as rd_saved_letter has them */
@@ -45,7 +46,8 @@ struct rd_key_record {
 /* The name of a state that two full tables do not have in the same place and shape, or NULL. */
 const char *rd_changed_state(const struct rd_state_plan *was, const struct rd_state_plan *now);
 
-/* Fills all of `head` but its stamp. An array is as large there as the rows that are saved. */
+/* Fills all of `head` but its stamp and history. An array is as large there as the rows that are
+ * saved. */
 void rd_snapshot_head_of(struct rd_snapshot_head *head, const struct rd_kernel_plan *plan);
 
 /* ---- Writing. Each returns 0, or -1 with errno. ---- */

@@ -91,7 +91,7 @@ void ringd_disconnect(ringd_conn *conn);
 /* The daemon's engine, "cuda" or "cpu", when `conn` was made. Valid as long as `conn`. */
 const char *ringd_engine(const ringd_conn *conn);
 
-/* The loaded kernels, and one kernel's options and types, as JSON. free() the text. */
+/* The loaded kernels, and one kernel's options, types and epochs, as JSON. free() the text. */
 int ringd_list(ringd_conn *conn, char **json);
 int ringd_describe(ringd_conn *conn, const char *kernel, char **json);
 
@@ -173,7 +173,7 @@ typedef struct ringd_reply {
     uint64_t run_ns;   /* when profiling: in the handler */
 
     /* If the kernel has state and the handler ran; else 0. */
-    uint64_t epoch;  /* changes whenever the state has gone back, as to a snapshot */
+    uint64_t epoch;  /* changes whenever the state has gone back; ringd_describe() tells how far */
     uint64_t writes; /* how many write and keyed messages the state holds */
 } ringd_reply;
 

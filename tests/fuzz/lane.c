@@ -244,7 +244,7 @@ static void launch(void)
         .states = {kernel->states[0].address, kernel->states[1].address},
         .host_ns = run.now,
         .key_seed = engine.key_seed,
-        .epoch = kernel->epoch,
+        .epoch = rd_present_epoch(&kernel->origin.history),
         .serial = 1,
         .blocks = 1,
     };

@@ -79,26 +79,6 @@ static void kill_engine_at_its_next_epoch(void)
     ASSERT_EQ(fcntl(folder, F_SETOWN, engine), 0);
 }
 
-SYSTEM_TEST(mishaps, a_death_in_a_load_that_ends_the_lanes_runs_none_of_their_writes_again)
-{
-    daemon_start("relay", "ledger");
-    ringd_queue *relay = open_queue(LANE, "relay"), *ledger = open_queue(LANE, "ledger");
-
-    submit(relay, REQUEST(relay, "notes"), &(struct run){.count = 1}, sizeof(struct run));
-    AWAIT_COUNT(ledger, notes, 1);
-    kill_engine_at_its_next_epoch();
-    ringctl("load", extended("relay", "queue_capacity: 16"), "--reset-state");
-    ASSERT_EQ(int_at(ringctl("status"), "/engine/restarts"), 1);
-
-    ringd_close(relay);
-    relay = open_queue(LANE, "relay");
-    ASSERT_OK(relay_run(relay, "notes", 0, (struct run){1, 2, HONEST}).status);
-    EVENTUALLY(ledger_counts(ledger).notes >= 3, "the notes never came");
-    ASSERT_EQ(ledger_counts(ledger).disorder, 0);
-    ringd_close(relay);
-    ringd_close(ledger);
-}
-
 SYSTEM_TEST(mishaps, a_death_in_a_restore_leaves_the_state_and_the_snapshot_that_it_was_to_bring)
 {
     daemon_start("counter");

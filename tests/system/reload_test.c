@@ -46,13 +46,21 @@ static void write_scattered_kernel(void)
     write_text("src/app/sum.yaml", "id: unnamed\nextends: ../base.yaml\n");
 }
 
+static const char *settings_of(const char *kernel)
+{
+    json_object *description = ringctl("describe", kernel);
+
+    json_object_object_del(description, "epochs");
+    return json_text(description);
+}
+
 SYSTEM_TEST(reload, a_loaded_kernel_comes_back_whole_and_paused_though_its_files_are_gone)
 {
     write_scattered_kernel();
     daemon_start_empty();
     ASSERT_EQ(chdir(temp_path("src")), 0);
     ringctl("load", "app/sum.yaml", "--id", "sum", "--set", "ones=4", "--set", "bias=bias.npy");
-    const char *described = json_text(ringctl("describe", "sum"));
+    const char *described = settings_of("sum");
     ringctl("pause", "sum");
     crash();
     ASSERT_EQ(chdir("/"), 0);
@@ -62,7 +70,7 @@ SYSTEM_TEST(reload, a_loaded_kernel_comes_back_whole_and_paused_though_its_files
     start_again();
     cr_assert_str_eq(text_at(kernel_status("sum"), "/state"), "paused");
     cr_assert_str_eq(text_at(kernel_status("sum"), "/manifest"), temp_path("src/app/sum.yaml"));
-    cr_assert_str_eq(json_text(ringctl("describe", "sum")), described);
+    cr_assert_str_eq(settings_of("sum"), described);
     ringctl("resume", "sum");
     ASSERT_JSON(ringctl("call", "sum", "{}"), "{'all': {'n': 1324}}");
 

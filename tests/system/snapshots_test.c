@@ -182,7 +182,7 @@ SYSTEM_TEST(snapshots, a_disk_that_takes_no_more_costs_no_good_snapshot)
     add(3);
 
     /* On the CPU this also denies it memory for a copy. */
-    ASSERT_EQ(prlimit(engine, RLIMIT_FSIZE, &(struct rlimit){280, 280}, NULL), 0);
+    ASSERT_EQ(prlimit(engine, RLIMIT_FSIZE, &(struct rlimit){296, 296}, NULL), 0);
     ASSERT_MENTIONS(ringctl_refused("snapshot", "counter"), "File too large");
     ASSERT_MENTIONS(run_ringctl("status").out, "File too large");
     cr_assert(!exists(snapshot_path("counter", "draft")));
@@ -266,6 +266,8 @@ SYSTEM_TEST(snapshots, of_the_first_format_still_open)
 {
     start_from_golden("store");
     ASSERT_EQ(status_of("store", "/writes"), 4);
+    ASSERT_JSON(json_at(kernel_status("store"), "/epochs/1"),
+                "{'epoch': 1703601697669, 'after_writes': 3}");
     ASSERT_JSON(ringctl("call", "store", "[1]"), "{'values': [5, 5, 5, 5]}");
     ASSERT_JSON(visit("42"), "{'visits': 3, 'owner': 42}");
     ASSERT_JSON(ringctl("call", "shelf", "[2]"), "{'used': 3, 'id': 9, 'x': 9, 'y': 0}");

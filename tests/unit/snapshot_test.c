@@ -94,3 +94,18 @@ Test(snapshot, a_later_format_is_not_taken_for_damage)
     memcpy(golden + 16 + head_bytes, &checksum, sizeof checksum);
     cr_assert_eq(verify(len), RINGD_E_UNSUPPORTED);
 }
+
+Test(snapshot, a_history_keeps_the_newest_epochs_and_no_past_one_without_writes)
+{
+    struct rd_history history = {0};
+
+    for (uint64_t writes = 0; writes < RD_MAX_EPOCHS + 2; writes++) {
+        rd_begin_epoch(&history, (struct rd_epoch){1000 + writes, writes});
+        rd_begin_epoch(&history, (struct rd_epoch){2000 + writes, writes});
+    }
+    cr_assert_eq(history.count, RD_MAX_EPOCHS);
+    for (uint32_t i = 0; i < RD_MAX_EPOCHS; i++) {
+        cr_assert_eq(history.epochs[i].after_writes, RD_MAX_EPOCHS + 1 - i);
+        cr_assert_eq(history.epochs[i].id, 2000 + history.epochs[i].after_writes);
+    }
+}

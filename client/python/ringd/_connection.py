@@ -36,7 +36,7 @@ class Connection:
         return [kernel["id"] for kernel in listing["kernels"]]
 
     def describe(self, kernel: str, /) -> dict[str, Any]:
-        """A kernel's settings, messages and state."""
+        """A kernel's settings, messages, state and epochs."""
         description: dict[str, Any] = json.loads(self._link.connection().describe(kernel))
         return description
 

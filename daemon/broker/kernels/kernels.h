@@ -20,7 +20,8 @@ struct rd_kernel {
     uint32_t index;
     struct rd_version *version; /* held; NULL while the index is free */
     struct rd_fds memory;       /* the board and the states, which outlive any engine */
-    uint64_t epoch;             /* of its state, or 0 */
+    struct rd_origin origin;    /* of those states */
+    unsigned epochs_expected;   /* see state/epochs.h */
     struct rd_saved saved;
     bool paused;
     bool bad_hook, quarantined; /* why it is paused */

@@ -13,6 +13,7 @@
 #include "daemon/broker/log.h"
 #include "daemon/broker/reload.h"
 #include "daemon/broker/state/audit.h"
+#include "daemon/broker/state/epochs.h"
 #include "daemon/broker/state/snapshots.h"
 #include "daemon/broker/state/stored.h"
 #include "daemon/broker/supervision/quarantine.h"
@@ -41,7 +42,7 @@ void rd_forget_kernel(struct rd_kernel *kernel, int status)
 {
     retire(kernel, NULL, status);
     rd_fds_close(&kernel->memory);
-    kernel->epoch = 0;
+    kernel->origin = (struct rd_origin){0};
     kernel->saved = (struct rd_saved){0};
     rd_quarantine_lift(kernel);
     kernel->paused = kernel->bad_hook = kernel->interrupted_write = false;
@@ -68,6 +69,7 @@ struct load {
     json_object *compiled, *result;
     struct rd_version *version; /* ours until it is published */
     struct rd_kernel *kernel;
+    struct rd_kernel *resetting; /* the same, once it is to have a new epoch */
     struct rd_command command;
     char manifest[];
 };
@@ -143,6 +145,8 @@ static bool write_load(struct rd_command *command, struct rd_engine_command *mes
     }
     if (load->purpose == RD_FOR_STORE && rd_is_stored_paused(load->version->plan.id))
         flags |= RD_LOAD_PAUSED;
+    if (flags & RD_LOAD_RESET_STATE && !load->resetting)
+        rd_epochs_expect(load->resetting = load->kernel);
     load->paused = flags & RD_LOAD_PAUSED;
     message->op = RD_OP_LOAD;
     message->kernel = load->kernel->index;
@@ -223,10 +227,9 @@ static void store(struct load *load, json_object *result)
         rd_grant(&load->storing, NULL);
 }
 
-static void on_loaded(struct rd_command *command, const struct rd_engine_answer *answer,
-                      struct rd_fds *fds)
+static void take_answer(struct load *load, const struct rd_engine_answer *answer,
+                        struct rd_fds *fds)
 {
-    struct load *load = RD_OWNER(command, struct load, command);
     struct rd_version *version = load->version;
     const struct rd_version *old;
     json_object *result;
@@ -269,6 +272,17 @@ static void on_loaded(struct rd_command *command, const struct rd_engine_answer 
         store(load, result);
     else
         end_load(load, RINGD_OK, NULL, result);
+}
+
+static void on_loaded(struct rd_command *command, const struct rd_engine_answer *answer,
+                      struct rd_fds *fds)
+{
+    struct load *load = RD_OWNER(command, struct load, command);
+    struct rd_kernel *reset = load->resetting;
+
+    take_answer(load, answer, fds);
+    if (reset)
+        rd_epochs_settle(reset);
 }
 
 static void on_compiled(struct rd_asker *asker, int status, const char *text, json_object *compiled)

@@ -8,6 +8,7 @@
 
 #include "daemon/broker/log.h"
 #include "daemon/broker/monitor/tally.h"
+#include "daemon/broker/state/epochs.h"
 #include "daemon/broker/state/statedir.h"
 #include "daemon/broker/supervision/engine.h"
 #include "daemon/snapshot/vault.h"
@@ -22,6 +23,7 @@ struct request {
     uint32_t flags;
     int slot; /* negative: a restore's default */
     struct rd_kernel *kernel;
+    struct rd_kernel *restoring; /* the same, once the engine may swap its state */
     STAILQ_ENTRY(request) link;
     char id[];
 };
@@ -110,7 +112,7 @@ static json_object *note_success(struct request *request, const struct rd_engine
     *saved =
         (struct rd_saved){answer->saved_ms, answer->saved_writes, .in_place = answer->in_place};
 
-    rd_json_set_u64(result, "epoch", answer->epoch);
+    rd_json_set_u64(result, "epoch", rd_present_epoch(&answer->origin.history));
     rd_json_set_u64(result, "writes", answer->saved_writes);
     rd_json_set_u64(result, "taken_ms", answer->saved_ms);
     rd_json_set_u64(result, "bytes", answer->saved_bytes);
@@ -231,8 +233,8 @@ static int choose_slot(struct request *request, struct rd_error *err)
     return 0;
 }
 
-static bool write_restore(struct rd_command *command, struct rd_engine_command *message,
-                          struct rd_fds *fds, struct rd_error *err)
+static bool write_read(struct rd_command *command, struct rd_engine_command *message,
+                       struct rd_fds *fds, struct rd_error *err)
 {
     struct request *request = RD_OWNER(command, struct request, command);
 
@@ -240,6 +242,20 @@ static bool write_restore(struct rd_command *command, struct rd_engine_command *
         !write_snapshot(command, message, fds, err))
         return false;
     message->op = RD_OP_RESTORE;
+    message->flags |= RD_RESTORE_READ;
+    return true;
+}
+
+static bool write_swap(struct rd_command *command, struct rd_engine_command *message,
+                       struct rd_fds *fds, struct rd_error *err)
+{
+    struct request *request = RD_OWNER(command, struct request, command);
+
+    if (!write_snapshot(command, message, fds, err))
+        return false;
+    message->op = RD_OP_RESTORE;
+    if (!request->restoring)
+        rd_epochs_expect(request->restoring = request->kernel);
     return true;
 }
 
@@ -267,10 +283,9 @@ static void on_settled(struct rd_asker *saving, int status, const char *text, js
     free(settling);
 }
 
-static void on_restored(struct rd_command *command, const struct rd_engine_answer *answer,
-                        struct rd_fds *fds)
+static void take_restored(struct request *request, const struct rd_engine_answer *answer,
+                          struct rd_fds *fds)
 {
-    struct request *request = RD_OWNER(command, struct request, command);
     struct settling *settling = RD_OWNER(request->asker, struct settling, saving);
 
     if (answer->error.status) {
@@ -280,19 +295,42 @@ static void on_restored(struct rd_command *command, const struct rd_engine_answe
         return;
     }
     rd_kernels_keep_memory(request->kernel, fds);
-    request->kernel->epoch = answer->epoch;
+    request->kernel->origin = answer->origin;
     request->kernel->interrupted_write = false;
     rd_log_as(RD_LOG_INFO, request->id, "restored %s from its %s snapshot, of %" PRIu64 " writes",
               request->id, rd_slot_names[request->slot], answer->writes);
     settling->result = json_object_new_object();
     rd_json_set_string(settling->result, "from", rd_slot_names[request->slot]);
-    rd_json_set_u64(settling->result, "epoch", answer->epoch);
+    rd_json_set_u64(settling->result, "epoch", rd_present_epoch(&answer->origin.history));
     rd_json_set_u64(settling->result, "writes", answer->writes);
 
     request->slot = RD_SLOT_LATEST;
     /* Not before: until then, the `undo` may be the only file that holds what was restored. */
     request->flags = request->flags & RD_DISCARD_STATE ? RD_SNAPSHOT_DROP_UNDO : 0;
-    *command = (struct rd_command){write_snapshot, on_snapshot, .retries = RD_COMMAND_RETRIES};
+    request->command =
+        (struct rd_command){write_snapshot, on_snapshot, .retries = RD_COMMAND_RETRIES};
+    rd_engine_submit_first(&request->command);
+}
+
+static void on_restored(struct rd_command *command, const struct rd_engine_answer *answer,
+                        struct rd_fds *fds)
+{
+    struct request *request = RD_OWNER(command, struct request, command);
+    struct rd_kernel *kernel = request->restoring;
+
+    take_restored(request, answer, fds);
+    if (kernel)
+        rd_epochs_settle(kernel);
+}
+
+static void on_read(struct rd_command *command, const struct rd_engine_answer *answer,
+                    struct rd_fds *fds)
+{
+    if (answer->error.status) {
+        on_restored(command, answer, fds);
+        return;
+    }
+    *command = (struct rd_command){.write = write_swap, .done = on_restored};
     rd_engine_submit_first(command);
 }
 
@@ -318,7 +356,7 @@ void rd_restore(const char *id, const char *from, bool discard_state, struct rd_
     } else {
         *settling = (struct settling){{on_settled}, asker, NULL};
         submit(id, (struct request){.asker = &settling->saving,
-                                    .command = {.write = write_restore, .done = on_restored},
+                                    .command = {.write = write_read, .done = on_read},
                                     .flags = discard_state ? RD_DISCARD_STATE : 0,
                                     .slot = slot});
     }
@@ -330,9 +368,9 @@ void rd_snapshots_note_load(struct rd_kernel *kernel, const struct rd_engine_ans
 {
     const char *id = kernel->version->plan.id;
 
-    if (kernel->epoch == answer->epoch)
+    if (rd_present_epoch(&kernel->origin.history) == rd_present_epoch(&answer->origin.history))
         return;
-    kernel->epoch = answer->epoch;
+    kernel->origin = answer->origin;
     kernel->saved =
         (struct rd_saved){answer->saved_ms, answer->saved_writes, answer->notice, false};
     if (answer->notice.status)
@@ -350,12 +388,13 @@ void rd_snapshots_report(json_object *entry, const struct rd_kernel *kernel,
     json_object *snapshot = saved->taken_ms ? json_object_new_object() : NULL;
 
     if (kernel->version->plan.state_count) {
-        rd_json_set_u64(entry, "epoch", kernel->epoch);
+        rd_json_set_u64(entry, "epoch", rd_present_epoch(&kernel->origin.history));
         rd_json_set_u64(entry, "writes", stats->writes);
     } else {
         json_object_object_add(entry, "epoch", NULL);
         json_object_object_add(entry, "writes", NULL);
     }
+    rd_epochs_report(entry, kernel);
     if (snapshot) {
         rd_json_set_u64(snapshot, "taken_ms", saved->taken_ms);
         rd_json_set_u64(snapshot, "writes", saved->writes);

@@ -22,7 +22,7 @@ void rd_restore(const char *id, const char *from, bool discard_state, struct rd_
 /* Takes in what the answer to a load says of the kernel's state. */
 void rd_snapshots_note_load(struct rd_kernel *kernel, const struct rd_engine_answer *answer);
 
-/* Adds "epoch", "writes", "snapshot" and "snapshot_error" to a kernel's entry in the status. */
+/* Adds "epoch", "writes", "epochs", "snapshot" and "snapshot_error" to a kernel's status. */
 void rd_snapshots_report(json_object *entry, const struct rd_kernel *kernel,
                          const struct rd_engine_answer *stats);
 

@@ -41,6 +41,11 @@ static const struct rd_state_plan *state_of(const struct rd_transfer *transfer, 
     return &transfer->version->plan.states[transfer->parts.state[part]];
 }
 
+static uint64_t epoch_of(const struct rd_transfer *transfer)
+{
+    return rd_present_epoch(&transfer->kernel->origin.history);
+}
+
 /* ---- Steps in the engine ---- */
 
 static void on_step(struct rd_command *command, const struct rd_engine_answer *answer,
@@ -58,12 +63,10 @@ static bool write_step(struct rd_command *command, struct rd_engine_command *mes
     struct rd_transfer *transfer = RD_OWNER(command, struct rd_transfer, command);
 
     (void)fds;
-    if (!transfer->begun) {
+    if (!transfer->begun)
         transfer->engine = rd_supervisor_restarts();
-        transfer->epoch = transfer->kernel->epoch;
-    }
     if (transfer->kernel->version != transfer->version ||
-        transfer->kernel->epoch != transfer->epoch)
+        (transfer->begun && epoch_of(transfer) != transfer->epoch))
         rd_fail(err, RINGD_E_CANCELLED,
                 "'%s' was restored, reloaded or unloaded during the transfer",
                 transfer->version->plan.id);
@@ -120,9 +123,11 @@ static json_object *describe_window(const struct rd_engine_answer *answer)
     return result;
 }
 
-static void keep_new_memory(struct rd_transfer *transfer, struct rd_fds *fds)
+static void keep_new_memory(struct rd_transfer *transfer, const struct rd_engine_answer *answer,
+                            struct rd_fds *fds)
 {
     rd_kernels_keep_memory(transfer->kernel, fds);
+    transfer->kernel->origin = answer->origin;
     for (uint32_t i = 0; i < transfer->parts.count; i++)
         rd_log_as(RD_LOG_INFO, transfer->version->plan.id, "%s: put state %s",
                   transfer->version->plan.id, state_of(transfer, i)->name);
@@ -140,7 +145,9 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
     if (err.status == RINGD_E_INTERRUPTED)
         fail_for_engine(&err);
     if (!err.status && transfer->op == RD_OP_COMMIT)
-        keep_new_memory(transfer, fds);
+        keep_new_memory(transfer, answer, fds);
+    if (!transfer->begun) /* only now, as a restore may have been answered since it was sent */
+        transfer->epoch = epoch_of(transfer);
     transfer->begun = !err.status && transfer->op != RD_OP_COMMIT && transfer->op != RD_OP_DROP;
 
     if (!transfer->begun) {

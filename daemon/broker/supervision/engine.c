@@ -60,7 +60,7 @@ static bool send_first(void)
         if (rd_packet_send(engine->socket, &message, RD_COMMAND_BYTES(message.op), &fds) == 0) {
             TAILQ_REMOVE(&queued, command, link);
             TAILQ_INSERT_TAIL(&sent, command, link);
-            awaited = message.op == RD_OP_DETACH || message.op == RD_OP_SNAPSHOT ? NULL : command;
+            awaited = RD_IS_ANSWERED_LATE(message.op) ? NULL : command;
             return true;
         }
         if (errno == EAGAIN) {

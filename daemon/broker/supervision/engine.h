@@ -2,7 +2,7 @@
  * The engine's process, and the queue of commands to it. The loop's thread only.
  *
  * A command is written only when its turn comes, which is once all before it are answered (but
- * for detaches and snapshots, which are answered late). So it always sees the broker's tables as
+ * for those that protocol.h says are answered late). So it always sees the broker's tables as
  * the engine has them, and operations on a kernel are serialised without a lock or a queue of their
  * own. The queue outlives an engine: what waits in it goes to the next.
  */

@@ -57,7 +57,7 @@ static void write_kernel(const struct rd_kernel *kernel, struct rd_engine_comman
                             rd_json_string(kernel->version->description, "on_launch", NULL);
     message->flags |= restoring.trying_hook ? RD_LOAD_TRY_HOOK : 0;
     message->serial = engines - 1;
-    message->epoch = kernel->epoch;
+    message->origin = kernel->origin;
     message->plan = kernel->version->plan;
     fds->fd[fds->count++] = kernel->version->image;
     for (unsigned i = 0; i < kernel->memory.count; i++)

@@ -1,0 +1,188 @@
+/*
+ * Taking a kernel back to a snapshot, one at a time and between other work. A first command reads
+ * it into memory of its own while the kernel serves. A second stops the kernel, saves the `undo`,
+ * and swaps that memory in.
+ */
+#include <stdlib.h>
+
+#include "daemon/engine/keeping.h"
+
+enum stage {
+    READING,
+    READ,    /* and no command waits for an answer */
+    UNDOING, /* the kernel is frozen */
+};
+
+struct rd_restore {
+    struct rd_kernel *kernel;
+    enum stage stage;
+    struct rd_engine_answer answer;
+    struct rd_fill *fill;
+    struct rd_contents contents;
+    struct rd_mailbox inboxes; /* new ones, as the old must outlast a death before the answer */
+};
+
+bool rd_restore_holds(const struct rd_engine *engine, const struct rd_kernel *kernel)
+{
+    return engine->restore && engine->restore->kernel == kernel &&
+           engine->restore->stage == UNDOING;
+}
+
+static void drop(struct rd_engine *engine)
+{
+    struct rd_restore *restore = engine->restore;
+
+    engine->restore = NULL;
+    rd_release(engine, restore->kernel);
+    rd_free_contents(&restore->contents);
+    rd_free_mailbox(&restore->inboxes);
+    free(restore);
+}
+
+static void cancel(struct rd_error *err)
+{
+    rd_fail(
+        err, RINGD_E_CANCELLED,
+        "a load, an unload, a stop or a new engine cut the restore short; nothing was restored");
+}
+
+/* ---- Reading ---- */
+
+static void end_reading(struct rd_engine *engine, struct rd_restore *restore)
+{
+    struct rd_error *err = &restore->answer.error;
+
+    if (err->status == RINGD_E_NO_ROOM)
+        rd_error_prefix(err, "a restore needs room for a second copy of the state; ");
+    restore->stage = READ;
+    rd_answer(&restore->answer, NULL);
+    if (err->status)
+        drop(engine);
+}
+
+static void begin_reading(struct rd_engine *engine, struct rd_restore *restore, enum rd_slot slot)
+{
+    const struct rd_kernel_plan *plan = &restore->kernel->code->plan;
+    struct rd_error *err = &restore->answer.error;
+    struct rd_vault vault;
+
+    if (rd_vault_find(&vault, engine->state_dir, plan->id, err) ||
+        (restore->kernel->mailbox.count &&
+         rd_open_mailbox(engine, &restore->inboxes, plan, -1, err)) ||
+        !(restore->fill = rd_begin_fill(engine, plan, rd_vault_path(&vault, slot).text,
+                                        &restore->contents, err)))
+        end_reading(engine, restore);
+}
+
+/* ---- Swapping ---- */
+
+/* No kernel runs between the change and the answer, which alone makes it outlast this engine. */
+static void swap(struct rd_engine *engine, struct rd_restore *restore)
+{
+    struct rd_kernel *kernel = restore->kernel;
+    struct rd_contents *contents = &restore->contents;
+    bool has_letters = kernel->mailbox.count || contents->letters.len;
+    struct rd_fds memory = {0};
+
+    if (has_letters) {
+        rd_stop_all(engine);
+        rd_swap_inboxes(engine, &kernel->mailbox, &restore->inboxes);
+        rd_load_letters(engine, kernel, contents->letters.data, contents->letters.len);
+    }
+    rd_adopt_contents(kernel, contents);
+    kernel->unsaved = true;
+    rd_describe_state(kernel, &restore->answer);
+    rd_lend_memory(kernel, &memory);
+    rd_answer(&restore->answer, &memory);
+    if (has_letters) {
+        rd_cancel_letters(engine, &restore->inboxes);
+        rd_go_on(engine);
+    }
+}
+
+static void end_undoing(struct rd_engine *engine, struct rd_restore *restore)
+{
+    struct rd_error *err = &restore->answer.error;
+
+    if (err->status) {
+        rd_error_prefix(err, "the present state cannot be kept, and only --discard-state does "
+                             "without it: ");
+        rd_answer(&restore->answer, NULL);
+    } else {
+        swap(engine, restore);
+    }
+    drop(engine);
+}
+
+static void begin_undoing(struct rd_engine *engine, struct rd_restore *restore, bool saves)
+{
+    struct rd_kernel *kernel = restore->kernel;
+
+    rd_add_epoch(engine, kernel, &restore->contents.history, restore->contents.stamp.writes);
+    rd_end_transfer(engine, kernel);
+    restore->stage = UNDOING;
+    if (saves)
+        rd_begin_undo(engine, kernel, &restore->answer.error);
+    else
+        rd_freeze(engine, kernel);
+}
+
+/* ---- Commands and rounds ---- */
+
+void rd_obey_restore(struct rd_engine *engine, struct rd_kernel *kernel,
+                     const struct rd_engine_command *command)
+{
+    struct rd_engine_answer answer = {.tag = command->tag};
+    bool reads = command->flags & RD_RESTORE_READ;
+    struct rd_restore *restore = reads ? NULL : engine->restore;
+
+    if (reads && engine->restore) /* whose second command never came */
+        rd_end_restore(engine, engine->restore->kernel);
+    if (kernel->sealed || (!reads && !restore))
+        cancel(&answer.error);
+    else if (reads && !(restore = engine->restore = calloc(1, sizeof *restore)))
+        rd_fail_errno(&answer.error, "cannot begin the restore");
+    if (!restore || answer.error.status) {
+        rd_answer(&answer, NULL);
+        return;
+    }
+    restore->kernel = kernel;
+    restore->answer = answer;
+    if (reads)
+        begin_reading(engine, restore, command->slot);
+    else
+        begin_undoing(engine, restore, !(command->flags & RD_DISCARD_STATE));
+}
+
+void rd_tend_restore(struct rd_engine *engine)
+{
+    struct rd_restore *restore = engine->restore;
+
+    if (!restore)
+        return;
+    if (restore->stage == READING && rd_tend_fill(restore->fill)) {
+        rd_end_fill(restore->fill, &restore->answer.error);
+        end_reading(engine, restore);
+    } else if (restore->stage == UNDOING && !rd_is_saving(engine, restore->kernel)) {
+        end_undoing(engine, restore);
+    }
+}
+
+void rd_end_restore(struct rd_engine *engine, const struct rd_kernel *kernel)
+{
+    struct rd_restore *restore = engine->restore;
+
+    if (!restore || restore->kernel != kernel)
+        return;
+    if (restore->stage == READING) {
+        rd_end_fill(restore->fill, &restore->answer.error);
+        cancel(&restore->answer.error);
+        end_reading(engine, restore);
+    } else if (restore->stage == UNDOING) {
+        /* The new `undo` may replace the only file of what was read, so there is no way back. */
+        rd_finish_save(engine, kernel);
+        end_undoing(engine, restore);
+    } else {
+        drop(engine);
+    }
+}

@@ -1,0 +1,133 @@
+/* The list of epochs, from which callers work out what to replay. */
+#include "tests/system/harness/saved.h"
+#include "tests/system/harness/stock.h"
+
+/* A caller that remembers the epoch and the number of each of its writes to the counter's key 7. */
+struct writer {
+    enum transport via;
+    unsigned count;
+    struct write {
+        int64_t by;
+        uint64_t epoch, number;
+    } writes[16];
+};
+
+static void send_write(const struct writer *writer, struct write *write)
+{
+    ringd_queue *queue = open_queue(writer->via, "counter");
+    const ringd_reply *reply;
+
+    ASSERT_OK(ringd_call(queue, REQUEST(queue, "add", .key = 7), &write->by, sizeof write->by,
+                         &reply, PATIENCE_US));
+    write->epoch = reply->epoch;
+    write->number = reply->writes;
+    ringd_close(queue);
+}
+
+static void write_new(struct writer *writer, int64_t by)
+{
+    writer->writes[writer->count].by = by;
+    send_write(writer, &writer->writes[writer->count++]);
+}
+
+static json_object *epochs_by(enum transport via)
+{
+    ringd_conn *conn;
+    char *description;
+
+    ASSERT_OK(ringd_connect(address_of(via), NULL, &conn));
+    ASSERT_OK(ringd_describe(conn, "counter", &description));
+    json_object *epochs = json_at(json_keep(json_tokener_parse(description)), "/epochs");
+
+    free(description);
+    ringd_disconnect(conn);
+    return epochs;
+}
+
+/* The rule of docs/state.md. */
+static bool is_held(json_object *epochs, const struct write *write)
+{
+    for (size_t i = 0;; i++)
+        if ((uint64_t)int_at(epochs, text("/%zu/after_writes", i)) < write->number)
+            return (uint64_t)int_at(epochs, text("/%zu/epoch", i)) == write->epoch;
+}
+
+/* Returns how many were lost. */
+static unsigned replay(struct writer *writer)
+{
+    json_object *epochs = epochs_by(writer->via);
+    unsigned lost = 0;
+
+    for (unsigned i = 0; i < writer->count; i++) {
+        if (!is_held(epochs, &writer->writes[i])) {
+            send_write(writer, &writer->writes[i]);
+            lost++;
+        }
+    }
+    return lost;
+}
+
+SYSTEM_TEST(epochs, two_writers_replay_just_what_was_lost_though_one_sleeps_through_two_crashes)
+{
+    struct writer awake = {.via = LANE}, asleep = {.via = TCP};
+
+    daemon_start("counter");
+    write_new(&awake, 1);
+    write_new(&asleep, 10);
+    ringctl("snapshot", "counter");
+    write_new(&asleep, 100);
+    write_new(&awake, 1000);
+    crash();
+
+    note("another write takes the number of the sleeper's lost one, and is saved");
+    start_again();
+    ASSERT_EQ(replay(&awake), 1);
+    write_new(&awake, 10000);
+    ringctl("snapshot", "counter");
+    write_new(&awake, 100000);
+    crash();
+
+    start_again();
+    ASSERT_EQ(replay(&awake), 1);
+    ASSERT_EQ(replay(&asleep), 1);
+    ASSERT_EQ(replay(&awake) + replay(&asleep), 0);
+    ASSERT_EQ(status_of("counter", "/writes"), 6);
+    ASSERT_EQ(add(0), 111111);
+}
+
+static const char *entry(int64_t epoch, int after_writes)
+{
+    return text("{'epoch': %" PRId64 ", 'after_writes': %d}", epoch, after_writes);
+}
+
+SYSTEM_TEST(epochs, are_those_that_the_state_descends_from_whatever_is_replaced_around_it)
+{
+    daemon_start("counter", "echo");
+    const char *first = entry(status_of("counter", "/epoch"), 0);
+    add(5);
+    ringctl("snapshot", "counter");
+    add(3);
+    const char *second = entry(int_at(ringctl("restore", "counter"), "/epoch"), 1);
+    add(1);
+    add(1);
+
+    json_object *undone = ringctl("restore", "counter", "--from", "undo");
+    ASSERT_JSON(epochs_by(LANE), text("[%s, %s]", entry(int_at(undone, "/epoch"), 2), first));
+    json_object *redone = ringctl("restore", "counter", "--from", "undo");
+    const char *all = text("[%s, %s, %s]", entry(int_at(redone, "/epoch"), 3), second, first);
+    ASSERT_JSON(epochs_by(LANE), all);
+
+    kill_engine();
+    ringctl("load", manifest("counter"));
+    restart();
+    ASSERT_JSON(json_at(kernel_status("counter"), "/epochs"), all);
+    struct frame stock =
+        stock_call(stock_dial(address_of(IPC)), "'kernel': 'ringd', 'type': 'describe'",
+                   "{'kernel': 'counter'}");
+    ASSERT_JSON(json_at(payload_of(stock), "/epochs"), all);
+    ASSERT_MENTIONS(run_ringctl("describe", "counter").out, text_at(redone, "/epoch"));
+
+    ringctl("load", manifest("counter"), "--reset-state");
+    ASSERT_JSON(epochs_by(LANE), text("[%s]", entry(status_of("counter", "/epoch"), 0)));
+    ASSERT_JSON(json_at(ringctl("describe", "echo"), "/epochs"), "[]");
+}
