@@ -1,5 +1,6 @@
 /* The lane transport: attaches through attach.sock, then leaves the work to proto/caller.h. */
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -130,6 +131,7 @@ static int attach(struct lane *lane, struct rd_opening *opening, struct rd_error
     if (!status && (status = rd_target_allow_engine(opening->target, reply, err)))
         opening->lane_offered = true;
     if (!status) {
+        lane->base.to_gpu = !strcmp(rd_json_string(reply, "engine", ""), "cuda");
         lane->clock_lead =
             clock_lead(opening->began_ns, rd_json_u64(reply, "clock_ns", opening->began_ns));
         status = rd_terms_settle(&opening->terms, rd_json_member(reply, "kernel", json_type_object),

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/lib/copy.h"
 #include "client/lib/standby.h"
 
 /* After this long unused, a queue looks whether its daemon lives before it trusts it again. */
@@ -275,6 +276,11 @@ static int copy_in_when_room(ringd_queue *queue, const void *data, size_t len, s
     return status;
 }
 
+static inline bool lies_in(const void *data, const void *start, size_t len)
+{
+    return (uintptr_t)data - (uintptr_t)start < len;
+}
+
 static inline int copy_in(ringd_queue *queue, const void *data, size_t len, struct rd_wait *wait)
 {
     void *room = NULL;
@@ -282,10 +288,15 @@ static inline int copy_in(ringd_queue *queue, const void *data, size_t len, stru
 
     if (status == RINGD_E_FULL)
         return copy_in_when_room(queue, data, len, wait);
+    if (status || !room || !len)
+        return status;
     /* The bytes may be a reservation that this call has just taken back. */
-    if (!status && room && len)
+    if (len >= RD_UNCACHED_BYTES && queue->transport->to_gpu && !lies_in(data, room, len) &&
+        !lies_in(room, data, len))
+        rd_copy_past_cache(room, data, len);
+    else
         memmove(room, data, len);
-    return status;
+    return RINGD_OK;
 }
 
 static int fail_unanswered(const ringd_queue *queue, uint32_t type, int64_t wait_us)
@@ -319,11 +330,6 @@ static inline int send_and_wait(ringd_queue *queue, const ringd_request *request
         status = absorb(queue, wait, &ticket);
     while (!status && ticket->call != queue->calls);
     return status == RINGD_E_AGAIN ? fail_unanswered(queue, request->type, wait->wait_us) : status;
-}
-
-static inline bool lies_in(const void *data, const void *start, size_t len)
-{
-    return (uintptr_t)data - (uintptr_t)start < len;
 }
 
 /* Whether a call's transport ended before it ran, with no other request for it to overtake. */

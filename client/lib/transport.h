@@ -15,6 +15,7 @@ struct rd_transport {
     uint32_t slots; /* a power of two; outstanding requests differ in their number modulo this */
     int fd;         /* readable after arm(), once a reply can be taken */
     int ended;      /* nonzero once it serves no more: why. `fd` may then be readable for good */
+    bool to_gpu;    /* a GPU reads requests where they were reserved */
 };
 
 struct rd_transport_ops {
