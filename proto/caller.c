@@ -235,14 +235,20 @@ static bool read_reply(struct rd_caller *caller, uint32_t seq, struct rd_lane_re
 {
     const struct rd_lane_shape *shape = &caller->shape;
     const struct rd_cell *cells = rd_lane_cells(caller->head, rd_reply_slot_at(shape, seq));
+    const struct rd_cell *cell = &cells[RD_HEADER_CELLS], *end;
     uint32_t slot[RD_HEADER_CELLS][3], *payload = caller->reply;
+    bool spread;
 
     if (!get_cell(&cells[0], slot[0], rd_stamp(seq)) ||
         !get_cell(&cells[1], slot[1], rd_stamp(seq)))
         return false;
-    for (const struct rd_cell *cell = &cells[RD_HEADER_CELLS],
-                              *end = &cells[rd_cells_used(slot[0][1])];
-         cell < end; cell++, payload += 3)
+    end = &cells[rd_cells_used(slot[0][1])];
+    spread = slot[0][2] & RD_REPLY_SPREAD && rd_can_spread(shape, slot[0][1]);
+    if (spread) {
+        cell = rd_lane_cells(caller->head, rd_spread_at(shape, seq));
+        end = cell + rd_cells_for(slot[0][1]);
+    }
+    for (; cell < end; cell++, payload += 3)
         if (!get_cell(cell, payload, rd_stamp(seq)))
             return false;
     /* A new engine wipes a half-written reply and writes another: never mix the two. */
@@ -270,7 +276,7 @@ static bool read_reply(struct rd_caller *caller, uint32_t seq, struct rd_lane_re
         reply->started_ns = RD_LOAD(timing->started_ns, RELAXED);
         reply->run_ns = RD_LOAD(timing->run_ns, RELAXED);
     }
-    if (reply->len > RD_INLINE_BYTES) {
+    if (reply->len > RD_INLINE_BYTES && !spread) {
         reply->data = (char *)caller->head + rd_page_at(shape, seq);
         for (uint32_t at = 0; at < reply->len && at < PREFETCH_BYTES; at += 64)
             __builtin_prefetch((const char *)reply->data + at);

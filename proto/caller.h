@@ -52,7 +52,7 @@ struct rd_caller {
     uint64_t reserved_at;
     void *reserved;
     alignas(16) uint32_t request[RD_INLINE_BYTES / 4];
-    alignas(16) uint32_t reply[RD_INLINE_BYTES / 4];
+    alignas(16) uint32_t reply[RD_SPREAD_BYTES / 4];
 };
 
 /*

@@ -8,7 +8,9 @@
  * stamp, and a cell counts only once its stamp is n + 1. So one read over PCIe is both the poll
  * and the data, and a small reply needs no fence. The first two cells hold the header's values,
  * and the rest a payload of up to RD_INLINE_BYTES. A larger request lies flat in the arena, where
- * the caller put it, and a larger reply lies flat in page n % window.
+ * the caller put it, and a larger reply lies flat in page n % window, behind a fence. But a reply
+ * of up to RD_SPREAD_BYTES, with none before it unread, may be spread over the cells of slots that
+ * are done with. They all get its stamp, so it too needs no fence.
  *
  * Message n starts only when n < released + window, so its reply always has room.
  * Every word has one writer: atomics from both sides of PCIe on one word are not safe.
@@ -31,6 +33,8 @@
 #define RD_HEADER_CELLS 2u
 #define RD_CELL_BYTES 12u
 #define RD_INLINE_BYTES 168u
+#define RD_SPREAD_SLOTS 42u
+#define RD_SPREAD_BYTES 8064u
 #define RD_MAX_WINDOW 256u /* a kernel's marks then fit the GPU's smallest allocation */
 
 #ifdef __CUDACC__
@@ -56,6 +60,7 @@ struct rd_cell {
 #define RD_DEADLINE_SHIFT 10
 #define RD_REPLY_TIMED (1u << 8)   /* its rd_timing was written before it */
 #define RD_REPLY_HANDLED (1u << 9) /* its status is a handler's, not the runtime's */
+#define RD_REPLY_SPREAD (1u << 10) /* its payload is at rd_spread_at() */
 
 struct rd_timing {
     alignas(16) uint64_t started_ns;
@@ -118,6 +123,7 @@ struct rd_lane_head {
 
 static_assert(sizeof(struct rd_cell) * RD_SLOT_CELLS == RD_SLOT_BYTES, "slot");
 static_assert((RD_SLOT_CELLS - RD_HEADER_CELLS) * RD_CELL_BYTES == RD_INLINE_BYTES, "inline");
+static_assert(RD_SPREAD_SLOTS * RD_SLOT_CELLS * RD_CELL_BYTES == RD_SPREAD_BYTES, "spread");
 static_assert(sizeof(struct rd_lane_head) == 512, "head");
 #ifndef __CUDACC_RTC__ /* which has no offsetof */
 static_assert(offsetof(struct rd_lane_head, bell) == RD_DOORBELL_AT, "doorbell");
@@ -143,6 +149,21 @@ RD_SHARED_FN uint32_t rd_arena_at(const struct rd_lane_shape *shape)
     return RD_LANE_HEAD_BYTES + 2 * shape->slots * RD_SLOT_BYTES;
 }
 
+/* Whether the slots that a reply would be spread over are out of the window's reach. */
+RD_SHARED_FN int rd_can_spread(const struct rd_lane_shape *shape, uint32_t len)
+{
+    return (len <= RD_SPREAD_BYTES) & (shape->slots >= shape->window + 2 * RD_SPREAD_SLOTS);
+}
+
+/* The slots just before its own, or else the last ones. */
+RD_SHARED_FN uint32_t rd_spread_at(const struct rd_lane_shape *shape, uint32_t seq)
+{
+    uint32_t end = (seq & (shape->slots - 1)) < RD_SPREAD_SLOTS ? rd_arena_at(shape)
+                                                                : rd_reply_slot_at(shape, seq);
+
+    return end - RD_SPREAD_SLOTS * RD_SLOT_BYTES;
+}
+
 RD_SHARED_FN uint32_t rd_page_at(const struct rd_lane_shape *shape, uint32_t seq)
 {
     return rd_arena_at(shape) + shape->arena_bytes +
@@ -159,11 +180,15 @@ RD_SHARED_FN uint32_t rd_stamp(uint32_t seq)
     return seq + 1;
 }
 
-/* The cells that a reader needs for a payload of `len` bytes. */
+RD_SHARED_FN uint32_t rd_cells_for(uint32_t len)
+{
+    return (len + RD_CELL_BYTES - 1) / RD_CELL_BYTES;
+}
+
+/* The cells of its slot that a reader needs for a payload of `len` bytes. */
 RD_SHARED_FN uint32_t rd_cells_used(uint32_t len)
 {
-    return RD_HEADER_CELLS +
-           (len > RD_INLINE_BYTES ? 0 : (len + RD_CELL_BYTES - 1) / RD_CELL_BYTES);
+    return RD_HEADER_CELLS + (len > RD_INLINE_BYTES ? 0 : rd_cells_for(len));
 }
 
 /* Whether `cell` is below rd_cells_used(len), without its division. */

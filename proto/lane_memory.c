@@ -80,18 +80,29 @@ void rd_lane_punch(int memfd, const struct rd_lane_shape *shape)
     fallocate(memfd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, rd_lane_bytes(shape));
 }
 
+static bool are_stamped(const struct rd_cell *cells, uint32_t count, uint32_t seq)
+{
+    /* acquire: each stamp pairs with the store of its cell in the dispatch loop's reply.h */
+    for (uint32_t i = 0; i < count; i++)
+        if (RD_LOAD(cells[i].stamp, ACQUIRE) != rd_stamp(seq))
+            return false;
+    return true;
+}
+
 bool rd_lane_answered(const struct rd_lane_head *head, const struct rd_lane_shape *shape,
                       uint32_t seq)
 {
     const struct rd_cell *cells = rd_lane_cells(head, rd_reply_slot_at(shape, seq));
-    uint32_t used;
+    uint32_t len;
 
-    /* acquire: each stamp pairs with the store of its cell in the dispatch loop's send_replies() */
-    if (RD_LOAD(cells[0].stamp, ACQUIRE) != rd_stamp(seq))
+    if (!are_stamped(cells, 1, seq))
         return false;
-    used = rd_cells_used(RD_LOAD(cells[0].word[1], RELAXED));
-    for (uint32_t i = 1; i < used; i++)
-        if (RD_LOAD(cells[i].stamp, ACQUIRE) != rd_stamp(seq))
-            return false;
-    return true;
+    len = RD_LOAD(cells[0].word[1], RELAXED);
+    if (!are_stamped(cells, rd_cells_used(len), seq))
+        return false;
+    if (!(RD_LOAD(cells[0].word[2], RELAXED) & RD_REPLY_SPREAD) || !rd_can_spread(shape, len))
+        return true;
+    /* Once it has been read, the next may be spread over it. */
+    return are_stamped(rd_lane_cells(head, rd_spread_at(shape, seq)), rd_cells_for(len), seq) ||
+           (int32_t)(RD_LOAD(head->bell.released, ACQUIRE) - seq) > 0;
 }

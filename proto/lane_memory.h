@@ -33,7 +33,7 @@ void rd_lane_close(int memfd, int status);
 /* Frees the pages, whoever still holds the descriptor. Only once engine and caller have left. */
 void rd_lane_punch(int memfd, const struct rd_lane_shape *shape);
 
-/* Whether the whole reply to message `seq` is in its slot. */
+/* Whether the whole reply to message `seq` is in the lane. */
 bool rd_lane_answered(const struct rd_lane_head *head, const struct rd_lane_shape *shape,
                       uint32_t seq);
 

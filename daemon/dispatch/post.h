@@ -174,7 +174,7 @@ RD_SHARED_FN uint32_t rd_uplink_stamp(uint32_t at, int first)
 
 RD_SHARED_FN uint32_t rd_record_cells(uint32_t len)
 {
-    return RD_HEADER_CELLS + (len + RD_CELL_BYTES - 1) / RD_CELL_BYTES;
+    return RD_HEADER_CELLS + rd_cells_for(len);
 }
 
 struct rd_directory_head {

@@ -78,7 +78,7 @@ struct wave {
 
 /* What a reply's header says beside its status and length. */
 struct postscript {
-    bool timed, handled;
+    bool timed, handled, spread;
     uint64_t epoch, writes;
 };
 
@@ -86,7 +86,7 @@ RINGD_FN rd_cell header_cell(const block &b, uint32_t c, uint32_t seq, int32_t s
                              postscript more = {})
 {
     uint32_t flags = (b.launch.generation & 0xff) | (more.timed ? RD_REPLY_TIMED : 0) |
-                     (more.handled ? RD_REPLY_HANDLED : 0);
+                     (more.handled ? RD_REPLY_HANDLED : 0) | (more.spread ? RD_REPLY_SPREAD : 0);
     uint32_t tops = ((uint32_t)(more.writes >> 32) & 0xffff) | (uint32_t)(more.epoch >> 32) << 16;
 
     return {{c ? (uint32_t)more.writes : (uint32_t)status, c ? (uint32_t)more.epoch : len,
@@ -219,10 +219,10 @@ RINGD_FN void send_letter_cell(const pick &p, uint32_t c, rd_cell cell, uint32_t
 }
 
 RINGD_FN void send_cell(const wave &w, const pick &p, uint32_t c, rd_cell cell, int32_t status,
-                        uint32_t used, uint64_t ended_ns)
+                        uint32_t used, uint64_t ended_ns, bool spread = false)
 {
     uint32_t len = status ? 0 : used;
-    postscript more = {p.started_ns != 0, !p.refusal, 0, 0};
+    postscript more = {p.started_ns != 0, !p.refusal, spread, 0, 0};
 
     if constexpr (has_inbox) {
         if (!p.reply_slot)
@@ -246,11 +246,43 @@ RINGD_FN void send_cell(const wave &w, const pick &p, uint32_t c, rd_cell cell, 
         write_cell(p.reply_slot + c, c < RD_HEADER_CELLS ? header : cell);
 }
 
-/*
- * Collective. Sends the replies that are too large for their slots: the page, then the header.
- * Some thread says `to_host` unless all of them are letters.
- */
-RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns, bool to_host)
+/* Whether the wave is one reply, in one piece, to the lane last looked at, and its oldest. */
+RINGD_FN bool can_spread(const wave &w)
+{
+    const block_state &s = w.b.s;
+    const pick &p = w.pick_at(0);
+
+    return (w.count == 1) & !(s.first | p.status | is_inbox(p.lane)) &
+           !(has_forwards && w.is_onward(p)) & (p.seq == s.bell.released) &
+           rd_can_spread(&s.lane.shape, p.reply_len) &
+           (!w.plan.room || p.reply_len <= head_of(w.reply(0))->split);
+}
+
+/* Collective. Takes the place of a page, and saves the microsecond and a half of its fence. */
+RINGD_FN void spread_reply(const wave &w)
+{
+    const lane_view &lane = w.b.s.lane;
+    const pick &p = w.pick_at(0);
+    rd_cell *cells = (rd_cell *)(lane.memory + rd_spread_at(&lane.shape, p.seq));
+    uint32_t *words = (uint32_t *)w.reply(0), len = p.reply_len;
+
+    RD_EACH (c, rd_cells_for(len)) {
+        rd_cell cell = {{}, rd_stamp(p.seq)};
+
+        RD_UNROLLED
+        for (uint32_t k = 0; k < 3; k++)
+            if (c * RD_CELL_BYTES + 4 * k < len)
+                cell.word[k] = words[3 * c + k];
+        write_cell(cells + c, cell);
+        RD_UNROLLED
+        for (uint32_t k = 0; k < 3; k++)
+            if (c * RD_CELL_BYTES + 4 * k < len)
+                words[3 * c + k] = 0;
+    }
+}
+
+/* Collective, and ends with a fence. Some thread says `to_host` unless all of them are letters. */
+RINGD_FN void send_pages(const wave &w, bool to_host)
 {
     crew by = crew_for(w.count);
 
@@ -268,12 +300,24 @@ RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns, bool to_host)
         else
             fence(); /* release: the stamp orders the reads of read_flat() after it */
     }
+}
+
+/* Collective. Sends the replies that are too large for their slots: the payload, then the header.
+ */
+RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns, bool to_host)
+{
+    bool spread = can_spread(w);
+
+    if (spread)
+        spread_reply(w);
+    else
+        send_pages(w, to_host);
     RD_EACH (i, w.count * RD_SLOT_CELLS) {
         const pick &p = w.pick_at(i / RD_SLOT_CELLS);
 
         if (p.reply_len > RD_INLINE_BYTES)
             send_cell(w, p, i % RD_SLOT_CELLS, {{}, rd_stamp(p.seq)}, p.status, p.reply_len,
-                      ended_ns);
+                      ended_ns, spread);
     }
     block_sync();
 }

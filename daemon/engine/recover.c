@@ -28,13 +28,20 @@ static uint32_t unanswered_bits(uint32_t bits)
     return bits & (RD_MARK_GUILTY | RD_MARK_INTERRUPTED);
 }
 
-static void wipe_reply(struct rd_lane_head *head, const struct rd_lane_shape *shape, uint32_t seq)
+/* Gives that message's cells among these a stamp that is never valid in their slots. */
+static void wipe(struct rd_cell *cells, uint32_t slots, uint32_t seq)
 {
-    struct rd_cell *cells = rd_lane_cells(head, rd_reply_slot_at(shape, seq));
-
-    for (uint32_t i = 0; i < RD_SLOT_CELLS; i++)
+    for (uint32_t i = 0; i < slots * RD_SLOT_CELLS; i++)
         if (RD_LOAD(cells[i].stamp, RELAXED) == rd_stamp(seq))
-            RD_STORE(cells[i].stamp, rd_stamp(seq - 1), SEQ_CST); /* never valid in this slot */
+            RD_STORE(cells[i].stamp, rd_stamp(seq - 2 * RD_SPREAD_SLOTS - 1), SEQ_CST);
+}
+
+static void wipe_reply(struct rd_lane_head *head, const struct rd_lane_shape *shape, uint32_t seq,
+                       bool oldest)
+{
+    wipe(rd_lane_cells(head, rd_reply_slot_at(shape, seq)), 1, seq);
+    if (oldest && rd_can_spread(shape, 0))
+        wipe(rd_lane_cells(head, rd_spread_at(shape, seq)), RD_SPREAD_SLOTS, seq);
 }
 
 bool rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW],
@@ -60,7 +67,7 @@ bool rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW],
             *mark = rd_mark(seq, answered_bits(head, shape, seq));
             over += over == i;
         } else {
-            wipe_reply(head, shape, seq);
+            wipe_reply(head, shape, seq, i == 0);
             if (!bits)
                 continue;
             *mark = rd_mark(seq, unanswered_bits(bits));

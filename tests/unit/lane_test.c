@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "client/lib/copy.h"
 #include "daemon/engine/recover.h"
 #include "proto/caller.h"
 #include "proto/lane_memory.h"
@@ -17,15 +18,20 @@ static struct rd_board_lane entry;
 static uint32_t marks[RD_MAX_WINDOW];
 static int memfd, sockets[2];
 
-static void open_lane(bool out_of_order)
+static void open_lane_of(uint32_t capacity, bool out_of_order)
 {
     struct rd_error err;
 
-    entry.shape = rd_lane_plan(CAPACITY, LARGEST, LARGEST, 3 * 4 * 1024);
-    memfd = rd_lane_create(&entry.shape, CAPACITY, &err);
+    entry.shape = rd_lane_plan(capacity, LARGEST, LARGEST, 3 * 4 * 1024);
+    memfd = rd_lane_create(&entry.shape, capacity, &err);
     cr_assert_geq(memfd, 0, "%s", err.text);
     cr_assert_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
     cr_assert_eq(rd_caller_open(&caller, memfd, sockets[0], out_of_order, &err), RINGD_OK);
+}
+
+static void open_lane(bool out_of_order)
+{
+    open_lane_of(CAPACITY, out_of_order);
 }
 
 static void close_lane(void)
@@ -101,6 +107,68 @@ Test(lane, a_reply_counts_only_when_all_its_cells_are_stamped)
     cr_assert_not(can_take());
     answer(0, 100);
     cr_assert_eq(take(), 0);
+}
+
+/* Writes the header of a spread reply, and its cells from `first` to `end`, full of `byte`. */
+static void spread(uint32_t seq, uint32_t first, uint32_t end, int byte)
+{
+    struct rd_cell *cells = rd_lane_cells(caller.head, rd_spread_at(&entry.shape, seq));
+
+    answer(seq, LARGEST);
+    rd_lane_cells(caller.head, rd_reply_slot_at(&entry.shape, seq))->word[2] = RD_REPLY_SPREAD;
+    for (uint32_t i = first; i < end; i++) {
+        memset(cells[i].word, byte, sizeof cells[i].word);
+        cells[i].stamp = rd_stamp(seq);
+    }
+}
+
+Test(lane, a_spread_reply_is_never_partly_a_dead_engines_nor_an_earlier_ones)
+{
+    const uint32_t all = rd_cells_for(LARGEST);
+    struct rd_lane_reply reply;
+    uint8_t want[LARGEST];
+
+    open_lane_of(128, false);
+    cr_assert(rd_can_spread(&entry.shape, LARGEST));
+    for (uint32_t seq = 0; seq < 300; seq++) {
+        submit(0, 0);
+        spread(seq, 1, all, 0xff);
+        cr_assert_not(can_take() || rd_lane_answered(caller.head, &entry.shape, seq));
+        rd_recover_lane(caller.head, marks, &entry);
+        spread(seq, 0, all - 1, (int)seq);
+        cr_assert_not(can_take() || rd_lane_answered(caller.head, &entry.shape, seq));
+        spread(seq, all - 1, all, (int)seq);
+        cr_assert(rd_caller_take(&caller, &reply));
+        cr_assert_eq(reply.len, LARGEST);
+        cr_assert_arr_eq(reply.data, memset(want, (int)seq, LARGEST), LARGEST);
+    }
+}
+
+Test(lane, no_reply_that_may_start_has_its_slot_under_a_spread_one)
+{
+    open_lane_of(128, false);
+    entry.shape.window = entry.shape.slots - 2 * RD_SPREAD_SLOTS; /* the most that may spread */
+    for (uint32_t seq = -200u; seq != 200; seq++) {
+        uint32_t at = rd_spread_at(&entry.shape, seq);
+
+        cr_assert_geq(at, rd_reply_slot_at(&entry.shape, 0));
+        cr_assert_leq(at + RD_SPREAD_SLOTS * RD_SLOT_BYTES, rd_arena_at(&entry.shape));
+        for (uint32_t i = 0; i < entry.shape.window; i++)
+            cr_assert_geq(rd_reply_slot_at(&entry.shape, seq + i) - at,
+                          RD_SPREAD_SLOTS * RD_SLOT_BYTES);
+    }
+}
+
+Test(lane, a_copy_past_the_cache_moves_just_its_bytes_from_any_address)
+{
+    alignas(16) uint8_t from[400], to[400];
+
+    for (size_t i = 0; i < sizeof from; i++)
+        from[i] = (uint8_t)(i % 251 + 1);
+    for (size_t len = 0; len < 300; len++) {
+        rd_copy_past_cache(memset(to, 0, sizeof to), from + len % 17, len);
+        cr_assert(!memcmp(to, from + len % 17, len) && !to[len], "%zu bytes", len);
+    }
 }
 
 Test(lane, large_requests_never_overlap_in_the_arena)
