@@ -1,10 +1,38 @@
-/* Waiting letters as a stream of bytes, which takes them to new inboxes or into a snapshot. */
+/* Waiting letters as a stream, which takes them to new inboxes or into a snapshot. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/engine/engine.h"
 
 static_assert(sizeof(struct rd_saved_letter) == 56, "a stored format");
+
+static bool enter_next_inbox(struct rd_letter_walk *walk)
+{
+    if (walk->copy.box)
+        walk->leave(&walk->copy);
+    else
+        walk->busy = rd_busy_inboxes(walk->box);
+    while (walk->next_inbox < walk->box->count && !walk->busy[walk->next_inbox])
+        walk->next_inbox++;
+    if (walk->next_inbox == walk->box->count)
+        return false;
+    rd_copy_inbox(&walk->copy, walk->box, walk->next_inbox++);
+    walk->next_seq = walk->copy.first;
+    return true;
+}
+
+bool rd_next_letter(struct rd_letter_walk *walk)
+{
+    bool started;
+
+    do {
+        while (walk->next_seq == walk->copy.end)
+            if (!enter_next_inbox(walk))
+                return false;
+        walk->seq = walk->next_seq++;
+    } while (!rd_peek_letter(&walk->copy, walk->seq, &walk->letter, &started));
+    return true;
+}
 
 static size_t padded(uint32_t len)
 {
@@ -34,20 +62,11 @@ static void save_letter(const struct rd_inbox_copy *copy, uint32_t seq,
 
 void rd_save_letters(const struct rd_mailbox *box, struct rd_buffer *out)
 {
-    bool started;
-    const bool *busy = rd_busy_inboxes(box);
-    struct rd_inbox_copy copy;
-    struct rd_letter letter;
+    struct rd_letter_walk walk = {.box = box, .leave = rd_drop_inbox_copy};
 
-    for (uint32_t i = 0; i < box->count; i++) {
-        if (!busy[i])
-            continue;
-        rd_copy_inbox(&copy, box, i);
-        for (uint32_t seq = copy.first; seq != copy.end; seq++)
-            if (rd_peek_letter(&copy, seq, &letter, &started) && !letter.serial)
-                save_letter(&copy, seq, &letter, out);
-        rd_drop_inbox_copy(&copy);
-    }
+    while (rd_next_letter(&walk))
+        if (!walk.letter.serial)
+            save_letter(&walk.copy, walk.seq, &walk.letter, out);
 }
 
 static const struct rd_port_plan *port_for(const struct rd_mail_plan *plan,

@@ -187,24 +187,15 @@ static void end_letters(struct rd_engine *engine, const struct rd_mailbox *box, 
                         int status)
 {
     uint32_t counts[UINT8_MAX + 1] = {0};
-    bool started;
-    const bool *busy = rd_busy_inboxes(box);
-    struct rd_inbox_copy copy;
-    struct rd_letter letter;
+    struct rd_letter_walk walk = {.box = box, .leave = rd_store_inbox};
 
-    for (uint32_t i = 0; i < box->count; i++) {
-        if (!busy[i])
+    while (rd_next_letter(&walk)) {
+        if (walk.letter.serial)
+            end_call(engine, &walk.letter);
+        else if (calls_only)
             continue;
-        rd_copy_inbox(&copy, box, i);
-        for (uint32_t seq = copy.first; seq != copy.end; seq++) {
-            if (!rd_peek_letter(&copy, seq, &letter, &started) || (calls_only && !letter.serial))
-                continue;
-            if (letter.serial)
-                end_call(engine, &letter);
-            counts[letter.type]++;
-            rd_void_letter(&copy, seq);
-        }
-        rd_store_inbox(&copy);
+        counts[walk.letter.type]++;
+        rd_void_letter(&walk.copy, walk.seq);
     }
     for (unsigned type = 0; type <= UINT8_MAX; type++)
         rd_report_letters(engine, box,

@@ -104,7 +104,21 @@ void rd_empty_mailbox(struct rd_engine *engine, struct rd_kernel *kernel, bool k
 /* The lane is going: no later kernel may answer it, so its forwarded calls end here. */
 void rd_abandon_calls(struct rd_engine *engine, struct rd_lane *lane);
 
-/* ---- letters.c: waiting letters, as a snapshot stores them ---- */
+/* ---- letters.c: waiting letters, one by one and as a snapshot stores them ---- */
+
+/* Begins as zeros but for the first two fields. One walk at a time, and each to its end. */
+struct rd_letter_walk {
+    const struct rd_mailbox *box;
+    void (*leave)(struct rd_inbox_copy *copy); /* rd_store_inbox or rd_drop_inbox_copy */
+    struct rd_letter letter;                   /* which lies at `seq` in `copy` */
+    struct rd_inbox_copy copy;
+    uint32_t seq;
+    uint32_t next_seq, next_inbox;
+    const bool *busy;
+};
+
+/* Steps to the next letter that a stopped kernel has not finished. False after the last. */
+bool rd_next_letter(struct rd_letter_walk *walk);
 
 /* Its payload follows, padded with zeros to a multiple of 8 bytes. */
 struct rd_saved_letter {
