@@ -56,6 +56,16 @@ report() {
     ((failed == 0))
 }
 
+# Sets $checkout, and $work to a directory that goes at exit and holds all that a daemon writes.
+set_up_work() {
+    # shellcheck disable=SC2034 # for the tests
+    checkout=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+    work=$(mktemp -d /tmp/ringd-package-XXXXXX)
+    trap 'rm -rf "$work"' EXIT
+    unset LD_LIBRARY_PATH
+    export RINGD_RUNTIME_DIR=$work/run RINGD_CACHE_DIR=$work/cache RINGD_STATE_DIR=$work/state
+}
+
 # ---- Of the installation in $prefix, with $work to write in ----
 
 # Nothing that it loads or tells a linker about lies in DIRECTORY.
@@ -96,7 +106,6 @@ END
 # serves_scale CALLER...: loads `scale`, which ringctl and each caller then call both ways.
 serves_scale() {
     local caller
-    export RINGD_RUNTIME_DIR=$work/run RINGD_CACHE_DIR=$work/cache RINGD_STATE_DIR=$work/state
     cd "$work" || return
     echo 'kernels: []' >empty.yaml
     "$prefix/bin/ringd" --backend cpu --config empty.yaml 2>ringd.log &

@@ -4,15 +4,9 @@
 set -euo pipefail
 shopt -s inherit_errexit
 
-here=$(dirname "$(realpath "$0")")
-checkout=$(realpath "$here/../..")
 # shellcheck source=tests/package/common.sh
-source "$here/common.sh"
-
-work=$(mktemp -d /tmp/ringd-package-XXXXXX)
-trap 'rm -rf "$work"' EXIT
-unset LD_LIBRARY_PATH
-export RINGD_RUNTIME_DIR=$work/run RINGD_CACHE_DIR=$work/cache RINGD_STATE_DIR=$work/state
+source "$(dirname "$(realpath "$0")")/common.sh"
+set_up_work
 
 deb=$work/deb tarball=$work/moved
 dpkg-deb --raw-extract "$1"/ringd_*.deb "$deb"

@@ -3,14 +3,10 @@
 set -euo pipefail
 shopt -s inherit_errexit
 
-here=$(dirname "$(realpath "$0")")
-checkout=$(realpath "$here/../..")
 # shellcheck source=tests/package/common.sh
-source "$here/common.sh"
+source "$(dirname "$(realpath "$0")")/common.sh"
+set_up_work
 
-work=$(mktemp -d /tmp/ringd-source-XXXXXX)
-trap 'rm -rf "$work"' EXIT
-unset LD_LIBRARY_PATH
 prefix=$work/prefix clone=$work/clone
 
 a_fresh_clone_installs() {
