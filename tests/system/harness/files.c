@@ -121,30 +121,10 @@ const char *manifest(const char *name)
     return build_path(text("share/ringd/kernels/%s.yaml", name));
 }
 
-static bool is_replaced(const char *line, const char *keys)
-{
-    return strstr(text("\n%s", keys), text("\n%.*s:", (int)strcspn(line, ":"), line)) != NULL;
-}
-
 const char *variant(const char *name, const char *keys)
 {
-    const char *base = manifest(name), *content = "";
-    const char *folder = dirname(text("%s", base));
-    char *rest = read_text(base);
-    bool replaced = false;
-
-    for (const char *line; (line = strsep(&rest, "\n"));) {
-        if (*line != ' ')
-            replaced = is_replaced(line, keys);
-        if (replaced)
-            continue;
-        if (strncmp(line, "source: ", 8) == 0)
-            line = text("source: \"%s/%s\"", folder, line + 8);
-        if (strncmp(line, "include: ", 9) == 0)
-            line = text("include: [\"%s/%.*s\"]", folder, (int)strlen(line) - 11, line + 10);
-        content = text("%s%s\n", content, line);
-    }
-    content = text("%s%s\n", content, keys);
+    /* With keys that only the daemon reads, it has the same image in the cache as its base. */
+    const char *content = text("extends: \"%s\"\n%s\n", manifest(name), keys);
 
     /* A path that is the same for every test and every run, so that it compiles only once. */
     const char *cache = text("%s", getenv("RINGD_CACHE_DIR"));
