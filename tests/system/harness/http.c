@@ -41,7 +41,7 @@ struct page http_get(const char *path)
     ssize_t more;
 
     if (connection >= 0) {
-        dprintf(connection, "GET %s HTTP/1.1\r\nHost: ringd\r\n\r\n", path);
+        dprintf(connection, "GET %s HTTP/1.1\r\nHost: ringd\r\nConnection: close\r\n\r\n", path);
         while ((more = read(connection, response + len, sizeof response - 1 - len)) > 0)
             len += (size_t)more;
         close(connection);
