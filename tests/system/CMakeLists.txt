@@ -5,7 +5,7 @@ endif()
 find_package(ZLIB REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.c ../gpu/*_test.c harness/*.c)
-add_executable(system_tests ${sources})
+add_executable(system_tests ${sources} ../unit/no_libgit2.c)
 rd_leave_tests_unoptimised(${sources})
 target_compile_definitions(system_tests PRIVATE RD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Criterion needs nanomsg's nn_* functions, and NNG exports the same names: nanomsg must come

@@ -7,9 +7,9 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(unit_tests ${sources})
 rd_leave_tests_unoptimised(${sources})
 target_compile_definitions(unit_tests PRIVATE RD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-# rd_broker brings NNG, which exports nanomsg's names and may bring another mbedTLS than libgit2's.
-# Criterion uses both, so they must come first in the search order, though nothing here calls them.
-file(GLOB first ${criterion_LIBDIR}/libnanomsg.so.? ${criterion_LIBDIR}/libgit2.so.?.?)
+# rd_broker brings NNG, which exports nanomsg's names. Criterion uses nanomsg, so that must come
+# first in the search order, though nothing here calls it.
+file(GLOB first ${criterion_LIBDIR}/libnanomsg.so.?)
 target_link_libraries(unit_tests PRIVATE
   "-Wl,--push-state,--no-as-needed" ${first} "-Wl,--pop-state")
 target_link_libraries(unit_tests PRIVATE PkgConfig::criterion rd_proto rd_npy)

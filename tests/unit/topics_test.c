@@ -1,13 +1,12 @@
 /* Topics' names, events' headers, the hub, and the outbox behind the listeners. */
 #include <criterion/criterion.h>
+#include <stdlib.h>
 
 #include "daemon/broker/events/outbox.h"
 #include "proto/json.h"
 #include "proto/sp.h"
 
 #define HALF_MIB (512u << 10)
-
-static uint8_t zeros[RD_EVENT_MAX_BYTES];
 
 Test(topics, a_name_is_parts_that_single_dots_divide)
 {
@@ -124,10 +123,12 @@ static void expel(struct rd_place *place)
 
 static void add(uint64_t seq, uint32_t len)
 {
+    void *zeros = calloc(1, len + 1);
     struct rd_event event = {zeros, len};
     struct rd_events events = {.topic = "t", .event = &event, .count = 1, .seq = seq, .epoch = 1};
 
     rd_outbox_add(&outbox, rd_parcel_pack(&events, 0));
+    free(zeros);
 }
 
 /* The number of the next event, or 0. */

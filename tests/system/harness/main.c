@@ -1,24 +1,7 @@
-/* Criterion's runner, adapted to a GPU and to sharing a process with NNG. */
+/* Criterion's runner, adapted to a GPU. */
 #include "tests/system/harness.h"
 
 #include <criterion/options.h>
-
-/*
- * Criterion starts libgit2, for diffs that these tests never ask for. That corrupts the heap when
- * libgit2 and NNG bring different versions of mbedTLS, so these take the place of libgit2's own.
- */
-int git_libgit2_init(void);
-int git_libgit2_shutdown(void);
-
-int git_libgit2_init(void)
-{
-    return 1;
-}
-
-int git_libgit2_shutdown(void)
-{
-    return 0;
-}
 
 int main(int argc, char **argv)
 {
