@@ -20,7 +20,13 @@ if(RINGD_SANITIZE)
   add_compile_options(-fsanitize=${RINGD_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O1 -g1")
-  add_link_options(-fsanitize=${RINGD_SANITIZE})
+  # Programs have the runtimes built in, and lend them to libringd. That is Clang's way. GCC's
+  # shared ones double what each of the tests' thousands of processes takes to start and to exit.
+  set(runtimes -fsanitize=${RINGD_SANITIZE})
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    list(APPEND runtimes -static-libasan -static-libubsan)
+  endif()
+  add_link_options("$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:${runtimes}>")
 endif()
 
 # Criterion's assertions take far longer to optimise than to run.
