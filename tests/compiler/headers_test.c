@@ -29,6 +29,12 @@ Test(headers, the_usual_ones_compile_cleanly_for_both_engines)
     cr_expect_str_empty(text_of(compile(SM_90), "warnings"));
 }
 
+Test(headers, the_cpu_has_no_mathematical_functions_that_only_its_library_brings)
+{
+    save_kernel(MANIFEST, "#include <cmath>\n" HANDLER("out->y = std::riemann_zeta(in->x);"));
+    expect_error(CPU, "compile", "/k.cu:", "riemann_zeta");
+}
+
 struct half_probe {
     float (*value)(unsigned short bits);
     unsigned short (*nearest)(double value);
