@@ -154,7 +154,8 @@ need_python_tools() {
     need_packages python3-venv
     say "Installing the Python tools in .deps/python"
     python3 -m venv "$venv"
-    "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$wanted" >&2
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
+        --requirement "$wanted" >&2
     cp "$wanted" "$venv"
 }
 
