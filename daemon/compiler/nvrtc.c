@@ -79,7 +79,7 @@ static void *open_library(struct rd_error *err)
     void *library = open_in("/usr/local/cuda");
     if (!library)
         library = open_in(NULL);
-    if (!library && *RD_BUILD_CUDA_DIR)
+    if (!library && RD_BUILD_CUDA_DIR[0] != '\0')
         library = open_in(RD_BUILD_CUDA_DIR);
     if (!library)
         library = open_in_newest_toolkit();
