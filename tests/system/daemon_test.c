@@ -103,6 +103,7 @@ SYSTEM_TEST(daemon, plain_tcp_off_loopback_needs_to_be_called_insecure)
 {
     /* --check binds nothing. */
     assert_refuses_to_start(run_ringd("--check", "--listen", "tcp://0.0.0.0:0"), "insecure");
+    ASSERT_EQ(run_ringd("--check", "--insecure", "--listen", "tcp://0.0.0.0:0").status, 0);
 
     struct outcome allowed = run_ringd(
         "--check", "--config",

@@ -263,12 +263,12 @@ SYSTEM_TEST(events, connections_that_never_greet_take_no_place_and_are_bounded)
     expect(socket, "t", 1, "x");
 }
 
-SYSTEM_TEST(events, one_user_cannot_take_every_place)
+static void assert_three_places_each(const char *limits)
 {
     nng_socket socket;
 
     require_root();
-    daemon_start_configured("kernels: []\nlimits: {subscribers: 4}\n");
+    daemon_start_configured(text("kernels: []\nlimits: {%s}\n", limits));
     become(ALICE, NO_GROUP);
     for (int i = 0; i < 4; i++)
         ASSERT_EQ(try_subscribing(&socket, local_events(), BYTES("")) == 0, i < 3);
@@ -276,6 +276,16 @@ SYSTEM_TEST(events, one_user_cannot_take_every_place)
     become(BOB, NO_GROUP);
     subscriber(local_events(), BYTES(""));
     become_root();
+}
+
+SYSTEM_TEST(events, one_user_cannot_take_every_place)
+{
+    assert_three_places_each("subscribers: 4");
+}
+
+SYSTEM_TEST(events, one_user_has_only_its_share_of_places)
+{
+    assert_three_places_each("user_subscribers: 3");
 }
 
 SYSTEM_TEST(events, the_local_socket_is_open_to_all_and_goes_with_the_daemon)

@@ -67,6 +67,12 @@ SYSTEM_TEST(library_tls, threads_queues_and_ringctl_reach_the_daemon)
            1);
     ringctl("call", "echo", "{\"data\": \"\"}", "--url", url);
     ringctl("list");
+
+    setenv("RINGD_TLS_CERT", good.tls_cert, 1);
+    setenv("RINGD_TLS_KEY", good.tls_key, 1);
+    ringctl("list", "--url", url);
+    setenv("RINGD_TLS_SERVER_NAME", "elsewhere", 1);
+    ASSERT_MENTIONS(ringctl_refused("list", "--url", url), "name elsewhere");
 }
 
 SYSTEM_TEST(library_tls, a_refusal_says_which_file_or_name_to_look_at)

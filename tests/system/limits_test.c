@@ -221,6 +221,28 @@ SYSTEM_TEST(limits, with_the_budget_for_replies_spent_only_small_callers_are_ser
     nng_close(socket);
 }
 
+SYSTEM_TEST(limits, one_users_unread_replies_hold_up_nobody_else)
+{
+    struct bytes large = echoes(8, 60000);
+    struct frames replies;
+
+    require_root();
+    start_limited("echo", "user_reply_bytes: 1000000");
+    nng_socket alice = stock_dial_as(ALICE, NO_GROUP), bob = stock_dial_as(BOB, NO_GROUP);
+    become(ALICE, NO_GROUP);
+    int hoarder = dial_by_hand();
+    become_root();
+
+    EVENTUALLY(send_by_hand(hoarder, large, 0) &&
+                   (replies = stock_exchange(alice, large)).frame[7].status != RINGD_OK,
+               "no refusal");
+    assert_refused(replies.frame[7], RINGD_E_LIMIT, "limits.user_reply_bytes");
+    ASSERT_OK(stock_exchange(bob, large).frame[7].status);
+    close(hoarder);
+    nng_close(alice);
+    nng_close(bob);
+}
+
 SYSTEM_TEST(limits, a_type_that_nests_too_deep_is_taken_only_packed)
 {
     start_limited("work", "nesting: 1");

@@ -104,6 +104,28 @@ SYSTEM_TEST(metrics, each_request_counts_once_whoever_answered_it)
     nng_close(socket);
 }
 
+SYSTEM_TEST(metrics, events_and_their_subscribers_are_counted)
+{
+    ringd_subscription *subscription;
+    const ringd_event *event;
+    ringd_conn *conn;
+
+    daemon_start_configured(METRICS_CONFIG "kernels: []");
+    ASSERT_OK(ringd_connect(NULL, NULL, &conn));
+    ASSERT_OK(ringd_subscribe(conn, LIST("t"), 1, NULL, &subscription));
+    const char *before = scrape();
+
+    ringctl("publish", "t", "--raw", "four");
+    ASSERT_OK(ringd_next_event(subscription, &event, PATIENCE_US));
+    AWAIT_METRIC("ringd_events_total{source='client'}", 1);
+    AWAIT_METRIC("ringd_event_bytes_total", value_in(before, "ringd_event_bytes_total") + 4);
+    AWAIT_METRIC("ringd_subscribers", 1);
+    EVENTUALLY(value_in(scrape(), "ringd_subscriber_events_total{outcome='sent'}") >= 1, "unsent");
+    ringd_unsubscribe(subscription);
+    AWAIT_METRIC("ringd_subscribers", 0);
+    ringd_disconnect(conn);
+}
+
 SYSTEM_TEST(metrics, a_caller_cannot_add_a_label)
 {
     daemon_start_monitored("work", "");

@@ -57,6 +57,24 @@ SYSTEM_TEST(programs, ringctl_takes_help_as_a_command)
     ASSERT_MENTIONS(output_of(run_ringctl("help", "load")), "--reset-state");
 }
 
+SYSTEM_TEST(programs, the_library_has_the_daemons_version_and_words_for_a_status)
+{
+    ASSERT_MENTIONS(output_of(run_ringd("--version")), ringd_version());
+    cr_assert_str_eq(ringd_version(), RINGD_VERSION);
+    ASSERT_MENTIONS(ringd_status_text(7), "the handler");
+    cr_assert_str_neq(ringd_status_text(RINGD_E_FULL), ringd_status_text(RINGD_E_TOO_BIG));
+}
+
+SYSTEM_TEST(programs, ringctl_compiles_for_the_architecture_that_it_is_given)
+{
+    ASSERT_MENTIONS(ringctl_refused("compile", "echo", "--arch", "hopper"), "such as sm_90");
+    ASSERT_MENTIONS(ringctl_refused("compile", "echo", "--arch", "sm_90", "--cpu"), "not both");
+
+    /* No NVRTC knows this one, so the answer comes without a compilation. */
+    const char *answer = ringctl_refused("compile", "echo", "--arch", "sm_30");
+    cr_assert(strstr(answer, "sm_30") || strstr(answer, "libnvrtc.so"), "%s", answer);
+}
+
 SYSTEM_TEST(programs, ringctl_refuses_a_bad_call_by_its_cause)
 {
     daemon_start("counter");
