@@ -1,6 +1,7 @@
 /* Bytes that grow. */
 #include "proto/buffer.h"
 
+#include <msgpack.h>
 #include <stdlib.h>
 #include <string.h>
 

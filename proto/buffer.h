@@ -5,12 +5,13 @@
 #ifndef RD_BUFFER_H
 #define RD_BUFFER_H
 
-#include <msgpack.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "proto/error.h"
+
+struct msgpack_packer;
 
 struct rd_buffer {
     uint8_t *data;
@@ -25,7 +26,7 @@ void *rd_buffer_extend(struct rd_buffer *buffer, size_t len);
 void rd_buffer_append(struct rd_buffer *buffer, const void *data, size_t len);
 
 /* A MessagePack writer that appends to `buffer`. It needs no freeing. */
-msgpack_packer rd_buffer_packer(struct rd_buffer *buffer);
+struct msgpack_packer rd_buffer_packer(struct rd_buffer *buffer);
 
 /* RINGD_OK, or RINGD_E_SYSTEM if a write was dropped. */
 int rd_buffer_check(const struct rd_buffer *buffer, struct rd_error *err);

@@ -1,5 +1,6 @@
 /* Reads a packed payload that cannot be trusted: checks it, or turns it into MessagePack. */
 #include <inttypes.h>
+#include <msgpack.h>
 #include <ringd/ringd.h>
 #include <string.h>
 

@@ -2,6 +2,7 @@
 #include "proto/frame.h"
 
 #include <inttypes.h>
+#include <msgpack.h>
 #include <string.h>
 
 #include "proto/canonical.h"

@@ -1,6 +1,7 @@
 /* Members of JSON objects, and the frames that carry such objects to and from the broker. */
 #include "proto/json.h"
 
+#include <msgpack.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -4,6 +4,7 @@
 #include <endian.h>
 #include <inttypes.h>
 #include <math.h>
+#include <msgpack.h>
 #include <stdio.h>
 #include <string.h>
 

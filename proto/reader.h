@@ -8,7 +8,7 @@
 #ifndef RD_READER_H
 #define RD_READER_H
 
-#include <msgpack.h>
+#include <msgpack/object.h>
 #include <stdbool.h>
 #include <stdint.h>
 

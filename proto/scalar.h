@@ -2,7 +2,7 @@
 #ifndef RD_SCALAR_H
 #define RD_SCALAR_H
 
-#include <msgpack.h>
+#include <msgpack/object.h>
 #include <stdbool.h>
 
 #include "proto/types.h"

@@ -1,6 +1,7 @@
 /* Checks and mends UTF-8. */
 #include "proto/text.h"
 
+#include <msgpack.h>
 #include <stdint.h>
 #include <string.h>
 

@@ -3,17 +3,18 @@
 #ifndef RD_TEXT_H
 #define RD_TEXT_H
 
-#include <msgpack.h>
 #include <stddef.h>
+
+struct msgpack_packer;
 
 /* How many of the first bytes are well-formed UTF-8. */
 size_t rd_utf8_prefix(const char *data, size_t len);
 
 /* Packs data without loss: as a str if it is UTF-8, else as a bin. */
-void rd_pack_bytes_as_text(msgpack_packer *packer, const char *data, size_t len);
+void rd_pack_bytes_as_text(struct msgpack_packer *packer, const char *data, size_t len);
 
 /* Packs a name or a sentence: always as a str, with '?' for each byte that is not UTF-8. */
-void rd_pack_string(msgpack_packer *packer, const char *string);
+void rd_pack_string(struct msgpack_packer *packer, const char *string);
 
 /* Copies a caller's bytes into a C string fit for a log: printable ASCII, cut short with "...". */
 const char *rd_printable(char *out, size_t size, const char *data, size_t len);

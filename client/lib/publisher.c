@@ -1,5 +1,6 @@
 /* Publishers: `publish` frames gathered into one message, on a connection of the publisher's own.
  */
+#include <msgpack.h>
 #include <stdlib.h>
 
 #include "client/lib/api.h"

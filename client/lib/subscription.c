@@ -1,6 +1,7 @@
 /* Subscriptions: taking a feed's messages apart into events, and counting those that are missing.
  */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "client/lib/api.h"

@@ -1,6 +1,7 @@
 /* Targets, from a caller's address and options. */
 #include "client/lib/target.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <nng/supplemental/tls/tls.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

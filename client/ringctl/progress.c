@@ -11,7 +11,10 @@
 #define REDRAW_NS (100 * RD_MS)
 #define WIPE "\r\033[K"
 
-const char *bytes_text(char text[BYTES_TEXT], uint64_t bytes)
+#define BYTES_TEXT 16
+
+/* As "12 B" or "1.5 GiB". */
+static const char *bytes_text(char text[BYTES_TEXT], uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
     double amount = (double)bytes;

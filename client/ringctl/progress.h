@@ -11,11 +11,6 @@ struct progress {
     bool visible;
 };
 
-#define BYTES_TEXT 16
-
-/* As "12 B" or "1.5 GiB". */
-const char *bytes_text(char text[BYTES_TEXT], uint64_t bytes);
-
 void progress_start(struct progress *progress, uint64_t total);
 void progress_add(struct progress *progress, const char *name, uint64_t bytes);
 

@@ -1,5 +1,6 @@
 /* ringctl sub and publish: events as lines of text or JSON, and from them. */
 #include <inttypes.h>
+#include <msgpack.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -2,6 +2,7 @@
 #include "tests/unit/random_schema.h"
 
 #include <math.h>
+#include <msgpack.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,6 +1,8 @@
 /* Plain Python values to and from MessagePack, for events, which have no declared type. */
 #include "client/python/native/topics.h"
 
+#include <msgpack.h>
+
 #include "proto/reader.h"
 
 #define MAX_DEPTH 32

@@ -1,6 +1,7 @@
 /* The events listeners, which pass what they accept to subscribers.c on NNG's threads. */
 #include "daemon/broker/events/events.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "daemon/broker/calls/pipes.h"

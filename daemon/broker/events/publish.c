@@ -1,6 +1,8 @@
 /* Turns clients' `publish` frames into batches of events. Any thread. */
 #include "daemon/broker/events/publish.h"
 
+#include <msgpack.h>
+
 #include "daemon/broker/events/topics.h"
 #include "daemon/broker/guard/access.h"
 #include "proto/reader.h"

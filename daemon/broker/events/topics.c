@@ -1,6 +1,7 @@
 /* Numbers events, and passes them to the taps. Any thread. */
 #include "daemon/broker/events/topics.h"
 
+#include <msgpack.h>
 #include <pthread.h>
 #include <sys/random.h>
 

@@ -3,6 +3,7 @@
 #define RD_NATS_CONFIG_H
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "daemon/yaml/yaml.h"
 #include "proto/buffer.h"
