@@ -247,6 +247,8 @@ static bool read_reply(struct rd_caller *caller, uint32_t seq, struct rd_lane_re
     if (spread) {
         cell = rd_lane_cells(caller->head, rd_spread_at(shape, seq));
         end = cell + rd_cells_for(slot[0][1]);
+        for (const struct rd_cell *line = cell; line < end; line += 64 / sizeof *line)
+            __builtin_prefetch(line);
     }
     for (; cell < end; cell++, payload += 3)
         if (!get_cell(cell, payload, rd_stamp(seq)))
