@@ -14,7 +14,8 @@
 #define RD_BOARD_LANES 1024u
 #define RD_BOARD_BLOCKS 8192u
 #define RD_BOARD_STATES 32u
-#define RD_KEY_LOCKS 16384u
+#define RD_KEY_LOCKS 131072u /* a claim ends at a busy one, and a full GPU holds 8,000 at once */
+#define RD_LEAST_CHAINS 16384u
 
 /* Whoever holds a lane alone reads its requests. Each line of this struct is one 16-byte load. */
 #define RD_LANE_HELD (1ull << 32)
@@ -202,10 +203,9 @@ struct rd_key_table {
     uint32_t fresh;    /* entries from here on were never used */
 };
 
-/* At least RD_KEY_LOCKS, so that one lock covers each chain. */
 RD_SHARED_FN uint32_t rd_key_chains(uint32_t per_key)
 {
-    uint32_t chains = RD_KEY_LOCKS;
+    uint32_t chains = RD_LEAST_CHAINS;
 
     while (chains < per_key && chains < 1u << 30)
         chains *= 2;

@@ -137,7 +137,7 @@ RINGD_FN void judge(const block &b, uint32_t m)
         return;
     }
     if (has_keyed)
-        p.key_lock = hash_key(b.launch, p.header.key) % RD_KEY_LOCKS;
+        p.key_lock = hash_key(b.launch, p.header.key) % key_lock_count;
     if (p.header.flags & RD_REQUEST_PROFILE)
         s.profiling = true;
     if (message_count > 1 && !m)

@@ -139,7 +139,7 @@ struct key_table {
                 continue;
 
             uint64_t key = load(&entry(i).key);
-            uint32_t lock = hash_key(launch, key) % RD_KEY_LOCKS;
+            uint32_t lock = hash_key(launch, key) % key_lock_count;
 
             if (!try_key_lock(b, lock))
                 continue;

@@ -144,6 +144,21 @@ constexpr bool has_gate = sum_plans().writes || (sum_plans().reads && has_keyed)
 constexpr bool has_key_locks = sum_plans().keyed_below_grid RINGD_STATES(RD_EXPIRES);
 #undef RD_EXPIRES
 
+/* No more than any table has chains, so that one lock covers each chain. */
+RINGD_FN constexpr uint32_t count_key_locks()
+{
+    uint32_t locks = RD_KEY_LOCKS;
+
+#define RD_FIT(index, name, bytes, per_key, idle_ms)                        \
+    while (per_key != 0 && locks > RD_LEAST_CHAINS && locks / 2 >= per_key) \
+        locks /= 2;
+    RINGD_STATES(RD_FIT)
+#undef RD_FIT
+    return locks;
+}
+
+constexpr uint32_t key_lock_count = count_key_locks();
+
 /* Gathering a batch and summoning the grid both need one block to see all lanes. */
 constexpr bool one_taker = has_grid || has_batch;
 

@@ -2,15 +2,19 @@
 
 #include "swarm.h"
 
-/* Enough to keep every block's claims whole, and far too few to fill an inbox. */
+/* Enough to keep every block's claims whole. */
 constexpr uint32_t tokens = 192 * RINGD_GRID_BLOCKS;
 
 RINGD_FN void send_on(ringd_ctx *ctx, uint32_t value, uint32_t left)
 {
     hop_message token = {value * SWARM_TIMES + SWARM_PLUS, left};
 
-    if (RINGD_SEND_ALONE(ctx, hop, (token.value >> 12) % RINGD_STATE_LEN(visits), &token))
-        ringd_atomic_add(RINGD_STATE(ctx, refusals), 1);
+    /* Now and then chance fills an inbox, and the token goes to a neighbour of its actor. */
+#pragma unroll 1
+    for (uint32_t key = token.value >> 12, end = key + 8; key != end; key++)
+        if (!RINGD_SEND_ALONE(ctx, hop, key % RINGD_STATE_LEN(visits), &token))
+            return;
+    ringd_atomic_add(RINGD_STATE(ctx, refusals), 1);
 }
 
 RINGD_HANDLER int release(ringd_ctx *ctx, const release_request *in, release_reply *out)
