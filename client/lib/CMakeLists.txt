@@ -22,9 +22,24 @@ set_target_properties(ringd_shared PROPERTIES
   SOVERSION 0
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libringd.map)
 
-# The archive holds proto's objects too, so its users link only other projects' libraries.
+# The archive is one object, in which only ringd_* is global, so that no other name can clash with
+# a user's. It holds what it needs of proto, so its users link only other projects' libraries.
+# objcopy cannot hide a name in code that awaits link-time optimisation, so this link finishes that.
+separate_arguments(link_flags UNIX_COMMAND "${CMAKE_C_FLAGS}")
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+  list(APPEND link_flags -flinker-output=nolto-rel)
+endif()
+add_custom_command(OUTPUT ringd.o
+  COMMAND ${CMAKE_C_COMPILER} ${link_flags} -r -nostdlib -o whole.o
+          ${objects} $<TARGET_FILE:rd_proto>
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=ringd_* whole.o ringd.o
+  DEPENDS rd_client_core rd_client rd_proto ${objects}
+  BYPRODUCTS whole.o
+  COMMAND_EXPAND_LISTS VERBATIM)
+
 set(static_libraries ${NNG_INSTALLED} ${json_LINK_LIBRARIES} ${msgpack_LINK_LIBRARIES} m pthread)
-add_library(ringd_static STATIC ${objects} $<TARGET_OBJECTS:rd_proto>)
+add_library(ringd_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/ringd.o)
+set_target_properties(ringd_static PROPERTIES LINKER_LANGUAGE C)
 target_link_libraries(ringd_static INTERFACE
   "$<BUILD_INTERFACE:nng::nng;PkgConfig::json;PkgConfig::msgpack;m>"
   "$<INSTALL_INTERFACE:${static_libraries}>")

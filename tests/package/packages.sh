@@ -47,6 +47,20 @@ every_exported_call_has_a_manual_page() {
     done
 }
 
+# names_in NM_ARGUMENT...: the global names that a library defines, without their versions.
+names_in() {
+    nm --extern-only --defined-only "$@" | awk 'NF == 3 && $2 != "A" { print $3 }' |
+        sed 's/@.*//' | sort
+}
+
+both_libraries_define_the_same_calls_and_no_other_name() {
+    local static
+    static=$(names_in "$prefix/lib/libringd.a")
+    mentions "$static" ringd_connect
+    finds_nothing -v ^ringd_ <<<"$static"
+    diff <(names_in -D "$prefix/lib/libringd.so") - <<<"$static"
+}
+
 the_manual_pages_have_the_flags_commands_and_keys() {
     mentions "$(zcat "$prefix"/share/man/man8/ringd.8.gz)" '\fB\-\-config FILE\fR'
     mentions "$(zcat "$prefix"/share/man/man1/ringctl.1.gz)" '\fB\-\-discard\-state\fR'
@@ -95,6 +109,7 @@ check the_deb_depends_on_its_libraries_but_not_on_nvidias
 check the_configuration_is_a_conffile_and_it_and_the_sample_are_valid
 check systemd_rates_the_exposure_of_both_units_at_most_3
 check every_exported_call_has_a_manual_page
+check both_libraries_define_the_same_calls_and_no_other_name
 check the_manual_pages_have_the_flags_commands_and_keys
 check the_manual_pages_format_without_a_warning
 check completion_offers_commands_their_options_and_their_words
