@@ -139,12 +139,8 @@ int run_compile(const struct invocation *args)
     if (arch && args->option[OPTION_CPU])
         return fail(RINGD_E_INVALID, "give --arch or --cpu, not both");
     if (arch) {
-        const char *digits = strncmp(arch, "sm_", 3) ? arch : arch + 3;
-
-        if (!digits[0] || digits[strspn(digits, "0123456789")])
-            return fail(RINGD_E_INVALID, "--arch takes a name such as sm_90, not '%s'", arch);
-        options[2] = "--capability";
-        options[3] = digits;
+        options[2] = "--arch";
+        options[3] = arch;
     }
     if (!(output = run_compiler(args, options)))
         return RINGD_E_COMPILE;

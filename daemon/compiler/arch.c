@@ -24,18 +24,9 @@ static int refuse_at(const struct rd_job *job, const char *key, struct rd_error 
     return rd_yaml_locate(rd_compile_key(job->manifest, key), err);
 }
 
-static int check_wanted(const struct rd_job *job, const struct rd_nvrtc_info *nvrtc,
-                        struct rd_error *err)
+static int check_known(const struct rd_nvrtc_info *nvrtc, uint32_t capability, struct rd_error *err)
 {
-    struct rd_arch wanted = job->manifest->compile.arch;
-    uint32_t gpu = job->capability ? job->capability : wanted.capability;
-    if (gpu < wanted.capability || (wanted.variant == 'a' && gpu != wanted.capability) ||
-        (wanted.variant == 'f' && gpu / 10 != wanted.capability / 10)) {
-        rd_fail(err, RINGD_E_UNSUPPORTED, "code for sm_%u%.1s does not run on this GPU, an sm_%u",
-                wanted.capability, &wanted.variant, gpu);
-        return refuse_at(job, "arch", err);
-    }
-    if (newest_up_to(nvrtc, wanted.capability) == (int)wanted.capability)
+    if (newest_up_to(nvrtc, capability) == (int)capability)
         return 0;
 
     struct rd_text known;
@@ -44,9 +35,23 @@ static int check_wanted(const struct rd_job *job, const struct rd_nvrtc_info *nv
         fprintf(out, " sm_%d", nvrtc->archs[i]);
     fclose(out);
     rd_fail(err, RINGD_E_UNSUPPORTED, "NVRTC %u.%u cannot compile for sm_%u; it knows%s",
-            CUDA_VERSION(nvrtc->version), wanted.capability, known.data);
+            CUDA_VERSION(nvrtc->version), capability, known.data);
     free(known.data);
-    return refuse_at(job, "arch", err);
+    return err->status;
+}
+
+static int check_wanted(const struct rd_job *job, const struct rd_nvrtc_info *nvrtc,
+                        struct rd_error *err)
+{
+    struct rd_arch wanted = job->manifest->compile.arch;
+    uint32_t gpu = job->gpu.capability ? job->gpu.capability : wanted.capability;
+    if (gpu < wanted.capability || (wanted.variant == 'a' && gpu != wanted.capability) ||
+        (wanted.variant == 'f' && gpu / 10 != wanted.capability / 10)) {
+        rd_fail(err, RINGD_E_UNSUPPORTED, "code for sm_%u%.1s does not run on this GPU, an sm_%u",
+                wanted.capability, &wanted.variant, gpu);
+        return refuse_at(job, "arch", err);
+    }
+    return check_known(nvrtc, wanted.capability, err) ? refuse_at(job, "arch", err) : 0;
 }
 
 static int check_driver(const struct rd_job *job, const struct rd_nvrtc_info *nvrtc,
@@ -66,19 +71,25 @@ int rd_choose_target(const struct rd_job *job, const struct rd_nvrtc_info *nvrtc
                      struct rd_code_target *target, struct rd_error *err)
 {
     const struct rd_compile_options *o = &job->manifest->compile;
-    uint32_t gpu = job->capability;
-    target->arch = o->arch;
-    if (!o->arch.capability)
+    uint32_t gpu = job->gpu.capability;
+    target->arch = o->arch.capability ? o->arch : job->gpu;
+    if (o->arch.capability) {
+        if (check_wanted(job, nvrtc, err))
+            return err->status;
+    } else if (job->gpu.variant) {
+        /* No earlier architecture can stand in for it. */
+        if (check_known(nvrtc, gpu, err))
+            return err->status;
+    } else {
         target->arch.capability = (uint32_t)(gpu ? newest_up_to(nvrtc, gpu) : nvrtc->archs[0]);
-    else if (check_wanted(job, nvrtc, err))
-        return err->status;
+    }
     if (!target->arch.capability)
         return rd_fail(err, RINGD_E_UNSUPPORTED,
                        "this GPU is an sm_%u, and NVRTC %u.%u starts at sm_%d; set RINGD_CUDA_DIR "
                        "to an older toolkit",
                        gpu, CUDA_VERSION(nvrtc->version), nvrtc->archs[0]);
 
-    target->ptx = !o->cubin || (gpu && gpu / 10 != target->arch.capability / 10);
+    target->ptx = !o->cubin || job->gpu.ptx || (gpu && gpu / 10 != target->arch.capability / 10);
     if (target->ptx && !o->position_independent) {
         rd_fail(err, RINGD_E_UNSUPPORTED,
                 "false needs a cubin, but this kernel loads as PTX, which the driver assembles");

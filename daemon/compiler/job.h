@@ -53,8 +53,8 @@ struct rd_job {
     const struct rd_manifest *manifest;
     const struct rd_toolchain *toolchain;
     const char *cache_dir;
-    uint32_t capability; /* the GPU's; 0 if unknown */
-    uint32_t driver;     /* its CUDA version; 0 if unknown */
+    struct rd_arch gpu; /* 0 if unknown; only --arch gives more than a capability */
+    uint32_t driver;    /* its CUDA version; 0 if unknown */
 
     struct rd_text generated[RD_GENERATED_COUNT];
     struct rd_source *sources; /* generated and embedded */

@@ -13,9 +13,9 @@
 
 #define USAGE                                                                              \
     "usage: ringd-compile MANIFEST (--describe | --header | --target cpu|cuda) [--id ID] " \
-    "[--set NAME=VALUE]... [--capability 90] [--driver 13000] [--processors N] "           \
-    "[--compute-mode MODE] [--cache-dir DIR] [--keep FILE | --unpack DIR]; or --probe in " \
-    "place of MANIFEST"
+    "[--set NAME=VALUE]... [--capability 90 | --arch sm_90] [--driver 13000] "             \
+    "[--processors N] [--compute-mode MODE] [--cache-dir DIR] "                            \
+    "[--keep FILE | --unpack DIR]; or --probe in place of MANIFEST"
 
 struct request {
     const char *manifest;
@@ -25,7 +25,8 @@ struct request {
     bool header;
     bool probe;
     const struct rd_toolchain *toolchain;
-    uint32_t capability;
+    const char *arch;
+    struct rd_arch gpu;
     uint32_t driver;
     uint32_t processors;
     const char *compute_mode;
@@ -57,7 +58,10 @@ static bool parse_option(struct request *r, int letter, const char *value)
         r->toolchain = strcmp(value, "cpu") == 0 ? &rd_cpu_toolchain : &rd_cuda_toolchain;
         return !r->toolchain->is_gpu || strcmp(value, "cuda") == 0;
     case 'c':
-        return parse_number(value, &r->capability);
+        return parse_number(value, &r->gpu.capability);
+    case 'a':
+        r->arch = value;
+        return true;
     case 'v':
         return parse_number(value, &r->driver);
     case 'p':
@@ -95,6 +99,7 @@ static int parse_arguments(int argc, char **argv, struct request *r, struct rd_e
         {"set", required_argument, NULL, 's'},
         {"id", required_argument, NULL, 'i'},
         {"capability", required_argument, NULL, 'c'},
+        {"arch", required_argument, NULL, 'a'},
         {"driver", required_argument, NULL, 'v'},
         {"processors", required_argument, NULL, 'p'},
         {"compute-mode", required_argument, NULL, 'm'},
@@ -110,6 +115,9 @@ static int parse_arguments(int argc, char **argv, struct request *r, struct rd_e
     if (optind != argc - !r->probe || r->describe + r->header + !!r->toolchain != 1 ||
         (r->probe && !r->toolchain))
         return rd_fail(err, RINGD_E_INVALID, USAGE);
+    if (r->arch && !rd_arch_parse(r->arch, &r->gpu))
+        return rd_fail(err, RINGD_E_INVALID, "--arch takes a name such as sm_90, not '%.80s'",
+                       r->arch);
     r->manifest = argv[optind];
     return 0;
 }
@@ -220,7 +228,7 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
     struct rd_job job = {.manifest = manifest,
                          .toolchain = r->toolchain,
                          .cache_dir = cache_dir,
-                         .capability = r->capability,
+                         .gpu = r->gpu,
                          .driver = r->driver};
     struct rd_image image = {0};
     bool cached = false;
@@ -251,8 +259,7 @@ static struct rd_manifest *load(struct request *r, struct rd_error *err)
 
 static int probe(const struct request *r)
 {
-    struct rd_job target = {
-        .toolchain = r->toolchain, .capability = r->capability, .driver = r->driver};
+    struct rd_job target = {.toolchain = r->toolchain, .gpu = r->gpu, .driver = r->driver};
     json_object *result = json_object_new_object();
     struct rd_error err;
     if (rd_probe(&target, result, &err)) {

@@ -1,7 +1,6 @@
 /* A manifest's `compile` section: presets, the architecture, and what cannot be honoured. */
 #include "daemon/manifest/internal.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,38 +17,14 @@ static const struct {
      "a kernel is one whole program, and nothing links it"},
 };
 
-static bool skip_prefix(const char **text, const char *prefix)
-{
-    if (strncasecmp(*text, prefix, strlen(prefix)) != 0)
-        return false;
-    *text += strlen(prefix);
-    return true;
-}
-
-/* Takes sm_89, compute_89 (which asks for PTX), sm_90a, 89, 8.9 and 9. */
 static int read_arch(const struct rd_yaml *node, struct rd_compile_options *o, struct rd_error *err)
 {
     const char *text;
     if (rd_yaml_string(node, &text, err))
         return err->status;
-    if (skip_prefix(&text, "compute_"))
-        o->cubin = false;
-    else if (!skip_prefix(&text, "sm_"))
-        skip_prefix(&text, "sm");
-
-    char *end;
-    unsigned long number = strtoul(text, &end, 10);
-    if (end[0] == '.' && isdigit((unsigned char)end[1])) {
-        number = number * 10 + (unsigned long)(end[1] - '0');
-        end += 2;
-    } else if (number < 30) {
-        number *= 10;
-    }
-    o->arch = (struct rd_arch){.capability = (uint32_t)number};
-    if (*end == 'a' || *end == 'f')
-        o->arch.variant = *end++;
-    if (*end || number < 30 || number > 999)
-        return rd_yaml_fail(node, err, "expected one like sm_89 or 8.9, not '%.80s'", node->text);
+    if (!rd_arch_parse(text, &o->arch))
+        return rd_yaml_fail(node, err, "expected one like sm_89 or 8.9, not '%.80s'", text);
+    o->cubin = !o->arch.ptx;
     return 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "daemon/engine/mail_plan.h"
 #include "daemon/engine/protocol.h"
+#include "daemon/manifest/arch.h"
 #include "daemon/manifest/param.h"
 #include "daemon/yaml/yaml.h"
 #include "proto/statuses.h"
@@ -43,12 +44,6 @@ enum rd_preset {
     RD_PRESET_DEBUG,
     RD_PRESET_PERFORMANCE,
     RD_PRESET_ADA,
-};
-
-/* A GPU architecture. */
-struct rd_arch {
-    uint32_t capability; /* 89 for 8.9; 0 for none */
-    char variant;        /* the `a` of sm_90a or the `f` of sm_100f, else 0 */
 };
 
 /* In the structs below, `given` holds the keys that need more reading than a table can do. */

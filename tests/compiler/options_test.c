@@ -186,6 +186,15 @@ Test(options, an_earlier_arch_of_the_same_family_stays_a_cubin)
     cr_expect_str_eq(text_of(result, "arch"), "sm_80");
 }
 
+Test(options, the_arch_flag_asks_for_a_variant_and_for_ptx_as_the_key_does)
+{
+    json_object *result =
+        compile_with("", SYNTAX_ONLY, HANDLER("#ifndef __CUDA_ARCH_FEAT_SM90_ALL\n#error\n#endif"),
+                     "--target cuda --arch compute_90a");
+    cr_expect_str_eq(text_of(result, "arch"), "compute_90a");
+    expect_error("--target cuda --arch sm_990a", "unsupported", "sm_990", "it knows sm_");
+}
+
 Test(options, an_arch_that_cannot_work_is_refused)
 {
     need_nvrtc();

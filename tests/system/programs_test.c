@@ -71,8 +71,12 @@ SYSTEM_TEST(programs, ringctl_compiles_for_the_architecture_that_it_is_given)
     ASSERT_MENTIONS(ringctl_refused("compile", "echo", "--arch", "sm_90", "--cpu"), "not both");
 
     /* No NVRTC knows this one, so the answer comes without a compilation. */
-    const char *answer = ringctl_refused("compile", "echo", "--arch", "sm_30");
-    cr_assert(strstr(answer, "sm_30") || strstr(answer, "libnvrtc.so"), "%s", answer);
+    for (const char *const *arch = LIST("sm_30", "sm_30a", "compute_30", "3.0"); *arch; arch++) {
+        const char *answer = ringctl_refused("compile", "echo", "--arch", *arch);
+
+        if (!strstr(answer, "libnvrtc.so"))
+            cr_assert(strstr(answer, "NVRTC") && strstr(answer, "sm_30"), "%s", answer);
+    }
 }
 
 SYSTEM_TEST(programs, ringctl_refuses_a_bad_call_by_its_cause)
