@@ -70,6 +70,13 @@ groups:
           summary: "{{ $labels.instance }} refused its new configuration"
           description: It serves on, but might not start again. `ringd --check` says why.
 
+      - alert: RingdCertificateExpiring
+        expr: ringd_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The TLS certificate of {{ $labels.instance }} has less than 14 days left"
+          description: Renew it and `ringctl reload`. Once expired, it stops callers and the next start.
+
       - alert: RingdNatsDisconnected
         expr: ringd_nats_disconnected == 1
         for: 2m

@@ -1,6 +1,7 @@
 /* /metrics: what it counts, that it counts each thing once, and the alert rules that read it. */
 #include <sys/resource.h>
 
+#include "tests/system/harness/certificates.h"
 #include "tests/system/harness/cluster.h"
 #include "tests/system/harness/http.h"
 #include "tests/system/harness/stock.h"
@@ -32,7 +33,7 @@ SYSTEM_TEST(metrics, promtool_passes_them_and_the_alert_rules)
 {
     const char *promtool = find_promtool();
 
-    daemon_start_monitored("work", "");
+    daemon_start_monitored("work", tls_section(certify("server")));
     stock_call(stock_dial(address_of(TCP)), "'kernel': 'absent'", "{}");
     assert_passes(LIST("sh", "-c", "exec \"$0\" check metrics <\"$1\"", promtool,
                        write_text("metrics", scrape())));
@@ -65,7 +66,7 @@ SYSTEM_TEST(metrics, the_alert_rules_name_only_those_that_exist_and_the_manual_n
 {
     const char *manual = read_text(source_path("docs/monitoring.md")), *metrics;
 
-    daemon_start_monitored("work", "");
+    daemon_start_monitored("work", tls_section(certify("server")));
     EVENTUALLY(value_in(metrics = scrape(), "ringd_device_memory_size_bytes") > 0, "no sample");
     cr_assert(each_name(read_text(source_path(ALERTS)), check_served, metrics) > 10);
     for (const char *at = metrics; (at = strstr(at, "# TYPE "));) {
@@ -296,6 +297,7 @@ SYSTEM_TEST(metrics, a_reload_opens_and_closes_the_listener_and_a_bad_one_shows)
     kill(daemon_pid(), SIGHUP);
     EVENTUALLY(http_get("/readyz").status == 200, "it never listened");
     AWAIT_METRIC("ringd_reloads_total{outcome='ok'}", 1);
+    cr_assert(!strstr(scrape(), "ringd_tls_"), "it has no certificate to tell of");
 
     write_text("ringd.yaml", "metrics: {listen: nowhere}");
     kill(daemon_pid(), SIGHUP);

@@ -5,7 +5,10 @@
 #include <nng/supplemental/tls/tls.h>
 
 #include "tests/system/harness/certificates.h"
+#include "tests/system/harness/http.h"
 #include "tests/system/harness/stock.h"
+
+#define EXPIRY "ringd_tls_certificate_expiry_timestamp_seconds"
 
 /* Without `cert` the caller shows none. */
 static nng_dialer make_dialer(nng_socket socket, const char *url, struct credentials caller,
@@ -65,7 +68,7 @@ static struct frame echo(nng_socket socket)
 
 static const char *with_echo(const char *config)
 {
-    return text("kernels: [\"%s\"]\n%s", manifest("echo"), config);
+    return text(METRICS_CONFIG "kernels: [\"%s\"]\n%s", manifest("echo"), config);
 }
 
 SYSTEM_TEST(tls, only_a_caller_that_the_authority_vouches_for_gets_in)
@@ -166,19 +169,29 @@ static void reload_with(const char *tls)
 SYSTEM_TEST(tls, a_new_certificate_serves_the_next_caller_and_drops_none)
 {
     struct credentials caller = certify("caller");
-    struct credentials renewed = certify_with("renewed", .authority = "other");
+    struct credentials renewed =
+        certify_with("renewed", .authority = "other", .until = "21000101000000Z");
     const char *url = daemon_start_secured(with_echo(tls_section(certify("server"))));
     nng_socket before = dial(url, caller);
 
     payload_of(echo(before));
+    ASSERT_EQ(value_in(scrape(), EXPIRY), 4070908800); /* 2099 */
     reload_with(tls_section((struct credentials){renewed.cert, renewed.key, caller.ca}));
     cr_assert(gets_in(url, (struct credentials){caller.cert, caller.key, renewed.ca}));
     payload_of(echo(before));
+    ASSERT_EQ(value_in(scrape(), EXPIRY), 4102444800); /* 2100 */
 
     write_text("ringd.yaml",
-               tls_section((struct credentials){renewed.cert, caller.key, caller.ca}));
+               tls_section((struct credentials){caller.cert, renewed.key, caller.ca}));
     ASSERT_MENTIONS(ringctl_refused("reload"), "is not the key of");
     cr_assert(gets_in(url, (struct credentials){caller.cert, caller.key, renewed.ca}));
+    ASSERT_EQ(value_in(scrape(), EXPIRY), 4102444800);
+
+    note("a chain lasts only as long as each of its certificates");
+    renewed.cert =
+        write_text("chain.pem", text("%s%s", read_text(renewed.cert), read_text(caller.cert)));
+    reload_with(tls_section(renewed));
+    ASSERT_EQ(value_in(scrape(), EXPIRY), 4070908800);
     nng_close(before);
 }
 

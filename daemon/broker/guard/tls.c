@@ -163,6 +163,7 @@ void rd_tls_free(struct rd_tls *tls)
 
 static nng_tls_config *current, *previous; /* NNG may be just about to use the previous one */
 static char *trusted;                      /* the current authorities and revocations */
+static time_t expiry;
 static struct rd_listener *listeners;
 static size_t listener_count;
 
@@ -171,6 +172,17 @@ static int equip(struct rd_listener listener, nng_tls_config *config)
     return listener.stream
                ? nng_stream_listener_set_ptr(listener.stream, NNG_OPT_TLS_CONFIG, config)
                : nng_listener_set_ptr(listener.socket, NNG_OPT_TLS_CONFIG, config);
+}
+
+static time_t earliest_expiry(const char *pem)
+{
+    struct rd_validity validity;
+    time_t earliest = 0;
+
+    while (rd_certificate_next(&pem, &validity))
+        if (!earliest || validity.until < earliest)
+            earliest = validity.until;
+    return earliest;
 }
 
 int rd_tls_set(const struct rd_tls *tls, struct rd_error *err)
@@ -198,7 +210,13 @@ int rd_tls_set(const struct rd_tls *tls, struct rd_error *err)
     current = config;
     free(trusted);
     trusted = trust;
+    expiry = earliest_expiry(tls->cert);
     return 0;
+}
+
+time_t rd_tls_expiry(void)
+{
+    return expiry;
 }
 
 int rd_tls_secure(struct rd_listener listener)

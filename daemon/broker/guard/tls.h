@@ -3,6 +3,7 @@
 #define RD_TLS_H
 
 #include <nng/nng.h>
+#include <time.h>
 
 #include "daemon/yaml/yaml.h"
 
@@ -22,6 +23,9 @@ void rd_tls_free(struct rd_tls *tls);
  * open are closed, so that each caller proves itself again. Without a section, nothing changes.
  */
 int rd_tls_set(const struct rd_tls *tls, struct rd_error *err);
+
+/* When the chain in force expires, which is when any part of it does; 0 without one. */
+time_t rd_tls_expiry(void);
 
 /* One of NNG's two kinds. */
 struct rd_listener {

@@ -15,6 +15,7 @@
 #include "daemon/broker/events/subscribers.h"
 #include "daemon/broker/events/topics.h"
 #include "daemon/broker/guard/accounts.h"
+#include "daemon/broker/guard/tls.h"
 #include "daemon/broker/monitor/exposition.h"
 #include "daemon/broker/monitor/health.h"
 #include "daemon/broker/monitor/report.h"
@@ -209,6 +210,16 @@ static void put_callers(struct rd_page *page)
     }
 }
 
+/* Without a certificate there is no series, as 0 would read as long expired. */
+static void put_tls(struct rd_page *page)
+{
+    if (!rd_tls_expiry())
+        return;
+    rd_page_gauge(page, "ringd_tls_certificate_expiry_timestamp_seconds",
+                  "When the daemon's certificate, or one in its chain, expires, in Unix time.");
+    RD_PUT(page, rd_tls_expiry());
+}
+
 static void put_nats(struct rd_page *page)
 {
     json_object *nats = rd_nats_report();
@@ -309,6 +320,7 @@ char *rd_metrics_text(void)
     put_reloads(&page);
     put_snapshots(&page);
     put_callers(&page);
+    put_tls(&page);
     put_nats(&page);
     put_topics(&page);
     put_subscribers(&page);
