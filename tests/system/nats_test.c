@@ -190,6 +190,16 @@ SYSTEM_TEST(nats, a_token_lets_both_ends_in)
                                         text("token_file: \"%s\"", write_text("token", "sesame"))));
     ringd_disconnect(await_connection(text("nats://sesame@%s", server.address), NULL));
     ASSERT_MENTIONS(ringctl_refused("list", "--url", server.url), "credentials");
+
+    note("ringctl takes a .creds file from its environment, for NATS only, unless it is given one");
+    const char *url = text("nats://sesame@%s", server.address);
+
+    ringctl("list", "--url", url);
+    setenv("RINGD_NATS_CREDENTIALS", temp_path("absent.creds"), 1);
+    ASSERT_MENTIONS(ringctl_refused("list", "--url", url), "absent.creds");
+    ASSERT_MENTIONS(ringctl_refused("list", "--url", url, "--nats-credentials", "given.creds"),
+                    "given.creds");
+    ringctl("list", "--url", address_of(IPC));
 }
 
 SYSTEM_TEST(nats, the_group_follows_loads_pauses_and_unloads)
@@ -289,6 +299,15 @@ SYSTEM_TEST(nats, a_daemon_starts_without_its_server_and_finds_it_whenever_it_is
     }
 }
 
+static const char *config_over_tls(struct credentials client, const char *more_tls)
+{
+    return nats_config(
+        LIST("echo"), text("tls+%s", server.url), "one",
+        text("kernels: [echo], user: me, password_file: \"%s\", tls: {ca: \"%s\", cert: \"%s\", "
+             "key: \"%s\"%s}",
+             write_text("password", "p@ss\n"), client.ca, client.cert, client.key, more_tls));
+}
+
 SYSTEM_TEST(nats, both_ends_log_in_over_tls_and_verify_the_server)
 {
     struct credentials own = certify("server"), client = certify("client");
@@ -298,11 +317,11 @@ SYSTEM_TEST(nats, both_ends_log_in_over_tls_and_verify_the_server)
                              "true, timeout: 20}\nauthorization {user: me, password: \"p@ss\", "
                              "timeout: 20}",
                              own.cert, own.key, own.ca));
-    daemon_start_configured(nats_config(
-        LIST("echo"), text("tls+%s", server.url), "one",
-        text("kernels: [echo], user: me, password_file: \"%s\", tls: {ca: \"%s\", cert: \"%s\", "
-             "key: \"%s\"}",
-             write_text("password", "p@ss\n"), client.ca, client.cert, client.key)));
+    daemon_start_configured(config_over_tls(client, ", server_name: elsewhere"));
+    EVENTUALLY(strstr(json_text(json_at(ringctl("status"), "/nats")), "elsewhere"),
+               "the daemon does not mind the server's name");
+    write_text("ringd.yaml", config_over_tls(client, ""));
+    ringctl("reload");
 
     const char *url = text("tls+nats://me:p%%40ss@%s", server.address);
     ringd_connect_options good = {sizeof good, .tls_ca = client.ca, .tls_cert = client.cert,
