@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "tests/system/harness/by_hand.h"
+#include "tests/system/harness/http.h"
 #include "tests/system/harness/users.h"
 
 #define PUBLISH "'kernel': 'ringd', 'type': 'publish'"
@@ -226,7 +227,7 @@ SYSTEM_TEST(events, a_listener_exports_only_its_topics_and_callers_can_find_it)
 
 SYSTEM_TEST(events, a_topic_that_was_crowded_out_starts_again_under_a_new_epoch)
 {
-    daemon_start_configured("kernels: []\nlimits: {topics: 2}\n");
+    daemon_start_configured(METRICS_CONFIG "kernels: []\nlimits: {topics: 2}\n");
     nng_socket caller = stock_dial(address_of(IPC));
     nng_socket socket = subscriber(local_events(), BYTES("t."));
 
@@ -237,14 +238,17 @@ SYSTEM_TEST(events, a_topic_that_was_crowded_out_starts_again_under_a_new_epoch)
     expect(socket, "t.busy", 1, "");
     expect(socket, "t.busy", 2, "");
     cr_assert(expect(socket, "t.old", 1, "").event[0].epoch != epoch);
+    ASSERT_EQ(value_in(scrape(), "ringd_topics"), 2);
+    ASSERT_EQ(value_in(scrape(), "ringd_topics_forgotten_total"), 2);
 }
 
 SYSTEM_TEST(events, subscribers_past_the_limit_are_turned_away_until_one_leaves)
 {
-    daemon_start_configured("kernels: []\nlimits: {subscribers: 1}\n");
+    daemon_start_configured(METRICS_CONFIG "kernels: []\nlimits: {subscribers: 1}\n");
     nng_socket first = subscriber(local_events(), BYTES("")), second;
 
     cr_assert(try_subscribing(&second, local_events(), BYTES("")) != 0);
+    ASSERT_EQ(value_in(scrape(), "ringd_subscriber_refusals_total"), 1);
     nng_close(first);
     EVENTUALLY(try_subscribing(&second, local_events(), BYTES("")) == 0, "its place stayed taken");
 }

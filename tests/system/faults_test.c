@@ -4,6 +4,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "tests/system/harness/http.h"
+
 SYSTEM_TEST(faults, a_new_engine_serves_the_same_queues_with_the_same_state)
 {
     ringd_queue *queues[TCP + 1];
@@ -54,7 +56,7 @@ SYSTEM_TEST(faults, an_interrupted_write_is_reported_and_never_run_again)
     const struct job quick = {0};
     const ringd_reply *reply;
 
-    daemon_start("work");
+    daemon_start_monitored("work", "");
     ringd_queue *queue = open_queue(LANE, "work"), *watcher = open_queue(LANE, "work");
 
     submit_job(queue, "change", 1, quick);
@@ -73,8 +75,10 @@ SYSTEM_TEST(faults, an_interrupted_write_is_reported_and_never_run_again)
     ringctl("load", manifest("work"));
     ASSERT_MENTIONS(run_ringctl("status").out, "work had a write interrupted");
     ASSERT_JSON(json_at(kernel_status("work"), "/interrupted_write"), "true");
+    ASSERT_EQ(value_in(scrape(), "ringd_kernel_interrupted_write{kernel='work'}"), 1);
     ringctl("resume", "work");
     ASSERT_JSON(json_at(kernel_status("work"), "/interrupted_write"), "false");
+    ASSERT_EQ(value_in(scrape(), "ringd_kernel_interrupted_write{kernel='work'}"), 0);
     ringd_close(queue);
     ringd_close(watcher);
 }

@@ -4,6 +4,7 @@
 
 #include "proto/lane.h"
 #include "tests/system/harness/by_hand.h"
+#include "tests/system/harness/http.h"
 #include "tests/system/harness/users.h"
 
 #define ECHO "'kernel': 'echo'"
@@ -207,7 +208,7 @@ SYSTEM_TEST(limits, with_the_budget_for_replies_spent_only_small_callers_are_ser
     struct bytes large = echoes(8, 60000);
     struct frames replies;
 
-    start_limited("echo", "reply_bytes: 1000000");
+    daemon_start_monitored("echo", "limits: {reply_bytes: 1000000}");
     nng_socket socket = stock_dial(address_of(IPC));
     int hoarder = dial_by_hand();
 
@@ -216,7 +217,9 @@ SYSTEM_TEST(limits, with_the_budget_for_replies_spent_only_small_callers_are_ser
                "no refusal");
     assert_refused(replies.frame[7], RINGD_E_LIMIT, "limits.reply_bytes");
     ASSERT_OK(stock_exchange(socket, echoes(8, 100)).frame[7].status);
+    cr_assert_geq(value_in(scrape(), "ringd_socket_buffered_bytes"), 8 * 60000);
     close(hoarder);
+    AWAIT_METRIC("ringd_socket_buffered_bytes", 0);
     EVENTUALLY(stock_exchange(socket, large).frame[7].status == RINGD_OK, "never given back");
     nng_close(socket);
 }

@@ -1,4 +1,5 @@
 /* Kernels that send, forward and publish, while nothing goes wrong or changes. */
+#include "tests/system/harness/http.h"
 #include "tests/system/harness/mail.h"
 
 struct bounce {
@@ -341,7 +342,7 @@ SYSTEM_TEST(mail, clients_events_reach_subscribing_kernels_or_are_dead_letters)
     ringd_publisher *publisher;
     ringd_conn *conn;
 
-    daemon_start("ledger");
+    daemon_start_monitored("ledger", "");
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
     ringd_queue *ledger = lane_to("ledger");
 
@@ -360,6 +361,7 @@ SYSTEM_TEST(mail, clients_events_reach_subscribing_kernels_or_are_dead_letters)
     ledger = lane_to("ledger");
     AWAIT_COUNT(ledger, ticks, 1);
     AWAIT_COUNT(ledger, bytes, 5007);
+    ASSERT_EQ(value_in(scrape(), "ringd_dead_letters_total"), 1);
     ringd_publisher_close(publisher);
     ringd_disconnect(conn);
 }

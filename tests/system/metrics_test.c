@@ -1,4 +1,5 @@
 /* /metrics: what it counts, that it counts each thing once, and the alert rules that read it. */
+#include <glob.h>
 #include <sys/resource.h>
 
 #include "tests/system/harness/certificates.h"
@@ -200,6 +201,58 @@ SYSTEM_TEST(metrics, gauges_follow_queues_lanes_and_memory)
     ringd_close(fallen);
     ringd_close(lane);
     ringd_disconnect(conn);
+}
+
+static double daemon_cpu_seconds(void)
+{
+    struct timespec used;
+    clockid_t clock;
+
+    ASSERT_EQ(clock_getcpuclockid(daemon_pid(), &clock), 0);
+    ASSERT_EQ(clock_gettime(clock, &used), 0);
+    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+}
+
+static double daemon_resident_bytes(void)
+{
+    const char *status = read_text(text("/proc/%d/status", daemon_pid()));
+
+    return 1024 * strtod(strstr(status, "VmRSS:") + strlen("VmRSS:"), NULL);
+}
+
+static double daemon_open_files(void)
+{
+    glob_t files;
+
+    ASSERT_EQ(glob(text("/proc/%d/fd/*", daemon_pid()), 0, NULL, &files), 0);
+    size_t count = files.gl_pathc;
+
+    globfree(&files);
+    return (double)count;
+}
+
+SYSTEM_TEST(metrics, those_of_the_process_agree_with_the_system)
+{
+    time_t began = time(NULL);
+    struct rlimit files;
+
+    daemon_start_configured(METRICS_CONFIG "kernels: []");
+    ASSERT_EQ(prlimit(daemon_pid(), RLIMIT_NOFILE, NULL, &files), 0);
+    files.rlim_cur--;
+    ASSERT_EQ(prlimit(daemon_pid(), RLIMIT_NOFILE, &files, NULL), 0);
+
+    double cpu_before = daemon_cpu_seconds();
+    const char *metrics = scrape();
+    double cpu = value_in(metrics, "process_cpu_seconds_total");
+    double started = value_in(metrics, "process_start_time_seconds");
+    double resident = value_in(metrics, "process_resident_memory_bytes") / daemon_resident_bytes();
+
+    cr_assert(cpu >= cpu_before && cpu <= daemon_cpu_seconds(), "it has used %g s", cpu);
+    cr_assert(started >= began && started <= time(NULL), "it started at %.0f", started);
+    cr_assert(resident > 0.5 && resident < 2, "it claims %g times its memory", resident);
+    ASSERT_EQ(value_in(metrics, "process_max_fds"), files.rlim_cur);
+    /* The scrape's own connection is one more. */
+    AWAIT_METRIC("process_open_fds", daemon_open_files() + 1);
 }
 
 SYSTEM_TEST(metrics, a_scrape_stops_no_kernel)

@@ -1,5 +1,6 @@
 /* Subscribing and publishing at a NATS address. */
 #include "tests/system/harness/cluster.h"
+#include "tests/system/harness/http.h"
 
 static ringd_subscription *subscribe_at(const char *address, const char *prefix)
 {
@@ -36,7 +37,8 @@ static struct nats_server start(const char *server_config)
 {
     struct nats_server server = nats_start(server_config);
 
-    daemon_start_configured(nats_config(LIST(NULL), server.url, "one", "topics: [shared.]"));
+    daemon_start_configured(
+        text(METRICS_CONFIG "%s", nats_config(LIST(NULL), server.url, "one", "topics: [shared.]")));
     return server;
 }
 
@@ -59,6 +61,7 @@ SYSTEM_TEST(nats_topics, events_go_both_ways_and_each_source_keeps_its_own_numbe
     ASSERT_STATUS(ringd_publish(afar, "shared.x", "c", 1, 0), RINGD_E_TOO_BIG);
     ASSERT_MENTIONS(ringd_last_error(), "max_payload");
     ASSERT_EQ(expect(remote, "c", 3)->lost, 1);
+    AWAIT_METRIC("ringd_events_lost_total", 1);
 
     ringctl("publish", "shared.x", "d", "--raw", "--url", server.url);
     expect(remote, "d", 1);

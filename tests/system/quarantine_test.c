@@ -1,10 +1,11 @@
 /* A caller, and then a kernel, that keeps faulting is refused by name until that is lifted. */
 #include "tests/system/faults.h"
+#include "tests/system/harness/http.h"
 
 static void start_with_rules(const char *rules)
 {
-    daemon_start_configured(text("kernels: [\"%s\", \"%s\"]\nquarantine: {%s}\n", manifest("work"),
-                                 manifest("echo"), rules));
+    daemon_start_configured(text(METRICS_CONFIG "kernels: [\"%s\", \"%s\"]\nquarantine: {%s}\n",
+                                 manifest("work"), manifest("echo"), rules));
 }
 
 static const char *callers_of_work(void)
@@ -44,6 +45,8 @@ SYSTEM_TEST(quarantine, a_local_caller_is_refused_by_every_way_in_until_a_resume
     ASSERT_MENTIONS(callers_of_work(), own_name());
     ASSERT_MENTIONS(run_ringctl("status").out, text("work has quarantined %s", own_name()));
     ASSERT_MENTIONS(daemon_log(), text("quarantined %s after 3 faults", own_name()));
+    ASSERT_EQ(value_in(scrape(), "ringd_quarantined_callers{kernel='work'}"), 1);
+    ASSERT_EQ(value_in(scrape(), "ringd_quarantined_callers{kernel='echo'}"), 0);
 
     note("connecting again does not help, nor does a new engine");
     ringd_queue *queues[] = {queue, open_queue(LANE, "work"), open_queue(IPC, "work")};
@@ -60,6 +63,7 @@ SYSTEM_TEST(quarantine, a_local_caller_is_refused_by_every_way_in_until_a_resume
 
     ringctl("resume", "work");
     cr_assert(!strstr(callers_of_work(), "pid"));
+    ASSERT_EQ(value_in(scrape(), "ringd_quarantined_callers{kernel='work'}"), 0);
     for (size_t i = 0; i < COUNT(queues); i++) {
         ASSERT_EQ(look(queues[i]).writes, 0);
         ringd_close(queues[i]);

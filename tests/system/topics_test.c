@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include "tests/system/harness/certificates.h"
+#include "tests/system/harness/http.h"
 
 #define WITH_TCP "kernels: []\nevents: {listen: 'tcp://127.0.0.1:0'}\n"
 
@@ -130,8 +131,8 @@ SYSTEM_TEST(topics, a_paused_subscriber_sees_its_gap_and_holds_up_nobody)
     };
     const char *data = allocate(BYTES);
 
-    daemon_start_configured("kernels: []\nevents: {listen: 'tcp://127.0.0.1:0'}\n"
-                            "limits: {event_bytes: 1048576}\n");
+    daemon_start_configured(METRICS_CONFIG "kernels: []\nevents: {listen: 'tcp://127.0.0.1:0'}\n"
+                                           "limits: {event_bytes: 1048576}\n");
     ringd_publisher *publisher = publisher_on(LANE);
     ringd_subscription *paused[] = {subscribe(LANE, "t"), subscribe(TCP, "t")};
     ringd_subscription *prompt = subscribe(LANE, "t"), *elsewhere = subscribe(LANE, "quiet");
@@ -150,6 +151,10 @@ SYSTEM_TEST(topics, a_paused_subscriber_sees_its_gap_and_holds_up_nobody)
         cr_assert_lt(daemon_peak_kib() - peak_kib, 16 << 10);
     expect(elsewhere, "quiet", "not crowded out");
 
+    /* The limit's worth, and what the two stalled writes still hold. */
+    double buffered = value_in(scrape(), "ringd_subscriber_buffered_bytes");
+    cr_assert(buffered > 512 << 10 && buffered < 2 << 20, "%g bytes wait", buffered);
+
     /* A remote one is paused only once its library has read all that it will keep. */
     for (size_t i = 0; i < COUNT(paused); i++) {
         uint64_t lost = 0;
@@ -164,6 +169,7 @@ SYSTEM_TEST(topics, a_paused_subscriber_sees_its_gap_and_holds_up_nobody)
         cr_assert(lost > 0, "subscriber %zu was kept 48 MiB", i);
         ringd_unsubscribe(paused[i]);
     }
+    AWAIT_METRIC("ringd_subscriber_buffered_bytes", 0);
     ringd_unsubscribe(prompt);
     ringd_unsubscribe(elsewhere);
     ringd_publisher_close(publisher);
