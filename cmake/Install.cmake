@@ -1,7 +1,7 @@
 # What an installation holds beside the programs and libringd. Nothing in it names its prefix.
 
 install(DIRECTORY config/kernels DESTINATION share/ringd)
-install(FILES config/ringd.yaml config/alerts.yaml config/alerts.yaml DESTINATION share/ringd)
+install(FILES config/ringd.yaml config/alerts.yaml DESTINATION share/ringd)
 install(DIRECTORY docs/ TYPE DOC)
 foreach(name scale pagerank heat accounts)
   install(DIRECTORY client/examples/${name} DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
