@@ -82,12 +82,14 @@ RINGD_FN void renew_lane(const block &b, uint32_t claimed, uint64_t now)
 {
     block_state &s = b.s;
     uint32_t cursor = s.lane.cursor + claimed;
+    bool had_turn = !has_batch || claimed || s.lane.served; /* a batch may end at another's lane */
 
-    post_lane(b, cursor, true, RD_LANE_HELD);
+    post_lane(b, cursor, had_turn, RD_LANE_HELD);
     s.lane.hot_until = now + hot_ns;
     s.lane.cursor = cursor;
     s.lane.limit = bell_limit(s);
-    s.lane.turn = s.news.ticket + 1;
+    if (had_turn)
+        s.lane.turn = s.news.ticket + 1;
     s.lane.served = false;
     if (has_inbox)
         b.mail().taken_from = cursor;

@@ -350,6 +350,32 @@ SYSTEM_TEST(handlers, a_keyed_batch_keeps_each_keys_state_and_order)
     ringd_close(queue);
 }
 
+SYSTEM_TEST(handlers, a_lane_that_cannot_join_a_batch_keeps_its_place_in_line)
+{
+    enum {
+        REQUESTS = 250
+    };
+
+    daemon_start(variant("batches", "scope: grid\ngrid: 1\nblock: 1"));
+    ringd_queue *busy =
+        open_queue_with(LANE, "batches", .flags = RINGD_QUEUE_PRIORITY, .priority = 1);
+    ringd_queue *other = open_queue(LANE, "batches");
+
+    /* They share a key, so each is a batch that has room for more. */
+    ringctl("pause", "batches");
+    for (int id = 0; id < REQUESTS; id++)
+        submit(busy, REQUEST(busy, "add", .id = id), &(int32_t){1}, 4);
+    submit(other, REQUEST(other, "on_grid", .id = 0), &(int32_t){1}, 4);
+    ringctl("resume", "batches");
+
+    uint64_t passed_by = expect_reply(other, 0, RINGD_OK)->writes;
+
+    /* A level of priority is worth about 25 turns here. */
+    cr_assert(passed_by < 50, "%" PRIu64 " messages went first", passed_by);
+    ringd_close(busy);
+    ringd_close(other);
+}
+
 SYSTEM_TEST(handlers, the_debug_preset_prints_and_checks_bounds)
 {
     daemon_start("debug");
