@@ -76,7 +76,8 @@ RINGD_FN rd_letter readdress(const block &b, const pick &p, rd_letter letter)
 
 /*
  * One thread, beside the handler of a lone message. Takes room where the last one went on to, which
- * saves this one a trip to device memory if it goes there too.
+ * saves this one a trip to device memory if it goes there too. A handler may be slow, so all
+ * blocks together must take too little of an inbox to hold anyone back.
  */
 RINGD_FN void book_room(const block &b)
 {
@@ -87,8 +88,10 @@ RINGD_FN void book_room(const block &b)
 
     const rd_destination &to = mail.routes[mail.last_route - 1];
 
+    if (to.sorting == RD_SORT_BY_KEY || to.inboxes.capacity < 8 * b.launch.blocks)
+        return;
     mail.booked_shard = rd_shard_of(&to, 0, mail.head.kernel, b.index);
-    if (to.sorting != RD_SORT_BY_KEY && take_room(mail, to, mail.booked_shard, true))
+    if (take_room(mail, to, mail.booked_shard, true))
         mail.booked_route = mail.last_route;
 }
 

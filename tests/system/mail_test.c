@@ -149,6 +149,23 @@ SYSTEM_TEST(mail, callers_wait_in_their_lanes_while_the_next_kernel_is_behind)
             expect_reply(queues[q], i, RINGD_OK);
 }
 
+SYSTEM_TEST(mail, a_running_handler_takes_no_room_in_a_small_inbox)
+{
+    daemon_start("porter", "relay", extended("ledger", "queue_capacity: 1"));
+    ringd_queue *porter = lane_to("porter"), *relay = lane_to("relay");
+    ringd_queue *ledger = lane_to("ledger");
+    uint32_t waits_ms = 500;
+
+    /* One forward, and straight after it a message that replies by itself. */
+    call(porter, REQUEST(porter, "carry", .id = 0), &(uint32_t){0}, 4);
+    submit(porter, REQUEST(porter, "carry", .id = 1), &waits_ms, 4);
+    ASSERT_EQ(ledger_counts(ledger).value, 1);
+    usleep(100000);
+    submit_addition(relay, 1, HONEST, 0);
+    expect_reply(relay, 0, RINGD_OK);
+    expect_reply(porter, 1, RINGD_OK);
+}
+
 SYSTEM_TEST(mail, sends_to_a_key_arrive_in_order_and_a_full_inbox_is_told_to_the_sender)
 {
     enum {

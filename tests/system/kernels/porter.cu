@@ -1,0 +1,13 @@
+#include <ringd/kernel.h>
+
+/* Has the ledger add 1, or else waits and answers by itself. */
+RINGD_HANDLER int carry(ringd_ctx *ctx, const carry_request *in, carry_reply *out)
+{
+    uint64_t until = ringd_clock_ns() + in->waits_ms * 1000000ull;
+
+    if (!in->waits_ms)
+        *RINGD_FORWARD(ctx, out, sum, 0) = {1, 0};
+    while (ringd_clock_ns() < until)
+        continue;
+    return RINGD_OK;
+}
