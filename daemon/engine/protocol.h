@@ -107,7 +107,7 @@ enum rd_engine_op {
     /*
      * A transfer, of which a kernel has one at a time: a put or a get, RD_OP_PREPARE until an
      * answer says `prepared` and brings the window's descriptor, a move for each windowful, and a
-     * commit or a drop. A failure ends it, and so does a load or an unload of the kernel.
+     * commit or a drop. A failure ends it, as does the kernel's load, unload or restore.
      */
     RD_OP_PUT,
     RD_OP_GET,
@@ -189,7 +189,10 @@ struct rd_engine_command {
     uint32_t flags;
     uint32_t kernel; /* below RD_MAX_KERNELS */
     uint32_t lane;   /* below RD_MAX_LANES; the lowest free one keeps the GPU's scan short */
-    /* Attach: nonzero, and another for each lane. Start and load: how many engines came before. */
+    /*
+     * Attach: nonzero, and another for each lane. Start and load: how many engines came before.
+     * The steps of a transfer: the same in all, and another for each transfer.
+     */
     uint32_t serial;
     uint32_t probation_ms; /* start: serve one lane at a time for this long */
     uint32_t slot;

@@ -18,6 +18,7 @@
 #define TURN_NS (5 * RD_MS)     /* of that, before other commands get theirs */
 
 struct rd_transfer {
+    uint32_t serial;
     bool put;
     struct rd_parts parts;
     struct rd_lengths lengths;              /* of a put */
@@ -257,6 +258,7 @@ static int begin(struct rd_engine *engine, struct rd_kernel *kernel,
 
     if (!transfer)
         return rd_fail_errno(err, "cannot begin the transfer");
+    transfer->serial = command->serial;
     transfer->put = command->op == RD_OP_PUT;
     transfer->parts = command->parts;
     if (open_window(transfer, err))
@@ -316,18 +318,19 @@ void rd_obey_transfer(struct rd_engine *engine, struct rd_kernel *kernel,
     struct rd_engine_answer answer = {.tag = command->tag};
     struct rd_fds fds = {0};
 
-    if (begins && kernel->transfer) {
+    if (begins && kernel->transfer)
         rd_fail(&answer.error, RINGD_E_BUSY, "another state %s of '%s' is under way; wait for it",
                 kernel->transfer->put ? "put" : "get", plan_of(kernel)->id);
+    else if (begins && rd_restore_holds(engine, kernel))
+        rd_fail(&answer.error, RINGD_E_BUSY, "'%s' is being restored; wait for it",
+                plan_of(kernel)->id);
+    else if (!begins && (!kernel->transfer || kernel->transfer->serial != command->serial))
+        rd_fail(&answer.error, RINGD_E_CANCELLED, "the transfer has ended");
+    if (answer.error.status) {
         rd_answer(&answer, NULL);
         return;
     }
-    if (rd_restore_holds(engine, kernel) && begins)
-        rd_fail(&answer.error, RINGD_E_BUSY, "'%s' is being restored; wait for it",
-                plan_of(kernel)->id);
-    else if (!begins && !kernel->transfer)
-        rd_fail(&answer.error, RINGD_E_CANCELLED, "the transfer has ended");
-    else if (command->op != RD_OP_DROP)
+    if (command->op != RD_OP_DROP)
         take_step(engine, kernel, command, &answer, &fds);
 
     /* First, so that no handler sees new arrays that would not outlive this engine. */

@@ -1,11 +1,12 @@
 /* Arrays to and from .npy files: at a load, and with ringctl state put and get. */
-#include "tests/system/harness.h"
+#include "tests/system/harness/saved.h"
 
 #include <endian.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "proto/json.h"
@@ -345,6 +346,26 @@ SYSTEM_TEST(transfer, a_put_that_is_overtaken_fails_and_leaves_the_old_state)
     put = almost_put(both, 2);
     ringctl("unload", "shelf", "--discard-state");
     assert_end_fails(put, "reloaded or unloaded");
+}
+
+SYSTEM_TEST(transfer, a_put_that_a_failed_restore_has_ended_does_not_commit_the_next_one)
+{
+    start_shelf();
+    write_rows("a", 10, 2);
+    ringctl("state", "put", BOTH("a"));
+    ringctl("snapshot", "shelf");
+
+    int ended = almost_put("'ids'", 1);
+    ASSERT_EQ(mkdir(snapshot_path("shelf", "draft"), 0700), 0);
+    ASSERT_MENTIONS(ringctl_refused("restore", "shelf"), "cannot be kept");
+    ASSERT_EQ(rmdir(snapshot_path("shelf", "draft")), 0);
+
+    int next = almost_put("'points'", 1);
+    assert_end_fails(ended, "has ended");
+    ASSERT_JSON(look(1), "{'used': 2, 'id': 11, 'x': 11, 'y': -1}");
+    ASSERT_JSON(ask(next, "state_end", "{}"), "{}");
+    close(next);
+    ASSERT_JSON(look(1), "{'used': 2, 'id': 11, 'x': 0, 'y': 0}");
 }
 
 SYSTEM_TEST(transfer, a_large_file_takes_little_memory_and_shows_progress_on_a_terminal)

@@ -18,6 +18,7 @@ struct rd_transfer {
     struct rd_kernel *kernel;
     struct rd_version *version; /* held; the transfer ends with it */
     struct rd_parts parts;
+    uint32_t serial; /* a restore or an unload that fails can end it unknown to us */
     bool put;
     bool begun;      /* in an engine, */
     unsigned engine; /* this one, which it ends with too */
@@ -29,7 +30,7 @@ struct rd_transfer {
     struct rd_command command;
 };
 
-static uint32_t patience_ms;
+static uint32_t patience_ms, last_serial;
 
 void rd_transfers_set_patience(uint32_t ms)
 {
@@ -74,6 +75,7 @@ static bool write_step(struct rd_command *command, struct rd_engine_command *mes
         fail_for_engine(err);
     message->op = transfer->op;
     message->kernel = transfer->kernel->index;
+    message->serial = transfer->serial;
     message->parts = transfer->parts;
     return !err->status;
 }
@@ -234,7 +236,8 @@ static int take_open(struct rd_transfer_client *client, json_object *request, st
     transfer = client->transfer = malloc(sizeof *transfer);
     if (!transfer)
         return rd_fail_errno(err, "cannot begin the transfer");
-    *transfer = (struct rd_transfer){client, kernel, kernel->version, .parts = parts};
+    *transfer =
+        (struct rd_transfer){client, kernel, kernel->version, parts, .serial = ++last_serial};
     rd_version_hold(transfer->version);
     uv_timer_init(uv_default_loop(), &transfer->patience);
     transfer->patience.data = transfer;
