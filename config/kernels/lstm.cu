@@ -23,6 +23,8 @@ constexpr uint32_t slots = layer_count * layer_slots;
 
 static_assert(RINGD_STATE_LEN(work) == undo_words + exchange_rows * slots,
               "the manifest must agree");
+static_assert(last > 0 || batch_tile * warps <= 32,
+              "a lone layer needs a block of at most 256, so that one warp logs a whole tile");
 
 RINGD_FN uint64_t *exchange_memory(const ringd_ctx *ctx)
 {
