@@ -137,6 +137,15 @@ RINGD_FN void close_envelope(const block &b, const pick &p)
     }
 }
 
+/*
+ * Which cell of its slot the `i`th store is for. A reader does not wait for unused cells, so those
+ * must not land after it has moved on. A warp stores all at once; one thread ends with the header.
+ */
+RINGD_FN uint32_t cell_in_order(uint32_t i)
+{
+    return (RINGD_GPU ? i : ~i) % RD_SLOT_CELLS;
+}
+
 /* One thread. Answers the first message of the lane in hand without running it. */
 RINGD_FN void refuse(const block &b, int32_t status)
 {
@@ -144,7 +153,7 @@ RINGD_FN void refuse(const block &b, int32_t status)
     rd_cell *cells = (rd_cell *)(lane.memory + rd_reply_slot_at(&lane.shape, lane.cursor));
 
     mark_done(b.mark(lane.index, lane.cursor), lane.cursor, RD_MARK_WRITE, status);
-    for (uint32_t c = 0; c < rd_cells_stamped(&lane.shape, lane.cursor, 0); c++)
+    for (uint32_t c = rd_cells_stamped(&lane.shape, lane.cursor, 0); c--;)
         write_cell(&cells[c], header_cell(b, c, lane.cursor, status, 0));
     count_finished(b, b.launch.board, lane.index, status);
     add(&b.head().messages, (uint64_t)1);
@@ -316,7 +325,7 @@ RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns, bool to_host)
         const pick &p = w.pick_at(i / RD_SLOT_CELLS);
 
         if (p.reply_len > RD_INLINE_BYTES)
-            send_cell(w, p, i % RD_SLOT_CELLS, {{}, rd_stamp(p.seq)}, p.status, p.reply_len,
+            send_cell(w, p, cell_in_order(i), {{}, rd_stamp(p.seq)}, p.status, p.reply_len,
                       ended_ns, spread);
     }
     block_sync();
@@ -329,7 +338,7 @@ RINGD_FN void send_replies(const wave &w)
     bool flat = false, to_host = false;
 
     RD_EACH (i, w.count * RD_SLOT_CELLS) {
-        uint32_t j = i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS;
+        uint32_t j = i / RD_SLOT_CELLS, c = cell_in_order(i);
         pick &p = w.pick_at(j);
         uint32_t *words = (uint32_t *)w.reply(j) + 3 * (most(c, RD_HEADER_CELLS) - RD_HEADER_CELLS);
         rd_cell cell = {{words[0], words[1], words[2]}, rd_stamp(p.seq)};

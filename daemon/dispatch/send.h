@@ -80,6 +80,10 @@ RINGD_FN void write_letter(const ringd_ctx *group, const letter_place &place,
 {
     uint32_t cells = rd_cells_used(letter.len);
 
+    /* No reader waits for these, so they go first, from the thread that writes the header. */
+    RD_ROLLED
+    for (uint32_t c = cells; c < place.least_cells && group->rank == 0; c++)
+        write_cell(place.slot + c, {{}, rd_stamp(place.seq)});
     if (letter.len > RD_INLINE_BYTES) {
         RINGD_FOR (group, i, (letter.len + 15) / 16) {
             uint32_t at = 16 * i;
@@ -95,9 +99,6 @@ RINGD_FN void write_letter(const ringd_ctx *group, const letter_place &place,
         cell.stamp = rd_stamp(place.seq);
         write_cell(place.slot + c, cell);
     });
-    RD_ROLLED
-    for (uint32_t c = cells + group->rank; c < place.least_cells; c += group->size)
-        write_cell(place.slot + c, {{}, rd_stamp(place.seq)});
 }
 
 /* Collective. */

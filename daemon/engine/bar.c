@@ -11,7 +11,8 @@ void rd_write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint
 {
     struct rd_cell *cells = rd_lane_cells(lane->head, rd_reply_slot_at(&lane->shape, seq));
 
-    for (uint32_t i = 0; i < rd_cells_stamped(&lane->shape, seq, 0); i++) {
+    /* The header goes last, as the caller waits for no more than that. */
+    for (uint32_t i = rd_cells_stamped(&lane->shape, seq, 0); i--;) {
         RD_STORE(cells[i].word[0], i ? 0 : (uint32_t)status, RELAXED);
         RD_STORE(cells[i].word[1], 0, RELAXED);
         RD_STORE(cells[i].word[2], i ? 0 : engine->generation & 0xff, RELAXED);
