@@ -29,23 +29,30 @@ def pipeline(daemon, tmp_path):
     daemon.ctl("unload", "lookalike", "--discard-state")
 
 
-def test_one_call_embeds_and_finds_the_neighbours_even_through_a_fault(daemon, pipeline):
-    kernel, network, rows = pipeline
-    xs = network.inputs(100)
-    scores = network.answers(xs) @ rows.T
+def check(reply, row, k):
+    best = np.sort(row)[::-1][:k]
+    np.testing.assert_allclose(reply.scores, best, atol=0.02)
+    np.testing.assert_allclose(row[reply.ids], best, atol=0.02)
 
-    def check(reply, row, k):
-        best = np.sort(row)[::-1][:k]
-        np.testing.assert_allclose(reply.scores, best, atol=0.02)
-        np.testing.assert_allclose(row[reply.ids], best, atol=0.02)
+
+def test_one_call_embeds_and_finds_the_neighbours(pipeline):
+    kernel, network, rows = pipeline
+    xs = network.inputs(2)
+    scores = network.answers(xs) @ rows.T
 
     check(kernel.query(x=xs[0]), scores[0], 10)
     check(kernel.query(x=xs[1], k=128, tag=1), np.where(np.arange(ROWS) % 2, scores[1], -99), 128)
 
+
+def test_forwarded_calls_outlast_a_killed_engine(daemon, pipeline):
+    kernel, network, rows = pipeline
+    xs = network.inputs(100)
+    scores = network.answers(xs) @ rows.T
+
     # Both kernels only read, so calls that a dead engine had forwarded start again.
     daemon.ctl("pause", "faces")
     calls = [kernel.query.submit(x=x, k=3) for x in xs]
-    daemon.wait_until(lambda: messages_of(daemon, "lookalike") == 2 + len(xs))
+    daemon.wait_until(lambda: messages_of(daemon, "lookalike") == len(xs))
     os.kill(daemon.ctl("status")["engine"]["pid"], signal.SIGKILL)
     daemon.ctl("resume", "faces")
     for call, row in zip(calls, scores, strict=True):

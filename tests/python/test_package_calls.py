@@ -7,6 +7,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import ringd
@@ -57,6 +58,15 @@ def test_large_requests_wait_for_room(daemon):
     futures = [echo.submit(data=bytes([i]) * 60000) for i in range(200)]
 
     assert all(future.result().data == bytes([i]) * 60000 for i, future in enumerate(futures))
+
+
+def test_vectors_are_added_in_a_slot_and_in_pages(daemon):
+    daemon.ctl("load", "vector_add")
+    add = daemon.connect().kernel("vector_add").add
+
+    for length in (0, 1, 19, 257, 8000):
+        a = np.arange(length, dtype=np.float32)
+        np.testing.assert_array_equal(add(a=a, b=2 * a).sum, 3 * a)
 
 
 def test_a_future_outlasts_a_timeout(counter, key, resume):
