@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include "tests/bench/crew.h"
 #include "tests/bench/events.h"
 #include "tests/bench/nats.h"
 #include "tests/bench/report.h"
@@ -23,7 +25,8 @@ static const char usage[] =
     "reported; only a trial that fails, as on a wrong reply, makes the exit status 1.\n"
     "\n"
     "  --only ROWS    names or patterns, with commas between: call,stream*\n"
-    "  --json [FILE]  also write JSON; without a file, to standard output instead of the tables\n"
+    "  --json [FILE]  also write JSON, to a file after each trial; without one, at the end, to\n"
+    "                 standard output instead of the tables\n"
     "  --python PROGRAM\n"
     "                 the interpreter with NumPy and PyTorch; default python3\n"
     "  --no-pytorch   skip PyTorch's baselines, which take longest\n"
@@ -115,8 +118,28 @@ static bool wanted(const struct bench_trial *trial, const bool *chosen)
     return false;
 }
 
+static void expect_trials(struct bench_rig *rig, struct bench_report *report)
+{
+    for (size_t i = 0; bench_trials[i].name; i++) {
+        struct bench_result *result = &report->results[i];
+
+        if (!wanted(&bench_trials[i], report->chosen))
+            continue;
+        bench_rig_expect(rig, &bench_trials[i]);
+        bench_clear_figures(result);
+        result->outcome = BENCH_SKIPPED;
+        rd_fail(&result->why, RINGD_E_CANCELLED, "the run ended before it");
+    }
+}
+
+/* Whether `json` is a file, which is then empty again. */
+static bool start_over(FILE *json)
+{
+    return json && json != stdout && !fseek(json, 0, SEEK_SET) && !ftruncate(fileno(json), 0);
+}
+
 /* Returns whether none failed. */
-static bool run_trials(struct bench_rig *rig, struct bench_report *report, FILE *tables)
+static bool run_trials(struct bench_rig *rig, struct bench_report *report, FILE *tables, FILE *json)
 {
     struct bench_daemon *daemon = &rig->daemon;
     struct rd_error err;
@@ -128,15 +151,18 @@ static bool run_trials(struct bench_rig *rig, struct bench_report *report, FILE 
         bench_daemon_stop(daemon, true);
     }
     bench_print_heading(tables, daemon);
-    for (size_t i = 0; bench_trials[i].name; i++)
-        if (wanted(&bench_trials[i], report->chosen))
-            bench_rig_expect(rig, &bench_trials[i]);
+    expect_trials(rig, report);
     for (size_t i = 0; bench_trials[i].name && !bench_interrupted(); i++) {
         if (!wanted(&bench_trials[i], report->chosen))
             continue;
+        report->results[i] = (struct bench_result){0};
         bench_run_trial(&bench_trials[i], rig, &report->results[i]);
         bench_print_trial(tables, &bench_trials[i], &report->results[i]);
         sound &= report->results[i].outcome != BENCH_FAILED;
+        if (!bench_interrupted() && start_over(json)) {
+            bench_print_json(json, report, daemon);
+            fflush(json);
+        }
     }
     bench_script_stop(&rig->script);
     bench_daemon_stop(daemon, false);
@@ -173,12 +199,13 @@ static int run(struct bench_rig *rig, struct bench_report *report, FILE *json)
     raise_file_limit();
     bench_supervise();
 
-    bool sound = run_trials(rig, report, tables);
+    bool sound = run_trials(rig, report, tables, json);
 
     nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     if (bench_interrupted())
         return EXIT_FAILURE;
     bench_print_rows(tables, report);
+    start_over(json);
     if (json)
         bench_print_json(json, report, &rig->daemon);
     return sound ? EXIT_SUCCESS : EXIT_FAILURE;
