@@ -178,9 +178,11 @@ SYSTEM_TEST(transfer, what_is_put_is_served_outlives_the_engine_and_is_got_back)
     uint64_t columns[6];
 
     start_shelf();
+    look(0);
     write_rows("a", 100, MANY);
     struct outcome put = run_ringctl("state", "put", BOTH("a"));
     cr_assert(put.status == 0 && !*put.err, "%s", put.all);
+    look(0); /* a message waits for the hook, and a get does not */
     ASSERT_EQ(get_u64("news"), 2);
     kill_engine();
     ASSERT_JSON(look(MANY - 1), "{'used': 600000, 'id': 600099, 'x': 600099, 'y': -599999}");
