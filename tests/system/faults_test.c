@@ -35,6 +35,38 @@ SYSTEM_TEST(faults, a_new_engine_serves_the_same_queues_with_the_same_state)
     }
 }
 
+/* The daemon's child that is not its engine, or 0. */
+static pid_t spare_engine(void)
+{
+    long engine = (long)int_at(ringctl("status"), "/engine/pid"), child;
+    const char *next = read_text(text("/proc/%d/task/%d/children", daemon_pid(), daemon_pid()));
+
+    for (char *end; (child = strtol(next, &end, 10)); next = end)
+        if (child != engine)
+            return (pid_t)child;
+    return 0;
+}
+
+SYSTEM_TEST(faults, a_dead_spare_is_logged_and_a_recovery_does_without_it)
+{
+    daemon_start("work");
+    ringd_queue *queue = open_queue(LANE, "work");
+    pid_t spare = spare_engine();
+
+    run_job(queue, "change", (struct job){0});
+    cr_assert(spare > 0, "there is no spare");
+    ASSERT_EQ(kill(spare, SIGKILL), 0);
+    EVENTUALLY(strstr(daemon_log(), text("spare engine (pid %d) ended with signal 9", spare)),
+               "its death went unremarked");
+    ASSERT_EQ(restarts(), 0);
+
+    kill_engine();
+    EVENTUALLY(restarts() == 1, "no new engine");
+    ASSERT_EQ(run_job(queue, "visit", (struct job){0}).writes, 1);
+    EVENTUALLY(spare_engine(), "no new spare");
+    ringd_close(queue);
+}
+
 SYSTEM_TEST(faults, an_interrupted_read_is_served_again)
 {
     daemon_start("work");

@@ -226,6 +226,11 @@ static void on_child_exit(uv_process_t *child, int64_t exit_status, int signal)
     struct process *process = child->data;
 
     if (process == spare) {
+        if (!closed)
+            rd_log_warning("the spare engine (pid %d) ended with %s %d; the next recovery will "
+                           "take longer",
+                           child->pid, signal ? "signal" : "status",
+                           signal ? signal : (int)exit_status);
         discard(process);
         spare = NULL;
         return;
