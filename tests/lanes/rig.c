@@ -78,11 +78,12 @@ struct rd_kernel *rig_add_kernel(struct rd_engine *engine, struct rd_program *pr
 {
     static struct rd_run runs[RD_BOARD_BLOCKS];
     static struct rd_code code;
-    static struct rd_kernel kernel = {.code = &code, .epoch = 1, .fresh = true};
+    static struct rd_kernel kernel = {.code = &code, .fresh = true};
     struct rd_error err;
 
     code = (struct rd_code){.plan = plan, .program = program, .info = *info, .runs = runs};
     kernel.control = kernel.device_control = engine->controls;
+    rd_begin_epoch(&kernel.origin.history, (struct rd_epoch){.id = 1});
     kernel.held = !program;
     REQUIRE(!rd_device_create(
         &code.staging, info->needs.shared_bytes + info->needs.block_bytes * info->footprint.blocks,
