@@ -163,10 +163,11 @@ RINGD_FN rd_board_clock adjust_clock(const block &b, rd_board_clock clock, uint6
     return clock;
 }
 
+/* A look that gathers must not hear a stop: that sends off blocks that its batch may summon. */
 RINGD_FN void read_news(const block &b)
 {
     block_state &s = b.s;
-    bool hears = s.scan || !RINGD_GPU; /* a GPU pays a trip over PCIe for it */
+    bool hears = RINGD_GPU ? s.scan : !s.first; /* a GPU pays a trip over PCIe for it */
     rd_orders orders = hears ? read_host_line(&b.launch.control->orders) : rd_orders{};
     rd_board_news news = read_line(&b.head().news);
     rd_board_clock clock = read_line(&b.head().clock);

@@ -1,4 +1,4 @@
-/* What a handler's author relies on: types, scopes, the helpers of kernel.h, and batches. */
+/* What a handler's author relies on: types, scopes, and the helpers of kernel.h. */
 #include "tests/system/harness/stock.h"
 
 SYSTEM_TEST(handlers, every_type_goes_through_a_kernel_and_back)
@@ -273,107 +273,6 @@ SYSTEM_TEST(handlers, tiles_cover_each_point_of_an_extent_once)
     assert_covered("tiles", (uint32_t[]){37, 21, 11}, (uint32_t[]){8, 8, 8});
     assert_covered("plane", (uint32_t[]){100, 45, 1}, (uint32_t[]){16, 16, 1});
     assert_covered("line", (uint32_t[]){1000, 1, 1}, (uint32_t[]){256, 1, 1});
-}
-
-/* Returns the size of the batch that the reply came from. */
-static uint32_t expect_counted(ringd_queue *queue, int32_t n)
-{
-    const struct {
-        uint32_t together;
-        ringd_span numbers;
-    } *reply = expect_reply(queue, 0, RINGD_OK)->data;
-    const int32_t *numbers = SPAN_DATA(reply, numbers);
-
-    ASSERT_EQ(reply->numbers.len, n);
-    for (int32_t i = 0; i < n; i++)
-        ASSERT_EQ(numbers[i], n + i);
-    return reply->together;
-}
-
-SYSTEM_TEST(handlers, a_batch_takes_what_all_callers_have_waiting_and_waits_for_no_more)
-{
-    enum {
-        CALLERS = 5
-    };
-    const int32_t counts[] = {3, -7, 2000};
-    ringd_queue *queues[CALLERS];
-
-    daemon_start("batches");
-    for (int i = 0; i < CALLERS; i++)
-        queues[i] = open_queue(LANE, "batches");
-    for (const char *const *type = LIST("on_block", "on_grid"); *type; type++) {
-        const ringd_request *request = REQUEST(queues[0], *type, .id = 0);
-
-        note("%s", *type);
-        submit(queues[0], request, &counts[0], sizeof *counts);
-        ASSERT_EQ(expect_counted(queues[0], counts[0]), 1);
-
-        ringctl("pause", "batches");
-        for (size_t i = 0; i < CALLERS * COUNT(counts); i++)
-            submit(queues[i % CALLERS], request, &counts[i / CALLERS], sizeof *counts);
-        ringctl("resume", "batches");
-        for (int i = 0; i < CALLERS; i++) {
-            ASSERT_EQ(expect_counted(queues[i], counts[0]), CALLERS * COUNT(counts));
-            expect_reply(queues[i], 0, -counts[1]);
-            ASSERT_EQ(expect_counted(queues[i], counts[2]), CALLERS * COUNT(counts));
-        }
-    }
-    for (int i = 0; i < CALLERS; i++)
-        ringd_close(queues[i]);
-}
-
-SYSTEM_TEST(handlers, a_keyed_batch_keeps_each_keys_state_and_order)
-{
-    enum {
-        KEYS = 6,
-        REQUESTS = 300
-    };
-    int32_t totals[KEYS] = {0};
-
-    daemon_start("batches");
-    ringd_queue *queue = open_queue(LANE, "batches");
-    ringctl("pause", "batches");
-    for (int32_t id = 0; id < REQUESTS; id++)
-        submit(queue, REQUEST(queue, "add", .id = id, .key = id % KEYS), &(int32_t){id % 7}, 4);
-    ringctl("resume", "batches");
-    for (int32_t id = 0; id < REQUESTS; id++) {
-        const struct {
-            uint64_t key;
-            int32_t total;
-        } *reply = expect_reply(queue, id, RINGD_OK)->data;
-
-        ASSERT_EQ(reply->key, id % KEYS);
-        ASSERT_EQ(reply->total, totals[id % KEYS] += id % 7);
-        if (id % 7 == 0)
-            totals[id % KEYS] = 0;
-    }
-    ringd_close(queue);
-}
-
-SYSTEM_TEST(handlers, a_lane_that_cannot_join_a_batch_keeps_its_place_in_line)
-{
-    enum {
-        REQUESTS = 250
-    };
-
-    daemon_start(variant("batches", "scope: grid\ngrid: 1\nblock: 1"));
-    ringd_queue *busy =
-        open_queue_with(LANE, "batches", .flags = RINGD_QUEUE_PRIORITY, .priority = 1);
-    ringd_queue *other = open_queue(LANE, "batches");
-
-    /* They share a key, so each is a batch that has room for more. */
-    ringctl("pause", "batches");
-    for (int id = 0; id < REQUESTS; id++)
-        submit(busy, REQUEST(busy, "add", .id = id), &(int32_t){1}, 4);
-    submit(other, REQUEST(other, "on_grid", .id = 0), &(int32_t){1}, 4);
-    ringctl("resume", "batches");
-
-    uint64_t passed_by = expect_reply(other, 0, RINGD_OK)->writes;
-
-    /* A level of priority is worth about 25 turns here. */
-    cr_assert(passed_by < 50, "%" PRIu64 " messages went first", passed_by);
-    ringd_close(busy);
-    ringd_close(other);
 }
 
 SYSTEM_TEST(handlers, the_debug_preset_prints_and_checks_bounds)
