@@ -279,6 +279,9 @@ void rd_forget_lane(struct rd_engine *engine, struct rd_lane *lane);
 
 void rd_answer_knocks(struct rd_engine *engine, struct rd_lane *const *lanes, unsigned count);
 
+/* Whether a caller of a running kernel has slept since that time or longer. */
+bool rd_owes_wake(const struct rd_engine *engine, uint64_t asleep_by);
+
 /* Wakes callers whose replies are there. Returns when to call it again. */
 uint64_t rd_serve_wakes(struct rd_engine *engine);
 
@@ -306,7 +309,10 @@ void rd_unpark(struct rd_engine *engine, struct rd_kernel *kernel);
 void rd_stop_all(struct rd_engine *engine);
 void rd_go_on(struct rd_engine *engine);
 
-/* rd_go_on(), and a short wait until they serve: mapping memory holds up a launch, but no kernel.
+/*
+ * rd_go_on(), before memory is mapped or freed. That holds up no kernel, but it does a launch and
+ * this thread, so it waits a short while until they serve and those who slept through the stop are
+ * woken.
  */
 void rd_get_going(struct rd_engine *engine);
 

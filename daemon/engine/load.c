@@ -177,7 +177,7 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
         free_kernel(kernel);
     else
         engine->kernels[command->kernel] = kernel;
-    rd_go_on(engine);
+    rd_get_going(engine);
     rd_device_free(&spent);
     return status;
 }

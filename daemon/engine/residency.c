@@ -8,7 +8,7 @@
 /* A kernel that takes longer than this to stop is in a long handler. */
 #define PROMPT_STOP_NS (500 * RD_US)
 
-/* The first launch after a module is loaded takes half of this. */
+/* Several times what kernels take to be resident again and to answer what waited for them. */
 #define START_NS RD_MS
 
 /* Long enough for many turns of other processes that share the GPU. */
@@ -264,6 +264,12 @@ void rd_get_going(struct rd_engine *engine)
     RD_EACH_KERNEL (engine, kernel)
         while (kernel->launched && !rd_is_resident(kernel) && rd_now_ns() - since < START_NS)
             linger(engine, since);
+
+    rd_breathe(engine); /* for the knocks of those who have only just gone to sleep */
+    uint64_t serving_at = rd_now_ns();
+
+    while (rd_owes_wake(engine, serving_at) && rd_now_ns() - since < START_NS)
+        linger(engine, since);
 }
 
 /* Launches kernels to do nothing but arrive. Returns the first whose blocks do not all, or NULL. */

@@ -96,7 +96,7 @@ static void swap(struct rd_engine *engine, struct rd_restore *restore)
     rd_answer(&restore->answer, &memory);
     if (has_letters) {
         rd_cancel_letters(engine, &restore->inboxes);
-        rd_go_on(engine);
+        rd_get_going(engine);
     }
 }
 

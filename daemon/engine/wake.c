@@ -152,6 +152,14 @@ static bool wait_is_over(const struct rd_lane *lane)
     return answered > ahead;
 }
 
+bool rd_owes_wake(const struct rd_engine *engine, uint64_t asleep_by)
+{
+    for (const struct rd_lane *lane = engine->sleepers; lane; lane = lane->next_sleeper)
+        if (lane->kernel->launched && lane->asleep_since <= asleep_by)
+            return true;
+    return false;
+}
+
 uint64_t rd_serve_wakes(struct rd_engine *engine)
 {
     uint64_t post_at = rd_serve_post(engine), latest = 0, now, nap;
