@@ -146,7 +146,7 @@ void kill_engine(void)
 {
     pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
 
-    ASSERT_MENTIONS(read_text(text("/proc/%d/status", engine)), text("PPid:\t%d\n", running));
+    ASSERT_EQ(figure_of(engine, "PPid"), running);
     ASSERT_EQ(kill(engine, SIGKILL), 0);
     EVENTUALLY(has_ended(engine), "the engine survived SIGKILL");
 }
