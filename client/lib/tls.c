@@ -90,13 +90,30 @@ static int expect_name(nng_tls_config *config, const struct rd_target *target, c
 }
 
 /*
+ * Whether NNG or a library that it loads defines the symbol. The rest of the process says nothing
+ * of NNG: libgit2, for one, may bring another mbedTLS.
+ */
+static bool nng_comes_with(const char *symbol)
+{
+    Dl_info nng;
+    /* Found by a string of its own: a function's address may be that of a stub in the program. */
+    void *library =
+        dladdr(nng_version(), &nng) ? dlopen(nng.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    bool found = library && dlsym(library, symbol);
+
+    if (library)
+        dlclose(library);
+    return found;
+}
+
+/*
  * Unless mbedTLS is built with locks, which by default it is not, TLS 1.3 handshakes on two threads
  * corrupt the table of keys that they share. Those of TLS 1.2 share nothing.
  */
 static nng_tls_version newest_safe_version(void)
 {
     bool lacks_locks =
-        !strcmp(nng_tls_engine_name(), "mbed") && !dlsym(RTLD_DEFAULT, "mbedtls_mutex_lock");
+        !strcmp(nng_tls_engine_name(), "mbed") && !nng_comes_with("mbedtls_mutex_lock");
 
     return lacks_locks ? NNG_TLS_1_2 : NNG_TLS_1_3;
 }

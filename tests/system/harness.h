@@ -61,7 +61,7 @@ const char *backend(void);
 bool on_gpu(void);
 
 /* Each comes first in a test and ends it as skipped, the second unless the backend is cuda. */
-void skip_test(const char *why);
+_Noreturn void skip_test(const char *why);
 void require_gpu(void);
 
 #define EVENTUALLY(condition, ...)                                                         \

@@ -1,7 +1,10 @@
 /* libringd and ringctl over tls+tcp://. */
 #include "tests/system/harness/certificates.h"
 
+#include <dlfcn.h>
+#include <netinet/in.h>
 #include <pthread.h>
+#include <sys/socket.h>
 
 static const char *url;
 static ringd_connect_options good;
@@ -96,4 +99,72 @@ SYSTEM_TEST(library_tls, a_refusal_says_which_file_or_name_to_look_at)
     assert_refused(url, WITH(tls_cert, stranger.cert), RINGD_E_DENIED, "stranger.pem");
     good.tls_key = NULL;
     assert_refused(url, WITH(tls_cert, NULL), RINGD_E_DENIED, "there is none");
+}
+
+/* Where a ClientHello's session id is: after two headers, the version and the random bytes. */
+#define SESSION_ID_AT (5 + 4 + 2 + 32)
+
+static uint8_t hello[4096];
+
+/* Keeps the first record that a caller sends, and hangs up. */
+static void *hear_hello(void *listener)
+{
+    int caller = accept(*(int *)listener, NULL, NULL);
+    size_t len;
+
+    WORKER_CHECK(recv(caller, hello, 5, MSG_WAITALL) == 5);
+    len = hello[3] * 256u + hello[4];
+    WORKER_CHECK(len <= sizeof hello - 5);
+    WORKER_CHECK(recv(caller, hello + 5, len, MSG_WAITALL) == (ssize_t)len);
+    close(caller);
+    return NULL;
+}
+
+/* The cipher suites of TLS 1.3, and no others, begin with 0x13. */
+static bool library_offers_tls_1_3(void)
+{
+    ringd_connect_options options = {sizeof options, .timeout_us = PATIENCE_US,
+                                     .tls_ca = certify("client").ca};
+    struct sockaddr_in own = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {0}};
+    int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    const uint8_t *suites;
+    bool offered = false;
+    pthread_t thread;
+    ringd_conn *conn;
+
+    cr_assert(!bind(listener, (struct sockaddr *)&own, sizeof own) && !listen(listener, 1) &&
+              !getsockname(listener, (struct sockaddr *)&own, &(socklen_t){sizeof own}));
+    ASSERT_EQ(pthread_create(&thread, NULL, hear_hello, &listener), 0);
+    cr_assert(ringd_connect(text("tls+tcp://127.0.0.1:%d", ntohs(own.sin_port)), &options, &conn));
+    pthread_join(thread, NULL);
+    close(listener);
+
+    suites = hello + SESSION_ID_AT + 1 + hello[SESSION_ID_AT];
+    ASSERT_EQ(hello[5], 1); /* a ClientHello */
+    for (size_t i = 0; i < suites[0] * 256u + suites[1]; i += 2)
+        offered |= suites[2 + i] == 0x13;
+    return offered;
+}
+
+/* As libgit2 may bring into a program. It comes after NNG's, so NNG calls none of it. */
+static void load_another_mbedtls_with_locks(void)
+{
+    const char *library = temp_path("libother.so");
+    struct outcome build = run_program(LIST("c++", "-shared", "-fPIC", "-o", library,
+                                            write_text("other.cpp", "void *mbedtls_mutex_lock;")));
+
+    cr_assert(build.status == 0, "%s", build.all);
+    cr_assert(dlopen(library, RTLD_NOW | RTLD_GLOBAL), "%s", dlerror());
+}
+
+SYSTEM_TEST(library_tls, tls_1_3_is_offered_only_if_the_mbedtls_of_nng_has_locks)
+{
+    int (*lacks)(const char *feature);
+
+    *(void **)&lacks = dlsym(RTLD_DEFAULT, "mbedtls_version_check_feature");
+    if (!lacks)
+        skip_test("needs an NNG that loads mbedTLS as a shared library");
+    load_another_mbedtls_with_locks();
+    ASSERT_EQ(library_offers_tls_1_3(),
+              !lacks("MBEDTLS_THREADING_C") && !lacks("MBEDTLS_SSL_PROTO_TLS1_3"));
 }

@@ -25,7 +25,7 @@ bool on_gpu(void)
 }
 
 /* Criterion runs no teardown after a skip. */
-void skip_test(const char *why)
+_Noreturn void skip_test(const char *why)
 {
     rmdir(directory);
     cr_skip_test("%s", why);
