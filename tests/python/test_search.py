@@ -122,6 +122,7 @@ class Index:
 
     def stored(self):
         """The kernel's arrays, in its order."""
+        self.kernel.count()  # a message waits for the launch hook, and a get does not
         paths = {name: self.folder / f"stored-{name}.npy" for name in ("vectors", "ids", "tags")}
         self.daemon.ctl("state", "get", self.shape, *(w for pair in paths.items() for w in pair))
         return {name: np.load(path) for name, path in paths.items()}
