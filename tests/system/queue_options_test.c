@@ -1,4 +1,5 @@
 /* The order in which requests run and are answered, and the options that change it. */
+#include "tests/system/harness/http.h"
 #include "tests/system/harness/stock.h"
 #include "tests/system/harness/work.h"
 
@@ -144,12 +145,39 @@ static void assert_goes_first(ringd_queue *high, ringd_queue *low)
 SYSTEM_TEST(order, a_higher_priority_goes_first)
 {
     daemon_start("work");
-    EACH_TRANSPORT (via) {
-        ringd_queue *low =
-            open_queue_with(via, "work", .flags = RINGD_QUEUE_PRIORITY, .priority = -5);
+    ringd_queue *low = open_queue_with(LANE, "work", .flags = RINGD_QUEUE_PRIORITY, .priority = -5);
 
-        assert_goes_first(
-            open_queue_with(via, "work", .flags = RINGD_QUEUE_PRIORITY, .priority = 5), low);
+    assert_goes_first(open_queue_with(LANE, "work", .flags = RINGD_QUEUE_PRIORITY, .priority = 5),
+                      low);
+}
+
+/* One request each: a socket queue's second would still be with its caller at the resume. */
+SYSTEM_TEST(order, one_block_takes_waiting_requests_by_priority_on_every_transport)
+{
+    static const struct {
+        int priority;
+        uint32_t place;
+    } callers[] = {{-5, 3}, {5, 1}, {-100, 4}, {100, 0}, {0, 2}};
+    ringd_queue *queues[COUNT(callers)];
+    uint32_t before = 0;
+
+    daemon_start_monitored(variant("work", "grid: 1"), "");
+    EACH_TRANSPORT (via) {
+        for (size_t i = 0; i < COUNT(callers); i++)
+            queues[i] = open_queue_with(via, "work", .flags = RINGD_QUEUE_PRIORITY,
+                                        .priority = callers[i].priority);
+        AWAIT_METRIC("ringd_queue_depth{kernel='work'}", 0);
+        ringctl("pause", "work");
+        for (size_t i = 0; i < COUNT(callers); i++)
+            submit_job(queues[i], "change", i, QUICK);
+        AWAIT_METRIC("ringd_queue_depth{kernel='work'}", (int)COUNT(callers));
+        ringctl("resume", "work");
+        for (size_t i = 0; i < COUNT(callers); i++) {
+            ASSERT_EQ(seen_in(expect_reply(queues[i], i, RINGD_OK)).ticket,
+                      before + callers[i].place);
+            ringd_close(queues[i]);
+        }
+        before += COUNT(callers);
     }
 }
 
