@@ -263,7 +263,7 @@ static void come_and_go(const char *const *addresses)
         nng_socket socket = stock_dial(*addresses);
 
         payload_of(stock_send(socket, frame));
-        ASSERT_EQ(nng_send(socket, (void *)frame.data, frame.len, 0), 0);
+        stock_post(socket, frame);
         nng_close(socket);
     }
 }

@@ -301,22 +301,18 @@ SYSTEM_TEST(limits, a_stop_serves_a_batch_in_flight_for_its_drain_time)
     const struct bytes job =
         frame_of("'kernel': 'work', 'type': 'change'", pack("[[400000,0,0,0]]"));
     const struct bytes batch = join(join(job, job), join(join(job, job), job));
-    nng_msg *message;
 
     start_limited("work", "drain_ms: 30000");
     nng_socket socket = stock_dial(address_of(IPC));
 
-    ASSERT_EQ(nng_send(socket, (void *)batch.data, batch.len, 0), 0);
+    stock_post(socket, batch);
     EVENTUALLY(int_at(kernel_status("work"), "/messages") > 0, "the batch never began");
     kill(daemon_pid(), SIGTERM);
-    ASSERT_EQ(nng_recvmsg(socket, &message, 0), 0);
 
-    struct frames replies =
-        stock_parse((struct bytes){nng_msg_body(message), nng_msg_len(message)});
+    struct frames replies = stock_receive(socket);
 
     ASSERT_EQ(replies.count, 5);
     ASSERT_OK(replies.frame[4].status);
-    nng_msg_free(message);
     nng_close(socket);
     ASSERT_EQ(daemon_stop(0), 0);
 }

@@ -151,6 +151,49 @@ SYSTEM_TEST(order, a_higher_priority_goes_first)
                       low);
 }
 
+/* As one message, so that all of them wait in the daemon. */
+static nng_socket post_writes(enum transport via, int priority, int count)
+{
+    struct bytes frame =
+        frame_of(text("'kernel': 'work', 'type': 'change', 'priority': %d", priority),
+                 pack("[[2000, 0, 0, 0]]"));
+    struct bytes batch = frame;
+    nng_socket socket = stock_dial(address_of(via));
+
+    for (int i = 1; i < count; i++)
+        batch = join(batch, frame);
+    stock_post(socket, batch);
+    return socket;
+}
+
+SYSTEM_TEST(order, a_batch_of_higher_priority_goes_first)
+{
+    enum {
+        EACH = 16
+    };
+
+    daemon_start_monitored("work", "");
+    EACH_SOCKET (via) {
+        uint32_t overtaken = 0;
+
+        AWAIT_METRIC("ringd_queue_depth{kernel='work'}", 0);
+        ringctl("pause", "work");
+        nng_socket low = post_writes(via, -5, EACH), high = post_writes(via, 5, EACH);
+        AWAIT_METRIC("ringd_queue_depth{kernel='work'}", 2 * EACH);
+        ringctl("resume", "work");
+
+        struct frames urgent = stock_receive(high), rest = stock_receive(low);
+        cr_assert(urgent.count == EACH && rest.count == EACH);
+        int64_t last_high = int_at(payload_of(urgent.frame[EACH - 1]), "/seen/ticket");
+        for (int i = 0; i < EACH; i++)
+            overtaken += int_at(payload_of(rest.frame[i]), "/seen/ticket") > last_high;
+        cr_assert(overtaken > EACH / 2, "only %u of %d waited for the urgent ones", overtaken,
+                  EACH);
+        nng_close(high);
+        nng_close(low);
+    }
+}
+
 /* One request each: a socket queue's second would still be with its caller at the resume. */
 SYSTEM_TEST(order, one_block_takes_waiting_requests_by_priority_on_every_transport)
 {

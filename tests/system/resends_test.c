@@ -59,7 +59,6 @@ SYSTEM_TEST(resends, a_stock_client_that_resends_while_the_first_runs_counts_onc
 {
     struct bytes frame = add_frame("'client': 77, 'id': 1");
     nng_socket socket;
-    nng_msg *reply;
     uint32_t pipe = 0;
 
     start_counter("");
@@ -70,7 +69,7 @@ SYSTEM_TEST(resends, a_stock_client_that_resends_while_the_first_runs_counts_onc
     ASSERT_EQ(count_of(socket), 0);
 
     ringctl("pause", "counter");
-    ASSERT_EQ(nng_send(socket, (void *)frame.data, frame.len, 0), 0);
+    stock_post(socket, frame);
     EVENTUALLY(socket_messages_running() == 1, "the request never arrived");
     uint32_t dropped = __atomic_load_n(&pipe, __ATOMIC_RELAXED);
     nng_pipe_close((nng_pipe){dropped});
@@ -79,11 +78,8 @@ SYSTEM_TEST(resends, a_stock_client_that_resends_while_the_first_runs_counts_onc
                "the resend never arrived");
     ringctl("resume", "counter");
 
-    ASSERT_EQ(nng_recvmsg(socket, &reply, 0), 0);
-    ASSERT_JSON(stock_parse((struct bytes){nng_msg_body(reply), nng_msg_len(reply)}).frame->payload,
-                "{'value': 1}");
+    ASSERT_JSON(stock_receive(socket).frame->payload, "{'value': 1}");
     ASSERT_EQ(count_of(socket), 1);
-    nng_msg_free(reply);
     nng_close(socket);
 }
 

@@ -170,17 +170,28 @@ struct frames stock_parse(struct bytes message)
     return all;
 }
 
-struct frames stock_exchange(nng_socket socket, struct bytes message)
+void stock_post(nng_socket socket, struct bytes message)
+{
+    int result = nng_send(socket, (void *)message.data, message.len, 0);
+
+    cr_assert(result == 0, "sending %zu bytes: %s", message.len, nng_strerror(result));
+}
+
+struct frames stock_receive(nng_socket socket)
 {
     nng_msg *reply;
+    int result = nng_recvmsg(socket, &reply, 0);
 
-    int result = nng_send(socket, (void *)message.data, message.len, 0);
-    cr_assert(result == 0, "sending %zu bytes: %s", message.len, nng_strerror(result));
-    result = nng_recvmsg(socket, &reply, 0);
-    cr_assert(result == 0, "no reply to %zu bytes: %s", message.len, nng_strerror(result));
+    cr_assert(result == 0, "no reply: %s", nng_strerror(result));
     struct frames all = stock_parse((struct bytes){nng_msg_body(reply), nng_msg_len(reply)});
     nng_msg_free(reply);
     return all;
+}
+
+struct frames stock_exchange(nng_socket socket, struct bytes message)
+{
+    stock_post(socket, message);
+    return stock_receive(socket);
 }
 
 struct frame stock_send(nng_socket socket, struct bytes message)

@@ -43,6 +43,10 @@ nng_socket stock_dial(const char *url);
 struct frames stock_parse(struct bytes message);
 struct frames stock_exchange(nng_socket socket, struct bytes message);
 
+/* The two halves of an exchange. */
+void stock_post(nng_socket socket, struct bytes message);
+struct frames stock_receive(nng_socket socket);
+
 /* Sends a message that gets a single frame back. */
 struct frame stock_send(nng_socket socket, struct bytes message);
 struct frame stock_call(nng_socket socket, const char *keys, const char *payload);
