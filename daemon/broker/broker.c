@@ -24,8 +24,10 @@
 #include "daemon/broker/state/stored.h"
 #include "daemon/broker/supervision/engine.h"
 #include "daemon/broker/supervision/supervisor.h"
+#include "proto/stopwatch.h"
 
 #define TICK_MS 2
+#define LATE_NS (50 * RD_MS) /* a longer gap between two ticks is time that did not run */
 #define HALT_MS 10000
 #define FLUSH_MS 1000
 #define LINGER_MS 50
@@ -47,7 +49,8 @@ static struct rd_runtime runtime;
 static uv_signal_t signals[SIGNALS];
 static uv_timer_t ticker;
 static enum stage stage;
-static uint64_t stage_ends;
+static struct rd_stopwatch stage_time;
+static uint64_t stage_limit_ms;
 static int exit_status;
 
 /* ---- Stopping ---- */
@@ -58,7 +61,8 @@ static void enter(enum stage next, uint64_t most_ms)
 {
     stage = next;
     rd_health_set_phase(RD_PHASE_STOPPING);
-    stage_ends = uv_now(uv_default_loop()) + most_ms;
+    stage_time = rd_stopwatch_start();
+    stage_limit_ms = most_ms;
     rd_server_refuse();
     rd_attach_refuse();
     rd_reload_stop();
@@ -119,6 +123,7 @@ static void close_all(void)
     rd_nats_close();
     rd_attach_close();
     rd_http_close();
+    rd_health_close();
     rd_sampler_close();
     rd_uplink_close();
     rd_events_close();
@@ -135,8 +140,9 @@ static void on_tick(uv_timer_t *timer)
 {
     static struct rd_command stop = {write_stop, on_stopped, .retries = RD_COMMAND_RETRIES};
     struct rd_server_load load = rd_server_load();
-    bool overdue = uv_now(timer->loop) >= stage_ends;
+    bool overdue = rd_stopwatch_read(&stage_time, LATE_NS) >= stage_limit_ms * RD_MS;
 
+    (void)timer;
     rd_nats_add_load(&load);
     if (stage == DRAINING && (!load.running || overdue)) {
         enter(HALTING, HALT_MS);
@@ -252,6 +258,7 @@ static void start(void)
         uv_signal_start(&signals[i], on_signal, handled[i]);
     }
     rd_service_open();
+    rd_health_open();
     rd_report_start();
     /* A caller that finds the call socket alone concludes that there are no lanes. */
     if (rd_attach_open(&runtime.attach, &err) || rd_server_open(settings, &runtime, &err) ||

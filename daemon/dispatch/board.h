@@ -192,12 +192,30 @@ struct rd_needs {
  */
 struct rd_key_entry {
     uint64_t key;
-    uint64_t used_ns; /* on the host's clock; 0 if the entry is free */
+    uint64_t used_ns; /* on its table's clock; 0 if the entry is free */
     uint32_t next;    /* in its chain or the free list: an index plus 1, or 0 */
     uint32_t unused;
 };
 
+/*
+ * What a table's keys go idle by: a clock that runs only while their kernel can serve. It follows
+ * the host's up to a limit, which the engine keeps a short lease ahead. So it stops by itself when
+ * the engine dies, is stopped, or pauses the kernel, and it survives with the state. Zeros are a
+ * valid clock. A reader that sees half of a renewal is wrong by one lease at most.
+ */
+struct rd_key_clock {
+    uint64_t offset_ns; /* from the host's clock, modulo 2^64 */
+    uint64_t limit_ns;
+};
+
+/* Never 0, which marks a free entry. */
+RD_SHARED_FN uint64_t rd_key_time(uint64_t host_ns, uint64_t offset_ns, uint64_t limit_ns)
+{
+    return 1 + (host_ns + offset_ns < limit_ns ? host_ns + offset_ns : limit_ns);
+}
+
 struct rd_key_table {
+    struct rd_key_clock clock;
     uint64_t free;     /* an index plus 1, and above it a count of pops, against ABA */
     uint64_t sweep_ns; /* no sweep for idle keys before then */
     uint32_t fresh;    /* entries from here on were never used */

@@ -38,6 +38,19 @@ struct key_table {
         return *(rd_key_table *)(base() + rd_key_table_at(State::per_key, State::bytes));
     }
 
+    /* The host's clock is read last: an old reading with a newer offset would lie in the past. */
+    RD_METHOD uint64_t time(const block &b) const
+    {
+        uint64_t limit = load(&head().clock.limit_ns);
+
+        if constexpr (!expires)
+            return limit + 1; /* nobody renews this clock */
+
+        uint64_t offset = load(&head().clock.offset_ns);
+
+        return rd_key_time(b.host_ns(), offset, limit);
+    }
+
     RD_METHOD bool is_idle(uint64_t used_ns, uint64_t now) const
     {
         return expires && used_ns && used_ns + State::idle_ns < now;
@@ -106,8 +119,9 @@ struct key_table {
     }
 
     /* The key's entry, made if need be; no_entry if the table is full. */
-    RD_METHOD uint32_t use(uint64_t key, uint64_t now) const
+    RD_METHOD uint32_t use(const block &b, uint64_t key) const
     {
+        uint64_t now = time(b);
         uint32_t found, *link = find(key, &found);
 
         if (found && expires && is_idle(load(&entry(found - 1).used_ns), now)) {
@@ -130,7 +144,7 @@ struct key_table {
     /* Collective. Frees idle keys, unless that was tried within a sixteenth of their time. */
     RD_METHOD void sweep(const block &b) const
     {
-        uint64_t now = b.host_ns();
+        uint64_t now = time(b);
 
         if (now < load(&head().sweep_ns))
             return;
@@ -153,7 +167,7 @@ struct key_table {
 
     RD_METHOD void end_sweep(const block &b) const
     {
-        uint64_t now = b.host_ns();
+        uint64_t now = time(b);
 
         if (now >= load(&head().sweep_ns))
             store(&head().sweep_ns, now + State::idle_ns / 16);

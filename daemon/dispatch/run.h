@@ -223,11 +223,10 @@ RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
 
 RINGD_FN bool find_keys(const wave &w, uint32_t j, uint32_t *entries)
 {
-    uint64_t now = w.b.host_ns();
     bool found = true;
 
     each_key_table(w.b, [&](auto table, uint32_t index) {
-        entries[index] = table.use(w.pick_at(j).header.key, now);
+        entries[index] = table.use(w.b, w.pick_at(j).header.key);
         found &= entries[index] != no_entry;
     });
     return found;

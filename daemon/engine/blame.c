@@ -183,7 +183,7 @@ static bool is_left_alone(struct rd_engine *engine, const struct rd_kernel *hung
 void rd_die_of_hang(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     const struct timespec nap = rd_timespec(200 * RD_US);
-    uint64_t give_up = rd_now_ns() + LAST_ORDERS_NS;
+    struct rd_stopwatch waited = rd_stopwatch_start();
     struct scene scene = {0};
 
     /* The device still works, so others' writes need not be cut short, nor their reads suspected.
@@ -192,7 +192,7 @@ void rd_die_of_hang(struct rd_engine *engine, struct rd_kernel *kernel)
         RD_STORE(each->control->orders.stop, 1, RELEASE);
     do
         nanosleep(&nap, NULL);
-    while (!is_left_alone(engine, kernel) && rd_now_ns() < give_up);
+    while (!is_left_alone(engine, kernel) && rd_stopwatch_within(&waited, LAST_ORDERS_NS));
 
     each_running(kernel, add_to_scene, &scene);
     /* Before the start only hooks run, and the marks are the last engine's. */

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "daemon/engine/keeping.h"
+#include "daemon/engine/key_clock.h"
 
 /* Half a block is left for the records of so many keys. */
 #define KEYS_AT_ONCE 16384u
@@ -17,12 +18,12 @@ static uint64_t entry_bytes(const struct rd_state_plan *state, const struct rd_e
 
 static struct rd_extent find_keys(const struct rd_state_plan *state, const char *base)
 {
-    const char *table = base + rd_key_table_at(state->per_key, state->bytes);
-    uint32_t used;
+    struct rd_key_table table;
 
-    rd_device_read(&used, table + offsetof(struct rd_key_table, fresh), sizeof used);
+    rd_device_read(&table, base + rd_key_table_at(state->per_key, state->bytes), sizeof table);
     return (struct rd_extent){base, base + rd_key_entries_at(state->per_key, state->bytes),
-                              MIN(used, state->per_key) * state->bytes};
+                              MIN(table.fresh, state->per_key) * state->bytes,
+                              rd_key_clock_read(&table.clock)};
 }
 
 /* Finds what is in use, and returns the size of a copy of it. */
@@ -37,8 +38,9 @@ static uint64_t survey(const struct rd_kernel *kernel, struct rd_capture *captur
         if (state->per_key)
             *extent = find_keys(state, kernel->states[i].address);
         else
-            *extent = (struct rd_extent){kernel->states[i].address, NULL,
-                                         rd_bytes_of_rows(state, rd_rows_in_use(kernel, state))};
+            *extent =
+                (struct rd_extent){.data = kernel->states[i].address,
+                                   .bytes = rd_bytes_of_rows(state, rd_rows_in_use(kernel, state))};
         total += extent->bytes + entry_bytes(state, extent) + 2 * (uint64_t)COPY_ALIGNMENT;
     }
     return total;
@@ -86,7 +88,6 @@ void rd_capture(struct rd_engine *engine, struct rd_kernel *kernel, bool copy,
 
     capture->began_ns = rd_now_ns();
     rd_freeze(engine, kernel);
-    capture->taken_ns = rd_now_ns();
     rd_save_letters(&kernel->mailbox, &capture->letters);
     capture->head.has_letters = capture->letters.len;
     capture->head.history = kernel->origin.history;
@@ -112,7 +113,7 @@ static size_t read_keys(const struct rd_capture *capture, size_t len, char *bloc
     for (const struct rd_key_entry *entry = entries; at < end; entry++) {
         uint64_t offset = at % each, part = MIN(each - offset, end - at);
         struct rd_key_record record = {entry->key,
-                                       capture->taken_ns - MIN(entry->used_ns, capture->taken_ns)};
+                                       extent->taken_ns - MIN(entry->used_ns, extent->taken_ns)};
 
         if (entry->used_ns && offset == 0)
             out = mempcpy(out, &record, sizeof record);

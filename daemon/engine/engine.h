@@ -5,8 +5,8 @@
 #include "daemon/engine/device.h"
 #include "daemon/engine/mailbox.h"
 #include "daemon/snapshot/format.h"
-#include "proto/clock.h"
 #include "proto/packet.h"
+#include "proto/stopwatch.h"
 
 struct rd_lane {
     struct rd_kernel *kernel;
@@ -39,7 +39,7 @@ struct rd_code {
 /* A block's count of handler entries and exits, as last read, and when it was first read so. */
 struct rd_run {
     uint32_t count;
-    uint64_t since;
+    uint64_t since; /* by its kernel's `run_time` */
 };
 
 struct rd_kernel {
@@ -72,7 +72,10 @@ struct rd_kernel {
     bool sealed;  /* that snapshot is final, so it must not run again */
 
     uint32_t submitted; /* summed over its lanes at the last tick */
-    uint64_t active_at, checked_at;
+    uint64_t active_at, keys_renewed_at;
+
+    struct rd_stopwatch run_time; /* what handlers are timed by */
+    uint64_t checked_at;          /* for a hang, by `run_time` */
 };
 
 struct rd_engine {

@@ -123,29 +123,27 @@ static void add_entry(struct rd_fill *fill, struct rd_key_entry entry)
     feed->len += sizeof entry;
 }
 
-/* Only values and entries: the first launch derives the chains. */
+/* Only values and entries: the first launch derives the chains. Each key is as idle as it was. */
 static int fill_keys(struct rd_fill *fill, const struct rd_state_plan *state, char *base)
 {
-    uint64_t now = rd_now_ns(), wall_ms = rd_wall_ms();
-    uint64_t away_ns = (wall_ms - MIN(fill->head.stamp.taken_ms, wall_ms)) * RD_MS;
+    const uint64_t now = UINT64_C(1) << 62; /* where the keys' clock starts: beyond any age */
     char *entries = base + rd_key_entries_at(state->per_key, state->bytes);
     char *table_at = base + rd_key_table_at(state->per_key, state->bytes);
-    struct rd_key_table table = {0};
+    struct rd_key_table table = {.clock = {.offset_ns = now - rd_now_ns(), .limit_ns = now}};
     struct rd_key_record record;
     ssize_t got;
 
     fill->data.to = base;
     fill->entries.to = entries;
     while ((got = rd_snapshot_read(fill->snapshot, &record, sizeof record, &fill->error)) > 0) {
-        uint64_t age_ns = record.age_ns + away_ns;
+        uint64_t age_ns = MIN(record.age_ns, now - 1);
         bool keep = !state->idle_ms || age_ns <= state->idle_ms * RD_MS;
 
         if (pour(fill, state->bytes, keep))
             return fill->error.status;
         if (!keep)
             continue;
-        /* The clock starts with the machine, and a key may be older than that. */
-        add_entry(fill, (struct rd_key_entry){record.key, .used_ns = now - MIN(age_ns, now - 1)});
+        add_entry(fill, (struct rd_key_entry){record.key, .used_ns = now - age_ns});
         table.fresh++;
     }
     if (got < 0)

@@ -37,9 +37,9 @@ struct rd_capture {
         const char *data;    /* on the device: rows in use, or the values of keys */
         const char *entries; /* of those keys */
         uint64_t bytes;      /* of the data */
+        uint64_t taken_ns;   /* on those keys' clock */
     } extents[RD_MAX_STATES];
     struct rd_memory copy; /* none: the extents are the kernel's own, which must stay frozen */
-    uint64_t taken_ns;     /* on the keys' clock */
     uint64_t began_ns;     /* when the kernel was asked to stop */
 
     struct rd_buffer letters;

@@ -293,11 +293,12 @@ static bool is_delivering(struct rd_engine *engine)
 void rd_drain_post(struct rd_engine *engine)
 {
     const struct timespec nap = rd_timespec(4 * LEAST_NAP_NS);
-    uint64_t give_up = rd_now_ns() + DRAIN_NS;
+    struct rd_stopwatch waited = rd_stopwatch_start();
     unsigned quiet = 0;
 
     /* Twice, as a letter can move to a kernel that has just been looked at. */
-    while (engine->serving && engine->post.uplink && quiet < 2 && rd_now_ns() < give_up) {
+    while (engine->serving && engine->post.uplink && quiet < 2 &&
+           rd_stopwatch_within(&waited, DRAIN_NS)) {
         quiet = is_delivering(engine) ? 0 : quiet + 1;
         nanosleep(&nap, NULL);
         rd_breathe(engine);

@@ -277,12 +277,13 @@ static struct rd_kernel *try_launch(struct rd_engine *engine, struct rd_kernel *
                                     unsigned count, uint32_t *arrived, struct rd_error *err)
 {
     uint64_t since = rd_now_ns();
+    struct rd_stopwatch waited = rd_stopwatch_start();
     struct rd_kernel *missing = NULL;
 
     for (unsigned i = 0; i < count && !err->status; i++)
         launch(engine, kernels[i], RD_LAUNCH_TRIAL, err);
     for (unsigned i = 0; i < count && !err->status && !missing; i++) {
-        while (!rd_is_resident(kernels[i]) && rd_now_ns() - since < REHEARSAL_NS)
+        while (!rd_is_resident(kernels[i]) && rd_stopwatch_within(&waited, REHEARSAL_NS))
             linger(engine, since);
         if (!rd_is_resident(kernels[i])) {
             missing = kernels[i];

@@ -77,12 +77,12 @@ static bool give_turn(struct rd_engine *engine, struct rd_lane *lane)
 {
     const struct timespec nap = rd_timespec(POLL_NS);
     const uint32_t *finished = &entry_of(lane)->rank.finished, before = get_word(finished);
-    uint64_t give_up = rd_now_ns() + PATIENCE_NS;
+    struct rd_stopwatch waited = rd_stopwatch_start();
 
     rd_show_lane(lane, true);
     if (lane->kernel->parked)
         rd_unpark(engine, lane->kernel);
-    while (get_word(finished) == before && rd_now_ns() < give_up) {
+    while (get_word(finished) == before && rd_stopwatch_within(&waited, PATIENCE_NS)) {
         nanosleep(&nap, NULL);
         rd_breathe(engine);
     }

@@ -2,9 +2,11 @@
 #include <sys/param.h>
 
 #include "daemon/engine/engine.h"
+#include "daemon/engine/key_clock.h"
 #include "proto/lane_memory.h"
 
 #define WATCH_NS (20 * RD_MS)
+#define LATE_NS (50 * RD_MS)  /* a longer gap between two watches is time that did not run */
 #define BARRED_NS (5 * RD_MS) /* for callers that spin; one that sleeps knocks first */
 #define FIRST_LOOK_NS RD_MS
 #define QUIET_TICK_NS RD_SECOND
@@ -32,11 +34,15 @@ bool rd_is_parked(const struct rd_kernel *kernel)
            rd_now_ns() - kernel->active_at >= plan->idle_ms * RD_MS;
 }
 
-/* A block whose count stays on one odd number has been in one handler all that time. */
-static void find_hang(struct rd_engine *engine, struct rd_kernel *kernel, uint64_t now)
+/*
+ * A block whose count stays on one odd number has been in one handler all that time. While the
+ * process was stopped, so was the handler on a CPU: that uses up a quarter of its time at most.
+ */
+static void find_hang(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     const struct rd_code *code = kernel->code;
     uint64_t limit = code->plan.max_run_ms * RD_MS * code->info.needs.runs_in_a_row;
+    uint64_t now = rd_stopwatch_read(&kernel->run_time, MIN(LATE_NS, limit / 4));
     uint32_t blocks = code->info.footprint.blocks;
     static uint32_t counts[RD_BOARD_BLOCKS];
 
@@ -48,7 +54,7 @@ static void find_hang(struct rd_engine *engine, struct rd_kernel *kernel, uint64
         struct rd_run *run = &code->runs[i];
 
         if (counts[i] != run->count)
-            *run = (struct rd_run){counts[i], rd_now_ns()};
+            *run = (struct rd_run){counts[i], now};
         else if (run->count % 2 && now - run->since > limit)
             rd_die_of_hang(engine, kernel);
     }
@@ -62,10 +68,11 @@ static void watch(struct rd_engine *engine, uint64_t now)
     rd_show_life(now);
     rd_device_check();
     RD_EACH_KERNEL (engine, kernel) {
+        rd_key_clocks_renew(kernel, now);
         if (!kernel->launched)
             continue;
         RD_STORE(kernel->control->orders.host_ns, rd_now_ns(), RELAXED);
-        find_hang(engine, kernel, now);
+        find_hang(engine, kernel);
         if (!rd_is_resident(kernel) && now > kernel->launched_at + CROWDED_NS)
             engine->crowded = true;
     }
@@ -142,11 +149,11 @@ uint64_t rd_tick(struct rd_engine *engine)
 
     watch(engine, now);
     RD_EACH_KERNEL (engine, kernel) {
-        uint64_t wanted = tend(engine, kernel, now);
+        uint64_t wanted = tend(engine, kernel, now), renewal = rd_key_clocks_renew(kernel, now);
 
         if (rd_refuse_barred(engine, kernel) && wanted > BARRED_NS)
             wanted = BARRED_NS;
-        period = wanted < period ? wanted : period;
+        period = MIN(period, MIN(wanted, renewal));
         running |= kernel->launched;
     }
     rd_wait_beside_caller(engine, !running && !engine->sleepers && !engine->device.doze_ns);

@@ -273,15 +273,13 @@ SYSTEM_TEST(snapshots, of_the_first_format_still_open)
     ASSERT_JSON(ringctl("call", "shelf", "[2]"), "{'used': 3, 'id': 9, 'x': 9, 'y': 0}");
 }
 
-SYSTEM_TEST(snapshots, keys_go_idle_while_the_daemon_is_down)
+SYSTEM_TEST(snapshots, of_the_first_format_keep_their_live_keys_however_old_they_are)
 {
     start_from_golden(variant("store", "state:\n"
                                        "  weights: {type: f32, shape: [3, 4]}\n"
                                        "  session: {type: u64, shape: [3], per_key: 8, "
                                        "idle_ms: 60000}"));
-    ASSERT_JSON(visit("42"), "{'visits': 1, 'owner': 0}");
-    restart();
-    ASSERT_JSON(visit("42"), "{'visits': 2, 'owner': 42}");
+    ASSERT_JSON(visit("42"), "{'visits': 3, 'owner': 42}");
 }
 
 SYSTEM_TEST(snapshots, a_state_directory_is_one_daemons)

@@ -14,6 +14,7 @@
 #include "daemon/broker/loop.h"
 #include "proto/json.h"
 #include "proto/paths.h"
+#include "proto/stopwatch.h"
 
 #define MAX_OUTPUT_BYTES (8u << 20)
 #define MAX_ARGS 256
@@ -27,7 +28,7 @@ struct job {
     uv_process_t child;
     uv_pipe_t pipe;
     uv_timer_t timer;
-    uint64_t started_ms;
+    struct rd_stopwatch took;
     unsigned handles;
     int exit_status, signal;
     struct rd_buffer output;
@@ -130,7 +131,7 @@ static void on_watch(uv_timer_t *timer)
 {
     struct job *job = timer->data;
 
-    if (uv_now(timer->loop) - job->started_ms >= limit.compile_ms)
+    if (rd_stopwatch_read(&job->took, 2 * RD_MS * WATCH_MS) >= limit.compile_ms * RD_MS)
         rd_fail(&job->failure, RINGD_E_LIMIT, "%s: compiling took over %u ms (limits.compile_ms)",
                 job->manifest, limit.compile_ms);
     else if (rd_group_footprint(job->child.pid) > limit.compile_bytes)
@@ -311,7 +312,7 @@ static void start(struct job *job, char **args)
         return;
     }
     uv_read_start((uv_stream_t *)&job->pipe, on_allocate, on_output);
-    job->started_ms = uv_now(uv_default_loop());
+    job->took = rd_stopwatch_start();
     uv_timer_start(&job->timer, on_watch, 1, WATCH_MS);
 }
 

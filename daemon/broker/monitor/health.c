@@ -4,13 +4,15 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <uv.h>
 
 #include "daemon/broker/kernels/kernels.h"
 #include "daemon/broker/monitor/sampler.h"
-#include "proto/clock.h"
 #include "proto/json.h"
 #include "proto/lane_memory.h"
+#include "proto/stopwatch.h"
 
+#define TICK_MS 900 /* under the second that one gap between readings may count for */
 #define LOOP_DEATHS 5
 #define LOOP_SECONDS 60
 #define CALM_SECONDS 10 /* without a death end a crash loop */
@@ -37,8 +39,39 @@ const char *const rd_trouble_reasons[] = {
 };
 
 static enum rd_phase phase;
-static uint64_t started_ns; /* of the engine; 0 while none serves */
+static bool has_engine; /* that serves */
 static uint64_t died_ns[LOOP_DEATHS], deaths;
+
+static uv_timer_t ticker;
+static uint64_t last_pulse;
+static struct rd_stopwatch silence; /* since the pulse was last seen to change */
+
+static uint64_t silent_seconds(void)
+{
+    uint64_t pulse = has_engine ? RD_LOAD(rd_sampler_gauges()->pulse_ns, RELAXED) : 0;
+
+    if (!has_engine || pulse != last_pulse)
+        silence = rd_stopwatch_start();
+    last_pulse = pulse;
+    return rd_stopwatch_read(&silence, RD_SECOND) / RD_SECOND;
+}
+
+static void on_tick(uv_timer_t *timer)
+{
+    (void)timer;
+    silent_seconds();
+}
+
+void rd_health_open(void)
+{
+    uv_timer_init(uv_default_loop(), &ticker);
+    uv_timer_start(&ticker, on_tick, TICK_MS, TICK_MS);
+}
+
+void rd_health_close(void)
+{
+    uv_close((uv_handle_t *)&ticker, NULL);
+}
 
 void rd_health_set_phase(enum rd_phase now)
 {
@@ -47,21 +80,14 @@ void rd_health_set_phase(enum rd_phase now)
 
 void rd_health_engine_started(void)
 {
-    started_ns = rd_now_ns();
+    has_engine = true;
+    silence = rd_stopwatch_start();
 }
 
 void rd_health_engine_died(void)
 {
-    started_ns = 0;
+    has_engine = false;
     died_ns[deaths++ % LOOP_DEATHS] = rd_now_ns();
-}
-
-static uint64_t silent_seconds(void)
-{
-    uint64_t pulse = started_ns ? RD_LOAD(rd_sampler_gauges()->pulse_ns, RELAXED) : UINT64_MAX;
-    uint64_t last = pulse > started_ns ? pulse : started_ns, now = rd_now_ns();
-
-    return now > last ? (now - last) / RD_SECOND : 0;
 }
 
 static bool is_crash_loop(void)
@@ -98,7 +124,7 @@ static void add_of_daemon(json_object *troubles)
             "the configured kernels are not all loaded yet");
     else if (phase == RD_PHASE_STOPPING)
         add(troubles, name[STOPPING], "start it again once it has gone", "the daemon is stopping");
-    else if (!started_ns)
+    else if (!has_engine)
         add(troubles, name[NO_ENGINE], "wait, and see the daemon's log for why",
             "the engine has died, and calls wait for the next");
     if (silent >= STUCK_SECONDS)

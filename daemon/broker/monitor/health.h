@@ -12,6 +12,10 @@ enum rd_phase {
     RD_PHASE_STOPPING,
 };
 
+/* Between these two it watches the engine's pulse. */
+void rd_health_open(void);
+void rd_health_close(void);
+
 void rd_health_set_phase(enum rd_phase phase);
 
 /* An engine has been given everything and serves, or it has died. */

@@ -10,6 +10,7 @@
 #include "daemon/broker/log.h"
 #include "daemon/broker/supervision/engine.h"
 #include "daemon/broker/supervision/supervisor.h"
+#include "daemon/broker/watchdog.h"
 #include "proto/nearest.h"
 #include "proto/text.h"
 
@@ -24,7 +25,7 @@ struct rd_transfer {
     unsigned engine; /* this one, which it ends with too */
     uint64_t epoch;  /* of the state, and with that */
     bool in_place;
-    uv_timer_t patience;
+    struct rd_watchdog stall;
 
     enum rd_engine_op op;
     struct rd_command command;
@@ -82,7 +83,7 @@ static bool write_step(struct rd_command *command, struct rd_engine_command *mes
 
 static void submit(struct rd_transfer *transfer, enum rd_engine_op op)
 {
-    uv_timer_stop(&transfer->patience);
+    uv_timer_stop(&transfer->stall.timer);
     transfer->op = op;
     transfer->command = (struct rd_command){.write = write_step, .done = on_step};
     rd_engine_submit(&transfer->command);
@@ -99,7 +100,7 @@ static void end(struct rd_transfer *transfer)
         return;
     }
     rd_version_drop(transfer->version);
-    uv_close((uv_handle_t *)&transfer->patience, rd_free_handle_data);
+    uv_close((uv_handle_t *)&transfer->stall.timer, rd_free_handle_data);
 }
 
 static void on_stall(uv_timer_t *timer)
@@ -163,7 +164,7 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
             transfer->in_place = answer->in_place;
         }
         if (transfer->in_place)
-            uv_timer_start(&transfer->patience, on_stall, patience_ms, 0);
+            rd_watchdog_start(&transfer->stall, on_stall, patience_ms);
     }
     if (client)
         client->answer(client, &err, result, result ? fds : NULL);
@@ -239,8 +240,8 @@ static int take_open(struct rd_transfer_client *client, json_object *request, st
     *transfer =
         (struct rd_transfer){client, kernel, kernel->version, parts, .serial = ++last_serial};
     rd_version_hold(transfer->version);
-    uv_timer_init(uv_default_loop(), &transfer->patience);
-    transfer->patience.data = transfer;
+    uv_timer_init(uv_default_loop(), &transfer->stall.timer);
+    transfer->stall.timer.data = transfer;
     client->answer(client, &(struct rd_error){0}, describe_parts(transfer), NULL);
     return 0;
 }

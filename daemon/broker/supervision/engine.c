@@ -12,6 +12,7 @@
 #include "daemon/broker/loop.h"
 #include "daemon/broker/monitor/sampler.h"
 #include "daemon/broker/state/statedir.h"
+#include "daemon/broker/watchdog.h"
 
 #define HELLO_MS 60000 /* a cold driver can take many seconds to make a context */
 #define LEAVE_MS 5000  /* what it would save, we still hold or have had it save already */
@@ -19,7 +20,7 @@
 struct process {
     uv_process_t child;
     uv_poll_t poll;
-    uv_timer_t patience; /* kills it */
+    struct rd_watchdog watchdog; /* kills it */
     unsigned handles;
     int socket; /* -1 once we have hung up */
     bool greeted;
@@ -118,7 +119,7 @@ void rd_engine_submit_first(struct rd_command *command)
 static void take_hello(const struct rd_engine_hello *hello)
 {
     engine->greeted = true;
-    uv_timer_stop(&engine->patience);
+    uv_timer_stop(&engine->watchdog.timer);
     if (hello->error.status)
         rd_engine_dismiss();
     engine->events->greeted(hello);
@@ -198,7 +199,7 @@ static void hang_up(struct process *process)
 static void discard(struct process *process)
 {
     hang_up(process);
-    uv_close((uv_handle_t *)&process->patience, on_closed);
+    uv_close((uv_handle_t *)&process->watchdog.timer, on_closed);
     uv_close((uv_handle_t *)&process->child, on_closed);
 }
 
@@ -243,7 +244,7 @@ static void on_child_exit(uv_process_t *child, int64_t exit_status, int signal)
     process->events->gone((int)exit_status, signal);
 }
 
-static void on_patience(uv_timer_t *timer)
+static void on_unresponsive(uv_timer_t *timer)
 {
     struct process *process = timer->data;
 
@@ -278,9 +279,9 @@ static int spawn(struct process *process, const char *program, bool quietly, int
         free(process);
         return error;
     }
-    uv_timer_init(uv_default_loop(), &process->patience);
+    uv_timer_init(uv_default_loop(), &process->watchdog.timer);
     error = uv_spawn(uv_default_loop(), &process->child, &options);
-    process->child.data = process->poll.data = process->patience.data = process;
+    process->child.data = process->poll.data = process->watchdog.timer.data = process;
     process->handles = 3;
     if (error)
         discard(process);
@@ -318,7 +319,7 @@ void rd_engine_begin(const struct rd_engine_events *events)
     engine->events = events;
     rd_packet_send(engine->socket, &cue, sizeof cue, NULL); /* if it has died, its exit says so */
     uv_poll_start(&engine->poll, UV_READABLE, on_socket);
-    uv_timer_start(&engine->patience, on_patience, HELLO_MS, 0);
+    rd_watchdog_start(&engine->watchdog, on_unresponsive, HELLO_MS);
 }
 
 int rd_engine_pid(void)
@@ -331,7 +332,7 @@ void rd_engine_dismiss(void)
     if (!engine || engine->socket < 0)
         return;
     hang_up(engine);
-    uv_timer_start(&engine->patience, on_patience, LEAVE_MS, 0);
+    rd_watchdog_start(&engine->watchdog, on_unresponsive, LEAVE_MS);
 }
 
 void rd_engine_close(void)

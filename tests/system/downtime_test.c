@@ -1,0 +1,123 @@
+/* Time for which the daemon did not run: it makes no hang and drops no key. */
+#include "tests/system/faults.h"
+
+#define IDLE_MS 1500
+#define OUTAGE_US (IDLE_MS * 1100)
+
+static pid_t engine_pid(void)
+{
+    return (pid_t)int_at(ringctl("status"), "/engine/pid");
+}
+
+static void signal_both(pid_t other, int signal)
+{
+    ASSERT_EQ(kill(daemon_pid(), signal), 0);
+    ASSERT_EQ(kill(other, signal), 0);
+}
+
+static void suspend_daemon(pid_t engine)
+{
+    signal_both(engine, SIGSTOP);
+    usleep(OUTAGE_US);
+    signal_both(engine, SIGCONT);
+}
+
+SYSTEM_TEST(downtime, a_write_that_was_suspended_for_longer_than_max_run_ms_is_no_hang)
+{
+    daemon_start(variant("work", text("max_run_ms: %d", IDLE_MS)));
+    pid_t engine = engine_pid();
+    ringd_queue *waiter = open_queue(LANE, "work"), *opener = open_queue(LANE, "work");
+
+    submit_job(waiter, "visit", 1, (struct job){.until = 1});
+    usleep(IDLE_MS * 300); /* the engine looks at handlers four times within the limit */
+    suspend_daemon(engine);
+    ASSERT_EQ(engine_pid(), engine);
+    for (uint64_t key = 2; key < 4; key++) /* one of two keys may share the waiter's lock */
+        submit_job(opener, "visit", key, (struct job){.open = 1});
+    expect_reply(waiter, 1, RINGD_OK);
+    ASSERT_EQ(restarts(), 0);
+    ringd_close(waiter);
+    ringd_close(opener);
+}
+
+SYSTEM_TEST(downtime, a_real_hang_is_still_caught_after_a_suspension)
+{
+    daemon_start(variant("work", "max_run_ms: 300"));
+    pid_t engine = engine_pid();
+    ringd_queue *queue = open_queue(LANE, "work");
+
+    signal_both(engine, SIGSTOP);
+    submit_job(queue, "look", 1, (struct job){.until = 1});
+    signal_both(engine, SIGCONT);
+    expect_reply(queue, 1, RINGD_E_FAULT);
+    ringd_close(queue);
+}
+
+/* ---- Keys ---- */
+
+static void start_sessions(void)
+{
+    daemon_start(
+        variant("store", text("state:\n"
+                              "  weights: {type: f32, shape: [3, 4]}\n"
+                              "  session: {type: u64, shape: [3], per_key: 8, idle_ms: %d}",
+                              IDLE_MS)));
+}
+
+static int64_t visit(void)
+{
+    return int_at(ringctl("call", "store", "--type", "visit", "--key", "1", "[false]"), "/visits");
+}
+
+SYSTEM_TEST(downtime, a_key_outlasts_a_stop_of_the_daemon_and_then_goes_idle_as_usual)
+{
+    start_sessions();
+    visit();
+    ASSERT_EQ(daemon_stop(SIGTERM), 0);
+    usleep(OUTAGE_US);
+    start_sessions();
+    ASSERT_EQ(visit(), 2);
+    usleep(OUTAGE_US + 500000);
+    ASSERT_EQ(visit(), 1);
+}
+
+SYSTEM_TEST(downtime, a_key_outlasts_a_suspension)
+{
+    start_sessions();
+    visit();
+    suspend_daemon(engine_pid());
+    ASSERT_EQ(visit(), 2);
+}
+
+SYSTEM_TEST(downtime, a_key_outlasts_the_wait_for_a_new_engine)
+{
+    start_sessions();
+    pid_t engine = engine_pid();
+
+    visit();
+    ASSERT_EQ(kill(daemon_pid(), SIGSTOP), 0);
+    ASSERT_EQ(kill(engine, SIGKILL), 0);
+    usleep(OUTAGE_US);
+    ASSERT_EQ(kill(daemon_pid(), SIGCONT), 0);
+    ASSERT_EQ(visit(), 2);
+}
+
+SYSTEM_TEST(downtime, a_key_outlasts_a_pause_of_its_kernel)
+{
+    start_sessions();
+    visit();
+    ringctl("pause", "store");
+    usleep(OUTAGE_US);
+    ringctl("resume", "store");
+    ASSERT_EQ(visit(), 2);
+}
+
+SYSTEM_TEST(downtime, a_restored_key_is_as_idle_as_it_was_in_the_snapshot)
+{
+    start_sessions();
+    visit();
+    ringctl("snapshot", "store");
+    usleep(OUTAGE_US);
+    ringctl("restore", "store");
+    ASSERT_EQ(visit(), 2);
+}
