@@ -4,9 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define REGISTERS_PER_PARTITION                                      \
-    16384u /* a multiprocessor has four, and deals warps out to them \
-            */
+/* A multiprocessor has four partitions, and deals warps out to them. */
+#define REGISTERS_PER_PARTITION 16384u
 
 /* What a block leaves for each thread is a limit too: past it, the kernel would not launch. */
 static uint32_t register_limit(const struct rd_manifest *m)
@@ -43,8 +42,7 @@ static void add_manifest_options(struct rd_job *job)
         rd_strings_add(options, "--use_fast_math");
     if (o->max_registers) {
         rd_strings_add(options, "--maxrregcount=%u", register_limit(job->manifest));
-        /* Otherwise the entry point's launch bounds win. */
-        rd_strings_add(options, "-Xptxas=--override-directive-values");
+        rd_strings_add(options, "-DRD_LIMITS_REGISTERS");
     }
     if (!o->position_independent)
         rd_strings_add(options, "-Xptxas=--position-independent-code=false");

@@ -58,26 +58,47 @@ RINGD_FN bool warp_any(bool value)
     return __any_sync(~0u, value);
 }
 
+/*
+ * Moves the 64-bit registers `low` and `high` in one access. PTX promises that of .b128 alone,
+ * which needs NVRTC 12.4. Before that, two 64-bit words become one instruction, as the tests check
+ * in the disassembly. Four 32-bit words do not: ptxas splits them wherever some are not used.
+ */
+#if RD_NVRTC_VERSION >= 1204
+#define RD_LOAD_128(scope, address)                                                             \
+    ".reg .b128 all; ld.relaxed." scope ".global.b128 all, " address "; mov.b128 {low, high}, " \
+                                                                     "all;"
+#define RD_STORE_128(scope, address)                                                            \
+    ".reg .b128 all; mov.b128 all, {low, high}; st.relaxed." scope ".global.b128 " address ", " \
+                                                                                           "all;"
+#else
+#define RD_LOAD_128(scope, address) "ld.relaxed." scope ".global.v2.u64 {low, high}, " address ";"
+#define RD_STORE_128(scope, address) "st.relaxed." scope ".global.v2.u64 " address ", {low, high};"
+#endif
+
+/* clang-format off */
 #define RD_READ(name, scope)                                                       \
     RINGD_FN rd_cell name(const void *from)                                        \
     {                                                                              \
         rd_cell cell;                                                              \
-        asm volatile("ld.relaxed." scope ".global.v4.u32 {%0, %1, %2, %3}, [%4];"  \
+        asm volatile("{ .reg .b64 low, high;" RD_LOAD_128(scope, "[%4]")           \
+                     "mov.b64 {%0, %1}, low; mov.b64 {%2, %3}, high; }"            \
                      : "=r"(cell.word[0]), "=r"(cell.word[1]), "=r"(cell.word[2]), \
                        "=r"(cell.stamp)                                            \
                      : "l"(from)                                                   \
                      : "memory");                                                  \
         return cell;                                                               \
     }
-#define RD_WRITE(name, scope)                                                            \
-    RINGD_FN void name(void *to, rd_cell cell)                                           \
-    {                                                                                    \
-        asm volatile("st.relaxed." scope ".global.v4.u32 [%0], {%1, %2, %3, %4};"        \
-                     :                                                                   \
-                     : "l"(to), "r"(cell.word[0]), "r"(cell.word[1]), "r"(cell.word[2]), \
-                       "r"(cell.stamp)                                                   \
-                     : "memory");                                                        \
+#define RD_WRITE(name, scope)                                                                 \
+    RINGD_FN void name(void *to, rd_cell cell)                                                \
+    {                                                                                         \
+        asm volatile("{ .reg .b64 low, high; mov.b64 low, {%1, %2}; mov.b64 high, {%3, %4};"  \
+                     RD_STORE_128(scope, "[%0]") "}"                                          \
+                     :                                                                        \
+                     : "l"(to), "r"(cell.word[0]), "r"(cell.word[1]), "r"(cell.word[2]),      \
+                       "r"(cell.stamp)                                                        \
+                     : "memory");                                                             \
     }
+/* clang-format on */
 
 /*
  * An aligned 16-byte access is one transaction, so a cell's words arrive with its stamp. A flat
@@ -90,6 +111,8 @@ RD_READ(read_board, "gpu")
 RD_WRITE(write_board, "gpu")
 #undef RD_READ
 #undef RD_WRITE
+#undef RD_LOAD_128
+#undef RD_STORE_128
 
 template <class T>
 RINGD_FN T read_line(const T *line)

@@ -33,8 +33,14 @@ extern "C" {
 __device__ rd_needs ringd_needs = {rd::shared_bytes, rd::block_bytes, rd::runs_in_a_row};
 }
 
-extern "C" __global__ void __launch_bounds__(rd::block_threads)
-    ringd_dispatch(const __grid_constant__ rd_launch launch)
+/* Launch bounds would override the manifest's max_registers, which already suits the block. */
+#ifdef RD_LIMITS_REGISTERS
+#define RD_BOUNDS
+#else
+#define RD_BOUNDS __launch_bounds__(rd::block_threads)
+#endif
+
+extern "C" __global__ void RD_BOUNDS ringd_dispatch(const __grid_constant__ rd_launch launch)
 {
     __shared__ rd::block_memory<rd::has_mail> state;
     extern __shared__ __align__(16) uint8_t ringd_block_scratch[];

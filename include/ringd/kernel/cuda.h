@@ -6,7 +6,9 @@
 #define RINGD_FN static __device__ __forceinline__
 #define RD_METHOD __device__ __forceinline__
 
-#if __CUDACC_VER_MAJOR__ >= 13
+#define RD_NVRTC_VERSION (__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__)
+
+#if RD_NVRTC_VERSION >= 1300
 typedef double4_16a ringd_double4;
 #else
 typedef double4 ringd_double4;
@@ -109,10 +111,13 @@ RINGD_FN void fence()
     asm volatile("fence.acq_rel.gpu;" : : : "memory");
 }
 
-/* Acquire alone, which only empties the L1 cache, where the compiler can say so. */
+/*
+ * Acquire alone, which only empties the L1 cache. It needs sm_90: for an older target, ptxas says
+ * nothing and emits an illegal instruction.
+ */
 RINGD_FN void acquire()
 {
-#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#if __CUDA_ARCH__ >= 900 && RD_NVRTC_VERSION >= 1208
     asm volatile("fence.acquire.gpu;" : : : "memory");
 #else
     fence();
