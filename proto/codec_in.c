@@ -40,7 +40,8 @@ static int mismatch(struct decoder *d, const struct target *target, const msgpac
     if (target->type->kind == RD_KIND_STRUCT)
         return RD_FIELD_FAIL(target->path, d->err, "%s must be a map or an array, not %s",
                              target->type->name, found);
-    return RD_FIELD_FAIL(target->path, d->err, "%s does not fit %s", found, target->type->name);
+    return RD_FIELD_FAIL(target->path, d->err, "%s does not fit %s%s", found, target->type->name,
+                         rd_scalar_hint(target->type, value));
 }
 
 /* Takes room at the end of the payload, zeroing the padding before it. */

@@ -184,6 +184,8 @@ static int parse_request(const uint8_t *in, struct rd_request_header *header, bo
     header->has_id = has(&parsed, ID);
     header->has_key = has(&parsed, KEY);
     header->key = get_u64(&parsed, KEY);
+    if (header->key >> 53 && rd_value_is_inexact(&parsed.values[KEY]))
+        refuse(&parsed, KEY, "sent as an integer from 2^53 up");
     header->has_priority = has(&parsed, PRIORITY);
     header->priority = get_signed(&parsed, PRIORITY, INT8_MAX, "an integer from -128 to 127");
     header->profile = get_bool(&parsed, PROFILE);

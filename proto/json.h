@@ -26,8 +26,15 @@ void rd_json_pack(struct rd_buffer *out, json_object *value);
  */
 int rd_json_unpack(const void *data, size_t len, json_object **value, struct rd_error *err);
 
-/* Reads exactly one JSON value from text. Errors are RINGD_E_INVALID, and say where. */
+/*
+ * Reads exactly one JSON value from text. An integer of more than 64 bits becomes a float, which
+ * only a float field takes. Errors say where: RINGD_E_INVALID for bad syntax, and
+ * RINGD_E_BAD_PAYLOAD for a number that no type can hold.
+ */
 int rd_json_parse(const char *text, size_t len, json_object **value, struct rd_error *err);
+
+/* The same for data whose reader has no types to go by, so that such an integer is refused. */
+int rd_json_parse_untyped(const char *text, size_t len, json_object **value, struct rd_error *err);
 
 /* `value` as text, which lives until `value` is changed, printed again or released. */
 const char *rd_json_text(json_object *value, bool pretty);

@@ -1,6 +1,5 @@
-/* json-c values to and from MessagePack and text. */
+/* json-c values to and from MessagePack, and to text. */
 #include <float.h>
-#include <limits.h>
 #include <math.h>
 #include <msgpack.h>
 #include <stdio.h>
@@ -208,35 +207,6 @@ int rd_json_unpack(const void *data, size_t len, json_object **value, struct rd_
         return err->status;
     }
     return RINGD_OK;
-}
-
-int rd_json_parse(const char *text, size_t len, json_object **value, struct rd_error *err)
-{
-    struct json_tokener *tokener;
-    enum json_tokener_error result;
-    size_t end;
-
-    *value = NULL;
-    if (len > INT_MAX)
-        return rd_fail(err, RINGD_E_INVALID, "the JSON is longer than 2 GiB");
-    tokener = json_tokener_new_ex(RD_JSON_MAX_DEPTH);
-    if (!tokener)
-        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
-    *value = json_tokener_parse_ex(tokener, text, (int)len);
-    end = json_tokener_get_parse_end(tokener);
-    /* json-c cannot know that a number is over until it sees a NUL. */
-    if (json_tokener_get_error(tokener) == json_tokener_continue)
-        *value = json_tokener_parse_ex(tokener, "", 1);
-    result = json_tokener_get_error(tokener);
-    json_tokener_free(tokener);
-    if (result == json_tokener_success && end == len)
-        return RINGD_OK;
-    json_object_put(*value);
-    *value = NULL;
-    return rd_fail(err, RINGD_E_INVALID, "not valid JSON: %s at offset %zu",
-                   result == json_tokener_success ? "more follows the value"
-                                                  : json_tokener_error_desc(result),
-                   end);
 }
 
 const char *rd_json_text(json_object *value, bool pretty)

@@ -167,6 +167,11 @@ static bool is_whole_float(const msgpack_object *value, double from, double belo
            value->via.f64 == trunc(value->via.f64);
 }
 
+bool rd_value_is_inexact(const msgpack_object *value)
+{
+    return is_float(value) && fabs(value->via.f64) >= 0x1p53;
+}
+
 bool rd_value_unsigned(const msgpack_object *value, uint64_t max, uint64_t *number)
 {
     if (value->type == MSGPACK_OBJECT_POSITIVE_INTEGER)

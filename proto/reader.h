@@ -42,6 +42,9 @@ bool rd_value_double(const msgpack_object *value, double *number);
 bool rd_value_bool(const msgpack_object *value, bool *truth); /* also 0 and 1 */
 bool rd_value_bytes(const msgpack_object *value, const char **data, size_t *len);
 
+/* Whether it is a float so large that several integers round to it, so that it can name none. */
+bool rd_value_is_inexact(const msgpack_object *value);
+
 /* Whether it is a str or bin that holds exactly `word`. */
 bool rd_value_is_word(const msgpack_object *value, const char *word);
 

@@ -112,9 +112,20 @@ bool rd_scalar_store(const struct rd_type *type, const msgpack_object *value, vo
         fits = rd_value_unsigned(value, max, &bits);
         break;
     }
-    if (fits)
-        store_bits(out, bits, type->size);
-    return fits;
+    if (!fits || (bits >> 53 && rd_value_is_inexact(value)))
+        return false;
+    store_bits(out, bits, type->size);
+    return true;
+}
+
+const char *rd_scalar_hint(const struct rd_type *type, const msgpack_object *value)
+{
+    bool is_signed = type->kind == RD_KIND_SIGNED;
+    bool in_range = (is_signed || type->kind == RD_KIND_UNSIGNED) && type->size == 8 &&
+                    rd_value_is_inexact(value) && value->via.f64 > (is_signed ? -0x1p63 : 0) &&
+                    value->via.f64 < (is_signed ? 0x1p63 : 0x1p64);
+
+    return in_range ? "; a float of 2^53 or more may have been rounded, so give an integer" : "";
 }
 
 msgpack_object rd_scalar_load(const struct rd_type *type, const void *in)

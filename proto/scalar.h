@@ -16,8 +16,14 @@ static inline bool rd_type_is_scalar(const struct rd_type *type)
     return type->kind <= RD_KIND_FLOAT;
 }
 
-/* False if `type` cannot hold the value. Floats round to the nearest, but never to infinity. */
+/*
+ * False if `type` cannot hold the value. Floats round to the nearest, but never to infinity. An
+ * integer type takes a whole float only below 2^53.
+ */
 bool rd_scalar_store(const struct rd_type *type, const msgpack_object *value, void *out);
+
+/* What to add to the refusal of a value that seems to fit: "; a float of ...", or "". */
+const char *rd_scalar_hint(const struct rd_type *type, const msgpack_object *value);
 
 /* An f16 is widened to a 32-bit float. */
 msgpack_object rd_scalar_load(const struct rd_type *type, const void *in);

@@ -175,7 +175,6 @@ static int read_options(struct top *top, const struct invocation *args)
 {
     const char *views = args->option[OPTION_VIEWS], *terminal = getenv("TERM");
     int64_t interval_us = 1000000;
-    char *end;
 
     if (read_time(args->option[OPTION_INTERVAL], &interval_us))
         return RINGD_E_INVALID;
@@ -184,10 +183,8 @@ static int read_options(struct top *top, const struct invocation *args)
     top->interval_ns = (uint64_t)interval_us * RD_US;
     top->live = !views && !output_json && isatty(STDOUT_FILENO) && terminal &&
                 strcmp(terminal, "dumb") != 0;
-    top->views = views ? strtoull(views, &end, 10) : !top->live;
-    if (views && (*views < '0' || *views > '9' || *end))
-        return fail(RINGD_E_INVALID, "--views takes a number, or 0 for no end; not '%s'", views);
-    return RINGD_OK;
+    top->views = !top->live;
+    return read_number("views", views, &top->views);
 }
 
 /* Returns the status of the last look. */

@@ -150,7 +150,7 @@ static int read_data(const char *operand, bool raw, struct rd_buffer *data, stru
     else if (read_input(data, err))
         return err->status;
     if (!raw && !data->failed) {
-        if (rd_json_parse(data->len ? (char *)data->data : "", data->len, &value, err))
+        if (rd_json_parse_untyped(data->len ? (char *)data->data : "", data->len, &value, err))
             return rd_error_prefix(err, "without --raw, the data is JSON: ");
         rd_buffer_clear(data);
         rd_json_pack(data, value);

@@ -301,8 +301,9 @@ static int give_one(const struct rd_npy *npy, const uint8_t *in, uint8_t *out, s
     if (convert(from, &value, to, out))
         return RINGD_OK;
     unravel(&npy->file, npy->next, index);
-    return REFUSE(err, "the %s at [%s] is %s, which %s cannot hold", from->name,
-                  tuple(where, index, npy->file.rank), rd_value_describe(&value, text), to->name);
+    return REFUSE(err, "the %s at [%s] is %s, which %s cannot hold%s", from->name,
+                  tuple(where, index, npy->file.rank), rd_value_describe(&value, text), to->name,
+                  rd_scalar_hint(to, &value));
 }
 
 /* Gives `count` values, all of which are in the tile. */

@@ -286,3 +286,42 @@ def test_an_unknown_message_is_named_beside_the_real_ones(types):
         types.span()
     with pytest.raises(ringd.UnknownTypeError):
         types["span"]
+
+
+def failing(method, error):
+    def fail(*_, **__):
+        raise error
+
+    members = {"__len__": lambda _: 1, "__getitem__": lambda *_: 1, method: fail}
+    return type("Failing", (), members)()
+
+
+@pytest.mark.parametrize("kind", [TypeError, ValueError, OverflowError, RuntimeError])
+@pytest.mark.parametrize(
+    ("method", "call"),
+    [
+        *(
+            (method, lambda mirror, value: mirror.rows(large=value))
+            for method in ("__array__", "__len__", "__getitem__")
+            + ("__buffer__",) * (sys.version_info >= (3, 12))
+        ),
+        ("__getattr__", lambda mirror, value: mirror.rows(large=value)),
+        ("__index__", lambda mirror, value: mirror.rows(large=[value])),
+        ("__index__", lambda mirror, value: mirror.value(x=1, key=value)),
+        ("__float__", lambda mirror, value: mirror.value(x=value)),
+        ("__float__", lambda mirror, value: mirror.value(x=1, timeout=value)),
+    ],
+)
+def test_an_exception_from_an_arguments_own_method_reaches_the_caller(mirror, method, call, kind):
+    error = kind("it is on another device")
+    with pytest.raises(kind) as caught:
+        call(mirror, failing(method, error))
+
+    assert caught.value is error
+
+
+def test_numpys_reason_for_not_converting_a_value_is_the_cause_of_its_refusal(mirror):
+    with refused("field 'x': array([1., 1.]) does not fit f32") as caught:
+        mirror.value(x=np.ones(2))
+
+    assert isinstance(caught.value.__cause__, TypeError)

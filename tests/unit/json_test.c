@@ -91,6 +91,20 @@ Test(json, a_number_may_end_with_the_text)
     cr_expect_eq(json_object_get_int(value), 12);
 }
 
+Test(json, an_integer_of_more_than_64_bits_is_read_as_a_float)
+{
+    const char *text = "[18446744073709551615, 18446744073709551616, -9223372036854775808, "
+                       "/* ' */ -99999999999999999999, \"\\\" 99999999999999999999\"]";
+
+    cr_assert_eq(rd_json_parse(text, strlen(text), &value, &err), RINGD_OK, "%s", err.text);
+    cr_expect(json_object_is_type(json_object_array_get_idx(value, 0), json_type_int));
+    cr_expect(json_object_is_type(json_object_array_get_idx(value, 1), json_type_double));
+    cr_expect(json_object_is_type(json_object_array_get_idx(value, 2), json_type_int));
+    cr_expect_eq(json_object_get_double(json_object_array_get_idx(value, 3)), -1e20);
+    cr_expect_str_eq(json_object_get_string(json_object_array_get_idx(value, 4)),
+                     "\" 99999999999999999999");
+}
+
 Test(json, getters_fall_back_rather_than_convert)
 {
     value = json_of("{'n': -1, 'whole': 2.0, 'half': 0.5, 's': '7', 'b': true}");

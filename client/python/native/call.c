@@ -12,12 +12,15 @@ static bool read_key(struct rd_call *call, PyObject *key)
         return !call->message->keyed ||
                rd_raise(RINGD_E_INVALID,
                         "%s is keyed, so it needs the option key=", call->message->title);
-    if ((whole = PyNumber_Index(key)))
+    if (PyIndex_Check(key)) {
+        if (!(whole = PyNumber_Index(key)))
+            return false;
         call->key = PyLong_AsUnsignedLongLong(whole);
-    Py_XDECREF(whole);
-    if (!PyErr_Occurred())
-        return true;
-    PyErr_Clear();
+        Py_DECREF(whole);
+        if (!PyErr_Occurred())
+            return true;
+        PyErr_Clear();
+    }
     return rd_raise(RINGD_E_INVALID, "%s: key must be an integer from 0 to 2**64 - 1",
                     call->message->title);
 }

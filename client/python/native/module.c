@@ -32,15 +32,30 @@ PyObject *rd_raise_last(int status)
 
 bool rd_read_seconds(PyObject *seconds, const char *name, int64_t *us)
 {
-    double value = seconds == Py_None ? INFINITY : PyFloat_AsDouble(seconds);
+    double value = seconds == Py_None        ? INFINITY
+                   : PyNumber_Check(seconds) ? PyFloat_AsDouble(seconds)
+                                             : NAN;
 
     if (!(value >= 0)) {
-        PyErr_Clear();
-        rd_raise(RINGD_E_INVALID, "%s must be None or a number of seconds, from 0 up", name);
+        if (!PyErr_Occurred())
+            rd_raise(RINGD_E_INVALID, "%s must be None or a number of seconds, from 0 up", name);
         return false;
     }
     *us = value > MAX_SECONDS ? RINGD_FOREVER : (int64_t)ceil(value * 1e6);
     return true;
+}
+
+bool rd_has_attribute(PyObject *object, const char *name)
+{
+    PyObject *attribute = PyObject_GetAttrString(object, name);
+
+    if (attribute) {
+        Py_DECREF(attribute);
+        return true;
+    }
+    if (PyErr_ExceptionMatches(PyExc_AttributeError))
+        PyErr_Clear();
+    return false;
 }
 
 void rd_free_object(void *object)

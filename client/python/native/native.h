@@ -43,6 +43,9 @@ PyObject *rd_raise_last(int status);
 /* Reads an argument in seconds as whole microseconds, rounded up. None is RINGD_FOREVER. */
 bool rd_read_seconds(PyObject *seconds, const char *name, int64_t *us);
 
+/* As PyObject_HasAttrString(), but any exception other than AttributeError stays raised. */
+bool rd_has_attribute(PyObject *object, const char *name);
+
 /* The last step of a type's tp_dealloc. */
 void rd_free_object(void *object);
 

@@ -76,8 +76,9 @@ static bool convert_item(struct walk *walk, const char *in, const struct rd_fiel
     if (number.type == MSGPACK_OBJECT_BOOLEAN)
         number = (msgpack_object){MSGPACK_OBJECT_POSITIVE_INTEGER, {.u64 = number.via.boolean}};
     if (!rd_scalar_store(walk->to, &number, walk->out))
-        return rd_pack_refuse(walk->packer, path, RINGD_E_BAD_PAYLOAD, "%s does not fit %s",
-                              rd_value_describe(&number, text), walk->to->name);
+        return rd_pack_refuse(walk->packer, path, RINGD_E_BAD_PAYLOAD, "%s does not fit %s%s",
+                              rd_value_describe(&number, text), walk->to->name,
+                              rd_scalar_hint(walk->to, &number));
     walk->out += walk->to->size;
     return true;
 }

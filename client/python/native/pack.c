@@ -1,6 +1,7 @@
 /* Turns Python values into a packed request. Recursion follows the type, never the input. */
 #include "client/python/native/packer.h"
 
+#include <math.h>
 #include <stdarg.h>
 
 #include "proto/scalar.h"
@@ -20,27 +21,66 @@ bool rd_pack_refuse(const struct rd_packer *packer, const struct rd_field_path *
     return rd_raise(status, "%s: %s", packer->title, err.text);
 }
 
-/* Clears the exception of a conversion that the value does not support. Any other stays raised. */
-static bool forgive(void)
+static bool is_a(PyObject *value, PyObject *type)
 {
-    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_TypeError) &&
-        !PyErr_ExceptionMatches(PyExc_ValueError) && !PyErr_ExceptionMatches(PyExc_OverflowError))
+    return PyObject_TypeCheck(value, (PyTypeObject *)type);
+}
+
+/*
+ * Whether the exception, if any, only says that one of Python's or NumPy's own values does not
+ * convert. What any other object's methods raise is its caller's to see, unchanged.
+ */
+static bool is_plain_failure(PyObject *value)
+{
+    if (!PyErr_Occurred())
+        return true;
+    return (PyErr_ExceptionMatches(PyExc_TypeError) || PyErr_ExceptionMatches(PyExc_ValueError) ||
+            PyErr_ExceptionMatches(PyExc_OverflowError)) &&
+           (PyLong_Check(value) || PyUnicode_Check(value) || PyList_CheckExact(value) ||
+            is_a(value, rd_py.ndarray) || is_a(value, rd_py.record));
+}
+
+/* Takes the raised exception, or gives NULL. */
+static PyObject *take_exception(void)
+{
+    PyObject *type, *exception, *traceback;
+
+    PyErr_Fetch(&type, &exception, &traceback);
+    PyErr_NormalizeException(&type, &exception, &traceback);
+    if (traceback)
+        PyException_SetTraceback(exception, traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return exception;
+}
+
+/* Refuses the value. The exception of a conversion that failed becomes the refusal's cause. */
+static bool mismatch_with(const struct rd_packer *packer, const struct rd_target *target,
+                          PyObject *value, const char *hint)
+{
+    PyObject *cause, *shown, *refusal;
+    const char *text;
+
+    if (!is_plain_failure(value))
         return false;
-    PyErr_Clear();
-    return true;
+    cause = take_exception();
+    shown = PyUnicode_FromFormat("%.60A", value);
+    if (shown && (text = PyUnicode_AsUTF8AndSize(shown, NULL)))
+        rd_pack_refuse(packer, target->path, RINGD_E_BAD_PAYLOAD, "%s does not fit %s%s", text,
+                       target->form->type->name, hint);
+    Py_XDECREF(shown);
+    if (cause) {
+        refusal = take_exception();
+        PyException_SetCause(refusal, cause);
+        PyErr_Restore(Py_NewRef((PyObject *)Py_TYPE(refusal)), refusal, NULL);
+    }
+    return false;
 }
 
 static bool mismatch(const struct rd_packer *packer, const struct rd_target *target,
                      PyObject *value)
 {
-    PyObject *shown = forgive() ? PyUnicode_FromFormat("%.60A", value) : NULL;
-    const char *text = shown ? PyUnicode_AsUTF8AndSize(shown, NULL) : NULL;
-
-    if (text)
-        rd_pack_refuse(packer, target->path, RINGD_E_BAD_PAYLOAD, "%s does not fit %s", text,
-                       target->form->type->name);
-    Py_XDECREF(shown);
-    return false;
+    return mismatch_with(packer, target, value, "");
 }
 
 /* Packs a value that was made for the purpose, or reports why `original` did not give one. */
@@ -91,41 +131,61 @@ bool rd_pack_room(const struct rd_packer *packer, const struct rd_target *target
     return true;
 }
 
-static bool is_a(PyObject *value, PyObject *type)
+static bool read_integer(PyObject *whole, enum rd_kind kind, msgpack_object *number)
 {
-    return PyObject_TypeCheck(value, (PyTypeObject *)type);
-}
-
-static bool read_integer(PyObject *value, msgpack_object *number)
-{
-    PyObject *whole = PyNumber_Index(value);
     int overflow;
 
-    if (!whole)
-        return false;
     number->via.i64 = PyLong_AsLongLongAndOverflow(whole, &overflow);
     number->type = !overflow && number->via.i64 < 0 ? MSGPACK_OBJECT_NEGATIVE_INTEGER
                                                     : MSGPACK_OBJECT_POSITIVE_INTEGER;
-    if (overflow)
+    if (!overflow)
+        return true;
+    /* An integer goes by way of a double, which may round it, only into a float. */
+    if (kind == RD_KIND_FLOAT)
+        *number = (msgpack_object){MSGPACK_OBJECT_FLOAT64, {.f64 = PyLong_AsDouble(whole)}};
+    else
         number->via.u64 = PyLong_AsUnsignedLongLong(whole);
-    Py_DECREF(whole);
-    return !overflow || !PyErr_Occurred();
+    if (!PyErr_Occurred())
+        return true;
+    PyErr_Clear();
+    return false;
 }
 
-/* An integer goes by way of a double, which may round it, only into a float. */
+static bool has_float(PyObject *value)
+{
+    /* NumPy would drop the imaginary part, with only a warning. */
+    return PyType_GetSlot(Py_TYPE(value), Py_nb_float) && !is_a(value, rd_py.complex);
+}
+
+/* A wider type, such as Decimal, turns into infinity where a double cannot hold it. */
+static bool read_float(PyObject *value, msgpack_object *number)
+{
+    PyObject *narrowed;
+    bool same;
+
+    *number = (msgpack_object){MSGPACK_OBJECT_FLOAT64, {.f64 = PyFloat_AsDouble(value)}};
+    if (!isinf(number->via.f64))
+        return number->via.f64 != -1 || !PyErr_Occurred();
+    narrowed = PyFloat_FromDouble(number->via.f64);
+    same = narrowed && PyObject_RichCompareBool(value, narrowed, Py_EQ) > 0;
+    Py_XDECREF(narrowed);
+    return same;
+}
+
+/* False, perhaps with an exception, if the value is no number that 64 bits can hold. */
 static bool read_number(PyObject *value, enum rd_kind kind, msgpack_object *number)
 {
     if (PyIndex_Check(value)) {
-        if (read_integer(value, number))
-            return true;
-        if ((kind != RD_KIND_FLOAT && PyErr_ExceptionMatches(PyExc_OverflowError)) || !forgive())
-            return false;
+        PyObject *whole = PyNumber_Index(value);
+        bool read = whole && read_integer(whole, kind, number);
+
+        Py_XDECREF(whole);
+        /* An array or a tensor has __index__ whatever its dtype, and so says that it is a float. */
+        if (whole || !PyErr_ExceptionMatches(PyExc_TypeError) || !has_float(value))
+            return read;
+        PyErr_Clear();
     }
-    /* NumPy would drop the imaginary part, with only a warning. */
-    if (!PyFloat_CheckExact(value) && is_a(value, rd_py.complex))
-        return false;
-    *number = (msgpack_object){MSGPACK_OBJECT_FLOAT64, {.f64 = PyFloat_AsDouble(value)}};
-    return number->via.f64 != -1 || !PyErr_Occurred();
+    return (PyFloat_CheckExact(value) || has_float(value)) && read_float(value, number);
 }
 
 static bool pack_scalar(const struct rd_packer *packer, const struct rd_target *target,
@@ -134,9 +194,10 @@ static bool pack_scalar(const struct rd_packer *packer, const struct rd_target *
     const struct rd_type *type = target->form->type;
     msgpack_object number;
 
-    return (read_number(value, type->kind, &number) &&
-            rd_scalar_store(type, &number, packer->out->data + target->at)) ||
-           mismatch(packer, target, value);
+    if (!read_number(value, type->kind, &number))
+        return mismatch(packer, target, value);
+    return rd_scalar_store(type, &number, packer->out->data + target->at) ||
+           mismatch_with(packer, target, value, rd_scalar_hint(type, &number));
 }
 
 /* `value` is NULL if the field was left out. */
@@ -162,9 +223,11 @@ static bool unknown_field(const struct rd_packer *packer, const struct rd_target
     struct rd_field_path path = {.parent = target->path};
     struct rd_nearest nearest = {0};
 
-    if (!PyUnicode_Check(name) || !(path.name = PyUnicode_AsUTF8AndSize(name, NULL)))
-        return forgive() && rd_pack_refuse(packer, target->path, RINGD_E_BAD_PAYLOAD,
-                                           "a mapping's keys must be field names");
+    if (!PyUnicode_Check(name) || !(path.name = PyUnicode_AsUTF8AndSize(name, NULL))) {
+        PyErr_Clear(); /* of a str that is not UTF-8 */
+        return rd_pack_refuse(packer, target->path, RINGD_E_BAD_PAYLOAD,
+                              "a mapping's keys must be field names");
+    }
     nearest.word = path.name;
     for (uint32_t i = 0; i < type->count; i++)
         rd_nearest_offer(&nearest, type->fields[i].name);
@@ -244,9 +307,9 @@ static bool pack_struct(const struct rd_packer *packer, const struct rd_target *
     else if (PyObject_IsInstance(value, rd_py.mapping) > 0)
         converted = PyObject_CallFunctionObjArgs((PyObject *)&PyDict_Type, value, NULL);
     else if (!target->path && target->form->type->count)
-        return forgive() && rd_pack_refuse(packer, NULL, RINGD_E_BAD_PAYLOAD,
-                                           "give the fields by name, as in %s=...",
-                                           target->form->type->fields[0].name);
+        return !PyErr_Occurred() && rd_pack_refuse(packer, NULL, RINGD_E_BAD_PAYLOAD,
+                                                   "give the fields by name, as in %s=...",
+                                                   target->form->type->fields[0].name);
     return pack_converted(packer, target, value, converted);
 }
 
@@ -325,19 +388,22 @@ static bool pack_sequence(const struct rd_packer *packer, const struct rd_target
         return mismatch(packer, target, value);
 
     if (PyObject_CheckBuffer(value)) {
+        if (PyObject_GetBuffer(value, &view, PyBUF_RECORDS_RO) == 0) {
+            packed = pack_buffer(packer, target, value, &view);
+            PyBuffer_Release(&view);
+            return packed;
+        }
+        if (!is_plain_failure(value))
+            return false;
         /* NumPy has no buffer for some dtypes, such as structs whose fields are out of order. */
-        if (PyObject_GetBuffer(value, &view, PyBUF_RECORDS_RO))
-            return forgive() && pack_items(packer, target, value);
-        packed = pack_buffer(packer, target, value, &view);
-        PyBuffer_Release(&view);
-        return packed;
+        PyErr_Clear();
+        return pack_items(packer, target, value);
     }
-    if (PyList_Check(value) ? is_list_of_rows(type, value)
-                            : PyObject_HasAttrString(value, "__array__"))
+    if (PyList_Check(value) ? is_list_of_rows(type, value) : rd_has_attribute(value, "__array__"))
         return pack_converted(packer, target, value,
                               PyObject_CallFunctionObjArgs(rd_py.asarray, value, NULL));
-    return PySequence_Check(value) ? pack_items(packer, target, value)
-                                   : mismatch(packer, target, value);
+    return !PyErr_Occurred() && PySequence_Check(value) ? pack_items(packer, target, value)
+                                                        : mismatch(packer, target, value);
 }
 
 static bool pack(const struct rd_packer *packer, const struct rd_target *target, PyObject *value)

@@ -149,10 +149,12 @@ static bool dump_items(msgpack_packer *packer, PyObject *list, unsigned depth)
 /* NumPy's arrays and scalars, and the standard library's arrays, all have tolist(). */
 static bool dump_other(msgpack_packer *packer, PyObject *value, unsigned depth)
 {
-    bool listable = PyObject_HasAttrString(value, "tolist"), good = false;
-    PyObject *plain =
-        listable ? PyObject_CallMethod(value, "tolist", NULL) : PyType_GetName(Py_TYPE(value));
+    bool listable = rd_has_attribute(value, "tolist"), good = false;
+    PyObject *plain;
 
+    if (PyErr_Occurred())
+        return false;
+    plain = listable ? PyObject_CallMethod(value, "tolist", NULL) : PyType_GetName(Py_TYPE(value));
     if (plain && listable)
         good = dump(packer, plain, depth);
     else if (plain)
