@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proto/dir_check.h"
+
 #define SYSTEM_RUNTIME_DIR "/run/ringd"
 
 /* An empty variable counts as unset, and a setuid program obeys none. */
@@ -54,14 +56,6 @@ static void tmp_runtime_dir(char dir[PATH_MAX])
     snprintf(dir, PATH_MAX, "/tmp/ringd-%u", (unsigned)geteuid());
 }
 
-static bool is_ours(const char *dir)
-{
-    struct stat info;
-
-    return lstat(dir, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid() &&
-           !(info.st_mode & (S_IWGRP | S_IWOTH));
-}
-
 int rd_daemon_runtime_dir(char dir[PATH_MAX], const char *chosen, struct rd_error *err)
 {
     const char *xdg = absolute_variable("XDG_RUNTIME_DIR");
@@ -75,13 +69,6 @@ int rd_daemon_runtime_dir(char dir[PATH_MAX], const char *chosen, struct rd_erro
     if (xdg)
         return rd_path_join(dir, xdg, "ringd", err);
     tmp_runtime_dir(dir);
-    if (mkdir(dir, 0700) != 0 && errno != EEXIST)
-        return rd_fail_errno(err, "cannot create %s", dir);
-    if (!is_ours(dir))
-        return rd_fail(err, RINGD_E_DENIED,
-                       "%s is a link, is not yours, or is open to others; remove it, or set "
-                       "RINGD_RUNTIME_DIR",
-                       dir);
     return RINGD_OK;
 }
 
@@ -89,16 +76,33 @@ int rd_client_runtime_dirs(struct rd_runtime_dirs *dirs, struct rd_error *err)
 {
     const char *chosen = variable("RINGD_RUNTIME_DIR");
     const char *xdg = absolute_variable("XDG_RUNTIME_DIR");
+    struct rd_error ignored;
 
     dirs->count = 0;
     if (!chosen && geteuid() != 0) {
         if (xdg && rd_path_join(dirs->dir[dirs->count++], xdg, "ringd", err))
             return err->status;
-        /* Anyone can make this one, and would be sent our requests. */
+        /* Anyone can make this one, which must not keep us from the others. */
         tmp_runtime_dir(dirs->dir[dirs->count]);
-        dirs->count += is_ours(dirs->dir[dirs->count]);
+        dirs->count += access(dirs->dir[dirs->count], F_OK) == 0 &&
+                       !rd_runtime_dir_check(dirs->dir[dirs->count], &ignored);
     }
-    return copy(dirs->dir[dirs->count++], chosen ? chosen : SYSTEM_RUNTIME_DIR, err);
+    if (copy(dirs->dir[dirs->count++], chosen ? chosen : SYSTEM_RUNTIME_DIR, err))
+        return err->status;
+    for (unsigned i = 0; i < dirs->count; i++)
+        if (rd_runtime_dir_check(dirs->dir[i], err))
+            return err->status;
+    return RINGD_OK;
+}
+
+int rd_runtime_dir_check(const char *dir, struct rd_error *err)
+{
+    char public[PATH_MAX];
+
+    if (rd_dir_check_shared("the runtime directory", dir, err) ||
+        rd_path_join(public, dir, RD_PUBLIC_DIR, err))
+        return err->status;
+    return rd_dir_check_shared("the sockets' directory", public, err);
 }
 
 int rd_socket_path(struct rd_socket_path *socket, const char *dir, const char *name,
@@ -157,7 +161,7 @@ int rd_cache_dir(char dir[PATH_MAX], const char *configured, struct rd_error *er
                                  dir);
         dir[end] = next;
     }
-    return RINGD_OK;
+    return rd_dir_check_own("the compile cache", dir, err);
 }
 
 static void drop_last_component(char *path)

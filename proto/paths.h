@@ -17,6 +17,10 @@
 #define RD_ATTACH_SOCKET RD_PUBLIC_DIR "/" RD_ATTACH_SOCKET_NAME
 #define RD_EVENTS_SOCKET RD_PUBLIC_DIR "/" RD_EVENTS_SOCKET_NAME
 
+/* What to tell a user whom the modes of those directories keep out. */
+#define RD_HOW_TO_GET_IN \
+    "join the daemon's group, usually ringd, or start it with --socket-group GROUP"
+
 /* Within an installation, or the build tree. */
 #define RD_COMPILE_PROGRAM "libexec/ringd/ringd-compile"
 #define RD_CPU_ENGINE_PROGRAM "libexec/ringd/ringd-engine-cpu"
@@ -28,8 +32,7 @@ int rd_path_join(char path[PATH_MAX], const char *dir, const char *name, struct 
 
 /*
  * The daemon's runtime directory: `chosen` unless NULL, else $RINGD_RUNTIME_DIR, /run/ringd for
- * root, $XDG_RUNTIME_DIR/ringd, or /tmp/ringd-UID. Only the last is created here, since anyone
- * could have got there first: it is refused unless it is ours and no link.
+ * root, $XDG_RUNTIME_DIR/ringd, or /tmp/ringd-UID.
  */
 int rd_daemon_runtime_dir(char dir[PATH_MAX], const char *chosen, struct rd_error *err);
 
@@ -41,8 +44,12 @@ struct rd_runtime_dirs {
 /*
  * Where a client looks for a daemon, in order: $RINGD_RUNTIME_DIR alone if it is set, else the
  * user's own directories, then /run/ringd. They may not exist, or hold a dead daemon's sockets.
+ * All have passed rd_runtime_dir_check().
  */
 int rd_client_runtime_dirs(struct rd_runtime_dirs *dirs, struct rd_error *err);
+
+/* RINGD_E_DENIED if any user could have put sockets there, and would be sent our requests. */
+int rd_runtime_dir_check(const char *dir, struct rd_error *err);
 
 struct rd_socket_path {
     struct sockaddr_un address; /* for bind and connect; sun_path is the path */
@@ -55,7 +62,7 @@ int rd_socket_path(struct rd_socket_path *socket, const char *dir, const char *n
 
 /*
  * The compile cache, created if need be: $RINGD_CACHE_DIR, else `configured` unless NULL, else
- * $XDG_CACHE_HOME/ringd, else ~/.cache/ringd.
+ * $XDG_CACHE_HOME/ringd, else ~/.cache/ringd. It must be this user's alone.
  */
 int rd_cache_dir(char dir[PATH_MAX], const char *configured, struct rd_error *err);
 

@@ -36,8 +36,7 @@ static int explain_refusal(const char *dir, const char *path, int cause, struct 
     case ECONNREFUSED:
         return rd_fail(err, RINGD_E_UNAVAILABLE, "no daemon is running at %s; start ringd", dir);
     case EACCES:
-        return rd_fail(err, RINGD_E_DENIED,
-                       "this user may not connect to %s; join the daemon's group, usually ringd",
+        return rd_fail(err, RINGD_E_DENIED, "this user may not connect to %s; " RD_HOW_TO_GET_IN,
                        path);
     case EAGAIN:
         return rd_fail(err, RINGD_E_TIMEOUT, "the daemon did not accept in time at %s", path);

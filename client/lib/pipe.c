@@ -63,7 +63,8 @@ static int explain_refusal(const char *path, struct rd_error *err)
     case ECONNREFUSED:
         return rd_fail(err, RINGD_E_UNAVAILABLE, "no daemon is running at %s; start ringd", path);
     case EACCES:
-        return rd_fail(err, RINGD_E_DENIED, "this user may not connect to %s", path);
+        return rd_fail(err, RINGD_E_DENIED, "this user may not connect to %s; " RD_HOW_TO_GET_IN,
+                       path);
     case EAGAIN:
         return rd_fail(err, RINGD_E_TIMEOUT, "the daemon did not accept in time at %s", path);
     default:

@@ -113,7 +113,8 @@ int rd_target_set_dir(struct rd_target *target, const char *dir, struct rd_error
     /* Queues are opened later, perhaps from another working directory. */
     if (dir[0] != '/' && realpath(dir, absolute))
         dir = absolute;
-    if (refuse_tls_options(target, err) || rd_path_join(target->dir, dir, RD_PUBLIC_DIR, err))
+    if (refuse_tls_options(target, err) || rd_runtime_dir_check(dir, err) ||
+        rd_path_join(target->dir, dir, RD_PUBLIC_DIR, err))
         return err->status;
     if (access(target->dir, F_OK) < 0)
         target->dir[strlen(target->dir) - strlen("/" RD_PUBLIC_DIR)] = '\0';

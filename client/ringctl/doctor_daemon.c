@@ -13,24 +13,35 @@
 #include "client/lib/dial.h"
 #include "client/ringctl/doctor.h"
 #include "proto/clock.h"
+#include "proto/dir_check.h"
 #include "proto/paths.h"
 
 #define PATIENCE_NS (5 * RD_SECOND)
 #define PACKAGE_STATE_DIR "/var/lib/ringd"
 #define WANTED_FREE_MIB 256
 
+/* An error's text is its cause, a semicolon, and what to do. */
+static void find_error(struct examination *exam, const char *check, const struct rd_error *err)
+{
+    const char *advice = strrchr(err->text, ';');
+
+    find(exam, check, PROBLEM, "%.*s", advice ? (int)(advice - err->text) : INT_MAX, err->text);
+    remedy(exam, "%s", advice ? advice + 2 : "choose another directory");
+}
+
 /* Whoever else can write there can put their own sockets, or code, in the daemon's place. */
 static bool is_sound(struct examination *exam, const char *check, const char *dir,
                      const struct stat *about)
 {
+    struct rd_error err;
+
     if (!S_ISDIR(about->st_mode)) {
         find(exam, check, PROBLEM, "%s is not a directory", dir);
         remedy(exam, "move it away");
         return false;
     }
-    if (about->st_mode & S_IWOTH) {
-        find(exam, check, PROBLEM, "every user may write in %s", dir);
-        remedy(exam, "chmod o-w %s", dir);
+    if (rd_dir_check_shared("the directory", dir, &err)) {
+        find_error(exam, check, &err);
         return false;
     }
     return true;
@@ -54,7 +65,7 @@ static void explain_exclusion(struct examination *exam, const char *dir, const s
 
     find(exam, "runtime_dir", PROBLEM, "this user may not enter %s", dir);
     if (!(about->st_mode & S_IXGRP))
-        remedy(exam, "run as its owner, or have them let a group in: chgrp GROUP, chmod g+rx");
+        remedy(exam, "run as its owner, or have them start ringd with --socket-group GROUP");
     else if (!group)
         remedy(exam, "run with group %u, as with a container's --group-add", about->st_gid);
     else if (is_listed(group, user))
@@ -178,8 +189,7 @@ void examine_daemon(struct examination *exam)
     const char *dir;
 
     if (rd_client_runtime_dirs(&dirs, &err)) {
-        find(exam, "runtime_dir", PROBLEM, "%s", err.text);
-        remedy(exam, "choose another RINGD_RUNTIME_DIR");
+        find_error(exam, "runtime_dir", &err);
         return;
     }
     dir = choose_runtime_dir(&dirs);

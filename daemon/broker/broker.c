@@ -276,8 +276,8 @@ static int run(const struct rd_config *config, bool claim, void (*begin)(void))
     settings = config;
     if (rd_runtime_find(&runtime, config->runtime_dir, &err) || rd_compile_open(config, &err) ||
         rd_statedir_find(config->state_dir, runtime.dir, &err) ||
-        (claim &&
-         (rd_runtime_claim(&runtime, &err) || rd_statedir_claim(&err) || rd_stored_open(&err))) ||
+        (claim && (rd_runtime_claim(&runtime, config->socket_group, &err) ||
+                   rd_statedir_claim(&err) || rd_stored_open(&err))) ||
         rd_loop_open(&err)) {
         rd_log_error("%s", err.text);
         exit_status = EXIT_FAILURE;

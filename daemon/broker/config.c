@@ -15,7 +15,7 @@ struct file {
     int backend;
     bool insecure;
     const struct rd_yaml *metrics;
-    const struct rd_yaml *tls, *access;
+    const struct rd_yaml *tls, *access, *socket_group;
     const struct rd_yaml *state_dir, *snapshots;
     const struct rd_yaml *events, *nats;
     const struct rd_yaml *listen, *runtime_dir, *cache_dir, *kernels, *limits;
@@ -38,6 +38,7 @@ static const struct rd_yaml_key file_keys[] = {
     {KEY(insecure, RD_KEY_BOOL)},
     {KEY(tls, RD_KEY_NODE)},
     {KEY(access, RD_KEY_NODE)},
+    {KEY(socket_group, RD_KEY_NODE)},
     {KEY(runtime_dir, RD_KEY_NODE)},
     {KEY(cache_dir, RD_KEY_NODE)},
     {KEY(state_dir, RD_KEY_NODE)},
@@ -140,6 +141,31 @@ static int choose_directories(struct rd_config *config, const struct rd_flags *f
     return status ? status : copy(&config->cache_dir, path, err);
 }
 
+static int read_socket_group(struct rd_socket_group *group, const char *name, struct rd_error *err)
+{
+    group->kind = strcmp(name, "anyone") == 0 ? RD_SOCKETS_ANYONE : RD_SOCKETS_GROUP;
+    return group->kind == RD_SOCKETS_GROUP ? rd_look_up_id(name, true, &group->gid, err) : 0;
+}
+
+static int choose_socket_group(struct rd_config *config, const struct rd_flags *flags,
+                               const struct file *file, struct rd_error *err)
+{
+    const char *name = flags->socket_group ? flags->socket_group : getenv("RINGD_SOCKET_GROUP");
+
+    if (name && *name)
+        return read_socket_group(&config->socket_group, name, err)
+                   ? rd_error_prefix(err, flags->socket_group ? "--socket-group: "
+                                                              : "RINGD_SOCKET_GROUP: ")
+                   : 0;
+    if (!file->socket_group)
+        return 0;
+    if (rd_yaml_string(file->socket_group, &name, err))
+        return err->status;
+    return read_socket_group(&config->socket_group, name, err)
+               ? rd_yaml_locate(file->socket_group, err)
+               : 0;
+}
+
 static int choose_state(struct rd_config *config, const struct rd_flags *flags,
                         const struct file *file, struct rd_error *err)
 {
@@ -240,6 +266,7 @@ static int merge(struct rd_config *config, const struct rd_flags *flags, const s
         rd_events_config_read(&config->events, file.events, flags, flags->insecure || file.insecure,
                               err) ||
         choose_state(config, flags, &file, err) || choose_security(config, &file, err) ||
+        choose_socket_group(config, flags, &file, err) ||
         choose_directories(config, flags, &file, err))
         return err->status;
     return choose_kernels(config, file.kernels, err);

@@ -9,6 +9,7 @@
 #include "daemon/broker/events/events_config.h"
 #include "daemon/broker/guard/tls.h"
 #include "daemon/broker/monitor/http.h"
+#include "daemon/broker/runtime.h"
 #include "daemon/broker/supervision/quarantine.h"
 #include "proto/error.h"
 #include "proto/topic.h"
@@ -68,6 +69,7 @@ struct rd_flags {
     const char *config;
     const char *backend;
     const char *runtime_dir;
+    const char *socket_group;
     const char *state_dir;
     const char *listen[RD_MAX_LISTENERS];
     unsigned listen_count;
@@ -89,6 +91,7 @@ struct rd_config {
     char *cache_dir;           /* the same */
     char *state_dir;           /* NULL leaves it to statedir.h */
     uint32_t snapshot_ms;      /* the interval; 0 for none */
+    struct rd_socket_group socket_group;
     struct rd_limits limits;
     struct rd_http_settings metrics;
     struct rd_tls tls;

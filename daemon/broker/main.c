@@ -24,6 +24,7 @@ static const char usage[] =
     "  --events URL       also export every topic's events on such an address; repeatable\n"
     "  --insecure         allow plain TCP on addresses other than loopback\n"
     "  --runtime-dir DIR  put the sockets here, rather than in $RINGD_RUNTIME_DIR or the default\n"
+    "  --socket-group G   let this group's members call too, or every local user with `anyone`\n"
     "  --state-dir DIR    keep snapshots and loaded kernels here, rather than in the default\n"
     "  --check            check the configuration, addresses, manifests and stored state, and "
     "exit\n"
@@ -37,6 +38,7 @@ static const struct option options[] = {
     {"events", required_argument, NULL, 'e'},
     {"insecure", no_argument, NULL, 'i'},
     {"runtime-dir", required_argument, NULL, 'r'},
+    {"socket-group", required_argument, NULL, 'g'},
     {"state-dir", required_argument, NULL, 's'},
     {"check", no_argument, NULL, 'k'},
     {"help", no_argument, NULL, 'h'},
@@ -74,6 +76,9 @@ static int read_flags(int argc, char **argv, struct rd_flags *flags, bool *check
             break;
         case 'r':
             flags->runtime_dir = optarg;
+            break;
+        case 'g':
+            flags->socket_group = optarg;
             break;
         case 's':
             flags->state_dir = optarg;

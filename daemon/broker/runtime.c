@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/broker/guard/address.h"
+#include "proto/dir_check.h"
 
 #define LOCK_FILE "ringd.lock"
 
@@ -23,6 +24,7 @@ int rd_runtime_find(struct rd_runtime *runtime, const char *chosen, struct rd_er
 {
     runtime->lock = -1;
     if (rd_daemon_runtime_dir(runtime->dir, chosen, err) ||
+        rd_runtime_dir_check(runtime->dir, err) ||
         find_socket(&runtime->call, runtime->dir, RD_CALL_SOCKET, err) ||
         find_socket(&runtime->attach, runtime->dir, RD_ATTACH_SOCKET, err) ||
         find_socket(&runtime->events, runtime->dir, RD_EVENTS_SOCKET, err))
@@ -70,15 +72,41 @@ static int take_lock(struct rd_runtime *runtime, struct rd_error *err)
                    (int)whole.l_pid, runtime->dir);
 }
 
-int rd_runtime_claim(struct rd_runtime *runtime, struct rd_error *err)
+/*
+ * public/ is the daemon's own, and the runtime directory may be any that it was given. So the mode
+ * of the first keeps others out, unless that of the second does: then containers that mount public/
+ * need no grant.
+ */
+static int admit_callers(struct rd_runtime *runtime, const char *public,
+                         struct rd_socket_group group, struct rd_error *err)
+{
+    struct stat dir;
+    mode_t mode = group.kind == RD_SOCKETS_GROUP ? 0750 : 0755;
+
+    if (stat(runtime->dir, &dir) < 0)
+        return rd_fail_errno(err, "cannot look at %s", runtime->dir);
+    runtime->is_private = group.kind == RD_SOCKETS_DEFAULT && dir.st_mode & S_IXOTH;
+    if (group.kind == RD_SOCKETS_GROUP && chown(public, (uid_t)-1, group.gid) < 0)
+        return rd_fail_errno(
+            err, "socket_group: cannot give %s to group %u, which the daemon's user must be in",
+            public, group.gid);
+    if (chmod(public, runtime->is_private ? 0700 : mode) < 0 ||
+        (group.kind != RD_SOCKETS_DEFAULT && chmod(runtime->dir, dir.st_mode | S_IXOTH) < 0))
+        return rd_fail_errno(err, "cannot set who may enter %s", public);
+    return 0;
+}
+
+int rd_runtime_claim(struct rd_runtime *runtime, struct rd_socket_group group, struct rd_error *err)
 {
     char public[PATH_MAX];
 
-    /* Root's daemon serves the machine, and a user's serves that user. */
     if (make_directories(runtime->dir, geteuid() == 0 ? 0755 : 0700, err) ||
-        take_lock(runtime, err) || rd_path_join(public, runtime->dir, RD_PUBLIC_DIR, err))
+        rd_dir_check_own("the runtime directory", runtime->dir, err) || take_lock(runtime, err) ||
+        rd_path_join(public, runtime->dir, RD_PUBLIC_DIR, err) ||
+        make_directories(public, 0700, err) ||
+        rd_dir_check_own("the sockets' directory", public, err))
         return err->status;
-    return make_directories(public, 0755, err);
+    return admit_callers(runtime, public, group, err);
 }
 
 void rd_runtime_release(struct rd_runtime *runtime)

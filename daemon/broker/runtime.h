@@ -2,23 +2,38 @@
 #ifndef RD_RUNTIME_H
 #define RD_RUNTIME_H
 
+#include <stdbool.h>
+#include <sys/types.h>
+
 #include "proto/paths.h"
 
-/* Whoever can reach public/ may call; the directories above it decide who can. */
+/* Whoever can reach public/ may call; its mode and those above it decide who can. */
 #define RD_PUBLIC_SOCKET_MODE 0666
 #define RD_ADMIN_SOCKET_MODE 0600
+
+/* Who may reach public/, beside root and the daemon's user. */
+struct rd_socket_group {
+    enum {
+        RD_SOCKETS_DEFAULT, /* nobody, unless the runtime directory is closed to others and says */
+        RD_SOCKETS_GROUP,
+        RD_SOCKETS_ANYONE,
+    } kind;
+    gid_t gid;
+};
 
 struct rd_runtime {
     char dir[PATH_MAX];
     struct rd_socket_path call, attach, events, admin;
     int lock;
+    bool is_private; /* once claimed: no other user can reach public/ */
 };
 
 /* Works out the paths, and checks that sockets could lie there. Disturbs no running daemon. */
 int rd_runtime_find(struct rd_runtime *runtime, const char *chosen, struct rd_error *err);
 
 /* Makes the directories and takes the lock, which is held until the release or the daemon's end. */
-int rd_runtime_claim(struct rd_runtime *runtime, struct rd_error *err);
+int rd_runtime_claim(struct rd_runtime *runtime, struct rd_socket_group group,
+                     struct rd_error *err);
 void rd_runtime_release(struct rd_runtime *runtime);
 
 #endif

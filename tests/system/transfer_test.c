@@ -215,7 +215,7 @@ SYSTEM_TEST(transfer, what_is_put_is_served_outlives_the_engine_and_is_got_back)
 static int open_as_nobody(unsigned index)
 {
     (void)index;
-    WORKER_CHECK(chdir(runtime_path("public")) == 0 && setuid(65534) == 0);
+    WORKER_CHECK(chdir(runtime_path("public")) == 0 && chmod(".", 0755) == 0 && setuid(65534) == 0);
     return !strstr(json_text(ask(dial("."), "state_open", "{'kernel': 'shelf', 'names': ['ids']}")),
                    "denied");
 }

@@ -1,9 +1,7 @@
 /* Allow lists: reading them, and judging callers by them. Any thread. */
 #include "daemon/broker/guard/access.h"
 
-#include <grp.h>
 #include <pthread.h>
-#include <pwd.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,8 +11,6 @@
 #include "proto/names.h"
 #include "proto/text.h"
 #include "proto/topic.h"
-
-#define RECORD_BYTES (1u << 20) /* a group's record lists its members */
 
 enum kind {
     USERS,
@@ -70,26 +66,6 @@ static int fail_for_memory(struct rd_error *err)
     return rd_fail_errno(err, "cannot read the access rules");
 }
 
-static int look_up(struct grant *grant, const struct rd_yaml *node, struct rd_error *err)
-{
-    char *record = malloc(RECORD_BYTES);
-    struct passwd user, *found_user = NULL;
-    struct group group, *found_group = NULL;
-
-    if (!record)
-        return fail_for_memory(err);
-    if (grant->kind == USERS)
-        getpwnam_r(node->text, &user, record, RECORD_BYTES, &found_user);
-    else
-        getgrnam_r(node->text, &group, record, RECORD_BYTES, &found_group);
-    free(record);
-    if (!found_user && !found_group)
-        return rd_yaml_fail(node, err, "this machine knows no '%s'; make it, or give its number",
-                            node->text);
-    grant->number = found_user ? user.pw_uid : group.gr_gid;
-    return 0;
-}
-
 static int read_transport(struct grant *grant, const struct rd_yaml *node, struct rd_error *err)
 {
     /* A lane and the local socket are one way in, as a library falls back from one to the other. */
@@ -106,7 +82,6 @@ static int read_transport(struct grant *grant, const struct rd_yaml *node, struc
 static int read_grant(struct grant *grant, const struct rd_yaml *node, struct rd_error *err)
 {
     const char *text;
-    int64_t number;
 
     if (rd_yaml_string(node, &text, err))
         return err->status;
@@ -121,11 +96,8 @@ static int read_grant(struct grant *grant, const struct rd_yaml *node, struct rd
         memcpy(grant->name, text, strlen(text) + 1);
         return 0;
     }
-    if (text[strspn(text, "0123456789")])
-        return look_up(grant, node, err);
-    if (rd_yaml_integer(node, 0, UINT32_MAX - 1, &number, err))
-        return err->status;
-    grant->number = (uint32_t)number;
+    if (rd_look_up_id(text, grant->kind == GROUPS, &grant->number, err))
+        return rd_yaml_locate(node, err);
     return 0;
 }
 

@@ -3,11 +3,15 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <grp.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#define RECORD_BYTES (1u << 20) /* a group's record lists its members */
 
 /* Groups past the first RD_MAX_GROUPS are left out, which can only cost the caller a right. */
 static void read_groups(struct rd_identity *who, int socket)
@@ -63,6 +67,34 @@ bool rd_identity_of_socket(struct rd_identity *who, int socket, enum rd_transpor
 {
     *who = (struct rd_identity){.transport = transport, .uid = (uid_t)-1, .gid = (gid_t)-1};
     return rd_identity_is_local(who) ? read_credentials(who, socket) : read_address(who, socket);
+}
+
+int rd_look_up_id(const char *name, bool is_group, uint32_t *id, struct rd_error *err)
+{
+    struct passwd user, *found_user = NULL;
+    struct group group, *found_group = NULL;
+    char *record;
+
+    if (*name && !name[strspn(name, "0123456789")]) {
+        unsigned long long number = strtoull(name, NULL, 10);
+
+        *id = (uint32_t)number;
+        return number < UINT32_MAX ? 0
+                                   : rd_fail(err, RINGD_E_INVALID, "expected a number from 0 to %u",
+                                             UINT32_MAX - 1);
+    }
+    if (!(record = malloc(RECORD_BYTES)))
+        return rd_fail_errno(err, "cannot look up '%s'", name);
+    if (is_group)
+        getgrnam_r(name, &group, record, RECORD_BYTES, &found_group);
+    else
+        getpwnam_r(name, &user, record, RECORD_BYTES, &found_user);
+    free(record);
+    if (!found_user && !found_group)
+        return rd_fail(err, RINGD_E_INVALID,
+                       "this machine knows no '%s'; make it, or give its number", name);
+    *id = found_user ? user.pw_uid : group.gr_gid;
+    return 0;
 }
 
 bool rd_identity_is_admin(const struct rd_identity *who)

@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "proto/error.h"
+
 #define RD_MAX_GROUPS 128
 #define RD_CERTIFICATE_NAME_MAX 64 /* X.509's bound on a common name */
 #define RD_IDENTITY_TEXT 160
@@ -42,6 +44,9 @@ static inline bool rd_identity_is_local(const struct rd_identity *who)
 
 /* Reads the other end of a Unix or TCP socket. Returns false if the system does not say. */
 bool rd_identity_of_socket(struct rd_identity *who, int socket, enum rd_transport transport);
+
+/* The number of a user or a group, given by name or in digits. It may wait for a name service. */
+int rd_look_up_id(const char *name, bool is_group, uint32_t *id, struct rd_error *err);
 
 /* Whether it is root or the daemon's own user. */
 bool rd_identity_is_admin(const struct rd_identity *who);

@@ -12,10 +12,12 @@
 
 #include "daemon/broker/log.h"
 #include "daemon/snapshot/disk.h"
+#include "proto/dir_check.h"
 #include "proto/paths.h"
 
 #define LOCK_FILE "state.lock"
 #define SYSTEM_STATE_DIR "/var/lib/ringd"
+#define WHAT "the state directory"
 #define ADVICE "choose a directory for state with --state-dir"
 
 /* Bytes of the lock file. The first lock ends with the daemon, and the second with its engine. */
@@ -111,7 +113,9 @@ int rd_statedir_find(const char *chosen, const char *runtime_dir, struct rd_erro
         snprintf(path, sizeof path, "%.*s", (int)strcspn(systemds, ":"), systemds);
     else if (!chosen && choose_default(path, runtime_dir, err))
         return err->status;
-    return make_absolute(dir, chosen ? chosen : path, err) ? err->status : check_access(err);
+    if (make_absolute(dir, chosen ? chosen : path, err) || rd_dir_check_shared(WHAT, dir, err))
+        return err->status;
+    return check_access(err);
 }
 
 static int lock_out_daemons(const char *path, struct rd_error *err)
@@ -146,7 +150,8 @@ int rd_statedir_claim(struct rd_error *err)
 {
     char path[PATH_MAX];
 
-    if (rd_disk_make_folder(dir, err) || rd_path_join(path, dir, LOCK_FILE, err))
+    if (rd_disk_make_folder(dir, err) || rd_dir_check_own(WHAT, dir, err) ||
+        rd_path_join(path, dir, LOCK_FILE, err))
         return err->status;
     lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (lock < 0)

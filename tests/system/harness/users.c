@@ -10,6 +10,7 @@ void require_root(void)
         skip_test("needs root, to call as other users");
     become_root();
     ASSERT_EQ(chmod(temp_path(""), 0755), 0);
+    setenv("RINGD_SOCKET_GROUP", "anyone", 1);
 }
 
 void become(uid_t user, gid_t extra_group)

@@ -12,7 +12,7 @@ enum {
     NO_GROUP = 0,
 };
 
-/* Comes first in a test, and ends it as skipped unless it can switch users. */
+/* Comes first in a test, and ends it as skipped unless it can switch users. Lets them in. */
 void require_root(void);
 
 /* The whole process, until become_root(). It cannot run programs meanwhile. */
