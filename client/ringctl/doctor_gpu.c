@@ -27,6 +27,7 @@ enum {
     ATTRIBUTE_CAPABILITY_MAJOR = 75,
     ATTRIBUTE_CAPABILITY_MINOR = 76,
     ATTRIBUTE_POSIX_HANDLES = 103,
+    ATTRIBUTE_MPS_ENABLED = 133,
 
     COMPUTE_MODE_PROHIBITED = 2,
     COMPUTE_MODE_EXCLUSIVE_PROCESS = 3,
@@ -234,6 +235,20 @@ static void examine_processes(struct examination *exam, int device, bool exclusi
         find(exam, "gpu_processes", FINE, "no other process computes on the GPU");
 }
 
+static void examine_mps(struct examination *exam, int device, bool exclusive)
+{
+    if (!attribute(device, ATTRIBUTE_MPS_ENABLED)) {
+        find(exam, "mps", FINE, "no MPS daemon serves the GPU");
+        return;
+    }
+    find(
+        exam, "mps", exclusive ? PROBLEM : WARNING,
+        "an MPS daemon serves the GPU; ringd stays out of MPS, where a fault of its own could harm "
+        "other clients, so %s",
+        exclusive ? "only one of the two can open the GPU" : "the two take turns of milliseconds");
+    remedy(exam, "end MPS with `echo quit | nvidia-cuda-mps-control`, or give ringd another GPU");
+}
+
 void examine_gpu(struct examination *exam)
 {
     int device, mode;
@@ -248,5 +263,6 @@ void examine_gpu(struct examination *exam)
     } else {
         find(exam, "compute_mode", FINE, mode ? "exclusive to one process" : "default");
     }
+    examine_mps(exam, device, mode == COMPUTE_MODE_EXCLUSIVE_PROCESS);
     examine_processes(exam, device, mode == COMPUTE_MODE_EXCLUSIVE_PROCESS);
 }

@@ -1,6 +1,21 @@
 /* Whether a kernel's blocks could be resident beside those of the others, by the totals. */
 #include "daemon/engine/admission.h"
 
+#define WARP_THREADS 32
+#define REGISTER_GRAIN 256 /* a warp's registers are allotted in these */
+
+void rd_size_block(struct rd_footprint *footprint, uint32_t threads, uint32_t registers,
+                   uint32_t shared_bytes)
+{
+    uint32_t warps = (threads + WARP_THREADS - 1) / WARP_THREADS;
+    uint32_t grains = (WARP_THREADS * registers + REGISTER_GRAIN - 1) / REGISTER_GRAIN;
+
+    footprint->each[RD_BLOCKS] = 1;
+    footprint->each[RD_THREADS] = warps * WARP_THREADS;
+    footprint->each[RD_REGISTERS] = warps * grains * REGISTER_GRAIN;
+    footprint->each[RD_SHARED_BYTES] = shared_bytes;
+}
+
 uint32_t rd_room_for(const struct rd_capacity *capacity, const struct rd_footprint *kernel,
                      const struct rd_footprint *others, unsigned count, enum rd_resource *scarce)
 {

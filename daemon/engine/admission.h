@@ -23,6 +23,10 @@ struct rd_footprint {
     uint32_t each[RD_RESOURCES];
 };
 
+/* Sets what one block takes, given each thread's registers and all of the block's shared memory. */
+void rd_size_block(struct rd_footprint *footprint, uint32_t threads, uint32_t registers,
+                   uint32_t shared_bytes);
+
 /*
  * How many of `kernel`'s blocks there is room for beside `others`, and what runs out first. Never
  * too few; it may be too many, as the device chooses which blocks share a processor.

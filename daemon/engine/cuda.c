@@ -79,6 +79,11 @@ void rd_device_prepare(void)
 {
     /* A lazy load would come at a launch, and wait there for kernels that never end. */
     setenv("CUDA_MODULE_LOADING", "EAGER", 1);
+    /*
+     * An engine may end with work outstanding, which can harm the other clients of an MPS server.
+     * A process that finds no MPS daemon in this directory gets a context of its own.
+     */
+    setenv("CUDA_MPS_PIPE_DIRECTORY", "/dev/null", 1);
     cuInit(0);
 }
 

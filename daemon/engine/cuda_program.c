@@ -7,8 +7,6 @@
 #include "daemon/engine/cuda_driver.h"
 #include "daemon/engine/engine.h"
 
-#define REGISTER_GRAIN 256 /* a warp's registers are allotted in these */
-
 struct rd_program {
     LIST_ENTRY(rd_program) link;
     char *image; /* for the next context */
@@ -45,9 +43,8 @@ static int measure(struct rd_program *program, struct rd_footprint *footprint, s
     uint32_t threads = program->block[0] * program->block[1] * program->block[2];
     uint32_t own = function_attribute(program, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
     uint32_t most = rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
-    uint32_t registers = 32 * function_attribute(program, CU_FUNC_ATTRIBUTE_NUM_REGS);
+    uint32_t reserved = rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
     uint64_t blocks = (uint64_t)program->grid[0] * program->grid[1] * program->grid[2];
-    uint32_t warps = (threads + 31) / 32;
     int fit = 0;
 
     if (program->scratch_bytes > most - own)
@@ -70,13 +67,8 @@ static int measure(struct rd_program *program, struct rd_footprint *footprint, s
 
     footprint->blocks = blocks < UINT32_MAX ? (uint32_t)blocks : UINT32_MAX;
     footprint->per_processor = (uint32_t)fit;
-    footprint->each[RD_BLOCKS] = 1;
-    footprint->each[RD_THREADS] = 32 * warps;
-    footprint->each[RD_REGISTERS] =
-        warps * ((registers + REGISTER_GRAIN - 1) / REGISTER_GRAIN * REGISTER_GRAIN);
-    footprint->each[RD_SHARED_BYTES] =
-        own + program->scratch_bytes +
-        rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
+    rd_size_block(footprint, threads, function_attribute(program, CU_FUNC_ATTRIBUTE_NUM_REGS),
+                  own + program->scratch_bytes + reserved);
     return RINGD_OK;
 }
 

@@ -5,8 +5,8 @@ target_link_libraries(bench_worker PUBLIC rd_proto Threads::Threads)
 
 add_executable(ringd-bench
   bare_nng.c cases.c client.c crew.c crowd.c daemon.c events.c main.c memory.c model_client.c
-  models.c nats.c plan.c recovery.c report.c rig.c rows.c scrape.c script.c stalls.c sweep.c talk.c
-  trial.c)
+  models.c mps.c nats.c plan.c recovery.c report.c rig.c rows.c scrape.c script.c stalls.c sweep.c
+  talk.c trial.c)
 target_link_libraries(ringd-bench PRIVATE bench_worker ringd_shared nng::nng PkgConfig::nats m)
 rd_stage(kernels share/ringd/bench)
 rd_stage(python share/ringd/bench-python)

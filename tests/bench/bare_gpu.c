@@ -38,6 +38,18 @@ static int launch_copy(void *context, uint64_t n)
     return bench_check(worker, n, (uint8_t *)device->memory + BENCH_MAX_BYTES, bytes);
 }
 
+/* A client that cannot reach MPS silently gets a context of its own. */
+static int check_mps(struct bench_worker *worker)
+{
+    const CUdevice_attribute mps_enabled = 133; /* which cuda.h lacks before 12.3 */
+    int enabled;
+
+    if (cuDeviceGetAttribute(&enabled, mps_enabled, 0) || enabled == worker->job->under_mps)
+        return RINGD_OK;
+    return rd_fail(worker->err, RINGD_E_SYSTEM, "the worker is %s MPS",
+                   enabled ? "under" : "not under");
+}
+
 static int time_launches(struct bench_worker *worker)
 {
     struct launcher launcher = {.worker = worker};
@@ -45,7 +57,7 @@ static int time_launches(struct bench_worker *worker)
 
     /* The first launch loads the kernel. Its payload is not that of the first timed one. */
     if (bench_device_open(&launcher.device, "bare_copy", 2 * BENCH_MAX_BYTES, worker->err) ||
-        launch_copy(&launcher, 1))
+        check_mps(worker) || launch_copy(&launcher, 1))
         return worker->err->status;
     bench_await_go(worker);
     return bench_time_calls(worker, &calls);

@@ -8,6 +8,7 @@
 
 #include "tests/bench/crew.h"
 #include "tests/bench/events.h"
+#include "tests/bench/mps.h"
 #include "tests/bench/nats.h"
 #include "tests/bench/report.h"
 #include "tests/bench/talk.h"
@@ -198,6 +199,7 @@ static int run(struct bench_rig *rig, struct bench_report *report, FILE *json)
     rig->daemon.directory = rig->script.directory = directory;
     raise_file_limit();
     bench_supervise();
+    bench_leave_mps();
 
     bool sound = run_trials(rig, report, tables, json);
 

@@ -8,6 +8,7 @@
 
 #include "tests/bench/crowd.h"
 #include "tests/bench/memory.h"
+#include "tests/bench/mps.h"
 #include "tests/bench/recovery.h"
 #include "tests/bench/stalls.h"
 #include "tests/bench/sweep.h"
@@ -94,6 +95,8 @@ const struct bench_trial bench_trials[] = {
      .timed = {BENCH_GPU_LAUNCH, .processes = 1, .bytes = 65536}},
     {"launch_x8", "the same at 64 B, eight contexts",
      .timed = {BENCH_GPU_LAUNCH, .processes = 8, .bytes = 64}},
+    {"launch_mps_x8", "the same at 64 B, eight processes under MPS", .drive = bench_under_mps,
+     .timed = {BENCH_GPU_LAUNCH, .processes = 8, .bytes = 64, .under_mps = true}},
     {"launch_quiet", "the same at 64 B, after 300 ms of quiet", .run_ms = 6300,
      .timed = {BENCH_GPU_LAUNCH, .processes = 1, .bytes = 64, .quiet_us = QUIET_US}},
     {"ring", "bare ring of 320 B",

@@ -13,6 +13,7 @@ const struct bench_row bench_rows[] = {
     {"call_fixed",       "fixed",           BENCH_P50,    "word",         .goal = 1.5},
     {"call_4k",          "lane_4k",         BENCH_P50,    "launch_4k",    .goal = 0.6},
     {"call_64k",         "lane_64k",        BENCH_P50,    "launch_64k",   .goal = 0.6},
+    {"eight_mps",        "lane_x8",         BENCH_P50,    "launch_mps_x8", .target = 0.5},
     {"eight_contexts",   "lane_x8",         BENCH_P50,    "launch_x8",    .target = 0.01},
     {"eight_callers",    "lane_x8",         BENCH_P50,    "lane",         .goal = 1.5},
     {"idle_callers",     "crowded",         BENCH_P50,    "lane",         .goal = 1.25},

@@ -67,6 +67,7 @@ struct bench_job {
     int priority;
     bool out_of_order; /* only on a socket, whose replies still come as sent */
     bool fixed;        /* the message is a struct of that size, not a span of bytes */
+    bool under_mps;    /* a worker fails if the driver says otherwise */
 };
 
 /* One thread's results, from start_ns to its own finish. */

@@ -41,6 +41,7 @@ int cuDeviceGetAttribute(int *value, int which, int)
     case 20: return give(value, setting("MOCK_MODE", 0));
     case 75: return give(value, setting("MOCK_MAJOR", 9));
     case 103: return give(value, 1);
+    case 133: return give(value, setting("MOCK_MPS", 0));
     default: return give(value, 0);
     }
 }
