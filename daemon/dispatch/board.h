@@ -129,9 +129,17 @@ struct rd_board_head {
     alignas(128) struct rd_tallies tallies;
 };
 
+/*
+ * A block's word in `runs`. Below this bit it is a count, which is odd while the block is in a
+ * handler, and changes when that reports progress. From this bit up it says for how many messages
+ * of a batch, beyond the first, the handler is owed a `max_run_ms`.
+ */
+#define RD_RUN_BATCH_SHIFT 26
+#define RD_RUN_COUNT_MASK ((1u << RD_RUN_BATCH_SHIFT) - 1)
+
 struct rd_board {
     struct rd_board_head head;
-    uint32_t runs[RD_BOARD_BLOCKS]; /* odd while the block is in a handler */
+    uint32_t runs[RD_BOARD_BLOCKS];
     uint32_t key_locks[RD_KEY_LOCKS];
     struct rd_board_lane lanes[RD_BOARD_LANES];
     uint32_t marks[RD_BOARD_LANES][RD_MAX_WINDOW];
@@ -183,7 +191,7 @@ struct rd_launch {
 struct rd_needs {
     uint64_t shared_bytes;
     uint64_t block_bytes;
-    uint32_t runs_in_a_row; /* handlers that one odd count in `runs` may span */
+    uint32_t runs_in_a_row; /* messages that one odd count in `runs` may span, its own as one */
 };
 
 /*

@@ -75,7 +75,7 @@ RINGD_FN void start_block(const block &b, bool meet)
     RD_ASIDE () {
         s.clock_offset = b.launch.host_ns - now_ns();
         s.news = read_line(&b.head().news);
-        s.runs = b.launch.serial << 20; /* unlike any count that the engine saw last launch */
+        s.runs = b.launch.serial << 14; /* unlike any count that the engine saw last launch */
     }
     RD_ONCE ()
         s.entered = arrive(b, meet);

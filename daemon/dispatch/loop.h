@@ -61,10 +61,35 @@ RINGD_FN void summon(const block &b, uint32_t count)
     store(&b.head().call.summons, s.summons);
 }
 
+static_assert(max_picks <= 1u << (32 - RD_RUN_BATCH_SHIFT), "a batch's size must fit its bits");
+
 /* The engine watches this count to find a handler that hangs. */
-RINGD_FN void count_run(const block &b)
+RINGD_FN void count_run(const block &b, uint32_t batch = 1)
 {
-    store(&b.launch.board->runs[b.index], ++b.s.runs);
+    store(&b.launch.board->runs[b.index],
+          (++b.s.runs & RD_RUN_COUNT_MASK) | (batch - 1) << RD_RUN_BATCH_SHIFT);
+}
+
+/*
+ * Changes the counts of the blocks that are running this handler or may be waiting for it. A swap
+ * that fails has found the count changed already.
+ */
+RINGD_FN void report_progress(const ringd_ctx *ctx)
+{
+    /* Even, and far from any count that the block itself is about to store. */
+    constexpr uint32_t step = 0x278dde6;
+    /* Where the grid may be waiting for a block, a count may be that of another handler's batch. */
+    constexpr uint32_t kept = runs_in_a_row > 1 ? ~RD_RUN_COUNT_MASK : 0;
+    uint32_t *runs = ((const rd_launch *)ctx->states)->board->runs;
+    bool all = has_grid || ctx->scope == RINGD_SCOPE_GRID;
+
+    RD_ROLLED
+    for (uint32_t i = all ? 0 : ctx->block; i < (all ? ctx->blocks : ctx->block + 1); i++) {
+        uint32_t seen = load(&runs[i]);
+
+        if (seen % 2)
+            compare_swap(&runs[i], seen, ((seen + step) & RD_RUN_COUNT_MASK) | (seen & kept));
+    }
 }
 
 RINGD_FN uint32_t wave_end(const block_state &s, const type_plan &plan, uint32_t first,
@@ -256,7 +281,7 @@ RINGD_FN void serve(const block &b)
             RD_ASIDE () {
                 if (early)
                     let_go(w, claimed);
-                count_run(b);
+                count_run(b, has_batch && plan.batch ? w.count : 1);
             }
             if (express)
                 begin_express(w);

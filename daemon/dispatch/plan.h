@@ -89,9 +89,9 @@ struct staging_plan {
 };
 
 struct kernel_plan {
-    bool reads, writes, keyed, keyed_below_grid, grid, below_grid, batch, flat_requests,
-        flat_replies;
+    bool reads, writes, keyed, keyed_below_grid, grid, batch, flat_requests, flat_replies;
     uint32_t width, block_width, outbox_bytes;
+    uint32_t block_batch; /* the most messages that one call of a handler takes, below grid scope */
     staging_plan block_staging, grid_staging;
 };
 
@@ -109,7 +109,7 @@ RINGD_FN constexpr kernel_plan sum_plans()
         all.keyed |= plan.access == RINGD_ACCESS_KEYED;
         all.keyed_below_grid |= plan.access == RINGD_ACCESS_KEYED && !grid;
         all.grid |= grid;
-        all.below_grid |= !grid;
+        all.block_batch = most(all.block_batch, grid ? 0 : plan.batch ? plan.width : 1);
         all.batch |= plan.batch;
         all.flat_requests |= plan.max_request > RD_INLINE_BYTES;
         all.flat_replies |= plan.max_reply > RD_INLINE_BYTES;
@@ -175,8 +175,8 @@ struct grid_space {
 constexpr uint64_t shared_bytes = sizeof(grid_space) + grid_staging;
 constexpr uint64_t block_bytes = block_staging + (RINGD_GPU ? 0 : whole_lines(RINGD_SCRATCH_BYTES));
 
-/* The grid may have to wait for a block that is in a handler of its own. */
-constexpr uint32_t runs_in_a_row = has_grid && sum_plans().below_grid ? 2 : 1;
+/* The grid may have to wait for a block that is in a handler of its own, perhaps with a batch. */
+constexpr uint32_t runs_in_a_row = has_grid ? 1 + sum_plans().block_batch : 1;
 
 static_assert(max_blocks == RD_BOARD_BLOCKS && state_count <= RD_BOARD_STATES, "limits");
 

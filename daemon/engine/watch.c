@@ -35,13 +35,14 @@ bool rd_is_parked(const struct rd_kernel *kernel)
 }
 
 /*
- * A block whose count stays on one odd number has been in one handler all that time. While the
- * process was stopped, so was the handler on a CPU: that uses up a quarter of its time at most.
+ * A block whose count stays on one odd number has been in one handler all that time, and has
+ * reported no progress. It has `max_run_ms` for each message. While the process was stopped, so was
+ * the handler on a CPU: that uses up a quarter of its time at most.
  */
 static void find_hang(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     const struct rd_code *code = kernel->code;
-    uint64_t limit = code->plan.max_run_ms * RD_MS * code->info.needs.runs_in_a_row;
+    uint64_t limit = code->plan.max_run_ms * RD_MS;
     uint64_t now = rd_stopwatch_read(&kernel->run_time, MIN(LATE_NS, limit / 4));
     uint32_t blocks = code->info.footprint.blocks;
     static uint32_t counts[RD_BOARD_BLOCKS];
@@ -52,10 +53,11 @@ static void find_hang(struct rd_engine *engine, struct rd_kernel *kernel)
     rd_device_read(counts, rd_board_of(kernel)->runs, blocks * sizeof *counts);
     for (uint32_t i = 0; i < blocks; i++) {
         struct rd_run *run = &code->runs[i];
+        uint32_t messages = code->info.needs.runs_in_a_row + (counts[i] >> RD_RUN_BATCH_SHIFT);
 
         if (counts[i] != run->count)
             *run = (struct rd_run){counts[i], now};
-        else if (run->count % 2 && now - run->since > limit)
+        else if (run->count % 2 && now - run->since > limit * messages)
             rd_die_of_hang(engine, kernel);
     }
 }

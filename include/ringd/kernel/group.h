@@ -44,6 +44,23 @@ RINGD_FN uint64_t ringd_clock_ns()
 namespace rd
 {
 
+/* The dispatch loop defines this, in loop.h. */
+RINGD_FN void report_progress(const ringd_ctx *ctx);
+
+} // namespace rd
+
+/*
+ * Any one thread, with the handler's own `ctx`. Says that the handler is not hung: it has
+ * `max_run_ms` from now to return, or to say so again. For work that grows with the state.
+ */
+RINGD_FN void ringd_progress(const ringd_ctx *ctx)
+{
+    rd::report_progress(ctx);
+}
+
+namespace rd
+{
+
 RINGD_FN void join_group(ringd_ctx *ctx, int scope)
 {
     uint32_t thread = ctx->thread;
