@@ -17,13 +17,15 @@ RINGD_HANDLER int upsert(ringd_ctx *ctx, const upsert_request *in, upsert_reply 
 {
     const uint32_t rows = in->ids.len, before = search::rows_used(ctx);
 
-    if (in->vectors.len != (uint64_t)rows * search::dim || (in->tags.len && in->tags.len != rows))
-        return search::bad_count;
+    if (in->vectors.len != (uint64_t)rows * search::dim)
+        return search::wrong_vector_count;
+    if (in->tags.len && in->tags.len != rows)
+        return search::wrong_tag_count;
     if (rows > search::max_upserts)
         return RINGD_E_TOO_BIG;
-    if (!search::stage_rows(ctx, in))
-        return search::not_finite;
-    if (!search::store_staged_rows(ctx, rows))
+    if (int status = search::stage_rows(ctx, in))
+        return status;
+    if (!search::store_staged_rows(ctx, rows, !in->tags.len))
         return search::index_full;
     RINGD_ONCE (ctx) {
         out->count = search::rows_used(ctx);
@@ -36,8 +38,10 @@ RINGD_HANDLER int remove_rows(ringd_ctx *ctx, const remove_request *in, remove_r
 {
     const uint32_t before = search::rows_used(ctx);
 
+    if (in->ids.len && in->tags.len)
+        return search::ids_and_tags;
     if (in->tags.len > max_removed_tags)
-        return search::bad_count;
+        return search::too_many_tags;
     if (in->ids.len > search::max_moves)
         return RINGD_E_TOO_BIG;
     if (in->ids.len)

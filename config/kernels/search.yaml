@@ -37,11 +37,20 @@ state:
     shape: ["${5 * write_bytes + 33792 * processors + 65536}"]
     saved_rows: "${5 * write_bytes + 65536}" # the journal, so that a snapshot suits any device
 
+# search/index.h gives the reasons for the ranges.
 statuses:
-  1: the index is full; remove rows, or load it with a larger capacity
+  1: "the index is full at ${capacity} rows; remove rows, or load it with a larger capacity"
   2: no row has that id
-  3: "a count is wrong: k is 1 to 128, each id has one vector and one tag, and up to 64 tags are removed at once"
-  4: a value is infinite, not a number, or too large for the index's element type
+  3: k must be from 1 to 128
+  4: a value is infinite or not a number
+  5: "vectors must have ${dim} values for each id"
+  6: tags must have one tag for each id, or be left out
+  7: at most 64 tags can be removed at once
+  8: remove takes ids or tags, not both; ids alone remove those rows, and tags alone every row that has one
+  9: "a value is beyond ${element == f16 ? '65504' : '1e17'}, the limit of ${element} rows; scale the vectors down"
+  10: "a row is not zero, but has no value of ${element == f16 ? 2 : 10}^-${element == f16 ? 14 : 17} or more, the least for ${element} rows; scale the vectors up"
+  11: "a value of the query is beyond 1e${element == f16 && metric == ip ? 30 : 17}, where scores could overflow; scale it down"
+  12: "the query is not zero, but has no value of 1e-${element == f16 ? 30 : 17} or more, so scores could underflow; scale it up"
 
 messages:
   - name: query

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ import pytest
 
 import ringd
 
-INDEX_FULL, NOT_FOUND, BAD_COUNT, NOT_FINITE = 1, 2, 3, 4
+INDEX_FULL, NOT_FOUND, BAD_K, NOT_FINITE = 1, 2, 3, 4
 ANY_TAG = 2**64 - 1
 
 # Of a score's natural size: the product of the two lengths, 1, or the distance itself.
@@ -102,10 +103,13 @@ class Index:
         vectors = self.random(len(ids))
         reply = self.kernel.upsert(ids=ids, tags=tags, vectors=vectors.ravel())
         before = len(self.ids)
+        if not len(tags):
+            known = dict(zip(self.ids.tolist(), self.tags.tolist(), strict=True))
+            tags = np.array([known.get(id, 0) for id in ids.tolist()], np.uint64)
         self.expect(
             np.concatenate([self.vectors, vectors]),
             np.concatenate([self.ids, ids]),
-            np.concatenate([self.tags, tags if len(tags) else np.zeros_like(ids)]),
+            np.concatenate([self.tags, tags]),
         )
         self.keep_the_last_of_each_id()
         assert (reply.added, reply.count) == (len(self.ids) - before, len(self.ids))
@@ -253,6 +257,10 @@ def status_of(call, *arguments, **fields):
     return failure.value.status
 
 
+def refused(text, status):
+    return pytest.raises(ringd.HandlerError, match=rf"{re.escape(text)}.* \(status {status}\)$")
+
+
 @pytest.mark.parametrize("shape", SHAPES + GPU_SHAPES, ids=str)
 def test_neighbours_are_the_references(daemon, load, shape):
     index = load(shape)
@@ -312,7 +320,7 @@ def test_a_zero_vector_has_a_cosine_of_zero_with_any_other(load):
 def test_a_query_may_be_far_outside_the_range_of_f16(load, shape):
     index = load(shape)
     index.put(index.random(500))
-    scales = np.float32([1e-30, 1e-9, 1e9, 1e30])
+    scales = np.float32([1e-30, 1e-9, 1e9, 1e29])
     index.check_answers([Query(vector) for vector in index.random(4) * scales[:, None]])
 
 
@@ -339,7 +347,7 @@ def test_a_bad_query_fails_alone(load):
     bad = [Query(good[0].vector, k) for k in (0, 129)]
     bad += [Query(np.append(good[0].vector[1:], x)) for x in (np.nan, -np.inf)]
     futures = index.submit_together([q for pair in zip(bad, good, strict=True) for q in pair])
-    assert [status_of(f.result) for f in futures[::2]] == [BAD_COUNT] * 2 + [NOT_FINITE] * 2
+    assert [status_of(f.result) for f in futures[::2]] == [BAD_K] * 2 + [NOT_FINITE] * 2
     index.check(good, [future.result() for future in futures[1::2]], "among bad ones")
 
 
@@ -361,7 +369,8 @@ def test_queries_see_every_write(load, shape):
     for turn in range(4):
         index.upsert(index.rng.integers(900, size=500), index.rng.integers(5, size=500))
         index.check_answers(index.mixed_queries(7))
-        index.remove(ids=index.rng.integers(900, size=300), tags=[turn, 77] * (turn % 2))
+        index.remove(ids=index.rng.integers(900, size=300))
+        index.remove(tags=[turn, 77] * (turn % 2))
         index.check_answers(index.mixed_queries(7))
         index.check_rows()
 
@@ -416,16 +425,86 @@ def test_a_tag_with_more_rows_than_one_change_holds_is_removed(load):
     index.check_rows()
 
 
-def test_a_malformed_write_changes_nothing(load):
+ROW = np.ones(COSINE.dim)
+
+
+@pytest.mark.parametrize(
+    ("message", "fields", "status", "text"),
+    [
+        ("query", {"vector": ROW, "k": 200}, 3, "k must be from 1 to 128"),
+        ("upsert", {"ids": [1], "vectors": ROW * np.nan}, 4, "infinite or not a number"),
+        ("upsert", {"ids": [1, 2], "vectors": ROW}, 5, "must have 100 values for each id"),
+        ("upsert", {"ids": [1], "tags": [1, 2], "vectors": ROW}, 6, "one tag for each id"),
+        ("remove", {"tags": range(65)}, 7, "at most 64 tags"),
+        ("remove", {"ids": [5], "tags": [7]}, 8, "ids or tags, not both"),
+        ("upsert", {"ids": [1], "vectors": ROW * 70_000}, 9, "beyond 65504"),
+        ("upsert", {"ids": [1, 2], "vectors": [ROW, ROW * 1e-9]}, 10, "no value of 2^-14 or more"),
+    ],
+)
+def test_a_bad_request_gets_its_one_cause_and_changes_nothing(load, message, fields, status, text):
     index = load(COSINE)
-    index.upsert([1])
-    upsert, row = index.kernel.upsert, index.random(1)[0]
-    assert status_of(upsert, ids=[1, 2], vectors=row) == BAD_COUNT
-    assert status_of(upsert, ids=[1], tags=[1, 2], vectors=row) == BAD_COUNT
-    assert status_of(upsert, ids=[1], vectors=np.append(row[1:], np.nan)) == NOT_FINITE
-    assert status_of(upsert, ids=[1], vectors=np.append(row[1:], 70_000)) == NOT_FINITE
-    assert status_of(index.kernel.remove, tags=list(range(65))) == BAD_COUNT
+    index.upsert([1, 5], tags=[7, 7])
+    with refused(text, status):
+        index.kernel[message](fields)
     index.check_rows()
+
+
+def test_an_upsert_without_tags_keeps_the_tags_of_known_ids(load):
+    index = load(SMALL)
+    index.upsert([1, 2], tags=[7, 8])
+    index.upsert([2, 3, 2])
+    assert [index.kernel.get(id=id).tag for id in (1, 2, 3)] == [7, 8, 0]
+
+
+def test_a_cosine_is_never_beyond_one(load):
+    index = load(COSINE)
+    index.put(index.random(100))
+    for sign in (1, -1):
+        replies = index.ask_singly([Query(sign * vector, 100) for vector in index.vectors])
+        assert max(abs(reply.scores).max() for reply in replies) == 1
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_rows_and_queries_of_any_scale_are_ranked_rightly_or_refused(load, shape):
+    index = load(shape)
+    scales = [1e-42, 1e-29, 2e-17, 1e-9, 1e-4, 1, 6e4, 9e16, 9e29, 7e37]
+    smallest, largest = (1e-4, 6e4) if shape.element == "f16" else (2e-17, 9e16)
+    units = index.random(6).astype(float)
+    units /= abs(units).max(axis=1, keepdims=True)
+    for row_scale in scales:
+        rows = {"ids": range(6), "vectors": np.float32(units * row_scale)}
+        if not smallest <= row_scale <= largest:
+            assert status_of(index.kernel.upsert, rows) == (9 if row_scale > 1 else 10)
+            continue
+        index.kernel.upsert(rows)
+        index.expect(**rows)
+        for scale in scales:
+            queries = [Query(np.float32(units[0] * scale), 6)]
+            if shape.metric == "cosine" or smallest <= scale <= largest:
+                index.check(queries, index.ask_singly(queries), f"at {scale} of {row_scale}")
+                continue
+            try:
+                index.check(queries, index.ask_singly(queries), f"at {scale} of {row_scale}")
+            except ringd.HandlerError as error:
+                status = error.status
+                assert status == (11 if scale > 1 else 12)
+
+
+def test_a_batch_of_queries_may_take_far_longer_than_max_run_ms(daemon, tmp_path):
+    if daemon.gpu:
+        pytest.skip("a GPU is through any index long before max_run_ms")
+    np.save(tmp_path / "vectors.npy", np.ones((400_000, 8), np.float16))
+    (tmp_path / "hasty.yaml").write_text("extends: search\nid: hasty\nmax_run_ms: 200\n")
+    hasty = daemon.load(
+        tmp_path / "hasty.yaml", dim=8, capacity=400_000, vectors=tmp_path / "vectors.npy"
+    )
+    restarts = daemon.ctl("status")["engine"]["restarts"]
+    hasty.count()
+    daemon.ctl("pause", "hasty")
+    futures = [hasty.query.submit(vector=np.ones(8), k=1) for _ in range(64)]
+    daemon.ctl("resume", "hasty")
+    assert [future.result().scores[0] for future in futures] == [8] * 64
+    assert daemon.ctl("status")["engine"]["restarts"] == restarts
 
 
 def test_a_removed_id_is_not_found(load):

@@ -43,16 +43,18 @@ struct direct_scan {
         return k;
     }
 
-    /* For a warp. Writes a query as merit_in() takes it. False if it is not finite. */
-    RINGD_FN bool copy_query(const ringd_ctx *ctx, const float *vector, float *query)
+    /* For a warp. Writes a query as merit_in() takes it. Returns a status. */
+    RINGD_FN int copy_query(const ringd_ctx *ctx, const float *vector, float *query)
     {
         ringd_ctx warp = ringd_warp(ctx);
         double squares = 0;
+        float largest = 0;
         bool finite = true;
 
         for_components<components>(ctx, vector, [&](uint32_t i, float x) {
             query[i] = x;
             squares += (double)x * x;
+            largest = fmaxf(largest, fabsf(x));
             finite &= is_finite(x);
         });
         if constexpr (by_cosine) {
@@ -63,13 +65,18 @@ struct direct_scan {
             RINGD_FOR (&warp, i, dim)
                 query[i] = (float)(query[i] * shrink);
         }
-        return !lanes_where(!finite);
+        if (lanes_where(!finite || largest > query_max))
+            return lanes_where(!finite) ? not_finite : query_too_large;
+        if (query_min > 0 && !lanes_where(largest >= query_min) && lanes_where(largest > 0))
+            return query_too_small;
+        return RINGD_OK;
     }
 
     RINGD_FN bool prepare(const ringd_ctx *ctx, const pass &p, uint32_t query, const float *vector,
-                          asker &)
+                          asker &who)
     {
-        return copy_query(ctx, vector, (float *)vector_of(ctx, p, query));
+        who.refusal = copy_query(ctx, vector, (float *)vector_of(ctx, p, query));
+        return !who.refusal;
     }
 
     /* Which of a tile's rows this lane gets the merit of; tile_rows if none. */
@@ -162,6 +169,7 @@ struct direct_scan {
             const uint64_t tag = real && filtered ? RINGD_STATE(ctx, tags)[row] : 0;
             const float norm = real && by_cosine ? RINGD_STATE(ctx, norms)[row] : 0;
 
+            note_step(ctx, i);
             prefetch_tile(ctx, p, way, i + way.lead);
             aim(ctx, t, [&](uint32_t n) { return least(first + n, p.used - 1); });
 #pragma unroll 1

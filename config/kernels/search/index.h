@@ -12,12 +12,20 @@
 namespace search
 {
 
-/* The statuses of its own that the kernel answers with. */
+/* The kernel's own statuses. search.yaml has their words. */
 enum {
     index_full = 1,
-    not_found = 2,
-    bad_count = 3,
-    not_finite = 4,
+    not_found,
+    bad_k,
+    not_finite,
+    wrong_vector_count,
+    wrong_tag_count,
+    too_many_tags,
+    ids_and_tags,
+    row_too_large,
+    row_too_small,
+    query_too_large,
+    query_too_small,
 };
 
 typedef ringd_state_type_vectors element;
@@ -30,6 +38,17 @@ constexpr bool by_distance = RINGD_PARAM_IS(metric, l2);
 constexpr uint32_t row_bytes = dim * sizeof(element);
 constexpr uint32_t no_row = 0xffffffffu;
 constexpr uint64_t any_tag = ~0ull;
+
+/*
+ * The range of a vector's largest magnitude, unless that is 0. Within it, f16 keeps its precision,
+ * and no score of up to 4,096 terms overflows or underflows in f32. A cosine query is normalised
+ * first, and a distance from a short query is as good as any. search.yaml repeats the numbers.
+ */
+constexpr bool half_rows = sizeof(element) == 2;
+constexpr float row_min = half_rows ? 0x1p-14f : 1e-17f;
+constexpr float row_max = half_rows ? 65504 : 1e17f;
+constexpr float query_min = by_cosine || by_distance ? 0 : half_rows ? 1e-30f : 1e-17f;
+constexpr float query_max = by_cosine ? FLT_MAX : half_rows && !by_distance ? 1e30f : 1e17f;
 
 constexpr uint32_t max_k = 128;
 constexpr uint32_t max_queries = 64;
@@ -101,12 +120,24 @@ RINGD_FN element *row_at(const ringd_ctx *ctx, uint32_t row)
     return RINGD_STATE(ctx, vectors) + (uint64_t)row * dim;
 }
 
+/*
+ * For each step of a loop over the rows, so that no size of index makes it look hung. A GPU is
+ * through all of its memory long before `max_run_ms`.
+ */
+RINGD_FN void note_step(const ringd_ctx *ctx, uint32_t step)
+{
+    if (!RINGD_GPU && step % 1024 == 1023)
+        ringd_progress(ctx);
+}
+
 /* Shares 0 to n - 1 among the grid's warps: all lanes of one call `visit` with the same number. */
 template <class Visit>
 RINGD_FN void for_warps(const ringd_ctx *ctx, uint32_t n, Visit visit)
 {
-    for (uint32_t i = ringd_rank(ctx) / lanes; i < n; i += ringd_size(ctx) / lanes)
+    for (uint32_t i = ringd_rank(ctx) / lanes; i < n; i += ringd_size(ctx) / lanes) {
         visit(i);
+        note_step(ctx, i / ringd_size(ctx));
+    }
 }
 
 } // namespace search

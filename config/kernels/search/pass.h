@@ -24,7 +24,10 @@ struct alignas(16) asker {
     uint32_t message; /* its place in the batch */
     uint32_t k;       /* 0 if this pass cannot answer it */
     uint32_t keep;    /* the size of its ranking */
-    uint32_t sample;  /* see sample.h */
+    union {
+        uint32_t sample; /* in the tensor scan; see sample.h */
+        int32_t refusal; /* in the direct scan: what is wrong with its vector */
+    };
 };
 
 constexpr uint32_t pool_bytes = RINGD_SCRATCH_BYTES / 16 * 16 - 16 - max_queries * sizeof(asker);

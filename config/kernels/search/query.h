@@ -156,8 +156,7 @@ RINGD_FN void conclude(const ringd_ctx *ctx, const pass &p, uint32_t query, quer
     }
     RINGD_ONCE (&block) {
         if (Scan::exact)
-            RINGD_FAIL(batch, who.message,
-                       is_valid_k(RINGD_IN(batch, who.message)->k) ? not_finite : bad_count);
+            RINGD_FAIL(batch, who.message, who.refusal ? who.refusal : bad_k);
         else
             work.retries[ringd_atomic_add(&work.retry_count, 1)] = who.message;
     }

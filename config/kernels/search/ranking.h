@@ -40,8 +40,11 @@ RINGD_FN float merit_of(entry e)
     return merit;
 }
 
+/* Rounding can take a cosine just past 1. */
 RINGD_FN float score_of(entry e)
 {
+    if (by_cosine)
+        return fminf(fmaxf(merit_of(e), -1), 1);
     return by_distance ? 0 - merit_of(e) : merit_of(e);
 }
 

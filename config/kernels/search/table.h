@@ -71,8 +71,10 @@ SEARCH_COLD void fill(const ringd_ctx *ctx, const id_table &table, uint32_t coun
     RINGD_FOR (ctx, slot, table.size)
         table.slots[slot] = empty_slot;
     ringd_sync(ctx);
-    RINGD_FOR (ctx, place, count)
+    RINGD_FOR (ctx, place, count) {
         enter(table, place);
+        note_step(ctx, place / ringd_size(ctx));
+    }
     ringd_sync(ctx);
 }
 

@@ -70,15 +70,19 @@ RINGD_FN uint32_t number_off(const ringd_ctx *ctx, uint32_t n, Chosen chosen, Ta
     uint32_t own = 0;
 
 #pragma unroll 1
-    for (uint32_t i = first; i < end; i++)
+    for (uint32_t i = first; i < end; i++) {
         own += chosen(i);
+        note_step(ctx, i);
+    }
 
     tally sums = add_up(ctx, own);
 
 #pragma unroll 1
-    for (uint32_t i = first; own && i < end; i++)
+    for (uint32_t i = first; own && i < end; i++) {
         if (chosen(i))
             take(i, sums.before++);
+        note_step(ctx, i);
+    }
     ringd_sync(ctx);
     return sums.total;
 }
@@ -145,27 +149,57 @@ SEARCH_COLD void measure_row(const ringd_ctx *ctx, uint32_t row)
         RINGD_STATE(ctx, norms)[row] = (float)sqrt(squares);
 }
 
-/* Copies a request's rows to the journal. False if one has a value that the index cannot hold. */
-SEARCH_COLD bool stage_rows(const ringd_ctx *ctx, const upsert_request *in)
+/* For one warp. Whether a vector is not zero, but has no value of `row_min` or more. */
+RINGD_FN bool is_too_small(const ringd_ctx *ctx, const float *vector)
+{
+    bool nonzero = false;
+
+#pragma unroll 1
+    for (uint32_t i = lane_index(ctx); i < divide_up(dim, lanes) * lanes; i += lanes) {
+        float size = i < dim ? fabsf(vector[i]) : 0;
+
+        if (lanes_where(!(size < row_min)))
+            return false;
+        nonzero |= size > 0;
+    }
+    return lanes_where(nonzero);
+}
+
+/* Copies a request's rows to the journal. Returns a status: the index may be unable to hold one. */
+SEARCH_COLD int stage_rows(const ringd_ctx *ctx, const upsert_request *in)
 {
     journal &change = work_of(ctx).change;
-    bool finite = true;
+    const float *vectors = RINGD_DATA(in, vectors);
+    int status = RINGD_OK;
 
+    for_warps(ctx, in->ids.len, [&](uint32_t i) {
+        if (is_too_small(ctx, vectors + i * dim))
+            status = row_too_small;
+    });
     RINGD_FOR (ctx, i, in->ids.len) {
         change.ids[i] = RINGD_DATA(in, ids)[i];
         change.tags[i] = in->tags.len ? RINGD_DATA(in, tags)[i] : 0;
     }
     RINGD_FOR (ctx, i, in->vectors.len) {
-        element x = RINGD_DATA(in, vectors)[i];
+        const float given = vectors[i];
+        const element stored = given;
 
-        change.vectors[i] = x;
-        finite &= is_finite(x);
+        change.vectors[i] = stored;
+        if (!(fabsf(stored) <= row_max))
+            status = is_finite(given) ? row_too_large : not_finite;
     }
-    return grid_total(ctx, !finite) == 0;
+    if (!grid_total(ctx, status != RINGD_OK))
+        return RINGD_OK;
+    return grid_total(ctx, status == not_finite)      ? not_finite
+           : grid_total(ctx, status == row_too_large) ? row_too_large
+                                                      : row_too_small;
 }
 
-/* Stores the journal's first `count` rows. False, with nothing changed, if they do not all fit. */
-SEARCH_COLD bool store_staged_rows(const ringd_ctx *ctx, uint32_t count)
+/*
+ * Stores the journal's first `count` rows; those that replace one may `keep_tags`. False, with
+ * nothing changed, if they do not all fit.
+ */
+SEARCH_COLD bool store_staged_rows(const ringd_ctx *ctx, uint32_t count, bool keep_tags)
 {
     workspace &work = work_of(ctx);
     move *moves = work.change.moves;
@@ -189,7 +223,11 @@ SEARCH_COLD bool store_staged_rows(const ringd_ctx *ctx, uint32_t count)
     uint32_t replaced = number_off(
         ctx, count, [&](uint32_t i) { return !is_repeated_later(given, i) && row_of(i) != no_row; },
         [&](uint32_t i, uint32_t j) {
-            moves[added + j] = {i, row_of(i)};
+            const uint32_t row = row_of(i);
+
+            moves[added + j] = {i, row};
+            if (keep_tags)
+                work.change.tags[i] = RINGD_STATE(ctx, tags)[row];
         });
 
     commit(ctx, copy_staged_rows, added + replaced, used + added);
@@ -261,6 +299,8 @@ RINGD_FN void discard_where(const ringd_ctx *ctx, Unwanted unwanted)
         });
         if (found)
             discard_doomed(ctx, least(found, max_moves));
+        if (found > max_moves && ringd_rank(ctx) == 0)
+            ringd_progress(ctx);
     } while (found > max_moves);
 }
 
