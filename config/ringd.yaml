@@ -13,6 +13,10 @@
 # For tls+tcp:// addresses, which let in only callers with a certificate from `ca`.
 # tls: {cert: server.pem, key: server.key, ca: callers.pem}
 
+# Local users who may connect, beside root and the daemon's own: a group, or `anyone`.
+# Under systemd the group ringd already may.
+# socket_group: ml
+
 # Who may do what: see docs/security.md. With no rules, whoever connects can call and publish.
 # access:
 #   call:
