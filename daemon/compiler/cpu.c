@@ -125,16 +125,34 @@ static int plan(struct rd_job *job, struct rd_error *err)
     return identify(job, err);
 }
 
+/* A linker gives a missing function's place only from line tables, which cost time to make. */
+static int run_with_lines(const struct rd_job *job, const char *folder, char **log,
+                          struct rd_error *err)
+{
+    struct rd_strings command = {0};
+    for (size_t i = 0; i < job->options.count; i++)
+        rd_strings_add(&command, "%s", job->options.items[i]);
+    add_words(&command, "-gdwarf-4 -g1");
+    free(*log);
+    *log = NULL;
+    int status = run(command.items, folder, log, err);
+    rd_strings_free(&command);
+    return status;
+}
+
 static int compile_in(const struct rd_job *job, const char *folder, struct rd_image *image,
                       struct rd_error *err)
 {
     for (const struct rd_source *s = job->sources; s < job->sources + job->source_count; s++)
         if (rd_write_file(folder, s->name, s->text, strlen(s->text), err))
             return err->status;
-    if (run(job->options.items, folder, &image->log, err))
-        return err->status;
+    int status = run(job->options.items, folder, &image->log, err);
+    if (status == RINGD_E_COMPILE && strstr(image->log, "undefined reference to"))
+        status = run_with_lines(job, folder, &image->log, err);
+    if (status)
+        return status;
     char *path = rd_format("%s/" OUTPUT_FILE, folder);
-    int status = rd_read_file(path, &image->bytes) ? 0 : rd_fail_errno(err, "%s", path);
+    status = rd_read_file(path, &image->bytes) ? 0 : rd_fail_errno(err, "%s", path);
     free(path);
     return status;
 }

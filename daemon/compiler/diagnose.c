@@ -129,6 +129,24 @@ static void explain_cuda_name(FILE *out, const char *error, int place_len)
                 cause + parts[1].rm_so);
 }
 
+/* The linker writes "[ld: ]FILE:LINE[:(SECTION)]: undefined reference to `NAME'". */
+static bool explain_undefined(FILE *out, const char *log)
+{
+    for (const char *line = log; *line; line = next_line(line)) {
+        regmatch_t parts[3];
+        if (!matches("([^:]+:[0-9]+)(:\\([^)]*\\))?: undefined reference to `", line, parts))
+            continue;
+        const char *place = line + parts[1].rm_so, *name = line + parts[0].rm_eo;
+        place += *place == ' ';
+        fprintf(out,
+                "%.*s: '%.*s' is declared, but the CPU engine has no definition of it; define it, "
+                "or put its use under #if RINGD_GPU\n",
+                (int)(line + parts[1].rm_eo - place), place, (int)strcspn(name, "'\n"), name);
+        return true;
+    }
+    return false;
+}
+
 static bool mentions_line(const char *log, const char *file, unsigned line)
 {
     char *colon = rd_format("%s:%u:", file, line), *comma = rd_format("%s:%u,", file, line);
@@ -167,7 +185,7 @@ char *rd_explain_failure(const struct rd_job *job, const char *log)
         explain_handler(out, job->manifest, error);
     if (error && !job->toolchain->is_gpu && !explain_cuda_header(out, job, tidy))
         explain_cuda_name(out, error, place_len);
-    if (!error)
+    if (!error && !explain_undefined(out, tidy))
         fprintf(out, "%s does not compile:\n", job->manifest->source);
     fputs(tidy, out);
     fclose(out);

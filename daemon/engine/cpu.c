@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
+#include "daemon/engine/cpu_crash.h"
 #include "daemon/engine/device.h"
 #include "daemon/engine/host_room.h"
 #include "proto/clock.h"
@@ -25,6 +25,7 @@ struct worker {
     pthread_t thread;
     sem_t go;
     uint32_t index;
+    char crash_stack[RD_CRASH_STACK_BYTES];
 };
 
 struct rd_program {
@@ -32,6 +33,7 @@ struct rd_program {
     int file;
     void (*dispatch)(const struct rd_launch *launch, uint32_t index);
     struct rd_launch launch;
+    struct rd_crash_context crash;
     bool closing;
     uint32_t worker_count;
     struct worker workers[MAX_THREADS];
@@ -40,29 +42,16 @@ struct rd_program {
 static uint32_t threads;
 static uint64_t mapped_bytes; /* touched or not, as all of it may come to be */
 
-static void on_crash(int signal_number)
-{
-    static const char text[] = "ringd: engine: a handler crashed\n";
-    ssize_t written = write(STDERR_FILENO, text, sizeof text - 1);
-
-    (void)signal_number;
-    (void)written;
-    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): only execv() and _exit() */
-    rd_engine_die();
-}
-
 void rd_device_prepare(void)
 {
 }
 
 int rd_device_open(struct rd_device *device, struct rd_engine_hello *hello)
 {
-    static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT};
     cpu_set_t cores;
     int count = sched_getaffinity(0, sizeof cores, &cores) ? MAX_THREADS : CPU_COUNT(&cores);
 
-    for (size_t i = 0; i < sizeof crashes / sizeof *crashes; i++)
-        signal(crashes[i], on_crash);
+    rd_catch_crashes();
     threads = count < MIN_THREADS ? MIN_THREADS : count > MAX_THREADS ? MAX_THREADS : count;
     *device = (struct rd_device){.doze_ns = 2 * RD_MS};
     hello->processors = threads;
@@ -210,6 +199,7 @@ static void *work(void *argument)
     struct worker *worker = argument;
     struct rd_program *program = worker->program;
 
+    rd_catch_crashes_of_thread(&program->crash, worker->crash_stack);
     for (;;) {
         struct rd_launch launch;
 
@@ -294,6 +284,9 @@ struct rd_program *rd_device_load(int image, const struct rd_kernel_plan *plan,
         goto fail;
     }
     *info = (struct rd_program_info){*needs, {.blocks = grid < threads ? (uint32_t)grid : threads}};
+    program->crash = (struct rd_crash_context){
+        .has_lines = plan->prints, .image = program->file, .entry = needs};
+    memcpy(program->crash.kernel, plan->id, sizeof plan->id);
     if (!start_workers(program, info->footprint.blocks, err))
         return program;
 fail:

@@ -8,6 +8,12 @@
 /* By when a driver that keeps part of each load has kept 25 MiB. */
 #define RENEW_LOADS 10000
 
+#define HOW_TO_FIND_LINE                                                                   \
+    ". The driver tells no more. For the address and the line, give the kernel `compile: " \
+    "{preset: "                                                                            \
+    "debug}`, and repeat the call with `ringd --backend cpu`, or under `RINGD_MEMCHECK=1 " \
+    "compute-sanitizer --target-processes all --launch-timeout 0 --report-api-errors no ringd`"
+
 /* Every driver has this one. CUDA 13's cuCtxCreate() is a later one, and its header hides this. */
 CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device);
 
@@ -21,10 +27,19 @@ static const char *text_of(CUresult result)
     return cuGetErrorString(result, &text) ? "unknown error" : text;
 }
 
+static bool is_handlers_fault(CUresult result)
+{
+    return result == CUDA_ERROR_ILLEGAL_ADDRESS || result == CUDA_ERROR_MISALIGNED_ADDRESS ||
+           result == CUDA_ERROR_INVALID_ADDRESS_SPACE || result == CUDA_ERROR_INVALID_PC ||
+           result == CUDA_ERROR_ILLEGAL_INSTRUCTION || result == CUDA_ERROR_HARDWARE_STACK_ERROR ||
+           result == CUDA_ERROR_LAUNCH_FAILED;
+}
+
 void rd_cuda_must(CUresult result)
 {
     if (result)
-        rd_engine_fault("the GPU faulted: %s", text_of(result));
+        rd_engine_fault("the GPU faulted: %s%s", text_of(result),
+                        is_handlers_fault(result) ? HOW_TO_FIND_LINE : "");
 }
 
 int rd_cuda_try(CUresult result, struct rd_error *err, const char *what)

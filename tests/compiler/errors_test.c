@@ -69,6 +69,13 @@ Test(errors, raw_cuda_is_refused_by_name_on_the_cpu)
     expect_error(CPU, "compile", "/k.cu:1: 'mma.h' is raw CUDA", "");
 }
 
+Test(errors, a_function_that_only_the_linker_misses_has_the_line_of_its_call)
+{
+    hurry_host_compiler();
+    save_kernel(MANIFEST, "float absent(float);\n" HANDLER("out->y = absent(in->x);"));
+    expect_error(CPU, "compile", "/k.cu:4: 'absent(float)' is declared, but", "define it");
+}
+
 Test(errors, a_source_that_is_not_text_is_refused)
 {
     save("k.yaml", MANIFEST);

@@ -83,3 +83,19 @@ Test(headers, every_half_converts_and_rounds_correctly_on_the_cpu)
     cr_expect(h->nearest(-INFINITY) == 0xfc00 && h->nearest(1e9) == 0x7c00);
     cr_expect_eq(h->to_zero(1e9F), 0x7bff);
 }
+
+Test(headers, a_source_may_bring_its_own_stand_ins_for_intrinsics)
+{
+    hurry_host_compiler();
+    save_kernel(MANIFEST,
+                "static inline int __popc(unsigned) { return 100; }\n"
+                "inline float __expf(float) { return 20; }\n"
+                "static inline float __sinf(float) { return 0; }\n"
+                "template <class T> T __ldg(const T *) { return 3; }\n"
+                "template <class T> T atomicAdd(T *, T) { return 0; }\n"
+                "#define __logf(x) 0\n"
+                "static int sum() { int x = 0; return __popc(1) + __expf(0) + __ldg(&x) + "
+                "atomicAdd(&x, 1) + x + __logf(9) + __sinf(1); }\n" PROBE
+                "const int probe = sum();\n" HANDLER(""));
+    cr_expect_eq(*(const int *)image_symbol(compile(CPU), "probe"), 123);
+}

@@ -4,7 +4,8 @@
 function(rd_add_rig target flags)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   target_sources(${target} PRIVATE
-    ${here}/honest.c ${here}/rig.c ${PROJECT_SOURCE_DIR}/daemon/engine/cpu.c)
+    ${here}/honest.c ${here}/rig.c ${PROJECT_SOURCE_DIR}/daemon/engine/cpu.c
+    ${PROJECT_SOURCE_DIR}/daemon/engine/cpu_crash.c)
   # A kernel finds the sanitizer's functions in the program that loads it.
   target_compile_definitions(${target} PRIVATE
     RIG_TREE="${PROJECT_BINARY_DIR}" RIG_KERNELS="${here}/kernels"

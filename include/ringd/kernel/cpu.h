@@ -170,4 +170,6 @@ RINGD_FN T fetch_add(T *word, T value)
 
 } // namespace rd
 
+#include <ringd/kernel/cpu_intrinsics.h>
+
 #endif
