@@ -225,6 +225,7 @@ static bool denies_running(int status)
     case RINGD_E_FORKED:
     case RINGD_E_TABLE_FULL:
     case RINGD_E_QUARANTINED:
+    case RINGD_E_UNFILLED:
         return true;
     default:
         return false;

@@ -35,6 +35,7 @@ mkdir -p "$corpus/snapshot"
 for kernel in shelf store; do
     cp "tests/golden/v1/snapshots/$kernel/latest" "$corpus/snapshot/$kernel"
 done
+cp tests/golden/v2/snapshots/store/latest "$corpus/snapshot/store2"
 for order in False True; do
     printf "\x93NUMPY\x01\x00\x76\x00%-117s\n%024d" \
         "{'descr': '<f4', 'fortran_order': $order, 'shape': (2, 3), }" 0 >"$corpus/npy/$order"

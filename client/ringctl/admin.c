@@ -183,6 +183,8 @@ int run_load(const struct invocation *args)
     request = json_object_new_object();
     rd_json_set_string(request, "path", relative ? absolute : given);
     rd_json_set_bool(request, "reset_state", args->option[OPTION_RESET_STATE]);
+    rd_json_set_bool(request, "keep_state", args->option[OPTION_KEEP_STATE]);
+    rd_json_set_bool(request, "take_files", args->option[OPTION_TAKE_FILES]);
     if (args->option[OPTION_ID])
         rd_json_set_string(request, "id", args->option[OPTION_ID]);
     if (args->setting_count) {

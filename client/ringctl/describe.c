@@ -46,7 +46,7 @@ static void show_message(json_object *message)
 static bool has_own_section(const char *key)
 {
     return !strcmp(key, "messages") || !strcmp(key, "types") || !strcmp(key, "state") ||
-           !strcmp(key, "routes") || !strcmp(key, "epochs");
+           !strcmp(key, "routes") || !strcmp(key, "epochs") || !strcmp(key, "params_given_by");
 }
 
 /* Whatever the daemon tells, so that a newer daemon's keys show too. */
@@ -68,10 +68,31 @@ static void show_settings(const char *group, json_object *settings)
     }
 }
 
+/* Of the states that a file or a put has filled, or has yet to. */
+static void show_contents(json_object *states)
+{
+    static const char *const columns[] = {"name",          "required",    "filled", "digest",
+                                          "digest_writes", "file_digest", "file",   NULL};
+    json_object *rows = json_object_new_array();
+
+    for (size_t i = 0; i < rd_json_length(states); i++) {
+        json_object *state = json_object_array_get_idx(states, i);
+
+        if (rd_json_bool(state, "required", false) || rd_json_string(state, "digest", NULL) ||
+            rd_json_string(state, "file", NULL))
+            json_object_array_add(rows, json_object_get(state));
+    }
+    if (rd_json_length(rows)) {
+        puts("\ncontents");
+        print_table(rows, columns);
+    }
+    json_object_put(rows);
+}
+
 static void show_description(json_object *kernel)
 {
-    static const char *const columns[] = {"name",    "type",    "shape", "length", "bytes",
-                                          "per_key", "idle_ms", "file",  NULL};
+    static const char *const columns[] = {"name",  "type",    "shape",   "length",
+                                          "bytes", "per_key", "idle_ms", NULL};
     static const char *const route_columns[] = {"name",  "kind", "from",     "kernel", "message",
                                                 "topic", "type", "optional", NULL};
     static const char *const epoch_columns[] = {"epoch", "after_writes", NULL};
@@ -93,6 +114,7 @@ static void show_description(json_object *kernel)
     if (rd_json_length(state)) {
         puts("\nstate");
         print_table(state, columns);
+        show_contents(state);
     }
     if (rd_json_length(epochs)) {
         puts("\nepochs");

@@ -21,6 +21,8 @@
     X(ID, "id", "ID", "the kernel's id, instead of the manifest's")                                \
     X(SET, "set", "NAME=VALUE", "a parameter, with commas in a list; may be repeated")             \
     X(RESET_STATE, "reset-state", NULL, "discard the state of the kernel that this one replaces")  \
+    X(KEEP_STATE, "keep-state", NULL, "keep a state although its file has changed")                \
+    X(TAKE_FILES, "take-files", NULL, "fill each state that has a file, losing what was written")  \
     X(DISCARD_STATE, "discard-state", NULL, "give up the kernel's present state")                  \
     X(FROM, "from", "SNAPSHOT", "checkpoint (the default), latest, previous or undo")              \
     X(ARCH, "arch", "ARCH", "the GPU to compile for, as sm_90")                                    \

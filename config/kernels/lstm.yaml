@@ -25,21 +25,26 @@ state:
     type: f32
     shape: ["${4 * hidden}", "${i == 0 ? input : hidden}"]
     file: "${weights}/weight_ih_l${i}.npy"
+    required: true
+    whole_folder: true
   weight_hh_l:
     count: "${layers}"
     type: f32
     shape: ["${4 * hidden}", "${hidden}"]
     file: "${weights}/weight_hh_l${i}.npy"
+    required: true
   bias_ih_l:
     count: "${layers}"
     type: f32
     shape: ["${4 * hidden}"]
     file: "${weights}/bias_ih_l${i}.npy"
+    required: true
   bias_hh_l:
     count: "${layers}"
     type: f32
     shape: ["${4 * hidden}"]
     file: "${weights}/bias_hh_l${i}.npy"
+    required: true
   session: # each layer's h, then its c
     type: f32
     shape: ["${layers}", 2, "${hidden}"]

@@ -24,11 +24,14 @@ state:
     type: f32
     shape: ["${layers[i + 1]}", "${layers[i]}"]
     file: "${weights}/weight${i}.npy"
+    required: true
+    whole_folder: true
   bias:
     count: "${len(layers) - 1}"
     type: f32
     shape: ["${layers[i + 1]}"]
     file: "${weights}/bias${i}.npy"
+    required: true
   # Working memory for the hidden layers' values: see neural_exchange.h.
   exchange:
     type: u64

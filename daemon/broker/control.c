@@ -21,7 +21,7 @@ struct message {
     const char *name;
     bool admin_only;
     void (*answer)(json_object *request, struct rd_asker *asker);
-    struct rd_json_key keys[6];
+    struct rd_json_key keys[8];
 };
 
 static const char *kernel_of(json_object *request)
@@ -125,7 +125,7 @@ static void answer_load(json_object *request, struct rd_asker *asker)
     if (check_recipe(request, &err))
         rd_refuse(asker, &err);
     else
-        rd_load(request, rd_json_bool(request, "reset_state", false), asker);
+        rd_load(request, asker);
 }
 
 static void answer_unload(json_object *request, struct rd_asker *asker)
@@ -187,6 +187,8 @@ static const struct message messages[] = {
      answer_load,
      {REQUIRED("path"),
       FLAG("reset_state"),
+      FLAG("keep_state"),
+      FLAG("take_files"),
       {"id", json_type_string, false},
       {"params", json_type_object, false},
       {"directory", json_type_string, false}}},

@@ -23,6 +23,7 @@ enum step {
     TRYING,
     LOADING,
     PRUNING,
+    REFILLING,
     REVIVING,
 };
 
@@ -185,6 +186,8 @@ static void on_step(struct rd_asker *asker, int status, const char *text, json_o
     else if (done == LOADING)
         rd_roster_prune(result, asker);
     else if (done == PRUNING)
+        rd_roster_refill(asker);
+    else if (done == REFILLING)
         apply();
     else
         succeed();

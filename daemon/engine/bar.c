@@ -1,7 +1,7 @@
 /*
- * Barred lanes: those of a quarantined caller or kernel. The dispatch loop never sees one, so the
- * engine is the one writer of its replies. The caller keeps its lane, and is served on it again
- * once the bar is lifted.
+ * Lanes that the engine refuses: barred ones, of a quarantined caller or kernel, and all those of a
+ * kernel that is unfilled. No dispatch loop sees one, so the engine is the one writer of its
+ * replies. The caller keeps its lane, and is served on it again once the cause is gone.
  */
 #include "daemon/engine/engine.h"
 #include "proto/lane_memory.h"
@@ -22,9 +22,11 @@ void rd_write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint
 }
 
 /* Only a message that has no mark is sure never to have run. */
-static int refusal_for(uint32_t bits)
+static int refusal_for(const struct rd_lane *lane, uint32_t bits)
 {
-    return bits & RD_MARK_GUILTY ? RINGD_E_FAULT : bits ? RINGD_E_INTERRUPTED : RINGD_E_QUARANTINED;
+    if (bits)
+        return bits & RD_MARK_GUILTY ? RINGD_E_FAULT : RINGD_E_INTERRUPTED;
+    return lane->barred ? RINGD_E_QUARANTINED : RINGD_E_UNFILLED;
 }
 
 static void refuse_waiting(const struct rd_engine *engine, struct rd_lane *lane)
@@ -39,14 +41,16 @@ static void refuse_waiting(const struct rd_engine *engine, struct rd_lane *lane)
         return;
     rd_device_read(marks, place, sizeof marks);
     for (; seq != end; seq++) {
-        uint32_t *mark = &marks[seq % RD_MAX_WINDOW];
+        uint32_t bits = rd_mark_bits(marks[seq % RD_MAX_WINDOW], seq);
+        uint32_t mark = rd_mark(seq, RD_MARK_DONE | RD_MARK_FAILED); /* for one chained to it */
 
-        if (rd_lane_answered(lane->head, &lane->shape, seq))
+        /* A call that was forwarded before a reset is another kernel's to answer. */
+        if (rd_lane_answered(lane->head, &lane->shape, seq) ||
+            (!lane->barred && bits & (RD_MARK_STARTED | RD_MARK_DONE)))
             continue;
-        rd_write_refusal(engine, lane, seq, refusal_for(rd_mark_bits(*mark, seq)));
-        *mark = rd_mark(seq, RD_MARK_DONE | RD_MARK_FAILED); /* for a message chained to it */
+        rd_write_refusal(engine, lane, seq, refusal_for(lane, bits));
+        rd_device_write(&place[seq % RD_MAX_WINDOW], &mark, sizeof mark);
     }
-    rd_device_write(place, marks, sizeof marks);
 }
 
 bool rd_refuse_barred(const struct rd_engine *engine, struct rd_kernel *kernel)
@@ -54,7 +58,7 @@ bool rd_refuse_barred(const struct rd_engine *engine, struct rd_kernel *kernel)
     bool any = false;
 
     RD_EACH_LANE (kernel, lane) {
-        if (engine->serving && lane->barred && !lane->detached) {
+        if (engine->serving && (lane->barred || kernel->refusing) && !lane->detached) {
             refuse_waiting(engine, lane);
             any = true;
         }
@@ -70,4 +74,19 @@ void rd_lift_bars(struct rd_engine *engine, struct rd_kernel *kernel)
             rd_publish_lane(engine, lane);
         }
     }
+}
+
+void rd_follow_filling(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    if (kernel->refusing == rd_is_unfilled(kernel))
+        return;
+    kernel->refusing = !kernel->refusing;
+    RD_EACH_LANE (kernel, lane)
+        if (engine->serving && !kernel->refusing && !lane->barred && !lane->detached)
+            rd_publish_lane(engine, lane); /* to go on after the requests that were refused */
+    if (kernel->mailbox.count) {
+        rd_stop_all(engine); /* for its senders to learn of it */
+        rd_go_on(engine);
+    }
+    rd_unpark(engine, kernel);
 }

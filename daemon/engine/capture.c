@@ -91,6 +91,7 @@ void rd_capture(struct rd_engine *engine, struct rd_kernel *kernel, bool copy,
     rd_save_letters(&kernel->mailbox, &capture->letters);
     capture->head.has_letters = capture->letters.len;
     capture->head.history = kernel->origin.history;
+    capture->head.sources = kernel->origin.sources;
     capture->head.stamp = (struct rd_snapshot_stamp){rd_present_epoch(&kernel->origin.history),
                                                      rd_writes_of(kernel), rd_wall_ms()};
     bytes = survey(kernel, capture);

@@ -60,6 +60,7 @@ struct rd_kernel {
     bool held;   /* by a stop: launch nothing */
     bool frozen; /* by a transfer, a snapshot or a load, likewise */
     bool paused, parked;
+    bool refusing;                 /* it is unfilled, so its calls are refused */
     bool dozed;                    /* its next launch only goes on with the last one */
     bool fresh;                    /* its hook has not yet seen its state as it now is */
     bool rebuild;                  /* its per-key tables come from another engine */
@@ -131,6 +132,12 @@ static inline struct rd_board *rd_board_of(const struct rd_kernel *kernel)
     return kernel->board.address;
 }
 
+/* Whether a required state has yet to be filled. Such a kernel is never launched. */
+static inline bool rd_is_unfilled(const struct rd_kernel *kernel)
+{
+    return kernel->code->plan.required & ~kernel->origin.sources.filled;
+}
+
 /* ---- report.c ---- */
 
 void rd_answer(const struct rd_engine_answer *answer, const struct rd_fds *fds);
@@ -177,9 +184,6 @@ uint64_t rd_state_bytes(const struct rd_state_plan *state);
 /* What its length says, within its shape. */
 uint64_t rd_rows_in_use(const struct rd_kernel *kernel, const struct rd_state_plan *state);
 
-/* Fresh state, as the plan's zeros or files have it. On failure none is left. */
-int rd_create_states(struct rd_engine *engine, const struct rd_kernel_plan *plan,
-                     struct rd_memory *states, struct rd_error *err);
 void rd_free_states(struct rd_memory *states);
 void rd_swap_states(struct rd_memory *a, struct rd_memory *b);
 
@@ -260,10 +264,14 @@ uint64_t rd_take_turns(struct rd_engine *engine);
 void rd_write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint32_t seq,
                       int status);
 
-/* Answers what waits in the kernel's barred lanes. Returns whether it has any such lane. */
+/* Answers what waits in barred lanes, or all an unfilled kernel's. Returns whether there is one. */
 bool rd_refuse_barred(const struct rd_engine *engine, struct rd_kernel *kernel);
 
 void rd_lift_bars(struct rd_engine *engine, struct rd_kernel *kernel);
+
+/* After the answer to a command that may have filled the kernel, or left it stopped and unfilled.
+ */
+void rd_follow_filling(struct rd_engine *engine, struct rd_kernel *kernel);
 
 /* ---- events.c ---- */
 

@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #include "daemon/engine/keeping.h"
+#include "daemon/snapshot/fit.h"
 
 #define FEED_BYTES (1u << 20)
 #define ZEROS_AT_ONCE (16u << 20)
@@ -235,6 +236,8 @@ static struct rd_fill *open_fill(struct rd_engine *engine, const struct rd_kerne
     }
     contents->stamp = fill->head.stamp;
     contents->history = fill->head.history;
+    contents->sources = fill->head.sources;
+    contents->params = fill->head.params;
     return fill;
 }
 

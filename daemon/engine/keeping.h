@@ -101,6 +101,8 @@ struct rd_contents {
     struct rd_buffer letters;
     struct rd_snapshot_stamp stamp;
     struct rd_history history;
+    struct rd_sources sources;
+    struct rd_param_records params;
 };
 
 void rd_free_contents(struct rd_contents *contents);
@@ -152,6 +154,12 @@ int rd_discard_snapshots(struct rd_engine *engine, struct rd_kernel *kernel, str
 
 /* A stopped kernel takes the states, history and count of writes, and leaves its old states. */
 void rd_adopt_contents(struct rd_kernel *kernel, struct rd_contents *contents);
+
+/*
+ * A stopped kernel takes those of the states that have memory, as one write, and leaves its old
+ * ones in their places. Returns a bit for each.
+ */
+uint32_t rd_put_states(struct rd_kernel *kernel, struct rd_memory *states);
 
 /* Exact only while the kernel is stopped. */
 uint64_t rd_writes_of(const struct rd_kernel *kernel);

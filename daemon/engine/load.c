@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/engine/files.h"
 #include "daemon/engine/keeping.h"
+#include "daemon/snapshot/fit.h"
 
 static void free_code(struct rd_code *code)
 {
@@ -134,10 +136,12 @@ static struct rd_kernel *make_kernel(struct rd_engine *engine,
     if (!status)
         status = rd_open_mailbox(engine, &kernel->mailbox, plan,
                                  kept ? fds->fd[fds->count - 1] : -1, err);
-    if (!status && !rd_open_state(engine, kernel, command, answer))
-        return kernel;
-    free_kernel(kernel);
-    return NULL;
+    if (status || rd_open_state(engine, kernel, command, answer)) {
+        free_kernel(kernel);
+        return NULL;
+    }
+    kernel->refusing = plan->required & ~kernel->origin.sources.filled;
+    return kernel;
 }
 
 int rd_inherit(struct rd_engine *engine, const struct rd_engine_command *command,
@@ -183,38 +187,51 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
 }
 
 static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
-                   const struct rd_engine_command *command, int image, struct rd_error *err)
+                   const struct rd_engine_command *command, int image,
+                   struct rd_engine_answer *answer)
 {
-    struct rd_memory spare[RD_MAX_STATES] = {0}, spent = {0};
+    const struct rd_kernel_plan *plan = &command->plan;
+    struct rd_error *err = &answer->error;
+    struct rd_refill refill = {0};
+    struct rd_memory spent = {0};
     struct rd_mailbox mailbox;
+    bool new_params = !rd_same_params(&kernel->code->plan.params, &plan->params);
     bool reset = command->flags & RD_LOAD_RESET_STATE;
     int status;
 
     rd_end_restore(engine, kernel);
-    if (rd_prepare_mailbox(engine, kernel, &mailbox, &command->plan, err) ||
-        (reset && rd_create_states(engine, &command->plan, spare, err))) {
+    if (rd_prepare_mailbox(engine, kernel, &mailbox, plan, err) ||
+        (reset ? rd_prepare_fresh(engine, plan, &refill, err)
+               : rd_prepare_refill(engine, kernel, plan, command->flags, &refill, answer))) {
         rd_free_mailbox(&mailbox);
+        rd_release(engine, kernel);
         return err->status;
     }
     if (reset)
         rd_cancel_save(engine, kernel);
 
-    status = change_code(engine, kernel, &command->plan, image, &spent, err);
+    status = change_code(engine, kernel, plan, image, &spent, err);
     if (!status) {
         rd_end_transfer(engine, kernel);
         if (command->flags & RD_LOAD_RESUME)
             kernel->paused = false;
-        if (reset)
-            rd_swap_states(kernel->states, spare);
+        if (reset) {
+            rd_swap_states(kernel->states, refill.states);
+            kernel->origin.sources = refill.sources;
+        } else {
+            answer->changed = rd_commit_refill(kernel, &refill) || new_params;
+        }
         rd_change_mailbox(engine, kernel, &mailbox, reset);
         rd_release_lanes(engine, kernel, command->flags & RD_LOAD_DROP_LANES);
         rd_lift_bars(engine, kernel);
         kernel->fresh = kernel->frozen = true;
-        kernel->unsaved |= command->plan.has_hook; /* which may convert the state */
+        kernel->unsaved |= new_params || plan->has_hook; /* which may convert the state */
     }
     rd_get_going(engine);
+    if (status)
+        rd_release(engine, kernel);
     rd_device_free(&spent);
-    rd_free_states(spare);
+    rd_free_states(refill.states);
     rd_free_mailbox(&mailbox);
     return status;
 }
@@ -253,7 +270,7 @@ void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
     else
         do {
             answer = (struct rd_engine_answer){.tag = command->tag};
-            status = kernel ? replace(engine, kernel, command, fds->fd[0], err)
+            status = kernel ? replace(engine, kernel, command, fds->fd[0], &answer)
                             : add(engine, command, fds, &answer);
         } while (status == RINGD_E_NO_ROOM && rd_await_room(engine));
     if (status) {
@@ -270,6 +287,7 @@ void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
     rd_lend_memory(kernel, &memory);
     /* First, so that no write is acknowledged on state that would not outlive this engine. */
     rd_answer(&answer, &memory);
+    rd_follow_filling(engine, kernel);
     rd_release(engine, kernel);
     rd_mailbox_lent(engine, kernel);
 }

@@ -8,6 +8,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "daemon/engine/files.h"
 #include "daemon/engine/keeping.h"
 
 static_assert(RD_MAX_LANES == RD_BOARD_LANES && RD_MAX_STATES == RD_BOARD_STATES, "limits");
@@ -117,6 +118,9 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
         return;
     } else if (command->op == RD_OP_RESTORE) {
         rd_obey_restore(engine, kernel, command);
+        return;
+    } else if (command->op == RD_OP_REFILL) {
+        rd_obey_refill(engine, kernel, command);
         return;
     } else if (command->op == RD_OP_ATTACH) {
         rd_attach(engine, kernel, command, fds, &answer.error);

@@ -1,11 +1,10 @@
-/* A kernel's lasting memory, its board and its states: made afresh, or taken from a dead engine. */
+/* A kernel's lasting memory, its board and its states: their sizes, copies, and import. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "daemon/engine/engine.h"
-#include "daemon/npy/npy.h"
 
 #define CHUNK_BYTES (4u << 20)
 #define PIECE_BYTES (16u << 20) /* copied at once */
@@ -47,59 +46,6 @@ int rd_agree_on_rows(struct rd_lengths *lengths, const struct rd_kernel_plan *pl
                        plan->states[state->length].name);
     lengths->set_by[state->length] = state;
     lengths->rows[state->length] = rows;
-    return RINGD_OK;
-}
-
-static int fill(struct rd_engine *engine, struct rd_npy *file, char *to, struct rd_error *err)
-{
-    void *chunk = malloc(CHUNK_BYTES);
-    ssize_t len = chunk ? 1 : rd_fail_errno(err, "cannot read its file");
-
-    while (len > 0 && (len = rd_npy_read(file, chunk, CHUNK_BYTES, err)) > 0) {
-        rd_device_write(to, chunk, (size_t)len);
-        to += len;
-        rd_breathe(engine);
-    }
-    free(chunk);
-    return (int)len;
-}
-
-static int create_from_file(struct rd_engine *engine, const struct rd_kernel_plan *plan,
-                            const struct rd_state_plan *state, struct rd_memory *memory,
-                            struct rd_lengths *lengths, struct rd_error *err)
-{
-    uint64_t rows = 0, filled;
-    struct rd_npy *file = rd_npy_open(state->file, state->scalar, state->shape, state->rank,
-                                      state->growable ? &rows : NULL, err);
-    bool failed = !file || rd_agree_on_rows(lengths, plan, state, rows, err) ||
-                  rd_device_create(memory, state->bytes, false, err) ||
-                  fill(engine, file, memory->address, err);
-
-    rd_npy_close(file);
-    if (failed)
-        return err->status;
-    filled = rd_bytes_of_rows(state, rows);
-    rd_device_zero((char *)memory->address + filled, state->bytes - filled);
-    return RINGD_OK;
-}
-
-int rd_create_states(struct rd_engine *engine, const struct rd_kernel_plan *plan,
-                     struct rd_memory *states, struct rd_error *err)
-{
-    struct rd_lengths lengths = {0};
-
-    for (uint32_t i = 0; i < plan->state_count; i++) {
-        const struct rd_state_plan *state = &plan->states[i];
-
-        if (state->file[0] ? create_from_file(engine, plan, state, &states[i], &lengths, err)
-                           : rd_device_create(&states[i], rd_state_bytes(state), true, err)) {
-            rd_free_states(states);
-            return rd_error_prefix(err, "state %s: ", state->name);
-        }
-    }
-    for (uint32_t i = 0; i < plan->state_count; i++)
-        if (lengths.set_by[i])
-            rd_device_write(states[i].address, &lengths.rows[i], sizeof lengths.rows[i]);
     return RINGD_OK;
 }
 

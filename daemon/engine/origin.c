@@ -3,7 +3,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "daemon/engine/files.h"
 #include "daemon/engine/keeping.h"
+#include "daemon/snapshot/fit.h"
 
 #define EPOCH_MASK ((UINT64_C(1) << 48) - 1)
 
@@ -25,8 +27,27 @@ void rd_adopt_contents(struct rd_kernel *kernel, struct rd_contents *contents)
 {
     rd_swap_states(kernel->states, contents->states);
     kernel->origin.history = contents->history;
+    kernel->origin.sources = contents->sources;
     set_writes(kernel, contents->stamp.writes);
     kernel->fresh = kernel->rebuild = true;
+}
+
+uint32_t rd_put_states(struct rd_kernel *kernel, struct rd_memory *states)
+{
+    uint32_t taken = 0;
+
+    for (unsigned i = 0; i < RD_MAX_STATES; i++) {
+        struct rd_memory old = kernel->states[i];
+
+        if (states[i].address) {
+            kernel->states[i] = states[i];
+            states[i] = old;
+            taken |= 1u << i;
+        }
+    }
+    kernel->fresh |= taken != 0;
+    kernel->origin.writes_offset += taken != 0;
+    return taken;
 }
 
 void rd_describe_state(const struct rd_kernel *kernel, struct rd_engine_answer *answer)
@@ -108,21 +129,54 @@ static int do_chores(struct rd_engine *engine, const char *id, unsigned which, s
 /* ---- Loading ---- */
 
 static int fill_from(struct rd_engine *engine, struct rd_kernel *kernel,
-                     const struct rd_kernel_plan *plan, const struct rd_vault *vault,
+                     const struct rd_engine_command *command, const struct rd_vault *vault,
                      enum rd_slot slot, struct rd_error *err)
 {
+    const struct rd_kernel_plan *plan = &command->plan;
     struct rd_contents contents = {0};
 
     if (rd_fill_now(engine, plan, rd_vault_path(vault, slot).text, &contents, err))
         return err->status;
+    if (!(command->flags & RD_LOAD_STORED) &&
+        rd_check_no_omission(&contents.params, &plan->params, err)) {
+        rd_free_contents(&contents);
+        return rd_error_prefix(err, "'%s' has state: ", plan->id);
+    }
+    kernel->unsaved = !rd_same_params(&contents.params, &plan->params);
     rd_adopt_contents(kernel, &contents);
     kernel->mailbox.saved = contents.letters;
     kernel->saved = contents.stamp;
     return 0;
 }
 
+static int follow_files(struct rd_engine *engine, struct rd_kernel *kernel,
+                        const struct rd_engine_command *command, struct rd_engine_answer *answer)
+{
+    struct rd_refill refill = {0};
+
+    rd_infer_sources(engine, kernel, &command->plan);
+    if (rd_prepare_refill(engine, kernel, &command->plan, command->flags, &refill, answer))
+        return answer->error.status;
+    rd_commit_refill(kernel, &refill);
+    answer->changed = kernel->unsaved;
+    rd_free_states(refill.states);
+    return 0;
+}
+
+static int open_fresh(struct rd_engine *engine, struct rd_kernel *kernel,
+                      const struct rd_kernel_plan *plan, struct rd_error *err)
+{
+    struct rd_refill fresh = {0};
+
+    if (rd_prepare_fresh(engine, plan, &fresh, err))
+        return err->status;
+    rd_swap_states(kernel->states, fresh.states);
+    kernel->origin.sources = fresh.sources;
+    return 0;
+}
+
 static int open_saved(struct rd_engine *engine, struct rd_kernel *kernel,
-                      const struct rd_kernel_plan *plan, const struct rd_vault *vault,
+                      const struct rd_engine_command *command, const struct rd_vault *vault,
                       struct rd_engine_answer *answer)
 {
     struct rd_error *err = &answer->error;
@@ -130,11 +184,11 @@ static int open_saved(struct rd_engine *engine, struct rd_kernel *kernel,
     unsigned chores = UNSEAL; /* as writes may now follow */
     struct rd_error cause;
 
-    if (fill_from(engine, kernel, plan, vault, RD_SLOT_LATEST, &cause)) {
+    if (fill_from(engine, kernel, command, vault, RD_SLOT_LATEST, &cause)) {
         *err = cause;
         if ((has_latest && cause.status != RINGD_E_INVALID) ||
             !rd_vault_has(vault, RD_SLOT_PREVIOUS) ||
-            fill_from(engine, kernel, plan, vault, RD_SLOT_PREVIOUS, err))
+            fill_from(engine, kernel, command, vault, RD_SLOT_PREVIOUS, err))
             return rd_vault_advise(vault, err);
         *err = (struct rd_error){0};
         rd_fail(&answer->notice, cause.status,
@@ -142,10 +196,12 @@ static int open_saved(struct rd_engine *engine, struct rd_kernel *kernel,
         chores |= SET_ASIDE;
         kernel->unsaved = true;
     }
+    if (follow_files(engine, kernel, command, answer))
+        return err->status;
     answer->went_back = chores & SET_ASIDE || !rd_vault_is_sealed(vault, &kernel->saved);
     if (answer->went_back)
         rd_add_epoch(engine, kernel, &kernel->origin.history, kernel->saved.writes);
-    return do_chores(engine, plan->id, chores, err);
+    return do_chores(engine, command->plan.id, chores, err);
 }
 
 int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
@@ -166,19 +222,19 @@ int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
         return 0;
     }
     if (command->flags & RD_LOAD_RESET_STATE)
-        return rd_create_states(engine, plan, kernel->states, err);
+        return open_fresh(engine, kernel, plan, err);
     if (rd_vault_find(&vault, engine->state_dir, plan->id, err))
         return err->status;
     if (rd_vault_check_loss(&vault, err))
         return err->status;
     if (rd_vault_has_state(&vault))
-        return open_saved(engine, kernel, plan, &vault, answer);
+        return open_saved(engine, kernel, command, &vault, answer);
     /* No reason to refuse: a reset leaves the checkpoint, and nothing else until the next save. */
     if (plan->state_count && rd_vault_has(&vault, RD_SLOT_CHECKPOINT))
         rd_fail(&answer->notice, RINGD_E_INVALID,
                 "it has no snapshot but its checkpoint, so it starts afresh; `ringctl restore` "
                 "goes back to that");
-    if (rd_create_states(engine, plan, kernel->states, err))
+    if (open_fresh(engine, kernel, plan, err))
         return err->status;
     if (plan->state_count)
         rd_add_epoch(engine, kernel, &kernel->origin.history, 0);

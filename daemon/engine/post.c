@@ -125,7 +125,7 @@ static uint32_t find_targets(struct rd_engine *engine, const struct rd_mailbox *
         for (uint32_t i = 0; i < box->plan.port_count && count < most; i++) {
             const struct rd_port_plan *port = &box->plan.ports[i];
 
-            if (leads_to(route, box, port) && (!box->closed || box == from))
+            if (leads_to(route, box, port) && (!box->closed || box == from) && !kernel->refusing)
                 targets[count++] = (struct rd_destination){
                     .inboxes = box->inboxes,
                     .knock = rd_linger_ns(engine, kernel) ? &kernel->device_control->knock : NULL,
@@ -172,9 +172,9 @@ static bool links_are_stale(struct rd_engine *engine)
 
     for (uint32_t i = 0; i < RD_MAX_KERNELS; i++) {
         const struct rd_kernel *kernel = engine->kernels[i];
-        uint32_t now =
-            kernel ? 4 * kernel->mailbox.plan.tag + 2 * kernel->mailbox.closed + engine->serving
-                   : 0;
+        uint32_t now = kernel ? 8 * kernel->mailbox.plan.tag + 4 * kernel->refusing +
+                                    2 * kernel->mailbox.closed + engine->serving
+                              : 0;
 
         stale |= engine->post.linked[i] != now;
         engine->post.linked[i] = now;

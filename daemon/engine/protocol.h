@@ -17,6 +17,7 @@
 
 #include "daemon/engine/mail_plan.h"
 #include "daemon/snapshot/history.h"
+#include "daemon/snapshot/sources.h"
 #include "proto/error.h"
 #include "proto/lane.h"
 
@@ -26,9 +27,8 @@
 #define RD_UPLINK_FD 6      /* the memory of an rd_uplink, */
 #define RD_UPLINK_BELL_FD 7 /* and an eventfd that has the broker read it */
 #define RD_MAX_KERNELS 128u
-#define RD_MAX_LANES 1024u         /* for each kernel */
-#define RD_MAX_STATES 32u          /* for each kernel */
-#define RD_WINDOW_BYTES (4u << 20) /* what one step of a put or a get moves */
+#define RD_MAX_LANES 1024u                    /* for each kernel */
+#define RD_WINDOW_BYTES RD_DIGEST_BLOCK_BYTES /* what one step of a put or a get moves */
 
 /* The exit status of an engine that saw a handler crash or hang. It has logged which. */
 #define RD_ENGINE_EXIT_FAULT 70
@@ -58,7 +58,8 @@ struct rd_state_plan {
     uint32_t length; /* as many as the u64 state of this index says */
     uint64_t shape[8];
     uint64_t unsaved_rows; /* its last ones, which no snapshot holds */
-    char file[1024];       /* the .npy file that fresh state starts from; empty for zeros */
+    char file[1024];       /* the .npy file that fills it; empty for zeros */
+    bool whole_folder;     /* every .npy file beside that must be some state's */
 };
 
 struct rd_kernel_plan {
@@ -74,6 +75,9 @@ struct rd_kernel_plan {
     bool prints;      /* flush the handlers' printf output soon after they run */
     uint32_t state_count;
     struct rd_state_plan states[RD_MAX_STATES];
+    uint32_t from_files; /* a bit for each state that has a file, */
+    uint32_t required;   /* and for each that must be filled before the kernel may run */
+    struct rd_param_records params;
     struct rd_mail_plan mail;
 };
 
@@ -103,6 +107,8 @@ enum rd_engine_op {
      * are as a load's. No other restore and no snapshot is sent until that answer, or a failure.
      */
     RD_OP_RESTORE,
+    /* Takes the files that have changed. Its flags and its answer's descriptors are a load's. */
+    RD_OP_REFILL,
 
     /*
      * A transfer, of which a kernel has one at a time: a put or a get, RD_OP_PREPARE until an
@@ -129,6 +135,14 @@ enum {
     RD_LOAD_TRY_HOOK = 1 << 5, /* with RD_LOAD_KEPT: run it with no lanes, so a fault is its own */
     RD_LOAD_RESUME = 1 << 6,   /* a replaced kernel is no longer paused */
     RD_START_HALTED = 1 << 7,  /* run nothing after all, as the engine is only there to save */
+
+    /* What becomes of a state whose file has changed; files.c has the rules. */
+    RD_LOAD_BY_ADMIN = 1 << 8,        /* somebody is there to choose, if its source is unknown */
+    RD_LOAD_KEEP_STATE = 1 << 9,      /* take no file */
+    RD_LOAD_TAKE_FILES = 1 << 10,     /* take every file, changed or not */
+    RD_LOAD_FILES_MAY_LACK = 1 << 11, /* if one is missing, take none, and give a warning */
+    /* The same, whatever is wrong with them. And its parameters are newer than any snapshot's. */
+    RD_LOAD_STORED = 1 << 12,
 };
 
 enum {
@@ -180,6 +194,7 @@ struct rd_parts {
  */
 struct rd_origin {
     struct rd_history history;
+    struct rd_sources sources;
     uint64_t writes_offset; /* `writes` less the board's count, which only handlers change */
 };
 
@@ -232,6 +247,11 @@ struct rd_engine_answer {
     uint64_t saved_bytes, wait_ns;   /* of a snapshot; 0 if none was needed */
     bool went_back;                  /* a load's snapshot was not known to be final */
     struct rd_error notice;          /* of a load: what is wrong with the kernel's snapshots */
+
+    /* Loads and refills. */
+    bool changed;            /* the states' sources or the parameters, so a snapshot is due */
+    bool conflict;           /* the error is that a changed file would replace what was written */
+    struct rd_error warning; /* why files were not taken */
 
     /* A transfer's beginning. */
     bool prepared;

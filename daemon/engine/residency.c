@@ -52,7 +52,7 @@ void rd_settle(struct rd_engine *engine, struct rd_kernel *kernel)
     struct rd_error err;
 
     if (!engine->serving || kernel->launched || kernel->held || kernel->frozen || kernel->paused ||
-        kernel->parked || rd_awaits_post(engine, kernel))
+        kernel->parked || kernel->refusing || rd_awaits_post(engine, kernel))
         return;
     if (launch(engine, kernel, flags, &err))
         rd_engine_fault("kernel %s: %s", kernel->code->plan.id, err.text);

@@ -5,6 +5,7 @@
  */
 #include <stdlib.h>
 
+#include "daemon/engine/files.h"
 #include "daemon/engine/keeping.h"
 
 enum stage {
@@ -76,6 +77,19 @@ static void begin_reading(struct rd_engine *engine, struct rd_restore *restore, 
 
 /* ---- Swapping ---- */
 
+/* The files have not changed, so a start must not take them for new ones and undo the restore. */
+static void adopt(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_contents *contents)
+{
+    const struct rd_sources before = kernel->origin.sources;
+    struct rd_sources *sources = &kernel->origin.sources;
+
+    rd_adopt_contents(kernel, contents);
+    rd_infer_sources(engine, kernel, &kernel->code->plan);
+    for (unsigned i = 0; i < RD_MAX_STATES; i++)
+        sources->of[i].file = before.of[i].file;
+    sources->unknown &= before.unknown;
+}
+
 /* No kernel runs between the change and the answer, which alone makes it outlast this engine. */
 static void swap(struct rd_engine *engine, struct rd_restore *restore)
 {
@@ -89,7 +103,7 @@ static void swap(struct rd_engine *engine, struct rd_restore *restore)
         rd_swap_inboxes(engine, &kernel->mailbox, &restore->inboxes);
         rd_load_letters(engine, kernel, contents->letters.data, contents->letters.len);
     }
-    rd_adopt_contents(kernel, contents);
+    adopt(engine, kernel, contents);
     kernel->unsaved = true;
     rd_describe_state(kernel, &restore->answer);
     rd_lend_memory(kernel, &memory);
@@ -98,6 +112,7 @@ static void swap(struct rd_engine *engine, struct rd_restore *restore)
         rd_cancel_letters(engine, &restore->inboxes);
         rd_get_going(engine);
     }
+    rd_follow_filling(engine, kernel);
 }
 
 static void end_undoing(struct rd_engine *engine, struct rd_restore *restore)

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "daemon/engine/keeping.h"
+#include "daemon/snapshot/disk.h"
 
 #define PIECE_BYTES (16u << 20) /* zeroed or copied at once */
 #define TURN_NS (5 * RD_MS)     /* of that, before other commands get theirs */
@@ -23,6 +24,7 @@ struct rd_transfer {
     struct rd_parts parts;
     struct rd_lengths lengths;              /* of a put */
     struct rd_memory copies[RD_MAX_STATES]; /* by the state's index */
+    uint64_t digests[RD_MAX_STATES];        /* likewise, of what a put has moved */
     bool in_place;                          /* a get that has none */
     bool holds;                             /* the kernel, frozen */
     bool crowded;                           /* copying needs the other kernels' room */
@@ -138,6 +140,7 @@ static int begin_put(struct rd_kernel *kernel, struct rd_error *err)
         const struct rd_state_plan *state = &plan->states[parts->state[i]];
 
         total += state->bytes;
+        transfer->digests[parts->state[i]] = RD_DIGEST_SEED;
         if (rd_agree_on_rows(&transfer->lengths, plan, state, parts->rows[i], err))
             return err->status;
     }
@@ -173,16 +176,15 @@ static int commit(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
     rd_freeze(engine, kernel);
     if (check_unnamed(kernel, err)) /* again, as handlers may have changed a length */
         return err->status;
-    for (unsigned i = 0; i < RD_MAX_STATES; i++) {
-        struct rd_memory old = kernel->states[i];
+    rd_put_states(kernel, transfer->copies);
+    for (uint32_t part = 0; part < transfer->parts.count; part++) {
+        struct rd_sources *sources = &kernel->origin.sources;
+        uint32_t i = transfer->parts.state[part];
 
-        if (transfer->copies[i].address) {
-            kernel->states[i] = transfer->copies[i];
-            transfer->copies[i] = old;
-        }
+        rd_note_source(sources, i,
+                       (struct rd_state_source){sources->of[i].file, transfer->digests[i],
+                                                rd_writes_of(kernel)});
     }
-    kernel->fresh = true;
-    kernel->origin.writes_offset++;
     rd_lend_memory(kernel, memory);
     return RINGD_OK;
 }
@@ -285,10 +287,13 @@ static int move(struct rd_kernel *kernel, struct rd_error *err)
     if (!len)
         return rd_fail(err, RINGD_E_INVALID, "the transfer has no data left");
     device = (char *)arrays[rest.state].address + rest.at;
-    if (transfer->put)
+    if (transfer->put) {
+        transfer->digests[rest.state] =
+            rd_checksum(transfer->window, len, transfer->digests[rest.state]);
         rd_device_write(device, transfer->window, len);
-    else
+    } else {
         rd_device_read(transfer->window, device, len);
+    }
     transfer->done += len;
     return RINGD_OK;
 }
@@ -335,6 +340,7 @@ void rd_obey_transfer(struct rd_engine *engine, struct rd_kernel *kernel,
 
     /* First, so that no handler sees new arrays that would not outlive this engine. */
     rd_answer(&answer, &fds);
+    rd_follow_filling(engine, kernel);
     if (answer.error.status || command->op == RD_OP_COMMIT || command->op == RD_OP_DROP)
         rd_end_transfer(engine, kernel);
 }

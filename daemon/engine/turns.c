@@ -51,7 +51,8 @@ static void set_bits(const struct rd_lane *lane, uint32_t seq, uint32_t bits)
 
 static bool can_run(const struct rd_lane *lane)
 {
-    return !lane->detached && !lane->barred && !lane->kernel->paused && !lane->kernel->frozen;
+    return !lane->detached && !lane->barred && !lane->kernel->paused && !lane->kernel->frozen &&
+           !lane->kernel->refusing;
 }
 
 static void set_single_file(struct rd_engine *engine, bool single_file)

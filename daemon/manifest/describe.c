@@ -122,8 +122,13 @@ json_object *rd_manifest_describe(const struct rd_manifest *m)
     add_child(kernel, "compile", describe_compile(&m->compile));
     rd_statuses_to_json(&m->statuses, kernel);
     json_object *params = add_child(kernel, "params", json_object_new_object());
-    for (unsigned i = 0; i < m->param_count; i++)
-        add_child(params, m->params[i].name, describe_param(&m->params[i]));
+    json_object *given = add_child(kernel, "params_given_by", json_object_new_object());
+    for (const struct rd_param *param = m->params; param < m->params + m->param_count; param++) {
+        add_child(params, param->name, describe_param(param));
+        if (param->given_by)
+            rd_json_set_string(given, param->name,
+                               param->given_by == RD_GIVEN_BY_SET ? "set" : "manifest");
+    }
 
     rd_schema_to_json(m->schema, kernel);
     json_object *messages = rd_json_member(kernel, "messages", json_type_array);

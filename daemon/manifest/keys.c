@@ -121,6 +121,8 @@ const struct rd_yaml_key rd_state_keys[] = {
     {GIVEN(count)},
     {GIVEN(saved_rows)},
     {KEY(length, STRING)},
+    {KEY(required, BOOL)},
+    {KEY(whole_folder, BOOL)},
     {KEY(per_key, U32), .min = 1, .max = 1 << 30},
     {KEY(idle_ms, U32), .min = 0, .max = MAX_MS},
     {0},

@@ -12,7 +12,6 @@
 
 #define RD_MAX_RANK 8
 #define RD_MAX_MANIFEST_FILES 64
-#define RD_MAX_PARAMS 64
 
 enum rd_mode {
     RD_MODE_PERSISTENT,
@@ -113,6 +112,7 @@ struct rd_manifest_state {
     uint32_t per_key;   /* 0 for an array */
     uint32_t idle_ms;   /* 0: never */
     char *file;         /* absolute, or NULL */
+    bool required, whole_folder;
     const char *length; /* the state that holds its number of rows, or NULL */
     struct {
         const struct rd_yaml *shape, *file, *count, *saved_rows;

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "daemon/snapshot/sources.h"
+
 enum rd_param_type {
     RD_PARAM_INT,
     RD_PARAM_FLOAT,
@@ -23,6 +25,7 @@ struct rd_param_item {
 struct rd_param {
     const char *name;
     enum rd_param_type type; /* of each item */
+    enum rd_given_by given_by;
     bool is_list;
     bool is_pending;            /* only its name is known so far */
     bool is_null;               /* then it has no items */

@@ -303,6 +303,8 @@ static int read_param(struct rd_manifest *m, const struct origin *origin, struct
 {
     struct rd_param_form form = {.type = RD_FORM_UNTYPED};
     const struct rd_yaml *value = origin->value;
+    if (value)
+        param->given_by = value->line ? RD_GIVEN_BY_MANIFEST : RD_GIVEN_BY_SET;
     if (read_form(m, origin->declaration, &form, param, err))
         return err->status;
     /* What `--set` gives is taken as it is. */

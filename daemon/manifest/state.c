@@ -89,6 +89,10 @@ static int read_state(struct rd_manifest *m, const struct rd_yaml *node,
         return rd_yaml_fail(node, err,
                             "only a message with `access: keyed` can reach per-key state, and "
                             "there is none");
+    if (state->required && (state->per_key || state->type->nesting || state->given.saved_rows))
+        return rd_yaml_fail(rd_yaml_get(node, "required"), err,
+                            "needs a state that can be put and is saved whole: a scalar type, and "
+                            "no `per_key` or `saved_rows`");
     if (measure(node, state, err) || read_saved_rows(state, err))
         return err->status;
     return read_file(state, err);
@@ -102,9 +106,10 @@ static int check_counter(const struct rd_manifest *m, const struct rd_yaml *leng
         rd_nearest_offer(&nearest, s->name);
         if (strcmp(s->name, length->text) != 0)
             continue;
-        if (strcmp(s->type_name, "u64") == 0 && !s->rank && !s->per_key && !s->file)
+        if (strcmp(s->type_name, "u64") == 0 && !s->rank && !s->per_key && !s->file && !s->required)
             return 0;
-        return rd_yaml_fail(length, err, "%s must be a u64 with no `shape`, `per_key` or `file`",
+        return rd_yaml_fail(length, err,
+                            "%s must be a u64 with no `shape`, `per_key`, `file` or `required`",
                             s->name);
     }
     return rd_yaml_fail(length, err, "there is no state '%.80s'%s", length->text, nearest.hint);

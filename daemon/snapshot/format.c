@@ -37,7 +37,11 @@ struct stored_head {
     uint64_t epoch, writes, taken_ms;
     uint32_t state_count, has_letters;
     struct stored_state states[RD_MAX_STATES]; /* only that many, */
-    struct rd_epoch epochs[RD_MAX_EPOCHS];     /* and straight after them these, to the end */
+
+    /* and straight after them, each with only the entries in use: */
+    struct rd_sources sources;             /* from version 2 on */
+    struct rd_param_records params;        /* likewise */
+    struct rd_epoch epochs[RD_MAX_EPOCHS]; /* to the end */
 };
 
 /* Then its data, and a checksum that continues from the last one. */
@@ -47,12 +51,23 @@ struct block {
 };
 
 _Static_assert(sizeof(struct stored_state) == 152 && offsetof(struct stored_head, states) == 96 &&
-                   sizeof(struct rd_epoch) == 16,
+                   sizeof(struct rd_epoch) == 16 && sizeof(struct rd_state_source) == 24 &&
+                   sizeof(struct rd_param_record) == 256,
                "the stored layout");
 
-static size_t epochs_at(uint64_t state_count)
+static size_t states_end(uint64_t state_count)
 {
     return offsetof(struct stored_head, states) + state_count * sizeof(struct stored_state);
+}
+
+static size_t sources_bytes(uint64_t state_count)
+{
+    return offsetof(struct rd_sources, of) + state_count * sizeof(struct rd_state_source);
+}
+
+static size_t params_bytes(uint64_t count)
+{
+    return offsetof(struct rd_param_records, of) + count * sizeof(struct rd_param_record);
 }
 
 static uint64_t chain(uint64_t checksum, const void *front, size_t front_len, const void *data,
@@ -61,24 +76,12 @@ static uint64_t chain(uint64_t checksum, const void *front, size_t front_len, co
     return rd_checksum(data, len, rd_checksum(front, front_len, checksum));
 }
 
-const char *rd_changed_state(const struct rd_state_plan *was, const struct rd_state_plan *now)
-{
-    /* States past a plan's count are zeros, so one that came or went differs in its name. */
-    for (unsigned i = 0; i < RD_MAX_STATES; i++, was++, now++)
-        if (strcmp(was->name, now->name) != 0 || was->layout != now->layout ||
-            was->bytes != now->bytes || was->per_key != now->per_key ||
-            was->growable != now->growable || was->length != now->length ||
-            was->unsaved_rows != now->unsaved_rows ||
-            memcmp(was->shape, now->shape, sizeof was->shape) != 0)
-            return *was->name ? was->name : now->name;
-    return NULL;
-}
-
 void rd_snapshot_head_of(struct rd_snapshot_head *head, const struct rd_kernel_plan *plan)
 {
     memcpy(head->id, plan->id, sizeof plan->id);
     memcpy(head->states, plan->states, sizeof plan->states);
     head->state_count = plan->state_count;
+    head->params = plan->params;
     for (struct rd_state_plan *state = head->states; state < head->states + RD_MAX_STATES;
          state++) {
         if (!state->unsaved_rows)
@@ -123,8 +126,7 @@ static int write_piece(struct rd_snapshot_writer *writer, const void *front, siz
 
 int rd_snapshot_write_head(struct rd_snapshot_writer *writer, const struct rd_snapshot_head *head)
 {
-    size_t at = epochs_at(head->state_count), len = head->history.count * sizeof(struct rd_epoch);
-    struct preamble preamble = {MAGIC, RD_SNAPSHOT_VERSION, at + len};
+    struct preamble preamble = {.magic = MAGIC, .version = RD_SNAPSHOT_VERSION};
     struct stored_head stored = {
         .epoch = head->stamp.epoch,
         .writes = head->stamp.writes,
@@ -132,6 +134,7 @@ int rd_snapshot_write_head(struct rd_snapshot_writer *writer, const struct rd_sn
         .state_count = head->state_count,
         .has_letters = head->has_letters,
     };
+    char *end = (char *)&stored + states_end(head->state_count);
 
     memcpy(stored.id, head->id, strlen(head->id));
     for (uint32_t i = 0; i < head->state_count; i++) {
@@ -145,7 +148,10 @@ int rd_snapshot_write_head(struct rd_snapshot_writer *writer, const struct rd_sn
         out->length = state->growable ? state->length + 1 : 0;
         memcpy(out->shape, state->shape, sizeof out->shape);
     }
-    memcpy((char *)&stored + at, head->history.epochs, len);
+    end = mempcpy(end, &head->sources, sources_bytes(head->state_count));
+    end = mempcpy(end, &head->params, params_bytes(head->params.count));
+    end = mempcpy(end, head->history.epochs, head->history.count * sizeof(struct rd_epoch));
+    preamble.head_bytes = (uint32_t)(end - (char *)&stored);
     return write_piece(writer, &preamble, sizeof preamble, &stored, preamble.head_bytes);
 }
 
@@ -259,13 +265,33 @@ static bool take_history(const char *stored, size_t len, struct rd_snapshot_head
     return rd_present_epoch(history) == head->stamp.epoch;
 }
 
-static bool take_head(struct rd_snapshot *snapshot, size_t len, struct rd_snapshot_head *head)
+/* Returns the bytes that the sources and parameters take, or 0 if `len` cannot hold them. */
+static size_t take_sources(const char *stored, size_t len, struct rd_snapshot_head *head)
+{
+    struct rd_param_records *params = &head->params;
+    size_t at = sources_bytes(head->state_count);
+
+    if (len < at + params_bytes(0))
+        return 0;
+    memcpy(&head->sources, stored, at);
+    memcpy(&params->count, stored + at, sizeof params->count);
+    if (params->count > RD_MAX_PARAMS || len <= at + params_bytes(params->count))
+        return 0;
+    memcpy(params, stored + at, params_bytes(params->count));
+    for (struct rd_param_record *param = params->of; param < params->of + params->count; param++)
+        if (param->name[sizeof param->name - 1] || param->value[sizeof param->value - 1])
+            return 0;
+    return at + params_bytes(params->count);
+}
+
+static bool take_head(struct rd_snapshot *snapshot, const struct preamble *preamble,
+                      struct rd_snapshot_head *head)
 {
     struct stored_head stored = {0};
-    size_t at;
+    size_t len = preamble->head_bytes, at, taken = 0;
 
     memcpy(&stored, snapshot->block, MIN(len, sizeof stored));
-    at = epochs_at(stored.state_count);
+    at = states_end(stored.state_count);
     if (!stored.state_count || stored.state_count > RD_MAX_STATES || stored.has_letters > 1 ||
         len <= at || stored.id[sizeof stored.id - 1])
         return false;
@@ -280,7 +306,11 @@ static bool take_head(struct rd_snapshot *snapshot, size_t len, struct rd_snapsh
         if (!take_state(&stored.states[i], head->state_count, &head->states[i],
                         &snapshot->bounds[i]))
             return false;
-    return take_history(snapshot->block + at, len - at, head);
+    if (preamble->version == 1)
+        head->sources.unknown = (uint32_t)((1ull << head->state_count) - 1);
+    else if (!(taken = take_sources(snapshot->block + at, len - at, head)))
+        return false;
+    return take_history(snapshot->block + at + taken, len - at - taken, head);
 }
 
 static int read_head(struct rd_snapshot *snapshot, struct rd_snapshot_head *head,
@@ -295,11 +325,11 @@ static int read_head(struct rd_snapshot *snapshot, struct rd_snapshot_head *head
         return damaged(snapshot, "it does not start as a snapshot does", err);
     if (read_piece(snapshot, &preamble, sizeof preamble, preamble.head_bytes, err))
         return err->status;
-    if (preamble.version != RD_SNAPSHOT_VERSION)
+    if (!preamble.version || preamble.version > RD_SNAPSHOT_VERSION)
         return rd_fail(err, RINGD_E_UNSUPPORTED,
-                       "%s has format %u, and this release reads format %d; use a later ringd",
+                       "%s has format %u, and this release reads up to %d; use a later ringd",
                        snapshot->path, preamble.version, RD_SNAPSHOT_VERSION);
-    if (!take_head(snapshot, preamble.head_bytes, head))
+    if (!take_head(snapshot, &preamble, head))
         return damaged(snapshot, "its list of states or of epochs makes no sense", err);
     return 0;
 }
@@ -392,18 +422,4 @@ int rd_snapshot_verify(const char *path, struct rd_snapshot_head *head, struct r
         status = read_block(snapshot, err);
     rd_snapshot_close(snapshot);
     return status;
-}
-
-int rd_snapshot_check_fit(const char *path, const struct rd_snapshot_head *head,
-                          const struct rd_kernel_plan *plan, struct rd_error *err)
-{
-    struct rd_snapshot_head wanted;
-    const char *changed;
-
-    rd_snapshot_head_of(&wanted, plan);
-    changed = rd_changed_state(head->states, wanted.states);
-    if (!changed)
-        return 0;
-    return rd_fail(err, RINGD_E_HAS_STATE, "state '%s' of '%s' is not as %s has it", changed,
-                   plan->id, path);
 }

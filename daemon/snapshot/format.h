@@ -11,7 +11,7 @@
 
 #include "daemon/engine/protocol.h"
 
-#define RD_SNAPSHOT_VERSION 1
+#define RD_SNAPSHOT_VERSION 2
 #define RD_SNAPSHOT_BLOCK_BYTES (4u << 20) /* the most */
 
 /* States and records are stored as they lie in memory. */
@@ -28,8 +28,10 @@ struct rd_snapshot_head {
     char id[64];
     struct rd_snapshot_stamp stamp;
     struct rd_history history; /* which starts with the stamp's epoch */
+    struct rd_sources sources;
+    struct rd_param_records params;
     uint32_t state_count;
-    struct rd_state_plan states[RD_MAX_STATES]; /* only what rd_changed_state() compares */
+    struct rd_state_plan states[RD_MAX_STATES]; /* only what rd_check_same_states() compares */
     bool has_letters; /* a last stream holds other kernels' messages, as rd_saved_letter has them */
 };
 
@@ -43,11 +45,8 @@ struct rd_key_record {
     uint64_t age_ns; /* since its last use, at `taken_ms` */
 };
 
-/* The name of a state that two full tables do not have in the same place and shape, or NULL. */
-const char *rd_changed_state(const struct rd_state_plan *was, const struct rd_state_plan *now);
-
-/* Fills all of `head` but its stamp and history. An array is as large there as the rows that are
- * saved. */
+/* Fills all of `head` but its stamp, history and sources. An array is as large there as the rows
+ * that are saved. */
 void rd_snapshot_head_of(struct rd_snapshot_head *head, const struct rd_kernel_plan *plan);
 
 /* ---- Writing. Each returns 0, or -1 with errno. ---- */
@@ -86,10 +85,6 @@ void rd_snapshot_close(struct rd_snapshot *snapshot);
 
 /* Reads all of a file, to find damage. */
 int rd_snapshot_verify(const char *path, struct rd_snapshot_head *head, struct rd_error *err);
-
-/* Fails with RINGD_E_HAS_STATE, naming the state, unless the snapshot is of the plan's states. */
-int rd_snapshot_check_fit(const char *path, const struct rd_snapshot_head *head,
-                          const struct rd_kernel_plan *plan, struct rd_error *err);
 
 static inline bool rd_is_zeros(const void *data, size_t len)
 {

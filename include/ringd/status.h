@@ -38,7 +38,8 @@
     X(QUARANTINED, -29, "quarantined", "the caller or the kernel kept faulting; it never ran")  \
     X(UNDELIVERED, -30, "undelivered", "a kernel ran, but the next did not get its message")    \
     X(HOPS, -31, "hops", "kernels forwarded the request more than 16 times")                    \
-    X(BAD_STATUS, -32, "bad_status", "the handler ran, and returned a status that denies it")
+    X(BAD_STATUS, -32, "bad_status", "the handler ran, and returned a status that denies it")   \
+    X(UNFILLED, -33, "unfilled", "the kernel has no weights or other required state; put them")
 
 enum {
     RINGD_OK = 0,

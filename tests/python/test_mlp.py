@@ -119,7 +119,6 @@ def test_state_put_fills_a_network_loaded_without_weights(daemon, tmp_path):
     kernel = daemon.load("mlp", **SMALL)
     xs = network.inputs(3)
 
-    assert not one_by_one(kernel, xs).any()
     daemon.ctl("state", "put", "mlp", *save(tmp_path, network.arrays))
     assert_close(one_by_one(kernel, xs), network.answers(xs), "after the put")
 

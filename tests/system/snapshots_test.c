@@ -201,7 +201,7 @@ SYSTEM_TEST(snapshots, of_other_states_are_refused_by_name_until_a_flag_discards
     add(5);
     ASSERT_EQ(daemon_stop(SIGTERM), 0);
     write_text("ringd.yaml", text("kernels: [\"%s\"]\n", other));
-    ASSERT_MENTIONS(check().err, "state 'value' of 'counter' is not as");
+    ASSERT_MENTIONS(check().err, "state 'value' would be dropped");
     ASSERT_EQ(run_ringd("--config", temp_path("ringd.yaml")).status, 1);
 
     daemon_start_empty();

@@ -166,10 +166,7 @@ SYSTEM_TEST(transfer, a_load_takes_parameters_and_fills_growable_arrays_from_fil
     ASSERT_MENTIONS(ringctl_refused("load", shelf, "--set", "points=a-points.npy", "--set",
                                     "ids=a-ids.npy", "--reset-state"),
                     "'points' has 3 rows and 'ids' has 0");
-    ASSERT_MENTIONS(
-        text_at(ringctl("load", shelf, "--set", "points=a-points.npy", "--set", "ids=kept.npy"),
-                "/warnings"),
-        "kept.npy was not read");
+    ringctl("load", shelf, "--set", "points=a-points.npy", "--set", "ids=kept.npy");
     ASSERT_JSON(look(2), "{'used': 3, 'id': 12, 'x': 12, 'y': -2}");
 }
 

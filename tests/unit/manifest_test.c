@@ -166,10 +166,10 @@ Test(manifest, state_is_measured_and_makes_messages_write)
                        "  s: {type: float4, shape: 2, per_key: 10, idle_ms: 7}\n  total: u64\n");
     expect_described("/messages/0/access", "\"write\"");
     expect_described("/state/0/bytes", "30");
-    expect_described(
-        "/state/1",
-        "{\"name\":\"s\",\"type\":\"float4\",\"length\":null,\"per_key\":10,\"idle_ms\":7,"
-        "\"shape\":[2],\"bytes\":32,\"file\":null}");
+    expect_described("/state/1",
+                     "{\"name\":\"s\",\"type\":\"float4\",\"length\":null,\"required\":false,"
+                     "\"whole_folder\":false,\"per_key\":10,\"idle_ms\":7,"
+                     "\"shape\":[2],\"bytes\":32,\"file\":null}");
     expect_described("/state/2/bytes", "8");
 }
 

@@ -1,4 +1,4 @@
-/* The snapshot format, against the files that its first version wrote. */
+/* The snapshot format, against the files that each of its versions wrote. */
 #include <criterion/criterion.h>
 #include <limits.h>
 #include <stdio.h>
@@ -13,14 +13,15 @@
 static struct rd_snapshot_head head;
 static struct rd_error err;
 static char golden[1000];
+static int version = RD_SNAPSHOT_VERSION;
 
 static const char *golden_path(void)
 {
     static char path[PATH_MAX];
     const char *root = getenv("RINGD_SOURCE_DIR");
 
-    snprintf(path, sizeof path, "%s/tests/golden/v1/snapshots/store/latest",
-             root ? root : RD_SOURCE_DIR);
+    snprintf(path, sizeof path, "%s/tests/golden/v%d/snapshots/store/latest",
+             root ? root : RD_SOURCE_DIR, version);
     return path;
 }
 
@@ -68,7 +69,7 @@ Test(snapshot, what_is_read_is_written_again_byte_for_byte)
     close(writer.fd);
 }
 
-Test(snapshot, any_changed_missing_or_added_byte_is_damage)
+static void assert_all_damage_is_found(void)
 {
     size_t len = read_golden();
 
@@ -80,6 +81,22 @@ Test(snapshot, any_changed_missing_or_added_byte_is_damage)
         cr_assert_eq(verify(len), RINGD_E_INVALID, "changed at %zu", at);
         golden[at] ^= 1;
     }
+}
+
+Test(snapshot, any_changed_missing_or_added_byte_is_damage)
+{
+    for (version = 1; version <= RD_SNAPSHOT_VERSION; version++)
+        assert_all_damage_is_found();
+}
+
+Test(snapshot, the_second_format_has_sources_and_parameters)
+{
+    version = 2;
+    cr_assert_eq(verify(read_golden()), 0, "%s", err.text);
+    cr_assert(head.sources.filled == 1 && !head.sources.unknown);
+    cr_assert_eq(head.sources.of[0].file, 0xfeff174f8d505ef9);
+    cr_assert_str_eq(head.params.of[0].value, "2");
+    cr_assert_eq(head.params.of[0].given_by, RD_GIVEN_BY_SET);
 }
 
 Test(snapshot, a_later_format_is_not_taken_for_damage)

@@ -205,6 +205,12 @@ class BadStatusError(Error):
     status = -32
 
 
+class UnfilledError(Error):
+    """The kernel has no weights or other required state; put them."""
+
+    status = -33
+
+
 _BY_STATUS = {kind.status: kind for kind in Error.__subclasses__() if kind is not HandlerError}
 
 for _kind in (Error, *Error.__subclasses__()):

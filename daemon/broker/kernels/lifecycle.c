@@ -18,7 +18,7 @@
 #include "daemon/broker/state/stored.h"
 #include "daemon/broker/supervision/quarantine.h"
 #include "daemon/broker/supervision/supervisor.h"
-#include "daemon/snapshot/format.h"
+#include "daemon/snapshot/fit.h"
 #include "proto/json.h"
 
 /* Callers see the next version, or none, before they hear that the lanes of this one are gone. */
@@ -62,7 +62,8 @@ void rd_forget_kernels(int status)
 struct load {
     struct rd_asker *asker;
     enum rd_purpose purpose;
-    bool reset_state, paused;
+    int flags; /* those of the engine's that its asker and its purpose give */
+    bool paused;
     bool needless;               /* so the engine never heard of it */
     struct rd_stored_path draft; /* empty if the kernel is not to be stored */
     struct rd_asker compiling, storing;
@@ -90,15 +91,20 @@ static void end_load(struct load *load, int status, const char *text, json_objec
 static int plan_replacement(const struct load *load, const struct rd_version *old,
                             struct rd_error *err)
 {
-    const char *changed = rd_changed_state(old->plan.states, load->version->plan.states);
-    int flags = rd_version_same_lanes(old, load->version) ? 0 : RD_LOAD_DROP_LANES;
+    const struct rd_kernel_plan *was = &old->plan, *now = &load->version->plan;
+    int flags = load->flags | (rd_version_same_lanes(old, load->version) ? 0 : RD_LOAD_DROP_LANES);
+    struct rd_error cause;
 
-    if (changed && old->plan.state_count && !load->reset_state)
-        return rd_fail(err, RINGD_E_HAS_STATE,
-                       "%s: state '%s' is not as the loaded '%s' has it; load with --reset-state "
-                       "to discard all of the kernel's state",
-                       load->manifest, changed, old->plan.id);
-    return flags | (changed || load->reset_state ? RD_LOAD_RESET_STATE : 0);
+    if (flags & RD_LOAD_RESET_STATE || !was->state_count)
+        return flags | (now->state_count ? RD_LOAD_RESET_STATE : 0);
+    if (rd_check_no_omission(&was->params, &now->params, err))
+        return rd_error_prefix(err, "'%s' has state: ", was->id);
+    if (rd_check_same_states(was->states, now->states, &cause))
+        return rd_fail(err, cause.status,
+                       "%s does not fit the loaded '%s': %s; load with --reset-state to discard "
+                       "all of the kernel's state",
+                       load->manifest, was->id, cause.text);
+    return flags;
 }
 
 /* Decided in the load's turn, as a `ringctl load` or an unload may have come before it. */
@@ -125,7 +131,7 @@ static bool write_load(struct rd_command *command, struct rd_engine_command *mes
 {
     struct load *load = RD_OWNER(command, struct load, command);
     struct rd_error absent;
-    int flags = load->reset_state ? RD_LOAD_RESET_STATE : 0;
+    int flags = load->flags;
 
     load->kernel = rd_kernels_find(load->version->plan.id, &absent);
     if ((load->needless = is_needless(load)))
@@ -159,31 +165,6 @@ static bool write_load(struct rd_command *command, struct rd_engine_command *mes
     return true;
 }
 
-/* The compiler's warnings, and one for a file that is newly named but that kept state outranks. */
-static json_object *warnings_of(const struct load *load, const struct rd_version *old)
-{
-    const char *compiler = rd_json_string(load->compiled, "warnings", "");
-    const struct rd_kernel_plan *plan = &load->version->plan;
-    bool kept = old && !load->reset_state && old->plan.state_count;
-
-    for (uint32_t i = 0; kept && i < plan->state_count; i++) {
-        const struct rd_state_plan *state = &plan->states[i];
-        json_object *warnings;
-        char *text;
-
-        if (!*state->file || strcmp(state->file, old->plan.states[i].file) == 0 ||
-            asprintf(&text,
-                     "warning: state '%s' is kept, so %s was not read; load with --reset-state, or "
-                     "use `ringctl state put`\n%s",
-                     state->name, state->file, compiler) < 0)
-            continue;
-        warnings = json_object_new_string(text);
-        free(text);
-        return warnings;
-    }
-    return json_object_new_string(compiler);
-}
-
 static void on_stored(struct rd_asker *asker, int status, const char *text, json_object *saved)
 {
     struct load *load = RD_OWNER(asker, struct load, storing);
@@ -201,16 +182,8 @@ static void on_stored(struct rd_asker *asker, int status, const char *text, json
     end_load(load, status, status ? err.text : NULL, NULL);
 }
 
-static bool has_files(const struct rd_kernel_plan *plan)
-{
-    for (uint32_t i = 0; i < plan->state_count; i++)
-        if (*plan->states[i].file)
-            return true;
-    return false;
-}
-
 /* State that came from files needs a snapshot, as they may be gone by the next start. */
-static void store(struct load *load, json_object *result)
+static void store(struct load *load, bool changed, json_object *result)
 {
     const struct rd_kernel_plan *plan = &load->kernel->version->plan;
     bool keeps = *load->draft.text;
@@ -221,10 +194,22 @@ static void store(struct load *load, json_object *result)
     if (keeps ? rd_stored_commit(load->draft.text, plan->id, load->kernel->paused, &err)
               : rd_stored_remove(plan->id, &err))
         rd_refuse(&load->storing, &err);
-    else if (keeps && has_files(plan))
-        rd_snapshot_first(plan->id, &load->storing);
+    else if (plan->state_count && (changed || (keeps && plan->from_files)))
+        rd_snapshot_after_load(plan->id, changed, &load->storing);
     else
         rd_grant(&load->storing, NULL);
+}
+
+/* Only `ringctl load` can settle a conflict, so the daemon must start without the kernel. */
+static bool leaves_dormant(const struct load *load, const struct rd_engine_answer *answer)
+{
+    const char *id = load->version->plan.id;
+
+    if (!answer->conflict || load->purpose != RD_FOR_CONFIG || load->kernel->version)
+        return false;
+    rd_stored_set_dormant(id, answer->error.text);
+    rd_log_as(RD_LOG_KERNEL_HELD, id, "%s is not loaded: %s", id, answer->error.text);
+    return true;
 }
 
 static void take_answer(struct load *load, const struct rd_engine_answer *answer,
@@ -234,7 +219,7 @@ static void take_answer(struct load *load, const struct rd_engine_answer *answer
     const struct rd_version *old;
     json_object *result;
 
-    if (answer->error.status) {
+    if (answer->error.status && !leaves_dormant(load, answer)) {
         end_load(load, answer->error.status, answer->error.text, NULL);
         return;
     }
@@ -242,7 +227,7 @@ static void take_answer(struct load *load, const struct rd_engine_answer *answer
     json_object_object_add(result, "kernel", json_object_get(version->description));
     if (load->purpose == RD_FOR_TRIAL)
         rd_links_propose(version);
-    if (load->needless) {
+    if (load->needless || answer->error.status) {
         end_load(load, RINGD_OK, NULL, result);
         return;
     }
@@ -253,23 +238,27 @@ static void take_answer(struct load *load, const struct rd_engine_answer *answer
     }
     rd_json_set_bool(result, "cached", rd_json_bool(load->compiled, "cached", false));
     rd_json_set_bool(result, "replaced", old);
-    json_object_object_add(result, "warnings", warnings_of(load, old));
+    rd_json_set_string(result, "warnings", rd_json_string(load->compiled, "warnings", ""));
     rd_log_as(RD_LOG_LOADED, version->plan.id, "%s %s from %s", old ? "replaced" : "loaded",
               version->plan.id, version->manifest);
+    if (answer->warning.status)
+        rd_log_as(RD_LOG_WARNING, version->plan.id, "%s: %s", version->plan.id,
+                  answer->warning.text);
 
+    rd_stored_set_dormant(version->plan.id, NULL);
     rd_kernels_keep_memory(load->kernel, fds);
     if (load->kernel->bad_hook)
         load->kernel->paused = load->kernel->bad_hook = false;
     rd_quarantine_lift(load->kernel);
     load->kernel->paused |= load->paused;
-    load->kernel->interrupted_write &= !load->reset_state;
+    load->kernel->interrupted_write &= !(load->flags & RD_LOAD_RESET_STATE);
     retire(load->kernel, version,
            old && rd_version_same_messages(old, version) ? RINGD_E_UNAVAILABLE : RINGD_E_SCHEMA);
     rd_snapshots_note_load(load->kernel, answer);
     rd_pool_grow(version->pool);
     load->version = NULL;
     if (load->purpose == RD_FOR_ADMIN)
-        store(load, result);
+        store(load, answer->changed, result);
     else
         end_load(load, RINGD_OK, NULL, result);
 }
@@ -317,7 +306,7 @@ static bool needs_storing(json_object *recipe)
            !rd_is_configured(rd_json_string(recipe, "path", ""));
 }
 
-static void begin_load(enum rd_purpose purpose, json_object *recipe, bool reset_state,
+static void begin_load(enum rd_purpose purpose, json_object *recipe, int flags,
                        struct rd_asker *asker)
 {
     const char *manifest = rd_json_string(recipe, "path", "");
@@ -330,7 +319,7 @@ static void begin_load(enum rd_purpose purpose, json_object *recipe, bool reset_
     }
     memcpy(load->manifest, manifest, size);
     load->asker = asker;
-    load->reset_state = reset_state;
+    load->flags = flags;
     load->purpose = purpose;
     load->compiling.answer = on_compiled;
     if (purpose == RD_FOR_ADMIN && needs_storing(recipe)) {
@@ -340,12 +329,24 @@ static void begin_load(enum rd_purpose purpose, json_object *recipe, bool reset_
     rd_compile(recipe, rd_supervisor_target(), &load->compiling);
 }
 
-void rd_load(json_object *recipe, bool reset_state, struct rd_asker *asker)
+void rd_load(json_object *recipe, struct rd_asker *asker)
 {
-    begin_load(RD_FOR_ADMIN, recipe, reset_state, asker);
+    int choice = (rd_json_bool(recipe, "reset_state", false) ? RD_LOAD_RESET_STATE : 0) |
+                 (rd_json_bool(recipe, "keep_state", false) ? RD_LOAD_KEEP_STATE : 0) |
+                 (rd_json_bool(recipe, "take_files", false) ? RD_LOAD_TAKE_FILES : 0);
+    struct rd_error err;
+
+    if (choice & (choice - 1)) {
+        rd_fail(&err, RINGD_E_INVALID,
+                "give only one of --keep-state, --take-files and --reset-state");
+        rd_refuse(asker, &err);
+        return;
+    }
+    begin_load(RD_FOR_ADMIN, recipe, choice | RD_LOAD_BY_ADMIN, asker);
 }
 
 void rd_load_for(enum rd_purpose purpose, json_object *recipe, struct rd_asker *asker)
 {
-    begin_load(purpose, recipe, false, asker);
+    /* A stored kernel comes back whatever has become of its files. */
+    begin_load(purpose, recipe, purpose == RD_FOR_STORE ? RD_LOAD_STORED : 0, asker);
 }

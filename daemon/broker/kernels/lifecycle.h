@@ -18,9 +18,11 @@ enum rd_purpose {
     RD_FOR_TRIAL,  /* the same, but goes only as far as it can without changing anything */
 };
 
-/* For the admin. `recipe` is as for rd_compile, and may be added to. Answers {"kernel", "cached",
- * "replaced", "warnings"}. */
-void rd_load(json_object *recipe, bool reset_state, struct rd_asker *asker);
+/*
+ * For the admin. `recipe` is the `load` message, and may be added to. Answers {"kernel", "cached",
+ * "replaced", "warnings"}.
+ */
+void rd_load(json_object *recipe, struct rd_asker *asker);
 
 /* For the other purposes, none of which discards state. */
 void rd_load_for(enum rd_purpose purpose, json_object *recipe, struct rd_asker *asker);

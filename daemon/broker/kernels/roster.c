@@ -11,6 +11,7 @@
 #include "daemon/broker/kernels/links.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/state/audit.h"
+#include "daemon/broker/state/refill.h"
 #include "daemon/broker/state/statedir.h"
 #include "daemon/broker/state/stored.h"
 #include "proto/json.h"
@@ -181,6 +182,20 @@ static void on_pruned(struct rd_asker *asker, int status, const char *text, json
     end_entry(entry, result);
 }
 
+/* A configured kernel can be dormant too, until it is no longer listed. */
+static void prune_dormant(json_object *ids)
+{
+    json_object *dormant = rd_stored_dormant();
+
+    for (size_t i = 0; i < rd_json_length(dormant); i++) {
+        const char *id = rd_json_string(json_object_array_get_idx(dormant, i), "id", "");
+
+        if (!rd_json_string(ids, id, NULL) && !rd_is_stored(id))
+            rd_stored_set_dormant(id, NULL);
+    }
+    json_object_put(dormant);
+}
+
 void rd_roster_prune(json_object *ids, struct rd_asker *asker)
 {
     struct roster *roster = begin(asker);
@@ -194,6 +209,33 @@ void rd_roster_prune(json_object *ids, struct rd_asker *asker)
         if (!rd_json_string(ids, id, NULL) &&
             (entry = add_entry(roster, id, (struct rd_asker){on_pruned})))
             rd_shelve(id, &entry->asker);
+    }
+    prune_dormant(ids);
+    finish_one(roster);
+}
+
+static void on_refilled(struct rd_asker *asker, int status, const char *text, json_object *result)
+{
+    struct entry *entry = RD_OWNER(asker, struct entry, asker);
+
+    if (status)
+        fail_entry(entry, "refill", status, text);
+    end_entry(entry, result);
+}
+
+void rd_roster_refill(struct rd_asker *asker)
+{
+    struct roster *roster = begin(asker);
+
+    if (!roster)
+        return;
+    RD_EACH_LOADED (each) {
+        const struct rd_kernel_plan *plan = &each->version->plan;
+        struct entry *entry;
+
+        if (plan->from_files &&
+            (entry = add_entry(roster, plan->id, (struct rd_asker){on_refilled})))
+            rd_refill(plan->id, &entry->asker);
     }
     finish_one(roster);
 }

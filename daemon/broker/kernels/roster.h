@@ -16,6 +16,9 @@ void rd_roster_load(const struct rd_strings *manifests, enum rd_purpose purpose,
 /* Loads the stored kernels that are not loaded. Always succeeds: those that fail are dormant. */
 void rd_roster_revive(struct rd_asker *asker);
 
+/* Has each loaded kernel take the files of its states that have changed. */
+void rd_roster_refill(struct rd_asker *asker);
+
 /* Unloads each kernel that is neither stored nor among `ids`, and keeps its state on the disk. */
 void rd_roster_prune(json_object *ids, struct rd_asker *asker);
 

@@ -9,6 +9,7 @@
 
 #include "daemon/broker/calls/pool.h"
 #include "daemon/broker/kernels/routes.h"
+#include "daemon/snapshot/disk.h"
 #include "proto/json.h"
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
@@ -65,6 +66,9 @@ static int read_state(struct rd_version *version, size_t index, json_object *jso
     state->unsaved_rows = state->shape[0] - rd_json_u64(json, "saved_rows", state->shape[0]);
     state->layout = type->hash;
     state->idle_ms = u32_of(json, "idle_ms");
+    state->whole_folder = rd_json_bool(json, "whole_folder", false);
+    version->plan.required |= (uint32_t)rd_json_bool(json, "required", false) << index;
+    version->plan.from_files |= (uint32_t)(*state->file != '\0') << index;
     return 0;
 }
 
@@ -75,6 +79,38 @@ static void find_length(struct rd_kernel_plan *plan, struct rd_state_plan *state
             state->growable = true;
             state->length = i;
         }
+    }
+}
+
+/* Adds to a parameter's value, as `--set` would spell it. */
+static void add_item(struct rd_param_record *record, json_object *item)
+{
+    const char *text = item ? json_object_get_string(item) : "";
+    size_t used = strlen(record->value);
+
+    snprintf(record->value + used, sizeof record->value - used, "%s%s", used ? "," : "", text);
+    record->checksum = rd_checksum(text, strlen(text), record->checksum);
+}
+
+static void read_params(struct rd_param_records *records, json_object *description)
+{
+    json_object *params = rd_json_member(description, "params", json_type_object);
+    json_object *given = rd_json_member(description, "params_given_by", json_type_object);
+
+    if (!params || json_object_object_length(params) > RD_MAX_PARAMS)
+        return;
+    json_object_object_foreach (params, name, value) {
+        struct rd_param_record *record = &records->of[records->count++];
+
+        snprintf(record->name, sizeof record->name, "%s", name);
+        record->given_by = says(given, name, "set")        ? RD_GIVEN_BY_SET
+                           : says(given, name, "manifest") ? RD_GIVEN_BY_MANIFEST
+                                                           : RD_GIVEN_BY_DEFAULT;
+        if (!json_object_is_type(value, json_type_array))
+            add_item(record, value);
+        else
+            for (size_t i = 0; i < rd_json_length(value); i++)
+                add_item(record, json_object_array_get_idx(value, i));
     }
 }
 
@@ -94,6 +130,7 @@ static int read_plan(struct rd_version *version, struct rd_error *err)
     plan->has_hook = rd_json_string(description, "on_launch", NULL);
     plan->cooperative = rd_json_bool(compile, "cooperative_groups", false);
     plan->prints = says(compile, "preset", "debug");
+    read_params(&plan->params, description);
 
     if (rd_json_length(states) > RD_MAX_STATES)
         return rd_fail(err, RINGD_E_BAD_MANIFEST, "over %u states", RD_MAX_STATES);

@@ -7,6 +7,8 @@
 
 #include "daemon/broker/log.h"
 #include "daemon/broker/state/statedir.h"
+#include "daemon/broker/state/stored.h"
+#include "daemon/snapshot/fit.h"
 #include "daemon/snapshot/vault.h"
 
 static bool audit_vault(const struct rd_vault *vault)
@@ -67,6 +69,8 @@ int rd_audit_fit(const struct rd_kernel_plan *plan, struct rd_error *err)
         if (!snapshot)
             continue;
         rd_snapshot_close(snapshot);
+        if (!rd_is_stored(plan->id) && rd_check_no_omission(&head.params, &plan->params, err))
+            return rd_error_prefix(err, "'%s' has state: ", plan->id);
         return rd_snapshot_check_fit(path.text, &head, plan, err) ? rd_vault_advise(&vault, err)
                                                                   : 0;
     }

@@ -1,6 +1,8 @@
-/* What callers are told of a kernel's epochs. The loop's thread only. */
+/* What callers are told of a kernel's epochs and digests. The loop's thread only. */
 #include "daemon/broker/state/epochs.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -30,12 +32,42 @@ void rd_epochs_report(json_object *object, const struct rd_kernel *kernel)
     json_object_object_add(object, "epochs", epochs);
 }
 
+static void set_digest(json_object *state, const char *key, uint64_t digest)
+{
+    char text[17];
+
+    snprintf(text, sizeof text, "%016" PRIx64, digest);
+    rd_json_set_string(state, key, digest ? text : NULL);
+}
+
+static json_object *describe_states(const struct rd_kernel *kernel)
+{
+    const struct rd_sources *sources = &kernel->origin.sources;
+    json_object *states = NULL;
+
+    json_object_deep_copy(rd_json_member(kernel->version->description, "state", json_type_array),
+                          &states, NULL);
+    for (size_t i = 0; i < rd_json_length(states); i++) {
+        json_object *state = json_object_array_get_idx(states, i);
+        const struct rd_state_source *source = &sources->of[i];
+
+        rd_json_set_bool(state, "filled", sources->filled >> i & 1);
+        set_digest(state, "digest", source->digest);
+        json_object_object_add(state, "digest_writes",
+                               source->digest ? json_object_new_uint64(source->writes) : NULL);
+        set_digest(state, "file_digest",
+                   kernel->version->plan.from_files >> i & 1 ? source->file : 0);
+    }
+    return states;
+}
+
 static json_object *describe(const struct rd_kernel *kernel)
 {
     json_object *result = json_object_new_object();
 
     json_object_object_foreach (kernel->version->description, key, value)
         json_object_object_add(result, key, json_object_get(value));
+    json_object_object_add(result, "state", describe_states(kernel));
     rd_epochs_report(result, kernel);
     return result;
 }

@@ -146,9 +146,9 @@ void rd_snapshot(const char *id, struct rd_asker *asker)
     take(id, RD_SLOT_CHECKPOINT, 0, asker);
 }
 
-void rd_snapshot_first(const char *id, struct rd_asker *asker)
+void rd_snapshot_after_load(const char *id, bool changed, struct rd_asker *asker)
 {
-    take(id, RD_SLOT_LATEST, RD_SNAPSHOT_IF_FIRST, asker);
+    take(id, RD_SLOT_LATEST, changed ? RD_SNAPSHOT_IF_CHANGED : RD_SNAPSHOT_IF_FIRST, asker);
 }
 
 /* ---- By the clock, which runs from the end of one sweep to the start of the next ---- */
@@ -367,10 +367,11 @@ void rd_restore(const char *id, const char *from, bool discard_state, struct rd_
 void rd_snapshots_note_load(struct rd_kernel *kernel, const struct rd_engine_answer *answer)
 {
     const char *id = kernel->version->plan.id;
+    uint64_t epoch = rd_present_epoch(&kernel->origin.history);
 
-    if (rd_present_epoch(&kernel->origin.history) == rd_present_epoch(&answer->origin.history))
-        return;
     kernel->origin = answer->origin;
+    if (epoch == rd_present_epoch(&answer->origin.history))
+        return;
     kernel->saved =
         (struct rd_saved){answer->saved_ms, answer->saved_writes, answer->notice, false};
     if (answer->notice.status)

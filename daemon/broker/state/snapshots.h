@@ -13,8 +13,8 @@ void rd_snapshots_stop(void);
 /* Takes a checkpoint. Answers {"epoch", "writes", "taken_ms", "bytes", "wait_us", "in_place"}. */
 void rd_snapshot(const char *id, struct rd_asker *asker);
 
-/* Takes a snapshot only if the kernel has none. */
-void rd_snapshot_first(const char *id, struct rd_asker *asker);
+/* Takes a snapshot if the kernel has none, or if the engine said that the load `changed` it. */
+void rd_snapshot_after_load(const char *id, bool changed, struct rd_asker *asker);
 
 /* `from` names a slot, or is NULL. Answers {"from", "epoch", "writes"}. */
 void rd_restore(const char *id, const char *from, bool discard_state, struct rd_asker *asker);
