@@ -8,6 +8,7 @@
 #include "proto/nearest.h"
 #include "proto/reader.h"
 #include "proto/scalar.h"
+#include "proto/shape.h"
 #include "proto/text.h"
 
 struct decoder {
@@ -64,6 +65,56 @@ static int allocate(struct decoder *d, const struct rd_type *type, uint64_t coun
     return RINGD_OK;
 }
 
+/* The length of the first item of `value`, if that is an array too; else -1. */
+static ssize_t first_row_length(const struct decoder *d, const msgpack_object *value)
+{
+    struct rd_reader ahead = d->reader;
+    msgpack_object first;
+
+    if (!value->via.array.size || rd_reader_next(&ahead, &first, &(struct rd_error){0}) ||
+        first.type != MSGPACK_OBJECT_ARRAY)
+        return -1;
+    return first.via.array.size;
+}
+
+/* An array for a flat field that may be given row by row. Rows are read as a type of their own. */
+static int decode_rows(struct decoder *d, const struct target *target, uint32_t row_length,
+                       const msgpack_object *value)
+{
+    const ssize_t shape[] = {value->via.array.size, first_row_length(d, value)};
+    struct rd_type rows = *target->type, row = {.kind = RD_KIND_ARRAY, .name = "a row"};
+    ringd_span span;
+
+    if (shape[1] < 0)
+        return decode(d, target, value);
+    if (rd_shape_check(target->type, row_length, shape, 2, d->err))
+        return rd_field_blame(target->path, d->err);
+    row.element = rows.element;
+    row.count = (uint32_t)shape[1];
+    row.size = row.count * row.element->size;
+    row.align = row.element->align;
+    rows.element = &row;
+    rows.count /= row.count;
+    if (decode(d, &(struct target){&rows, target->at, target->path}, value))
+        return d->err->status;
+    if (rd_type_is_span(&rows)) {
+        memcpy(&span, d->out + target->at, sizeof span);
+        span.len *= row.count;
+        memcpy(d->out + target->at, &span, sizeof span);
+    }
+    return RINGD_OK;
+}
+
+/* Without a row_length, only a fixed array that seems to have too few or many elements can. */
+static bool may_be_rows(const struct rd_field *field, const msgpack_object *value)
+{
+    const struct rd_type *type = field->type;
+
+    return value->type == MSGPACK_OBJECT_ARRAY &&
+           (field->row_length || (type->kind == RD_KIND_ARRAY && !type->element->nesting &&
+                                  value->via.array.size != type->count));
+}
+
 static int decode_field(struct decoder *d, const struct target *owner, const struct rd_field *field,
                         const msgpack_object *value)
 {
@@ -74,7 +125,8 @@ static int decode_field(struct decoder *d, const struct target *owner, const str
     int status;
 
     if (value && value->type != MSGPACK_OBJECT_NIL)
-        return decode(d, &target, value);
+        return may_be_rows(field, value) ? decode_rows(d, &target, field->row_length, value)
+                                         : decode(d, &target, value);
     if (!field->default_value)
         return RD_FIELD_FAIL(&path, d->err, "%s, and it has no default", value ? "nil" : "missing");
     d->reader = (struct rd_reader){field->packed_default.data, field->packed_default.len};

@@ -191,6 +191,21 @@ static int place_field(struct rd_definition *owner, uint32_t index, struct rd_er
     return RINGD_OK;
 }
 
+static int check_row_length(const struct rd_field *field, struct rd_error *err)
+{
+    const struct rd_type *type = field->type;
+
+    if (!field->row_length)
+        return RINGD_OK;
+    if ((type->kind != RD_KIND_ARRAY && type->kind != RD_KIND_SPAN) || type->element->nesting)
+        return REFUSE(err, "row_length is for a flat array of numbers, such as f32[], not %s",
+                      type->name);
+    if (type->count % field->row_length ||
+        field->row_length > RD_MAX_TYPE_BYTES / type->element->size)
+        return REFUSE(err, "%s cannot be made of rows of %" PRIu32, type->name, field->row_length);
+    return RINGD_OK;
+}
+
 /* A default is good if a request could have sent it, so the codec is the judge. */
 static int check_default(struct rd_field *field, struct rd_error *err)
 {
@@ -255,7 +270,8 @@ static int lay_out(struct rd_schema *schema, struct rd_definition *owner, struct
             lay_out_named(schema, rd_schema_struct(schema, spelling.base), order, err))
             return err->status;
         field->type = rd_schema_type(schema, source->type, err);
-        if (!field->type || place_field(owner, i, err) || check_default(field, err)) {
+        if (!field->type || place_field(owner, i, err) || check_row_length(field, err) ||
+            check_default(field, err)) {
             rd_error_prefix(err, "field '%s': ", field->name);
             return rd_blame_place(source->place, err);
         }

@@ -197,8 +197,10 @@ int rd_struct_add_field(struct rd_type *owner, const struct rd_field_spec *spec,
                                        .place = spec->place ? strdup(spec->place) : NULL,
                                        .has_offset = spec->has_offset,
                                        .offset = spec->offset};
-    definition->fields[owner->count++] = (struct rd_field){
-        .name = source->name, .default_value = json_object_get(spec->default_value)};
+    definition->fields[owner->count++] =
+        (struct rd_field){.name = source->name,
+                          .row_length = spec->row_length,
+                          .default_value = json_object_get(spec->default_value)};
     if (!source->name || !source->type || (spec->place && !source->place))
         return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
     return RINGD_OK;

@@ -14,6 +14,8 @@ static json_object *struct_to_json(const struct rd_type *type)
         rd_json_set_string(entry, "name", field->name);
         rd_json_set_string(entry, "type", field->type->name);
         rd_json_set_u64(entry, "offset", field->offset);
+        if (field->row_length)
+            rd_json_set_u64(entry, "row_length", field->row_length);
         if (field->default_value)
             json_object_object_add(entry, "default", json_object_get(field->default_value));
         json_object_array_add(fields, entry);
@@ -65,6 +67,7 @@ static int add_fields(struct rd_type *owner, json_object *json, struct rd_error 
                                      .type = rd_json_string(entry, "type", ""),
                                      .has_offset = true,
                                      .offset = rd_json_u64(entry, "offset", 0),
+                                     .row_length = (uint32_t)rd_json_u64(entry, "row_length", 0),
                                      .default_value = json_object_object_get(entry, "default")};
 
         if (rd_struct_add_field(owner, &spec, err))

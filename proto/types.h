@@ -44,7 +44,8 @@ struct rd_field {
     const char *name;
     const struct rd_type *type;
     uint32_t offset;
-    json_object *default_value;      /* NULL: none */
+    uint32_t row_length;        /* of a flat array or span that holds a matrix, or 0; see shape.h */
+    json_object *default_value; /* NULL: none */
     struct rd_buffer packed_default; /* the same as MessagePack */
 };
 
@@ -100,6 +101,7 @@ struct rd_field_spec {
     const char *type; /* may name a struct that is added later */
     bool has_offset;  /* without one, the field follows the one declared before it */
     uint64_t offset;
+    uint32_t row_length;
     json_object *default_value; /* NULL: none. The schema takes a reference of its own */
     const char *place;
 };

@@ -24,6 +24,7 @@ struct array {
     const char *name, *path;
     struct rd_npy_header layout; /* the state's, and then only of the rows in use */
     bool growable;
+    double row_range[2];
     uint64_t bytes;
     struct rd_npy *source; /* of a put */
     struct draft *draft;   /* of a get */
@@ -93,6 +94,8 @@ static int read_layout(struct array *array, json_object *state, struct rd_error 
     array->layout.scalar = rd_builtin_type(rd_json_string(state, "type", ""));
     array->layout.rank = (unsigned)rd_json_length(shape);
     array->growable = rd_json_string(state, "length", NULL);
+    for (size_t i = 0; i < 2; i++)
+        array->row_range[i] = json_object_get_double(item(state, "row_range", i));
     if (!array->layout.scalar || array->layout.rank > RD_NPY_MAX_RANK)
         return rd_fail(err, RINGD_E_UNSUPPORTED, "state '%s' needs a newer ringctl", array->name);
     for (unsigned axis = 0; axis < array->layout.rank; axis++)
@@ -126,6 +129,8 @@ static int open_file(struct transfer *transfer, struct array *array)
                                     array->growable ? &layout->shape[0] : NULL, &transfer->err);
     else
         array->draft = draft_open(array->path, &transfer->err);
+    if (array->source)
+        rd_npy_limit_rows(array->source, array->row_range);
     if (array->source || array->draft)
         return RINGD_OK;
     return rd_error_prefix(&transfer->err, "state %s: ", array->name);

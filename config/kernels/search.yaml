@@ -26,7 +26,14 @@ compile:
 
 state:
   used: u64
-  vectors: {type: "${element}", shape: ["${capacity}", "${dim}"], length: used, file: "${vectors}"}
+  vectors:
+    type: "${element}"
+    shape: ["${capacity}", "${dim}"]
+    length: used
+    file: "${vectors}"
+    row_range: # as for an upsert
+      - "${element == f16 ? '0x1p' : '1e'}-${element == f16 ? 14 : 17}"
+      - "${element == f16 ? '65504' : '1e17'}"
   ids: {type: u64, shape: ["${capacity}"], length: used, file: "${ids}"}
   tags: {type: u64, shape: ["${capacity}"], length: used, file: "${tags}"}
   # The kernel's own: see search/index.h.
@@ -69,7 +76,7 @@ messages:
     request:
       ids: u64[]
       tags: {type: "u64[]", default: []}
-      vectors: f32[]
+      vectors: {type: "f32[]", row_length: "${dim}"}
     reply:
       added: u64
       count: u64

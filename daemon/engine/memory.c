@@ -1,5 +1,6 @@
 /* A kernel's lasting memory, its board and its states: their sizes, copies, and import. */
 #include <inttypes.h>
+#include <ringd/kernel/length.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -28,7 +29,8 @@ uint64_t rd_rows_in_use(const struct rd_kernel *kernel, const struct rd_state_pl
 
     if (state->growable)
         rd_device_read(&rows, kernel->states[state->length].address, sizeof rows);
-    return MIN(rows, state->shape[0]); /* a handler can write anything there */
+    /* A handler can write anything there. */
+    return MIN(rows & RINGD_LENGTH_ROWS, state->shape[0]);
 }
 
 int rd_agree_on_rows(struct rd_lengths *lengths, const struct rd_kernel_plan *plan,

@@ -58,6 +58,7 @@ struct rd_state_plan {
     uint32_t length; /* as many as the u64 state of this index says */
     uint64_t shape[8];
     uint64_t unsaved_rows; /* its last ones, which no snapshot holds */
+    double row_range[2];   /* that a file's rows must keep to; see rd_npy_limit_rows() */
     char file[1024];       /* the .npy file that fills it; empty for zeros */
     bool whole_folder;     /* every .npy file beside that must be some state's */
 };

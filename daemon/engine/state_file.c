@@ -36,9 +36,12 @@ int rd_read_state_file(struct rd_engine *engine, const struct rd_kernel_plan *pl
     uint64_t rows = 0, filled;
     struct rd_npy *file = rd_npy_open(state->file, state->scalar, state->shape, state->rank,
                                       state->growable ? &rows : NULL, err);
-    bool failed = !file || rd_agree_on_rows(lengths, plan, state, rows, err) ||
-                  read_blocks(engine, file, to, digest, err);
+    bool failed;
 
+    if (file && to) /* a file that fills nothing must not keep a snapshot from opening */
+        rd_npy_limit_rows(file, state->row_range);
+    failed = !file || rd_agree_on_rows(lengths, plan, state, rows, err) ||
+             read_blocks(engine, file, to, digest, err);
     rd_npy_close(file);
     if (failed)
         return err->status;

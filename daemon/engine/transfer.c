@@ -7,6 +7,7 @@
  */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <ringd/kernel/length.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -105,7 +106,7 @@ void rd_end_transfer(struct rd_engine *engine, struct rd_kernel *kernel)
 
 /* ---- Put ---- */
 
-/* An array that is left as it is must still have as many rows as its length says. */
+/* An array that is left as it is must have as many rows as the new ones, in the same order. */
 static int check_unnamed(const struct rd_kernel *kernel, struct rd_error *err)
 {
     const struct rd_transfer *transfer = kernel->transfer;
@@ -114,11 +115,17 @@ static int check_unnamed(const struct rd_kernel *kernel, struct rd_error *err)
     for (uint32_t i = 0; i < plan->state_count; i++) {
         const struct rd_state_plan *state = &plan->states[i];
         const struct rd_state_plan *named = transfer->lengths.set_by[state->length];
-        uint64_t rows;
+        uint64_t length, rows;
 
         if (!state->growable || !named || transfer->copies[i].address)
             continue;
-        rows = read_length(kernel, state);
+        length = read_length(kernel, state);
+        rows = length & RINGD_LENGTH_ROWS;
+        if (length & RINGD_LENGTH_REORDERED)
+            return rd_fail(err, RINGD_E_INVALID,
+                           "rows have changed places since they were loaded, so a new '%s' might "
+                           "not line up; put '%s' too, and every array of the length '%s'",
+                           named->name, state->name, plan->states[state->length].name);
         if (rows != transfer->lengths.rows[state->length])
             return rd_fail(err, RINGD_E_INVALID,
                            "'%s' would have %" PRIu64 " rows and '%s' has %" PRIu64

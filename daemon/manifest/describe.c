@@ -69,6 +69,11 @@ static json_object *describe_state(const struct rd_manifest_state *state)
     rd_json_set_string(object, "file", state->file);
     if (state->given.saved_rows)
         rd_json_set_i64(object, "saved_rows", state->saved_rows);
+    if (state->given.row_range) {
+        json_object *range = add_child(object, "row_range", json_object_new_array());
+        for (int i = 0; i < 2; i++)
+            json_object_array_add(range, json_object_new_double(state->row_range[i]));
+    }
     return object;
 }
 

@@ -9,6 +9,7 @@ struct rd_field_form {
     const char *type;
     const struct rd_yaml *default_value;
     uint64_t offset;
+    uint32_t row_length;
 };
 
 /* A parameter's `type` is an rd_param_type, or one of these. */
@@ -73,6 +74,9 @@ int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, st
 /* Blames `node` unless `type` fits the `limit` that `key` sets. Gives its largest payload. */
 int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
                    uint32_t limit, uint32_t *largest, struct rd_error *err);
+
+/* Reads a finite number. Leaves `out` as it is for NULL. */
+int rd_read_real(const struct rd_yaml *node, double *out, struct rd_error *err);
 
 /* Reads one number or a list of up to `max_rank`, each from 1 to `max`. The rest of `out` stays. */
 int rd_read_extent(const struct rd_yaml *node, unsigned max_rank, int64_t max, uint64_t *out,

@@ -120,6 +120,7 @@ const struct rd_yaml_key rd_state_keys[] = {
     {GIVEN(file)},
     {GIVEN(count)},
     {GIVEN(saved_rows)},
+    {GIVEN(row_range)},
     {KEY(length, STRING)},
     {KEY(required, BOOL)},
     {KEY(whole_folder, BOOL)},
@@ -145,5 +146,6 @@ const struct rd_yaml_key rd_field_keys[] = {
     {KEY(type, STRING), .required = true},
     {.name = "default", .type = RD_KEY_NODE, .offset = offsetof(OWNER, default_value)},
     {KEY(offset, U64), .min = 0, .max = RD_MAX_TYPE_BYTES},
+    {KEY(row_length, U32), .min = 1, .max = RD_MAX_TYPE_BYTES},
     {0},
 };

@@ -107,15 +107,16 @@ struct rd_manifest_state {
     const struct rd_type *type;
     unsigned rank;
     uint64_t shape[RD_MAX_RANK];
-    uint64_t bytes;     /* of the array, or of one key's value */
-    int64_t saved_rows; /* only if it is given */
-    uint32_t per_key;   /* 0 for an array */
-    uint32_t idle_ms;   /* 0: never */
-    char *file;         /* absolute, or NULL */
+    uint64_t bytes;      /* of the array, or of one key's value */
+    int64_t saved_rows;  /* only if it is given */
+    double row_range[2]; /* likewise */
+    uint32_t per_key;    /* 0 for an array */
+    uint32_t idle_ms;    /* 0: never */
+    char *file;          /* absolute, or NULL */
     bool required, whole_folder;
     const char *length; /* the state that holds its number of rows, or NULL */
     struct {
-        const struct rd_yaml *shape, *file, *count, *saved_rows;
+        const struct rd_yaml *shape, *file, *count, *saved_rows, *row_range;
     } given;
 };
 

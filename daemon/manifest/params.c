@@ -117,8 +117,7 @@ static bool parse_real(const struct rd_yaml *node, double *out)
     return end != node->text && !*end && isfinite(*out);
 }
 
-/* Leaves `out` as it is for NULL. */
-static int read_real(const struct rd_yaml *node, double *out, struct rd_error *err)
+int rd_read_real(const struct rd_yaml *node, double *out, struct rd_error *err)
 {
     if (!node || parse_real(node, out))
         return 0;
@@ -129,8 +128,8 @@ static int read_float(struct rd_yaml *owner, const struct rd_param_form *form,
                       const struct rd_yaml *node, const char **out, struct rd_error *err)
 {
     double min = -DBL_MAX, max = DBL_MAX, value = 0;
-    if (read_real(form->min, &min, err) || read_real(form->max, &max, err) ||
-        read_real(node, &value, err))
+    if (rd_read_real(form->min, &min, err) || rd_read_real(form->max, &max, err) ||
+        rd_read_real(node, &value, err))
         return err->status;
     if (value < min || value > max)
         return rd_yaml_fail(node, err, "must be at %s %g, not %.80s",

@@ -100,6 +100,7 @@ static int add_field(struct rd_type *owner, const struct rd_yaml *node, const st
         .type = form.type,
         .has_offset = form.offset != UINT64_MAX,
         .offset = form.offset,
+        .row_length = form.row_length,
         .default_value = type && form.default_value ? value_of(form.default_value, type) : NULL,
         .place = place_of(node, &place),
     };

@@ -58,6 +58,22 @@ static int read_saved_rows(struct rd_manifest_state *state, struct rd_error *err
     return rd_yaml_integer(node, 0, (int64_t)state->shape[0], &state->saved_rows, err);
 }
 
+static int read_row_range(struct rd_manifest_state *state, struct rd_error *err)
+{
+    const struct rd_yaml *node = state->given.row_range;
+    double *range = state->row_range;
+    if (!node)
+        return 0;
+    if (!state->rank || state->per_key || state->type->nesting)
+        return rd_yaml_fail(node, err, "needs a `shape`, a scalar type, and no `per_key`");
+    if (rd_yaml_length(node) == 2 && (rd_read_real(rd_yaml_item(node, 0), &range[0], err) ||
+                                      rd_read_real(rd_yaml_item(node, 1), &range[1], err)))
+        return err->status;
+    if (range[0] < 0 || range[0] >= range[1])
+        return rd_yaml_fail(node, err, "expected two magnitudes, the lesser first: [1e-4, 1e4]");
+    return 0;
+}
+
 static int read_state(struct rd_manifest *m, const struct rd_yaml *node,
                       struct rd_manifest_state *state, struct rd_error *err)
 {
@@ -93,7 +109,7 @@ static int read_state(struct rd_manifest *m, const struct rd_yaml *node,
         return rd_yaml_fail(rd_yaml_get(node, "required"), err,
                             "needs a state that can be put and is saved whole: a scalar type, and "
                             "no `per_key` or `saved_rows`");
-    if (measure(node, state, err) || read_saved_rows(state, err))
+    if (measure(node, state, err) || read_saved_rows(state, err) || read_row_range(state, err))
         return err->status;
     return read_file(state, err);
 }

@@ -34,6 +34,8 @@ struct rd_npy {
     uint64_t next;  /* the next one to give, counting in C order like the two below */
     uint64_t tile_start, tile_end;
     uint8_t *tile;
+    double row_min, row_max;           /* see rd_npy_limit_rows() */
+    double row_largest;                /* so far, in the row that `next` is in */
     uint64_t window_start, window_end; /* counting in the file's order */
     uint8_t window[WINDOW_BYTES];
     char path[];
@@ -137,6 +139,12 @@ struct rd_npy *rd_npy_open(const char *path, const char *scalar, const uint64_t 
     rd_error_prefix(err, "%s: ", path);
     rd_npy_close(npy);
     return NULL;
+}
+
+void rd_npy_limit_rows(struct rd_npy *npy, const double range[2])
+{
+    npy->row_min = range[0];
+    npy->row_max = range[1];
 }
 
 void rd_npy_close(struct rd_npy *npy)
@@ -306,12 +314,61 @@ static int give_one(const struct rd_npy *npy, const uint8_t *in, uint8_t *out, s
                   rd_scalar_hint(to, &value));
 }
 
+static double largest_finite(const struct rd_type *type, const uint8_t *in, uint64_t count)
+{
+    double largest = 0, size = 0;
+    msgpack_object value;
+
+    /* Large files are mostly of these two, whose bits are in the order of their magnitudes. */
+    if (type->kind == RD_KIND_FLOAT && type->size <= 4) {
+        uint32_t infinity = type->size == 2 ? 0x7c00 : 0x7f800000, top = 0;
+
+        for (uint64_t i = 0; i < count; i++) {
+            uint32_t bits = type->size == 2 ? ((const uint16_t *)in)[i] & 0x7fffu
+                                            : ((const uint32_t *)in)[i] & 0x7fffffffu;
+
+            top = bits < infinity && bits > top ? bits : top;
+        }
+        return rd_scalar_load(type, &top).via.f64;
+    }
+    for (uint64_t i = 0; i < count; i++) {
+        value = rd_scalar_load(type, in + i * type->size);
+        if (rd_value_double(&value, &size) && isfinite(size))
+            largest = MAX(largest, fabs(size));
+    }
+    return largest;
+}
+
+/* Holds the next `count` values against the rows' range, as the file has them, before rounding. */
+static int check_rows(struct rd_npy *npy, const uint8_t *in, uint64_t count, struct rd_error *err)
+{
+    const struct rd_type *type = npy->file.scalar;
+    uint64_t row_length = npy->count / npy->file.shape[0];
+
+    for (uint64_t at = npy->next, end = at + count, part; at < end; at += part) {
+        double largest;
+
+        part = MIN(end - at, row_length - at % row_length);
+        largest = largest_finite(type, in + (at - npy->next) * type->size, part);
+        npy->row_largest = largest = MAX(largest, at % row_length ? npy->row_largest : 0);
+        if (largest > npy->row_max ||
+            ((at + part) % row_length == 0 && largest > 0 && largest < npy->row_min))
+            return REFUSE(err,
+                          "row %" PRIu64 " has a largest magnitude of %g, which must be 0 or from "
+                          "%g to %g; scale the rows",
+                          at / row_length, largest, npy->row_min, npy->row_max);
+    }
+    return RINGD_OK;
+}
+
 /* Gives `count` values, all of which are in the tile. */
 static int give(struct rd_npy *npy, uint8_t *out, uint64_t count, struct rd_error *err)
 {
     const struct rd_type *from = npy->file.scalar, *to = npy->wanted;
     const uint8_t *in = npy->tile + (npy->next - npy->tile_start) * from->size;
 
+    if (npy->row_max > 0 && check_rows(npy, in, count, err))
+        return err->status;
     if (from == to && from->kind != RD_KIND_BOOL) { /* a bool must come out as 0 or 1 */
         memcpy(out, in, count * to->size);
         npy->next += count;

@@ -21,6 +21,12 @@ struct rd_npy *rd_npy_open(const char *path, const char *scalar, const uint64_t 
                            unsigned rank, uint64_t *rows, struct rd_error *err);
 
 /*
+ * Has rd_npy_read() refuse a row, along the first axis, whose largest finite magnitude is neither 0
+ * nor from range[0] to range[1]. Two zeros set no limit.
+ */
+void rd_npy_limit_rows(struct rd_npy *npy, const double range[2]);
+
+/*
  * Fills `out` with as many whole values as fit, which must be at least one. Returns their bytes, 0
  * at the end, or a negative status. Floats are rounded to the nearest; a value that the wanted
  * type cannot hold is an error naming its index.

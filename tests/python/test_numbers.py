@@ -101,3 +101,22 @@ def test_a_float_field_takes_a_python_integer_of_any_length(mirror):
 def test_python_does_not_round_a_number_to_infinity(mirror, x):
     with refused("does not fit f32", ringd.BadPayloadError):
         mirror.value(x=x)
+
+
+@pytest.mark.parametrize(
+    ("field", "state", "cause"),
+    [
+        ("{type: f32, row_length: 2}", "u8", "row_length is for a flat array of numbers"),
+        ("{type: 'f32[5]', row_length: 2}", "u8", "f32[5] cannot be made of rows of 2"),
+        ("u8", "{type: f32, row_range: [1, 2]}", "row_range: needs a `shape`"),
+        ("u8", "{type: f32, shape: [2], row_range: [2, 1]}", "two magnitudes, the lesser first"),
+    ],
+)
+def test_a_manifest_cannot_describe_rows_that_make_no_sense(daemon, tmp_path, field, state, cause):
+    (tmp_path / "k.cu").touch()
+    (tmp_path / "k.yaml").write_text(
+        f"id: k\nsource: k.cu\nstate: {{s: {state}}}\n"
+        f"messages: [{{name: m, request: {{x: {field}}}}}]\n"
+    )
+    with refused(cause):
+        daemon.ctl("compile", tmp_path / "k.yaml")

@@ -174,7 +174,7 @@ def test_infinities_pass_and_an_array_of_arrays_keeps_its_shape(mirror):
         ({"large": "12345678"}, "field 'large': '12345678' does not fit u64[]"),
         ({"rows": [[1, 2]]}, "field 'rows[0]': f32[3] takes 3 elements, not 2"),
         ({"rows": np.ones((3, 2))}, "field 'rows': an array of shape (3, 2) does not fit f32[][3]"),
-        ({"rows": np.ones(3)}, "field 'rows': an array of shape (3) does not fit f32[][3]"),
+        ({"rows": np.ones(3)}, "field 'rows': an array of shape (3,) does not fit f32[][3]"),
         ({"rows": np.array([[0, 0, 1e39]])}, "field 'rows[0][2]': 1e+39 does not fit f32"),
         ({"rows": np.array([[1j, 0, 0]])}, "field 'rows[0][0]': "),
         ({"grid": np.ones((3, 2))}, "field 'grid': f16[2][2] takes 2 elements, not 3"),

@@ -1,6 +1,7 @@
 """The search kernel against NumPy in float64."""
 
 import gzip
+import json
 import os
 import re
 import signal
@@ -454,6 +455,94 @@ def test_an_upsert_without_tags_keeps_the_tags_of_known_ids(load):
     index.upsert([1, 2], tags=[7, 8])
     index.upsert([2, 3, 2])
     assert [index.kernel.get(id=id).tag for id in (1, 2, 3)] == [7, 8, 0]
+
+
+@pytest.mark.parametrize("rows", [(3, 10), (5, 6), (30, 1)], ids=str)
+def test_an_upsert_of_another_shape_is_refused_with_both_shapes(daemon, load, rows):
+    index = load(SMALL)
+    vectors, text = np.ones(rows), re.escape(f"its shape is {rows}, but (10, 3) is wanted")
+    for given in (vectors, vectors.tolist()):
+        with pytest.raises(ringd.BadPayloadError, match=f"field 'vectors': {text}"):
+            index.kernel.upsert(ids=range(10), vectors=given)
+    request = json.dumps({"ids": list(range(10)), "vectors": vectors.tolist()})
+    with pytest.raises(RuntimeError, match=f"field 'vectors': {text}"):
+        daemon.ctl("call", SMALL, "--type", "upsert", request)
+    assert index.kernel.count().count == 0
+
+
+def test_an_upsert_in_json_may_give_its_vectors_row_by_row(daemon, load):
+    index = load(SMALL)
+    rows = {"ids": [4, 5], "vectors": [[1, 2, 3], [4, 5, 6]]}
+    daemon.ctl("call", SMALL, "--type", "upsert", json.dumps(rows))
+    index.expect(**rows)
+    index.check_rows()
+
+
+def test_a_matrix_is_no_query_though_a_row_or_a_column_is(daemon, load):
+    index = load(COSINE)
+    index.upsert([1])
+    text = re.escape("field 'vector': its shape is (4, 25), but (100,) is wanted")
+    with pytest.raises(ringd.BadPayloadError, match=text):
+        index.kernel.query(vector=np.ones((4, 25)))
+    with pytest.raises(RuntimeError, match=text):
+        daemon.ctl("call", COSINE, json.dumps({"vector": [[1] * 25] * 4}))
+    for shape in (1, 100), (100, 1):
+        assert index.kernel.query(vector=np.ones(shape)).ids.tolist() == [1]
+
+
+def put_vectors_alone(index):
+    vectors = index.random(len(index.ids))
+    index.daemon.ctl("state", "put", index.shape, "vectors", index.save("vectors", vectors))
+    index.expect(vectors, index.ids, index.tags)
+
+
+@pytest.mark.parametrize(("removed", "added"), [([1], []), ([1], [9]), ([4], [9])], ids=str)
+def test_vectors_cannot_be_put_alone_once_ids_have_changed_places(load, removed, added):
+    index = load(SMALL)
+    index.upsert(range(5))
+    index.remove(ids=removed)
+    index.upsert(added)
+    with pytest.raises(RuntimeError, match=r"have changed places.*put 'ids' too"):
+        put_vectors_alone(index)
+    index.check_rows()
+
+
+def test_vectors_can_be_put_alone_while_the_rows_line_up(load):
+    index = load(SMALL)
+    index.upsert(range(5))
+    index.remove(ids=[1])
+    index.put(index.random(5))
+    index.upsert([77, 78])
+    index.remove(ids=[78])
+    put_vectors_alone(index)
+    index.check_rows()
+
+
+def test_a_restart_does_not_forget_that_ids_have_changed_places(daemon, load):
+    index = load(SMALL)
+    index.upsert(range(5))
+    index.remove(ids=[1])
+    daemon.stop()
+    daemon.start()
+    daemon.loaded.add(str(SMALL))
+    with pytest.raises(RuntimeError, match="have changed places"):
+        put_vectors_alone(index)
+    index.check_rows()
+
+
+@pytest.mark.parametrize(("shape", "scale"), [(COSINE, 1e-9), (SMALL, 7e37)], ids=str)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_file_with_a_row_out_of_range_is_refused(daemon, load, shape, scale, dtype):
+    vectors = np.ones((5, shape.dim), dtype)
+    vectors[1], vectors[3] = 0, scale
+    text = re.escape(f"row 3 has a largest magnitude of {scale:g}, which must be 0 or from")
+    with pytest.raises(RuntimeError, match=text):
+        load(shape, vectors=vectors)
+    index = load(shape)
+    index.upsert(range(5))
+    with pytest.raises(RuntimeError, match=text):
+        daemon.ctl("state", "put", shape, "vectors", index.save("vectors", vectors))
+    index.check_rows()
 
 
 def test_a_cosine_is_never_beyond_one(load):

@@ -55,6 +55,7 @@ static bool init_field(struct rd_form *form, const struct rd_field *field)
 {
     if (!rd_form_init(form, field->type) || !(form->name = PyUnicode_InternFromString(field->name)))
         return false;
+    form->row_length = field->row_length;
     if (!field->default_value)
         return true;
     form->fallback =

@@ -12,6 +12,7 @@ struct rd_form {
     PyObject *dtype;       /* NULL if the type holds a span, which NumPy cannot */
     PyObject *name;        /* of a field; interned */
     PyObject *fallback;    /* a field's default, or NULL */
+    uint32_t row_length;   /* a field's */
     struct rd_form *parts; /* a struct's fields, or a sequence's element */
 };
 

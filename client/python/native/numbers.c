@@ -6,6 +6,7 @@
 
 #include "proto/reader.h"
 #include "proto/scalar.h"
+#include "proto/shape.h"
 
 /* A walk over a buffer's items in row-major order. */
 struct walk {
@@ -112,17 +113,21 @@ static bool has_rows_of(const Py_buffer *view, const struct rd_type *element)
     return axis == view->ndim && !element->element;
 }
 
-static bool refuse_shape(const struct rd_packer *packer, const struct rd_target *target,
-                         const Py_buffer *view)
+static bool check_shape(const struct rd_packer *packer, const struct rd_target *target,
+                        const Py_buffer *view)
 {
-    char shape[128] = "";
+    const struct rd_type *type = target->form->type;
+    char shape[RD_SHAPE_TEXT];
+    struct rd_error err;
 
-    for (int axis = 0; axis < view->ndim; axis++)
-        snprintf(shape + strlen(shape), sizeof shape - strlen(shape), "%s%zd", axis ? ", " : "",
-                 view->shape[axis]);
-    return rd_pack_refuse(packer, target->path, RINGD_E_BAD_PAYLOAD,
-                          "an array of shape (%s) does not fit %s", shape,
-                          target->form->type->name);
+    if (view->ndim && rd_type_is_scalar(type->element))
+        return !view->len ||
+               !rd_shape_check(type, target->form->row_length, view->shape, view->ndim, &err) ||
+               rd_pack_refuse(packer, target->path, err.status, "%s", err.text);
+    return (view->ndim && (!view->len || has_rows_of(view, type->element))) ||
+           rd_pack_refuse(packer, target->path, RINGD_E_BAD_PAYLOAD,
+                          "an array of shape %s does not fit %s",
+                          rd_shape_text(shape, view->shape, view->ndim), type->name);
 }
 
 bool rd_pack_numbers(const struct rd_packer *packer, const struct rd_target *target,
@@ -132,10 +137,8 @@ bool rd_pack_numbers(const struct rd_packer *packer, const struct rd_target *tar
     struct walk walk = {packer, view, item, rd_base_type(element), NULL};
     size_t items = (size_t)(view->len / view->itemsize), at;
 
-    /* A flat type says nothing about rows, so it takes an array of any shape. */
-    if (!view->ndim || (items && element != walk.to && !has_rows_of(view, element)))
-        return refuse_shape(packer, target, view);
-    if (!rd_pack_room(packer, target, items / (element->size / walk.to->size), &at))
+    if (!check_shape(packer, target, view) ||
+        !rd_pack_room(packer, target, items / (element->size / walk.to->size), &at))
         return false;
     if (!items)
         return true;

@@ -39,6 +39,9 @@ constexpr uint32_t row_bytes = dim * sizeof(element);
 constexpr uint32_t no_row = 0xffffffffu;
 constexpr uint64_t any_tag = ~0ull;
 
+/* In `used`: a row has been removed, so the next new one takes a place that another had. */
+constexpr uint64_t has_shrunk = 1ull << 62;
+
 /*
  * The range of a vector's largest magnitude, unless that is 0. Within it, f16 keeps its precision,
  * and no score of up to 4,096 terms overflows or underflows in f32. A cosine query is normalised

@@ -87,6 +87,18 @@ RINGD_FN uint32_t number_off(const ringd_ctx *ctx, uint32_t n, Chosen chosen, Ta
     return sums.total;
 }
 
+/* What `used` becomes with a change. Made a second time, the change leaves it so. */
+RINGD_FN uint64_t length_after(const journal &change, uint64_t length)
+{
+    uint64_t flags = length & ~RINGD_LENGTH_ROWS;
+
+    if (change.pending == copy_own_rows)
+        flags |= change.count ? RINGD_LENGTH_REORDERED : has_shrunk;
+    else if (flags & has_shrunk && change.used > (length & RINGD_LENGTH_ROWS))
+        flags |= RINGD_LENGTH_REORDERED;
+    return flags | change.used;
+}
+
 /* A barrier. Carries out the pending change, which may have been begun before. */
 SEARCH_COLD void replay(const ringd_ctx *ctx)
 {
@@ -109,7 +121,7 @@ SEARCH_COLD void replay(const ringd_ctx *ctx)
         }
     });
     RINGD_ONCE (ctx)
-        *RINGD_STATE(ctx, used) = change.used;
+        *RINGD_STATE(ctx, used) = length_after(change, *RINGD_STATE(ctx, used));
     ringd_sync(ctx);
     RINGD_ONCE (ctx)
         change.pending = no_change;
@@ -339,7 +351,7 @@ SEARCH_COLD void rebuild(const ringd_ctx *ctx)
         replay(ctx);
     RINGD_ONCE (ctx) {
         work.seed = ringd_clock_ns();
-        if (*RINGD_STATE(ctx, used) > capacity)
+        if ((*RINGD_STATE(ctx, used) & RINGD_LENGTH_ROWS) > capacity)
             *RINGD_STATE(ctx, used) = capacity;
     }
     ringd_sync(ctx);

@@ -47,6 +47,7 @@ static int read_state(struct rd_version *version, size_t index, json_object *jso
 {
     struct rd_state_plan *state = &version->plan.states[index];
     json_object *shape = rd_json_member(json, "shape", json_type_array);
+    json_object *range = rd_json_member(json, "row_range", json_type_array);
     const struct rd_type *type =
         rd_schema_type(version->schema, rd_json_string(json, "type", ""), err);
 
@@ -64,6 +65,8 @@ static int read_state(struct rd_version *version, size_t index, json_object *jso
     for (uint32_t i = 0; i < state->rank; i++)
         state->shape[i] = json_object_get_uint64(json_object_array_get_idx(shape, i));
     state->unsaved_rows = state->shape[0] - rd_json_u64(json, "saved_rows", state->shape[0]);
+    for (size_t i = 0; i < rd_json_length(range) && i < LENGTH(state->row_range); i++)
+        state->row_range[i] = json_object_get_double(json_object_array_get_idx(range, i));
     state->layout = type->hash;
     state->idle_ms = u32_of(json, "idle_ms");
     state->whole_folder = rd_json_bool(json, "whole_folder", false);

@@ -2,6 +2,8 @@
 #ifndef RINGD_KERNEL_STATE_H
 #define RINGD_KERNEL_STATE_H
 
+#include <ringd/kernel/length.h>
+
 /* A state's first element. Per-key state is this key's own, and NULL unless the message is keyed.
  */
 #define RINGD_STATE(ctx, name) RD_STATE_OF(ctx, (ctx)->message, name)
