@@ -20,13 +20,14 @@
 #define PACKAGE_STATE_DIR "/var/lib/ringd"
 #define WANTED_FREE_MIB 256
 
-/* An error's text is its cause, a semicolon, and what to do. */
-static void find_error(struct examination *exam, const char *check, const struct rd_error *err)
+/* `text` is what was found, a semicolon, and what to do. */
+static void find_with_remedy(struct examination *exam, const char *check, enum verdict verdict,
+                             const char *text)
 {
-    const char *advice = strrchr(err->text, ';');
+    const char *advice = strrchr(text, ';');
 
-    find(exam, check, PROBLEM, "%.*s", advice ? (int)(advice - err->text) : INT_MAX, err->text);
-    remedy(exam, "%s", advice ? advice + 2 : "choose another directory");
+    find(exam, check, verdict, "%.*s", advice ? (int)(advice - text) : INT_MAX, text);
+    remedy(exam, "%s", advice ? advice + 1 + (advice[1] == ' ') : "choose another");
 }
 
 /* Whoever else can write there can put their own sockets, or code, in the daemon's place. */
@@ -41,7 +42,7 @@ static bool is_sound(struct examination *exam, const char *check, const char *di
         return false;
     }
     if (rd_dir_check_shared("the directory", dir, &err)) {
-        find_error(exam, check, &err);
+        find_with_remedy(exam, check, PROBLEM, err.text);
         return false;
     }
     return true;
@@ -115,6 +116,15 @@ static const char *choose_runtime_dir(const struct rd_runtime_dirs *dirs)
 
 /* ---- The daemon ---- */
 
+static void examine_rules(struct examination *exam)
+{
+    json_object *unmatched = rd_json_member(exam->daemon, "unmatched", json_type_array);
+
+    for (size_t i = 0; i < rd_json_length(unmatched); i++)
+        find_with_remedy(exam, "rules", WARNING,
+                         json_object_get_string(json_object_array_get_idx(unmatched, i)));
+}
+
 static void examine_health(struct examination *exam)
 {
     json_object *activity, *troubles;
@@ -141,6 +151,7 @@ static void examine_health(struct examination *exam)
     }
     if (!rd_json_length(troubles))
         find(exam, "health", FINE, "ready");
+    examine_rules(exam);
 }
 
 static void find_no_daemon(struct examination *exam, const char *dir)
@@ -189,7 +200,7 @@ void examine_daemon(struct examination *exam)
     const char *dir;
 
     if (rd_client_runtime_dirs(&dirs, &err)) {
-        find_error(exam, "runtime_dir", &err);
+        find_with_remedy(exam, "runtime_dir", PROBLEM, err.text);
         return;
     }
     dir = choose_runtime_dir(&dirs);

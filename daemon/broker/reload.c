@@ -16,6 +16,7 @@
 #include "daemon/broker/service.h"
 #include "daemon/broker/state/snapshots.h"
 #include "daemon/broker/state/transfer.h"
+#include "daemon/broker/unmatched.h"
 #include "proto/json.h"
 #include "proto/paths.h"
 
@@ -95,6 +96,8 @@ static json_object *list_fixed_changes(const struct rd_config *was, const struct
         {"events.local_topics", same_topics(&was->events.local_topics, &now->events.local_topics)},
         {"limits.message_bytes", was->limits.message_bytes == now->limits.message_bytes},
         {"runtime_dir", same_text(was->runtime_dir, now->runtime_dir)},
+        {"socket_group", was->socket_group.kind == now->socket_group.kind &&
+                             was->socket_group.gid == now->socket_group.gid},
         {"cache_dir", same_text(was->cache_dir, now->cache_dir)},
         {"state_dir", same_text(was->state_dir, now->state_dir)},
     };
@@ -153,6 +156,7 @@ static void succeed(void)
     json_object *result = json_object_new_object();
 
     json_object_object_add(result, "needs_restart", list_fixed_changes(first, applied));
+    rd_unmatched_log(applied, NULL);
     end(RINGD_OK, "", result);
 }
 
@@ -232,9 +236,15 @@ void rd_reload_open(const struct rd_flags *flags, struct rd_config *config)
     first = config;
 }
 
+const struct rd_config *rd_config_in_force(void)
+{
+    return applied ? applied : first;
+}
+
 void rd_reload_start(void)
 {
     started = true;
+    rd_unmatched_log(first, NULL);
     begin();
 }
 
@@ -270,7 +280,7 @@ static bool locate(const char *manifest, char place[PATH_MAX])
 
 bool rd_is_configured(const char *manifest)
 {
-    const struct rd_strings *listed = &(applied ? applied : first)->kernels;
+    const struct rd_strings *listed = &rd_config_in_force()->kernels;
     char wanted[PATH_MAX], each[PATH_MAX];
 
     if (!locate(manifest, wanted))

@@ -21,6 +21,9 @@ int rd_apply_settings(const struct rd_config *config, struct rd_error *err);
 /* Logs how it went. Answers {"needs_restart": [keys]}. */
 void rd_reload(struct rd_asker *asker);
 
+/* That of the last good reload, or else of the start. */
+const struct rd_config *rd_config_in_force(void);
+
 /* Whether the configuration lists this manifest, or built-in. */
 bool rd_is_configured(const char *manifest);
 

@@ -72,11 +72,27 @@ static int take_lock(struct rd_runtime *runtime, struct rd_error *err)
                    (int)whole.l_pid, runtime->dir);
 }
 
+static mode_t new_dir_mode(void)
+{
+    return geteuid() == 0 ? 0755 : 0700;
+}
+
 /*
  * public/ is the daemon's own, and the runtime directory may be any that it was given. So the mode
  * of the first keeps others out, unless that of the second does: then containers that mount public/
  * need no grant.
  */
+bool rd_runtime_is_private(const char *chosen, struct rd_socket_group group)
+{
+    char path[PATH_MAX];
+    struct rd_error err;
+    struct stat dir;
+
+    if (group.kind != RD_SOCKETS_DEFAULT || rd_daemon_runtime_dir(path, chosen, &err))
+        return false;
+    return (stat(path, &dir) == 0 ? dir.st_mode : new_dir_mode()) & S_IXOTH;
+}
+
 static int admit_callers(struct rd_runtime *runtime, const char *public,
                          struct rd_socket_group group, struct rd_error *err)
 {
@@ -85,12 +101,11 @@ static int admit_callers(struct rd_runtime *runtime, const char *public,
 
     if (stat(runtime->dir, &dir) < 0)
         return rd_fail_errno(err, "cannot look at %s", runtime->dir);
-    runtime->is_private = group.kind == RD_SOCKETS_DEFAULT && dir.st_mode & S_IXOTH;
     if (group.kind == RD_SOCKETS_GROUP && chown(public, (uid_t)-1, group.gid) < 0)
         return rd_fail_errno(
             err, "socket_group: cannot give %s to group %u, which the daemon's user must be in",
             public, group.gid);
-    if (chmod(public, runtime->is_private ? 0700 : mode) < 0 ||
+    if (chmod(public, rd_runtime_is_private(runtime->dir, group) ? 0700 : mode) < 0 ||
         (group.kind != RD_SOCKETS_DEFAULT && chmod(runtime->dir, dir.st_mode | S_IXOTH) < 0))
         return rd_fail_errno(err, "cannot set who may enter %s", public);
     return 0;
@@ -100,7 +115,7 @@ int rd_runtime_claim(struct rd_runtime *runtime, struct rd_socket_group group, s
 {
     char public[PATH_MAX];
 
-    if (make_directories(runtime->dir, geteuid() == 0 ? 0755 : 0700, err) ||
+    if (make_directories(runtime->dir, new_dir_mode(), err) ||
         rd_dir_check_own("the runtime directory", runtime->dir, err) || take_lock(runtime, err) ||
         rd_path_join(public, runtime->dir, RD_PUBLIC_DIR, err) ||
         make_directories(public, 0700, err) ||

@@ -25,11 +25,13 @@ struct rd_runtime {
     char dir[PATH_MAX];
     struct rd_socket_path call, attach, events, admin;
     int lock;
-    bool is_private; /* once claimed: no other user can reach public/ */
 };
 
 /* Works out the paths, and checks that sockets could lie there. Disturbs no running daemon. */
 int rd_runtime_find(struct rd_runtime *runtime, const char *chosen, struct rd_error *err);
+
+/* Whether a daemon with these settings closes public/ to all other users. */
+bool rd_runtime_is_private(const char *chosen, struct rd_socket_group group);
 
 /* Makes the directories and takes the lock, which is held until the release or the daemon's end. */
 int rd_runtime_claim(struct rd_runtime *runtime, struct rd_socket_group group,

@@ -132,7 +132,8 @@ static int run_with_lines(const struct rd_job *job, const char *folder, char **l
     struct rd_strings command = {0};
     for (size_t i = 0; i < job->options.count; i++)
         rd_strings_add(&command, "%s", job->options.items[i]);
-    add_words(&command, "-gdwarf-4 -g1");
+    rd_strings_add(&command, "-gdwarf-4");
+    rd_strings_add(&command, "-g1");
     free(*log);
     *log = NULL;
     int status = run(command.items, folder, log, err);

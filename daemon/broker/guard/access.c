@@ -7,42 +7,11 @@
 #include <string.h>
 
 #include "daemon/broker/guard/certificate.h"
+#include "daemon/broker/guard/policy.h"
 #include "daemon/broker/nats/nats.h"
 #include "proto/names.h"
 #include "proto/text.h"
 #include "proto/topic.h"
-
-enum kind {
-    USERS,
-    GROUPS,
-    CERTIFICATES,
-    TRANSPORTS,
-    KINDS,
-};
-
-struct grant {
-    enum kind kind;
-    uint32_t number;
-    char name[RD_CERTIFICATE_NAME_MAX + 1];
-};
-
-struct rule {
-    char pattern[RD_TOPIC_MAX + 1]; /* without its star */
-    bool is_prefix;
-    bool anyone;
-    size_t count;
-    struct grant *grants;
-};
-
-struct rules {
-    size_t count;
-    struct rule *rule;
-};
-
-struct rd_policy {
-    atomic_uint holders;
-    struct rules of[RD_RIGHTS];
-};
 
 #define NODE_AT(index) RD_KEY_NODE, .offset = (index) * sizeof(const struct rd_yaml *)
 
@@ -52,12 +21,17 @@ static const struct rd_yaml_key right_keys[RD_RIGHTS + 1] = {
     {"publish", NODE_AT(RD_MAY_PUBLISH)},
 };
 
-static const struct rd_yaml_key kind_keys[KINDS + 1] = {
-    {"users", NODE_AT(USERS)},
-    {"groups", NODE_AT(GROUPS)},
-    {"certificates", NODE_AT(CERTIFICATES)},
-    {"transports", NODE_AT(TRANSPORTS)},
+static const struct rd_yaml_key kind_keys[RD_GRANT_KINDS + 1] = {
+    {"users", NODE_AT(RD_GRANT_USERS)},
+    {"groups", NODE_AT(RD_GRANT_GROUPS)},
+    {"certificates", NODE_AT(RD_GRANT_CERTIFICATES)},
+    {"transports", NODE_AT(RD_GRANT_TRANSPORTS)},
 };
+
+const char *rd_right_name(enum rd_right right)
+{
+    return right_keys[right].name;
+}
 
 /* ---- Reading ---- */
 
@@ -66,7 +40,7 @@ static int fail_for_memory(struct rd_error *err)
     return rd_fail_errno(err, "cannot read the access rules");
 }
 
-static int read_transport(struct grant *grant, const struct rd_yaml *node, struct rd_error *err)
+static int read_transport(struct rd_grant *grant, const struct rd_yaml *node, struct rd_error *err)
 {
     /* A lane and the local socket are one way in, as a library falls back from one to the other. */
     static const char *const choices[] = {"local", "tcp", "tls", "nats", NULL};
@@ -79,15 +53,15 @@ static int read_transport(struct grant *grant, const struct rd_yaml *node, struc
     return 0;
 }
 
-static int read_grant(struct grant *grant, const struct rd_yaml *node, struct rd_error *err)
+static int read_grant(struct rd_grant *grant, const struct rd_yaml *node, struct rd_error *err)
 {
     const char *text;
 
     if (rd_yaml_string(node, &text, err))
         return err->status;
-    if (grant->kind == TRANSPORTS)
+    if (grant->kind == RD_GRANT_TRANSPORTS)
         return read_transport(grant, node, err);
-    if (grant->kind == CERTIFICATES) {
+    if (grant->kind == RD_GRANT_CERTIFICATES) {
         if (!rd_certificate_name_is_valid(text, strlen(text)))
             return rd_yaml_fail(node, err,
                                 "expected a common name without \"CN=\": up to %d letters, digits, "
@@ -96,26 +70,26 @@ static int read_grant(struct grant *grant, const struct rd_yaml *node, struct rd
         memcpy(grant->name, text, strlen(text) + 1);
         return 0;
     }
-    if (rd_look_up_id(text, grant->kind == GROUPS, &grant->number, err))
+    if (rd_look_up_id(text, grant->kind == RD_GRANT_GROUPS, &grant->number, err))
         return rd_yaml_locate(node, err);
     return 0;
 }
 
-static int read_grants(struct rule *rule, const struct rd_yaml *node, struct rd_error *err)
+static int read_grants(struct rd_rule *rule, const struct rd_yaml *node, struct rd_error *err)
 {
-    const struct rd_yaml *lists[KINDS] = {0};
+    const struct rd_yaml *lists[RD_GRANT_KINDS] = {0};
     size_t count = 0;
 
     if (rd_yaml_read(node, kind_keys, lists, err))
         return err->status;
-    for (enum kind kind = 0; kind < KINDS; kind++)
+    for (enum rd_grant_kind kind = 0; kind < RD_GRANT_KINDS; kind++)
         count += rd_yaml_length(lists[kind]);
     rule->grants = calloc(count + 1, sizeof *rule->grants);
     if (!rule->grants)
         return fail_for_memory(err);
-    for (enum kind kind = 0; kind < KINDS; kind++) {
+    for (enum rd_grant_kind kind = 0; kind < RD_GRANT_KINDS; kind++) {
         for (size_t i = 0; i < rd_yaml_length(lists[kind]); i++) {
-            struct grant *grant = &rule->grants[rule->count++];
+            struct rd_grant *grant = &rule->grants[rule->count++];
 
             grant->kind = kind;
             if (read_grant(grant, rd_yaml_item(lists[kind], i), err))
@@ -126,7 +100,7 @@ static int read_grants(struct rule *rule, const struct rd_yaml *node, struct rd_
 }
 
 /* A rule that could never match would leave open what it was meant to close. */
-static int read_pattern(struct rule *rule, enum rd_right right, const struct rd_yaml *node,
+static int read_pattern(struct rd_rule *rule, enum rd_right right, const struct rd_yaml *node,
                         struct rd_error *err)
 {
     size_t len = strcspn(node->key, "*");
@@ -147,7 +121,7 @@ static int read_pattern(struct rule *rule, enum rd_right right, const struct rd_
     return 0;
 }
 
-static int read_rule(struct rule *rule, enum rd_right right, const struct rd_yaml *node,
+static int read_rule(struct rd_rule *rule, enum rd_right right, const struct rd_yaml *node,
                      struct rd_error *err)
 {
     if (read_pattern(rule, right, node, err))
@@ -162,7 +136,7 @@ static int read_rule(struct rule *rule, enum rd_right right, const struct rd_yam
         "expected anyone, nobody, or a map of users, groups, certificates and transports");
 }
 
-static int read_rules(struct rules *rules, enum rd_right right, const struct rd_yaml *map,
+static int read_rules(struct rd_rules *rules, enum rd_right right, const struct rd_yaml *map,
                       struct rd_error *err)
 {
     if (rd_yaml_expect(map, RD_YAML_MAP, err))
@@ -226,12 +200,12 @@ void rd_access_set(struct rd_policy *rules)
 }
 
 /* The name's own rule, or else that of its longest prefix. */
-static const struct rule *rule_for(const struct rules *rules, const char *name)
+static const struct rd_rule *rule_for(const struct rd_rules *rules, const char *name)
 {
-    const struct rule *best = NULL;
+    const struct rd_rule *best = NULL;
 
     for (size_t i = 0; i < rules->count; i++) {
-        const struct rule *rule = &rules->rule[i];
+        const struct rd_rule *rule = &rules->rule[i];
 
         if (!rule->is_prefix && strcmp(name, rule->pattern) == 0)
             return rule;
@@ -242,16 +216,16 @@ static const struct rule *rule_for(const struct rules *rules, const char *name)
     return best;
 }
 
-static bool covers(const struct grant *grant, const struct rd_identity *who)
+static bool covers(const struct rd_grant *grant, const struct rd_identity *who)
 {
     bool local = rd_identity_is_local(who);
 
     switch (grant->kind) {
-    case USERS:
+    case RD_GRANT_USERS:
         return local && who->uid == grant->number;
-    case GROUPS:
+    case RD_GRANT_GROUPS:
         return rd_identity_in_group(who, grant->number);
-    case CERTIFICATES:
+    case RD_GRANT_CERTIFICATES:
         return who->transport == RD_VIA_TLS && strcmp(who->name, grant->name) == 0;
     default:
         return grant->number == (local ? RD_VIA_IPC : who->transport);
@@ -260,7 +234,7 @@ static bool covers(const struct grant *grant, const struct rd_identity *who)
 
 static bool allows(const struct rd_identity *who, enum rd_right right, const char *name)
 {
-    const struct rule *rule = in_force ? rule_for(&in_force->of[right], name) : NULL;
+    const struct rd_rule *rule = in_force ? rule_for(&in_force->of[right], name) : NULL;
 
     if (!rule)
         return right != RD_MAY_PUT_STATE;

@@ -21,8 +21,9 @@ struct roster {
     struct rd_asker *asker;
     size_t unfinished;
     json_object *ids;
-    int status; /* of the first failure, */
-    char *text; /* which may be a compiler's whole report */
+    json_object *described; /* a check's answer, in place of `ids` */
+    int status;             /* of the first failure, */
+    char *text;             /* which may be a compiler's whole report */
     char scratch[32];
     bool proposes; /* its kernels' routes are to be judged at the end */
 };
@@ -71,7 +72,9 @@ static void finish_one(struct roster *roster)
         roster->asker->answer(roster->asker, roster->status, roster->text ? roster->text : "",
                               NULL);
     else
-        rd_grant(roster->asker, json_object_get(roster->ids));
+        rd_grant(roster->asker,
+                 json_object_get(roster->described ? roster->described : roster->ids));
+    json_object_put(roster->described);
     json_object_put(roster->ids);
     free(roster->text);
     free(roster);
@@ -291,6 +294,7 @@ static void check_fit(struct entry *entry, json_object *described)
         note_failure(entry->roster, err.status, err.text);
     if (!version)
         return;
+    json_object_array_add(entry->roster->described, json_object_get(version->description));
     rd_links_propose(version);
     rd_version_drop(version);
 }
@@ -350,6 +354,7 @@ void rd_roster_check(const struct rd_strings *manifests, struct rd_asker *asker)
     if (!roster)
         return;
     roster->proposes = true;
+    roster->described = json_object_new_array();
     for (size_t i = 0; i < manifests->count; i++)
         describe(roster, recipe_of(manifests->item[i]), (struct rd_asker){on_described});
     ids = rd_stored_ids();

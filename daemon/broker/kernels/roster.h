@@ -24,7 +24,8 @@ void rd_roster_prune(json_object *ids, struct rd_asker *asker);
 
 /*
  * Reads the manifests and the stored kernels without compiling them, and finds whether their
- * snapshots fit. Needs no engine, and disturbs no running daemon.
+ * snapshots fit. Needs no engine, and disturbs no running daemon. Answers with a list of their
+ * descriptions.
  */
 void rd_roster_check(const struct rd_strings *manifests, struct rd_asker *asker);
 

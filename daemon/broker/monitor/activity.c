@@ -9,6 +9,8 @@
 #include "daemon/broker/monitor/report.h"
 #include "daemon/broker/monitor/sampler.h"
 #include "daemon/broker/monitor/tally.h"
+#include "daemon/broker/reload.h"
+#include "daemon/broker/unmatched.h"
 #include "proto/clock.h"
 #include "proto/json.h"
 
@@ -141,6 +143,7 @@ static void on_sampled(struct rd_task *task)
     rd_json_set_u64(activity, "device_bytes", rd_sampler_gauges()->total_bytes);
     rd_json_set_u64(activity, "device_free_bytes", rd_sampler_gauges()->free_bytes);
     json_object_object_add(activity, "rlimits", make_rlimits());
+    json_object_object_add(activity, "unmatched", rd_unmatched(rd_config_in_force(), NULL));
     RD_EACH_LOADED (kernel) {
         add_kernel(kernels, kernel);
         add_lanes(callers, kernel);

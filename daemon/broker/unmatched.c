@@ -1,0 +1,200 @@
+/* Finds access rules and NATS exports that match nothing. The loop's thread only. */
+#include "daemon/broker/unmatched.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "daemon/broker/guard/address.h"
+#include "daemon/broker/guard/policy.h"
+#include "daemon/broker/kernels/kernels.h"
+#include "daemon/broker/log.h"
+#include "daemon/broker/nats/nats_config.h"
+#include "proto/json.h"
+#include "proto/nearest.h"
+
+/* Clients' topics need no declaring, so only one this close to a kernel's is taken for a slip. */
+#define MAX_TOPIC_EDITS 2
+
+struct survey {
+    const struct rd_config *config;
+    json_object *kernels, *findings;
+    char subject[RD_TOPIC_MAX + 32]; /* what is being looked at, as "access.call: 'echo'" */
+};
+
+/* A search for a name that a pattern matches, or else nearly does. */
+struct search {
+    const char *pattern;
+    bool is_prefix, found;
+    struct rd_nearest nearest;
+};
+
+#define EACH_IN(item, list)                                                   \
+    for (size_t item##_at = 0; item##_at < rd_json_length(list); item##_at++) \
+        for (json_object *item = json_object_array_get_idx(list, item##_at); item; (item) = NULL)
+
+__attribute__((format(printf, 2, 3))) static void report(struct survey *survey, const char *format,
+                                                         ...)
+{
+    char text[1024];
+    int len = snprintf(text, sizeof text, "%s ", survey->subject);
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(text + len, sizeof text - (size_t)len, format, args);
+    va_end(args);
+    json_object_array_add(survey->findings, json_object_new_string(text));
+}
+
+static json_object *list_in(json_object *kernel, const char *key)
+{
+    return rd_json_member(kernel, key, json_type_array);
+}
+
+/* Returns whether it matches. */
+static bool offer(struct search *search, const char *name)
+{
+    char start[RD_TOPIC_MAX + 1];
+    bool matches;
+
+    snprintf(start, sizeof start, "%.*s",
+             search->is_prefix ? (int)strlen(search->pattern) : RD_TOPIC_MAX, name);
+    matches = strcmp(start, search->pattern) == 0;
+    search->found |= matches;
+    search->nearest.word = search->pattern;
+    rd_nearest_offer(&search->nearest, start);
+    return matches;
+}
+
+static void check_kernel(struct survey *survey, struct search search, bool needs_state)
+{
+    const char *owner = NULL; /* of a message of that name */
+    bool has_state = false;
+
+    EACH_IN (kernel, survey->kernels) {
+        const char *id = rd_json_string(kernel, "id", "");
+
+        has_state |= offer(&search, id) && rd_json_length(list_in(kernel, "state"));
+        EACH_IN (message, list_in(kernel, "messages"))
+            if (strcmp(rd_json_string(message, "name", ""), search.pattern) == 0)
+                owner = id;
+    }
+    if (!search.found && owner)
+        report(survey, "matches no kernel, but a message; name its kernel, '%s'", owner);
+    else if (!search.found)
+        report(survey, "matches no kernel%s",
+               search.nearest.best ? search.nearest.hint : "; correct it, or load that kernel");
+    else if (needs_state && !has_state)
+        report(survey, "matches no kernel that has state; correct it, or remove it");
+}
+
+static bool exports(const struct rd_buffer *prefixes, const struct search *search)
+{
+    RD_EACH_STRING (prefix, prefixes)
+        if (!strncmp(prefix, search->pattern,
+                     MIN(strlen(prefix), search->is_prefix ? strlen(search->pattern) : SIZE_MAX)))
+            return true;
+    return false;
+}
+
+static void check_topic(struct survey *survey, struct search search)
+{
+    const struct rd_config *config = survey->config;
+    bool exported = exports(&config->events.local_topics, &search) ||
+                    (config->nats && exports(&config->nats->topics, &search));
+
+    for (size_t i = 0; i < config->events.outlet_count; i++)
+        exported |= exports(&config->events.outlet[i].topics, &search);
+    EACH_IN (kernel, survey->kernels)
+        EACH_IN (message, list_in(kernel, "messages"))
+            if (rd_json_string(message, "subscribe", NULL))
+                offer(&search, rd_json_string(message, "subscribe", NULL));
+    if (!search.found && search.nearest.best && search.nearest.distance <= MAX_TOPIC_EDITS)
+        report(survey, "matches no topic that a kernel subscribes to%s", search.nearest.hint);
+    else if (!search.found && !exported)
+        report(survey, "matches no topic that is exported or subscribed to; correct it, or "
+                       "export that topic");
+}
+
+static bool listens_by(const struct rd_config *config, enum rd_transport transport)
+{
+    for (size_t i = 0; i < config->listen.count; i++) {
+        const char *url = config->listen.item[i];
+
+        if (transport == (rd_address_path(url)     ? RD_VIA_IPC
+                          : rd_address_is_tls(url) ? RD_VIA_TLS
+                                                   : RD_VIA_TCP))
+            return true;
+    }
+    return transport == RD_VIA_IPC
+               ? !rd_runtime_is_private(config->runtime_dir, config->socket_group)
+               : transport == RD_VIA_NATS && config->nats;
+}
+
+static void check_grants(struct survey *survey, enum rd_right right, const struct rd_rule *rule)
+{
+    unsigned seen = 0;
+
+    for (const struct rd_grant *each = rule->grants; each < rule->grants + rule->count; each++) {
+        enum rd_transport via = each->kind == RD_GRANT_TRANSPORTS     ? each->number
+                                : each->kind == RD_GRANT_CERTIFICATES ? RD_VIA_TLS
+                                                                      : RD_VIA_IPC;
+
+        if (seen & 1u << via)
+            continue;
+        seen |= 1u << via;
+        if (via == RD_VIA_IPC && !listens_by(survey->config, via))
+            report(survey, "lists local callers, who cannot reach the sockets; set socket_group");
+        else if (right == RD_MAY_PUT_STATE ? via != RD_VIA_IPC
+                                           : right == RD_MAY_PUBLISH && via == RD_VIA_NATS)
+            report(survey, "lists callers by %s, who never have that right; remove them",
+                   rd_transport_name(via));
+        else if (!listens_by(survey->config, via))
+            report(survey, "lists callers by %s, which nothing listens for; add a listener",
+                   rd_transport_name(via));
+    }
+}
+
+static void check_rule(struct survey *survey, enum rd_right right, const struct rd_rule *rule)
+{
+    struct search search = {.pattern = rule->pattern, .is_prefix = rule->is_prefix};
+
+    snprintf(survey->subject, sizeof survey->subject, "access.%s: '%s%s'", rd_right_name(right),
+             rule->pattern, rule->is_prefix ? "*" : "");
+    if (*rule->pattern && right == RD_MAY_PUBLISH)
+        check_topic(survey, search);
+    else if (*rule->pattern)
+        check_kernel(survey, search, right == RD_MAY_PUT_STATE);
+    check_grants(survey, right, rule);
+}
+
+json_object *rd_unmatched(const struct rd_config *config, json_object *kernels)
+{
+    struct survey survey = {.config = config,
+                            .kernels = kernels ? json_object_get(kernels) : json_object_new_array(),
+                            .findings = json_object_new_array()};
+
+    if (!kernels)
+        RD_EACH_LOADED (each)
+            json_object_array_add(survey.kernels, json_object_get(each->version->description));
+    for (enum rd_right right = 0; config->access && right < RD_RIGHTS; right++)
+        for (size_t i = 0; i < config->access->of[right].count; i++)
+            check_rule(&survey, right, &config->access->of[right].rule[i]);
+    if (config->nats) {
+        RD_EACH_STRING (id, &config->nats->kernels) {
+            snprintf(survey.subject, sizeof survey.subject, "nats.kernels: '%s'", id);
+            check_kernel(&survey, (struct search){.pattern = id}, false);
+        }
+    }
+    json_object_put(survey.kernels);
+    return survey.findings;
+}
+
+void rd_unmatched_log(const struct rd_config *config, json_object *kernels)
+{
+    json_object *findings = rd_unmatched(config, kernels);
+
+    EACH_IN (finding, findings)
+        rd_log_warning("%s", json_object_get_string(finding));
+    json_object_put(findings);
+}
