@@ -2,7 +2,7 @@
  * The layout of a lane: one caller's requests to one kernel, and the replies. C and the GPU both
  * read this file. The layout is private; change RD_LANE_VERSION with it.
  *
- *   head | timings | request slots | reply slots | request arena | reply pages
+ *   head | start stamps | timings | request slots | reply slots | request arena | reply pages
  *
  * Message n uses slot n % slots in each direction. A slot is sixteen cells of three words and a
  * stamp, and a cell counts only once its stamp is n + 1. So one read over PCIe is both the poll
@@ -27,7 +27,7 @@
 #endif
 
 #define RD_LANE_VERSION 1u
-#define RD_LANE_HEAD_BYTES 8192u /* with the timings */
+#define RD_LANE_HEAD_BYTES 8192u /* with the start stamps and the timings */
 #define RD_SLOT_CELLS 16u
 #define RD_SLOT_BYTES 256u
 #define RD_HEADER_CELLS 2u
@@ -68,10 +68,11 @@ struct rd_timing {
 };
 
 enum {
-    RD_REQUEST_PROFILE = 1 << 0, /* time it */
-    RD_REQUEST_BARRIER = 1 << 1, /* start only when all before it have finished */
-    RD_REQUEST_CHAIN = 1 << 2,   /* a barrier that is cancelled if the one before it failed */
-    RD_REQUEST_PROMPT = 1 << 3,  /* never queue it in a block behind another message */
+    RD_REQUEST_PROFILE = 1 << 0,  /* time it */
+    RD_REQUEST_BARRIER = 1 << 1,  /* start only when all before it have finished */
+    RD_REQUEST_CHAIN = 1 << 2,    /* a barrier that is cancelled if the one before it failed */
+    RD_REQUEST_PROMPT = 1 << 3,   /* never queue it in a block behind another message */
+    RD_REQUEST_ANNOUNCE = 1 << 4, /* stamp rd_start_stamp_at() before checking its deadline */
 };
 
 /* The sizes of a lane. Each side keeps a private copy, as the caller can write to all of it. */
@@ -128,6 +129,11 @@ static_assert(sizeof(struct rd_lane_head) == 512, "head");
 #ifndef __CUDACC_RTC__ /* which has no offsetof */
 static_assert(offsetof(struct rd_lane_head, bell) == RD_DOORBELL_AT, "doorbell");
 #endif
+
+RD_SHARED_FN uint32_t rd_start_stamp_at(uint32_t seq)
+{
+    return sizeof(struct rd_lane_head) + seq % RD_MAX_WINDOW * sizeof(uint32_t);
+}
 
 RD_SHARED_FN uint32_t rd_timing_at(uint32_t seq)
 {

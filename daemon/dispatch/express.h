@@ -30,7 +30,7 @@ RINGD_FN void screen_express(const block &b, bool whole)
     block_state &s = b.s;
     const request_header header = s.picks[0].header;
     bool letter = is_inbox(s.lane.index);
-    uint32_t unusual = RD_REQUEST_PROFILE | (letter ? 0 : waits_its_turn);
+    uint32_t unusual = RD_REQUEST_PROFILE | (letter ? 0 : waits_its_turn | RD_REQUEST_ANNOUNCE);
     uint64_t now = now_ns();
 
     if (!RINGD_GPU)

@@ -186,6 +186,14 @@ RINGD_FN void open_reply(const wave &w, uint32_t j)
     w.pick_at(j).started_ns = 0;
 }
 
+/* Comes before the check of its deadline: see "Expiring" in the broker's run.c. */
+RINGD_FN void announce_start(const block &b, const pick &p)
+{
+    uint64_t lane = load(&b.lane(p.lane).memory.address);
+
+    nudge_host((uint32_t *)(lane + rd_start_stamp_at(p.seq)), rd_stamp(p.seq));
+}
+
 /* The last checks, then the mark from which there is no way back. */
 RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
 {
@@ -193,6 +201,8 @@ RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
 
     if (has_mail)
         open_envelope(w.b, p, j == 0);
+    if (p.header.flags & RD_REQUEST_ANNOUNCE)
+        announce_start(w.b, p);
 
     bool counts_now = has_state && w.plan.access == RINGD_ACCESS_READ && !w.on_grid();
     uint64_t writes = counts_now ? count_writes(w, p) : 0;

@@ -239,7 +239,7 @@ static void finish(struct rd_exchange *exchange)
 
 /* ---- Waiting ---- */
 
-/* For a lane, or a first copy. One timer is set for the earliest deadline among the former. */
+/* For a lane, a first copy, or replies that can expire. One timer is set for the earliest time. */
 static LIST_HEAD(, rd_exchange) waiting;
 static uv_timer_t alarm_timer;
 static uint64_t alarm_ns = UINT64_MAX;
@@ -274,7 +274,12 @@ static void review(void)
         uint64_t deadline = rd_frame_deadline(&each->frame);
 
         next = LIST_NEXT(each, link);
-        if (!each->run.version) {
+        if (each->wake_ns > now) {
+            set_alarm(each->wake_ns, now);
+        } else if (each->wake_ns) {
+            set_waiting(each, false);
+            rd_pool_wake(each->run.lane);
+        } else if (!each->run.version) {
             set_waiting(each, false);
             rd_post(&each->resume);
         } else if ((deadline && deadline <= now) || rd_peer_is_closed(each->peer)) {
@@ -317,6 +322,23 @@ static void wait_for_lane(struct rd_exchange *exchange)
     rd_pool_wait(exchange->run.version->pool, &exchange->waiter);
 }
 
+static void wait_for_replies(struct rd_exchange *exchange)
+{
+    uint32_t expired = rd_run_expire(&exchange->run, &exchange->replies, &exchange->wake_ns);
+
+    if (expired) {
+        exchange->frames_failed += expired;
+        exchange->last_failed = true;
+        rd_post(&exchange->resume);
+        return;
+    }
+    if (exchange->wake_ns) {
+        set_waiting(exchange, true);
+        set_alarm(exchange->wake_ns, rd_now_ns());
+    }
+    rd_pool_sleep(exchange->run.lane, &exchange->resume);
+}
+
 static void on_control_answer(struct rd_asker *asker, int status, const char *text,
                               json_object *result)
 {
@@ -342,6 +364,7 @@ static void on_resume(struct rd_task *task)
     enum need need;
 
     set_waiting(exchange, false);
+    exchange->wake_ns = 0;
     need = advance(exchange, rd_now_ns());
     /* No limit counts callers that come, send and vanish, so their messages must not pile up. */
     if ((need == LANE || need == FIRST_COPY ||
@@ -351,7 +374,7 @@ static void on_resume(struct rd_task *task)
 
     switch (need) {
     case REPLIES:
-        rd_pool_sleep(exchange->run.lane, task);
+        wait_for_replies(exchange);
         break;
     case LANE:
         wait_for_lane(exchange);

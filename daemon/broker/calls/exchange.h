@@ -35,6 +35,7 @@ struct rd_exchange {
     struct rd_inquirer inquirer;
     struct rd_waiter waiter;
     bool waiting;
+    uint64_t wake_ns; /* while it waits for replies: when to see whether they have expired */
     LIST_ENTRY(rd_exchange) link;
 };
 

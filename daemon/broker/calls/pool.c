@@ -204,6 +204,20 @@ void rd_pool_sleep(struct rd_pooled_lane *lane, struct rd_task *task)
     uv_poll_start(&lane->poll, UV_READABLE, on_wake);
 }
 
+void rd_pool_wake(struct rd_pooled_lane *lane)
+{
+    uv_poll_stop(&lane->poll);
+    rd_post(lane->sleeper);
+}
+
+void rd_pool_detach_borrower(struct rd_pooled_lane *lane)
+{
+    pthread_mutex_lock(&lane->pool->lock);
+    lane->sender = *lane->holder.sender;
+    lane->holder.sender = &lane->sender;
+    pthread_mutex_unlock(&lane->pool->lock);
+}
+
 /* ---- Quarantine ---- */
 
 bool rd_pool_borrower(struct rd_pool *pool, uint32_t serial, struct rd_identity *borrower)

@@ -9,17 +9,17 @@
 #ifndef RD_POOL_H
 #define RD_POOL_H
 
+#include "daemon/broker/guard/identity.h"
 #include "daemon/broker/loop.h"
 #include "proto/caller.h"
 #include "proto/frame.h"
 
 #define RD_POOL_CAPACITY 256u
 
-struct rd_identity;
 struct rd_peer;
 struct rd_pool;
 
-/* Shares go by connection, and blame by sender. Both must outlast the wait and the loan. */
+/* Shares go by connection, and blame by sender. The peer is only ever compared. */
 struct rd_borrower {
     const struct rd_peer *peer;
     const struct rd_identity *sender;
@@ -29,6 +29,7 @@ struct rd_borrower {
 struct rd_pending {
     struct rd_reply_header reply;
     uint32_t type;
+    uint64_t deadline_ns;     /* or 0 */
     struct rd_ticket *ticket; /* in the resend window, or NULL */
 };
 
@@ -38,6 +39,7 @@ struct rd_pooled_lane {
 
     struct rd_pool *pool;
     struct rd_borrower holder; /* zeros while it is free */
+    struct rd_identity sender; /* of a holder that has been detached */
     uint32_t serial;
     bool used;   /* since the pool last looked */
     bool barred; /* for its holder's faults, so it is never lent again */
@@ -92,5 +94,11 @@ void rd_pool_interrupt(struct rd_pool *pool, struct rd_waiter *waiter);
 
 /* Runs `task` once a reply can be taken from a borrowed lane. */
 void rd_pool_sleep(struct rd_pooled_lane *lane, struct rd_task *task);
+
+/* Ends that sleep early, and posts its task. */
+void rd_pool_wake(struct rd_pooled_lane *lane);
+
+/* Lets a loan outlast its borrower. It still counts against that connection's share. */
+void rd_pool_detach_borrower(struct rd_pooled_lane *lane);
 
 #endif

@@ -2,11 +2,13 @@
 #include "daemon/broker/calls/run.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/broker/monitor/tally.h"
 #include "proto/clock.h"
 #include "proto/codec.h"
+#include "proto/lane_memory.h"
 
 /* Between two looks at whether others wait, so that a long batch holds nobody up for its length. */
 #define TURN_FRAMES 64
@@ -104,13 +106,17 @@ int rd_run_submit(struct rd_run *run, const struct rd_frame *frame, uint32_t typ
     }
     if (header->profile || run->version->profiling)
         request.flags |= RD_REQUEST_PROFILE;
+    if (request.deadline_ns)
+        request.flags |= RD_REQUEST_ANNOUNCE;
 
     pending =
         &run->lane->pending[rd_caller_submit(caller, &request, (uint32_t)len) % RD_POOL_CAPACITY];
     pending->type = type;
+    pending->deadline_ns = request.deadline_ns;
     pending->ticket = frame->ticket;
     pending->reply = rd_reply_to(header);
     pending->reply.has_profile = request.flags & RD_REQUEST_PROFILE;
+    run->withdrawn_ns = 0;
     if (++run->frames % TURN_FRAMES == 0)
         run->yielding = rd_pool_is_wanted(run->version->pool);
     return 0;
@@ -143,6 +149,14 @@ static int append_reply(const struct rd_version *version, const struct rd_pendin
     }
     rd_frame_end_reply(out, start, &pending->reply);
     return 0;
+}
+
+static void append_failure(const struct rd_version *version, const struct rd_pending *pending,
+                           struct rd_error *err, struct rd_buffer *out)
+{
+    rd_error_prefix(err, "%s.%s: ", version->plan.id,
+                    version->schema->messages[pending->type].name);
+    rd_frame_append_error(out, &pending->reply, err->status, err->text);
 }
 
 static bool never_ran(const struct rd_caller *caller, const struct rd_lane_reply *reply)
@@ -182,16 +196,124 @@ bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *
     }
     *status = reply.status ? explain(version, pending->type, reply.status, &err)
                            : append_reply(version, pending, &reply, out, &err);
-    if (*status) {
-        rd_error_prefix(&err, "%s.%s: ", version->plan.id,
-                        version->schema->messages[pending->type].name);
-        rd_frame_append_error(out, &pending->reply, *status, err.text);
-    }
+    if (*status)
+        append_failure(version, pending, &err, out);
     if (pending->ticket && never_ran(&run->lane->caller, &reply))
         rd_ticket_abandon(pending->ticket);
     else if (pending->ticket)
         rd_ticket_settle(pending->ticket, *status, out, start);
     return true;
+}
+
+/*
+ * ---- Expiring ----
+ *
+ * A request with a deadline has RD_REQUEST_ANNOUNCE, so the kernel stamps the lane just before it
+ * checks that deadline and runs it. Once the deadline has passed, we withdraw the request, by
+ * moving the deadline in its slot to the distant past, and wait WITHDRAWAL_NS. If there is no stamp
+ * by then, it never runs: a block that reads the slot later finds it expired whatever its own clock
+ * says, and one that had read it already has yet to look at the clock. This spares the kernel a
+ * fence.
+ */
+
+#define WITHDRAWAL_NS (2 * RD_MS) /* a store crosses PCIe in a thousandth of this */
+
+static void withdraw(struct rd_caller *caller, uint32_t seq)
+{
+    struct rd_cell *cells = rd_lane_cells(caller->head, rd_request_slot_at(&caller->shape, seq));
+
+    /* The low word first: with the top cleared, its old value might read as no deadline. */
+    RD_STORE(cells[1].word[2], 1, RELAXED);
+    RD_STORE(cells[0].word[1], RD_LOAD(cells[0].word[1], RELAXED) & 0xffff, RELEASE);
+}
+
+static bool has_started(const struct rd_caller *caller, uint32_t seq)
+{
+    const uint32_t *stamp = (void *)((char *)caller->head + rd_start_stamp_at(seq));
+
+    return RD_LOAD(*stamp, RELAXED) == rd_stamp(seq);
+}
+
+/* A run whose frames have been answered `expired`, until the kernel has refused them too. */
+struct expired_run {
+    struct rd_run run;
+    struct rd_task task;
+};
+
+static void discard_replies(struct rd_task *task)
+{
+    struct expired_run *expired = RD_OWNER(task, struct expired_run, task);
+    struct rd_lane_reply reply;
+
+    while (rd_caller_take(&expired->run.lane->caller, &reply))
+        continue;
+    if (rd_run_outstanding(&expired->run)) {
+        rd_pool_sleep(expired->run.lane, task);
+    } else {
+        rd_run_end(&expired->run);
+        free(expired);
+    }
+}
+
+/* 0 if any has none. */
+static uint64_t last_deadline(const struct rd_pooled_lane *lane)
+{
+    uint64_t last = 0;
+
+    for (uint32_t seq = lane->caller.oldest; seq != lane->caller.submitted; seq++) {
+        uint64_t deadline = lane->pending[seq % RD_POOL_CAPACITY].deadline_ns;
+
+        if (!deadline)
+            return 0;
+        last = deadline > last ? deadline : last;
+    }
+    return last;
+}
+
+static bool none_will_run(struct rd_run *run, uint64_t *retry_ns)
+{
+    struct rd_pooled_lane *lane = run->lane;
+
+    *retry_ns = last_deadline(lane);
+    if (!*retry_ns || rd_now_ns() < *retry_ns)
+        return false;
+    if (!run->withdrawn_ns) {
+        for (uint32_t seq = lane->caller.oldest; seq != lane->caller.submitted; seq++)
+            withdraw(&lane->caller, seq);
+        run->withdrawn_ns = rd_now_ns();
+    }
+    *retry_ns = run->withdrawn_ns + WITHDRAWAL_NS;
+    if (rd_now_ns() < *retry_ns)
+        return false;
+    *retry_ns = 0;
+    for (uint32_t seq = lane->caller.oldest; seq != lane->caller.submitted; seq++)
+        if (has_started(&lane->caller, seq))
+            return false;
+    return true;
+}
+
+uint32_t rd_run_expire(struct rd_run *run, struct rd_buffer *out, uint64_t *retry_ns)
+{
+    uint32_t count = rd_run_outstanding(run);
+    struct expired_run *expired;
+    struct rd_error err;
+
+    if (!none_will_run(run, retry_ns) || !(expired = malloc(sizeof *expired)))
+        return 0;
+    for (uint32_t seq = run->lane->caller.oldest; seq != run->lane->caller.submitted; seq++) {
+        struct rd_pending *pending = &run->lane->pending[seq % RD_POOL_CAPACITY];
+
+        pending->reply.has_profile = false;
+        explain(run->version, pending->type, RINGD_E_EXPIRED, &err);
+        append_failure(run->version, pending, &err, out);
+        if (pending->ticket)
+            rd_ticket_abandon(pending->ticket);
+    }
+    rd_pool_detach_borrower(run->lane);
+    *expired = (struct expired_run){*run, {.run = discard_replies}};
+    *run = (struct rd_run){0};
+    discard_replies(&expired->task);
+    return count;
 }
 
 void rd_run_end(struct rd_run *run)

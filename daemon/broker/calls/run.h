@@ -21,7 +21,8 @@ struct rd_run {
     struct rd_pooled_lane *lane; /* borrowed from its pool, or NULL */
     int priority;
     uint32_t frames;
-    bool yielding; /* its lane goes to another connection once its replies are in */
+    bool yielding;         /* its lane goes to another connection once its replies are in */
+    uint64_t withdrawn_ns; /* when all that is outstanding was withdrawn, or 0 */
 };
 
 /* 0 if it has none. */
@@ -47,6 +48,14 @@ int rd_run_submit(struct rd_run *run, const struct rd_frame *frame, uint32_t typ
 
 /* Appends the next reply to `out` and gives its status, or returns false if it is not there yet. */
 bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *out, int *status);
+
+/*
+ * The loop's thread, with frames outstanding. A kernel refuses an expired request only when it gets
+ * to it, which may be behind a long handler. So if all have expired and none has started, this
+ * appends their replies, ends the run, and returns how many they were. Else it returns 0, and gives
+ * the time at which to try again, or 0 if only a reply can change that.
+ */
+uint32_t rd_run_expire(struct rd_run *run, struct rd_buffer *out, uint64_t *retry_ns);
 
 /* Gives back the lane and the version. Nothing may be outstanding. */
 void rd_run_end(struct rd_run *run);
