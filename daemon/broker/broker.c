@@ -5,8 +5,6 @@
 #include <stdlib.h>
 
 #include "daemon/broker/calls/attach.h"
-#include "daemon/broker/calls/server.h"
-#include "daemon/broker/events/events.h"
 #include "daemon/broker/events/uplink.h"
 #include "daemon/broker/kernels/lifecycle.h"
 #include "daemon/broker/kernels/links.h"
@@ -16,6 +14,7 @@
 #include "daemon/broker/monitor/report.h"
 #include "daemon/broker/monitor/sampler.h"
 #include "daemon/broker/nats/nats.h"
+#include "daemon/broker/net/server.h"
 #include "daemon/broker/reload.h"
 #include "daemon/broker/service.h"
 #include "daemon/broker/state/audit.h"
@@ -38,7 +37,7 @@ enum stage {
     DRAINING,  /* new work is refused, and batches in flight have limits.drain_ms */
     HALTING,   /* the engine stops every kernel between two messages, and saves their state */
     FLUSHING,  /* the lanes have ended, so every batch gets its outcomes and leaves */
-    LINGERING, /* NNG does not say when it has written a connection's last reply */
+    LINGERING, /* closing a TCP socket with input unread would drop its last replies */
 };
 
 static const int handled[] = {SIGTERM, SIGINT, SIGHUP};
@@ -122,11 +121,9 @@ static void close_all(void)
 {
     rd_nats_close();
     rd_attach_close();
-    rd_http_close();
     rd_health_close();
     rd_sampler_close();
     rd_uplink_close();
-    rd_events_close();
     rd_server_close();
     rd_service_close();
     uv_close((uv_handle_t *)&ticker, NULL);
@@ -213,10 +210,11 @@ static void on_kernels(struct rd_asker *asker, int status, const char *text, jso
         return;
     if (status)
         rd_fail(&err, RINGD_E_BAD_MANIFEST, "not starting without every configured kernel");
-    if (status || rd_links_settle(&err) || rd_server_start(&err)) {
+    if (status || rd_links_settle(&err)) {
         fail(&err);
         return;
     }
+    rd_server_start();
     rd_attach_start();
     rd_nats_start();
     stage = SERVING;
@@ -262,8 +260,7 @@ static void start(void)
     rd_report_start();
     /* A caller that finds the call socket alone concludes that there are no lanes. */
     if (rd_attach_open(&runtime.attach, &err) || rd_server_open(settings, &runtime, &err) ||
-        rd_events_open(&settings->events, &runtime, &err) || rd_sampler_open(&err) ||
-        rd_uplink_open(&err) || rd_apply_settings(settings, &err))
+        rd_sampler_open(&err) || rd_uplink_open(&err) || rd_apply_settings(settings, &err))
         fail(&err);
     else
         rd_supervisor_start(settings->backend, &events);

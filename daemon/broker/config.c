@@ -225,7 +225,7 @@ static int check_listener(const struct rd_config *config, size_t index, struct r
     const char *url = listener_at(config, index);
     bool any_port = strcmp(strrchr(url, ':'), ":0") == 0;
 
-    if (rd_address_is_tls(url) && !config->tls.cert)
+    if (rd_address_is_tls(url) && !config->tls)
         return rd_fail(err, RINGD_E_INVALID,
                        "%s: the configuration needs a `tls` section with cert, key and ca", url);
     if (!rd_address_is_ours(url))
@@ -239,7 +239,7 @@ static int check_listener(const struct rd_config *config, size_t index, struct r
 
 static int choose_security(struct rd_config *config, const struct file *file, struct rd_error *err)
 {
-    if (rd_tls_read(&config->tls, file->tls, err) ||
+    if (rd_credentials_read(&config->tls, file->tls, err) ||
         rd_access_read(&config->access, file->access, err))
         return err->status;
     for (size_t i = 0; i < config->listen.count + config->events.outlet_count; i++)
@@ -298,7 +298,7 @@ void rd_config_free(struct rd_config *config)
 {
     free_strings(&config->listen);
     free_strings(&config->kernels);
-    rd_tls_free(&config->tls);
+    rd_credentials_drop(config->tls);
     rd_access_drop(config->access);
     rd_events_config_free(&config->events);
     rd_nats_config_drop(config->nats);

@@ -7,8 +7,8 @@
 #include <stdint.h>
 
 #include "daemon/broker/events/events_config.h"
-#include "daemon/broker/guard/tls.h"
-#include "daemon/broker/monitor/http.h"
+#include "daemon/broker/guard/certificate.h"
+#include "daemon/broker/monitor/http_settings.h"
 #include "daemon/broker/runtime.h"
 #include "daemon/broker/supervision/quarantine.h"
 #include "proto/error.h"
@@ -41,11 +41,14 @@ enum rd_backend {
     X(user_lanes, 32, 0, 1, 1 << 20)                               \
     X(pinned_bytes, 64, RD_MIB(8192), 0, RD_MIB(1 << 24))          \
     X(user_pinned_bytes, 64, 0, 1, RD_MIB(1 << 24))                \
+    X(request_bytes, 64, RD_MIB(256), 1, RD_MIB(1 << 24))          \
+    X(user_request_bytes, 64, 0, 1, RD_MIB(1 << 24))               \
     X(reply_bytes, 64, RD_MIB(512), 1, RD_MIB(1 << 24))            \
     X(user_reply_bytes, 64, 0, 1, RD_MIB(1 << 24))                 \
     X(connection_messages, 32, 256, 1, 1 << 16)                    \
     X(connection_bytes, 32, RD_MIB(8), 1, 1 << 30)                 \
     X(message_bytes, 32, RD_MIB(64), 1 << 10, 1 << 30)             \
+    X(message_ms, 32, 30000, 1, 86400000)                          \
     X(batch_frames, 32, 4096, 1, 1 << 20)                          \
     X(batch_reply_bytes, 32, RD_MIB(32), 1, 1 << 30)               \
     X(nesting, 32, RD_MAX_NESTING, 1, RD_MAX_NESTING)              \
@@ -94,8 +97,8 @@ struct rd_config {
     struct rd_socket_group socket_group;
     struct rd_limits limits;
     struct rd_http_settings metrics;
-    struct rd_tls tls;
-    struct rd_policy *access; /* NULL: no rules */
+    struct rd_credentials *tls; /* NULL: no section */
+    struct rd_policy *access;   /* NULL: no rules */
     struct rd_quarantine_rules quarantine;
     struct rd_events_config events;
     struct rd_nats_config *nats; /* NULL: no section */

@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "daemon/broker/calls/peers.h"
-#include "daemon/broker/events/events.h"
 #include "daemon/broker/guard/access.h"
 #include "daemon/broker/kernels/lifecycle.h"
 #include "daemon/broker/loop.h"
 #include "daemon/broker/monitor/activity.h"
 #include "daemon/broker/monitor/report.h"
+#include "daemon/broker/net/server.h"
 #include "daemon/broker/reload.h"
 #include "daemon/broker/state/epochs.h"
 #include "daemon/broker/state/snapshots.h"
@@ -74,7 +74,7 @@ static void answer_events(json_object *request, struct rd_asker *asker)
     json_object *answer = json_object_new_object();
 
     (void)request;
-    json_object_object_add(answer, "listeners", json_object_get(rd_events_listeners()));
+    json_object_object_add(answer, "listeners", json_object_get(rd_server_events_listeners()));
     rd_grant(asker, answer);
 }
 

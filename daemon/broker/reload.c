@@ -7,12 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/broker/calls/server.h"
 #include "daemon/broker/kernels/links.h"
 #include "daemon/broker/kernels/roster.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/monitor/tally.h"
 #include "daemon/broker/nats/nats.h"
+#include "daemon/broker/net/server.h"
 #include "daemon/broker/service.h"
 #include "daemon/broker/state/snapshots.h"
 #include "daemon/broker/state/transfer.h"
@@ -48,7 +48,7 @@ static bool started, stopped;
 /* Setters that can fail come first. `config` lasts until the next call that succeeds. */
 int rd_apply_settings(const struct rd_config *config, struct rd_error *err)
 {
-    if (rd_http_listen(&config->metrics, err) || rd_server_configure(config, err))
+    if (rd_server_configure(config, err))
         return err->status;
     rd_transfers_set_patience(config->limits.stall_ms);
     rd_quarantine_set_rules(&config->quarantine);

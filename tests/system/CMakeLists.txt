@@ -16,7 +16,7 @@ if(NANOMSG_LIBRARY)
     "-Wl,--push-state,--no-as-needed" ${NANOMSG_LIBRARY} "-Wl,--pop-state")
 endif()
 target_link_libraries(system_tests PRIVATE
-  PkgConfig::criterion ringd_shared rd_proto nng::nng ZLIB::ZLIB)
+  PkgConfig::criterion ringd_shared rd_proto nng::nng ZLIB::ZLIB PkgConfig::gnutls)
 add_dependencies(system_tests ringd ringctl ringd-compile ringd-engine-cpu examples)
 if(TARGET ringd-engine-cuda)
   add_dependencies(system_tests ringd-engine-cuda)

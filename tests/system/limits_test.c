@@ -181,6 +181,9 @@ SYSTEM_TEST(limits, connections_that_never_greet_are_bounded_and_keep_nobody_out
     become_root();
     int settled = dial_by_hand();
 
+    /* A reply shows that the daemon has read its greeting. */
+    cr_assert(send_by_hand(settled, echoes(1, 1), 0) && recv(settled, greeting, 1, 0) == 1);
+
     /* Finished handshakes of the same process come between, and must not clear its silent ones. */
     for (int i = 0; i < SILENT; i++) {
         fds[i] = connect_to("public/ringd.sock", SOCK_STREAM);
@@ -191,8 +194,7 @@ SYSTEM_TEST(limits, connections_that_never_greet_are_bounded_and_keep_nobody_out
         cr_assert(is_hung_up(fds[i]), "silent connection %d is still open", i);
     cr_assert(!is_hung_up(settled) && !is_hung_up(slow));
 
-    /* NNG can leak a listener that it closes during a handshake, which a sanitized daemon reports.
-     */
+    /* Those that give up are closed too. */
     fds[0] = slow;
     for (int i = 0; i < SILENT; i++) {
         shutdown(fds[i], SHUT_WR);

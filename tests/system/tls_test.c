@@ -210,6 +210,20 @@ SYSTEM_TEST(tls, a_revoked_caller_is_hung_up_on_and_stays_out)
     nng_close(socket);
 }
 
+SYSTEM_TEST(tls, a_list_of_revocations_that_is_out_of_date_keeps_its_authoritys_callers_out)
+{
+    struct credentials server = certify("server"), caller = certify("caller");
+    struct outcome made = run_program(LIST(
+        "openssl", "ca", "-config", temp_path("ca.cnf"), "-gencrl", "-out", temp_path("old.crl"),
+        "-crl_lastupdate", "20200101000000Z", "-crl_nextupdate", "20200102000000Z"));
+    const char *url = daemon_start_secured(with_echo(tls_section(server)));
+
+    ASSERT_EQ(made.status, 0);
+    cr_assert(gets_in(url, caller));
+    reload_with("tls: {cert: server.pem, key: server.key, ca: ca.pem, crl: old.crl}\n");
+    cr_assert(!gets_in(url, caller));
+}
+
 SYSTEM_TEST(tls, a_check_names_the_file_that_is_bad)
 {
     struct credentials good = certify("good"), other = certify("other");

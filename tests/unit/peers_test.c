@@ -72,6 +72,17 @@ Test(peers, one_that_never_reads_is_busy_and_then_closed)
     cr_assert(busy > 0 && busy < 10000, "%u", busy);
 }
 
+Test(peers, far_past_the_budget_for_replies_a_connection_gets_only_small_ones)
+{
+    struct rd_peer *hoarder = rd_peer_open(&root, true);
+
+    rd_peer_hold_replies(hoarder, 100 << 20);
+    rd_peer_receive(peer, 1, &err);
+    answer(1);
+    rd_peer_receive(peer, 1, &err);
+    cr_assert_not(rd_peer_reply(peer, 1, 1 << 20));
+}
+
 static void copy_facts(const struct rd_peer_facts *facts, void *copy)
 {
     *(struct rd_peer_facts *)copy = *facts;

@@ -15,8 +15,10 @@
 #define MESSAGE_WINDOWS 4
 #define BYTE_WINDOWS 8
 
-/* The cap once refusals alone have filled the budget for replies a second time. */
-#define OVERDRAWN_BYTES (1u << 20)
+/* Once replies are this far past their budget, which refusals alone can do, */
+#define OVERDRAFT_BYTES (64u << 20)
+/* a connection may have only so many bytes unsent: about one reply of the default size. */
+#define OVERDRAWN_CAP_BYTES (68u << 10)
 
 struct load {
     size_t messages, bytes;
@@ -236,12 +238,12 @@ int rd_peer_receive(struct rd_peer *peer, size_t request_bytes, struct rd_error 
 }
 
 /* However small the window, a caller that reads gets its `busy` rather than a closed connection. */
-static bool is_piling_up(const struct rd_peer *peer)
+static bool is_piling_up(const struct rd_peer *peer, size_t reply_bytes)
 {
     const struct load least = {256, 16 << 20}, *unsent = &peer->unsent;
 
-    if (unsent->messages > 1 && unsent->bytes > OVERDRAWN_BYTES &&
-        rd_account_is_overdrawn(peer->account, RD_REPLY_BYTES))
+    if (unsent->bytes + reply_bytes > OVERDRAWN_CAP_BYTES &&
+        rd_account_is_overdrawn(peer->account, RD_REPLY_BYTES, OVERDRAFT_BYTES))
         return true;
     return (unsent->messages > least.messages &&
             unsent->messages > (size_t)MESSAGE_WINDOWS * limit.connection_messages) ||
@@ -254,7 +256,7 @@ bool rd_peer_reply(struct rd_peer *peer, size_t request_bytes, size_t reply_byte
     bool piling_up;
 
     pthread_mutex_lock(&lock);
-    piling_up = is_piling_up(peer);
+    piling_up = is_piling_up(peer, reply_bytes);
     peer->running.messages--;
     peer->running.bytes -= request_bytes;
     peer->unsent.messages++;

@@ -1,7 +1,7 @@
 /*
  * What each connection may have: a place among the daemon's connections, and a window of messages
- * and bytes in flight. NNG cannot stop reading from one pipe, so a connection past its window is
- * answered `busy`, and one that piles up even those answers is closed. Any thread.
+ * and bytes in flight. A connection past its window is answered `busy`, and one that piles up even
+ * those answers is closed. Any thread.
  */
 #ifndef RD_PEERS_H
 #define RD_PEERS_H

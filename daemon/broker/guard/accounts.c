@@ -20,6 +20,7 @@ static const struct {
     [RD_CONNECTIONS] = {"connections", "connections", "try again later"},
     [RD_LANES] = {"lanes", "lanes", "close a queue, or use the socket"},
     [RD_PINNED_BYTES] = {"pinned_bytes", "bytes of lanes", "close a queue, or use the socket"},
+    [RD_REQUEST_BYTES] = {"request_bytes", "bytes of requests", "wait for replies"},
     [RD_REPLY_BYTES] = {"reply_bytes", "bytes of unread replies",
                         "it never ran, so read replies and send it again"},
     [RD_SUBSCRIBERS] = {"subscribers", "subscribers", "try again later"},
@@ -46,6 +47,7 @@ void rd_accounts_set_limits(const struct rd_limits *limits)
     bounds[RD_CONNECTIONS] = bound_of(limits->connections, limits->user_connections);
     bounds[RD_LANES] = bound_of(limits->lanes, limits->user_lanes);
     bounds[RD_PINNED_BYTES] = bound_of(limits->pinned_bytes, limits->user_pinned_bytes);
+    bounds[RD_REQUEST_BYTES] = bound_of(limits->request_bytes, limits->user_request_bytes);
     bounds[RD_REPLY_BYTES] = bound_of(limits->reply_bytes, limits->user_reply_bytes);
     bounds[RD_SUBSCRIBERS] = bound_of(limits->subscribers, limits->user_subscribers);
     pthread_mutex_unlock(&lock);
@@ -93,12 +95,18 @@ void rd_account_drop(struct rd_account *account)
     pthread_mutex_unlock(&lock);
 }
 
+/* A request past its user's share only waits, so root loses nothing by leaving room for others. */
+static bool is_exempt(const struct rd_account *account, enum rd_resource what)
+{
+    return account->admin && what != RD_REQUEST_BYTES;
+}
+
 static int check(const struct rd_account *account, enum rd_resource what, uint64_t amount,
                  struct rd_error *err)
 {
     bool by_all = used[what] + amount > bounds[what].all;
 
-    if (!by_all && (account->admin || account->used[what] + amount <= bounds[what].each))
+    if (!by_all && (is_exempt(account, what) || account->used[what] + amount <= bounds[what].each))
         return 0;
     return rd_fail(err, RINGD_E_LIMIT, "%s may have at most %" PRIu64 " %s (limits.%s%s); %s",
                    by_all ? "all callers together" : account->user,
@@ -163,13 +171,21 @@ uint64_t rd_accounts_used(enum rd_resource what)
     return read_count(&used[what]);
 }
 
-bool rd_account_is_overdrawn(const struct rd_account *account, enum rd_resource what)
+uint64_t rd_accounts_share(enum rd_resource what)
+{
+    uint64_t all = read_count(&bounds[what].all), each = read_count(&bounds[what].each);
+
+    return each < all ? each : all;
+}
+
+bool rd_account_is_overdrawn(const struct rd_account *account, enum rd_resource what,
+                             uint64_t margin)
 {
     bool overdrawn;
 
     pthread_mutex_lock(&lock);
-    overdrawn = used[what] / 2 > bounds[what].all ||
-                (!account->admin && account->used[what] / 2 > bounds[what].each);
+    overdrawn = used[what] > bounds[what].all + margin ||
+                (!is_exempt(account, what) && account->used[what] > bounds[what].each + margin);
     pthread_mutex_unlock(&lock);
     return overdrawn;
 }

@@ -1,7 +1,7 @@
 /*
  * What each user holds of the daemon's resources, against the limits for one user and for all.
  * A user is what rd_identity_user() names. Root and the daemon's own user are bound only by the
- * totals. Any thread.
+ * totals, except for requests. Any thread.
  */
 #ifndef RD_ACCOUNTS_H
 #define RD_ACCOUNTS_H
@@ -13,9 +13,10 @@ enum rd_resource {
     RD_CONNECTIONS,
     RD_LANES,
     RD_PINNED_BYTES,
+    RD_REQUEST_BYTES,
     RD_REPLY_BYTES,
     RD_SUBSCRIBERS,
-    RD_HANDSHAKES, /* only counted here; the gate bounds them */
+    RD_HANDSHAKES, /* only counted here; net/handshakes.c bounds them */
     RD_RESOURCES,
 };
 
@@ -40,7 +41,11 @@ void rd_account_adjust(struct rd_account *account, enum rd_resource what, int64_
 uint64_t rd_account_used(const struct rd_account *account, enum rd_resource what);
 uint64_t rd_accounts_used(enum rd_resource what);
 
-/* Whether what could not be refused has brought the user, or all, to twice their limit. */
-bool rd_account_is_overdrawn(const struct rd_account *account, enum rd_resource what);
+/* The most that one user can hold. */
+uint64_t rd_accounts_share(enum rd_resource what);
+
+/* Whether what could not be refused has taken the user, or all, `margin` past their limit. */
+bool rd_account_is_overdrawn(const struct rd_account *account, enum rd_resource what,
+                             uint64_t margin);
 
 #endif

@@ -33,7 +33,7 @@ int rd_socket_path_check(const char *path, struct rd_error *err)
     if (!*path || strlen(path) > most)
         return rd_fail(err, RINGD_E_INVALID, "'%s': a socket's path takes 1 to %zu bytes", path,
                        most);
-    /* NNG would delete it without a word. */
+    /* A listener would take it for a stale socket, and delete it. */
     if (lstat(path, &found) == 0 && !S_ISSOCK(found.st_mode))
         return rd_fail(err, RINGD_E_INVALID, "%s exists and is not a socket; move it away", path);
     return 0;
@@ -50,11 +50,13 @@ static bool is_loopback(const struct sockaddr *address)
 }
 
 /* Takes no port, and does not listen, so it cannot get in a running daemon's way. */
-static bool can_bind(const struct addrinfo *address)
+static bool can_bind(struct addrinfo *address)
 {
     int probe = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     bool ours;
 
+    /* An IPv6 address has its port in the same place. */
+    ((struct sockaddr_in *)address->ai_addr)->sin_port = 0;
     if (probe < 0)
         return errno != EAFNOSUPPORT;
     setsockopt(probe, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, sizeof(int));
@@ -63,10 +65,15 @@ static bool can_bind(const struct addrinfo *address)
     return ours;
 }
 
+static bool is_wildcard(const char *host)
+{
+    return !*host || strcmp(host, "*") == 0;
+}
+
 static int check_host(const char *host, bool insecure, struct rd_error *err)
 {
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-    bool loopback = *host && strcmp(host, "*") != 0;
+    bool loopback = !is_wildcard(host);
 
     if (loopback) {
         struct addrinfo *found;
@@ -121,22 +128,38 @@ int rd_address_check(const char *url, bool insecure, struct rd_error *err)
     return status ? rd_error_prefix(err, "%s: ", url) : 0;
 }
 
+int rd_address_resolve(const char *url, struct addrinfo **found, struct rd_error *err)
+{
+    char version = strchr(url, ':')[-1]; /* of tcp4 and tcp6 */
+    const struct addrinfo hints = {
+        .ai_flags = AI_PASSIVE,
+        .ai_family = version == '4'   ? AF_INET
+                     : version == '6' ? AF_INET6
+                                      : AF_UNSPEC,
+        .ai_socktype = SOCK_STREAM,
+    };
+    nng_url *parts;
+    int error = nng_url_parse(&parts, url);
+
+    if (error)
+        return rd_fail(err, RINGD_E_INVALID, "%s", nng_strerror(error));
+    error = getaddrinfo(is_wildcard(parts->u_hostname) ? NULL : parts->u_hostname, parts->u_port,
+                        &hints, found);
+    nng_url_free(parts);
+    return error ? rd_fail(err, RINGD_E_INVALID, "cannot resolve the host: %s", gai_strerror(error))
+                 : 0;
+}
+
 bool rd_address_is_ours(const char *url)
 {
-    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-    struct addrinfo *found;
-    nng_url *parts;
-    bool ours = true;
+    struct addrinfo *found = NULL;
+    struct rd_error ignored;
+    bool ours = false;
 
-    if (rd_address_path(url) || nng_url_parse(&parts, url) != 0)
+    if (rd_address_path(url) || rd_address_resolve(url, &found, &ignored))
         return true;
-    if (*parts->u_hostname && strcmp(parts->u_hostname, "*") != 0 &&
-        getaddrinfo(parts->u_hostname, NULL, &hints, &found) == 0) {
-        ours = false;
-        for (const struct addrinfo *each = found; each; each = each->ai_next)
-            ours = ours || can_bind(each);
-        freeaddrinfo(found);
-    }
-    nng_url_free(parts);
+    for (struct addrinfo *each = found; each; each = each->ai_next)
+        ours = ours || can_bind(each);
+    freeaddrinfo(found);
     return ours;
 }

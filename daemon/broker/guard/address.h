@@ -15,6 +15,11 @@ int rd_socket_path_check(const char *path, struct rd_error *err);
 /* The path of an ipc:// address, or NULL for any other. */
 const char *rd_address_path(const char *url);
 
+struct addrinfo;
+
+/* What a checked address with a host and a port stands for, to be given to freeaddrinfo(). */
+int rd_address_resolve(const char *url, struct addrinfo **found, struct rd_error *err);
+
 /* For a checked address: false if its host is none of this machine's. */
 bool rd_address_is_ours(const char *url);
 

@@ -1,28 +1,41 @@
-/* What NNG does not tell of certificates: their dates, their keys and their names. Any thread. */
+/* The configuration's `tls` section, and the check of a caller's certificate. Any thread. */
 #ifndef RD_CERTIFICATE_H
 #define RD_CERTIFICATE_H
 
 #include <time.h>
 
 #include "daemon/broker/guard/identity.h"
+#include "daemon/yaml/yaml.h"
 
-struct rd_validity {
-    time_t from, until;
-};
+struct gnutls_session_int;
 
-/* Reads the next certificate of PEM text, and moves `*pem` past it. False if there is none. */
-bool rd_certificate_next(const char **pem, struct rd_validity *validity);
+/* The daemon's chain and key, and the authorities that it trusts. Read-only and counted. */
+struct rd_credentials;
 
-/* Whether the first private key in `key` is plainly not that of the first certificate in `pem`. */
-bool rd_certificate_has_other_key(const char *pem, const char *key);
+/* Reads and checks the files. No section gives NULL. Drop the result even after a failure. */
+int rd_credentials_read(struct rd_credentials **out, const struct rd_yaml *section,
+                        struct rd_error *err);
 
-/*
- * Takes the common name from what NNG gives for it, which is the subject's text from the first
- * "CN=" on. Leaves `name` empty unless there is exactly one, and it is valid.
- */
-void rd_certificate_name(const char *subject, char name[RD_CERTIFICATE_NAME_MAX + 1]);
+/* Both take NULL. */
+struct rd_credentials *rd_credentials_hold(struct rd_credentials *credentials);
+void rd_credentials_drop(struct rd_credentials *credentials);
 
-/* Whether it is 1 to 64 of A-Z a-z 0-9 and " -_.:/@*", none of which a subject's text escapes. */
+/* When the first certificate of the daemon's chain expires. */
+time_t rd_credentials_expiry(const struct rd_credentials *credentials);
+
+/* Whether both have the same authorities and revocations. */
+bool rd_credentials_trust_alike(const struct rd_credentials *a, const struct rd_credentials *b);
+
+/* Has a server's session show these and ask for a certificate. They must outlast it. */
+bool rd_credentials_apply(const struct rd_credentials *credentials,
+                          struct gnutls_session_int *session);
+
+/* Whether the session's caller is trusted. `name` stays empty unless it has one valid name. */
+bool rd_credentials_verify(const struct rd_credentials *credentials,
+                           struct gnutls_session_int *session,
+                           char name[RD_CERTIFICATE_NAME_MAX + 1]);
+
+/* Whether it is 1 to 64 of A-Z a-z 0-9 and " -_.:/@*". */
 bool rd_certificate_name_is_valid(const char *name, size_t len);
 
 #endif

@@ -1,9 +1,10 @@
 /* The configuration's `metrics:` section. */
+#include "daemon/broker/monitor/http_settings.h"
+
 #include <stdio.h>
 #include <string.h>
 
 #include "daemon/broker/guard/address.h"
-#include "daemon/broker/monitor/http.h"
 #include "daemon/yaml/yaml.h"
 
 #define SCHEME "http://"

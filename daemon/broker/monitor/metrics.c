@@ -11,17 +11,15 @@
 #include <sys/resource.h>
 
 #include "daemon/broker/calls/peers.h"
-#include "daemon/broker/calls/server.h"
-#include "daemon/broker/events/subscribers.h"
 #include "daemon/broker/events/topics.h"
 #include "daemon/broker/guard/accounts.h"
-#include "daemon/broker/guard/tls.h"
 #include "daemon/broker/monitor/exposition.h"
 #include "daemon/broker/monitor/health.h"
 #include "daemon/broker/monitor/report.h"
 #include "daemon/broker/monitor/sampler.h"
 #include "daemon/broker/monitor/tally.h"
 #include "daemon/broker/nats/nats.h"
+#include "daemon/broker/net/server.h"
 #include "daemon/broker/supervision/inquest.h"
 #include "daemon/broker/supervision/quarantine.h"
 #include "daemon/broker/supervision/supervisor.h"
@@ -193,6 +191,8 @@ static void put_callers(struct rd_page *page)
     RD_PUT(page, rd_peers_count());
     rd_page_gauge(page, "ringd_handshakes", "Connections that count against limits.handshakes.");
     RD_PUT(page, rd_accounts_used(RD_HANDSHAKES));
+    rd_page_gauge(page, "ringd_socket_request_bytes", "What counts against limits.request_bytes.");
+    RD_PUT(page, rd_accounts_used(RD_REQUEST_BYTES));
     rd_page_gauge(page, "ringd_socket_buffered_bytes", "Replies that wait for socket callers.");
     RD_PUT(page, rd_accounts_used(RD_REPLY_BYTES));
     rd_page_gauge(page, "ringd_lanes", "Lanes that callers have to a kernel.");
@@ -213,11 +213,11 @@ static void put_callers(struct rd_page *page)
 /* Without a certificate there is no series, as 0 would read as long expired. */
 static void put_tls(struct rd_page *page)
 {
-    if (!rd_tls_expiry())
+    if (!rd_server_tls_expiry())
         return;
     rd_page_gauge(page, "ringd_tls_certificate_expiry_timestamp_seconds",
                   "When the daemon's certificate, or one in its chain, expires, in Unix time.");
-    RD_PUT(page, rd_tls_expiry());
+    RD_PUT(page, rd_server_tls_expiry());
 }
 
 static void put_nats(struct rd_page *page)
@@ -257,7 +257,7 @@ static void put_topics(struct rd_page *page)
 
 static void put_subscribers(struct rd_page *page)
 {
-    struct rd_subscribers_counters counters = rd_subscribers_counters();
+    struct rd_subscribers_counters counters = rd_server_subscribers();
 
     rd_page_gauge(page, "ringd_subscribers", "Connections to the events listeners.");
     RD_PUT(page, counters.subscribers);

@@ -7,12 +7,10 @@
 #include <unistd.h>
 
 #include "daemon/broker/calls/peers.h"
-#include "daemon/broker/calls/server.h"
-#include "daemon/broker/events/events.h"
 #include "daemon/broker/kernels/kernels.h"
 #include "daemon/broker/monitor/health.h"
-#include "daemon/broker/monitor/http.h"
 #include "daemon/broker/nats/nats.h"
+#include "daemon/broker/net/server.h"
 #include "daemon/broker/state/snapshots.h"
 #include "daemon/broker/state/statedir.h"
 #include "daemon/broker/state/stored.h"
@@ -132,9 +130,9 @@ json_object *rd_report_daemon(void)
     rd_json_set_u64(status, "uptime_s", (rd_now_ns() - started_ns) / RD_SECOND);
     json_object_object_add(status, "engine", engine);
     json_object_object_add(status, "listeners", json_object_get(rd_server_listeners()));
-    json_object_object_add(status, "events", json_object_get(rd_events_listeners()));
+    json_object_object_add(status, "events", json_object_get(rd_server_events_listeners()));
     json_object_object_add(status, "nats", rd_nats_report());
-    rd_json_set_string(status, "metrics", rd_http_url());
+    rd_json_set_string(status, "metrics", rd_server_metrics_url());
     rd_json_set_string(status, "state_dir", rd_statedir());
     json_object_object_add(status, "dormant", rd_stored_dormant());
     rd_json_set_u64(status, "connections", rd_peers_count());

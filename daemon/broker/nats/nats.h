@@ -4,7 +4,7 @@
 
 #include <json-c/json.h>
 
-#include "daemon/broker/calls/server.h"
+#include "daemon/broker/net/server.h"
 
 struct rd_nats_config;
 

@@ -1,5 +1,5 @@
 /*
- * The NNG sockets: one for callers, on every call listener, and the admin's. For the loop's
+ * The daemon's listeners: for calls, for the admin, for events and for metrics. For the loop's
  * thread.
  */
 #ifndef RD_SERVER_H
@@ -8,18 +8,31 @@
 #include <json-c/json.h>
 
 #include "daemon/broker/config.h"
+#include "daemon/broker/net/subscribers.h"
 #include "daemon/broker/runtime.h"
 
-/* Listens. Callers can connect and send from now on, and are read from rd_server_start on. */
+/*
+ * Listens. Callers can connect and send from now on, and are read from rd_server_start on. `config`
+ * must last until the loop has ended.
+ */
 int rd_server_open(const struct rd_config *config, const struct rd_runtime *runtime,
                    struct rd_error *err);
-int rd_server_start(struct rd_error *err);
+void rd_server_start(void);
 
-/* Puts the limits, certificates and access rules in force. A failure changes none of them. */
+/* Puts metrics, limits, certificates and access rules in force. A failure changes none of them. */
 int rd_server_configure(const struct rd_config *config, struct rd_error *err);
 
-/* The callers' addresses, with the ports that they really have. Borrowed. */
+/* Borrowed, with the ports that they really have: the URLs for calls, and each {url, topics}. */
 json_object *rd_server_listeners(void);
+json_object *rd_server_events_listeners(void);
+
+/* The same, or NULL if there is no such listener. */
+const char *rd_server_metrics_url(void);
+
+/* When the daemon's certificate chain expires; 0 without one. */
+time_t rd_server_tls_expiry(void);
+
+struct rd_subscribers_counters rd_server_subscribers(void);
 
 /* From now on every frame that arrives is answered `unavailable`. */
 void rd_server_refuse(void);

@@ -1,0 +1,87 @@
+/* The bounds on connections that have not finished their handshake. Any thread. */
+#include "daemon/broker/net/handshakes.h"
+
+#include <sys/socket.h>
+
+#include "proto/clock.h"
+
+void rd_handshakes_init(struct rd_handshakes *handshakes)
+{
+    pthread_mutex_init(&handshakes->lock, NULL);
+    TAILQ_INIT(&handshakes->list);
+}
+
+void rd_handshakes_set_limits(struct rd_handshakes *handshakes, const struct rd_limits *limits)
+{
+    pthread_mutex_lock(&handshakes->lock);
+    handshakes->max_count = limits->handshakes;
+    handshakes->max_ms = limits->handshake_ms;
+    pthread_mutex_unlock(&handshakes->lock);
+}
+
+static void unlist(struct rd_handshakes *handshakes, struct rd_handshake *handshake)
+{
+    TAILQ_REMOVE(&handshakes->list, handshake, link);
+    rd_account_adjust(handshake->account, RD_HANDSHAKES, -1);
+    rd_account_drop(handshake->account);
+    handshake->account = NULL;
+}
+
+static void evict(struct rd_handshakes *handshakes, struct rd_handshake *handshake)
+{
+    shutdown(handshake->socket, SHUT_RDWR);
+    unlist(handshakes, handshake);
+}
+
+static struct rd_handshake *oldest_of_largest_user(const struct rd_handshakes *handshakes)
+{
+    struct rd_handshake *each, *found = NULL;
+    uint64_t most = 0;
+
+    TAILQ_FOREACH(each, &handshakes->list, link)
+    {
+        uint64_t count = rd_account_used(each->account, RD_HANDSHAKES);
+
+        if (count > most) {
+            found = each;
+            most = count;
+        }
+    }
+    return found;
+}
+
+bool rd_handshake_begin(struct rd_handshakes *handshakes, struct rd_handshake *handshake,
+                        int socket, const struct rd_identity *who)
+{
+    *handshake = (struct rd_handshake){
+        .socket = socket, .began_ns = rd_now_ns(), .account = rd_account_of(who)};
+    if (!handshake->account)
+        return false;
+    pthread_mutex_lock(&handshakes->lock);
+    while (rd_accounts_used(RD_HANDSHAKES) >= handshakes->max_count)
+        evict(handshakes, oldest_of_largest_user(handshakes));
+    TAILQ_INSERT_TAIL(&handshakes->list, handshake, link);
+    rd_account_adjust(handshake->account, RD_HANDSHAKES, 1);
+    pthread_mutex_unlock(&handshakes->lock);
+    return true;
+}
+
+void rd_handshake_end(struct rd_handshakes *handshakes, struct rd_handshake *handshake)
+{
+    pthread_mutex_lock(&handshakes->lock);
+    if (handshake->account)
+        unlist(handshakes, handshake);
+    pthread_mutex_unlock(&handshakes->lock);
+}
+
+void rd_handshakes_expire(struct rd_handshakes *handshakes)
+{
+    uint64_t now = rd_now_ns();
+    struct rd_handshake *oldest;
+
+    pthread_mutex_lock(&handshakes->lock);
+    while ((oldest = TAILQ_FIRST(&handshakes->list)) &&
+           oldest->began_ns + handshakes->max_ms * RD_MS <= now)
+        evict(handshakes, oldest);
+    pthread_mutex_unlock(&handshakes->lock);
+}

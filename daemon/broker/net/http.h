@@ -1,0 +1,30 @@
+/* The `metrics:` listener, for /metrics, /healthz and /readyz. For the loop's thread. */
+#ifndef RD_HTTP_H
+#define RD_HTTP_H
+
+#include <limits.h>
+
+#include "daemon/broker/loop.h"
+#include "daemon/broker/monitor/http_settings.h"
+#include "daemon/broker/net/handshakes.h"
+
+/* Starts zeroed but for the first, and must last until the loop has ended. */
+struct rd_http {
+    struct rd_handshakes *handshakes;
+
+    struct rd_http_server *server; /* or NULL */
+    struct rd_http_settings settings;
+    char url[PATH_MAX]; /* of the server, with the port that it really has */
+    bool closed;
+    SLIST_HEAD(, rd_http_request) scrapes; /* that wait for the sampler */
+    struct rd_task sampled;
+};
+
+/* Listens there from now on, and only there. After a failure it listens as it did. */
+int rd_http_listen(struct rd_http *http, const struct rd_http_settings *settings,
+                   struct rd_error *err);
+
+/* Safe if it never listened. */
+void rd_http_close(struct rd_http *http);
+
+#endif

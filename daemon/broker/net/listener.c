@@ -1,0 +1,168 @@
+/*
+ * Listening sockets. We accept connections ourselves because NNG's listeners accept without bound,
+ * and hide the descriptor that tells a caller's groups.
+ */
+#include "daemon/broker/net/listener.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "daemon/broker/guard/address.h"
+
+#define ACCEPTS_PER_TURN 16
+#define RETRY_MS 20
+
+/* ---- Binding ---- */
+
+/* Whether the socket file is left from a process that has gone. */
+static bool is_stale(const struct sockaddr_un *address)
+{
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    bool stale = probe >= 0 && connect(probe, (const void *)address, sizeof *address) < 0 &&
+                 errno == ECONNREFUSED;
+
+    close(probe);
+    return stale;
+}
+
+static bool bind_path(int *fd, const char *path, mode_t mode)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    if (is_stale(&address))
+        unlink(path);
+    *fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return *fd >= 0 && bind(*fd, (const void *)&address, sizeof address) == 0 &&
+           chmod(path, mode) == 0;
+}
+
+static bool enable(int fd, int level, int option)
+{
+    return setsockopt(fd, level, option, &(int){1}, sizeof(int)) == 0;
+}
+
+/* Connections inherit the options. Keep-alives free the place of a caller whose host has gone. */
+static bool bind_host(int *fd, struct addrinfo *address)
+{
+    *fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return *fd >= 0 && enable(*fd, SOL_SOCKET, SO_REUSEADDR) &&
+           enable(*fd, SOL_SOCKET, SO_KEEPALIVE) && enable(*fd, IPPROTO_TCP, TCP_NODELAY) &&
+           bind(*fd, address->ai_addr, address->ai_addrlen) == 0 &&
+           getsockname(*fd, address->ai_addr, &address->ai_addrlen) == 0;
+}
+
+int rd_listen(const char *url, mode_t mode, char bound[PATH_MAX], struct rd_error *err)
+{
+    const char *path = rd_address_path(url);
+    struct addrinfo *address = NULL;
+    int fd = -1;
+
+    if (!path && rd_address_resolve(url, &address, err)) {
+        rd_error_prefix(err, "cannot listen on %s: ", url);
+        return -1;
+    }
+    if (!(path ? bind_path(&fd, path, mode) : bind_host(&fd, address)) || listen(fd, SOMAXCONN)) {
+        rd_fail_errno(err, "cannot listen on %s", url);
+        close(fd);
+        fd = -1;
+    } else if (path) {
+        snprintf(bound, PATH_MAX, "%s", url);
+    } else {
+        /* An IPv6 address has its port in the same place. */
+        snprintf(bound, PATH_MAX, "%.*s:%u", (int)(strrchr(url, ':') - url), url,
+                 ntohs(((const struct sockaddr_in *)address->ai_addr)->sin_port));
+    }
+    if (address)
+        freeaddrinfo(address);
+    return fd;
+}
+
+/* ---- Accepting ---- */
+
+static void on_incoming(uv_poll_t *poll, int status, int events);
+
+static void on_retry(uv_timer_t *timer)
+{
+    uv_poll_start(&RD_OWNER(timer, struct rd_listener, retry)->poll, UV_READABLE, on_incoming);
+}
+
+static void on_incoming(uv_poll_t *poll, int status, int events)
+{
+    struct rd_listener *listener = RD_OWNER(poll, struct rd_listener, poll);
+
+    (void)status;
+    (void)events;
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int socket = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+        if (socket >= 0) {
+            listener->accepted(listener, socket);
+        } else if (errno == EAGAIN) {
+            return;
+        } else if (errno != ECONNABORTED) {
+            /* A lack of descriptors would fail again at once. */
+            uv_poll_stop(poll);
+            uv_timer_start(&listener->retry, on_retry, RETRY_MS, 0);
+            return;
+        }
+    }
+}
+
+struct rd_listener *rd_listener_open(const char *url, mode_t mode, rd_accept_fn *accepted,
+                                     void *context, struct rd_error *err)
+{
+    struct rd_listener *listener = malloc(sizeof *listener);
+    int error = 0;
+
+    if (!listener) {
+        rd_fail_errno(err, "cannot listen on %s", url);
+        return NULL;
+    }
+    *listener = (struct rd_listener){
+        .transport = rd_address_path(url)     ? RD_VIA_IPC
+                     : rd_address_is_tls(url) ? RD_VIA_TLS
+                                              : RD_VIA_TCP,
+        .accepted = accepted,
+        .context = context,
+    };
+    listener->socket = rd_listen(url, mode, listener->url, err);
+    if (listener->socket < 0 ||
+        (error = uv_poll_init(uv_default_loop(), &listener->poll, listener->socket))) {
+        if (error) {
+            rd_fail_uv(err, error, "watch a listener");
+            close(listener->socket);
+        }
+        free(listener);
+        return NULL;
+    }
+    uv_timer_init(uv_default_loop(), &listener->retry);
+    uv_poll_start(&listener->poll, UV_READABLE, on_incoming);
+    return listener;
+}
+
+static void on_retry_closed(uv_handle_t *retry)
+{
+    free(RD_OWNER(retry, struct rd_listener, retry));
+}
+
+static void on_poll_closed(uv_handle_t *poll)
+{
+    uv_close((uv_handle_t *)&RD_OWNER(poll, struct rd_listener, poll)->retry, on_retry_closed);
+}
+
+void rd_listener_close(struct rd_listener *listener)
+{
+    if (listener->transport == RD_VIA_IPC)
+        unlink(rd_address_path(listener->url));
+    uv_timer_stop(&listener->retry);
+    uv_close((uv_handle_t *)&listener->poll, on_poll_closed);
+    close(listener->socket);
+}

@@ -1,0 +1,41 @@
+/* Listening sockets. The loop's thread. */
+#ifndef RD_LISTENER_H
+#define RD_LISTENER_H
+
+#include <limits.h>
+
+#include "daemon/broker/guard/identity.h"
+#include "daemon/broker/loop.h"
+
+/*
+ * Listens on a checked ipc:// address, with `mode`, or on the host and port of any other. Returns
+ * the socket and gives the address with the port that it really has, or returns -1.
+ */
+int rd_listen(const char *url, mode_t mode, char bound[PATH_MAX], struct rd_error *err);
+
+struct rd_listener;
+
+/* Takes over the socket. */
+typedef void rd_accept_fn(const struct rd_listener *listener, int socket);
+
+/* A socket that the loop accepts on. */
+struct rd_listener {
+    char url[PATH_MAX]; /* with the port that it really has */
+    enum rd_transport transport;
+    rd_accept_fn *accepted;
+    void *context; /* for `accepted` */
+
+    int socket;
+    uv_poll_t poll;
+    uv_timer_t retry;
+    SLIST_ENTRY(rd_listener) link; /* for its owner */
+};
+
+/* NULL after a failure. */
+struct rd_listener *rd_listener_open(const char *url, mode_t mode, rd_accept_fn *accepted,
+                                     void *context, struct rd_error *err);
+
+/* Stops it at once, and frees it. */
+void rd_listener_close(struct rd_listener *listener);
+
+#endif

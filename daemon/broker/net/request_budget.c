@@ -1,0 +1,150 @@
+/* The budget for requests, and the connections that wait for it. */
+#include "daemon/broker/net/request_budget.h"
+
+/* One frame at a kernel's default limit, with the memory that tracks it. */
+#define SMALL_BYTES (68u << 10)
+
+/* ---- With the lock ---- */
+
+static bool fits_uncharged(const struct rd_requester *requester)
+{
+    return requester->wanted <= SMALL_BYTES && !requester->has_small_message;
+}
+
+/* A message larger than a user's share takes the whole share, and so runs alone. */
+static bool try_charge(struct rd_requester *requester)
+{
+    struct rd_error ignored;
+    uint64_t share;
+
+    if (fits_uncharged(requester)) {
+        requester->has_small_message = true;
+        requester->charge = 0;
+        return true;
+    }
+    share = rd_accounts_share(RD_REQUEST_BYTES);
+    requester->charge = requester->wanted < share ? requester->wanted : share;
+    return !rd_account_take(requester->account, RD_REQUEST_BYTES, requester->charge, &ignored);
+}
+
+static void post_review(struct rd_request_budget *budget)
+{
+    if (!budget->review_posted && !TAILQ_EMPTY(&budget->waiters)) {
+        budget->review_posted = true;
+        rd_post(&budget->review);
+    }
+}
+
+static struct rd_requester *next_waiter(const struct rd_request_budget *budget)
+{
+    struct rd_requester *each, *next = NULL;
+    uint64_t least = UINT64_MAX;
+
+    TAILQ_FOREACH(each, &budget->waiters, link)
+    {
+        uint64_t held = rd_account_used(each->account, RD_REQUEST_BYTES);
+
+        if (fits_uncharged(each))
+            return each;
+        if (held < least) {
+            next = each;
+            least = held;
+        }
+    }
+    return next;
+}
+
+/* ---- Taking the lock ---- */
+
+/* Wakes them only once all are chosen, as a connection's lock comes before ours. */
+static void on_review(struct rd_task *task)
+{
+    struct rd_request_budget *budget = RD_OWNER(task, struct rd_request_budget, review);
+    TAILQ_HEAD(, rd_requester) chosen = TAILQ_HEAD_INITIALIZER(chosen);
+    struct rd_requester *next;
+
+    pthread_mutex_lock(&budget->lock);
+    budget->review_posted = false;
+    while (budget->started && (next = next_waiter(budget)) && try_charge(next)) {
+        TAILQ_REMOVE(&budget->waiters, next, link);
+        TAILQ_INSERT_TAIL(&chosen, next, link);
+        next->waiting = false;
+        next->granted = true;
+    }
+    pthread_mutex_unlock(&budget->lock);
+    while ((next = TAILQ_FIRST(&chosen))) {
+        TAILQ_REMOVE(&chosen, next, link);
+        next->wake(next);
+    }
+}
+
+void rd_request_budget_review(struct rd_request_budget *budget)
+{
+    pthread_mutex_lock(&budget->lock);
+    post_review(budget);
+    pthread_mutex_unlock(&budget->lock);
+}
+
+void rd_request_budget_init(struct rd_request_budget *budget)
+{
+    *budget = (struct rd_request_budget){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .waiters = TAILQ_HEAD_INITIALIZER(budget->waiters),
+        .review.run = on_review,
+    };
+}
+
+void rd_request_budget_start(struct rd_request_budget *budget)
+{
+    pthread_mutex_lock(&budget->lock);
+    budget->started = true;
+    post_review(budget);
+    pthread_mutex_unlock(&budget->lock);
+}
+
+bool rd_request_budget_take(struct rd_request_budget *budget, struct rd_requester *requester,
+                            size_t bytes, size_t *charge)
+{
+    bool taken;
+
+    pthread_mutex_lock(&budget->lock);
+    requester->wanted = bytes;
+    taken = requester->granted ||
+            (budget->started && (fits_uncharged(requester) || TAILQ_EMPTY(&budget->waiters)) &&
+             try_charge(requester));
+    requester->granted = false;
+    if (taken) {
+        *charge = requester->charge;
+    } else {
+        requester->waiting = true;
+        TAILQ_INSERT_TAIL(&budget->waiters, requester, link);
+        post_review(budget);
+    }
+    pthread_mutex_unlock(&budget->lock);
+    return taken;
+}
+
+void rd_request_budget_give_back(struct rd_request_budget *budget, struct rd_requester *requester,
+                                 size_t charge)
+{
+    pthread_mutex_lock(&budget->lock);
+    if (charge)
+        rd_account_adjust(requester->account, RD_REQUEST_BYTES, -(int64_t)charge);
+    else
+        requester->has_small_message = false;
+    if (charge || requester->waiting)
+        post_review(budget);
+    pthread_mutex_unlock(&budget->lock);
+}
+
+void rd_request_budget_leave(struct rd_request_budget *budget, struct rd_requester *requester)
+{
+    pthread_mutex_lock(&budget->lock);
+    if (requester->waiting)
+        TAILQ_REMOVE(&budget->waiters, requester, link);
+    if (requester->granted)
+        rd_account_adjust(requester->account, RD_REQUEST_BYTES, -(int64_t)requester->charge);
+    requester->waiting = requester->granted = false;
+    post_review(budget);
+    pthread_mutex_unlock(&budget->lock);
+}

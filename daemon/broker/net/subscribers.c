@@ -1,0 +1,238 @@
+/*
+ * Plays PUB to each subscriber. NNG's own PUB socket will not do: it bounds its queues in messages
+ * rather than bytes, does not count what it drops, and greets a subscriber before it lists it, so
+ * that the first events can miss a subscriber whose dial has returned. Here a subscriber greets
+ * first, which tells who it is, and has its place in the outbox before it is greeted back.
+ */
+#include "daemon/broker/net/subscribers.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "proto/clock.h"
+
+#define FLUSH_NS (250 * RD_MS)
+
+static_assert(RD_HELD_PARCELS <= RD_OUTGOING_PARTS, "what a place holds goes in one write");
+
+struct subscriber {
+    struct rd_connection connection;
+    struct rd_export export;
+    struct rd_place place;
+    struct rd_account *account; /* held; NULL until it has its place */
+    struct rd_outgoing outgoing;
+    bool writing;
+    struct rd_incoming filter; /* the one message that it may send; a stock one sends none */
+    bool has_filter;
+};
+
+#define SUBSCRIBER(at, member) RD_OWNER(at, struct subscriber, member)
+
+/* ---- Writing ---- */
+
+static bool wants(const struct rd_place *place, const char *topic)
+{
+    const struct subscriber *subscriber = SUBSCRIBER(place, place);
+    const struct rd_buffer *exported = subscriber->export.topics;
+    const struct rd_incoming *filter = &subscriber->filter;
+
+    return rd_topic_matches(topic, (const char *)exported->data, exported->len) &&
+           (!subscriber->has_filter ||
+            rd_topic_matches(topic, (const char *)filter->data, filter->len));
+}
+
+static void expel(struct rd_place *place)
+{
+    rd_connection_close(&SUBSCRIBER(place, place)->connection);
+}
+
+/* With the lock. */
+static void write_more(struct subscriber *subscriber)
+{
+    struct rd_place *place = &subscriber->place;
+    unsigned skip = subscriber->connection.head_skip;
+
+    if (subscriber->writing || !rd_outbox_take(&subscriber->export.subscribers->outbox, place))
+        return;
+    for (unsigned i = 0; i < place->held_count; i++)
+        subscriber->outgoing.parts[i] =
+            (nng_iov){place->held[i]->wire + skip, place->held[i]->size - skip};
+    subscriber->outgoing.count = place->held_count;
+    subscriber->writing = true; /* for good, if the connection has closed */
+    rd_connection_send(&subscriber->connection, &subscriber->outgoing);
+}
+
+static void on_sent(struct rd_connection *connection, struct rd_outgoing *outgoing)
+{
+    struct subscriber *subscriber = SUBSCRIBER(connection, connection);
+    struct rd_subscribers *all = subscriber->export.subscribers;
+
+    pthread_mutex_lock(&all->lock);
+    subscriber->writing = outgoing->count > 0;
+    write_more(subscriber);
+    pthread_cond_signal(&all->wrote);
+    pthread_mutex_unlock(&all->lock);
+}
+
+/* Events that there is no memory for are a gap like any other. */
+static void hear(struct rd_tap *tap, const struct rd_events *events)
+{
+    struct rd_subscribers *all = RD_OWNER(tap, struct rd_subscribers, tap);
+    struct rd_parcel *parcel;
+    struct rd_place *each;
+    bool wanted = false;
+
+    pthread_mutex_lock(&all->lock);
+    LIST_FOREACH (each, &all->outbox.places, link)
+        wanted = wanted || wants(each, events->topic);
+    pthread_mutex_unlock(&all->lock);
+
+    for (size_t at = 0; wanted && at < events->count && (parcel = rd_parcel_pack(events, at));) {
+        at += parcel->events;
+        pthread_mutex_lock(&all->lock);
+        rd_outbox_add(&all->outbox, parcel);
+        LIST_FOREACH (each, &all->outbox.places, link)
+            write_more(SUBSCRIBER(each, place));
+        pthread_mutex_unlock(&all->lock);
+    }
+}
+
+/* ---- Reading ---- */
+
+static enum rd_reservation reserve_filter(struct rd_connection *connection, uint64_t len,
+                                          struct rd_incoming **room)
+{
+    struct rd_incoming *filter = &SUBSCRIBER(connection, connection)->filter;
+
+    if (filter->data || !len || len > RD_SP_FILTER_BYTES || !(filter->data = calloc(1, len + 1)))
+        return RD_DENIED;
+    filter->len = len;
+    *room = filter;
+    return RD_RESERVED;
+}
+
+static void on_filter(struct rd_connection *connection, struct rd_incoming *filter)
+{
+    struct subscriber *subscriber = SUBSCRIBER(connection, connection);
+
+    (void)filter;
+    pthread_mutex_lock(&subscriber->export.subscribers->lock);
+    subscriber->has_filter = true;
+    pthread_mutex_unlock(&subscriber->export.subscribers->lock);
+}
+
+/* ---- Connections ---- */
+
+static bool on_greeted(struct rd_connection *connection)
+{
+    struct subscriber *subscriber = SUBSCRIBER(connection, connection);
+    struct rd_subscribers *all = subscriber->export.subscribers;
+    struct rd_account *account = rd_account_of(&connection->who);
+    struct rd_error ignored;
+
+    if (!account)
+        return false;
+    pthread_mutex_lock(&all->lock);
+    if (rd_account_take(account, RD_SUBSCRIBERS, 1, &ignored)) {
+        rd_account_drop(account);
+        all->refused++;
+    } else {
+        subscriber->account = account;
+        rd_outbox_join(&all->outbox, &subscriber->place);
+        rd_connection_greet(connection);
+    }
+    pthread_mutex_unlock(&all->lock);
+    return subscriber->account;
+}
+
+static void on_closed(struct rd_connection *connection, struct rd_incoming *partial)
+{
+    struct subscriber *subscriber = SUBSCRIBER(connection, connection);
+    struct rd_subscribers *all = subscriber->export.subscribers;
+
+    (void)partial;
+    if (subscriber->account) {
+        pthread_mutex_lock(&all->lock);
+        rd_outbox_leave(&all->outbox, &subscriber->place);
+        pthread_mutex_unlock(&all->lock);
+        rd_account_adjust(subscriber->account, RD_SUBSCRIBERS, -1);
+        rd_account_drop(subscriber->account);
+    }
+    free(subscriber->filter.data);
+    free(subscriber);
+}
+
+void rd_subscribers_accept(const struct rd_listener *listener, int socket)
+{
+    static const struct rd_protocol pub = {
+        .own_role = RD_SP_PUB,
+        .peer_role = RD_SP_SUB,
+        .greeted = on_greeted,
+        .reserve = reserve_filter,
+        .received = on_filter,
+        .sent = on_sent,
+        .closed = on_closed,
+    };
+    const struct rd_export *export = listener->context;
+    struct subscriber *subscriber = malloc(sizeof *subscriber);
+
+    if (!subscriber) {
+        close(socket);
+        return;
+    }
+    *subscriber = (struct subscriber){.export = *export, .place = {.wants = wants, .expel = expel}};
+    rd_connection_open(&subscriber->connection, export->subscribers->connections, &pub, listener,
+                       socket);
+}
+
+/* ---- All of them ---- */
+
+void rd_subscribers_open(struct rd_subscribers *subscribers, struct rd_connections *connections)
+{
+    *subscribers = (struct rd_subscribers){
+        .connections = connections,
+        .tap.hear = hear,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .wrote = PTHREAD_COND_INITIALIZER,
+        .outbox.parcels = TAILQ_HEAD_INITIALIZER(subscribers->outbox.parcels),
+    };
+    rd_topics_tap(&subscribers->tap);
+}
+
+void rd_subscribers_close(struct rd_subscribers *subscribers)
+{
+    struct timespec limit = rd_timespec(rd_now_ns() + FLUSH_NS);
+
+    rd_topics_untap(&subscribers->tap);
+    pthread_mutex_lock(&subscribers->lock);
+    while (subscribers->outbox.bytes + subscribers->outbox.evicted_bytes > 0)
+        if (pthread_cond_clockwait(&subscribers->wrote, &subscribers->lock, CLOCK_MONOTONIC,
+                                   &limit))
+            break;
+    pthread_mutex_unlock(&subscribers->lock);
+}
+
+void rd_subscribers_set_room(struct rd_subscribers *subscribers, size_t bytes)
+{
+    pthread_mutex_lock(&subscribers->lock);
+    subscribers->outbox.most_bytes = bytes;
+    pthread_mutex_unlock(&subscribers->lock);
+}
+
+struct rd_subscribers_counters rd_subscribers_counters(struct rd_subscribers *subscribers)
+{
+    const struct rd_outbox *outbox = &subscribers->outbox;
+    struct rd_subscribers_counters now;
+
+    pthread_mutex_lock(&subscribers->lock);
+    now = (struct rd_subscribers_counters){
+        .subscribers = outbox->place_count,
+        .buffered_bytes = outbox->bytes + outbox->evicted_bytes,
+        .sent = outbox->taken,
+        .dropped = outbox->dropped,
+        .refused = subscribers->refused,
+    };
+    pthread_mutex_unlock(&subscribers->lock);
+    return now;
+}
