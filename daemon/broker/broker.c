@@ -23,6 +23,7 @@
 #include "daemon/broker/state/stored.h"
 #include "daemon/broker/supervision/engine.h"
 #include "daemon/broker/supervision/supervisor.h"
+#include "daemon/broker/unmatched.h"
 #include "proto/stopwatch.h"
 
 #define TICK_MS 2
@@ -301,6 +302,8 @@ static void on_checked(struct rd_asker *asker, int status, const char *text, jso
 {
     (void)asker;
     (void)text;
+    if (!status)
+        rd_unmatched_log(settings, result);
     json_object_put(result);
     if (rd_audit_snapshots() && !status)
         rd_log("the configuration is valid");
