@@ -159,6 +159,23 @@ need_python_tools() {
     cp "$wanted" "$venv"
 }
 
+# The oldest NVRTC that ringd supports and the newest, each with its headers, and the disassembler.
+need_cuda_toolkits() {
+    local into=$root/.deps/cuda
+    local wanted=(nvidia-cuda-{nvrtc,runtime}-cu12'==12.0.*'
+        nvidia-cuda-{nvrtc,runtime,nvdisasm}'==13.5.*')
+    [[ $(cat "$into/versions" 2>/dev/null) != "${wanted[*]}" ]] || return 0
+    need_python_tools
+    say "Installing NVRTC 12.0 and 13.5 in .deps/cuda"
+    rm -rf "$into"
+    "$root/.deps/python/bin/pip" install --quiet --disable-pip-version-check --no-deps \
+        --target "$into" "${wanted[@]}" >&2
+    mv "$into/nvidia/cuda_nvrtc" "$into/oldest"
+    cp -R "$into/nvidia/cuda_runtime/include" "$into/oldest"
+    mv "$into/nvidia/cu13" "$into/newest"
+    echo "${wanted[*]}" >"$into/versions"
+}
+
 # Apart from the other Python tools, which every test run installs.
 need_plot_tools() {
     local venv=$root/.deps/plots

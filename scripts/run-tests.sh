@@ -11,6 +11,8 @@ RINGD_SOURCE_DIR=${RINGD_SOURCE_DIR:-$(dirname "$(dirname "$(realpath "$0")")")}
 export RINGD_SOURCE_DIR
 bundled_images=$tree/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz
 [[ ! -f $bundled_images ]] || export RINGD_FASHION_MNIST=$bundled_images
+toolkits=$RINGD_SOURCE_DIR/.deps/cuda
+[[ ! -d $toolkits ]] || export RINGD_TEST_TOOLKITS=$toolkits
 export UBSAN_OPTIONS=print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
 # The CUDA driver maps memory into the gap that ASan would otherwise reserve.
 export ASAN_OPTIONS=protect_shadow_gap=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}

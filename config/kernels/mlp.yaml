@@ -11,7 +11,10 @@ params:
   blocks: {type: int, min: 0, default: 0} # 0: one for eight units of the widest layer
   scratch: {type: int, min: 4096, default: 43008} # bytes of shared memory for each block
   inbox: {type: bool, default: false} # other kernels may send to it
-grid: "${blocks > 0 ? blocks : min(processors, (max(layers) + 7) / 8)}"
+# Where a multiprocessor is too small for a block of this and one of a default kernel, which takes
+# up to 35 KiB, a quarter of them are left to the others.
+grid: "${blocks > 0 ? blocks : min(processor_shared_bytes < 98304 ? processors * 3 / 4 : processors,
+  (max(layers) + 7) / 8)}"
 shared_memory_bytes: "${scratch}"
 max_input_bytes: "${256 + 4 * layers[0]}"
 max_output_bytes: "${256 + 4 * layers[len(layers) - 1]}"

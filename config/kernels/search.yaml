@@ -15,8 +15,10 @@ params:
 
 scope: grid
 block: 256
-# A GPU of up to 72 multiprocessors may be a Turing, which gives a block only 64 KiB.
-shared_memory_bytes: "${processors > 72 ? 73728 : 40960}"
+# Where a multiprocessor is too small for a block of this and one of a default kernel, which takes
+# up to 35 KiB, a quarter of them are left to the others.
+grid: "${processor_shared_bytes < 98304 ? processors * 3 / 4 : processors}"
+shared_memory_bytes: "${processor_shared_bytes < 131072 ? 40960 : 73728}"
 max_input_bytes: "${256 + write_bytes}"
 max_output_bytes: "${256 + 16 + max(128 * 12, dim * 4)}"
 max_run_ms: 20000

@@ -242,7 +242,7 @@ static void on_engine(void)
 {
     static struct rd_asker starter = {on_configured};
 
-    rd_statedir_note_processors(rd_supervisor_target()->hello.processors);
+    rd_statedir_note_device(&rd_supervisor_target()->hello.figures);
     rd_roster_load(&settings->kernels, RD_FOR_CONFIG, &starter);
 }
 

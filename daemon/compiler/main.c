@@ -11,10 +11,10 @@
 #include "proto/paths.h"
 #include "proto/text.h"
 
-#define USAGE                                                                              \
-    "usage: ringd-compile MANIFEST (--describe | --header | --target cpu|cuda) [--id ID] " \
-    "[--set NAME=VALUE]... [--capability 90 | --arch sm_90] [--driver 13000] "             \
-    "[--processors N] [--compute-mode MODE] [--cache-dir DIR] "                            \
+#define USAGE                                                                                   \
+    "usage: ringd-compile MANIFEST (--describe | --header | --target cpu|cuda) [--id ID] "      \
+    "[--set NAME=VALUE]... [--capability 90 | --arch sm_90] [--driver 13000] "                  \
+    "[--device PROCESSORS[,THREADS,REGISTERS,SHARED]] [--compute-mode MODE] [--cache-dir DIR] " \
     "[--keep FILE | --unpack DIR]; or --probe in place of MANIFEST"
 
 struct request {
@@ -28,7 +28,7 @@ struct request {
     const char *arch;
     struct rd_arch gpu;
     uint32_t driver;
-    uint32_t processors;
+    struct rd_device_figures device;
     const char *compute_mode;
     const char *cache_dir;
     const char *keep;   /* where to store the kernel */
@@ -42,7 +42,21 @@ static bool parse_number(const char *text, uint32_t *out)
     char *end;
     unsigned long number = strtoul(text, &end, 10);
     *out = (uint32_t)number;
-    return end != text && !*end && number <= 1000000;
+    return end != text && !*end && number <= 10000000;
+}
+
+/* Figures that the list leaves out stay as they are. */
+static bool parse_device(const char *text, struct rd_device_figures *device)
+{
+    uint32_t *figures[] = {&device->processors, &device->processor_threads,
+                           &device->processor_registers, &device->processor_shared_bytes};
+    char *copy = rd_format("%s", text), *rest = copy;
+    bool valid = true;
+    for (size_t i = 0; rest && i < sizeof figures / sizeof *figures; i++)
+        valid &= parse_number(strsep(&rest, ","), figures[i]) && *figures[i];
+    valid &= !rest;
+    free(copy);
+    return valid;
 }
 
 static bool parse_option(struct request *r, int letter, const char *value)
@@ -65,7 +79,7 @@ static bool parse_option(struct request *r, int letter, const char *value)
     case 'v':
         return parse_number(value, &r->driver);
     case 'p':
-        return parse_number(value, &r->processors);
+        return parse_device(value, &r->device);
     case 'm':
         r->compute_mode = value;
         return true;
@@ -101,7 +115,7 @@ static int parse_arguments(int argc, char **argv, struct request *r, struct rd_e
         {"capability", required_argument, NULL, 'c'},
         {"arch", required_argument, NULL, 'a'},
         {"driver", required_argument, NULL, 'v'},
-        {"processors", required_argument, NULL, 'p'},
+        {"device", required_argument, NULL, 'p'},
         {"compute-mode", required_argument, NULL, 'm'},
         {"cache-dir", required_argument, NULL, 'o'},
         {"keep", required_argument, NULL, 'k'},
@@ -115,9 +129,10 @@ static int parse_arguments(int argc, char **argv, struct request *r, struct rd_e
     if (optind != argc - !r->probe || r->describe + r->header + !!r->toolchain != 1 ||
         (r->probe && !r->toolchain))
         return rd_fail(err, RINGD_E_INVALID, USAGE);
-    if (r->arch && !rd_arch_parse(r->arch, &r->gpu))
-        return rd_fail(err, RINGD_E_INVALID, "--arch takes a name such as sm_90, not '%.80s'",
-                       r->arch);
+    const char *arch = r->arch ? r->arch : getenv("RINGD_CUDA_ARCH");
+    if (arch && (r->arch || *arch) && !rd_arch_parse(arch, &r->gpu))
+        return rd_fail(err, RINGD_E_INVALID, "%s takes a name such as sm_90, not '%.80s'",
+                       r->arch ? "--arch" : "RINGD_CUDA_ARCH", arch);
     r->manifest = argv[optind];
     return 0;
 }
@@ -251,9 +266,8 @@ static struct rd_manifest *load(struct request *r, struct rd_error *err)
         r->manifest = bundle.start;
         r->id = bundle.id;
     }
-    struct rd_manifest_options options = {.processors = r->processors ? r->processors : 1,
-                                          .id = r->id,
-                                          .settings = (const char *const *)r->settings.items};
+    struct rd_manifest_options options = {
+        .device = r->device, .id = r->id, .settings = (const char *const *)r->settings.items};
     return rd_manifest_load(r->manifest, &options, err);
 }
 
@@ -272,7 +286,7 @@ static int probe(const struct request *r)
 
 int main(int argc, char **argv)
 {
-    struct request request = {.compute_mode = ""};
+    struct request request = {.device = rd_nominal_device(1), .compute_mode = ""};
     struct rd_error err;
     struct rd_manifest *manifest = NULL;
     /* If the parent ignores it, the host compiler's exit status would be lost. */

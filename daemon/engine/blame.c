@@ -163,6 +163,9 @@ void rd_blame(struct rd_engine *engine, uint32_t flags, struct rd_verdict *verdi
             each_running(kernel, pass_sentence, &sentence);
         if (kernel && kernel->mailbox.cut_short)
             verdict->interrupted[sentence.kernel] = true;
+        if (kernel)
+            verdict->suspected[sentence.kernel] =
+                guilty ? kernel == guilty : kernel->died_busy || verdict->idle;
         if (kernel && kernel == guilty) {
             verdict->has_kernel = true;
             verdict->kernel = sentence.kernel;

@@ -54,7 +54,7 @@ int rd_device_open(struct rd_device *device, struct rd_engine_hello *hello)
     rd_catch_crashes();
     threads = count < MIN_THREADS ? MIN_THREADS : count > MAX_THREADS ? MAX_THREADS : count;
     *device = (struct rd_device){.doze_ns = 2 * RD_MS};
-    hello->processors = threads;
+    hello->figures = rd_nominal_device(threads);
     snprintf(hello->device, sizeof hello->device, "CPU, %u threads for each kernel", threads);
     return RINGD_OK;
 }

@@ -72,7 +72,6 @@ static void describe(struct rd_device *device, struct rd_engine_hello *hello)
     cuDeviceGetName(hello->device, sizeof hello->device, rd_cuda_device);
     cuDriverGetVersion(&driver);
     hello->driver = (uint32_t)driver;
-    hello->processors = rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     hello->capability = 10 * rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                         rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     snprintf(hello->compute_mode, sizeof hello->compute_mode, "%s",
@@ -82,12 +81,14 @@ static void describe(struct rd_device *device, struct rd_engine_hello *hello)
 
     device->watchdog = rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT);
     device->renew_loads = RENEW_LOADS;
-    device->capacity.processors = hello->processors;
+    device->capacity.processors = rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     each[RD_BLOCKS] = rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR);
     each[RD_THREADS] = rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
     each[RD_REGISTERS] = rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR);
     each[RD_SHARED_BYTES] =
         rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
+    hello->figures = (struct rd_device_figures){device->capacity.processors, each[RD_THREADS],
+                                                each[RD_REGISTERS], each[RD_SHARED_BYTES]};
 }
 
 void rd_device_prepare(void)

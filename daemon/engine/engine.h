@@ -87,7 +87,7 @@ struct rd_engine {
     uint64_t key_seed;
     uint32_t generation;
     bool serving;
-    bool after_fault;
+    bool careful;
 
     bool single_file;       /* the dispatch loops see a lane only for its turn */
     uint64_t trials_at;     /* when suspects are next tried; 0 if there are none */

@@ -57,7 +57,7 @@ static int open_engine(struct rd_engine *engine, struct rd_engine_hello *hello)
 static void start(struct rd_engine *engine, const struct rd_engine_command *command)
 {
     engine->generation = command->serial;
-    engine->after_fault = command->flags & RD_START_AFTER_FAULT;
+    engine->careful = command->flags & RD_START_CAREFUL;
     rd_plan_turns(engine, command->probation_ms);
     RD_EACH_KERNEL (engine, kernel)
         RD_EACH_LANE (kernel, lane)
@@ -103,6 +103,10 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
         rd_save_all(engine, &answer.error);
     } else if (command->op == RD_OP_SETTLE) {
         rd_settle_links(engine);
+    } else if (command->op == RD_OP_RELAX) {
+        engine->careful = false;
+        rd_stop_all(engine);
+        rd_go_on(engine);
     } else if (command->op == RD_OP_LOAD) {
         rd_load(engine, command, fds);
         rd_renew_if_due(engine);

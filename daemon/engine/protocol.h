@@ -15,6 +15,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "daemon/abi/device_figures.h"
 #include "daemon/engine/mail_plan.h"
 #include "daemon/snapshot/history.h"
 #include "daemon/snapshot/sources.h"
@@ -40,7 +41,7 @@ struct rd_engine_hello {
     /* RINGD_E_UNSUPPORTED: this machine has no GPU. Any other failure: it has a broken one. */
     struct rd_error error;
     char device[128];
-    uint32_t processors;   /* multiprocessors, or the CPU engine's threads for one kernel */
+    struct rd_device_figures figures;
     uint32_t capability;   /* 90 for 9.0; 0 on the CPU */
     uint32_t driver;       /* 13000 for CUDA 13.0; 0 on the CPU */
     char compute_mode[24]; /* "default", "exclusive_process" or "prohibited" */
@@ -100,6 +101,7 @@ enum rd_engine_op {
     RD_OP_START,  /* nothing runs before this */
     RD_OP_STOP,   /* stops every kernel at a message boundary, for good, and saves all state */
     RD_OP_SETTLE, /* the kernels that were loading together have all come, or never will */
+    RD_OP_RELAX,  /* relaunches the kernels without the fences that RD_START_CAREFUL asked for */
     RD_OP_STATS,
     RD_OP_SAMPLE, /* into the gauges (gauges.h): of the kernel, or with RD_MAX_KERNELS the device */
     RD_OP_SNAPSHOT, /* into `slot`; answered once it is on the disk */
@@ -128,11 +130,11 @@ enum rd_engine_op {
     ((op) == RD_OP_DETACH || (op) == RD_OP_SNAPSHOT || (op) == RD_OP_RESTORE)
 
 enum {
-    RD_LOAD_KEPT = 1 << 0,         /* into a new engine, with the memory that a dead one had */
-    RD_LOAD_PAUSED = 1 << 1,       /* a replaced kernel stays as it was */
-    RD_LOAD_RESET_STATE = 1 << 2,  /* else its states must be those of the old code or snapshot */
-    RD_LOAD_DROP_LANES = 1 << 3,   /* the old lanes do not suit the new code: let go of them */
-    RD_START_AFTER_FAULT = 1 << 4, /* some engine has crashed, rather than being killed */
+    RD_LOAD_KEPT = 1 << 0,        /* into a new engine, with the memory that a dead one had */
+    RD_LOAD_PAUSED = 1 << 1,      /* a replaced kernel stays as it was */
+    RD_LOAD_RESET_STATE = 1 << 2, /* else its states must be those of the old code or snapshot */
+    RD_LOAD_DROP_LANES = 1 << 3,  /* the old lanes do not suit the new code: let go of them */
+    RD_START_CAREFUL = 1 << 4, /* fence around every handler, so that a fault shows while it runs */
     RD_LOAD_TRY_HOOK = 1 << 5, /* with RD_LOAD_KEPT: run it with no lanes, so a fault is its own */
     RD_LOAD_RESUME = 1 << 6,   /* a replaced kernel is no longer paused */
     RD_START_HALTED = 1 << 7,  /* run nothing after all, as the engine is only there to save */
@@ -148,7 +150,7 @@ enum {
 
 enum {
     RD_BLAME_FAULT = 1 << 0, /* the last engine that served crashed, rather than being killed */
-    RD_BLAME_EXACT = 1 << 1, /* it began with RD_START_AFTER_FAULT, and none has come since */
+    RD_BLAME_EXACT = 1 << 1, /* it was still careful, and no other has come since */
 };
 
 enum {
@@ -163,6 +165,7 @@ struct rd_verdict {
     bool idle;       /* nothing at all was running */
     uint32_t kernel, lane, serial;
     uint32_t suspects;                /* reads that are to be tried alone */
+    bool suspected[RD_MAX_KERNELS];   /* the guilty one, else those that ran, else all */
     bool interrupted[RD_MAX_KERNELS]; /* a write was cut short */
 };
 

@@ -48,7 +48,7 @@ void rd_settle(struct rd_engine *engine, struct rd_kernel *kernel)
     bool anew = kernel->fresh || !kernel->dozed;
     uint32_t flags = (anew ? RD_LAUNCH_HOOK : 0) | (kernel->fresh ? RD_LAUNCH_FRESH : 0) |
                      (kernel->rebuild ? RD_LAUNCH_REBUILD : 0) |
-                     (engine->after_fault ? RD_LAUNCH_CAREFUL : 0);
+                     (engine->careful ? RD_LAUNCH_CAREFUL : 0);
     struct rd_error err;
 
     if (!engine->serving || kernel->launched || kernel->held || kernel->frozen || kernel->paused ||

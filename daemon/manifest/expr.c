@@ -144,6 +144,17 @@ static const struct rd_param *find_param(const struct parser *p, const char *nam
     return NULL;
 }
 
+static const struct figure {
+    const char *name;
+    size_t at;
+} figures[] = {
+    {"processors", offsetof(struct rd_device_figures, processors)},
+    {"processor_threads", offsetof(struct rd_device_figures, processor_threads)},
+    {"processor_registers", offsetof(struct rd_device_figures, processor_registers)},
+    {"processor_shared_bytes", offsetof(struct rd_device_figures, processor_shared_bytes)},
+    {0},
+};
+
 static value refuse_name(struct parser *p, const char *name)
 {
     if (strcmp(name, "i") == 0)
@@ -151,7 +162,8 @@ static value refuse_name(struct parser *p, const char *name)
     struct rd_nearest nearest = {.word = name};
     for (size_t i = 0; i < p->names->count; i++)
         rd_nearest_offer(&nearest, p->names->params[i].name);
-    rd_nearest_offer(&nearest, "processors");
+    for (const struct figure *figure = figures; figure->name; figure++)
+        rd_nearest_offer(&nearest, figure->name);
     return mistake(p, "unknown parameter '%s'%s", name,
                    nearest.best ? nearest.hint : "; declare it under `params`");
 }
@@ -160,11 +172,12 @@ static value parse_expression(struct parser *p);
 
 static value parse_reference(struct parser *p, const char *name)
 {
-    if (strcmp(name, "processors") == 0)
-        return integer(p->names->processors);
     if (strcmp(name, "i") == 0 && p->names->index)
         return integer(*p->names->index);
     const struct rd_param *param = find_param(p, name);
+    for (const struct figure *figure = figures; !param && figure->name; figure++)
+        if (strcmp(name, figure->name) == 0)
+            return integer(*(const uint32_t *)((const char *)&p->names->device + figure->at));
     if (!param)
         return refuse_name(p, name);
     if (param->is_pending) {

@@ -2,6 +2,7 @@
 #ifndef RD_EXPR_H
 #define RD_EXPR_H
 
+#include "daemon/abi/device_figures.h"
 #include "daemon/manifest/param.h"
 #include "proto/error.h"
 
@@ -9,7 +10,7 @@
 struct rd_expr_names {
     const struct rd_param *params;
     size_t count;
-    int64_t processors;
+    struct rd_device_figures device;
     const int64_t *index; /* `i`, or NULL outside a counted state */
 };
 

@@ -78,7 +78,7 @@ static int read_block(struct rd_manifest *m, struct rd_error *err)
 
 static uint32_t default_blocks(const struct rd_manifest *m)
 {
-    uint32_t processors = m->processors;
+    uint32_t processors = m->device.processors;
     if (m->given.threads) {
         uint32_t tiles = 1;
         for (int i = 0; i < 3; i++)

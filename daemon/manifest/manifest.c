@@ -156,7 +156,7 @@ struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_
     struct rd_manifest *m = calloc(1, sizeof *m);
     if (!m)
         abort();
-    m->processors = options->processors;
+    m->device = options->device;
     if (rd_read_chain(m, name, err) || rd_read_params(m, options->settings, err) ||
         rd_expand_file(m, rd_merge_chain(m, options->id), err) || read_top_level(m, err) ||
         read_messages(m, err) || rd_read_compile(&m->compile, err) || rd_read_includes(m, err) ||

@@ -2,6 +2,7 @@
 #ifndef RD_MANIFEST_H
 #define RD_MANIFEST_H
 
+#include "daemon/abi/device_figures.h"
 #include "daemon/engine/mail_plan.h"
 #include "daemon/engine/protocol.h"
 #include "daemon/manifest/arch.h"
@@ -147,7 +148,7 @@ struct rd_manifest {
     struct rd_compile_options compile;
     struct rd_statuses statuses;
 
-    uint32_t processors;
+    struct rd_device_figures device;
     unsigned param_count;
     struct rd_param params[RD_MAX_PARAMS];
 
@@ -173,7 +174,7 @@ struct rd_manifest {
 
 /* What a manifest is read for. */
 struct rd_manifest_options {
-    uint32_t processors;         /* the device's multiprocessors */
+    struct rd_device_figures device;
     const char *id;              /* replaces the manifest's, unless NULL */
     const char *const *settings; /* each "name=value", then NULL; or NULL for none */
 };

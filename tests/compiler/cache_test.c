@@ -90,7 +90,7 @@ Test(cache, keys_that_only_the_daemon_reads_do_not_cause_a_miss)
     save_kernel(MANIFEST, HANDLER(""));
     compile(CPU);
     save("k.yaml", MANIFEST "queue_capacity: 5\n");
-    json_object *result = compile(CPU " --processors 4");
+    json_object *result = compile(CPU " --device 4");
     cr_expect(is_cached(result));
     cr_expect_eq(rd_json_u64(json_object_object_get(result, "kernel"), "queue_capacity", 0), 5);
 }

@@ -103,7 +103,7 @@ Test(errors, bad_arguments_get_the_usage)
 {
     expect_error("", "invalid", "usage:", "--target");
     expect_error("--target tpu", "invalid", "tpu", "usage:");
-    expect_error(CPU " --processors many", "invalid", "many", "usage:");
+    expect_error(CPU " --device many", "invalid", "many", "usage:");
 }
 
 Test(errors, describing_needs_no_source)

@@ -39,6 +39,15 @@ const char *source_dir(void)
     return chosen ? chosen : RD_SOURCE_DIR;
 }
 
+void use_lasting_cache(void)
+{
+    char libexec[PATH_MAX], cache[PATH_MAX];
+    struct rd_error err;
+    cr_assert_eq(rd_installed_path(libexec, "libexec", &err), 0, "%s", err.text);
+    cr_assert_eq(rd_path_join(cache, libexec, "../compiler-tests-cache", &err), 0);
+    setenv("RINGD_CACHE_DIR", cache, 1);
+}
+
 /* No NVRTC knows this GPU, so the answer comes without a compilation. */
 static const char *ask_for_nvrtc(void)
 {

@@ -26,6 +26,9 @@
 void enter_folder(void);
 void leave_folder(void);
 
+/* Takes a cache in the build tree, so that a second run compiles only what has changed. */
+void use_lasting_cache(void);
+
 /* Skips the test unless ringd-compile finds NVRTC. */
 void need_nvrtc(void);
 

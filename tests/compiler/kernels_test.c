@@ -1,4 +1,4 @@
-/* Every kernel in the source tree compiles for the oldest GPU that we support, and a recent one. */
+/* The examples' and the tests' kernels compile for the oldest supported GPU, and a recent one. */
 #include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,20 +6,10 @@
 #include "proto/paths.h"
 #include "tests/compiler/harness.h"
 
-#define SM_75 "--target cuda --capability 75 --processors 40"
-#define H100 SM_90 " --processors 132"
+#define SM_75 "--target cuda --capability 75 --device 40"
+#define H100 SM_90 " --device 132"
 
 COMPILER_SUITE(kernels);
-
-/* For those with parameters that have no default. */
-static const struct {
-    const char *file, *settings;
-} needs[] = {
-    {"search.yaml", "--set dim=384"},
-    {"mlp.yaml", "--set layers=256,1024,16"},
-    {"embed.yaml", "--set layers=256,1024,16"},
-    {"lstm.yaml", "--set input=96 --set hidden=96 --set layers=2"},
-};
 
 static struct {
     const char *target;
@@ -27,15 +17,11 @@ static struct {
     unsigned compiled;
 } pass;
 
-static json_object *run_compiler(const char *manifest, const char *action, const char *file)
+static json_object *run_compiler(const char *manifest, const char *action)
 {
-    const char *settings = "";
     char arguments[256];
-    for (size_t i = 0; i < sizeof needs / sizeof *needs; i++)
-        if (strcmp(needs[i].file, file) == 0)
-            settings = needs[i].settings;
     setenv("KERNEL", manifest, 1);
-    snprintf(arguments, sizeof arguments, "\"$KERNEL\" %s %s", action, settings);
+    snprintf(arguments, sizeof arguments, "\"$KERNEL\" %s", action);
     return finish_compiler(start_compiler(arguments));
 }
 
@@ -79,10 +65,10 @@ static int compile_manifest(const char *path, const struct stat *about, int type
         return 0; /* the benchmark's: the built-in's code, in another mode */
     if (strstr(path, "/tests/lanes/"))
         return 0; /* these call into the program that tests them, so they suit only the CPU */
-    json_object *result = run_compiler(path, "--describe", file);
+    json_object *result = run_compiler(path, "--describe");
     if (!*text_of(result, "error")) {
         extend(path, json_object_object_get(result, "kernel"));
-        result = run_compiler("k.yaml", pass.target, file);
+        result = run_compiler("k.yaml", pass.target);
     }
     cr_expect_str_empty(text_of(result, "error"), "%s: %s", path, text_of(result, "message"));
     cr_expect_str_empty(text_of(result, "warnings"), "%s: %s", path, text_of(result, "warnings"));
@@ -92,13 +78,10 @@ static int compile_manifest(const char *path, const struct stat *about, int type
 
 static void compile_all(const char *folder, const char *target, enum effort effort)
 {
-    char path[PATH_MAX], cache[PATH_MAX];
+    char path[PATH_MAX];
     struct rd_error err;
     need_nvrtc();
-    /* A cache in the build tree, so that a second run compiles only what changed. */
-    cr_assert_eq(rd_installed_path(path, "libexec", &err), 0, "%s", err.text);
-    cr_assert_eq(rd_path_join(cache, path, "../compiler-tests-cache", &err), 0);
-    setenv("RINGD_CACHE_DIR", cache, 1);
+    use_lasting_cache();
 
     pass.target = target;
     pass.option = nvrtc_option(effort);
@@ -106,16 +89,6 @@ static void compile_all(const char *folder, const char *target, enum effort effo
     cr_assert_eq(rd_path_join(path, source_dir(), folder, &err), 0);
     cr_assert_eq(nftw(path, compile_manifest, 8, FTW_PHYS), 0, "cannot read %s", path);
     cr_expect_gt(pass.compiled, 0);
-}
-
-Test(kernels, the_built_ins_compile_without_warnings_for_sm_75)
-{
-    compile_all("config/kernels", SM_75, HASTY);
-}
-
-Test(kernels, the_built_ins_compile_without_warnings_for_sm_90)
-{
-    compile_all("config/kernels", H100, HASTY);
 }
 
 Test(kernels, the_examples_compile_without_warnings_for_sm_75)

@@ -35,7 +35,8 @@ static void load_kernel(void)
     struct rd_version *version;
     struct rd_error err;
 
-    manifest = rd_manifest_load(file, &(struct rd_manifest_options){.processors = 1}, &err);
+    manifest =
+        rd_manifest_load(file, &(struct rd_manifest_options){.device = rd_nominal_device(1)}, &err);
     if (!manifest)
         fprintf(stderr, "%s\n", err.text);
     REQUIRE(manifest);

@@ -4,7 +4,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    const struct rd_manifest_options options = {.processors = 132};
+    const struct rd_manifest_options options = {.device = rd_nominal_device(132)};
     struct rd_error err;
     struct rd_manifest *manifest = rd_manifest_load(as_file(data, size), &options, &err);
 

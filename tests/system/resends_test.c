@@ -222,3 +222,19 @@ SYSTEM_TEST(resends, one_user_neither_fetches_nor_displaces_the_replies_of_anoth
     nng_close(alice);
     nng_close(bob);
 }
+
+SYSTEM_TEST(resends, a_request_that_found_its_kernel_unfilled_runs_when_it_is_sent_again)
+{
+    const float weight = 3, bias = 1;
+    struct bytes frame = frame_of("'kernel': 'mlp', 'client': 77, 'id': 1", pack("{'x': [2.0]}"));
+
+    daemon_start_empty();
+    ringctl("load", "mlp", "--set", "layers=1,1");
+    nng_socket socket = stock_dial(address_of(IPC));
+
+    ASSERT_EQ(int_at(stock_send(socket, frame).header, "/status"), RINGD_E_UNFILLED);
+    ringctl("state", "put", "mlp", "weight0", write_npy("w.npy", "<f4", "(1, 1)", &weight, 4),
+            "bias0", write_npy("b.npy", "<f4", "(1,)", &bias, 4));
+    ASSERT_EQ(int_at(stock_send(socket, frame).header, "/status"), RINGD_OK);
+    nng_close(socket);
+}

@@ -27,7 +27,8 @@ static struct rd_error err;
 static int evaluate(const char *expression)
 {
     static char text[4096];
-    const struct rd_expr_names names = {params, COUNT_OF(params), .processors = 132};
+    const struct rd_expr_names names = {params, COUNT_OF(params),
+                                        .device = {132, 2048, 65536, 233472}};
     const char *cursor = text;
     snprintf(text, sizeof text, "%s}rest", expression);
     int status = rd_expr_evaluate(&cursor, &names, &result, &err);
@@ -67,6 +68,9 @@ Test(expr, operators_bind_and_round_as_in_c)
 Test(expr, names_give_parameters_items_and_the_processors)
 {
     expect_number("dim * processors", 1056);
+    expect_number("processor_threads", 2048);
+    expect_number("processor_registers", 65536);
+    expect_number("processor_shared_bytes", 233472);
     expect_number("layers[len(layers) - 1]", 4);
 }
 

@@ -168,7 +168,8 @@ static bool never_ran(const struct rd_caller *caller, const struct rd_lane_reply
     if (status && status == caller->ended)
         return status != RINGD_E_DISCONNECTED;
     return status == RINGD_E_EXPIRED || status == RINGD_E_CANCELLED ||
-           status == RINGD_E_TABLE_FULL || status == RINGD_E_QUARANTINED;
+           status == RINGD_E_TABLE_FULL || status == RINGD_E_QUARANTINED ||
+           status == RINGD_E_UNFILLED;
 }
 
 bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *out, int *status)

@@ -12,6 +12,7 @@
 
 #include "daemon/broker/kernels/footprint.h"
 #include "daemon/broker/loop.h"
+#include "daemon/broker/state/statedir.h"
 #include "proto/json.h"
 #include "proto/paths.h"
 #include "proto/stopwatch.h"
@@ -222,7 +223,6 @@ static void add_recipe(struct command_line *line, json_object *recipe)
     add_option(line, "--id", rd_json_string(recipe, "id", NULL));
     add_option(line, "--keep", rd_json_string(recipe, "keep", NULL));
     add_option(line, "--unpack", rd_json_string(recipe, "unpack", NULL));
-    add_number(line, "--processors", (uint32_t)rd_json_u64(recipe, "processors", 0));
     if (!params)
         return;
     json_object_object_foreach (params, name, value) {
@@ -245,8 +245,13 @@ static int add_target(struct command_line *line, const struct rd_target *target,
     add_option(line, "--compute-mode", target->hello.compute_mode);
     add_number(line, "--capability", target->hello.capability);
     add_number(line, "--driver", target->hello.driver);
-    add_number(line, "--processors", target->hello.processors);
     return 0;
+}
+
+static void add_device(struct command_line *line, struct rd_device_figures device)
+{
+    add_word(line, "--device=%u,%u,%u,%u", device.processors, device.processor_threads,
+             device.processor_registers, device.processor_shared_bytes);
 }
 
 static int write_command_line(struct command_line *line, const struct job *job,
@@ -262,6 +267,8 @@ static int write_command_line(struct command_line *line, const struct job *job,
                        limit.manifest_bytes);
     add_word(line, "%s", program);
     add_recipe(line, job->recipe);
+    /* A state's shape may depend on the device, so with none it is read for the last one. */
+    add_device(line, job->target ? job->target->hello.figures : rd_statedir_device());
     if (!job->target)
         add_word(line, "--describe");
     else if (add_target(line, job->target, err))

@@ -18,7 +18,7 @@ void rd_compile_set_limits(const struct rd_limits *limits);
 /*
  * Answers with what ringd-compile printed. With no target the manifest is only described. `recipe`
  * is as in the `load` message, {"path", "id"?, "params"?, "directory"?}, and stays the caller's.
- * The broker's own may also have ringd-compile's "keep", "unpack" and "processors".
+ * The broker's own may also have ringd-compile's "keep" and "unpack".
  */
 void rd_compile(json_object *recipe, const struct rd_target *target, struct rd_asker *asker);
 

@@ -16,6 +16,7 @@
 #include "daemon/broker/state/epochs.h"
 #include "daemon/broker/state/snapshots.h"
 #include "daemon/broker/state/stored.h"
+#include "daemon/broker/supervision/careful.h"
 #include "daemon/broker/supervision/quarantine.h"
 #include "daemon/broker/supervision/supervisor.h"
 #include "daemon/snapshot/fit.h"
@@ -45,6 +46,7 @@ void rd_forget_kernel(struct rd_kernel *kernel, int status)
     kernel->origin = (struct rd_origin){0};
     kernel->saved = (struct rd_saved){0};
     rd_quarantine_lift(kernel);
+    rd_careful_note_gone(kernel->index);
     kernel->paused = kernel->bad_hook = kernel->interrupted_write = false;
 }
 
@@ -250,6 +252,7 @@ static void take_answer(struct load *load, const struct rd_engine_answer *answer
     if (load->kernel->bad_hook)
         load->kernel->paused = load->kernel->bad_hook = false;
     rd_quarantine_lift(load->kernel);
+    rd_careful_note_gone(load->kernel->index);
     load->kernel->paused |= load->paused;
     load->kernel->interrupted_write &= !(load->flags & RD_LOAD_RESET_STATE);
     retire(load->kernel, version,

@@ -318,12 +318,11 @@ static void on_stored_described(struct rd_asker *asker, int status, const char *
     end_entry(entry, result);
 }
 
-/* Takes the recipe. A state's shape may depend on the device, so it is read for the last one. */
+/* Takes the recipe. */
 static void describe(struct roster *roster, json_object *recipe, struct rd_asker asker)
 {
     struct entry *entry = add_entry(roster, rd_json_string(recipe, "path", ""), asker);
 
-    rd_json_set_u64(recipe, "processors", rd_statedir_processors());
     if (entry)
         rd_compile(recipe, NULL, &entry->asker);
     json_object_put(recipe);

@@ -14,6 +14,7 @@
 #include "daemon/broker/state/snapshots.h"
 #include "daemon/broker/state/statedir.h"
 #include "daemon/broker/state/stored.h"
+#include "daemon/broker/supervision/careful.h"
 #include "daemon/broker/supervision/engine.h"
 #include "daemon/broker/supervision/inquest.h"
 #include "daemon/broker/supervision/supervisor.h"
@@ -124,6 +125,7 @@ json_object *rd_report_daemon(void)
     rd_json_set_u64(engine, "restarts", rd_supervisor_restarts());
     rd_json_set_u64(engine, "faults", rd_inquest_faults());
     rd_json_set_bool(engine, "probation", rd_inquest_on_probation());
+    rd_json_set_bool(engine, "careful", rd_is_careful());
 
     rd_json_set_string(status, "version", RINGD_VERSION);
     rd_json_set_i64(status, "pid", getpid());

@@ -27,7 +27,7 @@ enum {
 };
 
 /* Its contents: the last epoch, which is the engine's, and then this. */
-#define PROCESSORS_AT 8
+#define DEVICE_AT 8
 
 static char dir[PATH_MAX];
 static int lock = -1;
@@ -176,23 +176,23 @@ int rd_statedir_lock(void)
     return lock;
 }
 
-void rd_statedir_note_processors(uint32_t processors)
+void rd_statedir_note_device(const struct rd_device_figures *device)
 {
-    if (pwrite(lock, &processors, sizeof processors, PROCESSORS_AT) < 0)
+    if (pwrite(lock, device, sizeof *device, DEVICE_AT) < 0)
         rd_log_warning("cannot write to %s: %s", dir, strerror(errno));
 }
 
-uint32_t rd_statedir_processors(void)
+struct rd_device_figures rd_statedir_device(void)
 {
     char path[PATH_MAX];
     struct rd_error err;
-    uint32_t processors = 0;
+    struct rd_device_figures device = rd_nominal_device(1);
     int fd = rd_path_join(path, dir, LOCK_FILE, &err) ? -1 : open(path, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0)
-        return 0;
-    if (pread(fd, &processors, sizeof processors, PROCESSORS_AT) != sizeof processors)
-        processors = 0;
+        return device;
+    if (pread(fd, &device, sizeof device, DEVICE_AT) < 0 || !device.processors)
+        device = rd_nominal_device(1);
     close(fd);
-    return processors;
+    return device;
 }

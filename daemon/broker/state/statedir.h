@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "daemon/abi/device_figures.h"
 #include "proto/error.h"
 
 /*
@@ -23,7 +24,7 @@ const char *rd_statedir(void);
 int rd_statedir_lock(void);
 
 /* The device's, for `--check`. A daemon must not read them: closing the file would unlock it. */
-void rd_statedir_note_processors(uint32_t processors);
-uint32_t rd_statedir_processors(void);
+void rd_statedir_note_device(const struct rd_device_figures *device);
+struct rd_device_figures rd_statedir_device(void);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "daemon/broker/calls/lanes.h"
 #include "daemon/broker/log.h"
+#include "daemon/broker/supervision/careful.h"
 #include "daemon/broker/supervision/quarantine.h"
 #include "proto/clock.h"
 
@@ -35,7 +36,7 @@ void rd_inquest_note_death(bool started, bool fault)
         blame_flags &= ~RD_BLAME_EXACT;
         return;
     }
-    blame_flags = !fault ? 0 : RD_BLAME_FAULT | (faults ? RD_BLAME_EXACT : 0);
+    blame_flags = !fault ? 0 : RD_BLAME_FAULT | (rd_is_careful() ? RD_BLAME_EXACT : 0);
     died_on_probation = rd_inquest_on_probation();
     probation_end = 0;
     faults += fault;
@@ -82,6 +83,7 @@ static void judge_fault(const struct rd_verdict *verdict)
     if (now - fault_ns > rd_quarantine_rules()->forget_ms * RD_MS)
         unsolved = 0;
     fault_ns = now;
+    rd_careful_begin(verdict->suspected, rd_quarantine_rules()->forget_ms);
     /* A trial charges the kernel if it finds a culprit, unless trials have been finding none. */
     if (verdict->has_kernel && (!verdict->suspects || died_on_probation))
         closed |= charge(verdict);
@@ -109,7 +111,7 @@ int rd_inquest_close(const struct rd_verdict *verdict, struct rd_error *err)
 void rd_inquest_start(struct rd_engine_command *message)
 {
     message->op = RD_OP_START;
-    message->flags = faults ? RD_START_AFTER_FAULT : 0;
+    message->flags = rd_is_careful() ? RD_START_CAREFUL : 0;
     message->probation_ms = probation_due ? rd_quarantine_rules()->probation_ms : 0;
     probation_due = false;
     started_ns = rd_now_ns();

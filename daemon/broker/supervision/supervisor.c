@@ -7,6 +7,7 @@
 #include "daemon/broker/calls/lanes.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/monitor/health.h"
+#include "daemon/broker/supervision/careful.h"
 #include "daemon/broker/supervision/inquest.h"
 #include "proto/json.h"
 #include "proto/paths.h"
@@ -308,6 +309,7 @@ void rd_supervisor_start(enum rd_backend backend, const struct rd_supervisor_eve
     owner = events;
     may_fall_back = backend == RD_BACKEND_AUTO;
     uv_timer_init(uv_default_loop(), &retry);
+    rd_careful_open();
     choose(backend != RD_BACKEND_CPU);
     spawn();
 }
@@ -319,8 +321,10 @@ void rd_supervisor_halt(void)
 
 void rd_supervisor_stop(void)
 {
-    if (owner && !stopped)
+    if (owner && !stopped) {
         uv_close((uv_handle_t *)&retry, NULL);
+        rd_careful_close();
+    }
     stopped = true;
 }
 
