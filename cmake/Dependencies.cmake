@@ -22,14 +22,17 @@ set_property(TARGET PkgConfig::msgpack PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${
 
 # Only for its header: the library is loaded by whoever comes to use NATS.
 pkg_check_modules(nats IMPORTED_TARGET libnats>=3.4)
-rd_require(nats_FOUND "nats.c 3.4 or later" libnats-dev)
 include_directories(SYSTEM ${nats_INCLUDE_DIRS})
 
 # The rest is for the daemon and the tests, which a wheel leaves out.
 if(SKBUILD)
+  if(NOT nats_FOUND)
+    message(STATUS "No nats.c 3.4 or later: nats:// is left out")
+  endif()
   return()
 endif()
 
+rd_require(nats_FOUND "nats.c 3.4 or later" libnats-dev)
 pkg_check_modules(uv IMPORTED_TARGET libuv)
 rd_require(uv_FOUND libuv libuv1-dev)
 pkg_check_modules(yaml IMPORTED_TARGET yaml-0.1)

@@ -1,4 +1,6 @@
-# Defines nng::nng. Only 1.10 and 1.11 will do: 1.5, 1.7, 1.8 and 1.12 deadlock, or stop
+# Defines nng::nng, which only a wheel can do without.
+#
+# Only 1.10 and 1.11 will do: 1.5, 1.7, 1.8 and 1.12 deadlock, or stop
 # listening, when IPC peers disconnect. The header tells the version, as a distribution's CMake
 # package may be missing or ask for packages that ringd does not need.
 
@@ -16,6 +18,10 @@ if(NOT NNG_VERSION MATCHES "^1\\.1[01]$")
   # Look again next time, rather than remember the wrong one.
   unset(NNG_INCLUDE_DIR CACHE)
   unset(NNG_LIBRARY CACHE)
+  if(SKBUILD)
+    message(STATUS "No NNG 1.10 or 1.11 (found ${NNG_VERSION}): tls+tcp:// is left out")
+    return()
+  endif()
   message(FATAL_ERROR
     "ringd needs NNG 1.10 or 1.11, and found ${NNG_VERSION}. `./dev build` gets it for you. Or:\n"
     "  Debian 13:  apt-get install libnng-dev\n"

@@ -1,3 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
+if(NOT nats_FOUND)
+  list(FILTER sources EXCLUDE REGEX "nats\\.c$")
+endif()
 add_library(rd_proto STATIC ${sources})
 target_link_libraries(rd_proto PUBLIC PkgConfig::msgpack PkgConfig::json m)

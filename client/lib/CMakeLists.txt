@@ -1,30 +1,51 @@
 # libringd, shared and static, and the files by which pkg-config and CMake find it.
 
-# The unit tests link only the parts without NNG, whose symbols clash with Criterion's nanomsg.
-add_library(rd_client_core OBJECT api.c backlog.c kept.c target.c terms.c)
+# The unit tests link only this part, which has no NNG: its symbols clash with Criterion's nanomsg.
+add_library(rd_client_core OBJECT
+  base/api.c base/endpoint.c base/fd.c base/queue_limits.c ready_replies.c transport/pending.c)
 target_link_libraries(rd_client_core PRIVATE rd_proto)
 
 add_library(rd_client OBJECT
-  attach.c conn.c dial.c events_address.c feed_local.c feed_nats.c feed_remote.c herald.c inbox.c
-  lane.c link.c messages.c nats.c pipe.c publisher.c queue.c redial.c socket.c standby.c
-  subscription.c tls.c tray.c wait.c)
-target_link_libraries(rd_client PRIVATE rd_proto nng::nng)
-set(objects $<TARGET_OBJECTS:rd_client_core> $<TARGET_OBJECTS:rd_client>)
+  conn.c connector.c event_source.c events_address.c messages.c publisher.c queue.c reconnect.c
+  subscription.c transports.c wait.c
+  transport/batching.c transport/channel.c transport/lane/attach.c transport/lane/lane.c
+  transport/socket/plain_stream.c transport/socket/sp_channel.c)
+target_link_libraries(rd_client PUBLIC rd_proto Threads::Threads)
 
-add_library(ringd_shared SHARED ${objects})
-target_link_libraries(ringd_shared PRIVATE rd_proto nng::nng)
-# nodelete: NNG's threads would outlive a dlclose().
+# Only a wheel can lack these. What is left out then says so when it is asked for.
+if(TARGET nng::nng)
+  target_sources(rd_client PRIVATE transport/socket/tls_config.c transport/socket/tls_stream.c)
+  target_link_libraries(rd_client PUBLIC nng::nng)
+else()
+  target_sources(rd_client PRIVATE transport/socket/no_tls.c)
+endif()
+if(nats_FOUND)
+  target_sources(rd_client PRIVATE transport/nats/nats_conn.c)
+else()
+  target_sources(rd_client PRIVATE transport/nats/no_nats.c)
+endif()
+
+add_library(ringd_shared SHARED)
+target_link_libraries(ringd_shared PRIVATE rd_client_core rd_client)
+# nodelete: its threads, and NNG's, would outlive a dlclose().
 target_link_options(ringd_shared PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libringd.map LINKER:-z,nodelete)
 set_target_properties(ringd_shared PROPERTIES
   EXPORT_NAME ringd
+  OUTPUT_NAME ringd
   VERSION ${PROJECT_VERSION}
   SOVERSION 0
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libringd.map)
 
+# A wheel needs no more.
+if(SKBUILD)
+  return()
+endif()
+
 # The archive is one object, in which only ringd_* is global, so that no other name can clash with
 # a user's. It holds what it needs of proto, so its users link only other projects' libraries.
 # objcopy cannot hide a name in code that awaits link-time optimisation, so this link finishes that.
+set(objects $<TARGET_OBJECTS:rd_client_core> $<TARGET_OBJECTS:rd_client>)
 separate_arguments(link_flags UNIX_COMMAND "${CMAKE_C_FLAGS}")
 if(CMAKE_C_COMPILER_ID STREQUAL GNU)
   list(APPEND link_flags -flinker-output=nolto-rel)
@@ -44,7 +65,7 @@ target_link_libraries(ringd_static INTERFACE
   "$<BUILD_INTERFACE:nng::nng;PkgConfig::json;PkgConfig::msgpack;m>"
   "$<INSTALL_INTERFACE:${static_libraries}>")
 
-set_target_properties(ringd_shared ringd_static PROPERTIES
+set_target_properties(ringd_static PROPERTIES
   OUTPUT_NAME ringd
   ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 

@@ -3,82 +3,42 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "client/lib/api.h"
-#include "client/lib/attach.h"
-#include "client/lib/dial.h"
-#include "client/lib/inbox.h"
+#include "client/lib/base/api.h"
+#include "client/lib/transports.h"
 #include "proto/paths.h"
 
 struct ringd_conn {
     unsigned generation;
-    struct rd_target *target;
+    struct rd_endpoint *endpoint;
     char engine[16];
 };
 
-struct rd_target *rd_conn_target(const ringd_conn *conn)
+struct rd_endpoint *rd_conn_endpoint(const ringd_conn *conn)
 {
-    if (!conn)
-        rd_fail(rd_last_error(), RINGD_E_INVALID, "the connection is NULL");
-    else if (conn->generation != rd_fork_generation)
-        rd_fail_plainly(RINGD_E_FORKED);
-    else
-        return conn->target;
-    return NULL;
+    return rd_check_handle(conn, "connection") ? NULL : conn->endpoint;
 }
 
-static int ask_locally(const char *dir, const char *type, json_object *payload, uint64_t deadline,
-                       json_object **reply, struct rd_error *err)
-{
-    int socket = rd_attach_connect(dir, deadline, err);
-    int status;
-
-    *reply = NULL;
-    if (socket < 0)
-        return socket;
-    status = rd_attach_ask(socket, type, payload, deadline, reply, NULL, err);
-    close(socket);
-    return status;
-}
-
-int rd_target_ask(const struct rd_target *target, const char *type, json_object *payload,
-                  json_object **reply, struct rd_error *err)
-{
-    uint64_t deadline = rd_target_deadline(target);
-
-    if (rd_url_is_nats(target->url))
-        return rd_nats_ask(target, type, payload, deadline, reply, err);
-    if (target->dir[0]) {
-        if (!ask_locally(target->dir, type, payload, deadline, reply, err))
-            return RINGD_OK;
-        if (!rd_denies_only_a_lane(err->status) || rd_target_allow_socket(target, err))
-            return err->status;
-        json_object_put(*reply);
-    }
-    return rd_socket_ask(target, type, payload, deadline, reply, err);
-}
-
-static int greet(ringd_conn *conn, struct rd_error *err)
+static int ping(ringd_conn *conn, struct rd_error *err)
 {
     json_object *reply;
-    int status = rd_target_ask(conn->target, "ping", NULL, &reply, err);
+    int status = rd_ask(conn->endpoint, "ping", NULL, &reply, err);
 
     snprintf(conn->engine, sizeof conn->engine, "%s", rd_json_string(reply, "engine", ""));
     if (!status)
-        status = rd_target_allow_engine(conn->target, reply, err);
+        status = rd_endpoint_allow_engine(conn->endpoint, reply, err);
     json_object_put(reply);
     return status;
 }
 
 static int connect_to_url(ringd_conn *conn, const char *url, struct rd_error *err)
 {
-    return rd_target_set_url(conn->target, url, err) ? err->status : greet(conn, err);
+    return rd_endpoint_set_url(conn->endpoint, url, err) ? err->status : ping(conn, err);
 }
 
 static int connect_to_dir(ringd_conn *conn, const char *dir, struct rd_error *err)
 {
-    return rd_target_set_dir(conn->target, dir, err) ? err->status : greet(conn, err);
+    return rd_endpoint_set_dir(conn->endpoint, dir, err) ? err->status : ping(conn, err);
 }
 
 static int connect_to_local(ringd_conn *conn, struct rd_error *err)
@@ -108,11 +68,11 @@ int ringd_connect(const char *address, const ringd_connect_options *options, rin
     if (!conn)
         return rd_fail(err, RINGD_E_INVALID, "there is nowhere to put the connection");
     *conn = NULL;
-    if (!(fresh = calloc(1, sizeof *fresh)))
-        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+    if (!(fresh = rd_allocate(sizeof *fresh, err)))
+        return err->status;
     fresh->generation = rd_fork_generation;
 
-    if (!(fresh->target = rd_target_new(options, err)))
+    if (!(fresh->endpoint = rd_endpoint_new(options, err)))
         status = err->status;
     else if (!address)
         status = connect_to_local(fresh, err);
@@ -133,7 +93,7 @@ int ringd_connect(const char *address, const ringd_connect_options *options, rin
 void ringd_disconnect(ringd_conn *conn)
 {
     if (conn)
-        rd_target_drop(conn->target);
+        rd_endpoint_drop(conn->endpoint);
     free(conn);
 }
 
@@ -145,16 +105,16 @@ const char *ringd_engine(const ringd_conn *conn)
 static int ask_for_text(ringd_conn *conn, const char *type, json_object *payload, char **json)
 {
     struct rd_error *err = rd_last_error();
-    const struct rd_target *target;
+    const struct rd_endpoint *endpoint;
     json_object *reply;
     int status;
 
     if (!json)
         return rd_fail(err, RINGD_E_INVALID, "there is nowhere to put the text");
     *json = NULL;
-    if (!(target = rd_conn_target(conn)))
+    if (!(endpoint = rd_conn_endpoint(conn)))
         return err->status;
-    status = rd_target_ask(target, type, payload, &reply, err);
+    status = rd_ask(endpoint, type, payload, &reply, err);
     if (!status && !(*json = strdup(rd_json_text(reply, false))))
         status = rd_fail(err, RINGD_E_SYSTEM, "out of memory");
     json_object_put(reply);

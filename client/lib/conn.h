@@ -5,13 +5,9 @@
 #ifndef RD_CONN_H
 #define RD_CONN_H
 
-#include "client/lib/target.h"
+#include "client/lib/base/endpoint.h"
 
 /* Borrowed; or NULL, with the thread's last error set, if `conn` is NULL or a parent process's. */
-struct rd_target *rd_conn_target(const ringd_conn *conn);
-
-/* Asks the broker, on a connection of its own. Put *reply whatever the status. */
-int rd_target_ask(const struct rd_target *target, const char *type, json_object *payload,
-                  json_object **reply, struct rd_error *err);
+struct rd_endpoint *rd_conn_endpoint(const ringd_conn *conn);
 
 #endif

@@ -4,34 +4,34 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "client/lib/conn.h"
-#include "client/lib/pipe.h"
+#include "client/lib/transports.h"
 #include "proto/json.h"
+#include "proto/paths.h"
 #include "proto/topic.h"
 
-#define TRANSPORT_LETTERS 3 /* tell ipc, tcp and tls apart, and tcp4 from tcp not at all */
+#define TRANSPORT_LETTERS 3 /* enough to tell ipc, tcp and tls apart; tcp4 counts as tcp */
 
 /* How much of what a subscriber wants a listener exports. */
-enum cover {
+enum coverage {
     NONE,
     SOME,
     ALL,
 };
 
-/* In a container the daemon's own path would mean nothing. */
+/* Looks for events.sock beside the call socket: in a container, the daemon's own path is wrong. */
 static bool find_beside(const char *calls, char url[PATH_MAX])
 {
     const char *name = strrchr(calls, '/') + 1;
 
-    if (!rd_pipe_path(calls) || strcmp(name, RD_CALL_SOCKET_NAME) != 0)
+    if (!rd_url_path(calls) || strcmp(name, RD_CALL_SOCKET_NAME) != 0)
         return false;
     snprintf(url, PATH_MAX, "%.*s" RD_EVENTS_SOCKET_NAME, (int)(name - calls), calls);
-    return access(rd_pipe_path(url), F_OK) == 0;
+    return access(rd_url_path(url), F_OK) == 0;
 }
 
-static enum cover cover_of_prefix(json_object *exported, const char *prefix)
+static enum coverage cover_of_prefix(json_object *exported, const char *prefix)
 {
-    enum cover best = NONE;
+    enum coverage best = NONE;
 
     for (size_t i = 0; i < rd_json_length(exported); i++) {
         const char *each = json_object_get_string(json_object_array_get_idx(exported, i));
@@ -44,14 +44,14 @@ static enum cover cover_of_prefix(json_object *exported, const char *prefix)
     return best;
 }
 
-static enum cover cover_of(json_object *listener, const struct rd_buffer *prefixes)
+static enum coverage cover_of(json_object *listener, const struct rd_buffer *prefixes)
 {
     json_object *exported = rd_json_member(listener, "topics", json_type_array);
     const char *all = (const char *)prefixes->data;
-    enum cover worst = ALL;
+    enum coverage worst = ALL;
 
     for (size_t at = 0; at < prefixes->len; at += strlen(all + at) + 1) {
-        enum cover cover = cover_of_prefix(exported, all + at);
+        enum coverage cover = cover_of_prefix(exported, all + at);
 
         worst = cover < worst ? cover : worst;
     }
@@ -63,7 +63,7 @@ static const char *choose(json_object *listeners, const char *calls,
                           const struct rd_buffer *prefixes, bool *is_first)
 {
     const char *chosen = NULL;
-    enum cover best = NONE;
+    enum coverage best = NONE;
 
     for (size_t i = 0; i < rd_json_length(listeners); i++) {
         json_object *listener = json_object_array_get_idx(listeners, i);
@@ -79,10 +79,10 @@ static const char *choose(json_object *listeners, const char *calls,
     return chosen;
 }
 
-int rd_find_events_address(const struct rd_target *target, const struct rd_buffer *prefixes,
+int rd_find_events_address(const struct rd_endpoint *endpoint, const struct rd_buffer *prefixes,
                            char url[PATH_MAX], struct rd_error *err)
 {
-    const char *calls = target->url, *chosen;
+    const char *calls = endpoint->url, *chosen;
     bool is_events_sock = false;
     json_object *answer;
     int status;
@@ -91,12 +91,12 @@ int rd_find_events_address(const struct rd_target *target, const struct rd_buffe
         snprintf(url, PATH_MAX, "%s", calls);
         return RINGD_OK;
     }
-    status = rd_target_ask(target, "events", NULL, &answer, err);
+    status = rd_ask(endpoint, "events", NULL, &answer, err);
     chosen = choose(rd_json_member(answer, "listeners", json_type_array), calls, prefixes,
                     &is_events_sock);
     if ((status || is_events_sock) && find_beside(calls, url))
         status = RINGD_OK;
-    else if (chosen && rd_pipe_path(chosen))
+    else if (chosen && rd_url_path(chosen))
         snprintf(url, PATH_MAX, "%s", chosen);
     else if (chosen) /* It may listen on 0.0.0.0, so the host is the one that we know it by. */
         snprintf(url, PATH_MAX, "%.*s%s", (int)(strrchr(calls, ':') - calls), calls,

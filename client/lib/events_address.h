@@ -2,11 +2,11 @@
 #ifndef RD_EVENTS_ADDRESS_H
 #define RD_EVENTS_ADDRESS_H
 
-#include "client/lib/target.h"
+#include "client/lib/base/endpoint.h"
 #include "proto/buffer.h"
 
 /* A listener on the same transport as the calls, that exports something under each prefix. */
-int rd_find_events_address(const struct rd_target *target, const struct rd_buffer *prefixes,
+int rd_find_events_address(const struct rd_endpoint *endpoint, const struct rd_buffer *prefixes,
                            char url[PATH_MAX], struct rd_error *err);
 
 #endif

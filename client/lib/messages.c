@@ -1,16 +1,17 @@
 /*
  * Sending requests and taking replies. This is the hot path: on a lane whose replies come
- * promptly, nothing here makes a system call, allocates, locks, or reads the exact clock unasked.
+ * promptly, nothing here makes a system call, allocates, locks, or reads the exact clock, unless
+ * the caller sets a time limit or asks for profiling.
  */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/lib/copy.h"
-#include "client/lib/standby.h"
+#include "client/lib/reconnect.h"
 
-/* After this long unused, a queue looks whether its daemon lives before it trusts it again. */
-#define IDLE_NS RD_SECOND
+/* Shorter than any restart of a daemon, and long enough that a busy caller never reaches it. */
+#define PROBE_AFTER_NS (5 * RD_MS)
 
 static int check_wait(int64_t wait_us)
 {
@@ -34,22 +35,26 @@ static inline int check_request(const ringd_queue *queue, const ringd_request **
             return status;
         *request = spare;
     }
-    if (rd_terms_allow(&queue->terms, (*request)->type, len))
+    if (rd_queue_limits_allow(&queue->limits, (*request)->type, len))
         return RINGD_OK;
-    return rd_terms_refuse(&queue->terms, (*request)->type, len, rd_last_error());
+    return rd_queue_limits_refuse(&queue->limits, (*request)->type, len, rd_last_error());
 }
 
-/* A daemon that was killed left no mark in the lane, and what is sent there stays in doubt. */
-static inline void look_after_idling(ringd_queue *queue)
+/*
+ * Call just before sending. A daemon that is killed leaves no mark in a lane, so a request sent
+ * there would fail with its outcome unknown, even if a new daemon is ready. Only a system call can
+ * tell, so that is made when there has been no sign of life for a while. A send with nothing in
+ * flight counts as one: unless it is answered, the next send will find it in flight.
+ */
+static inline void check_daemon_lives(ringd_queue *queue)
 {
-    uint64_t now;
+    uint64_t now = rd_coarse_now_ns();
 
-    if (queue->in_transport)
+    if (now - queue->alive_ns >= PROBE_AFTER_NS)
+        queue->transport->ops->probe(queue->transport);
+    else if (queue->in_transport)
         return;
-    now = rd_coarse_now_ns();
-    if (now - queue->used_ns >= IDLE_NS)
-        queue->transport->ops->wake(queue->transport);
-    queue->used_ns = now;
+    queue->alive_ns = now;
 }
 
 /* Sends what is reserved. `now` is 0 if the clock has not been read. */
@@ -58,53 +63,53 @@ static inline void send_reserved(ringd_queue *queue, const ringd_request *reques
 {
     struct rd_lane_request header = {
         .type = request->type, .flags = queue->next_flags, .key = request->key};
-    struct rd_ticket ticket = {.id = request->id, .type = request->type, .call = call};
+    struct rd_request_info info = {.id = request->id, .type = request->type, .call = call};
 
-    if (!now && (request->timeout_us || queue->terms.profiling))
+    if (!now && (request->timeout_us || queue->limits.profiling))
         now = rd_now_ns();
     if (request->timeout_us && rd_deadline(now, request->timeout_us) < deadline)
         deadline = rd_deadline(now, request->timeout_us);
     if (deadline != RD_NEVER)
         header.deadline_ns = deadline;
-    ticket.submitted_ns = now;
+    info.submitted_ns = now;
 
     queue->next_flags = queue->usual_flags;
     queue->has_reservation = false;
-    if (queue->standby)
-        rd_standby_submit(queue, &header, (uint32_t)len, &ticket);
+    if (queue->reconnect)
+        rd_reconnect_submit(queue, &header, (uint32_t)len, &info);
     else
-        rd_queue_send(queue, &header, (uint32_t)len, &ticket);
+        rd_queue_send(queue, &header, (uint32_t)len, &info);
 }
 
-/* A lane carries only the number. */
+/* The text for a status that came without one, as all do on a lane. */
 static const char *explain(ringd_queue *queue, uint32_t type, int status)
 {
-    const char *kernel = queue->terms.kernel, *message = queue->terms.messages[type].name;
+    const char *kernel = queue->limits.kernel, *message = queue->limits.messages[type].name;
 
-    rd_statuses_explain(&queue->terms.statuses, status, &queue->cause);
+    rd_statuses_explain(&queue->limits.statuses, status, &queue->cause);
     rd_error_prefix(&queue->cause, "%s.%s: ", kernel, message);
     return queue->cause.text;
 }
 
-/* Moves the transport's next reply into queue->reply, and returns its ticket; or NULL. */
-static inline const struct rd_ticket *take(ringd_queue *queue)
+/* Moves the transport's next reply into queue->reply, and returns its request's info; or NULL. */
+static inline const struct rd_request_info *take(ringd_queue *queue)
 {
     ringd_reply *reply = &queue->reply;
-    const struct rd_ticket *ticket;
+    const struct rd_request_info *info;
     struct rd_lane_reply taken;
 
     if (queue->transport->ops->take(queue->transport, &taken)) {
-        ticket = rd_queue_ticket(queue, taken.seq);
+        info = rd_queue_info(queue, taken.seq);
         queue->in_transport--;
-    } else if (!queue->standby || !(ticket = rd_standby_advance(queue, &taken))) {
+    } else if (!queue->reconnect || !(info = rd_reconnect_advance(queue, &taken))) {
         return NULL;
     }
     queue->last_status = taken.status;
     queue->waiter.quiet_since = 0;
 
-    *reply = (ringd_reply){.status = taken.status, .type = ticket->type, .id = ticket->id};
+    *reply = (ringd_reply){.status = taken.status, .type = info->type, .id = info->id};
     if (taken.status) {
-        reply->error = taken.data ? taken.data : explain(queue, ticket->type, taken.status);
+        reply->error = taken.data ? taken.data : explain(queue, info->type, taken.status);
     } else {
         reply->data = taken.data;
         reply->len = taken.len;
@@ -113,51 +118,52 @@ static inline const struct rd_ticket *take(ringd_queue *queue)
         reply->epoch = taken.epoch;
         reply->writes = taken.writes;
     }
-    if (queue->terms.profiling && taken.started_ns) {
-        if (taken.started_ns > ticket->submitted_ns)
-            reply->queue_ns = taken.started_ns - ticket->submitted_ns;
+    if (queue->limits.profiling && taken.started_ns) {
+        if (taken.started_ns > info->submitted_ns)
+            reply->queue_ns = taken.started_ns - info->submitted_ns;
         reply->run_ns = taken.run_ns;
     }
-    return ticket;
+    return info;
 }
 
 /* Waits for any reply, and keeps it if ringd_poll() wants it. RINGD_E_AGAIN if none came. */
-static inline int absorb(ringd_queue *queue, struct rd_wait *wait, const struct rd_ticket **ticket)
+static inline int await_reply(ringd_queue *queue, struct rd_wait *wait,
+                              const struct rd_request_info **info)
 {
-    if (queue->outstanding && !rd_kept_prepare(&queue->kept)) {
+    if (queue->outstanding && !rd_ready_replies_prepare(&queue->ready)) {
         rd_fail(rd_last_error(), RINGD_E_SYSTEM, "out of memory for replies not yet polled");
         return RINGD_E_SYSTEM;
     }
-    while (!(*ticket = take(queue)))
+    while (!(*info = take(queue)))
         if (!rd_waiter_pause(&queue->waiter, wait))
             return RINGD_E_AGAIN;
-    if (!(*ticket)->call)
-        rd_kept_add(&queue->kept, &queue->reply);
+    if (!(*info)->call)
+        rd_ready_replies_add(&queue->ready, &queue->reply);
     return RINGD_OK;
 }
 
 static inline int try_reserve(ringd_queue *queue, size_t len, void **data)
 {
-    if (!queue->standby) {
+    if (!queue->reconnect) {
         int status = queue->transport->ops->reserve(queue->transport, (uint32_t)len, data);
 
         if (!queue->transport->ended)
             return status ? rd_fail_plainly(status) : RINGD_OK;
     }
-    return rd_standby_reserve(queue, (uint32_t)len, data);
+    return rd_reconnect_reserve(queue, (uint32_t)len, data);
 }
 
 static int wait_for_room(ringd_queue *queue, size_t len, void **data, struct rd_wait *wait)
 {
-    const struct rd_ticket *ticket;
+    const struct rd_request_info *info;
     int status;
 
     do {
-        status = absorb(queue, wait, &ticket);
+        status = await_reply(queue, wait, &info);
         if (!status)
             status = try_reserve(queue, len, data);
     } while (status == RINGD_E_FULL);
-    rd_queue_announce(queue);
+    rd_queue_update_fd(queue);
     return status == RINGD_E_AGAIN ? rd_fail_plainly(RINGD_E_FULL) : status;
 }
 
@@ -171,12 +177,11 @@ int ringd_reserve(ringd_queue *queue, size_t len, void **data, int64_t wait_us)
         return rd_fail(rd_last_error(), RINGD_E_INVALID, "there is nowhere to put the address");
     *data = NULL;
     queue->has_reservation = false;
-    if (len > queue->terms.max_bytes)
+    if (len > queue->limits.max_bytes)
         return rd_fail(rd_last_error(), RINGD_E_TOO_BIG,
                        "a request to '%s' has at most %u bytes, so %zu cannot be reserved",
-                       queue->terms.kernel, queue->terms.max_bytes, len);
+                       queue->limits.kernel, queue->limits.max_bytes, len);
 
-    look_after_idling(queue);
     status = try_reserve(queue, len, data);
     if (status == RINGD_E_FULL && wait_us)
         status = wait_for_room(queue, len, data, &(struct rd_wait){.wait_us = wait_us});
@@ -190,7 +195,7 @@ int ringd_reserve(ringd_queue *queue, size_t len, void **data, int64_t wait_us)
 static int move_reservation(ringd_queue *queue, size_t len)
 {
     void *room;
-    int status = rd_standby_reserve(queue, (uint32_t)len, &room);
+    int status = rd_reconnect_reserve(queue, (uint32_t)len, &room);
 
     if (!status)
         memcpy(room, queue->reserved, len);
@@ -211,12 +216,13 @@ int ringd_submit(ringd_queue *queue, const ringd_request *request, size_t len)
                        len, queue->reserved_bytes);
     if ((status = check_request(queue, &request, &spare, len)))
         return status;
-    if (queue->transport->ended && !queue->standby && (status = move_reservation(queue, len)))
+    check_daemon_lives(queue);
+    if (queue->transport->ended && !queue->reconnect && (status = move_reservation(queue, len)))
         return status;
 
     send_reserved(queue, request, len, 0, 0, RD_NEVER);
     queue->outstanding++;
-    rd_queue_announce(queue);
+    rd_queue_update_fd(queue);
     return RINGD_OK;
 }
 
@@ -226,11 +232,11 @@ static inline bool take_wanted(ringd_queue *queue, int64_t wait_us)
     struct rd_wait wait = {.wait_us = wait_us};
 
     for (;;) {
-        const struct rd_ticket *ticket = take(queue);
+        const struct rd_request_info *info = take(queue);
 
-        if (ticket && !ticket->call)
+        if (info && !info->call)
             return true;
-        if (!ticket && !(queue->outstanding && rd_waiter_pause(&queue->waiter, &wait)))
+        if (!info && !(queue->outstanding && rd_waiter_pause(&queue->waiter, &wait)))
             return false;
     }
 }
@@ -244,22 +250,22 @@ int ringd_poll(ringd_queue *queue, const ringd_reply **reply, int64_t wait_us)
     if (!reply)
         return rd_fail(rd_last_error(), RINGD_E_INVALID, "there is nowhere to put the reply");
 
-    if (rd_kept_any(&queue->kept)) {
-        rd_kept_take(&queue->kept, &queue->reply);
+    if (rd_ready_replies_any(&queue->ready)) {
+        rd_ready_replies_take(&queue->ready, &queue->reply);
     } else if (!take_wanted(queue, wait_us)) {
         if (rd_waiter_has_fd(&queue->waiter))
-            rd_waiter_hush(&queue->waiter, rd_queue_expects(queue));
-        rd_queue_announce(queue);
+            rd_waiter_clear_fd(&queue->waiter, rd_queue_expects(queue));
+        rd_queue_update_fd(queue);
         *reply = NULL;
         return rd_fail_plainly(RINGD_E_AGAIN);
     }
     queue->outstanding--;
-    rd_queue_announce(queue);
+    rd_queue_update_fd(queue);
     *reply = &queue->reply;
     return RINGD_OK;
 }
 
-/* Waiting for room ends the previous reply, which is where `data` may well lie. */
+/* Waiting for room releases the previous reply, and `data` may point into that. */
 static int copy_in_when_room(ringd_queue *queue, const void *data, size_t len, struct rd_wait *wait)
 {
     void *copy = malloc(len + 1), *room = NULL;
@@ -301,13 +307,13 @@ static inline int copy_in(ringd_queue *queue, const void *data, size_t len, stru
 
 static int fail_unanswered(const ringd_queue *queue, uint32_t type, int64_t wait_us)
 {
-    const char *kernel = queue->terms.kernel, *message = queue->terms.messages[type].name;
-    const char *excuse = rd_standby_excuse(queue);
+    const char *kernel = queue->limits.kernel, *message = queue->limits.messages[type].name;
+    const char *reason = rd_reconnect_held_reason(queue);
 
-    if (excuse)
+    if (reason)
         return rd_fail(rd_last_error(), RINGD_E_UNAVAILABLE,
                        "%s.%s could not be sent within %" PRId64 " us, and never ran: %s", kernel,
-                       message, wait_us, excuse);
+                       message, wait_us, reason);
     return rd_fail(rd_last_error(), RINGD_E_TIMEOUT,
                    "no reply from %s.%s within %" PRId64 " us; the outcome is unknown", kernel,
                    message, wait_us);
@@ -317,7 +323,7 @@ static int fail_unanswered(const ringd_queue *queue, uint32_t type, int64_t wait
 static inline int send_and_wait(ringd_queue *queue, const ringd_request *request, const void *data,
                                 size_t len, struct rd_wait *wait)
 {
-    const struct rd_ticket *ticket = NULL;
+    const struct rd_request_info *info = NULL;
     int status = copy_in(queue, data, len, wait);
 
     if (status)
@@ -327,16 +333,16 @@ static inline int send_and_wait(ringd_queue *queue, const ringd_request *request
     send_reserved(queue, request, len, queue->calls, wait->began_ns,
                   rd_deadline(wait->began_ns, (uint64_t)wait->wait_us));
     do
-        status = absorb(queue, wait, &ticket);
-    while (!status && ticket->call != queue->calls);
+        status = await_reply(queue, wait, &info);
+    while (!status && info->call != queue->calls);
     return status == RINGD_E_AGAIN ? fail_unanswered(queue, request->type, wait->wait_us) : status;
 }
 
 /* Whether a call's transport ended before it ran, with no other request for it to overtake. */
-static bool deserves_next_transport(const ringd_queue *queue)
+static bool may_send_again(const ringd_queue *queue)
 {
     return queue->reply.status == RINGD_E_UNAVAILABLE && queue->transport->ended &&
-           !queue->standby && !queue->outstanding && !queue->terms.stop_on_error;
+           !queue->reconnect && !queue->outstanding && !queue->limits.stop_on_error;
 }
 
 int ringd_call(ringd_queue *queue, const ringd_request *request, const void *data, size_t len,
@@ -361,11 +367,11 @@ int ringd_call(ringd_queue *queue, const ringd_request *request, const void *dat
     data_lasts = !lies_in(data, queue->reply.data, queue->reply.len) &&
                  !(queue->has_reservation && lies_in(data, queue->reserved, queue->reserved_bytes));
     queue->has_reservation = false;
-    look_after_idling(queue);
+    check_daemon_lives(queue);
     status = send_and_wait(queue, request, data, len, &wait);
-    if (!status && queue->reply.status && data_lasts && deserves_next_transport(queue))
+    if (!status && queue->reply.status && data_lasts && may_send_again(queue))
         status = send_and_wait(queue, request, data, len, &wait);
-    rd_queue_announce(queue);
+    rd_queue_update_fd(queue);
     if (status)
         return status;
 

@@ -1,39 +1,31 @@
-/* Subscriptions: taking a feed's messages apart into events, and counting those that are missing.
- */
+/* Subscriptions: splitting a source's messages into events, and counting those that are lost. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/lib/api.h"
+#include "client/lib/base/api.h"
+#include "client/lib/base/fd.h"
 #include "client/lib/conn.h"
-#include "client/lib/deadline.h"
+#include "client/lib/event_source.h"
 #include "client/lib/events_address.h"
-#include "client/lib/feed.h"
-#include "client/lib/pipe.h"
 #include "proto/frame.h"
+#include "proto/sp.h"
 #include "proto/topic.h"
 
 #define DATA_ALIGNMENT 16
 
 struct ringd_subscription {
     unsigned generation;
-    struct rd_feed *feed;
+    struct rd_event_source *source;
+    bool mixes_epochs; /* a topic has several senders at once, and each numbers its own events */
     struct rd_buffer prefixes;
-    struct rd_batch frames; /* what is left of the message in hand */
+    struct rd_batch frames; /* what is left of the current message */
     const char *topic;      /* in that message */
     struct rd_topic *count; /* of its events; NULL until the first is read */
     struct rd_buffer aligned;
     ringd_event event;
     struct rd_topic_table topics;
 };
-
-static int check_subscription(const ringd_subscription *subscription)
-{
-    if (!subscription)
-        return rd_fail(rd_last_error(), RINGD_E_INVALID, "the subscription is NULL");
-    return subscription->generation == rd_fork_generation ? RINGD_OK
-                                                          : rd_fail_plainly(RINGD_E_FORKED);
-}
 
 static int join_prefixes(struct rd_buffer *all, const char *const *prefixes, size_t count,
                          struct rd_error *err)
@@ -54,58 +46,56 @@ static int join_prefixes(struct rd_buffer *all, const char *const *prefixes, siz
     return rd_buffer_check(all, err);
 }
 
-static int open_feed(ringd_subscription *subscription, struct rd_target *target, const char *url,
-                     struct rd_error *err)
+static int open_source(ringd_subscription *subscription, struct rd_endpoint *endpoint,
+                       const char *url, struct rd_error *err)
 {
-    uint64_t deadline = rd_target_deadline(target);
     const struct rd_buffer *prefixes = &subscription->prefixes;
     char found[PATH_MAX];
 
     if (!url) {
-        if (rd_find_events_address(target, prefixes, found, err))
+        if (rd_find_events_address(endpoint, prefixes, found, err))
             return err->status;
         url = found;
     }
-    if (rd_url_is_nats(url))
-        return rd_open_nats_feed(target, url, prefixes, deadline, &subscription->feed, err);
-    if (rd_pipe_path(url))
-        return rd_open_local_feed(rd_pipe_path(url), prefixes, deadline, &subscription->feed, err);
-    return rd_open_remote_feed(target, url, prefixes, deadline, &subscription->feed, err);
+    subscription->mixes_epochs = rd_url_is_nats(url);
+    subscription->source = rd_event_source_open(endpoint, url, prefixes, err);
+    return subscription->source ? RINGD_OK : err->status;
 }
 
 /* Held; or NULL, with the thread's last error set. */
-static struct rd_target *target_for(const ringd_conn *conn, const ringd_subscribe_options *options)
+static struct rd_endpoint *endpoint_for(const ringd_conn *conn,
+                                        const ringd_subscribe_options *options)
 {
-    struct rd_target *target;
+    struct rd_endpoint *endpoint;
 
     if (options->connect && (conn || !options->address)) {
         rd_fail(rd_last_error(), RINGD_E_INVALID, "`connect` is for an address with no connection");
         return NULL;
     }
     if (conn || !options->address) {
-        target = rd_conn_target(conn);
-        return target ? rd_target_hold(target) : NULL;
+        endpoint = rd_conn_endpoint(conn);
+        return endpoint ? rd_endpoint_hold(endpoint) : NULL;
     }
-    target = rd_target_new(options->connect, rd_last_error());
-    if (target && rd_target_set_url(target, options->address, rd_last_error())) {
-        rd_target_drop(target);
+    endpoint = rd_endpoint_new(options->connect, rd_last_error());
+    if (endpoint && rd_endpoint_set_url(endpoint, options->address, rd_last_error())) {
+        rd_endpoint_drop(endpoint);
         return NULL;
     }
-    return target;
+    return endpoint;
 }
 
-static int subscribe(struct rd_target *target, const char *url, const char *const *prefixes,
+static int subscribe(struct rd_endpoint *endpoint, const char *url, const char *const *prefixes,
                      size_t count, ringd_subscription **subscription, struct rd_error *err)
 {
-    ringd_subscription *fresh = calloc(1, sizeof *fresh);
+    ringd_subscription *fresh = rd_allocate(sizeof *fresh, err);
 
     if (!fresh)
-        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+        return err->status;
     fresh->generation = rd_fork_generation;
     fresh->frames.done = true;
     rd_topic_table_init(&fresh->topics, RD_MOST_TOPICS);
     if (join_prefixes(&fresh->prefixes, prefixes, count, err) ||
-        open_feed(fresh, target, url, err)) {
+        open_source(fresh, endpoint, url, err)) {
         ringd_unsubscribe(fresh);
         return err->status;
     }
@@ -118,7 +108,7 @@ int ringd_subscribe(ringd_conn *conn, const char *const *prefixes, size_t count,
 {
     struct rd_error *err = rd_last_error();
     ringd_subscribe_options ours;
-    struct rd_target *target;
+    struct rd_endpoint *endpoint;
     int status;
 
     if (!subscription)
@@ -129,10 +119,10 @@ int ringd_subscribe(ringd_conn *conn, const char *const *prefixes, size_t count,
     if (ours.flags)
         return rd_fail(err, RINGD_E_INVALID, "libringd %s does not know the subscription flags %#x",
                        RINGD_VERSION, ours.flags);
-    if (!(target = target_for(conn, &ours)))
+    if (!(endpoint = endpoint_for(conn, &ours)))
         return err->status;
-    status = subscribe(target, ours.address, prefixes, count, subscription, err);
-    rd_target_drop(target);
+    status = subscribe(endpoint, ours.address, prefixes, count, subscription, err);
+    rd_endpoint_drop(endpoint);
     return status;
 }
 
@@ -143,8 +133,8 @@ void ringd_unsubscribe(ringd_subscription *subscription)
     if (!subscription)
         return;
     inherited = subscription->generation != rd_fork_generation;
-    if (subscription->feed)
-        subscription->feed->close(subscription->feed, inherited);
+    if (subscription->source)
+        rd_event_source_close(subscription->source, inherited);
     /* The fork may have caught another thread halfway through changing these. */
     if (!inherited) {
         rd_topic_table_clear(&subscription->topics);
@@ -154,7 +144,7 @@ void ringd_unsubscribe(ringd_subscription *subscription)
     free(subscription);
 }
 
-/* Leaves no frames in hand if the topic is not one of ours. */
+/* Leaves no frames to read if the topic is not one of ours. */
 static int open_message(ringd_subscription *subscription, const char *message, size_t len,
                         struct rd_error *err)
 {
@@ -185,7 +175,7 @@ static struct rd_topic *count_for(ringd_subscription *subscription, uint64_t epo
 {
     char name[RD_TOPIC_MAX + sizeof "0123456789abcdef "];
 
-    if (!subscription->feed->mixes_epochs)
+    if (!subscription->mixes_epochs)
         return rd_topic_table_use(&subscription->topics, subscription->topic);
     snprintf(name, sizeof name, "%" PRIx64 " %s", epoch, subscription->topic);
     return rd_topic_table_use(&subscription->topics, name);
@@ -224,16 +214,15 @@ static int read_event(ringd_subscription *subscription, struct rd_error *err)
 static int await_frames(ringd_subscription *subscription, int64_t wait_us, struct rd_error *err)
 {
     uint64_t deadline = rd_deadline(rd_now_ns(), (uint64_t)wait_us);
-    struct rd_feed *feed = subscription->feed;
-    const void *message;
-    size_t len;
+    struct rd_event_source *source = subscription->source;
+    struct rd_incoming message;
 
     while (subscription->frames.done) {
-        if (feed->take(feed, &message, &len)) {
-            if (open_message(subscription, message, len, err))
+        if (rd_event_source_take(source, &message)) {
+            if (open_message(subscription, message.data, message.len, err))
                 return err->status;
         } else if (rd_time_left(deadline)) {
-            rd_sleep_on(feed->fd, deadline);
+            rd_fd_wait(rd_event_source_fd(source), POLLIN, deadline);
         } else {
             return rd_fail(err, RINGD_E_AGAIN, "no event came in time");
         }
@@ -249,7 +238,7 @@ int ringd_next_event(ringd_subscription *subscription, const ringd_event **event
     if (!event)
         return rd_fail(err, RINGD_E_INVALID, "there is nowhere to put the event");
     *event = NULL;
-    if ((status = check_subscription(subscription)))
+    if ((status = rd_check_handle(subscription, "subscription")))
         return status;
     if (wait_us < RINGD_FOREVER)
         return rd_fail(err, RINGD_E_INVALID, "wait_us is negative, but not RINGD_FOREVER");
@@ -262,16 +251,16 @@ int ringd_next_event(ringd_subscription *subscription, const ringd_event **event
 
 int ringd_subscription_fd(ringd_subscription *subscription)
 {
-    int status = check_subscription(subscription);
+    int status = rd_check_handle(subscription, "subscription");
 
-    return status ? status : subscription->feed->fd;
+    return status ? status : rd_event_source_fd(subscription->source);
 }
 
 int ringd_subscription_status(ringd_subscription *subscription)
 {
-    int status = check_subscription(subscription);
+    int status = rd_check_handle(subscription, "subscription");
 
-    if (status || subscription->feed->is_connected(subscription->feed))
+    if (status || rd_event_source_is_connected(subscription->source))
         return status;
     return rd_fail(rd_last_error(), RINGD_E_UNAVAILABLE,
                    "the daemon is away; the subscription goes on when it is back");

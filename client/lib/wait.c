@@ -2,11 +2,10 @@
 #include "client/lib/wait.h"
 
 #include <sched.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "client/lib/deadline.h"
+#include "client/lib/base/fd.h"
 
 #define DEFAULT_SPIN_US 200
 
@@ -19,24 +18,24 @@
 /* A caller that never sleeps asks whether the daemon lives after this long without a reply. */
 #define QUIET_NS (50 * RD_MS)
 
-void rd_waiter_init(struct rd_waiter *waiter, int64_t spin_us)
+void rd_waiter_init(struct rd_queue_waiter *waiter, int64_t spin_us)
 {
-    *waiter = (struct rd_waiter){.epoll = -1, .bell = -1};
+    *waiter = (struct rd_queue_waiter){.epoll = -1, .ready_fd = -1};
     if (spin_us != RINGD_NO_SPIN)
         waiter->chosen_spin_us = spin_us ? spin_us : DEFAULT_SPIN_US;
 }
 
-void rd_waiter_close(struct rd_waiter *waiter)
+void rd_waiter_close(struct rd_queue_waiter *waiter)
 {
     if (waiter->epoll >= 0)
         close(waiter->epoll);
-    if (waiter->bell >= 0)
-        close(waiter->bell);
-    waiter->epoll = waiter->bell = -1;
+    if (waiter->ready_fd >= 0)
+        close(waiter->ready_fd);
+    waiter->epoll = waiter->ready_fd = -1;
 }
 
-/* Returns whether that ended the transport, whose requests then all have their replies. */
-static bool check_on_daemon(struct rd_waiter *waiter)
+/* Returns whether the daemon was found gone. Every request then has a reply to take. */
+static bool check_for_hang_up(struct rd_queue_waiter *waiter)
 {
     struct rd_transport *transport = waiter->transport;
     uint64_t now = rd_coarse_now_ns();
@@ -50,14 +49,14 @@ static bool check_on_daemon(struct rd_waiter *waiter)
     return transport->ended;
 }
 
-bool rd_waiter_pause(struct rd_waiter *waiter, struct rd_wait *wait)
+bool rd_waiter_pause(struct rd_queue_waiter *waiter, struct rd_wait *wait)
 {
     struct rd_transport *transport = waiter->transport;
     uint64_t now, deadline;
 
     if (!wait->wait_us)
-        return check_on_daemon(waiter);
-    if (waiter->spin_us && !wait->sleepy && ++wait->spins % SPINS_PER_CLOCK_READ) {
+        return check_for_hang_up(waiter);
+    if (waiter->spin_us && !wait->done_spinning && ++wait->spins % SPINS_PER_CLOCK_READ) {
         rd_relax();
         return true;
     }
@@ -67,30 +66,23 @@ bool rd_waiter_pause(struct rd_waiter *waiter, struct rd_wait *wait)
         wait->began_ns = now;
     deadline = rd_deadline(wait->began_ns, (uint64_t)wait->wait_us);
     if (now >= deadline)
-        return check_on_daemon(waiter);
+        return check_for_hang_up(waiter);
 
     if (now < rd_deadline(wait->began_ns, (uint64_t)waiter->spin_us)) {
         if (now - wait->began_ns >= YIELD_AFTER_NS) {
             sched_yield();
-            check_on_daemon(waiter);
+            check_for_hang_up(waiter);
         }
         return true;
     }
-    wait->sleepy = true;
+    wait->done_spinning = true;
     transport->ops->arm(transport);
-    if (rd_sleep_on(transport->fd, deadline))
+    if (rd_fd_wait(transport->fd, POLLIN, deadline))
         transport->ops->wake(transport);
     return true;
 }
 
-static bool watch(int epoll, int fd)
-{
-    struct epoll_event event = {.events = EPOLLIN};
-
-    return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) == 0;
-}
-
-void rd_waiter_watch(struct rd_waiter *waiter, struct rd_transport *transport)
+void rd_waiter_watch(struct rd_queue_waiter *waiter, struct rd_transport *transport)
 {
     if (transport == waiter->transport)
         return;
@@ -98,17 +90,18 @@ void rd_waiter_watch(struct rd_waiter *waiter, struct rd_transport *transport)
         epoll_ctl(waiter->epoll, EPOLL_CTL_DEL, waiter->transport->fd, NULL);
     waiter->transport = transport;
     waiter->spin_us = transport->ops->worth_spinning ? waiter->chosen_spin_us : 0;
-    waiter->watching = rd_waiter_has_fd(waiter) && watch(waiter->epoll, transport->fd);
+    waiter->watching = rd_waiter_has_fd(waiter) && rd_epoll_add(waiter->epoll, transport->fd);
 }
 
-int rd_waiter_fd(struct rd_waiter *waiter, struct rd_error *err)
+int rd_waiter_fd(struct rd_queue_waiter *waiter, struct rd_error *err)
 {
     if (rd_waiter_has_fd(waiter))
         return waiter->epoll;
 
     if ((waiter->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        (waiter->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
-        !watch(waiter->epoll, waiter->bell) || !watch(waiter->epoll, waiter->transport->fd)) {
+        (waiter->ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
+        !rd_epoll_add(waiter->epoll, waiter->ready_fd) ||
+        !rd_epoll_add(waiter->epoll, waiter->transport->fd)) {
         rd_fail_errno(err, "cannot make the queue's descriptor");
         rd_waiter_close(waiter);
         return err->status;
@@ -117,20 +110,20 @@ int rd_waiter_fd(struct rd_waiter *waiter, struct rd_error *err)
     return waiter->epoll;
 }
 
-void rd_waiter_announce(struct rd_waiter *waiter, bool kept, bool expected)
+void rd_waiter_update_fd(struct rd_queue_waiter *waiter, bool ready, bool expected)
 {
     eventfd_t count;
 
-    if (kept && !waiter->ringing)
-        eventfd_write(waiter->bell, 1);
-    else if (!kept && waiter->ringing)
-        eventfd_read(waiter->bell, &count);
-    waiter->ringing = kept;
+    if (ready && !waiter->signalled)
+        eventfd_write(waiter->ready_fd, 1);
+    else if (!ready && waiter->signalled)
+        eventfd_read(waiter->ready_fd, &count);
+    waiter->signalled = ready;
     if (expected)
         waiter->transport->ops->arm(waiter->transport);
 }
 
-void rd_waiter_hush(struct rd_waiter *waiter, bool expected)
+void rd_waiter_clear_fd(struct rd_queue_waiter *waiter, bool expected)
 {
     struct rd_transport *transport = waiter->transport;
 

@@ -3,6 +3,8 @@
 
 # Unlike a RUNPATH, an RPATH also serves the libraries that those libraries load.
 set_target_properties(ringd_python PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+# It needs an entry for RPATH_SET to replace, even if all that it loads is the system's.
+set_target_properties(ringd_shared PROPERTIES BUILD_RPATH "$ORIGIN")
 foreach(target ringd_python ringd_shared)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF)
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)

@@ -1,8 +1,8 @@
-# ringctl takes the library's objects, as it also uses their NNG dialing for the admin socket.
+# ringctl takes the library's objects, as it also uses its channel for the admin socket.
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(ringctl ${sources})
-target_link_libraries(ringctl PRIVATE rd_client_core rd_client rd_npy rd_proto nng::nng)
+target_link_libraries(ringctl PRIVATE rd_client_core rd_client rd_npy rd_proto)
 
 rd_stage(templates share/ringd/templates)
 install(TARGETS ringctl)

@@ -5,15 +5,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/lib/deadline.h"
-#include "client/lib/dial.h"
+#include "client/lib/transport/channel.h"
 #include "client/ringctl/ringctl.h"
 #include "proto/paths.h"
 
 /* For connecting and for `status`. The rest wait for a compiler or a handler, however long. */
 #define PROMPT_NS (5 * RD_SECOND)
 
-static int dial_admin(nng_socket *socket, struct rd_error *err)
+static int connect_to_admin(struct rd_channel **channel, struct rd_error *err)
 {
     struct rd_runtime_dirs dirs;
 
@@ -24,7 +23,8 @@ static int dial_admin(nng_socket *socket, struct rd_error *err)
         struct rd_error cause;
 
         if (!rd_socket_path(&path, dirs.dir[i], RD_ADMIN_SOCKET, &cause) &&
-            !rd_dial(path.url, rd_now_ns() + PROMPT_NS, NULL, NULL, socket, &cause))
+            (*channel =
+                 rd_socket_channel_open(NULL, path.url, NULL, rd_now_ns() + PROMPT_NS, &cause)))
             return RINGD_OK;
         if (i == 0 || cause.status != RINGD_E_UNAVAILABLE)
             *err = cause;
@@ -37,14 +37,13 @@ static int dial_admin(nng_socket *socket, struct rd_error *err)
 int ask_admin(const char *type, json_object *request, uint64_t deadline, json_object **reply,
               struct rd_error *err)
 {
-    nng_socket socket = NNG_SOCKET_INITIALIZER;
+    struct rd_channel *channel = NULL;
     int status;
 
     *reply = NULL;
-    if (!(status = dial_admin(&socket, err))) {
-        status = rd_dialed_ask(socket, type, request, deadline, reply, err);
-        nng_close(socket);
-    }
+    if (!(status = connect_to_admin(&channel, err)))
+        status = rd_channel_ask(channel, type, request, deadline, reply, err);
+    rd_channel_close(channel, false);
     return status;
 }
 

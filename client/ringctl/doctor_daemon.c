@@ -10,7 +10,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "client/lib/dial.h"
+#include "client/lib/transports.h"
 #include "client/ringctl/doctor.h"
 #include "proto/clock.h"
 #include "proto/dir_check.h"
@@ -176,7 +176,7 @@ static void call_on(struct examination *exam, const char *dir)
         find_no_daemon(exam, dir);
         return;
     }
-    status = rd_url_ask(path.url, "ping", NULL, rd_now_ns() + PATIENCE_NS, &pong, &err);
+    status = rd_ask_at(NULL, path.url, "ping", NULL, rd_now_ns() + PATIENCE_NS, &pong, &err);
     if (!status) {
         find(exam, "daemon", FINE, "ringd %s answers, on the %s engine (%s)",
              rd_json_string(pong, "version", "?"), rd_json_string(pong, "engine", "?"),

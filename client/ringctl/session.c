@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/lib/target.h"
+#include "client/lib/base/endpoint.h"
 #include "proto/codec.h"
 
 #define DEFAULT_TIMEOUT_US 10000000

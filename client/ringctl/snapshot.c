@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "client/lib/deadline.h"
+#include "client/lib/base/deadline.h"
 #include "client/ringctl/ringctl.h"
 
 static json_object *request_for(const struct invocation *args)

@@ -9,8 +9,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "client/lib/attach.h"
-#include "client/lib/deadline.h"
+#include "client/lib/base/deadline.h"
+#include "client/lib/transport/lane/attach.h"
 #include "client/ringctl/draft.h"
 #include "client/ringctl/progress.h"
 #include "client/ringctl/ringctl.h"

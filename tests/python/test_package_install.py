@@ -20,6 +20,26 @@ import ringd
 assert ringd.connect().kernel("echo").echo(data=b"hello").data == b"hello"
 print(open("/proc/self/maps").read())
 """
+CALLER_AT = """
+import ringd, sys
+connection = ringd.connect(sys.argv[1])
+assert connection.kernel("echo").echo(data=b"hello").data == b"hello"
+print(open("/proc/self/maps").read())
+"""
+SUBSCRIBER = """
+import ringd
+with ringd.subscribe("news") as events:
+    ringd.connect().publish("news", "hello")
+    print(events.get(60).data)
+"""
+REFUSED = """
+import ringd, sys
+for attempt in (ringd.connect, ringd.subscribe):
+    try:
+        attempt(address=sys.argv[1])
+    except ringd.UnsupportedError as error:
+        print(error)
+"""
 
 pytest.importorskip("scikit_build_core", reason="building a wheel needs scikit-build-core")
 if not (Path(ringd.__file__).parents[2] / "CMakeCache.txt").exists():
@@ -38,9 +58,8 @@ def pip(command, *arguments, **options):
     )
 
 
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """Built from a commit of the working tree, in a repository of the test's own."""
+def build_wheel(tmp_path_factory, **variables):
+    """From a commit of the working tree, in a repository of the test's own."""
     repository, out = tmp_path_factory.mktemp("repository"), tmp_path_factory.mktemp("wheel")
     for name in NEEDED:
         (repository / name).parent.mkdir(exist_ok=True)
@@ -50,12 +69,40 @@ def wheel(tmp_path_factory):
     for step in (["init"], ["add", "."], ["commit", "--message", "Everything"]):
         run(*git, *step, cwd=repository, env=alone)
 
-    prefixes = f"{os.environ.get('CMAKE_PREFIX_PATH', '')}:{ROOT}/.deps/nng"
     # Optimising would double the time, and change nothing that is tested here.
-    environment = {**os.environ, "CMAKE_PREFIX_PATH": prefixes, "SKBUILD_CMAKE_BUILD_TYPE": "None"}
+    environment = {**os.environ, **variables, "SKBUILD_CMAKE_BUILD_TYPE": "None"}
     pip("wheel", "--no-build-isolation", "-w", out, f"git+file://{repository}", env=environment)
     (wheel,) = out.iterdir()
     return wheel
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    prefixes = f"{os.environ.get('CMAKE_PREFIX_PATH', '')}:{ROOT}/.deps/nng"
+    return build_wheel(tmp_path_factory, CMAKE_PREFIX_PATH=prefixes)
+
+
+@pytest.fixture(scope="module")
+def run_plainly(tmp_path_factory, daemon):
+    """Runs code with the package as Debian 12 builds it: its NNG is too old, and nats.c absent."""
+    system, site = tmp_path_factory.mktemp("system"), tmp_path_factory.mktemp("site")
+    for name, content in {
+        "lib/libnng.so": "",
+        "include/nng/nng.h": "#define NNG_MAJOR_VERSION 1\n#define NNG_MINOR_VERSION 5\n#error\n",
+        "include/nats/nats.h": "#error\n",
+        "pkgconfig/libnats.pc": "Name: none\nDescription: hides the system's\nVersion: 0\n",
+    }.items():
+        (system / name).parent.mkdir(parents=True)
+        (system / name).write_text(content)
+    wheel = build_wheel(
+        tmp_path_factory,
+        CMAKE_PREFIX_PATH=str(system),
+        PKG_CONFIG_PATH=str(system / "pkgconfig"),
+        CFLAGS=f"-I{system}/include",
+    )
+    pip("install", "--target", site, wheel)
+    environment = {**daemon.environment, "PYTHONPATH": str(site), "LD_LIBRARY_PATH": ""}
+    return lambda code, *arguments: run(sys.executable, "-c", code, *arguments, env=environment)
 
 
 def test_the_wheel_is_typed_and_for_every_python_from_3_11(wheel):
@@ -74,3 +121,22 @@ def test_the_installed_wheel_calls_with_its_own_libraries(daemon, wheel, tmp_pat
         places = {Path(path).parent for path in mapped if f"/{library}" in path}
         # Only some builds of NNG have TLS.
         assert places == {tmp_path / "ringd/lib"} or (library == "libmbed" and not places)
+
+
+def test_a_wheel_without_nng_or_nats_calls_on_a_lane_and_on_plain_sockets(daemon, run_plainly):
+    daemon.load("echo")
+    tcp = next(url for url in daemon.ctl("status")["listeners"] if url.startswith("tcp://127."))
+
+    for address in (daemon.directory, f"ipc://{daemon.directory}/public/ringd.sock", tcp):
+        assert "libnng" not in run_plainly(CALLER_AT, address)
+
+
+def test_a_wheel_without_nng_or_nats_publishes_and_subscribes(run_plainly):
+    assert run_plainly(SUBSCRIBER) == "hello\n"
+
+
+@pytest.mark.parametrize(("scheme", "name"), [("tls+tcp", "TLS"), ("nats", "NATS")])
+def test_a_transport_that_a_wheel_left_out_says_so(daemon, run_plainly, scheme, name):
+    tcp = next(url for url in daemon.ctl("status")["listeners"] if url.startswith("tcp://127."))
+
+    assert run_plainly(REFUSED, tcp.replace("tcp", scheme)).count(f"built without {name}") == 2

@@ -1,10 +1,10 @@
-/* The parts of libringd that need no daemon: structs that grow, options, and kept replies. */
+/* The parts of libringd that need no daemon: structs that grow, options, and ready replies. */
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "client/lib/api.h"
-#include "client/lib/kept.h"
-#include "client/lib/terms.h"
+#include "client/lib/base/api.h"
+#include "client/lib/base/queue_limits.h"
+#include "client/lib/ready_replies.h"
 
 static int read_request(ringd_request *ours, const void *theirs)
 {
@@ -54,10 +54,10 @@ Test(library, queue_options_that_make_no_sense_are_refused)
     struct rd_error err;
 
     for (size_t i = 0; i < sizeof wrong / sizeof wrong[0]; i++)
-        cr_assert_eq(rd_terms_check_options(&wrong[i], &err), RINGD_E_INVALID, "case %zu", i);
+        cr_assert_eq(rd_queue_options_check(&wrong[i], &err), RINGD_E_INVALID, "case %zu", i);
 }
 
-static void keep(struct rd_kept *kept, uint64_t id)
+static void keep(struct rd_ready_replies *ready, uint64_t id)
 {
     char data[100];
     ringd_reply reply = {.id = id, .data = data, .len = id % sizeof data};
@@ -65,33 +65,33 @@ static void keep(struct rd_kept *kept, uint64_t id)
     memset(data, (char)id, sizeof data);
     if (id % 7 == 0)
         reply = (ringd_reply){.id = id, .status = 3, .error = "the cause"};
-    cr_assert(rd_kept_prepare(kept));
-    rd_kept_add(kept, &reply);
+    cr_assert(rd_ready_replies_prepare(ready));
+    rd_ready_replies_add(ready, &reply);
 }
 
-static bool comes_next(struct rd_kept *kept, uint64_t id)
+static bool comes_next(struct rd_ready_replies *ready, uint64_t id)
 {
     char data[100];
     ringd_reply reply;
 
     memset(data, (char)id, sizeof data);
-    rd_kept_take(kept, &reply);
+    rd_ready_replies_take(ready, &reply);
     if (id % 7 == 0)
         return reply.id == id && !reply.data && !reply.len && !strcmp(reply.error, "the cause");
     return reply.id == id && !reply.error && (uintptr_t)reply.data % 16 == 0 &&
            reply.len == id % sizeof data && !memcmp(reply.data, data, reply.len);
 }
 
-Test(library, a_steady_flow_of_kept_replies_stays_whole_and_in_bounded_memory)
+Test(library, a_steady_flow_of_ready_replies_stays_whole_and_in_bounded_memory)
 {
-    struct rd_kept kept = {0};
+    struct rd_ready_replies ready = {0};
 
     for (uint64_t id = 0; id < 10; id++)
-        keep(&kept, id);
+        keep(&ready, id);
     for (uint64_t id = 0; id < 2000; id++) {
-        keep(&kept, id + 10);
-        cr_assert(comes_next(&kept, id));
+        keep(&ready, id + 10);
+        cr_assert(comes_next(&ready, id));
     }
-    cr_assert_lt(kept.records.size, 16 << 10);
-    rd_kept_free(&kept);
+    cr_assert_lt(ready.records.size, 16 << 10);
+    rd_ready_replies_free(&ready);
 }

@@ -1,7 +1,7 @@
 /* Calls: their options, and their outcomes. */
 #include "client/python/native/call.h"
 
-#include "client/lib/deadline.h"
+#include "client/lib/base/deadline.h"
 #include "proto/codec.h"
 
 static bool read_key(struct rd_call *call, PyObject *key)
@@ -145,6 +145,11 @@ static PyObject *call_replace(struct rd_call *call, PyObject *earlier)
     return Py_NewRef(&call->base);
 }
 
+static PyObject *call_done(struct rd_call *call, PyObject *Py_UNUSED(arguments))
+{
+    return PyBool_FromLong(call->done);
+}
+
 static PyObject *call_time_left(struct rd_call *call, PyObject *Py_UNUSED(arguments))
 {
     if (call->deadline == RD_NEVER)
@@ -162,6 +167,7 @@ static void call_dealloc(struct rd_call *call)
 static PyMethodDef methods[] = {
     {"reply", RD_METHOD(call_reply), METH_NOARGS, NULL},
     {"in_place_of", RD_METHOD(call_replace), METH_O, NULL},
+    {"done", RD_METHOD(call_done), METH_NOARGS, NULL},
     {"time_left", RD_METHOD(call_time_left), METH_NOARGS, NULL},
     {0},
 };

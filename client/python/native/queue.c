@@ -9,7 +9,7 @@
 
 #include <pthread.h>
 
-#include "client/lib/deadline.h"
+#include "client/lib/base/deadline.h"
 
 /* Waits are cut this short to look for signals, and shorter once threads have met at the lock. */
 #define SLICE_US 20000
