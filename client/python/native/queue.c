@@ -11,11 +11,11 @@
 
 #include "client/lib/base/deadline.h"
 
-/* Waits are cut this short to look for signals, and shorter once threads have met at the lock. */
+/* Waits are made in slices, to look for signals. They are shorter once the lock is contended. */
 #define SLICE_US 20000
 #define SHARED_SLICE_US 1000
 
-struct queue {
+struct queue_object {
     PyObject base;
     ringd_queue *handle;
     uint64_t schema;
@@ -25,7 +25,8 @@ struct queue {
     bool shared;
     bool warned; /* that it has no lane */
     pthread_mutex_t lock;
-    pthread_mutex_t gate; /* held by the next in line for `lock`, so that its holder cannot barge */
+    pthread_mutex_t
+        next_in_line; /* held while waiting for `lock`, so that its holder cannot retake it */
 };
 
 /* A child must not even touch an inherited lock, which some other thread may have held. */
@@ -41,7 +42,7 @@ __attribute__((constructor)) static void watch_for_forks(void)
     pthread_atfork(NULL, NULL, count_fork);
 }
 
-static bool lock(struct queue *queue)
+static bool lock(struct queue_object *queue)
 {
     PyThreadState *thread;
 
@@ -51,20 +52,20 @@ static bool lock(struct queue *queue)
         return true;
     queue->shared = true;
     thread = PyEval_SaveThread();
-    pthread_mutex_lock(&queue->gate);
+    pthread_mutex_lock(&queue->next_in_line);
     pthread_mutex_lock(&queue->lock);
-    pthread_mutex_unlock(&queue->gate);
+    pthread_mutex_unlock(&queue->next_in_line);
     PyEval_RestoreThread(thread);
     return true;
 }
 
-static void unlock(struct queue *queue)
+static void unlock(struct queue_object *queue)
 {
     pthread_mutex_unlock(&queue->lock);
 }
 
 /* Under the lock. Finishes the next call to be answered, and gives a reference to it; or NULL. */
-static PyObject *take(struct queue *queue, int64_t wait_us)
+static PyObject *take(struct queue_object *queue, int64_t wait_us)
 {
     PyThreadState *thread = wait_us ? PyEval_SaveThread() : NULL;
     const ringd_reply *reply;
@@ -88,7 +89,7 @@ static PyObject *take(struct queue *queue, int64_t wait_us)
  * Waits a while for any reply, unless `call` has its own by the time that the lock is ours.
  * Returns 1 if there is any point in trying again, 0 if time is up, and -1 after an exception.
  */
-static int advance(struct queue *queue, const struct rd_call *call, uint64_t deadline)
+static int advance(struct queue_object *queue, const struct rd_call *call, uint64_t deadline)
 {
     int64_t wait_us = queue->shared ? SHARED_SLICE_US : SLICE_US;
     PyObject *taken = NULL;
@@ -109,7 +110,7 @@ static int advance(struct queue *queue, const struct rd_call *call, uint64_t dea
 }
 
 /* Under the lock. */
-static int submit(struct queue *queue, const struct rd_call *call)
+static int submit(struct queue_object *queue, const struct rd_call *call)
 {
     ringd_request request = RINGD_INIT(ringd_request);
     void *room;
@@ -127,7 +128,7 @@ static int submit(struct queue *queue, const struct rd_call *call)
 }
 
 /* A queue can lose its lane whenever it reconnects. Returns false after an exception. */
-static bool warn_of_fallback(struct queue *queue, const struct rd_call *call)
+static bool warn_of_fallback(struct queue_object *queue, const struct rd_call *call)
 {
     const char *reason;
     char text[1024];
@@ -146,7 +147,7 @@ static bool warn_of_fallback(struct queue *queue, const struct rd_call *call)
 }
 
 /* Returns 1 if the call was sent, 0 if there is no room, and -1 after an exception. */
-static int offer(struct queue *queue, struct rd_call *call)
+static int offer(struct queue_object *queue, struct rd_call *call)
 {
     int status;
 
@@ -180,7 +181,7 @@ static struct rd_call *as_call(PyObject *object)
     return NULL;
 }
 
-static PyObject *queue_offer(struct queue *queue, PyObject *argument)
+static PyObject *queue_offer(struct queue_object *queue, PyObject *argument)
 {
     struct rd_call *call = as_call(argument);
     int sent = call ? offer(queue, call) : -1;
@@ -188,7 +189,7 @@ static PyObject *queue_offer(struct queue *queue, PyObject *argument)
     return sent < 0 ? NULL : PyBool_FromLong(sent);
 }
 
-static PyObject *queue_send(struct queue *queue, PyObject *argument)
+static PyObject *queue_send(struct queue_object *queue, PyObject *argument)
 {
     struct rd_call *call = as_call(argument);
     int sent = -1;
@@ -205,22 +206,23 @@ static PyObject *queue_send(struct queue *queue, PyObject *argument)
     return sent < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *queue_wait(struct queue *queue, PyObject *const *arguments, Py_ssize_t count)
+static PyObject *queue_wait(struct queue_object *queue, PyObject *const *arguments,
+                            Py_ssize_t count)
 {
-    struct rd_call *call = as_call(count ? arguments[0] : Py_None);
+    struct rd_call *call = as_call(count == 2 ? arguments[0] : Py_None);
     uint64_t deadline;
     int64_t wait_us;
     int again = 1;
 
-    if (!call || (count > 1 && !rd_read_seconds(arguments[1], "timeout", &wait_us)))
+    if (!call || !rd_read_seconds(arguments[1], "timeout", &wait_us))
         return NULL;
-    deadline = count > 1 ? rd_deadline(rd_now_ns(), (uint64_t)wait_us) : call->deadline;
+    deadline = rd_deadline(rd_now_ns(), (uint64_t)wait_us);
     while (!call->done && again > 0)
         again = advance(queue, call, deadline);
     return again < 0 ? NULL : PyBool_FromLong(call->done);
 }
 
-static PyObject *queue_take(struct queue *queue, PyObject *Py_UNUSED(arguments))
+static PyObject *queue_take(struct queue_object *queue, PyObject *Py_UNUSED(arguments))
 {
     PyObject *call;
 
@@ -231,7 +233,7 @@ static PyObject *queue_take(struct queue *queue, PyObject *Py_UNUSED(arguments))
     return call ? call : Py_NewRef(Py_None);
 }
 
-static PyObject *queue_fileno(struct queue *queue, PyObject *Py_UNUSED(arguments))
+static PyObject *queue_fileno(struct queue_object *queue, PyObject *Py_UNUSED(arguments))
 {
     int fd;
 
@@ -242,7 +244,7 @@ static PyObject *queue_fileno(struct queue *queue, PyObject *Py_UNUSED(arguments
     return fd < 0 ? rd_raise_last(fd) : PyLong_FromLong(fd);
 }
 
-static PyObject *queue_serves(struct queue *queue, PyObject *schema)
+static PyObject *queue_serves(struct queue_object *queue, PyObject *schema)
 {
     uint64_t wanted = PyLong_AsUnsignedLongLong(schema);
 
@@ -255,7 +257,8 @@ static PyObject *queue_serves(struct queue *queue, PyObject *schema)
 PyObject *rd_queue_new(ringd_queue *handle, uint64_t schema)
 {
     PyObject *pending = PySet_New(NULL);
-    struct queue *queue = pending ? (struct queue *)PyType_GenericAlloc(rd_py.queue, 0) : NULL;
+    struct queue_object *queue =
+        pending ? (struct queue_object *)PyType_GenericAlloc(rd_py.queue, 0) : NULL;
 
     if (!queue) {
         Py_XDECREF(pending);
@@ -267,11 +270,11 @@ PyObject *rd_queue_new(ringd_queue *handle, uint64_t schema)
     queue->pending = pending;
     queue->generation = generation;
     pthread_mutex_init(&queue->lock, NULL);
-    pthread_mutex_init(&queue->gate, NULL);
+    pthread_mutex_init(&queue->next_in_line, NULL);
     return &queue->base;
 }
 
-static void queue_dealloc(struct queue *queue)
+static void queue_dealloc(struct queue_object *queue)
 {
     ringd_close(queue->handle);
     Py_DECREF(queue->pending);
@@ -290,7 +293,7 @@ static PyMethodDef methods[] = {
 
 PyType_Spec rd_queue_spec = {
     .name = "ringd._native.Queue",
-    .basicsize = sizeof(struct queue),
+    .basicsize = sizeof(struct queue_object),
     .flags = Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = (PyType_Slot[]){{Py_tp_dealloc, queue_dealloc}, {Py_tp_methods, methods}, {0}},
 };

@@ -5,8 +5,8 @@ import contextlib
 
 from ringd import _native
 from ringd._errors import FullError
+from ringd._kernel_client import NEVER_RAN, OUTDATED, KernelClient, Keywords
 from ringd._reply import Reply
-from ringd._route import NEVER_RAN, OUTDATED, Keywords, Route
 
 
 class _Watch:
@@ -37,48 +37,48 @@ class _Watch:
 
 
 class _Caller:
-    """One thread's way to one kernel. It outlasts an event loop, to save the next a new queue."""
+    """One thread's queue to one kernel. It outlasts an event loop, for the next to use."""
 
     def __init__(self, watch: _Watch | None) -> None:
         self.loop = asyncio.get_running_loop()
         self.watch = watch
-        self._turn = asyncio.Lock()  # first come, first served, which keeps requests in order
+        self._sending = asyncio.Lock()  # first come, first served, which keeps requests in order
 
     async def send(
         self,
-        route: Route,
+        client: KernelClient,
         message: str,
         fields: object,
         keywords: Keywords,
         earlier: _native.Call | None = None,
     ) -> tuple[_Watch, _native.Call]:
-        if not self.watch or self.watch.queue.serves(route.types.schema):
+        if not self.watch or self.watch.queue.serves(client.types.schema):
             with contextlib.suppress(*OUTDATED):
-                call = route.types.codec.pack(message, fields, keywords)
-                return await self._send(route, call.in_place_of(earlier))
-        types = await asyncio.to_thread(route.relearn)
+                call = client.types.codec.pack(message, fields, keywords)
+                return await self._send(client, call.in_place_of(earlier))
+        types = await asyncio.to_thread(client.refresh_types)
         call = types.codec.pack(message, fields, keywords)
-        return await self._send(route, call.in_place_of(earlier))
+        return await self._send(client, call.in_place_of(earlier))
 
-    async def _send(self, route: Route, call: _native.Call) -> tuple[_Watch, _native.Call]:
+    async def _send(self, client: KernelClient, call: _native.Call) -> tuple[_Watch, _native.Call]:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(call.time_left()), self._turn:
-                if not (self.watch and self.watch.queue.serves(route.types.schema)):
-                    self.watch = _Watch(await asyncio.to_thread(route.open, route.types))
+            async with asyncio.timeout(call.time_left()), self._sending:
+                if not (self.watch and self.watch.queue.serves(client.types.schema)):
+                    self.watch = _Watch(await asyncio.to_thread(client.open, client.types))
                 while not self.watch.queue.offer(call):
                     await self.watch.answered(None)
                 return self.watch, call
-        raise FullError(f"the queue to '{route.kernel}' had no room in time; it never ran")
+        raise FullError(f"the queue to '{client.kernel}' had no room in time; it never ran")
 
 
-def _caller_for(route: Route) -> _Caller:
-    caller = route.thread.caller
+def _caller_for(client: KernelClient) -> _Caller:
+    caller = client.thread.caller
     if not isinstance(caller, _Caller):
         caller = _Caller(None)
     elif caller.loop is not asyncio.get_running_loop():
         reusable = caller.watch if caller.loop.is_closed() else None
         caller = _Caller(reusable and _Watch(reusable.queue))
-    route.thread.caller = caller
+    client.thread.caller = caller
     return caller
 
 
@@ -89,9 +89,11 @@ async def _reply(watch: _Watch, call: _native.Call) -> Reply:
     return call.reply()
 
 
-async def call_async(route: Route, message: str, fields: object, keywords: Keywords) -> Reply:
-    caller = _caller_for(route)
-    watch, call = await caller.send(route, message, fields, keywords)
+async def call_async(
+    client: KernelClient, message: str, fields: object, keywords: Keywords
+) -> Reply:
+    caller = _caller_for(client)
+    watch, call = await caller.send(client, message, fields, keywords)
     with contextlib.suppress(*NEVER_RAN):
         return await _reply(watch, call)
-    return await _reply(*await caller.send(route, message, fields, keywords, call))
+    return await _reply(*await caller.send(client, message, fields, keywords, call))

@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterable
 from typing import Any, Self
 
-from ringd import _native
+from ringd import _native, _waiting
+from ringd._fork import ForkSafeConnection
 from ringd._kernel import Kernel
-from ringd._link import Link
-from ringd._route import Route
+from ringd._kernel_client import KernelClient
 from ringd._topics import Publishers, Subscription
 
 _Path = str | os.PathLike[str] | None
@@ -20,24 +20,24 @@ class Connection:
 
     __module__ = "ringd"
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, daemon: ForkSafeConnection) -> None:
+        self._daemon = daemon
         self._publishers = Publishers()
-        self._routes: dict[tuple[str, int | None, float | None], Route] = {}
+        self._clients: dict[tuple[str, int | None, float | None], KernelClient] = {}
 
     @property
     def engine(self) -> str:
         """What runs the kernels: "cuda" or "cpu"."""
-        return self._link.connection().engine()
+        return self._daemon.connection().engine()
 
     def kernels(self) -> list[str]:
         """The ids of the loaded kernels."""
-        listing = json.loads(self._link.connection().describe())
+        listing = json.loads(self._daemon.describe())
         return [kernel["id"] for kernel in listing["kernels"]]
 
     def describe(self, kernel: str, /) -> dict[str, Any]:
         """A kernel's settings, messages, state and epochs."""
-        description: dict[str, Any] = json.loads(self._link.connection().describe(kernel))
+        description: dict[str, Any] = json.loads(self._daemon.describe(kernel))
         return description
 
     def kernel(
@@ -49,18 +49,19 @@ class Connection:
         spins for `spin` seconds before it sleeps, by default for 200 microseconds.
         """
         key = kernel, priority, spin
-        if route := self._routes.get(key):
-            route.relearn()
+        if client := self._clients.get(key):
+            client.refresh_types()
         else:
-            route = self._routes.setdefault(key, Route(self._link, *key))
-        return Kernel(route)
+            client = self._clients.setdefault(key, KernelClient(self._daemon, *key))
+        return Kernel(client)
 
     def subscribe(self, *prefixes: str) -> Subscription:
         """Subscribes to the topics that start with any of `prefixes`, or with none to all.
 
         Every event published after this returns is on its way. It outlasts the connection.
         """
-        return Subscription(_native.Subscription(self._link.connection(), prefixes or ("",), None))
+        arguments = self._daemon.connection(), prefixes or ("",), None
+        return Subscription(_waiting.current().run(_native.Subscription, *arguments))
 
     def publish(self, topic: str, data: object, /) -> None:
         """Publishes bytes as they are, and anything else as MessagePack."""
@@ -68,14 +69,15 @@ class Connection:
 
     def publish_many(self, topic: str, events: Iterable[object], /) -> None:
         """The same for many events, in batches. If one cannot be encoded, none is sent."""
-        self._publishers.publish(self._link.connection(), topic, events)
+        arguments = self._daemon.connection(), topic, tuple(events)
+        _waiting.current().run(self._publishers.publish, *arguments)
 
     def close(self) -> None:
         """Refuses further calls, its kernels' too. Those that someone waits for still finish."""
-        self._link.closed = True
+        self._daemon.closed = True
         self._publishers = Publishers()
-        for route in list(self._routes.values()):
-            route.drop_queues()
+        for client in list(self._clients.values()):
+            client.drop_queues()
 
     def __enter__(self) -> Self:
         return self
@@ -112,4 +114,4 @@ def connect(
         where = _absolute(address)
     tls = _absolute(tls_ca), _absolute(tls_cert), _absolute(tls_key), tls_server_name
     arguments = where, timeout, require_lane, require_gpu, *tls, _absolute(nats_credentials)
-    return Connection(Link(functools.partial(_native.Connection, *arguments)))
+    return Connection(ForkSafeConnection(functools.partial(_native.Connection, *arguments)))

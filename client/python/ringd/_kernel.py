@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from ringd import _native
+from ringd import _native, _waiting
 from ringd._asyncio import call_async
 from ringd._errors import UnknownTypeError
+from ringd._kernel_client import NEVER_RAN, KernelClient
 from ringd._reply import Reply
-from ringd._route import NEVER_RAN, Route
 
 _Fields = Mapping[str, object] | Reply | None
 
@@ -23,11 +23,11 @@ class Future:
 
     def done(self) -> bool:
         """Whether the reply has come. Never waits."""
-        return self._queue.wait(self._call, 0)
+        return _waiting.current().wait(self._queue, self._call, 0)
 
     def result(self, timeout: float | None = None) -> Reply:
         """Waits for the reply, or raises its error. After a TimeoutError it can be asked again."""
-        self._queue.wait(self._call, timeout)
+        _waiting.current().wait(self._queue, self._call, timeout)
         return self._call.reply()
 
 
@@ -40,34 +40,34 @@ class Message:
     """
 
     __module__ = "ringd"
-    __slots__ = ("_name", "_route")
+    __slots__ = ("_client", "_name")
 
-    def __init__(self, route: Route, name: str) -> None:
-        self._route = route
+    def __init__(self, client: KernelClient, name: str) -> None:
+        self._client = client
         self._name = name
 
     def __call__(self, fields: _Fields = None, /, **keywords: object) -> Reply:
         """Sends a request and waits for its reply."""
-        queue, call = self._route.send(self._name, fields, keywords)
-        queue.wait(call)
+        queue, call = self._client.send(self._name, fields, keywords)
+        _waiting.current().wait(queue, call, call.time_left())
         try:
             return call.reply()
         except NEVER_RAN:
             pass
-        queue, call = self._route.send(self._name, fields, keywords, call)
-        queue.wait(call)
+        queue, call = self._client.send(self._name, fields, keywords, call)
+        _waiting.current().wait(queue, call, call.time_left())
         return call.reply()
 
     def submit(self, fields: _Fields = None, /, **keywords: object) -> Future:
         """Sends a request, waiting only if the queue is full."""
-        return Future(*self._route.send(self._name, fields, keywords))
+        return Future(*self._client.send(self._name, fields, keywords))
 
     async def call_async(self, fields: _Fields = None, /, **keywords: object) -> Reply:
         """Sends a request and waits for its reply, without blocking the event loop."""
-        return await call_async(self._route, self._name, fields, keywords)
+        return await call_async(self._client, self._name, fields, keywords)
 
     def __repr__(self) -> str:
-        return f"<ringd.Message {self._route.kernel}.{self._name}>"
+        return f"<ringd.Message {self._client.kernel}.{self._name}>"
 
 
 class Kernel:
@@ -78,17 +78,17 @@ class Kernel:
 
     __module__ = "ringd"
 
-    def __init__(self, route: Route) -> None:
-        self.__route = route
+    def __init__(self, client: KernelClient) -> None:
+        self.__client = client
 
     def __getitem__(self, name: str) -> Message:
-        route = self.__route
-        if name not in route.types.messages and name not in route.relearn().messages:
-            offered = ", ".join(route.types.messages)
+        client = self.__client
+        if name not in client.types.messages and name not in client.refresh_types().messages:
+            offered = ", ".join(client.types.messages)
             raise UnknownTypeError(
-                f"kernel '{route.kernel}' has no message {name!r}, only {offered}"
+                f"kernel '{client.kernel}' has no message {name!r}, only {offered}"
             )
-        return Message(route, name)
+        return Message(client, name)
 
     def __getattr__(self, name: str) -> Message:
         # Tools probe for such names, which is no reason to ask the daemon.
@@ -101,7 +101,7 @@ class Kernel:
         return message
 
     def __dir__(self) -> list[str]:
-        return list(self.__route.types.messages)
+        return list(self.__client.types.messages)
 
     def __repr__(self) -> str:
-        return f"<ringd.Kernel {self.__route.kernel}: {', '.join(self.__route.types.messages)}>"
+        return f"<ringd.Kernel {self.__client.kernel}: {', '.join(self.__client.types.messages)}>"

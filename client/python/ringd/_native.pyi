@@ -40,6 +40,7 @@ class Call:
     def in_place_of(self, earlier: Call | None, /) -> Self:
         """Takes over the time limit of a call that never ran."""
 
+    def done(self) -> bool: ...
     def time_left(self) -> float | None: ...
 
 @final
@@ -50,8 +51,8 @@ class Queue:
     def send(self, call: Call, /) -> None:
         """The same, but waits for room within the call's time limit."""
 
-    def wait(self, call: Call, timeout: float | None = ..., /) -> bool:
-        """Waits for the reply, by default within the call's time limit, and says if it came."""
+    def wait(self, call: Call, timeout: float | None, /) -> bool:
+        """Waits for the reply, and says whether it came."""
 
     def take(self) -> Call | None:
         """The next call that has been answered. Never waits."""

@@ -3,18 +3,15 @@
 import asyncio
 import math
 import os
-import select
-import threading
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ringd import _native
+from ringd import _native, _waiting
 from ringd._errors import InvalidError
 
 _SLICE_S = 0.1  # how soon a wait notices that another thread has closed the subscription
-_EVENTS_PER_TURN = 256  # of an event loop, which a busy topic would otherwise never get back
+_EVENTS_PER_YIELD = 256  # or a busy topic would keep an event loop from its other tasks
 
 _File = str | os.PathLike[str] | None
 
@@ -45,7 +42,7 @@ class Subscription:
 
     def __init__(self, native: _native.Subscription) -> None:
         self._native: _native.Subscription | None = native
-        self._turn = asyncio.Lock()  # an event loop watches a descriptor for one task only
+        self._reading = asyncio.Lock()  # an event loop watches a descriptor for one task only
         self._waiter: asyncio.Future[None] | None = None
         self._taken = 0
 
@@ -53,6 +50,10 @@ class Subscription:
         if not (native := self._native):
             raise InvalidError("the subscription is closed")
         return native
+
+    def _is_time_to_yield(self) -> bool:
+        self._taken += 1
+        return self._taken % _EVENTS_PER_YIELD == 0
 
     @property
     def connected(self) -> bool:
@@ -68,14 +69,14 @@ class Subscription:
         if timeout is not None and not timeout >= 0:
             raise InvalidError("timeout must be None or a number of seconds, from 0 up")
         deadline = math.inf if timeout is None else time.monotonic() + timeout
+        if self._is_time_to_yield():
+            _waiting.current().let_others_run()
         native = self._open()
         while not (fields := native.take()):
             left = deadline - time.monotonic()
             if left <= 0 or not self._native:
                 return None
-            watch = select.poll()
-            watch.register(native.fileno(), select.POLLIN)
-            watch.poll(min(left, _SLICE_S) * 1000)
+            _waiting.current().until_readable(native.fileno(), min(left, _SLICE_S))
         return Event(*fields)
 
     def __iter__(self) -> Self:
@@ -90,10 +91,9 @@ class Subscription:
         return self
 
     async def __anext__(self) -> Event:
-        self._taken += 1
-        if self._taken % _EVENTS_PER_TURN == 0:
+        if self._is_time_to_yield():
             await asyncio.sleep(0)
-        async with self._turn:
+        async with self._reading:
             while native := self._native:
                 if fields := native.take():
                     return Event(*fields)
@@ -143,23 +143,28 @@ def subscribe(
     They are the local daemon's, or those of the events listener or NATS server at `address`, which
     needs no right to call a daemon. Every event published after this returns is on its way.
     """
+    run = _waiting.current().run
     connection = None
     if address is None:
-        connection = _native.Connection(None, timeout, False, False, None, None, None, None, None)
+        connection = run(
+            _native.Connection, None, timeout, False, False, None, None, None, None, None
+        )
     files = tls_ca, tls_cert, tls_key, nats_credentials
     ca, cert, key, credentials = (None if file is None else os.fspath(file) for file in files)
     options = timeout, ca, cert, key, tls_server_name, credentials
-    return Subscription(_native.Subscription(connection, prefixes or ("",), address, *options))
+    return Subscription(run(_native.Subscription, connection, prefixes or ("",), address, *options))
 
 
-class Publishers(threading.local):
+class Publishers(_waiting.ThreadLocal):
     """One for each thread, made as it first publishes, and again after a fork."""
 
     _publisher: _native.Publisher | None = None
     _connection: _native.Connection | None = None
 
-    def publish(self, connection: _native.Connection, topic: str, events: Iterable[object]) -> None:
+    def publish(
+        self, connection: _native.Connection, topic: str, events: tuple[object, ...]
+    ) -> None:
         if not self._publisher or self._connection is not connection:
             self._publisher = _native.Publisher(connection)
             self._connection = connection
-        self._publisher.publish(topic, tuple(events))
+        self._publisher.publish(topic, events)

@@ -1,17 +1,16 @@
-"""The way to one kernel: its types as last learnt, and a queue for each thread that calls it.
+"""The client of one kernel: its types as last described, and a queue for each calling thread.
 
 Queues reconnect by themselves, and nothing checks for a fork or new types in advance. A request
 refused before it is sent is packed and sent once more, with the types that the daemon has then.
 
-There are no locks here, which a fork could leave held. Threads that race only repeat some work.
+Threads share no lock, since a fork could leave it held. Those that race only repeat some work.
 """
 
 import json
-import threading
 from typing import NamedTuple
 
-from ringd import _errors, _native
-from ringd._link import Link
+from ringd import _errors, _native, _waiting
+from ringd._fork import ForkSafeConnection
 
 Keywords = dict[str, object]
 
@@ -42,7 +41,7 @@ class Types(NamedTuple):
         return Types(description, parsed["strict_schema"], messages, _native.Codec(description))
 
 
-class _Lease:
+class _ThreadQueue:
     """A thread's queue, which passes to another thread when this one ends."""
 
     def __init__(self, queue: _native.Queue, spare: list[_native.Queue]) -> None:
@@ -53,16 +52,18 @@ class _Lease:
         self._spare.append(self.queue)
 
 
-class _PerThread(threading.local):
-    lease: _Lease | None = None
+class _PerThread(_waiting.ThreadLocal):
+    held: _ThreadQueue | None = None
     caller: object = None  # for the thread's event loop; see _asyncio.py
 
 
-class Route:
-    def __init__(self, link: Link, kernel: str, priority: int | None, spin: float | None) -> None:
+class KernelClient:
+    def __init__(
+        self, daemon: ForkSafeConnection, kernel: str, priority: int | None, spin: float | None
+    ) -> None:
         self.kernel = kernel
-        self.types = Types.of(link.connection().describe(kernel))
-        self._link = link
+        self.types = Types.of(daemon.describe(kernel))
+        self._daemon = daemon
         self._options = priority, spin
         self.drop_queues()
 
@@ -71,42 +72,47 @@ class Route:
         self._spare: list[_native.Queue] = []
         self.thread = _PerThread()
 
-    def relearn(self) -> Types:
-        description = self._link.connection().describe(self.kernel)
+    def refresh_types(self) -> Types:
+        description = self._daemon.describe(self.kernel)
         if description != self.types.description:
             self.types = Types.of(description)
         return self.types
 
     def open(self, types: Types) -> _native.Queue:
-        return self._link.connection().open(self.kernel, types.schema, *self._options)
+        arguments = self.kernel, types.schema, *self._options
+        return _waiting.current().run(self._daemon.connection().open, *arguments)
 
     def send(
         self, message: str, fields: object, keywords: Keywords, earlier: _native.Call | None = None
     ) -> tuple[_native.Queue, _native.Call]:
-        if lease := self.thread.lease:
+        if held := self.thread.held:
             try:
                 call = self.types.codec.pack(message, fields, keywords)
-                lease.queue.send(call.in_place_of(earlier) if earlier else call)
+                if earlier:
+                    call.in_place_of(earlier)
+                _waiting.current().send(held.queue, call)
             except OUTDATED:
                 pass
             else:
-                return lease.queue, call
+                return held.queue, call
 
-        types = self.relearn()
+        types = self.refresh_types()
         call = types.codec.pack(message, fields, keywords).in_place_of(earlier)
-        queue = self._own_queue(types)
-        queue.send(call)
+        waiting = _waiting.current()
+        with waiting.lock_for(self):
+            queue = self._own_queue(types)
+        waiting.send(queue, call)
         return queue, call
 
     def _own_queue(self, types: Types) -> _native.Queue:
-        lease = self.thread.lease
-        if lease is None:
-            lease = self.thread.lease = _Lease(self._any_queue(types), self._spare)
-        elif not lease.queue.serves(types.schema):
+        held = self.thread.held
+        if held is None:
+            held = self.thread.held = _ThreadQueue(self._any_queue(types), self._spare)
+        elif not held.queue.serves(types.schema):
             # The spare ones are out of date too, though they will not know until they are used.
             self._spare.clear()
-            lease.queue = self.open(types)
-        return lease.queue
+            held.queue = self.open(types)
+        return held.queue
 
     def _any_queue(self, types: Types) -> _native.Queue:
         while True:
