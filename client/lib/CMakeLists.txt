@@ -6,7 +6,7 @@ add_library(rd_client_core OBJECT
 target_link_libraries(rd_client_core PRIVATE rd_proto)
 
 add_library(rd_client OBJECT
-  conn.c connector.c event_source.c events_address.c messages.c publisher.c queue.c reconnect.c
+  conn.c connector.c event_reader.c events_address.c messages.c publisher.c queue.c reconnect.c
   subscription.c transports.c wait.c
   transport/batching.c transport/channel.c transport/lane/attach.c transport/lane/lane.c
   transport/socket/plain_stream.c transport/socket/sp_channel.c)

@@ -6,7 +6,6 @@
 
 #include "client/lib/base/api.h"
 #include "client/lib/transports.h"
-#include "proto/paths.h"
 
 struct ringd_conn {
     unsigned generation;
@@ -31,32 +30,11 @@ static int ping(ringd_conn *conn, struct rd_error *err)
     return status;
 }
 
-static int connect_to_url(ringd_conn *conn, const char *url, struct rd_error *err)
+static int connect_to_dir(const char *dir, void *arg, struct rd_error *err)
 {
-    return rd_endpoint_set_url(conn->endpoint, url, err) ? err->status : ping(conn, err);
-}
+    ringd_conn *conn = arg;
 
-static int connect_to_dir(ringd_conn *conn, const char *dir, struct rd_error *err)
-{
     return rd_endpoint_set_dir(conn->endpoint, dir, err) ? err->status : ping(conn, err);
-}
-
-static int connect_to_local(ringd_conn *conn, struct rd_error *err)
-{
-    struct rd_runtime_dirs dirs;
-    struct rd_error later;
-
-    if (rd_client_runtime_dirs(&dirs, err))
-        return err->status;
-    if (!connect_to_dir(conn, dirs.dir[0], err))
-        return RINGD_OK;
-    for (unsigned i = 1; i < dirs.count && err->status == RINGD_E_UNAVAILABLE; i++) {
-        if (!connect_to_dir(conn, dirs.dir[i], &later))
-            return RINGD_OK;
-        if (later.status != RINGD_E_UNAVAILABLE)
-            *err = later;
-    }
-    return err->status;
 }
 
 int ringd_connect(const char *address, const ringd_connect_options *options, ringd_conn **conn)
@@ -75,13 +53,14 @@ int ringd_connect(const char *address, const ringd_connect_options *options, rin
     if (!(fresh->endpoint = rd_endpoint_new(options, err)))
         status = err->status;
     else if (!address)
-        status = connect_to_local(fresh, err);
+        status = rd_try_runtime_dirs(connect_to_dir, fresh, err);
     else if (!address[0])
         status = rd_fail(err, RINGD_E_INVALID, "the address is empty; NULL is the local daemon");
     else if (strstr(address, "://"))
-        status = connect_to_url(fresh, address, err);
+        status =
+            rd_endpoint_set_url(fresh->endpoint, address, err) ? err->status : ping(fresh, err);
     else
-        status = connect_to_dir(fresh, address, err);
+        status = connect_to_dir(address, fresh, err);
 
     if (status)
         ringd_disconnect(fresh);

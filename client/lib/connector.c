@@ -15,9 +15,6 @@
 #define FIRST_PAUSE_NS (5 * RD_MS)
 #define LONGEST_PAUSE_NS (250 * RD_MS)
 
-/* A daemon that is starting or stopping has one socket without the other for a moment. */
-#define DENIALS_BEFORE_FALLBACK 2
-
 struct rd_connect_attempt {
     atomic_uint holders; /* the queue, and the thread if there is one */
     atomic_bool over;    /* the outcome is in `status`, and the thread is done with all below */
@@ -31,7 +28,7 @@ struct rd_connect_attempt {
 
 static void drop(struct rd_connect_attempt *attempt)
 {
-    struct rd_transport *unclaimed;
+    struct rd_queue_transport *unclaimed;
 
     if (--attempt->holders)
         return;
@@ -47,7 +44,7 @@ static void *run_attempt(void *arg)
 {
     struct rd_connect_attempt *attempt = arg;
 
-    attempt->status = rd_open_by_url(&attempt->setup, &attempt->error);
+    attempt->status = rd_open_transport(&attempt->setup, &attempt->error);
     attempt->over = true;
     eventfd_write(attempt->fd, 1);
     drop(attempt);
@@ -100,36 +97,15 @@ bool rd_connector_begin(struct rd_connector *connector, struct rd_endpoint *endp
         return false;
     }
     attempt->holders = 1;
-    attempt->for_lane = endpoint->dir[0] && connector->lanes_denied < DENIALS_BEFORE_FALLBACK;
+    attempt->for_lane = endpoint->dir[0] && !connector->lane_denied;
     snprintf(attempt->kernel, sizeof attempt->kernel, "%s", kernel);
     rd_queue_setup_init(&attempt->setup, rd_endpoint_hold(endpoint), attempt->kernel, options);
-    if (!attempt->for_lane)
-        attempt->setup.fallback = connector->fallback;
     if (start(connector, attempt, &attempt->error)) {
         attempt->status = attempt->error.status;
         attempt->over = true;
     }
     connector->attempt = attempt;
     return true;
-}
-
-/* Returns `err`'s status, or RINGD_E_AGAIN where the next attempt is to decide. */
-static int classify_failure(struct rd_connector *connector,
-                            const struct rd_connect_attempt *attempt, struct rd_error *err)
-{
-    if (!attempt->for_lane || !rd_setup_lacks_only_a_lane(&attempt->setup, err)) {
-        connector->lanes_denied = 0;
-        return err->status;
-    }
-    if (++connector->lanes_denied < DENIALS_BEFORE_FALLBACK)
-        return RINGD_E_AGAIN;
-    if (rd_endpoint_allow_socket(attempt->setup.endpoint, err)) {
-        connector->lanes_denied = 0;
-        return err->status;
-    }
-    connector->fallback = *err;
-    connector->next_ns = 0;
-    return RINGD_E_AGAIN;
 }
 
 static bool is_over(const struct rd_connect_attempt *attempt)
@@ -152,13 +128,15 @@ int rd_connector_finish(struct rd_connector *connector, struct rd_queue_setup *s
         attempt->fd = -1;
 
     back_off(connector);
-    if ((status = attempt->status)) {
+    connector->lane_denied = attempt->status && attempt->for_lane &&
+                             rd_setup_lacks_only_a_lane(&attempt->setup, &attempt->error);
+    if (connector->lane_denied) {
+        status = RINGD_E_AGAIN;
+    } else if ((status = attempt->status)) {
         *err = attempt->error;
-        status = classify_failure(connector, attempt, err);
     } else {
         *setup = attempt->setup;
         attempt->setup.transport = NULL;
-        connector->lanes_denied = 0;
     }
     connector->attempt = NULL;
     drop(attempt);

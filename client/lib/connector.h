@@ -1,7 +1,7 @@
 /*
  * Attempts to open a queue's transport again: one at a time, ever further apart, and never
  * blocking. For a lane, the request is sent and the answer read once it is there, so no thread is
- * needed. Other transports have threads anyway, so one more connects them.
+ * needed. An attempt that may end in another transport, which has threads anyway, runs on one.
  */
 #ifndef RD_CONNECTOR_H
 #define RD_CONNECTOR_H
@@ -13,8 +13,7 @@ struct rd_connector {
     int timer;
     struct rd_connect_attempt *attempt; /* NULL between attempts */
     uint64_t next_ns, pause_ns;
-    unsigned lanes_denied;    /* attempts in a row that found a daemon but no lane */
-    struct rd_error fallback; /* why the latest did not */
+    bool lane_denied; /* the latest attempt found a daemon but no lane, so the next may fall back */
 };
 
 int rd_connector_init(struct rd_connector *connector, struct rd_error *err);

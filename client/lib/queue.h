@@ -16,7 +16,7 @@ struct rd_request_info {
 
 struct ringd_queue {
     unsigned generation;
-    struct rd_transport *transport;
+    struct rd_queue_transport *transport;
     struct rd_reconnect *reconnect;   /* unless NULL, requests go there; see reconnect.h */
     struct rd_request_info *infos;    /* by number, modulo the transport's slots */
     uint32_t next_flags, usual_flags; /* RD_REQUEST_* */

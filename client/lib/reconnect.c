@@ -20,7 +20,8 @@ struct held_request {
 };
 
 struct rd_reconnect {
-    struct rd_transport base; /* the waiter watches this while no real transport owes a reply */
+    struct rd_queue_transport
+        base; /* the waiter watches this while no real transport owes a reply */
     ringd_queue *queue;
     struct rd_connector connector;
     uint64_t give_up_ns; /* after it, one failed attempt fails a request; 0 before any attempt */
@@ -42,7 +43,7 @@ static bool wants_transport(const struct rd_reconnect *reconnect)
     return reconnect->count && reconnect->refused < reconnect->added;
 }
 
-static void reconnect_arm(struct rd_transport *transport)
+static void reconnect_arm(struct rd_queue_transport *transport)
 {
     struct rd_reconnect *reconnect = (struct rd_reconnect *)transport;
     const struct held_request *first = STAILQ_FIRST(&reconnect->held);
@@ -58,7 +59,7 @@ static void reconnect_arm(struct rd_transport *transport)
 }
 
 /* Arming does all there is to do. */
-static void reconnect_wake(struct rd_transport *transport)
+static void reconnect_wake(struct rd_queue_transport *transport)
 {
     (void)transport;
 }
@@ -74,7 +75,7 @@ static int start_reconnecting(ringd_queue *queue, struct rd_error *err)
         free(reconnect);
         return RINGD_E_SYSTEM;
     }
-    reconnect->base = (struct rd_transport){.ops = &ops, .fd = reconnect->connector.fd};
+    reconnect->base = (struct rd_queue_transport){.ops = &ops, .fd = reconnect->connector.fd};
     reconnect->queue = queue;
     STAILQ_INIT(&reconnect->held);
     rd_fail(&reconnect->last_failure, RINGD_E_UNAVAILABLE, "the daemon has not answered yet");
@@ -154,7 +155,7 @@ static int check(const struct rd_reconnect *reconnect, const struct held_request
 static bool send_held(struct rd_reconnect *reconnect)
 {
     ringd_queue *queue = reconnect->queue;
-    struct rd_transport *transport = queue->transport;
+    struct rd_queue_transport *transport = queue->transport;
     struct rd_error ignored;
     bool any = false;
     void *room;

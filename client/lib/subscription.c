@@ -1,4 +1,4 @@
-/* Subscriptions: splitting a source's messages into events, and counting those that are lost. */
+/* Subscriptions: splitting a reader's messages into events, and counting those that are lost. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 #include "client/lib/base/api.h"
 #include "client/lib/base/fd.h"
 #include "client/lib/conn.h"
-#include "client/lib/event_source.h"
+#include "client/lib/event_reader.h"
 #include "client/lib/events_address.h"
 #include "proto/frame.h"
 #include "proto/sp.h"
@@ -16,7 +16,7 @@
 
 struct ringd_subscription {
     unsigned generation;
-    struct rd_event_source *source;
+    struct rd_event_reader *reader;
     bool mixes_epochs; /* a topic has several senders at once, and each numbers its own events */
     struct rd_buffer prefixes;
     struct rd_batch frames; /* what is left of the current message */
@@ -46,7 +46,7 @@ static int join_prefixes(struct rd_buffer *all, const char *const *prefixes, siz
     return rd_buffer_check(all, err);
 }
 
-static int open_source(ringd_subscription *subscription, struct rd_endpoint *endpoint,
+static int open_reader(ringd_subscription *subscription, struct rd_endpoint *endpoint,
                        const char *url, struct rd_error *err)
 {
     const struct rd_buffer *prefixes = &subscription->prefixes;
@@ -58,8 +58,8 @@ static int open_source(ringd_subscription *subscription, struct rd_endpoint *end
         url = found;
     }
     subscription->mixes_epochs = rd_url_is_nats(url);
-    subscription->source = rd_event_source_open(endpoint, url, prefixes, err);
-    return subscription->source ? RINGD_OK : err->status;
+    subscription->reader = rd_event_reader_open(endpoint, url, prefixes, err);
+    return subscription->reader ? RINGD_OK : err->status;
 }
 
 /* Held; or NULL, with the thread's last error set. */
@@ -95,7 +95,7 @@ static int subscribe(struct rd_endpoint *endpoint, const char *url, const char *
     fresh->frames.done = true;
     rd_topic_table_init(&fresh->topics, RD_MOST_TOPICS);
     if (join_prefixes(&fresh->prefixes, prefixes, count, err) ||
-        open_source(fresh, endpoint, url, err)) {
+        open_reader(fresh, endpoint, url, err)) {
         ringd_unsubscribe(fresh);
         return err->status;
     }
@@ -133,8 +133,8 @@ void ringd_unsubscribe(ringd_subscription *subscription)
     if (!subscription)
         return;
     inherited = subscription->generation != rd_fork_generation;
-    if (subscription->source)
-        rd_event_source_close(subscription->source, inherited);
+    if (subscription->reader)
+        rd_event_reader_close(subscription->reader, inherited);
     /* The fork may have caught another thread halfway through changing these. */
     if (!inherited) {
         rd_topic_table_clear(&subscription->topics);
@@ -214,15 +214,15 @@ static int read_event(ringd_subscription *subscription, struct rd_error *err)
 static int await_frames(ringd_subscription *subscription, int64_t wait_us, struct rd_error *err)
 {
     uint64_t deadline = rd_deadline(rd_now_ns(), (uint64_t)wait_us);
-    struct rd_event_source *source = subscription->source;
-    struct rd_incoming message;
+    struct rd_event_reader *reader = subscription->reader;
+    struct rd_incoming_message message;
 
     while (subscription->frames.done) {
-        if (rd_event_source_take(source, &message)) {
+        if (rd_event_reader_take(reader, &message)) {
             if (open_message(subscription, message.data, message.len, err))
                 return err->status;
         } else if (rd_time_left(deadline)) {
-            rd_fd_wait(rd_event_source_fd(source), POLLIN, deadline);
+            rd_fd_wait(rd_event_reader_fd(reader), POLLIN, deadline);
         } else {
             return rd_fail(err, RINGD_E_AGAIN, "no event came in time");
         }
@@ -253,14 +253,14 @@ int ringd_subscription_fd(ringd_subscription *subscription)
 {
     int status = rd_check_handle(subscription, "subscription");
 
-    return status ? status : rd_event_source_fd(subscription->source);
+    return status ? status : rd_event_reader_fd(subscription->reader);
 }
 
 int ringd_subscription_status(ringd_subscription *subscription)
 {
     int status = rd_check_handle(subscription, "subscription");
 
-    if (status || rd_event_source_is_connected(subscription->source))
+    if (status || rd_event_reader_is_connected(subscription->reader))
         return status;
     return rd_fail(rd_last_error(), RINGD_E_UNAVAILABLE,
                    "the daemon is away; the subscription goes on when it is back");

@@ -67,16 +67,10 @@ bool rd_setup_lacks_only_a_lane(const struct rd_queue_setup *setup, const struct
     return !setup->lane_offered && denies_only_a_lane(err->status);
 }
 
-int rd_open_by_url(struct rd_queue_setup *setup, struct rd_error *err)
-{
-    struct rd_channel *channel =
-        rd_channel_open(setup->endpoint, setup->endpoint->url, NULL, setup->deadline, err);
-
-    return channel ? rd_batching_open(channel, setup, err) : err->status;
-}
-
 int rd_open_transport(struct rd_queue_setup *setup, struct rd_error *err)
 {
+    struct rd_channel *channel;
+
     if (setup->endpoint->dir[0]) {
         if (!rd_lane_transport_open(setup, err))
             return RINGD_OK;
@@ -85,5 +79,6 @@ int rd_open_transport(struct rd_queue_setup *setup, struct rd_error *err)
             return err->status;
         setup->fallback = *err;
     }
-    return rd_open_by_url(setup, err);
+    channel = rd_channel_open(setup->endpoint, setup->endpoint->url, NULL, setup->deadline, err);
+    return channel ? rd_batching_open(channel, setup, err) : err->status;
 }

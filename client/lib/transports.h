@@ -18,9 +18,8 @@ int rd_ask_at(const struct rd_endpoint *endpoint, const char *url, const char *t
 void rd_queue_setup_init(struct rd_queue_setup *setup, struct rd_endpoint *endpoint,
                          const char *kernel, const ringd_queue_options *options);
 
-/* Each fills in setup->transport. The first tries a lane if there may be one; the second never. */
+/* Fills in setup->transport. */
 int rd_open_transport(struct rd_queue_setup *setup, struct rd_error *err);
-int rd_open_by_url(struct rd_queue_setup *setup, struct rd_error *err);
 
 /* Whether a lane's failure, in `err`, leaves the call socket worth trying. */
 bool rd_setup_lacks_only_a_lane(const struct rd_queue_setup *setup, const struct rd_error *err);

@@ -37,7 +37,7 @@ void rd_waiter_close(struct rd_queue_waiter *waiter)
 /* Returns whether the daemon was found gone. Every request then has a reply to take. */
 static bool check_for_hang_up(struct rd_queue_waiter *waiter)
 {
-    struct rd_transport *transport = waiter->transport;
+    struct rd_queue_transport *transport = waiter->transport;
     uint64_t now = rd_coarse_now_ns();
 
     if (!waiter->quiet_since)
@@ -51,7 +51,7 @@ static bool check_for_hang_up(struct rd_queue_waiter *waiter)
 
 bool rd_waiter_pause(struct rd_queue_waiter *waiter, struct rd_wait *wait)
 {
-    struct rd_transport *transport = waiter->transport;
+    struct rd_queue_transport *transport = waiter->transport;
     uint64_t now, deadline;
 
     if (!wait->wait_us)
@@ -82,7 +82,7 @@ bool rd_waiter_pause(struct rd_queue_waiter *waiter, struct rd_wait *wait)
     return true;
 }
 
-void rd_waiter_watch(struct rd_queue_waiter *waiter, struct rd_transport *transport)
+void rd_waiter_watch(struct rd_queue_waiter *waiter, struct rd_queue_transport *transport)
 {
     if (transport == waiter->transport)
         return;
@@ -125,7 +125,7 @@ void rd_waiter_update_fd(struct rd_queue_waiter *waiter, bool ready, bool expect
 
 void rd_waiter_clear_fd(struct rd_queue_waiter *waiter, bool expected)
 {
-    struct rd_transport *transport = waiter->transport;
+    struct rd_queue_transport *transport = waiter->transport;
 
     if (!waiter->watching)
         return;

@@ -6,7 +6,7 @@
 
 /* One queue's way of waiting. */
 struct rd_queue_waiter {
-    struct rd_transport *transport;
+    struct rd_queue_transport *transport;
     int64_t chosen_spin_us;
     int64_t spin_us;      /* on this transport; 0: sleep at once */
     uint64_t quiet_since; /* by the coarse clock; the queue zeroes it with every reply */
@@ -30,7 +30,7 @@ void rd_waiter_init(struct rd_queue_waiter *waiter, int64_t spin_us);
 void rd_waiter_close(struct rd_queue_waiter *waiter);
 
 /* Waits on `transport` from now on. Call it before closing the one before. */
-void rd_waiter_watch(struct rd_queue_waiter *waiter, struct rd_transport *transport);
+void rd_waiter_watch(struct rd_queue_waiter *waiter, struct rd_queue_transport *transport);
 
 /* Call after each look that found no reply. Returns false once it is time to stop looking. */
 bool rd_waiter_pause(struct rd_queue_waiter *waiter, struct rd_wait *wait);

@@ -12,26 +12,14 @@
 /* For connecting and for `status`. The rest wait for a compiler or a handler, however long. */
 #define PROMPT_NS (5 * RD_SECOND)
 
-static int connect_to_admin(struct rd_channel **channel, struct rd_error *err)
+static int connect_to_admin(const char *dir, void *arg, struct rd_error *err)
 {
-    struct rd_runtime_dirs dirs;
+    struct rd_channel **channel = arg;
+    struct rd_socket_path path;
 
-    if (rd_client_runtime_dirs(&dirs, err))
-        return err->status;
-    for (unsigned i = 0; i < dirs.count; i++) {
-        struct rd_socket_path path;
-        struct rd_error cause;
-
-        if (!rd_socket_path(&path, dirs.dir[i], RD_ADMIN_SOCKET, &cause) &&
-            (*channel =
-                 rd_socket_channel_open(NULL, path.url, NULL, rd_now_ns() + PROMPT_NS, &cause)))
-            return RINGD_OK;
-        if (i == 0 || cause.status != RINGD_E_UNAVAILABLE)
-            *err = cause;
-        if (cause.status != RINGD_E_UNAVAILABLE)
-            break;
-    }
-    return err->status;
+    if (!rd_socket_path(&path, dir, RD_ADMIN_SOCKET, err))
+        *channel = rd_socket_channel_open(NULL, path.url, NULL, rd_now_ns() + PROMPT_NS, err);
+    return *channel ? RINGD_OK : err->status;
 }
 
 int ask_admin(const char *type, json_object *request, uint64_t deadline, json_object **reply,
@@ -41,7 +29,7 @@ int ask_admin(const char *type, json_object *request, uint64_t deadline, json_ob
     int status;
 
     *reply = NULL;
-    if (!(status = connect_to_admin(&channel, err)))
+    if (!(status = rd_try_runtime_dirs(connect_to_admin, &channel, err)))
         status = rd_channel_ask(channel, type, request, deadline, reply, err);
     rd_channel_close(channel, false);
     return status;
@@ -106,7 +94,7 @@ static void show_daemon(json_object *status)
     free(listeners);
 }
 
-/* What is out of the ordinary goes below the table, which so keeps its width. */
+/* Anything unusual is printed below the table, so that the table stays narrow. */
 static void show_remarks(json_object *kernel)
 {
     json_object *callers = rd_json_member(kernel, "quarantined_callers", json_type_array);

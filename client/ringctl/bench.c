@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/ringctl/session.h"
+#include "client/ringctl/prepared_call.h"
 #include "proto/clock.h"
 #include "proto/codec.h"
 
@@ -12,7 +12,7 @@
 #define MAX_DEPTH 512
 
 struct bench {
-    struct session session;
+    struct prepared_call prepared;
     uint64_t duration_ns;
     uint64_t answered; /* the id that the next reply must have */
     void *first;       /* the first reply, which the others are compared with */
@@ -34,7 +34,7 @@ static int check_reply(struct bench *bench, const ringd_reply *reply)
     if (bench->first && reply->len == bench->first_len &&
         !memcmp(reply->data, bench->first, reply->len))
         return RINGD_OK;
-    if (rd_codec_check(bench->session.types->reply, reply->data, reply->len, &err))
+    if (rd_codec_check(bench->prepared.types->reply, reply->data, reply->len, &err))
         return fail(err.status, "a reply: %s", err.text);
 
     if (bench->first) {
@@ -49,7 +49,7 @@ static int check_reply(struct bench *bench, const ringd_reply *reply)
 /* Calls for `span_ns`, at least once, and records how long each took. */
 static int time_calls(struct bench *bench, uint64_t span_ns, uint64_t *samples, size_t *count)
 {
-    struct session *session = &bench->session;
+    struct prepared_call *prepared = &bench->prepared;
     uint64_t end = rd_now_ns() + span_ns, after;
     int status;
 
@@ -58,11 +58,11 @@ static int time_calls(struct bench *bench, uint64_t span_ns, uint64_t *samples, 
         const ringd_reply *reply;
         uint64_t before = rd_now_ns();
 
-        status = ringd_call(session->queue, &session->request, session->payload, session->len,
-                            &reply, session->timeout_us);
+        status = ringd_call(prepared->queue, &prepared->request, prepared->payload, prepared->len,
+                            &reply, prepared->timeout_us);
         after = rd_now_ns();
         samples[(*count)++] = after - before;
-        session->request.id++;
+        prepared->request.id++;
         status = status ? check(status) : check_reply(bench, reply);
     } while (!status && after < end && *count < MAX_SAMPLES);
     return status;
@@ -92,31 +92,31 @@ static int measure_latency(struct bench *bench)
     return status;
 }
 
-static int fill_queue(struct session *session, size_t depth)
+static int fill_queue(struct prepared_call *prepared, size_t depth)
 {
-    while (ringd_outstanding(session->queue) < depth) {
+    while (ringd_outstanding(prepared->queue) < depth) {
         void *room;
-        int status = ringd_reserve(session->queue, session->len, &room, 0);
+        int status = ringd_reserve(prepared->queue, prepared->len, &room, 0);
 
         if (status)
             return status == RINGD_E_FULL ? RINGD_OK : check(status);
-        memcpy(room, session->payload, session->len);
-        if ((status = ringd_submit(session->queue, &session->request, session->len)))
+        memcpy(room, prepared->payload, prepared->len);
+        if ((status = ringd_submit(prepared->queue, &prepared->request, prepared->len)))
             return check(status);
-        session->request.id++;
+        prepared->request.id++;
     }
     return RINGD_OK;
 }
 
 static int drain_queue(struct bench *bench, size_t down_to)
 {
-    struct session *session = &bench->session;
+    struct prepared_call *prepared = &bench->prepared;
     int status = RINGD_OK;
 
-    while (!status && ringd_outstanding(session->queue) > down_to) {
+    while (!status && ringd_outstanding(prepared->queue) > down_to) {
         const ringd_reply *reply;
 
-        status = ringd_poll(session->queue, &reply, session->timeout_us);
+        status = ringd_poll(prepared->queue, &reply, prepared->timeout_us);
         if (status == RINGD_E_AGAIN)
             return fail(RINGD_E_TIMEOUT, "%s", ringd_status_text(RINGD_E_TIMEOUT));
         status = status ? check(status) : check_reply(bench, reply);
@@ -134,8 +134,8 @@ static int measure_rate(struct bench *bench)
     if (depth > MAX_DEPTH)
         depth = MAX_DEPTH;
     do {
-        if (!(status = fill_queue(&bench->session, depth)))
-            status = drain_queue(bench, ringd_outstanding(bench->session.queue) / 2);
+        if (!(status = fill_queue(&bench->prepared, depth)))
+            status = drain_queue(bench, ringd_outstanding(bench->prepared.queue) / 2);
     } while (!status && rd_now_ns() - began < bench->duration_ns);
     if (status || (status = drain_queue(bench, 0)))
         return status;
@@ -169,16 +169,16 @@ static void show(json_object *result)
 
 static int measure(struct bench *bench, const char *kernel)
 {
-    struct session *session = &bench->session;
+    struct prepared_call *prepared = &bench->prepared;
     int status;
 
     rd_json_set_string(bench->result, "kernel", kernel);
-    rd_json_set_string(bench->result, "type", session->types->name);
-    rd_json_set_string(bench->result, "engine", ringd_engine(session->conn));
-    rd_json_set_string(bench->result, "transport", ringd_transport(session->queue));
+    rd_json_set_string(bench->result, "type", prepared->types->name);
+    rd_json_set_string(bench->result, "engine", ringd_engine(prepared->conn));
+    rd_json_set_string(bench->result, "transport", ringd_transport(prepared->queue));
     if ((status = measure_latency(bench)) || (status = measure_rate(bench)))
         return status;
-    rd_json_set_u64(bench->result, "request_bytes", session->len);
+    rd_json_set_u64(bench->result, "request_bytes", prepared->len);
     rd_json_set_u64(bench->result, "reply_bytes", bench->first_len);
     rd_json_set_u64(bench->result, "differing", bench->differing);
     return print_result(json_object_get(bench->result), show);
@@ -194,10 +194,10 @@ int run_bench(const struct invocation *args)
         return status;
     bench.duration_ns = (uint64_t)duration_us * RD_US;
     bench.result = json_object_new_object();
-    status = session_open(&bench.session, args, args->operand[1], RINGD_QUEUE_IN_ORDER);
+    status = prepared_call_open(&bench.prepared, args, args->operand[1], RINGD_QUEUE_IN_ORDER);
     if (!status)
         status = measure(&bench, args->operand[0]);
-    session_close(&bench.session);
+    prepared_call_close(&bench.prepared);
     json_object_put(bench.result);
     free(bench.first);
     return status;

@@ -2,13 +2,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/ringctl/session.h"
+#include "client/ringctl/prepared_call.h"
 
-static int unpack(const struct session *session, const ringd_reply *reply, json_object **value)
+static int unpack(const struct prepared_call *prepared, const ringd_reply *reply,
+                  json_object **value)
 {
     struct rd_error err;
 
-    if (payload_to_json(session->types->reply, reply->data, reply->len, value, &err))
+    if (payload_to_json(prepared->types->reply, reply->data, reply->len, value, &err))
         return fail(err.status, "the reply: %s", err.text);
     return RINGD_OK;
 }
@@ -27,19 +28,19 @@ static void show_details(json_object *details)
         say("no epoch: the kernel has no state");
 }
 
-static int call(struct session *session, const struct invocation *args)
+static int call(struct prepared_call *prepared, const struct invocation *args)
 {
     json_object *value = NULL, *details;
     const ringd_reply *reply;
     int status;
 
     if (!args->option[OPTION_KEY] &&
-        !strcmp(rd_json_string(session->message, "access", ""), "keyed"))
+        !strcmp(rd_json_string(prepared->message, "access", ""), "keyed"))
         return fail(RINGD_E_INVALID, "%s.%s is keyed; say which actor with --key", args->operand[0],
-                    session->types->name);
-    if ((status = check(ringd_call(session->queue, &session->request, session->payload,
-                                   session->len, &reply, session->timeout_us))) ||
-        (status = unpack(session, reply, &value)))
+                    prepared->types->name);
+    if ((status = check(ringd_call(prepared->queue, &prepared->request, prepared->payload,
+                                   prepared->len, &reply, prepared->timeout_us))) ||
+        (status = unpack(prepared, reply, &value)))
         return status;
     if (!args->option[OPTION_PROFILE] && !args->option[OPTION_EPOCH])
         return print_result(value, print_json);
@@ -59,12 +60,12 @@ static int call(struct session *session, const struct invocation *args)
 
 int run_call(const struct invocation *args)
 {
-    struct session session;
-    int status = session_open(&session, args, args->operand[1] ? args->operand[1] : "{}",
-                              args->option[OPTION_PROFILE] ? RINGD_QUEUE_PROFILING : 0);
+    struct prepared_call prepared;
+    int status = prepared_call_open(&prepared, args, args->operand[1] ? args->operand[1] : "{}",
+                                    args->option[OPTION_PROFILE] ? RINGD_QUEUE_PROFILING : 0);
 
     if (!status)
-        status = call(&session, args);
-    session_close(&session);
+        status = call(&prepared, args);
+    prepared_call_close(&prepared);
     return status;
 }

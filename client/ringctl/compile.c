@@ -149,7 +149,7 @@ int run_compile(const struct invocation *args)
     return status ? fail_with(&err) : print_result(compiled, show_compiled);
 }
 
-/* It holds only names that the compiler has checked. */
+/* Printed unescaped, as it holds only names that the compiler has checked. */
 static void show_header(json_object *result)
 {
     fputs(rd_json_string(result, "header", ""), stdout);

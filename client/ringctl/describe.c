@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/ringctl/session.h"
+#include "client/ringctl/prepared_call.h"
 
 static void show_list(json_object *list)
 {
@@ -49,7 +49,7 @@ static bool has_own_section(const char *key)
            !strcmp(key, "routes") || !strcmp(key, "epochs") || !strcmp(key, "params_given_by");
 }
 
-/* Whatever the daemon tells, so that a newer daemon's keys show too. */
+/* Shows every key that the daemon sends, so that a newer daemon's appear too. */
 static void show_settings(const char *group, json_object *settings)
 {
     json_object_object_foreach (settings, key, value) {
@@ -68,7 +68,7 @@ static void show_settings(const char *group, json_object *settings)
     }
 }
 
-/* Of the states that a file or a put has filled, or has yet to. */
+/* Shows the states that a file or a put has filled, and those still to be filled. */
 static void show_contents(json_object *states)
 {
     static const char *const columns[] = {"name",          "required",    "filled", "digest",

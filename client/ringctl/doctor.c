@@ -21,8 +21,8 @@ static void set_formatted(json_object *finding, const char *key, const char *for
     free(text);
 }
 
-void find(struct examination *exam, const char *check, enum verdict verdict, const char *format,
-          ...)
+void add_finding(struct doctor_report *report, const char *check, enum verdict verdict,
+                 const char *format, ...)
 {
     json_object *finding = json_object_new_object();
     va_list args;
@@ -32,15 +32,15 @@ void find(struct examination *exam, const char *check, enum verdict verdict, con
     va_start(args, format);
     set_formatted(finding, "message", format, args);
     va_end(args);
-    json_object_array_add(exam->findings, finding);
+    json_object_array_add(report->findings, finding);
 }
 
-void remedy(struct examination *exam, const char *format, ...)
+void add_remedy(struct doctor_report *report, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    set_formatted(json_object_array_get_idx(exam->findings, rd_json_length(exam->findings) - 1),
+    set_formatted(json_object_array_get_idx(report->findings, rd_json_length(report->findings) - 1),
                   "remedy", format, args);
     va_end(args);
 }
@@ -48,7 +48,8 @@ void remedy(struct examination *exam, const char *format, ...)
 /* ---- Compilers ---- */
 
 /* Asks ringd-compile what it would use for `target`. NULL, with the reason, if it has nothing. */
-static json_object *probe(const struct examination *exam, const char *target, struct rd_error *err)
+static json_object *probe(const struct doctor_report *report, const char *target,
+                          struct rd_error *err)
 {
     char capability[16], driver[16];
     const char *argv[] = {NULL,       "--probe",  "--target", target, "--capability",
@@ -57,8 +58,8 @@ static json_object *probe(const struct examination *exam, const char *target, st
     char *output;
     int how;
 
-    snprintf(capability, sizeof capability, "%u", exam->capability);
-    snprintf(driver, sizeof driver, "%u", exam->driver);
+    snprintf(capability, sizeof capability, "%u", report->capability);
+    snprintf(driver, sizeof driver, "%u", report->driver);
     if (!(output = compiler_output(argv, &how, err)))
         return NULL;
     rd_json_parse(output, strlen(output), &found, err);
@@ -72,95 +73,101 @@ static json_object *probe(const struct examination *exam, const char *target, st
 }
 
 /* A compiler's error is its cause and then, after a semicolon, what to do. */
-static void find_error(struct examination *exam, const char *check, enum verdict verdict,
-                       const char *text, const char *otherwise)
+static void add_error(struct doctor_report *report, const char *check, enum verdict verdict,
+                      const char *text, const char *otherwise)
 {
     const char *advice = strstr(text, "; ");
 
-    find(exam, check, verdict, "%.*s", advice ? (int)(advice - text) : (int)strlen(text), text);
-    remedy(exam, "%s", advice ? advice + 2 : otherwise);
+    add_finding(report, check, verdict, "%.*s", advice ? (int)(advice - text) : (int)strlen(text),
+                text);
+    add_remedy(report, "%s", advice ? advice + 2 : otherwise);
 }
 
-static void examine_nvrtc(struct examination *exam)
+static void check_nvrtc(struct doctor_report *report)
 {
     struct rd_error err;
-    json_object *nvrtc = probe(exam, "cuda", &err);
+    json_object *nvrtc = probe(report, "cuda", &err);
     uint64_t version = rd_json_u64(nvrtc, "version", 0);
 
-    if (!nvrtc && exam->capability) {
-        find_error(exam, "nvrtc", PROBLEM, err.text, "install CUDA's toolkit, 12.0 or later");
+    if (!nvrtc && report->capability) {
+        add_error(report, "nvrtc", PROBLEM, err.text, "install CUDA's toolkit, 12.0 or later");
     } else if (!nvrtc) {
-        find(exam, "nvrtc", FINE, "none to use, and the CPU engine needs none");
-    } else if (!exam->capability) {
-        find(exam, "nvrtc", FINE, "NVRTC %u.%u", CUDA_VERSION(version));
+        add_finding(report, "nvrtc", FINE, "none to use, and the CPU engine needs none");
+    } else if (!report->capability) {
+        add_finding(report, "nvrtc", FINE, "NVRTC %u.%u", CUDA_VERSION(version));
     } else if (!rd_json_bool(nvrtc, "headers", false)) {
-        find(exam, "nvrtc", WARNING, "NVRTC %u.%u has no headers, so handlers cannot use f16",
-             CUDA_VERSION(version));
-        remedy(exam, "install cuda-cudart-dev-%u-%u beside it", CUDA_VERSION(version));
-    } else if (version > exam->driver) {
-        find(exam, "nvrtc", WARNING,
-             "NVRTC %u.%u is newer than the driver's CUDA %u.%u, so cubins load and PTX does not",
-             CUDA_VERSION(version), CUDA_VERSION(exam->driver));
-        remedy(exam, "update the driver, or set RINGD_CUDA_DIR to an older toolkit");
+        add_finding(report, "nvrtc", WARNING,
+                    "NVRTC %u.%u has no headers, so handlers cannot use f16",
+                    CUDA_VERSION(version));
+        add_remedy(report, "install cuda-cudart-dev-%u-%u beside it", CUDA_VERSION(version));
+    } else if (version > report->driver) {
+        add_finding(
+            report, "nvrtc", WARNING,
+            "NVRTC %u.%u is newer than the driver's CUDA %u.%u, so cubins load and PTX does not",
+            CUDA_VERSION(version), CUDA_VERSION(report->driver));
+        add_remedy(report, "update the driver, or set RINGD_CUDA_DIR to an older toolkit");
     } else {
-        find(exam, "nvrtc", FINE, "NVRTC %u.%u makes %s for sm_%" PRIu64 ", which the driver loads",
-             CUDA_VERSION(version), rd_json_bool(nvrtc, "ptx", false) ? "PTX" : "cubins",
-             rd_json_u64(nvrtc, "capability", 0));
+        add_finding(report, "nvrtc", FINE,
+                    "NVRTC %u.%u makes %s for sm_%" PRIu64 ", which the driver loads",
+                    CUDA_VERSION(version), rd_json_bool(nvrtc, "ptx", false) ? "PTX" : "cubins",
+                    rd_json_u64(nvrtc, "capability", 0));
     }
     json_object_put(nvrtc);
 }
 
-static void examine_host_compiler(struct examination *exam)
+static void check_host_compiler(struct doctor_report *report)
 {
     struct rd_error err;
-    json_object *compiler = probe(exam, "cpu", &err);
+    json_object *compiler = probe(report, "cpu", &err);
 
     if (compiler)
-        find(exam, "host_compiler", FINE, "%s", rd_json_string(compiler, "name", "?"));
-    else if (exam->capability)
-        find(exam, "host_compiler", FINE, "none to use, and the CUDA engine needs none");
+        add_finding(report, "host_compiler", FINE, "%s", rd_json_string(compiler, "name", "?"));
+    else if (report->capability)
+        add_finding(report, "host_compiler", FINE, "none to use, and the CUDA engine needs none");
     else
-        find_error(exam, "host_compiler", PROBLEM, err.text, "install g++");
+        add_error(report, "host_compiler", PROBLEM, err.text, "install g++");
     json_object_put(compiler);
 }
 
 /* ---- Limits ---- */
 
-/* The daemon's if it has said, and else what one started from here would have. */
-static uint64_t limit_of(const struct examination *exam, const char *key, rlim_t own)
+/* The daemon's own limit if it reported one, and else what a daemon started here would inherit. */
+static uint64_t limit_of(const struct doctor_report *report, const char *key, rlim_t own)
 {
-    return rd_json_u64(rd_json_member(exam->daemon, "rlimits", json_type_object), key, own);
+    return rd_json_u64(rd_json_member(report->daemon, "rlimits", json_type_object), key, own);
 }
 
-static void examine_limits(struct examination *exam)
+static void check_limits(struct doctor_report *report)
 {
-    const char *whose = exam->daemon ? "the daemon" : "a daemon started from here";
+    const char *whose = report->daemon ? "the daemon" : "a daemon started from here";
     struct rlimit own_files = {0}, own_locked = {0};
     uint64_t files, locked;
 
     getrlimit(RLIMIT_NOFILE, &own_files);
     getrlimit(RLIMIT_MEMLOCK, &own_locked);
-    files = limit_of(exam, "open_files", own_files.rlim_max);
-    locked = limit_of(exam, "locked_bytes", own_locked.rlim_cur);
+    files = limit_of(report, "open_files", own_files.rlim_max);
+    locked = limit_of(report, "locked_bytes", own_locked.rlim_cur);
 
-    find(exam, "open_files", files < WANTED_FILES ? WARNING : FINE, "%s may open %" PRIu64 " files",
-         whose, files);
+    add_finding(report, "open_files", files < WANTED_FILES ? WARNING : FINE,
+                "%s may open %" PRIu64 " files", whose, files);
     if (files < WANTED_FILES)
-        remedy(exam, "allow %d or more, with LimitNOFILE= in the unit or `nofile` in limits.conf",
-               WANTED_FILES);
+        add_remedy(report,
+                   "allow %d or more, with LimitNOFILE= in the unit or `nofile` in limits.conf",
+                   WANTED_FILES);
 
     if (locked == RLIM_INFINITY) {
-        find(exam, "locked_memory", FINE, "%s may lock any amount", whose);
-    } else if (!exam->capability) {
-        find(exam, "locked_memory", FINE, "the CPU engine locks none");
+        add_finding(report, "locked_memory", FINE, "%s may lock any amount", whose);
+    } else if (!report->capability) {
+        add_finding(report, "locked_memory", FINE, "the CPU engine locks none");
     } else {
         bool low = locked >> 20 < WANTED_LOCKED_MIB;
 
-        find(exam, "locked_memory", low ? WARNING : FINE,
-             "%s may lock %" PRIu64 " MiB, and each lane pins about 6", whose, locked >> 20);
+        add_finding(report, "locked_memory", low ? WARNING : FINE,
+                    "%s may lock %" PRIu64 " MiB, and each lane pins about 6", whose, locked >> 20);
         if (low)
-            remedy(exam, "if opening a queue fails to pin memory, set LimitMEMLOCK=infinity in the "
-                         "unit, or `memlock unlimited` in limits.conf");
+            add_remedy(report,
+                       "if opening a queue fails to pin memory, set LimitMEMLOCK=infinity in the "
+                       "unit, or `memlock unlimited` in limits.conf");
     }
 }
 
@@ -197,22 +204,22 @@ static void show_report(json_object *report)
 
 int run_doctor(const struct invocation *args)
 {
-    struct examination exam = {.findings = json_object_new_array()};
-    json_object *report = json_object_new_object();
+    struct doctor_report report = {.findings = json_object_new_array()};
+    json_object *result = json_object_new_object();
     unsigned problems;
 
-    examine_daemon(&exam);
-    examine_state(&exam, args->option[OPTION_STATE_DIR]);
-    examine_gpu(&exam);
-    examine_nvrtc(&exam);
-    examine_host_compiler(&exam);
-    examine_limits(&exam);
-    json_object_put(exam.daemon);
+    check_daemon(&report);
+    check_state(&report, args->option[OPTION_STATE_DIR]);
+    check_gpu(&report);
+    check_nvrtc(&report);
+    check_host_compiler(&report);
+    check_limits(&report);
+    json_object_put(report.daemon);
 
-    problems = count(exam.findings, PROBLEM);
-    rd_json_set_u64(report, "problems", problems);
-    rd_json_set_u64(report, "warnings", count(exam.findings, WARNING));
-    json_object_object_add(report, "findings", exam.findings);
-    print_result(report, show_report);
+    problems = count(report.findings, PROBLEM);
+    rd_json_set_u64(result, "problems", problems);
+    rd_json_set_u64(result, "warnings", count(report.findings, WARNING));
+    json_object_object_add(result, "findings", report.findings);
+    print_result(result, show_report);
     return problems ? RINGD_E_SYSTEM : RINGD_OK;
 }

@@ -4,7 +4,7 @@
 
 #include "client/ringctl/ringctl.h"
 
-struct examination {
+struct doctor_report {
     json_object *findings;
     json_object *daemon; /* its `activity`; NULL if none answered on the admin socket */
     uint32_t driver;     /* 13000 for CUDA 13.0; 0 without one */
@@ -18,18 +18,18 @@ enum verdict {
 };
 
 /* Records what `check` has found. A remedy follows every verdict but FINE. */
-void find(struct examination *exam, const char *check, enum verdict verdict, const char *format,
-          ...) __attribute__((format(printf, 4, 5)));
-void remedy(struct examination *exam, const char *format, ...)
+void add_finding(struct doctor_report *report, const char *check, enum verdict verdict,
+                 const char *format, ...) __attribute__((format(printf, 4, 5)));
+void add_remedy(struct doctor_report *report, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 #define CUDA_VERSION(number) (unsigned)((number) / 1000), (unsigned)((number) % 1000 / 10)
 
 /* doctor_daemon.c. A NULL `state_dir` is the daemon's own, or else the package's. */
-void examine_daemon(struct examination *exam);
-void examine_state(struct examination *exam, const char *state_dir);
+void check_daemon(struct doctor_report *report);
+void check_state(struct doctor_report *report, const char *state_dir);
 
 /* doctor_gpu.c */
-void examine_gpu(struct examination *exam);
+void check_gpu(struct doctor_report *report);
 
 #endif

@@ -87,104 +87,109 @@ static int attribute(int device, int which)
 
 /* ---- The driver ---- */
 
-static bool node_is_usable(struct examination *exam, const char *pattern)
+static bool node_is_usable(struct doctor_report *report, const char *pattern)
 {
     glob_t nodes;
     bool usable = false;
 
     if (glob(pattern, 0, NULL, &nodes) != 0) {
-        find(exam, "device_nodes", PROBLEM, "there is no %s", pattern);
-        remedy(exam, "as root, run `nvidia-modprobe -c 0 -u`; start a container with its GPU");
+        add_finding(report, "device_nodes", PROBLEM, "there is no %s", pattern);
+        add_remedy(report,
+                   "as root, run `nvidia-modprobe -c 0 -u`; start a container with its GPU");
         return false;
     }
     for (size_t i = 0; i < nodes.gl_pathc && !usable; i++)
         usable = eaccess(nodes.gl_pathv[i], R_OK | W_OK) == 0;
     if (!usable) {
-        find(exam, "device_nodes", PROBLEM, "cannot use %s: %s", nodes.gl_pathv[0],
-             strerror(errno));
-        remedy(exam, "add the daemon's user to the group that `ls -l %s` shows", nodes.gl_pathv[0]);
+        add_finding(report, "device_nodes", PROBLEM, "cannot use %s: %s", nodes.gl_pathv[0],
+                    strerror(errno));
+        add_remedy(report, "add the daemon's user to the group that `ls -l %s` shows",
+                   nodes.gl_pathv[0]);
     }
     globfree(&nodes);
     return usable;
 }
 
 /* Only for a driver that did not start: one that did has all the nodes that it needs. */
-static void examine_nodes(struct examination *exam)
+static void check_nodes(struct doctor_report *report)
 {
-    if (node_is_usable(exam, "/dev/nvidiactl") && node_is_usable(exam, "/dev/nvidia-uvm") &&
-        node_is_usable(exam, "/dev/nvidia[0-9]*"))
-        find(exam, "device_nodes", FINE, "this user may open them");
+    if (node_is_usable(report, "/dev/nvidiactl") && node_is_usable(report, "/dev/nvidia-uvm") &&
+        node_is_usable(report, "/dev/nvidia[0-9]*"))
+        add_finding(report, "device_nodes", FINE, "this user may open them");
 }
 
-static void explain_failure(struct examination *exam, int result)
+static void explain_failure(struct doctor_report *report, int result)
 {
     const char *text = "an unknown error";
 
     call.cuGetErrorString(result, &text);
     if (result == CUDA_ERROR_STUB_LIBRARY) {
-        find(exam, "driver", WARNING,
-             "libcuda.so.1 is the toolkit's stub, so kernels run on the CPU");
-        remedy(exam, "for a GPU, take the toolkit's stubs off LD_LIBRARY_PATH");
+        add_finding(report, "driver", WARNING,
+                    "libcuda.so.1 is the toolkit's stub, so kernels run on the CPU");
+        add_remedy(report, "for a GPU, take the toolkit's stubs off LD_LIBRARY_PATH");
     } else if (result == CUDA_ERROR_NO_DEVICE) {
-        find(exam, "driver", WARNING, "the driver sees no GPU, so kernels run on the CPU");
-        remedy(exam, "for a GPU, check CUDA_VISIBLE_DEVICES and what nvidia-smi lists");
+        add_finding(report, "driver", WARNING, "the driver sees no GPU, so kernels run on the CPU");
+        add_remedy(report, "for a GPU, check CUDA_VISIBLE_DEVICES and what nvidia-smi lists");
         if (access("/proc/driver/nvidia", F_OK) == 0)
-            examine_nodes(exam);
+            check_nodes(report);
     } else if (result == CUDA_ERROR_SYSTEM_DRIVER_MISMATCH) {
-        find(exam, "driver", PROBLEM, "libcuda.so.1 and the kernel's module differ in version");
-        remedy(exam, "reboot, as the driver was probably updated; else install it again");
+        add_finding(report, "driver", PROBLEM,
+                    "libcuda.so.1 and the kernel's module differ in version");
+        add_remedy(report, "reboot, as the driver was probably updated; else install it again");
     } else {
-        find(exam, "driver", PROBLEM, "the driver does not start: %s", text ? text : "?");
-        remedy(exam, "see what nvidia-smi and `dmesg | grep NVRM` say");
-        examine_nodes(exam);
+        add_finding(report, "driver", PROBLEM, "the driver does not start: %s", text ? text : "?");
+        add_remedy(report, "see what nvidia-smi and `dmesg | grep NVRM` say");
+        check_nodes(report);
     }
 }
 
-static bool start_driver(struct examination *exam, int *device)
+static bool start_driver(struct doctor_report *report, int *device)
 {
     int result, version = 0;
 
     if (!load_cuda()) {
-        find(exam, "driver", WARNING, "no NVIDIA driver (libcuda.so.1), so kernels run on the CPU");
-        remedy(exam, "for a GPU, install NVIDIA's driver; start a container with its GPU");
+        add_finding(report, "driver", WARNING,
+                    "no NVIDIA driver (libcuda.so.1), so kernels run on the CPU");
+        add_remedy(report, "for a GPU, install NVIDIA's driver; start a container with its GPU");
         return false;
     }
     if ((result = call.cuInit(0)) || (result = call.cuDeviceGet(device, 0))) {
-        explain_failure(exam, result);
+        explain_failure(report, result);
         return false;
     }
     call.cuDriverGetVersion(&version);
-    exam->driver = (uint32_t)version;
-    find(exam, "driver", version < OLDEST_DRIVER ? PROBLEM : FINE, "for CUDA %u.%u",
-         CUDA_VERSION(version));
+    report->driver = (uint32_t)version;
+    add_finding(report, "driver", version < OLDEST_DRIVER ? PROBLEM : FINE, "for CUDA %u.%u",
+                CUDA_VERSION(version));
     if (version < OLDEST_DRIVER)
-        remedy(exam, "update it to one for CUDA %u.%u or later", CUDA_VERSION(OLDEST_DRIVER));
-    find(exam, "device_nodes", FINE, "the driver has opened them");
+        add_remedy(report, "update it to one for CUDA %u.%u or later", CUDA_VERSION(OLDEST_DRIVER));
+    add_finding(report, "device_nodes", FINE, "the driver has opened them");
     return true;
 }
 
 /* ---- The device ---- */
 
-static void examine_device(struct examination *exam, int device)
+static void check_device(struct doctor_report *report, int device)
 {
     char name[128] = "?", engine[PATH_MAX];
     struct rd_error err;
 
     call.cuDeviceGetName(name, sizeof name, device);
-    exam->capability = (uint32_t)(10 * attribute(device, ATTRIBUTE_CAPABILITY_MAJOR) +
-                                  attribute(device, ATTRIBUTE_CAPABILITY_MINOR));
+    report->capability = (uint32_t)(10 * attribute(device, ATTRIBUTE_CAPABILITY_MAJOR) +
+                                    attribute(device, ATTRIBUTE_CAPABILITY_MINOR));
     if (!attribute(device, ATTRIBUTE_POSIX_HANDLES)) {
-        find(exam, "gpu", PROBLEM, "%s cannot share its memory between processes", name);
-        remedy(exam, "choose another with CUDA_VISIBLE_DEVICES, or set `backend: cpu`");
+        add_finding(report, "gpu", PROBLEM, "%s cannot share its memory between processes", name);
+        add_remedy(report, "choose another with CUDA_VISIBLE_DEVICES, or set `backend: cpu`");
     } else if (attribute(device, ATTRIBUTE_KERNEL_EXEC_TIMEOUT)) {
-        find(exam, "gpu", WARNING, "%s drives a display, so kernels relaunch every second", name);
-        remedy(exam, "for steady latency, choose another with CUDA_VISIBLE_DEVICES");
+        add_finding(report, "gpu", WARNING, "%s drives a display, so kernels relaunch every second",
+                    name);
+        add_remedy(report, "for steady latency, choose another with CUDA_VISIBLE_DEVICES");
     } else {
-        find(exam, "gpu", FINE, "%s, sm_%u", name, exam->capability);
+        add_finding(report, "gpu", FINE, "%s, sm_%u", name, report->capability);
     }
     if (rd_installed_path(engine, RD_CUDA_ENGINE_PROGRAM, &err)) {
-        find(exam, "engine", PROBLEM, "this ringd was built without the CUDA engine");
-        remedy(exam, "build it again where CUDA's toolkit is installed");
+        add_finding(report, "engine", PROBLEM, "this ringd was built without the CUDA engine");
+        add_remedy(report, "build it again where CUDA's toolkit is installed");
     }
 }
 
@@ -204,16 +209,17 @@ static bool list_processes(int device, struct nvml_process *processes, unsigned 
     return listed;
 }
 
-static void examine_processes(struct examination *exam, int device, bool exclusive)
+static void check_processes(struct doctor_report *report, int device, bool exclusive)
 {
-    json_object *engine = rd_json_member(exam->daemon, "engine", json_type_object);
+    json_object *engine = rd_json_member(report->daemon, "engine", json_type_object);
     bool ours_is_there = !strcmp(rd_json_string(engine, "name", ""), "cuda");
     struct nvml_process processes[MAX_PROCESSES];
     unsigned count = MAX_PROCESSES, strangers = 0;
 
     if (!list_processes(device, processes, &count)) {
-        find(exam, "gpu_processes", WARNING, "NVML (libnvidia-ml.so.1) does not list them");
-        remedy(exam, "install the driver's NVML, or look with nvidia-smi");
+        add_finding(report, "gpu_processes", WARNING,
+                    "NVML (libnvidia-ml.so.1) does not list them");
+        add_remedy(report, "install the driver's NVML, or look with nvidia-smi");
         return;
     }
     /* In a container NVML may give the host's ids, so a lone process is taken to be our engine. */
@@ -225,44 +231,45 @@ static void examine_processes(struct examination *exam, int device, bool exclusi
                    : !strcmp(name.text, "ringd-engine-cu"))
             continue;
         strangers++;
-        find(exam, "gpu_processes", exclusive ? PROBLEM : WARNING, "pid %u (%s) %s",
-             processes[i].pid, *name.text ? name.text : "not visible from here",
-             exclusive ? "has the GPU to itself"
-                       : "shares the GPU, so calls stall for milliseconds whenever it runs");
-        remedy(exam, "end it, or give it another GPU with CUDA_VISIBLE_DEVICES");
+        add_finding(report, "gpu_processes", exclusive ? PROBLEM : WARNING, "pid %u (%s) %s",
+                    processes[i].pid, *name.text ? name.text : "not visible from here",
+                    exclusive ? "has the GPU to itself"
+                              : "shares the GPU, so calls stall for milliseconds whenever it runs");
+        add_remedy(report, "end it, or give it another GPU with CUDA_VISIBLE_DEVICES");
     }
     if (!strangers)
-        find(exam, "gpu_processes", FINE, "no other process computes on the GPU");
+        add_finding(report, "gpu_processes", FINE, "no other process computes on the GPU");
 }
 
-static void examine_mps(struct examination *exam, int device, bool exclusive)
+static void check_mps(struct doctor_report *report, int device, bool exclusive)
 {
     if (!attribute(device, ATTRIBUTE_MPS_ENABLED)) {
-        find(exam, "mps", FINE, "no MPS daemon serves the GPU");
+        add_finding(report, "mps", FINE, "no MPS daemon serves the GPU");
         return;
     }
-    find(
-        exam, "mps", exclusive ? PROBLEM : WARNING,
+    add_finding(
+        report, "mps", exclusive ? PROBLEM : WARNING,
         "an MPS daemon serves the GPU; ringd stays out of MPS, where a fault of its own could harm "
         "other clients, so %s",
         exclusive ? "only one of the two can open the GPU" : "the two take turns of milliseconds");
-    remedy(exam, "end MPS with `echo quit | nvidia-cuda-mps-control`, or give ringd another GPU");
+    add_remedy(report,
+               "end MPS with `echo quit | nvidia-cuda-mps-control`, or give ringd another GPU");
 }
 
-void examine_gpu(struct examination *exam)
+void check_gpu(struct doctor_report *report)
 {
     int device, mode;
 
-    if (!start_driver(exam, &device))
+    if (!start_driver(report, &device))
         return;
-    examine_device(exam, device);
+    check_device(report, device);
     mode = attribute(device, ATTRIBUTE_COMPUTE_MODE);
     if (mode == COMPUTE_MODE_PROHIBITED) {
-        find(exam, "compute_mode", PROBLEM, "prohibited, so no process may use the GPU");
-        remedy(exam, "as root, run `nvidia-smi -c DEFAULT`");
+        add_finding(report, "compute_mode", PROBLEM, "prohibited, so no process may use the GPU");
+        add_remedy(report, "as root, run `nvidia-smi -c DEFAULT`");
     } else {
-        find(exam, "compute_mode", FINE, mode ? "exclusive to one process" : "default");
+        add_finding(report, "compute_mode", FINE, mode ? "exclusive to one process" : "default");
     }
-    examine_mps(exam, device, mode == COMPUTE_MODE_EXCLUSIVE_PROCESS);
-    examine_processes(exam, device, mode == COMPUTE_MODE_EXCLUSIVE_PROCESS);
+    check_mps(report, device, mode == COMPUTE_MODE_EXCLUSIVE_PROCESS);
+    check_processes(report, device, mode == COMPUTE_MODE_EXCLUSIVE_PROCESS);
 }

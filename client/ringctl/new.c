@@ -9,7 +9,7 @@
 
 #define PLACEHOLDER "@NAME@"
 
-struct file {
+struct new_file {
     const char *template;
     const char *suffix;
     char path[PATH_MAX];
@@ -31,7 +31,7 @@ static void copy_filling_in(FILE *from, FILE *to, const char *name)
     free(line);
 }
 
-static int create(struct file *file, const char *stem, const char *name, struct rd_error *err)
+static int create(struct new_file *file, const char *stem, const char *name, struct rd_error *err)
 {
     char template[PATH_MAX];
     FILE *from, *to;
@@ -73,8 +73,8 @@ static void show(json_object *files)
 
 int run_new(const struct invocation *args)
 {
-    struct file manifest = {"share/ringd/templates/kernel.yaml", ".yaml", ""};
-    struct file source = {"share/ringd/templates/kernel.cu", ".cu", ""};
+    struct new_file manifest = {"share/ringd/templates/kernel.yaml", ".yaml", ""};
+    struct new_file source = {"share/ringd/templates/kernel.cu", ".cu", ""};
     const char *stem = args->operand[0], *slash = strrchr(stem, '/');
     const char *name = slash ? slash + 1 : stem;
     struct rd_error err;

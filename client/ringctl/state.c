@@ -9,9 +9,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "client/lib/base/deadline.h"
+#include "client/lib/base/endpoint.h"
 #include "client/lib/transport/lane/attach.h"
-#include "client/ringctl/draft.h"
+#include "client/ringctl/atomic_file.h"
 #include "client/ringctl/progress.h"
 #include "client/ringctl/ringctl.h"
 #include "daemon/npy/header.h"
@@ -26,8 +26,8 @@ struct array {
     bool growable;
     double row_range[2];
     uint64_t bytes;
-    struct rd_npy *source; /* of a put */
-    struct draft *draft;   /* of a get */
+    struct rd_npy *source;      /* of a put */
+    struct atomic_file *output; /* of a get */
 };
 
 struct transfer {
@@ -43,25 +43,15 @@ struct transfer {
     struct rd_error err;
 };
 
-static int connect_to_daemon(struct rd_error *err)
+static int connect_to_attach(const char *dir, void *arg, struct rd_error *err)
 {
-    struct rd_runtime_dirs dirs;
+    char public[PATH_MAX];
+    int *socket = arg;
 
-    if (rd_client_runtime_dirs(&dirs, err))
+    if (rd_path_join(public, dir, RD_PUBLIC_DIR, err))
         return err->status;
-    for (unsigned i = 0; i < dirs.count; i++) {
-        char public[PATH_MAX];
-        struct rd_error cause;
-        int socket = rd_path_join(public, dirs.dir[i], RD_PUBLIC_DIR, &cause);
-
-        if (!socket && (socket = rd_attach_connect(public, rd_now_ns() + CONNECT_NS, &cause)) >= 0)
-            return socket;
-        if (i == 0 || cause.status != RINGD_E_UNAVAILABLE)
-            *err = cause;
-        if (cause.status != RINGD_E_UNAVAILABLE)
-            break;
-    }
-    return err->status;
+    *socket = rd_attach_connect(public, rd_now_ns() + CONNECT_NS, err);
+    return *socket < 0 ? *socket : RINGD_OK;
 }
 
 /* Puts `request`, and waits however long a handler takes. `reply` and `fds` may be NULL. */
@@ -128,10 +118,10 @@ static int open_file(struct transfer *transfer, struct array *array)
         array->source = rd_npy_open(array->path, layout->scalar->name, layout->shape, layout->rank,
                                     array->growable ? &layout->shape[0] : NULL, &transfer->err);
     else
-        array->draft = draft_open(array->path, &transfer->err);
+        array->output = atomic_file_open(array->path, &transfer->err);
     if (array->source)
         rd_npy_limit_rows(array->source, array->row_range);
-    if (array->source || array->draft)
+    if (array->source || array->output)
         return RINGD_OK;
     return rd_error_prefix(&transfer->err, "state %s: ", array->name);
 }
@@ -186,15 +176,15 @@ static int move(struct transfer *transfer, struct array *array)
     struct rd_error *err = &transfer->err;
     char header[RD_NPY_HEADER_BYTES];
 
-    if (array->draft &&
-        draft_write(array->draft, header, rd_npy_header_write(header, &array->layout), err))
+    if (array->output &&
+        atomic_file_write(array->output, header, rd_npy_header_write(header, &array->layout), err))
         return err->status;
     for (uint64_t left = array->bytes, len; left; left -= len) {
         len = MIN(left, transfer->window_bytes);
         if (array->source && rd_npy_read(array->source, transfer->window, len, err) < 0)
             return rd_error_prefix(err, "state %s: ", array->name);
         if (ask(transfer, "state_move", NULL, NULL, NULL) ||
-            (array->draft && draft_write(array->draft, transfer->window, len, err)))
+            (array->output && atomic_file_write(array->output, transfer->window, len, err)))
             return err->status;
         progress_add(&transfer->progress, array->name, len);
     }
@@ -205,8 +195,9 @@ static int move(struct transfer *transfer, struct array *array)
 
 static int run(struct transfer *transfer)
 {
-    transfer->socket = connect_to_daemon(&transfer->err);
-    if (transfer->socket < 0 || open_transfer(transfer))
+    transfer->socket = -1;
+    if (rd_try_runtime_dirs(connect_to_attach, &transfer->socket, &transfer->err) ||
+        open_transfer(transfer))
         return transfer->err.status;
     for (size_t i = 0; i < transfer->count; i++)
         if (open_file(transfer, &transfer->arrays[i]))
@@ -218,7 +209,7 @@ static int run(struct transfer *transfer)
             return transfer->err.status;
     if (ask(transfer, "state_end", NULL, NULL, NULL))
         return transfer->err.status;
-    return drafts_publish(&transfer->err);
+    return atomic_files_commit(&transfer->err);
 }
 
 static json_object *summarise(const struct transfer *transfer)
@@ -275,12 +266,12 @@ int run_state(const struct invocation *args)
     }
     status = run(&transfer);
     progress_end(&transfer.progress);
-    if (status) /* a bad file is no part of a manifest here */
+    if (status) /* the .npy reader blames a manifest, but here there is none */
         fail(status == RINGD_E_BAD_MANIFEST ? RINGD_E_INVALID : status, "%s", transfer.err.text);
     else
         print_result(summarise(&transfer), show_summary);
 
-    drafts_close();
+    atomic_files_close();
     for (size_t i = 0; i < transfer.count; i++)
         rd_npy_close(transfer.arrays[i].source);
     if (transfer.window != MAP_FAILED)

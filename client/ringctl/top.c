@@ -1,4 +1,4 @@
-/* ringctl top: asks the daemon over and over, and looks after the terminal meanwhile. */
+/* ringctl top: asks the daemon over and over, and manages the terminal. */
 #include "client/ringctl/top.h"
 
 #include <poll.h>
@@ -10,7 +10,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "client/ringctl/session.h"
+#include "client/ringctl/prepared_call.h"
 #include "proto/clock.h"
 
 #define PATIENCE_NS (2 * RD_SECOND)
@@ -82,7 +82,7 @@ static void show(const struct top *top)
 
 /* ---- Waiting ---- */
 
-/* Before NNG makes its threads, which then leave these signals alone too. */
+/* Blocks the signals that end or redraw the screen, and gives a descriptor that reads them. */
 static int catch_signals(void)
 {
     static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH};
@@ -96,7 +96,7 @@ static int catch_signals(void)
 }
 
 /* Has a blocked signal do what it would have done. */
-static void suffer(int number)
+static void take_default_action(int number)
 {
     sigset_t set;
 
@@ -116,7 +116,7 @@ static bool take_signal(struct top *top)
         return true;
     if (signal.ssi_signo == SIGTSTP) {
         leave_terminal();
-        suffer(SIGTSTP);
+        take_default_action(SIGTSTP);
         take_terminal(top);
     } else if (signal.ssi_signo != SIGWINCH) {
         top->ended_by = (int)signal.ssi_signo;
@@ -153,7 +153,7 @@ static bool wait_until(struct top *top, uint64_t then)
 
 /* ---- Asking ---- */
 
-static int look(struct top *top, struct rd_error *err)
+static int refresh(struct top *top, struct rd_error *err)
 {
     json_object *activity;
     int status = ask_admin("activity", NULL, rd_now_ns() + PATIENCE_NS, &activity, err);
@@ -187,7 +187,7 @@ static int read_options(struct top *top, const struct invocation *args)
     return read_number("views", views, &top->views);
 }
 
-/* Returns the status of the last look. */
+/* Returns the status of the last refresh. */
 static int watch(struct top *top)
 {
     struct rd_error err;
@@ -199,7 +199,7 @@ static int watch(struct top *top)
     for (uint64_t shown = 0; (!top->views || shown < top->views) && !ferror(stdout); shown++) {
         if (!wait_until(top, rd_now_ns() + top->interval_ns))
             return RINGD_OK;
-        status = look(top, &err);
+        status = refresh(top, &err);
         if (shown && !top->live && !output_json)
             putchar('\n');
         show(top);
@@ -217,11 +217,11 @@ int run_top(const struct invocation *args)
         return status;
     top.signals = top.live ? catch_signals() : -1;
     atexit(leave_terminal); /* must() may exit */
-    status = look(&top, &err) ? fail_with(&err) : watch(&top);
+    status = refresh(&top, &err) ? fail_with(&err) : watch(&top);
     leave_terminal();
     json_object_put(top.view);
     json_object_put(top.activity);
     if (top.ended_by)
-        suffer(top.ended_by);
+        take_default_action(top.ended_by);
     return status;
 }

@@ -18,11 +18,11 @@ struct column {
     const char *heading;
     const char *key;
     void (*format)(char *cell, json_object *row, const char *key);
-    int width;     /* the least; negative for text, which keeps to the left */
-    unsigned need; /* the lowest goes first */
+    int width;         /* the minimum; negative for text, which is aligned left */
+    unsigned priority; /* the lowest is dropped first */
 };
 
-struct pen {
+struct screen_cursor {
     struct screen screen;
     size_t lines; /* drawn so far */
 };
@@ -125,35 +125,35 @@ static const struct column caller_columns[] = {
 /* ---- Lines ---- */
 
 /* All is made printable ASCII, so that no text can move the cursor, and each byte is a column. */
-__attribute__((format(printf, 3, 4))) static void put_line(struct pen *pen, bool heading,
-                                                           const char *format, ...)
+__attribute__((format(printf, 3, 4))) static void put_line(struct screen_cursor *cursor,
+                                                           bool heading, const char *format, ...)
 {
     char line[LINE_BYTES], *text;
-    size_t room = pen->screen.columns < sizeof line ? pen->screen.columns : sizeof line;
+    size_t room = cursor->screen.columns < sizeof line ? cursor->screen.columns : sizeof line;
     va_list args;
 
-    if (pen->lines >= pen->screen.rows)
+    if (cursor->lines >= cursor->screen.rows)
         return;
     va_start(args, format);
     text = format_text(format, args);
     va_end(args);
     rd_printable(line, sizeof line, text, strlen(text));
     free(text);
-    pen->lines++;
-    if (pen->screen.live)
-        printf("\033[%zuH%s%-*.*s\033[m", pen->lines, heading ? "\033[7m" : "", (int)room,
+    cursor->lines++;
+    if (cursor->screen.live)
+        printf("\033[%zuH%s%-*.*s\033[m", cursor->lines, heading ? "\033[7m" : "", (int)room,
                (int)room, line);
     else
         puts(line);
 }
 
-static void put_gap(struct pen *pen)
+static void put_gap(struct screen_cursor *cursor)
 {
-    put_line(pen, false, "%s", "");
+    put_line(cursor, false, "%s", "");
 }
 
 /* Gives each column its width, or 0 if it is left out. */
-static void fit(const struct pen *pen, const struct column *columns, json_object *rows,
+static void fit(const struct screen_cursor *cursor, const struct column *columns, json_object *rows,
                 size_t count, size_t *widths)
 {
     size_t total = 0;
@@ -167,21 +167,21 @@ static void fit(const struct pen *pen, const struct column *columns, json_object
             if (widths[c] < strlen(cell))
                 widths[c] = strlen(cell);
         }
-        if (pen->screen.live && widths[c] > LONGEST_LIVE_CELL)
+        if (cursor->screen.live && widths[c] > LONGEST_LIVE_CELL)
             widths[c] = LONGEST_LIVE_CELL;
         total += widths[c] + GAP;
     }
-    for (unsigned need = 1; need < columns[0].need; need++)
-        for (size_t c = MAX_COLUMNS; c-- > 0 && total - GAP > pen->screen.columns;)
-            if (widths[c] && columns[c].need == need) {
+    for (unsigned need = 1; need < columns[0].priority; need++)
+        for (size_t c = MAX_COLUMNS; c-- > 0 && total - GAP > cursor->screen.columns;)
+            if (widths[c] && columns[c].priority == need) {
                 total -= widths[c] + GAP;
                 widths[c] = 0;
             }
 }
 
 /* A NULL `row` is the heading. */
-static void put_row(struct pen *pen, const struct column *columns, const size_t *widths,
-                    json_object *row)
+static void put_row(struct screen_cursor *cursor, const struct column *columns,
+                    const size_t *widths, json_object *row)
 {
     char line[MAX_COLUMNS * (CELL_BYTES + GAP)] = "", cell[CELL_BYTES];
     size_t len = 0;
@@ -197,27 +197,28 @@ static void put_row(struct pen *pen, const struct column *columns, const size_t 
                                 columns[c].width < 0 ? -width : width, width,
                                 row ? cell : columns[c].heading);
     }
-    put_line(pen, !row, "%s", line);
+    put_line(cursor, !row, "%s", line);
 }
 
 /* Takes a gap, a heading and at most `room` more lines. */
-static void put_table(struct pen *pen, const struct column *columns, json_object *rows, size_t room)
+static void put_table(struct screen_cursor *cursor, const struct column *columns, json_object *rows,
+                      size_t room)
 {
     size_t count = rd_json_length(rows), widths[MAX_COLUMNS] = {0};
     size_t shown = count <= room ? count : room - (room > 1);
 
-    fit(pen, columns, rows, shown, widths);
-    put_gap(pen);
-    put_row(pen, columns, widths, NULL);
+    fit(cursor, columns, rows, shown, widths);
+    put_gap(cursor);
+    put_row(cursor, columns, widths, NULL);
     for (size_t r = 0; r < shown; r++)
-        put_row(pen, columns, widths, json_object_array_get_idx(rows, r));
+        put_row(cursor, columns, widths, json_object_array_get_idx(rows, r));
     if (shown < count && shown < room)
-        put_line(pen, false, "and %zu more", count - shown);
+        put_line(cursor, false, "and %zu more", count - shown);
 }
 
 /* ---- The parts of a view ---- */
 
-static void put_summary(struct pen *pen, json_object *view)
+static void put_summary(struct screen_cursor *cursor, json_object *view)
 {
     json_object *engine = rd_json_member(view, "engine", json_type_object);
     json_object *troubles = rd_json_member(view, "troubles", json_type_array);
@@ -227,21 +228,22 @@ static void put_summary(struct pen *pen, json_object *view)
 
     as_bytes(unused, view, "device_free_bytes");
     as_bytes(all, view, "device_bytes");
-    put_line(pen, false, "ringd %s, %s, up " UPTIME_FORMAT ", connections: %" PRIu64 "%s",
+    put_line(cursor, false, "ringd %s, %s, up " UPTIME_FORMAT ", connections: %" PRIu64 "%s",
              rd_json_string(view, "version", "?"), rd_json_length(troubles) ? "NOT READY" : "ready",
-             UPTIME(up), rd_json_u64(view, "connections", 0), pen->screen.live ? "; q quits" : "");
-    put_line(pen, false, "%s (%s), %s of %s free, restarts: %" PRIu64,
+             UPTIME(up), rd_json_u64(view, "connections", 0),
+             cursor->screen.live ? "; q quits" : "");
+    put_line(cursor, false, "%s (%s), %s of %s free, restarts: %" PRIu64,
              rd_json_string(engine, "name", "?"), rd_json_string(engine, "device", "?"), unused,
              all, rd_json_u64(engine, "restarts", 0));
     for (size_t i = 0; i < rd_json_length(troubles); i++)
-        put_line(pen, false, "%s",
+        put_line(cursor, false, "%s",
                  rd_json_string(json_object_array_get_idx(troubles, i), "message", "?"));
     if (age >= STALE_SECONDS)
-        put_line(pen, false, "the engine is away or busy, so its figures are %.0f s old", age);
+        put_line(cursor, false, "the engine is away or busy, so its figures are %.0f s old", age);
 }
 
 /* Puts at most `room` of them, and returns how many there are. */
-static size_t put_fallbacks(struct pen *pen, json_object *callers, size_t room)
+static size_t put_fallbacks(struct screen_cursor *cursor, json_object *callers, size_t room)
 {
     size_t count = 0;
 
@@ -256,7 +258,7 @@ static size_t put_fallbacks(struct pen *pen, json_object *callers, size_t room)
             if (count++ >= room)
                 continue;
             as_caller(who, row, "process");
-            put_line(pen, false, "! %s has no lane to %s: %s", who,
+            put_line(cursor, false, "! %s has no lane to %s: %s", who,
                      rd_json_string(fallback, "kernel", "?"),
                      rd_json_string(fallback, "reason", "?"));
         }
@@ -264,39 +266,40 @@ static size_t put_fallbacks(struct pen *pen, json_object *callers, size_t room)
     return count;
 }
 
-static size_t least(size_t a, size_t b)
+static size_t smaller(size_t a, size_t b)
 {
     return a < b ? a : b;
 }
 
-static void put_tables(struct pen *pen, json_object *view)
+static void put_tables(struct screen_cursor *cursor, json_object *view)
 {
     const size_t frames = 4; /* a gap and a heading for each */
     json_object *kernels = rd_json_member(view, "kernels", json_type_array);
     json_object *callers = rd_json_member(view, "callers", json_type_array);
-    size_t left = pen->screen.rows - pen->lines, room = left > frames ? left - frames : 1;
-    size_t notes = least(put_fallbacks(pen, callers, 0), room / 3);
+    size_t left = cursor->screen.rows - cursor->lines, room = left > frames ? left - frames : 1;
+    size_t notes = smaller(put_fallbacks(cursor, callers, 0), room / 3);
     size_t for_kernels;
 
     /* Each table has half, and whatever the other does not need. */
     room -= notes;
-    for_kernels = least(rd_json_length(kernels), room - least(rd_json_length(callers), room / 2));
-    put_table(pen, kernel_columns, kernels, for_kernels);
-    put_table(pen, caller_columns, callers, room - for_kernels);
-    put_fallbacks(pen, callers, notes);
+    for_kernels =
+        smaller(rd_json_length(kernels), room - smaller(rd_json_length(callers), room / 2));
+    put_table(cursor, kernel_columns, kernels, for_kernels);
+    put_table(cursor, caller_columns, callers, room - for_kernels);
+    put_fallbacks(cursor, callers, notes);
 }
 
 void draw_view(json_object *view, struct screen screen)
 {
-    struct pen pen = {.screen = screen};
+    struct screen_cursor cursor = {.screen = screen};
 
     if (rd_json_string(view, "error", NULL)) {
-        put_line(&pen, false, "waiting for the daemon%s", screen.live ? "; q quits" : "");
-        put_line(&pen, false, "%s", rd_json_string(view, "message", "?"));
+        put_line(&cursor, false, "waiting for the daemon%s", screen.live ? "; q quits" : "");
+        put_line(&cursor, false, "%s", rd_json_string(view, "message", "?"));
     } else {
-        put_summary(&pen, view);
-        put_tables(&pen, view);
+        put_summary(&cursor, view);
+        put_tables(&cursor, view);
     }
-    if (screen.live && pen.lines < screen.rows)
-        printf("\033[%zuH\033[J", pen.lines + 1);
+    if (screen.live && cursor.lines < screen.rows)
+        printf("\033[%zuH\033[J", cursor.lines + 1);
 }

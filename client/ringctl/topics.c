@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/ringctl/session.h"
+#include "client/ringctl/prepared_call.h"
 #include "proto/topic.h"
 
 #define STATUS_EVERY_US 200000
@@ -59,25 +59,25 @@ static void print_event(const ringd_event *event)
     print_result(line, show_event);
 }
 
-/* Says on standard error when it starts and stops hearing, so that a script can wait for that. */
-static void report_hearing(ringd_subscription *subscription, bool *hearing)
+/* Says on standard error when it connects and disconnects, so that a script can wait for that. */
+static void report_connection(ringd_subscription *subscription, bool *connected)
 {
     bool now = ringd_subscription_status(subscription) == RINGD_OK;
 
-    if (now != *hearing)
+    if (now != *connected)
         print_diagnostics(now ? "ringctl: subscribed" : "ringctl: waiting for the daemon");
-    *hearing = now;
+    *connected = now;
 }
 
 static int print_events(ringd_subscription *subscription, uint64_t count)
 {
     const ringd_event *event;
-    bool hearing = false;
+    bool connected = false;
 
     while (count && !ferror(stdout)) {
         int status;
 
-        report_hearing(subscription, &hearing);
+        report_connection(subscription, &connected);
         status = ringd_next_event(subscription, &event, 0);
         if (status == RINGD_E_AGAIN) {
             fflush(stdout);

@@ -9,7 +9,7 @@
 #include "proto/json.h"
 
 static struct rd_queue_limits limits;
-static struct rd_pending pending;
+static struct rd_pending_requests pending;
 static struct rd_request_header frames[1024]; /* of the latest batch */
 
 static void open_pending(void)

@@ -143,6 +143,23 @@ int rd_endpoint_set_dir(struct rd_endpoint *endpoint, const char *dir, struct rd
     return RINGD_OK;
 }
 
+int rd_try_runtime_dirs(int (*connect)(const char *dir, void *arg, struct rd_error *err), void *arg,
+                        struct rd_error *err)
+{
+    struct rd_runtime_dirs dirs;
+    struct rd_error cause = {.status = RINGD_E_UNAVAILABLE};
+
+    if (rd_client_runtime_dirs(&dirs, err))
+        return err->status;
+    for (unsigned i = 0; i < dirs.count && cause.status == RINGD_E_UNAVAILABLE; i++) {
+        if (!connect(dirs.dir[i], arg, &cause))
+            return RINGD_OK;
+        if (i == 0 || cause.status != RINGD_E_UNAVAILABLE)
+            *err = cause;
+    }
+    return err->status;
+}
+
 struct rd_endpoint *rd_endpoint_hold(struct rd_endpoint *endpoint)
 {
     endpoint->holders++;

@@ -38,6 +38,13 @@ int rd_endpoint_set_dir(struct rd_endpoint *endpoint, const char *dir, struct rd
 struct rd_endpoint *rd_endpoint_hold(struct rd_endpoint *endpoint);
 void rd_endpoint_drop(struct rd_endpoint *endpoint);
 
+/*
+ * Calls `connect` on each directory where the local daemon may be, until one has a daemon. Returns
+ * its status, or the first one's failure if none has.
+ */
+int rd_try_runtime_dirs(int (*connect)(const char *dir, void *arg, struct rd_error *err), void *arg,
+                        struct rd_error *err);
+
 /* Copies a URL for later use, perhaps from another working directory. */
 int rd_url_copy(char copy[PATH_MAX], const char *url, struct rd_error *err);
 

@@ -21,7 +21,7 @@ static_assert(alignof(max_align_t) >= 16, "payloads come from malloc");
 
 struct packed_batch {
     STAILQ_ENTRY(packed_batch) link;
-    struct rd_outgoing message;
+    struct rd_outgoing_message message;
     uint8_t data[];
 };
 
@@ -37,7 +37,7 @@ struct batch_slot {
 };
 
 struct batching {
-    struct rd_transport base;
+    struct rd_queue_transport base;
     struct rd_channel *channel;
     struct rd_queue_limits limits;
     pthread_t receiver, sender;
@@ -49,14 +49,14 @@ struct batching {
 
     pthread_mutex_t lock; /* guards all below */
     pthread_cond_t has_unsent;
-    struct rd_pending pending;
+    struct rd_pending_requests pending;
     struct batch_slot slots[RD_MAX_IN_FLIGHT];
     STAILQ_HEAD(, packed_batch) unsent; /* the sender's; the first stays until it has left */
     bool lost; /* nothing more is sent, and the transport ends once all are answered */
     bool armed, has_sender, closing;
 };
 
-static struct batching *batching_of(struct rd_transport *transport)
+static struct batching *batching_of(struct rd_queue_transport *transport)
 {
     return (struct batching *)transport;
 }
@@ -88,7 +88,7 @@ static void deliver_in_order(struct batching *self)
     }
 }
 
-static void accept_replies(struct batching *self, const struct rd_incoming *message)
+static void accept_replies(struct batching *self, const struct rd_incoming_message *message)
 {
     struct batch_slot *slot = message->id < RD_MAX_IN_FLIGHT ? &self->slots[message->id] : NULL;
 
@@ -123,7 +123,7 @@ static void *run_sender(void *arg);
 
 static void send_planned(struct batching *self, size_t bytes)
 {
-    struct rd_pending *pending = &self->pending;
+    struct rd_pending_requests *pending = &self->pending;
     struct packed_batch *batch = malloc(sizeof *batch + RD_HEADROOM + bytes);
     uint32_t id = pending->started % pending->max_in_flight;
     int status = RINGD_E_TIMEOUT;
@@ -137,7 +137,7 @@ static void send_planned(struct batching *self, size_t bytes)
             self->lost = true;
         return;
     }
-    batch->message = (struct rd_outgoing){batch->data, RD_HEADROOM + bytes, .id = id};
+    batch->message = (struct rd_outgoing_message){batch->data, RD_HEADROOM + bytes, .id = id};
     rd_pending_pack(pending, batch->data + RD_HEADROOM);
     self->slots[id].state = IN_FLIGHT;
 
@@ -204,7 +204,7 @@ static void *run_sender(void *arg)
  */
 static uint64_t receive_deadline(const struct batching *self)
 {
-    const struct rd_pending *pending = &self->pending;
+    const struct rd_pending_requests *pending = &self->pending;
 
     if (pending->answered != pending->sent)
         return rd_deadline(pending->sent_ns, pending->reply_timeout_us);
@@ -217,7 +217,7 @@ static void *run_receiver(void *arg)
     struct batching *self = arg;
 
     for (uint64_t deadline = self->first_deadline; deadline;) {
-        struct rd_incoming message;
+        struct rd_incoming_message message;
         struct rd_error err;
         int status = self->channel->ops->receive(self->channel, &message, deadline, &err);
 
@@ -243,7 +243,7 @@ static void notice_end(struct batching *self)
         self->base.ended = RINGD_E_DISCONNECTED;
 }
 
-static int batching_reserve(struct rd_transport *transport, uint32_t len, void **data)
+static int batching_reserve(struct rd_queue_transport *transport, uint32_t len, void **data)
 {
     struct batching *self = batching_of(transport);
     bool has_room;
@@ -267,7 +267,7 @@ static int batching_reserve(struct rd_transport *transport, uint32_t len, void *
     return *data ? RINGD_OK : RINGD_E_SYSTEM;
 }
 
-static uint32_t batching_submit(struct rd_transport *transport,
+static uint32_t batching_submit(struct rd_queue_transport *transport,
                                 const struct rd_lane_request *request, uint32_t len)
 {
     struct batching *self = batching_of(transport);
@@ -280,7 +280,7 @@ static uint32_t batching_submit(struct rd_transport *transport,
     return seq;
 }
 
-static bool batching_take(struct rd_transport *transport, struct rd_lane_reply *reply)
+static bool batching_take(struct rd_queue_transport *transport, struct rd_lane_reply *reply)
 {
     struct batching *self = batching_of(transport);
     bool taken;
@@ -294,7 +294,7 @@ static bool batching_take(struct rd_transport *transport, struct rd_lane_reply *
     return taken;
 }
 
-static void batching_arm(struct rd_transport *transport)
+static void batching_arm(struct rd_queue_transport *transport)
 {
     struct batching *self = batching_of(transport);
 
@@ -303,7 +303,7 @@ static void batching_arm(struct rd_transport *transport)
     advance_and_unlock(self);
 }
 
-static void batching_wake(struct rd_transport *transport)
+static void batching_wake(struct rd_queue_transport *transport)
 {
     eventfd_t count;
 
@@ -311,7 +311,7 @@ static void batching_wake(struct rd_transport *transport)
 }
 
 /* The receiver would notice too, but it may not have run yet. */
-static void batching_probe(struct rd_transport *transport)
+static void batching_probe(struct rd_queue_transport *transport)
 {
     struct batching *self = batching_of(transport);
 
@@ -336,7 +336,7 @@ static void destroy(struct batching *self)
     free(self);
 }
 
-static void batching_close(struct rd_transport *transport, bool inherited)
+static void batching_close(struct rd_queue_transport *transport, bool inherited)
 {
     struct batching *self = batching_of(transport);
 
@@ -406,7 +406,7 @@ static int learn_limits(struct rd_channel *channel, struct rd_queue_setup *setup
 static int start(struct batching *self, struct rd_queue_setup *setup, struct rd_error *err)
 {
     struct rd_channel *channel = self->channel;
-    struct rd_pending *pending = &self->pending;
+    struct rd_pending_requests *pending = &self->pending;
 
     if (self->base.fd < 0)
         return rd_fail_errno(err, "cannot make a queue");
@@ -435,8 +435,8 @@ int rd_batching_open(struct rd_channel *channel, struct rd_queue_setup *setup, s
         rd_channel_close(channel, false);
         return err->status;
     }
-    self->base = (struct rd_transport){&batching_ops, channel->name,
-                                       .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    self->base = (struct rd_queue_transport){&batching_ops, channel->name,
+                                             .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     self->channel = channel;
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->has_unsent, NULL);

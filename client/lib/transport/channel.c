@@ -10,7 +10,7 @@ int rd_channel_ask(struct rd_channel *channel, const char *type, json_object *pa
                    uint64_t deadline, json_object **reply, struct rd_error *err)
 {
     struct rd_buffer frame = {0};
-    struct rd_incoming answer;
+    struct rd_incoming_message answer;
     int status;
 
     *reply = NULL;
@@ -18,9 +18,9 @@ int rd_channel_ask(struct rd_channel *channel, const char *type, json_object *pa
     rd_buffer_extend(&frame, RD_HEADROOM);
     rd_json_append_request(&frame, type, payload);
     if (!(status = rd_buffer_check(&frame, err)))
-        status = channel->ops->send(channel,
-                                    &(struct rd_outgoing){frame.data, frame.len, .id = QUESTION_ID},
-                                    deadline, err);
+        status = channel->ops->send(
+            channel, &(struct rd_outgoing_message){frame.data, frame.len, .id = QUESTION_ID},
+            deadline, err);
     rd_buffer_free(&frame);
     if (!status && !(status = channel->ops->receive(channel, &answer, deadline, err)))
         return rd_json_read_reply(answer.data, answer.len, reply, err);

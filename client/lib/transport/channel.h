@@ -19,14 +19,14 @@
 /* While no other message is unanswered, one of this size fits a connection's buffer at once. */
 #define RD_PROMPT_BYTES 8192u
 
-struct rd_outgoing {
+struct rd_outgoing_message {
     uint8_t *data; /* RD_HEADROOM bytes, and then the frames */
     size_t len;    /* of both */
     uint32_t id;   /* below 2^31; the reply has the same, if several can be in flight */
     size_t sent;   /* the channel's count of its progress; 0 at first */
 };
 
-struct rd_incoming {
+struct rd_incoming_message {
     const void *data; /* valid until the next receive() */
     size_t len;
     uint32_t id;
@@ -48,11 +48,11 @@ struct rd_channel_ops {
      * RINGD_E_TIMEOUT at the deadline, which may be 0; call it again to send the rest.
      * RINGD_E_UNAVAILABLE or RINGD_E_TOO_BIG if none of the message left.
      */
-    int (*send)(struct rd_channel *channel, struct rd_outgoing *message, uint64_t deadline,
+    int (*send)(struct rd_channel *channel, struct rd_outgoing_message *message, uint64_t deadline,
                 struct rd_error *err);
 
-    int (*receive)(struct rd_channel *channel, struct rd_incoming *message, uint64_t deadline,
-                   struct rd_error *err);
+    int (*receive)(struct rd_channel *channel, struct rd_incoming_message *message,
+                   uint64_t deadline, struct rd_error *err);
 
     /* Appends an event to `batch`. `topics` numbers it, if no daemon is going to. */
     void (*add_event)(struct rd_buffer *batch, struct rd_topic_table *topics, const char *topic,

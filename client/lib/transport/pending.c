@@ -31,15 +31,15 @@ struct rd_pending_entry {
     uint64_t epoch, writes;
 };
 
-static struct rd_pending_entry *entry_at(const struct rd_pending *pending, uint32_t seq)
+static struct rd_pending_entry *entry_at(const struct rd_pending_requests *pending, uint32_t seq)
 {
     return &pending->entries[seq & (pending->slots - 1)];
 }
 
-int rd_pending_init(struct rd_pending *pending, const struct rd_queue_limits *limits,
+int rd_pending_init(struct rd_pending_requests *pending, const struct rd_queue_limits *limits,
                     struct rd_error *err)
 {
-    *pending = (struct rd_pending){
+    *pending = (struct rd_pending_requests){
         .limits = limits,
         .slots = 1,
         .max_in_flight = 1,
@@ -53,14 +53,14 @@ int rd_pending_init(struct rd_pending *pending, const struct rd_queue_limits *li
     return pending->entries ? RINGD_OK : rd_fail(err, RINGD_E_SYSTEM, "out of memory");
 }
 
-void rd_pending_free(struct rd_pending *pending)
+void rd_pending_free(struct rd_pending_requests *pending)
 {
     for (uint32_t seq = pending->taken; seq != pending->submitted; seq++)
         free(entry_at(pending, seq)->data);
     free(pending->entries);
 }
 
-bool rd_pending_has_room(const struct rd_pending *pending)
+bool rd_pending_has_room(const struct rd_pending_requests *pending)
 {
     return pending->submitted - pending->taken < pending->limits->capacity &&
            pending->unsent_bytes < HELD_BYTES;
@@ -76,7 +76,7 @@ static bool may_overlap(const struct rd_queue_limits *limits, const struct rd_la
            (uint64_t)len + message->max_reply_bytes <= OVERLAP_BYTES;
 }
 
-uint32_t rd_pending_add(struct rd_pending *pending, const struct rd_lane_request *request,
+uint32_t rd_pending_add(struct rd_pending_requests *pending, const struct rd_lane_request *request,
                         void *data, uint32_t len)
 {
     bool ordered = !may_overlap(pending->limits, request, len);
@@ -89,7 +89,7 @@ uint32_t rd_pending_add(struct rd_pending *pending, const struct rd_lane_request
 }
 
 /* Answers the oldest request in flight, with a copy of `data`. */
-static void answer(struct rd_pending *pending, int status, const void *data, uint32_t len)
+static void answer(struct rd_pending_requests *pending, int status, const void *data, uint32_t len)
 {
     struct rd_pending_entry *entry = entry_at(pending, pending->answered++);
 
@@ -108,7 +108,7 @@ static void answer(struct rd_pending *pending, int status, const void *data, uin
     pending->last_status = entry->status;
 }
 
-static void mark_next_sent(struct rd_pending *pending)
+static void mark_next_sent(struct rd_pending_requests *pending)
 {
     struct rd_pending_entry *entry = entry_at(pending, pending->sent++);
 
@@ -118,7 +118,7 @@ static void mark_next_sent(struct rd_pending *pending)
     entry->len = 0;
 }
 
-void rd_pending_refuse(struct rd_pending *pending, int status)
+void rd_pending_refuse(struct rd_pending_requests *pending, int status)
 {
     mark_next_sent(pending);
     answer(pending, status, NULL, 0);
@@ -130,7 +130,7 @@ static bool has_expired(const struct rd_pending_entry *entry, uint64_t now)
 }
 
 /* The broker cannot see the failure that ended the batch before, so a chain is followed here. */
-static int reason_not_to_send(const struct rd_pending *pending, bool connected)
+static int reason_not_to_send(const struct rd_pending_requests *pending, bool connected)
 {
     const struct rd_pending_entry *entry = entry_at(pending, pending->sent);
 
@@ -142,7 +142,7 @@ static int reason_not_to_send(const struct rd_pending *pending, bool connected)
 }
 
 /* Returns the batch's bytes. It stops short of an expired request, which is answered in turn. */
-static size_t measure_batch(struct rd_pending *pending)
+static size_t measure_batch(struct rd_pending_requests *pending)
 {
     uint32_t waiting = pending->submitted - pending->sent, frames = 0;
     size_t bytes = 0, reply_bytes = 0;
@@ -162,13 +162,13 @@ static size_t measure_batch(struct rd_pending *pending)
     return bytes;
 }
 
-static bool has_room_in_flight(const struct rd_pending *pending)
+static bool has_room_in_flight(const struct rd_pending_requests *pending)
 {
     return !pending->ordered && pending->started - pending->finished < pending->max_in_flight &&
            pending->submitted - pending->sent >= OVERLAP_FRAMES;
 }
 
-size_t rd_pending_plan(struct rd_pending *pending, bool connected)
+size_t rd_pending_plan(struct rd_pending_requests *pending, bool connected)
 {
     bool alone = pending->finished == pending->started;
 
@@ -188,7 +188,7 @@ size_t rd_pending_plan(struct rd_pending *pending, bool connected)
     return 0;
 }
 
-void rd_pending_pack(struct rd_pending *pending, void *batch)
+void rd_pending_pack(struct rd_pending_requests *pending, void *batch)
 {
     char *out = batch;
     const struct rd_queue_limits *limits = pending->limits;
@@ -223,25 +223,26 @@ void rd_pending_pack(struct rd_pending *pending, void *batch)
 }
 
 /* Takes the oldest batch out of flight. */
-static struct rd_sent_batch finish_oldest(struct rd_pending *pending)
+static struct rd_sent_batch finish_oldest(struct rd_pending_requests *pending)
 {
     return pending->in_flight[pending->finished++ % RD_MAX_IN_FLIGHT];
 }
 
 /* Answers the requests in flight that are numbered below `end`. */
-static void fail_up_to(struct rd_pending *pending, uint32_t end, const struct rd_error *err)
+static void fail_up_to(struct rd_pending_requests *pending, uint32_t end,
+                       const struct rd_error *err)
 {
     while (pending->answered != end)
         answer(pending, err->status, *err->text ? err->text : NULL,
                (uint32_t)strlen(err->text) + 1);
 }
 
-void rd_pending_fail(struct rd_pending *pending, const struct rd_error *err)
+void rd_pending_fail(struct rd_pending_requests *pending, const struct rd_error *err)
 {
     fail_up_to(pending, finish_oldest(pending).end, err);
 }
 
-void rd_pending_unpack(struct rd_pending *pending, const void *replies, size_t len)
+void rd_pending_unpack(struct rd_pending_requests *pending, const void *replies, size_t len)
 {
     struct rd_batch batch = rd_batch_of(replies, len);
     struct rd_sent_batch oldest = finish_oldest(pending);
@@ -284,7 +285,7 @@ void rd_pending_unpack(struct rd_pending *pending, const void *replies, size_t l
     fail_up_to(pending, oldest.end, &err);
 }
 
-bool rd_pending_take(struct rd_pending *pending, struct rd_lane_reply *reply)
+bool rd_pending_take(struct rd_pending_requests *pending, struct rd_lane_reply *reply)
 {
     const struct rd_pending_entry *entry;
 

@@ -20,7 +20,7 @@ struct rd_sent_batch {
     uint64_t sent_ns;
 };
 
-struct rd_pending {
+struct rd_pending_requests {
     const struct rd_queue_limits *limits;
     struct rd_pending_entry *entries;
     uint32_t slots;
@@ -41,33 +41,33 @@ struct rd_pending {
     int last_status;  /* of the request before `answered` */
 };
 
-int rd_pending_init(struct rd_pending *pending, const struct rd_queue_limits *limits,
+int rd_pending_init(struct rd_pending_requests *pending, const struct rd_queue_limits *limits,
                     struct rd_error *err);
-void rd_pending_free(struct rd_pending *pending);
+void rd_pending_free(struct rd_pending_requests *pending);
 
-bool rd_pending_has_room(const struct rd_pending *pending);
+bool rd_pending_has_room(const struct rd_pending_requests *pending);
 
 /* Takes `data`, which came from malloc(), and returns the request's number. */
-uint32_t rd_pending_add(struct rd_pending *pending, const struct rd_lane_request *request,
+uint32_t rd_pending_add(struct rd_pending_requests *pending, const struct rd_lane_request *request,
                         void *data, uint32_t len);
 
 /*
  * The bytes of the batch that is due, or 0. Requests that must not run, or cannot without a
  * connection, are answered here instead. Follow it with one of the next two.
  */
-size_t rd_pending_plan(struct rd_pending *pending, bool connected);
+size_t rd_pending_plan(struct rd_pending_requests *pending, bool connected);
 
 /* Writes that batch, which is then in flight. */
-void rd_pending_pack(struct rd_pending *pending, void *batch);
+void rd_pending_pack(struct rd_pending_requests *pending, void *batch);
 
 /* Answers its first request without sending it. Only with no batch in flight. */
-void rd_pending_refuse(struct rd_pending *pending, int status);
+void rd_pending_refuse(struct rd_pending_requests *pending, int status);
 
 /* Each ends the oldest batch in flight: with the daemon's replies, or with one error for all. */
-void rd_pending_unpack(struct rd_pending *pending, const void *replies, size_t len);
-void rd_pending_fail(struct rd_pending *pending, const struct rd_error *err);
+void rd_pending_unpack(struct rd_pending_requests *pending, const void *replies, size_t len);
+void rd_pending_fail(struct rd_pending_requests *pending, const struct rd_error *err);
 
 /* As a transport's take(), but reply->data is the caller's to free(). */
-bool rd_pending_take(struct rd_pending *pending, struct rd_lane_reply *reply);
+bool rd_pending_take(struct rd_pending_requests *pending, struct rd_lane_reply *reply);
 
 #endif

@@ -13,7 +13,7 @@
  * It numbers requests from 0 and gives each exactly one reply. It never waits: the queue does
  * that, on `fd`. Times are on this process's clock.
  */
-struct rd_transport {
+struct rd_queue_transport {
     const struct rd_transport_ops *ops;
     const char *name;
     uint32_t slots; /* a power of two; outstanding requests differ in their number modulo this */
@@ -29,25 +29,25 @@ struct rd_transport_ops {
      * Gives room that lasts until submit() or the next reserve(). Else RINGD_E_FULL or _SYSTEM, or
      * `ended`, which it may have just set.
      */
-    int (*reserve)(struct rd_transport *transport, uint32_t len, void **data);
+    int (*reserve)(struct rd_queue_transport *transport, uint32_t len, void **data);
 
     /* Sends the first `len` reserved bytes, and returns the request's number. */
-    uint32_t (*submit)(struct rd_transport *transport, const struct rd_lane_request *request,
+    uint32_t (*submit)(struct rd_queue_transport *transport, const struct rd_lane_request *request,
                        uint32_t len);
 
     /* Releases the previous reply and takes the next. A failure's data is its cause, or NULL. */
-    bool (*take)(struct rd_transport *transport, struct rd_lane_reply *reply);
+    bool (*take)(struct rd_queue_transport *transport, struct rd_lane_reply *reply);
 
-    void (*arm)(struct rd_transport *transport);
+    void (*arm)(struct rd_queue_transport *transport);
 
     /* Consumes wake-ups, if there are any, and notices a daemon that has gone. */
-    void (*wake)(struct rd_transport *transport);
+    void (*wake)(struct rd_queue_transport *transport);
 
     /* Notices a daemon that has gone, and otherwise leaves `fd` as it is. One system call. */
-    void (*probe)(struct rd_transport *transport);
+    void (*probe)(struct rd_queue_transport *transport);
 
     /* If `inherited`, this is a forked child, which must leave the parent's queue working. */
-    void (*close)(struct rd_transport *transport, bool inherited);
+    void (*close)(struct rd_queue_transport *transport, bool inherited);
 };
 
 /* The arguments and the results of opening a transport for a queue. */
@@ -60,7 +60,7 @@ struct rd_queue_setup {
 
     bool lane_offered; /* the daemon had a lane to give, so a socket would fare no better */
     struct rd_queue_limits limits;
-    struct rd_transport *transport;
+    struct rd_queue_transport *transport;
 };
 
 #endif

@@ -3,16 +3,16 @@
 
 #include "proto/json.h"
 
-struct codec {
+struct codec_object {
     PyObject base;
     struct rd_schema *schema;
-    uint64_t strict_schema; /* as it fills in the defaults */
+    uint64_t strict_schema; /* which covers the defaults, as the codec fills those in */
     struct rd_message_form *messages;
     PyObject *indices; /* by name */
     char kernel[RD_KERNEL_NAME_MAX + 1];
 };
 
-static bool add_message(struct codec *codec, uint32_t index, json_object *description)
+static bool add_message(struct codec_object *codec, uint32_t index, json_object *description)
 {
     const struct rd_message *message = &codec->schema->messages[index];
     struct rd_message_form *form = &codec->messages[index];
@@ -29,7 +29,7 @@ static bool add_message(struct codec *codec, uint32_t index, json_object *descri
            rd_form_init(&form->reply, message->reply);
 }
 
-static bool learn(struct codec *codec, json_object *description)
+static bool read_description(struct codec_object *codec, json_object *description)
 {
     json_object *messages = rd_json_member(description, "messages", json_type_array);
     struct rd_error err;
@@ -59,13 +59,14 @@ static PyObject *codec_new(PyTypeObject *type, PyObject *arguments, PyObject *Py
     if (rd_json_parse(text, strlen(text), &description, &err))
         return rd_raise(err.status, "%s", err.text);
     codec = PyType_GenericAlloc(type, 0);
-    if (codec && !learn((struct codec *)codec, description))
+    if (codec && !read_description((struct codec_object *)codec, description))
         Py_CLEAR(codec);
     json_object_put(description);
     return codec;
 }
 
-static PyObject *codec_pack(struct codec *codec, PyObject *const *arguments, Py_ssize_t count)
+static PyObject *codec_pack(struct codec_object *codec, PyObject *const *arguments,
+                            Py_ssize_t count)
 {
     PyObject *index;
     const char *name;
@@ -81,7 +82,7 @@ static PyObject *codec_pack(struct codec *codec, PyObject *const *arguments, Py_
                     name);
 }
 
-static void codec_dealloc(struct codec *codec)
+static void codec_dealloc(struct codec_object *codec)
 {
     for (uint32_t i = 0; codec->messages && i < codec->schema->message_count; i++) {
         rd_form_free(&codec->messages[i].request);
@@ -100,7 +101,7 @@ static PyMethodDef methods[] = {
 
 PyType_Spec rd_codec_spec = {
     .name = "ringd._native.Codec",
-    .basicsize = sizeof(struct codec),
+    .basicsize = sizeof(struct codec_object),
     .slots =
         (PyType_Slot[]){
             {Py_tp_new, codec_new}, {Py_tp_dealloc, codec_dealloc}, {Py_tp_methods, methods}, {0}},

@@ -1,7 +1,7 @@
-/* A Connection: a ringd_conn, whose every call waits for the daemon and so lets the GIL go. */
+/* A Connection: a ringd_conn, whose calls all wait for the daemon, and so release the GIL. */
 #include "client/python/native/native.h"
 
-struct connection {
+struct connection_object {
     PyObject base;
     ringd_conn *handle;
 };
@@ -17,7 +17,7 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *arguments,
 {
     ringd_connect_options options = RINGD_INIT(ringd_connect_options);
     int require_lane, require_gpu, status;
-    struct connection *connection;
+    struct connection_object *connection;
     PyObject *timeout;
     PyThreadState *thread;
     const char *address = NULL;
@@ -31,7 +31,7 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *arguments,
     if (!options.timeout_us)
         return rd_raise(RINGD_E_INVALID, "a connection's timeout must be above 0");
     options.flags = (require_lane ? RINGD_REQUIRE_LANE : 0) | (require_gpu ? RINGD_REQUIRE_GPU : 0);
-    if (!(connection = (struct connection *)PyType_GenericAlloc(type, 0)))
+    if (!(connection = (struct connection_object *)PyType_GenericAlloc(type, 0)))
         return NULL;
 
     thread = PyEval_SaveThread();
@@ -46,18 +46,19 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *arguments,
 ringd_conn *rd_connection_handle(PyObject *connection)
 {
     if (Py_IS_TYPE(connection, rd_py.connection))
-        return ((struct connection *)connection)->handle;
+        return ((struct connection_object *)connection)->handle;
     PyErr_SetString(PyExc_TypeError, "expected a Connection");
     return NULL;
 }
 
-static PyObject *connection_engine(struct connection *connection, PyObject *Py_UNUSED(arguments))
+static PyObject *connection_engine(struct connection_object *connection,
+                                   PyObject *Py_UNUSED(arguments))
 {
     return PyUnicode_FromString(ringd_engine(connection->handle));
 }
 
 /* Lists the kernels, or with an argument describes one. */
-static PyObject *connection_describe(struct connection *connection, PyObject *arguments)
+static PyObject *connection_describe(struct connection_object *connection, PyObject *arguments)
 {
     const char *kernel = NULL;
     PyThreadState *thread;
@@ -94,7 +95,7 @@ static bool read_queue_options(ringd_queue_options *options, PyObject *priority,
     return true;
 }
 
-static PyObject *connection_open(struct connection *connection, PyObject *arguments)
+static PyObject *connection_open(struct connection_object *connection, PyObject *arguments)
 {
     ringd_queue_options options = RINGD_INIT(ringd_queue_options);
     unsigned long long schema;
@@ -116,7 +117,7 @@ static PyObject *connection_open(struct connection *connection, PyObject *argume
     return status ? rd_raise_last(status) : rd_queue_new(queue, schema);
 }
 
-static void connection_dealloc(struct connection *connection)
+static void connection_dealloc(struct connection_object *connection)
 {
     ringd_disconnect(connection->handle);
     rd_free_object(connection);
@@ -131,7 +132,7 @@ static PyMethodDef methods[] = {
 
 PyType_Spec rd_connection_spec = {
     .name = "ringd._native.Connection",
-    .basicsize = sizeof(struct connection),
+    .basicsize = sizeof(struct connection_object),
     .slots = (PyType_Slot[]){{Py_tp_new, connection_new},
                              {Py_tp_dealloc, connection_dealloc},
                              {Py_tp_methods, methods},

@@ -9,7 +9,7 @@
 #include "proto/shape.h"
 
 /* A walk over a buffer's items in row-major order. */
-struct walk {
+struct item_iterator {
     const struct rd_packer *packer;
     const Py_buffer *view;
     const struct rd_type *from, *to;
@@ -51,7 +51,7 @@ const struct rd_type *rd_buffer_item_type(const Py_buffer *view)
     return NULL;
 }
 
-/* NumPy's default for a kernel's usual is worth a loop of its own. False if it must be checked. */
+/* A fast path for float64 into f32, the commonest case. False if a value needs checking. */
 static bool narrow_doubles(uint8_t *out, const char *in, Py_ssize_t count, Py_ssize_t stride)
 {
     bool in_range = true;
@@ -68,7 +68,8 @@ static bool narrow_doubles(uint8_t *out, const char *in, Py_ssize_t count, Py_ss
     return in_range;
 }
 
-static bool convert_item(struct walk *walk, const char *in, const struct rd_field_path *path)
+static bool convert_item(struct item_iterator *walk, const char *in,
+                         const struct rd_field_path *path)
 {
     msgpack_object number = rd_scalar_load(walk->from, in);
     char text[RD_VALUE_TEXT];
@@ -84,7 +85,8 @@ static bool convert_item(struct walk *walk, const char *in, const struct rd_fiel
     return true;
 }
 
-static bool convert(struct walk *walk, int axis, const char *in, const struct rd_field_path *parent)
+static bool convert(struct item_iterator *walk, int axis, const char *in,
+                    const struct rd_field_path *parent)
 {
     Py_ssize_t count = walk->view->shape[axis], stride = walk->view->strides[axis];
     struct rd_field_path path = {.parent = parent};
@@ -113,7 +115,7 @@ static bool has_rows_of(const Py_buffer *view, const struct rd_type *element)
     return axis == view->ndim && !element->element;
 }
 
-static bool check_shape(const struct rd_packer *packer, const struct rd_target *target,
+static bool check_shape(const struct rd_packer *packer, const struct rd_pack_target *target,
                         const Py_buffer *view)
 {
     const struct rd_type *type = target->form->type;
@@ -130,11 +132,11 @@ static bool check_shape(const struct rd_packer *packer, const struct rd_target *
                           rd_shape_text(shape, view->shape, view->ndim), type->name);
 }
 
-bool rd_pack_numbers(const struct rd_packer *packer, const struct rd_target *target,
+bool rd_pack_numbers(const struct rd_packer *packer, const struct rd_pack_target *target,
                      const Py_buffer *view, const struct rd_type *item)
 {
     const struct rd_type *element = target->form->type->element;
-    struct walk walk = {packer, view, item, rd_base_type(element), NULL};
+    struct item_iterator walk = {packer, view, item, rd_base_type(element), NULL};
     size_t items = (size_t)(view->len / view->itemsize), at;
 
     if (!check_shape(packer, target, view) ||

@@ -6,7 +6,8 @@
 
 #include "proto/scalar.h"
 
-static bool pack(const struct rd_packer *packer, const struct rd_target *target, PyObject *value);
+static bool pack(const struct rd_packer *packer, const struct rd_pack_target *target,
+                 PyObject *value);
 
 bool rd_pack_refuse(const struct rd_packer *packer, const struct rd_field_path *path, int status,
                     const char *format, ...)
@@ -55,7 +56,7 @@ static PyObject *take_exception(void)
 }
 
 /* Refuses the value. The exception of a conversion that failed becomes the refusal's cause. */
-static bool mismatch_with(const struct rd_packer *packer, const struct rd_target *target,
+static bool mismatch_with(const struct rd_packer *packer, const struct rd_pack_target *target,
                           PyObject *value, const char *hint)
 {
     PyObject *cause, *shown, *refusal;
@@ -77,14 +78,14 @@ static bool mismatch_with(const struct rd_packer *packer, const struct rd_target
     return false;
 }
 
-static bool mismatch(const struct rd_packer *packer, const struct rd_target *target,
+static bool mismatch(const struct rd_packer *packer, const struct rd_pack_target *target,
                      PyObject *value)
 {
     return mismatch_with(packer, target, value, "");
 }
 
 /* Packs a value that was made for the purpose, or reports why `original` did not give one. */
-static bool pack_converted(const struct rd_packer *packer, const struct rd_target *target,
+static bool pack_converted(const struct rd_packer *packer, const struct rd_pack_target *target,
                            PyObject *original, PyObject *converted)
 {
     bool packed = converted ? pack(packer, target, converted) : mismatch(packer, target, original);
@@ -112,7 +113,7 @@ static bool allocate(const struct rd_packer *packer, const struct rd_type *type,
     return true;
 }
 
-bool rd_pack_room(const struct rd_packer *packer, const struct rd_target *target, size_t count,
+bool rd_pack_room(const struct rd_packer *packer, const struct rd_pack_target *target, size_t count,
                   size_t *at)
 {
     const struct rd_type *type = target->form->type;
@@ -188,7 +189,7 @@ static bool read_number(PyObject *value, enum rd_kind kind, msgpack_object *numb
     return (PyFloat_CheckExact(value) || has_float(value)) && read_float(value, number);
 }
 
-static bool pack_scalar(const struct rd_packer *packer, const struct rd_target *target,
+static bool pack_scalar(const struct rd_packer *packer, const struct rd_pack_target *target,
                         PyObject *value)
 {
     const struct rd_type *type = target->form->type;
@@ -201,12 +202,12 @@ static bool pack_scalar(const struct rd_packer *packer, const struct rd_target *
 }
 
 /* `value` is NULL if the field was left out. */
-static bool pack_field(const struct rd_packer *packer, const struct rd_target *owner,
+static bool pack_field(const struct rd_packer *packer, const struct rd_pack_target *owner,
                        uint32_t index, PyObject *value)
 {
     const struct rd_field *field = &owner->form->type->fields[index];
     struct rd_field_path path = {.parent = owner->path, .name = field->name};
-    struct rd_target target = {&owner->form->parts[index], owner->at + field->offset, &path};
+    struct rd_pack_target target = {&owner->form->parts[index], owner->at + field->offset, &path};
 
     if (value && value != Py_None)
         return pack_converted(packer, &target, value, Py_NewRef(value));
@@ -216,7 +217,7 @@ static bool pack_field(const struct rd_packer *packer, const struct rd_target *o
                           value ? "None" : "missing");
 }
 
-static bool unknown_field(const struct rd_packer *packer, const struct rd_target *target,
+static bool unknown_field(const struct rd_packer *packer, const struct rd_pack_target *target,
                           PyObject *name)
 {
     const struct rd_type *type = target->form->type;
@@ -235,7 +236,7 @@ static bool unknown_field(const struct rd_packer *packer, const struct rd_target
                           nearest.hint);
 }
 
-static bool pack_dict(const struct rd_packer *packer, const struct rd_target *target,
+static bool pack_dict(const struct rd_packer *packer, const struct rd_pack_target *target,
                       PyObject *dict)
 {
     const struct rd_form *form = target->form;
@@ -253,7 +254,7 @@ static bool pack_dict(const struct rd_packer *packer, const struct rd_target *ta
     return true;
 }
 
-static bool pack_tuple(const struct rd_packer *packer, const struct rd_target *target,
+static bool pack_tuple(const struct rd_packer *packer, const struct rd_pack_target *target,
                        PyObject *tuple)
 {
     const struct rd_type *type = target->form->type;
@@ -288,7 +289,7 @@ static PyObject *dict_of_record(PyObject *record)
     return dict;
 }
 
-static bool pack_struct(const struct rd_packer *packer, const struct rd_target *target,
+static bool pack_struct(const struct rd_packer *packer, const struct rd_pack_target *target,
                         PyObject *value)
 {
     PyObject *converted = NULL;
@@ -313,11 +314,11 @@ static bool pack_struct(const struct rd_packer *packer, const struct rd_target *
     return pack_converted(packer, target, value, converted);
 }
 
-static bool pack_items(const struct rd_packer *packer, const struct rd_target *target,
+static bool pack_items(const struct rd_packer *packer, const struct rd_pack_target *target,
                        PyObject *sequence)
 {
     struct rd_field_path path = {.parent = target->path};
-    struct rd_target element = {target->form->parts, 0, &path};
+    struct rd_pack_target element = {target->form->parts, 0, &path};
     Py_ssize_t count = PySequence_Size(sequence);
 
     if (count < 0)
@@ -344,14 +345,14 @@ static bool is_array_of(PyObject *value, const Py_buffer *view, const struct rd_
     return same;
 }
 
-static bool pack_buffer(const struct rd_packer *packer, const struct rd_target *target,
+static bool pack_buffer(const struct rd_packer *packer, const struct rd_pack_target *target,
                         PyObject *value, const Py_buffer *view)
 {
     const struct rd_type *base = rd_base_type(target->form->type->element);
     const struct rd_type *item = rd_type_is_scalar(base) ? rd_buffer_item_type(view) : NULL;
     size_t at;
 
-    /* Whether those are small numbers or the bytes of large ones, only the caller knows. */
+    /* Bytes are ambiguous here: they may be small numbers, or the raw bytes of larger ones. */
     if ((PyBytes_Check(value) || PyByteArray_Check(value)) && base->size > 1)
         return mismatch(packer, target, value);
     if (item)
@@ -374,7 +375,7 @@ static bool is_list_of_rows(const struct rd_type *type, PyObject *value)
 }
 
 /* A vector, an array or any kind of span. */
-static bool pack_sequence(const struct rd_packer *packer, const struct rd_target *target,
+static bool pack_sequence(const struct rd_packer *packer, const struct rd_pack_target *target,
                           PyObject *value)
 {
     const struct rd_type *type = target->form->type;
@@ -406,7 +407,8 @@ static bool pack_sequence(const struct rd_packer *packer, const struct rd_target
                                                         : mismatch(packer, target, value);
 }
 
-static bool pack(const struct rd_packer *packer, const struct rd_target *target, PyObject *value)
+static bool pack(const struct rd_packer *packer, const struct rd_pack_target *target,
+                 PyObject *value)
 {
     if (rd_type_is_scalar(target->form->type))
         return pack_scalar(packer, target, value);
@@ -419,7 +421,7 @@ bool rd_pack(const struct rd_form *form, PyObject *value, const char *title, siz
              struct rd_buffer *out)
 {
     struct rd_packer packer = {out, limit, title};
-    struct rd_target target = {.form = form};
+    struct rd_pack_target target = {.form = form};
 
     return allocate(&packer, form->type, 1, NULL, &target.at) && pack(&packer, &target, value);
 }

@@ -13,7 +13,7 @@ struct rd_packer {
 };
 
 /* What is being filled in, and what to call it. */
-struct rd_target {
+struct rd_pack_target {
     const struct rd_form *form;
     size_t at;
     const struct rd_field_path *path;
@@ -24,14 +24,14 @@ bool rd_pack_refuse(const struct rd_packer *packer, const struct rd_field_path *
                     const char *format, ...) __attribute__((format(printf, 4, 5)));
 
 /* Sets *at to zeroed room for a sequence of `count` elements, if its type allows that many. */
-bool rd_pack_room(const struct rd_packer *packer, const struct rd_target *target, size_t count,
+bool rd_pack_room(const struct rd_packer *packer, const struct rd_pack_target *target, size_t count,
                   size_t *at);
 
 /* The type of a buffer's items, or NULL unless they are numbers that a message could hold. */
 const struct rd_type *rd_buffer_item_type(const Py_buffer *view);
 
 /* Fills a sequence made only of numbers from a buffer of `item`s, of any shape and strides. */
-bool rd_pack_numbers(const struct rd_packer *packer, const struct rd_target *target,
+bool rd_pack_numbers(const struct rd_packer *packer, const struct rd_pack_target *target,
                      const Py_buffer *view, const struct rd_type *item);
 
 /* What `type` is made of, below any arrays and vectors. */

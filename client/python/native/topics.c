@@ -1,17 +1,17 @@
 /*
  * A Subscription, which never waits once it is made, and so needs no lock beside the GIL; and a
- * Publisher, which lets the GIL go and so belongs to one thread.
+ * Publisher, which releases the GIL and so belongs to one thread.
  */
 #include "client/python/native/topics.h"
 
 #include "proto/topic.h"
 
-struct subscription {
+struct subscription_object {
     PyObject base;
     ringd_subscription *handle;
 };
 
-struct publisher {
+struct publisher_object {
     PyObject base;
     ringd_publisher *handle;
 };
@@ -26,7 +26,7 @@ static bool read_prefixes(PyObject *tuple, const char **prefixes)
     return true;
 }
 
-static bool subscribe(struct subscription *subscription, ringd_conn *conn, PyObject *tuple,
+static bool subscribe(struct subscription_object *subscription, ringd_conn *conn, PyObject *tuple,
                       const ringd_subscribe_options *options)
 {
     size_t count = (size_t)PyTuple_Size(tuple);
@@ -67,7 +67,7 @@ static PyObject *subscription_new(PyTypeObject *type, PyObject *arguments,
     else if (!(conn = rd_connection_handle(connection)))
         return NULL;
     made = PyType_GenericAlloc(type, 0);
-    if (made && !subscribe((struct subscription *)made, conn, prefixes, &options))
+    if (made && !subscribe((struct subscription_object *)made, conn, prefixes, &options))
         Py_CLEAR(made);
     return made;
 }
@@ -97,7 +97,7 @@ static PyObject *event_fields(ringd_event event)
     return fields;
 }
 
-static PyObject *subscription_take(struct subscription *subscription,
+static PyObject *subscription_take(struct subscription_object *subscription,
                                    PyObject *Py_UNUSED(arguments))
 {
     const ringd_event *event;
@@ -108,7 +108,7 @@ static PyObject *subscription_take(struct subscription *subscription,
     return status ? rd_raise_last(status) : event_fields(*event);
 }
 
-static PyObject *subscription_fileno(struct subscription *subscription,
+static PyObject *subscription_fileno(struct subscription_object *subscription,
                                      PyObject *Py_UNUSED(arguments))
 {
     int fd = ringd_subscription_fd(subscription->handle);
@@ -116,13 +116,13 @@ static PyObject *subscription_fileno(struct subscription *subscription,
     return fd < 0 ? rd_raise_last(fd) : PyLong_FromLong(fd);
 }
 
-static PyObject *subscription_connected(struct subscription *subscription,
+static PyObject *subscription_connected(struct subscription_object *subscription,
                                         PyObject *Py_UNUSED(arguments))
 {
     return PyBool_FromLong(ringd_subscription_status(subscription->handle) == RINGD_OK);
 }
 
-static void subscription_dealloc(struct subscription *subscription)
+static void subscription_dealloc(struct subscription_object *subscription)
 {
     ringd_unsubscribe(subscription->handle);
     rd_free_object(subscription);
@@ -137,7 +137,7 @@ static PyMethodDef subscription_methods[] = {
 
 PyType_Spec rd_subscription_spec = {
     .name = "ringd._native.Subscription",
-    .basicsize = sizeof(struct subscription),
+    .basicsize = sizeof(struct subscription_object),
     .slots = (PyType_Slot[]){{Py_tp_new, subscription_new},
                              {Py_tp_dealloc, subscription_dealloc},
                              {Py_tp_methods, subscription_methods},
@@ -149,7 +149,7 @@ PyType_Spec rd_subscription_spec = {
 static PyObject *publisher_new(PyTypeObject *type, PyObject *arguments,
                                PyObject *Py_UNUSED(keywords))
 {
-    struct publisher *publisher;
+    struct publisher_object *publisher;
     PyThreadState *thread;
     PyObject *connection;
     ringd_conn *conn;
@@ -157,7 +157,7 @@ static PyObject *publisher_new(PyTypeObject *type, PyObject *arguments,
 
     if (!PyArg_ParseTuple(arguments, "O", &connection) ||
         !(conn = rd_connection_handle(connection)) ||
-        !(publisher = (struct publisher *)PyType_GenericAlloc(type, 0)))
+        !(publisher = (struct publisher_object *)PyType_GenericAlloc(type, 0)))
         return NULL;
     thread = PyEval_SaveThread();
     status = ringd_publisher_open(conn, &publisher->handle);
@@ -221,7 +221,7 @@ static bool send_events(ringd_publisher *handle, const char *topic, const struct
 }
 
 /* All are packed first, so that a bad one keeps all from being sent. */
-static PyObject *publisher_publish(struct publisher *publisher, PyObject *arguments)
+static PyObject *publisher_publish(struct publisher_object *publisher, PyObject *arguments)
 {
     struct rd_buffer all = {0};
     const char *topic;
@@ -235,7 +235,7 @@ static PyObject *publisher_publish(struct publisher *publisher, PyObject *argume
     return good ? Py_NewRef(Py_None) : NULL;
 }
 
-static void publisher_dealloc(struct publisher *publisher)
+static void publisher_dealloc(struct publisher_object *publisher)
 {
     ringd_publisher_close(publisher->handle);
     rd_free_object(publisher);
@@ -248,7 +248,7 @@ static PyMethodDef publisher_methods[] = {
 
 PyType_Spec rd_publisher_spec = {
     .name = "ringd._native.Publisher",
-    .basicsize = sizeof(struct publisher),
+    .basicsize = sizeof(struct publisher_object),
     .slots = (PyType_Slot[]){{Py_tp_new, publisher_new},
                              {Py_tp_dealloc, publisher_dealloc},
                              {Py_tp_methods, publisher_methods},

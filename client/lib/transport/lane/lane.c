@@ -10,17 +10,17 @@
 #include "proto/lane_memory.h"
 
 struct lane_transport {
-    struct rd_transport base;
+    struct rd_queue_transport base;
     int64_t clock_lead; /* the daemon's clock less ours */
     struct rd_caller caller;
 };
 
-static struct lane_transport *lane_of(struct rd_transport *transport)
+static struct lane_transport *lane_of(struct rd_queue_transport *transport)
 {
     return (struct lane_transport *)transport;
 }
 
-static int lane_reserve(struct rd_transport *transport, uint32_t len, void **data)
+static int lane_reserve(struct rd_queue_transport *transport, uint32_t len, void **data)
 {
     struct rd_caller *caller = &lane_of(transport)->caller;
     /* acquire: the replies that came before rd_lane_close() are there to take */
@@ -34,8 +34,8 @@ static int lane_reserve(struct rd_transport *transport, uint32_t len, void **dat
     return *data ? RINGD_OK : RINGD_E_FULL;
 }
 
-static uint32_t lane_submit(struct rd_transport *transport, const struct rd_lane_request *request,
-                            uint32_t len)
+static uint32_t lane_submit(struct rd_queue_transport *transport,
+                            const struct rd_lane_request *request, uint32_t len)
 {
     struct lane_transport *lane = lane_of(transport);
     struct rd_lane_request shifted;
@@ -48,7 +48,7 @@ static uint32_t lane_submit(struct rd_transport *transport, const struct rd_lane
     return rd_caller_submit(&lane->caller, request, len);
 }
 
-static bool lane_take(struct rd_transport *transport, struct rd_lane_reply *reply)
+static bool lane_take(struct rd_queue_transport *transport, struct rd_lane_reply *reply)
 {
     struct lane_transport *lane = lane_of(transport);
     bool taken = rd_caller_take(&lane->caller, reply);
@@ -63,12 +63,12 @@ static bool lane_take(struct rd_transport *transport, struct rd_lane_reply *repl
     return true;
 }
 
-static void lane_arm(struct rd_transport *transport)
+static void lane_arm(struct rd_queue_transport *transport)
 {
     rd_caller_arm(&lane_of(transport)->caller);
 }
 
-static void lane_wake(struct rd_transport *transport)
+static void lane_wake(struct rd_queue_transport *transport)
 {
     struct rd_caller *caller = &lane_of(transport)->caller;
 
@@ -76,13 +76,13 @@ static void lane_wake(struct rd_transport *transport)
     transport->ended = caller->ended;
 }
 
-static void lane_probe(struct rd_transport *transport)
+static void lane_probe(struct rd_queue_transport *transport)
 {
     if (rd_fd_has_hung_up(transport->fd))
         lane_wake(transport);
 }
 
-static void lane_close(struct rd_transport *transport, bool inherited)
+static void lane_close(struct rd_queue_transport *transport, bool inherited)
 {
     rd_caller_close(&lane_of(transport)->caller, !inherited);
     rd_fd_disconnect(transport->fd, inherited);
@@ -159,7 +159,7 @@ int rd_receive_lane(struct rd_queue_setup *setup, int socket, struct rd_error *e
 
     if (!lane)
         return err->status;
-    lane->base = (struct rd_transport){.ops = &lane_ops, .name = "lane", .fd = socket};
+    lane->base = (struct rd_queue_transport){.ops = &lane_ops, .name = "lane", .fd = socket};
     if ((status = attach(lane, setup, err))) {
         free(lane);
         return status;

@@ -134,8 +134,8 @@ static int subscribe(struct nats_conn *conn, const char *subject, struct rd_erro
                   : RINGD_OK;
 }
 
-static int send_request(struct rd_channel *channel, struct rd_outgoing *message, uint64_t deadline,
-                        struct rd_error *err)
+static int send_request(struct rd_channel *channel, struct rd_outgoing_message *message,
+                        uint64_t deadline, struct rd_error *err)
 {
     struct nats_conn *conn = conn_of(channel);
     size_t len = message->len - RD_HEADROOM;
@@ -258,8 +258,8 @@ static int fail_as_unserved(const struct nats_conn *conn, struct rd_error *err)
                        : "; one with state needs its daemon's name, as nats://HOST:PORT/NAME");
 }
 
-static int receive_reply(struct rd_channel *channel, struct rd_incoming *message, uint64_t deadline,
-                         struct rd_error *err)
+static int receive_reply(struct rd_channel *channel, struct rd_incoming_message *message,
+                         uint64_t deadline, struct rd_error *err)
 {
     struct nats_conn *conn = conn_of(channel);
     natsStatus result = next_message(conn, deadline);
@@ -274,13 +274,14 @@ static int receive_reply(struct rd_channel *channel, struct rd_incoming *message
                        "no reply came through NATS in time; the outcome is unknown");
     if (result)
         return fail_as_lost(err);
-    *message = (struct rd_incoming){.data = rd_nats.natsMsg_GetData(conn->reply),
-                                    .len = (size_t)rd_nats.natsMsg_GetDataLength(conn->reply)};
+    *message =
+        (struct rd_incoming_message){.data = rd_nats.natsMsg_GetData(conn->reply),
+                                     .len = (size_t)rd_nats.natsMsg_GetDataLength(conn->reply)};
     return RINGD_OK;
 }
 
 /* What nats.c drops for a slow reader, or there is no memory for, is a gap like any other. */
-static int receive_events(struct rd_channel *channel, struct rd_incoming *message,
+static int receive_events(struct rd_channel *channel, struct rd_incoming_message *message,
                           uint64_t deadline, struct rd_error *err)
 {
     struct nats_conn *conn = conn_of(channel);
@@ -296,7 +297,7 @@ static int receive_events(struct rd_channel *channel, struct rd_incoming *messag
         rd_buffer_clear(&conn->events);
         rd_buffer_append(&conn->events, topic, strlen(topic) + 1);
         rd_buffer_append(&conn->events, rd_nats.natsMsg_GetData(conn->reply), (size_t)len);
-        *message = (struct rd_incoming){.data = conn->events.data, .len = conn->events.len};
+        *message = (struct rd_incoming_message){.data = conn->events.data, .len = conn->events.len};
         if (!conn->events.failed)
             return RINGD_OK;
     }

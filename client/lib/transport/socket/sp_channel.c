@@ -48,8 +48,8 @@ static int write_all(struct rd_stream *stream, const uint8_t *data, size_t len, 
     return RINGD_OK;
 }
 
-static int sp_send(struct rd_channel *channel, struct rd_outgoing *message, uint64_t deadline,
-                   struct rd_error *err)
+static int sp_send(struct rd_channel *channel, struct rd_outgoing_message *message,
+                   uint64_t deadline, struct rd_error *err)
 {
     struct sp_channel *sp = sp_of(channel);
     uint8_t *body = message->data + RD_HEADROOM - ID_BYTES, *end = message->data + message->len;
@@ -107,8 +107,8 @@ static int take_greeting(struct sp_channel *sp, uint64_t deadline)
     return sp->base.established ? RINGD_OK : RINGD_E_INVALID;
 }
 
-static int sp_receive(struct rd_channel *channel, struct rd_incoming *message, uint64_t deadline,
-                      struct rd_error *err)
+static int sp_receive(struct rd_channel *channel, struct rd_incoming_message *message,
+                      uint64_t deadline, struct rd_error *err)
 {
     struct sp_channel *sp = sp_of(channel);
     size_t head_bytes = RD_SP_HEAD_BYTES - sp->head_skip, id_bytes = sp->subscribes ? 0 : ID_BYTES;
@@ -128,7 +128,8 @@ static int sp_receive(struct rd_channel *channel, struct rd_incoming *message, u
         return rd_fail_without_text(err, status);
     body = sp->in.data + sp->taken + head_bytes;
     memcpy(&id, body, id_bytes);
-    *message = (struct rd_incoming){body + id_bytes, len - id_bytes, be32toh(id) & ~ID_MARK};
+    *message =
+        (struct rd_incoming_message){body + id_bytes, len - id_bytes, be32toh(id) & ~ID_MARK};
     sp->taken += head_bytes + len;
     return RINGD_OK;
 }
@@ -175,7 +176,7 @@ static void sp_add_event(struct rd_buffer *batch, struct rd_topic_table *topics,
     rd_frame_end_request(batch, start, &header);
 }
 
-static int first_failure(const struct rd_incoming *message, struct rd_error *err)
+static int first_failure(const struct rd_incoming_message *message, struct rd_error *err)
 {
     for (struct rd_batch replies = rd_batch_of(message->data, message->len); !replies.done;) {
         struct rd_reply_header header;
@@ -192,8 +193,8 @@ static int first_failure(const struct rd_incoming *message, struct rd_error *err
 static int sp_publish(struct rd_channel *channel, struct rd_buffer *batch, uint64_t deadline,
                       struct rd_error *err)
 {
-    struct rd_outgoing message = {.data = batch->data, .len = batch->len};
-    struct rd_incoming replies = {0};
+    struct rd_outgoing_message message = {.data = batch->data, .len = batch->len};
+    struct rd_incoming_message replies = {0};
     int status;
 
     if (sp_send(channel, &message, deadline, err))

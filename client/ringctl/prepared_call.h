@@ -1,13 +1,13 @@
 /* What `call` and `bench` start from: an open queue, and one request packed for it. */
-#ifndef RD_SESSION_H
-#define RD_SESSION_H
+#ifndef RD_PREPARED_CALL_H
+#define RD_PREPARED_CALL_H
 
 #include <ringd/ringd.h>
 
 #include "client/ringctl/ringctl.h"
 #include "proto/types.h"
 
-struct session {
+struct prepared_call {
     ringd_conn *conn;
     ringd_queue *queue;
     json_object *description;
@@ -22,11 +22,11 @@ struct session {
 
 /*
  * Packs `json`: text, "-" for standard input, or NULL for defaults and zeros. Reports any failure.
- * Close the session whatever the status.
+ * Close it whatever the status.
  */
-int session_open(struct session *session, const struct invocation *args, const char *json,
-                 uint32_t queue_flags);
-void session_close(struct session *session);
+int prepared_call_open(struct prepared_call *prepared, const struct invocation *args,
+                       const char *json, uint32_t queue_flags);
+void prepared_call_close(struct prepared_call *prepared);
 
 /* What the options and the environment say about connecting to `url`, which may be NULL. */
 ringd_connect_options connect_options(const struct invocation *args, const char *url);

@@ -1,5 +1,5 @@
 /* From a command line to an open queue and a packed request. */
-#include "client/ringctl/session.h"
+#include "client/ringctl/prepared_call.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -45,7 +45,7 @@ int connect_to_daemon(const struct invocation *args, ringd_conn **conn)
     ringd_connect_options options = connect_options(args, url);
     int status = RINGD_OK;
 
-    /* Through NATS the connection's limit is one on replies too, so it must not come first. */
+    /* Through NATS the connection's timeout bounds replies too, so it must not be the shorter. */
     if (url && rd_url_is_nats(url)) {
         status = read_time(args->option[OPTION_TIMEOUT], &options.timeout_us);
         if (options.timeout_us < DEFAULT_TIMEOUT_US)
@@ -149,69 +149,69 @@ static int blank_request(const struct rd_type *type, json_object **value, struct
     return status;
 }
 
-static int pack(struct session *session, const char *json, struct rd_error *err)
+static int pack(struct prepared_call *prepared, const char *json, struct rd_error *err)
 {
-    const struct rd_type *type = session->types->request;
-    size_t limit = rd_json_u64(session->message, "max_request_bytes", 0);
+    const struct rd_type *type = prepared->types->request;
+    size_t limit = rd_json_u64(prepared->message, "max_request_bytes", 0);
     struct rd_buffer msgpack = {0};
     json_object *value = NULL;
     int status;
 
-    session->payload = must(calloc(1, limit + type->size + 1));
+    prepared->payload = must(calloc(1, limit + type->size + 1));
     if (json ? read_json(json, &value, err) : blank_request(type, &value, err))
         return rd_error_prefix(err, "the request: ");
     rd_json_pack(&msgpack, value);
     if (!(status = rd_buffer_check(&msgpack, err)))
-        status = rd_codec_to_struct(type, msgpack.data, msgpack.len, session->payload, limit,
-                                    &session->len, err);
+        status = rd_codec_to_struct(type, msgpack.data, msgpack.len, prepared->payload, limit,
+                                    &prepared->len, err);
     rd_buffer_free(&msgpack);
     json_object_put(value);
     return status;
 }
 
-static int choose_message(struct session *session, const char *name, struct rd_error *err)
+static int choose_message(struct prepared_call *prepared, const char *name, struct rd_error *err)
 {
     int index;
 
-    session->schema = rd_schema_from_json(session->description, err);
-    if (!session->schema)
+    prepared->schema = rd_schema_from_json(prepared->description, err);
+    if (!prepared->schema)
         return err->status;
-    if ((index = rd_schema_select(session->schema, name ? name : "", 0, err)) < 0)
+    if ((index = rd_schema_select(prepared->schema, name ? name : "", 0, err)) < 0)
         return index;
-    session->request.type = (uint32_t)index;
-    session->types = &session->schema->messages[index];
-    session->message = json_object_array_get_idx(
-        rd_json_member(session->description, "messages", json_type_array), (size_t)index);
+    prepared->request.type = (uint32_t)index;
+    prepared->types = &prepared->schema->messages[index];
+    prepared->message = json_object_array_get_idx(
+        rd_json_member(prepared->description, "messages", json_type_array), (size_t)index);
     return RINGD_OK;
 }
 
-int session_open(struct session *session, const struct invocation *args, const char *json,
-                 uint32_t queue_flags)
+int prepared_call_open(struct prepared_call *prepared, const struct invocation *args,
+                       const char *json, uint32_t queue_flags)
 {
     ringd_queue_options options = RINGD_INIT(ringd_queue_options);
     const char *kernel = args->operand[0];
     struct rd_error err;
     int status;
 
-    *session =
-        (struct session){.request = RINGD_INIT(ringd_request), .timeout_us = DEFAULT_TIMEOUT_US};
-    if ((status = read_number("key", args->option[OPTION_KEY], &session->request.key)) ||
-        (status = read_time(args->option[OPTION_TIMEOUT], &session->timeout_us)) ||
-        (status = look_up(args, kernel, &session->conn, &session->description)))
+    *prepared = (struct prepared_call){.request = RINGD_INIT(ringd_request),
+                                       .timeout_us = DEFAULT_TIMEOUT_US};
+    if ((status = read_number("key", args->option[OPTION_KEY], &prepared->request.key)) ||
+        (status = read_time(args->option[OPTION_TIMEOUT], &prepared->timeout_us)) ||
+        (status = look_up(args, kernel, &prepared->conn, &prepared->description)))
         return status;
-    if (choose_message(session, args->option[OPTION_TYPE], &err) || pack(session, json, &err))
+    if (choose_message(prepared, args->option[OPTION_TYPE], &err) || pack(prepared, json, &err))
         return fail_with(&err);
 
     options.flags = queue_flags;
-    options.schema = rd_json_u64(session->description, "schema", 0);
-    return check(ringd_open(session->conn, kernel, &options, &session->queue));
+    options.schema = rd_json_u64(prepared->description, "schema", 0);
+    return check(ringd_open(prepared->conn, kernel, &options, &prepared->queue));
 }
 
-void session_close(struct session *session)
+void prepared_call_close(struct prepared_call *prepared)
 {
-    ringd_close(session->queue);
-    ringd_disconnect(session->conn);
-    rd_schema_free(session->schema);
-    json_object_put(session->description);
-    free(session->payload);
+    ringd_close(prepared->queue);
+    ringd_disconnect(prepared->conn);
+    rd_schema_free(prepared->schema);
+    json_object_put(prepared->description);
+    free(prepared->payload);
 }
