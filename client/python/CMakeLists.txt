@@ -17,7 +17,7 @@ set(site ${PROJECT_BINARY_DIR}/python)
 
 # Beside libringd, which moves the messages, it has its own copy of proto's types.
 add_library(ringd_python MODULE
-  native/call.c native/codec.c native/connection.c native/form.c native/module.c
+  native/call.c native/codec.c native/connection.c native/form.c native/module.c native/native.c
   native/numbers.c native/pack.c native/queue.c native/topics.c native/unpack.c native/values.c)
 target_compile_definitions(ringd_python PRIVATE Py_LIMITED_API=0x030b0000)
 target_link_libraries(ringd_python PRIVATE ringd_shared rd_proto Python::Module)
