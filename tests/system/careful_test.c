@@ -28,7 +28,7 @@ static void start_and_fault(void)
 SYSTEM_TEST(careful, unloading_the_kernel_that_faulted_ends_the_fences)
 {
     start_and_fault();
-    ringctl("unload", "work");
+    ringctl("unload", "work", "--discard-state");
     EVENTUALLY(!is_careful(), "still careful");
     ringctl("load", manifest("work"));
     ASSERT_EQ(engines_lost_to_a_crash(), 2);

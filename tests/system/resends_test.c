@@ -233,8 +233,8 @@ SYSTEM_TEST(resends, a_request_that_found_its_kernel_unfilled_runs_when_it_is_se
     nng_socket socket = stock_dial(address_of(IPC));
 
     ASSERT_EQ(int_at(stock_send(socket, frame).header, "/status"), RINGD_E_UNFILLED);
-    ringctl("state", "put", "mlp", "weight0", write_npy("w.npy", "<f4", "(1, 1)", &weight, 4),
-            "bias0", write_npy("b.npy", "<f4", "(1,)", &bias, 4));
+    ringctl("state", "put", "mlp", "weight0", write_npy("w.npy", "<f4", "1, 1", &weight, 4),
+            "bias0", write_npy("b.npy", "<f4", "1,", &bias, 4));
     ASSERT_EQ(int_at(stock_send(socket, frame).header, "/status"), RINGD_OK);
     nng_close(socket);
 }
