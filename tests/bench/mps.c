@@ -2,6 +2,7 @@
  */
 #include "tests/bench/mps.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -29,8 +30,14 @@ static int start(struct bench_process *control, const char *directory, struct rd
     snprintf(path, sizeof path, "%s/mps", directory);
     if (mkdir(path, 0700) || setenv(PIPES, path, 1) || setenv("CUDA_MPS_LOG_DIRECTORY", path, 1))
         return rd_fail_errno(err, "%s", path);
-    if (bench_spawn_tool(control, argv, STDERR_FILENO, -1, -1, err))
-        return err->status;
+
+    int nowhere =
+        open("/dev/null", O_WRONLY | O_CLOEXEC); /* it logs each client's coming and going */
+    int status = bench_spawn_tool(control, argv, nowhere, nowhere, -1, err);
+
+    close(nowhere);
+    if (status)
+        return status;
     snprintf(path, sizeof path, "%s/mps/control", directory);
     while (access(path, F_OK) != 0) {
         if (!bench_running(control) || rd_now_ns() > deadline_ns)

@@ -3,7 +3,6 @@
  * with the oldest and the newest NVRTC, disassembled, and admitted against cards' published
  * figures.
  */
-#include <criterion/parameterized.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,11 +47,7 @@ static const char *const built_ins[] = {
     "lstm --set input=96 --set hidden=96 --set layers=2",
 };
 
-struct target {
-    char toolkit[8]; /* a folder of $RINGD_TEST_TOOLKITS */
-    unsigned architecture;
-};
-
+/* `name` is a folder of $RINGD_TEST_TOOLKITS. */
 static void use_toolkit(const char *name)
 {
     const char *toolkits = getenv("RINGD_TEST_TOOLKITS");
@@ -180,32 +175,10 @@ static void expect_admitted(json_object *const compiled[], const struct architec
     }
 }
 
-/* NVRTC 12.0 knows nothing after sm_90. */
-static struct criterion_test_params each_target(void)
+static void check_built_ins(const struct architecture *arch)
 {
-    static struct target targets[2 * COUNT(architectures)];
-    size_t count = 0;
-
-    for (unsigned i = 0; i < COUNT(architectures); i++) {
-        targets[count++] = (struct target){"newest", i};
-        if (architectures[i].capability <= 90)
-            targets[count++] = (struct target){"oldest", i};
-    }
-    return cr_make_param_array(struct target, targets, count);
-}
-
-ParameterizedTestParameters(cards, the_built_ins_hold_only_legal_instructions_and_fit_each_card)
-{
-    return each_target();
-}
-
-ParameterizedTest(struct target *target, cards,
-                  the_built_ins_hold_only_legal_instructions_and_fit_each_card)
-{
-    const struct architecture *arch = &architectures[target->architecture];
     json_object *compiled[COUNT(built_ins)];
 
-    use_toolkit(target->toolkit);
     for (size_t i = 0; i < COUNT(built_ins); i++) {
         compiled[i] = run_for_card(built_ins[i], "--target cuda", arch, arch->cards[0].processors);
         disassemble(compiled[i]);
@@ -223,17 +196,44 @@ ParameterizedTest(struct target *target, cards,
     "extern \"C\" __global__ void probe_store(rd_cell *cell, uint32_t x) "           \
     "{ rd::write_cell(cell, {{x, 0, x}, 1}); }\n"
 
-ParameterizedTestParameters(cards, a_cell_moves_in_one_access_whichever_words_are_used)
+static void check_cell_accesses(const struct architecture *arch)
 {
-    return each_target();
-}
-
-ParameterizedTest(struct target *target, cards, a_cell_moves_in_one_access_whichever_words_are_used)
-{
-    use_toolkit(target->toolkit);
     save_kernel(MANIFEST, HANDLER("") CELL_PROBES);
-    disassemble(run_for_card("k.yaml", "--target cuda", &architectures[target->architecture], 16));
+    disassemble(run_for_card("k.yaml", "--target cuda", arch, 16));
     shell("awk '/^\\.text\\./ { probe = /probe_/; probes += probe } "
           "probe && /STRONG\\.SYS/ { accesses++; whole += /\\.128\\./ } "
           "END { exit !(probes == 4 && accesses == 4 && whole == 4) }' k.sass");
 }
+
+static const struct architecture *target(const char *toolkit, uint32_t capability)
+{
+    const struct architecture *arch = architectures;
+
+    use_toolkit(toolkit);
+    while (arch->capability != capability)
+        arch++;
+    return arch;
+}
+
+#define TARGET(toolkit, sm)                                                              \
+    Test(cards, the_built_ins_are_legal_and_fit_on_sm_##sm##_with_the_##toolkit##_nvrtc) \
+    {                                                                                    \
+        check_built_ins(target(#toolkit, sm));                                           \
+    }                                                                                    \
+    Test(cards, a_cell_moves_in_one_access_on_sm_##sm##_with_the_##toolkit##_nvrtc)      \
+    {                                                                                    \
+        check_cell_accesses(target(#toolkit, sm));                                       \
+    }
+
+TARGET(oldest, 75)
+TARGET(oldest, 80)
+TARGET(oldest, 86)
+TARGET(oldest, 89)
+TARGET(oldest, 90)
+TARGET(newest, 75)
+TARGET(newest, 80)
+TARGET(newest, 86)
+TARGET(newest, 89)
+TARGET(newest, 90)
+TARGET(newest, 100)
+TARGET(newest, 120)
