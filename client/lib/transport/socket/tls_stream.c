@@ -42,14 +42,20 @@ static void on_deadline(void *arg)
 }
 
 /* If the connection ends in the moment between two reads, NNG never completes the second. */
+static bool has_lost_peer(const struct tls_stream *tls)
+{
+    nng_sockaddr peer;
+
+    return nng_stream_get_addr(tls->stream, NNG_OPT_REMADDR, &peer);
+}
+
 static void on_watchdog(void *arg)
 {
     struct tls_stream *tls = arg;
-    nng_sockaddr peer;
 
     if (nng_aio_result(tls->watchdog))
         return;
-    if (nng_stream_get_addr(tls->stream, NNG_OPT_REMADDR, &peer))
+    if (has_lost_peer(tls))
         nng_stream_close(tls->stream);
     nng_sleep_aio(WATCHDOG_MS, tls->watchdog);
 }
@@ -106,7 +112,7 @@ static ssize_t tls_write(struct rd_stream *stream, const void *data, size_t len,
 
 static bool tls_is_closed(struct rd_stream *stream)
 {
-    return nng_aio_result(tls_of(stream)->in);
+    return nng_aio_result(tls_of(stream)->in) || has_lost_peer(tls_of(stream));
 }
 
 static void tls_hang_up(struct rd_stream *stream)
