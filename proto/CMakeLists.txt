@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 if(NOT nats_FOUND)
   list(FILTER sources EXCLUDE REGEX "nats\\.c$")
 endif()

@@ -1,5 +1,5 @@
 /* A schema to and from the "types" and "messages" of a kernel's description. */
-#include "proto/json.h"
+#include "proto/base/keys.h"
 #include "proto/types.h"
 
 static json_object *struct_to_json(const struct rd_type *type)
@@ -59,61 +59,63 @@ void rd_schema_to_json(const struct rd_schema *schema, json_object *description)
 
 static int add_fields(struct rd_type *owner, json_object *json, struct rd_error *err)
 {
-    json_object *fields = rd_json_member(json, "fields", json_type_array);
+    static const struct rd_key keys[] = {
+        {"name", RD_KEY_STRING, .offset = offsetof(struct rd_field_spec, name)},
+        {"type", RD_KEY_STRING, .offset = offsetof(struct rd_field_spec, type)},
+        {"offset", RD_KEY_U64, .offset = offsetof(struct rd_field_spec, offset)},
+        {"row_length", RD_KEY_U32, .offset = offsetof(struct rd_field_spec, row_length),
+         .optional = true},
+        {0},
+    };
+    json_object *fields;
 
+    if (rd_json_require(json, "fields", json_type_array, &fields, err))
+        return rd_error_prefix(err, "%s: ", owner->name);
     for (size_t i = 0; i < rd_json_length(fields); i++) {
         json_object *entry = json_object_array_get_idx(fields, i);
-        struct rd_field_spec spec = {.name = rd_json_string(entry, "name", ""),
-                                     .type = rd_json_string(entry, "type", ""),
-                                     .has_offset = true,
-                                     .offset = rd_json_u64(entry, "offset", 0),
-                                     .row_length = (uint32_t)rd_json_u64(entry, "row_length", 0),
+        struct rd_field_spec spec = {.has_offset = true,
                                      .default_value = json_object_object_get(entry, "default")};
 
-        if (rd_struct_add_field(owner, &spec, err))
-            return err->status;
+        if (rd_keys_from_json(keys, entry, &spec, err) || rd_struct_add_field(owner, &spec, err))
+            return rd_error_prefix(err, "%s: ", owner->name);
     }
     return RINGD_OK;
 }
 
-static int add_structs(struct rd_schema *schema, json_object *types, struct rd_error *err)
+static int add_message(struct rd_schema *schema, json_object *entry, struct rd_error *err)
 {
-    struct json_object_iter entry;
+    json_object *name, *request, *reply;
+    struct rd_message *message;
 
-    if (!types)
-        return RINGD_OK;
-    json_object_object_foreachC(types, entry)
-    {
-        struct rd_type *type = rd_schema_add_struct(schema, entry.key, NULL, err);
-
-        if (!type || add_fields(type, entry.val, err))
-            return err->status;
-    }
-    return RINGD_OK;
-}
-
-static int add_messages(struct rd_schema *schema, json_object *messages, struct rd_error *err)
-{
-    for (size_t i = 0; i < rd_json_length(messages); i++) {
-        json_object *entry = json_object_array_get_idx(messages, i);
-        struct rd_message *message =
-            rd_schema_add_message(schema, rd_json_string(entry, "name", ""), NULL, err);
-
-        if (!message ||
-            add_fields(message->request, json_object_object_get(entry, "request"), err) ||
-            add_fields(message->reply, json_object_object_get(entry, "reply"), err))
-            return err->status;
-    }
-    return RINGD_OK;
+    if (rd_json_require(entry, "name", json_type_string, &name, err) ||
+        rd_json_require(entry, "request", json_type_object, &request, err) ||
+        rd_json_require(entry, "reply", json_type_object, &reply, err) ||
+        !(message = rd_schema_add_message(schema, json_object_get_string(name), NULL, err)) ||
+        add_fields(message->request, request, err))
+        return err->status;
+    return add_fields(message->reply, reply, err);
 }
 
 static int read_schema(struct rd_schema *schema, json_object *description, struct rd_error *err)
 {
-    if (add_structs(schema, rd_json_member(description, "types", json_type_object), err) ||
-        add_messages(schema, json_object_object_get(description, "messages"), err) ||
-        rd_schema_finish(schema, err))
+    json_object *hash, *types, *messages;
+
+    if (rd_json_require(description, "schema", json_type_int, &hash, err) ||
+        rd_json_require(description, "types", json_type_object, &types, err) ||
+        rd_json_require(description, "messages", json_type_array, &messages, err))
         return err->status;
-    if (schema->hash != rd_json_u64(description, "schema", 0))
+    json_object_object_foreach (types, name, layout) {
+        struct rd_type *type = rd_schema_add_struct(schema, name, NULL, err);
+
+        if (!type || add_fields(type, layout, err))
+            return err->status;
+    }
+    for (size_t i = 0; i < rd_json_length(messages); i++)
+        if (add_message(schema, json_object_array_get_idx(messages, i), err))
+            return rd_error_prefix(err, "messages: item %zu: ", i);
+    if (rd_schema_finish(schema, err))
+        return err->status;
+    if (schema->hash != json_object_get_uint64(hash))
         return rd_fail(err, RINGD_E_UNSUPPORTED, "its schema hash does not match its types");
     return RINGD_OK;
 }
@@ -129,8 +131,7 @@ struct rd_schema *rd_schema_from_json(json_object *description, struct rd_error 
     if (read_schema(schema, description, err) == RINGD_OK)
         return schema;
     rd_schema_free(schema);
-    if (err->status == RINGD_E_BAD_MANIFEST)
+    if (err->status != RINGD_E_SYSTEM)
         err->status = RINGD_E_UNSUPPORTED;
-    rd_error_prefix(err, "this version of ringd cannot use the kernel's description: ");
     return NULL;
 }

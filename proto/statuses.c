@@ -3,20 +3,6 @@
 
 #include <stdio.h>
 
-void rd_statuses_to_json(const struct rd_statuses *statuses, json_object *description)
-{
-    json_object *list = json_object_new_array();
-
-    for (unsigned i = 0; i < statuses->count; i++) {
-        json_object *item = json_object_new_object();
-
-        rd_json_set_i64(item, "status", statuses->each[i].status);
-        rd_json_set_string(item, "text", statuses->each[i].text);
-        json_object_array_add(list, item);
-    }
-    json_object_object_add(description, "statuses", list);
-}
-
 void rd_statuses_from_json(struct rd_statuses *statuses, json_object *description)
 {
     json_object *list = rd_json_member(description, "statuses", json_type_array);

@@ -8,16 +8,17 @@
 #define RD_MAX_STATUSES 32
 #define RD_STATUS_TEXT_MAX 123
 
-struct rd_statuses {
-    unsigned count;
-    struct {
-        int32_t status;
-        char text[RD_STATUS_TEXT_MAX + 1];
-    } each[RD_MAX_STATUSES];
+struct rd_status_meaning {
+    int32_t status;
+    char text[RD_STATUS_TEXT_MAX + 1];
 };
 
-/* To and from the member "statuses" of a kernel's description. */
-void rd_statuses_to_json(const struct rd_statuses *statuses, json_object *description);
+struct rd_statuses {
+    unsigned count;
+    struct rd_status_meaning each[RD_MAX_STATUSES];
+};
+
+/* From the member "statuses" of a kernel's description. */
 void rd_statuses_from_json(struct rd_statuses *statuses, json_object *description);
 
 /* Fails with `status`, in the manifest's words if it has any, else in ringd's. */

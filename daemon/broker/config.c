@@ -30,7 +30,7 @@ static const char *const backends[] = {
 };
 
 #define KEY(key, kind) .name = #key, .type = (kind), .offset = offsetof(struct file, key)
-static const struct rd_yaml_key file_keys[] = {
+static const struct rd_key file_keys[] = {
     {KEY(backend, RD_KEY_CHOICE), .choices = backends},
     {KEY(listen, RD_KEY_NODE)},
     {KEY(events, RD_KEY_NODE)},
@@ -52,7 +52,7 @@ static const struct rd_yaml_key file_keys[] = {
 
 #define LIMIT_KEY(key, bits, value, least, most) \
     {#key, RD_KEY_U##bits, offsetof(struct rd_limits, key), .min = (least), .max = (most)},
-static const struct rd_yaml_key limit_keys[] = {RD_LIMITS(LIMIT_KEY){0}};
+static const struct rd_key limit_keys[] = {RD_LIMITS(LIMIT_KEY){0}};
 
 #define LIMIT_DEFAULT(key, bits, value, least, most) .key = (value),
 static const struct rd_limits default_limits = {RD_LIMITS(LIMIT_DEFAULT)};
@@ -169,7 +169,7 @@ static int choose_socket_group(struct rd_config *config, const struct rd_flags *
 static int choose_state(struct rd_config *config, const struct rd_flags *flags,
                         const struct file *file, struct rd_error *err)
 {
-    static const struct rd_yaml_key keys[] = {{"interval_ms", RD_KEY_U32, .max = 86400000}, {0}};
+    static const struct rd_key keys[] = {{"interval_ms", RD_KEY_U32, .max = 86400000}, {0}};
     const char *dir = flags->state_dir ? flags->state_dir : getenv("RINGD_STATE_DIR");
 
     config->snapshot_ms = 60000;

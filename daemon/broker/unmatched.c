@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "daemon/broker/guard/address.h"
@@ -18,7 +19,9 @@
 
 struct survey {
     const struct rd_config *config;
-    json_object *kernels, *findings;
+    const struct rd_description *kernels[RD_MAX_KERNELS];
+    size_t kernel_count;
+    json_object *findings;
     char subject[RD_TOPIC_MAX + 32]; /* what is being looked at, as "access.call: 'echo'" */
 };
 
@@ -28,10 +31,6 @@ struct search {
     bool is_prefix, found;
     struct rd_nearest nearest;
 };
-
-#define EACH_IN(item, list)                                                   \
-    for (size_t item##_at = 0; item##_at < rd_json_length(list); item##_at++) \
-        for (json_object *item = json_object_array_get_idx(list, item##_at); item; (item) = NULL)
 
 __attribute__((format(printf, 2, 3))) static void report(struct survey *survey, const char *format,
                                                          ...)
@@ -44,11 +43,6 @@ __attribute__((format(printf, 2, 3))) static void report(struct survey *survey, 
     vsnprintf(text + len, sizeof text - (size_t)len, format, args);
     va_end(args);
     json_object_array_add(survey->findings, json_object_new_string(text));
-}
-
-static json_object *list_in(json_object *kernel, const char *key)
-{
-    return rd_json_member(kernel, key, json_type_array);
 }
 
 /* Returns whether it matches. */
@@ -71,13 +65,12 @@ static void check_kernel(struct survey *survey, struct search search, bool needs
     const char *owner = NULL; /* of a message of that name */
     bool has_state = false;
 
-    EACH_IN (kernel, survey->kernels) {
-        const char *id = rd_json_string(kernel, "id", "");
+    for (size_t k = 0; k < survey->kernel_count; k++) {
+        const struct rd_description *kernel = survey->kernels[k];
 
-        has_state |= offer(&search, id) && rd_json_length(list_in(kernel, "state"));
-        EACH_IN (message, list_in(kernel, "messages"))
-            if (strcmp(rd_json_string(message, "name", ""), search.pattern) == 0)
-                owner = id;
+        has_state |= offer(&search, kernel->id) && kernel->state_count;
+        if (rd_schema_find(kernel->schema, search.pattern) >= 0)
+            owner = kernel->id;
     }
     if (!search.found && owner)
         report(survey, "matches no kernel, but a message; name its kernel, '%s'", owner);
@@ -105,10 +98,10 @@ static void check_topic(struct survey *survey, struct search search)
 
     for (size_t i = 0; i < config->events.outlet_count; i++)
         exported |= exports(&config->events.outlet[i].topics, &search);
-    EACH_IN (kernel, survey->kernels)
-        EACH_IN (message, list_in(kernel, "messages"))
-            if (rd_json_string(message, "subscribe", NULL))
-                offer(&search, rd_json_string(message, "subscribe", NULL));
+    for (size_t k = 0; k < survey->kernel_count; k++)
+        for (unsigned i = 0; i < survey->kernels[k]->message_count; i++)
+            if (survey->kernels[k]->messages[i].subscribe)
+                offer(&search, survey->kernels[k]->messages[i].subscribe);
     if (!search.found && search.nearest.best && search.nearest.distance <= MAX_TOPIC_EDITS)
         report(survey, "matches no topic that a kernel subscribes to%s", search.nearest.hint);
     else if (!search.found && !exported)
@@ -170,13 +163,17 @@ static void check_rule(struct survey *survey, enum rd_right right, const struct 
 
 json_object *rd_unmatched(const struct rd_config *config, json_object *kernels)
 {
-    struct survey survey = {.config = config,
-                            .kernels = kernels ? json_object_get(kernels) : json_object_new_array(),
-                            .findings = json_object_new_array()};
+    struct survey survey = {.config = config, .findings = json_object_new_array()};
+    size_t count = MIN(rd_json_length(kernels), RD_MAX_KERNELS);
+    struct rd_description *read = count ? calloc(count, sizeof *read) : NULL;
+    struct rd_error ignored; /* each has been read before */
 
+    for (size_t i = 0; read && i < count; i++)
+        if (!rd_description_from_json(&read[i], json_object_array_get_idx(kernels, i), &ignored))
+            survey.kernels[survey.kernel_count++] = &read[i];
     if (!kernels)
         RD_EACH_LOADED (each)
-            json_object_array_add(survey.kernels, json_object_get(each->version->description));
+            survey.kernels[survey.kernel_count++] = &each->version->description;
     for (enum rd_right right = 0; config->access && right < RD_RIGHTS; right++)
         for (size_t i = 0; i < config->access->of[right].count; i++)
             check_rule(&survey, right, &config->access->of[right].rule[i]);
@@ -186,7 +183,9 @@ json_object *rd_unmatched(const struct rd_config *config, json_object *kernels)
             check_kernel(&survey, (struct search){.pattern = id}, false);
         }
     }
-    json_object_put(survey.kernels);
+    for (size_t i = 0; read && i < count; i++)
+        rd_description_release(&read[i]);
+    free(read);
     return survey.findings;
 }
 
@@ -194,7 +193,7 @@ void rd_unmatched_log(const struct rd_config *config, json_object *kernels)
 {
     json_object *findings = rd_unmatched(config, kernels);
 
-    EACH_IN (finding, findings)
-        rd_log_warning("%s", json_object_get_string(finding));
+    for (size_t i = 0; i < rd_json_length(findings); i++)
+        rd_log_warning("%s", json_object_get_string(json_object_array_get_idx(findings, i)));
     json_object_put(findings);
 }

@@ -30,6 +30,7 @@ endfunction()
 set(top ${PROJECT_SOURCE_DIR})
 rd_embed(rd_runtime_sources "${top}/include;${top}"
   ${top}/include/ringd/status.h ${top}/include/ringd/kernel.h ${top}/include/ringd/kernel/*.h
-  ${top}/proto/lane.h ${top}/daemon/dispatch/*.h ${top}/daemon/dispatch/*.cu*)
+  ${top}/proto/lane.h ${top}/proto/schema/routes.h
+  ${top}/daemon/dispatch/*.h ${top}/daemon/dispatch/*.cu*)
 rd_embed(rd_cuda_shims ${CMAKE_CURRENT_SOURCE_DIR}/shim/cuda shim/cuda/*)
 rd_embed(rd_cpu_shims ${CMAKE_CURRENT_SOURCE_DIR}/shim/cpu shim/cpu/*)

@@ -43,7 +43,7 @@ static int check_known(const struct rd_nvrtc_info *nvrtc, uint32_t capability, s
 static int check_wanted(const struct rd_job *job, const struct rd_nvrtc_info *nvrtc,
                         struct rd_error *err)
 {
-    struct rd_arch wanted = job->manifest->compile.arch;
+    struct rd_arch wanted = job->manifest->arch;
     uint32_t gpu = job->gpu.capability ? job->gpu.capability : wanted.capability;
     if (gpu < wanted.capability || (wanted.variant == 'a' && gpu != wanted.capability) ||
         (wanted.variant == 'f' && gpu / 10 != wanted.capability / 10)) {
@@ -70,10 +70,10 @@ static int check_driver(const struct rd_job *job, const struct rd_nvrtc_info *nv
 int rd_choose_target(const struct rd_job *job, const struct rd_nvrtc_info *nvrtc,
                      struct rd_code_target *target, struct rd_error *err)
 {
-    const struct rd_compile_options *o = &job->manifest->compile;
+    const struct rd_compile_options *o = &job->manifest->kernel.compile;
     uint32_t gpu = job->gpu.capability;
-    target->arch = o->arch.capability ? o->arch : job->gpu;
-    if (o->arch.capability) {
+    target->arch = job->manifest->arch.capability ? job->manifest->arch : job->gpu;
+    if (job->manifest->arch.capability) {
         if (check_wanted(job, nvrtc, err))
             return err->status;
     } else if (job->gpu.variant) {

@@ -81,10 +81,9 @@ static int identify(struct rd_job *job, struct rd_error *err)
 }
 
 /* The rest of `extra_options` are NVRTC's own. */
-static void add_macros(struct rd_strings *command, const struct rd_yaml *options)
+static void add_macros(struct rd_strings *command, const char **options)
 {
-    for (size_t i = 0; i < rd_yaml_length(options); i++) {
-        const char *option = rd_yaml_item(options, i)->text;
+    for (const char *option; options && (option = *options); options++) {
         if (rd_starts_with(option, "-D") || rd_starts_with(option, "-U"))
             rd_strings_add(command, "%s", option);
         else if (rd_starts_with(option, "--define-macro="))
@@ -96,7 +95,7 @@ static void add_macros(struct rd_strings *command, const struct rd_yaml *options
 
 static int plan(struct rd_job *job, struct rd_error *err)
 {
-    const struct rd_compile_options *o = &job->manifest->compile;
+    const struct rd_compile_options *o = &job->manifest->kernel.compile;
     struct rd_strings *command = &job->options;
     snprintf(job->arch, sizeof job->arch, "cpu");
     job->extension = "so";
@@ -120,7 +119,7 @@ static int plan(struct rd_job *job, struct rd_error *err)
                            "-fassociative-math -freciprocal-math");
     for (size_t i = 0; i < job->search_dirs.count; i++)
         rd_strings_add(command, "%s%s", i ? "-I" : "-iquote", job->search_dirs.items[i]);
-    add_macros(command, o->given.extra_options);
+    add_macros(command, o->extra_options);
     add_words(command, RD_MAIN_FILE);
     return identify(job, err);
 }

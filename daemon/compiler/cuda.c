@@ -10,9 +10,9 @@
 /* What a block leaves for each thread is a limit too: past it, the kernel would not launch. */
 static uint32_t register_limit(const struct rd_manifest *m)
 {
-    uint32_t warps = (m->block[0] * m->block[1] * m->block[2] + 127) / 128;
+    uint32_t warps = (m->kernel.block[0] * m->kernel.block[1] * m->kernel.block[2] + 127) / 128;
     uint32_t room = REGISTERS_PER_PARTITION / (32 * warps) / 8 * 8;
-    return m->compile.max_registers < room ? m->compile.max_registers : room;
+    return m->kernel.compile.max_registers < room ? m->kernel.compile.max_registers : room;
 }
 
 /* NVRTC copies paths into the PTX of line information, and ptxas cannot read a quote there. */
@@ -30,7 +30,7 @@ static bool paths_suit_line_info(const struct rd_job *job)
 
 static void add_manifest_options(struct rd_job *job)
 {
-    const struct rd_compile_options *o = &job->manifest->compile;
+    const struct rd_compile_options *o = &job->manifest->kernel.compile;
     struct rd_strings *options = &job->options;
     if (o->preset == RD_PRESET_DEBUG && paths_suit_line_info(job))
         rd_strings_add(options, "--generate-line-info");
@@ -48,8 +48,8 @@ static void add_manifest_options(struct rd_job *job)
         rd_strings_add(options, "-Xptxas=--position-independent-code=false");
     for (size_t i = 0; i < job->search_dirs.count; i++)
         rd_strings_add(options, "-I%s", job->search_dirs.items[i]);
-    for (size_t i = 0; i < rd_yaml_length(o->given.extra_options); i++)
-        rd_strings_add(options, "%s", rd_yaml_item(o->given.extra_options, i)->text);
+    for (size_t i = 0; o->extra_options[i]; i++)
+        rd_strings_add(options, "%s", o->extra_options[i]);
 }
 
 static int plan(struct rd_job *job, struct rd_error *err)
@@ -112,7 +112,7 @@ static void limit_registers(struct rd_text *ptx, uint32_t limit)
 
 static int compile(const struct rd_job *job, struct rd_image *image, struct rd_error *err)
 {
-    const struct rd_compile_options *o = &job->manifest->compile;
+    const struct rd_compile_options *o = &job->manifest->kernel.compile;
     bool ptx = strcmp(job->extension, "ptx") == 0;
     if (rd_nvrtc_compile(job, ptx, image, err))
         return err->status;

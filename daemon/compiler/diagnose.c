@@ -98,15 +98,16 @@ static bool is_at(const char *error, const struct rd_yaml *node)
 /* An error at a line of the manifest is in the generated call of a handler. */
 static void explain_handler(FILE *out, const struct rd_manifest *m, const char *error)
 {
-    for (unsigned i = 0; i < m->message_count; i++) {
-        const struct rd_yaml *key = rd_handler_key(&m->messages[i]);
+    for (unsigned i = 0; i < m->kernel.message_count; i++) {
+        const struct rd_yaml *key = rd_handler_key(m, i);
         if (!is_at(error, key))
             continue;
         fprintf(out,
                 "%s:%u: the handler of message '%s' is missing or has another type; %s must "
                 "define ",
-                key->file, key->line, m->messages[i].name, m->given.source->text);
-        rd_write_signature(out, m, i, m->messages[i].handler, false);
+                key->file, key->line, m->kernel.messages[i].name,
+                rd_manifest_key(m, "source")->text);
+        rd_write_signature(out, m, i, m->kernel.messages[i].handler, false);
         fputc('\n', out);
     }
     const struct rd_yaml *hook = rd_yaml_get(m->files[0], "on_launch");
@@ -114,7 +115,7 @@ static void explain_handler(FILE *out, const struct rd_manifest *m, const char *
         fprintf(out,
                 "%s:%u: the hook is missing or has another type; %s must define "
                 "RINGD_HANDLER void %s(ringd_ctx *ctx)\n",
-                hook->file, hook->line, m->given.source->text, m->on_launch);
+                hook->file, hook->line, rd_manifest_key(m, "source")->text, m->kernel.on_launch);
 }
 
 static void explain_cuda_name(FILE *out, const char *error, int place_len)

@@ -18,20 +18,18 @@ static void write_dimensions(FILE *out, const char *name, const uint32_t size[3]
 
 static void write_messages(FILE *out, const struct rd_manifest *m)
 {
-    static const char *const scopes[] = {"THREAD", "WARP", "BLOCK", "GRID"};
-    static const char *const accesses[] = {"READ", "WRITE", "KEYED"};
     fputs("#define RINGD_MESSAGES(X)", out);
-    for (unsigned i = 0; i < m->message_count; i++) {
-        const struct rd_manifest_message *message = &m->messages[i];
+    for (unsigned i = 0; i < m->kernel.message_count; i++) {
+        const struct rd_message_description *message = &m->kernel.messages[i];
         struct rd_reply_room room = rd_reply_room(m, i);
-        fprintf(out, " \\\n    X(%u, %s, RINGD_SCOPE_%s, RINGD_ACCESS_%s, %d, %u, %u, %u, %u)", i,
-                message->name, scopes[message->scope], accesses[message->access], message->batch,
-                m->schema->messages[i].request->size, room.size, message->max_request_bytes,
+        fprintf(out, " \\\n    X(%u, %s, %d, %d, %d, %u, %u, %u, %u)", i, message->name,
+                message->scope, message->access, message->batch,
+                m->kernel.schema->messages[i].request->size, room.size, message->max_request_bytes,
                 room.most);
     }
     fputs("\n#define RINGD_SPANS(X)", out);
-    for (unsigned i = 0; i < m->message_count; i++) {
-        const struct rd_type *request = m->schema->messages[i].request;
+    for (unsigned i = 0; i < m->kernel.message_count; i++) {
+        const struct rd_type *request = m->kernel.schema->messages[i].request;
         struct rd_span_site sites[RD_MAX_SPANS];
         rd_type_spans(request, sites);
         for (uint32_t k = 0; k < request->span_count; k++)
@@ -43,20 +41,22 @@ static void write_messages(FILE *out, const struct rd_manifest *m)
 
 static void write_plan(FILE *out, const struct rd_manifest *m)
 {
-    write_dimensions(out, "BLOCK", m->block);
-    write_dimensions(out, "THREADS", m->threads);
-    fprintf(out, "#define RINGD_GRID_BLOCKS %u\n", m->grid[0] * m->grid[1] * m->grid[2]);
-    fprintf(out, "#define RINGD_SCRATCH_BYTES %u\n", m->shared_memory_bytes);
-    fprintf(out, "#define RINGD_DEBUG %d\n", m->compile.preset == RD_PRESET_DEBUG);
-    if (m->on_launch)
+    write_dimensions(out, "BLOCK", m->kernel.block);
+    write_dimensions(out, "THREADS", m->kernel.threads);
+    fprintf(out, "#define RINGD_GRID_BLOCKS %u\n",
+            m->kernel.grid[0] * m->kernel.grid[1] * m->kernel.grid[2]);
+    fprintf(out, "#define RINGD_SCRATCH_BYTES %u\n", m->kernel.shared_memory_bytes);
+    fprintf(out, "#define RINGD_DEBUG %d\n", m->kernel.compile.preset == RD_PRESET_DEBUG);
+    fprintf(out, "#define RINGD_SINGLE_POLLER %d\n", m->kernel.traits.single_poller);
+    if (m->kernel.on_launch)
         fputs("#define RINGD_HAS_HOOK 1\n", out);
-    for (unsigned i = 0; i < m->param_count; i++)
+    for (unsigned i = 0; i < m->kernel.param_count; i++)
         rd_write_param(out, &m->params[i]);
     write_messages(out, m);
     rd_write_routes(out, m);
     fputs("#define RINGD_STATES(X)", out);
-    for (unsigned i = 0; i < m->state_count; i++) {
-        const struct rd_manifest_state *state = &m->states[i];
+    for (unsigned i = 0; i < m->kernel.state_count; i++) {
+        const struct rd_state_description *state = &m->kernel.states[i];
         fprintf(out, " \\\n    X(%u, %s, %" PRIu64 ", %u, %u)", i, state->name, state->bytes,
                 state->per_key, state->idle_ms);
     }
@@ -66,14 +66,15 @@ static void write_plan(FILE *out, const struct rd_manifest *m)
 static void write_types(FILE *out, const struct rd_manifest *m, bool gpu)
 {
     struct rd_state_type states[RD_MAX_STATES];
-    struct rd_handler_extras extras = {.cooperative_groups = gpu && m->compile.cooperative_groups,
+    struct rd_handler_extras extras = {.cooperative_groups =
+                                           gpu && m->kernel.compile.cooperative_groups,
                                        .states = states,
-                                       .state_count = m->state_count};
-    for (unsigned i = 0; i < m->state_count; i++)
-        states[i] = (struct rd_state_type){m->states[i].name, m->states[i].type};
-    for (unsigned i = 0; i < m->message_count; i++)
-        extras.batch[i] = m->messages[i].batch;
-    rd_write_handler_types(out, m->schema, &extras);
+                                       .state_count = m->kernel.state_count};
+    for (unsigned i = 0; i < m->kernel.state_count; i++)
+        states[i] = (struct rd_state_type){m->kernel.states[i].name, m->kernel.states[i].type};
+    for (unsigned i = 0; i < m->kernel.message_count; i++)
+        extras.batch[i] = m->kernel.messages[i].batch;
+    rd_write_handler_types(out, m->kernel.schema, &extras);
     rd_write_route_types(out, m);
 }
 
@@ -92,9 +93,9 @@ static void write_line(FILE *out, const char *file, unsigned line)
 void rd_write_signature(FILE *out, const struct rd_manifest *m, unsigned index, const char *name,
                         bool restricted)
 {
-    const struct rd_message *types = &m->schema->messages[index];
+    const struct rd_message *types = &m->kernel.schema->messages[index];
     fprintf(out, "RINGD_HANDLER int %s(ringd_ctx *ctx, ", name);
-    if (m->messages[index].batch) {
+    if (m->kernel.messages[index].batch) {
         fprintf(out, "%s_batch batch", types->name);
     } else {
         rd_type_parameter(out, types->request, "in", true, restricted);
@@ -107,21 +108,21 @@ void rd_write_signature(FILE *out, const struct rd_manifest *m, unsigned index, 
 static void write_handlers(FILE *out, const struct rd_manifest *m)
 {
     fprintf(out, "#include \"%s\"\n", file_names[RD_GENERATED_SOURCE]);
-    for (unsigned i = 0; i < m->message_count; i++) {
-        const struct rd_manifest_message *message = &m->messages[i];
+    for (unsigned i = 0; i < m->kernel.message_count; i++) {
+        const struct rd_message_description *message = &m->kernel.messages[i];
         char *name = rd_format("ringd_call_%s", message->name);
-        const struct rd_yaml *key = rd_handler_key(message);
+        const struct rd_yaml *key = rd_handler_key(m, i);
         write_line(out, key->file, key->line);
-        rd_write_signature(out, m, i, name, m->compile.restrict_pointers);
+        rd_write_signature(out, m, i, name, m->kernel.compile.restrict_pointers);
         fprintf(out, " { return ::%s(ctx, %s); }\n", message->handler,
                 message->batch ? "batch" : "in, out");
         free(name);
     }
-    if (m->on_launch) {
+    if (m->kernel.on_launch) {
         const struct rd_yaml *key = rd_yaml_get(m->files[0], "on_launch");
         write_line(out, key->file, key->line);
         fprintf(out, "RINGD_HANDLER void ringd_hook(ringd_ctx *ctx) { ::%s(ctx); }\n",
-                m->on_launch);
+                m->kernel.on_launch);
     }
 }
 
@@ -132,7 +133,7 @@ static int write_source(FILE *out, const struct rd_manifest *m, struct rd_error 
     struct rd_text source;
     if (!rd_read_file(m->source, &source)) {
         rd_fail_errno(err, "%s", m->source);
-        return rd_yaml_locate(m->given.source, err);
+        return rd_yaml_locate(rd_manifest_key(m, "source"), err);
     }
     bool is_text = strlen(source.data) == source.len;
     write_line(out, m->source, 1);
@@ -140,7 +141,8 @@ static int write_source(FILE *out, const struct rd_manifest *m, struct rd_error 
     free(source.data);
     if (is_text)
         return 0;
-    rd_yaml_fail(m->given.source, err, "%s holds NUL bytes; save it as UTF-8 text", m->source);
+    rd_yaml_fail(rd_manifest_key(m, "source"), err, "%s holds NUL bytes; save it as UTF-8 text",
+                 m->source);
     return err->status = RINGD_E_BAD_MANIFEST;
 }
 
@@ -175,7 +177,7 @@ int rd_generate(struct rd_job *job, struct rd_error *err)
     char *folder = rd_folder_of(m->source);
     rd_strings_add(&job->search_dirs, "%s", folder);
     free(folder);
-    for (size_t i = 0; i < m->compile.include_dir_count; i++)
-        rd_strings_add(&job->search_dirs, "%s", m->compile.include_dirs[i]);
+    for (size_t i = 0; m->kernel.compile.include_dirs[i]; i++)
+        rd_strings_add(&job->search_dirs, "%s", m->kernel.compile.include_dirs[i]);
     return status;
 }

@@ -170,7 +170,7 @@ static int print_error(int status, const char *message)
 static json_object *new_result(const struct rd_manifest *manifest)
 {
     json_object *result = json_object_new_object();
-    json_object_object_add(result, "kernel", rd_manifest_describe(manifest));
+    json_object_object_add(result, "kernel", rd_description_to_json(&manifest->kernel));
     return result;
 }
 
@@ -300,7 +300,7 @@ int main(int argc, char **argv)
     else if (!manifest)
         status = print_error(err.status, err.text);
     else if (request.header)
-        rd_write_caller_header(stdout, manifest->schema, manifest->id);
+        rd_write_caller_header(stdout, manifest->kernel.schema, manifest->kernel.id);
     else if (request.describe)
         print(new_result(manifest));
     else

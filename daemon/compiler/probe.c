@@ -33,7 +33,7 @@ static int probe_host(struct rd_job *job, json_object *result, struct rd_error *
 int rd_probe(const struct rd_job *target, json_object *result, struct rd_error *err)
 {
     static const struct rd_manifest plain = {
-        .compile = {.cubin = true, .position_independent = true}};
+        .kernel.compile = {.cubin = true, .position_independent = true}};
     struct rd_job job = *target;
     job.manifest = &plain;
     return job.toolchain->is_gpu ? probe_nvrtc(&job, result, err) : probe_host(&job, result, err);

@@ -160,7 +160,7 @@ RINGD_FN constexpr uint32_t count_key_locks()
 constexpr uint32_t key_lock_count = count_key_locks();
 
 /* Gathering a batch and summoning the grid both need one block to see all lanes. */
-constexpr bool one_taker = has_grid || has_batch;
+constexpr bool one_taker = RINGD_SINGLE_POLLER;
 
 constexpr uint32_t block_requests = sum_plans().block_staging.requests;
 constexpr uint32_t block_staging = block_requests + sum_plans().block_staging.replies;

@@ -17,21 +17,15 @@
 #define RD_POST_H
 
 #include "proto/lane.h"
+#include "proto/schema/routes.h"
 
 #define RD_POST_KERNELS 128u
-#define RD_MAX_ROUTES 32u      /* for each kernel */
 #define RD_MAX_SUBSCRIBERS 32u /* kernels' messages, for each topic */
 #define RD_MAX_HOPS 16u
 #define RD_MAX_INBOXES 1024u
 
 #define RD_COUNT_BYTES 128u /* a line each */
 #define RD_INBOXES_AT (RD_MAX_INBOXES * RD_COUNT_BYTES)
-
-enum rd_route_kind {
-    RD_ROUTE_SEND,
-    RD_ROUTE_FORWARD,
-    RD_ROUTE_PUBLISH,
-};
 
 /* What picks a letter's inbox, and so which letters stay in order. */
 enum rd_sorting {

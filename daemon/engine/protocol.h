@@ -57,7 +57,7 @@ struct rd_state_plan {
     uint32_t rank;
     bool growable;   /* only some of its rows are in use, */
     uint32_t length; /* as many as the u64 state of this index says */
-    uint64_t shape[8];
+    uint64_t shape[RD_MAX_RANK];
     uint64_t unsaved_rows; /* its last ones, which no snapshot holds */
     double row_range[2];   /* that a file's rows must keep to; see rd_npy_limit_rows() */
     char file[1024];       /* the .npy file that fills it; empty for zeros */

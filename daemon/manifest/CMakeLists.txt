@@ -1,4 +1,4 @@
 add_library(rd_manifest STATIC
-  arch.c compile.c describe.c domain.c expand.c expr.c extends.c include.c keys.c launch.c
+  arch.c compile.c domain.c expand.c expr.c extends.c include.c keys.c launch.c
   manifest.c params.c routes.c schema.c state.c)
 target_link_libraries(rd_manifest PUBLIC rd_yaml rd_proto)

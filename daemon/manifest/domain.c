@@ -6,10 +6,7 @@
 #define KIB 1024u
 #define MIB (1024u * KIB)
 
-const char *const rd_domain_names[] = {"general", "graph_analytics", "spatial_simulation",
-                                       "actor_model", NULL};
-
-/* In the order of the names. The payloads' limits leave out the header. */
+/* In the order of rd_domain_names. The payloads' limits leave out the header. */
 static const struct domain {
     enum rd_scope scope;
     bool keyed;
@@ -21,31 +18,28 @@ static const struct domain {
     {RD_SCOPE_THREAD, true, 4096, 64 * KIB, 64 * KIB, 1000, 0},
 };
 
-static_assert(sizeof domains / sizeof *domains + 1 ==
-                  sizeof rd_domain_names / sizeof *rd_domain_names,
-              "a row for each name");
-
 int rd_start_from_domain(struct rd_manifest *m, struct rd_error *err)
 {
     const struct rd_yaml *name = rd_yaml_get(m->files[0], "domain");
     if (name && name->kind != RD_YAML_NULL &&
-        rd_yaml_choice(name, rd_domain_names, &m->domain, err))
+        rd_yaml_choice(name, rd_domain_names, &m->kernel.domain, err))
         return err->status;
 
-    const struct domain *domain = &domains[m->domain];
+    const struct domain *domain = &domains[m->kernel.domain];
     bool tiled = rd_yaml_length(rd_yaml_get(m->files[0], "threads"));
-    m->scope = tiled ? RD_SCOPE_GRID : domain->scope;
-    m->queue_capacity = domain->queue_capacity;
-    m->max_input_bytes = RD_HEADER_BYTES + domain->input_bytes;
-    m->max_output_bytes = RD_HEADER_BYTES + domain->output_bytes;
-    m->max_run_ms = domain->max_run_ms;
-    m->shared_memory_bytes = domain->shared_memory_bytes;
+    m->kernel.scope = tiled ? RD_SCOPE_GRID : domain->scope;
+    m->kernel.queue_capacity = domain->queue_capacity;
+    m->kernel.max_input_bytes = RD_HEADER_BYTES + domain->input_bytes;
+    m->kernel.max_output_bytes = RD_HEADER_BYTES + domain->output_bytes;
+    m->kernel.max_run_ms = domain->max_run_ms;
+    m->kernel.shared_memory_bytes = domain->shared_memory_bytes;
     return 0;
 }
 
 enum rd_access rd_default_access(const struct rd_manifest *m)
 {
-    if (domains[m->domain].keyed)
+    if (domains[m->kernel.domain].keyed)
         return RD_ACCESS_KEYED;
-    return m->given.state && m->given.state->count ? RD_ACCESS_WRITE : RD_ACCESS_READ;
+    const struct rd_yaml *state = rd_manifest_key(m, "state");
+    return state && state->count ? RD_ACCESS_WRITE : RD_ACCESS_READ;
 }

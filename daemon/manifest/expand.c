@@ -168,7 +168,7 @@ static struct expansion begin(struct rd_manifest *m, struct rd_error *err)
 {
     return (struct expansion){
         .owner = m->documents[0],
-        .names = {.params = m->params, .count = m->param_count, .device = m->device},
+        .names = {.params = m->params, .count = m->kernel.param_count, .device = m->device},
         .err = err};
 }
 

@@ -8,7 +8,7 @@ struct shared_file {
     const struct rd_yaml *types, *include;
 };
 
-static const struct rd_yaml_key shared_keys[] = {
+static const struct rd_key shared_keys[] = {
     {.name = "types", .type = RD_KEY_NODE, .offset = offsetof(struct shared_file, types)},
     {.name = "include", .type = RD_KEY_NODE, .offset = offsetof(struct shared_file, include)},
     {0},

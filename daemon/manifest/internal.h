@@ -25,18 +25,8 @@ struct rd_param_form {
     const struct rd_yaml *default_value, *min, *max, *choices;
 };
 
-/* keys.c: every key, with the struct that it is read into. */
-extern const struct rd_yaml_key rd_manifest_keys[]; /* rd_manifest */
-extern const struct rd_yaml_key rd_queue_keys[];    /* rd_queue_defaults */
-extern const struct rd_yaml_key rd_compile_keys[];  /* rd_compile_options */
-extern const struct rd_yaml_key rd_message_keys[];  /* rd_manifest_message */
-extern const struct rd_yaml_key rd_route_keys[];    /* rd_manifest_route */
-extern const struct rd_yaml_key rd_publish_keys[];  /* the same */
-extern const struct rd_yaml_key rd_state_keys[];    /* rd_manifest_state */
-extern const struct rd_yaml_key rd_field_keys[];    /* rd_field_form */
-extern const struct rd_yaml_key rd_param_keys[];    /* rd_param_form */
-extern const char *const rd_compute_modes[];
-extern const char *const rd_domain_names[];
+/* keys.c: the tables of the forms. */
+extern const struct rd_key rd_route_keys[], rd_publish_keys[], rd_field_keys[], rd_param_keys[];
 
 /* Reads a file that must hold a map, as the next of the manifest's documents. */
 const struct rd_yaml *rd_load_document(struct rd_manifest *m, const char *path,
@@ -60,7 +50,7 @@ int rd_expand_param(struct rd_manifest *m, const struct rd_yaml *node, const str
 int rd_start_from_domain(struct rd_manifest *m, struct rd_error *err);
 enum rd_access rd_default_access(const struct rd_manifest *m);
 
-int rd_read_compile(struct rd_compile_options *options, struct rd_error *err);
+int rd_read_compile(struct rd_manifest *m, struct rd_error *err);
 int rd_read_includes(struct rd_manifest *m, struct rd_error *err);
 int rd_read_routes(struct rd_manifest *m, struct rd_error *err);
 int rd_read_schema(struct rd_manifest *m, struct rd_error *err);
@@ -74,6 +64,10 @@ int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, st
 /* Blames `node` unless `type` fits the `limit` that `key` sets. Gives its largest payload. */
 int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
                    uint32_t limit, uint32_t *largest, struct rd_error *err);
+
+/* As rd_yaml_path(), but the path lives as long as the manifest. */
+int rd_read_path(struct rd_manifest *m, const struct rd_yaml *node, const char **out,
+                 struct rd_error *err);
 
 /* Reads a finite number. Leaves `out` as it is for NULL. */
 int rd_read_real(const struct rd_yaml *node, double *out, struct rd_error *err);

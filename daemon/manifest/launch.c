@@ -53,8 +53,8 @@ static int read_dimensions(const struct rd_yaml *node, uint32_t max, const char 
 
 static bool has_scope(const struct rd_manifest *m, enum rd_scope scope)
 {
-    for (unsigned i = 0; i < m->message_count; i++)
-        if (m->messages[i].scope == scope)
+    for (unsigned i = 0; i < m->kernel.message_count; i++)
+        if (m->kernel.messages[i].scope == scope)
             return true;
     return false;
 }
@@ -62,14 +62,15 @@ static bool has_scope(const struct rd_manifest *m, enum rd_scope scope)
 static int read_block(struct rd_manifest *m, struct rd_error *err)
 {
     static const uint32_t tiles[4][3] = {{256, 1, 1}, {256, 1, 1}, {16, 16, 1}, {8, 8, 8}};
-    const struct rd_yaml *node = m->given.block;
-    memcpy(m->block, tiles[rd_yaml_length(m->given.threads)], sizeof m->block);
-    if (read_dimensions(node, MAX_BLOCK_THREADS, "threads", m->block, err))
+    const struct rd_yaml *node = rd_manifest_key(m, "block");
+    memcpy(m->kernel.block, tiles[rd_yaml_length(rd_manifest_key(m, "threads"))],
+           sizeof m->kernel.block);
+    if (read_dimensions(node, MAX_BLOCK_THREADS, "threads", m->kernel.block, err))
         return err->status;
-    if (m->block[2] > MAX_BLOCK_DEPTH)
+    if (m->kernel.block[2] > MAX_BLOCK_DEPTH)
         return rd_yaml_fail(node, err, "the third dimension is at most %d, not %u", MAX_BLOCK_DEPTH,
-                            m->block[2]);
-    uint32_t threads = m->block[0] * m->block[1] * m->block[2];
+                            m->kernel.block[2]);
+    uint32_t threads = m->kernel.block[0] * m->kernel.block[1] * m->kernel.block[2];
     if (threads % WARP_THREADS && has_scope(m, RD_SCOPE_WARP))
         return rd_yaml_fail(node, err, "warp scope needs a multiple of %d threads, not %u",
                             WARP_THREADS, threads);
@@ -79,10 +80,10 @@ static int read_block(struct rd_manifest *m, struct rd_error *err)
 static uint32_t default_blocks(const struct rd_manifest *m)
 {
     uint32_t processors = m->device.processors;
-    if (m->given.threads) {
+    if (rd_manifest_key(m, "threads")) {
         uint32_t tiles = 1;
         for (int i = 0; i < 3; i++)
-            tiles *= (m->threads[i] - 1) / m->block[i] + 1;
+            tiles *= (m->kernel.threads[i] - 1) / m->kernel.block[i] + 1;
         return tiles < processors ? tiles : processors;
     }
     if (has_scope(m, RD_SCOPE_GRID))
@@ -92,10 +93,11 @@ static uint32_t default_blocks(const struct rd_manifest *m)
 
 int rd_read_launch(struct rd_manifest *m, struct rd_error *err)
 {
-    if (read_dimensions(m->given.threads, INT32_MAX, "threads", m->threads, err) ||
+    if (read_dimensions(rd_manifest_key(m, "threads"), INT32_MAX, "threads", m->kernel.threads,
+                        err) ||
         read_block(m, err))
         return err->status;
-    m->grid[0] = default_blocks(m);
-    m->grid[1] = m->grid[2] = 1;
-    return read_dimensions(m->given.grid, MAX_BLOCKS, "blocks", m->grid, err);
+    m->kernel.grid[0] = default_blocks(m);
+    m->kernel.grid[1] = m->kernel.grid[2] = 1;
+    return read_dimensions(rd_manifest_key(m, "grid"), MAX_BLOCKS, "blocks", m->kernel.grid, err);
 }

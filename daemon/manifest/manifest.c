@@ -19,11 +19,22 @@ int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, st
                         name, max);
 }
 
+int rd_read_path(struct rd_manifest *m, const struct rd_yaml *node, const char **out,
+                 struct rd_error *err)
+{
+    char *path;
+    if (rd_yaml_path(node, &path, err))
+        return err->status;
+    *out = rd_yaml_format(m->documents[0], "%s", path);
+    free(path);
+    return 0;
+}
+
 /* Keys that the tables accept, but that could only be labels here. */
 static int refuse_idle_keys(const struct rd_manifest *m, struct rd_error *err)
 {
     const struct rd_yaml *idle = rd_yaml_get(m->files[0], "idle_ms");
-    if (rd_yaml_length(idle) && m->mode != RD_MODE_EVENT_DRIVEN)
+    if (rd_yaml_length(idle) && m->kernel.mode != RD_MODE_EVENT_DRIVEN)
         return rd_yaml_fail(idle, err,
                             "a persistent kernel never leaves; add `mode: event_driven`");
     return 0;
@@ -49,7 +60,7 @@ static int read_status(struct rd_statuses *statuses, const struct rd_yaml *node,
 
 static int read_statuses(struct rd_manifest *m, struct rd_error *err)
 {
-    const struct rd_yaml *map = m->given.statuses;
+    const struct rd_yaml *map = rd_manifest_key(m, "statuses");
     if (!map)
         return 0;
     if (rd_yaml_expect(map, RD_YAML_MAP, err))
@@ -58,7 +69,7 @@ static int read_statuses(struct rd_manifest *m, struct rd_error *err)
         return rd_yaml_fail(map, err, "at most %d can be named, not %zu", RD_MAX_STATUSES,
                             map->count);
     for (size_t i = 0; i < map->count; i++)
-        if (read_status(&m->statuses, map->items[i], err))
+        if (read_status(&m->kernel.statuses, map->items[i], err))
             return err->status;
     return 0;
 }
@@ -66,32 +77,32 @@ static int read_statuses(struct rd_manifest *m, struct rd_error *err)
 static int read_top_level(struct rd_manifest *m, struct rd_error *err)
 {
     const struct rd_yaml *root = m->files[0];
-    m->idle_ms = 100;
-    if (rd_start_from_domain(m, err) || rd_yaml_read(root, rd_manifest_keys, m, err) ||
-        rd_check_name(rd_yaml_get(root, "id"), m->id, RD_KERNEL_NAME_MAX, err))
+    m->kernel.idle_ms = 100;
+    if (rd_start_from_domain(m, err) || rd_yaml_read(root, rd_kernel_keys, &m->kernel, err) ||
+        rd_check_name(rd_yaml_get(root, "id"), m->kernel.id, RD_KERNEL_NAME_MAX, err))
         return err->status;
-    if (strcmp(m->id, RD_BROKER_KERNEL) == 0)
+    if (strcmp(m->kernel.id, RD_BROKER_KERNEL) == 0)
         return rd_yaml_fail(rd_yaml_get(root, "id"), err,
                             "'ringd' is reserved for the daemon's own messages");
-    if (m->on_launch && rd_identifier_check(m->on_launch, "hook", err))
+    if (m->kernel.on_launch && rd_identifier_check(m->kernel.on_launch, "hook", err))
         return rd_yaml_locate(rd_yaml_get(root, "on_launch"), err);
     if (refuse_idle_keys(m, err) || read_statuses(m, err) ||
-        rd_yaml_path(m->given.source, &m->source, err))
+        rd_read_path(m, rd_manifest_key(m, "source"), &m->source, err))
         return err->status;
-    return rd_yaml_read(m->given.queue, rd_queue_keys, &m->queue, err);
+    return rd_yaml_read(rd_manifest_key(m, "queue"), rd_queue_keys, &m->kernel.queue, err);
 }
 
-const struct rd_yaml *rd_handler_key(const struct rd_manifest_message *message)
+const struct rd_yaml *rd_handler_key(const struct rd_manifest *m, unsigned index)
 {
-    const struct rd_yaml *handler = rd_yaml_get(message->node, "handler");
-    return handler ? handler : rd_yaml_get(message->node, "name");
+    const struct rd_yaml *node = rd_manifest_key(m, "messages")->items[index];
+    const struct rd_yaml *handler = rd_yaml_get(node, "handler");
+    return handler ? handler : rd_yaml_get(node, "name");
 }
 
 static int read_message(const struct rd_manifest *m, const struct rd_yaml *node,
-                        struct rd_manifest_message *message, struct rd_error *err)
+                        struct rd_message_description *message, struct rd_error *err)
 {
-    message->node = node;
-    message->scope = m->scope;
+    message->scope = m->kernel.scope;
     message->access = rd_default_access(m);
     message->callers = true;
     if (rd_yaml_read(node, rd_message_keys, message, err) ||
@@ -114,14 +125,15 @@ static int read_message(const struct rd_manifest *m, const struct rd_yaml *node,
 
 static int read_messages(struct rd_manifest *m, struct rd_error *err)
 {
-    const struct rd_yaml *list = m->given.messages;
+    const struct rd_yaml *list = rd_manifest_key(m, "messages");
     if (list->kind != RD_YAML_LIST)
         return rd_yaml_fail(list, err, "expected a list, each item starting `- name: NAME`");
     if (list->count < 1 || list->count > RD_MAX_MESSAGES)
         return rd_yaml_fail(list, err, "a kernel has 1 to %d messages, not %zu", RD_MAX_MESSAGES,
                             list->count);
-    for (; m->message_count < list->count; m->message_count++)
-        if (read_message(m, list->items[m->message_count], &m->messages[m->message_count], err))
+    for (; m->kernel.message_count < list->count; m->kernel.message_count++)
+        if (read_message(m, list->items[m->kernel.message_count],
+                         &m->kernel.messages[m->kernel.message_count], err))
             return err->status;
     return 0;
 }
@@ -138,13 +150,13 @@ int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const
 
 static int fit_messages(struct rd_manifest *m, struct rd_error *err)
 {
-    for (unsigned i = 0; i < m->message_count; i++) {
-        struct rd_manifest_message *message = &m->messages[i];
-        const struct rd_message *types = &m->schema->messages[i];
-        if (rd_fit_payload(message->given.request, types->request, "max_input_bytes",
-                           m->max_input_bytes, &message->max_request_bytes, err) ||
-            rd_fit_payload(message->given.reply, types->reply, "max_output_bytes",
-                           m->max_output_bytes, &message->max_reply_bytes, err))
+    for (unsigned i = 0; i < m->kernel.message_count; i++) {
+        struct rd_message_description *message = &m->kernel.messages[i];
+        const struct rd_message *types = &m->kernel.schema->messages[i];
+        if (rd_fit_payload(rd_message_key(m, i, "request"), types->request, "max_input_bytes",
+                           m->kernel.max_input_bytes, &message->max_request_bytes, err) ||
+            rd_fit_payload(rd_message_key(m, i, "reply"), types->reply, "max_output_bytes",
+                           m->kernel.max_output_bytes, &message->max_reply_bytes, err))
             return err->status;
     }
     return 0;
@@ -159,13 +171,14 @@ struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_
     m->device = options->device;
     if (rd_read_chain(m, name, err) || rd_read_params(m, options->settings, err) ||
         rd_expand_file(m, rd_merge_chain(m, options->id), err) || read_top_level(m, err) ||
-        read_messages(m, err) || rd_read_compile(&m->compile, err) || rd_read_includes(m, err) ||
+        read_messages(m, err) || rd_read_compile(m, err) || rd_read_includes(m, err) ||
         rd_read_routes(m, err) || rd_read_schema(m, err) || fit_messages(m, err) ||
         rd_type_routes(m, err) || rd_read_states(m, err) || rd_read_launch(m, err)) {
         err->status = RINGD_E_BAD_MANIFEST;
         rd_manifest_free(m);
         return NULL;
     }
+    rd_description_derive(&m->kernel);
     return m;
 }
 
@@ -175,13 +188,7 @@ void rd_manifest_free(struct rd_manifest *m)
         return;
     for (unsigned i = 0; i < m->document_count; i++)
         rd_yaml_free(m->documents[i]);
-    for (unsigned i = 0; i < RD_MAX_STATES; i++)
-        free(m->states[i].file);
-    for (size_t i = 0; i < m->compile.include_dir_count; i++)
-        free(m->compile.include_dirs[i]);
-    free(m->compile.include_dirs);
-    rd_schema_free(m->schema);
-    free(m->source);
+    rd_description_release(&m->kernel);
     free(m);
 }
 
@@ -200,12 +207,14 @@ static int check_file(const struct rd_yaml *node, const char *path, mode_t type,
 
 int rd_manifest_check_files(const struct rd_manifest *m, struct rd_error *err)
 {
-    for (size_t i = 0; i < m->compile.include_dir_count; i++)
-        if (check_file(rd_yaml_item(m->compile.given.include_dirs, i), m->compile.include_dirs[i],
-                       S_IFDIR, err))
+    const char **dirs = m->kernel.compile.include_dirs;
+    for (size_t i = 0; dirs[i]; i++)
+        if (check_file(rd_yaml_item(rd_compile_key(m, "include_dirs"), i), dirs[i], S_IFDIR, err))
             return err->status;
-    for (const struct rd_manifest_state *s = m->states; s < m->states + m->state_count; s++)
-        if (s->file && check_file(s->given.file, s->file, S_IFREG, err))
+    for (unsigned i = 0; i < m->kernel.state_count; i++)
+        if (m->kernel.states[i].file &&
+            check_file(rd_yaml_get(rd_manifest_key(m, "state")->items[i], "file"),
+                       m->kernel.states[i].file, S_IFREG, err))
             return err->status;
-    return check_file(m->given.source, m->source, S_IFREG, err);
+    return check_file(rd_manifest_key(m, "source"), m->source, S_IFREG, err);
 }

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "daemon/snapshot/sources.h"
+#include "proto/schema/description.h"
 
 enum rd_param_type {
     RD_PARAM_INT,

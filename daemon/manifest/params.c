@@ -328,11 +328,34 @@ static int read_param(struct rd_manifest *m, const struct origin *origin, struct
     return read_items(m->documents[0], &form, value, param, err);
 }
 
+static json_object *item_to_json(enum rd_param_type type, struct rd_param_item item)
+{
+    if (type == RD_PARAM_INT)
+        return json_object_new_int64(item.number);
+    if (type == RD_PARAM_BOOL)
+        return json_object_new_boolean(item.number != 0);
+    if (type == RD_PARAM_FLOAT)
+        return json_object_new_double(strtod(item.text, NULL));
+    return json_object_new_string(item.text);
+}
+
+static json_object *value_to_json(const struct rd_param *param)
+{
+    if (param->is_null)
+        return NULL;
+    if (!param->is_list)
+        return item_to_json(param->type, param->items[0]);
+    json_object *list = json_object_new_array();
+    for (size_t i = 0; i < param->count; i++)
+        json_object_array_add(list, item_to_json(param->type, param->items[i]));
+    return list;
+}
+
 /* Parameters may use each other in any order, so go round until all are known, or no more are. */
 static int read_all(struct rd_manifest *m, const struct origins *all, struct rd_error *err)
 {
     for (size_t i = 0; i < all->count; i++)
-        m->params[m->param_count++] =
+        m->params[m->kernel.param_count++] =
             (struct rd_param){.name = all->of[i].declaration->key, .is_pending = true};
     for (size_t pending = all->count; pending;) {
         size_t before = pending;
@@ -342,6 +365,8 @@ static int read_all(struct rd_manifest *m, const struct origins *all, struct rd_
             struct rd_param param = {.name = m->params[i].name};
             if (read_param(m, &all->of[i], &param, err) == 0) {
                 m->params[i] = param;
+                m->kernel.params[i] = (struct rd_param_description){
+                    param.name, value_to_json(&param), param.given_by};
                 pending--;
             } else if (err->status != RINGD_E_AGAIN) {
                 return err->status;

@@ -142,41 +142,44 @@ static int add_structs(struct rd_schema *schema, const struct rd_yaml *map,
     return status;
 }
 
-static int add_message(struct rd_schema *schema, const struct rd_manifest_message *message,
+static int add_message(struct rd_schema *schema, const struct rd_yaml *node,
                        const struct rd_message *resolved, struct rd_error *err)
 {
     struct place place;
     struct rd_message *types =
-        rd_schema_add_message(schema, message->name, place_of(message->node, &place), err);
-    if (!types || add_fields(types->request, message->given.request,
+        rd_schema_add_message(schema, rd_yaml_get(node, "name")->text, place_of(node, &place), err);
+    if (!types || add_fields(types->request, rd_yaml_given(node, "request"),
                              resolved ? resolved->request : NULL, err))
         return err->status;
-    return add_fields(types->reply, message->given.reply, resolved ? resolved->reply : NULL, err);
+    return add_fields(types->reply, rd_yaml_given(node, "reply"), resolved ? resolved->reply : NULL,
+                      err);
 }
 
 static int build(struct rd_manifest *m, struct rd_schema *resolved, struct rd_error *err)
 {
-    m->schema = rd_schema_new();
-    if (!m->schema)
+    m->kernel.schema = rd_schema_new();
+    if (!m->kernel.schema)
         abort();
     for (unsigned i = m->file_count; i-- > 0;)
-        if (add_structs(m->schema, rd_yaml_get(m->files[i], "types"), resolved, err))
+        if (add_structs(m->kernel.schema, rd_yaml_get(m->files[i], "types"), resolved, err))
             return err->status;
-    for (const struct rd_manifest_route *r = m->routes; r < m->routes + m->route_count; r++)
-        if (r->given.fields && r->given.fields->count &&
-            add_struct(m->schema, r->type_name, r->given.fields, resolved, err))
+    for (const struct rd_route_form *r = m->route_forms; r < m->route_forms + m->kernel.route_count;
+         r++)
+        if (r->fields && r->fields->count &&
+            add_struct(m->kernel.schema, r->type_name, r->fields, resolved, err))
             return err->status;
-    for (unsigned i = 0; i < m->message_count; i++)
-        if (add_message(m->schema, &m->messages[i], resolved ? &resolved->messages[i] : NULL, err))
+    for (unsigned i = 0; i < m->kernel.message_count; i++)
+        if (add_message(m->kernel.schema, rd_manifest_key(m, "messages")->items[i],
+                        resolved ? &resolved->messages[i] : NULL, err))
             return err->status;
-    return rd_schema_finish(m->schema, err);
+    return rd_schema_finish(m->kernel.schema, err);
 }
 
 int rd_read_schema(struct rd_manifest *m, struct rd_error *err)
 {
     if (build(m, NULL, err))
         return err->status;
-    struct rd_schema *resolved = m->schema;
+    struct rd_schema *resolved = m->kernel.schema;
     int status = build(m, resolved, err);
     rd_schema_free(resolved);
     return status;

@@ -10,18 +10,18 @@
 
 static bool has_keyed_message(const struct rd_manifest *m)
 {
-    for (unsigned i = 0; i < m->message_count; i++)
-        if (m->messages[i].access == RD_ACCESS_KEYED)
+    for (unsigned i = 0; i < m->kernel.message_count; i++)
+        if (m->kernel.messages[i].access == RD_ACCESS_KEYED)
             return true;
     return false;
 }
 
-static int measure(const struct rd_yaml *node, struct rd_manifest_state *state,
+static int measure(const struct rd_yaml *node, struct rd_state_description *state,
                    struct rd_error *err)
 {
-    state->rank = (unsigned)rd_yaml_length(state->given.shape);
-    if (state->rank &&
-        rd_read_extent(state->given.shape, RD_MAX_RANK, MAX_STATE_BYTES, state->shape, err))
+    const struct rd_yaml *shape = rd_yaml_get(node, "shape");
+    state->rank = (unsigned)rd_yaml_length(shape);
+    if (state->rank && rd_read_extent(shape, RD_MAX_RANK, MAX_STATE_BYTES, state->shape, err))
         return err->status;
     uint64_t limit = MAX_STATE_BYTES / (state->per_key ? state->per_key : 1);
     state->bytes = state->type->size;
@@ -33,9 +33,9 @@ static int measure(const struct rd_yaml *node, struct rd_manifest_state *state,
     return 0;
 }
 
-static int read_file(struct rd_manifest_state *state, struct rd_error *err)
+static int read_file(struct rd_manifest *m, const struct rd_yaml *node,
+                     struct rd_state_description *state, struct rd_error *err)
 {
-    const struct rd_yaml *node = state->given.file;
     if (!node)
         return 0;
     if (state->per_key)
@@ -45,22 +45,26 @@ static int read_file(struct rd_manifest_state *state, struct rd_error *err)
                             "a .npy file holds plain numbers, not %s; use a scalar type, and put "
                             "its dimensions in `shape`",
                             state->type->name);
-    return rd_yaml_path(node, &state->file, err);
+    return rd_read_path(m, node, &state->file, err);
 }
 
-static int read_saved_rows(struct rd_manifest_state *state, struct rd_error *err)
+static int read_saved_rows(const struct rd_yaml *map, struct rd_state_description *state,
+                           struct rd_error *err)
 {
-    const struct rd_yaml *node = state->given.saved_rows;
+    const struct rd_yaml *node = rd_yaml_given(map, "saved_rows");
+    state->has_saved_rows = node;
     if (!node)
         return 0;
-    if (!state->rank || state->per_key || state->length || state->given.file)
+    if (!state->rank || state->per_key || state->length || rd_yaml_given(map, "file"))
         return rd_yaml_fail(node, err, "needs a `shape`, and no `per_key`, `length` or `file`");
-    return rd_yaml_integer(node, 0, (int64_t)state->shape[0], &state->saved_rows, err);
+    return rd_yaml_integer(node, 0, (int64_t)state->shape[0], (int64_t *)&state->saved_rows, err);
 }
 
-static int read_row_range(struct rd_manifest_state *state, struct rd_error *err)
+static int read_row_range(const struct rd_yaml *map, struct rd_state_description *state,
+                          struct rd_error *err)
 {
-    const struct rd_yaml *node = state->given.row_range;
+    const struct rd_yaml *node = rd_yaml_given(map, "row_range");
+    state->has_row_range = node;
     double *range = state->row_range;
     if (!node)
         return 0;
@@ -75,12 +79,12 @@ static int read_row_range(struct rd_manifest_state *state, struct rd_error *err)
 }
 
 static int read_state(struct rd_manifest *m, const struct rd_yaml *node,
-                      struct rd_manifest_state *state, struct rd_error *err)
+                      struct rd_state_description *state, struct rd_error *err)
 {
     state->name = node->key;
     if (rd_identifier_check(state->name, "state", err))
         return rd_yaml_locate(node, err);
-    const struct rd_yaml *first = rd_yaml_get(m->given.state, state->name);
+    const struct rd_yaml *first = rd_yaml_get(rd_manifest_key(m, "state"), state->name);
     if (first != node)
         return rd_yaml_fail(node, err, "the state on line %u has that name too", first->line);
     if (node->kind == RD_YAML_SCALAR)
@@ -88,7 +92,7 @@ static int read_state(struct rd_manifest *m, const struct rd_yaml *node,
     else if (rd_yaml_read(node, rd_state_keys, state, err))
         return err->status;
 
-    state->type = rd_schema_type(m->schema, state->type_name, err);
+    state->type = rd_schema_type(m->kernel.schema, state->type_name, err);
     if (!state->type)
         return rd_yaml_locate(node, err);
     state->type_name = state->type->name;
@@ -98,27 +102,30 @@ static int read_state(struct rd_manifest *m, const struct rd_yaml *node,
                             state->type_name);
     if (state->idle_ms && !state->per_key)
         return rd_yaml_fail(rd_yaml_get(node, "idle_ms"), err, "only `per_key` state expires");
-    if (state->per_key && state->given.count)
-        return rd_yaml_fail(state->given.count, err,
+    if (state->per_key && rd_yaml_given(node, "count"))
+        return rd_yaml_fail(rd_yaml_given(node, "count"), err,
                             "per-key state cannot be counted; give it one more dimension");
     if (state->per_key && !has_keyed_message(m))
         return rd_yaml_fail(node, err,
                             "only a message with `access: keyed` can reach per-key state, and "
                             "there is none");
-    if (state->required && (state->per_key || state->type->nesting || state->given.saved_rows))
+    if (state->required &&
+        (state->per_key || state->type->nesting || rd_yaml_given(node, "saved_rows")))
         return rd_yaml_fail(rd_yaml_get(node, "required"), err,
                             "needs a state that can be put and is saved whole: a scalar type, and "
                             "no `per_key` or `saved_rows`");
-    if (measure(node, state, err) || read_saved_rows(state, err) || read_row_range(state, err))
+    if (measure(node, state, err) || read_saved_rows(node, state, err) ||
+        read_row_range(node, state, err))
         return err->status;
-    return read_file(state, err);
+    return read_file(m, rd_yaml_given(node, "file"), state, err);
 }
 
 static int check_counter(const struct rd_manifest *m, const struct rd_yaml *length,
                          struct rd_error *err)
 {
     struct rd_nearest nearest = {.word = length->text};
-    for (const struct rd_manifest_state *s = m->states; s < m->states + m->state_count; s++) {
+    for (const struct rd_state_description *s = m->kernel.states;
+         s < m->kernel.states + m->kernel.state_count; s++) {
         rd_nearest_offer(&nearest, s->name);
         if (strcmp(s->name, length->text) != 0)
             continue;
@@ -133,13 +140,13 @@ static int check_counter(const struct rd_manifest *m, const struct rd_yaml *leng
 
 static int check_length(const struct rd_manifest *m, unsigned index, struct rd_error *err)
 {
-    const struct rd_manifest_state *state = &m->states[index];
-    const struct rd_yaml *length = rd_yaml_get(m->given.state->items[index], "length");
+    const struct rd_state_description *state = &m->kernel.states[index];
+    const struct rd_yaml *length = rd_yaml_get(rd_manifest_key(m, "state")->items[index], "length");
     if (state->per_key)
         return rd_yaml_fail(length, err, "per-key state cannot grow by rows");
     if (!state->rank)
         return rd_yaml_fail(length, err, "needs a `shape`, whose first dimension is the most rows");
-    for (const struct rd_manifest_state *s = m->states; s < state; s++)
+    for (const struct rd_state_description *s = m->kernel.states; s < state; s++)
         if (s->length && strcmp(s->length, state->length) == 0 && s->shape[0] != state->shape[0])
             return rd_yaml_fail(
                 length, err, "%s has the same length, but room for %" PRIu64 " rows, not %" PRIu64,
@@ -149,17 +156,18 @@ static int check_length(const struct rd_manifest *m, unsigned index, struct rd_e
 
 int rd_read_states(struct rd_manifest *m, struct rd_error *err)
 {
-    const struct rd_yaml *map = m->given.state;
+    const struct rd_yaml *map = rd_manifest_key(m, "state");
     if (!map)
         return 0;
     if (rd_yaml_expect(map, RD_YAML_MAP, err))
         return err->status;
     /* Expanding them has checked their number. */
-    for (; m->state_count < map->count; m->state_count++)
-        if (read_state(m, map->items[m->state_count], &m->states[m->state_count], err))
+    for (; m->kernel.state_count < map->count; m->kernel.state_count++)
+        if (read_state(m, map->items[m->kernel.state_count],
+                       &m->kernel.states[m->kernel.state_count], err))
             return err->status;
-    for (unsigned i = 0; i < m->state_count; i++)
-        if (m->states[i].length && check_length(m, i, err))
+    for (unsigned i = 0; i < m->kernel.state_count; i++)
+        if (m->kernel.states[i].length && check_length(m, i, err))
             return err->status;
     return 0;
 }

@@ -10,8 +10,7 @@
 
 #include <stdint.h>
 
-#define RD_MAX_STATES 32u /* for each kernel */
-#define RD_MAX_PARAMS 64
+#include "proto/schema/description.h"
 
 /* A digest is a chain of rd_checksum() over blocks of this size, from this seed. */
 #define RD_DIGEST_BLOCK_BYTES (4u << 20)
@@ -32,18 +31,11 @@ struct rd_sources {
     struct rd_state_source of[RD_MAX_STATES];
 };
 
-/* What gave a parameter its value. Each overrides those before it. */
-enum rd_given_by {
-    RD_GIVEN_BY_DEFAULT,
-    RD_GIVEN_BY_MANIFEST,
-    RD_GIVEN_BY_SET,
-};
-
 struct rd_param_record {
     char name[64];
     uint64_t checksum; /* of all of its value's text */
-    uint32_t given_by;
-    char value[180]; /* as `--set` takes it, cut to fit */
+    uint32_t given_by; /* an rd_given_by */
+    char value[180];   /* as `--set` takes it, cut to fit */
 };
 
 struct rd_param_records {

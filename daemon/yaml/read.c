@@ -186,21 +186,25 @@ int rd_yaml_path(const struct rd_yaml *node, char **out, struct rd_error *err)
     return *out ? 0 : rd_yaml_fail(node, err, "%s: %s", node->text, strerror(errno));
 }
 
-static int refuse_key(const struct rd_yaml *node, const struct rd_yaml_key *keys,
-                      struct rd_error *err)
+static int refuse_key(const struct rd_yaml *node, const struct rd_key *keys, struct rd_error *err)
 {
     struct rd_nearest nearest = {.word = node->key};
     char list[400] = "";
     for (; keys->name; keys++) {
+        const struct rd_key *next = keys + 1;
+        if (keys->not_in_yaml)
+            continue;
+        while (next->not_in_yaml)
+            next++;
         rd_nearest_offer(&nearest, keys->name);
-        list_word(list, sizeof list, keys->name, !keys[1].name);
+        list_word(list, sizeof list, keys->name, !next->name);
     }
     if (nearest.best)
         return rd_yaml_fail(node, err, "unknown key%s", nearest.hint);
     return rd_yaml_fail(node, err, "unknown key; expected %s", list);
 }
 
-static int read_value(const struct rd_yaml *node, const struct rd_yaml_key *key, void *member,
+static int read_value(const struct rd_yaml *node, const struct rd_key *key, void *member,
                       struct rd_error *err)
 {
     int64_t number = 0;
@@ -221,11 +225,19 @@ static int read_value(const struct rd_yaml *node, const struct rd_yaml_key *key,
         if (rd_yaml_integer(node, key->min, key->max, &number, err))
             return err->status;
         *(uint32_t *)member = (uint32_t)number;
+        return 0;
+    default:
+        return 0;
     }
-    return 0;
 }
 
-int rd_yaml_read(const struct rd_yaml *map, const struct rd_yaml_key *keys, void *out,
+const struct rd_yaml *rd_yaml_given(const struct rd_yaml *map, const char *key)
+{
+    const struct rd_yaml *node = rd_yaml_get(map, key);
+    return node && node->kind != RD_YAML_NULL ? node : NULL;
+}
+
+int rd_yaml_read(const struct rd_yaml *map, const struct rd_key *keys, void *out,
                  struct rd_error *err)
 {
     if (!map)
@@ -234,17 +246,17 @@ int rd_yaml_read(const struct rd_yaml *map, const struct rd_yaml_key *keys, void
         return err->status;
     for (size_t i = 0; i < map->count; i++) {
         const struct rd_yaml *node = map->items[i];
-        const struct rd_yaml_key *key = keys;
+        const struct rd_key *key = keys;
         while (key->name && strcmp(key->name, node->key) != 0)
             key++;
-        if (!key->name)
+        if (!key->name || key->not_in_yaml)
             return refuse_key(node, keys, err);
-        if (node->kind != RD_YAML_NULL && read_value(node, key, (char *)out + key->offset, err))
+        if (node->kind != RD_YAML_NULL && !key->by_caller &&
+            read_value(node, key, (char *)out + key->offset, err))
             return err->status;
     }
     for (; keys->name; keys++)
-        if (keys->required &&
-            (!rd_yaml_get(map, keys->name) || rd_yaml_get(map, keys->name)->kind == RD_YAML_NULL))
+        if (keys->required && !rd_yaml_given(map, keys->name))
             return rd_yaml_fail(map, err, "'%s' is required", keys->name);
     return 0;
 }

@@ -12,7 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/error.h"
+#include "proto/base/keys.h"
 
 #define RD_YAML_MAX_BYTES (1u << 20) /* of one file */
 
@@ -57,6 +57,9 @@ struct rd_yaml *rd_yaml_argument(struct rd_yaml *owner, const char *option, cons
 /* The value of `key`, or NULL if there is none or `map` is NULL or no map. */
 const struct rd_yaml *rd_yaml_get(const struct rd_yaml *map, const char *key);
 
+/* The same, and NULL for a null too. */
+const struct rd_yaml *rd_yaml_given(const struct rd_yaml *map, const char *key);
+
 /* Fails with "file:line: key: " and the cause. */
 int rd_yaml_fail(const struct rd_yaml *node, struct rd_error *err, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -88,33 +91,12 @@ int rd_yaml_path(const struct rd_yaml *node, char **out, struct rd_error *err);
 /* From now on, a path that is written as absolute starts at `root`, which must last. */
 void rd_yaml_set_root(const char *root);
 
-/* What a key holds, and the C type of the member that receives it. */
-enum rd_yaml_type {
-    RD_KEY_BOOL,   /* bool */
-    RD_KEY_I32,    /* int32_t, from min to max */
-    RD_KEY_U32,    /* uint32_t, from min to max */
-    RD_KEY_U64,    /* uint64_t, from min to max */
-    RD_KEY_STRING, /* const char *, owned by the tree */
-    RD_KEY_CHOICE, /* int or an enum: the index in `choices` */
-    RD_KEY_NODE,   /* const struct rd_yaml *, for the caller to read further */
-};
-
-/* A table of these ends with a NULL name. */
-struct rd_yaml_key {
-    const char *name;
-    enum rd_yaml_type type;
-    size_t offset;
-    int64_t min, max;
-    const char *const *choices;
-    bool required;
-};
-
 /*
  * Reads a map into the struct at `out`. A member whose key is absent or null keeps its value, so
  * fill in defaults first. An unknown key is refused with the nearest known one. A NULL `map`
  * changes nothing.
  */
-int rd_yaml_read(const struct rd_yaml *map, const struct rd_yaml_key *keys, void *out,
+int rd_yaml_read(const struct rd_yaml *map, const struct rd_key *keys, void *out,
                  struct rd_error *err);
 
 #endif

@@ -40,7 +40,7 @@ static void load_kernel(void)
     if (!manifest)
         fprintf(stderr, "%s\n", err.text);
     REQUIRE(manifest);
-    json_object_object_add(compiled, "kernel", rd_manifest_describe(manifest));
+    json_object_object_add(compiled, "kernel", rd_description_to_json(&manifest->kernel));
     rd_json_set_string(compiled, "image", file);
     version = rd_version_new(file, compiled, &err);
     REQUIRE(version);

@@ -13,11 +13,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     }
 
-    json_object *description = rd_manifest_describe(manifest);
-    struct rd_schema *schema = rd_schema_from_json(description, &err);
+    json_object *description = rd_description_to_json(&manifest->kernel);
+    struct rd_description read;
 
-    REQUIRE(schema && schema->hash == manifest->schema->hash);
-    rd_schema_free(schema);
+    REQUIRE(rd_description_from_json(&read, description, &err) == 0);
+    rd_description_release(&read);
     json_object_put(description);
     rd_manifest_free(manifest);
     return 0;

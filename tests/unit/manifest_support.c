@@ -40,7 +40,7 @@ static bool try_load(const char *text)
     forget();
     save_file("k.yaml", text);
     loaded = rd_manifest_load("k.yaml", &load_options, &load_error);
-    description = loaded ? rd_manifest_describe(loaded) : NULL;
+    description = loaded ? rd_description_to_json(&loaded->kernel) : NULL;
     return loaded;
 }
 

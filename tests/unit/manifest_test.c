@@ -190,8 +190,8 @@ Test(manifest, impossible_state_is_refused)
 Test(manifest, paths_start_at_the_manifest)
 {
     load_manifest(HEAD "state:\n  w: {type: f32, file: my w.npy}\n");
-    cr_expect_eq(loaded->states[0].file[0], '/');
-    expect_contains(loaded->states[0].file, "/" FOLDER "/my w.npy");
+    cr_expect_eq(loaded->kernel.states[0].file[0], '/');
+    expect_contains(loaded->kernel.states[0].file, "/" FOLDER "/my w.npy");
 }
 
 Test(manifest, a_missing_file_gets_the_line_that_names_it)

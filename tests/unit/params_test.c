@@ -125,11 +125,11 @@ Test(params, a_counted_state_is_copied_with_its_index)
     load_manifest(TYPED "state:\n  w:\n    count: ${len(layers) - 1}\n    type: f32\n"
                         "    shape: [\"${layers[i + 1]}\", \"${layers[i]}\"]\n"
                         "    file: ${weights}/${i}.npy\n  none: {count: 0, type: u8}\n");
-    cr_expect_eq(loaded->state_count, 2);
+    cr_expect_eq(loaded->kernel.state_count, 2);
     expect_described("/state/0/shape", "[3,2]");
     expect_described("/state/1/shape", "[4,3]");
     expect_described("/state/1/name", "\"w1\"");
-    cr_expect_str_eq(loaded->states[1].file, "/w/1.npy");
+    cr_expect_str_eq(loaded->kernel.states[1].file, "/w/1.npy");
 }
 
 Test(params, an_impossible_count_is_refused)

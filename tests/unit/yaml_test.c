@@ -17,7 +17,7 @@ struct settings {
 static const char *const modes[] = {"persistent", "event_driven", NULL};
 
 #define KEY(key, kind) .name = #key, .type = RD_KEY_##kind, .offset = offsetof(struct settings, key)
-static const struct rd_yaml_key keys[] = {
+static const struct rd_key keys[] = {
     {KEY(name, STRING), .required = true},
     {KEY(queue_capacity, U32), .min = 1, .max = 65536},
     {KEY(priority, I32), .min = -128, .max = 127},

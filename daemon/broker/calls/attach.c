@@ -169,7 +169,7 @@ static void on_lane(struct rd_lane_order *order, int memfd, const struct rd_vers
         return;
     }
     result = json_object_new_object();
-    json_object_object_add(result, "kernel", json_object_get(version->description));
+    json_object_object_add(result, "kernel", json_object_get(version->description.json));
     rd_json_set_string(result, "engine", rd_supervisor_target()->name);
     rd_json_set_u64(result, "clock_ns", rd_now_ns());
     /* The connection lives on in the lane's duplicate, for which this is a hang-up like any. */

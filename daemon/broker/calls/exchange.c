@@ -139,7 +139,7 @@ static enum need begin_run(struct rd_exchange *exchange)
     }
     if (rd_run_submit(run, frame, (uint32_t)type, err)) {
         rd_error_prefix(err, "%s.%s: ", frame->header.kernel,
-                        run->version->schema->messages[type].name);
+                        run->version->description.schema->messages[type].name);
         return refuse(exchange);
     }
     return submitted(exchange);

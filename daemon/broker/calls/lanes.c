@@ -202,9 +202,12 @@ static int find_room(const struct rd_kernel *kernel, bool pooled, struct rd_erro
 static int make_ends(struct rd_lane *lane, const struct rd_lane_order *order,
                      const struct rd_version *version, struct rd_error *err)
 {
-    uint32_t capacity = order->capacity < version->capacity ? order->capacity : version->capacity;
+    uint32_t capacity = order->capacity < version->description.queue_capacity
+                            ? order->capacity
+                            : version->description.queue_capacity;
 
-    lane->shape = rd_lane_plan(capacity, version->max_request, version->max_reply, order->bytes);
+    lane->shape = rd_lane_plan(capacity, version->description.traits.max_request_bytes,
+                               version->description.traits.max_reply_bytes, order->bytes);
     lane->memfd = rd_lane_create(&lane->shape, capacity, err);
     if (lane->memfd < 0)
         return lane->memfd;

@@ -31,19 +31,19 @@ bool rd_run_serves(const struct rd_run *run, const struct rd_frame *frame)
 int rd_run_check(const struct rd_run *run, const struct rd_frame *frame, struct rd_error *err)
 {
     const struct rd_request_header *header = &frame->header;
-    const struct rd_schema *schema = run->version->schema;
+    const struct rd_schema *schema = run->version->description.schema;
     uint64_t deadline = rd_frame_deadline(frame);
     int type;
 
     if (header->schema && header->schema != schema->hash &&
-        header->schema != run->version->strict_schema)
+        header->schema != run->version->description.strict_schema)
         return rd_fail(err, RINGD_E_SCHEMA,
                        "'%s' has schema %" PRIu64 ", not %" PRIu64 "; describe it again",
                        header->kernel, schema->hash, header->schema);
     type = rd_schema_select(schema, header->type_name, header->type, err);
     if (type < 0)
         return rd_error_prefix(err, "%s: ", header->kernel);
-    if (run->version->messages[type].keyed && !header->has_key)
+    if (run->version->description.messages[type].access == RD_ACCESS_KEYED && !header->has_key)
         return rd_fail(err, RINGD_E_BAD_FRAME, "%s.%s is keyed, so its header needs a 'key'",
                        header->kernel, schema->messages[type].name);
     if (deadline && deadline <= rd_now_ns())
@@ -58,8 +58,8 @@ static int pack(struct rd_run *run, const struct rd_frame *frame, uint32_t type,
                 struct rd_error *err)
 {
     const struct rd_request_header *header = &frame->header;
-    const struct rd_type *request = run->version->schema->messages[type].request;
-    uint32_t limit = run->version->messages[type].max_request;
+    const struct rd_type *request = run->version->description.schema->messages[type].request;
+    uint32_t limit = run->version->description.messages[type].max_request_bytes;
     void *room;
 
     if (header->raw && header->len > limit)
@@ -84,7 +84,8 @@ int rd_run_submit(struct rd_run *run, const struct rd_frame *frame, uint32_t typ
     const struct rd_request_header *header = &frame->header;
     struct rd_caller *caller = &run->lane->caller;
     struct rd_lane_request request = {type, 0, header->key, rd_frame_deadline(frame)};
-    int priority = header->has_priority ? header->priority : run->version->priority;
+    int priority =
+        header->has_priority ? header->priority : run->version->description.queue.priority;
     bool first = rd_caller_outstanding(caller) == 0;
     struct rd_pending *pending;
     size_t len = 0;
@@ -104,7 +105,7 @@ int rd_run_submit(struct rd_run *run, const struct rd_frame *frame, uint32_t typ
         request.flags |= header->barrier ? RD_REQUEST_BARRIER : 0;
         request.flags |= header->chain ? RD_REQUEST_CHAIN : 0;
     }
-    if (header->profile || run->version->profiling)
+    if (header->profile || run->version->description.queue.profiling)
         request.flags |= RD_REQUEST_PROFILE;
     if (request.deadline_ns)
         request.flags |= RD_REQUEST_ANNOUNCE;
@@ -127,11 +128,11 @@ static int explain(const struct rd_version *version, uint32_t type, int status,
 {
     if (status == RINGD_E_TOO_BIG)
         return rd_fail(err, status, "the reply would be over the limit of %u bytes",
-                       version->messages[type].max_reply);
+                       version->description.messages[type].max_reply_bytes);
     if (status == RINGD_E_SCHEMA)
         return rd_fail(err, status,
                        "the kernel was replaced by one with other types; it never ran");
-    return rd_statuses_explain(&version->statuses, status, err);
+    return rd_statuses_explain(&version->description.statuses, status, err);
 }
 
 static int append_reply(const struct rd_version *version, const struct rd_pending *pending,
@@ -142,8 +143,8 @@ static int append_reply(const struct rd_version *version, const struct rd_pendin
 
     if (pending->reply.raw) {
         rd_buffer_append(out, reply->data, reply->len);
-    } else if (rd_codec_to_msgpack(version->schema->messages[pending->type].reply, reply->data,
-                                   reply->len, out, err)) {
+    } else if (rd_codec_to_msgpack(version->description.schema->messages[pending->type].reply,
+                                   reply->data, reply->len, out, err)) {
         out->len = start;
         return rd_error_prefix(err, "it ran, but its reply is malformed: ");
     }
@@ -155,7 +156,7 @@ static void append_failure(const struct rd_version *version, const struct rd_pen
                            struct rd_error *err, struct rd_buffer *out)
 {
     rd_error_prefix(err, "%s.%s: ", version->plan.id,
-                    version->schema->messages[pending->type].name);
+                    version->description.schema->messages[pending->type].name);
     rd_frame_append_error(out, &pending->reply, err->status, err->text);
 }
 

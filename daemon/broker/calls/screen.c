@@ -65,7 +65,9 @@ int rd_screen_reply_room(struct rd_exchange *exchange, struct rd_error *err)
 {
     size_t outstanding = rd_run_outstanding(&exchange->run);
     size_t promised =
-        outstanding ? outstanding * (RD_HEADER_BYTES + exchange->run.version->max_reply) : 0;
+        outstanding ? outstanding * (RD_HEADER_BYTES +
+                                     exchange->run.version->description.traits.max_reply_bytes)
+                    : 0;
 
     if (exchange->replies.len + promised < batch_reply_bytes)
         return check_budget(exchange, !outstanding, err);
@@ -84,7 +86,7 @@ int rd_screen_message(const struct rd_exchange *exchange, struct rd_error *err)
 
     if (type < 0)
         return type;
-    message = &exchange->run.version->schema->messages[type];
+    message = &exchange->run.version->description.schema->messages[type];
     if (header->raw || message->request->nesting <= nesting)
         return type;
     return rd_fail(err, RINGD_E_LIMIT,

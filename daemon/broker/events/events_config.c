@@ -15,13 +15,13 @@ struct entry {
     const struct rd_yaml *topics;
 };
 
-static const struct rd_yaml_key section_keys[] = {
+static const struct rd_key section_keys[] = {
     {"listen", RD_KEY_NODE, .offset = offsetof(struct section, listen)},
     {"local_topics", RD_KEY_NODE, .offset = offsetof(struct section, local_topics)},
     {0},
 };
 
-static const struct rd_yaml_key entry_keys[] = {
+static const struct rd_key entry_keys[] = {
     {"url", RD_KEY_STRING, offsetof(struct entry, url), .required = true},
     {"topics", RD_KEY_NODE, .offset = offsetof(struct entry, topics)},
     {0},

@@ -117,8 +117,8 @@ static void give_up_backlog(struct feed *feed, int status, const char *why)
 static int pack(const struct feed *feed, const struct queued *head, const uint8_t *data,
                 uint8_t *out, size_t *len, struct rd_error *err)
 {
-    const struct rd_type *type = feed->version->schema->messages[feed->type].request;
-    uint32_t limit = feed->version->messages[feed->type].max_request;
+    const struct rd_type *type = feed->version->description.schema->messages[feed->type].request;
+    uint32_t limit = feed->version->description.messages[feed->type].max_request_bytes;
     bool wraps = type->count == 1 && type->fields[0].type->kind == RD_KIND_BYTES;
     const uint32_t span[2] = {wraps ? type->size : 0, head->len};
 
@@ -137,7 +137,7 @@ static int pack(const struct feed *feed, const struct queued *head, const uint8_
 
 static void send_events(struct feed *feed)
 {
-    uint32_t limit = feed->version->messages[feed->type].max_request;
+    uint32_t limit = feed->version->description.messages[feed->type].max_request_bytes;
     const struct rd_lane_request request = {.type = feed->type};
     const uint8_t *data;
     struct queued head;
@@ -195,7 +195,7 @@ static void serve_lane(struct feed *feed)
 static int open_lane(struct feed *feed, int memfd, const struct rd_version *version,
                      struct rd_error *err)
 {
-    int type = rd_schema_select(version->schema, feed->message, 0, err);
+    int type = rd_schema_select(version->description.schema, feed->message, 0, err);
 
     if (type < 0 || rd_caller_open(&feed->caller, memfd, feed->socket, false, err))
         return err->status;
@@ -208,7 +208,7 @@ static int open_lane(struct feed *feed, int memfd, const struct rd_version *vers
     feed->type = (uint32_t)type;
     feed->version = (struct rd_version *)version;
     rd_version_hold(feed->version);
-    rd_caller_set_priority(&feed->caller, version->priority);
+    rd_caller_set_priority(&feed->caller, version->description.queue.priority);
     feed->poll->data = feed;
     uv_poll_start(feed->poll, UV_READABLE, on_wake);
     return RINGD_OK;

@@ -9,7 +9,6 @@
 
 #include "daemon/broker/events/topics.h"
 #include "daemon/broker/kernels/kernels.h"
-#include "daemon/broker/kernels/routes.h"
 #include "proto/codec.h"
 #include "proto/lane_memory.h"
 
@@ -77,7 +76,7 @@ static void add_event(const struct rd_version *version, uint32_t route)
         flush();
         batch.version = version;
         batch.route = route;
-        batch.type = rd_route_type(version, route);
+        batch.type = version->description.routes[route].type;
     }
     start = batch.bytes.len;
     if (convert(&err) == RINGD_OK) {
@@ -102,17 +101,17 @@ static void name_target(struct rd_dead_letter *letter, const struct rd_version *
     if (!to)
         return;
     letter->kernel = to->plan.id;
-    if (type < to->schema->message_count)
-        letter->type = to->schema->messages[type].name;
+    if (type < to->description.schema->message_count)
+        letter->type = to->description.schema->messages[type].name;
 }
 
 static const char *reason_for(const struct rd_version *version, const struct rd_record *record)
 {
     bool heap = record->kind == RD_RECORD_HEAP || record->kind == RD_RECORD_STRAYS;
 
-    for (unsigned i = 0; i < version->statuses.count; i++)
-        if (version->statuses.each[i].status == record->status)
-            return version->statuses.each[i].text;
+    for (unsigned i = 0; i < version->description.statuses.count; i++)
+        if (version->description.statuses.each[i].status == record->status)
+            return version->description.statuses.each[i].text;
     if (heap && record->status == RINGD_E_UNKNOWN_KERNEL)
         return "the kernel was unloaded while they waited";
     if (heap && record->status == RINGD_E_CANCELLED)

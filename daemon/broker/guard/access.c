@@ -15,13 +15,13 @@
 
 #define NODE_AT(index) RD_KEY_NODE, .offset = (index) * sizeof(const struct rd_yaml *)
 
-static const struct rd_yaml_key right_keys[RD_RIGHTS + 1] = {
+static const struct rd_key right_keys[RD_RIGHTS + 1] = {
     {"call", NODE_AT(RD_MAY_CALL)},
     {"put_state", NODE_AT(RD_MAY_PUT_STATE)},
     {"publish", NODE_AT(RD_MAY_PUBLISH)},
 };
 
-static const struct rd_yaml_key kind_keys[RD_GRANT_KINDS + 1] = {
+static const struct rd_key kind_keys[RD_GRANT_KINDS + 1] = {
     {"users", NODE_AT(RD_GRANT_USERS)},
     {"groups", NODE_AT(RD_GRANT_GROUPS)},
     {"certificates", NODE_AT(RD_GRANT_CERTIFICATES)},

@@ -30,7 +30,7 @@ struct section {
 };
 
 #define KEY(key) .name = #key, .type = RD_KEY_NODE, .offset = offsetof(struct section, key)
-static const struct rd_yaml_key keys[] = {
+static const struct rd_key keys[] = {
     {KEY(cert), .required = true},
     {KEY(key), .required = true},
     {KEY(ca), .required = true},

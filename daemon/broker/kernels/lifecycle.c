@@ -226,7 +226,7 @@ static void take_answer(struct load *load, const struct rd_engine_answer *answer
         return;
     }
     result = json_object_new_object();
-    json_object_object_add(result, "kernel", json_object_get(version->description));
+    json_object_object_add(result, "kernel", json_object_get(version->description.json));
     if (load->purpose == RD_FOR_TRIAL)
         rd_links_propose(version);
     if (load->needless || answer->error.status) {

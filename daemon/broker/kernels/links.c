@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "daemon/broker/kernels/kernels.h"
-#include "daemon/broker/kernels/routes.h"
+#include "daemon/broker/kernels/plan.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/state/stored.h"
 #include "daemon/broker/supervision/engine.h"
@@ -67,23 +67,23 @@ static int compare(const char *what, const struct rd_version *from, const struct
 static int check_reply(const struct rd_version *from, uint32_t source, const struct rd_version *to,
                        uint32_t type, struct rd_error *err)
 {
-    if (compare("replies", from, from->schema->messages[source].reply, to,
-                to->schema->messages[type].reply, err))
+    if (compare("replies", from, from->description.schema->messages[source].reply, to,
+                to->description.schema->messages[type].reply, err))
         return err->status;
-    if (from->messages[source].max_reply >= to->messages[type].max_reply)
+    if (from->description.messages[source].max_reply_bytes >=
+        to->description.messages[type].max_reply_bytes)
         return RINGD_OK;
     return rd_fail(err, RINGD_E_SCHEMA,
                    "its replies may not fit the first caller's queue; give '%s' a max_output_bytes "
                    "of at least %u",
-                   from->plan.id, to->messages[type].max_reply + RD_HEADER_BYTES);
+                   from->plan.id, to->description.messages[type].max_reply_bytes + RD_HEADER_BYTES);
 }
 
 static int check_target(const struct rd_version *from, uint32_t index, const struct rd_version *to,
                         struct rd_error *err)
 {
-    const struct rd_route_plan *route = &from->plan.mail.routes[index];
-    int type = to ? rd_schema_select(to->schema, route->message, 0, err) : 0;
-    bool has_inbox = false;
+    const struct rd_route_description *route = &from->description.routes[index];
+    int type = to ? rd_schema_select(to->description.schema, route->message, 0, err) : 0;
 
     if (!to && route->optional)
         return RINGD_OK;
@@ -93,20 +93,18 @@ static int check_target(const struct rd_version *from, uint32_t index, const str
                        route->kernel);
     if (type < 0)
         return type;
-    for (uint32_t i = 0; i < to->plan.mail.port_count; i++)
-        has_inbox |= to->plan.mail.ports[i].type == (uint32_t)type;
-    if (!has_inbox)
+    if (!to->description.messages[type].inbox)
         return rd_fail(
             err, RINGD_E_UNSUPPORTED,
             "only callers may send that; add `inbox: true` to the message in the "
             "manifest of '%s', or if it is a built-in, set its parameter, as in --set inbox=true",
             to->plan.id);
-    if (compare("fields", from, rd_route_type(from, index), to, to->schema->messages[type].request,
+    if (compare("fields", from, route->type, to, to->description.schema->messages[type].request,
                 err))
         return err->status;
     if (route->kind != RD_ROUTE_FORWARD)
         return RINGD_OK;
-    return check_reply(from, rd_route_source(from, index), to, (uint32_t)type, err);
+    return check_reply(from, route->from_index, to, (uint32_t)type, err);
 }
 
 static int check_subscriber(const struct rd_version *from, uint32_t index,
@@ -121,8 +119,8 @@ static int check_subscriber(const struct rd_version *from, uint32_t index,
             continue;
         if (++*count > RD_MAX_SUBSCRIBERS)
             rd_fail(err, RINGD_E_LIMIT, "at most %u messages may", RD_MAX_SUBSCRIBERS);
-        else if (!compare("fields", from, rd_route_type(from, index), to,
-                          to->schema->messages[port->type].request, err))
+        else if (!compare("fields", from, from->description.routes[index].type, to,
+                          to->description.schema->messages[port->type].request, err))
             continue;
         return rd_error_prefix(err, "'%s' publishes %s and %s.%s subscribes to it, but ",
                                from->plan.id, topic, to->plan.id, port->name);
@@ -146,7 +144,7 @@ static int check_routes(const struct company *company, const struct rd_version *
                     return err->status;
         } else if ((!only || to == only) && check_target(from, i, to, err)) {
             return rd_error_prefix(err, "route '%s' of '%s' leads to %s.%s, but ",
-                                   rd_route_name(from, i), from->plan.id, route->kernel,
+                                   from->description.routes[i].name, from->plan.id, route->kernel,
                                    route->message);
         }
     }
@@ -177,7 +175,7 @@ int rd_links_check_unload(const struct rd_version *version, struct rd_error *err
                                "'%s' needs '%s' for its route '%s'; unload '%s' first, or load it "
                                "with `optional: true` on that route",
                                each->version->plan.id, version->plan.id,
-                               rd_route_name(each->version, i), each->version->plan.id);
+                               each->version->description.routes[i].name, each->version->plan.id);
     }
     return RINGD_OK;
 }

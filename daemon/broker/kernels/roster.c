@@ -294,7 +294,7 @@ static void check_fit(struct entry *entry, json_object *described)
         note_failure(entry->roster, err.status, err.text);
     if (!version)
         return;
-    json_object_array_add(entry->roster->described, json_object_get(version->description));
+    json_object_array_add(entry->roster->described, json_object_get(version->description.json));
     rd_links_propose(version);
     rd_version_drop(version);
 }

@@ -1,9 +1,9 @@
 /*
- * One loaded version of a kernel: what its description says, in the forms that the broker needs.
+ * One loaded version of a kernel: its description, its image, and the plan that an engine gets.
  * It never changes once published, and a batch holds it for as long as it has frames of it in
  * flight, so a reply is always decoded by the schema that encoded its request.
  *
- * Any thread that holds a version may read it, but for `description`. It is made on the loop.
+ * Any thread that holds a version may read it, but for its JSON. It is made on the loop.
  */
 #ifndef RD_VERSION_H
 #define RD_VERSION_H
@@ -12,30 +12,15 @@
 
 #include "daemon/broker/loop.h"
 #include "daemon/engine/protocol.h"
-#include "proto/statuses.h"
-#include "proto/types.h"
-
-struct rd_message_terms {
-    uint32_t max_request, max_reply;
-    bool keyed;
-};
+#include "proto/schema/description.h"
 
 struct rd_version {
-    struct rd_schema *schema;
-    struct rd_pool
-        *pool; /* held; the loader sets it, and versions that fit the same lanes share it */
-    uint64_t strict_schema;
-    uint32_t capacity;
-    uint32_t max_request, max_reply; /* over all messages */
-    int priority;
-    bool profiling;
-    struct rd_statuses statuses;
-    struct rd_message_terms messages[RD_MAX_MESSAGES];
-
+    struct rd_description description;
+    /* Held. The loader sets it, and versions that fit the same lanes share it. */
+    struct rd_pool *pool;
     struct rd_kernel_plan plan;
     int image; /* kept open for the next engine, whatever becomes of the cache */
     char *manifest;
-    json_object *description; /* the loop's only: json-c's counts are not atomic */
 
     atomic_uint holders;
     struct rd_task destroy;

@@ -14,7 +14,7 @@ struct section {
     bool insecure;
 };
 
-static const struct rd_yaml_key keys[] = {
+static const struct rd_key keys[] = {
     {"listen", RD_KEY_STRING, offsetof(struct section, listen), .required = true},
     {"insecure", RD_KEY_BOOL, offsetof(struct section, insecure), .required = false},
     {0},

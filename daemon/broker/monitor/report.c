@@ -80,7 +80,7 @@ static json_object *add_entry(json_object *list, const struct rd_version *versio
     json_object *entry = json_object_new_object();
 
     rd_json_set_string(entry, "id", version->plan.id);
-    rd_json_set_string(entry, "mode", rd_json_string(version->description, "mode", ""));
+    rd_json_set_string(entry, "mode", rd_mode_names[version->description.mode]);
     json_object_array_add(list, entry);
     return entry;
 }
@@ -103,7 +103,7 @@ json_object *rd_report_kernels(void)
     json_object *report = json_object_new_object(), *list = json_object_new_array();
 
     RD_EACH_LOADED (each) {
-        const struct rd_schema *schema = each->version->schema;
+        const struct rd_schema *schema = each->version->description.schema;
         json_object *entry = add_entry(list, each->version), *names = json_object_new_array();
 
         for (unsigned i = 0; i < schema->message_count; i++)

@@ -28,16 +28,6 @@ bool rd_nats_exports(const char *kernel)
     return exported;
 }
 
-static bool only_reads(const struct rd_version *version)
-{
-    json_object *messages = rd_json_member(version->description, "messages", json_type_array);
-
-    for (size_t i = 0; i < rd_json_length(messages); i++)
-        if (strcmp(rd_json_string(json_object_array_get_idx(messages, i), "access", ""), "read"))
-            return false;
-    return true;
-}
-
 /* Whether another daemon's kernel of that id will do as well. */
 static bool is_interchangeable(const struct rd_version *version)
 {
@@ -47,7 +37,7 @@ static bool is_interchangeable(const struct rd_version *version)
         return true;
     if (!rd_strings_have(&config->replicated, id))
         return false;
-    if (only_reads(version))
+    if (version->description.traits.only_reads)
         return true;
     rd_log_as(RD_LOG_WARNING, id,
               "nats: '%s' has messages that write, so it is not replicated, but served under this "

@@ -18,7 +18,7 @@ struct tls {
 };
 
 #define NODE(type, key) #key, RD_KEY_NODE, .offset = offsetof(type, key)
-static const struct rd_yaml_key section_keys[] = {
+static const struct rd_key section_keys[] = {
     {NODE(struct section, servers), .required = true},
     {NODE(struct section, name), .required = true},
     {NODE(struct section, user)},
@@ -32,7 +32,7 @@ static const struct rd_yaml_key section_keys[] = {
     {0},
 };
 
-static const struct rd_yaml_key tls_keys[] = {
+static const struct rd_key tls_keys[] = {
     {NODE(struct tls, ca)},
     {NODE(struct tls, cert)},
     {NODE(struct tls, key)},

@@ -45,8 +45,8 @@ static json_object *describe_states(const struct rd_kernel *kernel)
     const struct rd_sources *sources = &kernel->origin.sources;
     json_object *states = NULL;
 
-    json_object_deep_copy(rd_json_member(kernel->version->description, "state", json_type_array),
-                          &states, NULL);
+    json_object_deep_copy(
+        rd_json_member(kernel->version->description.json, "state", json_type_array), &states, NULL);
     for (size_t i = 0; i < rd_json_length(states); i++) {
         json_object *state = json_object_array_get_idx(states, i);
         const struct rd_state_source *source = &sources->of[i];
@@ -65,7 +65,7 @@ static json_object *describe(const struct rd_kernel *kernel)
 {
     json_object *result = json_object_new_object();
 
-    json_object_object_foreach (kernel->version->description, key, value)
+    json_object_object_foreach (kernel->version->description.json, key, value)
         json_object_object_add(result, key, json_object_get(value));
     json_object_object_add(result, "state", describe_states(kernel));
     rd_epochs_report(result, kernel);

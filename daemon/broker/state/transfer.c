@@ -212,7 +212,8 @@ static int add_part(struct rd_parts *parts, const struct rd_kernel_plan *plan, j
 
 static json_object *describe_parts(const struct rd_transfer *transfer)
 {
-    json_object *states = rd_json_member(transfer->version->description, "state", json_type_array);
+    json_object *states =
+        rd_json_member(transfer->version->description.json, "state", json_type_array);
     json_object *result = json_object_new_object(), *arrays = json_object_new_array();
 
     for (uint32_t i = 0; i < transfer->parts.count; i++)

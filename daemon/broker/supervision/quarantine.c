@@ -45,7 +45,7 @@ int rd_quarantine_read(const struct rd_yaml *section, struct rd_quarantine_rules
     {                                                                                              \
 #key, RD_KEY_U32, offsetof(struct rd_quarantine_rules, key), .min = (least), .max = (most) \
     }
-    static const struct rd_yaml_key keys[] = {
+    static const struct rd_key keys[] = {
         KEY(caller_faults, 0, 1000000),
         KEY(kernel_faults, 0, 1000000),
         KEY(forget_ms, 1, 86400000),

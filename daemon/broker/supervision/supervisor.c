@@ -54,8 +54,7 @@ static void write_kernel(const struct rd_kernel *kernel, struct rd_engine_comman
     message->kernel = kernel->index;
     message->flags = RD_LOAD_KEPT | (kernel->paused ? RD_LOAD_PAUSED : 0);
     /* A hook runs at every launch, so one that faults would otherwise end every engine. */
-    restoring.trying_hook = after_fault && !kernel->paused &&
-                            rd_json_string(kernel->version->description, "on_launch", NULL);
+    restoring.trying_hook = after_fault && !kernel->paused && kernel->version->plan.has_hook;
     message->flags |= restoring.trying_hook ? RD_LOAD_TRY_HOOK : 0;
     message->serial = engines - 1;
     message->origin = kernel->origin;

@@ -1,0 +1,13 @@
+/* The ways out of a kernel. C and the GPU both read this file. */
+#ifndef RD_SCHEMA_ROUTES_H
+#define RD_SCHEMA_ROUTES_H
+
+#define RD_MAX_ROUTES 32u /* for each kernel */
+
+enum rd_route_kind {
+    RD_ROUTE_SEND,
+    RD_ROUTE_FORWARD,
+    RD_ROUTE_PUBLISH,
+};
+
+#endif
