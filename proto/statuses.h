@@ -3,7 +3,9 @@
 #ifndef RD_STATUSES_H
 #define RD_STATUSES_H
 
-#include "proto/json.h"
+#include <stdint.h>
+
+#include "proto/error.h"
 
 #define RD_MAX_STATUSES 32
 #define RD_STATUS_TEXT_MAX 123
@@ -17,9 +19,6 @@ struct rd_statuses {
     unsigned count;
     struct rd_status_meaning each[RD_MAX_STATUSES];
 };
-
-/* From the member "statuses" of a kernel's description. */
-void rd_statuses_from_json(struct rd_statuses *statuses, json_object *description);
 
 /* Fails with `status`, in the manifest's words if it has any, else in ringd's. */
 int rd_statuses_explain(const struct rd_statuses *statuses, int status, struct rd_error *err);

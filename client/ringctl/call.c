@@ -34,8 +34,7 @@ static int call(struct prepared_call *prepared, const struct invocation *args)
     const ringd_reply *reply;
     int status;
 
-    if (!args->option[OPTION_KEY] &&
-        !strcmp(rd_json_string(prepared->message, "access", ""), "keyed"))
+    if (!args->option[OPTION_KEY] && prepared->message->access == RD_ACCESS_KEYED)
         return fail(RINGD_E_INVALID, "%s.%s is keyed; say which actor with --key", args->operand[0],
                     prepared->types->name);
     if ((status = check(ringd_call(prepared->queue, &prepared->request, prepared->payload,

@@ -1,5 +1,4 @@
 /* ringctl list and describe: what any caller may know of a daemon's kernels. */
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,35 +11,32 @@ static void show_list(json_object *list)
     print_table(rd_json_member(list, "kernels", json_type_array), columns);
 }
 
-static void show_struct(const char *title, json_object *layout)
+static void show_struct(const char *title, const struct rd_type *type)
 {
-    json_object *fields = rd_json_member(layout, "fields", json_type_array);
+    say("  %s, %u bytes", title, type->size);
+    for (uint32_t i = 0; i < type->count; i++) {
+        const struct rd_field *field = &type->fields[i];
 
-    say("  %s, %" PRIu64 " bytes", title, rd_json_u64(layout, "size", 0));
-    for (size_t i = 0; i < rd_json_length(fields); i++) {
-        json_object *field = json_object_array_get_idx(fields, i);
-        json_object *fallback = json_object_object_get(field, "default");
-
-        say("    %4" PRIu64 "  %s: %s%s%s", rd_json_u64(field, "offset", 0),
-            rd_json_string(field, "name", "?"), rd_json_string(field, "type", "?"),
-            fallback ? " = " : "", fallback ? rd_json_text(fallback, false) : "");
+        say("    %4u  %s: %s%s%s", field->offset, field->name, field->type->name,
+            field->default_value ? " = " : "",
+            field->default_value ? rd_json_text(field->default_value, false) : "");
     }
 }
 
-static void show_message(json_object *message)
+static void show_message(const struct rd_message_description *message,
+                         const struct rd_message *types)
 {
-    const char *topic = rd_json_string(message, "subscribe", "");
-    const char *inbox = !rd_json_bool(message, "callers", true) ? ", only from kernels"
-                        : rd_json_bool(message, "inbox", false) ? ", with an inbox"
-                                                                : "";
+    const char *topic = message->subscribe ? message->subscribe : "";
+    const char *inbox = !message->callers ? ", only from kernels"
+                        : message->inbox  ? ", with an inbox"
+                                          : "";
 
     putchar('\n');
-    say("message %s: %s scope, %s%s%s%s%s", rd_json_string(message, "name", "?"),
-        rd_json_string(message, "scope", "?"), rd_json_string(message, "access", "?"),
-        rd_json_bool(message, "batch", false) ? ", batched" : "", inbox,
+    say("message %s: %s scope, %s%s%s%s%s", message->name, rd_scope_names[message->scope],
+        rd_access_names[message->access], message->batch ? ", batched" : "", inbox,
         *topic ? " for topic " : "", topic);
-    show_struct("request", rd_json_member(message, "request", json_type_object));
-    show_struct("reply", rd_json_member(message, "reply", json_type_object));
+    show_struct("request", types->request);
+    show_struct("reply", types->reply);
 }
 
 static bool has_own_section(const char *key)
@@ -89,28 +85,25 @@ static void show_contents(json_object *states)
     json_object_put(rows);
 }
 
-static void show_description(json_object *kernel)
+/* The tables come from the JSON, which also has what the running kernel adds to its description. */
+static void show_description(const struct rd_description *kernel)
 {
     static const char *const columns[] = {"name",  "type",    "shape",   "length",
                                           "bytes", "per_key", "idle_ms", NULL};
     static const char *const route_columns[] = {"name",  "kind", "from",     "kernel", "message",
                                                 "topic", "type", "optional", NULL};
     static const char *const epoch_columns[] = {"epoch", "after_writes", NULL};
-    json_object *epochs = rd_json_member(kernel, "epochs", json_type_array);
-    json_object *routes = rd_json_member(kernel, "routes", json_type_array);
-    json_object *messages = rd_json_member(kernel, "messages", json_type_array);
-    json_object *types = rd_json_member(kernel, "types", json_type_object);
-    json_object *state = rd_json_member(kernel, "state", json_type_array);
+    json_object *epochs = rd_json_member(kernel->json, "epochs", json_type_array);
+    json_object *routes = rd_json_member(kernel->json, "routes", json_type_array);
+    json_object *state = rd_json_member(kernel->json, "state", json_type_array);
 
-    if (json_object_is_type(kernel, json_type_object))
-        show_settings("", kernel);
-    for (size_t i = 0; i < rd_json_length(messages); i++)
-        show_message(json_object_array_get_idx(messages, i));
-    if (types && json_object_object_length(types)) {
+    show_settings("", kernel->json);
+    for (unsigned i = 0; i < kernel->message_count; i++)
+        show_message(&kernel->messages[i], &kernel->schema->messages[i]);
+    if (kernel->schema->struct_count)
         puts("\ntypes");
-        json_object_object_foreach (types, name, layout)
-            show_struct(name, layout);
-    }
+    for (unsigned i = 0; i < kernel->schema->struct_count; i++)
+        show_struct(kernel->schema->structs[i]->name, kernel->schema->structs[i]);
     if (rd_json_length(state)) {
         puts("\nstate");
         print_table(state, columns);
@@ -143,5 +136,15 @@ int run_list(const struct invocation *args)
 
 int run_describe(const struct invocation *args)
 {
-    return look_up_and_print(args, show_description);
+    struct rd_description kernel = {0};
+    ringd_conn *conn;
+    int status;
+
+    if (output_json) /* whatever the daemon says, even if it is too new to be understood */
+        return look_up_and_print(args, NULL);
+    if (!(status = look_up_kernel(args, &conn, &kernel)))
+        show_description(&kernel);
+    ringd_disconnect(conn);
+    rd_description_release(&kernel);
+    return status;
 }

@@ -152,7 +152,7 @@ static int blank_request(const struct rd_type *type, json_object **value, struct
 static int pack(struct prepared_call *prepared, const char *json, struct rd_error *err)
 {
     const struct rd_type *type = prepared->types->request;
-    size_t limit = rd_json_u64(prepared->message, "max_request_bytes", 0);
+    size_t limit = prepared->message->max_request_bytes;
     struct rd_buffer msgpack = {0};
     json_object *value = NULL;
     int status;
@@ -169,19 +169,27 @@ static int pack(struct prepared_call *prepared, const char *json, struct rd_erro
     return status;
 }
 
+int look_up_kernel(const struct invocation *args, ringd_conn **conn, struct rd_description *kernel)
+{
+    json_object *answer = NULL;
+    struct rd_error err;
+    int status = look_up(args, args->operand[0], conn, &answer);
+
+    if (!status && rd_description_from_json(kernel, answer, &err))
+        status = fail_with(&err);
+    json_object_put(answer);
+    return status;
+}
+
 static int choose_message(struct prepared_call *prepared, const char *name, struct rd_error *err)
 {
-    int index;
+    int index = rd_schema_select(prepared->kernel.schema, name ? name : "", 0, err);
 
-    prepared->schema = rd_schema_from_json(prepared->description, err);
-    if (!prepared->schema)
-        return err->status;
-    if ((index = rd_schema_select(prepared->schema, name ? name : "", 0, err)) < 0)
+    if (index < 0)
         return index;
     prepared->request.type = (uint32_t)index;
-    prepared->types = &prepared->schema->messages[index];
-    prepared->message = json_object_array_get_idx(
-        rd_json_member(prepared->description, "messages", json_type_array), (size_t)index);
+    prepared->types = &prepared->kernel.schema->messages[index];
+    prepared->message = &prepared->kernel.messages[index];
     return RINGD_OK;
 }
 
@@ -197,13 +205,13 @@ int prepared_call_open(struct prepared_call *prepared, const struct invocation *
                                        .timeout_us = DEFAULT_TIMEOUT_US};
     if ((status = read_number("key", args->option[OPTION_KEY], &prepared->request.key)) ||
         (status = read_time(args->option[OPTION_TIMEOUT], &prepared->timeout_us)) ||
-        (status = look_up(args, kernel, &prepared->conn, &prepared->description)))
+        (status = look_up_kernel(args, &prepared->conn, &prepared->kernel)))
         return status;
     if (choose_message(prepared, args->option[OPTION_TYPE], &err) || pack(prepared, json, &err))
         return fail_with(&err);
 
     options.flags = queue_flags;
-    options.schema = rd_json_u64(prepared->description, "schema", 0);
+    options.schema = prepared->kernel.schema->hash;
     return check(ringd_open(prepared->conn, kernel, &options, &prepared->queue));
 }
 
@@ -211,7 +219,6 @@ void prepared_call_close(struct prepared_call *prepared)
 {
     ringd_close(prepared->queue);
     ringd_disconnect(prepared->conn);
-    rd_schema_free(prepared->schema);
-    json_object_put(prepared->description);
+    rd_description_release(&prepared->kernel);
     free(prepared->payload);
 }

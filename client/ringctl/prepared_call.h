@@ -5,14 +5,13 @@
 #include <ringd/ringd.h>
 
 #include "client/ringctl/ringctl.h"
-#include "proto/types.h"
+#include "proto/schema/description.h"
 
 struct prepared_call {
     ringd_conn *conn;
     ringd_queue *queue;
-    json_object *description;
-    json_object *message; /* its entry in the description */
-    struct rd_schema *schema;
+    struct rd_description kernel;
+    const struct rd_message_description *message;
     const struct rd_message *types;
     ringd_request request;
     void *payload;
@@ -42,6 +41,9 @@ int connect_to_daemon(const struct invocation *args, ringd_conn **conn);
 /* Connects, and gets the description of `kernel`, or the list of kernels if that is NULL. */
 int look_up(const struct invocation *args, const char *kernel, ringd_conn **conn,
             json_object **answer);
+
+/* The same for a kernel, into a description of zeros. Release it whatever the status. */
+int look_up_kernel(const struct invocation *args, ringd_conn **conn, struct rd_description *kernel);
 
 /* Reads an option such as "2s" or "0.5ms". Leaves *us alone if `text` is NULL. */
 int read_time(const char *text, int64_t *us);

@@ -251,26 +251,29 @@ Test(pending, any_request_that_needs_an_order_ends_the_overlap_until_it_is_answe
 Test(pending, only_reads_of_a_kernel_without_routes_overlap)
 {
     const struct {
-        const char *access, *routes;
+        enum rd_access access;
+        unsigned routes;
         bool overlaps;
-    } cases[] = {
-        {"read", "", true}, {"read", "{}", false}, {"write", "", false}, {"keyed", "", false}};
+    } cases[] = {{RD_ACCESS_READ, 0, true},
+                 {RD_ACCESS_READ, 1, false},
+                 {RD_ACCESS_WRITE, 0, false},
+                 {RD_ACCESS_KEYED, 0, false}};
+    struct rd_type empty = {0};
+    struct rd_schema schema = {.messages = {{.request = &empty}}};
     const ringd_queue_options options = {.flags = RINGD_QUEUE_OUT_OF_ORDER};
 
     pending.max_in_flight = RD_MAX_IN_FLIGHT;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         uint32_t first = pending.sent;
         struct rd_error err;
-        char text[256];
+        struct rd_description kernel = {.id = "k",
+                                        .queue_capacity = 1024,
+                                        .schema = &schema,
+                                        .route_count = cases[i].routes,
+                                        .message_count = 1,
+                                        .messages = {{.name = "m", .access = cases[i].access}}};
 
-        snprintf(text, sizeof text,
-                 "{\"id\": \"k\", \"queue_capacity\": 1024, \"routes\": [%s], "
-                 "\"messages\": [{\"access\": \"%s\"}]}",
-                 cases[i].routes, cases[i].access);
-        json_object *description = json_tokener_parse(text);
-
-        cr_assert_eq(rd_queue_limits_read(&limits, description, &options, &err), RINGD_OK);
-        json_object_put(description);
+        cr_assert_eq(rd_queue_limits_fill(&limits, &kernel, &options, &err), RINGD_OK);
         add(512, 8, plain);
         cr_assert_eq(send_batch(), 256);
         cr_assert_eq(send_batch(), cases[i].overlaps ? 256 : 0, "case %zu", i);

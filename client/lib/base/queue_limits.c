@@ -2,9 +2,8 @@
 #include "client/lib/base/queue_limits.h"
 
 #include <inttypes.h>
-#include <string.h>
+#include <stdlib.h>
 
-#include "proto/json.h"
 #include "proto/lane_memory.h"
 
 enum {
@@ -38,40 +37,23 @@ int rd_queue_options_check(const ringd_queue_options *options, struct rd_error *
     return RINGD_OK;
 }
 
-static void read_message(struct rd_message_limits *limits, json_object *message, bool has_routes)
-{
-    json_object *request = rd_json_member(message, "request", json_type_object);
-    const char *access = rd_json_string(message, "access", "");
-
-    snprintf(limits->name, sizeof limits->name, "%s", rd_json_string(message, "name", ""));
-    limits->min_bytes = (uint32_t)rd_json_u64(request, "size", 0);
-    limits->max_bytes = (uint32_t)rd_json_u64(message, "max_request_bytes", 0);
-    limits->max_reply_bytes = (uint32_t)rd_json_u64(message, "max_reply_bytes", 0);
-    limits->keyed = !strcmp(access, "keyed");
-    limits->pure = !strcmp(access, "read") && !has_routes;
-}
-
 /* One flag of a pair overrides the manifest. */
 static bool choose(uint32_t flags, uint32_t pair, uint32_t yes, bool manifest)
 {
     return flags & pair ? flags & yes : manifest;
 }
 
-int rd_queue_limits_read(struct rd_queue_limits *limits, json_object *description,
+int rd_queue_limits_fill(struct rd_queue_limits *limits, const struct rd_description *kernel,
                          const ringd_queue_options *options, struct rd_error *err)
 {
-    json_object *messages = rd_json_member(description, "messages", json_type_array);
-    json_object *defaults = rd_json_member(description, "queue", json_type_object);
-    json_object *routes = rd_json_member(description, "routes", json_type_array);
-    uint64_t capacity = rd_json_u64(description, "queue_capacity", 0);
-    size_t count = rd_json_length(messages);
+    uint32_t capacity = kernel->queue_capacity;
 
-    if (!count || count > RD_MAX_MESSAGES || !capacity || capacity > RD_LANE_MAX_CAPACITY)
+    if (!kernel->message_count || !capacity || capacity > RD_LANE_MAX_CAPACITY)
         return rd_fail(err, RINGD_E_BAD_PAYLOAD, "the daemon's answer describes no kernel");
 
-    snprintf(limits->kernel, sizeof limits->kernel, "%s", rd_json_string(description, "id", ""));
-    limits->schema = rd_json_u64(description, "schema", 0);
-    if (options->schema && options->schema == rd_json_u64(description, "strict_schema", 0))
+    snprintf(limits->kernel, sizeof limits->kernel, "%s", kernel->id);
+    limits->schema = kernel->schema->hash;
+    if (options->schema && options->schema == kernel->strict_schema)
         limits->schema = options->schema;
     if (options->schema && options->schema != limits->schema)
         return rd_fail(err, RINGD_E_SCHEMA,
@@ -79,27 +61,47 @@ int rd_queue_limits_read(struct rd_queue_limits *limits, json_object *descriptio
                        "; run `ringctl header` again and rebuild",
                        limits->kernel, limits->schema, options->schema);
 
-    rd_statuses_from_json(&limits->statuses, description);
-    limits->message_count = (unsigned)count;
-    limits->max_bytes = 0;
-    for (size_t i = 0; i < count; i++) {
-        read_message(&limits->messages[i], json_object_array_get_idx(messages, i),
-                     rd_json_length(routes) > 0);
-        if (limits->max_bytes < limits->messages[i].max_bytes)
-            limits->max_bytes = limits->messages[i].max_bytes;
+    limits->statuses = kernel->statuses;
+    limits->message_count = kernel->message_count;
+    limits->max_bytes = kernel->traits.max_request_bytes;
+    for (unsigned i = 0; i < kernel->message_count; i++) {
+        const struct rd_message_description *message = &kernel->messages[i];
+
+        limits->messages[i] = (struct rd_message_limits){
+            .min_bytes = kernel->schema->messages[i].request->size,
+            .max_bytes = message->max_request_bytes,
+            .max_reply_bytes = message->max_reply_bytes,
+            .keyed = message->access == RD_ACCESS_KEYED,
+            .pure = message->access == RD_ACCESS_READ && !kernel->route_count,
+        };
+        snprintf(limits->messages[i].name, sizeof limits->messages[i].name, "%s", message->name);
     }
 
     limits->capacity =
-        options->capacity && options->capacity < capacity ? options->capacity : (uint32_t)capacity;
-    limits->priority = options->flags & RINGD_QUEUE_PRIORITY
-                           ? options->priority
-                           : (int32_t)rd_json_i64(defaults, "priority", 0);
-    limits->out_of_order = choose(options->flags, ORDER_FLAGS, RINGD_QUEUE_OUT_OF_ORDER,
-                                  rd_json_bool(defaults, "out_of_order", false));
-    limits->profiling = choose(options->flags, PROFILING_FLAGS, RINGD_QUEUE_PROFILING,
-                               rd_json_bool(defaults, "profiling", false));
+        options->capacity && options->capacity < capacity ? options->capacity : capacity;
+    limits->priority =
+        options->flags & RINGD_QUEUE_PRIORITY ? options->priority : kernel->queue.priority;
+    limits->out_of_order =
+        choose(options->flags, ORDER_FLAGS, RINGD_QUEUE_OUT_OF_ORDER, kernel->queue.out_of_order);
+    limits->profiling =
+        choose(options->flags, PROFILING_FLAGS, RINGD_QUEUE_PROFILING, kernel->queue.profiling);
     limits->stop_on_error = options->flags & RINGD_QUEUE_STOP_ON_ERROR;
     return RINGD_OK;
+}
+
+int rd_queue_limits_read(struct rd_queue_limits *limits, json_object *description,
+                         const ringd_queue_options *options, struct rd_error *err)
+{
+    struct rd_description *kernel = malloc(sizeof *kernel); /* a caller's stack may be small */
+    int status;
+
+    if (!kernel)
+        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+    if (!(status = rd_description_from_json(kernel, description, err)))
+        status = rd_queue_limits_fill(limits, kernel, options, err);
+    rd_description_release(kernel);
+    free(kernel);
+    return status;
 }
 
 int rd_queue_limits_refuse(const struct rd_queue_limits *limits, uint32_t type, size_t len,

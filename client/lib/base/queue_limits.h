@@ -4,8 +4,7 @@
 
 #include <ringd/ringd.h>
 
-#include "proto/statuses.h"
-#include "proto/types.h"
+#include "proto/schema/description.h"
 
 struct rd_message_limits {
     uint32_t min_bytes, max_bytes; /* of a packed request */
@@ -32,6 +31,10 @@ struct rd_queue_limits {
 /* Refuses options that are wrong whatever the kernel. */
 int rd_queue_options_check(const ringd_queue_options *options, struct rd_error *err);
 
+int rd_queue_limits_fill(struct rd_queue_limits *limits, const struct rd_description *kernel,
+                         const ringd_queue_options *options, struct rd_error *err);
+
+/* The same from a description as the daemon sends it. */
 int rd_queue_limits_read(struct rd_queue_limits *limits, json_object *description,
                          const ringd_queue_options *options, struct rd_error *err);
 
