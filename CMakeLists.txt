@@ -21,8 +21,8 @@ if(SKBUILD)
 endif()
 
 foreach(part
-    daemon/yaml daemon/npy daemon/snapshot daemon/manifest daemon/compiler daemon/engine
-    daemon/broker client/ringctl)
+    daemon/yaml daemon/storage daemon/compiler/manifest daemon/compiler daemon/engine daemon/broker
+    client/ringctl)
   add_subdirectory(${part})
 endforeach()
 
@@ -39,5 +39,5 @@ if(BUILD_TESTING)
   endif()
 endif()
 
-rd_stage(config/kernels share/ringd/kernels)
+rd_stage(daemon/kernels share/ringd/kernels)
 include(cmake/Install.cmake)

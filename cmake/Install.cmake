@@ -1,6 +1,6 @@
 # What an installation holds beside the programs and libringd. Nothing in it names its prefix.
 
-install(DIRECTORY config/kernels DESTINATION share/ringd)
+install(DIRECTORY daemon/kernels DESTINATION share/ringd)
 install(FILES config/ringd.yaml config/alerts.yaml DESTINATION share/ringd)
 install(DIRECTORY docs/ TYPE DOC)
 foreach(name scale pagerank heat accounts)

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "client/lib/transports.h"
-#include "proto/json.h"
-#include "proto/paths.h"
-#include "proto/topic.h"
+#include "proto/base/json.h"
+#include "proto/base/paths.h"
+#include "proto/wire/topic.h"
 
 #define TRANSPORT_LETTERS 3 /* enough to tell ipc, tcp and tls apart; tcp4 counts as tcp */
 

@@ -4,7 +4,7 @@
 #include "client/lib/base/api.h"
 #include "client/lib/conn.h"
 #include "client/lib/transports.h"
-#include "proto/topic.h"
+#include "proto/wire/topic.h"
 
 #define KNOWN_FLAGS (RINGD_PUBLISH_MSGPACK | RINGD_PUBLISH_MORE)
 #define BATCH_BYTES (192u << 10)  /* it and its replies each fit a socket's buffer */

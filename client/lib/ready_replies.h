@@ -4,7 +4,7 @@
 
 #include <ringd/ringd.h>
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 /* All zeros is empty. Each record is a ringd_reply, then its data or its error's text. */
 struct rd_ready_replies {

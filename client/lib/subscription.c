@@ -8,9 +8,9 @@
 #include "client/lib/conn.h"
 #include "client/lib/event_reader.h"
 #include "client/lib/events_address.h"
-#include "proto/frame.h"
-#include "proto/sp.h"
-#include "proto/topic.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/sp.h"
+#include "proto/wire/topic.h"
 
 #define DATA_ALIGNMENT 16
 

@@ -2,7 +2,7 @@
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(ringctl ${sources})
-target_link_libraries(ringctl PRIVATE rd_client_core rd_client rd_npy rd_proto)
+target_link_libraries(ringctl PRIVATE rd_client_core rd_client rd_proto)
 
 rd_stage(templates share/ringd/templates)
 install(TARGETS ringctl)

@@ -7,7 +7,7 @@
 
 #include "client/lib/transport/channel.h"
 #include "client/ringctl/ringctl.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 /* For connecting and for `status`. The rest wait for a compiler or a handler, however long. */
 #define PROMPT_NS (5 * RD_SECOND)

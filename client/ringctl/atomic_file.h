@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 struct atomic_file;
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "client/ringctl/prepared_call.h"
-#include "proto/clock.h"
-#include "proto/codec.h"
+#include "proto/base/clock.h"
+#include "proto/schema/codec.h"
 
 #define DEFAULT_DURATION_US 1000000
 #define MAX_SAMPLES (1u << 20)

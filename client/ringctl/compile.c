@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "client/ringctl/ringctl.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 #define MAX_OPTIONS 4
 

@@ -12,9 +12,9 @@
 
 #include "client/lib/transports.h"
 #include "client/ringctl/doctor.h"
-#include "proto/clock.h"
-#include "proto/dir_check.h"
-#include "proto/paths.h"
+#include "proto/base/clock.h"
+#include "proto/base/dir_check.h"
+#include "proto/base/paths.h"
 
 #define PATIENCE_NS (5 * RD_SECOND)
 #define PACKAGE_STATE_DIR "/var/lib/ringd"

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "client/ringctl/doctor.h"
-#include "proto/paths.h"
-#include "proto/process.h"
+#include "proto/base/paths.h"
+#include "proto/base/process.h"
 
 #define OLDEST_DRIVER 12000
 #define MAX_PROCESSES 256

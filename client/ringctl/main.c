@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "client/ringctl/ringctl.h"
-#include "proto/nearest.h"
+#include "proto/base/suggest.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define TAKES(NAME) (1u << OPTION_##NAME)
@@ -150,15 +150,15 @@ static int parse(int argc, char **argv, struct invocation *args)
 
 static const struct command *find_command(const char *name)
 {
-    struct rd_nearest nearest = {.word = name};
+    struct rd_suggestion suggestion = {.word = name};
 
     for (size_t i = 0; i < COUNT(commands); i++) {
         if (!strcmp(commands[i].name, name))
             return &commands[i];
-        rd_nearest_offer(&nearest, commands[i].name);
+        rd_suggest(&suggestion, commands[i].name);
     }
     fail(RINGD_E_INVALID, "there is no command '%s'%s", name,
-         nearest.best ? nearest.hint : "; see ringctl --help");
+         suggestion.best ? suggestion.hint : "; see ringctl --help");
     return NULL;
 }
 

@@ -5,7 +5,8 @@
 #include <unistd.h>
 
 #include "client/ringctl/ringctl.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
+#include "proto/wire/frame.h"
 
 #define PLACEHOLDER "@NAME@"
 

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 extern bool output_json; /* --json */
 

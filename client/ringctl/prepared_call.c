@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "client/lib/base/endpoint.h"
-#include "proto/codec.h"
+#include "proto/schema/codec.h"
 
 #define DEFAULT_TIMEOUT_US 10000000
 

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "client/ringctl/output.h"
-#include "proto/clock.h"
-#include "proto/text.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
 
 #define REDRAW_NS (100 * RD_MS)
 #define WIPE "\r\033[K"

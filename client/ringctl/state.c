@@ -14,9 +14,9 @@
 #include "client/ringctl/atomic_file.h"
 #include "client/ringctl/progress.h"
 #include "client/ringctl/ringctl.h"
-#include "daemon/npy/header.h"
-#include "daemon/npy/npy.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
+#include "proto/npy/header.h"
+#include "proto/npy/npy.h"
 
 #define CONNECT_NS (5 * RD_SECOND)
 

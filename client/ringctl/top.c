@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "client/ringctl/prepared_call.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define PATIENCE_NS (2 * RD_SECOND)
 #define LEAST_INTERVAL_US 10000

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "client/ringctl/top.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define CELL_BYTES 128
 #define LINE_BYTES 1024

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "client/ringctl/top.h"
-#include "proto/clock.h"
-#include "proto/process.h"
+#include "proto/base/clock.h"
+#include "proto/base/process.h"
 
 #define MAX_BUCKETS 64
 

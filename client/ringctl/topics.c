@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "client/ringctl/prepared_call.h"
-#include "proto/topic.h"
+#include "proto/wire/topic.h"
 
 #define STATUS_EVERY_US 200000
 

@@ -5,7 +5,7 @@ list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(rd_broker STATIC ${sources})
 target_include_directories(rd_broker SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 target_link_libraries(rd_broker
-  PUBLIC rd_proto rd_snapshot rd_yaml PkgConfig::uv nng::nng Threads::Threads
+  PUBLIC rd_proto rd_storage rd_yaml PkgConfig::uv nng::nng Threads::Threads
   PRIVATE PkgConfig::systemd PkgConfig::gnutls PkgConfig::microhttpd ${CMAKE_DL_LIBS})
 
 add_executable(ringd main.c)

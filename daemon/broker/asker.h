@@ -4,7 +4,7 @@
 
 #include <json-c/json.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 struct rd_asker {
     /*

@@ -24,7 +24,7 @@
 #include "daemon/broker/supervision/engine.h"
 #include "daemon/broker/supervision/supervisor.h"
 #include "daemon/broker/unmatched.h"
-#include "proto/stopwatch.h"
+#include "proto/base/stopwatch.h"
 
 #define TICK_MS 2
 #define LATE_NS (50 * RD_MS) /* a longer gap between two ticks is time that did not run */
@@ -124,7 +124,7 @@ static void close_all(void)
     rd_attach_close();
     rd_health_close();
     rd_sampler_close();
-    rd_uplink_close();
+    rd_event_ring_close();
     rd_server_close();
     rd_service_close();
     uv_close((uv_handle_t *)&ticker, NULL);
@@ -261,7 +261,7 @@ static void start(void)
     rd_report_start();
     /* A caller that finds the call socket alone concludes that there are no lanes. */
     if (rd_attach_open(&runtime.attach, &err) || rd_server_open(settings, &runtime, &err) ||
-        rd_sampler_open(&err) || rd_uplink_open(&err) || rd_apply_settings(settings, &err))
+        rd_sampler_open(&err) || rd_event_ring_open(&err) || rd_apply_settings(settings, &err))
         fail(&err);
     else
         rd_supervisor_start(settings->backend, &events);

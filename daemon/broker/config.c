@@ -8,8 +8,8 @@
 #include "daemon/broker/guard/address.h"
 #include "daemon/broker/nats/nats_config.h"
 #include "daemon/yaml/yaml.h"
-#include "proto/paths.h"
-#include "proto/types.h"
+#include "proto/base/paths.h"
+#include "proto/schema/types.h"
 
 struct file {
     int backend;

@@ -11,8 +11,8 @@
 #include "daemon/broker/monitor/http_settings.h"
 #include "daemon/broker/runtime.h"
 #include "daemon/broker/supervision/quarantine.h"
-#include "proto/error.h"
-#include "proto/topic.h"
+#include "proto/base/error.h"
+#include "proto/wire/topic.h"
 
 #define RD_MAX_LISTENERS 16
 
@@ -90,7 +90,7 @@ struct rd_config {
     enum rd_backend backend;
     struct rd_strings listen;  /* checked addresses, beside the runtime directory's sockets */
     struct rd_strings kernels; /* manifests */
-    char *runtime_dir;         /* NULL leaves it to proto/paths.h */
+    char *runtime_dir;         /* NULL leaves it to proto/base/paths.h */
     char *cache_dir;           /* the same */
     char *state_dir;           /* NULL leaves it to statedir.h */
     uint32_t snapshot_ms;      /* the interval; 0 for none */

@@ -13,7 +13,8 @@
 #include "daemon/broker/reload.h"
 #include "daemon/broker/state/epochs.h"
 #include "daemon/broker/state/snapshots.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/wire/json_frame.h"
 
 #define MAX_PAYLOAD_BYTES 16384u /* room for any path */
 

@@ -3,7 +3,8 @@
 #define RD_CONTROL_H
 
 #include "daemon/broker/asker.h"
-#include "proto/json.h"
+#include "proto/base/json.h"
+#include "proto/wire/frame.h"
 
 struct rd_peer;
 

@@ -13,7 +13,7 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION /* it would always be this file */
 #include <systemd/sd-journal.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 static const struct kind {
     int priority;

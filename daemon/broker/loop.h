@@ -9,7 +9,7 @@
 #include <sys/queue.h>
 #include <uv.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 #define RD_OWNER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 

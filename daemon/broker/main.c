@@ -9,7 +9,7 @@
 
 #include "daemon/broker/broker.h"
 #include "daemon/broker/log.h"
-#include "proto/packet.h"
+#include "proto/base/packet.h"
 
 #define EXIT_USAGE 2
 #define CARRY_ON (-1)

@@ -17,8 +17,8 @@
 #include "daemon/broker/state/snapshots.h"
 #include "daemon/broker/state/transfer.h"
 #include "daemon/broker/unmatched.h"
-#include "proto/json.h"
-#include "proto/paths.h"
+#include "proto/base/json.h"
+#include "proto/base/paths.h"
 
 enum step {
     TRYING,

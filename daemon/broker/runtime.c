@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/broker/guard/address.h"
-#include "proto/dir_check.h"
+#include "proto/base/dir_check.h"
 
 #define LOCK_FILE "ringd.lock"
 

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 /* Whoever can reach public/ may call; its mode and those above it decide who can. */
 #define RD_PUBLIC_SOCKET_MODE 0666

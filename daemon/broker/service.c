@@ -11,8 +11,8 @@
 #include "daemon/broker/loop.h"
 #include "daemon/broker/supervision/engine.h"
 #include "daemon/broker/supervision/supervisor.h"
-#include "proto/clock.h"
-#include "proto/text.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
 
 #define TICK_MS 1000
 #define TICKS_PER_WATCHDOG 4

@@ -11,8 +11,8 @@
 #include "daemon/broker/kernels/kernels.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/nats/nats_config.h"
-#include "proto/json.h"
-#include "proto/nearest.h"
+#include "proto/base/json.h"
+#include "proto/base/suggest.h"
 
 /* Clients' topics need no declaring, so only one this close to a kernel's is taken for a slip. */
 #define MAX_TOPIC_EDITS 2
@@ -29,7 +29,7 @@ struct survey {
 struct search {
     const char *pattern;
     bool is_prefix, found;
-    struct rd_nearest nearest;
+    struct rd_suggestion suggestion;
 };
 
 __attribute__((format(printf, 2, 3))) static void report(struct survey *survey, const char *format,
@@ -55,8 +55,8 @@ static bool offer(struct search *search, const char *name)
              search->is_prefix ? (int)strlen(search->pattern) : RD_TOPIC_MAX, name);
     matches = strcmp(start, search->pattern) == 0;
     search->found |= matches;
-    search->nearest.word = search->pattern;
-    rd_nearest_offer(&search->nearest, start);
+    search->suggestion.word = search->pattern;
+    rd_suggest(&search->suggestion, start);
     return matches;
 }
 
@@ -76,7 +76,8 @@ static void check_kernel(struct survey *survey, struct search search, bool needs
         report(survey, "matches no kernel, but a message; name its kernel, '%s'", owner);
     else if (!search.found)
         report(survey, "matches no kernel%s",
-               search.nearest.best ? search.nearest.hint : "; correct it, or load that kernel");
+               search.suggestion.best ? search.suggestion.hint
+                                      : "; correct it, or load that kernel");
     else if (needs_state && !has_state)
         report(survey, "matches no kernel that has state; correct it, or remove it");
 }
@@ -102,8 +103,8 @@ static void check_topic(struct survey *survey, struct search search)
         for (unsigned i = 0; i < survey->kernels[k]->message_count; i++)
             if (survey->kernels[k]->messages[i].subscribe)
                 offer(&search, survey->kernels[k]->messages[i].subscribe);
-    if (!search.found && search.nearest.best && search.nearest.distance <= MAX_TOPIC_EDITS)
-        report(survey, "matches no topic that a kernel subscribes to%s", search.nearest.hint);
+    if (!search.found && search.suggestion.best && search.suggestion.distance <= MAX_TOPIC_EDITS)
+        report(survey, "matches no topic that a kernel subscribes to%s", search.suggestion.hint);
     else if (!search.found && !exported)
         report(survey, "matches no topic that is exported or subscribed to; correct it, or "
                        "export that topic");

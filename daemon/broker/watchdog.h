@@ -4,7 +4,7 @@
 
 #include <uv.h>
 
-#include "proto/stopwatch.h"
+#include "proto/base/stopwatch.h"
 
 /* The owner initialises, stops and closes `timer` as any other, and may use its `data`. */
 struct rd_watchdog {

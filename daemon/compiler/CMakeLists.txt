@@ -3,7 +3,7 @@ pkg_check_modules(xxhash REQUIRED libxxhash)
 add_executable(ringd-compile
   arch.c bundle.c cache.c constants.c cpu.c cuda.c diagnose.c generate.c key.c main.c nvrtc.c probe.c
   routes.c support.c)
-target_link_libraries(ringd-compile PRIVATE rd_manifest rd_snapshot ${CMAKE_DL_LIBS})
+target_link_libraries(ringd-compile PRIVATE rd_manifest rd_storage ${CMAKE_DL_LIBS})
 target_include_directories(ringd-compile SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 set_target_properties(ringd-compile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${RINGD_LIBEXEC_DIR})
 install(TARGETS ringd-compile DESTINATION libexec/ringd)
@@ -30,7 +30,8 @@ endfunction()
 set(top ${PROJECT_SOURCE_DIR})
 rd_embed(rd_runtime_sources "${top}/include;${top}"
   ${top}/include/ringd/status.h ${top}/include/ringd/kernel.h ${top}/include/ringd/kernel/*.h
-  ${top}/proto/lane.h ${top}/proto/schema/routes.h
-  ${top}/daemon/dispatch/*.h ${top}/daemon/dispatch/*.cu*)
+  ${top}/proto/wire/lane.h ${top}/proto/schema/limits.h ${top}/proto/schema/routes.h
+  ${top}/daemon/abi/limits.h ${top}/daemon/abi/control_block.h ${top}/daemon/abi/inbox_layout.h
+  ${top}/daemon/dispatch/*.cu ${top}/daemon/dispatch/*.h ${top}/daemon/dispatch/*/*.h)
 rd_embed(rd_cuda_shims ${CMAKE_CURRENT_SOURCE_DIR}/shim/cuda shim/cuda/*)
 rd_embed(rd_cpu_shims ${CMAKE_CURRENT_SOURCE_DIR}/shim/cpu shim/cpu/*)

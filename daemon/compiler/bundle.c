@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "daemon/compiler/cache.h"
-#include "daemon/snapshot/disk.h"
-#include "proto/json.h"
+#include "daemon/storage/disk.h"
+#include "proto/base/json.h"
 
 #define MAGIC "ringd-kernel "
 #define VERSION 1

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 #define HASH_DIGITS 32
 #define KEEP_SECONDS (30L * 24 * 60 * 60)

@@ -42,7 +42,7 @@ static bool is_noise(const char *line)
     regmatch_t parts[3];
     return matches("^$|^ptxas info|^ptxas +\\. |^ +[0-9]+ bytes stack frame|^Remark: The warnings|"
                    "detected in the compilation of|^[Cc]ompilation terminated|^collect2: |"
-                   "^(In file included| +) from (\\./)?(ringd_|daemon/dispatch/)|"
+                   "^(In file included| +) from (\\./)?(ringd_|daemon/(dispatch|abi)/)|"
                    "^[0-9]+ (warning|error).* generated",
                    line, parts);
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/c_header.h"
+#include "proto/schema/c_header.h"
 
 static const char *const file_names[RD_GENERATED_COUNT] = {"ringd_plan.h", "ringd_types.h",
                                                            "ringd_handlers.h", "ringd_source.h"};

@@ -5,8 +5,8 @@
 #ifndef RD_JOB_H
 #define RD_JOB_H
 
+#include "daemon/compiler/manifest/manifest.h"
 #include "daemon/compiler/support.h"
-#include "daemon/manifest/manifest.h"
 
 #define RD_MAIN_FILE "daemon/dispatch/main.cu"
 #define RD_ENTRY_POINT "ringd_dispatch"

@@ -6,10 +6,10 @@
 
 #include "daemon/compiler/bundle.h"
 #include "daemon/compiler/cache.h"
-#include "proto/c_header.h"
-#include "proto/json.h"
-#include "proto/paths.h"
-#include "proto/text.h"
+#include "proto/base/json.h"
+#include "proto/base/paths.h"
+#include "proto/base/text.h"
+#include "proto/schema/c_header.h"
 
 #define USAGE                                                                                   \
     "usage: ringd-compile MANIFEST (--describe | --header | --target cpu|cuda) [--id ID] "      \

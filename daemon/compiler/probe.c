@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "daemon/compiler/nvrtc.h"
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 static int probe_nvrtc(const struct rd_job *job, json_object *result, struct rd_error *err)
 {

@@ -1,10 +1,11 @@
-/* What the generated headers say of a kernel's routes. daemon/dispatch/mail.h reads it. */
+/* What the generated headers say of a kernel's routes. daemon/dispatch/messaging/routes.h reads it.
+ */
 #include "daemon/compiler/job.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 
 static uint32_t size_of(const struct rd_route_description *route)
 {

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdio.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* Bytes from malloc, with a NUL after them. */
 struct rd_text {

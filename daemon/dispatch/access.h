@@ -10,7 +10,7 @@ namespace rd
 {
 
 /* The gate is one word: who is inside, and the waiting block that is due first. */
-struct alignas(8) gate {
+struct alignas(8) access_lock {
     uint32_t inside : 16, access : 2, waiter : 14; /* a block's index plus 1 */
     uint32_t due;
 };
@@ -20,14 +20,14 @@ struct alignas(8) gate {
  * lanes, an urgent one would get only every other turn. So after this long a block takes another
  * look, and keeps its place meanwhile.
  */
-constexpr uint32_t gate_patience_ns = 20000;
+constexpr uint32_t lock_wait_ns = 20000;
 
 /*
  * One thread. Those inside never wait for anything, so this wait ends. Nobody passes a waiter
  * that is due earlier, so neither reads nor writes starve. False if the kernel is stopping,
  * or it is time for another look.
  */
-RINGD_FN bool enter_gate(const block &b, uint32_t access)
+RINGD_FN bool lock_access(const block &b, uint32_t access)
 {
     uint32_t me = b.index + 1;
     uint32_t due = due_turn(b.s, b.s.lane.turn, biased(b.s.bell.priority));
@@ -35,7 +35,7 @@ RINGD_FN bool enter_gate(const block &b, uint32_t access)
     uint32_t since = 0;
 
     for (;;) {
-        gate now = bit_cast<gate>(seen);
+        access_lock now = bit_cast<access_lock>(seen);
         bool first = !now.waiter || now.waiter == me || before(due, now.due);
         bool fits = !now.inside || (now.access == access && access != RINGD_ACCESS_WRITE);
 
@@ -49,23 +49,23 @@ RINGD_FN bool enter_gate(const block &b, uint32_t access)
             now.due = due;
         } else {
             relax();
-            seen = load(&b.head().gate);
-            if (load(&b.head().news.stop))
+            seen = load(&b.head().access_lock);
+            if (load(&b.head().status.stop))
                 return false;
 
             uint32_t time = (uint32_t)now_ns() | 1;
 
             if (!since)
                 since = time;
-            if (time - since > gate_patience_ns) {
-                b.s.at_gate = still_waiting;
+            if (time - since > lock_wait_ns) {
+                b.s.lock_state = still_waiting;
                 return false;
             }
             continue;
         }
 
-        /* The fence in begin_message() makes this an acquire; it pairs with leave_gate(). */
-        uint64_t old = compare_swap(&b.head().gate, seen, bit_cast<uint64_t>(now));
+        /* The fence in begin_message() makes this an acquire; it pairs with unlock_access(). */
+        uint64_t old = compare_swap(&b.head().access_lock, seen, bit_cast<uint64_t>(now));
 
         if (old == seen && fits)
             return true;
@@ -76,38 +76,38 @@ RINGD_FN bool enter_gate(const block &b, uint32_t access)
 /* One thread, after a look that claimed nothing. Gives up its place unless it is still waiting. */
 RINGD_FN bool keeps_waiting(const block &b)
 {
-    if (b.s.at_gate == not_waiting)
+    if (b.s.lock_state == not_waiting)
         return false; /* with no trip to device memory between two polls of a lane */
-    if (b.s.at_gate == still_waiting) {
-        b.s.at_gate = was_waiting;
+    if (b.s.lock_state == still_waiting) {
+        b.s.lock_state = was_waiting;
         return true;
     }
-    b.s.at_gate = not_waiting;
-    for (uint64_t seen = load(&b.head().gate), old;; seen = old) {
-        gate now = bit_cast<gate>(seen);
+    b.s.lock_state = not_waiting;
+    for (uint64_t seen = load(&b.head().access_lock), old;; seen = old) {
+        access_lock now = bit_cast<access_lock>(seen);
 
         if (now.waiter != b.index + 1)
             return false;
         now.waiter = now.due = 0;
-        old = compare_swap(&b.head().gate, seen, bit_cast<uint64_t>(now));
+        old = compare_swap(&b.head().access_lock, seen, bit_cast<uint64_t>(now));
         if (old == seen)
             return false;
     }
 }
 
-RINGD_FN void leave_gate(const block &b, uint32_t access)
+RINGD_FN void unlock_access(const block &b, uint32_t access)
 {
     fence(); /* release: pairs with the fence in begin_message() */
-    /* The first guess is that it is alone. It leaves an empty gate 0, as enter_gate() guesses. */
+    /* The first guess is that it is alone. It leaves an empty gate 0, as lock_access() guesses. */
     uint64_t seen = 1 | access << 16;
 
     for (;;) {
-        gate now = bit_cast<gate>(seen);
+        access_lock now = bit_cast<access_lock>(seen);
 
         if (!--now.inside)
             now.access = 0;
 
-        uint64_t old = compare_swap(&b.head().gate, seen, bit_cast<uint64_t>(now));
+        uint64_t old = compare_swap(&b.head().access_lock, seen, bit_cast<uint64_t>(now));
 
         if (old == seen)
             return;
@@ -126,20 +126,20 @@ RINGD_FN uint64_t hash_key(const rd_launch &launch, uint64_t key)
 
 RINGD_FN bool try_key_lock(const block &b, uint32_t lock)
 {
-    return compare_swap(&b.launch.board->key_locks[lock], 0u, 1u) == 0;
+    return compare_swap(&b.launch.control->key_locks[lock], 0u, 1u) == 0;
 }
 
 /* Whoever wrote under the lock has fenced since: that release pairs with begin_message(). */
 RINGD_FN void free_key_lock(const block &b, uint32_t lock)
 {
-    store(&b.launch.board->key_locks[lock], 0u);
+    store(&b.launch.control->key_locks[lock], 0u);
 }
 
 /* Each thread frees the locks of its share of the picks from `first` to `end`. */
 RINGD_FN void unlock_keys(const block &b, uint32_t first, uint32_t end)
 {
     RD_EACH (i, end - first) {
-        pick &p = b.s.picks[first + i];
+        request &p = b.s.requests[first + i];
 
         if (has_key_locks && p.locked)
             free_key_lock(b, p.key_lock);
@@ -159,14 +159,14 @@ RINGD_FN uint32_t lock_keys(const block &b, uint32_t count, bool batch)
         return count;
     block_sync(); /* all have read s.count */
     RD_EACH (i, count - first) {
-        uint32_t m = first + i, twin = m;
-        pick &p = s.picks[m];
+        uint32_t m = first + i, same_key = m;
+        request &p = s.requests[m];
 
-        while (twin && s.picks[twin - 1].key_lock != p.key_lock)
-            twin--;
-        p.twin = (uint8_t)twin;
-        p.locked = !twin && (!has_key_locks || try_key_lock(b, p.key_lock));
-        if (twin ? batch : !p.locked)
+        while (same_key && s.requests[same_key - 1].key_lock != p.key_lock)
+            same_key--;
+        p.same_key = (uint8_t)same_key;
+        p.locked = !same_key && (!has_key_locks || try_key_lock(b, p.key_lock));
+        if (same_key ? batch : !p.locked)
             lower(&s.count, m);
     }
     block_sync();

@@ -16,7 +16,7 @@ struct alignas(16) request_header {
 };
 
 /* A message that the block has read, and may claim. */
-struct pick {
+struct request {
     request_header header;
     union {
         /* Until it is claimed: 1 for each cell without this message's stamp. */
@@ -31,12 +31,12 @@ struct pick {
     uint32_t page_at; /* from the arena */
     uint32_t seq;
     uint16_t lane;
-    uint8_t least_cells;
+    uint8_t min_cells;
     bool replayed;
     uint8_t old_mark; /* RD_MARK_* that a new engine left */
 
-    uint8_t twin;   /* 1 + the latest earlier pick with the same key lock, or 0 */
-    uint8_t record; /* its place among a batch's messages */
+    uint8_t same_key; /* 1 + the latest earlier pick with the same key lock, or 0 */
+    uint8_t record;   /* its place among a batch's messages */
     bool locked;
     uint32_t key_lock;
     int32_t refusal; /* nonzero: answer this and do not run it */
@@ -54,11 +54,11 @@ struct lane_view {
     uint32_t cursor, limit, turn;
     uint32_t replay_from, replay_count;
     uint32_t finished;
-    bool held;
+    bool owned;
     bool served; /* since it was taken in hand */
 };
 
-enum gate_wait : uint8_t {
+enum lock_wait : uint8_t {
     not_waiting,
     still_waiting, /* the last look ended in a wait for access, which is to go on */
     was_waiting,   /* an earlier one did, so the gate may still hold the block's place */
@@ -68,46 +68,46 @@ struct block_state {
     /* What the next look does. Thread 0 sets these, between barriers. */
     lane_view lane;
     uint32_t first, want; /* read `want` slots into the picks from `first` on */
-    uint32_t lanes, ticket;
-    uint32_t gathered[RD_BOARD_LANES / 32]; /* a bit for each lane that this batch has been to */
+    uint32_t lanes, turns;
+    uint32_t gathered[RD_MAX_LANES / 32]; /* a bit for each lane that this batch has been to */
     bool survey, scan;
     bool idle, token;
-    uint64_t company_until; /* other lanes had work a short while before this */
+    uint64_t contended_until; /* other lanes had work a short while before this */
 
     /* What the last look found. */
     rd_doorbell bell;
-    rd_board_news news;
+    rd_block_status status;
     uint64_t next_scan;
     uint64_t clock_offset;
     uint32_t best; /* the most urgent other lane with work: its urgency << 10, and its index */
-    bool plain;    /* the first pick can go by express.h, as far as it alone says */
+    bool fits_fast_path;  /* the first pick can go by express.h, as far as it alone says */
     uint8_t unused_stale; /* the doorbell's, as it is read like a cell */
-    gate_wait at_gate;
-    alignas(16) uint32_t inbox[max_picks][small_room / 4];
+    lock_wait lock_state;
+    alignas(16) uint32_t request_buffer[max_claim][small_room / 4];
 
     /* The claim. */
     uint32_t count; /* picks that can run; only ever lowered between two looks */
     uint32_t type;
-    int32_t verdict; /* the lane's first message gets this answer without a claim */
-    bool deferred;   /* the lane has work, but another goes first */
+    int32_t decision; /* the lane's first message gets this answer without a claim */
+    bool deferred;    /* the lane has work, but another goes first */
     bool profiling, overdue, entered, sweep;
-    int call;
+    int role;
     uint64_t began_ns;
     uint32_t batch_count;
-    uint32_t summons, runs;
+    uint32_t grid_request, handler_count;
     uint32_t zero;                /* which the compiler cannot know */
     uint8_t quota[message_count]; /* how many of each type this block gets through quickly */
     bool brief[message_count];    /* its last claim of that type was */
-    pick picks[max_picks];
+    request requests[max_claim];
     message messages[widest_block_wave];
     uint32_t entries[has_key_tables ? widest_wave : 1][state_count + 1];
-    alignas(16) uint8_t outbox[outbox_bytes];
+    alignas(16) uint8_t reply_buffer[reply_buffer_bytes];
 };
 
-template <bool WithMail>
+template <bool WithMessaging>
 struct block_memory {
     block_state state;
-    mail_state mail;
+    routing_state routing;
 };
 
 template <>
@@ -122,46 +122,46 @@ struct block {
     uint32_t index;
     uint8_t *scratch;
 
-    RD_METHOD rd_board_head &head() const
+    RD_METHOD rd_control_head &head() const
     {
-        return launch.board->head;
+        return launch.control->head;
     }
 
-    /* These three only for a kernel that has_mail. */
-    RD_METHOD mail_state &mail() const
+    /* These three only for a kernel that has_messaging. */
+    RD_METHOD routing_state &routing() const
     {
-        return *(mail_state *)(&s + 1);
+        return *(routing_state *)(&s + 1);
     }
 
-    RD_METHOD envelope &envelope_of(const pick &p) const
+    RD_METHOD return_address &address_of(const request &p) const
     {
-        return mail()
-            .envelopes[(uint32_t)((const uint8_t *)&p - (const uint8_t *)s.picks) / sizeof p];
+        return routing()
+            .addresses[(uint32_t)((const uint8_t *)&p - (const uint8_t *)s.requests) / sizeof p];
     }
 
     RD_METHOD rd_inbox &inbox(uint32_t lane) const
     {
-        return *(rd_inbox *)rd_inbox_at(&mail().head.inboxes, lane - RD_BOARD_LANES);
+        return *(rd_inbox *)rd_inbox_at(&routing().head.inboxes, lane - RD_MAX_LANES);
     }
 
-    RD_METHOD rd_board_lane &lane(uint32_t i) const
+    RD_METHOD rd_lane_entry &lane(uint32_t i) const
     {
-        return is_inbox(i) ? inbox(i).lane : launch.board->lanes[i];
+        return is_inbox(i) ? inbox(i).lane : launch.control->lanes[i];
     }
 
     RD_METHOD uint32_t *mark(uint32_t lane, uint32_t seq) const
     {
-        return &launch.board->marks[lane][seq % RD_MAX_WINDOW];
+        return &launch.control->marks[lane][seq % RD_MAX_WINDOW];
     }
 
-    RD_METHOD grid_space *grid() const
+    RD_METHOD grid_memory *grid() const
     {
-        return (grid_space *)launch.staging;
+        return (grid_memory *)launch.staging;
     }
 
     RD_METHOD uint8_t *staging() const
     {
-        return launch.staging + shared_bytes + index * block_bytes;
+        return launch.staging + grid_bytes + index * block_bytes;
     }
 
     RD_METHOD uint64_t host_ns(uint64_t device_ns = now_ns()) const
@@ -199,7 +199,7 @@ RINGD_FN void lower(uint32_t *word, uint32_t value)
 #if RINGD_GPU
     atomicMin(word, value);
 #else
-    *word = least(*word, value);
+    *word = min_u32(*word, value);
 #endif
 }
 
@@ -208,7 +208,7 @@ RINGD_FN void raise(uint32_t *word, uint32_t value)
 #if RINGD_GPU
     atomicMax(word, value);
 #else
-    *word = most(*word, value);
+    *word = max_u32(*word, value);
 #endif
 }
 

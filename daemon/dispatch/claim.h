@@ -12,7 +12,7 @@ namespace rd
 /* What becomes of a message: it can run, it cannot yet, or it gets a negative status. */
 constexpr int32_t runnable = 0, not_yet = 1, answered_before = 2;
 
-constexpr uint32_t waits_its_turn = RD_REQUEST_BARRIER | RD_REQUEST_CHAIN;
+constexpr uint32_t ordering_flags = RD_REQUEST_BARRIER | RD_REQUEST_CHAIN;
 
 RINGD_FN bool has_room(const block_state &s, uint32_t seq)
 {
@@ -20,7 +20,7 @@ RINGD_FN bool has_room(const block_state &s, uint32_t seq)
 }
 
 /* Whether all the cells that it needs have its stamp, and its reply has room. */
-RINGD_FN bool has_arrived(const block_state &s, const pick &p)
+RINGD_FN bool has_arrived(const block_state &s, const request &p)
 {
     const uint64_t *stale = (const uint64_t *)p.stale;
     uint32_t fresh = stale[0]   ? lowest_bit(stale[0]) / 8
@@ -30,31 +30,31 @@ RINGD_FN bool has_arrived(const block_state &s, const pick &p)
     return !rd_cell_is_used(fresh, p.header.len) & has_room(s, p.seq);
 }
 
-RINGD_FN int32_t judge_header(const lane_view &lane, const request_header &header)
+RINGD_FN int32_t check_header(const lane_view &lane, const request_header &header)
 {
     uint32_t len = header.len;
-    bool astray =
+    bool outside =
         (header.offset % 16 != 0) | ((uint64_t)header.offset + len > lane.shape.arena_bytes);
 
     return header.type >= message_count              ? RINGD_E_UNKNOWN_TYPE
            : is_denied(lane.index, header.type)      ? RINGD_E_DENIED
            : len > plan_of(header.type).max_request  ? RINGD_E_TOO_BIG
            : len < plan_of(header.type).request_size ? RINGD_E_BAD_PAYLOAD
-           : (len > RD_INLINE_BYTES) & astray        ? RINGD_E_BAD_FRAME
+           : (len > RD_INLINE_BYTES) & outside       ? RINGD_E_BAD_FRAME
                                                      : runnable;
 }
 
 /* Whether pick `m`, of a known type, can be in one claim with those before it. */
 RINGD_FN bool joins(const block_state &s, uint32_t m)
 {
-    const request_header &header = s.picks[m].header;
-    uint32_t type = s.picks[0].header.type;
+    const request_header &header = s.requests[m].header;
+    uint32_t type = s.requests[0].header.type;
 
     return header.type == type &&
            m < (header.flags & RD_REQUEST_PROMPT ? plan_of(type).width : s.quota[type]);
 }
 
-RINGD_FN int32_t judge_order(const block &b, uint32_t seq, uint32_t flags)
+RINGD_FN int32_t check_order(const block &b, uint32_t seq, uint32_t flags)
 {
     const lane_view &lane = b.s.lane;
 
@@ -69,14 +69,14 @@ RINGD_FN int32_t judge_order(const block &b, uint32_t seq, uint32_t flags)
 }
 
 /* A held message is `not_yet`, even if done. A test of its own for that makes mlp spill. */
-RINGD_FN int32_t judge_replay(uint32_t mark)
+RINGD_FN int32_t check_replay(uint32_t mark)
 {
-    static_assert(RD_MARK_HELD == 1 << 7 && answered_before - 1 == not_yet, "held");
+    static_assert(RD_MARK_SUSPENDED == 1 << 7 && answered_before - 1 == not_yet, "held");
 
-    return mark & (RD_MARK_DONE | RD_MARK_HELD) ? answered_before - (int32_t)(mark >> 7)
-           : mark & RD_MARK_GUILTY              ? RINGD_E_FAULT
-           : mark & RD_MARK_INTERRUPTED         ? RINGD_E_INTERRUPTED
-                                                : runnable;
+    return mark & (RD_MARK_DONE | RD_MARK_SUSPENDED) ? answered_before - (int32_t)(mark >> 7)
+           : mark & RD_MARK_FAULTED                  ? RINGD_E_FAULT
+           : mark & RD_MARK_INTERRUPTED              ? RINGD_E_INTERRUPTED
+                                                     : runnable;
 }
 
 RINGD_FN bool is_outranked(const block_state &s)
@@ -84,28 +84,28 @@ RINGD_FN bool is_outranked(const block_state &s)
     return s.best >> lane_bits > urgency(s, s.lane.turn, biased(s.bell.priority));
 }
 
-RINGD_FN int32_t judge_fully(const block &b, uint32_t m)
+RINGD_FN int32_t check_fully(const block &b, uint32_t m)
 {
     block_state &s = b.s;
-    pick &p = s.picks[m];
-    int32_t verdict;
+    request &p = s.requests[m];
+    int32_t decision;
 
-    if (!s.first && s.news.stop)
+    if (!s.first && s.status.stop)
         return not_yet;
     /* After a death, messages go one at a time, as each has its mark to be judged by. */
-    if (m && s.picks[s.first].replayed)
+    if (m && s.requests[s.first].replayed)
         return not_yet;
     if (p.replayed) {
         p.old_mark = (uint8_t)rd_mark_bits(load(p.mark), p.seq);
-        if ((verdict = judge_replay(p.old_mark)))
-            return verdict;
+        if ((decision = check_replay(p.old_mark)))
+            return decision;
     }
     if (!has_arrived(s, p))
         return not_yet;
-    if (p.header.flags & waits_its_turn && (verdict = judge_order(b, p.seq, p.header.flags)))
-        return verdict;
-    if ((verdict = judge_header(s.lane, p.header)))
-        return verdict;
+    if (p.header.flags & ordering_flags && (decision = check_order(b, p.seq, p.header.flags)))
+        return decision;
+    if ((decision = check_header(s.lane, p.header)))
+        return decision;
     if (!m && is_outranked(s)) {
         s.deferred = true;
         return not_yet;
@@ -114,26 +114,26 @@ RINGD_FN int32_t judge_fully(const block &b, uint32_t m)
 }
 
 /* A lone ordinary message gets one test, with no branches. */
-RINGD_FN void judge(const block &b, uint32_t m)
+RINGD_FN void check_request(const block &b, uint32_t m)
 {
     block_state &s = b.s;
-    pick &p = s.picks[m];
+    request &p = s.requests[m];
 
-    if (has_mail)
-        read_envelope(b, p);
+    if (has_messaging)
+        read_address(b, p);
 
-    bool ordinary = !(m | s.news.stop | s.best | p.replayed | (p.header.flags & waits_its_turn)) &
-                    has_arrived(s, p) & !judge_header(s.lane, p.header);
-    int32_t verdict = ordinary ? runnable : judge_fully(b, m);
+    bool ordinary = !(m | s.status.stop | s.best | p.replayed | (p.header.flags & ordering_flags)) &
+                    has_arrived(s, p) & !check_header(s.lane, p.header);
+    int32_t decision = ordinary ? runnable : check_fully(b, m);
 
     if constexpr (has_forwards) {
-        if (verdict == runnable && waits_for_room(b, p))
-            verdict = not_yet;
+        if (decision == runnable && waits_for_room(b, p))
+            decision = not_yet;
     }
-    if (verdict != runnable) {
+    if (decision != runnable) {
         lower(&s.count, m);
-        if (m == s.first && verdict != not_yet)
-            s.verdict = verdict;
+        if (m == s.first && decision != not_yet)
+            s.decision = decision;
         return;
     }
     if (has_keyed)
@@ -150,44 +150,44 @@ RINGD_FN uint32_t claim(const block &b)
     block_state &s = b.s;
 
     RD_EACH (i, s.want)
-        judge(b, s.first + i);
+        check_request(b, s.first + i);
     block_sync();
 
     uint32_t count = s.count;
 
-    if (count == s.first || !(has_gate || has_keyed))
+    if (count == s.first || !(has_access_lock || has_keyed))
         return count;
 
     type_plan plan = plan_of(s.type);
 
-    if (has_gate && !s.first) {
+    if (has_access_lock && !s.first) {
         RD_ONCE ()
-            s.entered = enter_gate(b, plan.access);
+            s.entered = lock_access(b, plan.access);
         block_sync();
         if (!s.entered)
             return 0;
     }
     if (has_keyed && plan.access == RINGD_ACCESS_KEYED) {
         count = lock_keys(b, count, plan.batch);
-        if (has_gate && !count)
+        if (has_access_lock && !count)
             RD_ONCE ()
-                leave_gate(b, plan.access);
+                unlock_access(b, plan.access);
     }
     return count;
 }
 
 /* One thread, when nothing was claimed. Deals with a first message that is not to run. */
-RINGD_FN void pass_over(const block &b)
+RINGD_FN void skip_request(const block &b)
 {
     lane_view &lane = b.s.lane;
 
     if (is_inbox(lane.index)) {
-        if (b.s.verdict != answered_before)
-            report_failure(b, b.s.picks[0], b.s.verdict);
-    } else if (b.s.verdict == answered_before) {
-        count_finished(b, b.launch.board, lane.index, RINGD_OK);
+        if (b.s.decision != answered_before)
+            report_failure(b, b.s.requests[0], b.s.decision);
+    } else if (b.s.decision == answered_before) {
+        count_finished(b, b.launch.control, lane.index, RINGD_OK);
     } else {
-        refuse(b, b.s.verdict);
+        refuse(b, b.s.decision);
     }
     lane.cursor++;
 }
@@ -201,9 +201,9 @@ RINGD_FN uint32_t gather(const block &b, uint32_t count)
     block_state &s = b.s;
     uint32_t width = plan_of(s.type).width;
 
-    RD_EACH (i, RD_BOARD_LANES / 32)
+    RD_EACH (i, RD_MAX_LANES / 32)
         s.gathered[i] = 0;
-    while (count < width && s.lane.held && !s.picks[0].replayed) {
+    while (count < width && s.lane.owned && !s.requests[0].replayed) {
         uint32_t taken = count - s.first;
         bool more = taken == s.want && before(s.lane.cursor + taken, bell_limit(s));
 
@@ -218,13 +218,13 @@ RINGD_FN uint32_t gather(const block &b, uint32_t count)
                 s.lane.served = true;
             } else {
                 s.gathered[s.lane.index / 32] |= 1u << s.lane.index % 32;
-                drop_lane(b, taken);
-                hold_lane(b, best_lane(s));
+                release_lane(b, taken);
+                acquire_lane(b, best_lane(s));
             }
-            plan_look(b, count);
+            plan_poll(b, count);
         }
         block_sync();
-        look(b);
+        poll(b);
         block_sync();
         count = claim(b);
     }

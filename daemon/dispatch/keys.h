@@ -176,7 +176,7 @@ struct key_table {
     /* Collective, for the grid. Derives chains and the free list, which a death may have torn. */
     RD_METHOD void rebuild(const ringd_ctx *grid) const
     {
-        uint32_t used = least(load(&head().fresh), State::per_key);
+        uint32_t used = min_u32(load(&head().fresh), State::per_key);
 
         RINGD_FOR (grid, i, rd_key_chains(State::per_key))
             store(chains() + i, 0u);

@@ -17,8 +17,8 @@ constexpr bool has_hook = false;
 
 enum : uint32_t {
     undecided,
-    all_here,
-    called_off
+    all_arrived,
+    cancelled
 };
 
 /*
@@ -27,55 +27,56 @@ enum : uint32_t {
  */
 RINGD_FN bool arrive(const block &b, bool wait)
 {
-    rd_board_head &head = b.head();
-    uint32_t verdict = undecided;
+    rd_control_head &head = b.head();
+    uint32_t decision = undecided;
 
     if (fetch_add(&head.arrived, 1u) + 1 == b.launch.blocks &&
-        compare_swap(&head.verdict, undecided, all_here) == undecided)
-        tell_host(&b.launch.control->resident, b.launch.serial);
-    while (wait && !(verdict = load(&head.verdict))) {
-        if (read_host_line(&b.launch.control->orders).stop)
-            compare_swap(&head.verdict, undecided, called_off);
+        compare_swap(&head.decision, undecided, all_arrived) == undecided)
+        release_to_host(&b.launch.signals->resident, b.launch.serial);
+    while (wait && !(decision = load(&head.decision))) {
+        if (read_host(&b.launch.signals->host).stop)
+            compare_swap(&head.decision, undecided, cancelled);
         relax();
     }
-    return verdict != called_off;
+    return decision != cancelled;
 }
 
 /* One thread. The last block out resets the board, which saves the next launch a memset. */
 RINGD_FN void depart(const block &b)
 {
-    rd_board_head &head = b.head();
+    rd_control_head &head = b.head();
 
     fence(); /* release, and acquire in the last block: pairs with itself */
     if (fetch_add(&head.left, 1u) + 1 != b.launch.blocks)
         return;
     fence();
-    store(&head.news.stop, 0u);
-    store(&head.news.idle, 0u);
+    store(&head.status.stop, 0u);
+    store(&head.status.idle, 0u);
     store(&head.next_scan, (uint64_t)0);
-    write_line(&head.call, rd_board_call{});
-    store(&head.gate, (uint64_t)0);
+    write_device(&head.grid_request, rd_grid_request{});
+    store(&head.access_lock, (uint64_t)0);
     store(&head.arrived, 0u);
-    store(&head.verdict, undecided);
+    store(&head.decision, undecided);
     store(&head.left, 0u);
-    tell_host(&b.launch.control->left, b.launch.serial);
+    release_to_host(&b.launch.signals->left, b.launch.serial);
 }
 
 RINGD_FN void start_block(const block &b, bool meet)
 {
     block_state &s = b.s;
 
-    RD_EACH (i, sizeof(block_memory<has_mail>) / sizeof(rd_cell))
+    RD_EACH (i, sizeof(block_memory<has_messaging>) / sizeof(rd_cell))
         ((rd_cell *)&s)[i] = {};
     block_sync();
-    if (has_mail)
-        open_mail(b);
+    if (has_messaging)
+        load_routes(b);
     RD_EACH (type, message_count)
         s.quota[type] = (uint8_t)plan_of(type).width;
-    RD_ASIDE () {
+    RD_ONCE_LAST () {
         s.clock_offset = b.launch.host_ns - now_ns();
-        s.news = read_line(&b.head().news);
-        s.runs = b.launch.serial << 14; /* unlike any count that the engine saw last launch */
+        s.status = read_device(&b.head().status);
+        s.handler_count = b.launch.serial
+                          << 14; /* unlike any count that the engine saw last launch */
     }
     RD_ONCE ()
         s.entered = arrive(b, meet);
@@ -88,8 +89,8 @@ RINGD_FN void prepare(const block &b)
     ringd_ctx ctx = make_context(b, RINGD_SCOPE_GRID);
 
     ctx.state_is_new = b.launch.flags & RD_LAUNCH_FRESH;
-    RD_ASIDE ()
-        count_run(b);
+    RD_ONCE_LAST ()
+        count_handler(b);
     if (b.launch.flags & RD_LAUNCH_REBUILD)
         each_key_table(b, [&](auto table, uint32_t) { table.rebuild(&ctx); });
 #ifdef RINGD_HAS_HOOK
@@ -97,8 +98,8 @@ RINGD_FN void prepare(const block &b)
         ringd_hook(&ctx);
 #endif
     ringd_sync(&ctx);
-    RD_ASIDE ()
-        count_run(b);
+    RD_ONCE_LAST ()
+        count_handler(b);
 }
 
 RINGD_FN void dispatch(const block &b)
@@ -108,22 +109,22 @@ RINGD_FN void dispatch(const block &b)
         (has_hook && flags & RD_LAUNCH_HOOK) || (has_key_tables && flags & RD_LAUNCH_REBUILD);
 
     start_block(b, has_grid || prepares);
-    if (flags & RD_LAUNCH_TRIAL) {
+    if (flags & RD_LAUNCH_PROBE) {
         RD_ONCE ()
-            while (!read_host_line(&b.launch.control->orders).stop)
-                nap();
+            while (!read_host(&b.launch.signals->host).stop)
+                back_off();
         block_sync(); /* a warp that returned would give up its room */
     } else if (b.s.entered) {
-        if (keeps_mail) {
+        if (has_local_inbox) {
             RD_ONCE ()
-                open_home(b);
+                open_local_inbox(b);
             block_sync();
         }
         if (prepares)
             prepare(b);
-        if (!one_taker)
+        if (!single_poller)
             RD_ONCE ()
-                plan_look(b, 0);
+                plan_poll(b, 0);
         block_sync();
         serve(b);
     }

@@ -20,54 +20,54 @@ constexpr uint64_t claim_ns = 16000;
 constexpr uint32_t brief_ns = 8000;
 
 enum {
-    follow_summons,
+    join_grid,
     take_token,
     leave
 };
 
 /* One thread. Waits for a summons, the token or the stop; a summons is never missed. */
-RINGD_FN int await_call(const block &b)
+RINGD_FN int await_role(const block &b)
 {
     block_state &s = b.s;
-    rd_board_call &call = b.head().call;
+    rd_grid_request &call = b.head().grid_request;
 
     for (;; relax()) {
-        rd_board_call seen = read_line(&call);
+        rd_grid_request seen = read_device(&call);
 
-        if (seen.summons != s.summons) {
-            acquire(); /* pairs with the fence in summon() */
-            s.summons = seen.summons;
-            return follow_summons;
+        if (seen.wave != s.grid_request) {
+            acquire(); /* pairs with the fence in request_grid() */
+            s.grid_request = seen.wave;
+            return join_grid;
         }
         if (seen.stop)
             return leave;
         if (seen.token != 1 && compare_swap(&call.token, seen.token, 1u) == seen.token) {
-            acquire(); /* pairs with the fence in let_go() */
+            acquire(); /* pairs with the fence in hand_over() */
             s.token = true;
             if (seen.token)
-                hold_lane(b, seen.token / 2 - 1);
-            plan_look(b, 0);
+                acquire_lane(b, seen.token / 2 - 1);
+            plan_poll(b, 0);
             return take_token;
         }
     }
 }
 
-RINGD_FN void summon(const block &b, uint32_t count)
+RINGD_FN void request_grid(const block &b, uint32_t count)
 {
     block_state &s = b.s;
 
-    s.summons = ((s.summons >> 16) + 1) << 16 | s.type << 8 | count;
-    fence(); /* release of the wave's requests: pairs with the acquire in await_call() */
-    store(&b.head().call.summons, s.summons);
+    s.grid_request = ((s.grid_request >> 16) + 1) << 16 | s.type << 8 | count;
+    fence(); /* release of the wave's requests: pairs with the acquire in await_role() */
+    store(&b.head().grid_request.wave, s.grid_request);
 }
 
-static_assert(max_picks <= 1u << (32 - RD_RUN_BATCH_SHIFT), "a batch's size must fit its bits");
+static_assert(max_claim <= 1u << (32 - RD_HANDLER_BATCH_SHIFT), "a batch's size must fit its bits");
 
 /* The engine watches this count to find a handler that hangs. */
-RINGD_FN void count_run(const block &b, uint32_t batch = 1)
+RINGD_FN void count_handler(const block &b, uint32_t batch = 1)
 {
-    store(&b.launch.board->runs[b.index],
-          (++b.s.runs & RD_RUN_COUNT_MASK) | (batch - 1) << RD_RUN_BATCH_SHIFT);
+    store(&b.launch.control->handler_counts[b.index],
+          (++b.s.handler_count & RD_HANDLER_COUNT_MASK) | (batch - 1) << RD_HANDLER_BATCH_SHIFT);
 }
 
 /*
@@ -79,28 +79,28 @@ RINGD_FN void report_progress(const ringd_ctx *ctx)
     /* Even, and far from any count that the block itself is about to store. */
     constexpr uint32_t step = 0x278dde6;
     /* Where the grid may be waiting for a block, a count may be that of another handler's batch. */
-    constexpr uint32_t kept = runs_in_a_row > 1 ? ~RD_RUN_COUNT_MASK : 0;
-    uint32_t *runs = ((const rd_launch *)ctx->states)->board->runs;
+    constexpr uint32_t kept = messages_per_count > 1 ? ~RD_HANDLER_COUNT_MASK : 0;
+    uint32_t *counts = ((const rd_launch *)ctx->states)->control->handler_counts;
     bool all = has_grid || ctx->scope == RINGD_SCOPE_GRID;
 
     RD_ROLLED
     for (uint32_t i = all ? 0 : ctx->block; i < (all ? ctx->blocks : ctx->block + 1); i++) {
-        uint32_t seen = load(&runs[i]);
+        uint32_t seen = load(&counts[i]);
 
         if (seen % 2)
-            compare_swap(&runs[i], seen, ((seen + step) & RD_RUN_COUNT_MASK) | (seen & kept));
+            compare_swap(&counts[i], seen, ((seen + step) & RD_HANDLER_COUNT_MASK) | (seen & kept));
     }
 }
 
 RINGD_FN uint32_t wave_end(const block_state &s, const type_plan &plan, uint32_t first,
                            uint32_t claimed)
 {
-    uint32_t end = least(first + plan.width, claimed);
+    uint32_t end = min_u32(first + plan.width, claimed);
 
     if (has_keyed && plan.access == RINGD_ACCESS_KEYED) {
         RD_ROLLED
         for (uint32_t m = first + 1; m < end; m++)
-            if (s.picks[m].twin > first)
+            if (s.requests[m].same_key > first)
                 return m;
     }
     return end;
@@ -116,33 +116,34 @@ RINGD_FN bool keeps_lane(const wave &w, uint32_t claimed)
 
     if (is_inbox(s.lane.index) || w.on_grid())
         return true;
-    return !one_taker && s.brief[s.type] && !before(s.lane.cursor + claimed, bell_limit(s)) &&
-           !(s.picks[0].header.flags & RD_REQUEST_PROMPT);
+    return !single_poller && s.brief[s.type] && !before(s.lane.cursor + claimed, bell_limit(s)) &&
+           !(s.requests[0].header.flags & RD_REQUEST_PROMPT);
 }
 
 /* One thread. Lets other blocks at what the claim leaves in the lane, and at the token. */
-RINGD_FN void let_go(const wave &w, uint32_t claimed)
+RINGD_FN void hand_over(const wave &w, uint32_t claimed)
 {
     const block &b = w.b;
 
-    if (w.first + w.count == claimed && b.s.lane.held && !keeps_lane(w, claimed))
-        drop_lane(b, claimed - b.s.first);
-    if (one_taker && !w.first && !w.on_grid()) {
+    if (w.first + w.count == claimed && b.s.lane.owned && !keeps_lane(w, claimed))
+        release_lane(b, claimed - b.s.first);
+    if (single_poller && !w.first && !w.on_grid()) {
         b.s.token = false;
         if (has_grid)
-            fence(); /* release of the grid's staging: pairs with the acquire in await_call() */
-        store(&b.head().call.token, 2 * (b.s.lane.index + 1));
+            fence(); /* release of the grid's staging: pairs with the acquire in await_role() */
+        store(&b.head().grid_request.token, 2 * (b.s.lane.index + 1));
     }
 }
 
-RINGD_FN void tally_claim(const block &b, uint32_t done)
+RINGD_FN void count_claim(const block &b, uint32_t done)
 {
-    rd_tallies &tallies = b.head().tallies;
+    rd_counters &counters = b.head().counters;
     uint64_t took = now_ns() - b.s.began_ns;
-    uint32_t bucket = least(bit_length((uint32_t)(took >> RD_TALLY_SHIFT)), RD_TALLY_BUCKETS - 1);
+    uint32_t bucket =
+        min_u32(bit_length((uint32_t)(took >> RD_COUNTER_SHIFT)), RD_COUNTER_BUCKETS - 1);
 
-    add(&tallies.took[bucket], (uint64_t)done);
-    add(&tallies.took_ns, took * done);
+    add(&counters.took[bucket], (uint64_t)done);
+    add(&counters.took_ns, took * done);
     add(&b.head().messages, (uint64_t)done);
 }
 
@@ -153,66 +154,66 @@ RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, ui
 
     if (has_keyed && plan.access == RINGD_ACCESS_KEYED)
         unlock_keys(b, 0, claimed);
-    RD_ASIDE ()
-        tally_claim(b, done);
+    RD_ONCE_LAST ()
+        count_claim(b, done);
     RD_ONCE () {
-        bool looks = !one_taker || s.token;
+        bool looks = !single_poller || s.token;
         uint32_t taken = has_batch ? done - s.first : done;
         uint64_t now = now_ns();
 
-        if (has_gate)
-            leave_gate(b, plan.access);
+        if (has_access_lock)
+            unlock_access(b, plan.access);
         if (!plan.batch) {
-            uint32_t took = (uint32_t)min(now - s.began_ns, claim_ns * max_picks);
+            uint32_t took = (uint32_t)min(now - s.began_ns, claim_ns * max_claim);
             uint32_t quota = done * (uint32_t)claim_ns / (took + 1);
 
-            s.quota[s.type] = (uint8_t)most(plan.width, least(quota, max_picks));
+            s.quota[s.type] = (uint8_t)max_u32(plan.width, min_u32(quota, max_claim));
             s.brief[s.type] = took < brief_ns;
         }
-        if (s.lane.held && looks && !s.overdue)
+        if (s.lane.owned && looks && !s.overdue)
             renew_lane(b, taken, now);
-        else if (s.lane.held)
-            drop_lane(b, taken);
-        if (looks && !s.lane.held)
-            hold_lane(b, s.lane.index);
+        else if (s.lane.owned)
+            release_lane(b, taken);
+        if (looks && !s.lane.owned)
+            acquire_lane(b, s.lane.index);
         if (looks)
-            plan_look(b, 0, true);
+            plan_poll(b, 0, true);
     }
     block_sync();
 }
 
 /* Collective. Looks until it has a claim, and returns its size; 0 if the kernel is to stop. */
-RINGD_FN uint32_t find_work(const block &b, bool &express)
+RINGD_FN uint32_t find_work(const block &b, bool &fast)
 {
     block_state &s = b.s;
 
     for (;;) {
-        if (has_express)
-            RD_ASIDE_ON (1)
-                pave_express(b);
+        if (has_fast_path)
+            RD_ONCE_BEFORE_LAST (1)
+                prepare_fast_path(b);
 
-        bool whole = look(b);
+        bool whole = poll(b);
 
-        if (has_express)
+        if (has_fast_path)
             RD_ONCE ()
-                screen_express(b, whole);
+                check_fast_path(b, whole);
         block_sync();
-        if (has_express && (express = takes_express(b)))
+        if (has_fast_path && (fast = takes_fast_path(b)))
             return 1;
 
-        bool stop = s.news.stop;
+        bool stop = s.status.stop;
         uint32_t claimed = claim(b);
 
         if (claimed)
             return has_batch && plan_of(s.type).batch ? gather(b, claimed) : claimed;
         block_sync();
         RD_ONCE () {
-            if (s.verdict)
-                pass_over(b);
-            if (has_gate && keeps_waiting(b))
-                plan_look(b, 0);
+            if (s.decision)
+                skip_request(b);
+            if (has_access_lock && keeps_waiting(b))
+                plan_poll(b, 0);
             else
-                steer(b);
+                choose_lane(b);
         }
         block_sync();
         if (stop)
@@ -221,14 +222,14 @@ RINGD_FN uint32_t find_work(const block &b, bool &express)
 }
 
 /* Collective, after a wave on the grid. Its leader waits for the rest, and counts meanwhile. */
-RINGD_FN void meet_grid(const wave &w, bool following)
+RINGD_FN void await_grid(const wave &w, bool following)
 {
     const block &b = w.b;
 
     if (has_state) {
         RD_ROLLED
         for (uint32_t j = block_threads - 1 - thread_index(); j < w.count; j += block_threads)
-            w.pick_at(j).writes = count_writes(w, w.pick_at(j));
+            w.request_at(j).writes = count_writes(w, w.request_at(j));
     }
     RD_ONCE () {
         uint32_t arrival = grid_arrive(&b.grid()->place, b.index, b.launch.blocks);
@@ -249,55 +250,55 @@ RINGD_FN void serve(const block &b)
     uint32_t claimed = 0, first = 0;
 
     for (;;) {
-        bool following = false, express = false;
+        bool following = false, fast = false;
 
-        if (one_taker && !claimed && !s.token) {
+        if (single_poller && !claimed && !s.token) {
             block_sync();
             RD_ONCE ()
-                s.call = await_call(b);
+                s.role = await_role(b);
             block_sync();
-            if (s.call == leave)
+            if (s.role == leave)
                 return;
-            following = s.call == follow_summons;
+            following = s.role == join_grid;
         }
         if (!following && !claimed) {
-            if (!(claimed = find_work(b, express)))
+            if (!(claimed = find_work(b, fast)))
                 return;
             first = 0;
-            if (!express)
-                RD_ASIDE ()
+            if (!fast)
+                RD_ONCE_LAST ()
                     s.began_ns = now_ns();
         }
 
-        uint32_t type = message_count == 1 ? 0 : following ? s.summons >> 8 & 0xff : s.type;
+        uint32_t type = message_count == 1 ? 0 : following ? s.grid_request >> 8 & 0xff : s.type;
         const type_plan plan = plan_of(type);
         const wave w = {b, plan, first, following ? 0 : wave_end(s, plan, first, claimed) - first};
-        uint32_t count = s.summons & 0xff;
+        uint32_t count = s.grid_request & 0xff;
 
         if (!following) {
             /* Where access matters, the next holder must find it granted: it goes after that. */
-            constexpr bool early = !has_gate && !has_keyed && !has_batch;
+            constexpr bool early = !has_access_lock && !has_keyed && !has_batch;
 
-            RD_ASIDE () {
+            RD_ONCE_LAST () {
                 if (early)
-                    let_go(w, claimed);
-                count_run(b, has_batch && plan.batch ? w.count : 1);
+                    hand_over(w, claimed);
+                count_handler(b, has_batch && plan.batch ? w.count : 1);
             }
-            if (express)
-                begin_express(w);
-            count = express ? 1 : begin_wave(w, claimed);
+            if (fast)
+                begin_fast_path(w);
+            count = fast ? 1 : begin_wave(w, claimed);
             if (w.on_grid() && count) {
                 RD_ONCE ()
-                    summon(b, count);
+                    request_grid(b, count);
                 block_sync();
             }
             if (!early)
-                RD_ASIDE ()
-                    let_go(w, claimed);
+                RD_ONCE_LAST ()
+                    hand_over(w, claimed);
         }
 
         if (w.on_grid())
-            warm_up(w.staged_request(0), least(plan.in_stride, 2048));
+            prefetch(w.staged_request(0), min_u32(plan.in_stride, 2048));
         if (count)
             call_handlers(b, type, count);
         /*
@@ -309,12 +310,12 @@ RINGD_FN void serve(const block &b)
         block_sync();
 
         if (w.on_grid() && count)
-            meet_grid(w, following);
+            await_grid(w, following);
         if (following)
             continue;
 
-        RD_ASIDE () {
-            count_run(b);
+        RD_ONCE_LAST () {
+            count_handler(b);
             s.overdue = now_ns() - s.began_ns > 2 * claim_ns;
         }
         end_wave(w);

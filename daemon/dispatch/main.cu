@@ -5,24 +5,24 @@
 #include <ringd/kernel.h>
 
 /* clang-format off */
-#include "daemon/dispatch/board.h"
-#include "daemon/dispatch/bus.h"
+#include "daemon/abi/control_block.h"
+#include "daemon/dispatch/memory_ops.h"
 #include "daemon/dispatch/plan.h"
-#include "daemon/dispatch/mail.h"
+#include "daemon/dispatch/messaging/routes.h"
 #include "daemon/dispatch/block.h"
-#include "daemon/dispatch/uplink.h"
-#include "daemon/dispatch/inbox.h"
-#include "daemon/dispatch/look.h"
-#include "daemon/dispatch/steer.h"
+#include "daemon/dispatch/messaging/event_ring.h"
+#include "daemon/dispatch/messaging/inbox.h"
+#include "daemon/dispatch/poll.h"
+#include "daemon/dispatch/schedule.h"
 #include "daemon/dispatch/access.h"
 #include "daemon/dispatch/keys.h"
 #include "daemon/dispatch/reply.h"
-#include "daemon/dispatch/parcel.h"
-#include "daemon/dispatch/send.h"
-#include "daemon/dispatch/forward.h"
+#include "daemon/dispatch/messaging/payload.h"
+#include "daemon/dispatch/messaging/send.h"
+#include "daemon/dispatch/messaging/forward.h"
 #include "daemon/dispatch/claim.h"
 #include "daemon/dispatch/run.h"
-#include "daemon/dispatch/express.h"
+#include "daemon/dispatch/fast_path.h"
 #include "daemon/dispatch/loop.h"
 #include "daemon/dispatch/launch.h"
 /* clang-format on */
@@ -30,7 +30,7 @@
 #if RINGD_GPU
 
 extern "C" {
-__device__ rd_needs ringd_needs = {rd::shared_bytes, rd::block_bytes, rd::runs_in_a_row};
+__device__ rd_needs ringd_needs = {rd::grid_bytes, rd::block_bytes, rd::messages_per_count};
 }
 
 /* Launch bounds would override the manifest's max_registers, which already suits the block. */
@@ -42,7 +42,7 @@ __device__ rd_needs ringd_needs = {rd::shared_bytes, rd::block_bytes, rd::runs_i
 
 extern "C" __global__ void RD_BOUNDS ringd_dispatch(const __grid_constant__ rd_launch launch)
 {
-    __shared__ rd::block_memory<rd::has_mail> state;
+    __shared__ rd::block_memory<rd::has_messaging> state;
     extern __shared__ __align__(16) uint8_t ringd_block_scratch[];
     uint32_t index = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
 
@@ -57,11 +57,11 @@ extern "C" __global__ void RD_BOUNDS ringd_dispatch(const __grid_constant__ rd_l
 
 #pragma GCC visibility push(default)
 
-extern "C" const rd_needs ringd_needs = {rd::shared_bytes, rd::block_bytes, rd::runs_in_a_row};
+extern "C" const rd_needs ringd_needs = {rd::grid_bytes, rd::block_bytes, rd::messages_per_count};
 
 extern "C" void ringd_dispatch(const rd_launch *launch, uint32_t index)
 {
-    rd::block_memory<rd::has_mail> memory;
+    rd::block_memory<rd::has_messaging> memory;
     rd::block b = {memory.state, *launch, index, nullptr};
 
     b.scratch = b.staging() + rd::block_staging;

@@ -9,7 +9,7 @@ namespace rd
 {
 
 /* The most messages that a block claims at once. */
-constexpr uint32_t max_picks = 64;
+constexpr uint32_t max_claim = 64;
 
 /* Shared memory for a reply: in a wave of many, and when it has the block to itself. */
 constexpr uint32_t small_room = 176;
@@ -24,12 +24,12 @@ struct type_plan {
     uint32_t in_stride, out_stride; /* staging for each message of a wave */
 };
 
-RINGD_FN constexpr uint32_t least(uint32_t a, uint32_t b)
+RINGD_FN constexpr uint32_t min_u32(uint32_t a, uint32_t b)
 {
     return a < b ? a : b;
 }
 
-RINGD_FN constexpr uint32_t most(uint32_t a, uint32_t b)
+RINGD_FN constexpr uint32_t max_u32(uint32_t a, uint32_t b)
 {
     return a > b ? a : b;
 }
@@ -46,13 +46,13 @@ RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32
     bool grid = scope == RINGD_SCOPE_GRID;
     /* Staging must hold the largest messages, so large limits make for narrow waves. */
     uint32_t budget = grid ? 16u << 20 : batch ? 4u << 20 : 1u << 20;
-    uint32_t groups = batch                          ? max_picks
+    uint32_t groups = batch                          ? max_claim
                       : access == RINGD_ACCESS_WRITE ? 1
                       : scope == RINGD_SCOPE_THREAD  ? block_threads
                       : scope == RINGD_SCOPE_WARP    ? block_threads / warp_threads
                                                      : 1;
-    uint32_t width =
-        most(1, least(least(groups, max_picks), budget / most(1, most(max_request, max_reply))));
+    uint32_t width = max_u32(1, min_u32(min_u32(groups, max_claim),
+                                        budget / max_u32(1, max_u32(max_request, max_reply))));
     uint32_t room = width == 1 && max_reply > small_room ? large_room : small_room;
 
     if (grid || reply_size > room)
@@ -67,7 +67,7 @@ RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32
             width,
             room,
             grid || max_request > RD_INLINE_BYTES ? whole_lines(max_request) : 0,
-            !room || max_reply > room ? whole_lines(most(max_reply, small_room) + 16) : 0};
+            !room || max_reply > room ? whole_lines(max_u32(max_reply, small_room) + 16) : 0};
 }
 
 /* `type` must be below message_count. */
@@ -90,7 +90,7 @@ struct staging_plan {
 
 struct kernel_plan {
     bool reads, writes, keyed, keyed_below_grid, grid, batch, flat_requests, flat_replies;
-    uint32_t width, block_width, outbox_bytes;
+    uint32_t width, block_width, reply_buffer_bytes;
     uint32_t block_batch; /* the most messages that one call of a handler takes, below grid scope */
     staging_plan block_staging, grid_staging;
 };
@@ -109,15 +109,16 @@ RINGD_FN constexpr kernel_plan sum_plans()
         all.keyed |= plan.access == RINGD_ACCESS_KEYED;
         all.keyed_below_grid |= plan.access == RINGD_ACCESS_KEYED && !grid;
         all.grid |= grid;
-        all.block_batch = most(all.block_batch, grid ? 0 : plan.batch ? plan.width : 1);
+        all.block_batch = max_u32(all.block_batch, grid ? 0 : plan.batch ? plan.width : 1);
         all.batch |= plan.batch;
         all.flat_requests |= plan.max_request > RD_INLINE_BYTES;
         all.flat_replies |= plan.max_reply > RD_INLINE_BYTES;
-        all.width = most(all.width, plan.width);
-        all.block_width = most(all.block_width, grid ? 1 : plan.width);
-        all.outbox_bytes = most(all.outbox_bytes, plan.room ? plan.width * (plan.room + 16) : 16);
-        staging.requests = most(staging.requests, plan.width * plan.in_stride);
-        staging.replies = most(staging.replies, plan.width * plan.out_stride);
+        all.width = max_u32(all.width, plan.width);
+        all.block_width = max_u32(all.block_width, grid ? 1 : plan.width);
+        all.reply_buffer_bytes =
+            max_u32(all.reply_buffer_bytes, plan.room ? plan.width * (plan.room + 16) : 16);
+        staging.requests = max_u32(staging.requests, plan.width * plan.in_stride);
+        staging.replies = max_u32(staging.replies, plan.width * plan.out_stride);
     }
     return all;
 }
@@ -130,14 +131,14 @@ constexpr bool has_flat_requests = sum_plans().flat_requests;
 constexpr bool has_flat_replies = sum_plans().flat_replies;
 constexpr uint32_t widest_wave = sum_plans().width;
 constexpr uint32_t widest_block_wave = sum_plans().block_width;
-constexpr uint32_t outbox_bytes = sum_plans().outbox_bytes;
+constexpr uint32_t reply_buffer_bytes = sum_plans().reply_buffer_bytes;
 
 #define RD_PER_KEY(index, name, bytes, per_key, idle_ms) || per_key != 0
 constexpr bool has_key_tables = false RINGD_STATES(RD_PER_KEY);
 #undef RD_PER_KEY
 
 /* Whether some of its messages must keep out others, beyond those of the same key. */
-constexpr bool has_gate = sum_plans().writes || (sum_plans().reads && has_keyed);
+constexpr bool has_access_lock = sum_plans().writes || (sum_plans().reads && has_keyed);
 
 /* The grid runs one claim at a time, so its keys need locks only against a sweep for idle ones. */
 #define RD_EXPIRES(index, name, bytes, per_key, idle_ms) || idle_ms != 0
@@ -149,8 +150,8 @@ RINGD_FN constexpr uint32_t count_key_locks()
 {
     uint32_t locks = RD_KEY_LOCKS;
 
-#define RD_FIT(index, name, bytes, per_key, idle_ms)                        \
-    while (per_key != 0 && locks > RD_LEAST_CHAINS && locks / 2 >= per_key) \
+#define RD_FIT(index, name, bytes, per_key, idle_ms)                      \
+    while (per_key != 0 && locks > RD_MIN_CHAINS && locks / 2 >= per_key) \
         locks /= 2;
     RINGD_STATES(RD_FIT)
 #undef RD_FIT
@@ -160,25 +161,25 @@ RINGD_FN constexpr uint32_t count_key_locks()
 constexpr uint32_t key_lock_count = count_key_locks();
 
 /* Gathering a batch and summoning the grid both need one block to see all lanes. */
-constexpr bool one_taker = RINGD_SINGLE_POLLER;
+constexpr bool single_poller = RINGD_SINGLE_POLLER;
 
 constexpr uint32_t block_requests = sum_plans().block_staging.requests;
 constexpr uint32_t block_staging = block_requests + sum_plans().block_staging.replies;
 constexpr uint32_t grid_requests = sum_plans().grid_staging.requests;
 constexpr uint32_t grid_staging = grid_requests + sum_plans().grid_staging.replies;
 
-struct grid_space {
+struct grid_memory {
     meeting place;
-    alignas(128) message messages[max_picks];
+    alignas(128) message messages[max_claim];
 };
 
-constexpr uint64_t shared_bytes = sizeof(grid_space) + grid_staging;
+constexpr uint64_t grid_bytes = sizeof(grid_memory) + grid_staging;
 constexpr uint64_t block_bytes = block_staging + (RINGD_GPU ? 0 : whole_lines(RINGD_SCRATCH_BYTES));
 
 /* The grid may have to wait for a block that is in a handler of its own, perhaps with a batch. */
-constexpr uint32_t runs_in_a_row = has_grid ? 1 + sum_plans().block_batch : 1;
+constexpr uint32_t messages_per_count = has_grid ? 1 + sum_plans().block_batch : 1;
 
-static_assert(max_blocks == RD_BOARD_BLOCKS && state_count <= RD_BOARD_STATES, "limits");
+static_assert(max_blocks == RD_MAX_BLOCKS && state_count <= RD_MAX_STATES, "limits");
 
 } // namespace rd
 

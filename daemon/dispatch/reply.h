@@ -17,14 +17,14 @@ struct wave {
     }
 
     /* A crew whose size the compiler knows needs no register for each address in flight. */
-    RD_METHOD crew movers() const
+    RD_METHOD thread_group copiers() const
     {
-        return crew_for(widest_wave == 1 ? 1 : count);
+        return group_for(widest_wave == 1 ? 1 : count);
     }
 
-    RD_METHOD pick &pick_at(uint32_t j) const
+    RD_METHOD request &request_at(uint32_t j) const
     {
-        return b.s.picks[first + j];
+        return b.s.requests[first + j];
     }
 
     RD_METHOD message *messages() const
@@ -34,7 +34,7 @@ struct wave {
 
     RD_METHOD message &message_at(uint32_t j) const
     {
-        return messages()[has_batch && plan.batch ? pick_at(j).record : j];
+        return messages()[has_batch && plan.batch ? request_at(j).record : j];
     }
 
     RD_METHOD uint8_t *staged_request(uint32_t j) const
@@ -52,8 +52,9 @@ struct wave {
 
     RD_METHOD uint8_t *reply(uint32_t j) const
     {
-        return plan.room ? b.s.outbox + j * (plan.room + sizeof(reply_head)) + sizeof(reply_head)
-                         : staged_reply(j);
+        return plan.room
+                   ? b.s.reply_buffer + j * (plan.room + sizeof(reply_head)) + sizeof(reply_head)
+                   : staged_reply(j);
     }
 
     /* A read that ran again would send again. */
@@ -62,12 +63,12 @@ struct wave {
         return has_sends || plan.access != RINGD_ACCESS_READ;
     }
 
-    RD_METHOD bool is_onward(const pick &p) const
+    RD_METHOD bool is_forwarded(const request &p) const
     {
-        return b.envelope_of(p).onward;
+        return b.address_of(p).forwarded;
     }
 
-    RD_METHOD uint32_t started_bits(const pick &p) const
+    RD_METHOD uint32_t started_bits(const request &p) const
     {
         return p.old_mark | RD_MARK_STARTED | (runs_once() ? RD_MARK_WRITE : 0);
     }
@@ -75,7 +76,7 @@ struct wave {
     RD_METHOD int32_t outcome(uint32_t j) const
     {
         const message &own = message_at(j), &lead = plan.batch ? messages()[0] : own;
-        int32_t refusal = pick_at(j).refusal;
+        int32_t refusal = request_at(j).refusal;
         int32_t status = RINGD_DEBUG && lead.trouble ? lead.trouble : own.status;
 
         return refusal ? refusal : status;
@@ -83,13 +84,13 @@ struct wave {
 };
 
 /* What a reply's header says beside its status and length. */
-struct postscript {
+struct reply_meta {
     bool timed, handled, spread;
     uint64_t epoch, writes;
 };
 
 RINGD_FN rd_cell header_cell(const block &b, uint32_t c, uint32_t seq, int32_t status, uint32_t len,
-                             postscript more = {})
+                             reply_meta more = {})
 {
     uint32_t flags = (b.launch.generation & 0xff) | (more.timed ? RD_REPLY_TIMED : 0) |
                      (more.handled ? RD_REPLY_HANDLED : 0) | (more.spread ? RD_REPLY_SPREAD : 0);
@@ -111,34 +112,35 @@ RINGD_FN void mark_done(uint32_t *mark, uint32_t seq, uint32_t bits, int32_t sta
     store(mark, rd_mark(seq, done_bits(bits, status)));
 }
 
-RINGD_FN void tally_error(const block &b, int32_t status)
+RINGD_FN void count_error(const block &b, int32_t status)
 {
     uint32_t kind = -(uint32_t)status;
 
-    add(&b.head().tallies.errors[kind < RD_TALLY_STATUSES ? kind : 0], (uint64_t)1);
+    add(&b.head().counters.errors[kind < RD_COUNTER_STATUSES ? kind : 0], (uint64_t)1);
 }
 
 /* Lets what waits behind a barrier start, in that lane of that board. */
-RINGD_FN void count_finished(const block &b, rd_board *const &board, uint32_t lane, int32_t status)
+RINGD_FN void count_finished(const block &b, rd_control_block *const &control, uint32_t lane,
+                             int32_t status)
 {
     if (status) {
-        tally_error(b, status);
-        add(&board->lanes[lane].failed, 1u);
-        fence(); /* release of its mark: pairs with the acquire in judge_order() */
+        count_error(b, status);
+        add(&control->lanes[lane].failed, 1u);
+        fence(); /* release of its mark: pairs with the acquire in check_order() */
     }
-    add(&board->lanes[lane].rank.finished, 1u);
+    add(&control->lanes[lane].status.finished, 1u);
 }
 
-/* The same for a pick of a kernel that has_mail. */
-RINGD_FN void close_envelope(const block &b, const pick &p)
+/* The same for a pick of a kernel that has_messaging. */
+RINGD_FN void close_route(const block &b, const request &p)
 {
-    const envelope &cover = b.envelope_of(p);
+    const return_address &address = b.address_of(p);
 
-    if (cover.caller && !cover.onward) {
-        count_finished(b, cover.caller, cover.path % RD_BOARD_LANES, p.status);
+    if (address.caller && !address.forwarded) {
+        count_finished(b, address.caller, address.path % RD_MAX_LANES, p.status);
     } else if (p.status) {
-        tally_error(b, p.status);
-        if (!cover.reported)
+        count_error(b, p.status);
+        if (!address.reported)
             report_failure(b, p, p.status);
     }
 }
@@ -161,12 +163,13 @@ RINGD_FN void refuse(const block &b, int32_t status)
     mark_done(b.mark(lane.index, lane.cursor), lane.cursor, RD_MARK_WRITE, status);
     for (uint32_t c = rd_cells_stamped(&lane.shape, lane.cursor, 0); c--;)
         write_cell(&cells[c], header_cell(b, c, lane.cursor, status, 0));
-    count_finished(b, b.launch.board, lane.index, status);
+    count_finished(b, b.launch.control, lane.index, status);
     add(&b.head().messages, (uint64_t)1);
 }
 
 /* Moves the cells of `from`, from `first` to `end`, to a page, or just clears them. */
-RINGD_FN void drain(const crew &by, rd_cell *page, rd_cell *from, uint32_t first, uint32_t end)
+RINGD_FN void move_cells(const thread_group &by, rd_cell *page, rd_cell *from, uint32_t first,
+                         uint32_t end)
 {
     constexpr uint32_t depth = RINGD_GPU ? 6 : 1;
 
@@ -189,17 +192,17 @@ RINGD_FN void drain(const crew &by, rd_cell *page, rd_cell *from, uint32_t first
     }
 }
 
-RINGD_FN void send_page(const wave &w, const crew &by, uint32_t j)
+RINGD_FN void send_page(const wave &w, const thread_group &by, uint32_t j)
 {
-    const pick &p = w.pick_at(j);
+    const request &p = w.request_at(j);
     uint8_t *out = w.reply(j), *spill = w.staged_reply(j);
-    rd_cell *page = p.status   ? nullptr
-                    : has_mail ? w.b.envelope_of(p).page
-                               : (rd_cell *)(p.arena + p.page_at);
+    rd_cell *page = p.status        ? nullptr
+                    : has_messaging ? w.b.address_of(p).page
+                                    : (rd_cell *)(p.arena + p.page_at);
     uint32_t split = w.plan.room ? head_of(out)->split : 0;
     uint32_t cells = (p.reply_len + 15) / 16, seam = p.reply_len > split ? split / 16 : cells;
 
-    drain(by, page, (rd_cell *)out, 0, seam);
+    move_cells(by, page, (rd_cell *)out, 0, seam);
     if (seam == cells)
         return;
     /* The cell that `split` cuts in two is made whole by the thread that sends it. */
@@ -208,13 +211,13 @@ RINGD_FN void send_page(const wave &w, const crew &by, uint32_t j)
         spill[k] = out[k];
         out[k] = 0;
     }
-    drain(by, page, (rd_cell *)spill, seam, cells);
+    move_cells(by, page, (rd_cell *)spill, seam, cells);
 }
 
-RINGD_FN void send_timing(const block &b, const pick &p, uint64_t ended_ns)
+RINGD_FN void send_timing(const block &b, const request &p, uint64_t ended_ns)
 {
-    const rd_board_lane &entry =
-        has_inbox ? b.envelope_of(p).caller->lanes[b.envelope_of(p).path % RD_BOARD_LANES]
+    const rd_lane_entry &entry =
+        has_inbox ? b.address_of(p).caller->lanes[b.address_of(p).path % RD_MAX_LANES]
                   : b.lane(p.lane);
     uint64_t lane = load(&entry.memory.address);
 
@@ -224,28 +227,28 @@ RINGD_FN void send_timing(const block &b, const pick &p, uint64_t ended_ns)
 }
 
 /* A pick that is being forwarded has its letter's header in place of its own. */
-RINGD_FN void send_letter_cell(const pick &p, uint32_t c, rd_cell cell, uint32_t len)
+RINGD_FN void send_forwarded_cell(const request &p, uint32_t c, rd_cell cell, uint32_t len)
 {
     if (c < RD_HEADER_CELLS)
         cell = ((const rd_cell *)&p.header)[c];
     cell.stamp = rd_stamp(p.seq);
-    if (rd_cell_is_used(c, len) | (c < p.least_cells))
+    if (rd_cell_is_used(c, len) | (c < p.min_cells))
         write_cell(p.reply_slot + c, cell);
 }
 
-RINGD_FN void send_cell(const wave &w, const pick &p, uint32_t c, rd_cell cell, int32_t status,
+RINGD_FN void send_cell(const wave &w, const request &p, uint32_t c, rd_cell cell, int32_t status,
                         uint32_t used, uint64_t ended_ns, bool spread = false)
 {
     uint32_t len = status ? 0 : used;
-    postscript more = {p.started_ns != 0, !p.refusal, spread, 0, 0};
+    reply_meta more = {p.started_ns != 0, !p.refusal, spread, 0, 0};
 
     if constexpr (has_inbox) {
         if (!p.reply_slot)
             return;
     }
     if constexpr (has_forwards) {
-        if (w.is_onward(p))
-            return send_letter_cell(p, c, cell, len);
+        if (w.is_forwarded(p))
+            return send_forwarded_cell(p, c, cell, len);
     }
     /* A caller knows only the state of the kernel that it called. */
     if (has_state && !p.refusal && !(has_inbox && is_inbox(p.lane))) {
@@ -257,7 +260,7 @@ RINGD_FN void send_cell(const wave &w, const pick &p, uint32_t c, rd_cell cell, 
 
     if (more.timed && c == 0)
         send_timing(w.b, p, ended_ns);
-    if (rd_cell_is_used(c, len) | (c < p.least_cells))
+    if (rd_cell_is_used(c, len) | (c < p.min_cells))
         write_cell(p.reply_slot + c, c < RD_HEADER_CELLS ? header : cell);
 }
 
@@ -265,10 +268,10 @@ RINGD_FN void send_cell(const wave &w, const pick &p, uint32_t c, rd_cell cell, 
 RINGD_FN bool can_spread(const wave &w)
 {
     const block_state &s = w.b.s;
-    const pick &p = w.pick_at(0);
+    const request &p = w.request_at(0);
 
     return (w.count == 1) & !(s.first | p.status | is_inbox(p.lane)) &
-           !(has_forwards && w.is_onward(p)) & (p.seq == s.bell.released) &
+           !(has_forwards && w.is_forwarded(p)) & (p.seq == s.bell.released) &
            rd_can_spread(&s.lane.shape, p.reply_len) &
            (!w.plan.room || p.reply_len <= head_of(w.reply(0))->split);
 }
@@ -277,7 +280,7 @@ RINGD_FN bool can_spread(const wave &w)
 RINGD_FN void spread_reply(const wave &w)
 {
     const lane_view &lane = w.b.s.lane;
-    const pick &p = w.pick_at(0);
+    const request &p = w.request_at(0);
     rd_cell *cells = (rd_cell *)(lane.memory + rd_spread_at(&lane.shape, p.seq));
     uint32_t *words = (uint32_t *)w.reply(0), len = p.reply_len;
 
@@ -299,11 +302,11 @@ RINGD_FN void spread_reply(const wave &w)
 /* Collective, and ends with a fence. Some thread says `to_host` unless all of them are letters. */
 RINGD_FN void send_pages(const wave &w, bool to_host)
 {
-    crew by = w.movers();
+    thread_group by = w.copiers();
 
     RD_ROLLED
     for (uint32_t j = by.first; j < w.count; j += by.step)
-        if (w.pick_at(j).reply_len > RD_INLINE_BYTES)
+        if (w.request_at(j).reply_len > RD_INLINE_BYTES)
             send_page(w, by, j);
     if (has_forwards)
         to_host = block_any(to_host);
@@ -328,7 +331,7 @@ RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns, bool to_host)
     else
         send_pages(w, to_host);
     RD_EACH (i, w.count * RD_SLOT_CELLS) {
-        const pick &p = w.pick_at(i / RD_SLOT_CELLS);
+        const request &p = w.request_at(i / RD_SLOT_CELLS);
 
         if (p.reply_len > RD_INLINE_BYTES)
             send_cell(w, p, cell_in_order(i), {{}, rd_stamp(p.seq)}, p.status, p.reply_len,
@@ -345,13 +348,14 @@ RINGD_FN void send_replies(const wave &w)
 
     RD_EACH (i, w.count * RD_SLOT_CELLS) {
         uint32_t j = i / RD_SLOT_CELLS, c = cell_in_order(i);
-        pick &p = w.pick_at(j);
-        uint32_t *words = (uint32_t *)w.reply(j) + 3 * (most(c, RD_HEADER_CELLS) - RD_HEADER_CELLS);
+        request &p = w.request_at(j);
+        uint32_t *words =
+            (uint32_t *)w.reply(j) + 3 * (max_u32(c, RD_HEADER_CELLS) - RD_HEADER_CELLS);
         rd_cell cell = {{words[0], words[1], words[2]}, rd_stamp(p.seq)};
         uint32_t used = head_of(w.reply(j))->used;
         int32_t status = w.outcome(j);
 
-        if (c == 0 && !(has_forwards && w.is_onward(p))) {
+        if (c == 0 && !(has_forwards && w.is_forwarded(p))) {
             if (has_inbox && shares_mark(w.b, p))
                 set_bits(p.mark, done_bits(0, status));
             else
@@ -360,7 +364,7 @@ RINGD_FN void send_replies(const wave &w)
         if (has_flat_replies && used > RD_INLINE_BYTES) {
             flat = true;
             if (has_forwards)
-                to_host |= !w.is_onward(p);
+                to_host |= !w.is_forwarded(p);
         } else {
             send_cell(w, p, c, cell, status, used, ended_ns);
         }

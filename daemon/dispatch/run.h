@@ -1,6 +1,6 @@
 /* Running a wave: messages of one type that have the block, or the whole grid, at the same time. */
-#ifndef RD_RUN_H
-#define RD_RUN_H
+#ifndef RD_HANDLER_H
+#define RD_HANDLER_H
 
 /* The compiler defines these after the author's source. */
 #define RD_DECLARE_0(name) \
@@ -34,7 +34,7 @@ RINGD_FN ringd_ctx make_context(const block &b, int scope)
     ctx.scratch = b.scratch;
     ctx.states = b.launch.states;
 #if RINGD_HAS_ROUTES
-    ctx.mail = &b.mail();
+    ctx.routing = &b.routing();
 #endif
     ctx.meeting = &b.grid()->place;
     join_group(&ctx, scope);
@@ -124,10 +124,10 @@ RINGD_FN bool has_spans([[maybe_unused]] uint32_t type)
 RINGD_FN uint8_t *request_copy(const wave &w, uint32_t j, uint32_t claimed)
 {
     block_state &s = w.b.s;
-    uint32_t len = w.pick_at(j).header.len;
-    uint32_t room = claimed == 1 && !w.on_grid() ? sizeof s.inbox : RD_INLINE_BYTES;
+    uint32_t len = w.request_at(j).header.len;
+    uint32_t room = claimed == 1 && !w.on_grid() ? sizeof s.request_buffer : RD_INLINE_BYTES;
 
-    return !has_flat_requests || len <= room ? (uint8_t *)s.inbox[w.first + j]
+    return !has_flat_requests || len <= room ? (uint8_t *)s.request_buffer[w.first + j]
                                              : w.staged_request(j);
 }
 
@@ -136,25 +136,26 @@ RINGD_FN void copy_requests(const wave &w, uint32_t claimed)
 {
     if (w.on_grid()) {
         RD_EACH (i, w.count * RD_SLOT_CELLS) {
-            uint32_t j = i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS, len = w.pick_at(j).header.len;
+            uint32_t j = i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS, len = w.request_at(j).header.len;
 
             if (len <= RD_INLINE_BYTES && c * 16 < len)
-                ((rd_cell *)w.staged_request(j))[c] = ((rd_cell *)w.b.s.inbox[w.first + j])[c];
+                ((rd_cell *)w.staged_request(j))[c] =
+                    ((rd_cell *)w.b.s.request_buffer[w.first + j])[c];
         }
     }
-    if (!has_flat_requests || (w.count == 1 && w.pick_at(0).header.len <= RD_INLINE_BYTES))
+    if (!has_flat_requests || (w.count == 1 && w.request_at(0).header.len <= RD_INLINE_BYTES))
         return;
 
-    crew by = w.movers();
+    thread_group by = w.copiers();
 
     RD_ROLLED
     for (uint32_t j = by.first; j < w.count; j += by.step) {
-        const pick &p = w.pick_at(j);
+        const request &p = w.request_at(j);
 
         if (p.header.len > RD_INLINE_BYTES)
             read_flat(by, request_copy(w, j, claimed), p.arena + p.header.offset, p.header.len);
     }
-    if (has_spans(w.pick_at(0).header.type))
+    if (has_spans(w.request_at(0).header.type))
         block_sync(); /* else nothing reads them before the handlers' barrier */
 }
 
@@ -162,7 +163,7 @@ RINGD_FN void copy_requests(const wave &w, uint32_t claimed)
  * With access granted. A write takes the next number, so state that holds n writes holds just those
  * numbered up to n. This is a round trip to device memory, so each caller has it overlap a wait.
  */
-RINGD_FN uint64_t count_writes(const wave &w, const pick &p)
+RINGD_FN uint64_t count_writes(const wave &w, const request &p)
 {
     uint64_t *writes = &w.b.head().writes;
 
@@ -183,24 +184,24 @@ RINGD_FN void open_reply(const wave &w, uint32_t j)
     uint8_t *out = w.reply(j);
 
     *head_of(out) = {w.plan.out_stride ? w.staged_reply(j) : out, w.plan.room, w.plan.reply_size};
-    w.pick_at(j).started_ns = 0;
+    w.request_at(j).started_ns = 0;
 }
 
 /* Comes before the check of its deadline: see "Expiring" in the broker's run.c. */
-RINGD_FN void announce_start(const block &b, const pick &p)
+RINGD_FN void announce_start(const block &b, const request &p)
 {
     uint64_t lane = load(&b.lane(p.lane).memory.address);
 
-    nudge_host((uint32_t *)(lane + rd_start_stamp_at(p.seq)), rd_stamp(p.seq));
+    store_host((uint32_t *)(lane + rd_start_stamp_at(p.seq)), rd_stamp(p.seq));
 }
 
 /* The last checks, then the mark from which there is no way back. */
 RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
 {
-    pick &p = w.pick_at(j);
+    request &p = w.request_at(j);
 
-    if (has_mail)
-        open_envelope(w.b, p, j == 0);
+    if (has_messaging)
+        open_route(w.b, p, j == 0);
     if (p.header.flags & RD_REQUEST_ANNOUNCE)
         announce_start(w.b, p);
 
@@ -208,7 +209,7 @@ RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
     uint64_t writes = counts_now ? count_writes(w, p) : 0;
     bool expired = has_expired(p.header, w.b.host_ns());
     bool fits = spans_fit(p.header.type, request_copy(w, j, claimed), p.header.len);
-    bool must_last = w.runs_once() || p.replayed;
+    bool must_persist = w.runs_once() || p.replayed;
     int32_t refusal = !fits ? RINGD_E_BAD_PAYLOAD : expired ? RINGD_E_EXPIRED : 0;
     uint32_t *mark = p.mark, bits = rd_mark(p.seq, w.started_bits(p));
 
@@ -219,13 +220,13 @@ RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
     else if (!refusal && w.runs_once())
         set_bits(mark, RD_MARK_WRITE); /* from now on, a death must not start the call again */
     /*
-     * A write's mark must outlive any fault of its handler, and so must a suspect's; summon() has
-     * a fence for the grid's. Either is also the acquire of the gate and the key, which pairs
-     * with leave_gate() and end_writes().
+     * A write's mark must outlive any fault of its handler, and so must a suspect's; request_grid()
+     * has a fence for the grid's. Either is also the acquire of the gate and the key, which pairs
+     * with unlock_access() and end_writes().
      */
-    if (must_last && !w.on_grid())
+    if (must_persist && !w.on_grid())
         fence();
-    else if (has_gate || has_keyed)
+    else if (has_access_lock || has_keyed)
         acquire();
     if (counts_now)
         p.writes = writes;
@@ -236,7 +237,7 @@ RINGD_FN bool find_keys(const wave &w, uint32_t j, uint32_t *entries)
     bool found = true;
 
     each_key_table(w.b, [&](auto table, uint32_t index) {
-        entries[index] = table.use(w.b, w.pick_at(j).header.key);
+        entries[index] = table.use(w.b, w.request_at(j).header.key);
         found &= entries[index] != no_entry;
     });
     return found;
@@ -249,7 +250,7 @@ RINGD_FN void make_keys(const wave &w)
 
     for (uint32_t attempt = 0; attempt < 2; attempt++) {
         RD_EACH (j, w.count) {
-            pick &p = w.pick_at(j);
+            request &p = w.request_at(j);
 
             if (p.refusal != (attempt ? RINGD_E_TABLE_FULL : 0))
                 continue;
@@ -293,7 +294,7 @@ RINGD_FN message &open_record(const wave &w, uint32_t j, const uint8_t *in)
 RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed)
 {
     block_state &s = w.b.s;
-    pick &p = w.pick_at(j);
+    request &p = w.request_at(j);
 
     /* Its caller would take that to mean that nothing has run. */
     if (has_key_tables && shares_mark(w.b, p) && p.refusal == RINGD_E_TABLE_FULL) {
@@ -305,7 +306,7 @@ RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed)
 
         RD_ROLLED
         for (uint32_t k = 0; k < j; k++)
-            earlier += !w.pick_at(k).refusal;
+            earlier += !w.request_at(k).refusal;
         p.record = (uint8_t)earlier;
         if (j + 1 == w.count)
             s.batch_count = earlier + !p.refusal;
@@ -341,7 +342,7 @@ RINGD_FN uint32_t begin_wave(const wave &w, uint32_t claimed)
     block_sync();
     if (batch)
         return w.b.s.batch_count;
-    return w.on_grid() && w.pick_at(0).refusal ? 0 : w.count;
+    return w.on_grid() && w.request_at(0).refusal ? 0 : w.count;
 }
 
 /* Collective, after the handlers' barrier. No reply may be seen before what its write did. */
@@ -349,19 +350,19 @@ RINGD_FN void end_writes(const wave &w)
 {
     RD_EACH (j, w.count) {
         bool keyed = has_key_tables && w.plan.access == RINGD_ACCESS_KEYED;
-        uint32_t dropped = keyed && !w.pick_at(j).refusal ? w.message_at(j).dropped : 0;
+        uint32_t dropped = keyed && !w.request_at(j).refusal ? w.message_at(j).dropped : 0;
         bool counts_now = has_state && !w.on_grid();
-        uint64_t writes = counts_now ? count_writes(w, w.pick_at(j)) : 0;
+        uint64_t writes = counts_now ? count_writes(w, w.request_at(j)) : 0;
 
         each_key_table(w.b, [&](auto table, uint32_t index) {
             if (dropped & 1u << index)
-                table.remove(w.pick_at(j).header.key);
+                table.remove(w.request_at(j).header.key);
         });
         /* A grid's blocks have fenced on their way to its barrier. */
-        if (!w.on_grid() || dropped || w.pick_at(j).refusal)
+        if (!w.on_grid() || dropped || w.request_at(j).refusal)
             fence(); /* release: pairs with begin_message() */
         if (counts_now)
-            w.pick_at(j).writes = writes;
+            w.request_at(j).writes = writes;
     }
     block_sync();
 }
@@ -370,7 +371,7 @@ RINGD_FN void end_writes(const wave &w)
 RINGD_FN void end_wave(const wave &w)
 {
     if (w.on_grid())
-        warm_up(head_of(w.reply(0)), least(w.plan.out_stride, 2048));
+        prefetch(head_of(w.reply(0)), min_u32(w.plan.out_stride, 2048));
     if (w.plan.access != RINGD_ACCESS_READ)
         end_writes(w);
 #if RINGD_HAS_FORWARDS
@@ -378,12 +379,12 @@ RINGD_FN void end_wave(const wave &w)
 #endif
     send_replies(w);
     RD_EACH (j, w.count) {
-        const pick &p = w.pick_at(j);
+        const request &p = w.request_at(j);
 
-        if (has_mail)
-            close_envelope(w.b, p);
+        if (has_messaging)
+            close_route(w.b, p);
         else
-            count_finished(w.b, w.b.launch.board, p.lane, p.status);
+            count_finished(w.b, w.b.launch.control, p.lane, p.status);
         *head_of(w.reply(j)) = {};
     }
 }

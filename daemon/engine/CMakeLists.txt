@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/(main|cpu[a-z_]*|cuda[a-z_]*)\\.c$")
 add_library(rd_engine STATIC ${sources})
-target_link_libraries(rd_engine PUBLIC rd_proto rd_npy rd_snapshot Threads::Threads)
+target_link_libraries(rd_engine PUBLIC rd_proto rd_storage Threads::Threads)
 
 add_executable(ringd-engine-cpu main.c cpu.c cpu_crash.c)
 target_link_libraries(ringd-engine-cpu PRIVATE rd_engine Threads::Threads ${CMAKE_DL_LIBS})

@@ -4,7 +4,7 @@
  * replies. The caller keeps its lane, and is served on it again once the cause is gone.
  */
 #include "daemon/engine/engine.h"
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 void rd_write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint32_t seq,
                       int status)
@@ -25,13 +25,13 @@ void rd_write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint
 static int refusal_for(const struct rd_lane *lane, uint32_t bits)
 {
     if (bits)
-        return bits & RD_MARK_GUILTY ? RINGD_E_FAULT : RINGD_E_INTERRUPTED;
+        return bits & RD_MARK_FAULTED ? RINGD_E_FAULT : RINGD_E_INTERRUPTED;
     return lane->barred ? RINGD_E_QUARANTINED : RINGD_E_UNFILLED;
 }
 
 static void refuse_waiting(const struct rd_engine *engine, struct rd_lane *lane)
 {
-    uint32_t *place = rd_board_of(lane->kernel)->marks[lane->index], marks[RD_MAX_WINDOW];
+    uint32_t *place = rd_control_of(lane->kernel)->marks[lane->index], marks[RD_MAX_WINDOW];
     uint32_t seq = RD_LOAD(lane->head->bell.released, ACQUIRE);
     uint32_t end = rd_start_limit(&lane->shape, RD_LOAD(lane->head->bell.submitted, ACQUIRE), seq);
 

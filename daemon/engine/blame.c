@@ -9,7 +9,7 @@
 #include <time.h>
 
 #include "daemon/engine/engine.h"
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 /* How long an engine that has found a hang lets other handlers finish. */
 #define LAST_ORDERS_NS (20 * RD_MS)
@@ -38,11 +38,11 @@ struct sentence {
 
 uint32_t rd_busy_blocks(const struct rd_kernel *kernel)
 {
-    static uint32_t counts[RD_BOARD_BLOCKS];
+    static uint32_t counts[RD_MAX_BLOCKS];
     uint32_t busy = 0;
 
-    rd_device_read(counts, rd_board_of(kernel)->runs, sizeof counts);
-    for (uint32_t i = 0; i < RD_BOARD_BLOCKS; i++)
+    rd_device_read(counts, rd_control_of(kernel)->handler_counts, sizeof counts);
+    for (uint32_t i = 0; i < RD_MAX_BLOCKS; i++)
         busy += counts[i] % 2;
     return busy;
 }
@@ -51,20 +51,20 @@ uint32_t rd_busy_blocks(const struct rd_kernel *kernel)
 static void each_running(struct rd_kernel *kernel, void (*visit)(const struct sighting *, void *),
                          void *arg)
 {
-    static struct rd_board_lane lanes[RD_BOARD_LANES];
-    struct rd_board *board = rd_board_of(kernel);
+    static struct rd_lane_entry lanes[RD_MAX_LANES];
+    struct rd_control_block *control = rd_control_of(kernel);
     uint32_t marks[RD_MAX_WINDOW];
 
-    rd_device_read(lanes, board->lanes, sizeof lanes);
-    for (uint32_t lane = 0; lane < RD_BOARD_LANES; lane++) {
-        uint32_t serial = lanes[lane].rank.serial;
+    rd_device_read(lanes, control->lanes, sizeof lanes);
+    for (uint32_t lane = 0; lane < RD_MAX_LANES; lane++) {
+        uint32_t serial = lanes[lane].status.serial;
 
         if (!serial)
             continue;
-        rd_device_read(marks, board->marks[lane], sizeof marks);
+        rd_device_read(marks, control->marks[lane], sizeof marks);
         for (uint32_t i = 0; i < RD_MAX_WINDOW; i++)
             if ((marks[i] & (RD_MARK_STARTED | RD_MARK_DONE)) == RD_MARK_STARTED)
-                visit(&(struct sighting){kernel, lane, serial, &board->marks[lane][i], marks[i]},
+                visit(&(struct sighting){kernel, lane, serial, &control->marks[lane][i], marks[i]},
                       arg);
     }
 }
@@ -93,9 +93,9 @@ static void pass_sentence(const struct sighting *seen, void *arg)
         bits = RD_MARK_INTERRUPTED;
         sentence->verdict->interrupted[sentence->kernel] = true;
     } else if (seen->place == sentence->culprit) {
-        bits = RD_MARK_GUILTY;
+        bits = RD_MARK_FAULTED;
     } else if (seen->mark & RD_MARK_SUSPECT || (sentence->fault && !sentence->culprit)) {
-        bits = RD_MARK_SUSPECT | RD_MARK_HELD;
+        bits = RD_MARK_SUSPECT | RD_MARK_SUSPENDED;
         sentence->verdict->suspects++;
     }
     mark = rd_mark(seen->mark >> 8, bits);
@@ -178,7 +178,7 @@ static bool is_left_alone(struct rd_engine *engine, const struct rd_kernel *hung
 {
     RD_EACH_KERNEL (engine, kernel)
         if (kernel != hung && kernel->launched &&
-            RD_LOAD(kernel->control->left, RELAXED) != kernel->serial)
+            RD_LOAD(kernel->signals->left, RELAXED) != kernel->serial)
             return false;
     return rd_busy_blocks(hung) <= 1;
 }
@@ -192,7 +192,7 @@ void rd_die_of_hang(struct rd_engine *engine, struct rd_kernel *kernel)
     /* The device still works, so others' writes need not be cut short, nor their reads suspected.
      */
     RD_EACH_KERNEL (engine, each)
-        RD_STORE(each->control->orders.stop, 1, RELEASE);
+        RD_STORE(each->signals->host.stop, 1, RELEASE);
     do
         nanosleep(&nap, NULL);
     while (!is_left_alone(engine, kernel) && rd_stopwatch_within(&waited, LAST_ORDERS_NS));

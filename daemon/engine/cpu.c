@@ -15,7 +15,7 @@
 #include "daemon/engine/cpu_crash.h"
 #include "daemon/engine/device.h"
 #include "daemon/engine/host_room.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define MIN_THREADS 2 /* so that messages overlap, as they do on a GPU */
 #define MAX_THREADS 4 /* idle ones spin, for doze_ns */
@@ -154,7 +154,7 @@ static void copy(void *to, const void *from, size_t bytes)
 {
     uintptr_t bits = (uintptr_t)to | (uintptr_t)from | bytes;
 
-    if (bytes > RD_BOARD_LANES * sizeof(struct rd_board_lane) || bits % sizeof(uint32_t))
+    if (bytes > RD_MAX_LANES * sizeof(struct rd_lane_entry) || bits % sizeof(uint32_t))
         memcpy(to, from, bytes);
     else if (bits % sizeof(uint64_t))
         COPY_WORDS(uint32_t, to, from, bytes);

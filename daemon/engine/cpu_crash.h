@@ -2,7 +2,7 @@
 #ifndef RD_CPU_CRASH_H
 #define RD_CPU_CRASH_H
 
-#include "daemon/engine/protocol.h"
+#include "daemon/abi/engine_protocol.h"
 
 /* What a crash in one of a kernel's threads is reported with. */
 struct rd_crash_context {

@@ -5,9 +5,9 @@
 #ifndef RD_DEVICE_H
 #define RD_DEVICE_H
 
-#include "daemon/dispatch/board.h"
+#include "daemon/abi/control_block.h"
+#include "daemon/abi/engine_protocol.h"
 #include "daemon/engine/admission.h"
-#include "daemon/engine/protocol.h"
 
 struct rd_device {
     struct rd_capacity capacity; /* no processors: there is room for anything */

@@ -4,9 +4,9 @@
 
 #include "daemon/engine/device.h"
 #include "daemon/engine/mailbox.h"
-#include "daemon/snapshot/format.h"
-#include "proto/packet.h"
-#include "proto/stopwatch.h"
+#include "daemon/storage/snapshot_format.h"
+#include "proto/base/packet.h"
+#include "proto/base/stopwatch.h"
 
 struct rd_lane {
     struct rd_kernel *kernel;
@@ -44,12 +44,12 @@ struct rd_run {
 
 struct rd_kernel {
     struct rd_code *code;
-    struct rd_memory board;
+    struct rd_memory control;
     struct rd_memory states[RD_MAX_STATES];
     struct rd_mailbox mailbox;
     struct rd_origin origin;
-    struct rd_control *control;
-    struct rd_control *device_control;
+    struct rd_signals *signals;
+    struct rd_signals *device_signals;
     struct rd_lane *lanes[RD_MAX_LANES];
     uint32_t lane_end;
     struct rd_transfer *transfer; /* NULL: none */
@@ -82,7 +82,7 @@ struct rd_kernel {
 struct rd_engine {
     struct rd_device device;
     struct rd_kernel *kernels[RD_MAX_KERNELS];
-    struct rd_control *controls, *device_controls;
+    struct rd_signals *signals, *device_signals;
     struct rd_post_office post;
     uint64_t key_seed;
     uint32_t generation;
@@ -127,9 +127,9 @@ struct rd_engine {
         if ((lane = *lane##_at))
 
 /* The board's address on the device, for taking addresses within it. */
-static inline struct rd_board *rd_board_of(const struct rd_kernel *kernel)
+static inline struct rd_control_block *rd_control_of(const struct rd_kernel *kernel)
 {
-    return kernel->board.address;
+    return kernel->control.address;
 }
 
 /* Whether a required state has yet to be filled. Such a kernel is never launched. */
@@ -147,7 +147,7 @@ _Noreturn void rd_engine_fault(const char *format, ...) __attribute__((format(pr
 
 /* ---- gauges.c ---- */
 
-int rd_open_gauges(struct rd_error *err);
+int rd_open_shared_stats(struct rd_error *err);
 void rd_show_life(uint64_t now);
 void rd_sample(const struct rd_engine *engine, uint32_t index);
 enum rd_kernel_state rd_state_of(const struct rd_kernel *kernel);

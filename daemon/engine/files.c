@@ -1,7 +1,7 @@
 /*
  * Keeping states up to date with the files that a manifest fills them from.
  *
- * A state's source (daemon/snapshot/sources.h) has the digest that its file had when it was last
+ * A state's source (daemon/abi/sources.h) has the digest that its file had when it was last
  * read. A load, a reload and a start each compute that again. Where it has changed:
  *
  *   - a state that already holds what the file does only has its source brought up to date;
@@ -20,7 +20,7 @@
 
 #include "daemon/engine/keeping.h"
 #include "daemon/engine/state_file.h"
-#include "daemon/snapshot/disk.h"
+#include "daemon/storage/disk.h"
 
 /* Goes through the states whose bits are in a mask. */
 #define EACH_STATE(i, mask)                      \

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 #include "daemon/engine/keeping.h"
-#include "daemon/snapshot/fit.h"
+#include "daemon/storage/fit.h"
 
 #define FEED_BYTES (1u << 20)
 #define ZEROS_AT_ONCE (16u << 20)

@@ -5,7 +5,7 @@
 
 #include "daemon/engine/engine.h"
 
-#define HEADER_BYTES sizeof(struct rd_letter)
+#define HEADER_BYTES sizeof(struct rd_inbox_header)
 
 /* An inbox's numbers wrap soon, so that a mistake there shows at once and not after hours. */
 #define FIRST_SEQ (0u - 8)
@@ -41,17 +41,17 @@ static uint8_t *device_address(const struct rd_inbox_copy *copy)
 
 static uint32_t copied_bytes(const struct rd_inbox_copy *copy)
 {
-    return rd_letter_page_at(&copy->box->inboxes, 0);
+    return rd_inbox_page_at(&copy->box->inboxes, 0);
 }
 
 static struct rd_cell *slot_of(const struct rd_inbox_copy *copy, uint32_t seq)
 {
-    return (struct rd_cell *)(copy->bytes + rd_letter_slot_at(copy->box->inboxes.slots, seq));
+    return (struct rd_cell *)(copy->bytes + rd_inbox_slot_at(copy->box->inboxes.slots, seq));
 }
 
 static uint32_t *mark_of(const struct rd_inbox_copy *copy, uint32_t seq)
 {
-    return (uint32_t *)(copy->bytes + rd_letter_mark_at(copy->box->inboxes.slots, seq));
+    return (uint32_t *)(copy->bytes + rd_inbox_mark_at(copy->box->inboxes.slots, seq));
 }
 
 static uint32_t bits_of(const struct rd_inbox_copy *copy, uint32_t seq)
@@ -61,7 +61,7 @@ static uint32_t bits_of(const struct rd_inbox_copy *copy, uint32_t seq)
 
 static uint8_t *page_of(const struct rd_inbox_copy *copy, uint32_t seq)
 {
-    return device_address(copy) + rd_letter_page_at(&copy->box->inboxes, seq);
+    return device_address(copy) + rd_inbox_page_at(&copy->box->inboxes, seq);
 }
 
 void rd_copy_inbox(struct rd_inbox_copy *copy, const struct rd_mailbox *box, uint32_t index)
@@ -72,7 +72,7 @@ void rd_copy_inbox(struct rd_inbox_copy *copy, const struct rd_mailbox *box, uin
         abort(); /* the letters are still there for the next engine */
     rd_device_read(copy->bytes, device_address(copy), copied_bytes(copy));
     memcpy(&copy->head, copy->bytes, sizeof copy->head);
-    copy->first = (uint32_t)copy->head.lane.place.hold;
+    copy->first = (uint32_t)copy->head.lane.position.cursor;
     copy->end = copy->head.bell.submitted;
     /* A death can lose the last store to either. */
     if ((int32_t)(copy->end - copy->first) < 0)
@@ -98,7 +98,7 @@ void rd_store_inbox(struct rd_inbox_copy *copy)
         if (bits_of(copy, copy->first + i))
             replayed = i + 1;
     copy->head = (struct rd_inbox){
-        .lane.place = {.hold = copy->first, .limit = copy->end},
+        .lane.position = {.cursor = copy->first, .limit = copy->end},
         .lane.memory = {(uintptr_t)device_address(copy), copy->first, replayed},
         /* Nothing is ever short of room for a reply here, so the window has no end. */
         .lane.shape = {inboxes->slots, 1u << 31, inboxes->stride, 0},
@@ -119,12 +119,12 @@ void rd_begin_inbox(const struct rd_mailbox *box, uint32_t index)
 
     for (uint32_t c = 0; c < RD_SLOT_CELLS; c++)
         cells[c] = (struct rd_cell){.stamp = RD_LAST_SLOT_BLANK};
-    rd_device_write(device_address(&copy) + rd_letter_slot_at(box->inboxes.slots, UINT32_MAX),
-                    cells, sizeof cells);
+    rd_device_write(device_address(&copy) + rd_inbox_slot_at(box->inboxes.slots, UINT32_MAX), cells,
+                    sizeof cells);
     rd_store_inbox(&copy);
 }
 
-bool rd_peek_letter(const struct rd_inbox_copy *copy, uint32_t seq, struct rd_letter *letter,
+bool rd_peek_letter(const struct rd_inbox_copy *copy, uint32_t seq, struct rd_inbox_header *letter,
                     bool *started)
 {
     const struct rd_cell *cells = slot_of(copy, seq);
@@ -158,7 +158,7 @@ void rd_void_letter(struct rd_inbox_copy *copy, uint32_t seq)
     *mark_of(copy, seq) = rd_mark(seq, RD_MARK_DONE);
 }
 
-bool rd_append_letter(struct rd_inbox_copy *copy, const struct rd_letter *letter,
+bool rd_append_letter(struct rd_inbox_copy *copy, const struct rd_inbox_header *letter,
                       const void *payload)
 {
     uint32_t seq = copy->end, len = letter->len;

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 #include "daemon/engine/engine.h"
-#include "daemon/snapshot/vault.h"
+#include "daemon/storage/snapshot_dir.h"
 
 /* ---- errand.c ---- */
 

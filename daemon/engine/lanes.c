@@ -5,7 +5,7 @@
 
 #include "daemon/engine/engine.h"
 #include "daemon/engine/recover.h"
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 static void set_word(uint32_t *word, uint32_t value)
 {
@@ -14,34 +14,34 @@ static void set_word(uint32_t *word, uint32_t value)
 
 void rd_show_lane(struct rd_lane *lane, bool shown)
 {
-    set_word(&rd_board_of(lane->kernel)->lanes[lane->index].rank.live,
+    set_word(&rd_control_of(lane->kernel)->lanes[lane->index].status.live,
              shown && !lane->barred && !lane->detached);
 }
 
 void rd_publish_lane(struct rd_engine *engine, struct rd_lane *lane)
 {
-    struct rd_board *board = rd_board_of(lane->kernel);
-    struct rd_board_lane *place = &board->lanes[lane->index];
+    struct rd_control_block *control = rd_control_of(lane->kernel);
+    struct rd_lane_entry *place = &control->lanes[lane->index];
     uint32_t marks[RD_MAX_WINDOW] = {0}, serial;
-    struct rd_board_lane entry = {
-        .rank = {.serial = lane->serial},
+    struct rd_lane_entry entry = {
+        .status = {.serial = lane->serial},
         .memory = {.address = (uintptr_t)lane->device_address},
         .shape = lane->shape,
     };
 
-    rd_device_read(&serial, &place->rank.serial, sizeof serial);
+    rd_device_read(&serial, &place->status.serial, sizeof serial);
     if (serial == lane->serial)
-        rd_device_read(marks, board->marks[lane->index], sizeof marks);
+        rd_device_read(marks, control->marks[lane->index], sizeof marks);
     /* The last engine may have let go of it, between messages, and died before it could say so. */
     if (serial == lane->serial || !engine->serving)
         lane->suspect = rd_recover_lane(lane->head, marks, &entry);
     if (lane->suspect)
         rd_plan_trials(engine);
     /* In this order: each write is done before the next, and the loop goes by `live`. */
-    rd_device_write(board->marks[lane->index], marks, sizeof marks);
+    rd_device_write(control->marks[lane->index], marks, sizeof marks);
     rd_device_write(place, &entry, sizeof entry);
     rd_show_lane(lane, !engine->single_file);
-    set_word(&board->head.news.lanes, lane->kernel->lane_end);
+    set_word(&control->head.status.lanes, lane->kernel->lane_end);
 }
 
 int rd_attach(struct rd_engine *engine, struct rd_kernel *kernel,
@@ -127,7 +127,7 @@ void rd_release_lanes(struct rd_engine *engine, struct rd_kernel *kernel, bool a
     while (kernel->lane_end && !kernel->lanes[kernel->lane_end - 1])
         kernel->lane_end--;
     if (kernel->lane_end != end)
-        set_word(&rd_board_of(kernel)->head.news.lanes, kernel->lane_end);
+        set_word(&rd_control_of(kernel)->head.status.lanes, kernel->lane_end);
 }
 
 bool rd_lane_has_work(const struct rd_lane *lane)

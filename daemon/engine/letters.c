@@ -40,9 +40,9 @@ static size_t padded(uint32_t len)
 }
 
 static void save_letter(const struct rd_inbox_copy *copy, uint32_t seq,
-                        const struct rd_letter *letter, struct rd_buffer *out)
+                        const struct rd_inbox_header *letter, struct rd_buffer *out)
 {
-    const struct rd_mail_plan *plan = &copy->box->plan;
+    const struct rd_messaging_plan *plan = &copy->box->plan;
     struct rd_saved_letter head = {.key = letter->key, .len = letter->len, .inbox = copy->index};
     uint8_t *room = rd_buffer_extend(out, sizeof head + padded(head.len));
 
@@ -69,7 +69,7 @@ void rd_save_letters(const struct rd_mailbox *box, struct rd_buffer *out)
             save_letter(&walk.copy, walk.seq, &walk.letter, out);
 }
 
-static const struct rd_port_plan *port_for(const struct rd_mail_plan *plan,
+static const struct rd_port_plan *port_for(const struct rd_messaging_plan *plan,
                                            const struct rd_saved_letter *head)
 {
     for (const struct rd_port_plan *port = plan->ports; port < plan->ports + plan->port_count;
@@ -84,8 +84,8 @@ static bool load_letter(const struct rd_mailbox *box, struct rd_inbox_copy *copi
                         const struct rd_port_plan *port, const struct rd_saved_letter *head,
                         const void *payload)
 {
-    const struct rd_destination to = {.shards = box->shards, .sorting = (uint8_t)port->sorting};
-    const struct rd_letter letter = {
+    const struct rd_destination to = {.shards = box->shards, .sharding = (uint8_t)port->sharding};
+    const struct rd_inbox_header letter = {
         .len = head->len, .type = (uint8_t)port->type, .path = RD_NO_PATH, .key = head->key};
     bool was_kept = head->inbox >= box->shards && head->inbox < box->count;
     uint32_t index = was_kept ? head->inbox : rd_shard_of(&to, head->key, head->inbox, 0);
@@ -100,7 +100,7 @@ void rd_load_letters(struct rd_engine *engine, struct rd_kernel *kernel, const v
 {
     static struct rd_inbox_copy copies[RD_MAX_INBOXES];
     const struct rd_mailbox *box = &kernel->mailbox;
-    struct rd_record retyped = {.kind = RD_RECORD_STRAYS};
+    struct rd_record retyped = {.kind = RD_RECORD_DROPPED_ANY};
     struct rd_record crowded = retyped;
     struct rd_saved_letter head;
 

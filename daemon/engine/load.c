@@ -8,7 +8,7 @@
 
 #include "daemon/engine/files.h"
 #include "daemon/engine/keeping.h"
-#include "daemon/snapshot/fit.h"
+#include "daemon/storage/fit.h"
 
 static void free_code(struct rd_code *code)
 {
@@ -33,8 +33,8 @@ static int admit(const struct rd_engine *engine, const struct rd_kernel *kernel,
         if (engine->kernels[i] && engine->kernels[i] != kernel)
             others[count++] = engine->kernels[i]->code->info.footprint;
     room = rd_room_for(&engine->device.capacity, own, others, count, &scarce);
-    if (room > RD_BOARD_BLOCKS)
-        room = RD_BOARD_BLOCKS;
+    if (room > RD_MAX_BLOCKS)
+        room = RD_MAX_BLOCKS;
     if (own->blocks <= room)
         return RINGD_OK;
     return rd_fail(err, RINGD_E_NO_ROOM,
@@ -51,9 +51,9 @@ static int make_room(struct rd_code *code, struct rd_error *err)
     code->runs = calloc(info->footprint.blocks, sizeof *code->runs);
     if (!code->runs)
         return rd_fail_errno(err, "cannot load the kernel");
-    if (rd_device_create(
-            &code->staging,
-            info->needs.shared_bytes + info->needs.block_bytes * info->footprint.blocks, true, err))
+    if (rd_device_create(&code->staging,
+                         info->needs.grid_bytes + info->needs.block_bytes * info->footprint.blocks,
+                         true, err))
         return rd_error_prefix(err, "room for messages of max_input_bytes and max_output_bytes: ");
     return RINGD_OK;
 }
@@ -101,7 +101,7 @@ static void free_kernel(struct rd_kernel *kernel)
     free_code(kernel->code);
     rd_free_states(kernel->states);
     rd_free_mailbox(&kernel->mailbox);
-    rd_device_free(&kernel->board);
+    rd_device_free(&kernel->control);
     free(kernel);
 }
 
@@ -120,9 +120,9 @@ static struct rd_kernel *make_kernel(struct rd_engine *engine,
         rd_fail_errno(err, "cannot load the kernel");
         return NULL;
     }
-    kernel->control = &engine->controls[command->kernel];
-    kernel->device_control = &engine->device_controls[command->kernel];
-    memset(kernel->control, 0, sizeof *kernel->control);
+    kernel->signals = &engine->signals[command->kernel];
+    kernel->device_signals = &engine->device_signals[command->kernel];
+    memset(kernel->signals, 0, sizeof *kernel->signals);
     kernel->paused = command->flags & RD_LOAD_PAUSED;
     kernel->rebuild = kept;
     kernel->fresh = true;
@@ -132,7 +132,7 @@ static struct rd_kernel *make_kernel(struct rd_engine *engine,
     if (kept)
         status = rd_import_memory(kernel, plan, &fds->fd[1], err);
     else
-        status = rd_device_create(&kernel->board, sizeof(struct rd_board), true, err);
+        status = rd_device_create(&kernel->control, sizeof(struct rd_control_block), true, err);
     if (!status)
         status = rd_open_mailbox(engine, &kernel->mailbox, plan,
                                  kept ? fds->fd[fds->count - 1] : -1, err);

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "daemon/engine/engine.h"
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 #define MOST_SHARDS 128u
 #define MOST_HOMES 512u
@@ -28,10 +28,10 @@ static uint64_t bytes_of(const struct rd_mailbox *box)
 /* From the plan alone, so that the next engine comes to the same. */
 static void lay_out(struct rd_mailbox *box, const struct rd_kernel_plan *plan)
 {
-    const struct rd_mail_plan *mail = &plan->mail;
+    const struct rd_messaging_plan *mail = &plan->mail;
     struct rd_inboxes *inboxes = &box->inboxes;
     uint32_t blocks = plan->grid[0] * plan->grid[1] * plan->grid[2];
-    uint32_t homes = mail->keeps_mail ? MIN(blocks, MOST_HOMES) : 0;
+    uint32_t homes = mail->has_local_inbox ? MIN(blocks, MOST_HOMES) : 0;
 
     *box = (struct rd_mailbox){.plan = *mail};
     memcpy(box->id, plan->id, sizeof box->id);
@@ -41,7 +41,7 @@ static void lay_out(struct rd_mailbox *box, const struct rd_kernel_plan *plan)
         if (mail->ports[i].max_request > RD_INLINE_BYTES)
             inboxes->page_bytes =
                 MAX(inboxes->page_bytes, roundup(mail->ports[i].max_request, 128));
-    box->shards = mail->one_taker ? 1 : MIN(power_of_two(blocks), MOST_SHARDS);
+    box->shards = mail->single_poller ? 1 : MIN(power_of_two(blocks), MOST_SHARDS);
     inboxes->slots = MAX(power_of_two(mail->capacity), 2);
     while ((uint64_t)(box->shards + homes) * inboxes->slots *
                    (RD_SLOT_BYTES + inboxes->page_bytes) >
@@ -54,7 +54,7 @@ static void lay_out(struct rd_mailbox *box, const struct rd_kernel_plan *plan)
     }
     box->count = box->shards + homes;
     inboxes->capacity = MIN(mail->capacity, inboxes->slots);
-    inboxes->stride = rd_letter_page_at(inboxes, inboxes->slots - 1) + inboxes->page_bytes;
+    inboxes->stride = rd_inbox_page_at(inboxes, inboxes->slots - 1) + inboxes->page_bytes;
 }
 
 static int create(struct rd_mailbox *box, struct rd_error *err)
@@ -68,11 +68,11 @@ static int create(struct rd_mailbox *box, struct rd_error *err)
     return RINGD_OK;
 }
 
-static bool is_write(const struct rd_mail_plan *plan, uint32_t type)
+static bool is_write(const struct rd_messaging_plan *plan, uint32_t type)
 {
     for (uint32_t i = 0; i < plan->port_count; i++)
         if (plan->ports[i].type == type)
-            return plan->ports[i].sorting != RD_SORT_ANYHOW;
+            return plan->ports[i].sharding != RD_SHARD_ANY;
     return false;
 }
 
@@ -84,7 +84,7 @@ static bool is_write(const struct rd_mail_plan *plan, uint32_t type)
 static void recover_inbox(struct rd_engine *engine, struct rd_mailbox *box, uint32_t index)
 {
     struct rd_inbox_copy copy;
-    struct rd_letter letter;
+    struct rd_inbox_header letter;
 
     rd_copy_inbox(&copy, box, index);
     for (uint32_t seq = copy.first; seq != copy.end; seq++) {
@@ -137,7 +137,7 @@ void rd_free_mailbox(struct rd_mailbox *box)
 
 static bool same_port(const struct rd_port_plan *a, const struct rd_port_plan *b)
 {
-    return strcmp(a->name, b->name) == 0 && a->type == b->type && a->sorting == b->sorting &&
+    return strcmp(a->name, b->name) == 0 && a->type == b->type && a->sharding == b->sharding &&
            a->layout == b->layout && a->reply_layout == b->reply_layout &&
            a->max_request == b->max_request && a->max_reply == b->max_reply;
 }
@@ -164,22 +164,22 @@ int rd_prepare_mailbox(struct rd_engine *engine, const struct rd_kernel *kernel,
 }
 
 /* Answers a forwarded call in the last kernel's stead, unless its caller has left. */
-static void end_call(struct rd_engine *engine, const struct rd_letter *letter)
+static void end_call(struct rd_engine *engine, const struct rd_inbox_header *letter)
 {
     struct rd_kernel *first = engine->kernels[letter->origin >> 1];
-    struct rd_lane *lane = first ? first->lanes[letter->path % RD_BOARD_LANES] : NULL;
-    struct rd_board_lane *entry;
+    struct rd_lane *lane = first ? first->lanes[letter->path % RD_MAX_LANES] : NULL;
+    struct rd_lane_entry *entry;
     uint32_t finished, mark = rd_mark(letter->seq, RD_MARK_WRITE | RD_MARK_DONE | RD_MARK_FAILED);
 
     if (!lane || lane->serial != letter->serial)
         return;
-    entry = &rd_board_of(first)->lanes[lane->index];
-    rd_device_write(&rd_board_of(first)->marks[lane->index][letter->seq % RD_MAX_WINDOW], &mark,
+    entry = &rd_control_of(first)->lanes[lane->index];
+    rd_device_write(&rd_control_of(first)->marks[lane->index][letter->seq % RD_MAX_WINDOW], &mark,
                     sizeof mark);
     rd_write_refusal(engine, lane, letter->seq, RINGD_E_UNDELIVERED);
-    rd_device_read(&finished, &entry->rank.finished, sizeof finished);
+    rd_device_read(&finished, &entry->status.finished, sizeof finished);
     finished++;
-    rd_device_write(&entry->rank.finished, &finished, sizeof finished);
+    rd_device_write(&entry->status.finished, &finished, sizeof finished);
 }
 
 /* Ends the forwarded calls that wait, and unless `calls_only` the one-way letters too. */
@@ -199,7 +199,7 @@ static void end_letters(struct rd_engine *engine, const struct rd_mailbox *box, 
     }
     for (unsigned type = 0; type <= UINT8_MAX; type++)
         rd_report_letters(engine, box,
-                          (struct rd_record){.kind = RD_RECORD_HEAP,
+                          (struct rd_record){.kind = RD_RECORD_DROPPED_OF_TYPE,
                                              .index = (uint8_t)type,
                                              .key = counts[type],
                                              .status = status});
@@ -259,17 +259,17 @@ void rd_swap_inboxes(struct rd_engine *engine, struct rd_mailbox *a, struct rd_m
 
 void rd_abandon_calls(struct rd_engine *engine, struct rd_lane *lane)
 {
-    struct rd_board *board = rd_board_of(lane->kernel);
+    struct rd_control_block *control = rd_control_of(lane->kernel);
     uint32_t released = RD_LOAD(lane->head->bell.released, ACQUIRE);
     uint32_t marks[RD_MAX_WINDOW], nobody = 0;
 
-    if (!engine->post.uplink)
+    if (!engine->post.event_ring)
         return;
-    rd_device_write(&board->lanes[lane->index].rank.serial, &nobody, sizeof nobody);
+    rd_device_write(&control->lanes[lane->index].status.serial, &nobody, sizeof nobody);
     if (lane->detached)
         return;
     /* Nothing runs, so what has started and not finished is on its way through other kernels. */
-    rd_device_read(marks, board->marks[lane->index], sizeof marks);
+    rd_device_read(marks, control->marks[lane->index], sizeof marks);
     for (uint32_t seq = released; seq != released + lane->shape.window; seq++)
         if ((rd_mark_bits(marks[seq % RD_MAX_WINDOW], seq) & (RD_MARK_STARTED | RD_MARK_DONE)) ==
             RD_MARK_STARTED)

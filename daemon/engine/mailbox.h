@@ -1,9 +1,9 @@
-/* The engine's part in messages between kernels. See daemon/dispatch/post.h. */
+/* The engine's part in messages between kernels. See daemon/abi/inbox_layout.h. */
 #ifndef RD_MAILBOX_H
 #define RD_MAILBOX_H
 
 #include "daemon/engine/device.h"
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 struct rd_engine;
 struct rd_kernel;
@@ -12,7 +12,7 @@ struct rd_lane;
 /* A kernel's inboxes. */
 struct rd_mailbox {
     char id[RD_KERNEL_NAME_MAX + 1];
-    struct rd_mail_plan plan;
+    struct rd_messaging_plan plan;
     struct rd_memory memory;
     struct rd_inboxes inboxes;
     uint32_t shards, count;
@@ -24,9 +24,10 @@ struct rd_mailbox {
 };
 
 struct rd_post_office {
-    uint32_t linked[RD_MAX_KERNELS];          /* what the boards' addresses were written for */
-    uint64_t busy_at;                         /* when a kernel was last launched, or heard from */
-    struct rd_uplink *uplink, *device_uplink; /* NULL until some kernel has a route or an inbox */
+    uint32_t linked[RD_MAX_KERNELS]; /* what the boards' addresses were written for */
+    uint64_t busy_at;                /* when a kernel was last launched, or heard from */
+    struct rd_event_ring *event_ring,
+        *device_event_ring; /* NULL until some kernel has a route or an inbox */
     struct rd_memory counts;
     uint32_t released, lost; /* of the uplink, as last seen */
 };
@@ -58,7 +59,7 @@ void rd_store_inbox(struct rd_inbox_copy *copy);
 void rd_drop_inbox_copy(struct rd_inbox_copy *copy);
 
 /* False unless a whole letter is there that has not finished. `*started` says if it has begun. */
-bool rd_peek_letter(const struct rd_inbox_copy *copy, uint32_t seq, struct rd_letter *letter,
+bool rd_peek_letter(const struct rd_inbox_copy *copy, uint32_t seq, struct rd_inbox_header *letter,
                     bool *started);
 void rd_read_letter(const struct rd_inbox_copy *copy, uint32_t seq, void *payload, uint32_t len);
 
@@ -66,7 +67,7 @@ void rd_read_letter(const struct rd_inbox_copy *copy, uint32_t seq, void *payloa
 void rd_void_letter(struct rd_inbox_copy *copy, uint32_t seq);
 
 /* False if the inbox is full. */
-bool rd_append_letter(struct rd_inbox_copy *copy, const struct rd_letter *letter,
+bool rd_append_letter(struct rd_inbox_copy *copy, const struct rd_inbox_header *letter,
                       const void *payload);
 
 /* ---- mailbox.c: inboxes through a kernel's life ---- */
@@ -110,7 +111,7 @@ void rd_abandon_calls(struct rd_engine *engine, struct rd_lane *lane);
 struct rd_letter_walk {
     const struct rd_mailbox *box;
     void (*leave)(struct rd_inbox_copy *copy); /* rd_store_inbox or rd_drop_inbox_copy */
-    struct rd_letter letter;                   /* which lies at `seq` in `copy` */
+    struct rd_inbox_header letter;             /* which lies at `seq` in `copy` */
     struct rd_inbox_copy copy;
     uint32_t seq;
     uint32_t next_seq, next_inbox;

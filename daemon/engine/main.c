@@ -11,8 +11,6 @@
 #include "daemon/engine/files.h"
 #include "daemon/engine/keeping.h"
 
-static_assert(RD_MAX_LANES == RD_BOARD_LANES && RD_MAX_STATES == RD_BOARD_STATES, "limits");
-
 #define WATCHDOG_RELAUNCH_MS 1000 /* well within the two seconds of the strictest watchdog */
 
 /* Leaves `value` as it is if the variable is not set, or empty. */
@@ -31,11 +29,11 @@ static int read_variable(const char *name, uint64_t *value, struct rd_error *err
 
 static int open_engine(struct rd_engine *engine, struct rd_engine_hello *hello)
 {
-    size_t bytes = sizeof(struct rd_control) * RD_MAX_KERNELS;
+    size_t bytes = sizeof(struct rd_signals) * RD_MAX_KERNELS;
     struct rd_error *err = &hello->error;
     uint64_t relaunch_ms;
 
-    if (rd_open_gauges(err) || rd_device_open(&engine->device, hello) ||
+    if (rd_open_shared_stats(err) || rd_device_open(&engine->device, hello) ||
         rd_open_events(engine, err))
         return err->status;
     relaunch_ms = engine->device.watchdog ? WATCHDOG_RELAUNCH_MS : 0;
@@ -45,13 +43,12 @@ static int open_engine(struct rd_engine *engine, struct rd_engine_hello *hello)
     engine->relaunch_ns = relaunch_ms * RD_MS;
     engine->memcheck = getenv("RINGD_MEMCHECK");
 
-    engine->controls =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (engine->controls == MAP_FAILED ||
+    engine->signals = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (engine->signals == MAP_FAILED ||
         getrandom(&engine->key_seed, sizeof engine->key_seed, 0) < 0)
         return rd_fail_errno(err, "cannot start the engine");
-    engine->device_controls = rd_device_pin(engine->controls, bytes, err);
-    return engine->device_controls ? RINGD_OK : err->status;
+    engine->device_signals = rd_device_pin(engine->signals, bytes, err);
+    return engine->device_signals ? RINGD_OK : err->status;
 }
 
 static void start(struct rd_engine *engine, const struct rd_engine_command *command)
@@ -83,7 +80,8 @@ static void report_stats(const struct rd_kernel *kernel, struct rd_engine_answer
     answer->state = rd_state_of(kernel);
     answer->launches = kernel->launches;
     rd_describe_state(kernel, answer);
-    rd_device_read(&answer->messages, &rd_board_of(kernel)->head.messages, sizeof answer->messages);
+    rd_device_read(&answer->messages, &rd_control_of(kernel)->head.messages,
+                   sizeof answer->messages);
 }
 
 static void obey(struct rd_engine *engine, const struct rd_engine_command *command,
@@ -221,10 +219,10 @@ static int be_heir(struct rd_engine *engine, const char *will, const struct rd_e
     return rd_save_all(engine, &err) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static bool await_cue(void)
+static bool await_start_signal(void)
 {
-    rd_engine_cue cue;
-    ssize_t len = rd_packet_receive(RD_ENGINE_FD, &cue, sizeof cue, NULL);
+    rd_start_signal start_signal;
+    ssize_t len = rd_packet_receive(RD_ENGINE_FD, &start_signal, sizeof start_signal, NULL);
 
     if (len < 0)
         fprintf(stderr, "ringd: this program is a part of ringd, which starts it\n");
@@ -249,7 +247,7 @@ int main(int argc, char **argv)
 
     rd_fds_make_room();
     rd_device_prepare();
-    if (argc != 3 && !await_cue())
+    if (argc != 3 && !await_start_signal())
         return 2;
     status = open_engine(&engine, &hello);
     engine.state_dir = argv[1];

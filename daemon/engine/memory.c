@@ -111,21 +111,22 @@ void rd_back_memory(struct rd_engine *engine, const struct rd_memory *memory)
 }
 
 /* Keeps the marks, whose they are, and the counts. */
-static int clear_board(struct rd_board *board, struct rd_error *err)
+static int clear_control_block(struct rd_control_block *control, struct rd_error *err)
 {
-    size_t bytes = offsetof(struct rd_board, marks);
-    struct rd_board *old = aligned_alloc(alignof(struct rd_board), 2 * sizeof *old), *clear;
+    size_t bytes = offsetof(struct rd_control_block, marks);
+    struct rd_control_block *old = aligned_alloc(alignof(struct rd_control_block), 2 * sizeof *old),
+                            *clear;
 
     if (!old)
         return rd_fail_errno(err, "cannot load the kernel");
     clear = memset(old + 1, 0, bytes);
-    rd_device_read(old, board, bytes);
+    rd_device_read(old, control, bytes);
     clear->head.messages = old->head.messages;
     clear->head.writes = old->head.writes;
-    clear->head.tallies = old->head.tallies;
-    for (unsigned i = 0; i < RD_BOARD_LANES; i++)
-        clear->lanes[i].rank.serial = old->lanes[i].rank.serial;
-    rd_device_write(board, clear, bytes);
+    clear->head.counters = old->head.counters;
+    for (unsigned i = 0; i < RD_MAX_LANES; i++)
+        clear->lanes[i].status.serial = old->lanes[i].status.serial;
+    rd_device_write(control, clear, bytes);
     free(old);
     return RINGD_OK;
 }
@@ -133,18 +134,18 @@ static int clear_board(struct rd_board *board, struct rd_error *err)
 int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan, const int *fds,
                      struct rd_error *err)
 {
-    if (rd_device_import(&kernel->board, fds[0], sizeof(struct rd_board), err))
+    if (rd_device_import(&kernel->control, fds[0], sizeof(struct rd_control_block), err))
         return err->status;
     for (uint32_t i = 0; i < plan->state_count; i++)
         if (rd_device_import(&kernel->states[i], fds[1 + i], rd_state_bytes(&plan->states[i]), err))
             return rd_error_prefix(err, "state %s: ", plan->states[i].name);
     kernel->died_busy = rd_busy_blocks(kernel);
-    return clear_board(rd_board_of(kernel), err);
+    return clear_control_block(rd_control_of(kernel), err);
 }
 
 void rd_lend_memory(const struct rd_kernel *kernel, struct rd_fds *memory)
 {
-    memory->fd[memory->count++] = kernel->board.fd;
+    memory->fd[memory->count++] = kernel->control.fd;
     for (uint32_t i = 0; i < kernel->code->plan.state_count; i++)
         memory->fd[memory->count++] = kernel->states[i].fd;
     if (kernel->mailbox.count)

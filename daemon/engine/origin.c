@@ -5,7 +5,7 @@
 
 #include "daemon/engine/files.h"
 #include "daemon/engine/keeping.h"
-#include "daemon/snapshot/fit.h"
+#include "daemon/storage/fit.h"
 
 #define EPOCH_MASK ((UINT64_C(1) << 48) - 1)
 
@@ -13,7 +13,7 @@ uint64_t rd_writes_of(const struct rd_kernel *kernel)
 {
     uint64_t writes;
 
-    rd_device_read(&writes, &rd_board_of(kernel)->head.writes, sizeof writes);
+    rd_device_read(&writes, &rd_control_of(kernel)->head.writes, sizeof writes);
     return writes + kernel->origin.writes_offset;
 }
 
@@ -95,7 +95,7 @@ enum {
 };
 
 struct chores {
-    struct rd_vault vault;
+    struct rd_snapshot_dir snapshots;
     unsigned which;
     struct rd_error error;
 };
@@ -103,22 +103,22 @@ struct chores {
 static void work_through(void *argument)
 {
     struct chores *chores = argument;
-    const struct rd_vault *vault = &chores->vault;
+    const struct rd_snapshot_dir *snapshots = &chores->snapshots;
     struct rd_error *err = &chores->error;
 
     if (chores->which & UNSEAL)
-        rd_vault_unseal(vault, err);
+        rd_snapshot_dir_unseal(snapshots, err);
     if (chores->which & SET_ASIDE)
-        rd_vault_set_aside(vault, err);
+        rd_snapshot_dir_set_aside(snapshots, err);
     if (chores->which & (CLEAR | CLEAR_ALL))
-        rd_vault_clear(vault, chores->which & CLEAR_ALL, err);
+        rd_snapshot_dir_clear(snapshots, chores->which & CLEAR_ALL, err);
 }
 
 static int do_chores(struct rd_engine *engine, const char *id, unsigned which, struct rd_error *err)
 {
     struct chores chores = {.which = which};
 
-    if (rd_vault_find(&chores.vault, engine->state_dir, id, err))
+    if (rd_snapshot_dir_find(&chores.snapshots, engine->state_dir, id, err))
         return err->status;
     rd_run_errand(engine, work_through, &chores);
     if (chores.error.status)
@@ -129,13 +129,14 @@ static int do_chores(struct rd_engine *engine, const char *id, unsigned which, s
 /* ---- Loading ---- */
 
 static int fill_from(struct rd_engine *engine, struct rd_kernel *kernel,
-                     const struct rd_engine_command *command, const struct rd_vault *vault,
-                     enum rd_slot slot, struct rd_error *err)
+                     const struct rd_engine_command *command,
+                     const struct rd_snapshot_dir *snapshots, enum rd_slot slot,
+                     struct rd_error *err)
 {
     const struct rd_kernel_plan *plan = &command->plan;
     struct rd_contents contents = {0};
 
-    if (rd_fill_now(engine, plan, rd_vault_path(vault, slot).text, &contents, err))
+    if (rd_fill_now(engine, plan, rd_snapshot_dir_path(snapshots, slot).text, &contents, err))
         return err->status;
     if (!(command->flags & RD_LOAD_STORED) &&
         rd_check_no_omission(&contents.params, &plan->params, err)) {
@@ -176,20 +177,20 @@ static int open_fresh(struct rd_engine *engine, struct rd_kernel *kernel,
 }
 
 static int open_saved(struct rd_engine *engine, struct rd_kernel *kernel,
-                      const struct rd_engine_command *command, const struct rd_vault *vault,
-                      struct rd_engine_answer *answer)
+                      const struct rd_engine_command *command,
+                      const struct rd_snapshot_dir *snapshots, struct rd_engine_answer *answer)
 {
     struct rd_error *err = &answer->error;
-    bool has_latest = rd_vault_has(vault, RD_SLOT_LATEST);
+    bool has_latest = rd_snapshot_dir_has(snapshots, RD_SLOT_LATEST);
     unsigned chores = UNSEAL; /* as writes may now follow */
     struct rd_error cause;
 
-    if (fill_from(engine, kernel, command, vault, RD_SLOT_LATEST, &cause)) {
+    if (fill_from(engine, kernel, command, snapshots, RD_SLOT_LATEST, &cause)) {
         *err = cause;
         if ((has_latest && cause.status != RINGD_E_INVALID) ||
-            !rd_vault_has(vault, RD_SLOT_PREVIOUS) ||
-            fill_from(engine, kernel, command, vault, RD_SLOT_PREVIOUS, err))
-            return rd_vault_advise(vault, err);
+            !rd_snapshot_dir_has(snapshots, RD_SLOT_PREVIOUS) ||
+            fill_from(engine, kernel, command, snapshots, RD_SLOT_PREVIOUS, err))
+            return rd_snapshot_dir_advise(snapshots, err);
         *err = (struct rd_error){0};
         rd_fail(&answer->notice, cause.status,
                 "%s; the state has gone back to the previous snapshot", cause.text);
@@ -198,7 +199,7 @@ static int open_saved(struct rd_engine *engine, struct rd_kernel *kernel,
     }
     if (follow_files(engine, kernel, command, answer))
         return err->status;
-    answer->went_back = chores & SET_ASIDE || !rd_vault_is_sealed(vault, &kernel->saved);
+    answer->went_back = chores & SET_ASIDE || !rd_snapshot_dir_is_sealed(snapshots, &kernel->saved);
     if (answer->went_back)
         rd_add_epoch(engine, kernel, &kernel->origin.history, kernel->saved.writes);
     return do_chores(engine, command->plan.id, chores, err);
@@ -209,7 +210,7 @@ int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
 {
     struct rd_error *err = &answer->error;
     const struct rd_kernel_plan *plan = &command->plan;
-    struct rd_vault vault;
+    struct rd_snapshot_dir snapshots;
     struct rd_error trouble;
 
     if (command->flags & RD_LOAD_KEPT) {
@@ -223,14 +224,14 @@ int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
     }
     if (command->flags & RD_LOAD_RESET_STATE)
         return open_fresh(engine, kernel, plan, err);
-    if (rd_vault_find(&vault, engine->state_dir, plan->id, err))
+    if (rd_snapshot_dir_find(&snapshots, engine->state_dir, plan->id, err))
         return err->status;
-    if (rd_vault_check_loss(&vault, err))
+    if (rd_snapshot_dir_check_loss(&snapshots, err))
         return err->status;
-    if (rd_vault_has_state(&vault))
-        return open_saved(engine, kernel, command, &vault, answer);
+    if (rd_snapshot_dir_has_state(&snapshots))
+        return open_saved(engine, kernel, command, &snapshots, answer);
     /* No reason to refuse: a reset leaves the checkpoint, and nothing else until the next save. */
-    if (plan->state_count && rd_vault_has(&vault, RD_SLOT_CHECKPOINT))
+    if (plan->state_count && rd_snapshot_dir_has(&snapshots, RD_SLOT_CHECKPOINT))
         rd_fail(&answer->notice, RINGD_E_INVALID,
                 "it has no snapshot but its checkpoint, so it starts afresh; `ringctl restore` "
                 "goes back to that");

@@ -12,54 +12,53 @@
 #include <sys/param.h>
 
 #include "daemon/engine/engine.h"
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 #define LEAST_NAP_NS (50 * RD_US)
 #define MOST_NAP_NS (4 * RD_MS)
 #define DRAIN_NS (250 * RD_MS)
-
-static_assert(RD_POST_KERNELS == RD_MAX_KERNELS, "limits");
 
 /* ---- The uplink ---- */
 
 int rd_open_uplink(struct rd_engine *engine, struct rd_error *err)
 {
     struct rd_post_office *post = &engine->post;
-    struct rd_uplink *uplink;
+    struct rd_event_ring *event_ring;
 
-    if (post->uplink)
+    if (post->event_ring)
         return RINGD_OK;
-    uplink = mmap(NULL, sizeof *uplink, PROT_READ | PROT_WRITE, MAP_SHARED, RD_UPLINK_FD, 0);
-    if (uplink == MAP_FAILED)
+    event_ring =
+        mmap(NULL, sizeof *event_ring, PROT_READ | PROT_WRITE, MAP_SHARED, RD_EVENT_RING_FD, 0);
+    if (event_ring == MAP_FAILED)
         return rd_fail_errno(err, "cannot map the ring for events");
-    if (rd_device_create(&post->counts, sizeof(struct rd_uplink_counts), true, err) ||
-        !(post->device_uplink = rd_device_pin(uplink, sizeof *uplink, err))) {
+    if (rd_device_create(&post->counts, sizeof(struct rd_event_ring_counts), true, err) ||
+        !(post->device_event_ring = rd_device_pin(event_ring, sizeof *event_ring, err))) {
         rd_device_free(&post->counts);
-        munmap(uplink, sizeof *uplink);
+        munmap(event_ring, sizeof *event_ring);
         return rd_error_prefix(err, "the ring for events: ");
     }
-    post->uplink = uplink;
+    post->event_ring = event_ring;
     return RINGD_OK;
 }
 
 static void write_record(struct rd_post_office *post, const struct rd_record *record)
 {
     struct rd_cell cells[RD_HEADER_CELLS];
-    struct rd_uplink_counts counts;
+    struct rd_event_ring_counts counts;
 
     memcpy(cells, record, sizeof cells);
     rd_device_read(&counts, post->counts.address, sizeof counts);
-    if (counts.tail + RD_HEADER_CELLS - RD_LOAD(post->uplink->released, ACQUIRE) >
-        RD_UPLINK_CELLS) {
+    if (counts.tail + RD_HEADER_CELLS - RD_LOAD(post->event_ring->released, ACQUIRE) >
+        RD_EVENT_RING_CELLS) {
         counts.lost += record->kind == RD_RECORD_FAILED ? 1 : (uint32_t)record->key;
-        RD_STORE(post->uplink->lost, counts.lost, RELAXED);
+        RD_STORE(post->event_ring->lost, counts.lost, RELAXED);
     } else {
         for (uint32_t c = 0; c < RD_HEADER_CELLS; c++, counts.tail++) {
-            struct rd_cell *cell = &post->uplink->cells[counts.tail % RD_UPLINK_CELLS];
+            struct rd_cell *cell = &post->event_ring->cells[counts.tail % RD_EVENT_RING_CELLS];
 
             memcpy(cell->word, cells[c].word, sizeof cell->word);
             /* release: pairs with the acquire of each stamp in the broker's uplink.c */
-            RD_STORE(cell->stamp, rd_uplink_stamp(counts.tail, c == 0), RELEASE);
+            RD_STORE(cell->stamp, rd_event_ring_stamp(counts.tail, c == 0), RELEASE);
         }
         counts.reserved = counts.tail;
     }
@@ -79,23 +78,23 @@ void rd_report_letters(struct rd_engine *engine, const struct rd_mailbox *box,
                 record.key, box->id, rd_status_name(record.status));
     record.tag = box->plan.tag;
     rd_open_uplink(engine, &err); /* a snapshot may hold letters for a kernel with no inbox left */
-    if (engine->post.uplink)
+    if (engine->post.event_ring)
         write_record(&engine->post, &record);
-    eventfd_write(RD_UPLINK_BELL_FD, 1);
+    eventfd_write(RD_EVENT_RING_BELL_FD, 1);
 }
 
 /* Returns whether any record has come or gone since the last look. */
-static bool watch_uplink(struct rd_post_office *post)
+static bool watch_event_ring(struct rd_post_office *post)
 {
-    uint32_t released = RD_LOAD(post->uplink->released, RELAXED);
-    uint32_t lost = RD_LOAD(post->uplink->lost, RELAXED);
+    uint32_t released = RD_LOAD(post->event_ring->released, RELAXED);
+    uint32_t lost = RD_LOAD(post->event_ring->lost, RELAXED);
     bool moved = released != post->released;
-    bool waiting = lost != post->lost ||
-                   RD_LOAD(post->uplink->cells[released % RD_UPLINK_CELLS].stamp, RELAXED) ==
-                       rd_uplink_stamp(released, true);
+    bool waiting =
+        lost != post->lost || RD_LOAD(post->event_ring->cells[released % RD_EVENT_RING_CELLS].stamp,
+                                      RELAXED) == rd_event_ring_stamp(released, true);
 
     if (waiting)
-        eventfd_write(RD_UPLINK_BELL_FD, 1);
+        eventfd_write(RD_EVENT_RING_BELL_FD, 1);
     post->released = released;
     post->lost = lost;
     return moved || waiting;
@@ -128,11 +127,11 @@ static uint32_t find_targets(struct rd_engine *engine, const struct rd_mailbox *
             if (leads_to(route, box, port) && (!box->closed || box == from) && !kernel->refusing)
                 targets[count++] = (struct rd_destination){
                     .inboxes = box->inboxes,
-                    .knock = rd_linger_ns(engine, kernel) ? &kernel->device_control->knock : NULL,
+                    .wakeup = rd_linger_ns(engine, kernel) ? &kernel->device_signals->wakeup : NULL,
                     .max_bytes = port->max_request,
                     .shards = box->shards,
                     .type = (uint8_t)port->type,
-                    .sorting = (uint8_t)port->sorting,
+                    .sharding = (uint8_t)port->sharding,
                     .kernel = (uint8_t)(kernel_at - engine->kernels),
                 };
         }
@@ -140,21 +139,21 @@ static uint32_t find_targets(struct rd_engine *engine, const struct rd_mailbox *
     return count;
 }
 
-static void fill_post(struct rd_engine *engine, uint32_t index, struct rd_directory *post)
+static void fill_post(struct rd_engine *engine, uint32_t index, struct rd_routing_table *post)
 {
     struct rd_mailbox *box = &engine->kernels[index]->mailbox;
 
-    post->head = (struct rd_directory_head){
+    post->head = (struct rd_routing_head){
         .inboxes = box->inboxes,
         .shards = box->shards,
         .inbox_count = box->count,
         .kernel = index,
         .tag = box->plan.tag,
-        .uplink = engine->post.device_uplink,
+        .event_ring = engine->post.device_event_ring,
         .counts = engine->post.counts.address,
     };
     RD_EACH_KERNEL (engine, kernel)
-        post->boards[kernel_at - engine->kernels] = rd_board_of(kernel);
+        post->control_blocks[kernel_at - engine->kernels] = rd_control_of(kernel);
     for (uint32_t i = 0; i < box->plan.route_count; i++) {
         const struct rd_route_plan *route = &box->plan.routes[i];
 
@@ -184,9 +183,9 @@ static bool links_are_stale(struct rd_engine *engine)
 
 void rd_link_kernels(struct rd_engine *engine)
 {
-    static struct rd_directory post;
+    static struct rd_routing_table post;
 
-    if (!engine->post.uplink || !links_are_stale(engine))
+    if (!engine->post.event_ring || !links_are_stale(engine))
         return;
     RD_EACH_KERNEL (engine, kernel) {
         struct rd_mailbox *box = &kernel->mailbox;
@@ -198,7 +197,7 @@ void rd_link_kernels(struct rd_engine *engine)
         /* Before the start a kernel runs only to try its hook, which must be all that runs. */
         if (engine->serving)
             fill_post(engine, (uint32_t)(kernel_at - engine->kernels), &post);
-        rd_device_write(&rd_board_of(kernel)->post, &post, sizeof post);
+        rd_device_write(&rd_control_of(kernel)->routes, &post, sizeof post);
     }
 }
 
@@ -253,16 +252,16 @@ uint64_t rd_serve_post(struct rd_engine *engine)
     bool publishing = false, sending = false, parked = false;
     uint64_t now;
 
-    if (!post->uplink)
+    if (!post->event_ring)
         return UINT64_MAX;
     now = rd_now_ns();
-    if (watch_uplink(post))
+    if (watch_event_ring(post))
         post->busy_at = now;
     RD_EACH_KERNEL (engine, kernel) {
-        const struct rd_mail_plan *plan = &kernel->mailbox.plan;
+        const struct rd_messaging_plan *plan = &kernel->mailbox.plan;
 
-        if (RD_LOAD(kernel->control->knock, RELAXED)) {
-            RD_STORE(kernel->control->knock, 0, RELAXED);
+        if (RD_LOAD(kernel->signals->wakeup, RELAXED)) {
+            RD_STORE(kernel->signals->wakeup, 0, RELAXED);
             post->busy_at = now;
             if (kernel->parked)
                 rd_unpark(engine, kernel);
@@ -297,7 +296,7 @@ void rd_drain_post(struct rd_engine *engine)
     unsigned quiet = 0;
 
     /* Twice, as a letter can move to a kernel that has just been looked at. */
-    while (engine->serving && engine->post.uplink && quiet < 2 &&
+    while (engine->serving && engine->post.event_ring && quiet < 2 &&
            rd_stopwatch_within(&waited, DRAIN_NS)) {
         quiet = is_delivering(engine) ? 0 : quiet + 1;
         nanosleep(&nap, NULL);

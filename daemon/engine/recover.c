@@ -7,7 +7,7 @@
  */
 #include "daemon/engine/recover.h"
 
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 static uint32_t answered_bits(const struct rd_lane_head *head, const struct rd_lane_shape *shape,
                               uint32_t seq)
@@ -24,8 +24,8 @@ static uint32_t unanswered_bits(uint32_t bits)
     if (bits & RD_MARK_DONE)
         return 0;
     if (bits & RD_MARK_SUSPECT)
-        return RD_MARK_SUSPECT | RD_MARK_HELD;
-    return bits & (RD_MARK_GUILTY | RD_MARK_INTERRUPTED);
+        return RD_MARK_SUSPECT | RD_MARK_SUSPENDED;
+    return bits & (RD_MARK_FAULTED | RD_MARK_INTERRUPTED);
 }
 
 /* Gives that message's cells among these a stamp that is never valid in their slots. */
@@ -45,7 +45,7 @@ static void wipe_reply(struct rd_lane_head *head, const struct rd_lane_shape *sh
 }
 
 bool rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW],
-                     struct rd_board_lane *entry)
+                     struct rd_lane_entry *entry)
 {
     const struct rd_lane_shape *shape = &entry->shape;
     uint32_t released = RD_LOAD(head->bell.released, ACQUIRE);
@@ -77,7 +77,7 @@ bool rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW],
             touched = i + 1;
     }
 
-    entry->place.hold = entry->place.limit = entry->rank.finished = released + over;
+    entry->position.cursor = entry->position.limit = entry->status.finished = released + over;
     entry->memory.replay_from = released + over;
     entry->memory.replay_count = touched - over;
     return suspect;

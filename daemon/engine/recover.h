@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "daemon/dispatch/board.h"
+#include "daemon/abi/control_block.h"
 
 /*
  * Works out from the lane's replies and its marks which messages are over, which can run, and
@@ -13,6 +13,6 @@
  * a message is held for a trial.
  */
 bool rd_recover_lane(struct rd_lane_head *head, uint32_t marks[RD_MAX_WINDOW],
-                     struct rd_board_lane *entry);
+                     struct rd_lane_entry *entry);
 
 #endif

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/engine/engine.h"
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 /* A kernel that takes longer than this to stop is in a long handler. */
 #define PROMPT_STOP_NS (500 * RD_US)
@@ -19,8 +19,8 @@ static int launch(struct rd_engine *engine, struct rd_kernel *kernel, uint32_t f
 {
     const struct rd_code *code = kernel->code;
     struct rd_launch launch = {
-        .board = rd_board_of(kernel),
-        .control = kernel->device_control,
+        .control = rd_control_of(kernel),
+        .signals = kernel->device_signals,
         .staging = code->staging.address,
         .host_ns = rd_now_ns(),
         .key_seed = engine->key_seed,
@@ -34,7 +34,7 @@ static int launch(struct rd_engine *engine, struct rd_kernel *kernel, uint32_t f
 
     for (unsigned i = 0; i < RD_MAX_STATES; i++)
         launch.states[i] = kernel->states[i].address;
-    RD_STORE(kernel->control->orders.stop, 0, RELEASE);
+    RD_STORE(kernel->signals->host.stop, 0, RELEASE);
     if (rd_device_launch(code->program, &launch, err))
         return err->status;
     kernel->launched = true;
@@ -63,20 +63,20 @@ void rd_settle(struct rd_engine *engine, struct rd_kernel *kernel)
 bool rd_is_resident(const struct rd_kernel *kernel)
 {
     /* acquire: pairs with tell_host() in the dispatch loop's arrive() */
-    return RD_LOAD(kernel->control->resident, ACQUIRE) == kernel->serial;
+    return RD_LOAD(kernel->signals->resident, ACQUIRE) == kernel->serial;
 }
 
 static void ask_to_stop(struct rd_kernel *kernel)
 {
     kernel->held = true;
     kernel->stopping = kernel->launched;
-    RD_STORE(kernel->control->orders.stop, 1, RELEASE);
+    RD_STORE(kernel->signals->host.stop, 1, RELEASE);
 }
 
 static bool has_stopped(struct rd_kernel *kernel)
 {
     /* acquire: pairs with tell_host() in the dispatch loop's depart() */
-    if (!kernel->stopping || RD_LOAD(kernel->control->left, ACQUIRE) != kernel->serial)
+    if (!kernel->stopping || RD_LOAD(kernel->signals->left, ACQUIRE) != kernel->serial)
         return !kernel->stopping;
     rd_device_finish(kernel->code->program);
     kernel->launched = kernel->stopping = false;
@@ -281,13 +281,13 @@ static struct rd_kernel *try_launch(struct rd_engine *engine, struct rd_kernel *
     struct rd_kernel *missing = NULL;
 
     for (unsigned i = 0; i < count && !err->status; i++)
-        launch(engine, kernels[i], RD_LAUNCH_TRIAL, err);
+        launch(engine, kernels[i], RD_LAUNCH_PROBE, err);
     for (unsigned i = 0; i < count && !err->status && !missing; i++) {
         while (!rd_is_resident(kernels[i]) && rd_stopwatch_within(&waited, REHEARSAL_NS))
             linger(engine, since);
         if (!rd_is_resident(kernels[i])) {
             missing = kernels[i];
-            rd_device_read(arrived, &rd_board_of(missing)->head.arrived, sizeof *arrived);
+            rd_device_read(arrived, &rd_control_of(missing)->head.arrived, sizeof *arrived);
         }
     }
     for (unsigned i = 0; i < count; i++)

@@ -65,12 +65,12 @@ static void begin_reading(struct rd_engine *engine, struct rd_restore *restore, 
 {
     const struct rd_kernel_plan *plan = &restore->kernel->code->plan;
     struct rd_error *err = &restore->answer.error;
-    struct rd_vault vault;
+    struct rd_snapshot_dir snapshots;
 
-    if (rd_vault_find(&vault, engine->state_dir, plan->id, err) ||
+    if (rd_snapshot_dir_find(&snapshots, engine->state_dir, plan->id, err) ||
         (restore->kernel->mailbox.count &&
          rd_open_mailbox(engine, &restore->inboxes, plan, -1, err)) ||
-        !(restore->fill = rd_begin_fill(engine, plan, rd_vault_path(&vault, slot).text,
+        !(restore->fill = rd_begin_fill(engine, plan, rd_snapshot_dir_path(&snapshots, slot).text,
                                         &restore->contents, err)))
         end_reading(engine, restore);
 }

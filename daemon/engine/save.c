@@ -20,7 +20,7 @@ struct rd_save {
 
     /* The errand's while it runs. */
     struct rd_capture capture;
-    struct rd_vault vault;
+    struct rd_snapshot_dir snapshots;
     struct rd_snapshot_writer writer;
     struct rd_error error;
     bool ends_state, over;
@@ -32,14 +32,14 @@ struct rd_save {
 
 static void fail_to_write(struct rd_save *save)
 {
-    rd_fail_errno(&save->error, "cannot write to %s", save->vault.folder);
+    rd_fail_errno(&save->error, "cannot write to %s", save->snapshots.folder);
 }
 
 static void begin_file(void *argument)
 {
     struct rd_save *save = argument;
 
-    save->writer.fd = rd_vault_begin(&save->vault, &save->error);
+    save->writer.fd = rd_snapshot_dir_begin(&save->snapshots, &save->error);
     if (save->writer.fd >= 0 && rd_snapshot_write_head(&save->writer, &save->capture.head))
         fail_to_write(save);
 }
@@ -58,10 +58,10 @@ static void end_file(void *argument)
     struct rd_save *save = argument;
 
     if (save->error.status ||
-        rd_vault_commit(&save->vault, save->writer.fd, save->slot, &save->error))
-        rd_vault_drop_draft(&save->vault);
+        rd_snapshot_dir_commit(&save->snapshots, save->writer.fd, save->slot, &save->error))
+        rd_snapshot_dir_drop_partial(&save->snapshots);
     else if (save->drops_undo) /* one that stays only asks for the flag once more */
-        rd_vault_remove(&save->vault, RD_SLOT_UNDO, &(struct rd_error){0});
+        rd_snapshot_dir_remove(&save->snapshots, RD_SLOT_UNDO, &(struct rd_error){0});
     if (save->writer.fd >= 0)
         close(save->writer.fd);
     save->over = true;
@@ -73,7 +73,7 @@ static uint64_t messages_of(const struct rd_kernel *kernel)
 {
     uint64_t messages;
 
-    rd_device_read(&messages, &rd_board_of(kernel)->head.messages, sizeof messages);
+    rd_device_read(&messages, &rd_control_of(kernel)->head.messages, sizeof messages);
     return messages;
 }
 
@@ -104,7 +104,7 @@ static int begin(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_slo
 
     if (!save)
         return rd_fail_errno(err, "cannot begin a snapshot");
-    if (rd_vault_find(&save->vault, engine->state_dir, kernel->code->plan.id, err)) {
+    if (rd_snapshot_dir_find(&save->snapshots, engine->state_dir, kernel->code->plan.id, err)) {
         free(save);
         return err->status;
     }
@@ -217,14 +217,14 @@ static bool has_changed(const struct rd_kernel *kernel)
 static bool is_wanted(const struct rd_engine *engine, const struct rd_kernel *kernel,
                       uint32_t flags)
 {
-    struct rd_vault vault;
+    struct rd_snapshot_dir snapshots;
     struct rd_error err;
 
     if (flags & RD_SNAPSHOT_IF_CHANGED)
         return has_changed(kernel);
     if (flags & RD_SNAPSHOT_IF_FIRST)
-        return rd_vault_find(&vault, engine->state_dir, kernel->code->plan.id, &err) ||
-               !rd_vault_has_state(&vault);
+        return rd_snapshot_dir_find(&snapshots, engine->state_dir, kernel->code->plan.id, &err) ||
+               !rd_snapshot_dir_has_state(&snapshots);
     return true;
 }
 
@@ -258,7 +258,7 @@ void rd_begin_undo(struct rd_engine *engine, struct rd_kernel *kernel, struct rd
 }
 
 struct inspection {
-    struct rd_vault_path path;
+    struct rd_snapshot_dir_path path;
     struct rd_snapshot_head head;
     struct rd_error error;
 };
@@ -272,11 +272,11 @@ static void inspect(void *argument)
 
 /* It is about to be the only copy, and may have been damaged or replaced since it was written. */
 static bool is_intact(struct rd_engine *engine, const struct rd_kernel *kernel,
-                      const struct rd_vault *vault)
+                      const struct rd_snapshot_dir *snapshots)
 {
     static struct inspection latest;
 
-    latest = (struct inspection){.path = rd_vault_path(vault, RD_SLOT_LATEST)};
+    latest = (struct inspection){.path = rd_snapshot_dir_path(snapshots, RD_SLOT_LATEST)};
     rd_run_errand(engine, inspect, &latest);
     return !latest.error.status &&
            memcmp(&latest.head.stamp, &kernel->saved, sizeof kernel->saved) == 0;
@@ -284,28 +284,28 @@ static bool is_intact(struct rd_engine *engine, const struct rd_kernel *kernel,
 
 /* Stricter than has_changed(): hooks and reads are not counted, but can write all the same. */
 static bool may_differ(struct rd_engine *engine, const struct rd_kernel *kernel,
-                       const struct rd_vault *vault)
+                       const struct rd_snapshot_dir *snapshots)
 {
     return has_changed(kernel) ||
            kernel->saved.epoch != rd_present_epoch(&kernel->origin.history) ||
            kernel->code->plan.has_hook || kernel->mailbox.count ||
-           messages_of(kernel) != kernel->saved_messages || !is_intact(engine, kernel, vault);
+           messages_of(kernel) != kernel->saved_messages || !is_intact(engine, kernel, snapshots);
 }
 
 int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
 {
-    struct rd_vault vault;
+    struct rd_snapshot_dir snapshots;
 
     if (!kernel->code->plan.state_count || kernel->sealed)
         return 0;
     rd_end_restore(engine, kernel);
     rd_finish_save(engine, kernel);
     rd_freeze(engine, kernel);
-    if (rd_vault_find(&vault, engine->state_dir, kernel->code->plan.id, err) ||
-        (may_differ(engine, kernel, &vault) && save_now(engine, kernel, err)))
+    if (rd_snapshot_dir_find(&snapshots, engine->state_dir, kernel->code->plan.id, err) ||
+        (may_differ(engine, kernel, &snapshots) && save_now(engine, kernel, err)))
         return rd_error_prefix(err, "the state of '%s' is not saved: ", kernel->code->plan.id);
     /* Without its seal it is as good a snapshot, and only costs the next start its epoch. */
-    rd_vault_seal(&vault, &kernel->saved, &(struct rd_error){0});
+    rd_snapshot_dir_seal(&snapshots, &kernel->saved, &(struct rd_error){0});
     kernel->sealed = true;
     return 0;
 }

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/npy/npy.h"
-#include "daemon/snapshot/disk.h"
+#include "daemon/storage/disk.h"
+#include "proto/npy/npy.h"
 
 static int read_blocks(struct rd_engine *engine, struct rd_npy *file, char *to, uint64_t *digest,
                        struct rd_error *err)

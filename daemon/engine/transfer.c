@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "daemon/engine/keeping.h"
-#include "daemon/snapshot/disk.h"
+#include "daemon/storage/disk.h"
 
 #define PIECE_BYTES (16u << 20) /* zeroed or copied at once */
 #define TURN_NS (5 * RD_MS)     /* of that, before other commands get theirs */

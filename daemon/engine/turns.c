@@ -19,14 +19,14 @@
 #define POLL_NS (50 * RD_US)
 #define ROUND_NS RD_MS
 
-static struct rd_board_lane *entry_of(const struct rd_lane *lane)
+static struct rd_lane_entry *entry_of(const struct rd_lane *lane)
 {
-    return &rd_board_of(lane->kernel)->lanes[lane->index];
+    return &rd_control_of(lane->kernel)->lanes[lane->index];
 }
 
 static uint32_t *mark_of(const struct rd_lane *lane, uint32_t seq)
 {
-    return &rd_board_of(lane->kernel)->marks[lane->index][seq % RD_MAX_WINDOW];
+    return &rd_control_of(lane->kernel)->marks[lane->index][seq % RD_MAX_WINDOW];
 }
 
 static uint32_t get_word(const uint32_t *word)
@@ -77,7 +77,7 @@ static void set_single_file(struct rd_engine *engine, bool single_file)
 static bool give_turn(struct rd_engine *engine, struct rd_lane *lane)
 {
     const struct timespec nap = rd_timespec(POLL_NS);
-    const uint32_t *finished = &entry_of(lane)->rank.finished, before = get_word(finished);
+    const uint32_t *finished = &entry_of(lane)->status.finished, before = get_word(finished);
     struct rd_stopwatch waited = rd_stopwatch_start();
 
     rd_show_lane(lane, true);
@@ -95,11 +95,11 @@ static bool give_turn(struct rd_engine *engine, struct rd_lane *lane)
 /* Whether the lane has got as far as a suspect, which is then `seq`. */
 static bool awaits_trial(const struct rd_lane *lane, uint32_t *seq)
 {
-    struct rd_lane_place place;
+    struct rd_lane_position place;
 
-    rd_device_read(&place, &entry_of(lane)->place, sizeof place);
-    *seq = (uint32_t)place.hold;
-    return get_bits(lane, *seq) & RD_MARK_HELD;
+    rd_device_read(&place, &entry_of(lane)->position, sizeof place);
+    *seq = (uint32_t)place.cursor;
+    return get_bits(lane, *seq) & RD_MARK_SUSPENDED;
 }
 
 /* Returns whether the lane has any suspect, and with `acquit` lets them all run as usual. */
@@ -111,7 +111,7 @@ static bool review(const struct rd_lane *lane, bool acquit)
     rd_device_read(marks, mark_of(lane, 0), sizeof marks);
     awaits_trial(lane, &first);
     for (uint32_t seq = first; seq != first + RD_MAX_WINDOW; seq++) {
-        if (!(rd_mark_bits(marks[seq % RD_MAX_WINDOW], seq) & RD_MARK_HELD))
+        if (!(rd_mark_bits(marks[seq % RD_MAX_WINDOW], seq) & RD_MARK_SUSPENDED))
             continue;
         any = true;
         if (acquit)
@@ -133,7 +133,7 @@ static bool try_alone(struct rd_engine *engine, struct rd_lane *lane, uint32_t s
         replay.replay_count = seq + 2 - replay.replay_from;
         rd_device_write(memory, &replay, sizeof replay);
     }
-    set_bits(lane, seq + 1, next | RD_MARK_HELD);
+    set_bits(lane, seq + 1, next | RD_MARK_SUSPENDED);
     set_bits(lane, seq, RD_MARK_SUSPECT);
     ran = give_turn(engine, lane);
     set_bits(lane, seq + 1, next);

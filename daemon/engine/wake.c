@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "daemon/engine/engine.h"
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 #define LEAST_NAP_NS (10 * RD_US)
 #define MOST_NAP_NS (4 * RD_MS)
@@ -38,7 +38,7 @@ void rd_announce(const struct rd_engine *engine, struct rd_kernel *kernel)
 
 static void note_sleep(struct rd_engine *engine, struct rd_lane *lane)
 {
-    /* acquire: pairs with the release in rd_caller_arm() */
+    /* acquire: pairs with the release in rd_lane_client_arm() */
     if (RD_LOAD(lane->head->asleep, ACQUIRE) == RD_LOAD(lane->head->woken, RELAXED))
         return;
     lane->asleep_since = rd_now_ns();
@@ -86,7 +86,7 @@ static bool wake_for(struct rd_engine *engine, const struct rd_lane *lane)
 
 static void read_knock(struct rd_engine *engine, struct rd_lane *lane, bool woke)
 {
-    rd_knock core = -1;
+    rd_wakeup core = -1;
     ssize_t len = recv(lane->socket, &core, sizeof core, MSG_DONTWAIT);
 
     if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR)) {

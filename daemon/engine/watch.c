@@ -3,7 +3,7 @@
 
 #include "daemon/engine/engine.h"
 #include "daemon/engine/key_clock.h"
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 #define WATCH_NS (20 * RD_MS)
 #define LATE_NS (50 * RD_MS)  /* a longer gap between two watches is time that did not run */
@@ -45,15 +45,16 @@ static void find_hang(struct rd_engine *engine, struct rd_kernel *kernel)
     uint64_t limit = code->plan.max_run_ms * RD_MS;
     uint64_t now = rd_stopwatch_read(&kernel->run_time, MIN(LATE_NS, limit / 4));
     uint32_t blocks = code->info.footprint.blocks;
-    static uint32_t counts[RD_BOARD_BLOCKS];
+    static uint32_t counts[RD_MAX_BLOCKS];
 
     if (now - kernel->checked_at < limit / 4 || !(kernel->stopping || rd_kernel_has_work(kernel)))
         return;
     kernel->checked_at = now;
-    rd_device_read(counts, rd_board_of(kernel)->runs, blocks * sizeof *counts);
+    rd_device_read(counts, rd_control_of(kernel)->handler_counts, blocks * sizeof *counts);
     for (uint32_t i = 0; i < blocks; i++) {
         struct rd_run *run = &code->runs[i];
-        uint32_t messages = code->info.needs.runs_in_a_row + (counts[i] >> RD_RUN_BATCH_SHIFT);
+        uint32_t messages =
+            code->info.needs.messages_per_count + (counts[i] >> RD_HANDLER_BATCH_SHIFT);
 
         if (counts[i] != run->count)
             *run = (struct rd_run){counts[i], now};
@@ -73,7 +74,7 @@ static void watch(struct rd_engine *engine, uint64_t now)
         rd_key_clocks_renew(kernel, now);
         if (!kernel->launched)
             continue;
-        RD_STORE(kernel->control->orders.host_ns, rd_now_ns(), RELAXED);
+        RD_STORE(kernel->signals->host.host_ns, rd_now_ns(), RELAXED);
         find_hang(engine, kernel);
         if (!rd_is_resident(kernel) && now > kernel->launched_at + CROWDED_NS)
             engine->crowded = true;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "daemon/engine/keeping.h"
-#include "daemon/snapshot/disk.h"
+#include "daemon/storage/disk.h"
 
 /* One kernel, as the broker would have given it to a new engine, but for its image. */
 struct bequest {

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/nearest.h"
+#include "proto/base/suggest.h"
 
 const struct rd_yaml *rd_yaml_get(const struct rd_yaml *map, const char *key)
 {
@@ -188,7 +188,7 @@ int rd_yaml_path(const struct rd_yaml *node, char **out, struct rd_error *err)
 
 static int refuse_key(const struct rd_yaml *node, const struct rd_key *keys, struct rd_error *err)
 {
-    struct rd_nearest nearest = {.word = node->key};
+    struct rd_suggestion suggestion = {.word = node->key};
     char list[400] = "";
     for (; keys->name; keys++) {
         const struct rd_key *next = keys + 1;
@@ -196,11 +196,11 @@ static int refuse_key(const struct rd_yaml *node, const struct rd_key *keys, str
             continue;
         while (next->not_in_yaml)
             next++;
-        rd_nearest_offer(&nearest, keys->name);
+        rd_suggest(&suggestion, keys->name);
         list_word(list, sizeof list, keys->name, !next->name);
     }
-    if (nearest.best)
-        return rd_yaml_fail(node, err, "unknown key%s", nearest.hint);
+    if (suggestion.best)
+        return rd_yaml_fail(node, err, "unknown key%s", suggestion.hint);
     return rd_yaml_fail(node, err, "unknown key; expected %s", list);
 }
 

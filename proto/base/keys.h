@@ -5,7 +5,7 @@
 #ifndef RD_KEYS_H
 #define RD_KEYS_H
 
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 /* What a key holds, and the C type of its member. */
 enum rd_key_type {

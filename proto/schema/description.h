@@ -7,11 +7,11 @@
 #define RD_DESCRIPTION_H
 
 #include "proto/base/keys.h"
+#include "proto/schema/limits.h"
 #include "proto/schema/routes.h"
-#include "proto/statuses.h"
-#include "proto/types.h"
+#include "proto/schema/statuses.h"
+#include "proto/schema/types.h"
 
-#define RD_MAX_STATES 32u /* for each kernel */
 #define RD_MAX_PARAMS 64
 #define RD_MAX_RANK 8
 

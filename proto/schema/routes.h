@@ -2,8 +2,6 @@
 #ifndef RD_SCHEMA_ROUTES_H
 #define RD_SCHEMA_ROUTES_H
 
-#define RD_MAX_ROUTES 32u /* for each kernel */
-
 enum rd_route_kind {
     RD_ROUTE_SEND,
     RD_ROUTE_FORWARD,

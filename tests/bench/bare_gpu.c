@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/clock.h"
-#include "proto/lane_memory.h"
+#include "proto/base/clock.h"
+#include "proto/wire/lane_memory.h"
 #include "tests/bench/device.h"
 #include "tests/bench/kernels/bare.h"
 #include "tests/bench/worker.h"

@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 #include "tests/bench/device.h"
 #include "tests/bench/kernels/bare.h"
 #include "tests/bench/models.h"

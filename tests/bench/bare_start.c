@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
-#include "proto/lane_memory.h"
-#include "proto/paths.h"
+#include "proto/base/clock.h"
+#include "proto/base/paths.h"
+#include "proto/wire/lane_memory.h"
 #include "tests/bench/process.h"
 #include "tests/bench/sheet.h"
 

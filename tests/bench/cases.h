@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 #define BENCH_TOP_K 10u
 

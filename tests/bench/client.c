@@ -6,7 +6,7 @@
 
 #include <ringd/ringd.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 #include "tests/bench/process.h"
 #include "tests/bench/worker.h"
 

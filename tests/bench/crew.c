@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define SETUP_NS (30 * RD_SECOND)
 #define WARM_UP_NS (100 * RD_MS)

@@ -1,7 +1,7 @@
 /* Weighs the daemon before and after a crew opens many queues. */
 #include "tests/bench/crowd.h"
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 #include "tests/bench/crew.h"
 #include "tests/bench/daemon.h"
 

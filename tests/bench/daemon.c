@@ -10,8 +10,8 @@
 
 #include <json.h>
 
-#include "proto/clock.h"
-#include "proto/paths.h"
+#include "proto/base/clock.h"
+#include "proto/base/paths.h"
 
 #define START_NS (60 * RD_SECOND) /* long enough to compile kernels */
 #define STOP_NS (120 * RD_SECOND) /* and to save gigabytes */

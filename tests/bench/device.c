@@ -7,7 +7,7 @@
 
 #include <nvrtc.h>
 
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 #include "tests/bench/process.h"
 
 int bench_driver_status(CUresult result, const char *call, struct rd_error *err)

@@ -4,7 +4,7 @@
 
 #include <cuda.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* Makes a call of the Driver API, and words its failure in `err`. */
 #define DRIVER(call) bench_driver_status(call, #call, err)

@@ -11,7 +11,7 @@
 
 #include <ringd/ringd.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 #include "tests/bench/plan.h"
 #include "tests/bench/process.h"
 

@@ -12,8 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
-#include "proto/paths.h"
+#include "proto/base/clock.h"
+#include "proto/base/paths.h"
 #include "tests/bench/sheet.h"
 
 /* Seldom enough that the benchmark's own waiting does not show in what it measures. */

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* Where the benchmark's manifests and device code are, for rd_installed_path(). */
 #define BENCH_KERNELS "share/ringd/bench"

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 #include "tests/bench/memory.h"
 
 static struct bench_model_state *state_of(struct bench_rig *rig, const struct bench_model *model)

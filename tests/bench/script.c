@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
-#include "proto/paths.h"
+#include "proto/base/clock.h"
+#include "proto/base/paths.h"
 #include "tests/bench/crew.h"
 
 #define ANSWER_MS 120000 /* long enough to import PyTorch from a cold disk */

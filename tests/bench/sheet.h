@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 #define BENCH_SHEET_FD 3
 #define BENCH_MAX_TALLIES 8u

@@ -7,7 +7,7 @@
 
 #include <ringd/ringd.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 #include "tests/bench/crew.h"
 #include "tests/bench/rig.h"
 #include "tests/bench/worker.h"

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 #include "tests/bench/crew.h"
 
 #define POINT_MS 300

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/clock.h"
-#include "proto/paths.h"
-#include "proto/reader.h"
+#include "proto/base/clock.h"
+#include "proto/base/msgpack_reader.h"
+#include "proto/base/paths.h"
 #include "tests/bench/crew.h"
 #include "tests/bench/daemon.h"
 #include "tests/bench/events.h"

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/clock.h"
-#include "proto/paths.h"
+#include "proto/base/clock.h"
+#include "proto/base/paths.h"
 #include "tests/bench/crew.h"
 #include "tests/bench/scrape.h"
 

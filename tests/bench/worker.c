@@ -11,7 +11,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 #include "tests/bench/process.h"
 
 /* The last resort, should the benchmark fail to end a worker. */

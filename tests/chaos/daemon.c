@@ -11,9 +11,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
-#include "proto/json.h"
-#include "proto/paths.h"
+#include "proto/base/clock.h"
+#include "proto/base/json.h"
+#include "proto/base/paths.h"
 #include "tests/chaos/ledger.h"
 
 #define KERNELS "share/ringd/chaos"

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 #include "tests/bench/process.h"
 
 #define MOST_COMPLAINTS 10

@@ -18,7 +18,7 @@
 
 #include <ringd/ringd.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 #include "tests/chaos/kernels/books.h"
 
 #define CHAOS_PATIENCE_US 120000000 /* a message with no outcome by then has none */

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 #include "tests/chaos/daemon.h"
 #include "tests/chaos/mischief.h"
 

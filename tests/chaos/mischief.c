@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 #include "tests/chaos/daemon.h"
 
 #define KILL (-1)

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 /* Every test meets a path with a space and an accent. */
 static char folder[] = "/tmp/ringd compil\xc3\xa9 XXXXXX";

@@ -5,7 +5,7 @@
 #include <criterion/criterion.h>
 #include <stdio.h>
 
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 #define COMPILER_SUITE(name) TestSuite(name, .init = enter_folder, .fini = leave_folder)
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 #include "tests/compiler/harness.h"
 
 #define SM_75 "--target cuda --capability 75 --device 40"

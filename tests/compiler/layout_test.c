@@ -4,7 +4,7 @@
  */
 #include <stdlib.h>
 
-#include "proto/c_header.h"
+#include "proto/schema/c_header.h"
 #include "tests/compiler/harness.h"
 #include "tests/unit/random_schema.h"
 

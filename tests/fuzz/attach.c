@@ -7,7 +7,7 @@
 #include <errno.h>
 
 #include "daemon/broker/kernels/kernels.h"
-#include "daemon/manifest/manifest.h"
+#include "daemon/compiler/manifest/manifest.h"
 #include "tests/fuzz/broker.h"
 
 static const char manifest_text[] =

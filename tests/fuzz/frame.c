@@ -1,5 +1,5 @@
 /* Batches of frames. Any header that is accepted must survive being written in canonical form. */
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_canonical(struct rd_request_header header)

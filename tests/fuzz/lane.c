@@ -12,7 +12,7 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 #include "tests/lanes/rig.h"
 
 #define MOAT_BYTES (UINT64_C(8) << 30)
@@ -47,7 +47,7 @@ static struct rd_engine engine;
 static struct rd_kernel *kernel;
 static void (*dispatch)(const struct rd_launch *launch, uint32_t index);
 static struct rd_lane *lane;
-static struct rd_caller scribbler, unused_caller;
+static struct rd_lane_client scribbler, unused_caller;
 
 static struct run {
     const uint8_t *next, *end;
@@ -134,7 +134,7 @@ static void forge_reply(void)
 
 static void fall_asleep(void)
 {
-    rd_knock core = (rd_knock)draw_number();
+    rd_wakeup core = (rd_wakeup)draw_number();
 
     lane->head->asleep++;
     lane->head->oldest = run.seq + draw_number();
@@ -145,7 +145,7 @@ static void fall_asleep(void)
     rd_await_events(&engine, 0);
     rd_serve_wakes(&engine);
     rd_unpark(&engine, kernel);
-    rd_caller_wake(&scribbler);
+    rd_lane_client_wake(&scribbler);
 }
 
 static void make_move(void)
@@ -190,7 +190,7 @@ static void make_move(void)
 
 static bool is_over(void)
 {
-    return run.late_steps && !run.owed && !rd_caller_outstanding(&run.honest.caller);
+    return run.late_steps && !run.owed && !rd_lane_client_outstanding(&run.honest.caller);
 }
 
 static void step(void)
@@ -208,7 +208,7 @@ static void step(void)
         run.owed += LAST_MESSAGES;
     REQUIRE(run.late_steps < MOST_STEPS);
     if (run.recover || is_over())
-        kernel->control->orders.stop = 1;
+        kernel->signals->host.stop = 1;
 }
 
 int probe_clock(clockid_t clock, struct timespec *time)
@@ -239,8 +239,8 @@ void probe_inspect(const void *request, uint64_t end, uint64_t key)
 static void launch(void)
 {
     struct rd_launch arguments = {
-        .board = rd_board_of(kernel),
-        .control = kernel->control,
+        .control = rd_control_of(kernel),
+        .signals = kernel->signals,
         .staging = kernel->code->staging.address,
         .states = {kernel->states[0].address, kernel->states[1].address},
         .host_ns = run.now,
@@ -250,7 +250,7 @@ static void launch(void)
         .blocks = 1,
     };
 
-    kernel->control->orders.stop = 0;
+    kernel->signals->host.stop = 0;
     dispatch(&arguments, 0);
 }
 
@@ -265,7 +265,7 @@ static void clear_lane(struct rd_lane *each)
 static void begin_run(void)
 {
     run = (struct run){.honest.caller = unused_caller, .now = RD_SECOND};
-    memset(&rd_board_of(kernel)->head, 0, sizeof(struct rd_board_head));
+    memset(&rd_control_of(kernel)->head, 0, sizeof(struct rd_control_head));
     for (uint32_t i = 0; i < kernel->code->plan.state_count; i++)
         memset(kernel->states[i].address, 0, kernel->states[i].bytes);
     engine.sleepers = NULL;
@@ -316,7 +316,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     run.end = data + size;
     run.honest.seed = draw(1);
     /* Or the scribbler's priority could make each of its messages wait for thousands of turns. */
-    rd_caller_set_priority(&run.honest.caller, 127);
+    rd_lane_client_set_priority(&run.honest.caller, 127);
     do {
         launch();
         lane->barred = run.bar;

@@ -1,5 +1,5 @@
 /* Manifests. One that is accepted must have a description that the broker accepts too. */
-#include "daemon/manifest/manifest.h"
+#include "daemon/compiler/manifest/manifest.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

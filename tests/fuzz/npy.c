@@ -1,5 +1,5 @@
 /* .npy files, read as a growable array of a few columns. One that is accepted gives every row. */
-#include "daemon/npy/npy.h"
+#include "proto/npy/npy.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_as(const char *path, const char *scalar, size_t scalar_bytes)

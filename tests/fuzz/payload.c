@@ -1,5 +1,5 @@
 /* Payloads, as MessagePack and as packed structs, against random schemas. */
-#include "proto/codec.h"
+#include "proto/schema/codec.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/random_schema.h"
 

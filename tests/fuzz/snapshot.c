@@ -2,8 +2,8 @@
  * Snapshot files, both as they come and with their checksums made right, so that the fuzzer gets
  * past those. What the reader gives always fits the states that it has announced.
  */
-#include "daemon/snapshot/disk.h"
-#include "daemon/snapshot/format.h"
+#include "daemon/storage/disk.h"
+#include "daemon/storage/snapshot_format.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MOST_BYTES (1u << 20) /* a block of zeros costs the input almost nothing */

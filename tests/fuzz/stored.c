@@ -6,7 +6,7 @@
 
 #include "daemon/compiler/bundle.h"
 #include "daemon/compiler/cache.h"
-#include "daemon/snapshot/disk.h"
+#include "daemon/storage/disk.h"
 #include "tests/fuzz/fuzz.h"
 
 #define ROOT "/proc" /* it must exist, and nothing can be made in it */

@@ -20,10 +20,10 @@ if(RINGD_SANITIZE)
 endif()
 
 # Only what touches a lane or the board is compiled again; the archives give the rest.
-set(watched bar.c events.c gauges.c lanes.c recover.c residency.c wake.c watch.c)
+set(watched bar.c events.c lanes.c recover.c residency.c shared_stats.c wake.c watch.c)
 list(TRANSFORM watched PREPEND ${PROJECT_SOURCE_DIR}/daemon/engine/)
 add_library(races_watched OBJECT EXCLUDE_FROM_ALL ${watched}
-  ${PROJECT_SOURCE_DIR}/proto/caller.c ${PROJECT_SOURCE_DIR}/proto/lane_memory.c)
+  ${PROJECT_SOURCE_DIR}/proto/wire/lane_client.c ${PROJECT_SOURCE_DIR}/proto/wire/lane_memory.c)
 target_link_libraries(races_watched PRIVATE rd_proto)
 target_compile_options(races_watched PUBLIC -fsanitize=thread
   PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-tsan>) # which warns of each fence

@@ -38,7 +38,7 @@ bool honest_send(struct honest *honest)
 {
     struct message message = message_at(honest, honest->caller.submitted);
     uint32_t len = sizeof(struct probe_request) + message.len;
-    struct probe_request *request = rd_caller_reserve(&honest->caller, len);
+    struct probe_request *request = rd_lane_client_reserve(&honest->caller, len);
     const struct rd_lane_request header = {
         .type = message.type, .flags = message.flags, .key = HONEST_KEY + message.key};
 
@@ -46,7 +46,7 @@ bool honest_send(struct honest *honest)
         return false;
     *request = (struct probe_request){.bytes = {sizeof *request, message.len}};
     fill((uint8_t *)(request + 1), &message);
-    rd_caller_submit(&honest->caller, &header, len);
+    rd_lane_client_submit(&honest->caller, &header, len);
     return true;
 }
 
@@ -68,7 +68,7 @@ bool honest_take(struct honest *honest)
     struct rd_lane_reply reply;
     struct message message;
 
-    if (!rd_caller_take(&honest->caller, &reply))
+    if (!rd_lane_client_take(&honest->caller, &reply))
         return false;
     message = message_at(honest, reply.seq);
     answer = reply.data;

@@ -15,7 +15,7 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 #include "tests/lanes/rig.h"
 
 #define BLOCKS 3
@@ -65,22 +65,22 @@ void announce_late(const struct rd_engine *own, struct rd_kernel *each)
 static void await_reply(struct honest *honest, bool spin)
 {
     uint64_t give_up = rd_now_ns() + PATIENCE_MS * RD_MS;
-    struct rd_caller *caller = &honest->caller;
+    struct rd_lane_client *caller = &honest->caller;
 
     while (!honest_take(honest)) {
         if (spin) {
             REQUIRE(rd_now_ns() < give_up);
             sched_yield();
         } else {
-            rd_caller_arm(caller);
+            rd_lane_client_arm(caller);
             REQUIRE(poll(&(struct pollfd){caller->socket, POLLIN, 0}, 1, PATIENCE_MS) == 1);
-            rd_caller_wake(caller);
+            rd_lane_client_wake(caller);
         }
     }
 }
 
 /* Homes in on the pause after which the kernel has parked half of the time. */
-static void pause_until_it_parks(const struct rd_caller *caller, uint64_t *pause_ns)
+static void pause_until_it_parks(const struct rd_lane_client *caller, uint64_t *pause_ns)
 {
     struct timespec nap = rd_timespec(*pause_ns);
 
@@ -95,20 +95,20 @@ static void *call(void *argument)
 {
     struct seat *seat = argument;
     struct honest *honest = &seat->honest;
-    struct rd_caller *caller = &honest->caller;
+    struct rd_lane_client *caller = &honest->caller;
     unsigned random = honest->seed;
     uint64_t pause_ns = DOZE_NS;
 
-    rd_caller_set_priority(caller, rand_r(&random) % 2);
+    rd_lane_client_set_priority(caller, rand_r(&random) % 2);
     while (caller->submitted < MESSAGES) {
         bool spin = rand_r(&random) % 4; /* one that sleeps knocks, which hides a lost knock */
 
         for (int burst = rand_r(&random) % (seat_count > 1 ? 4 : 64) ? 1 : 24; burst--;)
             while (!honest_send(honest))
                 await_reply(honest, spin);
-        while (rd_caller_outstanding(caller))
+        while (rd_lane_client_outstanding(caller))
             await_reply(honest, spin);
-        rd_caller_release(caller);
+        rd_lane_client_release(caller);
         pause_until_it_parks(caller, &pause_ns);
     }
     RD_STORE(seat->done, true, RELAXED);
@@ -149,13 +149,13 @@ static void admit(struct seat *seat, uint32_t number)
 
 static void see_out(struct seat *seat)
 {
-    struct rd_caller *caller = &seat->honest.caller;
+    struct rd_lane_client *caller = &seat->honest.caller;
 
     pthread_join(seat->thread, NULL);
     changes += seat->honest.changes;
     sleeps += RD_LOAD(caller->head->asleep, RELAXED);
     close(caller->socket);
-    rd_caller_close(caller, false);
+    rd_lane_client_close(caller, false);
     rd_detach(&engine, seat->lane, 0);
     seat->lane = NULL;
 }
@@ -226,6 +226,6 @@ int main(int argc, char **argv)
     REQUIRE(*(uint64_t *)kernel->states[0].address == changes);
     rd_device_unload(kernel->code->program);
     printf("%s: %u callers, %" PRIu64 " messages, %" PRIu64 " parkings, %" PRIu64 " sleeps\n",
-           argv[1], callers, rd_board_of(kernel)->head.messages, parkings, sleeps);
+           argv[1], callers, rd_control_of(kernel)->head.messages, parkings, sleeps);
     return 0;
 }

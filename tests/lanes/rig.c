@@ -4,10 +4,10 @@
 #include <stdarg.h>
 #include <sys/socket.h>
 
-#include "daemon/engine/gauges.h"
-#include "proto/json.h"
-#include "proto/lane_memory.h"
-#include "proto/paths.h"
+#include "daemon/abi/shared_stats.h"
+#include "proto/base/json.h"
+#include "proto/base/paths.h"
+#include "proto/wire/lane_memory.h"
 
 /* These give eight slots, a window of four, and an arena that soon wraps around. */
 #define CAPACITY 8
@@ -38,14 +38,14 @@ void rd_engine_fault(const char *format, ...)
 
 void rig_open(struct rd_engine *engine)
 {
-    static struct rd_control control;
-    int gauges = memfd_create("gauges", 0);
+    static struct rd_signals signals;
+    int stats = memfd_create("gauges", 0);
     struct rd_error err;
 
-    REQUIRE(ftruncate(gauges, sizeof(struct rd_gauges)) == 0);
-    REQUIRE(dup2(gauges, RD_GAUGES_FD) == RD_GAUGES_FD && !rd_open_gauges(&err));
+    REQUIRE(ftruncate(stats, sizeof(struct rd_shared_stats)) == 0);
+    REQUIRE(dup2(stats, RD_STATS_FD) == RD_STATS_FD && !rd_open_shared_stats(&err));
     REQUIRE(!rd_open_events(engine, &err));
-    engine->controls = engine->device_controls = &control;
+    engine->signals = engine->device_signals = &signals;
     engine->key_seed = UINT64_C(0x2545f4914f6cdd1d);
     engine->caller_core = -1;
     engine->serving = true;
@@ -75,25 +75,25 @@ char *rig_compile(const char *name)
 struct rd_kernel *rig_add_kernel(struct rd_engine *engine, struct rd_program *program,
                                  const struct rd_program_info *info)
 {
-    static struct rd_run runs[RD_BOARD_BLOCKS];
+    static struct rd_run runs[RD_MAX_BLOCKS];
     static struct rd_code code;
     static struct rd_kernel kernel = {.code = &code, .fresh = true};
     struct rd_error err;
 
     code = (struct rd_code){.plan = plan, .program = program, .info = *info, .runs = runs};
-    kernel.control = kernel.device_control = engine->controls;
+    kernel.signals = kernel.device_signals = engine->signals;
     rd_begin_epoch(&kernel.origin.history, (struct rd_epoch){.id = 1});
     kernel.held = !program;
     REQUIRE(!rd_device_create(
-        &code.staging, info->needs.shared_bytes + info->needs.block_bytes * info->footprint.blocks,
+        &code.staging, info->needs.grid_bytes + info->needs.block_bytes * info->footprint.blocks,
         true, &err));
-    REQUIRE(!rd_device_create(&kernel.board, sizeof(struct rd_board), true, &err));
+    REQUIRE(!rd_device_create(&kernel.control, sizeof(struct rd_control_block), true, &err));
     for (uint32_t i = 0; i < plan.state_count; i++)
         REQUIRE(!rd_device_create(&kernel.states[i], rd_state_bytes(&plan.states[i]), true, &err));
     return engine->kernels[0] = &kernel;
 }
 
-struct rd_lane *rig_attach(struct rd_engine *engine, uint32_t index, struct rd_caller *caller,
+struct rd_lane *rig_attach(struct rd_engine *engine, uint32_t index, struct rd_lane_client *caller,
                            bool out_of_order)
 {
     static struct rd_engine_command command;
@@ -109,7 +109,7 @@ struct rd_lane *rig_attach(struct rd_engine *engine, uint32_t index, struct rd_c
     fds.fd[0] = rd_lane_create(&command.shape, CAPACITY, &err);
     fds.fd[1] = ends[0];
     REQUIRE(!rd_attach(engine, kernel, &command, &fds, &err));
-    REQUIRE(!rd_caller_open(caller, fds.fd[0], ends[1], out_of_order, &err));
+    REQUIRE(!rd_lane_client_open(caller, fds.fd[0], ends[1], out_of_order, &err));
     rd_fds_close(&fds);
     munmap(caller->head, rd_lane_bytes(&caller->shape));
     caller->head = kernel->lanes[index]->head;

@@ -6,7 +6,7 @@
 #define RD_LANES_RIG_H
 
 #include "daemon/engine/engine.h"
-#include "proto/caller.h"
+#include "proto/wire/lane_client.h"
 #include "tests/fuzz/fuzz.h"
 
 /* As kernels/probe.yaml has them. */
@@ -45,7 +45,7 @@ struct rd_kernel *rig_add_kernel(struct rd_engine *engine, struct rd_program *pr
                                  const struct rd_program_info *info);
 
 /* A small lane. Both ends use the engine's mapping, as a sanitizer goes by addresses. */
-struct rd_lane *rig_attach(struct rd_engine *engine, uint32_t index, struct rd_caller *caller,
+struct rd_lane *rig_attach(struct rd_engine *engine, uint32_t index, struct rd_lane_client *caller,
                            bool out_of_order);
 
 /* ---- honest.c: a caller that keeps to the rules, and checks every reply ---- */
@@ -54,7 +54,7 @@ struct rd_lane *rig_attach(struct rd_engine *engine, uint32_t index, struct rd_c
 #define HONEST_KEYS 3
 
 struct honest {
-    struct rd_caller caller;
+    struct rd_lane_client caller;
     uint32_t seed;
     uint32_t changes;                     /* that have been answered */
     uint64_t writes, visits[HONEST_KEYS]; /* the latest counts */

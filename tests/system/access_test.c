@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "proto/lane.h"
+#include "proto/wire/lane.h"
 #include "tests/system/harness/by_hand.h"
 #include "tests/system/harness/users.h"
 

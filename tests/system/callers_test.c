@@ -4,12 +4,12 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "proto/caller.h"
-#include "proto/lane_memory.h"
-#include "proto/packet.h"
+#include "proto/base/packet.h"
+#include "proto/wire/lane_client.h"
+#include "proto/wire/lane_memory.h"
 
 struct bare_lane {
-    struct rd_caller caller;
+    struct rd_lane_client caller;
     int socket, memfd;
 };
 
@@ -28,19 +28,20 @@ static void open_bare(struct bare_lane *lane, const char *kernel)
     payload_of(ask_to_attach(attach_frame(kernel, RD_LANE_VERSION), &lane->socket, &fds));
     ASSERT_EQ(fds.count, 1);
     lane->memfd = fds.fd[0];
-    cr_assert(rd_caller_open(&lane->caller, lane->memfd, lane->socket, false, &err) == RINGD_OK,
+    cr_assert(rd_lane_client_open(&lane->caller, lane->memfd, lane->socket, false, &err) ==
+                  RINGD_OK,
               "%s", err.text);
 }
 
 static void close_bare(struct bare_lane *lane)
 {
-    rd_caller_close(&lane->caller, true);
+    rd_lane_client_close(&lane->caller, true);
     close(lane->memfd);
     close(lane->socket);
 }
 
 /* Submits a slot of these words, three to a cell, whatever they say. */
-static void forge(struct rd_caller *caller, const uint32_t words[3 * RD_SLOT_CELLS])
+static void forge(struct rd_lane_client *caller, const uint32_t words[3 * RD_SLOT_CELLS])
 {
     uint32_t seq = caller->submitted++;
     struct rd_cell *cells = rd_lane_cells(caller->head, rd_request_slot_at(&caller->shape, seq));
@@ -138,14 +139,15 @@ SYSTEM_TEST(callers, the_kernel_refuses_a_forged_request_and_serves_the_next)
         forge(&lane.caller,
               (uint32_t[3 * RD_SLOT_CELLS]){cases[i].len, cases[i].type, cases[i].offset, 0, 0, 0,
                                             span.offset, span.len, span.offset, span.len});
-        EVENTUALLY(rd_caller_take(&lane.caller, &reply), "no reply");
+        EVENTUALLY(rd_lane_client_take(&lane.caller, &reply), "no reply");
         cr_assert(reply.status < 0 && reply.len == 0, "status %d, %u bytes", reply.status,
                   reply.len);
 
         /* The caller's end keeps books on every slot, so this one goes through it. */
-        memcpy(rd_caller_reserve(&lane.caller, 20), (uint32_t[]){16, 1, 16, 1, 0}, 20);
-        rd_caller_submit(&lane.caller, &(struct rd_lane_request){0}, 20);
-        EVENTUALLY(rd_caller_take(&lane.caller, &reply), "no reply to the good request after it");
+        memcpy(rd_lane_client_reserve(&lane.caller, 20), (uint32_t[]){16, 1, 16, 1, 0}, 20);
+        rd_lane_client_submit(&lane.caller, &(struct rd_lane_request){0}, 20);
+        EVENTUALLY(rd_lane_client_take(&lane.caller, &reply),
+                   "no reply to the good request after it");
         ASSERT_OK(reply.status);
     }
     close_bare(&lane);

@@ -25,7 +25,7 @@
 
 #include <ringd/ringd.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "proto/lane.h"
+#include "proto/wire/lane.h"
 #include "tests/system/harness/by_hand.h"
 #include "tests/system/harness/http.h"
 #include "tests/system/harness/users.h"

@@ -4,7 +4,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "proto/sp.h"
+#include "proto/wire/sp.h"
 #include "tests/system/harness/by_hand.h"
 #include "tests/system/harness/certificates.h"
 #include "tests/system/harness/http.h"

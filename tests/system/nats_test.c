@@ -1,8 +1,7 @@
 /* One daemon behind one NATS server. */
+#include "proto/wire/json_frame.h"
 #include "tests/system/harness/certificates.h"
 #include "tests/system/harness/cluster.h"
-
-#include "proto/json.h"
 
 #define ECHO "{\"data\": \"hello\"}"
 

@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "proto/json.h"
-#include "proto/packet.h"
-#include "proto/paths.h"
+#include "proto/base/packet.h"
+#include "proto/base/paths.h"
+#include "proto/wire/json_frame.h"
 
 #define CAPACITY 40000000 /* in kernels/shelf.yaml */
 #define MANY 600000       /* rows that take more than one window */

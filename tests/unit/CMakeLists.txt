@@ -12,7 +12,7 @@ target_compile_definitions(unit_tests PRIVATE RD_SOURCE_DIR="${PROJECT_SOURCE_DI
 file(GLOB first ${criterion_LIBDIR}/libnanomsg.so.?)
 target_link_libraries(unit_tests PRIVATE
   "-Wl,--push-state,--no-as-needed" ${first} "-Wl,--pop-state")
-target_link_libraries(unit_tests PRIVATE PkgConfig::criterion rd_proto rd_npy)
+target_link_libraries(unit_tests PRIVATE PkgConfig::criterion rd_proto)
 foreach(library rd_client_core rd_yaml rd_manifest rd_broker rd_engine)
   if(TARGET ${library})
     target_link_libraries(unit_tests PRIVATE ${library})

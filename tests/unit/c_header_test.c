@@ -1,5 +1,5 @@
 /* The source code written for a schema. */
-#include "proto/c_header.h"
+#include "proto/schema/c_header.h"
 
 #include <spawn.h>
 #include <stdlib.h>

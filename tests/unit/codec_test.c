@@ -1,13 +1,13 @@
 /* Payloads, from MessagePack to packed structs and back. */
-#include "proto/codec.h"
+#include "proto/schema/codec.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <ringd/ringd.h>
 #include <stdlib.h>
 
-#include "proto/json.h"
-#include "proto/scalar.h"
+#include "proto/base/json.h"
+#include "proto/schema/scalar.h"
 #include "tests/unit/random_schema.h"
 #include "tests/unit/support.h"
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "daemon/manifest/expr.h"
+#include "daemon/compiler/manifest/expr.h"
 #include "tests/unit/support.h"
 
 #define LARGEST "9223372036854775807"

@@ -1,7 +1,7 @@
 /* What a refusal says of states that differ. */
 #include <criterion/criterion.h>
 
-#include "daemon/snapshot/fit.h"
+#include "daemon/storage/fit.h"
 
 #define ROWS .name = "rows", .layout = 1, .scalar = "f32"
 

@@ -1,8 +1,8 @@
 /* Headers and batches of frames. */
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 
-#include "proto/canonical.h"
-#include "proto/json.h"
+#include "proto/base/json.h"
+#include "proto/wire/frame_fast.h"
 #include "tests/unit/support.h"
 
 static struct rd_buffer wire;
@@ -122,9 +122,9 @@ Test(frame, the_canonical_request_reads_the_same_by_either_path)
         uint8_t bytes[RD_HEADER_BYTES];
 
         rd_frame_write_request(bytes, &headers[i]);
-        cr_expect(rd_canonical_request(bytes, &request) && same_request(&request, &headers[i]));
+        cr_expect(rd_fast_read_request(bytes, &request) && same_request(&request, &headers[i]));
         widen_map(bytes);
-        cr_expect_not(rd_canonical_request(bytes, &request));
+        cr_expect_not(rd_fast_read_request(bytes, &request));
         batch = rd_batch_of(bytes, sizeof bytes);
         cr_expect(next() == RINGD_OK && same_request(&request, &headers[i]));
     }
@@ -140,7 +140,7 @@ Test(frame, the_fast_path_never_disagrees_with_the_general_one)
 
         rd_frame_write_request(bytes, &header);
         bytes[change / 256] = (uint8_t)change;
-        if (!rd_canonical_request(bytes, &fast) || fast.len != 0)
+        if (!rd_fast_read_request(bytes, &fast) || fast.len != 0)
             continue;
         taken++;
         widen_map(bytes);
@@ -170,7 +170,7 @@ Test(frame, the_canonical_reply_reads_the_same_by_either_path)
         rd_frame_write_reply(bytes, &sent);
         if (!canonical)
             widen_map(bytes);
-        cr_expect_eq(rd_canonical_reply(bytes, &got), canonical);
+        cr_expect_eq(rd_fast_read_reply(bytes, &got), canonical);
         batch = rd_batch_of(bytes, sizeof bytes);
         cr_assert_eq(rd_batch_next_reply(&batch, &got, &payload, &err), RINGD_OK, "%s", err.text);
         cr_expect(got.status == -28 && got.id == 1 && got.ts == UINT64_MAX && got.raw);

@@ -8,7 +8,7 @@
 
 #include "daemon/broker/guard/tether.h"
 #include "daemon/engine/host_room.h"
-#include "daemon/snapshot/disk.h"
+#include "daemon/storage/disk.h"
 
 TestSuite(host, .fini = remove_scratch_dir);
 

@@ -1,6 +1,6 @@
 /* JSON to and from MessagePack, and the broker's own messages. */
-#include "proto/json.h"
 
+#include "proto/wire/json_frame.h"
 #include "tests/unit/support.h"
 
 static struct rd_buffer wire;

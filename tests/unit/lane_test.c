@@ -7,14 +7,14 @@
 
 #include "client/lib/copy.h"
 #include "daemon/engine/recover.h"
-#include "proto/caller.h"
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_client.h"
+#include "proto/wire/lane_memory.h"
 
 #define CAPACITY 8
 #define LARGEST 1000
 
-static struct rd_caller caller;
-static struct rd_board_lane entry;
+static struct rd_lane_client caller;
+static struct rd_lane_entry entry;
 static uint32_t marks[RD_MAX_WINDOW];
 static int memfd, sockets[2];
 
@@ -26,7 +26,7 @@ static void open_lane_of(uint32_t capacity, bool out_of_order)
     memfd = rd_lane_create(&entry.shape, capacity, &err);
     cr_assert_geq(memfd, 0, "%s", err.text);
     cr_assert_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
-    cr_assert_eq(rd_caller_open(&caller, memfd, sockets[0], out_of_order, &err), RINGD_OK);
+    cr_assert_eq(rd_lane_client_open(&caller, memfd, sockets[0], out_of_order, &err), RINGD_OK);
 }
 
 static void open_lane(bool out_of_order)
@@ -36,18 +36,18 @@ static void open_lane(bool out_of_order)
 
 static void close_lane(void)
 {
-    rd_caller_close(&caller, true);
+    rd_lane_client_close(&caller, true);
 }
 
 TestSuite(lane, .fini = close_lane);
 
 static uint32_t submit(uint32_t len, uint32_t flags)
 {
-    void *room = rd_caller_reserve(&caller, len);
+    void *room = rd_lane_client_reserve(&caller, len);
 
     cr_assert_not_null(room);
     memset(room, 0x5a, len);
-    return rd_caller_submit(&caller, &(struct rd_lane_request){.flags = flags}, len);
+    return rd_lane_client_submit(&caller, &(struct rd_lane_request){.flags = flags}, len);
 }
 
 /* Writes the first `cells` cells of a reply of `len` bytes. */
@@ -68,7 +68,7 @@ static uint32_t take(void)
 {
     struct rd_lane_reply reply;
 
-    cr_assert(rd_caller_take(&caller, &reply));
+    cr_assert(rd_lane_client_take(&caller, &reply));
     return reply.seq;
 }
 
@@ -76,13 +76,13 @@ static bool can_take(void)
 {
     struct rd_lane_reply reply;
 
-    return rd_caller_take(&caller, &reply);
+    return rd_lane_client_take(&caller, &reply);
 }
 
 static int knocks(void)
 {
     int count = 0;
-    rd_knock knock;
+    rd_wakeup knock;
 
     while (recv(sockets[1], &knock, sizeof knock, MSG_DONTWAIT) == sizeof knock)
         count++;
@@ -138,7 +138,7 @@ Test(lane, a_spread_reply_is_never_partly_a_dead_engines_nor_an_earlier_ones)
         spread(seq, 0, all - 1, (int)seq);
         cr_assert_not(can_take() || rd_lane_answered(caller.head, &entry.shape, seq));
         spread(seq, all - 1, all, (int)seq);
-        cr_assert(rd_caller_take(&caller, &reply));
+        cr_assert(rd_lane_client_take(&caller, &reply));
         cr_assert_eq(reply.len, LARGEST);
         cr_assert_arr_eq(reply.data, memset(want, (int)seq, LARGEST), LARGEST);
     }
@@ -181,7 +181,7 @@ Test(lane, large_requests_never_overlap_in_the_arena)
         uint32_t len = 169 + round * 37 % (LARGEST - 168);
         char *room;
 
-        while (!(room = rd_caller_reserve(&caller, len))) {
+        while (!(room = rd_lane_client_reserve(&caller, len))) {
             if (done == sent) {
                 cr_assert_fail("an empty lane has no room for %u bytes", len);
                 return;
@@ -193,7 +193,7 @@ Test(lane, large_requests_never_overlap_in_the_arena)
         }
         cr_assert_leq(room + len, (char *)caller.head + rd_page_at(&entry.shape, 0));
         places[sent % CAPACITY] = memset(room, (char)sent, len);
-        cr_assert_eq(rd_caller_submit(&caller, &(struct rd_lane_request){0}, len), sent++);
+        cr_assert_eq(rd_lane_client_submit(&caller, &(struct rd_lane_request){0}, len), sent++);
     }
     cr_assert_gt(done, 490);
 }
@@ -204,7 +204,7 @@ Test(lane, a_reply_in_a_page_is_not_released_while_it_is_being_read)
     answer(submit(0, 0), LARGEST);
     take();
     cr_assert_eq(caller.head->bell.released, 0);
-    rd_caller_release(&caller);
+    rd_lane_client_release(&caller);
     cr_assert_eq(caller.head->bell.released, 1);
 }
 
@@ -275,9 +275,9 @@ Test(lane, a_closed_lane_gives_its_replies_and_then_its_status)
     submit(0, 0);
     rd_lane_close(memfd, RINGD_E_SCHEMA);
     close(sockets[1]);
-    rd_caller_wake(&caller);
-    cr_assert(rd_caller_take(&caller, &reply) && reply.status == RINGD_OK);
-    cr_assert(rd_caller_take(&caller, &reply) && reply.status == RINGD_E_SCHEMA);
+    rd_lane_client_wake(&caller);
+    cr_assert(rd_lane_client_take(&caller, &reply) && reply.status == RINGD_OK);
+    cr_assert(rd_lane_client_take(&caller, &reply) && reply.status == RINGD_E_SCHEMA);
     cr_assert_not(can_take());
 }
 
@@ -304,7 +304,7 @@ Test(lane, a_new_engine_repeats_reads_but_never_writes)
 
     for (int deaths = 0; deaths < 2; deaths++) {
         rd_recover_lane(caller.head, marks, &entry);
-        cr_assert_eq(entry.place.hold, 1);
+        cr_assert_eq(entry.position.cursor, 1);
         cr_assert_eq(entry.memory.replay_count, 5);
         cr_assert_eq(mark_of(1), 0);
         cr_assert_eq(mark_of(2), RD_MARK_DONE);
@@ -318,9 +318,9 @@ Test(lane, a_trial_that_a_death_cut_short_is_held_again)
 {
     open_lane(false);
     set_mark(submit(0, 0), RD_MARK_SUSPECT | RD_MARK_STARTED);
-    set_mark(submit(0, 0), RD_MARK_HELD); /* only to keep it out of that trial */
+    set_mark(submit(0, 0), RD_MARK_SUSPENDED); /* only to keep it out of that trial */
     cr_assert(rd_recover_lane(caller.head, marks, &entry));
-    cr_assert_eq(mark_of(0), RD_MARK_SUSPECT | RD_MARK_HELD);
+    cr_assert_eq(mark_of(0), RD_MARK_SUSPECT | RD_MARK_SUSPENDED);
     cr_assert_eq(mark_of(1), 0);
 }
 

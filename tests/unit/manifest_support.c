@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 struct rd_manifest_options load_options = {.device = {132, 2048, 65536, 233472}};
 struct rd_manifest *loaded;

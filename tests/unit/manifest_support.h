@@ -2,7 +2,7 @@
 #ifndef RD_UNIT_MANIFEST_SUPPORT_H
 #define RD_UNIT_MANIFEST_SUPPORT_H
 
-#include "daemon/manifest/manifest.h"
+#include "daemon/compiler/manifest/manifest.h"
 #include "tests/unit/support.h"
 
 #define MANIFEST_SUITE(name) \

@@ -4,9 +4,9 @@
  */
 #include <stdlib.h>
 
-#include "proto/codec.h"
-#include "proto/json.h"
-#include "proto/reader.h"
+#include "proto/base/json.h"
+#include "proto/base/msgpack_reader.h"
+#include "proto/schema/codec.h"
 #include "tests/unit/support.h"
 
 typedef void check_fn(json_object *entry, const struct rd_buffer *encoding, const char *hex);

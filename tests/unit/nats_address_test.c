@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "proto/nats.h"
+#include "proto/nats/nats.h"
 
 Test(nats_address, every_part_is_read)
 {

@@ -1,19 +1,19 @@
 /* Suggestions for misspelt words. */
-#include "proto/nearest.h"
+#include "proto/base/suggest.h"
 
 #include "tests/unit/support.h"
 
 static const char *suggestion(const char *word)
 {
     static const char *const keys[] = {"id", "mode", "grid", "source", "messages", "messaging"};
-    struct rd_nearest nearest = {.word = word};
+    struct rd_suggestion suggestion = {.word = word};
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
-        rd_nearest_offer(&nearest, keys[i]);
-    return nearest.best ? nearest.best : "nothing";
+        rd_suggest(&suggestion, keys[i]);
+    return suggestion.best ? suggestion.best : "nothing";
 }
 
-Test(nearest, a_slip_of_the_fingers_finds_its_word)
+Test(suggestion, a_slip_of_the_fingers_finds_its_word)
 {
     cr_expect_str_eq(suggestion("gird"), "grid");
     cr_expect_str_eq(suggestion("message"), "messages");
@@ -21,7 +21,7 @@ Test(nearest, a_slip_of_the_fingers_finds_its_word)
     cr_expect_str_eq(suggestion("MODE"), "mode");
 }
 
-Test(nearest, another_word_finds_nothing)
+Test(suggestion, another_word_finds_nothing)
 {
     char long_word[200] = "";
 

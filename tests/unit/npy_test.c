@@ -1,13 +1,13 @@
 /* Reading .npy files. */
-#include "daemon/npy/npy.h"
+#include "proto/npy/npy.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/npy/header.h"
-#include "proto/scalar.h"
+#include "proto/npy/header.h"
+#include "proto/schema/scalar.h"
 #include "tests/unit/support.h"
 
 static char path[128];

@@ -1,5 +1,5 @@
 /* Where things are. Each test is a process of its own, so it may change its environment. */
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "client/lib/transport/pending.h"
-#include "proto/clock.h"
-#include "proto/frame.h"
-#include "proto/json.h"
+#include "proto/base/clock.h"
+#include "proto/base/json.h"
+#include "proto/wire/frame.h"
 
 static struct rd_queue_limits limits;
 static struct rd_pending_requests pending;

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/json.h"
-#include "proto/text.h"
+#include "proto/base/json.h"
+#include "proto/base/text.h"
 
 #define MOST_FIELDS 6
 #define LARGEST_ELEMENT 256 /* keeps arrays of structs of arrays small */

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "proto/types.h"
+#include "proto/schema/types.h"
 
 /*
  * A finished schema that draws on the whole type table, with nested structs, explicit offsets in

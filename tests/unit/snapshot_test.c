@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/snapshot/disk.h"
-#include "daemon/snapshot/format.h"
+#include "daemon/storage/disk.h"
+#include "daemon/storage/snapshot_format.h"
 
 static struct rd_snapshot_head head;
 static struct rd_error err;

@@ -5,7 +5,7 @@
 #include <ftw.h>
 #include <stdlib.h>
 
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 json_object *json_of(const char *text)
 {

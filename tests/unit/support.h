@@ -5,7 +5,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "proto/types.h"
+#include "proto/schema/types.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 

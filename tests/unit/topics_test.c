@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 #include "daemon/broker/events/outbox.h"
-#include "proto/json.h"
-#include "proto/sp.h"
+#include "proto/base/json.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/sp.h"
 
 #define HALF_MIB (512u << 10)
 

@@ -1,7 +1,7 @@
 /* Defining types: layouts, mistakes, hashes and descriptions. */
-#include "proto/types.h"
+#include "proto/schema/types.h"
 
-#include "proto/json.h"
+#include "proto/base/json.h"
 #include "tests/unit/random_schema.h"
 #include "tests/unit/support.h"
 

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* How many forks lie behind this process. A handle made under another count is not ours. */
 extern unsigned rd_fork_generation __attribute__((visibility("hidden")));

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define RD_NEVER UINT64_MAX
 

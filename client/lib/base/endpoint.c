@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "client/lib/base/api.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 #define DEFAULT_TIMEOUT_US 5000000
 #define KNOWN_FLAGS (RINGD_REQUIRE_LANE | RINGD_REQUIRE_GPU)

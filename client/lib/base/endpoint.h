@@ -12,7 +12,7 @@
 #include <ringd/ringd.h>
 
 #include "client/lib/base/deadline.h"
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 struct rd_endpoint {
     atomic_uint holders;

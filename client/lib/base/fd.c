@@ -5,7 +5,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 int rd_fd_connect(int type, const void *address, socklen_t len, uint64_t deadline)
 {

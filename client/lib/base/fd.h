@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "client/lib/base/deadline.h"
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* A connected socket of `type`, or -1 with errno. With a deadline of 0 it never blocks. */
 int rd_fd_connect(int type, const void *address, socklen_t len, uint64_t deadline);

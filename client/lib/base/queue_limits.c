@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 enum {
     ORDER_FLAGS = RINGD_QUEUE_OUT_OF_ORDER | RINGD_QUEUE_IN_ORDER,

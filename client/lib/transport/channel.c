@@ -1,7 +1,8 @@
 /* Questions to the broker over a channel. */
 #include "client/lib/transport/channel.h"
 
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/json_frame.h"
 
 /* No batch has this id, so a late answer is not taken for a batch's. */
 #define QUESTION_ID INT32_MAX

@@ -10,8 +10,8 @@
 #define RD_CHANNEL_H
 
 #include "client/lib/base/endpoint.h"
-#include "proto/buffer.h"
-#include "proto/topic.h"
+#include "proto/base/buffer.h"
+#include "proto/wire/topic.h"
 
 /* An outgoing message begins with this many spare bytes, for the channel's own header. */
 #define RD_HEADROOM 16

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 
 /* A batch stays well within the broker's default limits. */
 #define BATCH_FRAMES 256u

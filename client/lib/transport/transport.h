@@ -7,7 +7,7 @@
 
 #include "client/lib/base/endpoint.h"
 #include "client/lib/base/queue_limits.h"
-#include "proto/caller.h"
+#include "proto/wire/lane_client.h"
 
 /*
  * It numbers requests from 0 and gives each exactly one reply. It never waits: the queue does

@@ -2,7 +2,7 @@
 #include "client/python/native/call.h"
 
 #include "client/lib/base/deadline.h"
-#include "proto/codec.h"
+#include "proto/schema/codec.h"
 
 static bool read_key(struct rd_call *call, PyObject *key)
 {

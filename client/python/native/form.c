@@ -1,8 +1,8 @@
 /* Makes a type's form: its NumPy dtype, and its fields' names and defaults. */
 #include "client/python/native/form.h"
 
-#include "proto/json.h"
-#include "proto/scalar.h"
+#include "proto/base/json.h"
+#include "proto/schema/scalar.h"
 
 static uint32_t part_count(const struct rd_type *type)
 {

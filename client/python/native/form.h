@@ -4,7 +4,7 @@
 
 #include "client/python/native/native.h"
 
-#include "proto/types.h"
+#include "proto/schema/types.h"
 
 /* A type, with the Python objects that converting it needs, made once. */
 struct rd_form {

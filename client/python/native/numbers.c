@@ -4,9 +4,9 @@
 #include <float.h>
 #include <math.h>
 
-#include "proto/reader.h"
-#include "proto/scalar.h"
-#include "proto/shape.h"
+#include "proto/base/msgpack_reader.h"
+#include "proto/schema/scalar.h"
+#include "proto/schema/shape.h"
 
 /* A walk over a buffer's items in row-major order. */
 struct item_iterator {

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdarg.h>
 
-#include "proto/scalar.h"
+#include "proto/schema/scalar.h"
 
 static bool pack(const struct rd_packer *packer, const struct rd_pack_target *target,
                  PyObject *value);
@@ -222,18 +222,18 @@ static bool unknown_field(const struct rd_packer *packer, const struct rd_pack_t
 {
     const struct rd_type *type = target->form->type;
     struct rd_field_path path = {.parent = target->path};
-    struct rd_nearest nearest = {0};
+    struct rd_suggestion suggestion = {0};
 
     if (!PyUnicode_Check(name) || !(path.name = PyUnicode_AsUTF8AndSize(name, NULL))) {
         PyErr_Clear(); /* of a str that is not UTF-8 */
         return rd_pack_refuse(packer, target->path, RINGD_E_BAD_PAYLOAD,
                               "a mapping's keys must be field names");
     }
-    nearest.word = path.name;
+    suggestion.word = path.name;
     for (uint32_t i = 0; i < type->count; i++)
-        rd_nearest_offer(&nearest, type->fields[i].name);
+        rd_suggest(&suggestion, type->fields[i].name);
     return rd_pack_refuse(packer, &path, RINGD_E_BAD_PAYLOAD, "unknown in %s%s", type->name,
-                          nearest.hint);
+                          suggestion.hint);
 }
 
 static bool pack_dict(const struct rd_packer *packer, const struct rd_pack_target *target,

@@ -4,7 +4,7 @@
 
 #include "client/python/native/form.h"
 
-#include "proto/field_path.h"
+#include "proto/base/field_path.h"
 
 struct rd_packer {
     struct rd_buffer *out; /* moves as it grows, so places in it are offsets */

@@ -4,7 +4,7 @@
  */
 #include "client/python/native/topics.h"
 
-#include "proto/topic.h"
+#include "proto/wire/topic.h"
 
 struct subscription_object {
     PyObject base;

@@ -4,7 +4,7 @@
 
 #include "client/python/native/native.h"
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 static inline bool rd_is_bytes(PyObject *value)
 {

@@ -1,7 +1,7 @@
 /* Turns a packed reply into Python values. */
 #include "client/python/native/form.h"
 
-#include "proto/scalar.h"
+#include "proto/schema/scalar.h"
 
 static PyObject *unpack(const struct rd_form *form, const uint8_t *payload, size_t at);
 

@@ -3,7 +3,7 @@
 
 #include <msgpack.h>
 
-#include "proto/reader.h"
+#include "proto/base/msgpack_reader.h"
 
 #define MAX_DEPTH 32
 

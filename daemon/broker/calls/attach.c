@@ -23,8 +23,8 @@
 #include "daemon/broker/runtime.h"
 #include "daemon/broker/state/transfer.h"
 #include "daemon/broker/supervision/supervisor.h"
-#include "proto/clock.h"
-#include "proto/lane_memory.h"
+#include "proto/base/clock.h"
+#include "proto/wire/lane_memory.h"
 
 #define PACKET_BYTES (128u << 10)
 #define ACCEPTS_PER_TURN 64

@@ -5,7 +5,7 @@
 #ifndef RD_ATTACH_H
 #define RD_ATTACH_H
 
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 /* Listens at `path`, which is ours to replace. Callers wait until rd_attach_start. */
 int rd_attach_open(const struct rd_socket_path *path, struct rd_error *err);

@@ -15,7 +15,7 @@
 #include "daemon/broker/guard/access.h"
 #include "daemon/broker/kernels/kernels.h"
 #include "daemon/broker/monitor/tally.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 /* About what the two wake-ups of a wait would cost. Each step forward renews it, */
 #define SPIN_NS (50 * RD_US)

@@ -10,7 +10,7 @@
 #include "daemon/broker/calls/pool.h"
 #include "daemon/broker/guard/leases.h"
 #include "daemon/broker/supervision/quarantine.h"
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 struct rd_lane {
     struct rd_kernel *kernel; /* NULL once it is out of the kernel's table */

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 /* Beyond the limits on connections, so many more are kept to be told of them. */
 #define TOLD_CONNECTIONS 256

@@ -7,7 +7,7 @@
 #define RD_PEERS_H
 
 #include "daemon/broker/guard/accounts.h"
-#include "proto/names.h"
+#include "proto/base/names.h"
 
 #define RD_MAX_FALLBACKS 4
 

@@ -12,7 +12,7 @@
 #include "daemon/broker/calls/lanes.h"
 #include "daemon/broker/log.h"
 #include "daemon/broker/supervision/quarantine.h"
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 #define LANE_BYTES (RD_LANE_DEFAULT_BYTES / 2)
 #define SHARE (RD_POOL_LANES / 2)
@@ -149,7 +149,7 @@ void rd_pool_give_back(struct rd_pooled_lane *lane)
 {
     struct rd_pool *pool = lane->pool;
 
-    rd_caller_release(&lane->caller);
+    rd_lane_client_release(&lane->caller);
     pthread_mutex_lock(&pool->lock);
     if (lane->caller.ended || lane->barred) {
         /*
@@ -193,14 +193,14 @@ static void on_wake(uv_poll_t *poll, int status, int events)
     (void)status;
     (void)events;
     uv_poll_stop(poll);
-    rd_caller_wake(&lane->caller);
+    rd_lane_client_wake(&lane->caller);
     lane->sleeper->run(lane->sleeper);
 }
 
 void rd_pool_sleep(struct rd_pooled_lane *lane, struct rd_task *task)
 {
     lane->sleeper = task;
-    rd_caller_arm(&lane->caller);
+    rd_lane_client_arm(&lane->caller);
     uv_poll_start(&lane->poll, UV_READABLE, on_wake);
 }
 
@@ -256,7 +256,7 @@ static void destroy_lane(struct rd_pooled_lane *lane)
 {
     uv_close((uv_handle_t *)&lane->poll, rd_free_handle_data);
     close(lane->caller.socket);
-    rd_caller_close(&lane->caller, true);
+    rd_lane_client_close(&lane->caller, true);
 }
 
 static void on_dispose(struct rd_task *task)
@@ -295,13 +295,13 @@ static int add_lane(struct rd_pool *pool, int memfd, int socket, struct rd_error
 
     if (!lane)
         return rd_fail_errno(err, "cannot make a lane");
-    if (rd_caller_open(&lane->caller, memfd, socket, false, err)) {
+    if (rd_lane_client_open(&lane->caller, memfd, socket, false, err)) {
         free(lane);
         return err->status;
     }
     error = uv_poll_init(uv_default_loop(), &lane->poll, socket);
     if (error) {
-        rd_caller_close(&lane->caller, true);
+        rd_lane_client_close(&lane->caller, true);
         free(lane);
         return rd_fail_uv(err, error, "watch a lane's connection");
     }

@@ -11,8 +11,8 @@
 
 #include "daemon/broker/guard/identity.h"
 #include "daemon/broker/loop.h"
-#include "proto/caller.h"
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/lane_client.h"
 
 #define RD_POOL_CAPACITY 256u
 
@@ -34,7 +34,7 @@ struct rd_pending {
 };
 
 struct rd_pooled_lane {
-    struct rd_caller caller;
+    struct rd_lane_client caller;
     struct rd_pending pending[RD_POOL_CAPACITY]; /* by sequence number */
 
     struct rd_pool *pool;

@@ -17,7 +17,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 enum measure {
     ENTRIES, /* of settled frames */

@@ -6,7 +6,7 @@
 #define RD_RESENDS_H
 
 #include "daemon/broker/guard/accounts.h"
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 
 /* A claim to run a frame. It must be settled or abandoned. */
 struct rd_ticket;

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "daemon/broker/monitor/tally.h"
-#include "proto/clock.h"
-#include "proto/codec.h"
-#include "proto/lane_memory.h"
+#include "proto/base/clock.h"
+#include "proto/schema/codec.h"
+#include "proto/wire/lane_memory.h"
 
 /* Between two looks at whether others wait, so that a long batch holds nobody up for its length. */
 #define TURN_FRAMES 64
@@ -65,7 +65,7 @@ static int pack(struct rd_run *run, const struct rd_frame *frame, uint32_t type,
     if (header->raw && header->len > limit)
         return rd_fail(err, RINGD_E_TOO_BIG, "the payload has %u bytes, over the limit of %u",
                        header->len, limit);
-    room = rd_caller_reserve(&run->lane->caller, header->raw ? header->len : limit);
+    room = rd_lane_client_reserve(&run->lane->caller, header->raw ? header->len : limit);
     if (!room)
         return RINGD_E_AGAIN;
     if (!header->raw)
@@ -82,11 +82,11 @@ int rd_run_submit(struct rd_run *run, const struct rd_frame *frame, uint32_t typ
                   struct rd_error *err)
 {
     const struct rd_request_header *header = &frame->header;
-    struct rd_caller *caller = &run->lane->caller;
+    struct rd_lane_client *caller = &run->lane->caller;
     struct rd_lane_request request = {type, 0, header->key, rd_frame_deadline(frame)};
     int priority =
         header->has_priority ? header->priority : run->version->description.queue.priority;
-    bool first = rd_caller_outstanding(caller) == 0;
+    bool first = rd_lane_client_outstanding(caller) == 0;
     struct rd_pending *pending;
     size_t len = 0;
     int status;
@@ -99,7 +99,7 @@ int rd_run_submit(struct rd_run *run, const struct rd_frame *frame, uint32_t typ
         return status;
     if (first) {
         run->priority = priority;
-        rd_caller_set_priority(caller, priority);
+        rd_lane_client_set_priority(caller, priority);
     } else {
         /* Never on the first: the message before it on this lane may be a stranger's. */
         request.flags |= header->barrier ? RD_REQUEST_BARRIER : 0;
@@ -111,7 +111,8 @@ int rd_run_submit(struct rd_run *run, const struct rd_frame *frame, uint32_t typ
         request.flags |= RD_REQUEST_ANNOUNCE;
 
     pending =
-        &run->lane->pending[rd_caller_submit(caller, &request, (uint32_t)len) % RD_POOL_CAPACITY];
+        &run->lane
+             ->pending[rd_lane_client_submit(caller, &request, (uint32_t)len) % RD_POOL_CAPACITY];
     pending->type = type;
     pending->deadline_ns = request.deadline_ns;
     pending->ticket = frame->ticket;
@@ -160,7 +161,7 @@ static void append_failure(const struct rd_version *version, const struct rd_pen
     rd_frame_append_error(out, &pending->reply, err->status, err->text);
 }
 
-static bool never_ran(const struct rd_caller *caller, const struct rd_lane_reply *reply)
+static bool never_ran(const struct rd_lane_client *caller, const struct rd_lane_reply *reply)
 {
     int status = reply->status;
 
@@ -181,7 +182,7 @@ bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *
     struct rd_pending *pending;
     struct rd_error err;
 
-    if (!rd_caller_take(&run->lane->caller, &reply))
+    if (!rd_lane_client_take(&run->lane->caller, &reply))
         return false;
     /* The device counts the replies that it wrote, and those of an ended lane are not its. */
     if (reply.status && !reply.from_handler && reply.status == run->lane->caller.ended)
@@ -220,7 +221,7 @@ bool rd_run_collect(struct rd_run *run, uint64_t received_ns, struct rd_buffer *
 
 #define WITHDRAWAL_NS (2 * RD_MS) /* a store crosses PCIe in a thousandth of this */
 
-static void withdraw(struct rd_caller *caller, uint32_t seq)
+static void withdraw(struct rd_lane_client *caller, uint32_t seq)
 {
     struct rd_cell *cells = rd_lane_cells(caller->head, rd_request_slot_at(&caller->shape, seq));
 
@@ -229,7 +230,7 @@ static void withdraw(struct rd_caller *caller, uint32_t seq)
     RD_STORE(cells[0].word[1], RD_LOAD(cells[0].word[1], RELAXED) & 0xffff, RELEASE);
 }
 
-static bool has_started(const struct rd_caller *caller, uint32_t seq)
+static bool has_started(const struct rd_lane_client *caller, uint32_t seq)
 {
     const uint32_t *stamp = (void *)((char *)caller->head + rd_start_stamp_at(seq));
 
@@ -247,7 +248,7 @@ static void discard_replies(struct rd_task *task)
     struct expired_run *expired = RD_OWNER(task, struct expired_run, task);
     struct rd_lane_reply reply;
 
-    while (rd_caller_take(&expired->run.lane->caller, &reply))
+    while (rd_lane_client_take(&expired->run.lane->caller, &reply))
         continue;
     if (rd_run_outstanding(&expired->run)) {
         rd_pool_sleep(expired->run.lane, task);

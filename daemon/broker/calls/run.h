@@ -30,7 +30,7 @@ uint64_t rd_frame_deadline(const struct rd_frame *frame);
 
 static inline uint32_t rd_run_outstanding(const struct rd_run *run)
 {
-    return run->lane ? rd_caller_outstanding(&run->lane->caller) : 0;
+    return run->lane ? rd_lane_client_outstanding(&run->lane->caller) : 0;
 }
 
 /* Whether the run has a live lane to the frame's kernel, and may go on using it. */

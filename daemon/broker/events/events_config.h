@@ -3,7 +3,7 @@
 #define RD_EVENTS_CONFIG_H
 
 #include "daemon/yaml/yaml.h"
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 /* An events listener. */
 struct rd_outlet {

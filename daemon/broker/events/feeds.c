@@ -9,8 +9,8 @@
 
 #include "daemon/broker/calls/lanes.h"
 #include "daemon/broker/events/topics.h"
-#include "proto/caller.h"
-#include "proto/codec.h"
+#include "proto/schema/codec.h"
+#include "proto/wire/lane_client.h"
 
 #define BACKLOG_BYTES (4u << 20)
 #define LANE_CAPACITY 256u
@@ -41,7 +41,7 @@ struct feed {
     int socket;
     struct rd_version *version; /* held, while it has a lane */
     uint32_t type;
-    struct rd_caller caller;
+    struct rd_lane_client caller;
     uv_poll_t *poll;
 };
 
@@ -146,11 +146,11 @@ static void send_events(struct feed *feed)
     size_t len;
 
     while (!feed->caller.ended && (data = peek(feed, &head)) &&
-           (room = rd_caller_reserve(&feed->caller, limit))) {
+           (room = rd_lane_client_reserve(&feed->caller, limit))) {
         if (pack(feed, &head, data, room, &len, &err))
             give_up(feed, err.status, err.text, 1);
         else
-            rd_caller_submit(&feed->caller, &request, (uint32_t)len);
+            rd_lane_client_submit(&feed->caller, &request, (uint32_t)len);
         feed->at += sizeof head + head.len;
     }
 }
@@ -159,7 +159,7 @@ static void close_lane(struct feed *feed)
 {
     feed->poll->data = feed->poll;
     uv_close((uv_handle_t *)feed->poll, rd_free_handle_data);
-    rd_caller_close(&feed->caller, true);
+    rd_lane_client_close(&feed->caller, true);
     close(feed->socket);
     rd_version_drop(feed->version);
     feed->version = NULL;
@@ -173,7 +173,7 @@ static void on_wake(uv_poll_t *poll, int status, int events)
 
     (void)status;
     (void)events;
-    rd_caller_wake(&feed->caller);
+    rd_lane_client_wake(&feed->caller);
     advance(feed);
 }
 
@@ -181,12 +181,12 @@ static void serve_lane(struct feed *feed)
 {
     struct rd_lane_reply reply;
 
-    while (rd_caller_take(&feed->caller, &reply))
+    while (rd_lane_client_take(&feed->caller, &reply))
         give_up(feed, reply.status, NULL, reply.status != RINGD_OK);
-    rd_caller_release(&feed->caller);
+    rd_lane_client_release(&feed->caller);
     send_events(feed);
-    if (rd_caller_outstanding(&feed->caller)) {
-        rd_caller_arm(&feed->caller);
+    if (rd_lane_client_outstanding(&feed->caller)) {
+        rd_lane_client_arm(&feed->caller);
     } else if (feed->caller.ended || feed->retired) {
         close_lane(feed);
     }
@@ -197,18 +197,18 @@ static int open_lane(struct feed *feed, int memfd, const struct rd_version *vers
 {
     int type = rd_schema_select(version->description.schema, feed->message, 0, err);
 
-    if (type < 0 || rd_caller_open(&feed->caller, memfd, feed->socket, false, err))
+    if (type < 0 || rd_lane_client_open(&feed->caller, memfd, feed->socket, false, err))
         return err->status;
     feed->poll = malloc(sizeof *feed->poll);
     if (!feed->poll || uv_poll_init(uv_default_loop(), feed->poll, feed->socket)) {
         free(feed->poll);
-        rd_caller_close(&feed->caller, true);
+        rd_lane_client_close(&feed->caller, true);
         return rd_fail(err, RINGD_E_SYSTEM, "cannot watch a lane's connection");
     }
     feed->type = (uint32_t)type;
     feed->version = (struct rd_version *)version;
     rd_version_hold(feed->version);
-    rd_caller_set_priority(&feed->caller, version->description.queue.priority);
+    rd_lane_client_set_priority(&feed->caller, version->description.queue.priority);
     feed->poll->data = feed;
     uv_poll_start(feed->poll, UV_READABLE, on_wake);
     return RINGD_OK;

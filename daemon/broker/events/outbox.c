@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "proto/frame.h"
-#include "proto/sp.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/sp.h"
 
 /* About what a socket takes in one write. Only a single event makes a parcel or a write larger. */
 #define HANDY_BYTES (256u << 10)

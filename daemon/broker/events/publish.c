@@ -5,7 +5,7 @@
 
 #include "daemon/broker/events/topics.h"
 #include "daemon/broker/guard/access.h"
-#include "proto/reader.h"
+#include "proto/base/msgpack_reader.h"
 
 #define BATCH_EVENTS 512
 

@@ -6,7 +6,7 @@
 #define RD_PUBLISH_H
 
 #include "daemon/broker/guard/identity.h"
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 
 bool rd_is_publish(const struct rd_request_header *header);
 

@@ -5,9 +5,9 @@
 #include <pthread.h>
 #include <sys/random.h>
 
-#include "proto/buffer.h"
-#include "proto/clock.h"
-#include "proto/text.h"
+#include "proto/base/buffer.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
 
 /* Recursive, so that a tap can report what it could not deliver. It guards all below. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;

@@ -12,7 +12,7 @@
 #ifndef RD_TOPICS_H
 #define RD_TOPICS_H
 
-#include "proto/topic.h"
+#include "proto/wire/topic.h"
 
 enum rd_event_source {
     RD_FROM_CLIENT,

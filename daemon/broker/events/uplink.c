@@ -9,14 +9,14 @@
 
 #include "daemon/broker/events/topics.h"
 #include "daemon/broker/kernels/kernels.h"
-#include "proto/codec.h"
-#include "proto/lane_memory.h"
+#include "proto/schema/codec.h"
+#include "proto/wire/lane_memory.h"
 
 #define BATCH_EVENTS 1024u
 #define BATCH_BYTES (256u << 10)
 #define TURN_CELLS (1u << 16) /* after these the loop gets on with its other work */
 
-static struct rd_uplink *uplink;
+static struct rd_event_ring *event_ring;
 static int memfd = -1, bell = -1;
 static uv_poll_t watch;
 static uint32_t cursor, lost;
@@ -107,7 +107,7 @@ static void name_target(struct rd_dead_letter *letter, const struct rd_version *
 
 static const char *reason_for(const struct rd_version *version, const struct rd_record *record)
 {
-    bool heap = record->kind == RD_RECORD_HEAP || record->kind == RD_RECORD_STRAYS;
+    bool heap = record->kind == RD_RECORD_DROPPED_OF_TYPE || record->kind == RD_RECORD_DROPPED_ANY;
 
     for (unsigned i = 0; i < version->description.statuses.count; i++)
         if (version->description.statuses.each[i].status == record->status)
@@ -142,7 +142,7 @@ static void add_dead_letter(const struct rd_version *version, const struct rd_re
         }
     } else {
         name_target(&letter, version,
-                    record->kind == RD_RECORD_STRAYS ? RD_MAX_MESSAGES : record->index);
+                    record->kind == RD_RECORD_DROPPED_ANY ? RD_MAX_MESSAGES : record->index);
         letter.has_key = record->kind == RD_RECORD_FAILED;
         letter.from = letter.has_key && peer ? peer->plan.id : NULL;
         letter.count = letter.has_key ? 1 : record->key;
@@ -164,10 +164,11 @@ static const struct rd_version *version_of(uint32_t tag)
 /* The words of cell `c` of the record at the cursor, or NULL if they are not there yet. */
 static const uint32_t *cell_at(uint32_t c)
 {
-    const struct rd_cell *cell = &uplink->cells[(cursor + c) % RD_UPLINK_CELLS];
+    const struct rd_cell *cell = &event_ring->cells[(cursor + c) % RD_EVENT_RING_CELLS];
 
     /* acquire: pairs with write_uplink() in the dispatch loop */
-    return RD_LOAD(cell->stamp, ACQUIRE) == rd_uplink_stamp(cursor + c, c == 0) ? cell->word : NULL;
+    return RD_LOAD(cell->stamp, ACQUIRE) == rd_event_ring_stamp(cursor + c, c == 0) ? cell->word
+                                                                                    : NULL;
 }
 
 /* Copies the record at the cursor, with its payload in `packed`, if all of it is there. */
@@ -211,7 +212,7 @@ static void report_lost(uint32_t count, const char *why)
  */
 static bool take(uint32_t most, bool engine_lives)
 {
-    uint32_t start = cursor, now_lost = RD_LOAD(uplink->lost, RELAXED), torn = 0;
+    uint32_t start = cursor, now_lost = RD_LOAD(event_ring->lost, RELAXED), torn = 0;
     struct rd_record record;
 
     while (cursor - start < most) {
@@ -232,7 +233,7 @@ static bool take(uint32_t most, bool engine_lives)
     }
     flush();
     /* release: pairs with the read in the dispatch loop's take_cells() */
-    RD_STORE(uplink->released, cursor, RELEASE);
+    RD_STORE(event_ring->released, cursor, RELEASE);
     report_lost(torn, "the engine died while these events were being published");
     if ((int32_t)(now_lost - lost) > 0) {
         report_lost(now_lost - lost, "dead letters came too fast to be told one by one");
@@ -256,16 +257,16 @@ static void on_bell(uv_poll_t *poll, int status, int events)
 /* Until an engine has used it, reading it would only take memory. */
 static bool is_in_use(void)
 {
-    return uplink && lseek(memfd, 0, SEEK_DATA) >= 0;
+    return event_ring && lseek(memfd, 0, SEEK_DATA) >= 0;
 }
 
-void rd_uplink_drain(void)
+void rd_event_ring_drain(void)
 {
     if (is_in_use())
-        take(RD_UPLINK_CELLS, true);
+        take(RD_EVENT_RING_CELLS, true);
 }
 
-void rd_uplink_reset(void)
+void rd_event_ring_reset(void)
 {
     uint32_t filled;
     size_t hole;
@@ -273,49 +274,49 @@ void rd_uplink_reset(void)
     if (!is_in_use())
         return;
     /* It fills from its start, so on a first lap nothing lies past the first hole. */
-    hole = (size_t)lseek(memfd, offsetof(struct rd_uplink, cells), SEEK_HOLE);
-    filled = (uint32_t)((hole - offsetof(struct rd_uplink, cells)) / sizeof *uplink->cells);
-    take(filled < RD_UPLINK_CELLS ? filled - cursor : RD_UPLINK_CELLS, false);
-    fallocate(memfd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, sizeof *uplink);
+    hole = (size_t)lseek(memfd, offsetof(struct rd_event_ring, cells), SEEK_HOLE);
+    filled = (uint32_t)((hole - offsetof(struct rd_event_ring, cells)) / sizeof *event_ring->cells);
+    take(filled < RD_EVENT_RING_CELLS ? filled - cursor : RD_EVENT_RING_CELLS, false);
+    fallocate(memfd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, sizeof *event_ring);
     cursor = lost = 0;
 }
 
-int rd_uplink_open(struct rd_error *err)
+int rd_event_ring_open(struct rd_error *err)
 {
     void *memory = MAP_FAILED;
     int error;
 
     memfd = memfd_create("ringd-uplink", MFD_CLOEXEC);
     bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (memfd >= 0 && bell >= 0 && ftruncate(memfd, sizeof *uplink) == 0)
-        memory = mmap(NULL, sizeof *uplink, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
+    if (memfd >= 0 && bell >= 0 && ftruncate(memfd, sizeof *event_ring) == 0)
+        memory = mmap(NULL, sizeof *event_ring, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
     if (memory == MAP_FAILED)
         return rd_fail_errno(err, "cannot make the ring for kernels' events");
     error = uv_poll_init(uv_default_loop(), &watch, bell);
     if (error)
         return rd_fail_uv(err, error, "watch the ring for kernels' events");
-    uplink = memory;
+    event_ring = memory;
     uv_poll_start(&watch, UV_READABLE, on_bell);
     return 0;
 }
 
-void rd_uplink_close(void)
+void rd_event_ring_close(void)
 {
-    if (!uplink)
+    if (!event_ring)
         return;
     uv_close((uv_handle_t *)&watch, NULL);
-    munmap(uplink, sizeof *uplink);
-    uplink = NULL;
+    munmap(event_ring, sizeof *event_ring);
+    event_ring = NULL;
     rd_buffer_free(&packed);
     rd_buffer_free(&batch.bytes);
 }
 
-int rd_uplink_fd(void)
+int rd_event_ring_fd(void)
 {
     return memfd;
 }
 
-int rd_uplink_bell_fd(void)
+int rd_event_ring_bell_fd(void)
 {
     return bell;
 }

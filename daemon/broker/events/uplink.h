@@ -1,23 +1,23 @@
 /*
  * The broker's end of the uplink: the ring through which kernels' events and dead letters leave the
- * device (daemon/dispatch/post.h). It hands them to the hub. The loop's thread only.
+ * device (daemon/abi/inbox_layout.h). It hands them to the hub. The loop's thread only.
  */
-#ifndef RD_UPLINK_H
-#define RD_UPLINK_H
+#ifndef RD_EVENT_RING_H
+#define RD_EVENT_RING_H
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
-int rd_uplink_open(struct rd_error *err);
-void rd_uplink_close(void);
+int rd_event_ring_open(struct rd_error *err);
+void rd_event_ring_close(void);
 
-/* What an engine inherits as RD_UPLINK_FD and RD_UPLINK_BELL_FD. */
-int rd_uplink_fd(void);
-int rd_uplink_bell_fd(void);
+/* What an engine inherits as RD_EVENT_RING_FD and RD_EVENT_RING_BELL_FD. */
+int rd_event_ring_fd(void);
+int rd_event_ring_bell_fd(void);
 
 /* Takes all that is there. Before a version goes, as only it can tell what its records mean. */
-void rd_uplink_drain(void);
+void rd_event_ring_drain(void);
 
 /* Once an engine is gone: takes every record that it left whole, and empties the ring. */
-void rd_uplink_reset(void);
+void rd_event_ring_reset(void);
 
 #endif

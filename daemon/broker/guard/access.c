@@ -9,9 +9,9 @@
 #include "daemon/broker/guard/certificate.h"
 #include "daemon/broker/guard/policy.h"
 #include "daemon/broker/nats/nats.h"
-#include "proto/names.h"
-#include "proto/text.h"
-#include "proto/topic.h"
+#include "proto/base/names.h"
+#include "proto/base/text.h"
+#include "proto/wire/topic.h"
 
 #define NODE_AT(index) RD_KEY_NODE, .offset = (index) * sizeof(const struct rd_yaml *)
 

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* Accepts ipc://PATH, tls+tcp://HOST:PORT, and tcp:// on loopback or, if `insecure`, anywhere. */
 int rd_address_check(const char *url, bool insecure, struct rd_error *err);

@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 #define RD_MAX_GROUPS 128
 #define RD_CERTIFICATE_NAME_MAX 64 /* X.509's bound on a common name */

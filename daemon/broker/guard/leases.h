@@ -8,7 +8,7 @@
 #include <sys/queue.h>
 
 #include "daemon/broker/guard/accounts.h"
-#include "proto/names.h"
+#include "proto/base/names.h"
 
 /* All zeros is no lease, which is what the broker's own lanes have. */
 struct rd_lease {

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "daemon/broker/guard/access.h"
-#include "proto/topic.h"
+#include "proto/wire/topic.h"
 
 enum rd_grant_kind {
     RD_GRANT_USERS,

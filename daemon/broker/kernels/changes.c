@@ -10,7 +10,7 @@
 #include "daemon/broker/state/stored.h"
 #include "daemon/broker/supervision/engine.h"
 #include "daemon/broker/supervision/quarantine.h"
-#include "daemon/snapshot/vault.h"
+#include "daemon/storage/snapshot_dir.h"
 
 /* What an unload does with state. */
 enum fate {
@@ -36,15 +36,15 @@ static int refuse_for_state(const struct change *change, struct rd_error *err)
 }
 
 /* For a kernel that no engine has. */
-static int clear_vault(const struct change *change, struct rd_error *err)
+static int clear_snapshot_dir(const struct change *change, struct rd_error *err)
 {
-    struct rd_vault vault;
+    struct rd_snapshot_dir snapshots;
 
-    if (rd_vault_find(&vault, rd_statedir(), change->id, err))
+    if (rd_snapshot_dir_find(&snapshots, rd_statedir(), change->id, err))
         return err->status;
     if (change->fate == DISCARD)
-        return rd_vault_clear(&vault, true, err);
-    return rd_vault_has_state(&vault) ? refuse_for_state(change, err) : 0;
+        return rd_snapshot_dir_clear(&snapshots, true, err);
+    return rd_snapshot_dir_has_state(&snapshots) ? refuse_for_state(change, err) : 0;
 }
 
 static bool write_change(struct rd_command *command, struct rd_engine_command *message,
@@ -83,7 +83,7 @@ static int end_unload(const struct change *change, struct rd_error *err)
     bool died = err->status == RINGD_E_INTERRUPTED && change->kernel &&
                 (change->fate != SHELVE || !change->kernel->version->plan.state_count);
 
-    if ((err->status && !died) || ((died || !change->kernel) && clear_vault(change, err)))
+    if ((err->status && !died) || ((died || !change->kernel) && clear_snapshot_dir(change, err)))
         return err->status;
     if (change->kernel)
         rd_forget_kernel(change->kernel, died ? RINGD_E_DISCONNECTED : RINGD_E_UNKNOWN_KERNEL);

@@ -13,9 +13,9 @@
 #include "daemon/broker/kernels/footprint.h"
 #include "daemon/broker/loop.h"
 #include "daemon/broker/state/statedir.h"
-#include "proto/json.h"
-#include "proto/paths.h"
-#include "proto/stopwatch.h"
+#include "proto/base/json.h"
+#include "proto/base/paths.h"
+#include "proto/base/stopwatch.h"
 
 #define MAX_OUTPUT_BYTES (8u << 20)
 #define MAX_ARGS 256

@@ -2,9 +2,9 @@
 #ifndef RD_BROKER_COMPILE_H
 #define RD_BROKER_COMPILE_H
 
+#include "daemon/abi/engine_protocol.h"
 #include "daemon/broker/asker.h"
 #include "daemon/broker/config.h"
-#include "daemon/engine/protocol.h"
 
 struct rd_target {
     const char *name; /* "cuda" or "cpu" */

@@ -6,7 +6,7 @@
 #define RD_KERNELS_H
 
 #include "daemon/broker/kernels/version.h"
-#include "proto/packet.h"
+#include "proto/base/packet.h"
 
 /* A kernel's latest snapshot. */
 struct rd_saved {

@@ -19,15 +19,15 @@
 #include "daemon/broker/supervision/careful.h"
 #include "daemon/broker/supervision/quarantine.h"
 #include "daemon/broker/supervision/supervisor.h"
-#include "daemon/snapshot/fit.h"
-#include "proto/json.h"
+#include "daemon/storage/fit.h"
+#include "proto/base/json.h"
 
 /* Callers see the next version, or none, before they hear that the lanes of this one are gone. */
 static void retire(struct rd_kernel *kernel, struct rd_version *next, int status)
 {
     struct rd_version *before;
 
-    rd_uplink_drain();
+    rd_event_ring_drain();
     before = rd_kernels_publish(kernel, next);
     rd_feeds_change(before, next);
     if (!before)

@@ -8,6 +8,7 @@
 #include "daemon/broker/log.h"
 #include "daemon/broker/state/stored.h"
 #include "daemon/broker/supervision/engine.h"
+#include "proto/wire/frame.h"
 
 /* Kernels that are, or would be, loaded at once. */
 struct company {
@@ -167,7 +168,7 @@ int rd_links_check_load(const struct rd_version *version, struct rd_error *err)
 int rd_links_check_unload(const struct rd_version *version, struct rd_error *err)
 {
     RD_EACH_LOADED (each) {
-        const struct rd_mail_plan *mail = &each->version->plan.mail;
+        const struct rd_messaging_plan *mail = &each->version->plan.mail;
 
         for (uint32_t i = 0; each->version != version && i < mail->route_count; i++)
             if (!mail->routes[i].optional && strcmp(mail->routes[i].kernel, version->plan.id) == 0)

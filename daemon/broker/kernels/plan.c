@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "daemon/snapshot/disk.h"
+#include "daemon/storage/disk.h"
 
 /* NULL becomes empty. Is false if the text had to be cut. */
 #define COPY(array, text) copy(array, sizeof(array), text)
@@ -87,9 +87,9 @@ static void plan_port(struct rd_port_plan *port, const struct rd_description *ke
 
     *port = (struct rd_port_plan){
         .type = type,
-        .sorting = message->access == RD_ACCESS_KEYED   ? RD_SORT_BY_KEY
-                   : message->access == RD_ACCESS_WRITE ? RD_SORT_BY_SENDER
-                                                        : RD_SORT_ANYHOW,
+        .sharding = message->access == RD_ACCESS_KEYED   ? RD_SHARD_BY_KEY
+                    : message->access == RD_ACCESS_WRITE ? RD_SHARD_BY_SENDER
+                                                         : RD_SHARD_ANY,
         .max_request = message->max_request_bytes,
         .max_reply = message->max_reply_bytes,
         .layout = rd_layout_of(kernel->schema->messages[type].request),
@@ -99,15 +99,15 @@ static void plan_port(struct rd_port_plan *port, const struct rd_description *ke
     COPY(port->topic, message->subscribe);
 }
 
-static void plan_mail(struct rd_mail_plan *mail, const struct rd_description *kernel)
+static void plan_mail(struct rd_messaging_plan *mail, const struct rd_description *kernel)
 {
     static uint32_t last_tag;
 
     mail->tag = ++last_tag;
     mail->capacity = kernel->queue_capacity;
     mail->priority = kernel->queue.priority;
-    mail->one_taker = kernel->traits.single_poller;
-    mail->keeps_mail = kernel->messaging == RD_MESSAGING_SHARED_MEMORY;
+    mail->single_poller = kernel->traits.single_poller;
+    mail->has_local_inbox = kernel->messaging == RD_MESSAGING_SHARED_MEMORY;
     mail->route_count = kernel->route_count;
     for (uint32_t i = 0; i < kernel->route_count; i++)
         plan_route(&mail->routes[i], &kernel->routes[i]);

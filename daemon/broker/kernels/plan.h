@@ -2,7 +2,7 @@
 #ifndef RD_KERNEL_PLAN_H
 #define RD_KERNEL_PLAN_H
 
-#include "daemon/engine/protocol.h"
+#include "daemon/abi/engine_protocol.h"
 #include "proto/schema/description.h"
 
 /* Fills a plan of zeros. The loop's thread only. */

@@ -14,7 +14,7 @@
 #include "daemon/broker/state/refill.h"
 #include "daemon/broker/state/statedir.h"
 #include "daemon/broker/state/stored.h"
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 /* Operations that run side by side. */
 struct roster {

@@ -9,7 +9,7 @@
 
 #include "daemon/broker/calls/pool.h"
 #include "daemon/broker/kernels/plan.h"
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 static void destroy(struct rd_task *task)
 {

@@ -10,8 +10,8 @@
 
 #include <stdatomic.h>
 
+#include "daemon/abi/engine_protocol.h"
 #include "daemon/broker/loop.h"
-#include "daemon/engine/protocol.h"
 #include "proto/schema/description.h"
 
 struct rd_version {

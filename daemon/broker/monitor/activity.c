@@ -11,8 +11,8 @@
 #include "daemon/broker/monitor/tally.h"
 #include "daemon/broker/reload.h"
 #include "daemon/broker/unmatched.h"
-#include "proto/clock.h"
-#include "proto/json.h"
+#include "proto/base/clock.h"
+#include "proto/base/json.h"
 
 struct question {
     struct rd_asker *asker;
@@ -52,7 +52,7 @@ static void add_kernel(json_object *kernels, const struct rd_kernel *kernel)
     rd_json_set_u64(entry, "device_bytes", tally->device_bytes);
     rd_json_set_u64(entry, "pinned_bytes", tally->pinned_bytes);
     took = set_array(entry, "took");
-    for (unsigned i = 0; i < RD_TALLY_BUCKETS; i++)
+    for (unsigned i = 0; i < RD_COUNTER_BUCKETS; i++)
         json_object_array_add(took, json_object_new_uint64(tally->took.bucket[i]));
 }
 
@@ -139,9 +139,9 @@ static void on_sampled(struct rd_task *task)
 
     rd_json_set_u64(activity, "clock_ns", rd_now_ns());
     rd_json_set_u64(activity, "sampled_ns", rd_sampler_fresh_ns());
-    rd_json_set_u64(activity, "first_bucket_ns", 1u << RD_TALLY_SHIFT);
-    rd_json_set_u64(activity, "device_bytes", rd_sampler_gauges()->total_bytes);
-    rd_json_set_u64(activity, "device_free_bytes", rd_sampler_gauges()->free_bytes);
+    rd_json_set_u64(activity, "first_bucket_ns", 1u << RD_COUNTER_SHIFT);
+    rd_json_set_u64(activity, "device_bytes", rd_sampler_stats()->total_bytes);
+    rd_json_set_u64(activity, "device_free_bytes", rd_sampler_stats()->free_bytes);
     json_object_object_add(activity, "rlimits", make_rlimits());
     json_object_object_add(activity, "unmatched", rd_unmatched(rd_config_in_force(), NULL));
     RD_EACH_LOADED (kernel) {

@@ -50,11 +50,12 @@ void rd_page_put_times(struct rd_page *page, const struct rd_histogram *times, c
     const char *by = kernel ? "kernel" : NULL;
     uint64_t count = 0;
 
-    for (unsigned i = 0; i < RD_TALLY_BUCKETS; i++) {
+    for (unsigned i = 0; i < RD_COUNTER_BUCKETS; i++) {
         char bound[32] = "+Inf";
 
-        if (i < RD_TALLY_BUCKETS - 1)
-            snprintf(bound, sizeof bound, "%.12g", rd_seconds(UINT64_C(1) << (RD_TALLY_SHIFT + i)));
+        if (i < RD_COUNTER_BUCKETS - 1)
+            snprintf(bound, sizeof bound, "%.12g",
+                     rd_seconds(UINT64_C(1) << (RD_COUNTER_SHIFT + i)));
         count += times->bucket[i];
         rd_page_put(page, "_bucket",
                     kernel ? RD_LABELS(by, kernel, "le", bound) : RD_LABELS("le", bound),

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "daemon/broker/monitor/tally.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 struct rd_page {
     FILE *out;

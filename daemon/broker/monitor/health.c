@@ -8,9 +8,9 @@
 
 #include "daemon/broker/kernels/kernels.h"
 #include "daemon/broker/monitor/sampler.h"
-#include "proto/json.h"
-#include "proto/lane_memory.h"
-#include "proto/stopwatch.h"
+#include "proto/base/json.h"
+#include "proto/base/stopwatch.h"
+#include "proto/wire/lane_memory.h"
 
 #define TICK_MS 900 /* under the second that one gap between readings may count for */
 #define LOOP_DEATHS 5
@@ -48,7 +48,7 @@ static struct rd_stopwatch silence; /* since the pulse was last seen to change *
 
 static uint64_t silent_seconds(void)
 {
-    uint64_t pulse = has_engine ? RD_LOAD(rd_sampler_gauges()->pulse_ns, RELAXED) : 0;
+    uint64_t pulse = has_engine ? RD_LOAD(rd_sampler_stats()->heartbeat_ns, RELAXED) : 0;
 
     if (!has_engine || pulse != last_pulse)
         silence = rd_stopwatch_start();

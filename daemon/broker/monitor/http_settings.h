@@ -2,7 +2,7 @@
 #ifndef RD_HTTP_SETTINGS_H
 #define RD_HTTP_SETTINGS_H
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 struct rd_yaml;
 

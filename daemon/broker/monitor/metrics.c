@@ -23,8 +23,9 @@
 #include "daemon/broker/supervision/inquest.h"
 #include "daemon/broker/supervision/quarantine.h"
 #include "daemon/broker/supervision/supervisor.h"
-#include "proto/clock.h"
-#include "proto/json.h"
+#include "proto/base/clock.h"
+#include "proto/base/json.h"
+#include "proto/wire/frame.h"
 
 #define PUT_EACH_KERNEL(page, kernel, value) \
     RD_EACH_LOADED (kernel)                  \
@@ -144,12 +145,12 @@ static void put_kernels(struct rd_page *page)
     rd_page_gauge(page, "ringd_kernel_pinned_memory_bytes", "Host memory in a kernel's lanes.");
     PUT_EACH_KERNEL(page, kernel, rd_tally_of(kernel)->pinned_bytes);
 
-    if (!rd_sampler_gauges()->total_bytes)
+    if (!rd_sampler_stats()->total_bytes)
         return;
     rd_page_gauge(page, "ringd_device_memory_size_bytes", "All of the device's memory.");
-    RD_PUT(page, rd_sampler_gauges()->total_bytes);
+    RD_PUT(page, rd_sampler_stats()->total_bytes);
     rd_page_gauge(page, "ringd_device_memory_free_bytes", "Device memory that is still to be had.");
-    RD_PUT(page, rd_sampler_gauges()->free_bytes);
+    RD_PUT(page, rd_sampler_stats()->free_bytes);
 }
 
 static void put_reloads(struct rd_page *page)

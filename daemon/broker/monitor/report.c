@@ -18,8 +18,8 @@
 #include "daemon/broker/supervision/engine.h"
 #include "daemon/broker/supervision/inquest.h"
 #include "daemon/broker/supervision/supervisor.h"
-#include "proto/clock.h"
-#include "proto/json.h"
+#include "proto/base/clock.h"
+#include "proto/base/json.h"
 
 /* For an engine that is missing, stuck, or at a long command. ringctl waits a little longer. */
 #define PATIENCE_MS 3000

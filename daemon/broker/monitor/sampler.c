@@ -6,12 +6,12 @@
 
 #include "daemon/broker/monitor/tally.h"
 #include "daemon/broker/supervision/engine.h"
-#include "proto/clock.h"
-#include "proto/lane_memory.h"
+#include "proto/base/clock.h"
+#include "proto/wire/lane_memory.h"
 
 #define PATIENCE_MS 250
 
-static struct rd_gauges *gauges;
+static struct rd_shared_stats *stats;
 static int memfd = -1;
 static bool is_open;
 
@@ -42,10 +42,10 @@ static void on_patience(uv_timer_t *timer)
 
 void rd_sampler_collect(void)
 {
-    if (!gauges || !RD_LOAD(gauges->kernel.taken, ACQUIRE))
+    if (!stats || !RD_LOAD(stats->kernel.taken, ACQUIRE))
         return;
-    rd_tally_add_sample(&gauges->kernel);
-    gauges->kernel.taken = false;
+    rd_tally_add_sample(&stats->kernel);
+    stats->kernel.taken = false;
 }
 
 static bool write_sample(struct rd_command *command, struct rd_engine_command *message,
@@ -106,9 +106,9 @@ int rd_sampler_fd(void)
     return memfd;
 }
 
-const struct rd_gauges *rd_sampler_gauges(void)
+const struct rd_shared_stats *rd_sampler_stats(void)
 {
-    return gauges;
+    return stats;
 }
 
 int rd_sampler_open(struct rd_error *err)
@@ -116,11 +116,11 @@ int rd_sampler_open(struct rd_error *err)
     void *memory = MAP_FAILED;
 
     memfd = memfd_create("ringd-gauges", MFD_CLOEXEC);
-    if (memfd >= 0 && ftruncate(memfd, sizeof *gauges) == 0)
-        memory = mmap(NULL, sizeof *gauges, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
+    if (memfd >= 0 && ftruncate(memfd, sizeof *stats) == 0)
+        memory = mmap(NULL, sizeof *stats, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
     if (memory == MAP_FAILED)
         return rd_fail_errno(err, "cannot make memory for the engine's gauges");
-    gauges = memory;
+    stats = memory;
     fresh_ns = rd_now_ns();
     uv_timer_init(uv_default_loop(), &patience);
     is_open = true;

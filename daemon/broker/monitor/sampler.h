@@ -5,17 +5,17 @@
 #ifndef RD_SAMPLER_H
 #define RD_SAMPLER_H
 
+#include "daemon/abi/shared_stats.h"
 #include "daemon/broker/loop.h"
-#include "daemon/engine/gauges.h"
 
 int rd_sampler_open(struct rd_error *err);
 
 /* Runs those that wait. Safe if it was never opened. */
 void rd_sampler_close(void);
 
-/* The memory for an engine's RD_GAUGES_FD, and the same as it is mapped here. */
+/* The memory for an engine's RD_STATS_FD, and the same as it is mapped here. */
 int rd_sampler_fd(void);
-const struct rd_gauges *rd_sampler_gauges(void);
+const struct rd_shared_stats *rd_sampler_stats(void);
 
 /*
  * Posts `task` once every kernel has been sampled. If the engine is dead or busy, that is soon all

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 
 #define ACCOUNTS (2 * RD_MAX_KERNELS)
 
@@ -27,7 +27,7 @@ static uint64_t closings;
 
 static struct rd_tally broker, strays, lane_refusals;
 static struct rd_reloads reloads;
-static _Atomic uint64_t exchanges[RD_TALLY_BUCKETS], exchanges_ns;
+static _Atomic uint64_t exchanges[RD_COUNTER_BUCKETS], exchanges_ns;
 
 /* ---- Accounts ---- */
 
@@ -98,21 +98,21 @@ static void advance(uint64_t *total, uint64_t *seen, uint64_t now)
 
 static void add_counts(struct account *account, const struct rd_kernel_sample *sample)
 {
-    const struct rd_tallies *counts = &sample->tallies;
+    const struct rd_counters *counts = &sample->counters;
     struct rd_tally *tally = &account->tally;
     uint64_t errors = 0;
 
-    for (unsigned i = 0; i < RD_TALLY_STATUSES; i++) {
+    for (unsigned i = 0; i < RD_COUNTER_STATUSES; i++) {
         advance(&tally->on_device[i], &account->seen[i], counts->errors[i]);
         errors += counts->errors[i];
     }
     if (sample->messages > errors)
         advance(&tally->on_device[RD_OUTCOME_OK], &account->seen[RD_OUTCOME_OK],
                 sample->messages - errors);
-    for (unsigned i = 0; i < RD_TALLY_BUCKETS; i++)
+    for (unsigned i = 0; i < RD_COUNTER_BUCKETS; i++)
         advance(&tally->took.bucket[i], &account->seen_took.bucket[i], counts->took[i]);
     advance(&tally->took.sum_ns, &account->seen_took.sum_ns, counts->took_ns);
-    advance(&tally->letters, &account->seen_letters, counts->letters);
+    advance(&tally->letters, &account->seen_letters, counts->inbox_messages);
 }
 
 /* A new engine counts failures from 0, and may take up a lane a little way back. */
@@ -169,7 +169,7 @@ void rd_tally_add_sample(const struct rd_kernel_sample *sample)
 static void count(struct rd_tally *tally, int status)
 {
     unsigned outcome =
-        -(unsigned)status < RD_TALLY_STATUSES ? -(unsigned)status : RD_OUTCOME_HANDLER;
+        -(unsigned)status < RD_COUNTER_STATUSES ? -(unsigned)status : RD_OUTCOME_HANDLER;
 
     tally->on_host[status ? outcome : RD_OUTCOME_OK]++;
 }
@@ -192,7 +192,7 @@ void rd_tally_exchange(uint64_t took_ns)
 {
     unsigned bucket = 0;
 
-    while (bucket < RD_TALLY_BUCKETS - 1 && took_ns >> (RD_TALLY_SHIFT + bucket))
+    while (bucket < RD_COUNTER_BUCKETS - 1 && took_ns >> (RD_COUNTER_SHIFT + bucket))
         bucket++;
     exchanges[bucket]++;
     exchanges_ns += took_ns;
@@ -247,7 +247,7 @@ struct rd_histogram rd_tally_of_exchanges(void)
 {
     struct rd_histogram now = {.sum_ns = exchanges_ns};
 
-    for (unsigned i = 0; i < RD_TALLY_BUCKETS; i++)
+    for (unsigned i = 0; i < RD_COUNTER_BUCKETS; i++)
         now.bucket[i] = exchanges[i];
     return now;
 }

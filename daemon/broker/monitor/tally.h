@@ -8,18 +8,18 @@
 #ifndef RD_TALLY_H
 #define RD_TALLY_H
 
+#include "daemon/abi/shared_stats.h"
 #include "daemon/broker/kernels/kernels.h"
-#include "daemon/engine/gauges.h"
 
 /* Ringd's own statuses are at -status, which leaves room for these two. */
 enum {
     RD_OUTCOME_HANDLER = 0,
-    RD_OUTCOME_OK = RD_TALLY_STATUSES,
+    RD_OUTCOME_OK = RD_COUNTER_STATUSES,
     RD_OUTCOMES,
 };
 
 struct rd_histogram {
-    uint64_t bucket[RD_TALLY_BUCKETS]; /* as rd_tallies.took */
+    uint64_t bucket[RD_COUNTER_BUCKETS]; /* as rd_counters.took */
     uint64_t sum_ns;
 };
 

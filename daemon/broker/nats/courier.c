@@ -10,7 +10,7 @@
 #include <sys/queue.h>
 
 #include "daemon/broker/log.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define DIAL_MS 2000
 #define DRAIN_MS 1000
@@ -20,8 +20,8 @@
 #define MAX_UNSENT_BYTES (64u << 20)
 #define USUAL_MAX_PAYLOAD (1u << 20)
 
-struct rd_letter {
-    STAILQ_ENTRY(rd_letter) link;
+struct rd_inbox_header {
+    STAILQ_ENTRY(rd_inbox_header) link;
     size_t len;
     char *subject; /* after the body */
     char body[];
@@ -43,7 +43,7 @@ static pthread_cond_t bell = PTHREAD_COND_INITIALIZER;
 static struct rd_nats_config *next_config;
 static struct rd_buffer next_subjects;
 static bool instructed, disturbed, stopping;
-static STAILQ_HEAD(, rd_letter) letters = STAILQ_HEAD_INITIALIZER(letters);
+static STAILQ_HEAD(, rd_inbox_header) letters = STAILQ_HEAD_INITIALIZER(letters);
 static struct rd_courier_facts known;
 
 /* The courier's own. */
@@ -199,7 +199,7 @@ static void dial(void)
 
 /* ---- The thread ---- */
 
-static void discard(struct rd_letter *letter)
+static void discard(struct rd_inbox_header *letter)
 {
     unsent_bytes -= letter->len;
     free(letter);
@@ -234,7 +234,7 @@ static void take_instructions(void)
 /* The same. */
 static void send_first(void)
 {
-    struct rd_letter *letter = STAILQ_FIRST(&letters);
+    struct rd_inbox_header *letter = STAILQ_FIRST(&letters);
 
     STAILQ_REMOVE_HEAD(&letters, link);
     pthread_mutex_unlock(&lock);
@@ -327,7 +327,7 @@ bool rd_courier_stop(void)
     if (pthread_timedjoin_np(thread, NULL, &until) || rd_nats.nats_CloseAndWait(STOP_MS))
         return false;
     rd_courier_instruct(NULL, &(struct rd_buffer){0});
-    for (struct rd_letter *letter; (letter = STAILQ_FIRST(&letters)); discard(letter))
+    for (struct rd_inbox_header *letter; (letter = STAILQ_FIRST(&letters)); discard(letter))
         STAILQ_REMOVE_HEAD(&letters, link);
     return true;
 }
@@ -345,10 +345,10 @@ size_t rd_courier_max_payload(void)
     return max_payload;
 }
 
-struct rd_letter *rd_letter_new(const char *subject, size_t len, void **body)
+struct rd_inbox_header *rd_letter_new(const char *subject, size_t len, void **body)
 {
     size_t subject_bytes = strlen(subject) + 1;
-    struct rd_letter *letter =
+    struct rd_inbox_header *letter =
         unsent_bytes < MAX_UNSENT_BYTES ? malloc(sizeof *letter + len + subject_bytes) : NULL;
 
     if (!letter)
@@ -360,7 +360,7 @@ struct rd_letter *rd_letter_new(const char *subject, size_t len, void **body)
     return letter;
 }
 
-void rd_courier_post(struct rd_letter *letter)
+void rd_courier_post(struct rd_inbox_header *letter)
 {
     pthread_mutex_lock(&lock);
     STAILQ_INSERT_TAIL(&letters, letter, link);

@@ -8,7 +8,7 @@
 #include "daemon/broker/nats/nats_config.h"
 
 /* A NATS message on its way out. */
-struct rd_letter;
+struct rd_inbox_header;
 
 /* ---- The loop's thread ---- */
 
@@ -36,9 +36,9 @@ void rd_courier_facts(struct rd_courier_facts *facts);
 size_t rd_courier_max_payload(void);
 
 /* A letter with `len` bytes at *body to fill; NULL if too much is waiting already. */
-struct rd_letter *rd_letter_new(const char *subject, size_t len, void **body);
+struct rd_inbox_header *rd_letter_new(const char *subject, size_t len, void **body);
 
 /* It goes once there is a connection, and never twice. */
-void rd_courier_post(struct rd_letter *letter);
+void rd_courier_post(struct rd_inbox_header *letter);
 
 #endif

@@ -9,7 +9,8 @@
 #include "daemon/broker/nats/nats_calls.h"
 #include "daemon/broker/nats/nats_topics.h"
 #include "daemon/broker/supervision/supervisor.h"
-#include "proto/json.h"
+#include "proto/base/json.h"
+#include "proto/wire/frame.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* the loop alone writes `config` */
 static struct rd_nats_config *config;

@@ -9,7 +9,7 @@
 
 #include "daemon/broker/calls/exchange.h"
 #include "daemon/broker/nats/courier.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 struct call {
     natsMsg *request;
@@ -36,7 +36,7 @@ static size_t size_of(const natsMsg *message)
 static void send_reply(const natsMsg *request, const struct rd_buffer *replies)
 {
     const char *inbox = rd_nats.natsMsg_GetReply(request);
-    struct rd_letter *letter;
+    struct rd_inbox_header *letter;
     void *body;
 
     if (replies->failed || !replies->len)

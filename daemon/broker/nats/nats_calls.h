@@ -2,7 +2,7 @@
 #ifndef RD_NATS_CALLS_H
 #define RD_NATS_CALLS_H
 
-#include "proto/nats.h"
+#include "proto/nats/nats.h"
 
 /* The loop's thread. Closing may follow only once nothing is running, and refuses the rest. */
 int rd_nats_calls_open(struct rd_error *err);

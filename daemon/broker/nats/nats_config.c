@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/frame.h"
-#include "proto/topic.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/topic.h"
 
 struct section {
     const struct rd_yaml *servers, *name, *user, *password_file, *token_file, *credentials, *tls;

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "daemon/yaml/yaml.h"
-#include "proto/buffer.h"
-#include "proto/nats.h"
+#include "proto/base/buffer.h"
+#include "proto/nats/nats.h"
 
 struct rd_nats_config {
     atomic_uint holders;

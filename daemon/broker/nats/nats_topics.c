@@ -11,7 +11,7 @@
 
 #include "daemon/broker/events/topics.h"
 #include "daemon/broker/nats/courier.h"
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 
 #define BATCH_EVENTS 256
 
@@ -46,7 +46,7 @@ static void give_up_on(const struct rd_events *events, size_t len, size_t limit)
 static size_t send_some(const struct rd_events *events, const char *subject, size_t first)
 {
     size_t limit = rd_courier_max_payload(), end = first, len = 0;
-    struct rd_letter *letter;
+    struct rd_inbox_header *letter;
     void *at;
 
     do

@@ -17,7 +17,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define MAX_THREADS 4
 #define BUFFER_BYTES (16u << 10)     /* for reads; the rest of a longer body is read in place */

@@ -1,5 +1,5 @@
 /*
- * One connection that speaks NNG's wire protocol (proto/sp.h), in the clear or inside TLS.
+ * One connection that speaks NNG's wire protocol (proto/wire/sp.h), in the clear or inside TLS.
  *
  * Its protocol (callers.c or subscribers.c) hears each message's length before any memory is set
  * aside for it, and can have the connection wait there. That is why this is built on NNG's byte
@@ -13,7 +13,7 @@
 #include "daemon/broker/net/handshakes.h"
 #include "daemon/broker/net/listener.h"
 #include "daemon/broker/net/tls.h"
-#include "proto/sp.h"
+#include "proto/wire/sp.h"
 
 #define RD_OUTGOING_PARTS 8 /* as many as NNG gathers into one write */
 

@@ -3,7 +3,7 @@
 
 #include <sys/socket.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 void rd_handshakes_init(struct rd_handshakes *handshakes)
 {

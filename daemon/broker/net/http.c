@@ -22,10 +22,10 @@
 #include "daemon/broker/monitor/metrics.h"
 #include "daemon/broker/monitor/sampler.h"
 #include "daemon/broker/net/listener.h"
-#include "proto/clock.h"
-#include "proto/json.h"
-#include "proto/names.h"
-#include "proto/text.h"
+#include "proto/base/clock.h"
+#include "proto/base/json.h"
+#include "proto/base/names.h"
+#include "proto/base/text.h"
 
 #define STUCK_MS 2000
 #define HEADER_BYTES ((size_t)32 << 10) /* all of a connection's memory, so also its headers' */

@@ -12,7 +12,7 @@
 #include "daemon/broker/net/callers.h"
 #include "daemon/broker/net/heap_trim.h"
 #include "daemon/broker/net/http.h"
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 #define MAX_TICK_MS 1000
 #define TICKS_PER_DEADLINE 10

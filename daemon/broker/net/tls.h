@@ -6,7 +6,7 @@
 #define RD_TLS_H
 
 #include "daemon/broker/guard/certificate.h"
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 /* Bytes that have been read from a socket, and not yet used. */
 struct rd_unread {

@@ -8,10 +8,10 @@
 #include "daemon/broker/log.h"
 #include "daemon/broker/state/statedir.h"
 #include "daemon/broker/state/stored.h"
-#include "daemon/snapshot/fit.h"
-#include "daemon/snapshot/vault.h"
+#include "daemon/storage/fit.h"
+#include "daemon/storage/snapshot_dir.h"
 
-static bool audit_vault(const struct rd_vault *vault)
+static bool verify_snapshot_dir(const struct rd_snapshot_dir *snapshots)
 {
     struct rd_snapshot_head head;
     bool good = true;
@@ -20,8 +20,8 @@ static bool audit_vault(const struct rd_vault *vault)
         struct rd_error err;
 
         /* In this order, as a running daemon may be renaming them. */
-        if (rd_snapshot_verify(rd_vault_path(vault, slot).text, &head, &err) == 0 ||
-            (err.status == RINGD_E_SYSTEM && !rd_vault_has(vault, slot)))
+        if (rd_snapshot_verify(rd_snapshot_dir_path(snapshots, slot).text, &head, &err) == 0 ||
+            (err.status == RINGD_E_SYSTEM && !rd_snapshot_dir_has(snapshots, slot)))
             continue;
         rd_log_error("%s", err.text);
         good = false;
@@ -31,25 +31,26 @@ static bool audit_vault(const struct rd_vault *vault)
 
 bool rd_audit_snapshots(void)
 {
-    struct rd_vault vault;
+    struct rd_snapshot_dir snapshots;
     struct rd_error err;
     bool good = true;
     DIR *dir;
 
-    if (rd_vault_find(&vault, rd_statedir(), "", &err)) {
+    if (rd_snapshot_dir_find(&snapshots, rd_statedir(), "", &err)) {
         rd_log_error("%s", err.text);
         return false;
     }
-    dir = opendir(vault.folder);
+    dir = opendir(snapshots.folder);
     if (!dir) {
         if (errno == ENOENT)
             return true;
-        rd_log_error("cannot read %s: %s", vault.folder, strerror(errno));
+        rd_log_error("cannot read %s: %s", snapshots.folder, strerror(errno));
         return false;
     }
     for (const struct dirent *file; (file = readdir(dir));)
-        if (*file->d_name != '.' && !rd_vault_find(&vault, rd_statedir(), file->d_name, &err))
-            good &= audit_vault(&vault);
+        if (*file->d_name != '.' &&
+            !rd_snapshot_dir_find(&snapshots, rd_statedir(), file->d_name, &err))
+            good &= verify_snapshot_dir(&snapshots);
     closedir(dir);
     return good;
 }
@@ -57,12 +58,13 @@ bool rd_audit_snapshots(void)
 int rd_audit_fit(const struct rd_kernel_plan *plan, struct rd_error *err)
 {
     struct rd_snapshot_head head;
-    struct rd_vault vault;
+    struct rd_snapshot_dir snapshots;
 
-    if (rd_vault_find(&vault, rd_statedir(), plan->id, err) || rd_vault_check_loss(&vault, err))
+    if (rd_snapshot_dir_find(&snapshots, rd_statedir(), plan->id, err) ||
+        rd_snapshot_dir_check_loss(&snapshots, err))
         return err->status;
     for (enum rd_slot slot = RD_SLOT_LATEST; slot <= RD_SLOT_PREVIOUS; slot++) {
-        struct rd_vault_path path = rd_vault_path(&vault, slot);
+        struct rd_snapshot_dir_path path = rd_snapshot_dir_path(&snapshots, slot);
         struct rd_error unread;
         struct rd_snapshot *snapshot = rd_snapshot_open(path.text, &head, &unread);
 
@@ -71,8 +73,9 @@ int rd_audit_fit(const struct rd_kernel_plan *plan, struct rd_error *err)
         rd_snapshot_close(snapshot);
         if (!rd_is_stored(plan->id) && rd_check_no_omission(&head.params, &plan->params, err))
             return rd_error_prefix(err, "'%s' has state: ", plan->id);
-        return rd_snapshot_check_fit(path.text, &head, plan, err) ? rd_vault_advise(&vault, err)
-                                                                  : 0;
+        return rd_snapshot_check_fit(path.text, &head, plan, err)
+                   ? rd_snapshot_dir_advise(&snapshots, err)
+                   : 0;
     }
     return 0;
 }

@@ -2,7 +2,7 @@
 #ifndef RD_AUDIT_H
 #define RD_AUDIT_H
 
-#include "daemon/engine/protocol.h"
+#include "daemon/abi/engine_protocol.h"
 
 /* Reads every snapshot to its end, and logs each that is bad. Returns whether none is. */
 bool rd_audit_snapshots(void);

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 struct waiter {
     struct rd_asker *asker;

@@ -11,9 +11,9 @@
 #include "daemon/broker/state/epochs.h"
 #include "daemon/broker/state/statedir.h"
 #include "daemon/broker/supervision/engine.h"
-#include "daemon/snapshot/vault.h"
-#include "proto/clock.h"
-#include "proto/json.h"
+#include "daemon/storage/snapshot_dir.h"
+#include "proto/base/clock.h"
+#include "proto/base/json.h"
 
 /* A snapshot or a restore. They go one at a time, so the engine never waits for one to take
  * another. */
@@ -211,20 +211,20 @@ void rd_snapshots_stop(void)
 static int choose_slot(struct request *request, struct rd_error *err)
 {
     bool named = request->slot >= 0;
-    struct rd_vault vault;
+    struct rd_snapshot_dir snapshots;
 
-    if (rd_vault_find(&vault, rd_statedir(), request->id, err))
+    if (rd_snapshot_dir_find(&snapshots, rd_statedir(), request->id, err))
         return err->status;
     if (!named)
-        request->slot =
-            rd_vault_has(&vault, RD_SLOT_CHECKPOINT) ? RD_SLOT_CHECKPOINT : RD_SLOT_PREVIOUS;
-    if (!rd_vault_has(&vault, request->slot))
-        return rd_fail(err, RINGD_E_INVALID, "'%s' has no %s%s snapshot in %s%s", request->id,
-                       named ? "" : "checkpoint and no ", rd_slot_names[request->slot],
-                       vault.folder,
-                       rd_vault_has(&vault, RD_SLOT_LATEST) ? "; there is --from latest" : "");
+        request->slot = rd_snapshot_dir_has(&snapshots, RD_SLOT_CHECKPOINT) ? RD_SLOT_CHECKPOINT
+                                                                            : RD_SLOT_PREVIOUS;
+    if (!rd_snapshot_dir_has(&snapshots, request->slot))
+        return rd_fail(
+            err, RINGD_E_INVALID, "'%s' has no %s%s snapshot in %s%s", request->id,
+            named ? "" : "checkpoint and no ", rd_slot_names[request->slot], snapshots.folder,
+            rd_snapshot_dir_has(&snapshots, RD_SLOT_LATEST) ? "; there is --from latest" : "");
     if (request->slot != RD_SLOT_UNDO && !(request->flags & RD_DISCARD_STATE) &&
-        rd_vault_has(&vault, RD_SLOT_UNDO))
+        rd_snapshot_dir_has(&snapshots, RD_SLOT_UNDO))
         return rd_fail(
             err, RINGD_E_HAS_STATE,
             "the state of '%s' that its last restore replaced is kept as `undo`; restore "

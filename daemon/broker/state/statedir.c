@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "daemon/broker/log.h"
-#include "daemon/snapshot/disk.h"
-#include "proto/dir_check.h"
-#include "proto/paths.h"
+#include "daemon/storage/disk.h"
+#include "proto/base/dir_check.h"
+#include "proto/base/paths.h"
 
 #define LOCK_FILE "state.lock"
 #define SYSTEM_STATE_DIR "/var/lib/ringd"

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "daemon/abi/device_figures.h"
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /*
  * Settles on `chosen` unless it is NULL, else on systemd's or the default for that runtime

@@ -10,9 +10,9 @@
 
 #include "daemon/broker/loop.h"
 #include "daemon/broker/state/statedir.h"
-#include "daemon/snapshot/disk.h"
-#include "proto/json.h"
-#include "proto/names.h"
+#include "daemon/storage/disk.h"
+#include "proto/base/json.h"
+#include "proto/base/names.h"
 
 #define KERNEL ".kernel"
 #define PAUSED ".paused"

@@ -11,8 +11,8 @@
 #include "daemon/broker/supervision/engine.h"
 #include "daemon/broker/supervision/supervisor.h"
 #include "daemon/broker/watchdog.h"
-#include "proto/nearest.h"
-#include "proto/text.h"
+#include "proto/base/suggest.h"
+#include "proto/base/text.h"
 
 struct rd_transfer {
     struct rd_transfer_client *client; /* NULL once it awaits nothing more */
@@ -174,17 +174,17 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
 
 static int find_state(const struct rd_kernel_plan *plan, const char *name, struct rd_error *err)
 {
-    struct rd_nearest nearest = {.word = name};
+    struct rd_suggestion suggestion = {.word = name};
     char shown[64];
 
     for (uint32_t i = 0; i < plan->state_count; i++) {
         if (strcmp(plan->states[i].name, name) == 0)
             return (int)i;
-        rd_nearest_offer(&nearest, plan->states[i].name);
+        rd_suggest(&suggestion, plan->states[i].name);
     }
     return rd_fail(err, RINGD_E_INVALID, "'%s' has no state '%s'%s", plan->id,
                    rd_printable(shown, sizeof shown, name, strlen(name)),
-                   nearest.best ? nearest.hint : "; `ringctl describe` lists what it has");
+                   suggestion.best ? suggestion.hint : "; `ringctl describe` lists what it has");
 }
 
 static int add_part(struct rd_parts *parts, const struct rd_kernel_plan *plan, json_object *name,

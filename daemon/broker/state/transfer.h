@@ -13,8 +13,8 @@
 #define RD_TRANSFER_H
 
 #include "daemon/broker/asker.h"
-#include "proto/frame.h"
-#include "proto/packet.h"
+#include "proto/base/packet.h"
+#include "proto/wire/frame.h"
 
 struct rd_transfer;
 

@@ -6,7 +6,7 @@
 #ifndef RD_CAREFUL_H
 #define RD_CAREFUL_H
 
-#include "daemon/engine/protocol.h"
+#include "daemon/abi/engine_protocol.h"
 
 void rd_careful_open(void);
 void rd_careful_close(void);

@@ -237,7 +237,7 @@ static void on_child_exit(uv_process_t *child, int64_t exit_status, int signal)
         return;
     }
     receive_all(); /* what it answered has happened, however soon it died afterwards */
-    rd_uplink_reset();
+    rd_event_ring_reset();
     discard(process);
     engine = NULL;
     recall_sent();
@@ -260,10 +260,10 @@ static int spawn(struct process *process, const char *program, bool quietly, int
         [STDOUT_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
         [STDERR_FILENO] = {.flags = quietly ? UV_IGNORE : UV_INHERIT_FD, .data.fd = STDERR_FILENO},
         [RD_ENGINE_FD] = {.flags = UV_INHERIT_FD, .data.fd = their_socket},
-        [RD_GAUGES_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_sampler_fd()},
+        [RD_STATS_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_sampler_fd()},
         [RD_ENGINE_LOCK_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_statedir_lock()},
-        [RD_UPLINK_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_uplink_fd()},
-        [RD_UPLINK_BELL_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_uplink_bell_fd()},
+        [RD_EVENT_RING_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_event_ring_fd()},
+        [RD_EVENT_RING_BELL_FD] = {.flags = UV_INHERIT_FD, .data.fd = rd_event_ring_bell_fd()},
     };
     uv_process_options_t options = {
         .exit_cb = on_child_exit,
@@ -312,12 +312,13 @@ int rd_engine_prepare(const char *program, bool quietly, struct rd_error *err)
 
 void rd_engine_begin(const struct rd_engine_events *events)
 {
-    const rd_engine_cue cue = 0;
+    const rd_start_signal start_signal = 0;
 
     engine = spare;
     spare = NULL;
     engine->events = events;
-    rd_packet_send(engine->socket, &cue, sizeof cue, NULL); /* if it has died, its exit says so */
+    rd_packet_send(engine->socket, &start_signal, sizeof start_signal,
+                   NULL); /* if it has died, its exit says so */
     uv_poll_start(&engine->poll, UV_READABLE, on_socket);
     rd_watchdog_start(&engine->watchdog, on_unresponsive, HELLO_MS);
 }

@@ -11,8 +11,8 @@
 
 #include <sys/queue.h>
 
-#include "daemon/engine/protocol.h"
-#include "proto/packet.h"
+#include "daemon/abi/engine_protocol.h"
+#include "proto/base/packet.h"
 
 struct rd_command {
     /*

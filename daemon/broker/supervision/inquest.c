@@ -5,7 +5,7 @@
 #include "daemon/broker/log.h"
 #include "daemon/broker/supervision/careful.h"
 #include "daemon/broker/supervision/quarantine.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define UNSOLVED_FOR_PROBATION 2 /* one may be the first, which never has an exact scene */
 #define MAX_IDLE_FAULTS 5

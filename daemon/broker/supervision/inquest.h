@@ -5,7 +5,7 @@
 #ifndef RD_INQUEST_H
 #define RD_INQUEST_H
 
-#include "daemon/engine/protocol.h"
+#include "daemon/abi/engine_protocol.h"
 
 /* An engine is gone. If it had not `started`, it ran no message, but may have cleared evidence. */
 void rd_inquest_note_death(bool started, bool fault);

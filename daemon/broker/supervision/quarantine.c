@@ -10,8 +10,8 @@
 #include "daemon/broker/kernels/kernels.h"
 #include "daemon/broker/log.h"
 #include "daemon/yaml/yaml.h"
-#include "proto/clock.h"
-#include "proto/json.h"
+#include "proto/base/clock.h"
+#include "proto/base/json.h"
 
 /* Of one kernel. Past that, the one that faulted longest ago is forgotten. */
 #define MAX_CALLERS 64

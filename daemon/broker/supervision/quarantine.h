@@ -8,7 +8,7 @@
 #include <json-c/json.h>
 
 #include "daemon/broker/guard/identity.h"
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 struct rd_kernel;
 struct rd_yaml;

@@ -9,8 +9,8 @@
 #include "daemon/broker/monitor/health.h"
 #include "daemon/broker/supervision/careful.h"
 #include "daemon/broker/supervision/inquest.h"
-#include "proto/json.h"
-#include "proto/paths.h"
+#include "proto/base/json.h"
+#include "proto/base/paths.h"
 
 #define MAX_TRIES 5
 #define RETRY_MS 100        /* times the tries that have failed */

@@ -40,7 +40,7 @@ struct message {
 #endif
 };
 
-struct mail_state;
+struct routing_state;
 
 /*
  * A small reply is built in shared memory, and spans that outgrow it go on in device memory:
@@ -78,9 +78,9 @@ struct ringd_ctx {
     bool may_reserve;     /* not in a batch or a subgroup */
     uint32_t used, split; /* every thread's copy of the reply_head, so reserving needs no barrier */
 #if RINGD_HAS_ROUTES
-    rd::mail_state *mail;
+    rd::routing_state *routing;
 #else
-    static constexpr rd::mail_state *mail = nullptr;
+    static constexpr rd::routing_state *routing = nullptr;
 #endif
 };
 

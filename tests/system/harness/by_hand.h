@@ -2,7 +2,7 @@
 #ifndef RD_TEST_BY_HAND_H
 #define RD_TEST_BY_HAND_H
 
-#include "proto/packet.h"
+#include "proto/base/packet.h"
 #include "tests/system/harness/stock.h"
 
 /* A connection to a socket in the runtime directory that has said nothing yet. */

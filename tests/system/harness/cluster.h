@@ -2,7 +2,7 @@
 #ifndef RD_TEST_CLUSTER_H
 #define RD_TEST_CLUSTER_H
 
-#include "proto/nats.h"
+#include "proto/nats/nats.h"
 #include "tests/system/harness.h"
 
 struct nats_server {

@@ -1,7 +1,7 @@
 /* Driving the kernels that talk to each other. */
 #include "tests/system/harness/mail.h"
 
-#include "proto/json.h"
+#include "proto/base/json.h"
 
 #define ACCOUNTS_MINTING 8
 #define COINS_EACH 8

@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 #include "client/lib/base/fd.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
+#include "proto/wire/json_frame.h"
 
 #define MAX_PACKET_BYTES (128u << 10)
 

@@ -2,8 +2,8 @@
 #ifndef RD_ATTACH_H
 #define RD_ATTACH_H
 
-#include "proto/json.h"
-#include "proto/packet.h"
+#include "proto/base/json.h"
+#include "proto/base/packet.h"
 
 /*
  * Connects to the daemon whose public directory is `dir`, and returns the socket or a status.

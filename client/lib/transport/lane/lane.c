@@ -1,4 +1,5 @@
-/* The lane transport: attaches through attach.sock, then leaves the work to proto/caller.h. */
+/* The lane transport: attaches through attach.sock, then leaves the work to
+ * proto/wire/lane_client.h. */
 #include "client/lib/transport/lane/lane.h"
 
 #include <stdlib.h>
@@ -7,12 +8,12 @@
 #include "client/lib/base/api.h"
 #include "client/lib/base/fd.h"
 #include "client/lib/transport/lane/attach.h"
-#include "proto/lane_memory.h"
+#include "proto/wire/lane_memory.h"
 
 struct lane_transport {
     struct rd_queue_transport base;
     int64_t clock_lead; /* the daemon's clock less ours */
-    struct rd_caller caller;
+    struct rd_lane_client caller;
 };
 
 static struct lane_transport *lane_of(struct rd_queue_transport *transport)
@@ -22,7 +23,7 @@ static struct lane_transport *lane_of(struct rd_queue_transport *transport)
 
 static int lane_reserve(struct rd_queue_transport *transport, uint32_t len, void **data)
 {
-    struct rd_caller *caller = &lane_of(transport)->caller;
+    struct rd_lane_client *caller = &lane_of(transport)->caller;
     /* acquire: the replies that came before rd_lane_close() are there to take */
     int32_t closed = RD_LOAD(caller->head->closed, ACQUIRE);
 
@@ -30,7 +31,7 @@ static int lane_reserve(struct rd_queue_transport *transport, uint32_t len, void
         transport->ended = caller->ended = closed;
     if (transport->ended)
         return transport->ended;
-    *data = rd_caller_reserve(caller, len);
+    *data = rd_lane_client_reserve(caller, len);
     return *data ? RINGD_OK : RINGD_E_FULL;
 }
 
@@ -45,13 +46,13 @@ static uint32_t lane_submit(struct rd_queue_transport *transport,
         shifted.deadline_ns += (uint64_t)lane->clock_lead;
         request = &shifted;
     }
-    return rd_caller_submit(&lane->caller, request, len);
+    return rd_lane_client_submit(&lane->caller, request, len);
 }
 
 static bool lane_take(struct rd_queue_transport *transport, struct rd_lane_reply *reply)
 {
     struct lane_transport *lane = lane_of(transport);
-    bool taken = rd_caller_take(&lane->caller, reply);
+    bool taken = rd_lane_client_take(&lane->caller, reply);
 
     transport->ended = lane->caller.ended;
     if (!taken)
@@ -65,14 +66,14 @@ static bool lane_take(struct rd_queue_transport *transport, struct rd_lane_reply
 
 static void lane_arm(struct rd_queue_transport *transport)
 {
-    rd_caller_arm(&lane_of(transport)->caller);
+    rd_lane_client_arm(&lane_of(transport)->caller);
 }
 
 static void lane_wake(struct rd_queue_transport *transport)
 {
-    struct rd_caller *caller = &lane_of(transport)->caller;
+    struct rd_lane_client *caller = &lane_of(transport)->caller;
 
-    rd_caller_wake(caller);
+    rd_lane_client_wake(caller);
     transport->ended = caller->ended;
 }
 
@@ -84,7 +85,7 @@ static void lane_probe(struct rd_queue_transport *transport)
 
 static void lane_close(struct rd_queue_transport *transport, bool inherited)
 {
-    rd_caller_close(&lane_of(transport)->caller, !inherited);
+    rd_lane_client_close(&lane_of(transport)->caller, !inherited);
     rd_fd_disconnect(transport->fd, inherited);
     free(transport);
 }
@@ -145,8 +146,8 @@ static int attach(struct lane_transport *lane, struct rd_queue_setup *setup, str
                                  &setup->options, err);
     }
     if (!status)
-        status = rd_caller_open(&lane->caller, fds.fd[0], lane->base.fd, setup->limits.out_of_order,
-                                err);
+        status = rd_lane_client_open(&lane->caller, fds.fd[0], lane->base.fd,
+                                     setup->limits.out_of_order, err);
     rd_fds_close(&fds);
     json_object_put(reply);
     return status;
@@ -165,7 +166,7 @@ int rd_receive_lane(struct rd_queue_setup *setup, int socket, struct rd_error *e
         return status;
     }
     lane->base.slots = lane->caller.shape.slots;
-    rd_caller_set_priority(&lane->caller, setup->limits.priority);
+    rd_lane_client_set_priority(&lane->caller, setup->limits.priority);
     setup->transport = &lane->base;
     return RINGD_OK;
 }

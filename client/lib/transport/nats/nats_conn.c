@@ -6,8 +6,8 @@
 
 #include "client/lib/base/api.h"
 #include "client/lib/transport/channel.h"
-#include "proto/frame.h"
-#include "proto/nats.h"
+#include "proto/nats/nats.h"
+#include "proto/wire/frame.h"
 
 /* For one server, so that the next is tried even where there is no deadline. */
 #define MAX_CONNECT_MS 5000

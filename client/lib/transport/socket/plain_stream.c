@@ -9,7 +9,7 @@
 #include "client/lib/base/api.h"
 #include "client/lib/base/fd.h"
 #include "client/lib/transport/socket/stream.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 static ssize_t plain_read(struct rd_stream *stream, void *data, size_t len, uint64_t deadline)
 {

@@ -1,6 +1,6 @@
 /*
- * The channel to a daemon's listener: NNG's wire protocol (proto/sp.h) on a byte stream, as a REQ
- * or a SUB peer. On a plain socket it starts no thread, and so works after a fork.
+ * The channel to a daemon's listener: NNG's wire protocol (proto/wire/sp.h) on a byte stream, as a
+ * REQ or a SUB peer. On a plain socket it starts no thread, and so works after a fork.
  */
 #include <msgpack.h>
 #include <stdlib.h>
@@ -8,8 +8,8 @@
 #include "client/lib/base/api.h"
 #include "client/lib/transport/channel.h"
 #include "client/lib/transport/socket/stream.h"
-#include "proto/frame.h"
-#include "proto/sp.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/sp.h"
 
 #define READ_BYTES (256u << 10)
 #define MAX_IDLE_BYTES (1u << 20)    /* a larger buffer is given back once it is empty */

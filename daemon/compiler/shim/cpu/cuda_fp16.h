@@ -12,7 +12,7 @@ namespace rd
 {
 
 enum class rounding {
-    nearest,
+    suggestion,
     to_zero,
     down,
     up
@@ -28,7 +28,7 @@ inline float half_value(uint16_t bits)
 }
 
 /* Integers only, so that `fast_math` cannot change it. */
-inline uint16_t half_bits(double value, rounding mode = rounding::nearest)
+inline uint16_t half_bits(double value, rounding mode = rounding::suggestion)
 {
     uint64_t bits;
     __builtin_memcpy(&bits, &value, sizeof bits);
@@ -40,14 +40,14 @@ inline uint16_t half_bits(double value, rounding mode = rounding::nearest)
     if (exponent == 1024)
         return fraction ? 0x7fff : sign | 0x7c00;
     if (exponent > 15)
-        return sign | (mode == rounding::nearest || outward ? 0x7c00 : 0x7bff);
+        return sign | (mode == rounding::suggestion || outward ? 0x7c00 : 0x7bff);
     if (exponent < -26)
         return sign | (outward && bits << 1);
 
     int dropped = 42 + (exponent < -14 ? -14 - exponent : 0);
     fraction |= 1ull << 52;
     uint64_t kept = fraction >> dropped, rest = fraction - (kept << dropped);
-    if (mode == rounding::nearest ? rest + (kept & 1) > 1ull << (dropped - 1) : outward && rest)
+    if (mode == rounding::suggestion ? rest + (kept & 1) > 1ull << (dropped - 1) : outward && rest)
         kept++;
     /* The leading one of `kept`, and any carry out of it, add to the exponent. */
     return sign | (uint16_t)(kept + (exponent < -14 ? 0 : (exponent + 14) << 10));
@@ -101,7 +101,7 @@ RD_FUNCTION(__half, __double2half, (double a), a)
                 __ushort_as_half(rd::half_bits(a, rd::rounding::mode))) \
     RD_FUNCTION(int, __half2int_##suffix, (__half a),                   \
                 isnan((float)a) ? 0 : (int)fmin(fmax(to_whole(a), INT32_MIN), INT32_MAX))
-RD_ROUNDED(rn, nearest, rintf)
+RD_ROUNDED(rn, suggestion, rintf)
 RD_ROUNDED(rz, to_zero, truncf)
 RD_ROUNDED(rd, down, floorf)
 RD_ROUNDED(ru, up, ceilf)

@@ -1,0 +1,264 @@
+/*
+ * All that the broker and an engine know of each other: fixed structs, with descriptors, over a
+ * SOCK_SEQPACKET socket that the engine finds as descriptor 3. Both come from one build.
+ *
+ * The engine waits for its cue, and says hello. Then each command gets one answer with its tag.
+ * Commands take effect in order, and only detaches, snapshots and restores are answered late.
+ * The engine keeps nothing that matters: its memory is descriptors that the broker holds. To
+ * replace a dead one, start another, load each kernel with its kept memory, ask for blame, attach
+ * each lane, and start. An engine whose socket closes stops its kernels, saves their state and
+ * exits. Its argument is the state directory, and will.c has a second.
+ */
+#ifndef RD_ENGINE_PROTOCOL_H
+#define RD_ENGINE_PROTOCOL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "daemon/abi/device_figures.h"
+#include "daemon/abi/history.h"
+#include "daemon/abi/messaging_plan.h"
+#include "daemon/abi/sources.h"
+#include "proto/base/error.h"
+#include "proto/wire/lane.h"
+
+#define RD_ENGINE_FD 3
+#define RD_STATS_FD 4                         /* see gauges.h */
+#define RD_ENGINE_LOCK_FD 5                   /* the state directory's lock file */
+#define RD_EVENT_RING_FD 6                    /* the memory of an rd_event_ring, */
+#define RD_EVENT_RING_BELL_FD 7               /* and an eventfd that has the broker read it */
+#define RD_WINDOW_BYTES RD_DIGEST_BLOCK_BYTES /* what one step of a put or a get moves */
+
+/* The exit status of an engine that saw a handler crash or hang. It has logged which. */
+#define RD_ENGINE_EXIT_FAULT 70
+
+/* Until this comes, an engine holds nothing of the device and touches none of its descriptors. */
+typedef uint32_t rd_start_signal;
+
+struct rd_engine_hello {
+    /* RINGD_E_UNSUPPORTED: this machine has no GPU. Any other failure: it has a broken one. */
+    struct rd_error error;
+    char device[128];
+    struct rd_device_figures figures;
+    uint32_t capability;   /* 90 for 9.0; 0 on the CPU */
+    uint32_t driver;       /* 13000 for CUDA 13.0; 0 on the CPU */
+    char compute_mode[24]; /* "default", "exclusive_process" or "prohibited" */
+};
+
+struct rd_state_plan {
+    char name[64];
+    char scalar[8];   /* what a .npy file for it holds, such as "f32"; empty for a struct */
+    uint64_t bytes;   /* of the array, or of one key's value */
+    uint64_t layout;  /* the hash of its type */
+    uint32_t per_key; /* how many keys; 0 for an array */
+    uint32_t idle_ms; /* after which a key goes; 0 for never */
+    uint32_t rank;
+    bool growable;   /* only some of its rows are in use, */
+    uint32_t length; /* as many as the u64 state of this index says */
+    uint64_t shape[RD_MAX_RANK];
+    uint64_t unsaved_rows; /* its last ones, which no snapshot holds */
+    double row_range[2];   /* that a file's rows must keep to; see rd_npy_limit_rows() */
+    char file[1024];       /* the .npy file that fills it; empty for zeros */
+    bool whole_folder;     /* every .npy file beside that must be some state's */
+};
+
+struct rd_kernel_plan {
+    char id[64];
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t scratch_bytes;
+    uint32_t max_run_ms;
+    uint32_t idle_ms;
+    bool event_driven;
+    bool has_hook;
+    bool cooperative; /* launch so that cooperative groups work */
+    bool prints;      /* flush the handlers' printf output soon after they run */
+    uint32_t state_count;
+    struct rd_state_plan states[RD_MAX_STATES];
+    uint32_t from_files; /* a bit for each state that has a file, */
+    uint32_t required;   /* and for each that must be filled before the kernel may run */
+    struct rd_param_records params;
+    struct rd_messaging_plan mail;
+};
+
+enum rd_engine_op {
+    /*
+     * Loads a kernel, or replaces the one at that index between two messages; on failure the old
+     * one serves on. Descriptors: the compiled image, then with RD_LOAD_KEPT the kernel's memory.
+     * The answer's descriptors are its memory from now on: the board, each state in order, and its
+     * inboxes if it has any.
+     */
+    RD_OP_LOAD,
+    RD_OP_UNLOAD, /* stops it between messages, saves or discards its state, and frees its lanes */
+    RD_OP_ATTACH, /* descriptors: the lane's memfd and its connection */
+    /* Answered once the GPU has let go, up to seconds later; only then is the index free. */
+    RD_OP_DETACH,
+    RD_OP_PAUSE, /* answered once it has stopped; requests wait in their lanes */
+    RD_OP_RESUME,
+    RD_OP_BLAME,  /* once a dead engine's kernels are loaded, and before its lanes are attached */
+    RD_OP_START,  /* nothing runs before this */
+    RD_OP_STOP,   /* stops every kernel at a message boundary, for good, and saves all state */
+    RD_OP_SETTLE, /* the kernels that were loading together have all come, or never will */
+    RD_OP_RELAX,  /* relaunches the kernels without the fences that RD_START_CAREFUL asked for */
+    RD_OP_STATS,
+    RD_OP_SAMPLE, /* into the gauges (gauges.h): of the kernel, or with RD_MAX_KERNELS the device */
+    RD_OP_SNAPSHOT, /* into `slot`; answered once it is on the disk */
+    /*
+     * With RD_RESTORE_READ, reads `slot`. Then without, swaps that in, and the answer's descriptors
+     * are as a load's. No other restore and no snapshot is sent until that answer, or a failure.
+     */
+    RD_OP_RESTORE,
+    /* Takes the files that have changed. Its flags and its answer's descriptors are a load's. */
+    RD_OP_REFILL,
+
+    /*
+     * A transfer, of which a kernel has one at a time: a put or a get, RD_OP_PREPARE until an
+     * answer says `prepared` and brings the window's descriptor, a move for each windowful, and a
+     * commit or a drop. A failure ends it, as does the kernel's load, unload or restore.
+     */
+    RD_OP_PUT,
+    RD_OP_GET,
+    RD_OP_PREPARE,
+    RD_OP_MOVE,
+    RD_OP_COMMIT, /* the answer's descriptors are as a load's */
+    RD_OP_DROP,
+};
+
+#define RD_IS_ANSWERED_LATE(op) \
+    ((op) == RD_OP_DETACH || (op) == RD_OP_SNAPSHOT || (op) == RD_OP_RESTORE)
+
+enum {
+    RD_LOAD_KEPT = 1 << 0,        /* into a new engine, with the memory that a dead one had */
+    RD_LOAD_PAUSED = 1 << 1,      /* a replaced kernel stays as it was */
+    RD_LOAD_RESET_STATE = 1 << 2, /* else its states must be those of the old code or snapshot */
+    RD_LOAD_DROP_LANES = 1 << 3,  /* the old lanes do not suit the new code: let go of them */
+    RD_START_CAREFUL = 1 << 4, /* fence around every handler, so that a fault shows while it runs */
+    RD_LOAD_TRY_HOOK = 1 << 5, /* with RD_LOAD_KEPT: run it with no lanes, so a fault is its own */
+    RD_LOAD_RESUME = 1 << 6,   /* a replaced kernel is no longer paused */
+    RD_START_HALTED = 1 << 7,  /* run nothing after all, as the engine is only there to save */
+
+    /* What becomes of a state whose file has changed; files.c has the rules. */
+    RD_LOAD_BY_ADMIN = 1 << 8,        /* somebody is there to choose, if its source is unknown */
+    RD_LOAD_KEEP_STATE = 1 << 9,      /* take no file */
+    RD_LOAD_TAKE_FILES = 1 << 10,     /* take every file, changed or not */
+    RD_LOAD_FILES_MAY_LACK = 1 << 11, /* if one is missing, take none, and give a warning */
+    /* The same, whatever is wrong with them. And its parameters are newer than any snapshot's. */
+    RD_LOAD_STORED = 1 << 12,
+};
+
+enum {
+    RD_BLAME_FAULT = 1 << 0, /* the last engine that served crashed, rather than being killed */
+    RD_BLAME_EXACT = 1 << 1, /* it was still careful, and no other has come since */
+};
+
+enum {
+    RD_ATTACH_BARRED = 1 << 0, /* refuse its requests until the kernel is resumed or replaced */
+};
+
+/* What a new engine makes of the death of the last. */
+struct rd_verdict {
+    bool has_kernel; /* the fault was this kernel's, */
+    bool has_lane;   /* and this lane's */
+    bool proven;     /* by a trial or a hang, and not just by being all that ran */
+    bool idle;       /* nothing at all was running */
+    uint32_t kernel, lane, serial;
+    uint32_t suspects;                /* reads that are to be tried alone */
+    bool suspected[RD_MAX_KERNELS];   /* the guilty one, else those that ran, else all */
+    bool interrupted[RD_MAX_KERNELS]; /* a write was cut short */
+};
+
+enum {
+    RD_DISCARD_STATE = 1 << 0,       /* unload, restore: keep no snapshot of what goes */
+    RD_SNAPSHOT_IF_CHANGED = 1 << 1, /* since the last one */
+    RD_SNAPSHOT_IF_FIRST = 1 << 2,
+    RD_SNAPSHOT_DROP_UNDO = 1 << 3, /* once this one is on the disk */
+    RD_RESTORE_READ = 1 << 4,
+};
+
+/* A kernel's snapshots. docs/state.md says what each holds. */
+enum rd_slot {
+    RD_SLOT_LATEST,
+    RD_SLOT_PREVIOUS,
+    RD_SLOT_CHECKPOINT,
+    RD_SLOT_UNDO,
+};
+
+/* The arrays of a transfer, in the order in which they move. */
+struct rd_parts {
+    uint32_t count;
+    uint32_t state[RD_MAX_STATES];
+    uint64_t rows[RD_MAX_STATES]; /* of those that are growable */
+};
+
+/*
+ * What the broker keeps with a kernel's memory. Both change by one answer, and until it is sent the
+ * engine leaves the old memory as it is, so that a death leaves all of a change or none.
+ */
+struct rd_origin {
+    struct rd_history history;
+    struct rd_sources sources;
+    uint64_t writes_offset; /* `writes` less the board's count, which only handlers change */
+};
+
+struct rd_engine_command {
+    uint32_t op;
+    uint32_t tag;
+    uint32_t flags;
+    uint32_t kernel; /* below RD_MAX_KERNELS */
+    uint32_t lane;   /* below RD_MAX_LANES; the lowest free one keeps the GPU's scan short */
+    /*
+     * Attach: nonzero, and another for each lane. Start and load: how many engines came before.
+     * The steps of a transfer: the same in all, and another for each transfer.
+     */
+    uint32_t serial;
+    uint32_t probation_ms; /* start: serve one lane at a time for this long */
+    uint32_t slot;
+    struct rd_lane_shape shape;
+    struct rd_parts parts;
+
+    /* Sent with a load only. */
+    struct rd_kernel_plan plan;
+    struct rd_origin origin; /* with RD_LOAD_KEPT */
+};
+
+#define RD_COMMAND_BYTES(op)                               \
+    ((op) == RD_OP_LOAD ? sizeof(struct rd_engine_command) \
+                        : offsetof(struct rd_engine_command, plan))
+
+enum rd_kernel_state {
+    RD_STATE_RUNNING,
+    RD_STATE_PARKED,
+    RD_STATE_PAUSED,
+};
+
+struct rd_engine_answer {
+    uint32_t tag;
+    struct rd_error error; /* RINGD_E_NO_ROOM from a load gives the numbers */
+
+    struct rd_verdict verdict;
+
+    /* Stats. */
+    uint32_t state;
+    uint64_t launches; /* by this engine */
+    uint64_t messages; /* answered since the kernel was first loaded */
+
+    /* Stats, loads, snapshots, restores and commits. */
+    struct rd_origin origin;
+    uint64_t writes;
+    uint64_t saved_ms, saved_writes; /* of the last snapshot that this engine wrote or read */
+    uint64_t saved_bytes, wait_ns;   /* of a snapshot; 0 if none was needed */
+    bool went_back;                  /* a load's snapshot was not known to be final */
+    struct rd_error notice;          /* of a load: what is wrong with the kernel's snapshots */
+
+    /* Loads and refills. */
+    bool changed;            /* the states' sources or the parameters, so a snapshot is due */
+    bool conflict;           /* the error is that a changed file would replace what was written */
+    struct rd_error warning; /* why files were not taken */
+
+    /* A transfer's beginning. */
+    bool prepared;
+    bool in_place; /* a get or a snapshot found no room for copies, so the kernel waits */
+    struct rd_parts parts;
+};
+
+#endif

@@ -1,0 +1,37 @@
+/*
+ * Memory that the broker shares with each of its engines, as RD_STATS_FD, for what it cannot see
+ * itself: whether the engine's thread still turns, and what the device has counted. But for the
+ * pulse, the engine writes it only between an RD_OP_SAMPLE or an RD_OP_UNLOAD and its answer.
+ */
+#ifndef RD_SHARED_STATS_H
+#define RD_SHARED_STATS_H
+
+#include "daemon/abi/control_block.h"
+#include "daemon/abi/engine_protocol.h"
+
+struct rd_lane_sample {
+    uint32_t serial;           /* 0: there is no lane */
+    uint32_t finished, failed; /* the device's counts, which wrap */
+    uint32_t depth;            /* as its caller has it, but no more than it can hold */
+    int32_t pid;
+    uint32_t uid;
+};
+
+struct rd_kernel_sample {
+    bool taken; /* the broker clears it */
+    uint32_t index;
+    uint32_t state;
+    uint64_t messages, writes, inbox_depth;
+    struct rd_counters counters;
+    uint64_t device_bytes, pinned_bytes;
+    uint32_t lane_end;
+    struct rd_lane_sample lanes[RD_MAX_LANES];
+};
+
+struct rd_shared_stats {
+    uint64_t heartbeat_ns; /* renewed at least every second, within long commands too */
+    uint64_t free_bytes, total_bytes;
+    alignas(128) struct rd_kernel_sample kernel;
+};
+
+#endif

@@ -1,0 +1,220 @@
+/* Loads a manifest: its top level and its messages, then the other parts in turn. */
+#include "daemon/compiler/manifest/internal.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proto/wire/frame.h"
+
+int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, struct rd_error *err)
+{
+    if (rd_name_is_valid(name, strlen(name), max))
+        return 0;
+    return rd_yaml_fail(node, err,
+                        "'%.80s' must be 1 to %u lower-case letters, digits and underscores, and "
+                        "not start with a digit",
+                        name, max);
+}
+
+int rd_read_path(struct rd_manifest *m, const struct rd_yaml *node, const char **out,
+                 struct rd_error *err)
+{
+    char *path;
+    if (rd_yaml_path(node, &path, err))
+        return err->status;
+    *out = rd_yaml_format(m->documents[0], "%s", path);
+    free(path);
+    return 0;
+}
+
+/* Keys that the tables accept, but that could only be labels here. */
+static int refuse_idle_keys(const struct rd_manifest *m, struct rd_error *err)
+{
+    const struct rd_yaml *idle = rd_yaml_get(m->files[0], "idle_ms");
+    if (rd_yaml_length(idle) && m->kernel.mode != RD_MODE_EVENT_DRIVEN)
+        return rd_yaml_fail(idle, err,
+                            "a persistent kernel never leaves; add `mode: event_driven`");
+    return 0;
+}
+
+static int read_status(struct rd_statuses *statuses, const struct rd_yaml *node,
+                       struct rd_error *err)
+{
+    struct rd_yaml number = *node;
+    const char *text;
+    int64_t status;
+
+    number.kind = RD_YAML_SCALAR;
+    number.text = node->key;
+    if (rd_yaml_integer(&number, 1, INT32_MAX, &status, err) || rd_yaml_string(node, &text, err))
+        return err->status;
+    if (strlen(text) > RD_STATUS_TEXT_MAX)
+        return rd_yaml_fail(node, err, "takes at most %d bytes of text", RD_STATUS_TEXT_MAX);
+    statuses->each[statuses->count].status = (int32_t)status;
+    memcpy(statuses->each[statuses->count++].text, text, strlen(text) + 1);
+    return 0;
+}
+
+static int read_statuses(struct rd_manifest *m, struct rd_error *err)
+{
+    const struct rd_yaml *map = rd_manifest_key(m, "statuses");
+    if (!map)
+        return 0;
+    if (rd_yaml_expect(map, RD_YAML_MAP, err))
+        return err->status;
+    if (map->count > RD_MAX_STATUSES)
+        return rd_yaml_fail(map, err, "at most %d can be named, not %zu", RD_MAX_STATUSES,
+                            map->count);
+    for (size_t i = 0; i < map->count; i++)
+        if (read_status(&m->kernel.statuses, map->items[i], err))
+            return err->status;
+    return 0;
+}
+
+static int read_top_level(struct rd_manifest *m, struct rd_error *err)
+{
+    const struct rd_yaml *root = m->files[0];
+    m->kernel.idle_ms = 100;
+    if (rd_start_from_domain(m, err) || rd_yaml_read(root, rd_kernel_keys, &m->kernel, err) ||
+        rd_check_name(rd_yaml_get(root, "id"), m->kernel.id, RD_KERNEL_NAME_MAX, err))
+        return err->status;
+    if (strcmp(m->kernel.id, RD_BROKER_KERNEL) == 0)
+        return rd_yaml_fail(rd_yaml_get(root, "id"), err,
+                            "'ringd' is reserved for the daemon's own messages");
+    if (m->kernel.on_launch && rd_identifier_check(m->kernel.on_launch, "hook", err))
+        return rd_yaml_locate(rd_yaml_get(root, "on_launch"), err);
+    if (refuse_idle_keys(m, err) || read_statuses(m, err) ||
+        rd_read_path(m, rd_manifest_key(m, "source"), &m->source, err))
+        return err->status;
+    return rd_yaml_read(rd_manifest_key(m, "queue"), rd_queue_keys, &m->kernel.queue, err);
+}
+
+const struct rd_yaml *rd_handler_key(const struct rd_manifest *m, unsigned index)
+{
+    const struct rd_yaml *node = rd_manifest_key(m, "messages")->items[index];
+    const struct rd_yaml *handler = rd_yaml_get(node, "handler");
+    return handler ? handler : rd_yaml_get(node, "name");
+}
+
+static int read_message(const struct rd_manifest *m, const struct rd_yaml *node,
+                        struct rd_message_description *message, struct rd_error *err)
+{
+    message->scope = m->kernel.scope;
+    message->access = rd_default_access(m);
+    message->callers = true;
+    if (rd_yaml_read(node, rd_message_keys, message, err) ||
+        rd_check_name(rd_yaml_get(node, "name"), message->name, RD_MESSAGE_NAME_MAX, err))
+        return err->status;
+
+    if (message->handler && rd_identifier_check(message->handler, "handler", err))
+        return rd_yaml_locate(rd_yaml_get(node, "handler"), err);
+    if (!message->handler && rd_identifier_check(message->name, "handler", err))
+        return rd_yaml_fail(rd_yaml_get(node, "name"), err,
+                            "a function cannot be called '%s'; name another with `handler:`",
+                            message->name);
+    if (!message->handler)
+        message->handler = message->name;
+
+    if (message->batch && message->scope < RD_SCOPE_BLOCK)
+        return rd_yaml_fail(rd_yaml_get(node, "batch"), err, "needs block or grid scope");
+    return 0;
+}
+
+static int read_messages(struct rd_manifest *m, struct rd_error *err)
+{
+    const struct rd_yaml *list = rd_manifest_key(m, "messages");
+    if (list->kind != RD_YAML_LIST)
+        return rd_yaml_fail(list, err, "expected a list, each item starting `- name: NAME`");
+    if (list->count < 1 || list->count > RD_MAX_MESSAGES)
+        return rd_yaml_fail(list, err, "a kernel has 1 to %d messages, not %zu", RD_MAX_MESSAGES,
+                            list->count);
+    for (; m->kernel.message_count < list->count; m->kernel.message_count++)
+        if (read_message(m, list->items[m->kernel.message_count],
+                         &m->kernel.messages[m->kernel.message_count], err))
+            return err->status;
+    return 0;
+}
+
+int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
+                   uint32_t limit, uint32_t *largest, struct rd_error *err)
+{
+    *largest = rd_type_max_size(type, limit - RD_HEADER_BYTES);
+    if (type->size <= limit - RD_HEADER_BYTES)
+        return 0;
+    return rd_yaml_fail(node, err, "takes %u bytes with its header, and %s is %u; raise it",
+                        type->size + RD_HEADER_BYTES, key, limit);
+}
+
+static int fit_messages(struct rd_manifest *m, struct rd_error *err)
+{
+    for (unsigned i = 0; i < m->kernel.message_count; i++) {
+        struct rd_message_description *message = &m->kernel.messages[i];
+        const struct rd_message *types = &m->kernel.schema->messages[i];
+        if (rd_fit_payload(rd_message_key(m, i, "request"), types->request, "max_input_bytes",
+                           m->kernel.max_input_bytes, &message->max_request_bytes, err) ||
+            rd_fit_payload(rd_message_key(m, i, "reply"), types->reply, "max_output_bytes",
+                           m->kernel.max_output_bytes, &message->max_reply_bytes, err))
+            return err->status;
+    }
+    return 0;
+}
+
+struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_options *options,
+                                     struct rd_error *err)
+{
+    struct rd_manifest *m = calloc(1, sizeof *m);
+    if (!m)
+        abort();
+    m->device = options->device;
+    if (rd_read_chain(m, name, err) || rd_read_params(m, options->settings, err) ||
+        rd_expand_file(m, rd_merge_chain(m, options->id), err) || read_top_level(m, err) ||
+        read_messages(m, err) || rd_read_compile(m, err) || rd_read_includes(m, err) ||
+        rd_read_routes(m, err) || rd_read_schema(m, err) || fit_messages(m, err) ||
+        rd_type_routes(m, err) || rd_read_states(m, err) || rd_read_launch(m, err)) {
+        err->status = RINGD_E_BAD_MANIFEST;
+        rd_manifest_free(m);
+        return NULL;
+    }
+    rd_description_derive(&m->kernel);
+    return m;
+}
+
+void rd_manifest_free(struct rd_manifest *m)
+{
+    if (!m)
+        return;
+    for (unsigned i = 0; i < m->document_count; i++)
+        rd_yaml_free(m->documents[i]);
+    rd_description_release(&m->kernel);
+    free(m);
+}
+
+static int check_file(const struct rd_yaml *node, const char *path, mode_t type,
+                      struct rd_error *err)
+{
+    struct stat about;
+    if (stat(path, &about) || access(path, R_OK))
+        rd_yaml_fail(node, err, "%s: %s", path, strerror(errno));
+    else if ((about.st_mode & S_IFMT) != type)
+        rd_yaml_fail(node, err, "%s is not a %s", path, type == S_IFDIR ? "folder" : "file");
+    else
+        return 0;
+    return err->status = RINGD_E_BAD_MANIFEST;
+}
+
+int rd_manifest_check_files(const struct rd_manifest *m, struct rd_error *err)
+{
+    const char **dirs = m->kernel.compile.include_dirs;
+    for (size_t i = 0; dirs[i]; i++)
+        if (check_file(rd_yaml_item(rd_compile_key(m, "include_dirs"), i), dirs[i], S_IFDIR, err))
+            return err->status;
+    for (unsigned i = 0; i < m->kernel.state_count; i++)
+        if (m->kernel.states[i].file &&
+            check_file(rd_yaml_get(rd_manifest_key(m, "state")->items[i], "file"),
+                       m->kernel.states[i].file, S_IFREG, err))
+            return err->status;
+    return check_file(rd_manifest_key(m, "source"), m->source, S_IFREG, err);
+}

@@ -1,0 +1,86 @@
+/* A kernel's manifest: read, checked, and with every default resolved. See docs/manifest.md. */
+#ifndef RD_MANIFEST_H
+#define RD_MANIFEST_H
+
+#include "daemon/abi/device_figures.h"
+#include "daemon/compiler/manifest/arch.h"
+#include "daemon/compiler/manifest/param.h"
+#include "daemon/yaml/yaml.h"
+#include "proto/schema/description.h"
+
+#define RD_MAX_MANIFEST_FILES 64
+
+/* How a route is written. */
+struct rd_route_form {
+    const struct rd_yaml *node, *fields;
+    const char *to, *topic;
+    bool optional;
+    const char *type_name; /* as a handler knows it */
+};
+
+struct rd_manifest {
+    struct rd_description kernel; /* its strings belong to the documents */
+
+    /* What only the compiler needs. */
+    const char *source; /* absolute */
+    struct rd_arch arch;
+    struct rd_route_form route_forms[RD_MAX_ROUTES];
+    struct rd_device_figures device;
+    struct rd_param params[RD_MAX_PARAMS]; /* those of `kernel`, with their types */
+
+    /* As they were read: the manifest, those that it extends, then those that it includes. */
+    unsigned document_count;
+    struct rd_yaml *documents[RD_MAX_MANIFEST_FILES];
+    /* With expressions replaced: the manifest merged with its bases, then what it includes. */
+    unsigned file_count;
+    const struct rd_yaml *files[RD_MAX_MANIFEST_FILES];
+};
+
+/* What a manifest is read for. */
+struct rd_manifest_options {
+    struct rd_device_figures device;
+    const char *id;              /* replaces the manifest's, unless NULL */
+    const char *const *settings; /* each "name=value", then NULL; or NULL for none */
+};
+
+/*
+ * Reads the manifest with that path or built-in's name, or returns NULL with RINGD_E_BAD_MANIFEST.
+ * Of the files that it names, only those of `extends` and `include` need exist.
+ */
+struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_options *options,
+                                     struct rd_error *err);
+
+/* NULL is allowed. */
+void rd_manifest_free(struct rd_manifest *manifest);
+
+/* Checks the other files and folders that it names. Fails with RINGD_E_BAD_MANIFEST. */
+int rd_manifest_check_files(const struct rd_manifest *manifest, struct rd_error *err);
+
+/* Fails with RINGD_E_UNSUPPORTED if the manifest asks for another mode than the device's. */
+int rd_manifest_check_compute_mode(const struct rd_manifest *manifest, const char *mode,
+                                   struct rd_error *err);
+
+/* The value of a top-level key, or NULL if it has none. */
+static inline const struct rd_yaml *rd_manifest_key(const struct rd_manifest *m, const char *key)
+{
+    return rd_yaml_given(m->files[0], key);
+}
+
+/* The same for a key of the message at `index`. */
+static inline const struct rd_yaml *rd_message_key(const struct rd_manifest *m, size_t index,
+                                                   const char *key)
+{
+    return rd_yaml_given(rd_manifest_key(m, "messages")->items[index], key);
+}
+
+/* The node of a `compile` key if the manifest sets it, else the nearest one, to word an error. */
+const struct rd_yaml *rd_compile_key(const struct rd_manifest *manifest, const char *key);
+
+/* Whether its messages can stay in the sending block's shared memory. */
+bool rd_route_may_stay(const struct rd_manifest *manifest,
+                       const struct rd_route_description *route);
+
+/* The key that names a message's handler: `handler`, else `name`. */
+const struct rd_yaml *rd_handler_key(const struct rd_manifest *manifest, unsigned index);
+
+#endif

@@ -1,0 +1,132 @@
+/* What follows from a manifest's routes and inboxes, and what a block knows of them. */
+#ifndef RD_DISPATCH_ROUTES_H
+#define RD_DISPATCH_ROUTES_H
+
+namespace rd
+{
+
+#define RD_ROUTE(index_, name, kind_, from_, size_, max_bytes, spans_, stays_) \
+    struct of_##name {                                                         \
+        typedef name##_message message;                                        \
+        static constexpr rd_route_kind kind = kind_;                           \
+        static constexpr uint32_t index = index_, from = from_, size = size_;  \
+        static constexpr uint32_t largest = max_bytes, spans = spans_;         \
+        static constexpr bool stays = stays_;                                  \
+    };
+namespace routes
+{
+RINGD_ROUTES(RD_ROUTE)
+}
+#undef RD_ROUTE
+
+/* What is forwarded is built as a reply is. */
+#define RD_LIMIT_RD_ROUTE_SEND(name, max_bytes)
+#define RD_LIMIT_RD_ROUTE_PUBLISH(name, max_bytes)
+#define RD_LIMIT_RD_ROUTE_FORWARD(name, max_bytes)   \
+    template <>                                      \
+    struct reply_limit<name> {                       \
+        static constexpr bool is_reply = true;       \
+        static constexpr uint32_t bytes = max_bytes; \
+    };
+#define RD_LIMIT(index, name, kind, from, size, max_bytes, ...) \
+    RD_LIMIT_##kind(::name##_message, max_bytes)
+RINGD_ROUTES(RD_LIMIT)
+#undef RD_LIMIT
+#undef RD_LIMIT_RD_ROUTE_FORWARD
+#undef RD_LIMIT_RD_ROUTE_PUBLISH
+#undef RD_LIMIT_RD_ROUTE_SEND
+
+struct routes_plan {
+    uint32_t count;
+    bool sends;           /* or publishes */
+    uint32_t local_cells; /* of the largest letter that may stay in its block */
+};
+
+RINGD_FN constexpr routes_plan sum_routes()
+{
+    routes_plan all = {};
+
+#define RD_ADD(index, name, kind, from, size, largest, spans, stays) \
+    all.count++;                                                     \
+    all.sends |= kind != RD_ROUTE_FORWARD;                           \
+    if (stays)                                                       \
+        all.local_cells = max_u32(all.local_cells,                   \
+                                  RD_HEADER_CELLS + (size + RD_CELL_BYTES - 1) / RD_CELL_BYTES);
+    RINGD_ROUTES(RD_ADD)
+#undef RD_ADD
+    return all;
+}
+
+constexpr uint32_t route_count = sum_routes().count;
+constexpr bool has_inbox = RINGD_HAS_INBOX;
+constexpr bool has_forwards = RINGD_HAS_FORWARDS;
+constexpr bool has_sends = sum_routes().sends;
+constexpr bool has_messaging = has_inbox || route_count;
+
+/* With `messaging: shared_memory`, a block keeps up to 8 KiB of the letters that it sends. */
+constexpr uint32_t local_cells = sum_routes().local_cells;
+constexpr bool has_local_inbox = local_cells > 0;
+constexpr uint32_t local_slots = !has_local_inbox   ? 1
+                                 : local_cells <= 2 ? 256
+                                 : local_cells <= 4 ? 128
+                                 : local_cells <= 8 ? 64
+                                                    : 32;
+
+/* Inbox i goes by the lane index RD_MAX_LANES + i. */
+RINGD_FN bool is_inbox(uint32_t lane)
+{
+    return has_inbox && lane >= RD_MAX_LANES;
+}
+
+/* Whether a type has `callers: false`, and this is a caller's lane. */
+RINGD_FN bool is_denied(uint32_t lane, [[maybe_unused]] uint32_t type)
+{
+#define RD_IS(index) || type == index
+    return (false RINGD_ONLY_FROM_KERNELS(RD_IS)) && !is_inbox(lane);
+#undef RD_IS
+}
+
+/* A pick's return address: the first four fields are as in an rd_inbox_header. */
+struct return_address {
+    uint32_t serial, seq;
+    uint16_t path;
+    uint8_t origin;
+    bool forwarded;           /* it is being forwarded, and its pick now leads to the next inbox */
+    bool reported;            /* as a dead letter */
+    rd_control_block *caller; /* of the lane in `path`; NULL: nobody waits for a reply */
+    rd_cell *page;            /* where a flat reply goes; NULL for nowhere */
+};
+
+/* A lane of some kernel. Lanes go only while all kernels are stopped, so it holds for a launch. */
+struct caller_lane {
+    rd_lane_shape shape;
+    uint8_t *memory;
+    rd_control_block *control;
+    uint32_t serial;
+};
+
+struct routing_state {
+    rd_routing_head head; /* these two are copied from the board's rd_routing_table */
+    rd_destination routes[max_u32(route_count, 1)];
+    rd_routing_table *table;
+    bool backpressure;       /* as of the last look */
+    uint32_t serial;         /* of the lane in hand */
+    uint32_t taken_from;     /* where the inbox in hand stood when it was taken */
+    caller_lane last_caller; /* saves a lone caller's next reply two trips to device memory */
+    uint32_t last_route;     /* plus 1: that the first message of the last wave went on by */
+    uint32_t reserved_route, reserved_shard; /* likewise: where it has room for the present one */
+    return_address addresses[max_claim];
+
+    /*
+     * The letters that stay. Each also has its place in the block's own inbox, and is written there
+     * without waiting, so that it outlives the launch and the engine. But it is read from here.
+     */
+    uint32_t local_inbox; /* that inbox's index, */
+    uint32_t local_room;  /* or 0 here if the block has none */
+    uint32_t local_from, local_head, local_tail;
+    rd_cell local[local_slots][max_u32(local_cells, 1)];
+};
+
+} // namespace rd
+
+#endif

@@ -1,0 +1,177 @@
+/* Which lane a block holds, and what its next look does. One thread of the block runs these. */
+#ifndef RD_DISPATCH_SCHEDULE_H
+#define RD_DISPATCH_SCHEDULE_H
+
+namespace rd
+{
+
+/* A lane stays in hand this long after its last message. More pollers would slow each other. */
+constexpr uint64_t hot_ns = 5000000;
+
+/* The lane must have been seen live. Its entry is not used again before the kernel has stopped. */
+RINGD_FN bool acquire_lane(const block &b, uint32_t index)
+{
+    rd_lane_entry &lane = b.lane(index);
+    lane_view &view = b.s.lane;
+    uint64_t word = fetch_or(&lane.position.cursor, RD_LANE_OWNED);
+    rd_lane_position position = read_device(&lane.position);
+    rd_lane_memory memory = read_device(&lane.memory);
+    rd_lane_shape shape = read_device(&lane.shape);
+    uint32_t serial = has_forwards ? load(&lane.status.serial) : 0;
+
+    if (is_inbox(index))
+        position.limit = load(&b.inbox(index).bell.submitted);
+    if (word & RD_LANE_OWNED)
+        return false;
+    view.memory = (uint8_t *)memory.address;
+    view.shape = shape;
+    view.hot_until = now_ns() + hot_ns;
+    view.index = index;
+    view.cursor = (uint32_t)word;
+    view.limit = position.limit;
+    view.turn = position.turn;
+    view.replay_from = memory.replay_from;
+    view.replay_count = memory.replay_count;
+    view.owned = true;
+    view.served = false;
+    if (has_inbox)
+        b.routing().taken_from = view.cursor;
+    if (has_forwards)
+        b.routing().serial = serial;
+    return true;
+}
+
+RINGD_FN uint32_t bell_limit(const block_state &s)
+{
+    return rd_start_limit(&s.lane.shape, s.bell.submitted, s.bell.released);
+}
+
+/* Tells the board where the lane in hand stands. One that has `had_turn` joins the line's back. */
+RINGD_FN void publish_position(const block &b, uint32_t cursor, bool had_turn, uint64_t word)
+{
+    block_state &s = b.s;
+    rd_lane_entry &lane = b.lane(s.lane.index);
+
+    store(&lane.position.limit, bell_limit(s));
+    store(&lane.status.priority, biased(s.bell.priority));
+    if (had_turn) {
+        store(&lane.position.turn, s.status.turns + 1);
+        add(&b.head().status.turns, 1u);
+    }
+    if (s.lane.replay_count && cursor - s.lane.replay_from >= s.lane.replay_count)
+        store(&lane.memory.replay_count, s.lane.replay_count = 0);
+    if (is_inbox(s.lane.index))
+        free_slots(b, cursor);
+    store(&lane.position.cursor, cursor | word);
+}
+
+/*
+ * After a look. `claimed` messages are the block's; the lane is anyone's from here on. It has had
+ * its turn if it was served, or has `missed` it.
+ */
+RINGD_FN void release_lane(const block &b, uint32_t claimed, bool missed = false)
+{
+    lane_view &lane = b.s.lane;
+
+    publish_position(b, lane.cursor + claimed, claimed || lane.served || missed, 0);
+    lane.owned = false;
+}
+
+/* As release_lane() and then acquire_lane(), with no trip to device memory to wait for. */
+RINGD_FN void renew_lane(const block &b, uint32_t claimed, uint64_t now)
+{
+    block_state &s = b.s;
+    uint32_t cursor = s.lane.cursor + claimed;
+    bool had_turn = !has_batch || claimed || s.lane.served; /* a batch may end at another's lane */
+
+    publish_position(b, cursor, had_turn, RD_LANE_OWNED);
+    s.lane.hot_until = now + hot_ns;
+    s.lane.cursor = cursor;
+    s.lane.limit = bell_limit(s);
+    if (had_turn)
+        s.lane.turn = s.status.turns + 1;
+    s.lane.served = false;
+    if (has_inbox)
+        b.routing().taken_from = cursor;
+}
+
+/*
+ * A watcher leaves the scan to idle blocks if there are any. More lanes are scanned less often.
+ * A look that scans takes longer, so a lone caller's likely next message is spared it for a while.
+ */
+RINGD_FN bool claim_scan(const block &b, bool after_claim)
+{
+    block_state &s = b.s;
+
+    if (!s.survey)
+        return false;
+
+    uint64_t now = now_ns(), next = now + 2000 + 24 * s.lanes;
+
+    if (s.best)
+        s.contended_until = now + 1000000;
+    if (now < s.next_scan + (after_claim && s.lane.owned && now > s.contended_until ? 40000 : 0))
+        return false;
+    if (single_poller) {
+        store(&b.head().next_scan, next);
+        return true;
+    }
+    return compare_swap(&b.head().next_scan, s.next_scan, next) == s.next_scan;
+}
+
+/* The next look reads into the picks from `first` on; more than 0 means it gathers a batch. */
+RINGD_FN void plan_poll(const block &b, uint32_t first, bool after_claim = false)
+{
+    block_state &s = b.s;
+    uint32_t room = first ? plan_of(s.type).width - first : s.quota[s.type];
+
+    if (!single_poller && s.idle == s.lane.owned) {
+        s.idle = !s.idle;
+        add(&b.head().status.idle, s.idle ? 1u : ~0u);
+        if (!s.idle && s.status.idle)
+            s.status.idle--;
+    }
+    s.first = first;
+    s.want = before(s.lane.cursor, s.lane.limit) ? min_u32(s.lane.limit - s.lane.cursor, room) : 1;
+    if (!s.lane.owned)
+        s.want = 0;
+    s.count = first + s.want;
+    s.lanes = s.status.lanes;
+    s.turns = s.status.turns;
+    s.survey = single_poller || has_local_inbox || !s.lane.owned || !s.status.idle;
+    s.scan = !first && claim_scan(b, after_claim);
+    s.best = 0;
+    s.decision = 0;
+    s.deferred = false;
+    if (!first)
+        s.profiling = false;
+}
+
+RINGD_FN uint32_t best_lane(const block_state &s)
+{
+    return s.best & ((1 << lane_bits) - 1);
+}
+
+/* After a look that gave nothing to run. */
+RINGD_FN void choose_lane(const block &b)
+{
+    block_state &s = b.s;
+
+    if (s.lane.owned) {
+        s.lane.limit = bell_limit(s);
+        /* A lane that rang and had nothing has had its turn too, or it could starve the rest. */
+        if (s.best || s.status.stop || now_ns() > s.lane.hot_until)
+            release_lane(b, 0, !s.deferred);
+    }
+    if (s.status.stop)
+        return;
+    if (s.best)
+        acquire_lane(b, best_lane(s));
+    else if (!RINGD_GPU || !s.lane.owned)
+        back_off();
+    plan_poll(b, 0);
+}
+
+} // namespace rd
+
+#endif

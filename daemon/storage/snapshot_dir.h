@@ -1,0 +1,75 @@
+/*
+ * One kernel's folder of snapshots. Every change is lasting when it returns, and a death at any
+ * moment leaves the newest good snapshot in its place. Any thread, one at a time.
+ */
+#ifndef RD_SNAPSHOT_DIR_H
+#define RD_SNAPSHOT_DIR_H
+
+#include <limits.h>
+
+#include "daemon/storage/snapshot_format.h"
+
+#define RD_SNAPSHOTS_DIR "snapshots" /* within the state directory */
+
+/* The files' names, by enum rd_slot; then NULL. */
+extern const char *const rd_slot_names[];
+
+struct rd_snapshot_dir {
+    char folder[PATH_MAX - 32];
+};
+
+struct rd_snapshot_dir_path {
+    char text[PATH_MAX];
+};
+
+int rd_snapshot_dir_find(struct rd_snapshot_dir *snapshots, const char *state_dir, const char *id,
+                         struct rd_error *err);
+
+struct rd_snapshot_dir_path rd_snapshot_dir_path(const struct rd_snapshot_dir *snapshots,
+                                                 enum rd_slot slot);
+
+/* False only if there is certainly no such file. */
+bool rd_snapshot_dir_has(const struct rd_snapshot_dir *snapshots, enum rd_slot slot);
+
+/* Whether there is state to start from. */
+bool rd_snapshot_dir_has_state(const struct rd_snapshot_dir *snapshots);
+
+/* Fails if there is none, although a stop has left its seal. */
+int rd_snapshot_dir_check_loss(const struct rd_snapshot_dir *snapshots, struct rd_error *err);
+
+/* Adds to the reason why the kernel cannot start from its snapshots how to do without them. */
+int rd_snapshot_dir_advise(const struct rd_snapshot_dir *snapshots, struct rd_error *err);
+
+/* ---- Adding a snapshot ---- */
+
+/* Returns the descriptor of an empty draft, or a status. */
+int rd_snapshot_dir_begin(const struct rd_snapshot_dir *snapshots, struct rd_error *err);
+
+/*
+ * The draft takes the slot, and what was there becomes `previous`. A checkpoint is both `latest`
+ * and `checkpoint`. `fd` stays the caller's.
+ */
+int rd_snapshot_dir_commit(const struct rd_snapshot_dir *snapshots, int fd, enum rd_slot slot,
+                           struct rd_error *err);
+void rd_snapshot_dir_drop_partial(const struct rd_snapshot_dir *snapshots);
+
+/* ---- The seal says that no write has followed the snapshot with this stamp ---- */
+
+int rd_snapshot_dir_seal(const struct rd_snapshot_dir *snapshots,
+                         const struct rd_snapshot_stamp *stamp, struct rd_error *err);
+bool rd_snapshot_dir_is_sealed(const struct rd_snapshot_dir *snapshots,
+                               const struct rd_snapshot_stamp *stamp);
+int rd_snapshot_dir_unseal(const struct rd_snapshot_dir *snapshots, struct rd_error *err);
+
+/* ---- Removing ---- */
+
+/* Renames a damaged `latest`, which must not come to replace a good `previous`. */
+int rd_snapshot_dir_set_aside(const struct rd_snapshot_dir *snapshots, struct rd_error *err);
+
+int rd_snapshot_dir_remove(const struct rd_snapshot_dir *snapshots, enum rd_slot slot,
+                           struct rd_error *err);
+
+/* Removes what a start would use, or with `all` the whole folder. */
+int rd_snapshot_dir_clear(const struct rd_snapshot_dir *snapshots, bool all, struct rd_error *err);
+
+#endif

@@ -1,0 +1,20 @@
+/*
+ * Whether another user could put files in a directory, or another directory in its place. ringd
+ * sends requests to the sockets in its runtime directory, and runs the code in its cache and state
+ * directories.
+ *
+ * Both checks fail with RINGD_E_DENIED, naming `what` ("the state directory") and the remedy. They
+ * go as far along the path as exists and can be seen, so a directory's maker checks it afterwards.
+ */
+#ifndef RD_DIR_CHECK_H
+#define RD_DIR_CHECK_H
+
+#include "proto/base/error.h"
+
+/* For one that may be a daemon's of another user, who must not have been able to just claim it. */
+int rd_dir_check_shared(const char *what, const char *dir, struct rd_error *err);
+
+/* The same, and it is this user's, and no group with other members may write in it. */
+int rd_dir_check_own(const char *what, const char *dir, struct rd_error *err);
+
+#endif

@@ -1,0 +1,85 @@
+/* Status names and error sentences. */
+#include "proto/base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static void append(char *text, size_t size, const char *more)
+{
+    size_t used = strlen(text);
+    size_t len = strnlen(more, size - used - 1);
+
+    memcpy(text + used, more, len);
+    text[used + len] = '\0';
+}
+
+int rd_fail(struct rd_error *err, int status, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(err->text, sizeof err->text, format, args);
+    va_end(args);
+    err->status = status;
+    return status;
+}
+
+int rd_fail_errno(struct rd_error *err, const char *format, ...)
+{
+    char buffer[128];
+    const char *cause = strerror_r(errno, buffer, sizeof buffer);
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(err->text, sizeof err->text, format, args);
+    va_end(args);
+    append(err->text, sizeof err->text, ": ");
+    append(err->text, sizeof err->text, cause);
+    err->status = RINGD_E_SYSTEM;
+    return RINGD_E_SYSTEM;
+}
+
+int rd_error_prefix(struct rd_error *err, const char *format, ...)
+{
+    struct rd_error cause = *err;
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(err->text, sizeof err->text, format, args);
+    va_end(args);
+    append(err->text, sizeof err->text, cause.text);
+    return err->status;
+}
+
+const char *rd_status_name(int status)
+{
+    switch (status) {
+    case RINGD_OK:
+        return "ok";
+#define X(NAME, number, name, text) \
+    case number:                    \
+        return name;
+        RINGD_STATUSES(X)
+#undef X
+    default:
+        return status > 0 ? "handler" : "unknown";
+    }
+}
+
+const char *rd_status_text(int status)
+{
+    switch (status) {
+    case RINGD_OK:
+        return "done";
+#define X(NAME, number, name, text) \
+    case number:                    \
+        return text;
+        RINGD_STATUSES(X)
+#undef X
+    default:
+        return status > 0 ? "the handler returned a status of its own"
+                          : "a status that this version of ringd does not know";
+    }
+}

@@ -1,0 +1,217 @@
+/* json-c values to and from MessagePack, and to text. */
+#include <float.h>
+#include <math.h>
+#include <msgpack.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/base/json.h"
+#include "proto/base/msgpack_reader.h"
+#include "proto/base/text.h"
+
+static void pack_object(struct rd_buffer *out, json_object *object)
+{
+    msgpack_packer packer = rd_buffer_packer(out);
+    struct json_object_iter member;
+
+    msgpack_pack_map(&packer, (size_t)json_object_object_length(object));
+    json_object_object_foreachC(object, member)
+    {
+        rd_pack_string(&packer, member.key);
+        rd_json_pack(out, member.val);
+    }
+}
+
+void rd_json_pack(struct rd_buffer *out, json_object *value)
+{
+    msgpack_packer packer = rd_buffer_packer(out);
+
+    switch (json_object_get_type(value)) {
+    case json_type_null:
+        msgpack_pack_nil(&packer);
+        break;
+    case json_type_boolean:
+        (json_object_get_boolean(value) ? msgpack_pack_true : msgpack_pack_false)(&packer);
+        break;
+    case json_type_int:
+        if (json_object_get_int64(value) < 0)
+            msgpack_pack_int64(&packer, json_object_get_int64(value));
+        else
+            msgpack_pack_uint64(&packer, json_object_get_uint64(value));
+        break;
+    case json_type_double:
+        msgpack_pack_double(&packer, json_object_get_double(value));
+        break;
+    case json_type_string:
+        rd_pack_bytes_as_text(&packer, json_object_get_string(value),
+                              (size_t)json_object_get_string_len(value));
+        break;
+    case json_type_array:
+        msgpack_pack_array(&packer, rd_json_length(value));
+        for (size_t i = 0; i < rd_json_length(value); i++)
+            rd_json_pack(out, json_object_array_get_idx(value, i));
+        break;
+    case json_type_object:
+        pack_object(out, value);
+        break;
+    }
+}
+
+/* Printed with the fewest digits that read back the same, so that an f32's 0.1 shows as 0.1. */
+static json_object *from_float(double number, bool single)
+{
+    char text[32];
+
+    if (!isfinite(number))
+        return json_object_new_double(number);
+    for (int digits = single ? FLT_DIG : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, number);
+        if ((single ? strtof(text, NULL) : strtod(text, NULL)) == number)
+            break;
+    }
+    if (text[strspn(text, "+-.0123456789e")]) /* the program's locale has no decimal point */
+        return json_object_new_double(number);
+    if (!strpbrk(text, ".e"))
+        memcpy(text + strlen(text), ".0", sizeof ".0");
+    return json_object_new_double_s(number, text);
+}
+
+static bool is_text(const char *data, size_t len)
+{
+    for (size_t i = 0; i < len; i++) {
+        if ((unsigned char)data[i] < ' ' && data[i] != '\n' && data[i] != '\t' && data[i] != '\r')
+            return false;
+    }
+    return rd_utf8_prefix(data, len) == len;
+}
+
+static json_object *from_bin(const char *data, size_t len)
+{
+    json_object *array;
+
+    if (is_text(data, len))
+        return json_object_new_string_len(data, (int)len);
+    array = json_object_new_array();
+    for (size_t i = 0; array && i < len; i++)
+        json_object_array_add(array, json_object_new_int((unsigned char)data[i]));
+    return array;
+}
+
+/* A container comes out empty. */
+static json_object *from_value(const msgpack_object *value)
+{
+    switch (value->type) {
+    case MSGPACK_OBJECT_BOOLEAN:
+        return json_object_new_boolean(value->via.boolean);
+    case MSGPACK_OBJECT_POSITIVE_INTEGER:
+        return json_object_new_uint64(value->via.u64);
+    case MSGPACK_OBJECT_NEGATIVE_INTEGER:
+        return json_object_new_int64(value->via.i64);
+    case MSGPACK_OBJECT_FLOAT32:
+    case MSGPACK_OBJECT_FLOAT64:
+        return from_float(value->via.f64, value->type == MSGPACK_OBJECT_FLOAT32);
+    case MSGPACK_OBJECT_STR:
+        return json_object_new_string_len(value->via.str.ptr, (int)value->via.str.size);
+    case MSGPACK_OBJECT_BIN:
+        return from_bin(value->via.bin.ptr, value->via.bin.size);
+    case MSGPACK_OBJECT_ARRAY:
+        return json_object_new_array_ext(1);
+    default:
+        return json_object_new_object();
+    }
+}
+
+static int unpack(struct rd_reader *reader, unsigned depth, json_object **json,
+                  struct rd_error *err);
+
+static int unpack_element(struct rd_reader *reader, unsigned depth, json_object *array,
+                          struct rd_error *err)
+{
+    json_object *element;
+
+    if (unpack(reader, depth, &element, err))
+        return err->status;
+    if (json_object_array_add(array, element) == 0)
+        return RINGD_OK;
+    json_object_put(element);
+    return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+}
+
+static int unpack_member(struct rd_reader *reader, unsigned depth, json_object *object,
+                         struct rd_error *err)
+{
+    char text[RD_VALUE_TEXT], *name;
+    msgpack_object key;
+    json_object *member;
+    const char *data;
+    size_t len;
+    int status = RINGD_OK;
+
+    if (rd_reader_next(reader, &key, err))
+        return err->status;
+    if (!rd_value_bytes(&key, &data, &len) || memchr(data, '\0', len))
+        return rd_fail(err, RINGD_E_BAD_PAYLOAD, "a map's keys must be names, and one is %s",
+                       rd_value_describe(&key, text));
+    if (unpack(reader, depth, &member, err))
+        return err->status;
+    name = strndup(data, len);
+    if (!name || json_object_object_add(object, name, member) != 0) {
+        json_object_put(member);
+        status = rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+    }
+    free(name);
+    return status;
+}
+
+static int unpack(struct rd_reader *reader, unsigned depth, json_object **json,
+                  struct rd_error *err)
+{
+    msgpack_object value;
+    int status = rd_reader_next(reader, &value, err);
+
+    *json = NULL;
+    if (status || value.type == MSGPACK_OBJECT_NIL)
+        return status;
+    if (depth > RD_JSON_MAX_DEPTH)
+        return rd_fail(err, RINGD_E_BAD_PAYLOAD, "values are nested more than %d deep",
+                       RD_JSON_MAX_DEPTH);
+    if (value.type == MSGPACK_OBJECT_EXT)
+        return rd_fail(err, RINGD_E_BAD_PAYLOAD, "MessagePack extension values are not accepted");
+    *json = from_value(&value);
+    if (!*json)
+        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+    if (value.type == MSGPACK_OBJECT_ARRAY) {
+        for (uint32_t i = 0; !status && i < value.via.array.size; i++)
+            status = unpack_element(reader, depth + 1, *json, err);
+    } else if (value.type == MSGPACK_OBJECT_MAP) {
+        for (uint32_t i = 0; !status && i < value.via.map.size; i++)
+            status = unpack_member(reader, depth + 1, *json, err);
+    }
+    if (status) {
+        json_object_put(*json);
+        *json = NULL;
+    }
+    return status;
+}
+
+int rd_json_unpack(const void *data, size_t len, json_object **value, struct rd_error *err)
+{
+    struct rd_reader reader = rd_reader_of_payload(data, len);
+
+    if (unpack(&reader, 1, value, err))
+        return err->status;
+    if (rd_reader_end(&reader, err)) {
+        json_object_put(*value);
+        *value = NULL;
+        return err->status;
+    }
+    return RINGD_OK;
+}
+
+const char *rd_json_text(json_object *value, bool pretty)
+{
+    int layout = pretty ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : 0;
+
+    return json_object_to_json_string_ext(value, layout | JSON_C_TO_STRING_NOSLASHESCAPE);
+}

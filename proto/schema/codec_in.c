@@ -1,0 +1,308 @@
+/* Turns MessagePack into a packed struct. Recursion follows the type, never the input. */
+#include <inttypes.h>
+#include <ringd/ringd.h>
+#include <string.h>
+
+#include "proto/base/field_path.h"
+#include "proto/base/msgpack_reader.h"
+#include "proto/base/suggest.h"
+#include "proto/base/text.h"
+#include "proto/schema/codec.h"
+#include "proto/schema/scalar.h"
+#include "proto/schema/shape.h"
+
+struct decoder {
+    struct rd_reader reader;
+    uint8_t *out;
+    size_t used;
+    size_t limit;
+    struct rd_error *err;
+};
+
+/* What is being filled in, and what to call it. */
+struct target {
+    const struct rd_type *type;
+    size_t at;
+    const struct rd_field_path *path;
+};
+
+static int decode(struct decoder *d, const struct target *target, const msgpack_object *value);
+
+static int next(struct decoder *d, const struct rd_field_path *path, msgpack_object *value)
+{
+    return rd_reader_next(&d->reader, value, d->err) ? rd_field_blame(path, d->err) : RINGD_OK;
+}
+
+static int mismatch(struct decoder *d, const struct target *target, const msgpack_object *value)
+{
+    char text[RD_VALUE_TEXT];
+    const char *found = rd_value_describe(value, text);
+
+    if (target->type->kind == RD_KIND_STRUCT)
+        return RD_FIELD_FAIL(target->path, d->err, "%s must be a map or an array, not %s",
+                             target->type->name, found);
+    return RD_FIELD_FAIL(target->path, d->err, "%s does not fit %s%s", found, target->type->name,
+                         rd_scalar_hint(target->type, value));
+}
+
+/* Takes room at the end of the payload, zeroing the padding before it. */
+static int allocate(struct decoder *d, const struct rd_type *type, uint64_t count,
+                    const struct rd_field_path *path, size_t *at)
+{
+    uint64_t start = rd_align_up(d->used, type->align);
+    uint64_t end = start + count * type->size;
+
+    if (end > d->limit) {
+        rd_fail(d->err, RINGD_E_TOO_BIG,
+                "the packed payload needs at least %" PRIu64 " bytes, over the limit of %zu", end,
+                d->limit);
+        return rd_field_blame(path, d->err);
+    }
+    if (start > d->used)
+        memset(d->out + d->used, 0, start - d->used);
+    *at = start;
+    d->used = end;
+    return RINGD_OK;
+}
+
+/* The length of the first item of `value`, if that is an array too; else -1. */
+static ssize_t first_row_length(const struct decoder *d, const msgpack_object *value)
+{
+    struct rd_reader ahead = d->reader;
+    msgpack_object first;
+
+    if (!value->via.array.size || rd_reader_next(&ahead, &first, &(struct rd_error){0}) ||
+        first.type != MSGPACK_OBJECT_ARRAY)
+        return -1;
+    return first.via.array.size;
+}
+
+/* An array for a flat field that may be given row by row. Rows are read as a type of their own. */
+static int decode_rows(struct decoder *d, const struct target *target, uint32_t row_length,
+                       const msgpack_object *value)
+{
+    const ssize_t shape[] = {value->via.array.size, first_row_length(d, value)};
+    struct rd_type rows = *target->type, row = {.kind = RD_KIND_ARRAY, .name = "a row"};
+    ringd_span span;
+
+    if (shape[1] < 0)
+        return decode(d, target, value);
+    if (rd_shape_check(target->type, row_length, shape, 2, d->err))
+        return rd_field_blame(target->path, d->err);
+    row.element = rows.element;
+    row.count = (uint32_t)shape[1];
+    row.size = row.count * row.element->size;
+    row.align = row.element->align;
+    rows.element = &row;
+    rows.count /= row.count;
+    if (decode(d, &(struct target){&rows, target->at, target->path}, value))
+        return d->err->status;
+    if (rd_type_is_span(&rows)) {
+        memcpy(&span, d->out + target->at, sizeof span);
+        span.len *= row.count;
+        memcpy(d->out + target->at, &span, sizeof span);
+    }
+    return RINGD_OK;
+}
+
+/* Without a row_length, only a fixed array that seems to have too few or many elements can. */
+static bool may_be_rows(const struct rd_field *field, const msgpack_object *value)
+{
+    const struct rd_type *type = field->type;
+
+    return value->type == MSGPACK_OBJECT_ARRAY &&
+           (field->row_length || (type->kind == RD_KIND_ARRAY && !type->element->nesting &&
+                                  value->via.array.size != type->count));
+}
+
+static int decode_field(struct decoder *d, const struct target *owner, const struct rd_field *field,
+                        const msgpack_object *value)
+{
+    struct rd_field_path path = {.parent = owner->path, .name = field->name};
+    struct target target = {field->type, owner->at + field->offset, &path};
+    struct rd_reader input = d->reader;
+    msgpack_object fallback;
+    int status;
+
+    if (value && value->type != MSGPACK_OBJECT_NIL)
+        return may_be_rows(field, value) ? decode_rows(d, &target, field->row_length, value)
+                                         : decode(d, &target, value);
+    if (!field->default_value)
+        return RD_FIELD_FAIL(&path, d->err, "%s, and it has no default", value ? "nil" : "missing");
+    d->reader = (struct rd_reader){field->packed_default.data, field->packed_default.len};
+    status = next(d, &path, &fallback) ? d->err->status : decode(d, &target, &fallback);
+    d->reader = input;
+    return status;
+}
+
+static int unknown_field(struct decoder *d, const struct target *target, const char *name,
+                         size_t len)
+{
+    char shown[RD_VALUE_TEXT];
+    struct rd_suggestion suggestion = {.word = rd_printable(shown, sizeof shown, name, len)};
+    struct rd_field_path path = {.parent = target->path, .name = shown};
+
+    for (uint32_t i = 0; i < target->type->count; i++)
+        rd_suggest(&suggestion, target->type->fields[i].name);
+    return RD_FIELD_FAIL(&path, d->err, "unknown in %s%s", target->type->name, suggestion.hint);
+}
+
+/* Reads a map's key. Most callers send fields in order, so the search starts at *index. */
+static int find_field(struct decoder *d, const struct target *target, uint32_t *index)
+{
+    const struct rd_type *type = target->type;
+    char text[RD_VALUE_TEXT];
+    msgpack_object key;
+    const char *name;
+    size_t len;
+
+    if (next(d, target->path, &key))
+        return d->err->status;
+    if (!rd_value_bytes(&key, &name, &len))
+        return RD_FIELD_FAIL(target->path, d->err, "a map's keys must be field names, not %s",
+                             rd_value_describe(&key, text));
+    for (uint32_t tried = 0; tried < type->count; tried++, ++*index) {
+        if (*index >= type->count)
+            *index = 0;
+        if (strlen(type->fields[*index].name) == len &&
+            memcmp(type->fields[*index].name, name, len) == 0)
+            return RINGD_OK;
+    }
+    return unknown_field(d, target, name, len);
+}
+
+static int decode_struct(struct decoder *d, const struct target *target,
+                         const msgpack_object *container)
+{
+    const struct rd_type *type = target->type;
+    bool by_name = container->type == MSGPACK_OBJECT_MAP;
+    uint64_t seen[RD_MAX_FIELDS / 64] = {0};
+    uint32_t given;
+
+    if (!by_name && container->type != MSGPACK_OBJECT_ARRAY)
+        return mismatch(d, target, container);
+    given = by_name ? container->via.map.size : container->via.array.size;
+    if (!by_name && given > type->count)
+        return RD_FIELD_FAIL(target->path, d->err,
+                             "%" PRIu32 " values for the %" PRIu32 " fields of %s", given,
+                             type->count, type->name);
+    for (uint32_t i = 0; i < given; i++) {
+        struct rd_field_path path = {.parent = target->path};
+        msgpack_object value;
+        uint32_t index = i;
+
+        if (by_name && find_field(d, target, &index))
+            return d->err->status;
+        path.name = type->fields[index].name;
+        if (seen[index / 64] >> index % 64 & 1)
+            return RD_FIELD_FAIL(&path, d->err, "given twice");
+        seen[index / 64] |= UINT64_C(1) << index % 64;
+        if (next(d, &path, &value) || decode_field(d, target, &type->fields[index], &value))
+            return d->err->status;
+    }
+    for (uint32_t i = 0; i < type->count; i++) {
+        if (!(seen[i / 64] >> i % 64 & 1) && decode_field(d, target, &type->fields[i], NULL))
+            return d->err->status;
+    }
+    return RINGD_OK;
+}
+
+/* The scalar that `type` is made of, or NULL if it holds structs or spans. */
+static const struct rd_type *scalar_within(const struct rd_type *type)
+{
+    while (type->kind == RD_KIND_ARRAY || type->kind == RD_KIND_VECTOR)
+        type = type->element;
+    return rd_type_is_scalar(type) ? type : NULL;
+}
+
+/* Counts the elements that `value` gives, and sets *bytes if it gives them ready packed. */
+static int count_elements(struct decoder *d, const struct target *target,
+                          const msgpack_object *value, uint32_t *count, const char **bytes)
+{
+    const struct rd_type *element = target->type->element, *scalar = scalar_within(element);
+    size_t len;
+
+    if (value->type == MSGPACK_OBJECT_ARRAY && target->type->kind != RD_KIND_STRING) {
+        *count = value->via.array.size;
+        return RINGD_OK;
+    }
+    /* A str stands in for bytes, but "oops" is a mistake rather than an f32. */
+    if (!scalar || scalar->kind == RD_KIND_BOOL || !rd_value_bytes(value, bytes, &len) ||
+        (value->type == MSGPACK_OBJECT_STR && scalar->size > 1))
+        return mismatch(d, target, value);
+    if (len % element->size != 0)
+        return RD_FIELD_FAIL(target->path, d->err,
+                             "a bin of %zu bytes is not a whole number of %s (%" PRIu32
+                             " bytes each)",
+                             len, element->name, element->size);
+    *count = (uint32_t)(len / element->size);
+    return RINGD_OK;
+}
+
+/* A vector, an array or any kind of span. */
+static int decode_sequence(struct decoder *d, const struct target *target,
+                           const msgpack_object *value)
+{
+    const struct rd_type *type = target->type;
+    struct rd_field_path path = {.parent = target->path};
+    struct target element = {type->element, target->at, &path};
+    const char *bytes = NULL;
+    uint32_t count = 0;
+
+    if (count_elements(d, target, value, &count, &bytes))
+        return d->err->status;
+    if (!rd_type_is_span(type) && count != type->count)
+        return RD_FIELD_FAIL(target->path, d->err, "%s takes %" PRIu32 " elements, not %" PRIu32,
+                             type->name, type->count, count);
+    if (count == 0)
+        return RINGD_OK;
+    if (rd_type_is_span(type)) {
+        if (allocate(d, element.type, count, target->path, &element.at))
+            return d->err->status;
+        memcpy(d->out + target->at, &(ringd_span){(uint32_t)element.at, count}, sizeof(ringd_span));
+    }
+    if (bytes) {
+        memcpy(d->out + element.at, bytes, (size_t)count * element.type->size);
+        return RINGD_OK;
+    }
+    if (rd_type_is_span(type))
+        memset(d->out + element.at, 0, (size_t)count * element.type->size);
+    for (; path.index < count; path.index++, element.at += element.type->size) {
+        msgpack_object item;
+
+        if (next(d, &path, &item) || decode(d, &element, &item))
+            return d->err->status;
+    }
+    return RINGD_OK;
+}
+
+static int decode(struct decoder *d, const struct target *target, const msgpack_object *value)
+{
+    if (target->type->kind == RD_KIND_STRUCT)
+        return decode_struct(d, target, value);
+    if (!rd_type_is_scalar(target->type))
+        return decode_sequence(d, target, value);
+    if (!rd_scalar_store(target->type, value, d->out + target->at))
+        return mismatch(d, target, value);
+    return RINGD_OK;
+}
+
+int rd_codec_to_struct(const struct rd_type *type, const void *msgpack, size_t msgpack_len,
+                       void *out, size_t limit, size_t *len, struct rd_error *err)
+{
+    struct decoder d = {.reader = rd_reader_of_payload(msgpack, msgpack_len),
+                        .out = out,
+                        .limit = limit < UINT32_MAX ? limit : UINT32_MAX,
+                        .err = err};
+    struct target target = {.type = type};
+    msgpack_object value;
+
+    if (allocate(&d, type, 1, NULL, &target.at))
+        return err->status;
+    if (type->size > 0)
+        memset(out, 0, type->size);
+    if (next(&d, NULL, &value) || decode(&d, &target, &value) || rd_reader_end(&d.reader, err))
+        return err->status;
+    *len = d.used;
+    return RINGD_OK;
+}

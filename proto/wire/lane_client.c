@@ -1,0 +1,382 @@
+/* The caller's end of a lane. */
+#include "proto/wire/lane_client.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "proto/wire/lane_memory.h"
+
+#define ARENA_ALIGN 128u
+#define PREFETCH_AHEAD 4u    /* reply slots */
+#define PREFETCH_BYTES 1024u /* of a page; by then the hardware has taken over */
+
+struct rd_lane_client_slot {
+    uint64_t arena_end; /* the arena is free up to here once it and all before it are answered */
+    bool barrier;
+    bool taken;
+};
+
+static struct rd_lane_client_slot *slot_of(const struct rd_lane_client *caller, uint32_t seq)
+{
+    return &caller->slots[seq & (caller->shape.slots - 1)];
+}
+
+int rd_lane_client_open(struct rd_lane_client *caller, int memfd, int socket, bool out_of_order,
+                        struct rd_error *err)
+{
+    struct rd_lane_head head;
+
+    if (pread(memfd, &head, sizeof head, 0) != (ssize_t)sizeof head)
+        return rd_fail_errno(err, "cannot read the lane");
+    if (head.version != RD_LANE_VERSION)
+        return rd_fail(err, RINGD_E_UNSUPPORTED, "the lane has layout %u; this library knows %u",
+                       head.version, RD_LANE_VERSION);
+
+    *caller = (struct rd_lane_client){
+        .shape = head.shape,
+        .capacity = head.capacity,
+        .socket = socket,
+        .out_of_order = out_of_order,
+        .shares_core = sched_getscheduler(0) == SCHED_OTHER,
+        .slots = calloc(head.shape.slots, sizeof *caller->slots),
+    };
+    if (!caller->slots)
+        return rd_fail_errno(err, "cannot open the lane");
+    caller->head = rd_lane_map(memfd, &caller->shape, err);
+    if (!caller->head) {
+        free(caller->slots);
+        caller->slots = NULL;
+        return err->status;
+    }
+    return RINGD_OK;
+}
+
+void rd_lane_client_close(struct rd_lane_client *caller, bool mapped)
+{
+    if (mapped && caller->head)
+        munmap(caller->head, rd_lane_bytes(&caller->shape));
+    free(caller->slots);
+    caller->head = NULL;
+    caller->slots = NULL;
+}
+
+void rd_lane_client_set_priority(struct rd_lane_client *caller, int priority)
+{
+    RD_STORE(caller->head->bell.priority, priority, RELAXED);
+}
+
+/* Has the engine look at this lane. A full socket means that it is about to anyway. */
+static void knock(const struct rd_lane_client *caller)
+{
+    rd_wakeup core = caller->shares_core ? sched_getcpu() : -1;
+
+    while (send(caller->socket, &core, sizeof core, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
+           errno == EINTR)
+        continue;
+}
+
+__attribute__((noinline)) static void wake_if_parked(struct rd_lane_client *caller)
+{
+    uint32_t kernel;
+
+    /* Publish, fence, read the flag: pairs with the fence in the engine's rd_announce_lane(). */
+    atomic_thread_fence(memory_order_seq_cst);
+    kernel = RD_LOAD(caller->head->kernel, RELAXED);
+    if (kernel % RD_KERNEL_STEP == RD_KERNEL_PARKED && kernel != caller->knocked) {
+        caller->knocked = kernel;
+        knock(caller);
+        sched_yield(); /* the engine may be waiting on this core */
+    }
+}
+
+/* Follows every change of the doorbell that may let a message start. */
+static inline void wake_kernel(struct rd_lane_client *caller)
+{
+    if (RD_LOAD(caller->head->kernel, RELAXED) % RD_KERNEL_STEP != RD_KERNEL_RESIDENT)
+        wake_if_parked(caller);
+}
+
+void *rd_lane_client_reserve(struct rd_lane_client *caller, uint32_t len)
+{
+    uint32_t size = caller->shape.arena_bytes;
+    uint64_t at;
+
+    if (rd_lane_client_outstanding(caller) >= caller->capacity ||
+        caller->submitted - caller->oldest >= caller->shape.slots)
+        return NULL;
+    if (len <= RD_INLINE_BYTES)
+        return caller->reserved = caller->request;
+    if (len > size)
+        return NULL;
+
+    /* An empty arena starts over, so one call at a time keeps to memory that is in cache. */
+    if (caller->submitted == caller->oldest)
+        caller->arena_head = caller->arena_tail = 0;
+    at = caller->arena_head;
+    if (at % size + len > size)
+        at += size - at % size;
+    if (at + len - caller->arena_tail > size)
+        return NULL;
+    caller->reserved_at = at;
+    return caller->reserved = (char *)caller->head + rd_arena_at(&caller->shape) + at % size;
+}
+
+/* Spelt out, here and in get_cell(): compilers keep a loop of atomics, at twice the cost. */
+static inline void put_cell(struct rd_cell *cell, const uint32_t words[3], uint32_t stamp)
+{
+    RD_STORE(cell->word[0], words[0], RELAXED);
+    RD_STORE(cell->word[1], words[1], RELAXED);
+    RD_STORE(cell->word[2], words[2], RELAXED);
+    /* release: pairs with read_cell() in the dispatch loop; on cell 0 it covers the arena too */
+    RD_STORE(cell->stamp, stamp, RELEASE);
+}
+
+uint32_t rd_lane_client_submit(struct rd_lane_client *caller, const struct rd_lane_request *request,
+                               uint32_t len)
+{
+    uint32_t seq = caller->submitted++;
+    uint32_t stamped = rd_cells_stamped(&caller->shape, seq, len);
+    struct rd_cell *cells = rd_lane_cells(caller->head, rd_request_slot_at(&caller->shape, seq));
+    uint64_t deadline = request->deadline_ns ? (request->deadline_ns >> RD_DEADLINE_SHIFT) + 1 : 0;
+    const uint32_t *payload = caller->reserved;
+    uint32_t flags = request->flags | (caller->out_of_order ? RD_REQUEST_PROMPT : 0);
+    uint32_t offset = 0;
+
+    if (deadline >> 48)
+        deadline = 0; /* years away */
+    if (len > RD_INLINE_BYTES) {
+        offset = (uint32_t)(caller->reserved_at % caller->shape.arena_bytes);
+        caller->arena_head =
+            caller->reserved_at + (len + ARENA_ALIGN - 1) / ARENA_ALIGN * ARENA_ALIGN;
+    }
+    *slot_of(caller, seq) = (struct rd_lane_client_slot){
+        .arena_end = caller->arena_head,
+        .barrier = request->flags & (RD_REQUEST_BARRIER | RD_REQUEST_CHAIN),
+    };
+
+    const uint32_t header[2][3] = {
+        {len, request->type | flags << 8 | (uint32_t)(deadline >> 32) << 16, offset},
+        {(uint32_t)request->key, (uint32_t)(request->key >> 32), (uint32_t)deadline},
+    };
+    put_cell(&cells[0], header[0], rd_stamp(seq));
+    put_cell(&cells[1], header[1], rd_stamp(seq));
+    for (struct rd_cell *cell = &cells[RD_HEADER_CELLS]; cell < &cells[stamped];
+         cell++, payload += 3)
+        put_cell(cell, payload, rd_stamp(seq));
+
+    RD_STORE(caller->head->bell.submitted, caller->submitted, RELEASE);
+    wake_kernel(caller);
+    return seq;
+}
+
+/* Replies up to `oldest` are done with, but for one that is still being read in its page. */
+static inline void publish_released(struct rd_lane_client *caller)
+{
+    uint32_t released = caller->oldest;
+    bool lets_one_start = caller->submitted - caller->released > caller->shape.window;
+
+    if (caller->holding && (int32_t)(caller->held - released) < 0)
+        released = caller->held;
+    if (released == caller->released)
+        return;
+    caller->released = released;
+    /* release: the dispatch loop overwrites those replies once it reads this in the doorbell */
+    RD_STORE(caller->head->bell.released, released, RELEASE);
+    if (lets_one_start)
+        wake_kernel(caller);
+}
+
+void rd_lane_client_release(struct rd_lane_client *caller)
+{
+    if (caller->holding) {
+        caller->holding = false;
+        publish_released(caller);
+    }
+}
+
+static inline bool get_cell(const struct rd_cell *cell, uint32_t words[3], uint32_t stamp)
+{
+    /* acquire: pairs with the store of this cell in the dispatch loop's send_replies() */
+    if (RD_LOAD(cell->stamp, ACQUIRE) != stamp)
+        return false;
+    words[0] = RD_LOAD(cell->word[0], RELAXED);
+    words[1] = RD_LOAD(cell->word[1], RELAXED);
+    words[2] = RD_LOAD(cell->word[2], RELAXED);
+    return true;
+}
+
+/* Callers send a request again on the word of these, so a handler may not give them. */
+static bool denies_running(int status)
+{
+    switch (status) {
+    case RINGD_E_SCHEMA:
+    case RINGD_E_BUSY:
+    case RINGD_E_EXPIRED:
+    case RINGD_E_CANCELLED:
+    case RINGD_E_UNAVAILABLE:
+    case RINGD_E_LIMIT:
+    case RINGD_E_AGAIN:
+    case RINGD_E_FORKED:
+    case RINGD_E_TABLE_FULL:
+    case RINGD_E_QUARANTINED:
+    case RINGD_E_UNFILLED:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool read_reply(struct rd_lane_client *caller, uint32_t seq, struct rd_lane_reply *reply)
+{
+    const struct rd_lane_shape *shape = &caller->shape;
+    const struct rd_cell *cells = rd_lane_cells(caller->head, rd_reply_slot_at(shape, seq));
+    const struct rd_cell *cell = &cells[RD_HEADER_CELLS], *end;
+    uint32_t slot[RD_HEADER_CELLS][3], *payload = caller->reply;
+    bool spread;
+
+    if (!get_cell(&cells[0], slot[0], rd_stamp(seq)) ||
+        !get_cell(&cells[1], slot[1], rd_stamp(seq)))
+        return false;
+    end = &cells[rd_cells_used(slot[0][1])];
+    spread = slot[0][2] & RD_REPLY_SPREAD && rd_can_spread(shape, slot[0][1]);
+    if (spread) {
+        cell = rd_lane_cells(caller->head, rd_spread_at(shape, seq));
+        end = cell + rd_cells_for(slot[0][1]);
+        for (const struct rd_cell *line = cell; line < end; line += 64 / sizeof *line)
+            __builtin_prefetch(line);
+    }
+    for (; cell < end; cell++, payload += 3)
+        if (!get_cell(cell, payload, rd_stamp(seq)))
+            return false;
+    /* A new engine wipes a half-written reply and writes another: never mix the two. */
+    atomic_thread_fence(memory_order_acquire);
+    if (RD_LOAD(cells[0].stamp, ACQUIRE) != rd_stamp(seq) ||
+        RD_LOAD(cells[0].word[2], RELAXED) != slot[0][2])
+        return false;
+
+    *reply = (struct rd_lane_reply){
+        .seq = seq,
+        .status = (int32_t)slot[0][0],
+        .data = caller->reply,
+        .len = slot[0][1],
+        .writes = slot[1][0] | (uint64_t)(slot[1][2] & 0xffff) << 32,
+        .epoch = slot[1][1] | (uint64_t)(slot[1][2] >> 16) << 32,
+    };
+    if (reply->status < 0 && slot[0][2] & RD_REPLY_HANDLED) {
+        reply->from_handler = true;
+        if (denies_running(reply->status))
+            reply->status = RINGD_E_BAD_STATUS;
+    }
+    if (slot[0][2] & RD_REPLY_TIMED) {
+        const struct rd_timing *timing = (void *)((char *)caller->head + rd_timing_at(seq));
+
+        reply->started_ns = RD_LOAD(timing->started_ns, RELAXED);
+        reply->run_ns = RD_LOAD(timing->run_ns, RELAXED);
+    }
+    if (reply->len > RD_INLINE_BYTES && !spread) {
+        reply->data = (char *)caller->head + rd_page_at(shape, seq);
+        for (uint32_t at = 0; at < reply->len && at < PREFETCH_BYTES; at += 64)
+            __builtin_prefetch((const char *)reply->data + at);
+        caller->holding = true;
+        caller->held = seq;
+    }
+    return true;
+}
+
+/* How many messages from the oldest on may be answered next. */
+static uint32_t reach(const struct rd_lane_client *caller)
+{
+    uint32_t count = 1, most = caller->submitted - caller->oldest;
+
+    if (!caller->out_of_order)
+        return count;
+    if (most > caller->shape.window)
+        most = caller->shape.window;
+    while (count < most && !slot_of(caller, caller->oldest + count)->barrier)
+        count++;
+    return count;
+}
+
+/* While the oldest has no reply: takes one that has overtaken it, and leaves the rest as it is. */
+static bool take_ahead(struct rd_lane_client *caller, struct rd_lane_reply *reply)
+{
+    for (uint32_t i = 1, count = reach(caller); i < count; i++) {
+        struct rd_lane_client_slot *slot = slot_of(caller, caller->oldest + i);
+
+        if (!slot->taken && read_reply(caller, caller->oldest + i, reply)) {
+            slot->taken = true;
+            caller->ahead++;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Moves past the oldest, and past those behind it that were taken ahead. */
+static void pass_oldest(struct rd_lane_client *caller)
+{
+    caller->arena_tail = slot_of(caller, caller->oldest++)->arena_end;
+    for (; caller->ahead && slot_of(caller, caller->oldest)->taken; caller->ahead--)
+        caller->arena_tail = slot_of(caller, caller->oldest++)->arena_end;
+}
+
+bool rd_lane_client_take(struct rd_lane_client *caller, struct rd_lane_reply *reply)
+{
+    rd_lane_client_release(caller);
+    if (caller->submitted == caller->oldest)
+        return false;
+    if (!read_reply(caller, caller->oldest, reply)) {
+        if (take_ahead(caller, reply))
+            return true;
+        if (!caller->ended)
+            return false;
+        *reply = (struct rd_lane_reply){.seq = caller->oldest, .status = caller->ended};
+    }
+    pass_oldest(caller);
+    publish_released(caller);
+
+    if (caller->submitted - caller->oldest > PREFETCH_AHEAD) {
+        const char *later = (char *)caller->head +
+                            rd_reply_slot_at(&caller->shape, caller->oldest + PREFETCH_AHEAD);
+
+        __builtin_prefetch(later);
+        __builtin_prefetch(later + 64);
+    }
+    return true;
+}
+
+void rd_lane_client_arm(struct rd_lane_client *caller)
+{
+    struct rd_lane_head *head = caller->head;
+
+    RD_STORE(head->oldest, caller->oldest, RELAXED);
+    RD_STORE(head->ahead, caller->ahead, RELAXED);
+    RD_STORE(head->reach, reach(caller), RELAXED);
+    if (caller->armed)
+        return;
+    caller->armed = true;
+    /* release: pairs with the acquire in the engine's note_sleep() */
+    RD_STORE(head->asleep, RD_LOAD(head->asleep, RELAXED) + 1, RELEASE);
+    knock(caller);
+}
+
+void rd_lane_client_wake(struct rd_lane_client *caller)
+{
+    char byte;
+    ssize_t len;
+
+    while ((len = recv(caller->socket, &byte, 1, MSG_DONTWAIT)) > 0 || (len < 0 && errno == EINTR))
+        if (len > 0)
+            caller->armed = false;
+    if (len == 0 || errno != EAGAIN) {
+        int32_t closed = RD_LOAD(caller->head->closed, ACQUIRE);
+
+        caller->ended = closed ? closed : RINGD_E_DISCONNECTED;
+    }
+}

@@ -1,0 +1,108 @@
+/* A lane's memory as host processes handle it: made, mapped, read and ended. */
+#include "proto/wire/lane_memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define FLAT_ALIGN 128u /* the GPU reads and writes whole lines fastest */
+
+static uint32_t flat_bytes(uint32_t payload)
+{
+    return payload <= RD_INLINE_BYTES ? 0 : (payload + FLAT_ALIGN - 1) / FLAT_ALIGN * FLAT_ALIGN;
+}
+
+struct rd_lane_shape rd_lane_plan(uint32_t capacity, uint32_t max_request, uint32_t max_reply,
+                                  uint32_t bytes)
+{
+    struct rd_lane_shape shape = {.slots = 2, .page_bytes = flat_bytes(max_reply)};
+    uint64_t request = flat_bytes(max_request);
+    uint64_t arena = request * (capacity + 1); /* one more, as a request never wraps around */
+
+    while (shape.slots < capacity)
+        shape.slots *= 2;
+
+    shape.window = shape.slots < RD_MAX_WINDOW ? shape.slots : RD_MAX_WINDOW;
+    while (shape.window > 2 && (uint64_t)shape.window * shape.page_bytes > bytes / 3 * 2)
+        shape.window /= 2;
+
+    if (arena > bytes / 3)
+        arena = bytes / 3 / FLAT_ALIGN * FLAT_ALIGN;
+    shape.arena_bytes = (uint32_t)(arena < 2 * request ? 2 * request : arena);
+    return shape;
+}
+
+int rd_lane_create(const struct rd_lane_shape *shape, uint32_t capacity, struct rd_error *err)
+{
+    const struct rd_lane_head head = {
+        .version = RD_LANE_VERSION,
+        .capacity = capacity,
+        .shape = *shape,
+    };
+    int memfd = memfd_create("ringd-lane", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+    if (memfd < 0)
+        return rd_fail_errno(err, "cannot make a lane");
+    /* Without the seals, a caller could shrink it and crash whoever else has it mapped. */
+    if (ftruncate(memfd, rd_lane_bytes(shape)) < 0 ||
+        pwrite(memfd, &head, sizeof head, 0) != (ssize_t)sizeof head ||
+        fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
+        rd_fail_errno(err, "cannot make a lane of %u bytes", rd_lane_bytes(shape));
+        close(memfd);
+        return err->status;
+    }
+    return memfd;
+}
+
+struct rd_lane_head *rd_lane_map(int memfd, const struct rd_lane_shape *shape, struct rd_error *err)
+{
+    size_t bytes = rd_lane_bytes(shape);
+    void *lane = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
+
+    if (lane == MAP_FAILED) {
+        rd_fail_errno(err, "cannot map a lane of %zu bytes", bytes);
+        return NULL;
+    }
+    madvise(lane, bytes, MADV_DONTFORK);
+    return lane;
+}
+
+void rd_lane_close(int memfd, int status)
+{
+    int32_t closed = status;
+    ssize_t written = pwrite(memfd, &closed, sizeof closed, offsetof(struct rd_lane_head, closed));
+
+    (void)written; /* without the word the caller sees a bare hang-up, which is safe */
+}
+
+void rd_lane_punch(int memfd, const struct rd_lane_shape *shape)
+{
+    fallocate(memfd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, rd_lane_bytes(shape));
+}
+
+static bool are_stamped(const struct rd_cell *cells, uint32_t count, uint32_t seq)
+{
+    /* acquire: each stamp pairs with the store of its cell in the dispatch loop's reply.h */
+    for (uint32_t i = 0; i < count; i++)
+        if (RD_LOAD(cells[i].stamp, ACQUIRE) != rd_stamp(seq))
+            return false;
+    return true;
+}
+
+bool rd_lane_answered(const struct rd_lane_head *head, const struct rd_lane_shape *shape,
+                      uint32_t seq)
+{
+    const struct rd_cell *cells = rd_lane_cells(head, rd_reply_slot_at(shape, seq));
+    uint32_t len;
+
+    if (!are_stamped(cells, 1, seq))
+        return false;
+    len = RD_LOAD(cells[0].word[1], RELAXED);
+    if (!are_stamped(cells, rd_cells_used(len), seq))
+        return false;
+    if (!(RD_LOAD(cells[0].word[2], RELAXED) & RD_REPLY_SPREAD) || !rd_can_spread(shape, len))
+        return true;
+    /* Once it has been read, the next may be spread over it. */
+    return are_stamped(rd_lane_cells(head, rd_spread_at(shape, seq)), rd_cells_for(len), seq) ||
+           (int32_t)(RD_LOAD(head->bell.released, ACQUIRE) - seq) > 0;
+}
