@@ -1,6 +1,6 @@
 /*
  * All that the broker and an engine know of each other: fixed structs, with descriptors, over a
- * SOCK_SEQPACKET socket that the engine finds as descriptor 3. Both come from one build.
+ * SOCK_SEQPACKET socket that the engine finds as descriptor 3.
  *
  * The engine waits for its cue, and says hello. Then each command gets one answer with its tag.
  * Commands take effect in order, and only detaches, snapshots and restores are answered late.
@@ -22,6 +22,9 @@
 #include "proto/base/error.h"
 #include "proto/wire/lane.h"
 
+/* Raise it with any change to daemon/abi: an upgrade can replace the engine under a live broker. */
+#define RD_ENGINE_PROTOCOL_VERSION 1
+
 #define RD_ENGINE_FD 3
 #define RD_STATS_FD 4                         /* see gauges.h */
 #define RD_ENGINE_LOCK_FD 5                   /* the state directory's lock file */
@@ -36,6 +39,7 @@
 typedef uint32_t rd_start_signal;
 
 struct rd_engine_hello {
+    uint32_t version; /* RD_ENGINE_PROTOCOL_VERSION; the first word in every version */
     /* RINGD_E_UNSUPPORTED: this machine has no GPU. Any other failure: it has a broken one. */
     struct rd_error error;
     char device[128];

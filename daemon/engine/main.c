@@ -232,7 +232,7 @@ static bool await_start_signal(void)
 int main(int argc, char **argv)
 {
     static struct rd_engine engine = {.caller_core = -1};
-    struct rd_engine_hello hello = {0};
+    struct rd_engine_hello hello = {.version = RD_ENGINE_PROTOCOL_VERSION};
     int status;
 
     /* A terminal signals the whole process group, and the broker decides when we stop. */
