@@ -308,18 +308,6 @@ void rd_device_unload(struct rd_program *program)
     free(program);
 }
 
-int rd_device_begin_renewal(struct rd_error *err)
-{
-    (void)err;
-    return RINGD_OK;
-}
-
-int rd_device_renew(struct rd_error *err)
-{
-    (void)err;
-    return RINGD_OK; /* dlclose() has kept nothing */
-}
-
 void rd_device_flush(void)
 {
     fflush(stdout);

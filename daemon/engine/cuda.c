@@ -5,9 +5,6 @@
 #include "daemon/engine/cuda_driver.h"
 #include "daemon/engine/engine.h"
 
-/* By when a driver that keeps part of each load has kept 25 MiB. */
-#define RENEW_LOADS 10000
-
 #define HOW_TO_FIND_LINE                                                                   \
     ". The driver tells no more. For the address and the line, give the kernel `compile: " \
     "{preset: "                                                                            \
@@ -18,7 +15,6 @@
 CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device);
 
 CUdevice rd_cuda_device;
-static CUcontext context, next_context;
 
 static const char *text_of(CUresult result)
 {
@@ -80,7 +76,6 @@ static void describe(struct rd_device *device, struct rd_engine_hello *hello)
                                                         : "default");
 
     device->watchdog = rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT);
-    device->renew_loads = RENEW_LOADS;
     device->capacity.processors = rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     each[RD_BLOCKS] = rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR);
     each[RD_THREADS] = rd_cuda_attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
@@ -106,9 +101,9 @@ void rd_device_prepare(void)
 int rd_device_open(struct rd_device *device, struct rd_engine_hello *hello)
 {
     struct rd_error *err = &hello->error;
-    CUresult result;
+    CUresult result = cuInit(0);
+    CUcontext context; /* current from here on, until the process ends */
 
-    result = cuInit(0);
     if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY)
         return rd_fail(err, RINGD_E_UNSUPPORTED, "%s", text_of(result));
     if (rd_cuda_try(result, err, "start the GPU driver") ||
@@ -117,25 +112,6 @@ int rd_device_open(struct rd_device *device, struct rd_engine_hello *hello)
         return err->status;
     describe(device, hello);
     return rd_cuda_open_memory(err);
-}
-
-int rd_device_begin_renewal(struct rd_error *err)
-{
-    if (rd_cuda_check_pins(err) ||
-        rd_cuda_try(cuCtxCreate_v2(&next_context, 0, rd_cuda_device), err, "make a second context"))
-        return err->status;
-    rd_cuda_must(cuCtxPopCurrent(&next_context));
-    return RINGD_OK;
-}
-
-/* Memory from cuMemCreate belongs to no context, so it stays where it is. */
-int rd_device_renew(struct rd_error *err)
-{
-    rd_cuda_close_memory();
-    rd_cuda_must(cuCtxDestroy(context));
-    context = next_context;
-    rd_cuda_must(cuCtxSetCurrent(context));
-    return rd_cuda_open_memory(err) ? err->status : rd_cuda_load_programs(err);
 }
 
 void rd_device_flush(void)

@@ -16,14 +16,6 @@ void rd_cuda_must(CUresult result);
 
 uint32_t rd_cuda_attribute(CUdevice_attribute which);
 
-/* For each context. The next one pins again what was pinned in the last. */
 int rd_cuda_open_memory(struct rd_error *err);
-void rd_cuda_close_memory(void);
-
-/* Fails unless pinned memory would have the same addresses in another context. */
-int rd_cuda_check_pins(struct rd_error *err);
-
-/* Loads into a new context all that the last one had. */
-int rd_cuda_load_programs(struct rd_error *err);
 
 #endif

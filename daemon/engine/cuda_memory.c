@@ -3,9 +3,7 @@
  * but for unpinning. Memory from cuMemCreate outlives a faulted context while its descriptor does.
  */
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/queue.h>
 #include <unistd.h>
 
 #include "daemon/engine/cuda_driver.h"
@@ -23,41 +21,8 @@ static CUmemAllocationProp kind = {
 };
 static size_t grain;
 
-struct pin {
-    LIST_ENTRY(pin) link;
-    void *host, *device;
-    size_t bytes;
-};
-
-static LIST_HEAD(, pin) pins;
-
-static int register_pin(struct pin *pin, struct rd_error *err)
-{
-    CUdeviceptr address;
-
-    if (rd_cuda_try(cuMemHostRegister(pin->host, pin->bytes, CU_MEMHOSTREGISTER_DEVICEMAP), err,
-                    "pin memory for the GPU"))
-        return err->status;
-    rd_cuda_must(cuMemHostGetDevicePointer(&address, pin->host, 0));
-    pin->device = (void *)address;
-    return RINGD_OK;
-}
-
-int rd_cuda_check_pins(struct rd_error *err)
-{
-    struct pin *pin;
-
-    LIST_FOREACH (pin, &pins, link)
-        if (pin->device != pin->host)
-            return rd_fail(err, RINGD_E_UNSUPPORTED,
-                           "this GPU has addresses of its own for the host's memory");
-    return RINGD_OK;
-}
-
 int rd_cuda_open_memory(struct rd_error *err)
 {
-    struct pin *pin;
-
     kind.location.id = rd_cuda_device;
     if (rd_cuda_try(cuMemGetAllocationGranularity(&grain, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM),
                     err, "share this GPU's memory between processes") ||
@@ -65,24 +30,7 @@ int rd_cuda_open_memory(struct rd_error *err)
         rd_cuda_try(cuStreamCreate(&copying, CU_STREAM_NON_BLOCKING), err, "make a stream") ||
         rd_cuda_try(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), err, "make a stream"))
         return err->status;
-    LIST_FOREACH (pin, &pins, link) {
-        if (register_pin(pin, err))
-            return err->status;
-        rd_show_life(rd_now_ns());
-    }
-    return rd_cuda_check_pins(err);
-}
-
-void rd_cuda_close_memory(void)
-{
-    struct pin *pin;
-
-    LIST_FOREACH (pin, &pins, link) {
-        rd_cuda_must(cuMemHostUnregister(pin->host));
-        rd_show_life(rd_now_ns());
-    }
-    rd_cuda_must(cuMemFreeHost(bounce));
-    stream = NULL; /* streams go with their context */
+    return RINGD_OK;
 }
 
 void rd_device_check(void)
@@ -240,31 +188,16 @@ void rd_device_free(struct rd_memory *memory)
 
 void *rd_device_pin(void *host, size_t bytes, struct rd_error *err)
 {
-    struct pin *pin = malloc(sizeof *pin);
+    CUdeviceptr address;
 
-    if (!pin) {
-        rd_fail_errno(err, "cannot pin memory for the GPU");
+    if (rd_cuda_try(cuMemHostRegister(host, bytes, CU_MEMHOSTREGISTER_DEVICEMAP), err,
+                    "pin memory for the GPU"))
         return NULL;
-    }
-    *pin = (struct pin){.host = host, .bytes = bytes};
-    if (register_pin(pin, err)) {
-        free(pin);
-        return NULL;
-    }
-    LIST_INSERT_HEAD(&pins, pin, link);
-    return pin->device;
+    rd_cuda_must(cuMemHostGetDevicePointer(&address, host, 0));
+    return (void *)address;
 }
 
 void rd_device_unpin(void *host)
 {
-    struct pin *pin;
-
     rd_cuda_must(cuMemHostUnregister(host));
-    LIST_FOREACH (pin, &pins, link) {
-        if (pin->host == host) {
-            LIST_REMOVE(pin, link);
-            free(pin);
-            return;
-        }
-    }
 }

@@ -1,6 +1,5 @@
 /* A GPU as a device: its programs. */
 #include <stdlib.h>
-#include <sys/queue.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,8 +7,6 @@
 #include "daemon/engine/engine.h"
 
 struct rd_program {
-    LIST_ENTRY(rd_program) link;
-    char *image; /* for the next context */
     CUmodule module;
     CUfunction function;
     CUstream stream;
@@ -17,17 +14,19 @@ struct rd_program {
     bool cooperative;
 };
 
-static LIST_HEAD(, rd_program) programs;
-
-static int read_image(struct rd_program *program, int image, struct rd_error *err)
+static int load_module(struct rd_program *program, int image, struct rd_error *err)
 {
     struct stat file;
+    char *code = fstat(image, &file) ? NULL : calloc(1, (size_t)file.st_size + 1); /* PTX is text */
+    int status;
 
-    program->image =
-        fstat(image, &file) ? NULL : calloc(1, (size_t)file.st_size + 1); /* PTX is text */
-    if (!program->image || pread(image, program->image, (size_t)file.st_size, 0) != file.st_size)
-        return rd_fail_errno(err, "cannot read the compiled kernel");
-    return RINGD_OK;
+    if (!code || pread(image, code, (size_t)file.st_size, 0) != file.st_size)
+        status = rd_fail_errno(err, "cannot read the compiled kernel");
+    else
+        status =
+            rd_cuda_try(cuModuleLoadData(&program->module, code), err, "load the compiled kernel");
+    free(code);
+    return status;
 }
 
 static uint32_t function_attribute(const struct rd_program *program, CUfunction_attribute which)
@@ -72,14 +71,11 @@ static int measure(struct rd_program *program, struct rd_footprint *footprint, s
     return RINGD_OK;
 }
 
-/* Into the present context. */
-static int load(struct rd_program *program, struct rd_program_info *info, struct rd_error *err)
+static int prepare(struct rd_program *program, struct rd_program_info *info, struct rd_error *err)
 {
     CUdeviceptr needs;
 
-    if (rd_cuda_try(cuModuleLoadData(&program->module, program->image), err,
-                    "load the compiled kernel") ||
-        rd_cuda_try(cuModuleGetFunction(&program->function, program->module, "ringd_dispatch"), err,
+    if (rd_cuda_try(cuModuleGetFunction(&program->function, program->module, "ringd_dispatch"), err,
                     "find the dispatch loop") ||
         rd_cuda_try(cuModuleGetGlobal(&needs, NULL, program->module, "ringd_needs"), err,
                     "find the dispatch loop") ||
@@ -88,19 +84,6 @@ static int load(struct rd_program *program, struct rd_program_info *info, struct
         measure(program, &info->footprint, err))
         return err->status;
     rd_device_read(&info->needs, (const void *)needs, sizeof info->needs);
-    return RINGD_OK;
-}
-
-int rd_cuda_load_programs(struct rd_error *err)
-{
-    struct rd_program_info as_before;
-    struct rd_program *each;
-
-    LIST_FOREACH (each, &programs, link) {
-        if (load(each, &as_before, err))
-            return err->status;
-        rd_show_life(rd_now_ns());
-    }
     return RINGD_OK;
 }
 
@@ -119,8 +102,7 @@ struct rd_program *rd_device_load(int image, const struct rd_kernel_plan *plan,
     }
     program->scratch_bytes = plan->scratch_bytes;
     program->cooperative = plan->cooperative;
-    LIST_INSERT_HEAD(&programs, program, link);
-    if (read_image(program, image, err) || load(program, info, err)) {
+    if (load_module(program, image, err) || prepare(program, info, err)) {
         rd_device_unload(program);
         return NULL;
     }
@@ -133,8 +115,6 @@ void rd_device_unload(struct rd_program *program)
         cuStreamDestroy(program->stream);
     if (program->module)
         cuModuleUnload(program->module);
-    LIST_REMOVE(program, link);
-    free(program->image);
     free(program);
 }
 

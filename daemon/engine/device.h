@@ -12,7 +12,6 @@
 struct rd_device {
     struct rd_capacity capacity; /* no processors: there is room for anything */
     uint64_t doze_ns;            /* nonzero: spinning is dear, so idle kernels leave this soon */
-    uint64_t renew_loads;        /* nonzero: rd_device_renew() is due after so many */
     bool watchdog;               /* a display limits how long one launch may run */
 };
 
@@ -89,14 +88,6 @@ void rd_device_unpin(void *host);
 struct rd_program *rd_device_load(int image, const struct rd_kernel_plan *plan,
                                   struct rd_program_info *info, struct rd_error *err);
 void rd_device_unload(struct rd_program *program);
-
-/*
- * The two steps that give back what the driver has kept of unloaded programs. Memory, pinned or
- * not, keeps its address and contents, but a program's own variables may start afresh. If the first
- * fails, nothing has changed. If the second does, the device cannot be used again.
- */
-int rd_device_begin_renewal(struct rd_error *err);
-int rd_device_renew(struct rd_error *err);
 
 /* Writes out what handlers have printed. */
 void rd_device_flush(void);

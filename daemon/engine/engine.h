@@ -108,7 +108,6 @@ struct rd_engine {
     uint32_t detached;
     uint64_t detached_at; /* the first of them */
 
-    uint64_t loads;       /* since the device was opened or renewed */
     uint64_t relaunch_ns; /* nonzero: no launch may last much longer */
     bool memcheck;        /* it runs under compute-sanitizer */
     uint64_t watched_at, stopped_at;
@@ -329,17 +328,6 @@ void rd_get_going(struct rd_engine *engine);
 
 /* With all kernels stopped: tries whether they can all be resident, `newcomer` among them. */
 int rd_rehearse(struct rd_engine *engine, struct rd_kernel *newcomer, struct rd_error *err);
-
-/*
- * With all kernels stopped, in a new context: gives each its first launch alone. Fails only if a
- * launch is refused, as they have all found room before.
- */
-int rd_rehearse_each(struct rd_engine *engine, struct rd_error *err);
-
-/* ---- renew.c ---- */
-
-/* Renews the device, if it has had its share of loads. */
-void rd_renew_if_due(struct rd_engine *engine);
 
 /* ---- watch.c ---- */
 

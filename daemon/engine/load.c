@@ -74,7 +74,6 @@ static int change_code(struct rd_engine *engine, struct rd_kernel *kernel,
     if (!code)
         return rd_fail_errno(err, "cannot load the kernel");
     code->plan = *plan;
-    engine->loads++;
     code->program = rd_device_load(image, plan, &code->info, err);
     status = code->program ? admit(engine, kernel, &code->info.footprint, err) : err->status;
     if (!status) {

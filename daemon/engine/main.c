@@ -37,8 +37,7 @@ static int open_engine(struct rd_engine *engine, struct rd_engine_hello *hello)
         rd_open_events(engine, err))
         return err->status;
     relaunch_ms = engine->device.watchdog ? WATCHDOG_RELAUNCH_MS : 0;
-    if (read_variable("RINGD_RELAUNCH_MS", &relaunch_ms, err) ||
-        read_variable("RINGD_RENEW_LOADS", &engine->device.renew_loads, err))
+    if (read_variable("RINGD_RELAUNCH_MS", &relaunch_ms, err))
         return err->status;
     engine->relaunch_ns = relaunch_ms * RD_MS;
     engine->memcheck = getenv("RINGD_MEMCHECK");
@@ -107,7 +106,6 @@ static void obey(struct rd_engine *engine, const struct rd_engine_command *comma
         rd_go_on(engine);
     } else if (command->op == RD_OP_LOAD) {
         rd_load(engine, command, fds);
-        rd_renew_if_due(engine);
         return;
     } else if (command->op == RD_OP_SAMPLE) {
         rd_sample(engine, command->kernel);

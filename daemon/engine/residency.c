@@ -316,13 +316,3 @@ int rd_rehearse(struct rd_engine *engine, struct rd_kernel *newcomer, struct rd_
                    newcomer->code->info.footprint.blocks, missing->code->plan.id,
                    missing->code->info.footprint.blocks, arrived);
 }
-
-int rd_rehearse_each(struct rd_engine *engine, struct rd_error *err)
-{
-    uint32_t arrived;
-
-    err->status = RINGD_OK;
-    RD_EACH_KERNEL (engine, kernel)
-        try_launch(engine, &kernel, 1, &arrived, err);
-    return err->status;
-}

@@ -123,32 +123,6 @@ def daemon():
         assert daemon.process.returncode == 0, daemon.log.read_text()
 
 
-@pytest.fixture
-def renew(daemon):
-    """A function that has the engine renew its device, once the test has loaded one kernel."""
-
-    def restart():
-        daemon.tidy()
-        daemon.stop()
-        assert daemon.process.returncode == 0, daemon.log.read_text()
-        daemon.start()
-
-    def renewals():
-        return daemon.log.read_text().count("renewed the device after")
-
-    def renew():
-        before = renewals()
-        daemon.load("echo")
-        daemon.wait_until(lambda: renewals() > before)
-        assert daemon.ctl("status")["engine"]["restarts"] == 0
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(daemon.environment, "RINGD_RENEW_LOADS", "2")
-        restart()
-        yield renew
-    restart()
-
-
 @pytest.fixture(autouse=True)
 def _tidy_after_each_test(request):
     daemon = request.getfixturevalue("daemon") if "daemon" in request.fixturenames else None

@@ -160,13 +160,3 @@ def test_sessions_carry_on_under_new_weights(daemon, tmp_path):
     daemon.ctl("state", "put", "lstm", *save(tmp_path / "new", network.arrays))
     check_alone(kernel, network, [1, 2, 3], "with the new weights")
     check_pipelined([kernel], network, [1, 2, 3], "with the new weights, pipelined")
-
-
-def test_sessions_carry_on_after_a_renewal(daemon, tmp_path, renew):
-    network = Network(TWO_OF_96)
-    kernel = network.load(daemon, tmp_path)
-
-    check_alone(kernel, network, [1, 2, 1], "before the renewal")
-    renew()
-    check_alone(kernel, network, [1, 2, 3], "after the renewal")
-    check_pipelined([kernel], network, [1, 2, 3], "after the renewal, pipelined")

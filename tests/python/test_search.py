@@ -632,18 +632,6 @@ def test_the_last_of_an_id_in_a_file_wins(load):
     index.check_rows()
 
 
-def test_rows_are_found_and_changed_after_a_renewal(load, renew):
-    index = load(COSINE)
-    index.upsert(range(900), index.rng.integers(5, size=900))
-    index.remove(ids=range(0, 900, 3))
-    renew()
-    index.check_rows()
-    index.check_answers(index.mixed_queries(7))
-    index.upsert(range(800, 1_000))
-    index.remove(tags=[3])
-    index.check_rows()
-
-
 def test_an_engine_killed_among_writes_leaves_each_whole_or_undone(daemon, load):
     index = load(COSINE)
     ids, writing = np.arange(2_000, dtype=np.uint64), threading.Event()

@@ -235,42 +235,6 @@ ENDURANCE_TEST(reloads_under_busy_callers_give_one_outcome_each_and_ringd_leaks_
     reload_under_callers(how_many(1, 50), how_many(4, 1000), 4);
 }
 
-ENDURANCE_TEST(a_renewal_gives_back_what_the_driver_kept_of_reloads)
-{
-    const uint64_t share = how_many(2, 200);
-
-    setenv("RINGD_RENEW_LOADS", text("%" PRIu64, share), 1);
-    /* The first three cost the host's heap 5 MiB in all, once. */
-    reload_under_callers(3 * share, how_many(1, 5) * share, 0);
-    ASSERT_MENTIONS(daemon_log(), "renewed the device");
-}
-
-ENDURANCE_TEST(a_full_gpu_is_not_renewed_and_serves_on)
-{
-    require_gpu();
-    if (!is_full())
-        skip_test("it would leave no memory for the tests beside it");
-    setenv("RINGD_RENEW_LOADS", "2", 1);
-    daemon_start_monitored("echo", "");
-    ringd_queue *queue = open_queue(LANE, "echo");
-    uint64_t free_mib = (uint64_t)value_in(scrape(), "ringd_device_memory_free_bytes") >> 20;
-
-    ringctl("load", "--id", "hog",
-            variant("echo", text("state: {all: {type: u8, shape: [%" PRIu64 ", 1048576], "
-                                 "saved_rows: 0}}",
-                                 free_mib - 128)));
-    EVENTUALLY(strstr(daemon_log(), "not renewed after 2 loads: cannot make a second context"),
-               "%s", daemon_log());
-    assert_echoes(queue, 1000);
-
-    ringctl("unload", "hog", "--discard-state");
-    reload(2);
-    EVENTUALLY(strstr(daemon_log(), "renewed the device"), "%s", daemon_log());
-    assert_echoes(queue, 1000);
-    ASSERT_EQ(int_at(ringctl("status"), "/engine/restarts"), 0);
-    ringd_close(queue);
-}
-
 /* With a request in flight, and the next half written. */
 static int be_killed(unsigned index)
 {

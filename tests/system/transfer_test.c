@@ -347,23 +347,6 @@ SYSTEM_TEST(transfer, a_put_that_is_overtaken_fails_and_leaves_the_old_state)
     assert_end_fails(put, "reloaded or unloaded");
 }
 
-SYSTEM_TEST(transfer, a_put_outlasts_a_renewal_of_the_device_which_is_news_to_a_hook)
-{
-    setenv("RINGD_RENEW_LOADS", "3", 1);
-    start_shelf();
-    look(0);
-    uint64_t news = get_u64("news");
-    int put = almost_put("'points', 'ids'", 2);
-
-    ringctl("load", manifest("echo"));
-    EVENTUALLY(strstr(daemon_log(), "renewed the device after 3 loads"), "%s", daemon_log());
-    look(0);
-    ASSERT_JSON(ask(put, "state_end", "{}"), "{}");
-    close(put);
-    ASSERT_JSON(look(1), "{'used': 2, 'id': 0, 'x': 0, 'y': 0}");
-    ASSERT_EQ(get_u64("news"), news + 2); /* one for the renewal, and one for the put */
-}
-
 SYSTEM_TEST(transfer, a_put_that_a_failed_restore_has_ended_does_not_commit_the_next_one)
 {
     start_shelf();
