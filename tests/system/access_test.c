@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "proto/wire/lane.h"
-#include "tests/system/harness/by_hand.h"
+#include "tests/system/harness/raw_socket.h"
 #include "tests/system/harness/users.h"
 
 static const char *configured(const char *kernel, const char *access)
@@ -14,18 +14,18 @@ static const char *configured(const char *kernel, const char *access)
 
 static struct frame ask(nng_socket socket, const char *type, const char *payload)
 {
-    return stock_call(socket, text("'kernel': 'ringd', 'type': '%s'", type), payload);
+    return wire_call(socket, text("'kernel': 'ringd', 'type': '%s'", type), payload);
 }
 
 static struct frame echo(nng_socket socket)
 {
-    return stock_call(socket, "'kernel': 'echo'", "['hi']");
+    return wire_call(socket, "'kernel': 'echo'", "['hi']");
 }
 
 /* Asserts what the user gets for calling `echo`, by both ways. */
 static void assert_verdict(uid_t user, gid_t group, int status)
 {
-    nng_socket socket = stock_dial_as(user, group);
+    nng_socket socket = wire_dial_as(user, group);
     ringd_queue *queue = NULL;
 
     note("user %u in group %u", user, group);
@@ -58,7 +58,7 @@ SYSTEM_TEST(access, a_reload_closes_the_lanes_that_it_no_longer_allows)
 
     require_root();
     daemon_start_configured(configured("counter", ""));
-    nng_socket socket = stock_dial_as(BOB, NO_GROUP);
+    nng_socket socket = wire_dial_as(BOB, NO_GROUP);
     ASSERT_OK(open_lane_as(ALICE, NO_GROUP, "echo", &kept));
     ASSERT_OK(open_lane_as(BOB, NO_GROUP, "echo", &lost));
     payload_of(echo(socket));
@@ -88,8 +88,8 @@ SYSTEM_TEST(access, a_batch_is_judged_frame_by_frame)
     struct bytes closed = frame_of("'kernel': 'echo'", pack("['hi']"));
 
     daemon_start_configured(configured("counter", "call: {echo: {transports: local}}"));
-    nng_socket socket = stock_dial(address_of(TCP));
-    struct frames replies = stock_exchange(socket, join(join(open, closed), open));
+    nng_socket socket = wire_dial(address_of(TCP));
+    struct frames replies = wire_exchange(socket, join(join(open, closed), open));
 
     ASSERT_OK(replies.frame[0].status);
     assert_refused(replies.frame[1], RINGD_E_DENIED, "address 127.0.0.1 may not call 'echo'");
@@ -101,7 +101,7 @@ SYSTEM_TEST(access, a_batch_is_judged_frame_by_frame)
 SYSTEM_TEST(access, a_caller_cannot_tell_a_closed_kernel_from_none)
 {
     daemon_start_configured(configured("counter", "call: {'*': nobody, echo: anyone}"));
-    nng_socket socket = stock_dial(address_of(TCP));
+    nng_socket socket = wire_dial(address_of(TCP));
     json_object *kernels = json_at(payload_of(ask(socket, "list", "{}")), "/kernels");
 
     ASSERT_EQ(json_object_array_length(kernels), 1);
@@ -116,7 +116,7 @@ SYSTEM_TEST(access, a_caller_cannot_tell_a_closed_kernel_from_none)
 SYSTEM_TEST(access, a_topic_takes_events_only_from_those_on_its_list)
 {
     daemon_start_configured("kernels: []\naccess: {publish: {'prices.*': {transports: tls}}}\n");
-    nng_socket socket = stock_dial(address_of(TCP));
+    nng_socket socket = wire_dial(address_of(TCP));
 
     assert_refused(ask(socket, "publish", "{'topic': 'prices.eur', 'data': 'x'}"), RINGD_E_DENIED,
                    "may not publish to 'prices.eur'");
@@ -183,7 +183,7 @@ SYSTEM_TEST(access, the_admin_socket_refuses_other_users_whatever_its_mode)
     daemon_start("echo");
     ASSERT_EQ(chmod(runtime_path("admin.sock"), 0666), 0);
     become(ALICE, NO_GROUP);
-    nng_socket socket = stock_dial(text("ipc://%s", runtime_path("admin.sock")));
+    nng_socket socket = wire_dial(text("ipc://%s", runtime_path("admin.sock")));
     become_root();
 
     assert_refused(ask(socket, "unload", "{'kernel': 'echo'}"), RINGD_E_DENIED, "only for root");
@@ -198,7 +198,7 @@ SYSTEM_TEST(access, a_callers_text_comes_back_as_plain_text)
              "{'kernel': 'echo', '\\u001b[2J\\n': 1}", "{'kernel': ['\\u001b[2J']}");
 
     daemon_start("echo");
-    nng_socket socket = stock_dial(address_of(TCP));
+    nng_socket socket = wire_dial(address_of(TCP));
     for (; *payloads; payloads++) {
         struct frame reply = ask(socket, "describe", *payloads);
 

@@ -131,7 +131,7 @@ SYSTEM_TEST(batches, a_stop_while_the_grid_gathers_leaves_no_block_behind)
 {
     daemon_start("batches");
     ringd_queue *queue = open_queue(LANE, "batches");
-    int64_t engine = int_at(ringctl("status"), "/engine/pid");
+    pid_t engine = engine_pid();
 
     on_grid = REQUEST(queue, "on_grid", .id = 0);
     enough = temp_path("enough");
@@ -143,6 +143,6 @@ SYSTEM_TEST(batches, a_stop_while_the_grid_gathers_leaves_no_block_behind)
     }
     write_text("enough", "");
     ASSERT_EQ(reap(crowd), 0);
-    ASSERT_EQ(int_at(ringctl("status"), "/engine/pid"), engine);
+    ASSERT_EQ(engine_pid(), engine);
     ringd_close(queue);
 }

@@ -1,5 +1,5 @@
 /* Callers that misuse their own lane, or vanish, harm nobody else. */
-#include "tests/system/harness/by_hand.h"
+#include "tests/system/harness/raw_socket.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -143,7 +143,7 @@ SYSTEM_TEST(callers, the_kernel_refuses_a_forged_request_and_serves_the_next)
         cr_assert(reply.status < 0 && reply.len == 0, "status %d, %u bytes", reply.status,
                   reply.len);
 
-        /* The caller's end keeps books on every slot, so this one goes through it. */
+        /* The caller's end tracks every slot, so this one goes through it. */
         memcpy(rd_lane_client_reserve(&lane.caller, 20), (uint32_t[]){16, 1, 16, 1, 0}, 20);
         rd_lane_client_submit(&lane.caller, &(struct rd_lane_request){0}, 20);
         EVENTUALLY(rd_lane_client_take(&lane.caller, &reply),
@@ -262,10 +262,10 @@ static void come_and_go(const char *const *addresses)
 
     run_workers(call_and_vanish, 8);
     for (; *addresses; addresses++) {
-        nng_socket socket = stock_dial(*addresses);
+        nng_socket socket = wire_dial(*addresses);
 
-        payload_of(stock_send(socket, frame));
-        stock_post(socket, frame);
+        payload_of(wire_send(socket, frame));
+        wire_submit(socket, frame);
         nng_close(socket);
     }
 }
@@ -280,7 +280,7 @@ SYSTEM_TEST(callers, many_come_and_go_and_leave_nothing_behind)
     daemon_start("echo");
     const char *const *addresses = LIST(address_of(IPC), address_of(TCP));
     ringd_queue *steady = open_queue(LANE, "echo");
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    pid_t engine = engine_pid();
     int before = descriptors_of(daemon_pid()) + descriptors_of(engine), after;
 
     for (int round = 0; round < 25; round++) {
@@ -295,9 +295,9 @@ SYSTEM_TEST(callers, many_come_and_go_and_leave_nothing_behind)
 /* One leaves with its reply unread, one halfway through a message, one before it says anything. */
 static void vanish_in_three_ways(struct bytes frame)
 {
-    int answered = dial_by_hand(), cut_short = dial_by_hand();
+    int answered = raw_dial(), cut_short = raw_dial();
 
-    cr_assert(send_by_hand(answered, frame, 0) && write(cut_short, "\1\0\0\0\0\0\0\x10\0", 9) == 9);
+    cr_assert(raw_send(answered, frame, 0) && write(cut_short, "\1\0\0\0\0\0\0\x10\0", 9) == 9);
     close(connect_to("public/attach.sock", SOCK_SEQPACKET));
     close(cut_short);
     close(answered);

@@ -32,7 +32,7 @@ SYSTEM_TEST(daemon, a_killed_daemon_is_missed_by_its_callers_and_can_start_again
     ringd_queue *queues[TCP + 1];
 
     daemon_start("echo");
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    pid_t engine = engine_pid();
     ringctl("pause", "echo");
     EACH_TRANSPORT (via) {
         queues[via] = open_queue(via, "echo");
@@ -198,7 +198,7 @@ SYSTEM_TEST(daemon, a_stop_just_after_an_engine_died_does_not_deny_that_a_write_
 
     daemon_start("work");
     ringd_queue *queue = open_queue(LANE, "work"), *watcher = open_queue(LANE, "work");
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    pid_t engine = engine_pid();
 
     submit_job(queue, "change", 1, (struct job){.until = 1});
     EVENTUALLY(ringd_call(watcher, NULL, &quick, sizeof quick, &reply, 200000) == RINGD_E_TIMEOUT,

@@ -4,11 +4,6 @@
 #define IDLE_MS 1500
 #define OUTAGE_US (IDLE_MS * 1100)
 
-static pid_t engine_pid(void)
-{
-    return (pid_t)int_at(ringctl("status"), "/engine/pid");
-}
-
 static void signal_both(pid_t other, int signal)
 {
     ASSERT_EQ(kill(daemon_pid(), signal), 0);

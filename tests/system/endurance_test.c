@@ -2,8 +2,8 @@
  * What goes wrong only once in a great many times, or adds up. These run small, unless
  * RINGD_TEST_FULL=1 is in the environment; `./dev endure` sets it.
  */
-#include "tests/system/harness/by_hand.h"
 #include "tests/system/harness/http.h"
+#include "tests/system/harness/raw_socket.h"
 
 #include <math.h>
 #include <sys/mman.h>
@@ -78,7 +78,7 @@ static void meet_parkings(unsigned idle_ms, uint64_t count)
     uint64_t gap_ns = idle_ms * RD_MS + 100 * RD_US, launches = 0;
 
     daemon_start(variant("echo", text("mode: event_driven\nidle_ms: %u", idle_ms)));
-    /* A caller that went to sleep would knock, and so hide a lost wake-up too. */
+    /* A caller that went to sleep would send a wake-up, and so hide a lost one too. */
     ringd_queue *queue = open_queue_with(LANE, "echo", .spin_us = RINGD_FOREVER);
 
     for (uint64_t sent = 0; sent < count || launches < burst; sent += burst) {
@@ -135,7 +135,7 @@ static struct holdings holdings(void)
 
     cr_assert(sum.device_bytes > 0 && sum.pinned_bytes > 0, "%s", metrics);
     add_process(&sum, daemon_pid());
-    add_process(&sum, (pid_t)int_at(ringctl("status"), "/engine/pid"));
+    add_process(&sum, engine_pid());
     return sum;
 }
 

@@ -1,6 +1,6 @@
 /* The list of epochs, from which callers work out what to replay. */
 #include "tests/system/harness/saved.h"
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/wire_client.h"
 
 /* A caller that remembers the epoch and the number of each of its writes to the counter's key 7. */
 struct writer {
@@ -77,7 +77,7 @@ SYSTEM_TEST(epochs, two_writers_replay_just_what_was_lost_though_one_sleeps_thro
     ringctl("snapshot", "counter");
     write_new(&asleep, 100);
     write_new(&awake, 1000);
-    crash();
+    kill_without_saving();
 
     note("another write takes the number of the sleeper's lost one, and is saved");
     start_again();
@@ -85,7 +85,7 @@ SYSTEM_TEST(epochs, two_writers_replay_just_what_was_lost_though_one_sleeps_thro
     write_new(&awake, 10000);
     ringctl("snapshot", "counter");
     write_new(&awake, 100000);
-    crash();
+    kill_without_saving();
 
     start_again();
     ASSERT_EQ(replay(&awake), 1);
@@ -121,10 +121,10 @@ SYSTEM_TEST(epochs, are_those_that_the_state_descends_from_whatever_is_replaced_
     ringctl("load", manifest("counter"));
     restart();
     ASSERT_JSON(json_at(kernel_status("counter"), "/epochs"), all);
-    struct frame stock =
-        stock_call(stock_dial(address_of(IPC)), "'kernel': 'ringd', 'type': 'describe'",
-                   "{'kernel': 'counter'}");
-    ASSERT_JSON(json_at(payload_of(stock), "/epochs"), all);
+    struct frame described =
+        wire_call(wire_dial(address_of(IPC)), "'kernel': 'ringd', 'type': 'describe'",
+                  "{'kernel': 'counter'}");
+    ASSERT_JSON(json_at(payload_of(described), "/epochs"), all);
     ASSERT_MENTIONS(run_ringctl("describe", "counter").out, text_at(redone, "/epoch"));
 
     ringctl("load", manifest("counter"), "--reset-state");

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "tests/system/harness/by_hand.h"
 #include "tests/system/harness/http.h"
+#include "tests/system/harness/raw_socket.h"
 #include "tests/system/harness/users.h"
 
 #define PUBLISH "'kernel': 'ringd', 'type': 'publish'"
@@ -110,13 +110,13 @@ static struct bytes publishing(const char *topic, const char *data)
 
 static void publish(nng_socket caller, const char *topic, const char *data)
 {
-    ASSERT_JSON(payload_of(stock_send(caller, publishing(topic, data))), "{}");
+    ASSERT_JSON(payload_of(wire_send(caller, publishing(topic, data))), "{}");
 }
 
-SYSTEM_TEST(events, a_stock_subscriber_gets_its_prefix_numbered_by_topic)
+SYSTEM_TEST(events, a_plain_nng_subscriber_gets_its_prefix_numbered_by_topic)
 {
     daemon_start_empty();
-    nng_socket caller = stock_dial(address_of(IPC));
+    nng_socket caller = wire_dial(address_of(IPC));
     nng_socket all = subscriber(local_events(), BYTES("ticks"));
     nng_socket exact = subscriber(local_events(), BYTES("ticks\0"));
 
@@ -135,7 +135,7 @@ SYSTEM_TEST(events, a_stock_subscriber_gets_its_prefix_numbered_by_topic)
 SYSTEM_TEST(events, an_event_published_once_a_dial_has_returned_is_received)
 {
     daemon_start_configured("kernels: []\nevents: {listen: 'tcp://127.0.0.1:0'}\n");
-    nng_socket caller = stock_dial(address_of(IPC));
+    nng_socket caller = wire_dial(address_of(IPC));
     const char *urls[] = {listener(0), listener(1)};
 
     for (unsigned i = 1; i <= 40; i++) {
@@ -163,7 +163,7 @@ SYSTEM_TEST(events, a_run_of_frames_to_one_topic_is_one_message)
 
     for (size_t i = 0; i < COUNT(frames); i++)
         batch = join(batch, frames[i]);
-    struct frames replies = stock_exchange(stock_dial(address_of(TCP)), batch);
+    struct frames replies = wire_exchange(wire_dial(address_of(TCP)), batch);
     ASSERT_EQ(replies.count, COUNT(frames));
     for (size_t i = 0; i < COUNT(frames); i++)
         ASSERT_EQ(replies.frame[i].status, i == 1 ? RINGD_E_INVALID : RINGD_OK);
@@ -195,11 +195,11 @@ SYSTEM_TEST(events, a_bad_publish_is_refused_and_uses_no_number)
     };
 
     daemon_start_empty();
-    nng_socket caller = stock_dial(address_of(IPC));
+    nng_socket caller = wire_dial(address_of(IPC));
     nng_socket socket = subscriber(local_events(), BYTES(""));
 
     for (size_t i = 0; i < COUNT(cases); i++)
-        assert_refused(stock_call(caller, PUBLISH, cases[i].payload), cases[i].status,
+        assert_refused(wire_call(caller, PUBLISH, cases[i].payload), cases[i].status,
                        cases[i].cause);
     publish(caller, "t", "good");
     expect(socket, "t", 1, "good");
@@ -211,9 +211,8 @@ SYSTEM_TEST(events, a_listener_exports_only_its_topics_and_callers_can_find_it)
                             "events:\n"
                             "  listen:\n"
                             "    - {url: 'tcp://127.0.0.1:0', topics: [prices., news]}\n");
-    nng_socket caller = stock_dial(address_of(TCP));
-    json_object *found =
-        payload_of(stock_call(caller, "'kernel': 'ringd', 'type': 'events'", "{}"));
+    nng_socket caller = wire_dial(address_of(TCP));
+    json_object *found = payload_of(wire_call(caller, "'kernel': 'ringd', 'type': 'events'", "{}"));
     nng_socket socket = subscriber(text_at(found, "/listeners/1/url"), BYTES(""));
 
     ASSERT_JSON(json_at(found, "/listeners/1/topics"), "['prices.', 'news']");
@@ -228,7 +227,7 @@ SYSTEM_TEST(events, a_listener_exports_only_its_topics_and_callers_can_find_it)
 SYSTEM_TEST(events, a_topic_that_was_crowded_out_starts_again_under_a_new_epoch)
 {
     daemon_start_configured(METRICS_CONFIG "kernels: []\nlimits: {topics: 2}\n");
-    nng_socket caller = stock_dial(address_of(IPC));
+    nng_socket caller = wire_dial(address_of(IPC));
     nng_socket socket = subscriber(local_events(), BYTES("t."));
 
     for (const char *const *topic = LIST("t.old", "t.busy", "new", "t.busy", "t.old"); *topic;
@@ -263,7 +262,7 @@ SYSTEM_TEST(events, connections_that_never_greet_take_no_place_and_are_bounded)
     nng_socket socket = subscriber(local_events(), BYTES(""));
 
     cr_assert(is_hung_up(silent[0]));
-    publish(stock_dial(address_of(IPC)), "t", "x");
+    publish(wire_dial(address_of(IPC)), "t", "x");
     expect(socket, "t", 1, "x");
 }
 
@@ -334,7 +333,7 @@ SYSTEM_TEST(events, the_flag_replaces_the_files_listeners_and_exports_every_topi
 
     EVENTUALLY(strstr(read_text(log), "ready"), "it said: %s", read_text(log));
     nng_socket socket = subscriber(url, BYTES(""));
-    publish(stock_dial(address_of(IPC)), "t", "x");
+    publish(wire_dial(address_of(IPC)), "t", "x");
     expect(socket, "t", 1, "x");
     ASSERT_EQ(kill(daemon, SIGTERM), 0);
     ASSERT_EQ(reap(daemon), 0);

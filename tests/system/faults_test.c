@@ -38,7 +38,7 @@ SYSTEM_TEST(faults, a_new_engine_serves_the_same_queues_with_the_same_state)
 /* The daemon's child that is not its engine, or 0. */
 static pid_t spare_engine(void)
 {
-    long engine = (long)int_at(ringctl("status"), "/engine/pid"), child;
+    long engine = engine_pid(), child;
     const char *next = read_text(text("/proc/%d/task/%d/children", daemon_pid(), daemon_pid()));
 
     for (char *end; (child = strtol(next, &end, 10)); next = end)
@@ -231,7 +231,8 @@ SYSTEM_TEST(faults, a_bystander_is_not_blamed_for_a_caller_that_has_left)
     ringd_queue *first = open_queue(LANE, "work"), *bystander = open_queue(LANE, "other");
     ringd_queue *leaver = open_queue(LANE, "work");
 
-    ASSERT_STATUS(crash(first, "look"), RINGD_E_FAULT); /* from now on the scene is exact */
+    ASSERT_STATUS(crash(first, "look"),
+                  RINGD_E_FAULT); /* from now on the engine knows what was running */
     submit_job(leaver, "look", 1, (struct job){.hold_us = 50000, .until = 1, .status = CRASH});
     EVENTUALLY(look(first).readers == 1, "the read never started");
     submit_job(bystander, "look", 2, (struct job){.hold_us = 200000});
@@ -303,7 +304,7 @@ SYSTEM_TEST(faults, if_no_engine_will_start_every_caller_fails_and_the_daemon_ex
     ASSERT_EQ(unlink(temp_path("libexec")), 0);
     for (int64_t kills = 0; kills < 2; kills++) { /* the spare was started before that */
         EVENTUALLY(restarts() == kills, "the spare never took over");
-        ASSERT_EQ(kill((pid_t)int_at(ringctl("status"), "/engine/pid"), SIGKILL), 0);
+        ASSERT_EQ(kill(engine_pid(), SIGKILL), 0);
     }
 
     for (size_t i = 0; i < COUNT(queues); i++) {
@@ -318,7 +319,7 @@ SYSTEM_TEST(faults, engines_that_keep_crashing_with_nothing_to_run_end_the_daemo
 {
     daemon_start_empty();
     for (int i = 0; i < 5; i++) {
-        pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+        pid_t engine = engine_pid();
 
         ASSERT_EQ(prlimit(engine, RLIMIT_CORE, &(struct rlimit){0}, NULL), 0);
         ASSERT_EQ(kill(engine, SIGILL), 0);

@@ -1,5 +1,5 @@
-/* The wire protocol, as a stock NNG client meets it. */
-#include "tests/system/harness/by_hand.h"
+/* The wire protocol, as a plain NNG client meets it. */
+#include "tests/system/harness/raw_socket.h"
 
 #include <endian.h>
 #define ADD "'kernel': 'vector_add'"
@@ -8,7 +8,7 @@
 
 static void assert_adds(nng_socket socket)
 {
-    ASSERT_JSON(payload_of(stock_call(socket, ADD, OPERANDS)), SUM);
+    ASSERT_JSON(payload_of(wire_call(socket, ADD, OPERANDS)), SUM);
 }
 
 static struct bytes bin32(const char *prefix, size_t len)
@@ -28,15 +28,15 @@ SYSTEM_TEST(frames, an_unconfigured_daemon_serves_the_built_ins)
 {
     daemon_start_unconfigured();
     EACH_SOCKET (via) {
-        nng_socket socket = stock_dial(address_of(via));
+        nng_socket socket = wire_dial(address_of(via));
         const char *key = text("'kernel': 'counter', 'key': %d", via);
 
         assert_adds(socket);
-        ASSERT_JSON(payload_of(stock_call(socket, "'kernel': 'echo'", "{'data': 'hi'}")),
+        ASSERT_JSON(payload_of(wire_call(socket, "'kernel': 'echo'", "{'data': 'hi'}")),
                     "{'data': 'hi'}");
-        ASSERT_JSON(payload_of(stock_call(socket, key, "{'by': 5}")), "{'value': 5}");
-        ASSERT_JSON(payload_of(stock_call(socket, key, "{'by': -7}")), "{'value': -2}");
-        ASSERT_JSON(payload_of(stock_call(socket, text("%s, 'type': 'get'", key), "{}")),
+        ASSERT_JSON(payload_of(wire_call(socket, key, "{'by': 5}")), "{'value': 5}");
+        ASSERT_JSON(payload_of(wire_call(socket, key, "{'by': -7}")), "{'value': -2}");
+        ASSERT_JSON(payload_of(wire_call(socket, text("%s, 'type': 'get'", key), "{}")),
                     "{'value': -2}");
         nng_close(socket);
     }
@@ -46,11 +46,11 @@ SYSTEM_TEST(frames, any_caller_may_ask_the_broker_but_not_command_it)
 {
     daemon_start("vector_add");
     EACH_SOCKET (via) {
-        nng_socket socket = stock_dial(address_of(via));
-        json_object *ping = payload_of(stock_call(socket, "'kernel':'ringd','type':'ping'", "{}"));
-        json_object *list = payload_of(stock_call(socket, "'kernel':'ringd','type':'list'", "{}"));
+        nng_socket socket = wire_dial(address_of(via));
+        json_object *ping = payload_of(wire_call(socket, "'kernel':'ringd','type':'ping'", "{}"));
+        json_object *list = payload_of(wire_call(socket, "'kernel':'ringd','type':'list'", "{}"));
         json_object *kernel =
-            payload_of(stock_call(socket, "'kernel': 'ringd', 'type': 'describe'", "{" ADD "}"));
+            payload_of(wire_call(socket, "'kernel': 'ringd', 'type': 'describe'", "{" ADD "}"));
 
         cr_assert_str_eq(text_at(ping, "/engine"), backend());
         ASSERT_EQ(json_object_array_length(json_at(list, "/kernels")), 1);
@@ -59,7 +59,7 @@ SYSTEM_TEST(frames, any_caller_may_ask_the_broker_but_not_command_it)
                     "{'name': 'b', 'type': 'f32[]', 'offset': 8}");
         for (const char *const *type = LIST("status", "load", "unload", "pause"); *type; type++)
             assert_refused(
-                stock_call(socket, text("'kernel':'ringd','type':'%s'", *type), "{" ADD "}"),
+                wire_call(socket, text("'kernel':'ringd','type':'%s'", *type), "{" ADD "}"),
                 RINGD_E_DENIED, "admin");
         assert_adds(socket);
         nng_close(socket);
@@ -82,23 +82,23 @@ SYSTEM_TEST(frames, any_valid_encoding_gets_the_same_answer)
                               "\xa6kernel\xc5\0\x0avector_add\xda\0\3len\xd1\0\7");
 
     daemon_start("vector_add");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
     for (size_t i = 0; i < COUNT(payloads); i++) {
         note("payload %zu", i);
-        ASSERT_JSON(payload_of(stock_send(socket, frame_of(ADD, payloads[i]))), SUM);
+        ASSERT_JSON(payload_of(wire_send(socket, frame_of(ADD, payloads[i]))), SUM);
     }
     for (; *headers; headers++) {
         note("%s", *headers);
-        ASSERT_JSON(payload_of(stock_call(socket, *headers, OPERANDS)), SUM);
+        ASSERT_JSON(payload_of(wire_call(socket, *headers, OPERANDS)), SUM);
     }
     note("a header of wide encodings");
-    ASSERT_JSON(payload_of(stock_send(socket, frame_from(wide, payloads[1]))), SUM);
+    ASSERT_JSON(payload_of(wire_send(socket, frame_from(wide, payloads[1]))), SUM);
     note("bytes as bin, and as a str that is not UTF-8");
     ringctl("load", manifest("echo"));
     struct bytes bin =
-        stock_send(socket, frame_of("'kernel': 'echo'", BYTES("\x91\xc4\2\xff\0"))).bytes;
+        wire_send(socket, frame_of("'kernel': 'echo'", BYTES("\x91\xc4\2\xff\0"))).bytes;
     struct bytes str =
-        stock_send(socket, frame_of("'kernel': 'echo'", BYTES("\x91\xa2\xff\0"))).bytes;
+        wire_send(socket, frame_of("'kernel': 'echo'", BYTES("\x91\xa2\xff\0"))).bytes;
     cr_assert(bin.len == str.len && memcmp(bin.data, str.data, bin.len) == 0);
     cr_assert(memmem(str.data, str.len, "\xc4\2\xff\0", 4));
     nng_close(socket);
@@ -117,18 +117,18 @@ SYSTEM_TEST(frames, a_raw_request_gets_a_packed_reply_under_its_own_id)
 
     daemon_start("vector_add");
     int64_t schema = int_at(ringctl("describe", "vector_add"), "/schema");
-    nng_socket socket = stock_dial(address_of(TCP));
+    nng_socket socket = wire_dial(address_of(TCP));
     const char *keys = ADD ", 'raw': true, 'id': 18446744073709551615, 'ts': 77, 'schema':";
 
     struct frame reply =
-        stock_send(socket, frame_of(text("%s %" PRId64, keys, schema), (struct bytes){&in, 32}));
+        wire_send(socket, frame_of(text("%s %" PRId64, keys, schema), (struct bytes){&in, 32}));
     ASSERT_OK(reply.status);
     ASSERT_JSON(json_at(reply.header, "/id"), "18446744073709551615");
     ASSERT_EQ(int_at(reply.header, "/ts"), 77);
     ASSERT_EQ(reply.bytes.len, sizeof out);
     cr_assert_arr_eq(reply.bytes.data, &out, sizeof out);
 
-    reply = stock_send(socket, frame_of(text("%s 1", keys), (struct bytes){&in, 32}));
+    reply = wire_send(socket, frame_of(text("%s 1", keys), (struct bytes){&in, 32}));
     assert_refused(reply, RINGD_E_SCHEMA, "schema");
     ASSERT_EQ(int_at(reply.header, "/ts"), 77);
     nng_close(socket);
@@ -173,11 +173,11 @@ SYSTEM_TEST(frames, a_bad_request_is_refused_by_its_cause_and_the_next_is_served
     daemon_start("vector_add", "echo", "counter");
     EACH_SOCKET (via) {
         const char *address = address_of(via);
-        nng_socket socket = stock_dial(address);
+        nng_socket socket = wire_dial(address);
 
         for (size_t i = 0; i < COUNT(cases); i++) {
             note("case %zu over %s", i, address);
-            assert_refused(stock_send(socket, cases[i].message), cases[i].status, cases[i].cause);
+            assert_refused(wire_send(socket, cases[i].message), cases[i].status, cases[i].cause);
             assert_adds(socket);
         }
         nng_close(socket);
@@ -191,17 +191,17 @@ SYSTEM_TEST(frames, a_declared_length_costs_no_memory)
                                  BYTES("\x81\xa1x\xdf\1\0\0\0")};
 
     daemon_start("vector_add");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
     assert_adds(socket);
     long before = figure_of(daemon_pid(), "VmPeak");
 
     for (size_t i = 0; i < COUNT(lies); i++) {
-        ASSERT_STATUS(stock_send(socket, frame_from(lies[i], BYTES(""))).status, RINGD_E_BAD_FRAME);
-        ASSERT_STATUS(stock_send(socket, frame_of(ADD, lies[i])).status, RINGD_E_BAD_PAYLOAD);
-        ASSERT_STATUS(stock_send(socket, frame_of("'kernel': 'ringd'", lies[i])).status,
+        ASSERT_STATUS(wire_send(socket, frame_from(lies[i], BYTES(""))).status, RINGD_E_BAD_FRAME);
+        ASSERT_STATUS(wire_send(socket, frame_of(ADD, lies[i])).status, RINGD_E_BAD_PAYLOAD);
+        ASSERT_STATUS(wire_send(socket, frame_of("'kernel': 'ringd'", lies[i])).status,
                       RINGD_E_BAD_PAYLOAD);
     }
-    assert_refused(stock_send(socket, frame_of("'kernel': 'ringd'", nested_arrays(40))),
+    assert_refused(wire_send(socket, frame_of("'kernel': 'ringd'", nested_arrays(40))),
                    RINGD_E_BAD_PAYLOAD, "nest");
     /* A thread's first allocation reserves up to 128 MiB of addresses. */
     cr_assert(figure_of(daemon_pid(), "VmPeak") - before < 400 << 10);
@@ -215,14 +215,14 @@ SYSTEM_TEST(frames, payloads_are_served_up_to_the_limit_and_refused_by_it_beyond
 
     daemon_start("echo");
     EACH_SOCKET (via) {
-        nng_socket socket = stock_dial(address_of(via));
+        nng_socket socket = wire_dial(address_of(via));
 
         for (size_t i = 0; i < COUNT(served); i++) {
             assert_refused(
-                stock_send(socket, frame_of("'kernel': 'echo'", bin32("\x91", refused[i]))),
+                wire_send(socket, frame_of("'kernel': 'echo'", bin32("\x91", refused[i]))),
                 RINGD_E_TOO_BIG, "65536");
             json_object *reply = payload_of(
-                stock_send(socket, frame_of("'kernel': 'echo'", bin32("\x91", served[i]))));
+                wire_send(socket, frame_of("'kernel': 'echo'", bin32("\x91", served[i]))));
             ASSERT_EQ(json_object_get_string_len(json_at(reply, "/data")), served[i]);
         }
         nng_close(socket);
@@ -246,8 +246,8 @@ SYSTEM_TEST(frames, a_batch_is_answered_in_order_up_to_a_frame_of_unknown_length
     daemon_start("vector_add", "counter");
     int total = 0;
     EACH_SOCKET (via) {
-        nng_socket socket = stock_dial(address_of(via));
-        struct frames replies = stock_exchange(socket, batch);
+        nng_socket socket = wire_dial(address_of(via));
+        struct frames replies = wire_exchange(socket, batch);
         struct frame *reply = replies.frame;
 
         ASSERT_EQ(replies.count, 3 * ROUNDS + 1);
@@ -269,8 +269,8 @@ SYSTEM_TEST(frames, a_chained_frame_does_not_run_after_a_failure)
     struct bytes failing = frame_of("'kernel': 'counter', 'key': 1", pack("['one']"));
 
     daemon_start("counter");
-    nng_socket socket = stock_dial(address_of(IPC));
-    struct frames replies = stock_exchange(
+    nng_socket socket = wire_dial(address_of(IPC));
+    struct frames replies = wire_exchange(
         socket, join(join(join(add, chained), join(failing, chained)), join(chained, add)));
 
     ASSERT_EQ(replies.count, 6);
@@ -286,7 +286,7 @@ static uint32_t send_without_reading(int fd, struct bytes frame, uint32_t count)
 {
     uint32_t sent = 0;
 
-    while (sent < count && send_by_hand(fd, frame, sent))
+    while (sent < count && raw_send(fd, frame, sent))
         sent++;
     return sent;
 }
@@ -298,8 +298,8 @@ static void account_for(int fd, uint32_t count)
     struct bytes message;
     uint32_t request;
 
-    for (uint32_t i = 0; i < count && receive_by_hand(fd, &message, &request); i++) {
-        struct frame reply = stock_parse(message).frame[0];
+    for (uint32_t i = 0; i < count && raw_receive(fd, &message, &request); i++) {
+        struct frame reply = wire_parse(message).frame[0];
 
         cr_assert(request < count && !answered[request]);
         answered[request] = true;
@@ -316,7 +316,7 @@ SYSTEM_TEST(frames, a_caller_that_stops_reading_holds_up_nobody)
     };
 
     daemon_start("echo");
-    int fd = dial_by_hand();
+    int fd = raw_dial();
     long before = figure_of(daemon_pid(), "VmHWM");
     uint32_t sent =
         send_without_reading(fd, frame_of("'kernel': 'echo'", bin32("\x91", BYTES_EACH)), REQUESTS);
@@ -338,7 +338,7 @@ SYSTEM_TEST(frames, a_caller_that_stops_reading_holds_up_nobody)
 static int64_t count_of(nng_socket socket)
 {
     return int_at(
-        payload_of(stock_call(socket, "'kernel': 'counter', 'type': 'get', 'key': 1", "{}")),
+        payload_of(wire_call(socket, "'kernel': 'counter', 'type': 'get', 'key': 1", "{}")),
         "/value");
 }
 
@@ -349,8 +349,8 @@ SYSTEM_TEST(frames, the_broker_answers_nothing_for_a_caller_that_has_gone)
     struct bytes ping = frame_of("'kernel': 'ringd'", pack("{}"));
 
     daemon_start("counter", "vector_add");
-    nng_socket watcher = stock_dial(address_of(IPC));
-    int fd = dial_by_hand();
+    nng_socket watcher = wire_dial(address_of(IPC));
+    int fd = raw_dial();
 
     ringctl("pause", "vector_add");
     ASSERT_EQ(send_without_reading(fd, join(join(add, held), join(ping, add)), 1), 1);

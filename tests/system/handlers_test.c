@@ -1,13 +1,13 @@
 /* What a handler's author relies on: types, scopes, and the helpers of kernel.h. */
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/wire_client.h"
 
 SYSTEM_TEST(handlers, every_type_goes_through_a_kernel_and_back)
 {
     daemon_start("types");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
 
     ASSERT_JSON(
-        payload_of(stock_call(
+        payload_of(wire_call(
             socket, "'kernel': 'types'",
             "[[-128, -32768, -2147483648, 9223372036854775807, 1, 2, 3, 4], [false, 0.75, 1.5, "
             "0.1],"
@@ -17,9 +17,9 @@ SYSTEM_TEST(handlers, every_type_goes_through_a_kernel_and_back)
         " 'f': {'flag': true, 'a': 1.5, 'b': 3, 'c': 0.2},"
         " 'v': {'a': [2, 1], 'b': [5, 4, 3], 'c': [9, 8, 7, 6],"
         "       'd': [0.2, 0.1], 'e': [3, 2, 1], 'f': [1e300, 6, 5, 4]}}");
-    ASSERT_JSON(payload_of(stock_call(socket, "'kernel': 'types', 'type': 'spans'",
-                                      "['ringd', 'abc', [[1, [2, 3]], {'at': [5, 6], 'tag': 4}],"
-                                      " [[7, [8, 9]], [0, [1, 2]]], [[1, 2], [3, 4]]]")),
+    ASSERT_JSON(payload_of(wire_call(socket, "'kernel': 'types', 'type': 'spans'",
+                                     "['ringd', 'abc', [[1, [2, 3]], {'at': [5, 6], 'tag': 4}],"
+                                     " [[7, [8, 9]], [0, [1, 2]]], [[1, 2], [3, 4]]]")),
                 "{'name': 'dgnir', 'blob': 'cba', 'wide': [[3, 4], [1, 2]],"
                 " 'path': [{'tag': 4, 'at': [5, 6]}, {'tag': 1, 'at': [2, 3]}],"
                 " 'ends': [{'tag': 0, 'at': [1, 2]}, {'tag': 7, 'at': [8, 9]}]}");
@@ -32,10 +32,10 @@ SYSTEM_TEST(handlers, fields_have_their_offsets_defaults_and_ranges)
     const uint32_t packed[9] = {[0] = 1, [8] = 40};
 
     daemon_start("types");
-    nng_socket socket = stock_dial(address_of(IPC));
-    ASSERT_JSON(payload_of(stock_call(socket, placed, "{'small': 255.0}")), "{'sum': 262}");
-    ASSERT_JSON(payload_of(stock_call(socket, placed, "{'small': 1, 'far': null}")), "{'sum': 8}");
-    assert_refused(stock_call(socket, placed, "{'small': 300}"), RINGD_E_BAD_PAYLOAD, "small");
+    nng_socket socket = wire_dial(address_of(IPC));
+    ASSERT_JSON(payload_of(wire_call(socket, placed, "{'small': 255.0}")), "{'sum': 262}");
+    ASSERT_JSON(payload_of(wire_call(socket, placed, "{'small': 1, 'far': null}")), "{'sum': 8}");
+    assert_refused(wire_call(socket, placed, "{'small': 300}"), RINGD_E_BAD_PAYLOAD, "small");
     nng_close(socket);
 
     ringd_queue *queue = open_queue(LANE, "types");

@@ -145,6 +145,9 @@ int reap(pid_t child);
 /* Whether the process has ended; a child is left for reap(). */
 bool has_ended(pid_t process);
 
+/* Sends SIGSTOP, and waits until the process has stopped. */
+void suspend(pid_t process);
+
 /* A number in its /proc status, such as "VmHWM". Sizes are in KiB. */
 long figure_of(pid_t process, const char *name);
 
@@ -196,6 +199,7 @@ struct outcome run_ringd_with(const char *const *arguments);
 int daemon_stop(int signal);
 
 pid_t daemon_pid(void); /* 0 if none runs */
+pid_t engine_pid(void);
 const char *daemon_log(void);
 const char *runtime_path(const char *name);
 

@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "tests/system/harness/by_hand.h"
 #include "tests/system/harness/http.h"
+#include "tests/system/harness/raw_socket.h"
 #include "tests/system/harness/work.h"
 
 /* Some troubles take seconds to show, so a wrong answer is followed by a rest. */
@@ -27,7 +27,7 @@ static void await_page(const char *path, int status, const char *words)
                page.body);
 }
 
-static pid_t engine_pid(void)
+static pid_t engine_pid_by_top(void)
 {
     return (pid_t)int_at(ringctl("top", "--interval", "10ms"), "/engine/pid");
 }
@@ -51,7 +51,7 @@ SYSTEM_TEST(health, a_daemon_is_not_ready_while_it_drains)
 SYSTEM_TEST(health, a_stuck_engine_shows_until_it_moves_again)
 {
     daemon_start_configured(METRICS_CONFIG "kernels: []");
-    pid_t engine = engine_pid();
+    pid_t engine = engine_pid_by_top();
 
     ASSERT_EQ(kill(engine, SIGSTOP), 0);
     await_page("/readyz", 503, "engine_stuck: ");
@@ -61,7 +61,8 @@ SYSTEM_TEST(health, a_stuck_engine_shows_until_it_moves_again)
     await_page("/readyz", 200, "ok\n");
 }
 
-/* A daemon whose engines, once they have their cue, wait while there is a file called gate. */
+/* A daemon whose engines, once they have their start signal, wait while a file called gate exists.
+ */
 static pid_t start_gated(void)
 {
     const char *log = temp_path("ringd.log"), *engine = text("ringd-engine-%s", backend());
@@ -92,7 +93,7 @@ SYSTEM_TEST(health, a_daemon_is_alive_but_not_ready_while_it_starts_and_between_
     unlink(gate);
     await_page("/readyz", 200, "ok\n");
     write_text("gate", "");
-    ASSERT_EQ(kill(engine_pid(), SIGKILL), 0);
+    ASSERT_EQ(kill(engine_pid_by_top(), SIGKILL), 0);
     await_page("/readyz", 503, "no_engine: ");
     ASSERT_EQ(http_get("/healthz").status, 200);
     ASSERT_EQ(value_in(scrape(), "ringd_troubles{reason='no_engine'}"), 1);

@@ -1,5 +1,5 @@
 /* A kernel's life: loaded, replaced, parked, paused and unloaded, while callers carry on. */
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/wire_client.h"
 #include "tests/system/harness/work.h"
 
 #include <sys/stat.h>
@@ -60,9 +60,9 @@ SYSTEM_TEST(kernels, a_loaded_kernel_answers_every_kind_of_caller)
         ringd_close(queue);
     }
     EACH_SOCKET (via) {
-        nng_socket socket = stock_dial(address_of(via));
+        nng_socket socket = wire_dial(address_of(via));
 
-        ASSERT_JSON(payload_of(stock_call(socket, "'kernel': 'scale'", "{'a': 3, 'x': [1, 0.5]}")),
+        ASSERT_JSON(payload_of(wire_call(socket, "'kernel': 'scale'", "{'a': 3, 'x': [1, 0.5]}")),
                     "{'y': [3, 1.5]}");
         nng_close(socket);
     }

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 
 #include "proto/wire/lane.h"
-#include "tests/system/harness/by_hand.h"
 #include "tests/system/harness/http.h"
+#include "tests/system/harness/raw_socket.h"
 #include "tests/system/harness/users.h"
 
 #define ECHO "'kernel': 'echo'"
@@ -27,8 +27,8 @@ static struct bytes echoes(int count, int bytes)
 SYSTEM_TEST(limits, a_batch_ends_at_its_most_frames)
 {
     start_limited("echo", "batch_frames: 3");
-    nng_socket socket = stock_dial(address_of(IPC));
-    struct frames replies = stock_exchange(socket, echoes(6, 1));
+    nng_socket socket = wire_dial(address_of(IPC));
+    struct frames replies = wire_exchange(socket, echoes(6, 1));
 
     ASSERT_EQ(replies.count, 4);
     ASSERT_OK(replies.frame[2].status);
@@ -42,8 +42,8 @@ SYSTEM_TEST(limits, frames_whose_replies_have_no_room_never_run)
     int64_t served = 0;
 
     start_limited("echo", "batch_reply_bytes: 100000");
-    nng_socket socket = stock_dial(address_of(IPC));
-    struct frames replies = stock_exchange(socket, echoes(5, 40000));
+    nng_socket socket = wire_dial(address_of(IPC));
+    struct frames replies = wire_exchange(socket, echoes(5, 40000));
 
     ASSERT_EQ(replies.count, 5);
     for (size_t i = 0; i < replies.count; i++)
@@ -76,7 +76,7 @@ SYSTEM_TEST(limits, both_processes_start_with_room_for_their_callers_descriptors
 
     ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &files), 0);
     daemon_start("echo");
-    const pid_t both[] = {daemon_pid(), (pid_t)int_at(ringctl("status"), "/engine/pid")};
+    const pid_t both[] = {daemon_pid(), engine_pid()};
 
     for (size_t i = 0; i < COUNT(both); i++) {
         rlim_t room = (rlim_t)figure_of(both[i], "FDSize");
@@ -154,12 +154,12 @@ SYSTEM_TEST(limits, one_user_leaves_a_quarter_of_the_connections_to_others)
     const char *remote = address_of(TCP);
     EVENTUALLY(int_at(ringctl("status"), "/connections") == 0, "an earlier one lingers");
     for (size_t i = 0; i < 3; i++)
-        payload_of(stock_send(sockets[i] = stock_dial(remote), echoes(1, 1)));
-    assert_refused(stock_send(sockets[3] = stock_dial(remote), echoes(1, 1)), RINGD_E_LIMIT,
+        payload_of(wire_send(sockets[i] = wire_dial(remote), echoes(1, 1)));
+    assert_refused(wire_send(sockets[3] = wire_dial(remote), echoes(1, 1)), RINGD_E_LIMIT,
                    "address 127.0.0.1 may have at most 3 connections (limits.user_connections)");
 
-    nng_socket local = stock_dial(address_of(IPC));
-    payload_of(stock_send(local, echoes(1, 1)));
+    nng_socket local = wire_dial(address_of(IPC));
+    payload_of(wire_send(local, echoes(1, 1)));
     nng_close(local);
     for (size_t i = 0; i < COUNT(sockets); i++)
         nng_close(sockets[i]);
@@ -179,16 +179,16 @@ SYSTEM_TEST(limits, connections_that_never_greet_are_bounded_and_keep_nobody_out
     become(BOB, NO_GROUP);
     int slow = connect_to("public/ringd.sock", SOCK_STREAM);
     become_root();
-    int settled = dial_by_hand();
+    int settled = raw_dial();
 
     /* A reply shows that the daemon has read its greeting. */
-    cr_assert(send_by_hand(settled, echoes(1, 1), 0) && recv(settled, greeting, 1, 0) == 1);
+    cr_assert(raw_send(settled, echoes(1, 1), 0) && recv(settled, greeting, 1, 0) == 1);
 
     /* Finished handshakes of the same process come between, and must not clear its silent ones. */
     for (int i = 0; i < SILENT; i++) {
         fds[i] = connect_to("public/ringd.sock", SOCK_STREAM);
         ASSERT_EQ(recv(fds[i], greeting, sizeof greeting, MSG_WAITALL), sizeof greeting);
-        close(dial_by_hand());
+        close(raw_dial());
     }
     for (int i = 0; i < SILENT - MOST; i++)
         cr_assert(is_hung_up(fds[i]), "silent connection %d is still open", i);
@@ -228,18 +228,18 @@ SYSTEM_TEST(limits, with_the_budget_for_replies_spent_only_small_callers_are_ser
     struct frames replies;
 
     daemon_start_monitored("echo", "limits: {reply_bytes: 1000000}");
-    nng_socket socket = stock_dial(address_of(IPC));
-    int hoarder = dial_by_hand();
+    nng_socket socket = wire_dial(address_of(IPC));
+    int hoarder = raw_dial();
 
-    EVENTUALLY(send_by_hand(hoarder, large, 0) &&
-                   (replies = stock_exchange(socket, large)).frame[7].status != RINGD_OK,
+    EVENTUALLY(raw_send(hoarder, large, 0) &&
+                   (replies = wire_exchange(socket, large)).frame[7].status != RINGD_OK,
                "no refusal");
     assert_refused(replies.frame[7], RINGD_E_LIMIT, "limits.reply_bytes");
-    ASSERT_OK(stock_exchange(socket, echoes(8, 100)).frame[7].status);
+    ASSERT_OK(wire_exchange(socket, echoes(8, 100)).frame[7].status);
     cr_assert_geq(value_in(scrape(), "ringd_socket_buffered_bytes"), 8 * 60000);
     close(hoarder);
     AWAIT_METRIC("ringd_socket_buffered_bytes", 0);
-    EVENTUALLY(stock_exchange(socket, large).frame[7].status == RINGD_OK, "never given back");
+    EVENTUALLY(wire_exchange(socket, large).frame[7].status == RINGD_OK, "never given back");
     nng_close(socket);
 }
 
@@ -250,16 +250,16 @@ SYSTEM_TEST(limits, one_users_unread_replies_hold_up_nobody_else)
 
     require_root();
     start_limited("echo", "user_reply_bytes: 1000000");
-    nng_socket alice = stock_dial_as(ALICE, NO_GROUP), bob = stock_dial_as(BOB, NO_GROUP);
+    nng_socket alice = wire_dial_as(ALICE, NO_GROUP), bob = wire_dial_as(BOB, NO_GROUP);
     become(ALICE, NO_GROUP);
-    int hoarder = dial_by_hand();
+    int hoarder = raw_dial();
     become_root();
 
-    EVENTUALLY(send_by_hand(hoarder, large, 0) &&
-                   (replies = stock_exchange(alice, large)).frame[7].status != RINGD_OK,
+    EVENTUALLY(raw_send(hoarder, large, 0) &&
+                   (replies = wire_exchange(alice, large)).frame[7].status != RINGD_OK,
                "no refusal");
     assert_refused(replies.frame[7], RINGD_E_LIMIT, "limits.user_reply_bytes");
-    ASSERT_OK(stock_exchange(bob, large).frame[7].status);
+    ASSERT_OK(wire_exchange(bob, large).frame[7].status);
     close(hoarder);
     nng_close(alice);
     nng_close(bob);
@@ -268,12 +268,12 @@ SYSTEM_TEST(limits, one_users_unread_replies_hold_up_nobody_else)
 SYSTEM_TEST(limits, a_type_that_nests_too_deep_is_taken_only_packed)
 {
     start_limited("work", "nesting: 1");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
 
-    assert_refused(stock_call(socket, "'kernel': 'work'", "[[0,0,0,0]]"), RINGD_E_LIMIT,
+    assert_refused(wire_call(socket, "'kernel': 'work'", "[[0,0,0,0]]"), RINGD_E_LIMIT,
                    "limits.nesting");
-    ASSERT_OK(stock_send(socket, frame_of("'kernel': 'work', 'raw': true",
-                                          (struct bytes){allocate(16), 16}))
+    ASSERT_OK(wire_send(socket,
+                        frame_of("'kernel': 'work', 'raw': true", (struct bytes){allocate(16), 16}))
                   .status);
     nng_close(socket);
 }
@@ -305,13 +305,13 @@ SYSTEM_TEST(limits, a_stop_serves_a_batch_in_flight_for_its_drain_time)
     const struct bytes batch = join(join(job, job), join(join(job, job), job));
 
     start_limited("work", "drain_ms: 30000");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
 
-    stock_post(socket, batch);
+    wire_submit(socket, batch);
     EVENTUALLY(int_at(kernel_status("work"), "/messages") > 0, "the batch never began");
     kill(daemon_pid(), SIGTERM);
 
-    struct frames replies = stock_receive(socket);
+    struct frames replies = wire_receive(socket);
 
     ASSERT_EQ(replies.count, 5);
     ASSERT_OK(replies.frame[4].status);

@@ -5,9 +5,9 @@
 #include <sys/socket.h>
 
 #include "proto/wire/sp.h"
-#include "tests/system/harness/by_hand.h"
 #include "tests/system/harness/certificates.h"
 #include "tests/system/harness/http.h"
+#include "tests/system/harness/raw_socket.h"
 
 #define MIB ((size_t)1 << 20)
 #define CHARGED "ringd_socket_request_bytes"
@@ -53,7 +53,7 @@ static void announce(struct sender *sender, bool on_unix_socket, size_t len)
 
 static struct sender begin_local_message(size_t len)
 {
-    struct sender sender = {.fd = dial_by_hand()};
+    struct sender sender = {.fd = raw_dial()};
 
     announce(&sender, true, len);
     return sender;
@@ -105,10 +105,10 @@ static size_t push(struct sender *senders, size_t count, size_t len)
 static void assert_flood_is_bounded(struct sender senders[CONNECTIONS], enum transport other)
 {
     EVENTUALLY(push(senders, CONNECTIONS, 63 * MIB) >= 2, "the daemon read too little");
-    nng_socket socket = stock_dial(address_of(other));
+    nng_socket socket = wire_dial(address_of(other));
 
-    payload_of(stock_send(socket, echoes(0, 100)));
-    ASSERT_OK(stock_exchange(socket, echoes(6, 60000)).frame[63].status);
+    payload_of(wire_send(socket, echoes(0, 100)));
+    ASSERT_OK(wire_exchange(socket, echoes(6, 60000)).frame[63].status);
     ASSERT_EQ(push(senders, CONNECTIONS, 63 * MIB), 2); /* all that one user's share holds */
     cr_log_info("the broker's peak was %zu MiB", broker_bytes("VmHWM") / MIB);
     cr_assert_lt(broker_bytes("VmHWM"), 1024 * MIB);
@@ -161,7 +161,7 @@ SYSTEM_TEST(memory, partial_messages_on_500_tls_connections_stay_under_1_gib_and
 SYSTEM_TEST(memory, a_message_that_stays_partial_loses_its_connection_and_an_idle_one_does_not)
 {
     daemon_start_monitored("echo", "limits: {message_ms: 100}");
-    int idle = dial_by_hand();
+    int idle = raw_dial();
     struct sender slow = begin_local_message(MIB);
 
     /* A byte now and then does not keep it alive. */
@@ -183,13 +183,13 @@ static int start_with_budget_spent(void)
 SYSTEM_TEST(memory, with_the_budget_for_requests_spent_a_large_message_waits_and_is_then_served)
 {
     int holder = start_with_budget_spent();
-    nng_socket large = stock_dial(address_of(TCP)), small = stock_dial(address_of(TCP));
+    nng_socket large = wire_dial(address_of(TCP)), small = wire_dial(address_of(TCP));
 
-    stock_post(large, echoes(2, 60000));
-    payload_of(stock_send(small, echoes(0, 60000)));
+    wire_submit(large, echoes(2, 60000));
+    payload_of(wire_send(small, echoes(0, 60000)));
     EVENTUALLY(int_at(kernel_status("echo"), "/messages") == 1, "the large one ran too");
     close(holder);
-    ASSERT_OK(stock_receive(large).frame[3].status);
+    ASSERT_OK(wire_receive(large).frame[3].status);
     AWAIT_METRIC(CHARGED, 0);
     nng_close(large);
     nng_close(small);
@@ -201,13 +201,13 @@ SYSTEM_TEST(memory, with_the_budget_for_requests_spent_pipelined_small_messages_
     uint32_t number;
 
     start_with_budget_spent();
-    int fd = dial_by_hand();
+    int fd = raw_dial();
 
     for (uint32_t i = 0; i < 50; i++)
-        cr_assert(send_by_hand(fd, request, i));
+        cr_assert(raw_send(fd, request, i));
     for (uint32_t i = 0; i < 50; i++) {
-        cr_assert(receive_by_hand(fd, &reply, &number));
-        payload_of(stock_parse(reply).frame[0]);
+        cr_assert(raw_receive(fd, &reply, &number));
+        payload_of(wire_parse(reply).frame[0]);
     }
 }
 
@@ -224,9 +224,9 @@ SYSTEM_TEST(memory, a_caller_that_leaves_while_it_waits_for_the_budget_frees_its
 SYSTEM_TEST(memory, a_message_larger_than_the_whole_budget_for_requests_is_served)
 {
     daemon_start_monitored("echo", "limits: {request_bytes: 100000}");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
 
-    ASSERT_OK(stock_exchange(socket, echoes(3, 60000)).frame[7].status);
+    ASSERT_OK(wire_exchange(socket, echoes(3, 60000)).frame[7].status);
     nng_close(socket);
 }
 
@@ -241,12 +241,12 @@ SYSTEM_TEST(memory, what_pipelined_bursts_took_is_given_back_when_their_callers_
     size_t before = broker_bytes("RssAnon");
 
     for (size_t i = 0; i < COUNT(fds); i++) {
-        fds[i] = dial_by_hand();
+        fds[i] = raw_dial();
         for (uint32_t n = 0; n < 200; n++)
-            cr_assert(send_by_hand(fds[i], request, n));
+            cr_assert(raw_send(fds[i], request, n));
         /* Its memory lies among the burst's, so that the heap cannot simply shrink. */
-        stayers[i] = dial_by_hand();
-        cr_assert(send_by_hand(stayers[i], BYTES(""), 0));
+        stayers[i] = raw_dial();
+        cr_assert(raw_send(stayers[i], BYTES(""), 0));
     }
     EVENTUALLY(broker_bytes("RssAnon") > before + 100 * MIB, "the bursts took too little");
     for (size_t i = 0; i < COUNT(fds); i++)

@@ -5,7 +5,7 @@
 #include "tests/system/harness/certificates.h"
 #include "tests/system/harness/cluster.h"
 #include "tests/system/harness/http.h"
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/wire_client.h"
 #include "tests/system/harness/work.h"
 
 #define REQUESTS(kernel, status) "ringd_requests_total{kernel='" kernel "',status='" status "'}"
@@ -35,7 +35,7 @@ SYSTEM_TEST(metrics, promtool_passes_them_and_the_alert_rules)
     const char *promtool = find_promtool();
 
     daemon_start_monitored("work", tls_section(certify("server")));
-    stock_call(stock_dial(address_of(TCP)), "'kernel': 'absent'", "{}");
+    wire_call(wire_dial(address_of(TCP)), "'kernel': 'absent'", "{}");
     assert_passes(LIST("sh", "-c", "exec \"$0\" check metrics <\"$1\"", promtool,
                        write_text("metrics", scrape())));
     assert_passes(LIST(promtool, "check", "rules", source_path(ALERTS)));
@@ -87,10 +87,9 @@ SYSTEM_TEST(metrics, each_request_counts_once_whoever_answered_it)
         expect_reply(queue, 1, 7);
         ringd_close(queue);
     }
-    nng_socket socket = stock_dial(address_of(TCP));
+    nng_socket socket = wire_dial(address_of(TCP));
 
-    ASSERT_STATUS(stock_call(socket, "'kernel': 'work'", "{'typo': 1}").status,
-                  RINGD_E_BAD_PAYLOAD);
+    ASSERT_STATUS(wire_call(socket, "'kernel': 'work'", "{'typo': 1}").status, RINGD_E_BAD_PAYLOAD);
     AWAIT_METRIC("ringd_run_duration_seconds_count{kernel='work'}", 6);
     AWAIT_METRIC(REQUESTS("work", "ok"), 3);
 
@@ -131,12 +130,12 @@ SYSTEM_TEST(metrics, events_and_their_subscribers_are_counted)
 SYSTEM_TEST(metrics, a_caller_cannot_add_a_label)
 {
     daemon_start_monitored("work", "");
-    nng_socket socket = stock_dial(address_of(TCP));
+    nng_socket socket = wire_dial(address_of(TCP));
 
     for (int i = 0; i < 10; i++)
-        stock_call(socket, text("'kernel': 'made_up_%d'", i), "{}");
-    stock_call(socket, "'kernel': 'made_up} 1\\n'", "{}");
-    stock_call(socket, "'kernel': 'ringd', 'type': 'made_up'", "{}");
+        wire_call(socket, text("'kernel': 'made_up_%d'", i), "{}");
+    wire_call(socket, "'kernel': 'made_up} 1\\n'", "{}");
+    wire_call(socket, "'kernel': 'ringd', 'type': 'made_up'", "{}");
     ASSERT_EQ(value_in(scrape(), REQUESTS("ringd", "unknown_type")), 1);
     cr_assert(value_in(scrape(), REQUESTS("", "unknown_kernel")) >= 10);
     cr_assert(!strstr(scrape(), "made_up"));
@@ -277,7 +276,7 @@ SYSTEM_TEST(metrics, a_scrape_waits_for_neither_a_handler_nor_a_command)
 {
     daemon_start_monitored("work", "");
     ringd_queue *queue = open_queue(LANE, "work");
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    pid_t engine = engine_pid();
     ringd_queue *watcher = open_queue(LANE, "work");
     const ringd_reply *reply;
 
@@ -315,7 +314,7 @@ SYSTEM_TEST(metrics, snapshots_show_their_time_their_lag_and_their_failures)
     cr_assert(value_in(scrape(), "ringd_snapshot_timestamp_seconds{kernel='work'}") >= began);
 
     note("the disk takes no more");
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    pid_t engine = engine_pid();
     struct rlimit usual;
 
     ASSERT_EQ(prlimit(engine, RLIMIT_FSIZE, NULL, &usual), 0);

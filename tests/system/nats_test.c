@@ -51,7 +51,7 @@ static int send_frame_from(const char *answers, const char *subject, const char 
                            const char *type, const char *body)
 {
     struct rd_request_header header = {0};
-    natsConnection *connection = nats_stock(server);
+    natsConnection *connection = nats_client_of(server);
     natsSubscription *inbox;
     json_object *payload;
     struct rd_error err;
@@ -158,7 +158,7 @@ SYSTEM_TEST(nats, a_reply_cannot_be_made_to_pass_for_an_event)
     natsMsg *heard;
 
     ringd_disconnect(start("", LIST("echo"), "kernels: [echo]"));
-    natsConnection *connection = nats_stock(server);
+    natsConnection *connection = nats_client_of(server);
 
     ASSERT_EQ(rd_nats.natsConnection_SubscribeSync(&everything, connection, "*.event.>"), NATS_OK);
     publish_frame(connection, "ringd.call.echo", "ringd.event.prices", header, ECHO);

@@ -1,6 +1,6 @@
 /* The order in which requests run and are answered, and the options that change it. */
 #include "tests/system/harness/http.h"
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/wire_client.h"
 #include "tests/system/harness/work.h"
 
 #define QUICK ((struct job){0})
@@ -152,17 +152,17 @@ SYSTEM_TEST(order, a_higher_priority_goes_first)
 }
 
 /* As one message, so that all of them wait in the daemon. */
-static nng_socket post_writes(enum transport via, int priority, int count)
+static nng_socket submit_writes(enum transport via, int priority, int count)
 {
     struct bytes frame =
         frame_of(text("'kernel': 'work', 'type': 'change', 'priority': %d", priority),
                  pack("[[2000, 0, 0, 0]]"));
     struct bytes batch = frame;
-    nng_socket socket = stock_dial(address_of(via));
+    nng_socket socket = wire_dial(address_of(via));
 
     for (int i = 1; i < count; i++)
         batch = join(batch, frame);
-    stock_post(socket, batch);
+    wire_submit(socket, batch);
     return socket;
 }
 
@@ -178,11 +178,11 @@ SYSTEM_TEST(order, a_batch_of_higher_priority_goes_first)
 
         AWAIT_METRIC("ringd_queue_depth{kernel='work'}", 0);
         ringctl("pause", "work");
-        nng_socket low = post_writes(via, -5, EACH), high = post_writes(via, 5, EACH);
+        nng_socket low = submit_writes(via, -5, EACH), high = submit_writes(via, 5, EACH);
         AWAIT_METRIC("ringd_queue_depth{kernel='work'}", 2 * EACH);
         ringctl("resume", "work");
 
-        struct frames urgent = stock_receive(high), rest = stock_receive(low);
+        struct frames urgent = wire_receive(high), rest = wire_receive(low);
         cr_assert(urgent.count == EACH && rest.count == EACH);
         int64_t last_high = int_at(payload_of(urgent.frame[EACH - 1]), "/seen/ticket");
         for (int i = 0; i < EACH; i++)
@@ -382,7 +382,7 @@ SYSTEM_TEST(order, a_stream_cancels_what_follows_an_error_until_it_is_resumed)
     }
 }
 
-SYSTEM_TEST(order, a_stock_client_gets_the_same_options_from_its_header)
+SYSTEM_TEST(order, a_plain_nng_client_gets_the_same_options_from_its_header)
 {
     struct bytes slow = pack("[[30000, 0, 0, 0]]"), failing = pack("[[0, 0, 0, 42]]");
     struct bytes batch = frame_of("'kernel': 'work', 'profile': true", slow);
@@ -392,8 +392,8 @@ SYSTEM_TEST(order, a_stock_client_gets_the_same_options_from_its_header)
     batch = join(batch, frame_of("'kernel': 'work', 'barrier': true", failing));
 
     daemon_start("work");
-    nng_socket socket = stock_dial(address_of(TCP));
-    struct frames replies = stock_exchange(socket, batch);
+    nng_socket socket = wire_dial(address_of(TCP));
+    struct frames replies = wire_exchange(socket, batch);
     ASSERT_EQ(replies.count, 4);
     cr_assert(int_at(replies.frame[0].header, "/run_ns") > 29 * (int64_t)RD_MS);
     assert_refused(replies.frame[1], RINGD_E_EXPIRED, "");

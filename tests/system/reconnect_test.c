@@ -145,7 +145,7 @@ SYSTEM_TEST(reconnect, an_idle_lane_finds_out_before_it_sends_that_its_daemon_wa
 {
     daemon_start("echo");
     ringd_queue *queue = open_patient(LANE);
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    pid_t engine = engine_pid();
     uint64_t idle_enough = rd_now_ns() + 1050 * RD_MS;
 
     ASSERT_EQ(daemon_stop(SIGKILL), 128 + SIGKILL);

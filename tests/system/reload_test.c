@@ -62,7 +62,7 @@ SYSTEM_TEST(reload, a_loaded_kernel_comes_back_whole_and_paused_though_its_files
     ringctl("load", "app/sum.yaml", "--id", "sum", "--set", "ones=4", "--set", "bias=bias.npy");
     const char *described = settings_of("sum");
     ringctl("pause", "sum");
-    crash();
+    kill_without_saving();
     ASSERT_EQ(chdir("/"), 0);
     ASSERT_EQ(rename(temp_path("src"), temp_path("moved")), 0);
 

@@ -3,7 +3,7 @@
 #include <nng/protocol/reqrep0/req.h>
 #include <sys/socket.h>
 
-#include "tests/system/harness/by_hand.h"
+#include "tests/system/harness/raw_socket.h"
 #include "tests/system/harness/users.h"
 #include "tests/system/harness/work.h"
 
@@ -22,12 +22,12 @@ static struct bytes add_frame(const char *keys)
 /* Returns the count that the reply gives. */
 static int64_t add(nng_socket socket, const char *keys)
 {
-    return int_at(payload_of(stock_send(socket, add_frame(keys))), "/value");
+    return int_at(payload_of(wire_send(socket, add_frame(keys))), "/value");
 }
 
 static int64_t count_of(nng_socket socket)
 {
-    return int_at(payload_of(stock_call(socket, COUNTER ", 'type': 'get'", "{}")), "/value");
+    return int_at(payload_of(wire_call(socket, COUNTER ", 'type': 'get'", "{}")), "/value");
 }
 
 SYSTEM_TEST(resends, a_copy_on_a_new_connection_gets_the_first_reply)
@@ -37,12 +37,12 @@ SYSTEM_TEST(resends, a_copy_on_a_new_connection_gets_the_first_reply)
     start_counter("");
     EACH_SOCKET (via) {
         const char *keys = text("'client': 77, 'id': %d", via - IPC);
-        nng_socket first = stock_dial(address_of(via)), second = stock_dial(address_of(via));
-        struct frame reply = stock_send(first, add_frame(keys));
+        nng_socket first = wire_dial(address_of(via)), second = wire_dial(address_of(via));
+        struct frame reply = wire_send(first, add_frame(keys));
 
         nng_close(first);
         ASSERT_EQ(add(second, "'id': 9"), count += 2);
-        struct frame again = stock_send(second, add_frame(keys));
+        struct frame again = wire_send(second, add_frame(keys));
         cr_assert(json_same(again.header, reply.header) && json_same(again.payload, reply.payload));
         ASSERT_EQ(count_of(second), count);
         nng_close(second);
@@ -55,7 +55,7 @@ static void note_pipe(nng_pipe pipe, nng_pipe_ev event, void *latest)
     __atomic_store_n((uint32_t *)latest, pipe.id, __ATOMIC_RELAXED);
 }
 
-SYSTEM_TEST(resends, a_stock_client_that_resends_while_the_first_runs_counts_once)
+SYSTEM_TEST(resends, a_plain_nng_client_that_resends_while_the_first_runs_counts_once)
 {
     struct bytes frame = add_frame("'client': 77, 'id': 1");
     nng_socket socket;
@@ -69,7 +69,7 @@ SYSTEM_TEST(resends, a_stock_client_that_resends_while_the_first_runs_counts_onc
     ASSERT_EQ(count_of(socket), 0);
 
     ringctl("pause", "counter");
-    stock_post(socket, frame);
+    wire_submit(socket, frame);
     EVENTUALLY(socket_messages_running() == 1, "the request never arrived");
     uint32_t dropped = __atomic_load_n(&pipe, __ATOMIC_RELAXED);
     nng_pipe_close((nng_pipe){dropped});
@@ -78,7 +78,7 @@ SYSTEM_TEST(resends, a_stock_client_that_resends_while_the_first_runs_counts_onc
                "the resend never arrived");
     ringctl("resume", "counter");
 
-    ASSERT_JSON(stock_receive(socket).frame->payload, "{'value': 1}");
+    ASSERT_JSON(wire_receive(socket).frame->payload, "{'value': 1}");
     ASSERT_EQ(count_of(socket), 1);
     nng_close(socket);
 }
@@ -89,11 +89,11 @@ SYSTEM_TEST(resends, a_batch_runs_only_the_frames_that_are_new)
     struct bytes batch = BYTES("");
 
     start_counter("");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
     for (size_t i = 0; i < COUNT(ids); i++)
         batch = join(batch, add_frame(text("'client': 77, 'id': %d, 'chain': true", ids[i])));
     for (int round = 0; round < 2; round++) {
-        struct frames replies = stock_exchange(socket, batch);
+        struct frames replies = wire_exchange(socket, batch);
 
         ASSERT_EQ(replies.count, COUNT(ids));
         for (size_t i = 0; i < COUNT(ids); i++)
@@ -109,10 +109,10 @@ SYSTEM_TEST(resends, a_frame_is_new_unless_both_its_client_and_its_id_match)
                                   "'client': 7, 'id': 1", "'client': 8, 'id': 1");
 
     start_counter("");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
     for (int64_t i = 0; all[i]; i++)
         ASSERT_EQ(add(socket, all[i]), i + 1);
-    assert_refused(stock_call(socket, COUNTER ", 'client': 7, 'id': 1", "{'by': 2}"),
+    assert_refused(wire_call(socket, COUNTER ", 'client': 7, 'id': 1", "{'by': 2}"),
                    RINGD_E_INVALID, "another request");
     nng_close(socket);
 }
@@ -123,21 +123,21 @@ SYSTEM_TEST(resends, a_request_that_never_ran_runs_on_its_resend)
     uint32_t number;
 
     daemon_start_empty();
-    nng_socket socket = stock_dial(address_of(IPC));
-    assert_refused(stock_send(socket, add_frame("'client': 77, 'id': 1")), RINGD_E_UNKNOWN_KERNEL,
+    nng_socket socket = wire_dial(address_of(IPC));
+    assert_refused(wire_send(socket, add_frame("'client': 77, 'id': 1")), RINGD_E_UNKNOWN_KERNEL,
                    "counter");
     ringctl("load", manifest("counter"));
     ASSERT_EQ(add(socket, "'client': 77, 'id': 1"), 1);
 
-    int fd = dial_by_hand();
+    int fd = raw_dial();
     ringctl("pause", "counter");
-    cr_assert(send_by_hand(fd, hasty, 0));
+    cr_assert(raw_send(fd, hasty, 0));
     EVENTUALLY(socket_messages_running() == 1 || recv(fd, &number, 1, MSG_PEEK | MSG_DONTWAIT) == 1,
                "it is lost");
     usleep(50000); /* its time is now surely up */
     ringctl("resume", "counter");
-    cr_assert(receive_by_hand(fd, &reply, &number));
-    assert_refused(stock_parse(reply).frame[0], RINGD_E_EXPIRED, "never ran");
+    cr_assert(raw_receive(fd, &reply, &number));
+    assert_refused(wire_parse(reply).frame[0], RINGD_E_EXPIRED, "never ran");
     ASSERT_EQ(add(socket, "'client': 77, 'id': 2"), 2);
     close(fd);
     nng_close(socket);
@@ -149,10 +149,10 @@ SYSTEM_TEST(resends, a_handler_that_failed_is_not_run_again)
     const char *job = text("[[0, 0, 0, %d]]", RINGD_E_UNKNOWN_KERNEL);
 
     daemon_start("work");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
     for (int copy = 0; copy < 2; copy++)
-        ASSERT_STATUS(stock_call(socket, keys, job).status, RINGD_E_UNKNOWN_KERNEL);
-    struct frame look = stock_call(socket, "'kernel': 'work'", "[[0, 0, 0, 0]]");
+        ASSERT_STATUS(wire_call(socket, keys, job).status, RINGD_E_UNKNOWN_KERNEL);
+    struct frame look = wire_call(socket, "'kernel': 'work'", "[[0, 0, 0, 0]]");
     ASSERT_EQ(int_at(payload_of(look), "/seen/writes"), 1);
     nng_close(socket);
 }
@@ -165,9 +165,9 @@ SYSTEM_TEST(resends, a_handler_cannot_say_that_it_never_ran)
     uint32_t writes = 1;
 
     daemon_start("work");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
     for (int copy = 0; copy < 2; copy++)
-        assert_refused(stock_call(socket, keys, text("[[0, 0, 0, %d]]", RINGD_E_EXPIRED)),
+        assert_refused(wire_call(socket, keys, text("[[0, 0, 0, %d]]", RINGD_E_EXPIRED)),
                        RINGD_E_BAD_STATUS, "the handler ran");
     nng_close(socket);
 
@@ -189,10 +189,10 @@ SYSTEM_TEST(resends, a_handler_cannot_say_that_it_never_ran)
 SYSTEM_TEST(resends, a_write_whose_reply_had_no_room_is_not_run_again)
 {
     start_counter("resend_bytes: 1");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
 
     ASSERT_EQ(add(socket, "'client': 77, 'id': 1"), 1);
-    assert_refused(stock_send(socket, add_frame("'client': 77, 'id': 1")), RINGD_E_TOO_BIG,
+    assert_refused(wire_send(socket, add_frame("'client': 77, 'id': 1")), RINGD_E_TOO_BIG,
                    "limits.resend_bytes");
     ASSERT_EQ(count_of(socket), 1);
     nng_close(socket);
@@ -201,7 +201,7 @@ SYSTEM_TEST(resends, a_write_whose_reply_had_no_room_is_not_run_again)
 SYSTEM_TEST(resends, the_window_forgets_in_time)
 {
     start_counter("resend_ms: 20");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
 
     EVENTUALLY(add(socket, "'client': 77, 'id': 1") == 2, "it is remembered for ever");
     nng_close(socket);
@@ -211,7 +211,7 @@ SYSTEM_TEST(resends, one_user_neither_fetches_nor_displaces_the_replies_of_anoth
 {
     require_root();
     start_counter("resend_entries: 8");
-    nng_socket alice = stock_dial_as(ALICE, NO_GROUP), bob = stock_dial_as(BOB, NO_GROUP);
+    nng_socket alice = wire_dial_as(ALICE, NO_GROUP), bob = wire_dial_as(BOB, NO_GROUP);
 
     ASSERT_EQ(add(alice, "'client': 77, 'id': 1"), 1);
     for (int id = 1; id <= 30; id++)
@@ -230,11 +230,11 @@ SYSTEM_TEST(resends, a_request_that_found_its_kernel_unfilled_runs_when_it_is_se
 
     daemon_start_empty();
     ringctl("load", "mlp", "--set", "layers=1,1");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
 
-    ASSERT_EQ(int_at(stock_send(socket, frame).header, "/status"), RINGD_E_UNFILLED);
+    ASSERT_EQ(int_at(wire_send(socket, frame).header, "/status"), RINGD_E_UNFILLED);
     ringctl("state", "put", "mlp", "weight0", write_npy("w.npy", "<f4", "1, 1", &weight, 4),
             "bias0", write_npy("b.npy", "<f4", "1,", &bias, 4));
-    ASSERT_EQ(int_at(stock_send(socket, frame).header, "/status"), RINGD_OK);
+    ASSERT_EQ(int_at(wire_send(socket, frame).header, "/status"), RINGD_OK);
     nng_close(socket);
 }

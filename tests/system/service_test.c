@@ -101,7 +101,7 @@ SYSTEM_TEST(service, a_stop_asks_for_more_time_when_snapshots_have_been_written)
     ringctl("snapshot", "echo");
 
     /* Held, so that the stop lasts until the daemon has looked at the engine's progress. */
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    pid_t engine = engine_pid();
 
     kill(engine, SIGSTOP);
     kill(daemon_pid(), SIGTERM);

@@ -1,5 +1,5 @@
 /* Callers get a fair share of a busy kernel. Shares are read from the order in which jobs ran. */
-#include "tests/system/harness/by_hand.h"
+#include "tests/system/harness/raw_socket.h"
 #include "tests/system/harness/work.h"
 
 enum {
@@ -28,8 +28,8 @@ static uint32_t last_ticket(int fd)
     struct seen seen;
     uint32_t number;
 
-    cr_assert(receive_by_hand(fd, &message, &number));
-    struct frames replies = stock_parse(message);
+    cr_assert(raw_receive(fd, &message, &number));
+    struct frames replies = wire_parse(message);
     ASSERT_OK(replies.frame[replies.count - 1].status);
     memcpy(&seen, replies.frame[replies.count - 1].bytes.data, sizeof seen);
     return seen.ticket;
@@ -38,10 +38,10 @@ static uint32_t last_ticket(int fd)
 /* With the kernel paused. Returns once the daemon has made lanes for all that it will. */
 static int flood(struct bytes batch, uint32_t messages, int64_t running)
 {
-    int fd = dial_by_hand();
+    int fd = raw_dial();
 
     for (uint32_t i = 0; i < messages; i++)
-        cr_assert(send_by_hand(fd, batch, i));
+        cr_assert(raw_send(fd, batch, i));
     EVENTUALLY(socket_messages_running() == running, "the messages never arrived");
     return fd;
 }

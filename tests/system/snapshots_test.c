@@ -53,7 +53,7 @@ SYSTEM_TEST(snapshots, a_new_daemon_waits_for_the_engine_of_a_killed_one_and_los
 
     daemon_start("counter");
     int64_t epoch = status_of("counter", "/epoch");
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    pid_t engine = engine_pid();
     add(5);
     ASSERT_EQ(kill(engine, SIGSTOP), 0);
     daemon_stop(SIGKILL);
@@ -79,7 +79,7 @@ SYSTEM_TEST(snapshots, each_crash_after_a_clean_restart_goes_back_under_a_new_ep
         int64_t epoch = status_of("counter", "/epoch");
 
         ASSERT_EQ(add(1), 6);
-        crash();
+        kill_without_saving();
         write_text("state/snapshots/counter/draft", "as a death in mid-write leaves it");
         start_again();
         cr_assert_gt(status_of("counter", "/epoch"), epoch);
@@ -142,7 +142,7 @@ SYSTEM_TEST(snapshots, a_restore_keeps_what_it_replaces_unless_a_flag_says_other
     epoch = int_at(ringctl("restore", "counter", "--discard-state"), "/epoch");
     kill_engine();
     ASSERT_EQ(status_of("counter", "/epoch"), epoch);
-    crash();
+    kill_without_saving();
     start_again();
     ASSERT_EQ(add(0), 5);
 }
@@ -164,7 +164,7 @@ SYSTEM_TEST(snapshots, a_damaged_snapshot_gives_way_to_the_previous_but_never_to
     ASSERT_MENTIONS(text_at(kernel_status("counter"), "/snapshot_error"), "latest is damaged");
     cr_assert_gt(status_of("counter", "/epoch"), epoch);
     ASSERT_EQ(add(0), 5);
-    crash();
+    kill_without_saving();
 
     damage(snapshot_path("counter", "previous"));
     struct outcome refused = run_ringd("--config", temp_path("ringd.yaml"));
@@ -176,7 +176,7 @@ SYSTEM_TEST(snapshots, a_damaged_snapshot_gives_way_to_the_previous_but_never_to
 SYSTEM_TEST(snapshots, a_disk_that_takes_no_more_costs_no_good_snapshot)
 {
     daemon_start("counter");
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    pid_t engine = engine_pid();
     add(5);
     ringctl("snapshot", "counter");
     add(3);

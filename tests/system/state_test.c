@@ -161,7 +161,7 @@ static int mix_accesses(unsigned index)
     return 0;
 }
 
-SYSTEM_TEST(access, a_write_runs_alone_and_a_key_has_one_message_at_a_time)
+SYSTEM_TEST(locking, a_write_runs_alone_and_a_key_has_one_message_at_a_time)
 {
     const unsigned all = MIXERS * MIXED_ROUNDS * MIXED_DEPTH;
 
@@ -176,7 +176,7 @@ SYSTEM_TEST(access, a_write_runs_alone_and_a_key_has_one_message_at_a_time)
     ringd_close(queue);
 }
 
-SYSTEM_TEST(access, one_key_waits_for_itself_but_not_for_another)
+SYSTEM_TEST(locking, one_key_waits_for_itself_but_not_for_another)
 {
     const ringd_reply *reply;
 
@@ -197,7 +197,7 @@ SYSTEM_TEST(access, one_key_waits_for_itself_but_not_for_another)
     ringd_close(other);
 }
 
-SYSTEM_TEST(access, one_keys_order_holds_even_out_of_order)
+SYSTEM_TEST(locking, one_keys_order_holds_even_out_of_order)
 {
     enum {
         KEYS = 5,
@@ -248,7 +248,7 @@ static int add_to_counters(unsigned index)
     return 0;
 }
 
-SYSTEM_TEST(access, sixty_four_processes_count_exactly)
+SYSTEM_TEST(locking, sixty_four_processes_count_exactly)
 {
     daemon_start("counter");
     run_workers(add_to_counters, ADDERS);

@@ -6,7 +6,7 @@
 
 #include "tests/system/harness/certificates.h"
 #include "tests/system/harness/http.h"
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/wire_client.h"
 
 #define EXPIRY "ringd_tls_certificate_expiry_timestamp_seconds"
 
@@ -56,14 +56,14 @@ static bool gets_in(const char *url, struct credentials caller)
     ASSERT_EQ(nng_req0_open(&socket), 0);
     int verdict = dial_with(socket, url, caller);
     if (verdict == 0)
-        payload_of(stock_call(socket, "'kernel': 'ringd'", "{}"));
+        payload_of(wire_call(socket, "'kernel': 'ringd'", "{}"));
     nng_close(socket);
     return verdict == 0;
 }
 
 static struct frame echo(nng_socket socket)
 {
-    return stock_call(socket, "'kernel': 'echo'", "['hi']");
+    return wire_call(socket, "'kernel': 'echo'", "['hi']");
 }
 
 static const char *with_echo(const char *config)
@@ -85,7 +85,7 @@ SYSTEM_TEST(tls, only_a_caller_that_the_authority_vouches_for_gets_in)
 
     nng_socket socket = dial(url, alice);
     ASSERT_JSON(payload_of(echo(socket)), "{'data': 'hi'}");
-    assert_refused(stock_call(socket, "'kernel': 'ringd', 'type': 'status'", "{}"), RINGD_E_DENIED,
+    assert_refused(wire_call(socket, "'kernel': 'ringd', 'type': 'status'", "{}"), RINGD_E_DENIED,
                    "admin");
     nng_close(socket);
 }
@@ -139,9 +139,9 @@ SYSTEM_TEST(tls, an_events_listener_asks_for_a_certificate_too)
 
     daemon_start_flagged(text("kernels: []\n%s", tls_section(server)),
                          LIST("--events", "tls+tcp://127.0.0.1:0"));
-    nng_socket caller = stock_dial(address_of(IPC));
+    nng_socket caller = wire_dial(address_of(IPC));
     const char *url =
-        text_at(payload_of(stock_call(caller, "'kernel': 'ringd', 'type': 'events'", "{}")),
+        text_at(payload_of(wire_call(caller, "'kernel': 'ringd', 'type': 'events'", "{}")),
                 "/listeners/1/url");
 
     ASSERT_EQ(nng_sub0_open(&nameless), 0);
@@ -149,8 +149,8 @@ SYSTEM_TEST(tls, an_events_listener_asks_for_a_certificate_too)
     ASSERT_EQ(nng_sub0_open(&subscriber), 0);
     ASSERT_EQ(nng_socket_set(subscriber, NNG_OPT_SUB_SUBSCRIBE, "", 0), 0);
     ASSERT_EQ(dial_with(subscriber, url, server), 0);
-    EVENTUALLY(payload_of(stock_call(caller, "'kernel': 'ringd', 'type': 'publish'",
-                                     "{'topic': 'news', 'data': 'x'}")) &&
+    EVENTUALLY(payload_of(wire_call(caller, "'kernel': 'ringd', 'type': 'publish'",
+                                    "{'topic': 'news', 'data': 'x'}")) &&
                    nng_recvmsg(subscriber, &event, NNG_FLAG_NONBLOCK) == 0,
                "no event came");
     cr_assert_str_eq(nng_msg_body(event), "news");

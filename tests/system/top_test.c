@@ -4,7 +4,7 @@
 #include <sys/prctl.h>
 #include <termios.h>
 
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/wire_client.h"
 #include "tests/system/harness/work.h"
 
 #define BRIEFLY "--interval", "20ms"
@@ -131,11 +131,11 @@ SYSTEM_TEST(top, says_who_fell_back_and_why_as_plain_text)
     ringd_close(queue);
     ringd_disconnect(conn);
 
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
 
     ASSERT_EQ(prctl(PR_SET_NAME, "odd\033[2J"), 0);
-    payload_of(stock_call(socket, "'kernel': 'ringd', 'type': 'fallback'",
-                          "{'kernel': 'work', 'reason': 'too many\\u001b[2J lanes'}"));
+    payload_of(wire_call(socket, "'kernel': 'ringd', 'type': 'fallback'",
+                         "{'kernel': 'work', 'reason': 'too many\\u001b[2J lanes'}"));
     struct outcome top = run_ringctl("top", BRIEFLY);
 
     ASSERT_EQ(top.status, 0);

@@ -1,5 +1,5 @@
 /* Changes of state, with the engine traced so that it can be held or killed at one exact step. */
-#include "tests/system/harness/mail.h"
+#include "tests/system/harness/messaging.h"
 #include "tests/system/harness/saved.h"
 
 #include <stddef.h>
@@ -50,7 +50,7 @@ struct held {
 /* Stops the engine's own thread, and starts the command. */
 static struct held trace(long options, const char *const *argv)
 {
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    pid_t engine = engine_pid();
 
     if (ptrace(PTRACE_SEIZE, engine, NULL, options))
         cr_skip_test("this system does not let a test trace its daemon");
@@ -84,19 +84,19 @@ static int kill_held(struct held held)
 #define cut_short(moment, ...) kill_held(hold(moment, COMMAND(__VA_ARGS__)))
 
 /* The threads that a restore starts, in order. */
-enum errand {
+enum io_thread {
     READING,
     NOTING_THE_EPOCH,
     WRITING_THE_UNDO
 };
 
 /* Holds one of them before it has done anything, as a slow disk would, and lets the rest run. */
-static struct held hold_errand(enum errand which, const char *const *argv)
+static struct held hold_io_thread(enum io_thread which, const char *const *argv)
 {
     struct held held = trace(PTRACE_O_TRACECLONE, argv);
     unsigned long thread = 0;
 
-    for (enum errand errand = READING; errand <= which; errand++) {
+    for (enum io_thread each = READING; each <= which; each++) {
         if (thread)
             ASSERT_EQ(ptrace(PTRACE_DETACH, (pid_t)thread, NULL, NULL), 0);
         ASSERT_EQ(ptrace(PTRACE_CONT, held.thread, NULL, NULL), 0);
@@ -217,7 +217,7 @@ SYSTEM_TEST(commits, a_restore_that_does_not_take_effect_leaves_the_messages_tha
 SYSTEM_TEST(restoring, commands_and_new_lanes_go_on_while_the_snapshot_is_read)
 {
     int64_t epoch = start_store();
-    struct held held = hold_errand(READING, COMMAND("restore", "store"));
+    struct held held = hold_io_thread(READING, COMMAND("restore", "store"));
 
     ringd_close(open_queue(LANE, "store"));
     ringctl("call", "store", "--type", "fill", "[0, 7]");
@@ -232,7 +232,7 @@ SYSTEM_TEST(restoring, while_the_undo_is_written_only_what_concerns_that_kernel_
 {
     const char *described = temp_path("described.json");
     int64_t epoch = start_store();
-    struct held held = hold_errand(WRITING_THE_UNDO, COMMAND("restore", "store"));
+    struct held held = hold_io_thread(WRITING_THE_UNDO, COMMAND("restore", "store"));
     pid_t describing = spawn(COMMAND("describe", "store", "--json"), described, described);
     ringd_queue *echo = open_queue(LANE, "echo");
 

@@ -1,5 +1,5 @@
 /* How replies number the writes of a kernel with state. */
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/wire_client.h"
 
 #define JOB(status) "{'job': {'hold_us': 0, 'until': 0, 'open': 0, 'status': " #status "}}"
 
@@ -18,16 +18,16 @@ static bool tells_of_state(struct frame reply)
 SYSTEM_TEST(writes, each_write_that_runs_takes_the_next_number_and_reads_see_the_last)
 {
     daemon_start("work");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
 
-    ASSERT_EQ(writes_in(stock_call(socket, "'kernel': 'work', 'type': 'look'", JOB(0))), 0);
-    ASSERT_EQ(writes_in(stock_call(socket, "'kernel': 'work', 'type': 'change'", JOB(0))), 1);
-    ASSERT_EQ(writes_in(stock_call(socket, "'kernel': 'work', 'type': 'change'", JOB(7))), 2);
-    ASSERT_EQ(writes_in(stock_call(socket, "'kernel': 'work', 'type': 'visit', 'key': 1", JOB(0))),
+    ASSERT_EQ(writes_in(wire_call(socket, "'kernel': 'work', 'type': 'look'", JOB(0))), 0);
+    ASSERT_EQ(writes_in(wire_call(socket, "'kernel': 'work', 'type': 'change'", JOB(0))), 1);
+    ASSERT_EQ(writes_in(wire_call(socket, "'kernel': 'work', 'type': 'change'", JOB(7))), 2);
+    ASSERT_EQ(writes_in(wire_call(socket, "'kernel': 'work', 'type': 'visit', 'key': 1", JOB(0))),
               3);
     kill_engine();
     ASSERT_EQ(
-        writes_in(stock_call(socket, "'kernel': 'work', 'type': 'look', 'profile': true", JOB(0))),
+        writes_in(wire_call(socket, "'kernel': 'work', 'type': 'look', 'profile': true", JOB(0))),
         3);
 }
 
@@ -41,12 +41,12 @@ SYSTEM_TEST(writes, a_batch_numbers_only_those_that_ran)
     uint32_t numbers = 0;
 
     daemon_start("batches", "vector_add");
-    nng_socket socket = stock_dial(address_of(IPC));
+    nng_socket socket = wire_dial(address_of(IPC));
 
     for (int key = 0; key < SENT; key++)
         batch = join(batch, frame_of(text("'kernel': 'batches', 'type': 'add', 'key': %d", key),
                                      pack("{'n': 1}")));
-    struct frames replies = stock_exchange(socket, batch);
+    struct frames replies = wire_exchange(socket, batch);
 
     for (size_t i = 0; i < replies.count; i++) {
         if (replies.frame[i].status == RINGD_E_TABLE_FULL)
@@ -55,8 +55,8 @@ SYSTEM_TEST(writes, a_batch_numbers_only_those_that_ran)
             numbers |= 1u << (writes_in(replies.frame[i]) - 1);
     }
     ASSERT_EQ(numbers, (1 << ROOM) - 1);
-    ASSERT_EQ(writes_in(stock_call(socket, "'kernel': 'batches', 'type': 'on_grid'", "{'n': 1}")),
+    ASSERT_EQ(writes_in(wire_call(socket, "'kernel': 'batches', 'type': 'on_grid'", "{'n': 1}")),
               ROOM);
     cr_assert_not(
-        tells_of_state(stock_call(socket, "'kernel': 'vector_add'", "{'a': [1], 'b': [2]}")));
+        tells_of_state(wire_call(socket, "'kernel': 'vector_add'", "{'a': [1], 'b': [2]}")));
 }

@@ -75,7 +75,7 @@ ringd_conn *await_connection(const char *url, const ringd_connect_options *optio
     return conn;
 }
 
-natsConnection *nats_stock(struct nats_server server)
+natsConnection *nats_client_of(struct nats_server server)
 {
     struct rd_nats_address address = {0};
     struct rd_nats_dialing dialing = {&address, address.servers, &(struct rd_nats_files){0}, "test",

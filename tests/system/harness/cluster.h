@@ -31,6 +31,6 @@ pid_t member_start(const char *name, const char *config);
 ringd_conn *await_connection(const char *url, const ringd_connect_options *options);
 
 /* A plain nats.c connection, for the test to destroy. */
-natsConnection *nats_stock(struct nats_server server);
+natsConnection *nats_client_of(struct nats_server server);
 
 #endif

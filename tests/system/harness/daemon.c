@@ -142,9 +142,17 @@ void await_kernel_state(const char *kernel, const char *state)
                "never became %s: %s", state, json_text(entry));
 }
 
-void kill_engine(void)
+pid_t engine_pid(void)
 {
     pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+
+    cr_assert_gt(engine, 0);
+    return engine;
+}
+
+void kill_engine(void)
+{
+    pid_t engine = engine_pid();
 
     ASSERT_EQ(figure_of(engine, "PPid"), running);
     ASSERT_EQ(kill(engine, SIGKILL), 0);

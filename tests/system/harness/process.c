@@ -48,6 +48,12 @@ int reap(pid_t child)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+void suspend(pid_t process)
+{
+    ASSERT_EQ(kill(process, SIGSTOP), 0);
+    EVENTUALLY(strstr(read_text(text("/proc/%d/status", process)), "stopped"), "it runs on");
+}
+
 long figure_of(pid_t process, const char *name)
 {
     const char *line = strstr(read_text(text("/proc/%d/status", process)), text("\n%s:", name));

@@ -48,12 +48,11 @@ static inline void restart(void)
 }
 
 /* Ends both processes, so that neither saves anything. */
-static inline void crash(void)
+static inline void kill_without_saving(void)
 {
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
+    pid_t engine = engine_pid();
 
-    ASSERT_EQ(kill(engine, SIGSTOP), 0);
-    EVENTUALLY(strstr(read_text(text("/proc/%d/status", engine)), "stopped"), "it runs on");
+    suspend(engine);
     daemon_stop(SIGKILL);
     kill(engine, SIGKILL);
 }

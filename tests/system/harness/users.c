@@ -27,12 +27,12 @@ void become_root(void)
     ASSERT_EQ(setgroups(0, NULL), 0);
 }
 
-nng_socket stock_dial_as(uid_t user, gid_t extra_group)
+nng_socket wire_dial_as(uid_t user, gid_t extra_group)
 {
     const char *url = text("ipc://%s", runtime_path("public/ringd.sock"));
 
     become(user, extra_group);
-    nng_socket socket = stock_dial(url);
+    nng_socket socket = wire_dial(url);
     become_root();
     return socket;
 }

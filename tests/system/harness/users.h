@@ -2,7 +2,7 @@
 #ifndef RD_TEST_USERS_H
 #define RD_TEST_USERS_H
 
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/wire_client.h"
 
 /* Numbers that need no entry in the machine's databases. Each user's own group has its number. */
 enum {
@@ -19,8 +19,8 @@ void require_root(void);
 void become(uid_t user, gid_t extra_group);
 void become_root(void);
 
-/* A stock socket to the local call listener, and a lane, of that user's. */
-nng_socket stock_dial_as(uid_t user, gid_t extra_group);
+/* A plain NNG socket to the local call listener, and a lane, of that user's. */
+nng_socket wire_dial_as(uid_t user, gid_t extra_group);
 int open_lane_as(uid_t user, gid_t extra_group, const char *kernel, ringd_queue **queue);
 
 #endif

@@ -4,14 +4,14 @@ source: bank.cu
 scope: thread
 grid: 4
 types:
-  books: {hops: u64, stayed: u64, closed: bool}
+  counters: {hops: u64, stayed: u64, closed: bool}
 state:
   balance: {type: i64, shape: [64]}
-  books: books
+  counters: counters
 sends:
   pay: pay
 messages:
   - {name: mint, access: keyed, request: {coins: u32}}
   - {name: pay, access: keyed, request: {luck: u32, block: u32}}
   - {name: close, handler: close_bank}
-  - {name: audit, access: read, reply: {total: i64, books: books}}
+  - {name: audit, access: read, reply: {total: i64, counters: counters}}

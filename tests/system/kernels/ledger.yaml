@@ -1,4 +1,5 @@
 # Counts what other kernels and topics bring it.
+# tests/golden has a snapshot of it, which fixes its id, its states, and `note` and `parcel`.
 id: ledger
 source: ledger.cu
 scope: thread

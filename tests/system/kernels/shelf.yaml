@@ -1,4 +1,5 @@
 # Two growable arrays of one length, a hook that state can spoil, and state that no file can hold.
+# tests/golden has a snapshot of it, which fixes its id and the names of its states.
 id: shelf
 source: shelf.cu
 on_launch: on_launch

@@ -1,4 +1,4 @@
-/* Even reads keep the books here, with atomics, which a real kernel's must not. */
+/* Even reads update the counters here, with atomics, which a real kernel's must not. */
 #include <ringd/kernel.h>
 
 /* So that a gate which a failed test left shut does not keep the device. */
@@ -12,37 +12,37 @@ RINGD_FN uint32_t current(uint32_t *word)
     return ringd_atomic_add(word, 0);
 }
 
-RINGD_FN void look_around(books *book, int access, seen *out)
+RINGD_FN void look_around(counters *counts, int access, seen *out)
 {
     for (int kind = 0; kind < 3; kind++)
         out->beside[kind] =
-            max(out->beside[kind], current(&book->running[kind]) - (kind == access));
+            max(out->beside[kind], current(&counts->running[kind]) - (kind == access));
 }
 
 RINGD_FN int work(ringd_ctx *ctx, int access, const job &in, seen *out)
 {
-    books *book = RINGD_STATE(ctx, books);
+    counters *counts = RINGD_STATE(ctx, counters);
 
     RINGD_ONCE (ctx) {
         uint64_t start = ringd_clock_ns();
 
         /* Plain accesses: they count right only if the runtime excludes and publishes. */
         if (access == RINGD_ACCESS_WRITE)
-            book->writes++;
+            counts->writes++;
         if (access == RINGD_ACCESS_KEYED)
             out->visits = *RINGD_STATE(ctx, visits) + 1;
-        out->writes = book->writes;
-        out->launches = book->launches;
+        out->writes = counts->writes;
+        out->launches = counts->launches;
 
-        out->ticket = ringd_atomic_add(&book->started, 1);
-        ringd_atomic_add(&book->running[access], 1);
-        look_around(book, access, out);
-        ringd_atomic_max(&book->opened, in.open);
+        out->ticket = ringd_atomic_add(&counts->started, 1);
+        ringd_atomic_add(&counts->running[access], 1);
+        look_around(counts, access, out);
+        ringd_atomic_max(&counts->opened, in.open);
         for (uint64_t waited = 0; waited < LONGEST_WAIT_NS; waited = ringd_clock_ns() - start)
-            if (current(&book->opened) >= in.until && waited >= in.hold_us * 1000ull)
+            if (current(&counts->opened) >= in.until && waited >= in.hold_us * 1000ull)
                 break;
-        look_around(book, access, out);
-        ringd_atomic_add(&book->running[access], ~0u);
+        look_around(counts, access, out);
+        ringd_atomic_add(&counts->running[access], ~0u);
 
         /* Through null, which the compiler cannot know, and read back as in poke(). */
         if (in.status == CRASH)
@@ -90,5 +90,5 @@ RINGD_HANDLER int stray(ringd_ctx *ctx, const stray_request *in, stray_reply *)
 RINGD_HANDLER void count_launch(ringd_ctx *ctx)
 {
     RINGD_ONCE (ctx)
-        RINGD_STATE(ctx, books)->launches++;
+        RINGD_STATE(ctx, counters)->launches++;
 }

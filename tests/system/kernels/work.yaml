@@ -7,9 +7,9 @@ on_launch: count_launch
 types:
   job: {hold_us: u32, until: u32, open: u32, status: i32}
   seen: {ticket: u32, beside: "u32[3]", writes: u32, visits: u32, launches: u32}
-  books: {started: u32, running: "u32[3]", writes: u32, opened: u32, launches: u32}
+  counters: {started: u32, running: "u32[3]", writes: u32, opened: u32, launches: u32}
 state:
-  books: {type: books, shape: [1]}
+  counters: {type: counters, shape: [1]}
   visits: {type: u32, per_key: 64}
 messages:
   - {name: look, access: read, request: {job: job}, reply: {seen: seen}}

@@ -2,20 +2,21 @@
 #include <sys/stat.h>
 
 #include "tests/system/harness/http.h"
-#include "tests/system/harness/mail.h"
+#include "tests/system/harness/messaging.h"
 
-static void expect_heap(ringd_subscription *dead, const char *error, const char *type, int count)
+static void expect_dead_letters(ringd_subscription *dead, const char *error, const char *type,
+                                int count)
 {
-    json_object *letter = next_event_json(dead, 0);
+    json_object *dead_letter = next_event_json(dead, 0);
 
-    cr_assert_str_eq(text_at(letter, "/error"), error);
-    cr_assert_str_eq(text_at(letter, "/kernel"), "ledger");
-    cr_assert_str_eq(text_at(letter, "/type"), type);
-    ASSERT_EQ(int_at(letter, "/count"), count);
+    cr_assert_str_eq(text_at(dead_letter, "/error"), error);
+    cr_assert_str_eq(text_at(dead_letter, "/kernel"), "ledger");
+    cr_assert_str_eq(text_at(dead_letter, "/type"), type);
+    ASSERT_EQ(int_at(dead_letter, "/count"), count);
 }
 
 /* Leaves ten notes and then call 0, which adds 1, waiting for a paused ledger. */
-static ringd_queue *start_with_waiting_mail(void)
+static ringd_queue *start_with_waiting_messages(void)
 {
     daemon_start("relay", "ledger");
     ringd_queue *relay = lane_to("relay");
@@ -39,7 +40,7 @@ static void expect_the_notes(int64_t value)
 
 /* ---- Checks ---- */
 
-SYSTEM_TEST(mail_checks, a_missing_target_and_the_unloading_of_a_needed_one_are_refused)
+SYSTEM_TEST(messaging_checks, a_missing_target_and_the_unloading_of_a_needed_one_are_refused)
 {
     daemon_start_empty();
     ASSERT_MENTIONS(ringctl_refused("load", manifest("relay")),
@@ -52,9 +53,9 @@ SYSTEM_TEST(mail_checks, a_missing_target_and_the_unloading_of_a_needed_one_are_
     ringctl("unload", "ledger", "--discard-state");
 }
 
-SYSTEM_TEST(mail_checks, a_replacement_that_does_not_suit_its_senders_is_refused)
+SYSTEM_TEST(messaging_checks, a_replacement_that_does_not_suit_its_senders_is_refused)
 {
-    start_with_waiting_mail();
+    start_with_waiting_messages();
     ASSERT_MENTIONS(ringctl_refused("load", "echo", "--id", "ledger"),
                     "route 'note' of 'relay' leads to ledger.note");
     expect_the_notes(1);
@@ -76,7 +77,7 @@ static const char *check_ledger(const char *was, const char *now)
     return checked.all;
 }
 
-SYSTEM_TEST(mail_checks, each_way_in_which_two_kernels_can_disagree_is_named)
+SYSTEM_TEST(messaging_checks, each_way_in_which_two_kernels_can_disagree_is_named)
 {
     ASSERT_MENTIONS(check_ledger("{n: u32, trick", "{n: i32, trick"),
                     "where 'relay' has `n: u32` at byte 0, 'ledger' has `n: i32` at byte 0");
@@ -96,7 +97,7 @@ static int poke(ringd_queue *ledger, uint32_t count)
     return *(const int32_t *)call(ledger, REQUEST(ledger, "poke"), &count, sizeof count);
 }
 
-SYSTEM_TEST(mail_checks, kernels_that_need_each_other_load_together)
+SYSTEM_TEST(messaging_checks, kernels_that_need_each_other_load_together)
 {
     daemon_start("relay", extended("ledger", "sends: {back: {to: relay.notes, fields: "
                                              "{first: u32, count: u32, trick: u32}}}"));
@@ -106,7 +107,7 @@ SYSTEM_TEST(mail_checks, kernels_that_need_each_other_load_together)
     AWAIT_COUNT(ledger, notes, 3);
 }
 
-SYSTEM_TEST(mail_checks, an_optional_route_works_only_while_its_target_is_loaded)
+SYSTEM_TEST(messaging_checks, an_optional_route_works_only_while_its_target_is_loaded)
 {
     daemon_start_empty();
     ringctl("load", manifest("ledger"));
@@ -121,9 +122,9 @@ SYSTEM_TEST(mail_checks, an_optional_route_works_only_while_its_target_is_loaded
     ASSERT_STATUS(poke(ledger, 1), RINGD_E_UNKNOWN_KERNEL);
 }
 
-SYSTEM_TEST(mail_checks, a_configuration_that_drops_a_needed_kernel_is_not_taken_up)
+SYSTEM_TEST(messaging_checks, a_configuration_that_drops_a_needed_kernel_is_not_taken_up)
 {
-    start_with_waiting_mail();
+    start_with_waiting_messages();
     write_text("ringd.yaml", text("kernels: [\"%s\"]\n", manifest("relay")));
     ASSERT_MENTIONS(ringctl_refused("reload"), "'ledger' is not loaded");
     expect_the_notes(1);
@@ -131,9 +132,9 @@ SYSTEM_TEST(mail_checks, a_configuration_that_drops_a_needed_kernel_is_not_taken
 
 /* ---- Changes ---- */
 
-SYSTEM_TEST(mail_changes, reloading_either_kernel_keeps_what_waits)
+SYSTEM_TEST(messaging_changes, reloading_either_kernel_keeps_what_waits)
 {
-    ringd_queue *relay = start_with_waiting_mail();
+    ringd_queue *relay = start_with_waiting_messages();
 
     ringctl("load", manifest("ledger"));
     ringctl("load", manifest("relay"));
@@ -141,7 +142,7 @@ SYSTEM_TEST(mail_changes, reloading_either_kernel_keeps_what_waits)
     expect_reply(relay, 0, RINGD_OK);
 }
 
-SYSTEM_TEST(mail_changes, the_metrics_count_what_waits_and_what_was_taken_across_engines)
+SYSTEM_TEST(messaging_changes, the_metrics_count_what_waits_and_what_was_taken_across_engines)
 {
     daemon_start_configured(
         text("kernels: [\"%s\", \"%s\"]\n" METRICS_CONFIG, manifest("relay"), manifest("ledger")));
@@ -155,34 +156,35 @@ SYSTEM_TEST(mail_changes, the_metrics_count_what_waits_and_what_was_taken_across
     AWAIT_METRIC("ringd_inbox_messages_total{kernel='ledger'}", 15);
 }
 
-SYSTEM_TEST(mail_changes, new_inboxes_take_over_sends_and_end_forwarded_calls)
+SYSTEM_TEST(messaging_changes, new_inboxes_take_over_sends_and_end_forwarded_calls)
 {
-    ringd_queue *relay = start_with_waiting_mail();
+    ringd_queue *relay = start_with_waiting_messages();
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
 
     ringctl("load", extended("ledger", "queue_capacity: 16"));
     expect_reply(relay, 0, RINGD_E_UNDELIVERED);
-    expect_heap(dead, "schema", "add", 1);
+    expect_dead_letters(dead, "schema", "add", 1);
     expect_the_notes(0);
     submit_addition(relay, 1, HONEST, 1);
     expect_reply(relay, 1, RINGD_OK);
 }
 
-SYSTEM_TEST(mail_changes, unloading_the_first_kernel_leaves_its_calls_unknown_and_the_rest_dead)
+SYSTEM_TEST(messaging_changes,
+            unloading_the_first_kernel_leaves_its_calls_unknown_and_the_rest_dead)
 {
-    ringd_queue *relay = start_with_waiting_mail();
+    ringd_queue *relay = start_with_waiting_messages();
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
 
     ringctl("unload", "relay");
     expect_reply(relay, 0, RINGD_E_DISCONNECTED);
     ringctl("unload", "ledger", "--discard-state");
-    expect_heap(dead, "unknown_kernel", "note", 10);
-    expect_heap(dead, "unknown_kernel", "add", 1);
+    expect_dead_letters(dead, "unknown_kernel", "note", 10);
+    expect_dead_letters(dead, "unknown_kernel", "add", 1);
 }
 
-SYSTEM_TEST(mail_changes, the_reply_to_a_caller_that_has_left_goes_to_nobody_else)
+SYSTEM_TEST(messaging_changes, the_reply_to_a_caller_that_has_left_goes_to_nobody_else)
 {
-    ringd_queue *relay = start_with_waiting_mail();
+    ringd_queue *relay = start_with_waiting_messages();
 
     ringd_close(relay);
     EVENTUALLY(int_at(kernel_status("relay"), "/lanes") == 0, "the lane stays");
@@ -196,18 +198,19 @@ SYSTEM_TEST(mail_changes, the_reply_to_a_caller_that_has_left_goes_to_nobody_els
 
 /* ---- Faults ---- */
 
-SYSTEM_TEST(mail_faults, sends_outlive_an_engine_and_a_call_that_may_have_sent_is_interrupted)
+SYSTEM_TEST(messaging_faults, sends_outlive_an_engine_and_a_call_that_may_have_sent_is_interrupted)
 {
-    ringd_queue *relay = start_with_waiting_mail();
+    ringd_queue *relay = start_with_waiting_messages();
 
     kill_engine();
     expect_reply(relay, 0, RINGD_E_INTERRUPTED);
     expect_the_notes(0);
 }
 
-SYSTEM_TEST(mail_faults, a_send_that_crashes_its_handler_is_a_dead_letter_and_the_next_is_served)
+SYSTEM_TEST(messaging_faults,
+            a_send_that_crashes_its_handler_is_a_dead_letter_and_the_next_is_served)
 {
-    ringd_queue *relay = start_with_waiting_mail();
+    ringd_queue *relay = start_with_waiting_messages();
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
 
     ringctl("resume", "ledger");
@@ -216,13 +219,13 @@ SYSTEM_TEST(mail_faults, a_send_that_crashes_its_handler_is_a_dead_letter_and_th
     relay_run(relay, "notes", 0, (struct run){10, 1, CRASH});
     relay_run(relay, "notes", 0, (struct run){11, 5, HONEST});
     ringctl("resume", "ledger");
-    expect_heap(dead, "interrupted", "note", 1);
+    expect_dead_letters(dead, "interrupted", "note", 1);
     ringd_queue *ledger = lane_to("ledger");
 
     AWAIT_COUNT(ledger, notes, 16);
 }
 
-SYSTEM_TEST(mail_faults, a_kernel_that_other_kernels_messages_keep_crashing_is_quarantined)
+SYSTEM_TEST(messaging_faults, a_kernel_that_other_kernels_messages_keep_crashing_is_quarantined)
 {
     daemon_start_configured(text("kernels: [\"%s\", \"%s\"]\nquarantine: {kernel_faults: 2}\n",
                                  manifest("relay"), manifest("ledger")));
@@ -235,7 +238,7 @@ SYSTEM_TEST(mail_faults, a_kernel_that_other_kernels_messages_keep_crashing_is_q
     ASSERT_OK(relay_run(relay, "notes", 0, (struct run){.count = 1}).status);
 }
 
-SYSTEM_TEST(mail_faults, every_forwarded_write_has_one_outcome_and_runs_at_most_once)
+SYSTEM_TEST(messaging_faults, every_forwarded_write_has_one_outcome_and_runs_at_most_once)
 {
     int64_t done = 0, unknown = 0;
 
@@ -260,9 +263,9 @@ SYSTEM_TEST(mail_faults, every_forwarded_write_has_one_outcome_and_runs_at_most_
 
 /* ---- Stops and snapshots ---- */
 
-SYSTEM_TEST(mail_keeping, a_clean_stop_ends_forwarded_calls_and_saves_sends)
+SYSTEM_TEST(messaging_saved, a_clean_stop_ends_forwarded_calls_and_saves_sends)
 {
-    ringd_queue *relay = start_with_waiting_mail();
+    ringd_queue *relay = start_with_waiting_messages();
 
     ASSERT_EQ(daemon_stop(SIGTERM), 0);
     expect_reply(relay, 0, RINGD_E_UNDELIVERED);
@@ -271,7 +274,7 @@ SYSTEM_TEST(mail_keeping, a_clean_stop_ends_forwarded_calls_and_saves_sends)
 }
 
 /* It holds ten notes, then a parcel of 200 bytes of 1, which is too large for a slot. */
-SYSTEM_TEST(mail_keeping, messages_in_a_snapshot_of_the_first_format_still_run)
+SYSTEM_TEST(messaging_saved, messages_in_a_snapshot_of_the_first_format_still_run)
 {
     const char *golden = source_path("tests/golden/v1/snapshots");
 
@@ -282,7 +285,7 @@ SYSTEM_TEST(mail_keeping, messages_in_a_snapshot_of_the_first_format_still_run)
     ASSERT_EQ(ledger_counts(lane_to("ledger")).bytes, 200 * 201 / 2);
 }
 
-SYSTEM_TEST(mail_keeping, a_clean_stop_reports_the_sends_to_a_kernel_without_state)
+SYSTEM_TEST(messaging_saved, a_clean_stop_reports_the_sends_to_a_kernel_without_state)
 {
     daemon_start("relay", "ledger");
     ringctl("pause", "relay");
@@ -306,12 +309,12 @@ static void conserve_the_total(const char *bank_manifest)
     settle_bank(lane_to("bank"), coins);
 }
 
-SYSTEM_TEST(mail_keeping, coins_on_their_way_outlast_a_reload_a_restore_an_engine_and_a_restart)
+SYSTEM_TEST(messaging_saved, coins_on_their_way_outlast_a_reload_a_restore_an_engine_and_a_restart)
 {
     conserve_the_total(manifest("bank"));
 }
 
-SYSTEM_TEST(mail_keeping, so_do_those_in_shared_memory)
+SYSTEM_TEST(messaging_saved, so_do_those_in_shared_memory)
 {
     conserve_the_total(extended("bank", "messaging: shared_memory"));
 }

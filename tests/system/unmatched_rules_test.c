@@ -17,7 +17,7 @@ static const char *check(const char *config)
     return outcome.all;
 }
 
-SYSTEM_TEST(unmatched, the_start_the_check_and_the_doctor_name_a_misspelt_rule)
+SYSTEM_TEST(unmatched_rules, the_start_the_check_and_the_doctor_name_a_misspelt_rule)
 {
     const char *config = configured("access: {call: {countr: nobody}}");
     const char *finding = "access.call: 'countr' matches no kernel; did you mean 'counter'?";
@@ -29,7 +29,7 @@ SYSTEM_TEST(unmatched, the_start_the_check_and_the_doctor_name_a_misspelt_rule)
     ASSERT_MENTIONS(run_ringctl("doctor").out, "did you mean 'counter'?");
 }
 
-SYSTEM_TEST(unmatched, a_reload_names_one_and_loading_its_kernel_settles_it)
+SYSTEM_TEST(unmatched_rules, a_reload_names_one_and_loading_its_kernel_settles_it)
 {
     daemon_start_empty();
     write_text("ringd.yaml", "kernels: []\naccess: {call: {echo: nobody}}");
@@ -42,7 +42,7 @@ SYSTEM_TEST(unmatched, a_reload_names_one_and_loading_its_kernel_settles_it)
     cr_assert(!strstr(check(read_text(temp_path("ringd.yaml"))), "matches no"));
 }
 
-SYSTEM_TEST(unmatched, every_kind_of_name_that_matches_nothing_is_named)
+SYSTEM_TEST(unmatched_rules, every_kind_of_name_that_matches_nothing_is_named)
 {
     static const char *const cases[][2] = {
         {"access: {call: {'cuont*': nobody}}", "'cuont*' matches no kernel; did you mean 'count'"},
@@ -62,7 +62,7 @@ SYSTEM_TEST(unmatched, every_kind_of_name_that_matches_nothing_is_named)
         ASSERT_MENTIONS(check(configured(cases[i][0])), cases[i][1]);
 }
 
-SYSTEM_TEST(unmatched, a_topic_that_nearly_is_a_kernels_is_named)
+SYSTEM_TEST(unmatched_rules, a_topic_that_nearly_is_a_kernels_is_named)
 {
     const char *kernel = variant("echo", "messages: [{name: echo, subscribe: orders.new}]");
 
@@ -72,7 +72,7 @@ SYSTEM_TEST(unmatched, a_topic_that_nearly_is_a_kernels_is_named)
         "'orders.new'?");
 }
 
-SYSTEM_TEST(unmatched, rules_that_match_draw_no_warning)
+SYSTEM_TEST(unmatched_rules, rules_that_match_draw_no_warning)
 {
     cr_assert_str_eq(
         check(configured("socket_group: anyone\n"

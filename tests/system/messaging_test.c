@@ -1,6 +1,6 @@
 /* Kernels that send, forward and publish, while nothing goes wrong or changes. */
 #include "tests/system/harness/http.h"
-#include "tests/system/harness/mail.h"
+#include "tests/system/harness/messaging.h"
 
 struct bounce {
     uint32_t hops;
@@ -46,7 +46,7 @@ static uint64_t weight_of(const uint8_t *data, size_t len)
     return weight;
 }
 
-SYSTEM_TEST(mail, the_last_kernel_answers_the_first_caller_whatever_the_size_and_the_path)
+SYSTEM_TEST(messaging, the_last_kernel_answers_the_first_caller_whatever_the_size_and_the_path)
 {
     static const uint32_t sizes[] = {0, 1, 151, 152, 153, 156, 157, 160, 161, 2000};
 
@@ -62,7 +62,7 @@ SYSTEM_TEST(mail, the_last_kernel_answers_the_first_caller_whatever_the_size_and
     }
 }
 
-SYSTEM_TEST(mail, a_handler_that_may_forward_may_also_reply_and_its_caller_keeps_its_order)
+SYSTEM_TEST(messaging, a_handler_that_may_forward_may_also_reply_and_its_caller_keeps_its_order)
 {
     start_both();
     ringd_queue *relay = lane_to("relay");
@@ -78,7 +78,7 @@ SYSTEM_TEST(mail, a_handler_that_may_forward_may_also_reply_and_its_caller_keeps
     ASSERT_EQ(ledger_counts(lane_to("ledger")).value, 50);
 }
 
-SYSTEM_TEST(mail, a_stream_waits_for_the_last_kernel_and_stops_at_its_failure)
+SYSTEM_TEST(messaging, a_stream_waits_for_the_last_kernel_and_stops_at_its_failure)
 {
     start_both();
     ringd_queue *relay = open_queue_with(LANE, "relay", .flags = RINGD_QUEUE_STOP_ON_ERROR);
@@ -91,7 +91,7 @@ SYSTEM_TEST(mail, a_stream_waits_for_the_last_kernel_and_stops_at_its_failure)
     ringd_close(relay);
 }
 
-SYSTEM_TEST(mail, a_call_is_forwarded_sixteen_times_and_no_more)
+SYSTEM_TEST(messaging, a_call_is_forwarded_sixteen_times_and_no_more)
 {
     start_both();
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
@@ -104,13 +104,13 @@ SYSTEM_TEST(mail, a_call_is_forwarded_sixteen_times_and_no_more)
     expect_reply(relay, 1, RINGD_E_HOPS);
     expect_bounce(relay, 0, 1000, 2);
 
-    json_object *letter = next_event_json(dead, 1);
+    json_object *dead_letter = next_event_json(dead, 1);
 
-    cr_assert_str_eq(text_at(letter, "/error"), "hops");
-    cr_assert_str_eq(text_at(letter, "/type"), "bounce");
+    cr_assert_str_eq(text_at(dead_letter, "/error"), "hops");
+    cr_assert_str_eq(text_at(dead_letter, "/type"), "bounce");
 }
 
-SYSTEM_TEST(mail, a_forward_that_the_next_kernel_cannot_take_is_undelivered_with_a_dead_letter)
+SYSTEM_TEST(messaging, a_forward_that_the_next_kernel_cannot_take_is_undelivered_with_a_dead_letter)
 {
     start_both();
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
@@ -130,7 +130,7 @@ SYSTEM_TEST(mail, a_forward_that_the_next_kernel_cannot_take_is_undelivered_with
                 " 'from': 'relay', 'kernel': 'ledger', 'type': 'add', 'key': 0}");
 }
 
-SYSTEM_TEST(mail, callers_wait_in_their_lanes_while_the_next_kernel_is_behind)
+SYSTEM_TEST(messaging, callers_wait_in_their_lanes_while_the_next_kernel_is_behind)
 {
     ringd_queue *queues[4];
 
@@ -149,24 +149,24 @@ SYSTEM_TEST(mail, callers_wait_in_their_lanes_while_the_next_kernel_is_behind)
             expect_reply(queues[q], i, RINGD_OK);
 }
 
-SYSTEM_TEST(mail, a_running_handler_takes_no_room_in_a_small_inbox)
+SYSTEM_TEST(messaging, a_running_handler_takes_no_room_in_a_small_inbox)
 {
-    daemon_start("porter", "relay", extended("ledger", "queue_capacity: 1"));
-    ringd_queue *porter = lane_to("porter"), *relay = lane_to("relay");
+    daemon_start("forwarder", "relay", extended("ledger", "queue_capacity: 1"));
+    ringd_queue *forwarder = lane_to("forwarder"), *relay = lane_to("relay");
     ringd_queue *ledger = lane_to("ledger");
     uint32_t waits_ms = 500;
 
     /* One forward, and straight after it a message that replies by itself. */
-    call(porter, REQUEST(porter, "carry", .id = 0), &(uint32_t){0}, 4);
-    submit(porter, REQUEST(porter, "carry", .id = 1), &waits_ms, 4);
+    call(forwarder, REQUEST(forwarder, "add_or_wait", .id = 0), &(uint32_t){0}, 4);
+    submit(forwarder, REQUEST(forwarder, "add_or_wait", .id = 1), &waits_ms, 4);
     ASSERT_EQ(ledger_counts(ledger).value, 1);
     usleep(100000);
     submit_addition(relay, 1, HONEST, 0);
     expect_reply(relay, 0, RINGD_OK);
-    expect_reply(porter, 1, RINGD_OK);
+    expect_reply(forwarder, 1, RINGD_OK);
 }
 
-SYSTEM_TEST(mail, sends_to_a_key_arrive_in_order_and_a_full_inbox_is_told_to_the_sender)
+SYSTEM_TEST(messaging, sends_to_a_key_arrive_in_order_and_a_full_inbox_is_told_to_the_sender)
 {
     enum {
         NOTES = 3000,
@@ -192,7 +192,7 @@ SYSTEM_TEST(mail, sends_to_a_key_arrive_in_order_and_a_full_inbox_is_told_to_the
     ASSERT_EQ(ledger_counts(ledger).disorder, 0);
 }
 
-SYSTEM_TEST(mail, a_group_sends_spans_of_any_length_up_to_the_targets_limit)
+SYSTEM_TEST(messaging, a_group_sends_spans_of_any_length_up_to_the_targets_limit)
 {
     static const uint32_t sizes[] = {0, 1, 3, 121, 124, 125, 1999, 3000};
     uint64_t weight = 0;
@@ -214,7 +214,7 @@ SYSTEM_TEST(mail, a_group_sends_spans_of_any_length_up_to_the_targets_limit)
     ASSERT_EQ(ledger_counts(ledger).bytes, weight);
 }
 
-SYSTEM_TEST(mail, a_message_that_is_only_for_kernels_is_denied_to_callers)
+SYSTEM_TEST(messaging, a_message_that_is_only_for_kernels_is_denied_to_callers)
 {
     const uint32_t parcel[5] = {1}; /* which would add 1 */
 
@@ -229,20 +229,20 @@ SYSTEM_TEST(mail, a_message_that_is_only_for_kernels_is_denied_to_callers)
     }
 }
 
-SYSTEM_TEST(mail, a_send_whose_handler_fails_is_a_dead_letter)
+SYSTEM_TEST(messaging, a_send_whose_handler_fails_is_a_dead_letter)
 {
     start_both();
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
 
     relay_run(lane_to("relay"), "notes", 5, (struct run){.count = 1, .trick = FAIL});
-    json_object *letter = next_event_json(dead, 1);
+    json_object *dead_letter = next_event_json(dead, 1);
 
-    json_object_object_del(letter, "error");
-    ASSERT_JSON(letter, "{'status': 1, 'message': 'it was told to fail', 'count': 1,"
-                        " 'from': 'relay', 'kernel': 'ledger', 'type': 'note', 'key': 5}");
+    json_object_object_del(dead_letter, "error");
+    ASSERT_JSON(dead_letter, "{'status': 1, 'message': 'it was told to fail', 'count': 1,"
+                             " 'from': 'relay', 'kernel': 'ledger', 'type': 'note', 'key': 5}");
 }
 
-SYSTEM_TEST(mail, a_message_wakes_a_parked_kernel)
+SYSTEM_TEST(messaging, a_message_wakes_a_parked_kernel)
 {
     daemon_start("relay", extended("ledger", "mode: event_driven\nidle_ms: 1"));
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
@@ -257,7 +257,7 @@ SYSTEM_TEST(mail, a_message_wakes_a_parked_kernel)
     }
 }
 
-SYSTEM_TEST(mail, actors_in_cycles_conserve_their_total_when_inboxes_are_full)
+SYSTEM_TEST(messaging, actors_in_cycles_conserve_their_total_when_inboxes_are_full)
 {
     daemon_start(extended("bank", "queue_capacity: 4"));
     ringd_queue *bank = lane_to("bank");
@@ -269,7 +269,7 @@ SYSTEM_TEST(mail, actors_in_cycles_conserve_their_total_when_inboxes_are_full)
     settle_bank(bank, 8 * coins);
 }
 
-SYSTEM_TEST(mail, shared_memory_keeps_messages_in_their_block_until_that_is_full)
+SYSTEM_TEST(messaging, shared_memory_keeps_messages_in_their_block_until_that_is_full)
 {
     const uint32_t many = 1000;
 
@@ -286,7 +286,7 @@ SYSTEM_TEST(mail, shared_memory_keeps_messages_in_their_block_until_that_is_full
     settle_bank(bank, coins + many);
 }
 
-SYSTEM_TEST(mail, events_reach_subscribing_kernels_and_outside_subscribers_in_order)
+SYSTEM_TEST(messaging, events_reach_subscribing_kernels_and_outside_subscribers_in_order)
 {
     enum {
         TICKS = 2000
@@ -305,7 +305,7 @@ SYSTEM_TEST(mail, events_reach_subscribing_kernels_and_outside_subscribers_in_or
     ASSERT_EQ(ledger_counts(ledger).disorder, 0);
 }
 
-SYSTEM_TEST(mail, events_stay_whole_round_the_ring_to_the_daemon_and_into_a_new_engine)
+SYSTEM_TEST(messaging, events_stay_whole_round_the_ring_to_the_daemon_and_into_a_new_engine)
 {
     enum {
         BYTES = 4001,
@@ -336,7 +336,7 @@ SYSTEM_TEST(mail, events_stay_whole_round_the_ring_to_the_daemon_and_into_a_new_
     }
 }
 
-SYSTEM_TEST(mail, a_subscribing_kernel_with_no_room_misses_an_event_that_others_get)
+SYSTEM_TEST(messaging, a_subscribing_kernel_with_no_room_misses_an_event_that_others_get)
 {
     start_both();
     ringd_subscription *ticks = listen_to("relay.tick"), *dead = listen_to(DEAD_LETTERS);
@@ -354,7 +354,7 @@ SYSTEM_TEST(mail, a_subscribing_kernel_with_no_room_misses_an_event_that_others_
                 " 'key': 0}");
 }
 
-SYSTEM_TEST(mail, clients_events_reach_subscribing_kernels_or_are_dead_letters)
+SYSTEM_TEST(messaging, clients_events_reach_subscribing_kernels_or_are_dead_letters)
 {
     ringd_publisher *publisher;
     ringd_conn *conn;

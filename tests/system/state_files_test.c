@@ -67,7 +67,7 @@ static void assert_offers_both(const char *refusal)
 
 /* ---- Files that change ---- */
 
-SYSTEM_TEST(files, a_load_takes_a_changed_or_another_file_and_keeps_the_other_states)
+SYSTEM_TEST(state_files, a_load_takes_a_changed_or_another_file_and_keeps_the_other_states)
 {
     start_stored();
     visit();
@@ -81,7 +81,7 @@ SYSTEM_TEST(files, a_load_takes_a_changed_or_another_file_and_keeps_the_other_st
     ASSERT_EQ(visit(), 2);
 }
 
-SYSTEM_TEST(files, a_configured_kernel_takes_a_changed_file_at_a_reload_and_a_restart)
+SYSTEM_TEST(state_files, a_configured_kernel_takes_a_changed_file_at_a_reload_and_a_restart)
 {
     start_configured();
     visit();
@@ -95,7 +95,7 @@ SYSTEM_TEST(files, a_configured_kernel_takes_a_changed_file_at_a_reload_and_a_re
     ASSERT_EQ(visit(), 2);
 }
 
-SYSTEM_TEST(files, a_stored_kernel_takes_a_changed_file_at_a_reload_and_a_restart)
+SYSTEM_TEST(state_files, a_stored_kernel_takes_a_changed_file_at_a_reload_and_a_restart)
 {
     start_stored();
     write_weights("w.npy", 2);
@@ -106,19 +106,19 @@ SYSTEM_TEST(files, a_stored_kernel_takes_a_changed_file_at_a_reload_and_a_restar
     ASSERT_EQ(first_weight(), 3);
 }
 
-SYSTEM_TEST(files, what_a_load_took_outlasts_a_crash_and_the_file)
+SYSTEM_TEST(state_files, what_a_load_took_outlasts_a_crash_and_the_file)
 {
     start_stored();
     write_weights("w.npy", 2);
     load_file("w.npy");
-    crash();
+    kill_without_saving();
     ASSERT_EQ(unlink(temp_path("w.npy")), 0);
     start_again();
     ringctl("reload");
     ASSERT_EQ(first_weight(), 2);
 }
 
-SYSTEM_TEST(files, a_file_of_the_wrong_shape_fails_a_reload_and_changes_nothing)
+SYSTEM_TEST(state_files, a_file_of_the_wrong_shape_fails_a_reload_and_changes_nothing)
 {
     start_stored();
     write_npy("w.npy", "<f4", "0,", "", 0);
@@ -126,7 +126,7 @@ SYSTEM_TEST(files, a_file_of_the_wrong_shape_fails_a_reload_and_changes_nothing)
     ASSERT_EQ(first_weight(), 1);
 }
 
-SYSTEM_TEST(files, an_unchanged_file_never_undoes_a_write)
+SYSTEM_TEST(state_files, an_unchanged_file_never_undoes_a_write)
 {
     start_configured();
     write_by_handler(7);
@@ -136,7 +136,8 @@ SYSTEM_TEST(files, an_unchanged_file_never_undoes_a_write)
     ASSERT_EQ(first_weight(), 7);
 }
 
-SYSTEM_TEST(files, a_changed_file_is_refused_over_a_write_and_keep_state_settles_that_for_good)
+SYSTEM_TEST(state_files,
+            a_changed_file_is_refused_over_a_write_and_keep_state_settles_that_for_good)
 {
     start_configured();
     write_by_handler(7);
@@ -145,12 +146,12 @@ SYSTEM_TEST(files, a_changed_file_is_refused_over_a_write_and_keep_state_settles
     assert_offers_both(ringctl_refused("reload"));
     ringctl("load", configured(), "--keep-state");
     ringctl("reload");
-    crash();
+    kill_without_saving();
     start_again();
     ASSERT_EQ(first_weight(), 7);
 }
 
-SYSTEM_TEST(files, a_changed_file_is_refused_over_a_put_until_take_files)
+SYSTEM_TEST(state_files, a_changed_file_is_refused_over_a_put_until_take_files)
 {
     start_configured();
     visit();
@@ -165,7 +166,7 @@ SYSTEM_TEST(files, a_changed_file_is_refused_over_a_put_until_take_files)
     ASSERT_EQ(visit(), 2);
 }
 
-SYSTEM_TEST(files, a_file_that_holds_what_was_put_is_no_conflict)
+SYSTEM_TEST(state_files, a_file_that_holds_what_was_put_is_no_conflict)
 {
     start_configured();
     ringctl("state", "put", "store", "weights", write_weights("w.npy", 2));
@@ -173,7 +174,7 @@ SYSTEM_TEST(files, a_file_that_holds_what_was_put_is_no_conflict)
     cr_assert_str_eq(described("digest"), described("file_digest"));
 }
 
-SYSTEM_TEST(files, a_conflict_at_a_start_leaves_the_kernel_dormant_with_its_state_and_epoch)
+SYSTEM_TEST(state_files, a_conflict_at_a_start_leaves_the_kernel_dormant_with_its_state_and_epoch)
 {
     start_configured();
     int64_t epoch = status_of("store", "/epoch");
@@ -187,7 +188,7 @@ SYSTEM_TEST(files, a_conflict_at_a_start_leaves_the_kernel_dormant_with_its_stat
     ASSERT_EQ(status_of("store", "/epoch"), epoch);
 }
 
-SYSTEM_TEST(files, a_restart_does_not_undo_a_restore_to_older_contents)
+SYSTEM_TEST(state_files, a_restart_does_not_undo_a_restore_to_older_contents)
 {
     start_configured();
     ringctl("snapshot", "store");
@@ -198,7 +199,7 @@ SYSTEM_TEST(files, a_restart_does_not_undo_a_restore_to_older_contents)
     ASSERT_EQ(first_weight(), 1);
 }
 
-SYSTEM_TEST(files, arrays_of_one_length_are_taken_together_or_not_at_all)
+SYSTEM_TEST(state_files, arrays_of_one_length_are_taken_together_or_not_at_all)
 {
     const char *shelf = manifest("shelf"), *points = text("points=%s", temp_path("p.npy"));
     const float values[] = {1, 2, 3, 4};
@@ -217,7 +218,7 @@ SYSTEM_TEST(files, arrays_of_one_length_are_taken_together_or_not_at_all)
     ASSERT_MENTIONS(ringctl_refused("reload"), "state 'ids'");
 }
 
-SYSTEM_TEST(files, the_digest_is_the_same_for_the_same_contents_however_they_came)
+SYSTEM_TEST(state_files, the_digest_is_the_same_for_the_same_contents_however_they_came)
 {
     start_stored();
     const char *first = described("digest");
@@ -230,7 +231,7 @@ SYSTEM_TEST(files, the_digest_is_the_same_for_the_same_contents_however_they_cam
     ASSERT_MENTIONS(run_ringctl("describe", "store").out, text("%.16s", first + 1));
 }
 
-SYSTEM_TEST(files, a_written_snapshot_of_the_first_format_opens_whole_and_a_load_asks_which)
+SYSTEM_TEST(state_files, a_written_snapshot_of_the_first_format_opens_whole_and_a_load_asks_which)
 {
     ASSERT_EQ(
         run_program(LIST("cp", "-r", source_path("tests/golden/v1"), temp_path("state"))).status,
@@ -255,7 +256,7 @@ static void assert_unfilled(void)
     ASSERT_MENTIONS(ringctl_refused("call", "store", "[0]"), "unfilled");
 }
 
-SYSTEM_TEST(required, calls_are_refused_through_a_new_engine_and_a_restart_until_the_put)
+SYSTEM_TEST(required_state, calls_are_refused_through_a_new_engine_and_a_restart_until_the_put)
 {
     daemon_start(required());
     assert_unfilled();
@@ -270,7 +271,7 @@ SYSTEM_TEST(required, calls_are_refused_through_a_new_engine_and_a_restart_until
     ASSERT_EQ(first_weight(), 0);
 }
 
-SYSTEM_TEST(required, a_reset_or_a_restore_that_empties_the_state_has_calls_refused_again)
+SYSTEM_TEST(required_state, a_reset_or_a_restore_that_empties_the_state_has_calls_refused_again)
 {
     daemon_start(required());
     ringctl("snapshot", "store");
@@ -283,7 +284,7 @@ SYSTEM_TEST(required, a_reset_or_a_restore_that_empties_the_state_has_calls_refu
     assert_unfilled();
 }
 
-SYSTEM_TEST(required, a_load_that_names_a_file_fills_the_state)
+SYSTEM_TEST(required_state, a_load_that_names_a_file_fills_the_state)
 {
     daemon_start(required());
     assert_unfilled();
@@ -293,7 +294,7 @@ SYSTEM_TEST(required, a_load_that_names_a_file_fills_the_state)
 
 /* ---- Parameters ---- */
 
-SYSTEM_TEST(omission, of_a_setting_is_refused_and_a_value_that_is_given_is_not)
+SYSTEM_TEST(omitted_settings, of_a_setting_is_refused_and_a_value_that_is_given_is_not)
 {
     const char *store = variant("store", WEIGHTS(""));
 
@@ -305,7 +306,7 @@ SYSTEM_TEST(omission, of_a_setting_is_refused_and_a_value_that_is_given_is_not)
     ringctl("load", store);
 }
 
-SYSTEM_TEST(omission, from_a_configured_manifest_is_refused_by_a_reload_a_check_and_a_start)
+SYSTEM_TEST(omitted_settings, from_a_configured_manifest_is_refused_by_a_reload_a_check_and_a_start)
 {
     const char *head = text("id: store\nextends: %s\n", variant("store", WEIGHTS("")));
 

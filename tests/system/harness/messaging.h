@@ -1,6 +1,6 @@
 /* What the tests of messages between kernels share: kernels/relay, ledger and bank. */
-#ifndef RD_TEST_MAIL_H
-#define RD_TEST_MAIL_H
+#ifndef RD_TEST_MESSAGING_H
+#define RD_TEST_MESSAGING_H
 
 #include "tests/system/harness.h"
 

@@ -2,8 +2,8 @@
  * A client made only of an NNG REQ socket and msgpack-c, sharing no code with ringd. Headers and
  * payloads are written, and come back, as JSON; bin comes back as a string.
  */
-#ifndef RD_TEST_STOCK_H
-#define RD_TEST_STOCK_H
+#ifndef RD_TEST_WIRE_CLIENT_H
+#define RD_TEST_WIRE_CLIENT_H
 
 #include <nng/nng.h>
 
@@ -39,17 +39,17 @@ struct bytes frame_from(struct bytes header, struct bytes payload);
 /* A frame whose header has `v` and `len` besides the members in `keys`. */
 struct bytes frame_of(const char *keys, struct bytes payload);
 
-nng_socket stock_dial(const char *url);
-struct frames stock_parse(struct bytes message);
-struct frames stock_exchange(nng_socket socket, struct bytes message);
+nng_socket wire_dial(const char *url);
+struct frames wire_parse(struct bytes message);
+struct frames wire_exchange(nng_socket socket, struct bytes message);
 
 /* The two halves of an exchange. */
-void stock_post(nng_socket socket, struct bytes message);
-struct frames stock_receive(nng_socket socket);
+void wire_submit(nng_socket socket, struct bytes message);
+struct frames wire_receive(nng_socket socket);
 
 /* Sends a message that gets a single frame back. */
-struct frame stock_send(nng_socket socket, struct bytes message);
-struct frame stock_call(nng_socket socket, const char *keys, const char *payload);
+struct frame wire_send(nng_socket socket, struct bytes message);
+struct frame wire_call(nng_socket socket, const char *keys, const char *payload);
 
 /* How many messages of open connections the daemon has taken, and not yet answered. */
 int64_t socket_messages_running(void);

@@ -1,5 +1,5 @@
-/* The stock client: JSON to MessagePack and back, in frames, over NNG. */
-#include "tests/system/harness/stock.h"
+/* The plain NNG client: JSON to MessagePack and back, in frames, over NNG. */
+#include "tests/system/harness/wire_client.h"
 
 #include <msgpack.h>
 #include <nng/protocol/reqrep0/req.h>
@@ -134,7 +134,7 @@ struct bytes frame_of(const char *keys, struct bytes payload)
     return frame_from(pack(text("{'v': 1, 'len': %zu, %s}", payload.len, keys)), payload);
 }
 
-nng_socket stock_dial(const char *url)
+nng_socket wire_dial(const char *url)
 {
     nng_socket socket;
 
@@ -147,7 +147,7 @@ nng_socket stock_dial(const char *url)
     return socket;
 }
 
-struct frames stock_parse(struct bytes message)
+struct frames wire_parse(struct bytes message)
 {
     struct frames all = {0, allocate(message.len / HEADER_BYTES * sizeof(struct frame))};
     const char *at = message.data, *end = at + message.len;
@@ -170,47 +170,47 @@ struct frames stock_parse(struct bytes message)
     return all;
 }
 
-void stock_post(nng_socket socket, struct bytes message)
+void wire_submit(nng_socket socket, struct bytes message)
 {
     int result = nng_send(socket, (void *)message.data, message.len, 0);
 
     cr_assert(result == 0, "sending %zu bytes: %s", message.len, nng_strerror(result));
 }
 
-struct frames stock_receive(nng_socket socket)
+struct frames wire_receive(nng_socket socket)
 {
     nng_msg *reply;
     int result = nng_recvmsg(socket, &reply, 0);
 
     cr_assert(result == 0, "no reply: %s", nng_strerror(result));
-    struct frames all = stock_parse((struct bytes){nng_msg_body(reply), nng_msg_len(reply)});
+    struct frames all = wire_parse((struct bytes){nng_msg_body(reply), nng_msg_len(reply)});
     nng_msg_free(reply);
     return all;
 }
 
-struct frames stock_exchange(nng_socket socket, struct bytes message)
+struct frames wire_exchange(nng_socket socket, struct bytes message)
 {
-    stock_post(socket, message);
-    return stock_receive(socket);
+    wire_submit(socket, message);
+    return wire_receive(socket);
 }
 
-struct frame stock_send(nng_socket socket, struct bytes message)
+struct frame wire_send(nng_socket socket, struct bytes message)
 {
-    struct frames replies = stock_exchange(socket, message);
+    struct frames replies = wire_exchange(socket, message);
 
     ASSERT_EQ(replies.count, 1);
     return replies.frame[0];
 }
 
-struct frame stock_call(nng_socket socket, const char *keys, const char *payload)
+struct frame wire_call(nng_socket socket, const char *keys, const char *payload)
 {
-    return stock_send(socket, frame_of(keys, pack(payload)));
+    return wire_send(socket, frame_of(keys, pack(payload)));
 }
 
 int64_t socket_messages_running(void)
 {
-    nng_socket admin = stock_dial(text("ipc://%s", runtime_path("admin.sock")));
-    struct frame activity = stock_call(admin, "'kernel': 'ringd', 'type': 'activity'", "{}");
+    nng_socket admin = wire_dial(text("ipc://%s", runtime_path("admin.sock")));
+    struct frame activity = wire_call(admin, "'kernel': 'ringd', 'type': 'activity'", "{}");
     json_object *callers = json_at(payload_of(activity), "/callers");
     int64_t sum = 0;
 

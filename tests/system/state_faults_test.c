@@ -1,5 +1,5 @@
 /* What is kept when a fault, a death or a bad disk falls between two steps of something else. */
-#include "tests/system/harness/mail.h"
+#include "tests/system/harness/messaging.h"
 #include "tests/system/harness/saved.h"
 #include "tests/system/harness/work.h"
 
@@ -8,16 +8,8 @@
 
 #define CRASH_STATUS 666 /* as in kernels/work.cu */
 
-static pid_t engine_pid(void)
-{
-    pid_t engine = (pid_t)int_at(ringctl("status"), "/engine/pid");
-
-    cr_assert_gt(engine, 0);
-    return engine;
-}
-
 /* Kills the broker while a read with this job is running. */
-static void outlive_the_broker(const char *work, struct job job, const char *last_words)
+static void outlive_the_broker(const char *work, struct job job, const char *logged)
 {
     daemon_start("counter", work);
     ringd_queue *queue = open_queue(LANE, "work"), *watcher = open_queue(LANE, "work");
@@ -30,7 +22,7 @@ static void outlive_the_broker(const char *work, struct job job, const char *las
     EVENTUALLY(look(watcher).readers == 1, "the read never started");
     daemon_stop(SIGKILL);
     EVENTUALLY(has_ended(engine), "the engine stays");
-    ASSERT_MENTIONS(daemon_log(), last_words);
+    ASSERT_MENTIONS(daemon_log(), logged);
     ringd_close(queue);
     ringd_close(watcher);
 
@@ -40,18 +32,18 @@ static void outlive_the_broker(const char *work, struct job job, const char *las
     ASSERT_EQ(status_of("work", "/writes"), 1);
 }
 
-SYSTEM_TEST(mishaps, a_handler_that_crashes_after_the_broker_has_died_costs_no_state)
+SYSTEM_TEST(state_faults, a_handler_that_crashes_after_the_broker_has_died_costs_no_state)
 {
     outlive_the_broker("work", (struct job){.hold_us = 1500000, .status = CRASH_STATUS},
                        on_gpu() ? "faulted" : "crashed");
 }
 
-SYSTEM_TEST(mishaps, nor_does_one_that_hangs)
+SYSTEM_TEST(state_faults, nor_does_one_that_hangs)
 {
     outlive_the_broker(variant("work", "max_run_ms: 1500"), (struct job){.until = 1}, "max_run_ms");
 }
 
-SYSTEM_TEST(mishaps, a_queue_of_writes_that_crash_does_not_keep_a_stop_from_saving)
+SYSTEM_TEST(state_faults, a_queue_of_writes_that_crash_does_not_keep_a_stop_from_saving)
 {
     /* With kernels that send, a stop first lets all run on for a moment. */
     daemon_start_configured(
@@ -79,7 +71,8 @@ static void kill_engine_at_its_next_epoch(void)
     ASSERT_EQ(fcntl(folder, F_SETOWN, engine), 0);
 }
 
-SYSTEM_TEST(mishaps, a_death_in_a_restore_leaves_the_state_and_the_snapshot_that_it_was_to_bring)
+SYSTEM_TEST(state_faults,
+            a_death_in_a_restore_leaves_the_state_and_the_snapshot_that_it_was_to_bring)
 {
     daemon_start("counter");
     add(5);
@@ -91,7 +84,7 @@ SYSTEM_TEST(mishaps, a_death_in_a_restore_leaves_the_state_and_the_snapshot_that
     ASSERT_EQ(mkdir(snapshot_path("counter", "draft"), 0700), 0);
     ASSERT_MENTIONS(ringctl_refused("restore", "counter", "--from", "undo", "--discard-state"),
                     "no snapshot of its own");
-    crash();
+    kill_without_saving();
     ASSERT_EQ(rmdir(snapshot_path("counter", "draft")), 0);
     start_again();
 
@@ -104,7 +97,7 @@ SYSTEM_TEST(mishaps, a_death_in_a_restore_leaves_the_state_and_the_snapshot_that
     cr_assert(!exists(snapshot_path("counter", "undo")));
 }
 
-SYSTEM_TEST(mishaps, a_disk_that_has_failed_does_not_keep_a_new_engine_from_the_state)
+SYSTEM_TEST(state_faults, a_disk_that_has_failed_does_not_keep_a_new_engine_from_the_state)
 {
     daemon_start("counter");
     add(5);
@@ -114,7 +107,7 @@ SYSTEM_TEST(mishaps, a_disk_that_has_failed_does_not_keep_a_new_engine_from_the_
     ASSERT_EQ(unlink(temp_path("state/snapshots")), 0);
 }
 
-SYSTEM_TEST(mishaps, a_stop_does_not_rely_on_a_snapshot_that_has_been_damaged_since)
+SYSTEM_TEST(state_faults, a_stop_does_not_rely_on_a_snapshot_that_has_been_damaged_since)
 {
     daemon_start("counter");
     add(5);
@@ -124,7 +117,7 @@ SYSTEM_TEST(mishaps, a_stop_does_not_rely_on_a_snapshot_that_has_been_damaged_si
     ASSERT_EQ(add(0), 5);
 }
 
-SYSTEM_TEST(mishaps, the_loss_of_an_only_snapshot_does_not_pass_for_a_first_start)
+SYSTEM_TEST(state_faults, the_loss_of_an_only_snapshot_does_not_pass_for_a_first_start)
 {
     daemon_start("counter");
     add(5);
@@ -139,12 +132,12 @@ SYSTEM_TEST(mishaps, the_loss_of_an_only_snapshot_does_not_pass_for_a_first_star
     ASSERT_MENTIONS(refused.err, "--reset-state");
 }
 
-SYSTEM_TEST(mishaps, a_start_that_finds_only_the_checkpoint_says_so)
+SYSTEM_TEST(state_faults, a_start_that_finds_only_the_checkpoint_says_so)
 {
     daemon_start("counter");
     add(5);
     ringctl("snapshot", "counter");
-    crash();
+    kill_without_saving();
     ASSERT_EQ(unlink(snapshot_path("counter", "latest")), 0);
 
     start_again();
@@ -154,7 +147,7 @@ SYSTEM_TEST(mishaps, a_start_that_finds_only_the_checkpoint_says_so)
     ASSERT_EQ(add(0), 5);
 }
 
-SYSTEM_TEST(mishaps, a_write_from_another_kernel_that_is_cut_short_is_flagged)
+SYSTEM_TEST(state_faults, a_write_from_another_kernel_that_is_cut_short_is_flagged)
 {
     daemon_start("relay", "ledger");
     ringctl("pause", "ledger");
@@ -164,7 +157,7 @@ SYSTEM_TEST(mishaps, a_write_from_another_kernel_that_is_cut_short_is_flagged)
                "the ledger is not flagged");
 }
 
-SYSTEM_TEST(mishaps, the_status_tells_what_it_can_while_the_engine_does_not_answer)
+SYSTEM_TEST(state_faults, the_status_tells_what_it_can_while_the_engine_does_not_answer)
 {
     daemon_start("counter");
     pid_t engine = engine_pid();

@@ -1,21 +1,21 @@
 /* The daemon's sockets without a library, for callers that do what no library would. */
-#ifndef RD_TEST_BY_HAND_H
-#define RD_TEST_BY_HAND_H
+#ifndef RD_TEST_RAW_SOCKET_H
+#define RD_TEST_RAW_SOCKET_H
 
 #include "proto/base/packet.h"
-#include "tests/system/harness/stock.h"
+#include "tests/system/harness/wire_client.h"
 
 /* A connection to a socket in the runtime directory that has said nothing yet. */
 int connect_to(const char *name, int type);
 
 /* One to the call socket that has been through NNG's handshake. */
-int dial_by_hand(void);
+int raw_dial(void);
 
 /* Sends an NNG message. Returns false if the daemon has hung up. */
-bool send_by_hand(int fd, struct bytes message, uint32_t number);
+bool raw_send(int fd, struct bytes message, uint32_t number);
 
 /* Takes the next reply, which lasts until the next call. Returns false at the connection's end. */
-bool receive_by_hand(int fd, struct bytes *message, uint32_t *number);
+bool raw_receive(int fd, struct bytes *message, uint32_t *number);
 
 /* Whether the daemon has closed its end, however much is left to read. */
 bool is_hung_up(int fd);

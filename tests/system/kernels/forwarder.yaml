@@ -1,11 +1,11 @@
 # Only reads and forwards, so a lone message takes the dispatch loop's shortest way.
-id: porter
-source: porter.cu
+id: forwarder
+source: forwarder.cu
 scope: thread
 grid: 1
 max_run_ms: 15000
 messages:
-  - name: carry
+  - name: add_or_wait
     request: {waits_ms: u32}
     forwards:
       sum: {to: ledger.add, fields: {by: i64, trick: u32}}

@@ -1,5 +1,5 @@
 /* NNG's ipc transport and attach.sock's packets, on bare sockets. */
-#include "tests/system/harness/by_hand.h"
+#include "tests/system/harness/raw_socket.h"
 
 #include <dirent.h>
 #include <poll.h>
@@ -27,7 +27,7 @@ int connect_to(const char *name, int type)
     return fd;
 }
 
-int dial_by_hand(void)
+int raw_dial(void)
 {
     char greeting[8] = "\0SP\0\0\x30\0";
     int fd = connect_to("public/ringd.sock", SOCK_STREAM);
@@ -38,7 +38,7 @@ int dial_by_hand(void)
     return fd;
 }
 
-bool send_by_hand(int fd, struct bytes message, uint32_t number)
+bool raw_send(int fd, struct bytes message, uint32_t number)
 {
     struct envelope envelope = {1, htobe64(4 + message.len), htobe32(0x80000000 | number)};
 
@@ -46,7 +46,7 @@ bool send_by_hand(int fd, struct bytes message, uint32_t number)
            write(fd, message.data, message.len) == (ssize_t)message.len;
 }
 
-bool receive_by_hand(int fd, struct bytes *message, uint32_t *number)
+bool raw_receive(int fd, struct bytes *message, uint32_t *number)
 {
     static char data[1 << 20];
     struct envelope envelope;
@@ -81,7 +81,7 @@ struct frame ask_by_packet(int fd, struct bytes packet, struct rd_fds *fds)
     ASSERT_EQ(rd_packet_send(fd, packet.data, packet.len, NULL), 0);
     ssize_t len = rd_packet_receive(fd, answer, sizeof answer, fds);
     cr_assert(len > 0, "no answer on attach.sock");
-    return stock_parse((struct bytes){answer, (size_t)len}).frame[0];
+    return wire_parse((struct bytes){answer, (size_t)len}).frame[0];
 }
 
 int descriptors_of(pid_t process)

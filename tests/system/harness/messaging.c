@@ -1,5 +1,5 @@
 /* Driving the kernels that talk to each other. */
-#include "tests/system/harness/mail.h"
+#include "tests/system/harness/messaging.h"
 
 #include "proto/base/json.h"
 
