@@ -1,9 +1,16 @@
 /*
- * What an engine and its dispatch loop share. C and the GPU both read this file.
+ * What an engine and its dispatch loops share. C and the GPU both read this file.
  *
- * A kernel's board is device memory that the broker holds by descriptor, so it outlives the
- * engine. Of its contents only the marks, the serials and the counts are trusted after a death;
- * the rest is rebuilt from them and from the lanes.
+ *   control block  one kernel's device memory for the loop: an entry for each lane, the marks, the
+ *                  locks and the counters. The broker holds it by descriptor, so it outlives the
+ *                  engine.
+ *   mark           one word for each message in a lane's window, which says whether it has started
+ *                  and whether it has finished. A write's mark is fenced before its handler runs.
+ *   signals        a few words of host memory, by which the engine stops a kernel and learns that
+ * it has arrived or left, without a call to the driver.
+ *
+ * After an engine's death only the marks, the serials and the counts are trusted. The rest of a
+ * control block is rebuilt from them and from the lanes.
  */
 #ifndef RD_CONTROL_BLOCK_H
 #define RD_CONTROL_BLOCK_H
@@ -11,16 +18,16 @@
 #include "daemon/abi/inbox_layout.h"
 #include "proto/wire/lane.h"
 
-#define RD_KEY_LOCKS 131072u /* a claim ends at a busy one, and a full GPU holds 8,000 at once */
+#define RD_KEY_LOCKS 131072u /* a claim ends at a busy lock, and a full GPU holds 8,000 */
 #define RD_MIN_CHAINS 16384u
 
-/* Whoever holds a lane alone reads its requests. Each line of this struct is one 16-byte load. */
+/* Only a lane's owner reads its requests. Each 16 bytes of an entry are read in one load. */
 #define RD_LANE_OWNED (1ull << 32)
 
 struct rd_lane_position {
     alignas(16) uint64_t cursor; /* the first unclaimed message, and RD_LANE_OWNED */
     uint32_t limit;              /* a hint: messages below it can start */
-    uint32_t turn;               /* the board's ticket when it was last served, or had no work */
+    uint32_t turn;               /* the count of turns when it was last served, or had no work */
 };
 
 struct rd_lane_status {
@@ -79,7 +86,7 @@ RD_SHARED_FN uint32_t rd_mark_bits(uint32_t mark, uint32_t seq)
 struct rd_block_status {
     alignas(16) uint32_t stop;
     uint32_t idle;  /* blocks with no lane and no message */
-    uint32_t turns; /* counts turns; fairness is measured in it */
+    uint32_t turns; /* of all lanes; fairness is measured in them */
     uint32_t lanes; /* the engine's: one more than the highest index in use */
 };
 
@@ -88,9 +95,9 @@ struct rd_device_clock {
     uint64_t host_ns;            /* the reading that it last took into account */
 };
 
-/* For kernels whose blocks take messages one block at a time. */
+/* For kernels with a single poller: how it calls in the other blocks, and passes on its role. */
 struct rd_grid_request {
-    alignas(16) uint32_t wave; /* to a grid-scope wave: count, type << 8, serial << 16 */
+    alignas(16) uint32_t wave; /* the latest at grid scope: its count, type << 8, serial << 16 */
     uint32_t token;            /* 1 while held, else twice (the last lane's index plus 1) */
     uint32_t stop;
     uint32_t unused;
@@ -127,9 +134,9 @@ struct rd_control_head {
 };
 
 /*
- * A block's word in `runs`. Below this bit it is a count, which is odd while the block is in a
- * handler, and changes when that reports progress. From this bit up it says for how many messages
- * of a batch, beyond the first, the handler is owed a `max_run_ms`.
+ * A block's word in `handler_counts`. Below this bit it is a count, which is odd while the block is
+ * in a handler, and changes when that reports progress. From this bit up it says for how many
+ * messages of a batch, beyond the first, the handler is owed a `max_run_ms`.
  */
 #define RD_HANDLER_BATCH_SHIFT 26
 #define RD_HANDLER_COUNT_MASK ((1u << RD_HANDLER_BATCH_SHIFT) - 1)
@@ -143,7 +150,7 @@ struct rd_control_block {
     struct rd_routing_table routes;
 };
 
-static_assert(sizeof(struct rd_control_block) <= 2u << 20, "a board is one grain of GPU memory");
+static_assert(sizeof(struct rd_control_block) <= 2u << 20, "one grain of GPU memory");
 
 /* Host memory that the device maps: the one way to reach a kernel without a driver call. */
 struct rd_host_signals {
@@ -156,15 +163,14 @@ struct rd_signals {
     alignas(128) struct rd_host_signals host;
     alignas(128) uint32_t resident; /* the device's: the last launch whose blocks all arrived */
     uint32_t left;                  /* the last launch whose blocks all left */
-    alignas(
-        128) uint32_t wakeup; /* any kernel sets it, when it has put a letter in an empty inbox */
+    alignas(128) uint32_t wakeup;   /* set by any kernel that has put a message in an empty inbox */
 };
 
 enum {
     RD_LAUNCH_HOOK = 1 << 0,    /* run the manifest's on_launch */
     RD_LAUNCH_REBUILD = 1 << 1, /* per-key tables come from another engine */
     RD_LAUNCH_FRESH = 1 << 2,   /* ringd_state_is_new() */
-    RD_LAUNCH_CAREFUL = 1 << 3, /* an engine has faulted: fence after every handler */
+    RD_LAUNCH_CAREFUL = 1 << 3, /* after a fault: fence after every handler */
     RD_LAUNCH_PROBE = 1 << 4,   /* only take up room, until the stop */
 };
 
@@ -177,7 +183,7 @@ struct rd_launch {
     uint64_t host_ns;
     uint64_t key_seed;      /* so that a caller cannot choose keys that collide */
     uint64_t epoch;         /* of its state; 48 bits */
-    uint64_t writes_offset; /* what replies add to the board's count */
+    uint64_t writes_offset; /* what replies add to the control block's count */
     uint32_t serial;
     uint32_t generation; /* the engine's */
     uint32_t blocks;
@@ -188,8 +194,7 @@ struct rd_launch {
 struct rd_needs {
     uint64_t grid_bytes;
     uint64_t block_bytes;
-    uint32_t
-        messages_per_count; /* messages that one odd count in `runs` may span, its own as one */
+    uint32_t messages_per_count; /* messages that one odd handler count may span, its own as one */
 };
 
 /*

@@ -1,17 +1,18 @@
 /*
- * Messages between kernels, or letters: what an engine and its dispatch loops share of them. C and
- * the GPU both read this file. docs/architecture.md has the design.
+ * Messages between kernels: what an engine and its dispatch loops share of them. C and the GPU both
+ * read this file. docs/architecture.md has the design.
  *
- * A kernel that takes letters has inboxes, in device memory that the broker holds by descriptor:
+ * A kernel that takes such messages has inboxes, in device memory that the broker holds by
+ * descriptor:
  *
- *   a count of letters for each inbox | inbox 0 | inbox 1 | ...
+ *   a count of messages for each inbox | inbox 0 | inbox 1 | ...
  *
  * An inbox is laid out like a lane, as far as its request slots, so the loop reads both alike:
  *
  *   rd_inbox | slots | marks | pages
  *
- * But it has many writers. Each adds to the count to be sure of room, and then to the doorbell for
- * a slot. One block at a time serves it, in order, and takes from the count once it is done.
+ * But it has many writers. Each adds to the count to reserve room, and then to the doorbell for a
+ * slot. One block at a time serves it, in order, and subtracts from the count once it is done.
  */
 #ifndef RD_INBOX_LAYOUT_H
 #define RD_INBOX_LAYOUT_H
@@ -27,7 +28,7 @@
 #define RD_COUNT_BYTES 128u /* a line each */
 #define RD_INBOXES_AT (RD_MAX_INBOXES * RD_COUNT_BYTES)
 
-/* What picks a letter's inbox, and so which letters stay in order. */
+/* What picks a message's inbox, and so which messages stay in order. */
 enum rd_sharding {
     RD_SHARD_ANY,       /* reads */
     RD_SHARD_BY_SENDER, /* writes */
@@ -59,7 +60,8 @@ RD_SHARED_FN uint8_t rd_sender_of(uint8_t origin, uint16_t path)
     return path == RD_NO_PATH ? RD_NO_SENDER : origin >> 1;
 }
 
-/* The letter before the wrap has the stamp 0, so the last slot needs another to show it is empty.
+/*
+ * The message before the wrap has the stamp 0, so the last slot needs another to show it is empty.
  */
 #define RD_LAST_SLOT_BLANK 1u
 
@@ -69,7 +71,7 @@ struct rd_inboxes {
     uint32_t stride;
     uint32_t slots; /* of each; a power of two */
     uint32_t capacity;
-    uint32_t page_bytes; /* 0 if every letter fits in a slot */
+    uint32_t page_bytes; /* 0 if every message fits in a slot */
 };
 
 RD_SHARED_FN uint32_t *rd_inbox_count(const struct rd_inboxes *inboxes, uint32_t index)
@@ -106,11 +108,11 @@ struct rd_destination {
     alignas(16) struct rd_inboxes inboxes;
     uint32_t *wakeup; /* in host memory; NULL if that kernel never parks */
     uint32_t max_bytes;
-    uint32_t shards; /* the inboxes that letters are sorted into; a power of two */
+    uint32_t shards; /* the inboxes that messages are shared out among; a power of two */
     uint8_t type, sharding, kernel;
 };
 
-/* The same in every engine, as letters outlive them. */
+/* The same in every engine, as messages outlive them. */
 RD_SHARED_FN uint32_t rd_shard_of(const struct rd_destination *to, uint64_t key, uint32_t sender,
                                   uint32_t spread)
 {
@@ -121,8 +123,8 @@ RD_SHARED_FN uint32_t rd_shard_of(const struct rd_destination *to, uint64_t key,
 }
 
 /*
- * The uplink takes events and dead letters from all kernels to the broker. It is a ring of cells in
- * host memory. Each has a stamp, so that no writer needs a fence.
+ * The event ring takes events and dead letters from all kernels to the broker. It is a ring of
+ * cells in host memory. Each has a stamp, so that no writer needs a fence.
  */
 #define RD_EVENT_RING_CELLS (1u << 21)
 #define RD_EVENT_RING_EVENT_CELLS \
@@ -145,8 +147,8 @@ struct rd_event_ring_counts {
 enum rd_record_kind {
     RD_RECORD_EVENT,  /* `index` is the route, and the payload follows */
     RD_RECORD_UNSENT, /* by route `index`; for an event, `peer` is the subscriber that missed it */
-    RD_RECORD_FAILED, /* a letter of type `index`, which kernel `peer` sent */
-    RD_RECORD_DROPPED_OF_TYPE, /* letters of type `index`, as many as `key` says */
+    RD_RECORD_FAILED, /* a message of type `index`, which kernel `peer` sent */
+    RD_RECORD_DROPPED_OF_TYPE, /* messages of type `index`, as many as `key` says */
     RD_RECORD_DROPPED_ANY,     /* the same, of any types */
 };
 
@@ -181,14 +183,16 @@ struct rd_routing_head {
     uint8_t subscribers[RD_MAX_ROUTES];
 };
 
-/* An inbox that the kernel's forwards have half filled. For as long as it stays so, callers wait.
+/*
+ * An inbox that the kernel's forwards have half filled. While it stays so, the kernel's callers
+ * wait.
  */
 struct rd_backpressure {
     alignas(16) uint64_t count; /* the address of its count, or 0 */
     uint32_t limit;
 };
 
-/* A kernel's addresses. The engine changes them only while all kernels are stopped. */
+/* Where a kernel's routes lead. The engine changes it only while all kernels are stopped. */
 struct rd_routing_table {
     struct rd_routing_head head;
     struct rd_destination routes[RD_MAX_ROUTES];
@@ -197,7 +201,7 @@ struct rd_routing_table {
     struct rd_destination subscribers[RD_MAX_ROUTES][RD_MAX_SUBSCRIBERS];
 };
 
-static_assert(sizeof(struct rd_inbox_header) == sizeof(struct rd_cell) * RD_HEADER_CELLS, "letter");
+static_assert(sizeof(struct rd_inbox_header) == sizeof(struct rd_cell) * RD_HEADER_CELLS, "header");
 static_assert(sizeof(struct rd_record) == sizeof(struct rd_cell) * RD_HEADER_CELLS, "record");
 
 #endif

@@ -1,31 +1,34 @@
 /*
- * Granting access, before a message gets threads. The gate lets in many reads, or many keyed
- * messages, or one write; keyed messages also take a lock for their key. A lane is held until its
- * messages are granted, so they are granted in the order sent.
+ * Granting access, before a message gets threads. The access lock is a readers-writer lock that
+ * admits many reads, or many keyed messages, or one write. A keyed message also takes the lock of
+ * its key. A block owns a lane until it has been granted that lane's messages, so they are granted
+ * in the order sent.
  */
-#ifndef RD_ACCESS_H
-#define RD_ACCESS_H
+#ifndef RD_DISPATCH_ACCESS_H
+#define RD_DISPATCH_ACCESS_H
+
+#include "daemon/dispatch/poll.h"
 
 namespace rd
 {
 
-/* The gate is one word: who is inside, and the waiting block that is due first. */
+/* One word: how many blocks are inside and with what access, and the waiter that is due first. */
 struct alignas(8) access_lock {
     uint32_t inside : 16, access : 2, waiter : 14; /* a block's index plus 1 */
     uint32_t due;
 };
 
 /*
- * A block that waits at the gate sees no other lane. If all spare blocks waited with less urgent
- * lanes, an urgent one would get only every other turn. So after this long a block takes another
- * look, and keeps its place meanwhile.
+ * A block that waits for the lock sees no other lane. If all spare blocks waited with less urgent
+ * lanes, an urgent lane would get only every other turn. So after this long a block polls again,
+ * and keeps its place as the waiter meanwhile.
  */
 constexpr uint32_t lock_wait_ns = 20000;
 
 /*
- * One thread. Those inside never wait for anything, so this wait ends. Nobody passes a waiter
- * that is due earlier, so neither reads nor writes starve. False if the kernel is stopping,
- * or it is time for another look.
+ * One thread. Blocks that hold the lock never wait for anything, so this wait ends. Nobody passes a
+ * waiter that is due earlier, so neither reads nor writes starve. Returns false if the kernel is
+ * stopping, or if it is time to poll again.
  */
 RINGD_FN bool lock_access(const block &b, uint32_t access)
 {
@@ -73,11 +76,14 @@ RINGD_FN bool lock_access(const block &b, uint32_t access)
     }
 }
 
-/* One thread, after a look that claimed nothing. Gives up its place unless it is still waiting. */
+/*
+ * One thread, after a poll that claimed nothing. Returns whether the block is still waiting for the
+ * lock. If it is not, it gives up its place as the waiter.
+ */
 RINGD_FN bool keeps_waiting(const block &b)
 {
     if (b.s.lock_state == not_waiting)
-        return false; /* with no trip to device memory between two polls of a lane */
+        return false; /* which spares a trip to device memory between two polls */
     if (b.s.lock_state == still_waiting) {
         b.s.lock_state = was_waiting;
         return true;
@@ -98,7 +104,7 @@ RINGD_FN bool keeps_waiting(const block &b)
 RINGD_FN void unlock_access(const block &b, uint32_t access)
 {
     fence(); /* release: pairs with the fence in begin_message() */
-    /* The first guess is that it is alone. It leaves an empty gate 0, as lock_access() guesses. */
+    /* The first guess is that this block is alone. A free lock is 0, as lock_access() guesses. */
     uint64_t seen = 1 | access << 16;
 
     for (;;) {
@@ -135,7 +141,7 @@ RINGD_FN void free_key_lock(const block &b, uint32_t lock)
     store(&b.launch.control->key_locks[lock], 0u);
 }
 
-/* Each thread frees the locks of its share of the picks from `first` to `end`. */
+/* Each thread frees the locks of its share of the requests from `first` to `end`. */
 RINGD_FN void unlock_keys(const block &b, uint32_t first, uint32_t end)
 {
     RD_EACH (i, end - first) {
@@ -147,8 +153,8 @@ RINGD_FN void unlock_keys(const block &b, uint32_t first, uint32_t end)
 }
 
 /*
- * Collective. Locks the keys of the picks just read, and returns how many picks can run: it never
- * waits, so the claim ends at the first key that is busy elsewhere.
+ * Collective. Locks the keys of the requests just read, and returns how many requests can run: it
+ * never waits, so the claim ends at the first key that is busy elsewhere.
  */
 RINGD_FN uint32_t lock_keys(const block &b, uint32_t count, bool batch)
 {

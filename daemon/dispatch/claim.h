@@ -1,15 +1,19 @@
 /*
- * Turning the slots that a look has copied into a claim: a run of one lane's messages, all of one
+ * Turns the slots that a poll has copied into a claim: consecutive messages of one lane and one
  * type, with access granted. The caller can rewrite its lane at any time, so only the copy is
  * checked and used.
  */
-#ifndef RD_CLAIM_H
-#define RD_CLAIM_H
+#ifndef RD_DISPATCH_CLAIM_H
+#define RD_DISPATCH_CLAIM_H
+
+#include "daemon/dispatch/access.h"
+#include "daemon/dispatch/reply.h"
+#include "daemon/dispatch/schedule.h"
 
 namespace rd
 {
 
-/* What becomes of a message: it can run, it cannot yet, or it gets a negative status. */
+/* The result of checking a request: one of these, or the negative status to answer it with. */
 constexpr int32_t runnable = 0, not_yet = 1, answered_before = 2;
 
 constexpr uint32_t ordering_flags = RD_REQUEST_BARRIER | RD_REQUEST_CHAIN;
@@ -19,7 +23,7 @@ RINGD_FN bool has_room(const block_state &s, uint32_t seq)
     return seq - s.bell.released < s.lane.shape.window;
 }
 
-/* Whether all the cells that it needs have its stamp, and its reply has room. */
+/* Whether all the cells that the request needs have its stamp, and its reply has room. */
 RINGD_FN bool has_arrived(const block_state &s, const request &p)
 {
     const uint64_t *stale = (const uint64_t *)p.stale;
@@ -44,7 +48,7 @@ RINGD_FN int32_t check_header(const lane_view &lane, const request_header &heade
                                                      : runnable;
 }
 
-/* Whether pick `m`, of a known type, can be in one claim with those before it. */
+/* Whether request `m`, of a known type, can be in one claim with those before it. */
 RINGD_FN bool joins(const block_state &s, uint32_t m)
 {
     const request_header &header = s.requests[m].header;
@@ -68,10 +72,13 @@ RINGD_FN int32_t check_order(const block &b, uint32_t seq, uint32_t flags)
                : runnable;
 }
 
-/* A held message is `not_yet`, even if done. A test of its own for that makes mlp spill. */
+/*
+ * For a request that was in its lane when an engine died. A suspended one is `not_yet`, even if it
+ * is done; that is done by arithmetic, because one more branch makes mlp spill registers.
+ */
 RINGD_FN int32_t check_replay(uint32_t mark)
 {
-    static_assert(RD_MARK_SUSPENDED == 1 << 7 && answered_before - 1 == not_yet, "held");
+    static_assert(RD_MARK_SUSPENDED == 1 << 7 && answered_before - 1 == not_yet, "suspended");
 
     return mark & (RD_MARK_DONE | RD_MARK_SUSPENDED) ? answered_before - (int32_t)(mark >> 7)
            : mark & RD_MARK_FAULTED                  ? RINGD_E_FAULT
@@ -92,7 +99,7 @@ RINGD_FN int32_t check_fully(const block &b, uint32_t m)
 
     if (!s.first && s.status.stop)
         return not_yet;
-    /* After a death, messages go one at a time, as each has its mark to be judged by. */
+    /* After a death, messages go one at a time, as each must be checked against its own mark. */
     if (m && s.requests[s.first].replayed)
         return not_yet;
     if (p.replayed) {
@@ -113,14 +120,13 @@ RINGD_FN int32_t check_fully(const block &b, uint32_t m)
     return !m || joins(s, m) ? runnable : not_yet;
 }
 
-/* A lone ordinary message gets one test, with no branches. */
+/* Checks request `m`. A lone ordinary message passes one test, with no branches. */
 RINGD_FN void check_request(const block &b, uint32_t m)
 {
     block_state &s = b.s;
     request &p = s.requests[m];
 
-    if (has_messaging)
-        read_address(b, p);
+    read_address(b, p);
 
     bool ordinary = !(m | s.status.stop | s.best | p.replayed | (p.header.flags & ordering_flags)) &
                     has_arrived(s, p) & !check_header(s.lane, p.header);
@@ -144,7 +150,7 @@ RINGD_FN void check_request(const block &b, uint32_t m)
         s.type = p.header.type;
 }
 
-/* Collective, after a look. Returns how many picks the block has, with those from before. */
+/* Collective, after a poll. Returns how many requests are claimed, with those gathered before. */
 RINGD_FN uint32_t claim(const block &b)
 {
     block_state &s = b.s;
@@ -176,7 +182,7 @@ RINGD_FN uint32_t claim(const block &b)
     return count;
 }
 
-/* One thread, when nothing was claimed. Deals with a first message that is not to run. */
+/* One thread, when nothing was claimed. Disposes of a first message that is not to run. */
 RINGD_FN void skip_request(const block &b)
 {
     lane_view &lane = b.s.lane;
@@ -194,7 +200,7 @@ RINGD_FN void skip_request(const block &b)
 
 /*
  * Collective. Adds the waiting messages of a batch's type from every lane, and waits for none.
- * Returns the batch's size; those from the lane still in hand are the picks from s.first on.
+ * Returns the batch's size; those from the lane still owned are the requests from s.first on.
  */
 RINGD_FN uint32_t gather(const block &b, uint32_t count)
 {
@@ -207,7 +213,7 @@ RINGD_FN uint32_t gather(const block &b, uint32_t count)
         uint32_t taken = count - s.first;
         bool more = taken == s.want && before(s.lane.cursor + taken, bell_limit(s));
 
-        /* An inbox stays in hand until its letters have run, so it is a batch's last source. */
+        /* An inbox stays owned until its messages have run, so it is a batch's last source. */
         if (!more && (!s.best || is_inbox(s.lane.index)))
             break;
         block_sync();

@@ -1,19 +1,22 @@
 /*
- * The short way to a handler, for what latency is measured by: a lone read of the type that the
- * block ran last. One thread takes a microsecond over a claim and the start of a wave. Here, what
- * does not depend on the request is done during the poll, and what the handler does not need is
- * done beside it, by other warps. Anything else is left as it was, for claim().
+ * The fast path, for a lone read of the type that the block ran last. On the ordinary path, one
+ * thread takes a microsecond to claim a message and begin its wave. Here, what does not depend on
+ * the request is done during the poll, and what the handler does not need is done beside it by
+ * other warps. Any other request is left untouched for claim().
  */
 #ifndef RD_DISPATCH_FAST_PATH_H
 #define RD_DISPATCH_FAST_PATH_H
 
+#include "daemon/dispatch/claim.h"
+#include "daemon/dispatch/run.h"
+
 namespace rd
 {
 
-/* Only reads, which need no access granted and no mark fenced. */
+/* Only for kernels with nothing but reads, which need no lock and no fenced mark. */
 constexpr bool has_fast_path = !has_access_lock && !has_keyed && !single_poller && !has_sends;
 
-/* Just before a look, by a warp that does not poll. */
+/* Just before a poll, by a warp that does not poll. */
 RINGD_FN void prepare_fast_path(const block &b)
 {
     block_state &s = b.s;
@@ -24,7 +27,7 @@ RINGD_FN void prepare_fast_path(const block &b)
     open_record(w, 0, (const uint8_t *)s.request_buffer[0]);
 }
 
-/* The thread that polled, before the look's barrier. */
+/* The thread that polled, before the poll's barrier. */
 RINGD_FN void check_fast_path(const block &b, bool whole)
 {
     block_state &s = b.s;
@@ -37,7 +40,7 @@ RINGD_FN void check_fast_path(const block &b, bool whole)
         whole = s.want == 1 && has_arrived(s, s.requests[0]);
     s.began_ns = now;
     s.messages[0].key = header.key;
-    /* After a fault, blame needs a message's mark to be there before its handler starts. */
+    /* In careful mode, a message's mark must be stored before its handler starts. */
     s.fits_fast_path = whole & !(s.lane.replay_count | (b.launch.flags & RD_LAUNCH_CAREFUL)) &
                        (header.type == s.type) & !(header.flags & unusual) &
                        !check_header(s.lane, header) & has_room(s, s.lane.cursor) &
@@ -45,7 +48,7 @@ RINGD_FN void check_fast_path(const block &b, bool whole)
                        (from_inbox | !has_expired(header, b.host_ns(now)));
 }
 
-/* Collective, after the look's barrier. Whether the first pick is claimed, and ready to run. */
+/* Collective, after the poll's barrier. Whether the first request is claimed, and ready to run. */
 RINGD_FN bool takes_fast_path(const block &b)
 {
     block_state &s = b.s;
@@ -67,12 +70,9 @@ RINGD_FN void begin_fast_path(const wave &w)
     request &p = w.b.s.requests[0];
 
     RD_ONCE_BEFORE_LAST (1) {
-        if (has_messaging) {
-            read_address(w.b, p);
-            open_route(w.b, p, true);
-        }
-        if (!shares_mark(w.b, p))
-            store(p.mark, rd_mark(p.seq, RD_MARK_STARTED));
+        read_address(w.b, p);
+        open_route(w.b, p, true);
+        mark_started(w.b, p, RD_MARK_STARTED);
         if (has_state)
             p.writes = count_writes(w, p);
     }

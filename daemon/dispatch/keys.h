@@ -2,8 +2,10 @@
  * Per-key state: a chained hash table. A chain belongs to whoever has its key lock. Free values
  * are zero, so a key's first use needs no more than an entry.
  */
-#ifndef RD_KEYS_H
-#define RD_KEYS_H
+#ifndef RD_DISPATCH_KEYS_H
+#define RD_DISPATCH_KEYS_H
+
+#include "daemon/dispatch/access.h"
 
 namespace rd
 {

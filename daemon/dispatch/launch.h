@@ -1,6 +1,8 @@
-/* How the blocks of a launch arrive and leave. */
-#ifndef RD_LAUNCH_H
-#define RD_LAUNCH_H
+/* A launch from start to end: the blocks arrive, run the hook, serve, and leave. */
+#ifndef RD_DISPATCH_LAUNCH_H
+#define RD_DISPATCH_LAUNCH_H
+
+#include "daemon/dispatch/loop.h"
 
 #ifdef RINGD_HAS_HOOK
 RINGD_HANDLER void ringd_hook(ringd_ctx *ctx);
@@ -41,7 +43,7 @@ RINGD_FN bool arrive(const block &b, bool wait)
     return decision != cancelled;
 }
 
-/* One thread. The last block out resets the board, which saves the next launch a memset. */
+/* One thread. The last block out resets the control block, which saves the next launch a memset. */
 RINGD_FN void depart(const block &b)
 {
     rd_control_head &head = b.head();
@@ -83,7 +85,9 @@ RINGD_FN void start_block(const block &b, bool meet)
     block_sync();
 }
 
-/* Collective, for the grid. */
+/*
+ * Collective, for the grid. Rebuilds the key tables and runs the hook, as the launch's flags ask.
+ */
 RINGD_FN void prepare(const block &b)
 {
     ringd_ctx ctx = make_context(b, RINGD_SCOPE_GRID);

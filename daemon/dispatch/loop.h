@@ -1,11 +1,37 @@
 /*
- * The dispatch loop. Every block runs the same one, and none is in charge: a block looks at the
- * lanes, claims what it finds, and runs it itself, so a message passes through no queue on the
- * device. Kernels with batches or grid scope differ in one way: only the block with the token
- * looks, and the others wait for the token or for its summons.
+ * The dispatch loop, which every block of a kernel runs.
+ *
+ * Terms. proto/wire/lane.h defines lanes, slots and doorbells, and daemon/abi/control_block.h
+ * marks.
+ *
+ *   owner    the one block that may read a lane's new requests. An inbox is owned in the same way.
+ *   poll     one round of reads: the owned lane's next slots, and what the control block says of
+ * the other lanes and of a stop (poll.h). claim    consecutive requests of one lane and type, which
+ * a block has checked and been granted access for (claim.h). A claim for a batch may span lanes.
+ *   wave     the requests of a claim that run at the same time: one for each thread, warp or block
+ * as their scope says, or a whole batch (run.h).
+ *
+ * A block repeats these steps. No block is in charge, so a message passes through no queue on the
+ * device.
+ *
+ *   1. Poll. If that finds nothing to run, acquire the most urgent other lane, and poll again.
+ *   2. Claim what has arrived.
+ *   3. For each wave: mark its messages started, call the handler, and write the replies (reply.h).
+ *      Release the lane before the last wave, so that other blocks can serve what follows.
+ *   4. Give up the access, and count the claim.
+ *
+ * A kernel with batches or grid scope has a single poller: only the block that holds the token
+ * polls. The others wait in await_role(), either for the token or for the poller's request to join
+ * a grid-scope wave.
+ *
+ * This file and schedule.h decide which block runs what. base/ has the types and the memory
+ * operations, and messaging/ all that concerns other kernels.
  */
-#ifndef RD_LOOP_H
-#define RD_LOOP_H
+#ifndef RD_DISPATCH_LOOP_H
+#define RD_DISPATCH_LOOP_H
+
+#include "daemon/dispatch/fast_path.h"
+#include "daemon/dispatch/handlers.h"
 
 namespace rd
 {
@@ -16,7 +42,7 @@ namespace rd
  */
 constexpr uint64_t claim_ns = 16000;
 
-/* About what it takes another block to get at a lane, so a claim this short may as well keep it. */
+/* About the time that another block needs to acquire a lane. A shorter claim keeps its lane. */
 constexpr uint32_t brief_ns = 8000;
 
 enum {
@@ -25,7 +51,7 @@ enum {
     leave
 };
 
-/* One thread. Waits for a summons, the token or the stop; a summons is never missed. */
+/* One thread. Waits for a grid-scope wave, the token or a stop. It never misses a wave. */
 RINGD_FN int await_role(const block &b)
 {
     block_state &s = b.s;
@@ -61,37 +87,6 @@ RINGD_FN void request_grid(const block &b, uint32_t count)
     store(&b.head().grid_request.wave, s.grid_request);
 }
 
-static_assert(max_claim <= 1u << (32 - RD_HANDLER_BATCH_SHIFT), "a batch's size must fit its bits");
-
-/* The engine watches this count to find a handler that hangs. */
-RINGD_FN void count_handler(const block &b, uint32_t batch = 1)
-{
-    store(&b.launch.control->handler_counts[b.index],
-          (++b.s.handler_count & RD_HANDLER_COUNT_MASK) | (batch - 1) << RD_HANDLER_BATCH_SHIFT);
-}
-
-/*
- * Changes the counts of the blocks that are running this handler or may be waiting for it. A swap
- * that fails has found the count changed already.
- */
-RINGD_FN void report_progress(const ringd_ctx *ctx)
-{
-    /* Even, and far from any count that the block itself is about to store. */
-    constexpr uint32_t step = 0x278dde6;
-    /* Where the grid may be waiting for a block, a count may be that of another handler's batch. */
-    constexpr uint32_t kept = messages_per_count > 1 ? ~RD_HANDLER_COUNT_MASK : 0;
-    uint32_t *counts = ((const rd_launch *)ctx->states)->control->handler_counts;
-    bool all = has_grid || ctx->scope == RINGD_SCOPE_GRID;
-
-    RD_ROLLED
-    for (uint32_t i = all ? 0 : ctx->block; i < (all ? ctx->blocks : ctx->block + 1); i++) {
-        uint32_t seen = load(&counts[i]);
-
-        if (seen % 2)
-            compare_swap(&counts[i], seen, ((seen + step) & RD_HANDLER_COUNT_MASK) | (seen & kept));
-    }
-}
-
 RINGD_FN uint32_t wave_end(const block_state &s, const type_plan &plan, uint32_t first,
                            uint32_t claimed)
 {
@@ -107,7 +102,7 @@ RINGD_FN uint32_t wave_end(const block_state &s, const type_plan &plan, uint32_t
 }
 
 /*
- * An inbox stays in hand to the claim's end, so that its slots come free in order. So does a lane
+ * An inbox stays owned until the claim ends, so that its slots come free in order. So does a lane
  * that no other block could serve meanwhile, or whose only messages are likely to be brief.
  */
 RINGD_FN bool keeps_lane(const wave &w, uint32_t claimed)
@@ -120,7 +115,7 @@ RINGD_FN bool keeps_lane(const wave &w, uint32_t claimed)
            !(s.requests[0].header.flags & RD_REQUEST_PROMPT);
 }
 
-/* One thread. Lets other blocks at what the claim leaves in the lane, and at the token. */
+/* One thread. Releases the token, and before the claim's last wave the lane, to other blocks. */
 RINGD_FN void hand_over(const wave &w, uint32_t claimed)
 {
     const block &b = w.b;
@@ -147,7 +142,7 @@ RINGD_FN void count_claim(const block &b, uint32_t done)
     add(&b.head().messages, (uint64_t)done);
 }
 
-/* Collective. `done` of the `claimed` picks have run. Ends the claim and plans the next look. */
+/* Collective. `done` of the `claimed` requests have run. Ends the claim and plans the next poll. */
 RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, uint32_t claimed)
 {
     block_state &s = b.s;
@@ -157,7 +152,7 @@ RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, ui
     RD_ONCE_LAST ()
         count_claim(b, done);
     RD_ONCE () {
-        bool looks = !single_poller || s.token;
+        bool polls = !single_poller || s.token;
         uint32_t taken = has_batch ? done - s.first : done;
         uint64_t now = now_ns();
 
@@ -170,19 +165,19 @@ RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, ui
             s.quota[s.type] = (uint8_t)max_u32(plan.width, min_u32(quota, max_claim));
             s.brief[s.type] = took < brief_ns;
         }
-        if (s.lane.owned && looks && !s.overdue)
+        if (s.lane.owned && polls && !s.overdue)
             renew_lane(b, taken, now);
         else if (s.lane.owned)
             release_lane(b, taken);
-        if (looks && !s.lane.owned)
+        if (polls && !s.lane.owned)
             acquire_lane(b, s.lane.index);
-        if (looks)
+        if (polls)
             plan_poll(b, 0, true);
     }
     block_sync();
 }
 
-/* Collective. Looks until it has a claim, and returns its size; 0 if the kernel is to stop. */
+/* Collective. Polls until it has a claim, and returns its size; 0 if the kernel is to stop. */
 RINGD_FN uint32_t find_work(const block &b, bool &fast)
 {
     block_state &s = b.s;
@@ -221,7 +216,10 @@ RINGD_FN uint32_t find_work(const block &b, bool &fast)
     }
 }
 
-/* Collective, after a wave on the grid. Its leader waits for the rest, and counts meanwhile. */
+/*
+ * Collective, after a grid-scope wave. The block that claimed it waits for the others, and counts
+ * the writes meanwhile.
+ */
 RINGD_FN void await_grid(const wave &w, bool following)
 {
     const block &b = w.b;
@@ -241,8 +239,9 @@ RINGD_FN void await_grid(const wave &w, bool following)
 }
 
 /*
- * Collective. One round of the loop runs one wave, as its leader or, on the grid, as a follower.
- * Both go through one call of the handlers, since each call site would inline them all again.
+ * Collective. Each round runs one wave, either of this block's own claim or, `following`, of
+ * another's on the grid. Both share one call of the handlers, since each call site would inline
+ * them all again.
  */
 RINGD_FN void serve(const block &b)
 {
@@ -276,7 +275,7 @@ RINGD_FN void serve(const block &b)
         uint32_t count = s.grid_request & 0xff;
 
         if (!following) {
-            /* Where access matters, the next holder must find it granted: it goes after that. */
+            /* Where access is locked, the lane's next owner must find it granted already. */
             constexpr bool early = !has_access_lock && !has_keyed && !has_batch;
 
             RD_ONCE_LAST () {
@@ -302,8 +301,9 @@ RINGD_FN void serve(const block &b)
         if (count)
             call_handlers(b, type, count);
         /*
-         * A store to a bad address faults only after the fact, when a read's reply may be out and
-         * nobody left to blame. A fence waits for it, but is too slow to pay before a first fault.
+         * A store to a bad address faults late, when a read's reply may be out and no handler is
+         * left to blame. A fence waits for the fault, but it is too slow to pay outside careful
+         * mode.
          */
         if (b.launch.flags & RD_LAUNCH_CAREFUL)
             fence();

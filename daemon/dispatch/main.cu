@@ -2,30 +2,7 @@
  * One kernel's program: the dispatch loop around the author's handlers, for either engine. The
  * handlers come last, so that their macros and names cannot disturb the loop. Start at loop.h.
  */
-#include <ringd/kernel.h>
-
-/* clang-format off */
-#include "daemon/abi/control_block.h"
-#include "daemon/dispatch/memory_ops.h"
-#include "daemon/dispatch/plan.h"
-#include "daemon/dispatch/messaging/routes.h"
-#include "daemon/dispatch/block.h"
-#include "daemon/dispatch/messaging/event_ring.h"
-#include "daemon/dispatch/messaging/inbox.h"
-#include "daemon/dispatch/poll.h"
-#include "daemon/dispatch/schedule.h"
-#include "daemon/dispatch/access.h"
-#include "daemon/dispatch/keys.h"
-#include "daemon/dispatch/reply.h"
-#include "daemon/dispatch/messaging/payload.h"
-#include "daemon/dispatch/messaging/send.h"
-#include "daemon/dispatch/messaging/forward.h"
-#include "daemon/dispatch/claim.h"
-#include "daemon/dispatch/run.h"
-#include "daemon/dispatch/fast_path.h"
-#include "daemon/dispatch/loop.h"
 #include "daemon/dispatch/launch.h"
-/* clang-format on */
 
 #if RINGD_GPU
 

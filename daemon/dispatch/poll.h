@@ -1,13 +1,21 @@
 /*
- * One look around: the slots of the lane in hand, the board's news, and, for a block that is
- * free to serve other lanes, a survey of them. Different warps do each, so a look takes one PCIe
- * round trip.
+ * A poll: the reads that a block makes to find work. Different warps do each of these, so that
+ * together they take one PCIe round trip.
  *
- * A lane that was just served stays in a block's hand, which polls its next slot. All others are
- * cold: every few microseconds one block scans their doorbells and posts what it finds.
+ *   slots    the next requests of the owned lane, with its doorbell.
+ *   status   the stop flag, the clock and the counts in the control block.
+ *   survey   the entries of the other lanes, to find the most urgent one with work. A block that
+ * owns a lane leaves this to idle blocks, if there are any. scan     a survey that also reads those
+ * lanes' doorbells, across PCIe, and copies them into their entries. One block does it every few
+ * microseconds.
+ *
+ * A lane that was served lately stays owned, and its owner reads its next slot directly. All others
+ * wait for a scan.
  */
 #ifndef RD_DISPATCH_POLL_H
 #define RD_DISPATCH_POLL_H
+
+#include "daemon/dispatch/messaging/inbox.h"
 
 namespace rd
 {
@@ -23,8 +31,8 @@ RINGD_FN uint32_t biased(int32_t priority)
 }
 
 /*
- * The turn at which a lane is due. A level of priority is worth four rounds of all lanes, so
- * higher goes first, and lower gets there in the end.
+ * The turn at which a lane is due. One level of priority is worth four rounds of all lanes, so
+ * higher goes first and lower is never starved.
  */
 RINGD_FN uint32_t due_turn(const block_state &s, uint32_t turn, uint32_t priority)
 {
@@ -38,7 +46,7 @@ RINGD_FN uint32_t urgency(const block_state &s, uint32_t turn, uint32_t priority
     return min_u32(late < 0 ? 0 : (uint32_t)late, most_late) + 1;
 }
 
-/* Where cell `i` of a look comes from and goes to. After `cells` of them comes the doorbell. */
+/* Where cell `i` of a poll comes from and goes to. After `cells` of them comes the doorbell. */
 struct cell_copy {
     const void *from;
     uint32_t *to;
@@ -59,7 +67,7 @@ RINGD_FN cell_copy cell_copy_of(block_state &s, uint32_t i, uint32_t cells)
             &s.requests[m].stale[c], rd_stamp(seq)};
 }
 
-/* Takes the stamp out, so that a payload lies flat in the inbox. */
+/* Stores a cell without its stamp, so that a payload lies flat in the request buffer. */
 RINGD_FN void keep_cell(const cell_copy &copy, rd_cell cell)
 {
     for (int k = 0; k < 3; k++)
@@ -87,7 +95,7 @@ RINGD_FN void read_slots(block_state &s)
     }
 }
 
-/* The same for letters that the block has kept. */
+/* The same for local messages, which are in shared memory. */
 RINGD_FN void read_local(const block &b)
 {
     uint32_t cells = b.s.want * RD_SLOT_CELLS;
@@ -103,7 +111,10 @@ RINGD_FN void read_local(const block &b)
     }
 }
 
-/* For a warp whose first threads each have a cell of one slot. A read can overtake its writer. */
+/*
+ * For a warp whose first threads each hold a cell of one slot. Whether some cell that the request
+ * needs is not there yet, as a read can overtake the writer.
+ */
 RINGD_FN bool is_partial(const rd_cell &cell, uint32_t stamp)
 {
     uint32_t len = warp_read(cell.word[0], 0);
@@ -111,7 +122,7 @@ RINGD_FN bool is_partial(const rd_cell &cell, uint32_t stamp)
     return warp_any(rd_cell_is_used(thread_index(), len) & (cell.stamp != stamp));
 }
 
-/* One slot, by the first warp, which polls it with nothing in between. Whether it came whole. */
+/* The first warp reads one slot in a tight loop. Returns whether the request came whole. */
 RINGD_FN bool watch_slot(block_state &s)
 {
     cell_copy copy = cell_copy_of(s, thread_index(), RD_SLOT_CELLS);
@@ -163,7 +174,10 @@ RINGD_FN rd_device_clock adjust_clock(const block &b, rd_device_clock clock, uin
     return clock;
 }
 
-/* A look that gathers must not hear a stop: that sends off blocks that its batch may summon. */
+/*
+ * A poll that gathers a batch must not see a stop, which would send away blocks that the batch
+ * needs.
+ */
 RINGD_FN void read_news(const block &b)
 {
     block_state &s = b.s;
@@ -189,7 +203,7 @@ RINGD_FN void read_news(const block &b)
     s.lane.finished = finished;
 }
 
-/* Posts a cold lane's doorbell on the board. These words are hints, so races do no harm. */
+/* Copies an unowned lane's doorbell into its entry. These words are hints, so races do no harm. */
 RINGD_FN void scan_lane(const block &b, rd_lane_entry &lane, rd_lane_position &position,
                         rd_lane_status &status)
 {
@@ -200,7 +214,8 @@ RINGD_FN void scan_lane(const block &b, rd_lane_entry &lane, rd_lane_position &p
 
     if (!before((uint32_t)position.cursor, position.limit) &&
         before((uint32_t)position.cursor, limit))
-        store(&lane.position.turn, position.turn = b.s.turns); /* it joins the back of the line */
+        store(&lane.position.turn,
+              position.turn = b.s.turns); /* it goes to the back of the queue */
     if (limit != position.limit)
         store(&lane.position.limit, position.limit = limit);
     if (biased(bell.priority) != status.priority)
@@ -209,13 +224,15 @@ RINGD_FN void scan_lane(const block &b, rd_lane_entry &lane, rd_lane_position &p
 
 RINGD_FN void propose(const block &b, uint32_t index, uint32_t turn, uint32_t priority)
 {
-    /* Idle blocks would all rush for one lane, were near ties not broken differently for each. */
+    /* Each idle block breaks near ties differently, or all would try for one lane. */
     uint32_t bias = b.s.idle ? (index + b.index) % 8 : 0;
 
     raise(&b.s.best, (urgency(b.s, turn, priority) + bias) << lane_bits | index);
 }
 
-/* Its doorbell is in device memory, so it needs no scan. A block's own is for that block alone. */
+/*
+ * An inbox's doorbell is in device memory, so it needs no scan. A local inbox is for its own block.
+ */
 RINGD_FN void survey_inbox(const block &b, uint32_t i)
 {
     uint32_t shards = b.routing().head.shards;
@@ -233,7 +250,7 @@ RINGD_FN void survey_inbox(const block &b, uint32_t i)
         propose(b, RD_MAX_LANES + i, position.turn, biased(bell.priority));
     else if (b.s.scan && position.turn != b.s.turns)
         store(&inbox.lane.position.turn,
-              b.s.turns); /* its next letter joins the back of the line */
+              b.s.turns); /* its next message goes to the back of the queue */
 }
 
 RINGD_FN void survey_lane(const block &b, uint32_t index)

@@ -1,87 +1,11 @@
-/* Answering: a wave's replies go to their lanes, and their buffers are left zeroed. */
-#ifndef RD_REPLY_H
-#define RD_REPLY_H
+/* Writes a wave's replies to where reply_route.h says, and leaves their buffers zeroed. */
+#ifndef RD_DISPATCH_REPLY_H
+#define RD_DISPATCH_REPLY_H
+
+#include "daemon/dispatch/messaging/reply_route.h"
 
 namespace rd
 {
-
-/* Where the messages of a wave and their payloads are; `j` counts from the wave's first pick. */
-struct wave {
-    const block &b;
-    type_plan plan;
-    uint32_t first, count;
-
-    RD_METHOD bool on_grid() const
-    {
-        return has_grid && plan.scope == RINGD_SCOPE_GRID;
-    }
-
-    /* A crew whose size the compiler knows needs no register for each address in flight. */
-    RD_METHOD thread_group copiers() const
-    {
-        return group_for(widest_wave == 1 ? 1 : count);
-    }
-
-    RD_METHOD request &request_at(uint32_t j) const
-    {
-        return b.s.requests[first + j];
-    }
-
-    RD_METHOD message *messages() const
-    {
-        return on_grid() ? b.grid()->messages : b.s.messages;
-    }
-
-    RD_METHOD message &message_at(uint32_t j) const
-    {
-        return messages()[has_batch && plan.batch ? request_at(j).record : j];
-    }
-
-    RD_METHOD uint8_t *staged_request(uint32_t j) const
-    {
-        return (on_grid() ? (uint8_t *)(b.grid() + 1) : b.staging()) + j * plan.in_stride;
-    }
-
-    RD_METHOD uint8_t *staged_reply(uint32_t j) const
-    {
-        uint8_t *part =
-            on_grid() ? (uint8_t *)(b.grid() + 1) + grid_requests : b.staging() + block_requests;
-
-        return part + j * plan.out_stride + sizeof(reply_head);
-    }
-
-    RD_METHOD uint8_t *reply(uint32_t j) const
-    {
-        return plan.room
-                   ? b.s.reply_buffer + j * (plan.room + sizeof(reply_head)) + sizeof(reply_head)
-                   : staged_reply(j);
-    }
-
-    /* A read that ran again would send again. */
-    RD_METHOD bool runs_once() const
-    {
-        return has_sends || plan.access != RINGD_ACCESS_READ;
-    }
-
-    RD_METHOD bool is_forwarded(const request &p) const
-    {
-        return b.address_of(p).forwarded;
-    }
-
-    RD_METHOD uint32_t started_bits(const request &p) const
-    {
-        return p.old_mark | RD_MARK_STARTED | (runs_once() ? RD_MARK_WRITE : 0);
-    }
-
-    RD_METHOD int32_t outcome(uint32_t j) const
-    {
-        const message &own = message_at(j), &lead = plan.batch ? messages()[0] : own;
-        int32_t refusal = request_at(j).refusal;
-        int32_t status = RINGD_DEBUG && lead.trouble ? lead.trouble : own.status;
-
-        return refusal ? refusal : status;
-    }
-};
 
 /* What a reply's header says beside its status and length. */
 struct reply_meta {
@@ -101,50 +25,6 @@ RINGD_FN rd_cell header_cell(const block &b, uint32_t c, uint32_t seq, int32_t s
             rd_stamp(seq)};
 }
 
-RINGD_FN uint32_t done_bits(uint32_t bits, int32_t status)
-{
-    return bits | RD_MARK_DONE | (status ? RD_MARK_FAILED : 0);
-}
-
-/* Comes before the reply: once the caller has that, the mark's word may be a later message's. */
-RINGD_FN void mark_done(uint32_t *mark, uint32_t seq, uint32_t bits, int32_t status)
-{
-    store(mark, rd_mark(seq, done_bits(bits, status)));
-}
-
-RINGD_FN void count_error(const block &b, int32_t status)
-{
-    uint32_t kind = -(uint32_t)status;
-
-    add(&b.head().counters.errors[kind < RD_COUNTER_STATUSES ? kind : 0], (uint64_t)1);
-}
-
-/* Lets what waits behind a barrier start, in that lane of that board. */
-RINGD_FN void count_finished(const block &b, rd_control_block *const &control, uint32_t lane,
-                             int32_t status)
-{
-    if (status) {
-        count_error(b, status);
-        add(&control->lanes[lane].failed, 1u);
-        fence(); /* release of its mark: pairs with the acquire in check_order() */
-    }
-    add(&control->lanes[lane].status.finished, 1u);
-}
-
-/* The same for a pick of a kernel that has_messaging. */
-RINGD_FN void close_route(const block &b, const request &p)
-{
-    const return_address &address = b.address_of(p);
-
-    if (address.caller && !address.forwarded) {
-        count_finished(b, address.caller, address.path % RD_MAX_LANES, p.status);
-    } else if (p.status) {
-        count_error(b, p.status);
-        if (!address.reported)
-            report_failure(b, p, p.status);
-    }
-}
-
 /*
  * Which cell of its slot the `i`th store is for. A reader does not wait for unused cells, so those
  * must not land after it has moved on. A warp stores all at once; one thread ends with the header.
@@ -154,7 +34,7 @@ RINGD_FN uint32_t cell_in_order(uint32_t i)
     return (RINGD_GPU ? i : ~i) % RD_SLOT_CELLS;
 }
 
-/* One thread. Answers the first message of the lane in hand without running it. */
+/* One thread. Answers the first message of the owned lane without running it. */
 RINGD_FN void refuse(const block &b, int32_t status)
 {
     lane_view &lane = b.s.lane;
@@ -196,9 +76,7 @@ RINGD_FN void send_page(const wave &w, const thread_group &by, uint32_t j)
 {
     const request &p = w.request_at(j);
     uint8_t *out = w.reply(j), *spill = w.staged_reply(j);
-    rd_cell *page = p.status        ? nullptr
-                    : has_messaging ? w.b.address_of(p).page
-                                    : (rd_cell *)(p.arena + p.page_at);
+    rd_cell *page = p.status ? nullptr : reply_page(w.b, p);
     uint32_t split = w.plan.room ? head_of(out)->split : 0;
     uint32_t cells = (p.reply_len + 15) / 16, seam = p.reply_len > split ? split / 16 : cells;
 
@@ -216,24 +94,11 @@ RINGD_FN void send_page(const wave &w, const thread_group &by, uint32_t j)
 
 RINGD_FN void send_timing(const block &b, const request &p, uint64_t ended_ns)
 {
-    const rd_lane_entry &entry =
-        has_inbox ? b.address_of(p).caller->lanes[b.address_of(p).path % RD_MAX_LANES]
-                  : b.lane(p.lane);
-    uint64_t lane = load(&entry.memory.address);
+    uint64_t lane = load(&caller_entry(b, p).memory.address);
 
     write_cell((void *)(lane + rd_timing_at(p.seq)),
                bit_cast<rd_cell>(rd_timing{p.started_ns, ended_ns - p.started_ns}));
     host_fence(); /* release: pairs with the acquire of the first stamp in read_reply() */
-}
-
-/* A pick that is being forwarded has its letter's header in place of its own. */
-RINGD_FN void send_forwarded_cell(const request &p, uint32_t c, rd_cell cell, uint32_t len)
-{
-    if (c < RD_HEADER_CELLS)
-        cell = ((const rd_cell *)&p.header)[c];
-    cell.stamp = rd_stamp(p.seq);
-    if (rd_cell_is_used(c, len) | (c < p.min_cells))
-        write_cell(p.reply_slot + c, cell);
 }
 
 RINGD_FN void send_cell(const wave &w, const request &p, uint32_t c, rd_cell cell, int32_t status,
@@ -242,16 +107,12 @@ RINGD_FN void send_cell(const wave &w, const request &p, uint32_t c, rd_cell cel
     uint32_t len = status ? 0 : used;
     reply_meta more = {p.started_ns != 0, !p.refusal, spread, 0, 0};
 
-    if constexpr (has_inbox) {
-        if (!p.reply_slot)
-            return;
-    }
-    if constexpr (has_forwards) {
-        if (w.is_forwarded(p))
-            return send_forwarded_cell(p, c, cell, len);
-    }
+    if (!has_receiver(p))
+        return;
+    if (is_forwarded(w.b, p))
+        return send_forwarded_cell(p, c, cell, len);
     /* A caller knows only the state of the kernel that it called. */
-    if (has_state && !p.refusal && !(has_inbox && is_inbox(p.lane))) {
+    if (has_state && !p.refusal && !is_inbox(p.lane)) {
         more.epoch = w.b.launch.epoch;
         more.writes = p.writes + w.b.launch.writes_offset;
     }
@@ -264,14 +125,16 @@ RINGD_FN void send_cell(const wave &w, const request &p, uint32_t c, rd_cell cel
         write_cell(p.reply_slot + c, c < RD_HEADER_CELLS ? header : cell);
 }
 
-/* Whether the wave is one reply, in one piece, to the lane last looked at, and its oldest. */
+/*
+ * Whether the wave is one reply, in one piece, that is the oldest unread one of the lane last
+ * polled.
+ */
 RINGD_FN bool can_spread(const wave &w)
 {
     const block_state &s = w.b.s;
     const request &p = w.request_at(0);
 
-    return (w.count == 1) & !(s.first | p.status | is_inbox(p.lane)) &
-           !(has_forwards && w.is_forwarded(p)) & (p.seq == s.bell.released) &
+    return (w.count == 1) & !(s.first | p.status) & is_direct(w.b, p) & (p.seq == s.bell.released) &
            rd_can_spread(&s.lane.shape, p.reply_len) &
            (!w.plan.room || p.reply_len <= head_of(w.reply(0))->split);
 }
@@ -299,7 +162,7 @@ RINGD_FN void spread_reply(const wave &w)
     }
 }
 
-/* Collective, and ends with a fence. Some thread says `to_host` unless all of them are letters. */
+/* Collective, and ends with a fence. Some thread passes `to_host` unless all are forwarded. */
 RINGD_FN void send_pages(const wave &w, bool to_host)
 {
     thread_group by = w.copiers();
@@ -340,7 +203,8 @@ RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns, bool to_host)
     block_sync();
 }
 
-/* Collective, after the handlers' barrier, and ends with one. Leaves each outcome in its pick. */
+/* Collective, after the handlers' barrier, and ends with one. Leaves each outcome in its request.
+ */
 RINGD_FN void send_replies(const wave &w)
 {
     uint64_t ended_ns = w.b.s.profiling ? w.b.host_ns() : 0;
@@ -355,16 +219,11 @@ RINGD_FN void send_replies(const wave &w)
         uint32_t used = head_of(w.reply(j))->used;
         int32_t status = w.outcome(j);
 
-        if (c == 0 && !(has_forwards && w.is_forwarded(p))) {
-            if (has_inbox && shares_mark(w.b, p))
-                set_bits(p.mark, done_bits(0, status));
-            else
-                mark_done(p.mark, p.seq, w.started_bits(p), status);
-        }
+        if (c == 0)
+            mark_finished(w.b, p, w.started_bits(p), status);
         if (has_flat_replies && used > RD_INLINE_BYTES) {
             flat = true;
-            if (has_forwards)
-                to_host |= !w.is_forwarded(p);
+            to_host |= !is_forwarded(w.b, p);
         } else {
             send_cell(w, p, c, cell, status, used, ended_ns);
         }

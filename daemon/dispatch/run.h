@@ -1,102 +1,15 @@
-/* Running a wave: messages of one type that have the block, or the whole grid, at the same time. */
-#ifndef RD_HANDLER_H
-#define RD_HANDLER_H
+/*
+ * What comes before and after a wave's handlers: copying its requests, the last checks, marks and
+ * keys.
+ */
+#ifndef RD_DISPATCH_RUN_H
+#define RD_DISPATCH_RUN_H
 
-/* The compiler defines these after the author's source. */
-#define RD_DECLARE_0(name) \
-    RINGD_HANDLER int ringd_call_##name(ringd_ctx *, const name##_request *, name##_reply *);
-#define RD_DECLARE_1(name) RINGD_HANDLER int ringd_call_##name(ringd_ctx *, name##_batch);
-#define RD_DECLARE(index, name, scope, access, batch, ...) RD_DECLARE_##batch(name)
-RINGD_MESSAGES(RD_DECLARE)
-#undef RD_DECLARE
-#undef RD_DECLARE_1
-#undef RD_DECLARE_0
+#include "daemon/dispatch/keys.h"
+#include "daemon/dispatch/reply.h"
 
 namespace rd
 {
-
-RINGD_FN ringd_ctx make_context(const block &b, int scope)
-{
-    ringd_ctx ctx = {};
-
-    /*
-     * Else the compiler works out what a handler derives from these ahead of the dispatch loop,
-     * and a large handler, as grid-scope ones tend to be, then spills it all.
-     */
-    uint32_t zero = scope == RINGD_SCOPE_GRID ? peek(&b.s.zero) : 0;
-
-    ctx.thread = thread_index() | zero;
-    ctx.block = b.index | zero;
-#if RINGD_GPU
-    __builtin_assume(ctx.thread < block_threads);
-#endif
-    ctx.blocks = b.launch.blocks;
-    ctx.scratch = b.scratch;
-    ctx.states = b.launch.states;
-#if RINGD_HAS_ROUTES
-    ctx.routing = &b.routing();
-#endif
-    ctx.meeting = &b.grid()->place;
-    join_group(&ctx, scope);
-    return ctx;
-}
-
-template <uint32_t Type, class Request, class Reply>
-RINGD_FN void call(const block &b, uint32_t count,
-                   int (*handler)(ringd_ctx *, const Request *, Reply *))
-{
-    constexpr type_plan plan = plan_of(Type);
-    const wave w = {b, plan, 0, count};
-    ringd_ctx ctx = make_context(b, plan.scope);
-    uint32_t j = plan.scope == RINGD_SCOPE_THREAD ? thread_index()
-                 : plan.scope == RINGD_SCOPE_WARP ? thread_index() / warp_threads
-                                                  : 0;
-
-    if (j >= count)
-        return;
-    ctx.message = &w.messages()[j];
-    ctx.may_reserve = true;
-    ctx.used = plan.reply_size;
-    ctx.split = plan.room;
-
-    const uint8_t *in = w.on_grid() ? w.staged_request(0) : ctx.message->in;
-
-    if (!in)
-        return; /* refused */
-
-    int status = handler(&ctx, (const Request *)in, (Reply *)w.reply(j));
-
-    if (ctx.rank == 0)
-        ctx.message->status = status;
-}
-
-template <uint32_t Type, class Request, class Reply>
-RINGD_FN void call(const block &b, uint32_t count,
-                   int (*handler)(ringd_ctx *, ringd_batch_of<Request, Reply>))
-{
-    constexpr type_plan plan = plan_of(Type);
-    const wave w = {b, plan, 0, count};
-    ringd_ctx ctx = make_context(b, plan.scope);
-
-    ctx.message = w.messages();
-
-    int status = handler(&ctx, {count, w.messages()});
-
-    /* RINGD_FAIL on another thread wins, whether it comes before this or after. */
-    if (ctx.rank == 0 && status)
-        for (uint32_t j = 0; j < count; j++)
-            ringd_atomic_cas(&w.messages()[j].status, 0, status);
-}
-
-/* Collective, for the block or the grid as the type's scope says. */
-RINGD_FN void call_handlers(const block &b, uint32_t type, uint32_t count)
-{
-#define RD_CALL(index, name, ...)                    \
-    if (index + 1 == message_count || type == index) \
-        return call<index>(b, count, ringd_call_##name);
-    RINGD_MESSAGES(RD_CALL)
-#undef RD_CALL
-}
 
 RINGD_FN bool spans_fit(uint32_t type, const uint8_t *in, uint32_t len)
 {
@@ -120,7 +33,7 @@ RINGD_FN bool has_spans([[maybe_unused]] uint32_t type)
 #undef RD_IS
 }
 
-/* The block's own copy of a request. A flat one that is alone may have the whole inbox. */
+/* The block's own copy of a request. A lone flat one may have the whole request buffer. */
 RINGD_FN uint8_t *request_copy(const wave &w, uint32_t j, uint32_t claimed)
 {
     block_state &s = w.b.s;
@@ -187,42 +100,44 @@ RINGD_FN void open_reply(const wave &w, uint32_t j)
     w.request_at(j).started_ns = 0;
 }
 
-/* Comes before the check of its deadline: see "Expiring" in the broker's run.c. */
-RINGD_FN void announce_start(const block &b, const request &p)
+/* The broker answers for a request that has not announced its start by its deadline. */
+RINGD_FN bool misses_deadline(const block &b, const request &p)
 {
-    uint64_t lane = load(&b.lane(p.lane).memory.address);
+    if (!(p.header.deadline_low | p.header.deadline_top))
+        return false;
+    if (p.header.flags & RD_REQUEST_ANNOUNCE) {
+        uint64_t lane = load(&b.lane(p.lane).memory.address);
 
-    store_host((uint32_t *)(lane + rd_start_stamp_at(p.seq)), rd_stamp(p.seq));
+        store_host((uint32_t *)(lane + rd_start_stamp_at(p.seq)), rd_stamp(p.seq));
+    }
+    return has_expired(p.header, b.host_ns()); /* the clock is read after the announcement */
 }
 
-/* The last checks, then the mark from which there is no way back. */
+/*
+ * Makes the last checks, and marks the message as started. From then on a write cannot run again.
+ */
 RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
 {
     request &p = w.request_at(j);
 
-    if (has_messaging)
-        open_route(w.b, p, j == 0);
-    if (p.header.flags & RD_REQUEST_ANNOUNCE)
-        announce_start(w.b, p);
+    open_route(w.b, p, j == 0);
 
     bool counts_now = has_state && w.plan.access == RINGD_ACCESS_READ && !w.on_grid();
     uint64_t writes = counts_now ? count_writes(w, p) : 0;
-    bool expired = has_expired(p.header, w.b.host_ns());
+    bool expired = misses_deadline(w.b, p);
     bool fits = spans_fit(p.header.type, request_copy(w, j, claimed), p.header.len);
     bool must_persist = w.runs_once() || p.replayed;
     int32_t refusal = !fits ? RINGD_E_BAD_PAYLOAD : expired ? RINGD_E_EXPIRED : 0;
-    uint32_t *mark = p.mark, bits = rd_mark(p.seq, w.started_bits(p));
+    uint32_t bits = w.started_bits(p);
 
     open_reply(w, j);
     p.refusal = refusal;
-    if (!refusal && !shares_mark(w.b, p))
-        store(mark, bits);
-    else if (!refusal && w.runs_once())
-        set_bits(mark, RD_MARK_WRITE); /* from now on, a death must not start the call again */
+    if (!refusal)
+        mark_started(w.b, p, bits);
     /*
      * A write's mark must outlive any fault of its handler, and so must a suspect's; request_grid()
-     * has a fence for the grid's. Either is also the acquire of the gate and the key, which pairs
-     * with unlock_access() and end_writes().
+     * has a fence for the grid's. Either is also the acquire of the access lock and the key, which
+     * pairs with unlock_access() and end_writes().
      */
     if (must_persist && !w.on_grid())
         fence();
@@ -296,11 +211,8 @@ RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed)
     block_state &s = w.b.s;
     request &p = w.request_at(j);
 
-    /* Its caller would take that to mean that nothing has run. */
-    if (has_key_tables && shares_mark(w.b, p) && p.refusal == RINGD_E_TABLE_FULL) {
-        report_failure(w.b, p, p.refusal);
-        p.refusal = RINGD_E_UNDELIVERED;
-    }
+    if (has_key_tables && p.refusal == RINGD_E_TABLE_FULL)
+        p.refusal = refuse_for_full_table(w.b, p);
     if (has_batch && w.plan.batch) {
         uint32_t earlier = 0;
 
@@ -374,17 +286,10 @@ RINGD_FN void end_wave(const wave &w)
         prefetch(head_of(w.reply(0)), min_u32(w.plan.out_stride, 2048));
     if (w.plan.access != RINGD_ACCESS_READ)
         end_writes(w);
-#if RINGD_HAS_FORWARDS
-    route_forwards(w);
-#endif
+    redirect_forwards(w);
     send_replies(w);
     RD_EACH (j, w.count) {
-        const request &p = w.request_at(j);
-
-        if (has_messaging)
-            close_route(w.b, p);
-        else
-            count_finished(w.b, w.b.launch.control, p.lane, p.status);
+        close_route(w.b, w.request_at(j));
         *head_of(w.reply(j)) = {};
     }
 }

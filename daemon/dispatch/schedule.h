@@ -1,14 +1,23 @@
-/* Which lane a block holds, and what its next look does. One thread of the block runs these. */
+/*
+ * Scheduling: which lane a block owns, and what its next poll reads. One thread of the block runs
+ * these. Lanes take turns: each has the number of the turn at which it was last served, and the one
+ * that has waited for the most turns, allowing for its priority, goes first.
+ */
 #ifndef RD_DISPATCH_SCHEDULE_H
 #define RD_DISPATCH_SCHEDULE_H
+
+#include "daemon/dispatch/poll.h"
 
 namespace rd
 {
 
-/* A lane stays in hand this long after its last message. More pollers would slow each other. */
+/* A lane stays owned this long after its last message. More pollers would slow each other. */
 constexpr uint64_t hot_ns = 5000000;
 
-/* The lane must have been seen live. Its entry is not used again before the kernel has stopped. */
+/*
+ * Fails if another block owns the lane. It must have been seen live, and its entry is not used for
+ * another before the kernel has stopped.
+ */
 RINGD_FN bool acquire_lane(const block &b, uint32_t index)
 {
     rd_lane_entry &lane = b.lane(index);
@@ -46,7 +55,10 @@ RINGD_FN uint32_t bell_limit(const block_state &s)
     return rd_start_limit(&s.lane.shape, s.bell.submitted, s.bell.released);
 }
 
-/* Tells the board where the lane in hand stands. One that has `had_turn` joins the line's back. */
+/*
+ * Writes the owned lane's position to its entry. If it `had_turn`, it goes to the back of the
+ * queue.
+ */
 RINGD_FN void publish_position(const block &b, uint32_t cursor, bool had_turn, uint64_t word)
 {
     block_state &s = b.s;
@@ -66,8 +78,8 @@ RINGD_FN void publish_position(const block &b, uint32_t cursor, bool had_turn, u
 }
 
 /*
- * After a look. `claimed` messages are the block's; the lane is anyone's from here on. It has had
- * its turn if it was served, or has `missed` it.
+ * After a poll. The block keeps `claimed` messages, and any block may acquire the lane from here
+ * on. The lane has had its turn if it was served, or has `missed` it.
  */
 RINGD_FN void release_lane(const block &b, uint32_t claimed, bool missed = false)
 {
@@ -96,8 +108,9 @@ RINGD_FN void renew_lane(const block &b, uint32_t claimed, uint64_t now)
 }
 
 /*
- * A watcher leaves the scan to idle blocks if there are any. More lanes are scanned less often.
- * A look that scans takes longer, so a lone caller's likely next message is spared it for a while.
+ * Whether this block is to make the next scan. The more lanes there are, the less often they are
+ * scanned. A poll that scans takes longer, so for a while after a lone caller's message there is
+ * none, as its next one is likely to come.
  */
 RINGD_FN bool claim_scan(const block &b, bool after_claim)
 {
@@ -119,7 +132,7 @@ RINGD_FN bool claim_scan(const block &b, bool after_claim)
     return compare_swap(&b.head().next_scan, s.next_scan, next) == s.next_scan;
 }
 
-/* The next look reads into the picks from `first` on; more than 0 means it gathers a batch. */
+/* The next poll reads into the requests from `first` on; more than 0 means it gathers a batch. */
 RINGD_FN void plan_poll(const block &b, uint32_t first, bool after_claim = false)
 {
     block_state &s = b.s;
@@ -152,14 +165,14 @@ RINGD_FN uint32_t best_lane(const block_state &s)
     return s.best & ((1 << lane_bits) - 1);
 }
 
-/* After a look that gave nothing to run. */
+/* After a poll that gave nothing to run. */
 RINGD_FN void choose_lane(const block &b)
 {
     block_state &s = b.s;
 
     if (s.lane.owned) {
         s.lane.limit = bell_limit(s);
-        /* A lane that rang and had nothing has had its turn too, or it could starve the rest. */
+        /* A lane whose doorbell rang for nothing has had its turn, or it could starve the rest. */
         if (s.best || s.status.stop || now_ns() > s.lane.hot_until)
             release_lane(b, 0, !s.deferred);
     }

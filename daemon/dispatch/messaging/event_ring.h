@@ -1,6 +1,8 @@
-/* Writing to the uplink, which takes events and dead letters to the broker. */
+/* Writes to the event ring, which takes events and dead letters to the broker. */
 #ifndef RD_DISPATCH_EVENT_RING_H
 #define RD_DISPATCH_EVENT_RING_H
+
+#include "daemon/dispatch/base/block.h"
 
 namespace rd
 {
@@ -21,7 +23,8 @@ RINGD_FN uint64_t reserve_cells(const routing_state &routing, uint32_t cells, ui
     if (before(load(&counts->released), needed)) {
         uint32_t released = read_host((const rd_cell *)&routing.head.event_ring->released).word[0];
 
-        store(&counts->released, released); /* an older reading that wins costs only another */
+        store(&counts->released,
+              released); /* if an older reading wins, the next writer reads again */
         if (before(released, needed)) {
             add(&counts->reserved, 0 - cells);
             return no_position;
@@ -49,7 +52,7 @@ RINGD_FN rd_cell half_of(const Header &header, uint32_t c)
     return c ? both.second : both.first;
 }
 
-/* One thread. Makes a dead letter, or at least counts it. */
+/* One thread. Sends a dead letter to the broker, or counts it as lost if the ring is full. */
 RINGD_FN void report_dead_letter(const routing_state &routing, rd_record record)
 {
     uint64_t position = reserve_cells(routing, RD_HEADER_CELLS, RD_EVENT_RING_CELLS);

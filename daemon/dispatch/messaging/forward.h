@@ -1,9 +1,13 @@
 /*
  * Forwarding. A handler builds the next kernel's request where its reply would be. Afterwards its
- * pick is pointed at a slot of that kernel's inbox, and what sends replies sends the letter.
+ * rd::request is pointed at a slot of that kernel's inbox, so the code that writes replies sends it
+ * on.
  */
 #ifndef RD_DISPATCH_FORWARD_H
 #define RD_DISPATCH_FORWARD_H
+
+#include "daemon/dispatch/base/wave.h"
+#include "daemon/dispatch/messaging/send.h"
 
 namespace rd
 {
@@ -22,7 +26,7 @@ RINGD_FN typename Route::message *forward(bool records, message *record, Reply *
     return (typename Route::message *)out;
 }
 
-/* Of the struct that a message of this type has built; `route` is as in its record. */
+/* The size of the struct that a message of this type has built. `route` is as in rd::message. */
 RINGD_FN uint32_t built_size(uint32_t type, uint32_t route)
 {
     uint32_t bytes = 0;
@@ -56,7 +60,7 @@ RINGD_FN void trim(const wave &w, uint32_t j, uint32_t route)
         *(rd_cell *)(out + at) = {};
 }
 
-/* The letter that takes the pick's return address one hop further. */
+/* Adds the request's return address to `header`, one hop further on. */
 RINGD_FN rd_inbox_header next_hop_header(const block &b, const request &p, rd_inbox_header header)
 {
     const return_address &address = b.address_of(p);
@@ -75,9 +79,10 @@ RINGD_FN rd_inbox_header next_hop_header(const block &b, const request &p, rd_in
 }
 
 /*
- * One thread, beside the handler of a lone message. Takes room where the last one went on to, which
- * saves this one a trip to device memory if it goes there too. A handler may be slow, so all
- * blocks together must take too little of an inbox to hold anyone back.
+ * One thread, beside the handler of a lone message. Reserves room in the inbox that the last
+ * message was forwarded to, which saves this one a trip to device memory if it goes there too. A
+ * handler may be slow, so this is done only where all blocks together would reserve a small part of
+ * the inbox.
  */
 RINGD_FN void reserve_ahead(const block &b)
 {
@@ -95,7 +100,7 @@ RINGD_FN void reserve_ahead(const block &b)
         routing.reserved_route = routing.last_route;
 }
 
-/* Returns why it cannot go on, or RINGD_OK. */
+/* Returns RINGD_OK, or why the request cannot be forwarded. */
 RINGD_FN int32_t forward_request(const wave &w, uint32_t j, uint32_t route, uint64_t key)
 {
     const block &b = w.b;
@@ -122,12 +127,12 @@ RINGD_FN int32_t forward_request(const wave &w, uint32_t j, uint32_t route, uint
         return RINGD_E_FULL;
 
     uint64_t position = take_position(to, shard);
-    rd_inbox_header header =
-        next_hop_header(b, p, header_for(routing, to, key, len)); /* during that trip */
+    rd_inbox_header header = next_hop_header(
+        b, p, header_for(routing, to, key, len)); /* while that atomic is under way */
 
     /*
      * Later kernels add to the caller's mark, so the store that began it must come first. A write's
-     * has been fenced in begin_message(). Release: pairs with their loads of the letter's stamps.
+     * has been fenced in begin_message(). Release: pairs with their loads of the message's stamps.
      */
     if (!is_inbox(p.lane) && !w.runs_once() && !w.on_grid())
         fence();
@@ -143,7 +148,7 @@ RINGD_FN int32_t forward_request(const wave &w, uint32_t j, uint32_t route, uint
     return RINGD_OK;
 }
 
-/* Returns the route that it has gone on by, plus 1. */
+/* Returns 1 + the route by which the request was forwarded, or 0. */
 RINGD_FN uint32_t route_forward(const wave &w, uint32_t j)
 {
     request &p = w.request_at(j);

@@ -2,6 +2,8 @@
 #ifndef RD_DISPATCH_INBOX_H
 #define RD_DISPATCH_INBOX_H
 
+#include "daemon/dispatch/messaging/event_ring.h"
+
 namespace rd
 {
 
@@ -34,14 +36,14 @@ RINGD_FN void open_local_inbox(const block &b)
     routing.local[local_slots - 1][0].stamp = RD_LAST_SLOT_BLANK;
 }
 
-/* Whether the next letters of the lane in hand are in the block's own memory. */
+/* Whether the owned inbox's next messages are local ones, in the block's shared memory. */
 RINGD_FN bool reads_local(const block &b)
 {
     return has_local_inbox && b.s.lane.index == RD_MAX_LANES + b.routing().local_inbox &&
            !before(b.s.lane.cursor, b.routing().local_from);
 }
 
-/* The block has run all that it claimed, and has read its letters for the last time. */
+/* Gives the owned inbox's slots below `cursor` back to its senders. All their messages have run. */
 RINGD_FN void free_slots(const block &b, uint32_t cursor)
 {
     routing_state &routing = b.routing();
@@ -56,10 +58,10 @@ RINGD_FN void free_slots(const block &b, uint32_t cursor)
         return;
     routing.local_head = cursor;
     if (before(routing.local_from, cursor))
-        routing.local_from = cursor; /* or in time it would seem to lie ahead */
+        routing.local_from = cursor; /* or it would seem to lie ahead once the count has wrapped */
 }
 
-/* Moves a letter's return address to its envelope, which leaves a plain request. */
+/* Takes the return address out of an inbox message's header, which leaves a plain request. */
 RINGD_FN void split_header(const block &b, request &p)
 {
     const rd_inboxes &inboxes = b.routing().head.inboxes;
@@ -77,7 +79,7 @@ RINGD_FN void split_header(const block &b, request &p)
     p.mark = (uint32_t *)(b.s.lane.memory + rd_inbox_mark_at(inboxes.slots, p.seq));
 }
 
-/* After a look. Notes who waits for a pick's reply. */
+/* After a poll. Notes who waits for the request's reply. */
 RINGD_FN void read_address(const block &b, request &p)
 {
     if (is_inbox(b.s.lane.index))
@@ -86,7 +88,7 @@ RINGD_FN void read_address(const block &b, request &p)
         b.address_of(p).serial = b.routing().serial;
 }
 
-/* One thread, in a look. */
+/* One thread, in a poll. */
 RINGD_FN void check_backpressure(const block &b)
 {
     rd_backpressure &hint = b.launch.control->routes.backpressure;
@@ -98,8 +100,8 @@ RINGD_FN void check_backpressure(const block &b)
 }
 
 /*
- * Backpressure: a caller's request waits in its lane while what it may forward would find little
- * room. Letters never wait so, which keeps every inbox draining.
+ * Backpressure: a caller's request waits in its lane while an inbox that it may be forwarded to is
+ * half full. Inbox messages never wait for this, so every inbox keeps draining.
  */
 RINGD_FN bool waits_for_room([[maybe_unused]] const block &b, [[maybe_unused]] const request &p)
 {
@@ -109,67 +111,7 @@ RINGD_FN bool waits_for_room([[maybe_unused]] const block &b, [[maybe_unused]] c
 #undef RD_FORWARDS
 }
 
-/* Its serial is not the envelope's if that caller has left. */
-RINGD_FN caller_lane find_caller(const block &b, const return_address &address)
-{
-    rd_control_block *control = b.routing().table->control_blocks[address.origin >> 1];
-
-    if (!control)
-        return {};
-
-    const rd_lane_entry &lane = control->lanes[address.path % RD_MAX_LANES];
-    rd_lane_status status = read_device(&lane.status);
-    rd_lane_memory memory = read_device(&lane.memory);
-
-    return {read_device(&lane.shape), (uint8_t *)memory.address, control, status.serial};
-}
-
-/*
- * Just before a message starts. A forwarded call takes on its first caller's sequence number, mark
- * and reply slot, so it is answered, and found after a death, as that caller's own request is.
- * One pick of a wave may be `first`.
- */
-RINGD_FN void open_route(const block &b, request &p, bool first)
-{
-    routing_state &routing = b.routing();
-    return_address &address = b.address_of(p);
-
-    address.forwarded = address.reported = false;
-    if (!is_inbox(p.lane)) {
-        address.caller = b.launch.control;
-        address.path = p.lane;
-        address.page = (rd_cell *)(p.arena + p.page_at);
-        return;
-    }
-    address.caller = nullptr;
-    address.page = p.reply_slot = nullptr;
-    if (!address.serial)
-        return;
-
-    bool known = first && routing.last_caller.serial == address.serial;
-    caller_lane lane = known ? routing.last_caller : find_caller(b, address);
-    uint32_t index = address.path % RD_MAX_LANES;
-
-    if (lane.serial != address.serial)
-        return;
-    if (first && !known)
-        routing.last_caller = lane;
-    store(p.mark, rd_mark(p.seq, RD_MARK_STARTED)); /* so that no mark grows old enough to fit */
-    p.seq = address.seq;
-    p.mark = &lane.control->marks[index][p.seq % RD_MAX_WINDOW];
-    p.reply_slot = (rd_cell *)(lane.memory + rd_reply_slot_at(&lane.shape, p.seq));
-    p.min_cells = (uint8_t)rd_cells_stamped(&lane.shape, p.seq, 0);
-    address.page = (rd_cell *)(lane.memory + rd_page_at(&lane.shape, p.seq));
-    address.caller = lane.control;
-}
-
-/* Whether the pick's mark is one that an earlier kernel began, and so is only to be added to. */
-RINGD_FN bool shares_mark(const block &b, const request &p)
-{
-    return is_inbox(p.lane) && b.address_of(p).caller;
-}
-
-/* For a letter whose failure no caller hears of. */
+/* Makes a dead letter of an inbox message whose failure no caller hears of. */
 RINGD_FN void report_failure(const block &b, const request &p, int32_t status)
 {
     rd_record record = record_of(RD_RECORD_FAILED, p.header.type, p.header.key, status);

@@ -2,6 +2,8 @@
 #ifndef RD_DISPATCH_PAYLOAD_H
 #define RD_DISPATCH_PAYLOAD_H
 
+#include "daemon/dispatch/messaging/event_ring.h"
+
 namespace rd
 {
 
@@ -39,7 +41,7 @@ template <class Route>
 struct payload {
     typedef typename Route::message message;
 
-    /* One thread writes such a one by itself, from registers. */
+    /* One thread writes a small payload by itself, from registers. */
     static constexpr bool is_small = !Route::spans && Route::size <= RD_INLINE_BYTES;
 
     struct span {
@@ -122,7 +124,7 @@ struct payload {
         return {{word(at), word(at + 4), word(at + 8)}, 0};
     }
 
-    /* Shares `count` cells among the group, which is one thread if the parcel is small. */
+    /* Shares `count` cells among the group, which is one thread if the payload is small. */
     template <class Header, class Write>
     RD_METHOD void each_cell(const ringd_ctx *group, const Header &header, uint32_t count,
                              Write write) const

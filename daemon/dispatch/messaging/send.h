@@ -5,6 +5,8 @@
 #ifndef RD_DISPATCH_SEND_H
 #define RD_DISPATCH_SEND_H
 
+#include "daemon/dispatch/messaging/payload.h"
+
 namespace rd
 {
 
@@ -13,7 +15,7 @@ RINGD_FN void return_room(const rd_destination &to, uint32_t shard)
     add(rd_inbox_count(&to.inboxes, shard), ~0u);
 }
 
-/* One thread. Makes sure of room for one letter in an inbox; false if that is full. */
+/* One thread. Makes sure of room for one message in an inbox; false if that is full. */
 RINGD_FN bool reserve_room(const routing_state &routing, const rd_destination &to, uint32_t shard,
                            bool forwarding)
 {
@@ -27,15 +29,19 @@ RINGD_FN bool reserve_room(const routing_state &routing, const rd_destination &t
         return false;
     }
     /*
-     * The engine parks a kernel only if it finds every count 0 once that has stopped, and it clears
-     * the knock before it reads them. So it sees this letter's count, or else its knock.
+     * The engine parks a kernel only if it finds every count 0 once the kernel has stopped, and it
+     * clears the wake-up word before it reads them. So it sees either this message's count or its
+     * wake-up.
      */
     if (!waiting && to.wakeup)
         store_host(to.wakeup, 1);
     return true;
 }
 
-/* One thread, that has room. Returns the inbox's index above a place in it. */
+/*
+ * One thread, which has reserved room. Returns the inbox's index << 32, and a sequence number in
+ * it.
+ */
 RINGD_FN uint64_t take_position(const rd_destination &to, uint32_t shard)
 {
     rd_inbox *inbox = (rd_inbox *)rd_inbox_at(&to.inboxes, shard);
@@ -72,7 +78,9 @@ RINGD_FN rd_inbox_header header_for(const routing_state &routing, const rd_desti
     return header;
 }
 
-/* Collective. A small letter is stamped cells and no fence; a large one a page, a fence, a header.
+/*
+ * Collective. A small message is stamped cells with no fence. A large one is a page, a fence, and
+ * then its header.
  */
 template <class Route>
 RINGD_FN void write_message(const ringd_ctx *group, const inbox_place &place,
@@ -101,7 +109,7 @@ RINGD_FN void write_message(const ringd_ctx *group, const inbox_place &place,
     });
 }
 
-/* Collective. */
+/* Collective. Puts one message in an inbox of `to`. */
 template <class Route>
 RINGD_FN int deliver(ringd_ctx *group, const rd_destination &to, uint64_t key,
                      const payload<Route> &content)
@@ -127,14 +135,17 @@ RINGD_FN int deliver(ringd_ctx *group, const rd_destination &to, uint64_t key,
     return RINGD_OK;
 }
 
-/* One thread. Keeps a letter in its block, unless that is full. It waits for no device memory. */
+/*
+ * One thread. Sends a message to the block itself, unless its local inbox is full. It waits for no
+ * device memory.
+ */
 template <class Route>
 RINGD_FN bool send_local(const ringd_ctx *alone, uint64_t key, const payload<Route> &content)
 {
     routing_state &routing = *alone->routing;
     uint32_t seq = fetch_add(&routing.local_tail, 1u);
 
-    /* Room is made only between waves, so none that comes after a refusal can get this number. */
+    /* Room is made only between waves, so after one refusal all later senders are refused too. */
     if (seq - routing.local_head >= routing.local_room) {
         fetch_add(&routing.local_tail, ~0u);
         return false;
@@ -154,7 +165,7 @@ RINGD_FN bool send_local(const ringd_ctx *alone, uint64_t key, const payload<Rou
     return true;
 }
 
-/* Collective. The broker gets the event first, so that a full uplink means that nobody has. */
+/* Collective. The broker gets the event first, so that a full ring means that nobody has it. */
 template <class Route>
 RINGD_FN int publish_event(ringd_ctx *group, uint64_t key, const payload<Route> &content)
 {
@@ -194,7 +205,7 @@ RINGD_FN int publish_event(ringd_ctx *group, uint64_t key, const payload<Route> 
     return status;
 }
 
-/* Has `act` done by the threads that suit: the whole group only for a large parcel. */
+/* Runs `act` on the whole group for a large payload, and else on one thread. */
 template <bool Together, bool Small, class Context, class Act>
 RINGD_FN int run_on_group(Context *ctx, Act act)
 {

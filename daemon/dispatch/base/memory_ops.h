@@ -1,6 +1,10 @@
-/* Sixteen bytes at a time, to and from a lane across PCIe, or the board. */
+/* Loads, stores and fences for both engines: to a lane across PCIe, and to device memory. */
 #ifndef RD_DISPATCH_MEMORY_OPS_H
 #define RD_DISPATCH_MEMORY_OPS_H
+
+#include <ringd/kernel.h>
+
+#include "proto/wire/lane.h"
 
 namespace rd
 {
@@ -20,14 +24,18 @@ namespace rd
     for (uint32_t i = rd::thread_index(); i < (n); i += rd::block_threads)
 #define RD_ONCE() if (rd::thread_index() == 0)
 
-/* Chores go to the last warps, where they overlap with the first warp's part of a small message. */
+/*
+ * Runs a statement on one thread of the last warp, or of the `n`th before it. Bookkeeping done
+ * there overlaps with the first warp's work on a small message.
+ */
 #define RD_ONCE_LAST() RD_ONCE_BEFORE_LAST (0)
 #define RD_ONCE_BEFORE_LAST(n) \
     if (rd::thread_index() == rd::block_threads - 1 - (rd::block_threads >= 128 ? 32 * (n) : 0))
 
 /*
- * The threads that move one flat payload: the block if it is alone, else a warp for each. The
- * first warp comes last, as it has the message's bookkeeping to do meanwhile.
+ * The threads that copy one flat payload: the whole block if the wave has one message, else a warp
+ * for each. The first warp gets the last ranks, as it has the message's bookkeeping to do
+ * meanwhile.
  */
 struct thread_group {
     uint32_t rank, size;
@@ -63,19 +71,17 @@ RINGD_FN bool warp_any(bool value)
  * which needs NVRTC 12.4. Before that, two 64-bit words become one instruction, as the tests check
  * in the disassembly. Four 32-bit words do not: ptxas splits them wherever some are not used.
  */
+/* clang-format off */
 #if RD_NVRTC_VERSION >= 1204
-#define RD_LOAD_128(scope, address)                                                             \
-    ".reg .b128 all; ld.relaxed." scope ".global.b128 all, " address "; mov.b128 {low, high}, " \
-    "all;"
-#define RD_STORE_128(scope, address)                                                            \
-    ".reg .b128 all; mov.b128 all, {low, high}; st.relaxed." scope ".global.b128 " address ", " \
-    "all;"
+#define RD_LOAD_128(scope, at) \
+    ".reg .b128 all; ld.relaxed." scope ".global.b128 all, " at "; mov.b128 {low, high}, all;"
+#define RD_STORE_128(scope, at) \
+    ".reg .b128 all; mov.b128 all, {low, high}; st.relaxed." scope ".global.b128 " at ", all;"
 #else
-#define RD_LOAD_128(scope, address) "ld.relaxed." scope ".global.v2.u64 {low, high}, " address ";"
-#define RD_STORE_128(scope, address) "st.relaxed." scope ".global.v2.u64 " address ", {low, high};"
+#define RD_LOAD_128(scope, at) "ld.relaxed." scope ".global.v2.u64 {low, high}, " at ";"
+#define RD_STORE_128(scope, at) "st.relaxed." scope ".global.v2.u64 " at ", {low, high};"
 #endif
 
-/* clang-format off */
 #define RD_READ(name, scope)                                                       \
     RINGD_FN rd_cell name(const void *from)                                        \
     {                                                                              \
@@ -157,7 +163,7 @@ static __device__ __noinline__ void host_fence()
     asm volatile("fence.acq_rel.sys;" : : : "memory");
 }
 
-/* Without a release, and the microsecond that it costs. */
+/* A store to host memory without a release, which would cost a microsecond. */
 RINGD_FN void store_host(uint32_t *word, uint32_t value)
 {
     asm volatile("st.relaxed.sys.global.u32 [%0], %1;" : : "l"(word), "r"(value) : "memory");
@@ -178,7 +184,7 @@ RINGD_FN void prefetch(const void *start, uint32_t bytes)
         asm volatile("prefetch.global.L1 [%0];" : : "l"((const uint8_t *)start + at));
 }
 
-/* Between looks of a block that has nothing to do: leaves the SM and the board to others. */
+/* Between two polls of an idle block: leaves the multiprocessor and the control block to others. */
 RINGD_FN void back_off()
 {
     __nanosleep(200);
@@ -238,7 +244,9 @@ RINGD_FN void write_cell(void *to, rd_cell cell)
     store(&target->stamp, cell.stamp); /* release: pairs with the caller's read_reply() */
 }
 
-/* Half by half: only the clock's halves belong together, and a CPU has the host's own. */
+/*
+ * In two halves. Only the clock's halves belong together, and a CPU reads the host's clock itself.
+ */
 template <class T>
 RINGD_FN T read_device(const T *line)
 {

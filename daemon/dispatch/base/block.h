@@ -1,6 +1,9 @@
-/* All that one block of the dispatch loop knows. On a GPU it lives in shared memory. */
-#ifndef RD_BLOCK_H
-#define RD_BLOCK_H
+/* The state of one block of the dispatch loop. On a GPU it lives in shared memory. */
+#ifndef RD_DISPATCH_BLOCK_H
+#define RD_DISPATCH_BLOCK_H
+
+#include "daemon/dispatch/base/memory_ops.h"
+#include "daemon/dispatch/base/routes.h"
 
 namespace rd
 {
@@ -15,13 +18,14 @@ struct alignas(16) request_header {
     uint32_t deadline_low;
 };
 
-/* A message that the block has read, and may claim. */
+/* A message that the block has read from its slot, and may claim. */
 struct request {
     request_header header;
     union {
         /* Until it is claimed: 1 for each cell without this message's stamp. */
         alignas(16) uint8_t stale[RD_SLOT_CELLS];
-        uint64_t writes; /* from then on: how many the state holds once this message has run */
+        uint64_t
+            writes; /* from then on: how many writes the state holds once this message has run */
     };
 
     /* These follow from its place in the lane, so they are ready before it arrives. */
@@ -35,7 +39,7 @@ struct request {
     bool replayed;
     uint8_t old_mark; /* RD_MARK_* that a new engine left */
 
-    uint8_t same_key; /* 1 + the latest earlier pick with the same key lock, or 0 */
+    uint8_t same_key; /* 1 + the latest earlier request with the same key lock, or 0 */
     uint8_t record;   /* its place among a batch's messages */
     bool locked;
     uint32_t key_lock;
@@ -45,7 +49,7 @@ struct request {
     uint32_t reply_len;
 };
 
-/* The lane that the block holds, or held last. */
+/* The lane that the block owns, or owned last. */
 struct lane_view {
     uint8_t *memory;
     rd_lane_shape shape;
@@ -55,38 +59,39 @@ struct lane_view {
     uint32_t replay_from, replay_count;
     uint32_t finished;
     bool owned;
-    bool served; /* since it was taken in hand */
+    bool served; /* since the block acquired it */
 };
 
 enum lock_wait : uint8_t {
     not_waiting,
-    still_waiting, /* the last look ended in a wait for access, which is to go on */
-    was_waiting,   /* an earlier one did, so the gate may still hold the block's place */
+    still_waiting, /* the last poll ended in a wait for access, which is to go on */
+    was_waiting,   /* an earlier one did, so the lock may still name this block as its waiter */
 };
 
 struct block_state {
-    /* What the next look does. Thread 0 sets these, between barriers. */
+    /* What the next poll does. Thread 0 sets these, between barriers. */
     lane_view lane;
-    uint32_t first, want; /* read `want` slots into the picks from `first` on */
+    uint32_t first, want; /* read `want` slots into the requests from `first` on */
     uint32_t lanes, turns;
     uint32_t gathered[RD_MAX_LANES / 32]; /* a bit for each lane that this batch has been to */
     bool survey, scan;
     bool idle, token;
     uint64_t contended_until; /* other lanes had work a short while before this */
 
-    /* What the last look found. */
+    /* What the last poll found. */
     rd_doorbell bell;
     rd_block_status status;
     uint64_t next_scan;
     uint64_t clock_offset;
-    uint32_t best; /* the most urgent other lane with work: its urgency << 10, and its index */
-    bool fits_fast_path;  /* the first pick can go by express.h, as far as it alone says */
+    uint32_t
+        best; /* the most urgent other lane with work: its urgency << lane_bits, and its index */
+    bool fits_fast_path;  /* nothing in the first request itself rules out fast_path.h */
     uint8_t unused_stale; /* the doorbell's, as it is read like a cell */
     lock_wait lock_state;
     alignas(16) uint32_t request_buffer[max_claim][small_room / 4];
 
     /* The claim. */
-    uint32_t count; /* picks that can run; only ever lowered between two looks */
+    uint32_t count; /* requests that can run; only ever lowered between two polls */
     uint32_t type;
     int32_t decision; /* the lane's first message gets this answer without a claim */
     bool deferred;    /* the lane has work, but another goes first */
@@ -95,9 +100,9 @@ struct block_state {
     uint64_t began_ns;
     uint32_t batch_count;
     uint32_t grid_request, handler_count;
-    uint32_t zero;                /* which the compiler cannot know */
-    uint8_t quota[message_count]; /* how many of each type this block gets through quickly */
-    bool brief[message_count];    /* its last claim of that type was */
+    uint32_t zero; /* always 0, but the compiler cannot know that: see make_context() */
+    uint8_t quota[message_count]; /* how many of each type fit in claim_ns, by experience */
+    bool brief[message_count];    /* whether its last claim of that type took less than brief_ns */
     request requests[max_claim];
     message messages[widest_block_wave];
     uint32_t entries[has_key_tables ? widest_wave : 1][state_count + 1];

@@ -2,8 +2,12 @@
  * What follows from the manifest, worked out at compile time, so that a kernel pays only for the
  * features that it uses.
  */
-#ifndef RD_PLAN_H
-#define RD_PLAN_H
+#ifndef RD_DISPATCH_PLAN_H
+#define RD_DISPATCH_PLAN_H
+
+#include <ringd/kernel.h>
+
+#include "daemon/abi/control_block.h"
 
 namespace rd
 {
@@ -137,7 +141,7 @@ constexpr uint32_t reply_buffer_bytes = sum_plans().reply_buffer_bytes;
 constexpr bool has_key_tables = false RINGD_STATES(RD_PER_KEY);
 #undef RD_PER_KEY
 
-/* Whether some of its messages must keep out others, beyond those of the same key. */
+/* Whether some messages must exclude others, beyond those with the same key. */
 constexpr bool has_access_lock = sum_plans().writes || (sum_plans().reads && has_keyed);
 
 /* The grid runs one claim at a time, so its keys need locks only against a sweep for idle ones. */
@@ -160,7 +164,7 @@ RINGD_FN constexpr uint32_t count_key_locks()
 
 constexpr uint32_t key_lock_count = count_key_locks();
 
-/* Gathering a batch and summoning the grid both need one block to see all lanes. */
+/* To gather a batch, or to call in the grid, one block must see all lanes. */
 constexpr bool single_poller = RINGD_SINGLE_POLLER;
 
 constexpr uint32_t block_requests = sum_plans().block_staging.requests;

@@ -1,6 +1,8 @@
-/* What follows from a manifest's routes and inboxes, and what a block knows of them. */
+/* What follows from a manifest's routes and inboxes, and what a block keeps of them. */
 #ifndef RD_DISPATCH_ROUTES_H
 #define RD_DISPATCH_ROUTES_H
+
+#include "daemon/dispatch/base/plan.h"
 
 namespace rd
 {
@@ -39,7 +41,7 @@ RINGD_ROUTES(RD_LIMIT)
 struct routes_plan {
     uint32_t count;
     bool sends;           /* or publishes */
-    uint32_t local_cells; /* of the largest letter that may stay in its block */
+    uint32_t local_cells; /* of the largest message that may stay in its block */
 };
 
 RINGD_FN constexpr routes_plan sum_routes()
@@ -63,7 +65,9 @@ constexpr bool has_forwards = RINGD_HAS_FORWARDS;
 constexpr bool has_sends = sum_routes().sends;
 constexpr bool has_messaging = has_inbox || route_count;
 
-/* With `messaging: shared_memory`, a block keeps up to 8 KiB of the letters that it sends. */
+/*
+ * With `messaging: shared_memory`, a block keeps up to 8 KiB of the messages that it sends itself.
+ */
 constexpr uint32_t local_cells = sum_routes().local_cells;
 constexpr bool has_local_inbox = local_cells > 0;
 constexpr uint32_t local_slots = !has_local_inbox   ? 1
@@ -86,18 +90,21 @@ RINGD_FN bool is_denied(uint32_t lane, [[maybe_unused]] uint32_t type)
 #undef RD_IS
 }
 
-/* A pick's return address: the first four fields are as in an rd_inbox_header. */
+/* Where a request's reply goes. The first four fields are as in an rd_inbox_header. */
 struct return_address {
     uint32_t serial, seq;
     uint16_t path;
     uint8_t origin;
-    bool forwarded;           /* it is being forwarded, and its pick now leads to the next inbox */
-    bool reported;            /* as a dead letter */
+    bool forwarded;           /* its rd::request now points at a slot of the next inbox */
+    bool reported;            /* its failure has already become a dead letter */
     rd_control_block *caller; /* of the lane in `path`; NULL: nobody waits for a reply */
     rd_cell *page;            /* where a flat reply goes; NULL for nowhere */
 };
 
-/* A lane of some kernel. Lanes go only while all kernels are stopped, so it holds for a launch. */
+/*
+ * A lane of some kernel. Lanes are removed only while all kernels are stopped, so a copy stays
+ * valid until the launch ends.
+ */
 struct caller_lane {
     rd_lane_shape shape;
     uint8_t *memory;
@@ -106,23 +113,24 @@ struct caller_lane {
 };
 
 struct routing_state {
-    rd_routing_head head; /* these two are copied from the board's rd_routing_table */
+    rd_routing_head head; /* these two are copied from the control block's routing table */
     rd_destination routes[max_u32(route_count, 1)];
     rd_routing_table *table;
-    bool backpressure;       /* as of the last look */
-    uint32_t serial;         /* of the lane in hand */
-    uint32_t taken_from;     /* where the inbox in hand stood when it was taken */
+    bool backpressure;       /* as of the last poll */
+    uint32_t serial;         /* of the owned lane */
+    uint32_t taken_from;     /* the cursor of the owned inbox when the block acquired it */
     caller_lane last_caller; /* saves a lone caller's next reply two trips to device memory */
-    uint32_t last_route;     /* plus 1: that the first message of the last wave went on by */
-    uint32_t reserved_route, reserved_shard; /* likewise: where it has room for the present one */
+    uint32_t last_route; /* 1 + the route by which the last wave's first message was forwarded */
+    uint32_t reserved_route, reserved_shard; /* 1 + the route, and its inbox, of reserve_ahead() */
     return_address addresses[max_claim];
 
     /*
-     * The letters that stay. Each also has its place in the block's own inbox, and is written there
-     * without waiting, so that it outlives the launch and the engine. But it is read from here.
+     * Local messages, which this block sends to itself and reads from shared memory. Each is also
+     * written, without waiting, to the block's own inbox, so that it outlives the launch and the
+     * engine.
      */
-    uint32_t local_inbox; /* that inbox's index, */
-    uint32_t local_room;  /* or 0 here if the block has none */
+    uint32_t local_inbox; /* the index of that inbox */
+    uint32_t local_room;  /* 0 if the block has none */
     uint32_t local_from, local_head, local_tail;
     rd_cell local[local_slots][max_u32(local_cells, 1)];
 };

@@ -1,0 +1,85 @@
+/* A wave: the messages of a claim that run at the same time, and where their payloads lie. */
+#ifndef RD_DISPATCH_WAVE_H
+#define RD_DISPATCH_WAVE_H
+
+#include "daemon/dispatch/base/block.h"
+
+namespace rd
+{
+
+/* `j` counts from the wave's first request. */
+struct wave {
+    const block &b;
+    type_plan plan;
+    uint32_t first, count;
+
+    RD_METHOD bool on_grid() const
+    {
+        return has_grid && plan.scope == RINGD_SCOPE_GRID;
+    }
+
+    /* A group whose size the compiler knows needs no register for each address in flight. */
+    RD_METHOD thread_group copiers() const
+    {
+        return group_for(widest_wave == 1 ? 1 : count);
+    }
+
+    RD_METHOD request &request_at(uint32_t j) const
+    {
+        return b.s.requests[first + j];
+    }
+
+    RD_METHOD message *messages() const
+    {
+        return on_grid() ? b.grid()->messages : b.s.messages;
+    }
+
+    RD_METHOD message &message_at(uint32_t j) const
+    {
+        return messages()[has_batch && plan.batch ? request_at(j).record : j];
+    }
+
+    RD_METHOD uint8_t *staged_request(uint32_t j) const
+    {
+        return (on_grid() ? (uint8_t *)(b.grid() + 1) : b.staging()) + j * plan.in_stride;
+    }
+
+    RD_METHOD uint8_t *staged_reply(uint32_t j) const
+    {
+        uint8_t *part =
+            on_grid() ? (uint8_t *)(b.grid() + 1) + grid_requests : b.staging() + block_requests;
+
+        return part + j * plan.out_stride + sizeof(reply_head);
+    }
+
+    RD_METHOD uint8_t *reply(uint32_t j) const
+    {
+        return plan.room
+                   ? b.s.reply_buffer + j * (plan.room + sizeof(reply_head)) + sizeof(reply_head)
+                   : staged_reply(j);
+    }
+
+    /* Whether a message must never start twice. A read that ran again would also send again. */
+    RD_METHOD bool runs_once() const
+    {
+        return has_sends || plan.access != RINGD_ACCESS_READ;
+    }
+
+    RD_METHOD uint32_t started_bits(const request &p) const
+    {
+        return p.old_mark | RD_MARK_STARTED | (runs_once() ? RD_MARK_WRITE : 0);
+    }
+
+    RD_METHOD int32_t outcome(uint32_t j) const
+    {
+        const message &own = message_at(j), &lead = plan.batch ? messages()[0] : own;
+        int32_t refusal = request_at(j).refusal;
+        int32_t status = RINGD_DEBUG && lead.trouble ? lead.trouble : own.status;
+
+        return refusal ? refusal : status;
+    }
+};
+
+} // namespace rd
+
+#endif
