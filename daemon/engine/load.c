@@ -2,12 +2,27 @@
  * Loading, replacing and unloading a kernel. All that is slow, such as filling state from files,
  * comes before the stop; nothing of the old version is given up until the new one is sure to run.
  */
+#include "daemon/engine/load.h"
+
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/engine/files.h"
-#include "daemon/engine/keeping.h"
+#include "daemon/engine/core/attach.h"
+#include "daemon/engine/core/memory.h"
+#include "daemon/engine/core/poller.h"
+#include "daemon/engine/core/refusal.h"
+#include "daemon/engine/core/reply.h"
+#include "daemon/engine/core/residency.h"
+#include "daemon/engine/core/shared_stats.h"
+#include "daemon/engine/messaging/inboxes.h"
+#include "daemon/engine/messaging/routing.h"
+#include "daemon/engine/state/lineage.h"
+#include "daemon/engine/state/refill.h"
+#include "daemon/engine/state/restore.h"
+#include "daemon/engine/state/snapshot_write.h"
+#include "daemon/engine/state/state_init.h"
+#include "daemon/engine/state/transfer.h"
 #include "daemon/storage/fit.h"
 
 static void free_code(struct rd_code *code)
@@ -17,7 +32,7 @@ static void free_code(struct rd_code *code)
     if (code->program)
         rd_device_unload(code->program);
     rd_device_free(&code->staging);
-    free(code->runs);
+    free(code->timers);
     free(code);
 }
 
@@ -32,7 +47,7 @@ static int admit(const struct rd_engine *engine, const struct rd_kernel *kernel,
     for (unsigned i = 0; i < RD_MAX_KERNELS; i++)
         if (engine->kernels[i] && engine->kernels[i] != kernel)
             others[count++] = engine->kernels[i]->code->info.footprint;
-    room = rd_room_for(&engine->device.capacity, own, others, count, &scarce);
+    room = rd_room_for(&engine->device_info.capacity, own, others, count, &scarce);
     if (room > RD_MAX_BLOCKS)
         room = RD_MAX_BLOCKS;
     if (own->blocks <= room)
@@ -44,14 +59,14 @@ static int admit(const struct rd_engine *engine, const struct rd_kernel *kernel,
                    own->each[RD_REGISTERS], own->each[RD_SHARED_BYTES]);
 }
 
-static int make_room(struct rd_code *code, struct rd_error *err)
+static int make_room(struct rd_device *device, struct rd_code *code, struct rd_error *err)
 {
     const struct rd_program_info *info = &code->info;
 
-    code->runs = calloc(info->footprint.blocks, sizeof *code->runs);
-    if (!code->runs)
+    code->timers = calloc(info->footprint.blocks, sizeof *code->timers);
+    if (!code->timers)
         return rd_fail_errno(err, "cannot load the kernel");
-    if (rd_device_create(&code->staging,
+    if (rd_device_create(device, &code->staging,
                          info->needs.grid_bytes + info->needs.block_bytes * info->footprint.blocks,
                          true, err))
         return rd_error_prefix(err, "room for messages of max_input_bytes and max_output_bytes: ");
@@ -59,39 +74,39 @@ static int make_room(struct rd_code *code, struct rd_error *err)
 }
 
 /*
- * Returns with all kernels stopped. On failure the kernel has its old code, if it had any. What is
- * left in `spent` is for the caller to free once they go on. Only a loaded program says how much
- * memory it needs, and getting that takes as long as all the rest, so kernels serve meanwhile.
+ * Pauses all kernels twice: to load the program, and to swap it in. In between they serve while its
+ * staging memory is created, whose size only the loaded program gives. Returns with all stopped. On
+ * failure the kernel keeps its old code, if any. The caller frees `spent` after the resume.
  */
 static int change_code(struct rd_engine *engine, struct rd_kernel *kernel,
                        const struct rd_kernel_plan *plan, int image, struct rd_memory *spent,
                        struct rd_error *err)
 {
-    struct rd_code *old = kernel->code, *code = calloc(1, sizeof *code), *loser;
+    struct rd_code *old = kernel->code, *code = calloc(1, sizeof *code), *unused;
     int status;
 
     rd_stop_all(engine);
     if (!code)
         return rd_fail_errno(err, "cannot load the kernel");
     code->plan = *plan;
-    code->program = rd_device_load(image, plan, &code->info, err);
+    code->program = rd_device_load(engine->device, image, plan, &code->info, err);
     status = code->program ? admit(engine, kernel, &code->info.footprint, err) : err->status;
     if (!status) {
-        rd_get_going(engine);
-        status = make_room(code, err);
+        rd_resume_all_and_wait(engine);
+        status = make_room(engine->device, code, err);
         rd_stop_all(engine);
     }
     if (!status) {
         kernel->code = code;
-        status = rd_rehearse(engine, kernel, err);
+        status = rd_probe_launch(engine, kernel, err);
     }
     kernel->code = status ? old : code;
-    loser = status ? code : old;
-    if (loser) {
-        *spent = loser->staging;
-        loser->staging.address = NULL;
+    unused = status ? code : old;
+    if (unused) {
+        *spent = unused->staging;
+        unused->staging.address = NULL;
     }
-    free_code(loser);
+    free_code(unused);
     return status;
 }
 
@@ -99,7 +114,7 @@ static void free_kernel(struct rd_kernel *kernel)
 {
     free_code(kernel->code);
     rd_free_states(kernel->states);
-    rd_free_mailbox(&kernel->mailbox);
+    rd_free_inboxes(&kernel->inboxes);
     rd_device_free(&kernel->control);
     free(kernel);
 }
@@ -122,29 +137,31 @@ static struct rd_kernel *make_kernel(struct rd_engine *engine,
     kernel->signals = &engine->signals[command->kernel];
     kernel->device_signals = &engine->device_signals[command->kernel];
     memset(kernel->signals, 0, sizeof *kernel->signals);
-    kernel->paused = command->flags & RD_LOAD_PAUSED;
-    kernel->rebuild = kept;
-    kernel->fresh = true;
-    kernel->frozen = !kept;
+    kernel->device = engine->device;
+    kernel->holds =
+        (command->flags & RD_LOAD_PAUSED ? RD_HOLD_PAUSED : 0) | (kept ? 0 : RD_HOLD_LOAD);
+    kernel->next_flags = RD_LAUNCH_HOOK | RD_LAUNCH_FRESH | (kept ? RD_LAUNCH_REBUILD : 0);
     kernel->active_at = rd_now_ns();
 
     if (kept)
         status = rd_import_memory(kernel, plan, &fds->fd[1], err);
     else
-        status = rd_device_create(&kernel->control, sizeof(struct rd_control_block), true, err);
+        status = rd_device_create(engine->device, &kernel->control, sizeof(struct rd_control_block),
+                                  true, err);
     if (!status)
-        status = rd_open_mailbox(engine, &kernel->mailbox, plan,
+        status = rd_open_inboxes(engine, &kernel->inboxes, plan,
                                  kept ? fds->fd[fds->count - 1] : -1, err);
-    if (status || rd_open_state(engine, kernel, command, answer)) {
+    if (status || rd_snapshot_dir_find(&kernel->snapshots, engine->state_dir, plan->id, err) ||
+        rd_open_state(engine, kernel, command, answer)) {
         free_kernel(kernel);
         return NULL;
     }
-    kernel->refusing = plan->required & ~kernel->origin.sources.filled;
+    rd_set_hold(kernel, RD_HOLD_UNFILLED, plan->required & ~kernel->origin.sources.filled);
     return kernel;
 }
 
-int rd_inherit(struct rd_engine *engine, const struct rd_engine_command *command,
-               const struct rd_fds *fds, struct rd_error *err)
+int rd_import_kernel(struct rd_engine *engine, const struct rd_engine_command *command,
+                     const struct rd_fds *fds, struct rd_error *err)
 {
     struct rd_engine_answer answer = {0};
     struct rd_code *code = calloc(1, sizeof *code);
@@ -175,12 +192,12 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
         return answer->error.status;
     status = change_code(engine, kernel, &command->plan, fds->fd[0], &spent, &answer->error);
     if (!status && !(command->flags & RD_LOAD_KEPT))
-        rd_restore_letters(engine, kernel);
+        rd_restore_inboxes(engine, kernel);
     if (status)
         free_kernel(kernel);
     else
         engine->kernels[command->kernel] = kernel;
-    rd_get_going(engine);
+    rd_resume_all_and_wait(engine);
     rd_device_free(&spent);
     return status;
 }
@@ -193,17 +210,17 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     struct rd_error *err = &answer->error;
     struct rd_refill refill = {0};
     struct rd_memory spent = {0};
-    struct rd_mailbox mailbox;
+    struct rd_inbox_set inboxes;
     bool new_params = !rd_same_params(&kernel->code->plan.params, &plan->params);
     bool reset = command->flags & RD_LOAD_RESET_STATE;
     int status;
 
     rd_end_restore(engine, kernel);
-    if (rd_prepare_mailbox(engine, kernel, &mailbox, plan, err) ||
+    if (rd_prepare_inboxes(engine, kernel, &inboxes, plan, err) ||
         (reset ? rd_prepare_fresh(engine, plan, &refill, err)
                : rd_prepare_refill(engine, kernel, plan, command->flags, &refill, answer))) {
-        rd_free_mailbox(&mailbox);
-        rd_release(engine, kernel);
+        rd_free_inboxes(&inboxes);
+        rd_release(engine, kernel, RD_HOLD_LOAD);
         return err->status;
     }
     if (reset)
@@ -213,43 +230,44 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     if (!status) {
         rd_end_transfer(engine, kernel);
         if (command->flags & RD_LOAD_RESUME)
-            kernel->paused = false;
+            rd_set_hold(kernel, RD_HOLD_PAUSED, false);
         if (reset) {
             rd_swap_states(kernel->states, refill.states);
             kernel->origin.sources = refill.sources;
         } else {
             answer->changed = rd_commit_refill(kernel, &refill) || new_params;
         }
-        rd_change_mailbox(engine, kernel, &mailbox, reset);
-        rd_release_lanes(engine, kernel, command->flags & RD_LOAD_DROP_LANES);
-        rd_lift_bars(engine, kernel);
-        kernel->fresh = kernel->frozen = true;
+        rd_change_inboxes(engine, kernel, &inboxes, reset);
+        rd_free_lanes(engine, kernel, command->flags & RD_LOAD_DROP_LANES);
+        rd_lift_quarantine(engine, kernel);
+        rd_set_hold(kernel, RD_HOLD_LOAD, true);
+        kernel->next_flags |= RD_LAUNCH_FRESH;
         kernel->unsaved |= new_params || plan->has_hook; /* which may convert the state */
     }
-    rd_get_going(engine);
+    rd_resume_all_and_wait(engine);
     if (status)
-        rd_release(engine, kernel);
+        rd_release(engine, kernel, RD_HOLD_LOAD);
     rd_device_free(&spent);
     rd_free_states(refill.states);
-    rd_free_mailbox(&mailbox);
+    rd_free_inboxes(&inboxes);
     return status;
 }
 
-/* Before the start, so no lane is published yet. A hook may act otherwise on state that is new. */
+/* Runs only the hook, so that a fault is its own: once on new state, and once on old. */
 static void try_hook(struct rd_engine *engine, struct rd_kernel *kernel, uint32_t generation)
 {
     engine->generation = generation;
     for (int launch = 0; launch < 2; launch++) {
         engine->serving = true;
-        rd_settle(engine, kernel);
+        rd_ensure_launched(engine, kernel);
         engine->serving = false;
-        while (kernel->launched && !rd_is_resident(kernel)) {
+        while (rd_is_launched(kernel) && !rd_is_resident(kernel)) {
             sched_yield();
-            rd_breathe(engine);
+            rd_service_events(engine);
         }
         rd_stop_all(engine);
         rd_device_flush(); /* by when a fault has come to light */
-        rd_go_on(engine);
+        rd_resume_all(engine);
     }
 }
 
@@ -259,7 +277,6 @@ void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
     struct rd_kernel *kernel = engine->kernels[command->kernel];
     struct rd_engine_answer answer = {.tag = command->tag};
     struct rd_error *err = &answer.error;
-    struct rd_fds memory = {0};
     uint32_t kept = 1 + command->plan.state_count + (command->plan.mail.port_count > 0);
     int status;
 
@@ -279,16 +296,13 @@ void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
 
     kernel = engine->kernels[command->kernel];
     if (command->flags & RD_LOAD_RESET_STATE)
-        rd_begin_anew(engine, kernel, &answer.notice);
+        rd_reset_history(engine, kernel, &answer.notice);
     if (command->flags & RD_LOAD_TRY_HOOK)
         try_hook(engine, kernel, command->serial);
-    rd_describe_state(kernel, &answer);
-    rd_lend_memory(kernel, &memory);
-    /* First, so that no write is acknowledged on state that would not outlive this engine. */
-    rd_answer(&answer, &memory);
-    rd_follow_filling(engine, kernel);
-    rd_release(engine, kernel);
-    rd_mailbox_lent(engine, kernel);
+    rd_answer_with_memory(kernel, &answer);
+    rd_update_unfilled(engine, kernel);
+    rd_release(engine, kernel, RD_HOLD_LOAD);
+    rd_inboxes_exported(engine, kernel);
 }
 
 int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
@@ -298,20 +312,20 @@ int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
 
     rd_end_restore(engine, kernel);
     rd_end_transfer(engine, kernel);
-    rd_close_mailbox(engine, kernel, true);
+    rd_close_inboxes(engine, kernel, true);
     if (command->flags & RD_DISCARD_STATE ? rd_discard_snapshots(engine, kernel, err)
                                           : rd_save_final(engine, kernel, err)) {
-        rd_close_mailbox(engine, kernel, false);
-        rd_release(engine, kernel);
+        rd_close_inboxes(engine, kernel, false);
+        rd_release(engine, kernel, RD_HOLD_LOAD);
         return err->status;
     }
     rd_stop_all(engine);
     rd_device_flush();
-    rd_empty_mailbox(engine, kernel, !(command->flags & RD_DISCARD_STATE), RINGD_E_UNKNOWN_KERNEL);
-    rd_release_lanes(engine, kernel, true);
+    rd_empty_inboxes(engine, kernel, !(command->flags & RD_DISCARD_STATE), RINGD_E_UNKNOWN_KERNEL);
+    rd_free_lanes(engine, kernel, true);
     rd_sample(engine, command->kernel); /* its last counts */
     engine->kernels[command->kernel] = NULL;
     free_kernel(kernel);
-    rd_go_on(engine);
+    rd_resume_all(engine);
     return RINGD_OK;
 }

@@ -35,7 +35,7 @@ struct stored_state {
 struct stored_head {
     char id[64];
     uint64_t epoch, writes, taken_ms;
-    uint32_t state_count, has_letters;
+    uint32_t state_count, has_messages;
     struct stored_state states[RD_MAX_STATES]; /* only that many, */
 
     /* and straight after them, each with only the entries in use: */
@@ -132,7 +132,7 @@ int rd_snapshot_write_head(struct rd_snapshot_writer *writer, const struct rd_sn
         .writes = head->stamp.writes,
         .taken_ms = head->stamp.taken_ms,
         .state_count = head->state_count,
-        .has_letters = head->has_letters,
+        .has_messages = head->has_messages,
     };
     char *end = (char *)&stored + states_end(head->state_count);
 
@@ -173,7 +173,7 @@ struct rd_snapshot {
     int fd;
     char *path;
     uint64_t checksum;
-    uint32_t state, state_count; /* letters count as a state here */
+    uint32_t state, state_count; /* messages count as a state here */
     struct bounds bounds[RD_MAX_STATES + 1];
     uint64_t seen;  /* of the present state */
     size_t at, len; /* within the block */
@@ -292,14 +292,14 @@ static bool take_head(struct rd_snapshot *snapshot, const struct preamble *pream
 
     memcpy(&stored, snapshot->block, MIN(len, sizeof stored));
     at = states_end(stored.state_count);
-    if (!stored.state_count || stored.state_count > RD_MAX_STATES || stored.has_letters > 1 ||
+    if (!stored.state_count || stored.state_count > RD_MAX_STATES || stored.has_messages > 1 ||
         len <= at || stored.id[sizeof stored.id - 1])
         return false;
     memset(head, 0, sizeof *head);
     memcpy(head->id, stored.id, sizeof stored.id);
     head->stamp = (struct rd_snapshot_stamp){stored.epoch, stored.writes, stored.taken_ms};
     head->state_count = stored.state_count;
-    head->has_letters = stored.has_letters;
+    head->has_messages = stored.has_messages;
     snapshot->state_count = rd_stream_count(head);
     snapshot->bounds[head->state_count] = (struct bounds){8, 0, UINT64_MAX};
     for (uint32_t i = 0; i < head->state_count; i++)

@@ -32,12 +32,12 @@ struct rd_snapshot_head {
     struct rd_param_records params;
     uint32_t state_count;
     struct rd_state_plan states[RD_MAX_STATES]; /* only what rd_check_same_states() compares */
-    bool has_letters; /* a last stream holds other kernels' messages, as rd_saved_letter has them */
+    bool has_messages;                          /* a last stream holds other kernels' messages */
 };
 
 static inline uint32_t rd_stream_count(const struct rd_snapshot_head *head)
 {
-    return head->state_count + head->has_letters;
+    return head->state_count + head->has_messages;
 }
 
 struct rd_key_record {

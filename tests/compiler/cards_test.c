@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/engine/admission.h"
+#include "daemon/engine/device/admission.h"
 #include "tests/compiler/harness.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))

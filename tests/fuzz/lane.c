@@ -12,7 +12,13 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
-#include "proto/wire/lane_memory.h"
+#include "daemon/engine/core/attach.h"
+#include "daemon/engine/core/lane.h"
+#include "daemon/engine/core/poller.h"
+#include "daemon/engine/core/refusal.h"
+#include "daemon/engine/core/residency.h"
+#include "daemon/engine/core/shared_stats.h"
+#include "daemon/engine/core/wakeup.h"
 #include "tests/lanes/rig.h"
 
 #define MOAT_BYTES (UINT64_C(8) << 30)
@@ -28,11 +34,11 @@ enum move {
     RING,    /* moves a word of the doorbell */
     JUMP,    /* to any message number */
     ANSWER,  /* forges a reply */
-    SLEEP,   /* with any wishes, and knocks */
+    SLEEP,   /* with any wishes, and sends a wake-up */
     WAIT,    /* for some steps */
     HONEST,  /* the other caller sends */
     READ,    /* the engine reads the lane */
-    RECOVER, /* a stop, and the lane is taken up as by a new engine, barred or not */
+    RECOVER, /* a stop, and the lane is taken up as by a new engine, quarantined or not */
     MOVES
 };
 
@@ -56,7 +62,7 @@ static struct run {
     uint32_t seq;     /* of the scribbler's next request */
     uint32_t longest; /* of the lengths within the limit that its slots have ever had */
     uint32_t moves, waits, late_steps, owed;
-    bool recover, bar;
+    bool recover, quarantine;
 } run;
 
 /* ---- The scribbler's moves ---- */
@@ -141,7 +147,7 @@ static void fall_asleep(void)
     lane->head->ahead = draw_number();
     lane->head->reach = draw_number();
     send(scribbler.socket, &core, sizeof core, MSG_DONTWAIT);
-    kernel->parked = draw(1) & 1;
+    rd_set_hold(kernel, RD_HOLD_PARKED, draw(1) & 1);
     rd_await_events(&engine, 0);
     rd_serve_wakes(&engine);
     rd_unpark(&engine, kernel);
@@ -172,11 +178,11 @@ static void make_move(void)
     } else if (move == READ) {
         rd_kernel_has_work(kernel);
         rd_serve_wakes(&engine);
-        rd_refuse_barred(&engine, kernel);
+        rd_refuse_requests(&engine, kernel);
         rd_sample(&engine, 0);
     } else {
         run.recover = true;
-        run.bar = draw(1) % 4 == 1;
+        run.quarantine = draw(1) % 4 == 1;
     }
     for (uint32_t seq = 0; seq < lane->shape.slots; seq++) {
         uint32_t len = rd_lane_cells(lane->head, rd_request_slot_at(&lane->shape, seq))->word[0];
@@ -258,7 +264,7 @@ static void clear_lane(struct rd_lane *each)
 {
     memset(each->head, 0, used_bytes());
     each->serial++;
-    each->barred = each->sleeping = false;
+    each->quarantined = each->sleeping = false;
     rd_publish_lane(&engine, each);
 }
 
@@ -319,9 +325,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     rd_lane_client_set_priority(&run.honest.caller, 127);
     do {
         launch();
-        lane->barred = run.bar;
+        lane->quarantined = run.quarantine;
         rd_publish_lane(&engine, lane);
-        rd_refuse_barred(&engine, kernel);
+        rd_refuse_requests(&engine, kernel);
         run.recover = false;
     } while (!is_over());
     return 0;

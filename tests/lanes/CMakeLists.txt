@@ -4,8 +4,8 @@
 function(rd_add_rig target flags)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   target_sources(${target} PRIVATE
-    ${here}/honest.c ${here}/rig.c ${PROJECT_SOURCE_DIR}/daemon/engine/cpu.c
-    ${PROJECT_SOURCE_DIR}/daemon/engine/cpu_crash.c)
+    ${here}/honest.c ${here}/rig.c ${PROJECT_SOURCE_DIR}/daemon/engine/device/cpu/cpu.c
+    ${PROJECT_SOURCE_DIR}/daemon/engine/device/cpu/crash.c)
   # A kernel finds the sanitizer's functions in the program that loads it.
   target_compile_definitions(${target} PRIVATE
     RIG_TREE="${PROJECT_BINARY_DIR}" RIG_KERNELS="${here}/kernels"
@@ -19,8 +19,9 @@ if(RINGD_SANITIZE)
   return()
 endif()
 
-# Only what touches a lane or the board is compiled again; the archives give the rest.
-set(watched bar.c events.c lanes.c recover.c residency.c shared_stats.c wake.c watch.c)
+# Only what touches a lane or the control block is compiled again; the archives give the rest.
+set(watched core/attach.c core/lane.c core/lane_recovery.c core/poller.c core/refusal.c
+  core/residency.c core/shared_stats.c core/wakeup.c faults/attribution.c tick.c)
 list(TRANSFORM watched PREPEND ${PROJECT_SOURCE_DIR}/daemon/engine/)
 add_library(races_watched OBJECT EXCLUDE_FROM_ALL ${watched}
   ${PROJECT_SOURCE_DIR}/proto/wire/lane_client.c ${PROJECT_SOURCE_DIR}/proto/wire/lane_memory.c)

@@ -4,7 +4,7 @@
  * lanes and their connections orders a running caller with the rest.
  *
  * ThreadSanitizer does not model fences, so it cannot vouch for "announce, fence, look again".
- * Instead, nothing but a knock wakes a parked kernel here, not even the engine's tick. With one
+ * Instead, nothing but a wake-up wakes a parked kernel here, not even the engine's tick. With one
  * caller at a time, a lost wake-up then leaves that caller waiting until its patience ends.
  */
 #include <fcntl.h>
@@ -15,14 +15,19 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 
-#include "proto/wire/lane_memory.h"
+#include "daemon/engine/core/attach.h"
+#include "daemon/engine/core/poller.h"
+#include "daemon/engine/core/residency.h"
+#include "daemon/engine/core/shared_stats.h"
+#include "daemon/engine/core/wakeup.h"
+#include "daemon/engine/tick.h"
 #include "tests/lanes/rig.h"
 
 #define BLOCKS 3
 #define MOST_SEATS 8
 #define MESSAGES 200 /* from each caller */
 #define PATIENCE_MS 20000
-#define DOZE_NS (20 * RD_US)
+#define SHORT_PARK_NS (20 * RD_US)
 #define UPSET_NS (3 * RD_MS)
 
 struct seat {
@@ -50,13 +55,13 @@ void announce_late(const struct rd_engine *own,
 
 int probe_yield(void)
 {
-    return usleep(4 * DOZE_NS / RD_US);
+    return usleep(4 * SHORT_PARK_NS / RD_US);
 }
 
 void announce_late(const struct rd_engine *own, struct rd_kernel *each)
 {
-    if (each->parked)
-        usleep(2 * DOZE_NS / RD_US);
+    if (rd_is_held(each, RD_HOLD_PARKED))
+        usleep(2 * SHORT_PARK_NS / RD_US);
     announce(own, each);
 }
 
@@ -97,11 +102,12 @@ static void *call(void *argument)
     struct honest *honest = &seat->honest;
     struct rd_lane_client *caller = &honest->caller;
     unsigned random = honest->seed;
-    uint64_t pause_ns = DOZE_NS;
+    uint64_t pause_ns = SHORT_PARK_NS;
 
     rd_lane_client_set_priority(caller, rand_r(&random) % 2);
     while (caller->submitted < MESSAGES) {
-        bool spin = rand_r(&random) % 4; /* one that sleeps knocks, which hides a lost knock */
+        bool spin =
+            rand_r(&random) % 4; /* one that sleeps sends a wake-up, which hides a lost wake-up */
 
         for (int burst = rand_r(&random) % (seat_count > 1 ? 4 : 64) ? 1 : 24; burst--;)
             while (!honest_send(honest))
@@ -122,16 +128,15 @@ static void load(const char *name)
     const struct rd_kernel_plan plan = {.grid = {BLOCKS, 1, 1}};
     char *path = rig_compile(name);
     int image = open(path, O_RDONLY | O_CLOEXEC);
-    struct rd_engine_hello hello;
+    struct rd_error err;
     struct rd_program_info info;
     struct rd_program *program;
 
-    REQUIRE(!rd_device_open(&engine.device, &hello));
-    engine.device.doze_ns = DOZE_NS;
-    if (!(program = rd_device_load(image, &plan, &info, &hello.error)))
-        rd_engine_fault("%s\n", hello.error.text);
+    engine.device_info.short_park_ns = SHORT_PARK_NS;
+    if (!(program = rd_device_load(engine.device, image, &plan, &info, &err)))
+        rd_engine_fault("%s\n", err.text);
     kernel = rig_add_kernel(&engine, program, &info);
-    rd_settle(&engine, kernel);
+    rd_ensure_launched(&engine, kernel);
     close(image);
     free(path);
 }
@@ -164,11 +169,10 @@ static void see_out(struct seat *seat)
 static void upset(unsigned turn)
 {
     if (turn % 3 == 0) {
-        rd_stop_all(&engine);
-        rd_go_on(&engine);
+        rd_relaunch_all(&engine);
     } else if (turn % 3 == 1) {
-        rd_freeze(&engine, kernel);
-        rd_thaw(&engine, kernel);
+        rd_hold(&engine, kernel, RD_HOLD_SNAPSHOT);
+        rd_release(&engine, kernel, RD_HOLD_SNAPSHOT);
     } else {
         rd_sample(&engine, 0);
     }
@@ -180,15 +184,15 @@ static void do_a_round(void)
     static unsigned upsets;
 
     rd_serve_wakes(&engine);
-    if (!kernel->parked && rd_now_ns() >= upset_at) {
+    if (!rd_is_held(kernel, RD_HOLD_PARKED) && rd_now_ns() >= upset_at) {
         upset(upsets++);
         upset_at = rd_now_ns() + UPSET_NS;
     }
-    if (!kernel->parked) {
+    if (!rd_is_held(kernel, RD_HOLD_PARKED)) {
         rd_tick(&engine);
-        parkings += kernel->dozed;
+        parkings += !(kernel->next_flags & RD_LAUNCH_HOOK);
     }
-    rd_await_events(&engine, DOZE_NS);
+    rd_await_events(&engine, SHORT_PARK_NS);
 }
 
 /* Returns how many callers there were. */
@@ -219,6 +223,7 @@ int main(int argc, char **argv)
         return 2;
     }
     prctl(PR_SET_TIMERSLACK, 1000);
+    rd_device_prepare();
     rig_open(&engine);
     load(argv[1]);
     callers = serve(strtoull(argv[3], NULL, 10));

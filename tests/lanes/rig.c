@@ -4,10 +4,14 @@
 #include <stdarg.h>
 #include <sys/socket.h>
 
-#include "daemon/abi/shared_stats.h"
+#include "daemon/engine/core/attach.h"
+#include "daemon/engine/core/memory.h"
+#include "daemon/engine/core/poller.h"
+#include "daemon/engine/core/reply.h"
+#include "daemon/engine/core/shared_stats.h"
+#include "daemon/engine/tick.h"
 #include "proto/base/json.h"
 #include "proto/base/paths.h"
-#include "proto/wire/lane_memory.h"
 
 /* These give eight slots, a window of four, and an arena that soon wraps around. */
 #define CAPACITY 8
@@ -20,10 +24,15 @@ static const struct rd_kernel_plan plan = {
     .states = {{.bytes = sizeof(uint64_t)}, {.bytes = sizeof(uint64_t), .per_key = 256}},
 };
 
-/* These two stand in for report.c, as there is no broker. */
+/* These stand in for reply.c and fatal.c, as there is no broker. */
 void rd_answer(const struct rd_engine_answer *answer, const struct rd_fds *fds)
 {
     REQUIRE(!answer->error.status && !fds);
+}
+
+void rd_engine_die(void)
+{
+    abort();
 }
 
 void rd_engine_fault(const char *format, ...)
@@ -39,12 +48,15 @@ void rd_engine_fault(const char *format, ...)
 void rig_open(struct rd_engine *engine)
 {
     static struct rd_signals signals;
-    int stats = memfd_create("gauges", 0);
+    int stats = memfd_create("stats", 0);
+    struct rd_engine_hello hello;
     struct rd_error err;
 
+    REQUIRE((engine->device = rd_device_open(&engine->device_info, &hello)));
     REQUIRE(ftruncate(stats, sizeof(struct rd_shared_stats)) == 0);
-    REQUIRE(dup2(stats, RD_STATS_FD) == RD_STATS_FD && !rd_open_shared_stats(&err));
+    REQUIRE(dup2(stats, RD_STATS_FD) == RD_STATS_FD && !rd_open_shared_stats(engine, &err));
     REQUIRE(!rd_open_events(engine, &err));
+    rd_register_hooks(engine);
     engine->signals = engine->device_signals = &signals;
     engine->key_seed = UINT64_C(0x2545f4914f6cdd1d);
     engine->caller_core = -1;
@@ -75,21 +87,25 @@ char *rig_compile(const char *name)
 struct rd_kernel *rig_add_kernel(struct rd_engine *engine, struct rd_program *program,
                                  const struct rd_program_info *info)
 {
-    static struct rd_run runs[RD_MAX_BLOCKS];
+    static struct rd_handler_timer timers[RD_MAX_BLOCKS];
     static struct rd_code code;
-    static struct rd_kernel kernel = {.code = &code, .fresh = true};
+    static struct rd_kernel kernel = {.code = &code,
+                                      .next_flags = RD_LAUNCH_HOOK | RD_LAUNCH_FRESH};
     struct rd_error err;
 
-    code = (struct rd_code){.plan = plan, .program = program, .info = *info, .runs = runs};
+    code = (struct rd_code){.plan = plan, .program = program, .info = *info, .timers = timers};
     kernel.signals = kernel.device_signals = engine->signals;
     rd_begin_epoch(&kernel.origin.history, (struct rd_epoch){.id = 1});
-    kernel.held = !program;
+    kernel.device = engine->device;
+    kernel.holds = program ? 0 : RD_HOLD_STOP;
     REQUIRE(!rd_device_create(
-        &code.staging, info->needs.grid_bytes + info->needs.block_bytes * info->footprint.blocks,
-        true, &err));
-    REQUIRE(!rd_device_create(&kernel.control, sizeof(struct rd_control_block), true, &err));
+        engine->device, &code.staging,
+        info->needs.grid_bytes + info->needs.block_bytes * info->footprint.blocks, true, &err));
+    REQUIRE(!rd_device_create(engine->device, &kernel.control, sizeof(struct rd_control_block),
+                              true, &err));
     for (uint32_t i = 0; i < plan.state_count; i++)
-        REQUIRE(!rd_device_create(&kernel.states[i], rd_state_bytes(&plan.states[i]), true, &err));
+        REQUIRE(!rd_device_create(engine->device, &kernel.states[i],
+                                  rd_state_bytes(&plan.states[i]), true, &err));
     return engine->kernels[0] = &kernel;
 }
 

@@ -5,7 +5,7 @@
 #ifndef RD_LANES_RIG_H
 #define RD_LANES_RIG_H
 
-#include "daemon/engine/engine.h"
+#include "daemon/engine/core/engine.h"
 #include "proto/wire/lane_client.h"
 #include "tests/fuzz/fuzz.h"
 

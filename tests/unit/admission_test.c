@@ -1,7 +1,7 @@
 /* The arithmetic of admission, on the figures of a large GPU. */
 #include <criterion/criterion.h>
 
-#include "daemon/engine/admission.h"
+#include "daemon/engine/device/admission.h"
 
 static const struct rd_capacity gpu = {100, {32, 2048, 65536, 200000}};
 static const struct rd_footprint light = {10, 8, {1, 256, 8192, 20000}};

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/broker/guard/tether.h"
-#include "daemon/engine/host_room.h"
+#include "daemon/engine/device/cpu/host_memory.h"
 #include "daemon/storage/disk.h"
 
 TestSuite(host, .fini = remove_scratch_dir);
@@ -30,14 +30,14 @@ Test(host, room_is_the_least_that_the_machine_or_any_group_above_has_left)
     put("proc/self", "cgroup", "0::/slice/unit\n");
     put("sys/fs/cgroup/slice/unit", "memory.max", "max\n");
     put("sys/fs/cgroup/slice/unit", "memory.current", "100\n");
-    cr_expect_eq(rd_host_room(scratch_dir()), 8192);
+    cr_expect_eq(rd_host_memory_left(scratch_dir()), 8192);
 
     put("sys/fs/cgroup/slice", "memory.max", "1000\n");
     put("sys/fs/cgroup/slice", "memory.current", "1100\n");
-    cr_expect_eq(rd_host_room(scratch_dir()), 0);
+    cr_expect_eq(rd_host_memory_left(scratch_dir()), 0);
 
     put("sys/fs/cgroup/slice", "memory.stat", "shmem 500\ninactive_file 300\nactive_file 20\n");
-    cr_expect_eq(rd_host_room(scratch_dir()), 220);
+    cr_expect_eq(rd_host_memory_left(scratch_dir()), 220);
 }
 
 Test(host, room_heeds_a_container_whose_group_of_version_1_is_mounted_as_the_top)
@@ -45,7 +45,7 @@ Test(host, room_heeds_a_container_whose_group_of_version_1_is_mounted_as_the_top
     put("proc/self", "cgroup", "5:cpu:/docker/abc\n4:memory:/docker/abc\n0::/\n");
     put("sys/fs/cgroup/memory", "memory.limit_in_bytes", "1000\n");
     put("sys/fs/cgroup/memory", "memory.usage_in_bytes", "400\n");
-    cr_expect_eq(rd_host_room(scratch_dir()), 600);
+    cr_expect_eq(rd_host_memory_left(scratch_dir()), 600);
 }
 
 /* This process stands in for the next to get the child's pid. */

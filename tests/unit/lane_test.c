@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "client/lib/copy.h"
-#include "daemon/engine/recover.h"
+#include "daemon/engine/core/lane_recovery.h"
 #include "proto/wire/lane_client.h"
 #include "proto/wire/lane_memory.h"
 

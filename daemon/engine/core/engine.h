@@ -1,0 +1,207 @@
+/* The engine's state: its kernels and their lanes. Only the engine's one thread uses it. */
+#ifndef RD_ENGINE_H
+#define RD_ENGINE_H
+
+#include <sched.h>
+
+#include "daemon/abi/shared_stats.h"
+#include "daemon/engine/device/device.h"
+#include "daemon/storage/snapshot_dir.h"
+#include "proto/base/buffer.h"
+#include "proto/base/packet.h"
+#include "proto/base/stopwatch.h"
+#include "proto/wire/lane_memory.h"
+
+struct rd_lane {
+    struct rd_kernel *kernel;
+    struct rd_lane_head *head;   /* the memory that its caller shares, */
+    void *device_address;        /* and the device's address for that */
+    struct rd_lane_entry *entry; /* in the control block, so on the device */
+    struct rd_lane_shape shape;
+    uint32_t index, serial;
+    int socket; /* -1 once the caller has gone */
+
+    bool sleeping;
+    uint64_t asleep_since;
+    struct rd_lane *next_sleeper;
+
+    bool quarantined; /* the dispatch loop does not see it, and the engine refuses its requests */
+    bool suspect;     /* it may hold a read that waits for its trial */
+
+    bool detached;
+    uint32_t detach_tag; /* of the command to answer once it is freed */
+};
+
+/* One version of a kernel's code, with the memory that only that version uses. */
+struct rd_code {
+    struct rd_kernel_plan plan;
+    struct rd_program *program;
+    struct rd_program_info info;
+    struct rd_memory staging;
+    struct rd_handler_timer *timers; /* one for each block */
+};
+
+/* A block's count of handler entries and exits, as last read, and when it was first read so. */
+struct rd_handler_timer {
+    uint32_t count;
+    uint64_t since; /* by its kernel's `run_time` */
+};
+
+/* A kernel's inboxes, for messages from other kernels. See daemon/abi/inbox_layout.h. */
+struct rd_inbox_set {
+    struct rd_device *device;
+    char id[RD_KERNEL_NAME_MAX + 1];
+    struct rd_messaging_plan plan;
+    struct rd_memory memory;
+    struct rd_inboxes shape; /* as the dispatch loops see them */
+    uint32_t shards, count;
+    bool closed;     /* it is going, so other kernels no longer find it */
+    bool cut_short;  /* the last engine died in one of its write or keyed messages */
+    bool unexported; /* the broker has yet to get its memory, so it would not outlive a death */
+    struct rd_buffer saved; /* the messages of a snapshot that has been read */
+};
+
+/*
+ *                  launch                  stop signal
+ *   RD_STOPPED -------------> RD_LAUNCHED -------------> RD_STOPPING
+ *       ^        (no holds)               (any hold)          |
+ *       +---------------- its last block has left ------------+
+ */
+enum rd_run_state {
+    RD_STOPPED,
+    RD_LAUNCHED,
+    RD_STOPPING,
+};
+
+/* The reasons not to launch a kernel. Each is removed by whatever added it. */
+enum rd_hold_reason {
+    RD_HOLD_STOP = 1 << 0,      /* a stop is under way, of it or of all kernels */
+    RD_HOLD_PARKED = 1 << 1,    /* it is idle, until a wake-up */
+    RD_HOLD_PAUSED = 1 << 2,    /* by the broker */
+    RD_HOLD_UNFILLED = 1 << 3,  /* a required state is not filled, so its calls are refused */
+    RD_HOLD_NO_TARGET = 1 << 4, /* a kernel that it sends to is yet to be loaded */
+    RD_HOLD_LOAD = 1 << 5,      /* a load, a refill or an unload, until that is answered */
+    RD_HOLD_TRANSFER = 1 << 6,  /* a get reads its arrays, or a put swaps them */
+    RD_HOLD_SNAPSHOT = 1 << 7,  /* a snapshot reads its states */
+    RD_HOLD_RESTORE = 1 << 8,   /* a restore saves its states and swaps them */
+    RD_HOLD_FINAL = 1 << 9,     /* its final snapshot is taken, so it must not run again */
+    RD_HOLDS_ON_STATE =
+        RD_HOLD_LOAD | RD_HOLD_TRANSFER | RD_HOLD_SNAPSHOT | RD_HOLD_RESTORE | RD_HOLD_FINAL,
+};
+
+struct rd_kernel {
+    struct rd_device *device;
+    struct rd_code *code;
+    struct rd_memory control;
+    struct rd_memory states[RD_MAX_STATES];
+    struct rd_inbox_set inboxes;
+    struct rd_origin origin;
+    struct rd_signals *signals, *device_signals;
+    struct rd_lane *lanes[RD_MAX_LANES];
+    uint32_t lane_end;
+    struct rd_transfer *transfer; /* NULL: none */
+    uint32_t died_busy;           /* blocks that were in a handler when the last engine died */
+
+    enum rd_run_state run_state;
+    uint32_t holds;                /* a set of enum rd_hold_reason */
+    uint32_t next_flags;           /* RD_LAUNCH_HOOK, _FRESH and _REBUILD, for its next launch */
+    uint32_t serial, launch_flags; /* of its last launch */
+    uint64_t launched_at, launches;
+
+    struct rd_snapshot_dir snapshots;
+    struct rd_snapshot_stamp saved; /* its latest snapshot, as far as this engine knows */
+    uint64_t saved_messages;
+    bool unsaved; /* its state may differ from that in ways that `writes` does not show */
+
+    uint32_t submitted; /* summed over its lanes at the last tick */
+    uint64_t active_at, keys_renewed_at;
+
+    struct rd_stopwatch run_time; /* what handlers are timed by */
+    uint64_t checked_at;          /* for a hang, by `run_time` */
+};
+
+struct rd_router {
+    uint32_t routed[RD_MAX_KERNELS]; /* a summary of each kernel when routes were last written */
+    uint64_t busy_at;                /* when a kernel was last launched, or heard from */
+    struct rd_event_ring *event_ring,
+        *device_event_ring; /* NULL until some kernel has a route or an inbox */
+    struct rd_memory counts;
+    uint32_t released, lost; /* of the event ring, as last seen */
+};
+
+/* The only calls from the core to the layers above it. tick.c registers them. */
+struct rd_engine;
+struct rd_engine_hooks {
+    void (*before_resume)(struct rd_engine *engine);       /* while all kernels are stopped */
+    uint64_t (*poll_messaging)(struct rd_engine *engine);  /* returns when to call it again */
+    void (*watch)(struct rd_engine *engine, uint64_t now); /* the heartbeat, faults and hangs */
+};
+
+struct rd_engine {
+    struct rd_device *device;
+    struct rd_device_info device_info;
+    struct rd_engine_hooks hooks;
+    struct rd_shared_stats *stats;
+    struct rd_kernel *kernels[RD_MAX_KERNELS];
+    struct rd_signals *signals, *device_signals;
+    struct rd_router router;
+    uint64_t key_seed;
+    uint32_t generation;
+    bool serving; /* from RD_OP_START to RD_OP_STOP */
+    bool careful; /* see RD_START_CAREFUL */
+
+    bool isolating;         /* the dispatch loops see a lane only while it is isolated */
+    uint64_t trials_at;     /* when suspects are next tried; 0 if there are none */
+    uint64_t probation_end; /* 0 if there is none */
+
+    const char *state_dir;
+    struct rd_save *save;       /* the snapshot under way, or NULL */
+    struct rd_restore *restore; /* likewise */
+
+    int events;     /* an epoll descriptor */
+    int job_events; /* an eventfd */
+    bool commanded; /* the broker's connection is readable */
+    bool job_ended; /* since the save and the restore were last polled */
+
+    struct rd_lane *sleepers;
+    int caller_core;    /* of the last to wake a kernel, or -1 */
+    bool beside_caller; /* the thread is bound to that core, and otherwise to `usual_cores` */
+    cpu_set_t usual_cores;
+    uint32_t detached;    /* lanes that wait to be freed */
+    uint64_t detached_at; /* the first of them */
+
+    uint64_t relaunch_ns; /* nonzero: no launch may last much longer */
+    bool memcheck;        /* it runs under compute-sanitizer */
+    uint64_t watched_at, stopped_at;
+    bool printed; /* a kernel that prints has run since the last flush */
+};
+
+#define RD_EACH_KERNEL(engine, kernel)                                      \
+    for (struct rd_kernel *const *kernel##_at = (engine)->kernels, *kernel; \
+         kernel##_at < (engine)->kernels + RD_MAX_KERNELS; kernel##_at++)   \
+        if ((kernel = *kernel##_at))
+
+#define RD_EACH_LANE(kernel, lane)                                      \
+    for (struct rd_lane *const *lane##_at = (kernel)->lanes, *lane;     \
+         lane##_at < (kernel)->lanes + (kernel)->lane_end; lane##_at++) \
+        if ((lane = *lane##_at))
+
+/* The control block's address on the device, for taking addresses within it. */
+static inline struct rd_control_block *rd_control_of(const struct rd_kernel *kernel)
+{
+    return kernel->control.address;
+}
+
+/* Whether it has any of these holds. */
+static inline bool rd_is_held(const struct rd_kernel *kernel, uint32_t holds)
+{
+    return kernel->holds & holds;
+}
+
+/* Whether its blocks may be on the device, as they still are while it is stopping. */
+static inline bool rd_is_launched(const struct rd_kernel *kernel)
+{
+    return kernel->run_state != RD_STOPPED;
+}
+
+#endif

@@ -1,0 +1,58 @@
+/* When kernels are launched and stopped. Nothing else does either. */
+#ifndef RD_ENGINE_RESIDENCY_H
+#define RD_ENGINE_RESIDENCY_H
+
+#include "daemon/engine/core/engine.h"
+
+#define RD_WATCH_NS (20 * RD_MS)   /* between checks, while any kernel is launched */
+#define RD_QUIET_TICK_NS RD_SECOND /* and while none is */
+
+/* Launches the kernel if it is stopped and nothing holds it. */
+void rd_ensure_launched(struct rd_engine *engine, struct rd_kernel *kernel);
+
+/* Whether all blocks of its last launch have started. */
+bool rd_is_resident(const struct rd_kernel *kernel);
+
+/* Adds a hold, and returns once the kernel has stopped between two messages. */
+void rd_hold(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_hold_reason hold);
+
+/* Removes a hold, if the kernel has it. With none on its state left, it is unparked. */
+void rd_release(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_hold_reason hold);
+
+/* Only changes the set: for a kernel that is stopped, or that the caller goes on to unpark. */
+static inline void rd_set_hold(struct rd_kernel *kernel, enum rd_hold_reason hold, bool on)
+{
+    kernel->holds = on ? kernel->holds | hold : kernel->holds & ~hold;
+}
+
+/* How long an idle kernel stays resident; 0 is for ever. */
+uint64_t rd_idle_limit_ns(const struct rd_engine *engine, const struct rd_kernel *kernel);
+
+/* Whether it has been idle for its `idle_ms`. A short park does not count. */
+bool rd_is_parked(const struct rd_kernel *kernel);
+
+/* The second unparks only for a lane that has work, and returns whether it did. */
+void rd_unpark(struct rd_engine *engine, struct rd_kernel *kernel);
+bool rd_wake_for_lane(struct rd_engine *engine, const struct rd_lane *lane);
+
+/* Driver calls that wait for resident kernels go between the first two. The third is both. */
+void rd_stop_all(struct rd_engine *engine);
+void rd_resume_all(struct rd_engine *engine);
+void rd_relaunch_all(struct rd_engine *engine);
+
+/*
+ * Resumes, and waits briefly until kernels serve and sleeping callers are woken. For use before
+ * mapping or freeing memory, which delays launches and this thread.
+ */
+void rd_resume_all_and_wait(struct rd_engine *engine);
+
+/* With all kernels stopped: tries whether they can all be resident, `newcomer` among them. */
+int rd_probe_launch(struct rd_engine *engine, struct rd_kernel *added, struct rd_error *err);
+
+/* How soon a review is due after an event, which may have launched a kernel. */
+uint64_t rd_first_look_ns(struct rd_engine *engine);
+
+/* Parks idle kernels, and relaunches all if that is due. Returns how soon to call again. */
+uint64_t rd_review_residency(struct rd_engine *engine, uint64_t now);
+
+#endif

@@ -1,0 +1,137 @@
+/* Serialises waiting inbox messages, to move them to new inboxes or into a snapshot. */
+#include "daemon/engine/messaging/inbox_serialize.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "daemon/engine/core/lane.h"
+#include "daemon/engine/messaging/routing.h"
+
+/* One message in a snapshot. Its payload follows, padded with zeros to a multiple of 8 bytes. */
+struct saved_message {
+    char message[32];
+    uint64_t layout; /* the hash of its request's type */
+    uint64_t key;
+    uint32_t len;
+    uint32_t inbox; /* messages of one inbox are in order */
+};
+
+static_assert(sizeof(struct saved_message) == 56, "a stored format");
+
+#define PADDED(len) roundup((size_t)(len), 8)
+
+static bool enter_next_inbox(struct rd_inbox_walk *walk)
+{
+    if (walk->copy.set)
+        walk->leave(&walk->copy);
+    else
+        rd_inbox_depth(walk->set, walk->busy);
+    while (walk->next_inbox < walk->set->count && !walk->busy[walk->next_inbox])
+        walk->next_inbox++;
+    if (walk->next_inbox == walk->set->count)
+        return false;
+    rd_copy_inbox(&walk->copy, walk->set, walk->next_inbox++);
+    walk->next_seq = walk->copy.first;
+    return true;
+}
+
+bool rd_inbox_next(struct rd_inbox_walk *walk)
+{
+    bool started;
+
+    do {
+        while (walk->next_seq == walk->copy.end)
+            if (!enter_next_inbox(walk))
+                return false;
+        walk->seq = walk->next_seq++;
+    } while (!rd_inbox_peek(&walk->copy, walk->seq, &walk->message, &started));
+    return true;
+}
+
+static void save_message(const struct rd_inbox_copy *copy, uint32_t seq,
+                         const struct rd_inbox_header *message, struct rd_buffer *out)
+{
+    const struct rd_messaging_plan *plan = &copy->set->plan;
+    struct saved_message head = {.key = message->key, .len = message->len, .inbox = copy->index};
+    uint8_t *room = rd_buffer_extend(out, sizeof head + PADDED(head.len));
+
+    if (!room)
+        return;
+    for (const struct rd_port_plan *port = plan->ports; port < plan->ports + plan->port_count;
+         port++) {
+        if (port->type == message->type) {
+            memcpy(head.message, port->name, sizeof head.message);
+            head.layout = port->layout;
+        }
+    }
+    memset(room, 0, sizeof head + PADDED(head.len));
+    memcpy(room, &head, sizeof head);
+    rd_inbox_read(copy, seq, room + sizeof head, head.len);
+}
+
+void rd_serialize_inboxes(const struct rd_inbox_set *set, struct rd_buffer *out)
+{
+    struct rd_inbox_walk walk = {.set = set, .leave = rd_drop_inbox_copy};
+
+    while (rd_inbox_next(&walk))
+        if (!walk.message.serial)
+            save_message(&walk.copy, walk.seq, &walk.message, out);
+}
+
+static const struct rd_port_plan *port_for(const struct rd_messaging_plan *plan,
+                                           const struct saved_message *head)
+{
+    for (const struct rd_port_plan *port = plan->ports; port < plan->ports + plan->port_count;
+         port++)
+        if (strncmp(port->name, head->message, sizeof head->message) == 0 &&
+            port->layout == head->layout && head->len <= port->max_request)
+            return port;
+    return NULL;
+}
+
+static bool load_message(const struct rd_inbox_set *set, struct rd_inbox_copy *copies,
+                         const struct rd_port_plan *port, const struct saved_message *head,
+                         const void *payload)
+{
+    const struct rd_destination to = {.shards = set->shards, .sharding = (uint8_t)port->sharding};
+    const struct rd_inbox_header message = {
+        .len = head->len, .type = (uint8_t)port->type, .path = RD_NO_PATH, .key = head->key};
+    bool was_kept = head->inbox >= set->shards && head->inbox < set->count;
+    uint32_t index = was_kept ? head->inbox : rd_shard_of(&to, head->key, head->inbox, 0);
+
+    if (!copies[index].set)
+        rd_copy_inbox(&copies[index], set, index);
+    return rd_inbox_append(&copies[index], &message, payload);
+}
+
+void rd_deserialize_inboxes(struct rd_engine *engine, struct rd_kernel *kernel, const void *data,
+                            size_t len)
+{
+    struct rd_inbox_copy copies[RD_MAX_INBOXES];
+    const struct rd_inbox_set *set = &kernel->inboxes;
+    struct rd_record retyped = {.kind = RD_RECORD_DROPPED_ANY, .status = RINGD_E_SCHEMA};
+    struct rd_record overflowed = {.kind = RD_RECORD_DROPPED_ANY, .status = RINGD_E_FULL};
+    struct saved_message head;
+
+    for (uint32_t i = 0; i < set->count; i++)
+        copies[i].set = NULL;
+    for (size_t at = 0; len - at >= sizeof head; at += PADDED(head.len)) {
+        const struct rd_port_plan *port;
+
+        memcpy(&head, (const uint8_t *)data + at, sizeof head);
+        at += sizeof head;
+        if (PADDED(head.len) > len - at)
+            break;
+        port = port_for(&set->plan, &head);
+        if (!port)
+            retyped.key++;
+        else if (!load_message(set, copies, port, &head, (const uint8_t *)data + at))
+            overflowed.key++;
+    }
+    for (uint32_t i = 0; i < set->count; i++)
+        if (copies[i].set)
+            rd_store_inbox(&copies[i]);
+    rd_report_dead_letters(engine, set, retyped);
+    rd_report_dead_letters(engine, set, overflowed);
+}

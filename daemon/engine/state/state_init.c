@@ -1,0 +1,179 @@
+/* A kernel's first state, at a load or a reset: kept memory, a snapshot, or files and zeros. */
+#include "daemon/engine/state/state_init.h"
+
+#include <stdio.h>
+
+#include "daemon/engine/core/io_job.h"
+#include "daemon/engine/core/memory.h"
+#include "daemon/engine/state/lineage.h"
+#include "daemon/engine/state/refill.h"
+#include "daemon/engine/state/snapshot_write.h"
+#include "daemon/storage/fit.h"
+
+typedef int dir_change(const struct rd_snapshot_dir *snapshots, struct rd_error *err);
+
+struct dir_job {
+    dir_change *change;
+    const struct rd_snapshot_dir *snapshots;
+    struct rd_error *err;
+    int status;
+};
+
+static void run_dir_job(void *argument)
+{
+    struct dir_job *job = argument;
+
+    job->status = job->change(job->snapshots, job->err);
+}
+
+/* Makes a change to the kernel's snapshot directory, as an I/O job. */
+static int change_dir(struct rd_engine *engine, const struct rd_kernel *kernel, dir_change *change,
+                      struct rd_error *err)
+{
+    struct dir_job job = {change, &kernel->snapshots, err, 0};
+
+    rd_run_job(engine, run_dir_job, &job);
+    return job.status;
+}
+
+static int clear_latest(const struct rd_snapshot_dir *snapshots, struct rd_error *err)
+{
+    return rd_snapshot_dir_clear(snapshots, false, err);
+}
+
+static int clear_all(const struct rd_snapshot_dir *snapshots, struct rd_error *err)
+{
+    return rd_snapshot_dir_clear(snapshots, true, err);
+}
+
+static int read_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
+                         const struct rd_engine_command *command, enum rd_slot slot,
+                         struct rd_error *err)
+{
+    const struct rd_kernel_plan *plan = &command->plan;
+    struct rd_contents contents = {0};
+
+    if (rd_read_states(engine, plan, rd_snapshot_dir_path(&kernel->snapshots, slot).text, &contents,
+                       err))
+        return err->status;
+    if (!(command->flags & RD_LOAD_STORED) &&
+        rd_check_no_omission(&contents.params, &plan->params, err)) {
+        rd_free_contents(&contents);
+        return rd_error_prefix(err, "'%s' has state: ", plan->id);
+    }
+    kernel->unsaved = !rd_same_params(&contents.params, &plan->params);
+    rd_adopt_contents(kernel, &contents);
+    kernel->inboxes.saved = contents.messages;
+    kernel->saved = contents.stamp;
+    return 0;
+}
+
+static int follow_files(struct rd_engine *engine, struct rd_kernel *kernel,
+                        const struct rd_engine_command *command, struct rd_engine_answer *answer)
+{
+    struct rd_refill refill = {0};
+
+    rd_infer_sources(engine, kernel, &command->plan);
+    if (rd_prepare_refill(engine, kernel, &command->plan, command->flags, &refill, answer))
+        return answer->error.status;
+    rd_commit_refill(kernel, &refill);
+    answer->changed = kernel->unsaved;
+    rd_free_states(refill.states);
+    return 0;
+}
+
+static int open_fresh(struct rd_engine *engine, struct rd_kernel *kernel,
+                      const struct rd_kernel_plan *plan, struct rd_error *err)
+{
+    struct rd_refill fresh = {0};
+
+    if (rd_prepare_fresh(engine, plan, &fresh, err))
+        return err->status;
+    rd_swap_states(kernel->states, fresh.states);
+    kernel->origin.sources = fresh.sources;
+    return 0;
+}
+
+static int open_saved(struct rd_engine *engine, struct rd_kernel *kernel,
+                      const struct rd_engine_command *command, struct rd_engine_answer *answer)
+{
+    struct rd_error *err = &answer->error;
+    const struct rd_snapshot_dir *snapshots = &kernel->snapshots;
+    bool damaged = false, has_latest = rd_snapshot_dir_has(snapshots, RD_SLOT_LATEST);
+    struct rd_error cause;
+
+    if (read_snapshot(engine, kernel, command, RD_SLOT_LATEST, &cause)) {
+        *err = cause;
+        if ((has_latest && cause.status != RINGD_E_INVALID) ||
+            !rd_snapshot_dir_has(snapshots, RD_SLOT_PREVIOUS) ||
+            read_snapshot(engine, kernel, command, RD_SLOT_PREVIOUS, err))
+            return rd_snapshot_dir_advise(snapshots, err);
+        *err = (struct rd_error){0};
+        rd_fail(&answer->notice, cause.status,
+                "%s; the state has gone back to the previous snapshot", cause.text);
+        damaged = kernel->unsaved = true;
+    }
+    if (follow_files(engine, kernel, command, answer))
+        return err->status;
+    answer->went_back = damaged || !rd_snapshot_dir_is_sealed(snapshots, &kernel->saved);
+    if (answer->went_back)
+        rd_add_epoch(engine, kernel, &kernel->origin.history, kernel->saved.writes);
+    change_dir(engine, kernel, rd_snapshot_dir_unseal, err); /* as writes may now follow */
+    if (damaged)
+        change_dir(engine, kernel, rd_snapshot_dir_set_aside, err);
+    return err->status;
+}
+
+int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
+                  const struct rd_engine_command *command, struct rd_engine_answer *answer)
+{
+    struct rd_error *err = &answer->error;
+    const struct rd_kernel_plan *plan = &command->plan;
+    struct rd_error trouble;
+
+    if (command->flags & RD_LOAD_KEPT) {
+        /* The last engine may have died in a write, or after marking a snapshot as final. */
+        kernel->origin = command->origin;
+        kernel->unsaved = true;
+        /* Only logged: to fail the load would give up the only copy of the latest writes. */
+        if (plan->state_count && change_dir(engine, kernel, rd_snapshot_dir_unseal, &trouble))
+            fprintf(stderr, "ringd: engine: %s\n", trouble.text);
+        return 0;
+    }
+    if (command->flags & RD_LOAD_RESET_STATE)
+        return open_fresh(engine, kernel, plan, err);
+    if (rd_snapshot_dir_check_loss(&kernel->snapshots, err))
+        return err->status;
+    if (rd_snapshot_dir_has_state(&kernel->snapshots))
+        return open_saved(engine, kernel, command, answer);
+    /* No reason to refuse: a reset leaves the checkpoint, and nothing else until the next save. */
+    if (plan->state_count && rd_snapshot_dir_has(&kernel->snapshots, RD_SLOT_CHECKPOINT))
+        rd_fail(&answer->notice, RINGD_E_INVALID,
+                "it has no snapshot but its checkpoint, so it starts afresh; `ringctl restore` "
+                "goes back to that");
+    if (open_fresh(engine, kernel, plan, err))
+        return err->status;
+    if (plan->state_count)
+        rd_add_epoch(engine, kernel, &kernel->origin.history, 0);
+    return 0;
+}
+
+void rd_reset_history(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *notice)
+{
+    const struct rd_kernel_plan *plan = &kernel->code->plan;
+    struct rd_history history = {0};
+
+    if (plan->state_count)
+        rd_add_epoch(engine, kernel, &history, 0);
+    kernel->unsaved = change_dir(engine, kernel, clear_latest, notice);
+    kernel->saved = (struct rd_snapshot_stamp){0};
+    kernel->origin.history = history;
+    rd_set_writes(kernel, 0);
+}
+
+int rd_discard_snapshots(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
+{
+    rd_cancel_save(engine, kernel);
+    kernel->unsaved = true;
+    return change_dir(engine, kernel, clear_all, err);
+}
