@@ -2,12 +2,12 @@
  * All that the broker and an engine know of each other: fixed structs, with descriptors, over a
  * SOCK_SEQPACKET socket that the engine finds as descriptor 3.
  *
- * The engine waits for its cue, and says hello. Then each command gets one answer with its tag.
- * Commands take effect in order, and only detaches, snapshots and restores are answered late.
- * The engine keeps nothing that matters: its memory is descriptors that the broker holds. To
- * replace a dead one, start another, load each kernel with its kept memory, ask for blame, attach
- * each lane, and start. An engine whose socket closes stops its kernels, saves their state and
- * exits. Its argument is the state directory, and will.c has a second.
+ * The engine waits for its start signal, and sends a hello. Then each command gets one answer with
+ * its tag. Commands take effect in order, and only detaches, snapshots and restores are answered
+ * late. The engine keeps nothing that matters: its memory is descriptors that the broker holds. To
+ * replace a dead one, start another, load each kernel with its kept memory, have it attribute the
+ * fault, attach each lane, and start. An engine whose socket closes stops its kernels, saves their
+ * state and exits. Its argument is the state directory; see emergency_save.c for a second.
  */
 #ifndef RD_ENGINE_PROTOCOL_H
 #define RD_ENGINE_PROTOCOL_H
@@ -26,7 +26,7 @@
 #define RD_ENGINE_PROTOCOL_VERSION 1
 
 #define RD_ENGINE_FD 3
-#define RD_STATS_FD 4                         /* see gauges.h */
+#define RD_STATS_FD 4                         /* see shared_stats.h */
 #define RD_ENGINE_LOCK_FD 5                   /* the state directory's lock file */
 #define RD_EVENT_RING_FD 6                    /* the memory of an rd_event_ring, */
 #define RD_EVENT_RING_BELL_FD 7               /* and an eventfd that has the broker read it */
@@ -89,8 +89,8 @@ enum rd_engine_op {
     /*
      * Loads a kernel, or replaces the one at that index between two messages; on failure the old
      * one serves on. Descriptors: the compiled image, then with RD_LOAD_KEPT the kernel's memory.
-     * The answer's descriptors are its memory from now on: the board, each state in order, and its
-     * inboxes if it has any.
+     * The answer's descriptors are its memory from now on: the control block, each state in order,
+     * and its inboxes if it has any.
      */
     RD_OP_LOAD,
     RD_OP_UNLOAD, /* stops it between messages, saves or discards its state, and frees its lanes */
@@ -105,11 +105,11 @@ enum rd_engine_op {
     RD_OP_SETTLE, /* the kernels that were loading together have all come, or never will */
     RD_OP_RELAX,  /* relaunches the kernels without the fences that RD_START_CAREFUL asked for */
     RD_OP_STATS,
-    RD_OP_SAMPLE, /* into the gauges (gauges.h): of the kernel, or with RD_MAX_KERNELS the device */
-    RD_OP_SNAPSHOT, /* into `slot`; answered once it is on the disk */
+    RD_OP_SAMPLE,   /* into the shared stats: of the kernel, or with RD_MAX_KERNELS the device */
+    RD_OP_SNAPSHOT, /* as `snapshot_kind`; answered once it is on the disk */
     /*
-     * With RD_RESTORE_READ, reads `slot`. Then without, swaps that in, and the answer's descriptors
-     * are as a load's. No other restore and no snapshot is sent until that answer, or a failure.
+     * With RD_RESTORE_READ, reads `snapshot_kind`. Then without, swaps that in, and answers as a
+     * load does. No other restore and no snapshot is sent until that answer, or a failure.
      */
     RD_OP_RESTORE,
     /* Takes the files that have changed. Its flags and its answer's descriptors are a load's. */
@@ -117,7 +117,7 @@ enum rd_engine_op {
 
     /*
      * A transfer, of which a kernel has one at a time: a put or a get, RD_OP_PREPARE until an
-     * answer says `prepared` and brings the window's descriptor, a move for each windowful, and a
+     * answer says `prepared` and brings a shared buffer's descriptor, a move for each chunk, and a
      * commit or a drop. A failure ends it, as does the kernel's load, unload or restore.
      */
     RD_OP_PUT,
@@ -139,10 +139,10 @@ enum {
     RD_START_CAREFUL = 1 << 4, /* fence around every handler, so that a fault shows while it runs */
     RD_LOAD_TRY_HOOK = 1 << 5, /* with RD_LOAD_KEPT: run it with no lanes, so a fault is its own */
     RD_LOAD_RESUME = 1 << 6,   /* a replaced kernel is no longer paused */
-    RD_START_HALTED = 1 << 7,  /* run nothing after all, as the engine is only there to save */
+    RD_START_HALTED = 1 << 7,  /* run nothing: the engine is only there to save */
 
-    /* What becomes of a state whose file has changed; files.c has the rules. */
-    RD_LOAD_BY_ADMIN = 1 << 8,        /* somebody is there to choose, if its source is unknown */
+    /* What becomes of a state whose file has changed; the engine's refill.c has the rules. */
+    RD_LOAD_BY_ADMIN = 1 << 8,        /* an unknown source is a conflict, as an admin can choose */
     RD_LOAD_KEEP_STATE = 1 << 9,      /* take no file */
     RD_LOAD_TAKE_FILES = 1 << 10,     /* take every file, changed or not */
     RD_LOAD_FILES_MAY_LACK = 1 << 11, /* if one is missing, take none, and give a warning */
@@ -159,7 +159,7 @@ enum {
     RD_ATTACH_BARRED = 1 << 0, /* refuse its requests until the kernel is resumed or replaced */
 };
 
-/* What a new engine makes of the death of the last. */
+/* Which kernel and lane caused the last engine's death, as far as a new one can tell. */
 struct rd_verdict {
     bool has_kernel; /* the fault was this kernel's, */
     bool has_lane;   /* and this lane's */
@@ -167,7 +167,7 @@ struct rd_verdict {
     bool idle;       /* nothing at all was running */
     uint32_t kernel, lane, serial;
     uint32_t suspects;                /* reads that are to be tried alone */
-    bool suspected[RD_MAX_KERNELS];   /* the guilty one, else those that ran, else all */
+    bool suspected[RD_MAX_KERNELS];   /* the one at fault, else those that ran, else all */
     bool interrupted[RD_MAX_KERNELS]; /* a write was cut short */
 };
 
@@ -201,7 +201,7 @@ struct rd_parts {
 struct rd_origin {
     struct rd_history history;
     struct rd_sources sources;
-    uint64_t writes_offset; /* `writes` less the board's count, which only handlers change */
+    uint64_t writes_offset; /* `writes` less the control block's, which only handlers change */
 };
 
 struct rd_engine_command {

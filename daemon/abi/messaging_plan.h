@@ -11,7 +11,7 @@
 
 #define RD_MAX_PORTS 32u /* for each kernel */
 
-/* A way out of a kernel. */
+/* Where a kernel may send, forward or publish. */
 struct rd_route_plan {
     enum rd_route_kind kind;
     bool optional; /* its kernel need not be loaded */
@@ -21,7 +21,7 @@ struct rd_route_plan {
     uint64_t layout;
 };
 
-/* A way in: a message type that other kernels may send. */
+/* A message type that other kernels may send. */
 struct rd_port_plan {
     char name[RD_MESSAGE_NAME_MAX + 1];
     char topic[RD_TOPIC_MAX + 1]; /* that it subscribes to; empty for none */
@@ -37,7 +37,7 @@ struct rd_messaging_plan {
     int32_t priority;
     bool single_poller;   /* it has batches or grid scope */
     bool has_local_inbox; /* messaging: shared_memory */
-    bool patient; /* it loads among others, so it is to wait for its targets until RD_OP_SETTLE */
+    bool patient;         /* it loads among others, so it waits for them until RD_OP_SETTLE */
     uint32_t route_count, port_count;
     struct rd_route_plan routes[RD_MAX_ROUTES];
     struct rd_port_plan ports[RD_MAX_PORTS];

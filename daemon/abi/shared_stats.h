@@ -1,7 +1,7 @@
 /*
  * Memory that the broker shares with each of its engines, as RD_STATS_FD, for what it cannot see
- * itself: whether the engine's thread still turns, and what the device has counted. But for the
- * pulse, the engine writes it only between an RD_OP_SAMPLE or an RD_OP_UNLOAD and its answer.
+ * itself: the engine's heartbeat, and what the device has counted. But for the heartbeat, the
+ * engine writes it only between an RD_OP_SAMPLE or an RD_OP_UNLOAD and its answer.
  */
 #ifndef RD_SHARED_STATS_H
 #define RD_SHARED_STATS_H

@@ -11,11 +11,11 @@
 
 #include "daemon/storage/disk.h"
 
-#define DRAFT "draft"
+#define PARTIAL "draft"
 #define SPARE "spare" /* a second name, on its way to becoming another */
 #define DAMAGED "damaged"
-#define SEAL "final" /* a symbolic link, which is made in one step and takes no block */
-#define SEAL_BYTES 64
+#define FINAL_MARK "final" /* a symbolic link, which is made in one step and takes no block */
+#define FINAL_MARK_BYTES 64
 
 const char *const rd_slot_names[] = {
     [RD_SLOT_LATEST] = "latest",
@@ -67,9 +67,10 @@ bool rd_snapshot_dir_has_state(const struct rd_snapshot_dir *snapshots)
 
 int rd_snapshot_dir_check_loss(const struct rd_snapshot_dir *snapshots, struct rd_error *err)
 {
-    struct stat seal;
+    struct stat mark;
 
-    if (rd_snapshot_dir_has_state(snapshots) || lstat(path_of(snapshots, SEAL).text, &seal) < 0)
+    if (rd_snapshot_dir_has_state(snapshots) ||
+        lstat(path_of(snapshots, FINAL_MARK).text, &mark) < 0)
         return 0;
     rd_fail(err, RINGD_E_INVALID, "%s is missing",
             rd_snapshot_dir_path(snapshots, RD_SLOT_LATEST).text);
@@ -121,10 +122,10 @@ static int move(const struct rd_snapshot_dir *snapshots, const char *from, const
 
 int rd_snapshot_dir_begin(const struct rd_snapshot_dir *snapshots, struct rd_error *err)
 {
-    struct rd_snapshot_dir_path path = path_of(snapshots, DRAFT);
+    struct rd_snapshot_dir_path path = path_of(snapshots, PARTIAL);
     int fd;
 
-    if (rd_disk_make_folder(snapshots->folder, err) || remove_file(snapshots, DRAFT, err) < 0)
+    if (rd_disk_make_folder(snapshots->folder, err) || remove_file(snapshots, PARTIAL, err) < 0)
         return err->status;
     fd = open(path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return fd < 0 ? rd_fail_errno(err, "cannot create %s", path.text) : fd;
@@ -150,7 +151,7 @@ int rd_snapshot_dir_commit(const struct rd_snapshot_dir *snapshots, int fd, enum
         return rd_fail_errno(err, "cannot write to %s", snapshots->folder);
     if ((rd_snapshot_dir_has(snapshots, place) &&
          also_name(snapshots, place, RD_SLOT_PREVIOUS, err)) ||
-        move(snapshots, DRAFT, rd_slot_names[place], err) ||
+        move(snapshots, PARTIAL, rd_slot_names[place], err) ||
         (slot == RD_SLOT_CHECKPOINT && also_name(snapshots, place, slot, err)))
         return err->status;
     return rd_disk_sync_folder(snapshots->folder, err);
@@ -158,42 +159,42 @@ int rd_snapshot_dir_commit(const struct rd_snapshot_dir *snapshots, int fd, enum
 
 void rd_snapshot_dir_drop_partial(const struct rd_snapshot_dir *snapshots)
 {
-    unlink(path_of(snapshots, DRAFT).text);
+    unlink(path_of(snapshots, PARTIAL).text);
 }
 
-/* So that the seal does not vouch for another snapshot that is copied in. */
-static void spell_seal(char text[SEAL_BYTES], const struct rd_snapshot_stamp *stamp)
+/* So that the mark does not vouch for another snapshot that is copied in. */
+static void format_mark(char text[FINAL_MARK_BYTES], const struct rd_snapshot_stamp *stamp)
 {
-    snprintf(text, SEAL_BYTES, "%" PRIu64 "-%" PRIu64 "-%" PRIu64, stamp->epoch, stamp->writes,
-             stamp->taken_ms);
+    snprintf(text, FINAL_MARK_BYTES, "%" PRIu64 "-%" PRIu64 "-%" PRIu64, stamp->epoch,
+             stamp->writes, stamp->taken_ms);
 }
 
-int rd_snapshot_dir_seal(const struct rd_snapshot_dir *snapshots,
-                         const struct rd_snapshot_stamp *stamp, struct rd_error *err)
+int rd_snapshot_dir_mark_final(const struct rd_snapshot_dir *snapshots,
+                               const struct rd_snapshot_stamp *stamp, struct rd_error *err)
 {
-    char text[SEAL_BYTES];
+    char text[FINAL_MARK_BYTES];
 
-    spell_seal(text, stamp);
-    if (remove_file(snapshots, SEAL, err) < 0)
+    format_mark(text, stamp);
+    if (remove_file(snapshots, FINAL_MARK, err) < 0)
         return err->status;
-    if (symlink(text, path_of(snapshots, SEAL).text) < 0)
+    if (symlink(text, path_of(snapshots, FINAL_MARK).text) < 0)
         return rd_fail_errno(err, "cannot mark the snapshot in %s as final", snapshots->folder);
     return rd_disk_sync_folder(snapshots->folder, err);
 }
 
-bool rd_snapshot_dir_is_sealed(const struct rd_snapshot_dir *snapshots,
-                               const struct rd_snapshot_stamp *stamp)
+bool rd_snapshot_dir_is_final(const struct rd_snapshot_dir *snapshots,
+                              const struct rd_snapshot_stamp *stamp)
 {
-    char expected[SEAL_BYTES], found[SEAL_BYTES + 1] = "";
+    char expected[FINAL_MARK_BYTES], found[FINAL_MARK_BYTES + 1] = "";
 
-    spell_seal(expected, stamp);
-    return readlink(path_of(snapshots, SEAL).text, found, SEAL_BYTES) > 0 &&
+    format_mark(expected, stamp);
+    return readlink(path_of(snapshots, FINAL_MARK).text, found, FINAL_MARK_BYTES) > 0 &&
            strcmp(found, expected) == 0;
 }
 
-int rd_snapshot_dir_unseal(const struct rd_snapshot_dir *snapshots, struct rd_error *err)
+int rd_snapshot_dir_unmark_final(const struct rd_snapshot_dir *snapshots, struct rd_error *err)
 {
-    return remove_lastingly(snapshots, SEAL, err);
+    return remove_lastingly(snapshots, FINAL_MARK, err);
 }
 
 int rd_snapshot_dir_set_aside(const struct rd_snapshot_dir *snapshots, struct rd_error *err)
@@ -214,7 +215,7 @@ int rd_snapshot_dir_remove(const struct rd_snapshot_dir *snapshots, enum rd_slot
 int rd_snapshot_dir_clear(const struct rd_snapshot_dir *snapshots, bool all, struct rd_error *err)
 {
     /* `latest` goes last, so that a death halfway does not uncover an older one. */
-    if (rd_snapshot_dir_unseal(snapshots, err) ||
+    if (rd_snapshot_dir_unmark_final(snapshots, err) ||
         rd_snapshot_dir_remove(snapshots, RD_SLOT_PREVIOUS, err) ||
         rd_snapshot_dir_remove(snapshots, RD_SLOT_LATEST, err))
         return err->status;
@@ -222,7 +223,7 @@ int rd_snapshot_dir_clear(const struct rd_snapshot_dir *snapshots, bool all, str
         return 0;
     if (rd_snapshot_dir_remove(snapshots, RD_SLOT_CHECKPOINT, err) ||
         rd_snapshot_dir_remove(snapshots, RD_SLOT_UNDO, err) ||
-        remove_file(snapshots, DAMAGED, err) < 0 || remove_file(snapshots, DRAFT, err) < 0 ||
+        remove_file(snapshots, DAMAGED, err) < 0 || remove_file(snapshots, PARTIAL, err) < 0 ||
         remove_file(snapshots, SPARE, err) < 0)
         return err->status;
     rmdir(snapshots->folder); /* it stays if it holds files that are not ours */

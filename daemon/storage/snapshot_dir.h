@@ -1,6 +1,12 @@
 /*
- * One kernel's folder of snapshots. Every change is lasting when it returns, and a death at any
- * moment leaves the newest good snapshot in its place. Any thread, one at a time.
+ * One kernel's directory of snapshots. Any thread, one at a time.
+ *
+ * Each kind of snapshot has a fixed name. A new one is written to a *partial* file, synced, and
+ * renamed into place; the one that it replaces is first linked as `previous`. So a death at any
+ * moment leaves the newest good snapshot in its place. Every change is lasting when it returns.
+ *
+ * The *final mark* is a symbolic link that holds a snapshot's stamp. It says that no write followed
+ * that snapshot, so a start from it keeps its epoch. It is removed before the kernel runs again.
  */
 #ifndef RD_SNAPSHOT_DIR_H
 #define RD_SNAPSHOT_DIR_H
@@ -34,7 +40,7 @@ bool rd_snapshot_dir_has(const struct rd_snapshot_dir *snapshots, enum rd_slot s
 /* Whether there is state to start from. */
 bool rd_snapshot_dir_has_state(const struct rd_snapshot_dir *snapshots);
 
-/* Fails if there is none, although a stop has left its seal. */
+/* Fails if there is none, although a stop has left the final mark. */
 int rd_snapshot_dir_check_loss(const struct rd_snapshot_dir *snapshots, struct rd_error *err);
 
 /* Adds to the reason why the kernel cannot start from its snapshots how to do without them. */
@@ -42,24 +48,24 @@ int rd_snapshot_dir_advise(const struct rd_snapshot_dir *snapshots, struct rd_er
 
 /* ---- Adding a snapshot ---- */
 
-/* Returns the descriptor of an empty draft, or a status. */
+/* Returns the descriptor of an empty partial file, or a status. */
 int rd_snapshot_dir_begin(const struct rd_snapshot_dir *snapshots, struct rd_error *err);
 
 /*
- * The draft takes the slot, and what was there becomes `previous`. A checkpoint is both `latest`
- * and `checkpoint`. `fd` stays the caller's.
+ * Renames the partial file into place, and what was there becomes `previous`. A checkpoint is both
+ * `latest` and `checkpoint`. `fd` stays the caller's.
  */
 int rd_snapshot_dir_commit(const struct rd_snapshot_dir *snapshots, int fd, enum rd_slot slot,
                            struct rd_error *err);
 void rd_snapshot_dir_drop_partial(const struct rd_snapshot_dir *snapshots);
 
-/* ---- The seal says that no write has followed the snapshot with this stamp ---- */
+/* ---- The final mark ---- */
 
-int rd_snapshot_dir_seal(const struct rd_snapshot_dir *snapshots,
-                         const struct rd_snapshot_stamp *stamp, struct rd_error *err);
-bool rd_snapshot_dir_is_sealed(const struct rd_snapshot_dir *snapshots,
-                               const struct rd_snapshot_stamp *stamp);
-int rd_snapshot_dir_unseal(const struct rd_snapshot_dir *snapshots, struct rd_error *err);
+int rd_snapshot_dir_mark_final(const struct rd_snapshot_dir *snapshots,
+                               const struct rd_snapshot_stamp *stamp, struct rd_error *err);
+bool rd_snapshot_dir_is_final(const struct rd_snapshot_dir *snapshots,
+                              const struct rd_snapshot_stamp *stamp);
+int rd_snapshot_dir_unmark_final(const struct rd_snapshot_dir *snapshots, struct rd_error *err);
 
 /* ---- Removing ---- */
 

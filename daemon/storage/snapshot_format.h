@@ -1,7 +1,12 @@
 /*
- * The snapshot file, which docs/state.md specifies and every later release must read: a head, then
- * each state as a stream of bytes. The stream of an array is its rows in use. That of a per-key
- * state is, for each key, a record and then its value. Any thread, one at a time for each file.
+ * The snapshot file, which docs/state.md specifies and every later release must read. Any thread,
+ * one at a time for each file.
+ *
+ * A file is a *head*, which describes the states, and then a *stream* of bytes for each. That of an
+ * array is its rows in use. That of a per-key state is, for each key, a record and then its value.
+ * A stream is stored as *blocks*, and ends with an empty one; a block of zeros has no data. Each
+ * checksum is seeded with the one before, so a reader finds a block that is damaged, missing or out
+ * of order before it gives out any of its bytes.
  */
 #ifndef RD_SNAPSHOT_FORMAT_H
 #define RD_SNAPSHOT_FORMAT_H
@@ -45,8 +50,7 @@ struct rd_key_record {
     uint64_t age_ns; /* since its last use, at `taken_ms` */
 };
 
-/* Fills all of `head` but its stamp, history and sources. An array is as large there as the rows
- * that are saved. */
+/* Fills all but the stamp, history and sources. An array's size there is that of its saved rows. */
 void rd_snapshot_head_of(struct rd_snapshot_head *head, const struct rd_kernel_plan *plan);
 
 /* ---- Writing. Each returns 0, or -1 with errno. ---- */

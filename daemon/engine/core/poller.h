@@ -12,7 +12,7 @@ void rd_expect_command(struct rd_engine *engine);
 /* Sleeps until some event, or for `nap_ns`, and handles wake-ups. Returns whether there was one. */
 bool rd_await_events(struct rd_engine *engine, uint64_t nap_ns);
 
-/* Whatever takes long calls this often, to serve wake-ups, the heartbeat and fault checks. */
+/* Serves wake-ups, the heartbeat and fault checks. Long work must call it often. */
 void rd_service_events(struct rd_engine *engine);
 
 #endif

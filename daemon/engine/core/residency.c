@@ -187,9 +187,9 @@ uint64_t rd_idle_limit_ns(const struct rd_engine *engine, const struct rd_kernel
 {
     const struct rd_kernel_plan *plan = &kernel->code->plan;
     uint64_t idle = plan->event_driven ? plan->idle_ms * RD_MS + 1 : 0;
-    uint64_t doze = engine->device_info.short_park_ns;
+    uint64_t short_park = engine->device_info.short_park_ns;
 
-    return doze && (!idle || doze < idle) ? doze : idle;
+    return short_park && (!idle || short_park < idle) ? short_park : idle;
 }
 
 bool rd_is_parked(const struct rd_kernel *kernel)

@@ -1,4 +1,4 @@
-/* When kernels are launched and stopped. Nothing else does either. */
+/* When kernels are launched and stopped: all such decisions are made here. */
 #ifndef RD_ENGINE_RESIDENCY_H
 #define RD_ENGINE_RESIDENCY_H
 
@@ -46,7 +46,7 @@ void rd_relaunch_all(struct rd_engine *engine);
  */
 void rd_resume_all_and_wait(struct rd_engine *engine);
 
-/* With all kernels stopped: tries whether they can all be resident, `newcomer` among them. */
+/* With all kernels stopped: tries whether they can all be resident, `added` among them. */
 int rd_probe_launch(struct rd_engine *engine, struct rd_kernel *added, struct rd_error *err);
 
 /* How soon a review is due after an event, which may have launched a kernel. */

@@ -190,9 +190,7 @@ static _Noreturn void die_of_hang(struct rd_engine *engine, struct rd_kernel *ke
     struct rd_stopwatch waited = rd_stopwatch_start();
     struct survey survey = {0};
 
-    /*
-     * The device still works, so let other handlers finish, and be neither cut short nor suspected.
-     */
+    /* The device still works: let other handlers finish, so that none is cut short or suspect. */
     RD_EACH_KERNEL (engine, each)
         RD_STORE(each->signals->host.stop, 1, RELEASE);
     do
@@ -227,13 +225,13 @@ void rd_check_for_hang(struct rd_engine *engine, struct rd_kernel *kernel)
     rd_device_read(engine->device, counts, rd_control_of(kernel)->handler_counts,
                    blocks * sizeof *counts);
     for (uint32_t i = 0; i < blocks; i++) {
-        struct rd_handler_timer *run = &code->timers[i];
+        struct rd_handler_timer *timer = &code->timers[i];
         uint32_t messages =
             code->info.needs.messages_per_count + (counts[i] >> RD_HANDLER_BATCH_SHIFT);
 
-        if (counts[i] != run->count)
-            *run = (struct rd_handler_timer){counts[i], now};
-        else if (run->count % 2 && now - run->since > limit * messages)
+        if (counts[i] != timer->count)
+            *timer = (struct rd_handler_timer){counts[i], now};
+        else if (timer->count % 2 && now - timer->since > limit * messages)
             die_of_hang(engine, kernel);
     }
 }

@@ -294,7 +294,7 @@ int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
     if (may_differ(engine, kernel) && save_now(engine, kernel, err))
         return rd_error_prefix(err, "the state of '%s' is not saved: ", kernel->code->plan.id);
     /* If this fails the snapshot is as good, but the next start begins a new epoch. */
-    rd_snapshot_dir_seal(&kernel->snapshots, &kernel->saved, &(struct rd_error){0});
+    rd_snapshot_dir_mark_final(&kernel->snapshots, &kernel->saved, &(struct rd_error){0});
     rd_set_hold(kernel, RD_HOLD_FINAL, true);
     return 0;
 }

@@ -115,10 +115,10 @@ static int open_saved(struct rd_engine *engine, struct rd_kernel *kernel,
     }
     if (follow_files(engine, kernel, command, answer))
         return err->status;
-    answer->went_back = damaged || !rd_snapshot_dir_is_sealed(snapshots, &kernel->saved);
+    answer->went_back = damaged || !rd_snapshot_dir_is_final(snapshots, &kernel->saved);
     if (answer->went_back)
         rd_add_epoch(engine, kernel, &kernel->origin.history, kernel->saved.writes);
-    change_dir(engine, kernel, rd_snapshot_dir_unseal, err); /* as writes may now follow */
+    change_dir(engine, kernel, rd_snapshot_dir_unmark_final, err); /* as writes may now follow */
     if (damaged)
         change_dir(engine, kernel, rd_snapshot_dir_set_aside, err);
     return err->status;
@@ -136,7 +136,7 @@ int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
         kernel->origin = command->origin;
         kernel->unsaved = true;
         /* Only logged: to fail the load would give up the only copy of the latest writes. */
-        if (plan->state_count && change_dir(engine, kernel, rd_snapshot_dir_unseal, &trouble))
+        if (plan->state_count && change_dir(engine, kernel, rd_snapshot_dir_unmark_final, &trouble))
             fprintf(stderr, "ringd: engine: %s\n", trouble.text);
         return 0;
     }

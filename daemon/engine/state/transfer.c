@@ -1,7 +1,7 @@
 /*
  * Putting and getting a kernel's arrays while it serves, in commands that each take milliseconds.
  *
- * Data passes a window at a time through memory shared with the client. A put fills second copies,
+ * Data passes a chunk at a time through memory shared with the client. A put fills second copies,
  * and at its commit swaps them in between two messages. A get stops the kernel to take second
  * copies and reads those, or, where they do not fit, keeps it stopped and reads the arrays.
  */
@@ -36,8 +36,8 @@ struct rd_transfer {
     uint64_t digests[RD_MAX_STATES];        /* likewise, of what a put has moved */
     bool in_place;                          /* a get that has no room for copies */
     bool crowded;                           /* copying needs the other kernels' room */
-    char *window;
-    int window_fd;
+    char *buffer;
+    int buffer_fd;
 
     /* How far it has got, first in preparing and then again in moving. */
     uint32_t part;
@@ -87,10 +87,10 @@ void rd_end_transfer(struct rd_engine *engine, struct rd_kernel *kernel)
         return;
     rd_release(engine, kernel, RD_HOLD_TRANSFER);
     rd_free_states(transfer->copies);
-    if (transfer->window != MAP_FAILED)
-        munmap(transfer->window, RD_WINDOW_BYTES);
-    if (transfer->window_fd >= 0)
-        close(transfer->window_fd);
+    if (transfer->buffer != MAP_FAILED)
+        munmap(transfer->buffer, RD_WINDOW_BYTES);
+    if (transfer->buffer_fd >= 0)
+        close(transfer->buffer_fd);
     free(transfer);
     kernel->transfer = NULL;
 }
@@ -237,16 +237,16 @@ static bool prepare(struct rd_engine *engine, struct rd_kernel *kernel)
     return true;
 }
 
-static int open_window(struct rd_transfer *transfer, struct rd_error *err)
+static int open_buffer(struct rd_transfer *transfer, struct rd_error *err)
 {
-    int fd = transfer->window_fd = memfd_create("ringd-window", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = transfer->buffer_fd = memfd_create("ringd-transfer", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-    transfer->window = MAP_FAILED;
+    transfer->buffer = MAP_FAILED;
     /* Sealed, as a client that shrank it would crash us. */
     if (fd >= 0 && ftruncate(fd, RD_WINDOW_BYTES) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        transfer->window = mmap(NULL, RD_WINDOW_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    return transfer->window == MAP_FAILED ? rd_fail_errno(err, "cannot make memory to share")
+        transfer->buffer = mmap(NULL, RD_WINDOW_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    return transfer->buffer == MAP_FAILED ? rd_fail_errno(err, "cannot make memory to share")
                                           : RINGD_OK;
 }
 
@@ -260,7 +260,7 @@ static int begin(struct rd_engine *engine, struct rd_kernel *kernel,
     transfer->serial = command->serial;
     transfer->put = command->op == RD_OP_PUT;
     transfer->parts = command->parts;
-    if (open_window(transfer, err))
+    if (open_buffer(transfer, err))
         return err->status;
     if (!transfer->put) {
         begin_get(engine, kernel);
@@ -286,10 +286,10 @@ static int move(struct rd_kernel *kernel, struct rd_error *err)
     device = (char *)arrays[rest.state].address + rest.at;
     if (transfer->put) {
         transfer->digests[rest.state] =
-            rd_checksum(transfer->window, len, transfer->digests[rest.state]);
-        rd_device_write(kernel->device, device, transfer->window, len);
+            rd_checksum(transfer->buffer, len, transfer->digests[rest.state]);
+        rd_device_write(kernel->device, device, transfer->buffer, len);
     } else {
-        rd_device_read(kernel->device, transfer->window, device, len);
+        rd_device_read(kernel->device, transfer->buffer, device, len);
     }
     transfer->done += len;
     return RINGD_OK;
@@ -309,7 +309,7 @@ static void take_step(struct rd_engine *engine, struct rd_kernel *kernel,
         answer->in_place = kernel->transfer->in_place;
         answer->parts = kernel->transfer->parts;
         if (answer->prepared)
-            fds->fd[fds->count++] = kernel->transfer->window_fd;
+            fds->fd[fds->count++] = kernel->transfer->buffer_fd;
     }
 }
 
