@@ -3,6 +3,7 @@
 install(DIRECTORY daemon/kernels DESTINATION share/ringd)
 install(FILES config/ringd.yaml config/alerts.yaml DESTINATION share/ringd)
 install(DIRECTORY docs/ TYPE DOC)
+install(FILES CHANGELOG.md TYPE DOC)
 foreach(name scale pagerank heat accounts)
   install(DIRECTORY client/examples/${name} DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 endforeach()
@@ -44,7 +45,8 @@ install(FILES systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME ringd.conf
 # ---- Manual pages ----
 
 find_package(Python QUIET COMPONENTS Interpreter)
-if(Python_Interpreter_FOUND AND NOT RINGD_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+find_program(LOWDOWN lowdown)
+if(Python_Interpreter_FOUND AND LOWDOWN AND NOT RINGD_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   set(pages ${PROJECT_BINARY_DIR}/share/man)
   file(GLOB inputs CONFIGURE_DEPENDS docs/*.md packaging/*.py include/ringd/*.h config/ringd.yaml)
   add_custom_command(OUTPUT ${pages}/man1/ringctl.1

@@ -1,4 +1,4 @@
-"""Writes the manual pages from docs/, the programs' --help and ringd.h.
+"""Gathers each manual page as Markdown, from docs/, --help and ringd.h, and has lowdown set it.
 
 Usage: manpages.py BIN_DIR OUT_DIR
 """
@@ -8,12 +8,10 @@ import re
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
-from roff import convert, example, heading, inline, item, literal
-
 SOURCE = Path(__file__).resolve().parent.parent
+PROGRAMS, OUT = map(Path, sys.argv[1:])
 
 # Pages that are one file of docs/ each: name, section, file, summary.
 GUIDES = [
@@ -39,125 +37,102 @@ GUIDES = [
 RELATED = ["ringd(8)", "ringctl(1)", "ringd.yaml(5)", *(f"{n}({s})" for n, s, _, _ in GUIDES)]
 
 
-@dataclass
-class Manual:
-    programs: Path
-    out: Path
+def run(program: str, *arguments: str) -> str:
+    return subprocess.check_output([PROGRAMS / program, *arguments], text=True)
 
-    def ask(self, program: str, *arguments: str) -> str:
-        return subprocess.check_output([self.programs / program, *arguments], text=True)
 
-    def __post_init__(self) -> None:
-        self.version = self.ask("ringd", "--version").strip()
-        epoch = float(os.environ.get("SOURCE_DATE_EPOCH", time.time()))
-        self.date = time.strftime("%Y-%m-%d", time.gmtime(epoch))
-
-    def write(self, name: str, section: int, summary: str, body: list[str]) -> None:
-        related = ", ".join(page for page in RELATED if page != f"{name}({section})")
-        lines = [
-            f'.TH {name.upper()} {section} {self.date} "{self.version}"',
-            *[".nh", ".ad l", ".SH NAME", rf"{literal(name)} \- {literal(summary)}"],
-            *body,
-            *[heading("See also"), ".nh", literal(related)],
-        ]
-        path = self.out / f"man{section}" / f"{name}.{section}"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("\n".join(lines) + "\n")
+VERSION = run("ringd", "--version").strip()
 
 
 def read(name: str) -> str:
     return (SOURCE / name).read_text(encoding="utf-8")
 
 
-def guide(name: str) -> list[str]:
-    return [heading("Description"), *convert(read(f"docs/{name}.md").partition("\n")[2])]
+def code(text: str) -> str:
+    return f"\n```\n{text.strip()}\n```\n\n"
 
 
-def usage(help_text: str) -> str:
-    return "`" + help_text.partition("\n")[0].removeprefix("Usage: ") + "`"
+def table_as_list(table: re.Match[str]) -> str:
+    """Cells of whole sentences do not fit side by side in a terminal."""
+    names, _, *rows = (re.split(r" *(?<!\\)\| *", row)[1:-1] for row in table[0].splitlines())
+    labels = ["" if len(names) == 2 or name in ("", "Meaning") else f"{name}: " for name in names]
+    items = []
+    for row in rows:
+        (_, term), *rest = (pair for pair in zip(labels, row, strict=False) if pair[1])
+        items.append(f"{term}\n: " + "  \n".join(label + cell for label, cell in rest) + "\n\n")
+    return "".join(items).replace(r"\|", "|")
 
 
-def options(help_text: str, but: tuple[str, ...] = ()) -> list[str]:
-    found = re.findall(r"^  (--\S+(?: \S+)?) +(.*(?:\n {4,}.*)*)", help_text, flags=re.M)
-    return [row for name, text in found if name not in but for row in item(f"`{name}`", text)]
+def write(name: str, section: int, summary: str, body: str) -> None:
+    related = ", ".join(page for page in RELATED if page != f"{name}({section})")
+    page = f"## Name\n\n{name} - {summary}\n\n{body}\n## See also\n\n{related}\n"
+    page = re.sub(r"^## (.*)", lambda title: f"# {title[1].upper()}", page, flags=re.M)
+    page = re.sub(r"\[([^]]+)\]\([^) ]+\)", r"\1", page)  # links lead to files, not to pages
+    page = re.sub(r"^\|.*\n\| ---.*\n(?:\|.*\n)+", table_as_list, page, flags=re.M)
+    day = time.gmtime(float(os.environ.get("SOURCE_DATE_EPOCH", time.time())))
+    command = ["lowdown", "-s", "-Tman", "--out-no-smarty", "--parse-no-intraemph"]
+    command += ["--parse-no-super", f"-Mtitle={name.upper()}", f"-Msection={section}"]
+    command += [f"-Mdate={time.strftime('%Y-%m-%d', day)}", f"-Msource={VERSION}"]
+    roff = subprocess.check_output(command, input=page, encoding="utf-8")
+    # A terminal has no constant-width font, so code is bold; and it is never hyphenated.
+    roff = re.sub(r"\\f(C|\(C[RB]|\[C[RB]?\])", r"\\fB", roff)
+    roff = roff.replace("\n.SH", "\n.nr HY 0\n.nh\n.na\n.SH", 1)
+    (OUT / f"man{section}").mkdir(parents=True, exist_ok=True)
+    (OUT / f"man{section}/{name}.{section}").write_text(roff, encoding="utf-8")
 
 
-def write_ringd(manual: Manual) -> None:
-    text = manual.ask("ringd", "--help")
-    body = [heading("Synopsis"), inline(usage(text)), heading("Options"), *options(text)]
-    manual.write("ringd", 8, "keep functions running on a GPU", body + guide("daemon"))
-
-
-def write_ringctl(manual: Manual) -> None:
-    overview = manual.ask("ringctl", "--help")
-    body = [heading("Synopsis"), inline(usage(overview)), heading("Commands")]
-    for command in re.findall(r"^  ([a-z][\w-]*)", overview, flags=re.M):
-        text = manual.ask("ringctl", command, "--help")
-        own = options(text, but=("--json", "--help"))
-        body += [*item(usage(text), text.split("\n\n")[1]), ".RS", *own, ".RE"]
-    manual.write("ringctl", 1, "manage and call a ringd daemon", body + guide("ringctl"))
-
-
-def keys_first(section: str) -> str:
-    """Turns a table of flags and their keys into one of keys and their flags."""
-    if table := re.search(r"^\| Flag \| Key \|.*\n(?:\|.*\n)+", section, re.M):
-        rows = [row.split("|", 3)[1:] for row in table[0].splitlines(keepends=True)]
-        turned = "".join(f"|{key}|{flag}|{rest}" for flag, key, rest in rows if key.strip())
-        return section.replace(table[0], turned)
-    return section
+def guide(name: str) -> str:
+    return "## Description\n" + read(f"docs/{name}.md").partition("\n")[2]
 
 
 def sections(name: str) -> list[str]:
     return re.split(r"^(?=## )", read(f"docs/{name}.md"), flags=re.M)[1:]
 
 
-def write_configuration(manual: Manual) -> None:
+def configuration() -> str:
     """The daemon's table of keys, the sections that it points to, and the sample."""
     (keys,) = (section for section in sections("daemon") if "| Flag | Key |" in section)
-    body = convert(keys_first(keys))
+    flags_alone = re.compile(r"^\|[^|]*\| *\|.*\n", re.M)
+    body = re.sub(r"^\|([^|]*)\|([^|]*)\|", r"|\2|\1|", flags_alone.sub("", keys), flags=re.M)
     for name, anchor in dict.fromkeys(re.findall(r"\]\((\w+)\.md#?([\w-]*)\)", keys)):
         for section in sections(name) if name != "install" else []:
             title = section.partition("\n")[0][3:]
             named = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") == anchor
             if named or (not anchor and re.search(r"^(\| Key \||```yaml)", section, re.M)):
-                body += convert(section.replace("## ", f"## {name}: ", 1))
-    body += [heading("Example"), *example(read("config/ringd.yaml"))]
-    manual.write("ringd.yaml", 5, "the configuration of the ringd daemon", body)
+                body += "\n" + section.replace("## ", f"## {name}: ", 1)
+    return body + "\n## Example\n" + code(read("config/ringd.yaml"))
 
 
-def write_calls(manual: Manual) -> None:
+def write_calls(header: str) -> None:
     """A page for each call: its declaration, the comment above it, and the structs it takes."""
-    for path in sorted(SOURCE.glob("include/ringd/*.h")):
-        header = read(f"include/ringd/{path.name}")
-        comment = r"^/\*((?:(?!\*/).)*)\*/\n"
-        structs = {
-            found["name"]: found[0]
-            for found in re.finditer(
-                rf"(?:{comment})?^typedef struct (?P<name>\w+) \{{.*?^\}} \w+;", header, re.M | re.S
-            )
-        }
-        call = r"[a-z][\w *]*\b(ringd_\w+)\([^;{]*\);\n"
-        for found in re.finditer(rf"{comment}((?:{call})+)", header, re.M | re.S):
-            text, calls = re.sub(r"^ \* ?", "", found[1], flags=re.M).strip(), found[2]
-            body = [heading("Synopsis"), *example(f"#include <ringd/{path.name}>\n\n{calls}")]
-            body += [heading("Description")]
-            body += example(text) if "\n  " in text else [inline(text)]
-            for name, definition in structs.items():
-                body += example(definition) if re.search(rf"\b{name}\b", calls) else []
-            conventions = header[: header.index("*/")].partition("\n *\n")[2]
-            body += [heading("Notes"), *convert(re.sub(r"^ \* ?", "", conventions, flags=re.M))]
-            for name in re.findall(call, calls):
-                manual.write(name, 3, "a call of libringd", body)
+    comment, call = r"^/\*((?:(?!\*/).)*)\*/\n", r"[a-z][\w *]*\b(ringd_\w+)\([^;{]*\);\n"
+    struct = rf"((?:{comment})?^typedef struct (\w+) \{{.*?^\}} \w+;)"
+    notes = header[: header.index("*/")].partition("\n *\n")[2].replace("<", r"\<")
+    notes = re.sub(r"^ \* ?", "", notes, flags=re.M)
+    for above, calls, _ in re.findall(rf"{comment}((?:{call})+)", header, re.M | re.S):
+        text = re.sub(r"^ \* ?", "", above, flags=re.M).strip()
+        body = "## Synopsis\n" + code(f"#include <ringd/ringd.h>\n\n{calls}") + "## Description\n\n"
+        body += code(text) if "\n  " in text else text.replace("*", r"\*") + "\n"
+        for definition, _, name in re.findall(struct, header, re.M | re.S):
+            body += code(definition) if re.search(rf"\b{name}\b", calls) else ""
+        for name in re.findall(call, calls):
+            write(name, 3, "a call of libringd", f"{body}\n## Notes\n\n{notes}")
 
 
 def main() -> None:
-    manual = Manual(Path(sys.argv[1]), Path(sys.argv[2]))
     for name, section, source, summary in GUIDES:
-        manual.write(name, section, summary, guide(source))
-    write_calls(manual)
-    write_configuration(manual)
-    write_ringd(manual)
-    write_ringctl(manual)  # last: the build takes this page as the sign of all
+        write(name, section, summary, guide(source))
+    write_calls(read("include/ringd/ringd.h"))
+    write("ringd.yaml", 5, "the configuration of the ringd daemon", configuration())
+    usage = "## Synopsis\n" + code(run("ringd", "--help"))
+    write("ringd", 8, "keep functions running on a GPU", usage + guide("daemon"))
+
+    overview = run("ringctl", "--help")
+    usage = "## Synopsis\n" + code(overview) + "## Commands\n"
+    for command in re.findall(r"^  ([a-z][\w-]*)", overview, flags=re.M):
+        usage += f"\n### {command}\n" + code(run("ringctl", command, "--help"))
+    # Last: the build takes this page as the sign of all.
+    write("ringctl", 1, "manage and call a ringd daemon", usage + guide("ringctl"))
 
 
 if __name__ == "__main__":

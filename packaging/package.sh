@@ -42,7 +42,7 @@ stage() {
     local prefix=$work/common
     cmake --install "$tree" --prefix "$prefix" >/dev/null
     [[ -f $prefix/lib/libringd.a ]] || die "configure $tree with -DCMAKE_INSTALL_LIBDIR=lib"
-    [[ -d $prefix/share/man ]] || die "$tree has no manual pages, which need python3"
+    [[ -d $prefix/share/man ]] || die "$tree has no manual pages, which need python3 and lowdown"
     [[ -f $prefix/libexec/ringd/ringd-engine-cuda ]] ||
         echo "package: built without the CUDA toolkit, so these serve only on the CPU" >&2
     for library in "$prefix"/lib/ringd/lib{nng,mbedtls}.so.*; do
@@ -89,9 +89,12 @@ make_deb() {
     sed -i -E 's#^(Exec[A-Za-z]+=)(ringd|ringctl) #\1/usr/bin/\2 #' "$top"/usr/lib/systemd/system/*
     install -m 644 "$here/debian/copyright" "$docs"
     install -D -m 644 "$here/debian/lintian-overrides" "$top/usr/share/lintian/overrides/ringd"
-    printf 'ringd (%s) unstable; urgency=medium\n\n  * Release %s.\n\n -- %s  %s\n' "$VERSION" \
+    printf 'ringd (%s) unstable; urgency=medium\n\n  * Release %s. See NEWS.gz.\n\n -- %s  %s\n' "$VERSION" \
         "$VERSION" "$MAINTAINER" "$(date -uRd "@$SOURCE_DATE_EPOCH")" |
         gzip -9n >"$docs/changelog.gz"
+    # In a native package, changelog.gz must have Debian's format. Release notes are NEWS.gz.
+    gzip -9n <"$docs/CHANGELOG.md" >"$docs/NEWS.gz"
+    rm "$docs/CHANGELOG.md"
 
     LIBRARIES=$(library_packages "$top")
     # Loaded only by those who use it, so dpkg-shlibdeps does not see it.

@@ -22,6 +22,8 @@ the_deb_depends_on_its_libraries_but_not_on_nvidias() {
     depends=$(grep ^Depends: "$deb/DEBIAN/control")
     mentions "$depends" libuv1
     mentions "$depends" libsystemd0
+    mentions "$depends" libgnutls
+    mentions "$depends" libmicrohttpd
     [[ ! $depends =~ cuda|nvidia|nvrtc ]]
 }
 
@@ -61,16 +63,26 @@ both_libraries_define_the_same_calls_and_no_other_name() {
     diff <(names_in -D "$prefix/lib/libringd.so") - <<<"$static"
 }
 
+# The text of a manual page, as a terminal would show it.
+page() {
+    zcat "$prefix/share/man/man${1##*.}/$1.gz" | groff -k -man -Tascii -P-cbou
+}
+
 the_manual_pages_have_the_flags_commands_and_keys() {
-    mentions "$(zcat "$prefix"/share/man/man8/ringd.8.gz)" '\fB\-\-config FILE\fR'
-    mentions "$(zcat "$prefix"/share/man/man1/ringctl.1.gz)" '\fB\-\-discard\-state\fR'
-    mentions "$(zcat "$prefix"/share/man/man5/ringd.yaml.5.gz)" '\fBdrain_ms\fR'
-    mentions "$(zcat "$prefix"/share/man/man5/ringd.yaml.5.gz)" '\fBcaller_faults\fR'
-    mentions "$(zcat "$prefix"/share/man/man5/ringd-manifest.5.gz)" '\fBqueue_capacity\fR'
+    mentions "$(page ringd.8)" '--config FILE'
+    mentions "$(page ringctl.1)" --discard-state
+    mentions "$(page ringd.yaml.5)" drain_ms
+    mentions "$(page ringd.yaml.5)" caller_faults
+    mentions "$(page ringd-manifest.5)" queue_capacity
 }
 
 the_manual_pages_format_without_a_warning() {
-    zcat "$prefix"/share/man/*/* | groff -man -Tutf8 -ww -z 2>&1 | finds_nothing .
+    zcat "$prefix"/share/man/*/* | groff -k -man -Tutf8 -ww -z 2>&1 | finds_nothing .
+}
+
+both_packages_carry_the_changelog() {
+    zcmp "$deb/usr/share/doc/ringd/NEWS.gz" "$checkout/CHANGELOG.md"
+    cmp "$tarball/share/doc/ringd/CHANGELOG.md" "$checkout/CHANGELOG.md"
 }
 
 # completions WORD...: what a tab after the last word offers.
@@ -97,7 +109,7 @@ it_serves_when_moved_and_completion_offers_its_kernels() {
 
 the_tarball_brings_its_libraries_and_their_licences() {
     needs_nothing_in "$checkout"
-    ldd "$prefix"/{bin/*,libexec/ringd/*} | grep -E 'lib(uv|yaml|json|msgpack|nng|mbed)' |
+    ldd "$prefix"/{bin/*,libexec/ringd/*} | grep -E 'lib(uv|yaml|json|msgpack|nng|mbed|gnutls|microhttpd)' |
         finds_nothing -vF "=> $prefix/"
     mentions "$(cat "$prefix"/share/doc/ringd/licenses/*nng*/*)" 'Permission is hereby granted'
     mentions "$(cat "$prefix"/share/doc/ringd/licenses/libuv*/*)" 'Permission is hereby granted'
@@ -112,6 +124,7 @@ check every_exported_call_has_a_manual_page
 check both_libraries_define_the_same_calls_and_no_other_name
 check the_manual_pages_have_the_flags_commands_and_keys
 check the_manual_pages_format_without_a_warning
+check both_packages_carry_the_changelog
 check completion_offers_commands_their_options_and_their_words
 check c_programs_built_against_it_call_scale_over_a_lane_and_a_socket
 prefix=$tarball
