@@ -36,9 +36,9 @@ static enum coverage cover_of_prefix(json_object *exported, const char *prefix)
     for (size_t i = 0; i < rd_json_length(exported); i++) {
         const char *each = json_object_get_string(json_object_array_get_idx(exported, i));
 
-        if (each && rd_topic_starts_with(prefix, each))
+        if (each && rd_starts_with(prefix, each))
             return ALL;
-        if (each && rd_topic_starts_with(each, prefix))
+        if (each && rd_starts_with(each, prefix))
             best = SOME;
     }
     return best;

@@ -124,7 +124,7 @@ int rd_cache_store(const struct rd_job *job, const struct rd_cache_key *key, str
 
     int status = rd_write_file(job->cache_dir, name, image->bytes.data, image->bytes.len, err);
     /* If a header was saved meanwhile, nobody knows which version of it the image holds. */
-    if (!status && key->complete && strcmp(rd_cache_key(job).hex, key->hex) == 0)
+    if (!status && key->complete && strcmp(rd_cache_key(job, NULL).hex, key->hex) == 0)
         status = write_entry(job, key, name, image, err);
     free(name);
     return status;

@@ -13,11 +13,11 @@ struct rd_cache_key {
     bool complete; /* false if an #include could not be followed: such a key is never stored */
 };
 
-/* key.c. The job must be planned. */
-struct rd_cache_key rd_cache_key(const struct rd_job *job);
-
-/* The author's headers that the key covers, as they are spelled. */
-void rd_list_headers(const struct rd_job *job, struct rd_strings *paths);
+/*
+ * key.c. The job must be planned. Adds to `headers`, unless it is NULL, the paths of the author's
+ * headers that the key covers, as they are spelled.
+ */
+struct rd_cache_key rd_cache_key(const struct rd_job *job, struct rd_strings *headers);
 
 void rd_hash_bytes(const void *data, size_t len, char hex[33]);
 

@@ -160,7 +160,7 @@ static int compile_in(const struct rd_job *job, const char *folder, struct rd_im
 static int compile(const struct rd_job *job, struct rd_image *image, struct rd_error *err)
 {
     /* Named so that the cache sweeps it up if this process is killed. */
-    char *folder = rd_format("%s/%s.work.XXXXXX", job->cache_dir, rd_cache_key(job).hex);
+    char *folder = rd_format("%s/%s.work.XXXXXX", job->cache_dir, rd_cache_key(job, NULL).hex);
     int status;
     if (mkdtemp(folder)) {
         status = compile_in(job, folder, image, err);

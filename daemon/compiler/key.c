@@ -107,18 +107,9 @@ static void add_includes(struct hasher *h, const char *text, const char *folder)
     }
 }
 
-void rd_list_headers(const struct rd_job *job, struct rd_strings *paths)
+struct rd_cache_key rd_cache_key(const struct rd_job *job, struct rd_strings *headers)
 {
-    struct hasher h = {.job = job, .state = rd_must(XXH3_createState()), .found = paths};
-    XXH3_128bits_reset(h.state);
-    add_includes(&h, job->generated[RD_GENERATED_SOURCE].data, NULL);
-    XXH3_freeState(h.state);
-    rd_strings_free(&h.seen);
-}
-
-struct rd_cache_key rd_cache_key(const struct rd_job *job)
-{
-    struct hasher h = {.job = job, .state = rd_must(XXH3_createState()), .complete = true};
+    struct hasher h = {.job = job, .state = rd_must(XXH3_createState()), .found = headers, .complete = true};
     XXH3_128bits_reset(h.state);
     add_string(&h, RINGD_VERSION);
     add_string(&h, job->version);

@@ -4,11 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/compiler/bundle.h"
 #include "daemon/compiler/cache.h"
+#include "daemon/compiler/stored_kernel.h"
 #include "proto/base/json.h"
 #include "proto/base/paths.h"
-#include "proto/base/text.h"
 #include "proto/schema/c_header.h"
 
 #define USAGE                                                                                   \
@@ -21,9 +20,7 @@ struct request {
     const char *manifest;
     const char *id;
     struct rd_strings settings;
-    bool describe;
-    bool header;
-    bool probe;
+    int describe, header, probe; /* flags, which getopt_long() sets */
     const struct rd_toolchain *toolchain;
     const char *arch;
     struct rd_arch gpu;
@@ -33,9 +30,8 @@ struct request {
     const char *cache_dir;
     const char *keep;   /* where to store the kernel */
     const char *unpack; /* where to lay out MANIFEST, which is then a stored kernel */
+    struct rd_stored_kernel stored; /* open once `unpack` has been carried out */
 };
-
-static struct rd_bundle bundle;
 
 static bool parse_number(const char *text, uint32_t *out)
 {
@@ -59,73 +55,63 @@ static bool parse_device(const char *text, struct rd_device_figures *device)
     return valid;
 }
 
-static bool parse_option(struct request *r, int letter, const char *value)
+/* The values of getopt_long() for the options that are checked, or may be repeated. */
+enum {
+    TARGET = 1,
+    SET,
+    CAPABILITY,
+    DRIVER,
+    DEVICE,
+};
+
+static bool parse_option(struct request *r, int option, const char *value)
 {
-    switch (letter) {
-    case 'd':
-        return r->describe = true;
-    case 'h':
-        return r->header = true;
-    case 'P':
-        return r->probe = true;
-    case 't':
+    switch (option) {
+    case TARGET:
         r->toolchain = strcmp(value, "cpu") == 0 ? &rd_cpu_toolchain : &rd_cuda_toolchain;
         return !r->toolchain->is_gpu || strcmp(value, "cuda") == 0;
-    case 'c':
-        return parse_number(value, &r->gpu.capability);
-    case 'a':
-        r->arch = value;
-        return true;
-    case 'v':
-        return parse_number(value, &r->driver);
-    case 'p':
-        return parse_device(value, &r->device);
-    case 'm':
-        r->compute_mode = value;
-        return true;
-    case 'i':
-        r->id = value;
-        return true;
-    case 's':
+    case SET:
         rd_strings_add(&r->settings, "%s", value);
         return true;
-    case 'k':
-        r->keep = value;
-        return true;
-    case 'u':
-        r->unpack = value;
-        return true;
-    case 'o':
-        r->cache_dir = value;
-        return true;
+    case CAPABILITY:
+        return parse_number(value, &r->gpu.capability);
+    case DRIVER:
+        return parse_number(value, &r->driver);
+    case DEVICE:
+        return parse_device(value, &r->device);
     default:
-        return false;
+        return option == 0;
     }
 }
 
 static int parse_arguments(int argc, char **argv, struct request *r, struct rd_error *err)
 {
-    static const struct option options[] = {
-        {"describe", no_argument, NULL, 'd'},
-        {"header", no_argument, NULL, 'h'},
-        {"probe", no_argument, NULL, 'P'},
-        {"target", required_argument, NULL, 't'},
-        {"set", required_argument, NULL, 's'},
-        {"id", required_argument, NULL, 'i'},
-        {"capability", required_argument, NULL, 'c'},
-        {"arch", required_argument, NULL, 'a'},
-        {"driver", required_argument, NULL, 'v'},
-        {"device", required_argument, NULL, 'p'},
-        {"compute-mode", required_argument, NULL, 'm'},
-        {"cache-dir", required_argument, NULL, 'o'},
-        {"keep", required_argument, NULL, 'k'},
-        {"unpack", required_argument, NULL, 'u'},
+    /* The first options are kept as they are given, in these. */
+    const char **texts[] = {&r->id, &r->arch, &r->compute_mode, &r->cache_dir, &r->keep, &r->unpack};
+    const struct option options[] = {
+        {"id", required_argument, NULL, 0},
+        {"arch", required_argument, NULL, 0},
+        {"compute-mode", required_argument, NULL, 0},
+        {"cache-dir", required_argument, NULL, 0},
+        {"keep", required_argument, NULL, 0},
+        {"unpack", required_argument, NULL, 0},
+        {"describe", no_argument, &r->describe, true},
+        {"header", no_argument, &r->header, true},
+        {"probe", no_argument, &r->probe, true},
+        {"target", required_argument, NULL, TARGET},
+        {"set", required_argument, NULL, SET},
+        {"capability", required_argument, NULL, CAPABILITY},
+        {"driver", required_argument, NULL, DRIVER},
+        {"device", required_argument, NULL, DEVICE},
         {0},
     };
     opterr = 0;
-    for (int letter; (letter = getopt_long(argc, argv, "", options, NULL)) != -1;)
-        if (!parse_option(r, letter, optarg))
+    for (int option, index = 0; (option = getopt_long(argc, argv, "", options, &index)) != -1;) {
+        if (!parse_option(r, option, optarg))
             return rd_fail(err, RINGD_E_INVALID, "bad argument '%s'; " USAGE, argv[optind - 1]);
+        if (index < (int)(sizeof texts / sizeof *texts))
+            *texts[index] = optarg;
+    }
     if (optind != argc - !r->probe || r->describe + r->header + !!r->toolchain != 1 ||
         (r->probe && !r->toolchain))
         return rd_fail(err, RINGD_E_INVALID, USAGE);
@@ -137,10 +123,10 @@ static int parse_arguments(int argc, char **argv, struct request *r, struct rd_e
     return 0;
 }
 
-static void print(json_object *result)
+static void print(const struct request *r, json_object *result)
 {
-    if (bundle.root)
-        rd_bundle_print(&bundle, result);
+    if (r->stored.root)
+        rd_stored_kernel_print(&r->stored, result);
     else
         puts(rd_json_text(result, false));
     json_object_put(result);
@@ -157,13 +143,13 @@ static void set_text(json_object *result, const char *key, const char *text)
     free(copy);
 }
 
-static int print_error(int status, const char *message)
+static int print_error(const struct request *r, int status, const char *message)
 {
     json_object *result = json_object_new_object();
     rd_json_set_string(result, "error", rd_status_name(status));
     rd_json_set_i64(result, "status", status);
     set_text(result, "message", message);
-    print(result);
+    print(r, result);
     return status;
 }
 
@@ -177,7 +163,7 @@ static json_object *new_result(const struct rd_manifest *manifest)
 static char *warnings_of(const struct request *r, const struct rd_job *job, const char *log)
 {
     char *own = rd_tidy_log(log);
-    if (!r->keep || rd_cache_key(job).complete)
+    if (!r->keep || rd_cache_key(job, NULL).complete)
         return own;
     char *all = rd_format("warning: a header that a macro names is not stored, so the kernel may "
                           "not come back after a restart; name it in the #include itself\n%s",
@@ -197,7 +183,7 @@ static void print_image(const struct request *r, const struct rd_job *job,
     rd_json_set_u64(result, "registers", image->registers);
     rd_json_set_u64(result, "shared_bytes", image->shared_bytes);
     set_text(result, "warnings", warnings);
-    print(result);
+    print(r, result);
     free(warnings);
 }
 
@@ -205,9 +191,9 @@ static int build(const struct request *r, struct rd_job *job, struct rd_image *i
                  struct rd_error *err)
 {
     if (rd_generate(job, err) || job->toolchain->plan(job, err) ||
-        (r->keep && rd_bundle_write(r->keep, job, r->manifest, r->id, &r->settings, err)))
+        (r->keep && rd_stored_kernel_write(r->keep, job, r->manifest, r->id, &r->settings, err)))
         return err->status;
-    struct rd_cache_key key = rd_cache_key(job);
+    struct rd_cache_key key = rd_cache_key(job, NULL);
     *cached = rd_cache_find(job, &key, image);
     if (*cached)
         return 0;
@@ -238,7 +224,7 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
         (*r->compute_mode && rd_manifest_check_compute_mode(manifest, r->compute_mode, &err)) ||
         rd_cache_dir(spelled, r->cache_dir, &err) ||
         (!realpath(spelled, cache_dir) && rd_fail_errno(&err, "%s", spelled)))
-        return print_error(err.status, err.text);
+        return print_error(r, err.status, err.text);
 
     struct rd_job job = {.manifest = manifest,
                          .toolchain = r->toolchain,
@@ -250,7 +236,7 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
     int status = build(r, &job, &image, &cached, &err);
     char *explained = status == RINGD_E_COMPILE ? rd_explain_failure(&job, image.log) : NULL;
     if (status)
-        print_error(status, explained ? explained : err.text);
+        print_error(r, status, explained ? explained : err.text);
     else
         print_image(r, &job, &image, cached);
     free(explained);
@@ -261,10 +247,10 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
 static struct rd_manifest *load(struct request *r, struct rd_error *err)
 {
     if (r->unpack) {
-        if (rd_bundle_open(&bundle, r->manifest, r->unpack, &r->settings, err))
+        if (rd_stored_kernel_open(&r->stored, r->manifest, r->unpack, &r->settings, err))
             return NULL;
-        r->manifest = bundle.start;
-        r->id = bundle.id;
+        r->manifest = r->stored.start;
+        r->id = r->stored.id;
     }
     struct rd_manifest_options options = {
         .device = r->device, .id = r->id, .settings = (const char *const *)r->settings.items};
@@ -278,9 +264,9 @@ static int probe(const struct request *r)
     struct rd_error err;
     if (rd_probe(&target, result, &err)) {
         json_object_put(result);
-        return print_error(err.status, err.text);
+        return print_error(r, err.status, err.text);
     }
-    print(result);
+    print(r, result);
     return 0;
 }
 
@@ -298,15 +284,15 @@ int main(int argc, char **argv)
     if (!status && request.probe)
         status = probe(&request);
     else if (!manifest)
-        status = print_error(err.status, err.text);
+        status = print_error(&request, err.status, err.text);
     else if (request.header)
         rd_write_caller_header(stdout, manifest->kernel.schema, manifest->kernel.id);
     else if (request.describe)
-        print(new_result(manifest));
+        print(&request, new_result(manifest));
     else
         status = compile(&request, manifest);
     rd_manifest_free(manifest);
-    rd_bundle_close(&bundle);
+    rd_stored_kernel_close(&request.stored);
     rd_strings_free(&request.settings);
     return fflush(stdout) || ferror(stdout) || status ? EXIT_FAILURE : EXIT_SUCCESS;
 }

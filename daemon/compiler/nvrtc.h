@@ -23,7 +23,7 @@ int rd_nvrtc_load(struct rd_nvrtc_info *info, struct rd_error *err);
 int rd_nvrtc_compile(const struct rd_job *job, bool ptx, struct rd_image *image,
                      struct rd_error *err);
 
-/* arch.c */
+/* target.c */
 struct rd_code_target {
     struct rd_arch arch;
     bool ptx;

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/storage/disk.h"
+
 #define MAX_READ_BYTES (256u << 20)
 
 void *rd_must(void *allocated)
@@ -39,11 +41,6 @@ char *rd_format(const char *format, ...)
 FILE *rd_text_open(struct rd_text *text)
 {
     return rd_must(open_memstream(&text->data, &text->len));
-}
-
-bool rd_starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 char *rd_folder_of(const char *path)
@@ -108,29 +105,22 @@ bool rd_read_file(const char *path, struct rd_text *text)
     return fd >= 0 && rd_read_fd(fd, text);
 }
 
-static bool write_and_close(int fd, const char *data, size_t len)
-{
-    ssize_t wrote = 0;
-    for (; len && (wrote = write(fd, data, len)) > 0; len -= (size_t)wrote)
-        data += wrote;
-    return close(fd) == 0 && len == 0;
-}
-
 int rd_write_file(const char *folder, const char *name, const void *data, size_t len,
                   struct rd_error *err)
 {
-    char *path = rd_format("%s/%s", folder, name), *draft = rd_format("%s.XXXXXX", path);
+    char *path = rd_format("%s/%s", folder, name), *temporary = rd_format("%s.XXXXXX", path);
     for (char *slash = path + strlen(folder); (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
         mkdir(path, 0700);
         *slash = '/';
     }
-    int status = 0, fd = mkostemp(draft, O_CLOEXEC);
-    if (fd < 0 || !write_and_close(fd, data, len) || rename(draft, path)) {
+    int status = 0, fd = mkostemp(temporary, O_CLOEXEC);
+    bool written = fd >= 0 && rd_disk_write(fd, data, len) == 0;
+    if (fd < 0 || close(fd) || !written || rename(temporary, path)) {
         status = rd_fail_errno(err, "cannot write %s", path);
-        unlink(draft);
+        unlink(temporary);
     }
-    free(draft);
+    free(temporary);
     free(path);
     return status;
 }

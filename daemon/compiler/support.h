@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "proto/base/error.h"
+#include "proto/base/text.h"
 
 /* Bytes from malloc, with a NUL after them. */
 struct rd_text {
@@ -27,8 +28,6 @@ char *rd_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* What is written to the stream is in `text` once it is closed. */
 FILE *rd_text_open(struct rd_text *text);
-
-bool rd_starts_with(const char *text, const char *prefix);
 
 /* The folder of an absolute path, to be freed. */
 char *rd_folder_of(const char *path);

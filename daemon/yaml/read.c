@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "proto/base/suggest.h"
+#include "proto/base/text.h"
 
 const struct rd_yaml *rd_yaml_get(const struct rd_yaml *map, const char *key)
 {
@@ -138,12 +139,6 @@ int rd_yaml_integer(const struct rd_yaml *node, int64_t min, int64_t max, int64_
     return 0;
 }
 
-static void list_word(char *list, size_t size, const char *word, bool last)
-{
-    size_t used = strlen(list);
-    snprintf(list + used, size - used, "%s%s", !used ? "" : last ? " or " : ", ", word);
-}
-
 int rd_yaml_choice(const struct rd_yaml *node, const char *const *choices, int *out,
                    struct rd_error *err)
 {
@@ -154,7 +149,7 @@ int rd_yaml_choice(const struct rd_yaml *node, const char *const *choices, int *
     }
     char list[256] = "";
     for (; *choices; choices++)
-        list_word(list, sizeof list, *choices, !choices[1]);
+        rd_join(list, sizeof list, choices[1] ? ", " : " or ", *choices);
     return mismatch(node, list, err);
 }
 
@@ -171,7 +166,7 @@ int rd_yaml_path(const struct rd_yaml *node, char **out, struct rd_error *err)
         return mismatch(node, "a path", err);
     if (node->text[0] == '/') {
         /* A parameter's path has been here once already. */
-        bool rooted = strncmp(node->text, path_root, strlen(path_root)) == 0;
+        bool rooted = rd_starts_with(node->text, path_root);
         if (asprintf(out, "%s%s", rooted ? "" : path_root, node->text) < 0)
             *out = NULL;
     } else {
@@ -197,7 +192,7 @@ static int refuse_key(const struct rd_yaml *node, const struct rd_key *keys, str
         while (next->not_in_yaml)
             next++;
         rd_suggest(&suggestion, keys->name);
-        list_word(list, sizeof list, keys->name, !next->name);
+        rd_join(list, sizeof list, next->name ? ", " : " or ", keys->name);
     }
     if (suggestion.best)
         return rd_yaml_fail(node, err, "unknown key%s", suggestion.hint);

@@ -41,8 +41,7 @@ static unsigned event_line(const struct builder *b)
 
 static char *copy_text(struct builder *b, const void *text)
 {
-    size_t size = strlen(text) + 1;
-    return memcpy(rd_yaml_allocate(b->root, size), text, size);
+    return rd_yaml_format(b->root, "%s", (const char *)text);
 }
 
 static size_t line_at(const struct builder *b, size_t offset)

@@ -34,6 +34,10 @@
 #include <ringd/kernel/state.h>
 #include <ringd/kernel/tiles.h>
 
+#if !RINGD_GPU
+#include <ringd/kernel/cpu_intrinsics.h>
+#endif
+
 #include "ringd_types.h"
 
 #define RD_REPLY_LIMIT(index, name, scope, access, batch, in, out, max_in, max_out) \

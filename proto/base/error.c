@@ -53,33 +53,26 @@ int rd_error_prefix(struct rd_error *err, const char *format, ...)
     return err->status;
 }
 
+/* Indexed by the negated status. */
+static const struct {
+    const char *name, *text;
+} statuses[] = {{"ok", "done"},
+#define X(NAME, number, name, text) [-(number)] = {name, text},
+                RINGD_STATUSES(X)
+#undef X
+};
+
+#define IS_KNOWN(status) ((status) <= 0 && (status) > -(int)(sizeof statuses / sizeof *statuses))
+
 const char *rd_status_name(int status)
 {
-    switch (status) {
-    case RINGD_OK:
-        return "ok";
-#define X(NAME, number, name, text) \
-    case number:                    \
-        return name;
-        RINGD_STATUSES(X)
-#undef X
-    default:
-        return status > 0 ? "handler" : "unknown";
-    }
+    return IS_KNOWN(status) ? statuses[-status].name : status > 0 ? "handler" : "unknown";
 }
 
 const char *rd_status_text(int status)
 {
-    switch (status) {
-    case RINGD_OK:
-        return "done";
-#define X(NAME, number, name, text) \
-    case number:                    \
-        return text;
-        RINGD_STATUSES(X)
-#undef X
-    default:
-        return status > 0 ? "the handler returned a status of its own"
-                          : "a status that this version of ringd does not know";
-    }
+    if (IS_KNOWN(status))
+        return statuses[-status].text;
+    return status > 0 ? "the handler returned a status of its own"
+                      : "a status that this version of ringd does not know";
 }

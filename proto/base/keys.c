@@ -116,10 +116,13 @@ static int read_string(const struct rd_key *key, const char *text, void *member,
     return rd_fail(err, RINGD_E_BAD_PAYLOAD, "'%.40s' is unknown", text);
 }
 
+static int read_value(const struct rd_key *key, json_object *value, void *member,
+                            struct rd_error *err);
+
 static int read_items(const struct rd_key *item, json_object *list, char *out, struct rd_error *err)
 {
     for (size_t i = 0; i < rd_json_length(list); i++)
-        if (rd_key_from_json(item, json_object_array_get_idx(list, i), out + i * item->size, err))
+        if (read_value(item, json_object_array_get_idx(list, i), out + i * item->size, err))
             return rd_error_prefix(err, "item %zu: ", i);
     return 0;
 }
@@ -143,7 +146,7 @@ static int read_list(const struct rd_key *key, json_object *list, void *member,
     return read_items(key->item, list, member, err);
 }
 
-int rd_key_from_json(const struct rd_key *key, json_object *value, void *member,
+static int read_value(const struct rd_key *key, json_object *value, void *member,
                      struct rd_error *err)
 {
     if (!value && key->nullable)
@@ -189,7 +192,7 @@ int rd_keys_from_json(const struct rd_key *keys, json_object *object, void *out,
             continue;
         if (!present)
             return rd_fail(err, RINGD_E_BAD_PAYLOAD, "%s: missing", key->name);
-        if (rd_key_from_json(key, value, member, err))
+        if (read_value(key, value, member, err))
             return rd_error_prefix(err, "%s: ", key->name);
     }
     return 0;

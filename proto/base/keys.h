@@ -54,10 +54,6 @@ void rd_keys_to_json(const struct rd_key *keys, const void *in, json_object *obj
 int rd_keys_from_json(const struct rd_key *keys, json_object *object, void *out,
                       struct rd_error *err);
 
-/* The same for one value, into its member. */
-int rd_key_from_json(const struct rd_key *key, json_object *value, void *member,
-                     struct rd_error *err);
-
 /* The same for a member that the caller reads further. It is borrowed. */
 int rd_json_require(json_object *object, const char *key, json_type type, json_object **value,
                     struct rd_error *err);

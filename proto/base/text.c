@@ -3,7 +3,22 @@
 
 #include <msgpack.h>
 #include <stdint.h>
-#include <string.h>
+#include <stdio.h>
+
+bool rd_skip_prefix(const char **at, const char *prefix)
+{
+    bool found = rd_starts_with(*at, prefix);
+
+    *at += found ? strlen(prefix) : 0;
+    return found;
+}
+
+void rd_join(char *list, size_t size, const char *separator, const char *item)
+{
+    size_t used = strlen(list);
+
+    snprintf(list + used, size - used, "%s%s", used ? separator : "", item);
+}
 
 /* The length of the character of several bytes at `data`, or 0 if there is none. */
 static size_t sequence_length(const uint8_t *data, size_t left)

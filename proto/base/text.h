@@ -3,9 +3,22 @@
 #ifndef RD_TEXT_H
 #define RD_TEXT_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 struct msgpack_packer;
+
+static inline bool rd_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Moves `*at` past `prefix`, if it starts with that. */
+bool rd_skip_prefix(const char **at, const char *prefix);
+
+/* Appends `item` to the string in `list`, after `separator` unless it is the first. May cut it. */
+void rd_join(char *list, size_t size, const char *separator, const char *item);
 
 /* How many of the first bytes are well-formed UTF-8. */
 size_t rd_utf8_prefix(const char *data, size_t len);

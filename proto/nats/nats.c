@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proto/base/text.h"
+
 #define DEFAULT_PORT 4222
 #define PING_MS 5000 /* the third that goes unanswered ends the connection */
 #define WRITE_MS 5000
@@ -42,14 +44,6 @@ void rd_nats_events_subject(char subject[RD_NATS_SUBJECT_BYTES], const char *pre
 
 /* ---- Addresses ---- */
 
-static bool skip(const char **at, const char *word)
-{
-    bool found = !strncmp(*at, word, strlen(word));
-
-    *at += found ? strlen(word) : 0;
-    return found;
-}
-
 /* Copies up to `end`, reading %XX as its byte. */
 static bool decode(char *out, size_t size, const char *at, const char *end)
 {
@@ -81,7 +75,7 @@ static bool read_login(struct rd_nats_address *address, const char **at)
 
 static bool read_server(struct rd_nats_server *server, const char **at)
 {
-    bool bracketed = skip(at, "[");
+    bool bracketed = rd_skip_prefix(at, "[");
     size_t len = strspn(*at, bracketed ? "0123456789abcdefABCDEF:." : NAME_CHARACTERS ".");
     unsigned long port = DEFAULT_PORT;
     char *end;
@@ -90,9 +84,9 @@ static bool read_server(struct rd_nats_server *server, const char **at)
         return false;
     *(char *)mempcpy(server->host, *at, len) = '\0';
     *at += len;
-    if (bracketed && !skip(at, "]"))
+    if (bracketed && !rd_skip_prefix(at, "]"))
         return false;
-    if (skip(at, ":")) {
+    if (rd_skip_prefix(at, ":")) {
         port = isdigit((unsigned char)**at) ? strtoul(*at, &end, 10) : 0;
         *at = port ? end : *at;
     }
@@ -102,17 +96,17 @@ static bool read_server(struct rd_nats_server *server, const char **at)
 
 int rd_nats_parse(struct rd_nats_address *address, const char *url, struct rd_error *err)
 {
-    bool tls = skip(&url, "tls+");
-    bool good = skip(&url, "nats://") && read_login(address, &url);
+    bool tls = rd_skip_prefix(&url, "tls+");
+    bool good = rd_skip_prefix(&url, "nats://") && read_login(address, &url);
 
-    for (bool more = good; more; more = good && skip(&url, ",")) {
+    for (bool more = good; more; more = good && rd_skip_prefix(&url, ",")) {
         if (address->count == RD_NATS_MAX_SERVERS)
             return rd_fail(err, RINGD_E_INVALID, "give at most %d NATS servers",
                            RD_NATS_MAX_SERVERS);
         address->servers[address->count].tls = tls;
         good = read_server(&address->servers[address->count++], &url);
     }
-    if (!good || (*url && !skip(&url, "/")))
+    if (!good || (*url && !rd_skip_prefix(&url, "/")))
         return rd_fail(err, RINGD_E_INVALID,
                        "a NATS address is nats://HOST:PORT or tls+nats://HOST:PORT, with commas "
                        "between several servers");

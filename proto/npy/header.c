@@ -50,10 +50,7 @@ static void skip_spaces(const char **at)
 static bool take(const char **at, const char *token)
 {
     skip_spaces(at);
-    if (strncmp(*at, token, strlen(token)) != 0)
-        return false;
-    *at += strlen(token);
-    return true;
+    return rd_skip_prefix(at, token);
 }
 
 static bool take_string(const char **at, char word[WORD_BYTES])

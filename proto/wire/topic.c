@@ -73,7 +73,7 @@ int rd_topic_prefix_check(const char *prefix, struct rd_error *err)
 bool rd_topic_matches(const char *topic, const char *prefixes, size_t len)
 {
     for (size_t at = 0; at < len; at += strlen(prefixes + at) + 1)
-        if (rd_topic_starts_with(topic, prefixes + at))
+        if (rd_starts_with(topic, prefixes + at))
             return true;
     return false;
 }

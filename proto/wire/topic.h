@@ -5,10 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <string.h>
 #include <sys/queue.h>
 
 #include "proto/base/error.h"
+#include "proto/base/text.h"
 
 #define RD_TOPIC_MAX 127
 #define RD_EVENT_MAX_BYTES (16u << 20)
@@ -28,11 +28,6 @@ int rd_event_check(const void *data, size_t len, bool raw, struct rd_error *err)
 
 /* RINGD_E_INVALID unless some topic starts with `prefix`. All start with "". */
 int rd_topic_prefix_check(const char *prefix, struct rd_error *err);
-
-static inline bool rd_topic_starts_with(const char *topic, const char *prefix)
-{
-    return strncmp(topic, prefix, strlen(prefix)) == 0;
-}
 
 /* Whether `topic` starts with any of the strings that lie end to end in these `len` bytes. */
 bool rd_topic_matches(const char *topic, const char *prefixes, size_t len);

@@ -4,8 +4,8 @@
  */
 #include <inttypes.h>
 
-#include "daemon/compiler/bundle.h"
 #include "daemon/compiler/cache.h"
+#include "daemon/compiler/stored_kernel.h"
 #include "daemon/storage/disk.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -50,21 +50,22 @@ void remove_tree(const char *path)
     enter(path);
 }
 
-/* Only for writing a bundle. */
-void rd_list_headers(const struct rd_job *job, struct rd_strings *headers)
+/* Only for writing a stored kernel. */
+struct rd_cache_key rd_cache_key(const struct rd_job *job, struct rd_strings *headers)
 {
     REQUIRE(!job && !headers);
+    return (struct rd_cache_key){0};
 }
 
 static void open_file(const void *data, size_t size)
 {
     struct rd_strings settings = {0};
-    struct rd_bundle bundle = {0};
+    struct rd_stored_kernel stored = {0};
     struct rd_error err;
 
-    if (rd_bundle_open(&bundle, as_file(data, size), ROOT, &settings, &err))
+    if (rd_stored_kernel_open(&stored, as_file(data, size), ROOT, &settings, &err))
         require_explained(&err);
-    rd_bundle_close(&bundle);
+    rd_stored_kernel_close(&stored);
     rd_strings_free(&settings);
 }
 

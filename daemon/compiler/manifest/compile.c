@@ -76,7 +76,7 @@ static int read_lists(struct rd_manifest *m, const struct rd_yaml *node, struct 
         o->extra_options[i] = rd_yaml_item(options, i)->text;
     }
     for (size_t i = 0; i < rd_yaml_length(dirs); i++)
-        if (rd_read_path(m, rd_yaml_item(dirs, i), &o->include_dirs[i], err))
+        if (rd_read_path(m->documents[0], rd_yaml_item(dirs, i), &o->include_dirs[i], err))
             return err->status;
     return 0;
 }

@@ -15,6 +15,7 @@
 #include <string.h>
 
 #include "proto/base/suggest.h"
+#include "proto/base/text.h"
 
 #define MAX_DEPTH 64
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
@@ -39,10 +40,8 @@ static value integer(int64_t number)
     return (value){.type = RD_PARAM_INT, .number = number};
 }
 
-static void record(struct rd_error *err, const char *format, va_list args)
-    __attribute__((format(printf, 2, 0)));
-
-static void record(struct rd_error *err, const char *format, va_list args)
+__attribute__((format(printf, 2, 0))) static void record(struct rd_error *err, const char *format,
+                                                         va_list args)
 {
     if (err->status)
         return;
@@ -85,10 +84,7 @@ static char peek(struct parser *p)
 
 static bool accept(struct parser *p, const char *token)
 {
-    if (peek(p) != token[0] || strncmp(p->at, token, strlen(token)) != 0)
-        return false;
-    p->at += strlen(token);
-    return true;
+    return peek(p) && rd_skip_prefix(&p->at, token);
 }
 
 static value expected(struct parser *p, const char *what)

@@ -2,11 +2,10 @@
 #include "daemon/compiler/manifest/internal.h"
 
 #include <glob.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "proto/base/paths.h"
+#include "proto/base/text.h"
 
 static bool is_bare(const char *name)
 {
@@ -32,10 +31,8 @@ static int refuse_name(const char *name, const char *as_file, const char *folder
         return err->status;
     glob(pattern, 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        const char *file = strrchr(found.gl_pathv[i], '/') + 1;
-        size_t used = strlen(list);
-        snprintf(list + used, sizeof list - used, "%s%.*s", i ? ", " : "", (int)strcspn(file, "."),
-                 file);
+        char *file = strrchr(found.gl_pathv[i], '/') + 1;
+        rd_join(list, sizeof list, ", ", strsep(&file, "."));
     }
     globfree(&found);
     return rd_fail(err, RINGD_E_BAD_MANIFEST, "'%.80s' is neither a file nor a built-in (%s)", name,
@@ -76,12 +73,8 @@ static int check_base(const struct rd_manifest *m, const struct rd_yaml *node, c
                       struct rd_error *err)
 {
     struct stat base, seen;
-    if (stat(path, &base)) {
-        rd_fail_errno(err, "%s", path);
-        return rd_yaml_locate(node, err);
-    }
-    if (!S_ISREG(base.st_mode))
-        return rd_yaml_fail(node, err, "%s is not a file", path);
+    if (rd_stat_file(node, path, &base, err))
+        return err->status;
     for (unsigned i = 0; i < m->document_count; i++)
         if (stat(m->documents[i]->file, &seen) == 0 && seen.st_dev == base.st_dev &&
             seen.st_ino == base.st_ino)
@@ -89,15 +82,15 @@ static int check_base(const struct rd_manifest *m, const struct rd_yaml *node, c
     return 0;
 }
 
-static int find_base(const struct rd_manifest *m, const struct rd_yaml *node, char path[PATH_MAX],
+static int find_base(struct rd_manifest *m, const struct rd_yaml *node, char path[PATH_MAX],
                      struct rd_error *err)
 {
-    char *as_file;
-    if (rd_yaml_path(node, &as_file, err))
+    const char *as_file;
+    if (rd_read_path(m->documents[0], node, &as_file, err))
         return err->status;
-    int status = locate(node->text, as_file, path, err);
-    free(as_file);
-    return status ? rd_yaml_locate(node, err) : check_base(m, node, path, err);
+    if (locate(node->text, as_file, path, err))
+        return rd_yaml_locate(node, err);
+    return check_base(m, node, path, err);
 }
 
 int rd_read_chain(struct rd_manifest *m, const char *name, struct rd_error *err)

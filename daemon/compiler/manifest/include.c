@@ -1,16 +1,10 @@
 /* Follows `include` to the files whose types a manifest shares. */
 #include "daemon/compiler/manifest/internal.h"
 
-#include <stdlib.h>
-#include <sys/stat.h>
-
-struct shared_file {
-    const struct rd_yaml *types, *include;
-};
-
+/* All that a file of shared types may hold. */
 static const struct rd_key shared_keys[] = {
-    {.name = "types", .type = RD_KEY_NODE, .offset = offsetof(struct shared_file, types)},
-    {.name = "include", .type = RD_KEY_NODE, .offset = offsetof(struct shared_file, include)},
+    {.name = "types", .type = RD_KEY_OTHER, .by_caller = true},
+    {.name = "include", .type = RD_KEY_OTHER, .by_caller = true},
     {0},
 };
 
@@ -25,16 +19,14 @@ struct walk {
 
 static int follow_includes(struct walk *walk, unsigned index);
 
-static int include_file(struct walk *walk, const struct rd_yaml *node, const char *path)
+static int include_file(struct walk *walk, const struct rd_yaml *node)
 {
     struct rd_manifest *m = walk->manifest;
     struct stat identity;
-    if (stat(path, &identity)) {
-        rd_fail_errno(walk->err, "%s", path);
-        return rd_yaml_locate(node, walk->err);
-    }
-    if (!S_ISREG(identity.st_mode))
-        return rd_yaml_fail(node, walk->err, "%s is not a file", path);
+    const char *path;
+    if (rd_read_path(m->documents[0], node, &path, walk->err) ||
+        rd_stat_file(node, path, &identity, walk->err))
+        return walk->err->status;
     for (unsigned i = 0; i < m->file_count; i++) {
         const struct stat *seen = &walk->files[i].identity;
         if (seen->st_dev != identity.st_dev || seen->st_ino != identity.st_ino)
@@ -53,9 +45,8 @@ static int include_file(struct walk *walk, const struct rd_yaml *node, const cha
         return walk->err->status;
     walk->files[index].identity = identity;
     /* Another kernel's manifest may be included too, and then its other keys are its own affair. */
-    struct shared_file shared;
     bool is_manifest = rd_yaml_get(root, "id") || rd_yaml_get(root, "extends");
-    if (!is_manifest && rd_yaml_read(root, shared_keys, &shared, walk->err))
+    if (!is_manifest && rd_yaml_read(root, shared_keys, NULL, walk->err))
         return walk->err->status;
     return follow_includes(walk, index);
 }
@@ -65,13 +56,8 @@ static int follow_includes(struct walk *walk, unsigned index)
     const struct rd_yaml *list = rd_yaml_get(walk->manifest->files[index], "include");
     int status = 0;
     walk->files[index].open = true;
-    for (size_t i = 0; !status && i < rd_yaml_length(list); i++) {
-        char *path = NULL;
-        status = rd_yaml_path(rd_yaml_item(list, i), &path, walk->err);
-        if (!status)
-            status = include_file(walk, rd_yaml_item(list, i), path);
-        free(path);
-    }
+    for (size_t i = 0; !status && i < rd_yaml_length(list); i++)
+        status = include_file(walk, rd_yaml_item(list, i));
     walk->files[index].open = false;
     return status;
 }

@@ -2,31 +2,13 @@
 #ifndef RD_MANIFEST_INTERNAL_H
 #define RD_MANIFEST_INTERNAL_H
 
+#include <sys/stat.h>
+
 #include "daemon/compiler/manifest/manifest.h"
 
-/* A field's long form. */
-struct rd_field_form {
-    const char *type;
-    const struct rd_yaml *default_value;
-    uint64_t offset;
-    uint32_t row_length;
-};
-
-/* A parameter's `type` is an rd_param_type, or one of these. */
-enum {
-    RD_FORM_UNTYPED = -1,
-    RD_FORM_INTS = RD_PARAM_PATH + 1,
-    RD_FORM_WORDS,
-};
-
-/* A parameter's long form. */
-struct rd_param_form {
-    int type;
-    const struct rd_yaml *default_value, *min, *max, *choices;
-};
-
-/* keys.c: the tables of the forms. */
-extern const struct rd_key rd_route_keys[], rd_publish_keys[], rd_field_keys[], rd_param_keys[];
+/* For a table of keys: the key that is named like this member of struct `owner`. */
+#define RD_KEY(owner, member, kind) \
+    .name = #member, .type = RD_KEY_##kind, .offset = offsetof(struct owner, member)
 
 /* Reads a file that must hold a map, as the next of the manifest's documents. */
 const struct rd_yaml *rd_load_document(struct rd_manifest *m, const char *path,
@@ -66,7 +48,11 @@ int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const
                    uint32_t limit, uint32_t *largest, struct rd_error *err);
 
 /* As rd_yaml_path(), but the path lives as long as the manifest. */
-int rd_read_path(struct rd_manifest *m, const struct rd_yaml *node, const char **out,
+int rd_read_path(struct rd_yaml *owner, const struct rd_yaml *node, const char **out,
+                 struct rd_error *err);
+
+/* Fails at `node` unless `path` is a regular file. */
+int rd_stat_file(const struct rd_yaml *node, const char *path, struct stat *about,
                  struct rd_error *err);
 
 /* Reads a finite number. Leaves `out` as it is for NULL. */

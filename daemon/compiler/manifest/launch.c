@@ -9,31 +9,6 @@
 #define MAX_BLOCKS 65535
 #define WARP_THREADS 32
 
-/* Such as 16x16, "16, 16" or NumPy's (16, 16), each of which YAML takes for one word. */
-static bool spells_dimensions(const struct rd_yaml *node)
-{
-    const char *text = node->kind == RD_YAML_SCALAR ? node->text : "";
-    return *text != '0' && strpbrk(text, "x,") && !text[strspn(text, "0123456789x, ()")];
-}
-
-int rd_read_extent(const struct rd_yaml *node, unsigned max_rank, int64_t max, uint64_t *out,
-                   struct rd_error *err)
-{
-    size_t rank = rd_yaml_length(node);
-    if (spells_dimensions(node))
-        return rd_yaml_fail(node, err, "expected a number, or a list such as [16, 16], not '%.40s'",
-                            node->text);
-    if (rank < 1 || rank > max_rank)
-        return rd_yaml_fail(node, err, "takes 1 to %u dimensions, not %zu", max_rank, rank);
-    for (size_t i = 0; i < rank; i++) {
-        int64_t size;
-        if (rd_yaml_integer(rd_yaml_item(node, i), 1, max, &size, err))
-            return err->status;
-        out[i] = (uint64_t)size;
-    }
-    return 0;
-}
-
 /* `max` bounds the product too. An absent key leaves `out` as it is. */
 static int read_dimensions(const struct rd_yaml *node, uint32_t max, const char *unit,
                            uint32_t out[3], struct rd_error *err)

@@ -4,41 +4,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "proto/wire/frame.h"
-
-int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, struct rd_error *err)
-{
-    if (rd_name_is_valid(name, strlen(name), max))
-        return 0;
-    return rd_yaml_fail(node, err,
-                        "'%.80s' must be 1 to %u lower-case letters, digits and underscores, and "
-                        "not start with a digit",
-                        name, max);
-}
-
-int rd_read_path(struct rd_manifest *m, const struct rd_yaml *node, const char **out,
-                 struct rd_error *err)
-{
-    char *path;
-    if (rd_yaml_path(node, &path, err))
-        return err->status;
-    *out = rd_yaml_format(m->documents[0], "%s", path);
-    free(path);
-    return 0;
-}
-
-/* Keys that the tables accept, but that could only be labels here. */
-static int refuse_idle_keys(const struct rd_manifest *m, struct rd_error *err)
-{
-    const struct rd_yaml *idle = rd_yaml_get(m->files[0], "idle_ms");
-    if (rd_yaml_length(idle) && m->kernel.mode != RD_MODE_EVENT_DRIVEN)
-        return rd_yaml_fail(idle, err,
-                            "a persistent kernel never leaves; add `mode: event_driven`");
-    return 0;
-}
 
 static int read_status(struct rd_statuses *statuses, const struct rd_yaml *node,
                        struct rd_error *err)
@@ -86,8 +54,11 @@ static int read_top_level(struct rd_manifest *m, struct rd_error *err)
                             "'ringd' is reserved for the daemon's own messages");
     if (m->kernel.on_launch && rd_identifier_check(m->kernel.on_launch, "hook", err))
         return rd_yaml_locate(rd_yaml_get(root, "on_launch"), err);
-    if (refuse_idle_keys(m, err) || read_statuses(m, err) ||
-        rd_read_path(m, rd_manifest_key(m, "source"), &m->source, err))
+    if (rd_yaml_length(rd_yaml_get(root, "idle_ms")) && m->kernel.mode != RD_MODE_EVENT_DRIVEN)
+        return rd_yaml_fail(rd_yaml_get(root, "idle_ms"), err,
+                            "a persistent kernel never leaves; add `mode: event_driven`");
+    if (read_statuses(m, err) ||
+        rd_read_path(m->documents[0], rd_manifest_key(m, "source"), &m->source, err))
         return err->status;
     return rd_yaml_read(rd_manifest_key(m, "queue"), rd_queue_keys, &m->kernel.queue, err);
 }
@@ -136,16 +107,6 @@ static int read_messages(struct rd_manifest *m, struct rd_error *err)
                          &m->kernel.messages[m->kernel.message_count], err))
             return err->status;
     return 0;
-}
-
-int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
-                   uint32_t limit, uint32_t *largest, struct rd_error *err)
-{
-    *largest = rd_type_max_size(type, limit - RD_HEADER_BYTES);
-    if (type->size <= limit - RD_HEADER_BYTES)
-        return 0;
-    return rd_yaml_fail(node, err, "takes %u bytes with its header, and %s is %u; raise it",
-                        type->size + RD_HEADER_BYTES, key, limit);
 }
 
 static int fit_messages(struct rd_manifest *m, struct rd_error *err)

@@ -11,10 +11,35 @@
 #include <string.h>
 
 #include "proto/base/suggest.h"
-#include "proto/wire/frame.h"
+#include "proto/base/text.h"
 
 #define MAX_ITEMS 256
 #define MAX_WORD_BYTES 63
+
+/* A parameter's `type` is an rd_param_type, or one of these. */
+enum {
+    FORM_UNTYPED = -1,
+    FORM_INTS = RD_PARAM_PATH + 1,
+    FORM_WORDS,
+};
+
+static const char *const type_names[] = {"int",  "float", "bool",  "word",
+                                         "path", "ints",  "words", NULL};
+
+/* A parameter's long form. */
+struct param_form {
+    int type;
+    const struct rd_yaml *default_value, *min, *max, *choices;
+};
+
+static const struct rd_key param_keys[] = {
+    {RD_KEY(param_form, type, CHOICE), .choices = type_names},
+    {"default", RD_KEY_NODE, .offset = offsetof(struct param_form, default_value)},
+    {RD_KEY(param_form, min, NODE)},
+    {RD_KEY(param_form, max, NODE)},
+    {RD_KEY(param_form, choices, NODE)},
+    {0},
+};
 
 /* Where a parameter comes from. */
 struct origin {
@@ -61,10 +86,8 @@ static int assign(struct origins *all, const struct rd_yaml *node, struct rd_err
     struct rd_suggestion suggestion = {.word = node->key};
     char list[300] = "";
     for (size_t i = 0; i < all->count; i++) {
-        size_t used = strlen(list);
         rd_suggest(&suggestion, all->of[i].declaration->key);
-        snprintf(list + used, sizeof list - used, "%s%s", i ? ", " : "",
-                 all->of[i].declaration->key);
+        rd_join(list, sizeof list, ", ", all->of[i].declaration->key);
     }
     if (suggestion.best)
         return rd_yaml_fail(node, err, "unknown parameter%s", suggestion.hint);
@@ -124,7 +147,7 @@ int rd_read_real(const struct rd_yaml *node, double *out, struct rd_error *err)
     return rd_yaml_fail(node, err, "expected a finite number, such as 0.5 or 1e-6");
 }
 
-static int read_float(struct rd_yaml *owner, const struct rd_param_form *form,
+static int read_float(struct rd_yaml *owner, const struct param_form *form,
                       const struct rd_yaml *node, const char **out, struct rd_error *err)
 {
     double min = -DBL_MAX, max = DBL_MAX, value = 0;
@@ -140,7 +163,7 @@ static int read_float(struct rd_yaml *owner, const struct rd_param_form *form,
     return 0;
 }
 
-static int read_int(const struct rd_param_form *form, const struct rd_yaml *node, int64_t *out,
+static int read_int(const struct param_form *form, const struct rd_yaml *node, int64_t *out,
                     struct rd_error *err)
 {
     /* INT64_MIN has no literal. */
@@ -153,13 +176,12 @@ static int read_int(const struct rd_param_form *form, const struct rd_yaml *node
     return rd_yaml_integer(node, min, max, out, err);
 }
 
-static int read_item(struct rd_yaml *owner, const struct rd_param_form *form,
+static int read_item(struct rd_yaml *owner, const struct param_form *form,
                      const struct rd_param *param, const struct rd_yaml *node,
                      struct rd_param_item *item, struct rd_error *err)
 {
     bool truth;
     int index;
-    char *path;
     switch (param->type) {
     case RD_PARAM_INT:
         return read_int(form, node, &item->number, err);
@@ -178,10 +200,7 @@ static int read_item(struct rd_yaml *owner, const struct rd_param_form *form,
         *item = (struct rd_param_item){index, param->choices[index]};
         break;
     case RD_PARAM_PATH:
-        if (rd_yaml_path(node, &path, err))
-            return err->status;
-        item->text = rd_yaml_format(owner, "%s", path);
-        free(path);
+        return rd_read_path(owner, node, &item->text, err);
     }
     return 0;
 }
@@ -206,7 +225,7 @@ static const struct rd_yaml *split(struct rd_yaml *owner, const struct rd_yaml *
     return list;
 }
 
-static int read_items(struct rd_yaml *owner, const struct rd_param_form *form,
+static int read_items(struct rd_yaml *owner, const struct param_form *form,
                       const struct rd_yaml *value, struct rd_param *param, struct rd_error *err)
 {
     if (param->is_list && value->kind == RD_YAML_SCALAR)
@@ -244,7 +263,7 @@ static int read_choices(struct rd_yaml *owner, const struct rd_yaml *list, struc
 }
 
 /* The type of a parameter that has only a default to show it. */
-static enum rd_param_type type_like(const struct rd_yaml *value)
+static enum rd_param_type infer_type(const struct rd_yaml *value)
 {
     struct rd_error ignored;
     int64_t whole;
@@ -259,18 +278,18 @@ static enum rd_param_type type_like(const struct rd_yaml *value)
     return parse_real(value, &real) ? RD_PARAM_FLOAT : RD_PARAM_WORD;
 }
 
-static int read_type(const struct rd_param_form *form, const struct rd_yaml *declaration,
+static int read_type(const struct param_form *form, const struct rd_yaml *declaration,
                      struct rd_param *param, struct rd_error *err)
 {
-    if (form->type != RD_FORM_UNTYPED) {
-        param->is_list = form->type == RD_FORM_INTS || form->type == RD_FORM_WORDS;
-        param->type = form->type == RD_FORM_INTS    ? RD_PARAM_INT
-                      : form->type == RD_FORM_WORDS ? RD_PARAM_WORD
+    if (form->type != FORM_UNTYPED) {
+        param->is_list = form->type == FORM_INTS || form->type == FORM_WORDS;
+        param->type = form->type == FORM_INTS    ? RD_PARAM_INT
+                      : form->type == FORM_WORDS ? RD_PARAM_WORD
                                                     : (enum rd_param_type)form->type;
     } else if (rd_yaml_length(form->default_value)) {
         param->is_list = form->default_value->kind == RD_YAML_LIST;
         param->type =
-            form->choices ? RD_PARAM_WORD : type_like(rd_yaml_item(form->default_value, 0));
+            form->choices ? RD_PARAM_WORD : infer_type(rd_yaml_item(form->default_value, 0));
         if (param->is_list && param->type != RD_PARAM_WORD)
             param->type = RD_PARAM_INT;
     } else {
@@ -283,14 +302,14 @@ static int read_type(const struct rd_param_form *form, const struct rd_yaml *dec
 }
 
 static int read_form(struct rd_manifest *m, const struct rd_yaml *declaration,
-                     struct rd_param_form *form, struct rd_param *param, struct rd_error *err)
+                     struct param_form *form, struct rd_param *param, struct rd_error *err)
 {
     const struct rd_yaml *expanded;
     if (rd_expand_param(m, declaration, &expanded, err))
         return err->status;
     if (declaration->kind != RD_YAML_MAP)
         form->default_value = expanded;
-    else if (rd_yaml_read(expanded, rd_param_keys, form, err))
+    else if (rd_yaml_read(expanded, param_keys, form, err))
         return err->status;
     if (read_type(form, declaration, param, err))
         return err->status;
@@ -300,7 +319,7 @@ static int read_form(struct rd_manifest *m, const struct rd_yaml *declaration,
 static int read_param(struct rd_manifest *m, const struct origin *origin, struct rd_param *param,
                       struct rd_error *err)
 {
-    struct rd_param_form form = {.type = RD_FORM_UNTYPED};
+    struct param_form form = {.type = FORM_UNTYPED};
     const struct rd_yaml *value = origin->value;
     if (value)
         param->given_by = value->line ? RD_GIVEN_BY_MANIFEST : RD_GIVEN_BY_SET;

@@ -7,6 +7,19 @@
 
 #define FORM_OF(m, route) (&(m)->route_forms[(route) - (m)->kernel.routes])
 
+static const struct rd_key route_keys[] = {
+    {RD_KEY(rd_route_form, to, STRING), .required = true},
+    {RD_KEY(rd_route_form, fields, NODE)},
+    {RD_KEY(rd_route_form, optional, BOOL)},
+    {0},
+};
+
+static const struct rd_key publish_keys[] = {
+    {RD_KEY(rd_route_form, topic, STRING), .required = true},
+    {RD_KEY(rd_route_form, fields, NODE)},
+    {0},
+};
+
 static struct rd_message_description *find_message(struct rd_manifest *m, const char *name)
 {
     for (unsigned i = 0; i < m->kernel.message_count; i++)
@@ -63,7 +76,7 @@ static int read_route(struct rd_manifest *m, struct rd_route_description *route,
             return rd_yaml_fail(node, err, "line %u has a route of that name too",
                                 FORM_OF(m, other)->node->line);
     if (node->kind == RD_YAML_MAP
-            ? rd_yaml_read(node, publishes ? rd_publish_keys : rd_route_keys, form, err)
+            ? rd_yaml_read(node, publishes ? publish_keys : route_keys, form, err)
             : rd_yaml_string(node, publishes ? &form->topic : &form->to, err))
         return err->status;
     route->topic = form->topic;

@@ -13,6 +13,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A field's long form. */
+struct field_form {
+    const char *type;
+    const struct rd_yaml *default_value;
+    uint64_t offset;
+    uint32_t row_length;
+};
+
+static const struct rd_key field_keys[] = {
+    {RD_KEY(field_form, type, STRING), .required = true},
+    {"default", RD_KEY_NODE, .offset = offsetof(struct field_form, default_value)},
+    {RD_KEY(field_form, offset, U64), .min = 0, .max = RD_MAX_TYPE_BYTES},
+    {RD_KEY(field_form, row_length, U32), .min = 1, .max = RD_MAX_TYPE_BYTES},
+    {0},
+};
+
 struct place {
     char text[PATH_MAX + 16];
 };
@@ -87,11 +103,11 @@ static json_object *value_of(const struct rd_yaml *node, const struct rd_type *t
 static int add_field(struct rd_type *owner, const struct rd_yaml *node, const struct rd_type *type,
                      struct rd_error *err)
 {
-    struct rd_field_form form = {.type = node->text, .offset = UINT64_MAX};
+    struct field_form form = {.type = node->text, .offset = UINT64_MAX};
     if (node->kind == RD_YAML_NULL || node->kind == RD_YAML_LIST)
         return rd_yaml_fail(node, err,
                             "expected a type, such as f32 or f32[], or {type, default, offset}");
-    if (node->kind == RD_YAML_MAP && rd_yaml_read(node, rd_field_keys, &form, err))
+    if (node->kind == RD_YAML_MAP && rd_yaml_read(node, field_keys, &form, err))
         return err->status;
 
     struct place place;

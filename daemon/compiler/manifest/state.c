@@ -45,7 +45,7 @@ static int read_file(struct rd_manifest *m, const struct rd_yaml *node,
                             "a .npy file holds plain numbers, not %s; use a scalar type, and put "
                             "its dimensions in `shape`",
                             state->type->name);
-    return rd_read_path(m, node, &state->file, err);
+    return rd_read_path(m->documents[0], node, &state->file, err);
 }
 
 static int read_saved_rows(const struct rd_yaml *map, struct rd_state_description *state,

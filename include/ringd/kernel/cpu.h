@@ -156,20 +156,25 @@ RINGD_FN T peek(const T *word)
     return value;
 }
 
+/* Atomically replaces the word with what `change` makes of it, and returns what it was. */
+template <class T, class Change>
+RINGD_FN T update(T *word, Change change)
+{
+    T old = peek(word), next;
+
+    do
+        next = change(old);
+    while (!__atomic_compare_exchange(word, &old, &next, true, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED));
+    return old;
+}
+
 /* For float and double. */
 template <class T>
 RINGD_FN T fetch_add(T *word, T value)
 {
-    T old = peek(word), sum;
-
-    do
-        sum = old + value;
-    while (!__atomic_compare_exchange(word, &old, &sum, true, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED));
-    return old;
+    return update(word, [=](T old) { return old + value; });
 }
 
 } // namespace rd
-
-#include <ringd/kernel/cpu_intrinsics.h>
 
 #endif

@@ -27,15 +27,6 @@ RINGD_FN T rounded(T value)
     return kept;
 }
 
-template <class To, class From>
-RINGD_FN To same_bits(From from)
-{
-    To to;
-
-    memcpy(&to, &from, sizeof to);
-    return to;
-}
-
 /* A GPU clamps a whole number to the type's range.
  * NaN gives 0 from a float to 32 bits, and else the top bit alone. */
 template <class Int, class Real>
@@ -79,18 +70,6 @@ RINGD_FN double sin_pi(double x)
     double turn = remainder(x, 2);
 
     return sin(M_PI * (fabs(turn) > 0.5 ? copysign(1, turn) - turn : turn));
-}
-
-/* Atomically replaces the word with what `change` makes of it, and returns what it was. */
-template <class T, class Change>
-RINGD_FN T update(T *word, Change change)
-{
-    T old = peek(word), next;
-
-    do
-        next = change(old);
-    while (!__atomic_compare_exchange(word, &old, &next, true, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED));
-    return old;
 }
 
 } // namespace rd
@@ -151,12 +130,12 @@ RD_CONVERT_ALL(double)
 #undef RD_CONVERT
 
 RD_INTRINSIC(float, __double2float_rn, (double x), (float)x)
-RD_INTRINSIC(int, __float_as_int, (float x), rd::same_bits<int>(x))
-RD_INTRINSIC(unsigned, __float_as_uint, (float x), rd::same_bits<unsigned>(x))
-RD_INTRINSIC(float, __int_as_float, (int x), rd::same_bits<float>(x))
-RD_INTRINSIC(float, __uint_as_float, (unsigned x), rd::same_bits<float>(x))
-RD_INTRINSIC(long long, __double_as_longlong, (double x), rd::same_bits<long long>(x))
-RD_INTRINSIC(double, __longlong_as_double, (long long x), rd::same_bits<double>(x))
+RD_INTRINSIC(int, __float_as_int, (float x), rd::bit_cast<int>(x))
+RD_INTRINSIC(unsigned, __float_as_uint, (float x), rd::bit_cast<unsigned>(x))
+RD_INTRINSIC(float, __int_as_float, (int x), rd::bit_cast<float>(x))
+RD_INTRINSIC(float, __uint_as_float, (unsigned x), rd::bit_cast<float>(x))
+RD_INTRINSIC(long long, __double_as_longlong, (double x), rd::bit_cast<long long>(x))
+RD_INTRINSIC(double, __longlong_as_double, (long long x), rd::bit_cast<double>(x))
 
 /* ---- Integers ---- */
 

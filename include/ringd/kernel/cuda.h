@@ -124,16 +124,6 @@ RINGD_FN void acquire()
 #endif
 }
 
-RINGD_FN uint32_t fetch_add(uint32_t *word, uint32_t value)
-{
-    return atomicAdd(word, value);
-}
-
-RINGD_FN uint64_t fetch_add(uint64_t *word, uint64_t value)
-{
-    return atomicAdd((unsigned long long *)word, value);
-}
-
 RINGD_FN float fetch_add(float *word, float value)
 {
     return atomicAdd(word, value);
@@ -153,6 +143,7 @@ RINGD_FN double fetch_add(double *word, double value)
     {                                                       \
         return function((unsigned long long *)word, value); \
     }
+RD_FETCH(fetch_add, atomicAdd)
 RD_FETCH(fetch_or, atomicOr)
 RD_FETCH(fetch_and, atomicAnd)
 RD_FETCH(exchange, atomicExch)

@@ -1,5 +1,5 @@
 /* Writes a stored kernel, and lays one out again. */
-#include "daemon/compiler/bundle.h"
+#include "daemon/compiler/stored_kernel.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -73,7 +73,7 @@ static void collect_sources(json_object *json, const struct rd_job *job)
     collect(json, m->source);
     for (size_t i = 0; i < job->search_dirs.count; i++)
         collect(json, job->search_dirs.items[i]);
-    rd_list_headers(job, &headers);
+    rd_cache_key(job, &headers);
     for (size_t i = 0; i < headers.count; i++)
         collect(json, headers.items[i]);
     rd_strings_free(&headers);
@@ -92,7 +92,7 @@ static int store(const char *path, const char *body, struct rd_error *err)
     return status;
 }
 
-int rd_bundle_write(const char *path, const struct rd_job *job, const char *manifest,
+int rd_stored_kernel_write(const char *path, const struct rd_job *job, const char *manifest,
                     const char *id, const struct rd_strings *settings, struct rd_error *err)
 {
     json_object *json = json_object_new_object(), *list = json_object_new_array();
@@ -135,7 +135,7 @@ static bool all_stay_under_root(json_object *json)
     return stay;
 }
 
-static int parse(struct rd_bundle *bundle, const char *path, const struct rd_text *text,
+static int parse(struct rd_stored_kernel *stored, const char *path, const struct rd_text *text,
                  struct rd_error *err)
 {
     const char *end = strchr(text->data, '\n'), *body = end ? end + 1 : text->data;
@@ -147,32 +147,32 @@ static int parse(struct rd_bundle *bundle, const char *path, const struct rd_tex
                        path, version, VERSION);
     char *line = first_line(body, text->len - (size_t)(body - text->data));
     if (rd_starts_with(text->data, line))
-        bundle->json = json_tokener_parse(body);
+        stored->json = json_tokener_parse(body);
     free(line);
-    bundle->manifest = rd_json_string(bundle->json, "manifest", NULL);
-    bundle->id = rd_json_string(bundle->json, "id", NULL);
-    if (!bundle->manifest || !all_stay_under_root(bundle->json))
+    stored->manifest = rd_json_string(stored->json, "manifest", NULL);
+    stored->id = rd_json_string(stored->json, "id", NULL);
+    if (!stored->manifest || !all_stay_under_root(stored->json))
         return rd_fail(err, RINGD_E_INVALID, "%s is damaged; load the kernel again", path);
     return 0;
 }
 
 /* Whether the quote or bracket at `mark` opens the absolute name of a header that is stored. */
-static bool names_stored_header(const struct rd_bundle *bundle, const char *text, const char *mark)
+static bool names_stored_header(const struct rd_stored_kernel *stored, const char *text, const char *mark)
 {
     const char *word = mark;
     while (word > text && strchr(" \t(", word[-1]))
         word--;
     if (mark[1] != '/' || word - text < 7 || !rd_starts_with(word - 7, "include"))
         return false;
-    char *name = rd_format("%s%.*s", bundle->root, (int)strcspn(mark + 1, "\">\n"), mark + 1);
+    char *name = rd_format("%s%.*s", stored->root, (int)strcspn(mark + 1, "\">\n"), mark + 1);
     char *folder = rd_folder_of(name);
-    bool stored = access(folder, F_OK) == 0;
+    bool exists = access(folder, F_OK) == 0;
     free(folder);
     free(name);
-    return stored;
+    return exists;
 }
 
-static int lay_out_file(const struct rd_bundle *bundle, const char *path, json_object *content,
+static int lay_out_file(const struct rd_stored_kernel *stored, const char *path, json_object *content,
                         struct rd_error *err)
 {
     const char *text = json_object_get_string(content);
@@ -180,21 +180,21 @@ static int lay_out_file(const struct rd_bundle *bundle, const char *path, json_o
     FILE *out = rd_text_open(&changed);
     for (int i = 0, len = json_object_get_string_len(content); i < len; i++) {
         fputc(text[i], out);
-        if ((text[i] == '"' || text[i] == '<') && names_stored_header(bundle, text, text + i))
-            fputs(bundle->root, out);
+        if ((text[i] == '"' || text[i] == '<') && names_stored_header(stored, text, text + i))
+            fputs(stored->root, out);
     }
     fclose(out);
-    int status = rd_write_file(bundle->root, path + 1, changed.data, changed.len, err);
+    int status = rd_write_file(stored->root, path + 1, changed.data, changed.len, err);
     free(changed.data);
     return status;
 }
 
 /* A folder, or a link to `target`. */
-static int lay_out_step(const struct rd_bundle *bundle, const char *path, const char *target,
+static int lay_out_step(const struct rd_stored_kernel *stored, const char *path, const char *target,
                         struct rd_error *err)
 {
-    char *at = rd_format("%s%s", bundle->root, path);
-    char *to = rd_format("%s%s", bundle->root, target ? target : "");
+    char *at = rd_format("%s%s", stored->root, path);
+    char *to = rd_format("%s%s", stored->root, target ? target : "");
     int status = 0;
     if (target ? symlink(to, at) : mkdir(at, 0700))
         status = rd_fail_errno(err, "cannot make %s", at);
@@ -203,61 +203,61 @@ static int lay_out_step(const struct rd_bundle *bundle, const char *path, const 
     return status;
 }
 
-static int lay_out(const struct rd_bundle *bundle, struct rd_error *err)
+static int lay_out(const struct rd_stored_kernel *stored, struct rd_error *err)
 {
-    json_object_object_foreach (part(bundle->json, "folders"), folder, unused) {
+    json_object_object_foreach (part(stored->json, "folders"), folder, unused) {
         (void)unused;
-        if (lay_out_step(bundle, folder, NULL, err))
+        if (lay_out_step(stored, folder, NULL, err))
             return err->status;
     }
-    json_object_object_foreach (part(bundle->json, "links"), link, target) {
-        if (lay_out_step(bundle, link, json_object_get_string(target), err))
+    json_object_object_foreach (part(stored->json, "links"), link, target) {
+        if (lay_out_step(stored, link, json_object_get_string(target), err))
             return err->status;
     }
-    json_object_object_foreach (part(bundle->json, "files"), file, content) {
-        if (lay_out_file(bundle, file, content, err))
+    json_object_object_foreach (part(stored->json, "files"), file, content) {
+        if (lay_out_file(stored, file, content, err))
             return err->status;
     }
     return 0;
 }
 
-static int enter(struct rd_bundle *bundle, struct rd_error *err)
+static int enter(struct rd_stored_kernel *stored, struct rd_error *err)
 {
     char *directory =
-        rd_format("%s%s", bundle->root, rd_json_string(bundle->json, "directory", ""));
+        rd_format("%s%s", stored->root, rd_json_string(stored->json, "directory", ""));
     int status = chdir(directory) ? rd_fail_errno(err, "cannot enter %s", directory) : 0;
     free(directory);
-    bundle->start =
-        rd_format("%s%s", *bundle->manifest == '/' ? bundle->root : "", bundle->manifest);
-    rd_yaml_set_root(bundle->root);
+    stored->start =
+        rd_format("%s%s", *stored->manifest == '/' ? stored->root : "", stored->manifest);
+    rd_yaml_set_root(stored->root);
     return status;
 }
 
-int rd_bundle_open(struct rd_bundle *bundle, const char *path, const char *root,
+int rd_stored_kernel_open(struct rd_stored_kernel *stored, const char *path, const char *root,
                    struct rd_strings *settings, struct rd_error *err)
 {
     struct rd_text text;
     if (!rd_read_file(path, &text))
         return rd_fail_errno(err, "cannot read %s", path);
-    int status = parse(bundle, path, &text, err);
+    int status = parse(stored, path, &text, err);
     free(text.data);
     if (status)
         return status;
 
-    json_object *list = rd_json_member(bundle->json, "settings", json_type_array);
+    json_object *list = rd_json_member(stored->json, "settings", json_type_array);
     for (size_t i = 0; i < rd_json_length(list); i++)
         rd_strings_add(settings, "%s", json_object_get_string(json_object_array_get_idx(list, i)));
     rd_remove_tree(root);
-    if (mkdir(root, 0700) || !(bundle->root = realpath(root, NULL)))
+    if (mkdir(root, 0700) || !(stored->root = realpath(root, NULL)))
         return rd_fail_errno(err, "cannot make %s", root);
-    return lay_out(bundle, err) ? err->status : enter(bundle, err);
+    return lay_out(stored, err) ? err->status : enter(stored, err);
 }
 
-void rd_bundle_print(const struct rd_bundle *bundle, json_object *result)
+void rd_stored_kernel_print(const struct rd_stored_kernel *stored, json_object *result)
 {
-    rd_json_set_string(result, "manifest", bundle->manifest);
+    rd_json_set_string(result, "manifest", stored->manifest);
 
-    json_object *root = json_object_new_string(bundle->root);
+    json_object *root = json_object_new_string(stored->root);
     const char *quoted = rd_json_text(root, false), *text = rd_json_text(result, false);
     size_t len = strlen(quoted) - 2;
     for (const char *at; (at = memmem(text, strlen(text), quoted + 1, len)); text = at + len)
@@ -266,11 +266,11 @@ void rd_bundle_print(const struct rd_bundle *bundle, json_object *result)
     json_object_put(root);
 }
 
-void rd_bundle_close(struct rd_bundle *bundle)
+void rd_stored_kernel_close(struct rd_stored_kernel *stored)
 {
-    if (bundle->root)
-        rd_remove_tree(bundle->root);
-    json_object_put(bundle->json);
-    free(bundle->root);
-    free(bundle->start);
+    if (stored->root)
+        rd_remove_tree(stored->root);
+    json_object_put(stored->json);
+    free(stored->root);
+    free(stored->start);
 }

@@ -1,0 +1,71 @@
+/* Reads the kinds of value that several sections of a manifest share. */
+#include "daemon/compiler/manifest/internal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, struct rd_error *err)
+{
+    if (rd_name_is_valid(name, strlen(name), max))
+        return 0;
+    return rd_yaml_fail(node, err,
+                        "'%.80s' must be 1 to %u lower-case letters, digits and underscores, and "
+                        "not start with a digit",
+                        name, max);
+}
+
+int rd_read_path(struct rd_yaml *owner, const struct rd_yaml *node, const char **out,
+                 struct rd_error *err)
+{
+    char *path;
+    if (rd_yaml_path(node, &path, err))
+        return err->status;
+    *out = rd_yaml_format(owner, "%s", path);
+    free(path);
+    return 0;
+}
+
+int rd_stat_file(const struct rd_yaml *node, const char *path, struct stat *about,
+                 struct rd_error *err)
+{
+    if (stat(path, about)) {
+        rd_fail_errno(err, "%s", path);
+        return rd_yaml_locate(node, err);
+    }
+    return S_ISREG(about->st_mode) ? 0 : rd_yaml_fail(node, err, "%s is not a file", path);
+}
+
+int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
+                   uint32_t limit, uint32_t *largest, struct rd_error *err)
+{
+    *largest = rd_type_max_size(type, limit - RD_HEADER_BYTES);
+    if (type->size <= limit - RD_HEADER_BYTES)
+        return 0;
+    return rd_yaml_fail(node, err, "takes %u bytes with its header, and %s is %u; raise it",
+                        type->size + RD_HEADER_BYTES, key, limit);
+}
+
+/* Such as 16x16, "16, 16" or NumPy's (16, 16), each of which YAML takes for one word. */
+static bool spells_dimensions(const struct rd_yaml *node)
+{
+    const char *text = node->kind == RD_YAML_SCALAR ? node->text : "";
+    return *text != '0' && strpbrk(text, "x,") && !text[strspn(text, "0123456789x, ()")];
+}
+
+int rd_read_extent(const struct rd_yaml *node, unsigned max_rank, int64_t max, uint64_t *out,
+                   struct rd_error *err)
+{
+    size_t rank = rd_yaml_length(node);
+    if (spells_dimensions(node))
+        return rd_yaml_fail(node, err, "expected a number, or a list such as [16, 16], not '%.40s'",
+                            node->text);
+    if (rank < 1 || rank > max_rank)
+        return rd_yaml_fail(node, err, "takes 1 to %u dimensions, not %zu", max_rank, rank);
+    for (size_t i = 0; i < rank; i++) {
+        int64_t size;
+        if (rd_yaml_integer(rd_yaml_item(node, i), 1, max, &size, err))
+            return err->status;
+        out[i] = (uint64_t)size;
+    }
+    return 0;
+}
