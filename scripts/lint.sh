@@ -62,6 +62,7 @@ check() {
 
 check clang-format clang_format --dry-run --Werror
 check clang-tidy clang_tidy
+check layers python3 -B scripts/check_layers.py "$tree"
 check shellcheck shell_check
 check "ruff format" ruff format --diff
 check "ruff check" ruff check
