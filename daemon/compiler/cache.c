@@ -48,8 +48,8 @@ bool rd_cache_find(const struct rd_job *job, const struct rd_cache_key *key, str
     const char *name = rd_json_string(entry, "image", "");
     char *path = rd_format("%s/%s", job->cache_dir, name);
     struct rd_text bytes;
-    bool sound = read_cached(path, &bytes) && has_hash(bytes.data, bytes.len, name);
-    if (sound) {
+    bool intact = read_cached(path, &bytes) && has_hash(bytes.data, bytes.len, name);
+    if (intact) {
         *image = (struct rd_image){
             .bytes = bytes,
             .path = path,
@@ -62,7 +62,7 @@ bool rd_cache_find(const struct rd_job *job, const struct rd_cache_key *key, str
         free(path);
     }
     json_object_put(entry);
-    return sound;
+    return intact;
 }
 
 static int write_entry(const struct rd_job *job, const struct rd_cache_key *key,

@@ -21,7 +21,7 @@ struct rd_cache_key rd_cache_key(const struct rd_job *job, struct rd_strings *he
 
 void rd_hash_bytes(const void *data, size_t len, char hex[33]);
 
-/* True, with `image` filled in, if a sound entry exists. */
+/* True, with `image` filled in, if an undamaged entry exists. */
 bool rd_cache_find(const struct rd_job *job, const struct rd_cache_key *key,
                    struct rd_image *image);
 

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A multiprocessor has four partitions, and deals warps out to them. */
+/* A multiprocessor has four partitions, and divides a block's warps among them. */
 #define REGISTERS_PER_PARTITION 16384u
 
-/* What a block leaves for each thread is a limit too: past it, the kernel would not launch. */
+/* The lesser of `max_registers` and the most that still lets a block of this size launch. */
 static uint32_t register_limit(const struct rd_manifest *m)
 {
     uint32_t warps = (m->kernel.block[0] * m->kernel.block[1] * m->kernel.block[2] + 127) / 128;

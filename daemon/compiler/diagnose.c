@@ -179,7 +179,7 @@ char *rd_explain_failure(const struct rd_job *job, const char *log)
     char *tidy = rd_tidy_log(log);
     struct rd_text text;
     FILE *out = rd_text_open(&text);
-    /* Only the first error is sure not to be the echo of another. */
+    /* Only the first error is explained: the later ones may follow from it. */
     int place_len;
     const char *error = find_error(tidy, &place_len);
     if (error)

@@ -1,4 +1,4 @@
-/* Writes the headers through which the dispatch loop learns of a kernel. */
+/* Generates the headers that describe a kernel to the dispatch loop. */
 #include "daemon/compiler/job.h"
 
 #include <inttypes.h>
@@ -25,7 +25,7 @@ static void write_messages(FILE *out, const struct rd_manifest *m)
         fprintf(out, " \\\n    X(%u, %s, %d, %d, %d, %u, %u, %u, %u)", i, message->name,
                 message->scope, message->access, message->batch,
                 m->kernel.schema->messages[i].request->size, room.size, message->max_request_bytes,
-                room.most);
+                room.max_size);
     }
     fputs("\n#define RINGD_SPANS(X)", out);
     for (unsigned i = 0; i < m->kernel.message_count; i++) {
@@ -78,7 +78,7 @@ static void write_types(FILE *out, const struct rd_manifest *m, bool gpu)
     rd_write_route_types(out, m);
 }
 
-/* Makes the compiler blame the next line on this one of the author's. */
+/* Writes a #line, so that errors in the next line are reported at the author's file and line. */
 static void write_line(FILE *out, const char *file, unsigned line)
 {
     fprintf(out, "#line %u \"", line);

@@ -86,7 +86,7 @@ void rd_write_route_types(FILE *out, const struct rd_manifest *manifest);
 
 /* What message `index` builds in `out`: its reply, or whatever it may forward instead. */
 struct rd_reply_room {
-    uint32_t size, most; /* without spans, and with them */
+    uint32_t size, max_size; /* without spans, and with them */
 };
 
 struct rd_reply_room rd_reply_room(const struct rd_manifest *manifest, unsigned index);

@@ -23,14 +23,14 @@ struct hasher {
     bool complete;
 };
 
-static void spell(XXH128_hash_t hash, char hex[33])
+static void to_hex(XXH128_hash_t hash, char hex[33])
 {
     snprintf(hex, 33, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
 }
 
 void rd_hash_bytes(const void *data, size_t len, char hex[33])
 {
-    spell(XXH3_128bits(data, len), hex);
+    to_hex(XXH3_128bits(data, len), hex);
 }
 
 static void add_bytes(struct hasher *h, const char *data, size_t len)
@@ -49,9 +49,9 @@ static void add_includes(struct hasher *h, const char *text, const char *folder)
 static void add_header(struct hasher *h, const char *folder, const char *name)
 {
     char *path = name[0] == '/' ? rd_format("%s", name) : rd_format("%s/%s", folder, name);
-    char *spelled = rd_folder_of(path), *home = realpath(spelled, NULL);
+    char *spelled = rd_folder_of(path), *real_folder = realpath(spelled, NULL);
     /* A link's own includes start from where the link is, so only the folder is resolved. */
-    char *file = home ? rd_format("%s%s", home, strrchr(path, '/')) : NULL;
+    char *file = real_folder ? rd_format("%s%s", real_folder, strrchr(path, '/')) : NULL;
     struct rd_text text;
     if (h->found && file && access(file, F_OK) == 0)
         rd_strings_add(h->found, "%s", path);
@@ -61,11 +61,11 @@ static void add_header(struct hasher *h, const char *folder, const char *name)
         rd_strings_add(&h->seen, "%s", file);
         add_string(h, file);
         add_bytes(h, text.data, text.len);
-        add_includes(h, text.data, home);
+        add_includes(h, text.data, real_folder);
         free(text.data);
     }
     free(file);
-    free(home);
+    free(real_folder);
     free(spelled);
     free(path);
 }
@@ -109,7 +109,8 @@ static void add_includes(struct hasher *h, const char *text, const char *folder)
 
 struct rd_cache_key rd_cache_key(const struct rd_job *job, struct rd_strings *headers)
 {
-    struct hasher h = {.job = job, .state = rd_must(XXH3_createState()), .found = headers, .complete = true};
+    struct hasher h = {
+        .job = job, .state = rd_must(XXH3_createState()), .found = headers, .complete = true};
     XXH3_128bits_reset(h.state);
     add_string(&h, RINGD_VERSION);
     add_string(&h, job->version);
@@ -123,7 +124,7 @@ struct rd_cache_key rd_cache_key(const struct rd_job *job, struct rd_strings *he
     add_includes(&h, job->generated[RD_GENERATED_SOURCE].data, NULL);
 
     struct rd_cache_key key = {.complete = h.complete};
-    spell(XXH3_128bits_digest(h.state), key.hex);
+    to_hex(XXH3_128bits_digest(h.state), key.hex);
     XXH3_freeState(h.state);
     rd_strings_free(&h.seen);
     return key;

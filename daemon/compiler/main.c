@@ -28,8 +28,8 @@ struct request {
     struct rd_device_figures device;
     const char *compute_mode;
     const char *cache_dir;
-    const char *keep;   /* where to store the kernel */
-    const char *unpack; /* where to lay out MANIFEST, which is then a stored kernel */
+    const char *keep;               /* where to store the kernel */
+    const char *unpack;             /* where to lay out MANIFEST, which is then a stored kernel */
     struct rd_stored_kernel stored; /* open once `unpack` has been carried out */
 };
 
@@ -87,7 +87,8 @@ static bool parse_option(struct request *r, int option, const char *value)
 static int parse_arguments(int argc, char **argv, struct request *r, struct rd_error *err)
 {
     /* The first options are kept as they are given, in these. */
-    const char **texts[] = {&r->id, &r->arch, &r->compute_mode, &r->cache_dir, &r->keep, &r->unpack};
+    const char **texts[] = {&r->id,        &r->arch, &r->compute_mode,
+                            &r->cache_dir, &r->keep, &r->unpack};
     const struct option options[] = {
         {"id", required_argument, NULL, 0},
         {"arch", required_argument, NULL, 0},

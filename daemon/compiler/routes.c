@@ -1,5 +1,4 @@
-/* What the generated headers say of a kernel's routes. daemon/dispatch/messaging/routes.h reads it.
- */
+/* Generates the parts of the headers that describe a kernel's routes. */
 #include "daemon/compiler/job.h"
 
 #include <string.h>
@@ -26,7 +25,7 @@ struct rd_reply_room rd_reply_room(const struct rd_manifest *m, unsigned index)
          r < m->kernel.routes + m->kernel.route_count; r++) {
         if (r->kind == RD_ROUTE_FORWARD && r->from_index == index) {
             room.size = MAX(room.size, size_of(r));
-            room.most = MAX(room.most, largest(m, r));
+            room.max_size = MAX(room.max_size, largest(m, r));
         }
     }
     return room;
@@ -51,7 +50,7 @@ void rd_write_routes(FILE *out, const struct rd_manifest *m)
         const struct rd_route_description *route = &m->kernel.routes[i];
         fprintf(out, " \\\n    X(%u, %s, RD_ROUTE_%s, %u, %u, %u, %u, %d)", i, route->name,
                 kinds[route->kind], route->from_index, size_of(route), largest(m, route),
-                route->type ? route->type->span_count : 0, rd_route_may_stay(m, route));
+                route->type ? route->type->span_count : 0, rd_route_is_block_local(m, route));
     }
     fputs("\n#define RINGD_ROUTE_SPANS(X)", out);
     for (unsigned i = 0; i < m->kernel.route_count; i++)

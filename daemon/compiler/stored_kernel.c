@@ -1,4 +1,4 @@
-/* Writes a stored kernel, and lays one out again. */
+/* Writes a stored kernel, and unpacks one. */
 #include "daemon/compiler/stored_kernel.h"
 
 #include <fcntl.h>
@@ -47,7 +47,10 @@ static void collect_entry(json_object *json, const char *path, const char *real)
     }
 }
 
-/* Takes all that the path passes through, as `..` and links must lead where they did. */
+/*
+ * Stores every folder and link on the way to `path` too, so that `..` and links lead where they
+ * did.
+ */
 static void collect(json_object *json, const char *path)
 {
     char *names = rd_format("%s", path), *rest = names;
@@ -93,7 +96,7 @@ static int store(const char *path, const char *body, struct rd_error *err)
 }
 
 int rd_stored_kernel_write(const char *path, const struct rd_job *job, const char *manifest,
-                    const char *id, const struct rd_strings *settings, struct rd_error *err)
+                           const char *id, const struct rd_strings *settings, struct rd_error *err)
 {
     json_object *json = json_object_new_object(), *list = json_object_new_array();
     char *directory = realpath(".", NULL);
@@ -157,7 +160,8 @@ static int parse(struct rd_stored_kernel *stored, const char *path, const struct
 }
 
 /* Whether the quote or bracket at `mark` opens the absolute name of a header that is stored. */
-static bool names_stored_header(const struct rd_stored_kernel *stored, const char *text, const char *mark)
+static bool names_stored_header(const struct rd_stored_kernel *stored, const char *text,
+                                const char *mark)
 {
     const char *word = mark;
     while (word > text && strchr(" \t(", word[-1]))
@@ -172,8 +176,8 @@ static bool names_stored_header(const struct rd_stored_kernel *stored, const cha
     return exists;
 }
 
-static int lay_out_file(const struct rd_stored_kernel *stored, const char *path, json_object *content,
-                        struct rd_error *err)
+static int lay_out_file(const struct rd_stored_kernel *stored, const char *path,
+                        json_object *content, struct rd_error *err)
 {
     const char *text = json_object_get_string(content);
     struct rd_text changed;
@@ -234,7 +238,7 @@ static int enter(struct rd_stored_kernel *stored, struct rd_error *err)
 }
 
 int rd_stored_kernel_open(struct rd_stored_kernel *stored, const char *path, const char *root,
-                   struct rd_strings *settings, struct rd_error *err)
+                          struct rd_strings *settings, struct rd_error *err)
 {
     struct rd_text text;
     if (!rd_read_file(path, &text))

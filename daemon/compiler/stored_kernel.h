@@ -18,16 +18,18 @@ struct rd_stored_kernel {
 
 /* For a job whose sources are generated. The file is on the disk when this returns. */
 int rd_stored_kernel_write(const char *path, const struct rd_job *job, const char *manifest,
-                    const char *id, const struct rd_strings *settings, struct rd_error *err);
+                           const char *id, const struct rd_strings *settings, struct rd_error *err);
 
 /*
- * Replaces the folder `root` with the bundle's files, and has every path that a manifest names lead
+ * Replaces the folder `root` with the stored files, and makes every path that a manifest names lead
  * there from now on. `stored` starts as zeros, and is to be closed even after a failure.
  */
 int rd_stored_kernel_open(struct rd_stored_kernel *stored, const char *path, const char *root,
-                   struct rd_strings *settings, struct rd_error *err);
+                          struct rd_strings *settings, struct rd_error *err);
 
-/* Prints a result, with the paths that its author knows. */
+/*
+ * Prints a result with `root` taken out of its paths, so that they read as the author wrote them.
+ */
 void rd_stored_kernel_print(const struct rd_stored_kernel *stored, json_object *result);
 
 void rd_stored_kernel_close(struct rd_stored_kernel *stored);

@@ -1,4 +1,4 @@
-/* Strings, lists of them and whole files. The compiler is short-lived: no memory is fatal. */
+/* Strings, lists of them and whole files. Running out of memory ends the program. */
 #ifndef RD_SUPPORT_H
 #define RD_SUPPORT_H
 

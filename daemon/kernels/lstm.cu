@@ -69,13 +69,13 @@ struct network {
 struct request {
     const float *x;
     float *h;
-    cell *session;
+    layer_state *session;
 };
 
 RINGD_FN request request_at(const ringd_ctx *ctx, step_batch batch, uint32_t i)
 {
     return {RINGD_IN(batch, i)->x, RINGD_OUT(batch, i)->h,
-            (cell *)RINGD_STATE_OF(ctx, batch, i, session)};
+            (layer_state *)RINGD_STATE_OF(ctx, batch, i, session)};
 }
 
 /* A call's requests. Those of a batch are looked up as needed; a lone one stays in registers. */
@@ -105,22 +105,22 @@ struct stage {
     const requests<Tile> &all;
     const Exchange &exchange;
 
-    NEURAL_METHOD word input(uint32_t i, size_t column) const
+    NEURAL_METHOD stamped_value input(uint32_t i, size_t column) const
     {
         if constexpr (Layer > 0)
-            return exchange.look(i, own + below_h + column); /* and on into old_h */
+            return exchange.get(i, own + below_h + column); /* and on into old_h */
         else if constexpr (last > 0)
-            return exchange.known(
+            return exchange.ready(
                 *(column < inputs ? all[i].x + column : all[i].session->h + (column - inputs)));
         else
-            return column < inputs ? exchange.known(all[i].x[column])
-                                   : exchange.look(i, old_h + column - inputs);
+            return column < inputs ? exchange.ready(all[i].x[column])
+                                   : exchange.get(i, old_h + column - inputs);
     }
 
     /* The slots read here are this block's own, so they need no waiting for. */
     NEURAL_METHOD prepared prepare(uint32_t i, uint32_t unit) const
     {
-        const cell *session = all[i].session;
+        const layer_state *session = all[i].session;
         prepared ahead = {};
 
         if constexpr (Layer == last && Layer > 0 && Tile == 1)
@@ -135,8 +135,8 @@ struct stage {
         } else if constexpr (Layer > 0) {
             NEURAL_UNROLL
             for (uint32_t l = 0; l < Layer; l++) {
-                ahead.new_h[l] = exchange.look(i, (l + 1) * layer_slots + below_h + unit).value;
-                ahead.new_c[l] = exchange.look(i, (l + 1) * layer_slots + below_c + unit).value;
+                ahead.new_h[l] = exchange.get(i, (l + 1) * layer_slots + below_h + unit).value;
+                ahead.new_c[l] = exchange.get(i, (l + 1) * layer_slots + below_c + unit).value;
             }
         }
         return ahead;
@@ -164,15 +164,15 @@ struct stage {
             ahead.new_c[Layer] = c;
             NEURAL_UNROLL
             for (uint32_t l = 0; l <= Layer; l++) {
-                ending.session[l].h[unit] = after(ahead.c, ahead.new_h[l]);
-                ending.session[l].c[unit] = after(ahead.c, ahead.new_c[l]);
+                ending.session[l].h[unit] = with_next_step(ahead.c, ahead.new_h[l]);
+                ending.session[l].c[unit] = with_next_step(ahead.c, ahead.new_c[l]);
             }
             ending.h[unit] = h;
         }
     }
 };
 
-/* Collective. A lone layer has none below it to bring it its old h. */
+/* Collective. With one layer, no layer below puts the old h in the exchange, so this does. */
 template <uint32_t Tile, class Exchange>
 RINGD_FN void pass_old_h(const ringd_ctx *ctx, const requests<Tile> &all, const Exchange &exchange)
 {
@@ -185,7 +185,7 @@ RINGD_FN void pass_old_h(const ringd_ctx *ctx, const requests<Tile> &all, const 
         exchange.put(i, old_h + unit, all[i].session->h[unit]);
     }
     ringd_sync(&block); /* the loads above come before this block's own stores to the sessions */
-    exchange.pass(ctx);
+    exchange.sync(ctx);
 }
 
 /* Collective. Runs the layers from `Layer` on. */
@@ -194,11 +194,11 @@ RINGD_FN void run_from(const ringd_ctx *ctx, const requests<Tile> &all, const Ex
 {
     if constexpr (last == 0)
         pass_old_h(ctx, all, exchange);
-    each_tile<Tile>(all.batch.count, [&](request_run run) {
-        run_layer<network, Layer, Tile>(ctx, stage<Layer, Tile, Exchange>{all, exchange}, run);
+    each_tile<Tile>(all.batch.count, [&](request_range range) {
+        run_layer<network, Layer, Tile>(ctx, stage<Layer, Tile, Exchange>{all, exchange}, range);
     });
     if constexpr (Layer < last) {
-        exchange.pass(ctx);
+        exchange.sync(ctx);
         run_from<Layer + 1>(ctx, all, exchange);
     }
 }
@@ -212,7 +212,7 @@ RINGD_HANDLER void launch(ringd_ctx *ctx)
     stamped_exchange::clear(ctx, exchange_memory(ctx), slots, &head_of(ctx)->calls);
     cache_layers<network>(ctx);
     if (ringd_state_is_new(ctx))
-        mend_sessions(ctx);
+        roll_back_torn_sessions(ctx);
 }
 
 RINGD_HANDLER int step(ringd_ctx *ctx, step_batch batch)

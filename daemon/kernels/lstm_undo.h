@@ -1,9 +1,10 @@
 /*
  * Makes a step of lstm all or nothing, with no wait added to its end.
  *
- * The two lowest bits of each value in a session count its steps. So a session that a death has
- * torn shows it, and shows which values have gone ahead. A block saves its units' old values, and
- * fences, before it changes any, and the launch hook puts those back.
+ * A session is "torn" if the engine died while a step had changed only some of its values. The two
+ * lowest bits of each value count the session's steps, so a torn one shows which values have gone
+ * ahead. A block saves its units' old values in the undo log, and fences, before it changes any,
+ * and the launch hook puts those back.
  */
 #ifndef LSTM_UNDO_H
 #define LSTM_UNDO_H
@@ -16,11 +17,11 @@ namespace lstm
 constexpr uint32_t hidden = RINGD_PARAM(hidden), layer_count = RINGD_PARAM(layers);
 
 /* A session has one for each layer. */
-struct cell {
+struct layer_state {
     float h[hidden], c[hidden];
 };
 
-constexpr uint32_t steps = 4, most_requests = 64;
+constexpr uint32_t steps = 4, max_requests = 64;
 
 RINGD_FN uint32_t step_of(float value)
 {
@@ -31,7 +32,7 @@ RINGD_FN uint32_t step_of(float value)
 }
 
 /* `value`, as it is stored one step after `before`. */
-RINGD_FN float after(float before, float value)
+RINGD_FN float with_next_step(float before, float value)
 {
     uint32_t bits;
 
@@ -54,14 +55,12 @@ RINGD_FN old_request *undo_log(const ringd_ctx *ctx)
     return (old_request *)RINGD_STATE(ctx, work);
 }
 
-constexpr size_t undo_words = most_requests * sizeof(old_request) / sizeof(uint64_t);
+constexpr size_t undo_words = max_requests * sizeof(old_request) / sizeof(uint64_t);
 
-/* Collective, for a block. Takes a session back a step, if it is torn. Two blocks may do so at
- * once.
- */
-RINGD_FN void mend(ringd_ctx *block, uint64_t key)
+/* Collective, for a block. Undoes a torn session's last step. Two blocks may do so at once. */
+RINGD_FN void roll_back(ringd_ctx *block, uint64_t key)
 {
-    cell *session = (cell *)RINGD_STATE_FIND(block, session, key);
+    layer_state *session = (layer_state *)RINGD_STATE_FIND(block, session, key);
     uint32_t ahead = steps;
 
     if (!session)
@@ -79,7 +78,7 @@ RINGD_FN void mend(ringd_ctx *block, uint64_t key)
 
         if (step_of(h) != ahead && step_of(c) != ahead)
             continue;
-        while (i + 1 < most_requests && undo_log(block)[i][layer][unit].key != key)
+        while (i + 1 < max_requests && undo_log(block)[i][layer][unit].key != key)
             i++;
         h = undo_log(block)[i][layer][unit].h;
         c = undo_log(block)[i][layer][unit].c;
@@ -87,17 +86,17 @@ RINGD_FN void mend(ringd_ctx *block, uint64_t key)
 }
 
 /* Collective, in the launch hook. Only a session that the log names can be torn. */
-RINGD_FN void mend_sessions(const ringd_ctx *ctx)
+RINGD_FN void roll_back_torn_sessions(const ringd_ctx *ctx)
 {
     ringd_ctx block = ringd_block(ctx);
 
-    for (uint32_t i = ringd_block_index(ctx); i < most_requests; i += ringd_block_count(ctx)) {
+    for (uint32_t i = ringd_block_index(ctx); i < max_requests; i += ringd_block_count(ctx)) {
         const old_unit *units = undo_log(ctx)[i][0];
 
 #pragma unroll 1
         for (uint32_t unit = 0; unit < hidden; unit++)
             if (!unit || units[unit].key != units[unit - 1].key)
-                mend(&block, units[unit].key);
+                roll_back(&block, units[unit].key);
     }
 }
 

@@ -18,7 +18,7 @@ static_assert(RINGD_PARAM_LEN(layers) >= 2, "layers needs the input's width and 
 static_assert(RINGD_PARAM_LEN(activations) == 1 || RINGD_PARAM_LEN(activations) == last,
               "activations needs one name for all the hidden layers, or one for each");
 
-/* Of what goes into a layer. */
+/* The number of a layer's inputs. */
 RINGD_FN constexpr uint32_t width(uint32_t layer)
 {
     return (uint32_t)RINGD_PARAM_AT(layers, layer);
@@ -154,7 +154,7 @@ struct requests {
 };
 
 template <uint32_t Tile>
-RINGD_FN void add_fold(const ringd_ctx *ctx, const requests<Tile> &all, request_run run)
+RINGD_FN void add_fold(const ringd_ctx *ctx, const requests<Tile> &all, request_range range)
 {
     ringd_ctx block = ringd_block(ctx);
     share own = fold_share(ctx);
@@ -162,8 +162,8 @@ RINGD_FN void add_fold(const ringd_ctx *ctx, const requests<Tile> &all, request_
     if (!own.count)
         return;
 #pragma unroll 1
-    RINGD_FOR (&block, i, run.count * outputs) {
-        uint32_t request = run.first + i / outputs, j = i % outputs;
+    RINGD_FOR (&block, i, range.count * outputs) {
+        uint32_t request = range.first + i / outputs, j = i % outputs;
         float *y = all.y(request), sum = fold_column(ctx, fold_units)[j];
 
         for (uint32_t u = 0; u < fold_units; u++)
@@ -188,10 +188,10 @@ struct stage {
     const requests<Tile> &all;
     const Exchange &exchange;
 
-    NEURAL_METHOD word input(uint32_t request, size_t column) const
+    NEURAL_METHOD stamped_value input(uint32_t request, size_t column) const
     {
-        return Layer ? exchange.look(request, from + column)
-                     : exchange.known(all.x(request)[column]);
+        return Layer ? exchange.get(request, from + column)
+                     : exchange.ready(all.x(request)[column]);
     }
 
     NEURAL_METHOD nothing prepare(uint32_t, uint32_t) const
@@ -218,13 +218,13 @@ RINGD_FN void run_from(const ringd_ctx *ctx, const requests<Tile> &all, const Ex
 {
     typedef stage<Layer, Tile, Exchange> stage_type;
 
-    each_tile<Tile>(all.batch.count, [&](request_run run) {
-        run_layer<network, Layer, Tile>(ctx, stage_type{ctx, all, exchange}, run);
+    each_tile<Tile>(all.batch.count, [&](request_range range) {
+        run_layer<network, Layer, Tile>(ctx, stage_type{ctx, all, exchange}, range);
         if constexpr (stage_type::feeds_fold)
-            add_fold(ctx, all, run);
+            add_fold(ctx, all, range);
     });
     if constexpr (Layer + 1 < network::layers) {
-        exchange.pass(ctx);
+        exchange.sync(ctx);
         run_from<Layer + 1>(ctx, all, exchange);
     }
 }

@@ -1,9 +1,28 @@
 /*
  * What mlp and lstm share: a layer's product of weights and inputs, spread over the grid.
  *
- * A layer has units, each unit has a row of weights for each of its gates, and each block owns a
- * run of units. Within a block the threads split the columns, so an input goes from the exchange
- * straight into a register, beside weights that were loaded while it was on its way.
+ * TERMS
+ *
+ *   unit      One output of a layer. It has a row of weights for each of its gates: one gate in an
+ *             mlp, four in an LSTM. A row has a column for each input.
+ *   share     The consecutive units that one block owns.
+ *   exchange  Device memory through which a layer's outputs reach every block (neural_exchange.h).
+ *   tile      The requests that are multiplied together: one, or up to `batch_tile` of a batch.
+ *   pass      The rows of its share that a block works on at once.
+ *   group     The warps that work on the same rows of a pass, each on a part of the columns.
+ *   lane      Here CUDA's word, not ringd's: one thread of a warp.
+ *   stage     Where a layer's inputs come from and its outputs go; see run_layer().
+ *
+ * ALGORITHM
+ *
+ * At launch, each block copies its share of the layers that fit into scratch. Then, for each layer,
+ * tile and pass:
+ *
+ *   1. Each thread loads the weights of its columns, then polls the exchange for the inputs of the
+ *      same columns. So the loads overlap the wait, and an input goes straight into a register.
+ *   2. Each warp adds up its threads' products with shuffles, and leaves partial sums in scratch.
+ *   3. After a block barrier, one thread for each unit and request adds the partial sums, and gives
+ *      them to the stage, which applies the activation and passes the result on.
  *
  * A network is a type with these static members:
  *   layers, gates                       constants
@@ -35,9 +54,9 @@ constexpr uint32_t warps = RINGD_GPU ? RINGD_BLOCK_X * RINGD_BLOCK_Y * RINGD_BLO
 constexpr uint32_t threads = lanes * warps;
 
 /* Scratch is laid out for this many, as the CPU engine may run fewer than the manifest's grid. */
-constexpr uint32_t fewest_blocks = RINGD_GPU ? RINGD_GRID_BLOCKS : 1;
+constexpr uint32_t min_blocks = RINGD_GPU ? RINGD_GRID_BLOCKS : 1;
 
-RINGD_FN constexpr uint32_t least(uint32_t a, uint32_t b)
+RINGD_FN constexpr uint32_t min_of(uint32_t a, uint32_t b)
 {
     return a < b ? a : b;
 }
@@ -92,8 +111,8 @@ RINGD_FN float *own_scratch(const ringd_ctx *ctx)
 }
 
 /*
- * Were the compiler to see that this never changes, it would work out every layer's addresses
- * ahead of the dispatch loop, and spill them.
+ * The thread's rank, hidden from the optimiser. Were the compiler to see that it never changes, it
+ * would work out every layer's addresses ahead of the dispatch loop, and spill them.
  */
 RINGD_FN uint32_t rank_in_block(const ringd_ctx *block)
 {
@@ -112,17 +131,17 @@ struct share {
 
 RINGD_FN constexpr uint32_t largest_share(uint32_t units)
 {
-    return divide_up(units, fewest_blocks);
+    return divide_up(units, min_blocks);
 }
 
 RINGD_FN share share_of(const ringd_ctx *ctx, uint32_t units)
 {
-    uint32_t each = divide_up(units, RINGD_GPU ? fewest_blocks : ringd_block_count(ctx));
+    uint32_t each = divide_up(units, RINGD_GPU ? min_blocks : ringd_block_count(ctx));
     uint32_t first = ringd_block_index(ctx) * each;
 
     if (RINGD_GPU && units % each == 0)
         return {first, first < units ? each : 0};
-    return {first, first < units ? least(each, units - first) : 0};
+    return {first, first < units ? min_of(each, units - first) : 0};
 }
 
 constexpr uint32_t not_cached = 0xffffffffu;
@@ -170,7 +189,7 @@ struct block_rows {
     /* Past its last unit a block repeats it, which takes fewer instructions than skipping loads. */
     NEURAL_METHOD uint32_t clamp(uint32_t unit) const
     {
-        return least(unit, units.count - 1);
+        return min_of(unit, units.count - 1);
     }
 
     NEURAL_METHOD float *cached(size_t unit, size_t gate) const
@@ -224,28 +243,28 @@ RINGD_FN void cache_layers(const ringd_ctx *ctx)
 }
 
 /*
- * How a block goes through its rows for `Tile` requests. In one pass, each team of warps takes
- * `rows` rows, and each warp of a team takes a part of the columns. The parts do not depend on
+ * How a block goes through its rows for `Tile` requests. In one pass, each group of warps takes
+ * `rows` rows, and each warp of a group takes a part of the columns. The parts do not depend on
  * `Tile`, so a request's sums round the same way alone and in a batch.
  */
 template <class Net, uint32_t Layer, uint32_t Tile>
 struct tiling {
     static constexpr uint32_t tile = Tile, columns = Net::columns(Layer);
-    static constexpr uint32_t most_rows = largest_share(Net::units(Layer)) * Net::gates;
+    static constexpr uint32_t max_rows = largest_share(Net::units(Layer)) * Net::gates;
 
     static constexpr uint32_t parts =
-        least(warps, power_of_two_from(divide_up(columns, lanes *single_depth)));
-    static constexpr uint32_t teams = warps / parts, team_threads = parts * lanes;
+        min_of(warps, power_of_two_from(divide_up(columns, lanes *single_depth)));
+    static constexpr uint32_t groups = warps / parts, group_threads = parts * lanes;
     static constexpr uint32_t depth =
-        least(Tile == 1 ? single_depth : batch_depth, divide_up(columns, team_threads));
+        min_of(Tile == 1 ? single_depth : batch_depth, divide_up(columns, group_threads));
 
-    /* A team takes this many columns at a time, but for the last time. */
-    static constexpr uint32_t stretch = depth * team_threads;
-    static constexpr uint32_t last_stretch = (columns - 1) % stretch + 1;
+    /* A group takes this many columns in each step, and maybe fewer in the last. */
+    static constexpr uint32_t step_columns = depth * group_threads;
+    static constexpr uint32_t last_step_columns = (columns - 1) % step_columns + 1;
 
-    static constexpr uint32_t rows =
-        least(Tile == 1 ? single_rows : batch_rows, power_of_two_from(divide_up(most_rows, teams)));
-    static constexpr uint32_t pass_rows = teams * rows, pass_units = pass_rows / Net::gates;
+    static constexpr uint32_t rows = min_of(Tile == 1 ? single_rows : batch_rows,
+                                            power_of_two_from(divide_up(max_rows, groups)));
+    static constexpr uint32_t pass_rows = groups * rows, pass_units = pass_rows / Net::gates;
 
     /* A thread's sums, and how many of them it has the totals of once its warp has added up. */
     static constexpr uint32_t sums = Tile * rows, totals = divide_up(sums, lanes);
@@ -281,42 +300,42 @@ RINGD_FN void add_across_warp([[maybe_unused]] float *sums, [[maybe_unused]] uin
 }
 
 /* Up to a tile of a batch's requests. */
-struct request_run {
+struct request_range {
     uint32_t first, count;
 };
 
 /* Adds the products of `depth` columns, from `column` on, to the sums of the rows from `row` on. */
 template <class Plan, class Rows, class Stage>
-RINGD_FN void add_products(const Rows &rows, const Stage &stage, request_run requests, uint32_t row,
-                           uint32_t column, float *sums)
+RINGD_FN void add_products(const Rows &rows, const Stage &stage, request_range requests,
+                           uint32_t row, uint32_t column, float *sums)
 {
     /* `row` is a multiple of Plan::rows, so it starts a unit, or its rows stay within one. */
     uint32_t unit = row / Rows::gates, gate = Plan::rows < Rows::gates ? row % Rows::gates : 0;
     size_t at[Plan::depth];
     bool inside[Plan::depth];
     float weights[Plan::depth][Plan::rows];
-    word inputs[Plan::depth][Plan::tile];
+    stamped_value inputs[Plan::depth][Plan::tile];
 
     NEURAL_UNROLL
     for (uint32_t d = 0; d < Plan::depth; d++) {
-        uint32_t offset = d * Plan::team_threads;
+        uint32_t offset = d * Plan::group_threads;
 
-        inside[d] =
-            offset + Plan::team_threads <= Plan::last_stretch || column + offset < Plan::columns;
+        inside[d] = offset + Plan::group_threads <= Plan::last_step_columns ||
+                    column + offset < Plan::columns;
         at[d] = inside[d] ? (size_t)column + offset : Plan::columns - 1;
         NEURAL_UNROLL
         for (uint32_t r = 0; r < Plan::rows; r++)
             weights[d][r] = rows.weight(rows.clamp(unit + r / Rows::gates),
                                         (size_t)gate + r % Rows::gates, at[d]);
     }
-    for (;; give_way()) {
+    for (;; yield_core()) {
         bool fresh = true;
 
         NEURAL_UNROLL
         for (uint32_t i = 0; i < Plan::depth * Plan::tile; i++) {
             uint32_t d = i / Plan::tile, t = i % Plan::tile;
 
-            inputs[d][t] = stage.input(requests.first + least(t, requests.count - 1), at[d]);
+            inputs[d][t] = stage.input(requests.first + min_of(t, requests.count - 1), at[d]);
             fresh &= stage.exchange.is_fresh(inputs[d][t]);
         }
         if (fresh)
@@ -342,24 +361,24 @@ RINGD_FN float *partials_of(const ringd_ctx *ctx, uint32_t request, uint32_t row
 
 /* Collective, for a block. Fills the partials for the pass that starts at `first_row`. */
 template <class Plan, class Rows, class Stage>
-RINGD_FN void sum_parts(const Rows &rows, const Stage &stage, request_run requests,
+RINGD_FN void sum_parts(const Rows &rows, const Stage &stage, request_range requests,
                         uint32_t first_row, uint32_t thread)
 {
     uint32_t lane = thread % lanes, part = thread / lanes % Plan::parts;
-    uint32_t team_row = Plan::teams > 1 ? thread / Plan::team_threads * Plan::rows : 0;
+    uint32_t group_row = Plan::groups > 1 ? thread / Plan::group_threads * Plan::rows : 0;
     uint32_t first_total = lane * Plan::sums / lanes;
     float sums[Plan::sums] = {}, biases[Plan::totals];
 
     NEURAL_UNROLL
     for (uint32_t i = 0; i < Plan::totals; i++) {
-        uint32_t row = first_row + team_row + (first_total + i) % Plan::rows;
+        uint32_t row = first_row + group_row + (first_total + i) % Plan::rows;
 
         biases[i] = rows.bias(rows.clamp(row / Rows::gates), row % Rows::gates);
     }
 #pragma unroll 1
-    for (uint32_t done = 0; done < Plan::columns; done += Plan::stretch)
-        add_products<Plan>(rows, stage, requests, first_row + team_row,
-                           done + thread % Plan::team_threads, sums);
+    for (uint32_t done = 0; done < Plan::columns; done += Plan::step_columns)
+        add_products<Plan>(rows, stage, requests, first_row + group_row,
+                           done + thread % Plan::group_threads, sums);
     add_across_warp<Plan::sums>(sums, lane);
     if (lane * Plan::sums % lanes)
         return; /* a lower lane has the same total */
@@ -367,7 +386,7 @@ RINGD_FN void sum_parts(const Rows &rows, const Stage &stage, request_run reques
     for (uint32_t i = 0; i < Plan::totals; i++) {
         uint32_t request = (first_total + i) / Plan::rows, row = (first_total + i) % Plan::rows;
 
-        partials_of<Plan>(rows.ctx, request, team_row + row)[part] =
+        partials_of<Plan>(rows.ctx, request, group_row + row)[part] =
             part ? sums[i] : sums[i] + biases[i];
     }
 }
@@ -375,31 +394,31 @@ RINGD_FN void sum_parts(const Rows &rows, const Stage &stage, request_run reques
 /*
  * Collective, for a block, and a barrier if it owns any units. Runs them for some requests.
  * A stage has an `exchange`, and these methods:
- *   input(request, column)                 a word, asked for again until it is fresh
+ *   input(request, column)                 a stamped_value, read again until it is fresh
  *   prepare(request, unit)                 loads what finish() needs, before the wait for inputs
  *   finish(request, unit, sums, prepared)  takes a sum for each gate, with its bias
  */
 template <class Net, uint32_t Layer, uint32_t Tile, class Stage>
-RINGD_FN void run_layer(const ringd_ctx *ctx, const Stage &stage, request_run requests)
+RINGD_FN void run_layer(const ringd_ctx *ctx, const Stage &stage, request_range requests)
 {
     typedef tiling<Net, Layer, Tile> plan;
-    constexpr uint32_t turns = divide_up(Tile * plan::pass_units, threads);
+    constexpr uint32_t rounds = divide_up(Tile * plan::pass_units, threads);
     const block_rows<Net, Layer> rows(ctx);
     ringd_ctx block = ringd_block(ctx);
     uint32_t thread = rank_in_block(&block);
 
 #pragma unroll 1
-    for (uint32_t row = 0; row < plan::most_rows && row / Net::gates < rows.units.count;
+    for (uint32_t row = 0; row < plan::max_rows && row / Net::gates < rows.units.count;
          row += plan::pass_rows) {
-        decltype(stage.prepare(0, 0)) prepared[turns] = {};
+        decltype(stage.prepare(0, 0)) prepared[rounds] = {};
         auto each_result = [&](auto visit) {
             NEURAL_UNROLL
-            for (uint32_t turn = 0; turn < turns; turn++) {
-                uint32_t i = turn * threads + thread;
+            for (uint32_t round = 0; round < rounds; round++) {
+                uint32_t i = round * threads + thread;
                 uint32_t t = i / plan::pass_units, u = i % plan::pass_units;
 
                 if (t < requests.count && row / Net::gates + u < rows.units.count)
-                    visit(prepared[turn], t, u, rows.units.first + row / Net::gates + u);
+                    visit(prepared[round], t, u, rows.units.first + row / Net::gates + u);
             }
         };
 
@@ -430,11 +449,11 @@ template <uint32_t Tile, class Visit>
 RINGD_FN void each_tile(uint32_t count, Visit visit)
 {
     if constexpr (Tile == 1) {
-        visit(request_run{0, 1});
+        visit(request_range{0, 1});
     } else {
 #pragma unroll 1
         for (uint32_t first = 0; first < count; first += Tile)
-            visit(request_run{first, least(Tile, count - first)});
+            visit(request_range{first, min_of(Tile, count - first)});
     }
 }
 

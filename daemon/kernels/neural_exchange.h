@@ -17,11 +17,13 @@
 namespace neural
 {
 
-/* The memory is rows of a u64 for each slot: one for a lone request, the rest for 64 in floats. */
+/*
+ * The memory, in u64s for each slot: one for a lone request, then a float each for a batch of 64.
+ */
 constexpr uint32_t exchange_rows = 1 + 64 / 2;
 
-/* What a look at a slot found. The value counts only if the exchange says that it is fresh. */
-struct alignas(8) word {
+/* What a slot held when it was read. The value counts only if the exchange says it is fresh. */
+struct alignas(8) stamped_value {
     float value;
     uint32_t stamp;
 };
@@ -29,9 +31,9 @@ struct alignas(8) word {
 #if RINGD_GPU
 
 /* One 64-bit access each, so a value never arrives apart from its stamp. */
-RINGD_FN word load_word(const word *at)
+RINGD_FN stamped_value load_word(const stamped_value *at)
 {
-    word seen;
+    stamped_value seen;
 
     asm volatile("{ .reg .b64 both; ld.relaxed.gpu.global.b64 both, [%2]; mov.b64 {%0, %1}, both; }"
                  : "=f"(seen.value), "=r"(seen.stamp)
@@ -40,7 +42,7 @@ RINGD_FN word load_word(const word *at)
     return seen;
 }
 
-RINGD_FN void store_word(word *at, word stamped)
+RINGD_FN void store_word(stamped_value *at, stamped_value stamped)
 {
     asm volatile("{ .reg .b64 both; mov.b64 both, {%1, %2}; st.relaxed.gpu.global.b64 [%0], both; }"
                  :
@@ -48,27 +50,27 @@ RINGD_FN void store_word(word *at, word stamped)
                  : "memory");
 }
 
-RINGD_FN void give_way()
+RINGD_FN void yield_core()
 {
 }
 
 #else
 
-RINGD_FN word load_word(const word *at)
+RINGD_FN stamped_value load_word(const stamped_value *at)
 {
-    word seen;
+    stamped_value seen;
 
     __atomic_load(at, &seen, __ATOMIC_ACQUIRE); /* pairs with store_word() */
     return seen;
 }
 
-RINGD_FN void store_word(word *at, word stamped)
+RINGD_FN void store_word(stamped_value *at, stamped_value stamped)
 {
     __atomic_store(at, &stamped, __ATOMIC_RELEASE); /* pairs with load_word() */
 }
 
 /* The thread that this one waits for may need its core. */
-RINGD_FN void give_way()
+RINGD_FN void yield_core()
 {
     sched_yield();
 }
@@ -84,7 +86,7 @@ RINGD_FN void give_way()
  * one before: neither a death nor the count's wrapping can make it look fresh.
  */
 struct stamped_exchange {
-    word *slots;
+    stamped_value *slots;
     uint32_t stamp;
 
     /* Collective, in the launch hook. */
@@ -100,7 +102,7 @@ struct stamped_exchange {
 
     RINGD_FN stamped_exchange open(uint64_t *memory, const uint32_t *calls)
     {
-        return {(word *)memory, *calls + 1};
+        return {(stamped_value *)memory, *calls + 1};
     }
 
     /* Collective. */
@@ -118,23 +120,23 @@ struct stamped_exchange {
         store_word(slots + slot, {value, stamp});
     }
 
-    /* Collective. Comes between the puts of some slots and the looks at them. */
-    NEURAL_METHOD void pass(const ringd_ctx *) const
+    /* Collective. Comes between the put() of some slots and their get(). */
+    NEURAL_METHOD void sync(const ringd_ctx *) const
     {
     }
 
-    NEURAL_METHOD word look(uint32_t, size_t slot) const
+    NEURAL_METHOD stamped_value get(uint32_t, size_t slot) const
     {
         return load_word(slots + slot);
     }
 
-    /* For a value from elsewhere, which needs no waiting for. */
-    NEURAL_METHOD word known(float value) const
+    /* Wraps a value that did not come through the exchange, so that it counts as fresh. */
+    NEURAL_METHOD stamped_value ready(float value) const
     {
         return {value, stamp};
     }
 
-    NEURAL_METHOD bool is_fresh(word seen) const
+    NEURAL_METHOD bool is_fresh(stamped_value seen) const
     {
         return seen.stamp == stamp;
     }
@@ -155,22 +157,22 @@ struct barrier_exchange {
         (slots + request * SlotsEach)[slot] = value;
     }
 
-    NEURAL_METHOD void pass(const ringd_ctx *ctx) const
+    NEURAL_METHOD void sync(const ringd_ctx *ctx) const
     {
         ringd_sync(ctx);
     }
 
-    NEURAL_METHOD word look(uint32_t request, size_t slot) const
+    NEURAL_METHOD stamped_value get(uint32_t request, size_t slot) const
     {
-        return known((slots + request * SlotsEach)[slot]);
+        return ready((slots + request * SlotsEach)[slot]);
     }
 
-    NEURAL_METHOD word known(float value) const
+    NEURAL_METHOD stamped_value ready(float value) const
     {
         return {value, 0};
     }
 
-    NEURAL_METHOD bool is_fresh(word) const
+    NEURAL_METHOD bool is_fresh(stamped_value) const
     {
         return true;
     }

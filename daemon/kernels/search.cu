@@ -1,4 +1,33 @@
-/* The handlers of the search kernel. search/index.h says how the index is stored. */
+/*
+ * Exact nearest-neighbour search: the handlers. search/index.h says how the index is stored, and
+ * search/write.h how it changes.
+ *
+ * TERMS
+ *
+ *   row        One stored vector, with its id and tag.
+ *   lane       Here CUDA's word, not ringd's: one thread of a warp.
+ *   piece      16 bytes of a row, which one lane loads at once.
+ *   tile       The few rows that a warp scores at once.
+ *   value      A row's score, negated for a distance, so that greater is always better.
+ *   entry      A value and a row's number in one integer, which sorts by value.
+ *   ranking    The best entries so far for one query, in a block's scratch.
+ *   threshold  A ranking's worst entry, which a row must beat to get in.
+ *   pass       One reading of all the rows, for as many queries as a block's scratch holds.
+ *   scan       A way to make a pass: direct (direct.h), or on tensor cores (tensor.h).
+ *
+ * ALGORITHM (query.h)
+ *
+ *   1. Every block copies the pass's queries into its scratch, with an empty ranking for each.
+ *   2. The grid's warps share the tiles. Each scores its own, and inserts the rows that beat the
+ *      threshold into its block's rankings.
+ *   3. Each block writes its rankings to device memory. After one grid barrier, one block for each
+ *      query merges them and replies.
+ *
+ * The direct scan defines every score, so batching changes no answer. The tensor scan is faster for
+ * several queries of f16 rows, but rounds the queries. So it ranks by an upper bound of the value,
+ * and keeps a shortlist of a few more than k, which step 3 scores again directly. If a row outside
+ * the shortlist could still be among the first k, that query is repeated with the direct scan.
+ */
 #include <ringd/kernel.h>
 
 #include "search/query.h"

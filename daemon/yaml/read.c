@@ -115,7 +115,7 @@ static bool parse_whole(const char *text, long double *out)
             digits[length++] = *at;
     }
     digits[length] = '\0';
-    /* To half the world, 1.000 is a thousand. */
+    /* In many locales 1.000 is a thousand, so it is refused as ambiguous. */
     const char *point = strchr(digits, '.');
     if (point && strcmp(point, ".000") == 0)
         return false;
@@ -165,7 +165,7 @@ int rd_yaml_path(const struct rd_yaml *node, char **out, struct rd_error *err)
     if (node->kind != RD_YAML_SCALAR || !*node->text)
         return mismatch(node, "a path", err);
     if (node->text[0] == '/') {
-        /* A parameter's path has been here once already. */
+        /* A parameter's path comes through here twice, and must get the root only once. */
         bool rooted = rd_starts_with(node->text, path_root);
         if (asprintf(out, "%s%s", rooted ? "" : path_root, node->text) < 0)
             *out = NULL;

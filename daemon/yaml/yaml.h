@@ -93,8 +93,8 @@ void rd_yaml_set_root(const char *root);
 
 /*
  * Reads a map into the struct at `out`. A member whose key is absent or null keeps its value, so
- * fill in defaults first. An unknown key is refused with the nearest known one. A NULL `map`
- * changes nothing.
+ * fill in defaults first. An unknown key is refused, with a similar one as a hint. A NULL
+ * `map` changes nothing.
  */
 int rd_yaml_read(const struct rd_yaml *map, const struct rd_key *keys, void *out,
                  struct rd_error *err);

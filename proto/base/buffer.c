@@ -1,4 +1,4 @@
-/* Bytes that grow. */
+/* A growable byte buffer. */
 #include "proto/base/buffer.h"
 
 #include <msgpack.h>

@@ -1,5 +1,5 @@
 /*
- * Bytes that grow. All zeros is an empty buffer. Running out of memory sets `failed` and drops
+ * A growable byte buffer. All zeros is an empty one. Running out of memory sets `failed` and drops
  * every later write, so a writer checks once, at the end.
  */
 #ifndef RD_BUFFER_H

@@ -17,7 +17,7 @@ static inline uint64_t rd_now_ns(void)
     return (uint64_t)now.tv_sec * RD_SECOND + (uint64_t)now.tv_nsec;
 }
 
-/* Since 1970. It can jump, so it is for what outlasts the machine and not for deadlines. */
+/* Since 1970. It can jump, so it is for times that must survive a reboot, not for deadlines. */
 static inline uint64_t rd_wall_ms(void)
 {
     struct timespec now;

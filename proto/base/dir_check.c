@@ -16,31 +16,31 @@
  * Whether `path` is where a file system is mounted. Only an administrator puts one there, and a
  * container often cannot change the owner or the mode of its volumes.
  */
-static bool is_mount_point(const char *path, const struct stat *about)
+static bool is_mount_point(const char *path, const struct stat *info)
 {
     char up[PATH_MAX + sizeof "/.."];
     struct stat parent;
 
     snprintf(up, sizeof up, "%s/..", path);
-    return S_ISDIR(about->st_mode) && stat(up, &parent) == 0 && parent.st_dev != about->st_dev;
+    return S_ISDIR(info->st_mode) && stat(up, &parent) == 0 && parent.st_dev != info->st_dev;
 }
 
 /* Checks the step from the directory `parent` to `path`, which is within it. */
-static int check_step(const char *parent, const char *path, const struct stat *about,
+static int check_step(const char *parent, const char *path, const struct stat *info,
                       struct rd_error *err)
 {
     struct stat above;
 
-    if (stat(parent, &above) < 0 || !(above.st_mode & S_IWOTH) || is_mount_point(path, about))
+    if (stat(parent, &above) < 0 || !(above.st_mode & S_IWOTH) || is_mount_point(path, info))
         return RINGD_OK;
     if (!(above.st_mode & S_ISVTX) && !is_mount_point(parent, &above))
         return rd_fail(err, RINGD_E_DENIED,
                        "every user may replace what is in %s; run `chmod o-w %s`", parent, parent);
-    if (about->st_uid != 0 && about->st_uid != geteuid())
+    if (info->st_uid != 0 && info->st_uid != geteuid())
         return rd_fail(err, RINGD_E_DENIED,
                        "%s belongs to uid %u, in a place where any user could have made it; "
                        "remove it, or choose another directory",
-                       path, about->st_uid);
+                       path, info->st_uid);
     return RINGD_OK;
 }
 
@@ -48,7 +48,7 @@ static int check_step(const char *parent, const char *path, const struct stat *a
 static int check_path(const char *whole, unsigned *links, struct rd_error *err)
 {
     char parent[PATH_MAX], path[PATH_MAX], target[2 * PATH_MAX];
-    struct stat about;
+    struct stat info;
 
     snprintf(parent, sizeof parent, "%s", *whole == '/' ? "/" : ".");
     for (const char *end = whole; *end; memcpy(parent, path, strlen(path) + 1)) {
@@ -58,11 +58,11 @@ static int check_path(const char *whole, unsigned *links, struct rd_error *err)
 
         end = strchrnul(name, '/');
         snprintf(path, sizeof path, "%.*s", (int)(end - whole), whole);
-        if (name == end || lstat(path, &about) < 0)
+        if (name == end || lstat(path, &info) < 0)
             break;
-        if (check_step(parent, path, &about, err))
+        if (check_step(parent, path, &info, err))
             return err->status;
-        if (!S_ISLNK(about.st_mode) || (len = readlink(path, link, sizeof link)) <= 0)
+        if (!S_ISLNK(info.st_mode) || (len = readlink(path, link, sizeof link)) <= 0)
             continue;
         if (++*links > MAX_LINKS)
             return rd_fail(err, RINGD_E_DENIED,
@@ -78,10 +78,10 @@ static int check_path(const char *whole, unsigned *links, struct rd_error *err)
 
 int rd_dir_check_shared(const char *what, const char *dir, struct rd_error *err)
 {
-    struct stat about;
+    struct stat info;
     unsigned links = 0;
 
-    if (stat(dir, &about) == 0 && S_ISDIR(about.st_mode) && about.st_mode & S_IWOTH)
+    if (stat(dir, &info) == 0 && S_ISDIR(info.st_mode) && info.st_mode & S_IWOTH)
         return rd_fail(err, RINGD_E_DENIED,
                        "every user may write in %s %s; run `chmod o-w %s`, or choose another", what,
                        dir, dir);
@@ -109,20 +109,20 @@ static bool is_private_group(gid_t gid)
 
 int rd_dir_check_own(const char *what, const char *dir, struct rd_error *err)
 {
-    struct stat about;
+    struct stat info;
 
     if (rd_dir_check_shared(what, dir, err))
         return err->status;
-    if (stat(dir, &about) < 0)
+    if (stat(dir, &info) < 0)
         return RINGD_OK;
-    if (about.st_uid != geteuid())
+    if (info.st_uid != geteuid())
         return rd_fail(err, RINGD_E_DENIED,
                        "%s %s belongs to uid %u, and this is uid %u; run as its owner, or choose "
                        "another directory",
-                       what, dir, about.st_uid, geteuid());
-    if (about.st_mode & S_IWGRP && !is_private_group(about.st_gid))
+                       what, dir, info.st_uid, geteuid());
+    if (info.st_mode & S_IWGRP && !is_private_group(info.st_gid))
         return rd_fail(err, RINGD_E_DENIED,
                        "group %u may write in %s %s; run `chmod g-w %s`, or choose another",
-                       about.st_gid, what, dir, dir);
+                       info.st_gid, what, dir, dir);
     return RINGD_OK;
 }

@@ -11,7 +11,10 @@
 
 #include "proto/base/error.h"
 
-/* For one that may be a daemon's of another user, who must not have been able to just claim it. */
+/*
+ * For a directory that may belong to another user's daemon: refuses one that anyone could have made
+ * or could write in.
+ */
 int rd_dir_check_shared(const char *what, const char *dir, struct rd_error *err);
 
 /* The same, and it is this user's, and no group with other members may write in it. */

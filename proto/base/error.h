@@ -1,4 +1,4 @@
-/* A failure on its way to a person: a status, and a sentence that names the cause. */
+/* An error for a person to read: a status, and a sentence that names the cause. */
 #ifndef RD_ERROR_H
 #define RD_ERROR_H
 

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-int rd_field_blame(const struct rd_field_path *path, struct rd_error *err)
+int rd_field_locate(const struct rd_field_path *path, struct rd_error *err)
 {
     if (!path)
         return err->status;

@@ -14,10 +14,10 @@ struct rd_field_path {
 };
 
 /* Puts "field 'points[2].x': " in front of the error's text. Returns its status. */
-int rd_field_blame(const struct rd_field_path *path, struct rd_error *err);
+int rd_field_locate(const struct rd_field_path *path, struct rd_error *err);
 
-/* Fails with RINGD_E_BAD_PAYLOAD, blaming the field. */
+/* Fails with RINGD_E_BAD_PAYLOAD, naming the field. */
 #define RD_FIELD_FAIL(path, err, ...) \
-    (rd_fail(err, RINGD_E_BAD_PAYLOAD, __VA_ARGS__), rd_field_blame(path, err))
+    (rd_fail(err, RINGD_E_BAD_PAYLOAD, __VA_ARGS__), rd_field_locate(path, err))
 
 #endif

@@ -117,7 +117,7 @@ static int read_string(const struct rd_key *key, const char *text, void *member,
 }
 
 static int read_value(const struct rd_key *key, json_object *value, void *member,
-                            struct rd_error *err);
+                      struct rd_error *err);
 
 static int read_items(const struct rd_key *item, json_object *list, char *out, struct rd_error *err)
 {
@@ -147,7 +147,7 @@ static int read_list(const struct rd_key *key, json_object *list, void *member,
 }
 
 static int read_value(const struct rd_key *key, json_object *value, void *member,
-                     struct rd_error *err)
+                      struct rd_error *err)
 {
     if (!value && key->nullable)
         return 0;

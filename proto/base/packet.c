@@ -81,12 +81,12 @@ void rd_fds_close(struct rd_fds *fds)
 
 void rd_fds_make_room(void)
 {
-    long most = sysconf(_SC_OPEN_MAX);
+    long limit = sysconf(_SC_OPEN_MAX);
     int any = open("/", O_PATH | O_CLOEXEC), high;
 
     if (any < 0)
         return;
-    high = fcntl(any, F_DUPFD_CLOEXEC, (int)(most < ROOM_FOR_FDS ? most : ROOM_FOR_FDS) - 1);
+    high = fcntl(any, F_DUPFD_CLOEXEC, (int)(limit < ROOM_FOR_FDS ? limit : ROOM_FOR_FDS) - 1);
     if (high >= 0)
         close(high);
     close(any);

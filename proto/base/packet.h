@@ -25,8 +25,8 @@ ssize_t rd_packet_receive(int socket, void *data, size_t size, struct rd_fds *fd
 void rd_fds_close(struct rd_fds *fds);
 
 /*
- * Before a process has a second thread. Linux doubles a descriptor table as it fills, and with
- * threads each doubling waits 10 to 30 ms; this makes room for the default limits at once.
+ * Grows the descriptor table to fit the default limits. Call it before starting any thread: Linux
+ * doubles the table as it fills, and with threads each doubling waits 10 to 30 ms.
  */
 void rd_fds_make_room(void);
 

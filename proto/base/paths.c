@@ -1,4 +1,4 @@
-/* The rules for where things are. */
+/* Chooses the runtime directory and the cache, and finds the parts of an installation. */
 #include "proto/base/paths.h"
 
 #include <errno.h>

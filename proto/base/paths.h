@@ -17,8 +17,8 @@
 #define RD_ATTACH_SOCKET RD_PUBLIC_DIR "/" RD_ATTACH_SOCKET_NAME
 #define RD_EVENTS_SOCKET RD_PUBLIC_DIR "/" RD_EVENTS_SOCKET_NAME
 
-/* What to tell a user whom the modes of those directories keep out. */
-#define RD_HOW_TO_GET_IN \
+/* What to tell a user who has no permission to enter those directories. */
+#define RD_SOCKET_ACCESS_HINT \
     "join the daemon's group, usually ringd, or start it with --socket-group GROUP"
 
 /* Within an installation, or the build tree. */

@@ -1,5 +1,5 @@
 /*
- * The time for which this process has run, for deadlines whose expiry kills or blames something.
+ * The time for which this process has run, for deadlines that kill or report a fault.
  *
  * The monotonic clock goes on through SIGSTOP, a debugger, a frozen cgroup or a paused virtual
  * machine, and only the first of those tells the process. What they all leave is a gap between two

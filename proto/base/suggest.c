@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define LONGEST 64
+#define MAX_WORD_BYTES 64
 
 static bool same(char a, char b)
 {
@@ -16,19 +16,19 @@ static bool same(char a, char b)
 
 static unsigned distance(const char *a, unsigned a_len, const char *b, unsigned b_len)
 {
-    unsigned edits[LONGEST + 1][LONGEST + 1];
+    unsigned edits[MAX_WORD_BYTES + 1][MAX_WORD_BYTES + 1];
 
     for (unsigned i = 0; i <= a_len; i++) {
         for (unsigned j = 0; j <= b_len; j++) {
-            unsigned least = i + j;
+            unsigned best = i + j;
 
             if (i > 0 && j > 0) {
-                least = MIN(edits[i - 1][j], edits[i][j - 1]) + 1;
-                least = MIN(least, edits[i - 1][j - 1] + !same(a[i - 1], b[j - 1]));
+                best = MIN(edits[i - 1][j], edits[i][j - 1]) + 1;
+                best = MIN(best, edits[i - 1][j - 1] + !same(a[i - 1], b[j - 1]));
             }
             if (i > 1 && j > 1 && same(a[i - 1], b[j - 2]) && same(a[i - 2], b[j - 1]))
-                least = MIN(least, edits[i - 2][j - 2] + 1);
-            edits[i][j] = least;
+                best = MIN(best, edits[i - 2][j - 2] + 1);
+            edits[i][j] = best;
         }
     }
     return edits[a_len][b_len];
@@ -36,11 +36,11 @@ static unsigned distance(const char *a, unsigned a_len, const char *b, unsigned 
 
 void rd_suggest(struct rd_suggestion *suggestion, const char *candidate)
 {
-    unsigned word_len = (unsigned)strnlen(suggestion->word, LONGEST + 1);
-    unsigned len = (unsigned)strnlen(candidate, LONGEST + 1);
+    unsigned word_len = (unsigned)strnlen(suggestion->word, MAX_WORD_BYTES + 1);
+    unsigned len = (unsigned)strnlen(candidate, MAX_WORD_BYTES + 1);
     unsigned edits;
 
-    if (word_len > LONGEST || len > LONGEST)
+    if (word_len > MAX_WORD_BYTES || len > MAX_WORD_BYTES)
         return;
     edits = distance(suggestion->word, word_len, candidate, len);
     /* Past a third of the letters it is another word, and a wrong hint is worse than none. */

@@ -2,7 +2,7 @@
 #ifndef RD_SUGGEST_H
 #define RD_SUGGEST_H
 
-/* Start with `struct rd_suggestion nearest = {.word = typo};`, then offer each candidate. */
+/* Start with `struct rd_suggestion s = {.word = typo};`, then call rd_suggest() for each name. */
 struct rd_suggestion {
     const char *word;
     const char *best; /* NULL while no candidate is close enough to suggest */

@@ -1,4 +1,4 @@
-/* Checks and mends UTF-8. */
+/* Small operations on strings, and the checking and repair of UTF-8. */
 #include "proto/base/text.h"
 
 #include <msgpack.h>
@@ -23,7 +23,7 @@ void rd_join(char *list, size_t size, const char *separator, const char *item)
 /* The length of the character of several bytes at `data`, or 0 if there is none. */
 static size_t sequence_length(const uint8_t *data, size_t left)
 {
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    static const uint32_t min_code[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     size_t len = data[0] >= 0xf0 ? 4 : data[0] >= 0xe0 ? 3 : 2;
     uint32_t code = data[0] & (0x7fu >> len);
 
@@ -34,7 +34,7 @@ static size_t sequence_length(const uint8_t *data, size_t left)
             return 0;
         code = code << 6 | (data[i] & 0x3f);
     }
-    if (code < least[len] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+    if (code < min_code[len] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
         return 0;
     return len;
 }

@@ -1,4 +1,6 @@
-/* Bytes that are meant to be text. A MessagePack str that is not UTF-8 makes most decoders throw.
+/*
+ * Small operations on strings, and packing that checks for UTF-8: most decoders throw on a
+ * MessagePack str that is not.
  */
 #ifndef RD_TEXT_H
 #define RD_TEXT_H

@@ -33,7 +33,10 @@ static void find(void *library, const char *name, void *function)
         rd_fail(&failure, RINGD_E_UNSUPPORTED, "the installed nats.c has no %s", name);
 }
 
-/* It would ignore SIGPIPE for the whole program, and let its threads take the program's signals. */
+/*
+ * Starts nats.c, but keeps it from ignoring SIGPIPE for the whole program, and its threads from
+ * taking the program's signals.
+ */
 static void start(void)
 {
     struct sigaction on_sigpipe;

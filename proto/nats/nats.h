@@ -1,7 +1,7 @@
 /*
- * NATS as both ends know it: subjects, addresses, and connections. A connection is to one server
- * and never mends itself, so that nothing is sent late and each server is verified by its own name.
- * Any thread.
+ * NATS subjects, addresses and connections, for the library and the broker. A connection is to one
+ * server and never reconnects by itself, so that nothing is sent late and each server is verified
+ * by its own name. Any thread.
  */
 #ifndef RD_NATS_H
 #define RD_NATS_H
@@ -20,7 +20,7 @@
 #define RD_NATS_SUBJECT_BYTES 160
 #define RD_NATS_MAX_SERVERS 16
 
-/* What an error reply that stands in for one that NATS will not carry may take, header and all. */
+/* The most that an error reply takes, with its header, when it replaces one too large for NATS. */
 #define RD_NATS_ERROR_BYTES 512u
 
 struct rd_nats_server {
@@ -59,7 +59,10 @@ int rd_nats_check_name(const char *name, struct rd_error *err);
 /* Where `kernel` is called: on the daemon of that name, or on any if it is empty. */
 void rd_nats_subject(char subject[RD_NATS_SUBJECT_BYTES], const char *kernel, const char *daemon);
 
-/* One subject for all of these prefixes, which lie end to end; two could bring an event twice. */
+/*
+ * The narrowest subject that covers all `prefixes`, which are NUL-terminated and end to end. One
+ * subject is used because two could both match an event, and deliver it twice.
+ */
 void rd_nats_events_subject(char subject[RD_NATS_SUBJECT_BYTES], const char *prefixes, size_t len);
 
 /*

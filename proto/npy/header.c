@@ -16,7 +16,7 @@
 
 #define MAGIC "\x93NUMPY"
 #define MAGIC_BYTES 6
-#define LONGEST_DICT 65535 /* only records, which we refuse, need more */
+#define MAX_DICT_BYTES 65535 /* only records, which we refuse, need more */
 #define WORD_BYTES 32
 #define DATA_ALIGN 64
 
@@ -178,7 +178,7 @@ int rd_npy_header_read(int fd, struct rd_npy_header *header, struct rd_error *er
     if (rd_npy_pread(fd, &len, len_bytes, sizeof start, err))
         return err->status;
     len = le32toh(len);
-    if (len > LONGEST_DICT)
+    if (len > MAX_DICT_BYTES)
         return malformed(err);
     dict = calloc(len + 1, 1);
     if (!dict)

@@ -20,7 +20,7 @@
 #include "proto/schema/scalar.h"
 
 #define TILE_BYTES (8u << 20)
-#define WINDOW_BYTES (64u << 10)
+#define BUFFER_BYTES (64u << 10)
 #define NEAR_BYTES 4096 /* reading across a gap this small is cheaper than another system call */
 #define TUPLE_BYTES 160
 
@@ -36,8 +36,8 @@ struct rd_npy {
     uint8_t *tile;
     double row_min, row_max;           /* see rd_npy_limit_rows() */
     double row_largest;                /* so far, in the row that `next` is in */
-    uint64_t window_start, window_end; /* counting in the file's order */
-    uint8_t window[WINDOW_BYTES];
+    uint64_t buffer_start, buffer_end; /* counting in the file's order */
+    uint8_t buffer[BUFFER_BYTES];
     char path[];
 };
 
@@ -172,15 +172,15 @@ static int scatter(struct rd_npy *npy, uint64_t at, uint64_t count, bool read_ah
     size_t size = npy->file.scalar->size;
 
     for (uint64_t end = at + count; at < end; at++, to += stride) {
-        if (at < npy->window_start || at >= npy->window_end) {
-            uint64_t fetched = MIN(WINDOW_BYTES / size, (read_ahead ? npy->count : end) - at);
+        if (at < npy->buffer_start || at >= npy->buffer_end) {
+            uint64_t fetched = MIN(BUFFER_BYTES / size, (read_ahead ? npy->count : end) - at);
 
-            npy->window_start = npy->window_end = at;
-            if (read_values(npy, npy->window, at, fetched, err))
+            npy->buffer_start = npy->buffer_end = at;
+            if (read_values(npy, npy->buffer, at, fetched, err))
                 return err->status;
-            npy->window_end += fetched;
+            npy->buffer_end += fetched;
         }
-        memcpy(to, npy->window + (at - npy->window_start) * size, size);
+        memcpy(to, npy->buffer + (at - npy->buffer_start) * size, size);
     }
     return RINGD_OK;
 }
@@ -297,7 +297,8 @@ static uint64_t narrow_floats(const struct rd_type *from, const uint8_t *in,
     return done;
 }
 
-static int give_one(const struct rd_npy *npy, const uint8_t *in, uint8_t *out, struct rd_error *err)
+static int convert_one(const struct rd_npy *npy, const uint8_t *in, uint8_t *out,
+                       struct rd_error *err)
 {
     const struct rd_type *from = npy->file.scalar, *to = npy->wanted;
     msgpack_object value = rd_scalar_load(from, in);
@@ -339,7 +340,7 @@ static double largest_finite(const struct rd_type *type, const uint8_t *in, uint
     return largest;
 }
 
-/* Holds the next `count` values against the rows' range, as the file has them, before rounding. */
+/* Checks the next `count` values against the rows' range, as the file has them, before rounding. */
 static int check_rows(struct rd_npy *npy, const uint8_t *in, uint64_t count, struct rd_error *err)
 {
     const struct rd_type *type = npy->file.scalar;
@@ -361,8 +362,8 @@ static int check_rows(struct rd_npy *npy, const uint8_t *in, uint64_t count, str
     return RINGD_OK;
 }
 
-/* Gives `count` values, all of which are in the tile. */
-static int give(struct rd_npy *npy, uint8_t *out, uint64_t count, struct rd_error *err)
+/* Converts `count` values, all of which are in the tile, into `out`. */
+static int convert_values(struct rd_npy *npy, uint8_t *out, uint64_t count, struct rd_error *err)
 {
     const struct rd_type *from = npy->file.scalar, *to = npy->wanted;
     const uint8_t *in = npy->tile + (npy->next - npy->tile_start) * from->size;
@@ -376,7 +377,7 @@ static int give(struct rd_npy *npy, uint8_t *out, uint64_t count, struct rd_erro
     }
     for (uint64_t done; count > 0; count -= done, npy->next += done) {
         done = narrow_floats(from, in, to, out, count);
-        if (!done && give_one(npy, in, out, err))
+        if (!done && convert_one(npy, in, out, err))
             return err->status;
         done = MAX(done, 1);
         in += done * from->size;
@@ -397,7 +398,7 @@ ssize_t rd_npy_read(struct rd_npy *npy, void *out, size_t size, struct rd_error 
         uint8_t *to = (uint8_t *)out + (npy->next - first) * width;
 
         if ((npy->next == npy->tile_end && stage(npy, err)) ||
-            give(npy, to, MIN(end, npy->tile_end) - npy->next, err))
+            convert_values(npy, to, MIN(end, npy->tile_end) - npy->next, err))
             return rd_error_prefix(err, "%s: ", npy->path);
     }
     return (ssize_t)((end - first) * width);

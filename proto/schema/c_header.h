@@ -1,6 +1,6 @@
 /* A finished schema as source code, for callers and for handlers. Check `out` with ferror(). */
-#ifndef RD_NPY_C_HEADER_H
-#define RD_NPY_C_HEADER_H
+#ifndef RD_C_HEADER_H
+#define RD_C_HEADER_H
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -30,7 +30,7 @@ static int decode(struct decoder *d, const struct target *target, const msgpack_
 
 static int next(struct decoder *d, const struct rd_field_path *path, msgpack_object *value)
 {
-    return rd_reader_next(&d->reader, value, d->err) ? rd_field_blame(path, d->err) : RINGD_OK;
+    return rd_reader_next(&d->reader, value, d->err) ? rd_field_locate(path, d->err) : RINGD_OK;
 }
 
 static int mismatch(struct decoder *d, const struct target *target, const msgpack_object *value)
@@ -56,7 +56,7 @@ static int allocate(struct decoder *d, const struct rd_type *type, uint64_t coun
         rd_fail(d->err, RINGD_E_TOO_BIG,
                 "the packed payload needs at least %" PRIu64 " bytes, over the limit of %zu", end,
                 d->limit);
-        return rd_field_blame(path, d->err);
+        return rd_field_locate(path, d->err);
     }
     if (start > d->used)
         memset(d->out + d->used, 0, start - d->used);
@@ -88,7 +88,7 @@ static int decode_rows(struct decoder *d, const struct target *target, uint32_t 
     if (shape[1] < 0)
         return decode(d, target, value);
     if (rd_shape_check(target->type, row_length, shape, 2, d->err))
-        return rd_field_blame(target->path, d->err);
+        return rd_field_locate(target->path, d->err);
     row.element = rows.element;
     row.count = (uint32_t)shape[1];
     row.size = row.count * row.element->size;
@@ -105,7 +105,10 @@ static int decode_rows(struct decoder *d, const struct target *target, uint32_t 
     return RINGD_OK;
 }
 
-/* Without a row_length, only a fixed array that seems to have too few or many elements can. */
+/*
+ * Whether `value` may be an array of rows for a flat field. Without a row_length, that is only
+ * tried for a fixed array whose length does not match.
+ */
 static bool may_be_rows(const struct rd_field *field, const msgpack_object *value)
 {
     const struct rd_type *type = field->type;

@@ -38,6 +38,6 @@ struct rd_definition *rd_schema_define(struct rd_schema *schema, enum rd_kind ki
 struct rd_definition *rd_schema_struct(const struct rd_schema *schema, const char *name);
 
 /* Puts `place`, unless NULL, in front of the error. Returns its status. */
-int rd_blame_place(const char *place, struct rd_error *err);
+int rd_error_locate(const char *place, struct rd_error *err);
 
 #endif

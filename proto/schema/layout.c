@@ -9,7 +9,7 @@
 #include "proto/schema/codec.h"
 #include "proto/schema/definition.h"
 
-#define LARGEST_DEFAULT (16u << 20) /* no payload is larger */
+#define MAX_DEFAULT_BYTES (16u << 20) /* no payload is larger */
 
 #define REFUSE(err, ...) rd_fail(err, RINGD_E_BAD_MANIFEST, __VA_ARGS__)
 
@@ -206,7 +206,7 @@ static int check_row_length(const struct rd_field *field, struct rd_error *err)
     return RINGD_OK;
 }
 
-/* A default is good if a request could have sent it, so the codec is the judge. */
+/* A default is valid if a request could have sent it, so the codec checks it. */
 static int check_default(struct rd_field *field, struct rd_error *err)
 {
     struct rd_buffer *packed = &field->packed_default, scratch = {0};
@@ -218,7 +218,7 @@ static int check_default(struct rd_field *field, struct rd_error *err)
     rd_json_pack(packed, field->default_value);
     if (rd_buffer_check(packed, err))
         return err->status;
-    for (size_t room = 4096; status == RINGD_E_TOO_BIG && room <= LARGEST_DEFAULT; room *= 2) {
+    for (size_t room = 4096; status == RINGD_E_TOO_BIG && room <= MAX_DEFAULT_BYTES; room *= 2) {
         rd_buffer_clear(&scratch);
         if (rd_buffer_extend(&scratch, room))
             status = rd_codec_to_struct(field->type, packed->data, packed->len, scratch.data, room,
@@ -233,7 +233,7 @@ static int check_default(struct rd_field *field, struct rd_error *err)
     return rd_error_prefix(err, "default: ");
 }
 
-static void absorb(struct rd_type *owner, const struct rd_field *field)
+static void add_to_layout(struct rd_type *owner, const struct rd_field *field)
 {
     const struct rd_type *type = field->type;
 
@@ -265,7 +265,7 @@ static int lay_out(struct rd_schema *schema, struct rd_definition *owner, struct
         struct rd_field *field = &owner->fields[i];
         struct spelling spelling;
 
-        /* A struct that it uses goes first, so that a mistake there is blamed there. */
+        /* Lay out the field's struct first, so that an error in it is reported there. */
         if (!parse_type(source->type, &spelling, err) &&
             lay_out_named(schema, rd_schema_struct(schema, spelling.base), order, err))
             return err->status;
@@ -273,9 +273,9 @@ static int lay_out(struct rd_schema *schema, struct rd_definition *owner, struct
         if (!field->type || place_field(owner, i, err) || check_row_length(field, err) ||
             check_default(field, err)) {
             rd_error_prefix(err, "field '%s': ", field->name);
-            return rd_blame_place(source->place, err);
+            return rd_error_locate(source->place, err);
         }
-        absorb(&owner->type, field);
+        add_to_layout(&owner->type, field);
     }
     owner->progress = RD_LAID_OUT;
     return RINGD_OK;
@@ -288,7 +288,7 @@ static int lay_out_named(struct rd_schema *schema, struct rd_definition *named, 
         return RINGD_OK;
     if (named->type.count == 0) { /* C forbids it, and C++ would give it a byte */
         REFUSE(err, "type '%s' needs at least one field", named->name);
-        return rd_blame_place(named->place, err);
+        return rd_error_locate(named->place, err);
     }
     if (lay_out(schema, named, order, err))
         return err->status;
@@ -309,7 +309,7 @@ static int check_generated_names(const struct rd_schema *schema, const char *mes
         clash = rd_schema_struct(schema, name);
         if (clash) {
             REFUSE(err, "type '%s': message '%s' takes that name; choose another", name, message);
-            return rd_blame_place(clash->place, err);
+            return rd_error_locate(clash->place, err);
         }
     }
     return RINGD_OK;

@@ -1,4 +1,4 @@
-/* The ways out of a kernel. C and the GPU both read this file. */
+/* The kinds of route by which a kernel emits messages. C and the GPU both read this file. */
 #ifndef RD_SCHEMA_ROUTES_H
 #define RD_SCHEMA_ROUTES_H
 

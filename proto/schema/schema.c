@@ -37,7 +37,7 @@ void rd_schema_free(struct rd_schema *schema)
     free(schema);
 }
 
-int rd_blame_place(const char *place, struct rd_error *err)
+int rd_error_locate(const char *place, struct rd_error *err)
 {
     return place ? rd_error_prefix(err, "%s: ", place) : err->status;
 }
@@ -98,7 +98,7 @@ struct rd_type *rd_schema_add_struct(struct rd_schema *schema, const char *name,
     struct rd_definition *definition;
 
     if (check_struct_name(schema, name, err)) {
-        rd_blame_place(place, err);
+        rd_error_locate(place, err);
         return NULL;
     }
     definition = rd_schema_define(schema, RD_KIND_STRUCT, name, place, err);
@@ -140,7 +140,7 @@ struct rd_message *rd_schema_add_message(struct rd_schema *schema, const char *n
     struct rd_message *message;
 
     if (check_message_name(schema, name, err)) {
-        rd_blame_place(place, err);
+        rd_error_locate(place, err);
         return NULL;
     }
     message = &schema->messages[schema->message_count];
@@ -188,7 +188,7 @@ int rd_struct_add_field(struct rd_type *owner, const struct rd_field_spec *spec,
     struct rd_field_source *source;
 
     if (check_field_name(owner, spec->name, err))
-        return rd_blame_place(spec->place, err);
+        return rd_error_locate(spec->place, err);
     if (!make_room_for_field(definition))
         return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
     source = &definition->sources[owner->count];

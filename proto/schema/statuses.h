@@ -1,5 +1,4 @@
-/* What a kernel's manifest says that its handlers' own statuses mean. A lane carries only numbers.
- */
+/* The manifest's text for each of its handlers' own statuses. A lane carries only the numbers. */
 #ifndef RD_STATUSES_H
 #define RD_STATUSES_H
 

@@ -49,11 +49,11 @@ static const struct rd_type builtins[BUILTIN_COUNT] = {
     SPAN(STRING, "string", &character),
 };
 
-/* What people write out of habit from C or NumPy. */
+/* Names from C or NumPy, and the type to suggest for each. */
 static const struct {
     const char *word;
     int meant;
-} habits[] = {
+} aliases[] = {
     {"boolean", BOOL}, {"char", I8}, {"short", I16}, {"int", I32}, {"long", I64},
     {"int8", I8}, {"int16", I16}, {"int32", I32}, {"int64", I64},
     {"byte", U8}, {"uint", U32}, {"uint8", U8}, {"uint16", U16}, {"uint32", U32}, {"uint64", U64},
@@ -70,11 +70,11 @@ const struct rd_type *rd_builtin_type(const char *name)
     return NULL;
 }
 
-static const struct rd_type *known_as(const char *word)
+static const struct rd_type *find_alias(const char *word)
 {
-    for (size_t i = 0; i < sizeof habits / sizeof *habits; i++) {
-        if (strcmp(habits[i].word, word) == 0)
-            return &builtins[habits[i].meant];
+    for (size_t i = 0; i < sizeof aliases / sizeof *aliases; i++) {
+        if (strcmp(aliases[i].word, word) == 0)
+            return &builtins[aliases[i].meant];
     }
     for (size_t i = 0; i <= F64; i++) {
         if (strcmp(builtins[i].cuda_name, word) == 0)
@@ -85,7 +85,7 @@ static const struct rd_type *known_as(const char *word)
 
 void rd_builtin_suggest(struct rd_suggestion *suggestion)
 {
-    const struct rd_type *meant = known_as(suggestion->word);
+    const struct rd_type *meant = find_alias(suggestion->word);
 
     if (meant)
         suggestion->word = meant->name;

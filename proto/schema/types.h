@@ -112,7 +112,7 @@ int rd_struct_add_field(struct rd_type *owner, const struct rd_field_spec *spec,
 
 /*
  * Resolves types, lays the structs out and checks the defaults. An unknown type, recursion,
- * misalignment, an overlap or a bad default is reported at the place of the field to blame.
+ * misalignment, an overlap or a bad default is reported at the place of the field at fault.
  */
 int rd_schema_finish(struct rd_schema *schema, struct rd_error *err);
 
@@ -134,7 +134,7 @@ void rd_schema_to_json(const struct rd_schema *schema, json_object *description)
 /* The finished schema of a description, or NULL. One whose hash we do not reproduce is refused. */
 struct rd_schema *rd_schema_from_json(json_object *description, struct rd_error *err);
 
-/* ---- Questions ---- */
+/* ---- Look-ups ---- */
 
 /* The index of the message of that name, or RINGD_E_UNKNOWN_TYPE. */
 int rd_schema_find(const struct rd_schema *schema, const char *name);

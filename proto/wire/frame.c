@@ -26,15 +26,15 @@ static const char *const key_names[KEY_COUNT] = {
 };
 /* clang-format on */
 
-/* A header taken apart. Reading goes on after a mistake, to find the id and the length. */
+/* A header's values. Reading goes on after an error, to find the id and the length. */
 struct parsed {
     msgpack_object values[KEY_COUNT]; /* nil where absent */
     bool trusted;                     /* its length can be believed */
-    int status;                       /* of the first mistake, which `err` describes */
+    int status;                       /* of the first error, which `err` describes */
     struct rd_error *err;
 };
 
-#define MISTAKE(parsed, ...)                                \
+#define RECORD_ERROR(parsed, ...)                           \
     ((parsed)->status = (parsed)->status ? (parsed)->status \
                                          : rd_fail((parsed)->err, RINGD_E_BAD_FRAME, __VA_ARGS__))
 
@@ -49,15 +49,16 @@ static int next_whole(struct rd_reader *reader, msgpack_object *value, struct rd
 }
 
 /* Collects the values of the keys from `first` to `last`. */
-static void take_apart(struct parsed *parsed, const uint8_t *in, enum key first, enum key last)
+static void read_keys(struct parsed *parsed, const uint8_t *in, enum key first, enum key last)
 {
     struct rd_reader reader = {in, RD_HEADER_BYTES};
     struct rd_error cause;
     msgpack_object map, name, value;
 
     if (rd_reader_next(&reader, &map, &cause) || map.type != MSGPACK_OBJECT_MAP) {
-        MISTAKE(parsed, "a frame must start with a MessagePack map, padded with zeros to %d bytes",
-                RD_HEADER_BYTES);
+        RECORD_ERROR(parsed,
+                     "a frame must start with a MessagePack map, padded with zeros to %d bytes",
+                     RD_HEADER_BYTES);
         return;
     }
     parsed->trusted = true;
@@ -65,7 +66,7 @@ static void take_apart(struct parsed *parsed, const uint8_t *in, enum key first,
         enum key key = first;
 
         if (next_whole(&reader, &name, &cause) || next_whole(&reader, &value, &cause)) {
-            MISTAKE(parsed, "the header's %d bytes: %s", RD_HEADER_BYTES, cause.text);
+            RECORD_ERROR(parsed, "the header's %d bytes: %s", RD_HEADER_BYTES, cause.text);
             parsed->trusted = false;
             return;
         }
@@ -74,29 +75,29 @@ static void take_apart(struct parsed *parsed, const uint8_t *in, enum key first,
         if (key > last)
             continue;
         if (has(parsed, key)) {
-            MISTAKE(parsed, "the header has '%s' twice", key_names[key]);
+            RECORD_ERROR(parsed, "the header has '%s' twice", key_names[key]);
             parsed->trusted &= key != LEN && key != V;
         }
         parsed->values[key] = value;
     }
     if (!rd_is_padding(reader.next, reader.left))
-        MISTAKE(parsed, "the header must be padded with zeros to %d bytes", RD_HEADER_BYTES);
+        RECORD_ERROR(parsed, "the header must be padded with zeros to %d bytes", RD_HEADER_BYTES);
 }
 
 static void require(struct parsed *parsed, enum key key)
 {
     if (!has(parsed, key))
-        MISTAKE(parsed, "the header has no '%s'", key_names[key]);
+        RECORD_ERROR(parsed, "the header has no '%s'", key_names[key]);
 }
 
-/* An absent key is no mistake. */
+/* Records that the key's value is not what is `wanted`. Does nothing for an absent key. */
 static void refuse(struct parsed *parsed, enum key key, const char *wanted)
 {
     char text[RD_VALUE_TEXT];
 
     if (has(parsed, key))
-        MISTAKE(parsed, "the header's '%s' must be %s, not %s", key_names[key], wanted,
-                rd_value_describe(&parsed->values[key], text));
+        RECORD_ERROR(parsed, "the header's '%s' must be %s, not %s", key_names[key], wanted,
+                     rd_value_describe(&parsed->values[key], text));
 }
 
 static uint64_t get_u64(struct parsed *parsed, enum key key)
@@ -140,7 +141,7 @@ static void get_name(struct parsed *parsed, enum key key, char *name, size_t max
         refuse(parsed, key, wanted);
 }
 
-/* Another version may mean anything by its length, so that too is not to be trusted. */
+/* In a frame of another version `len` may mean anything, so it is not trusted either. */
 static uint32_t get_len(struct parsed *parsed)
 {
     uint64_t version, len;
@@ -165,7 +166,7 @@ static int parse_request(const uint8_t *in, struct rd_request_header *header, bo
     struct parsed parsed = {.err = err};
     uint64_t index;
 
-    take_apart(&parsed, in, SCHEMA, RAW);
+    read_keys(&parsed, in, SCHEMA, RAW);
     *header = (struct rd_request_header){.len = get_len(&parsed)};
     require(&parsed, KERNEL);
     get_name(&parsed, KERNEL, header->kernel, RD_KERNEL_NAME_MAX,
@@ -200,7 +201,7 @@ static int parse_reply(const uint8_t *in, struct rd_reply_header *header, bool *
 {
     struct parsed parsed = {.err = err};
 
-    take_apart(&parsed, in, V, WRITES);
+    read_keys(&parsed, in, V, WRITES);
     *header = (struct rd_reply_header){.len = get_len(&parsed)};
     require(&parsed, STATUS);
     header->status = get_signed(&parsed, STATUS, INT32_MAX, "a 32-bit integer");
@@ -222,7 +223,7 @@ static int parse_event(const uint8_t *in, struct rd_event_header *header, bool *
 {
     struct parsed parsed = {.err = err};
 
-    take_apart(&parsed, in, V, SEQ);
+    read_keys(&parsed, in, V, SEQ);
     *header = (struct rd_event_header){.len = get_len(&parsed)};
     require(&parsed, SEQ);
     require(&parsed, EPOCH);
@@ -253,7 +254,7 @@ static int no_header(struct rd_batch *batch, const void **payload, struct rd_err
 }
 
 /* Moves past a frame whose header was read with this `status`. */
-static int pass_frame(struct rd_batch *batch, uint32_t len, bool trusted, int status,
+static int skip_frame(struct rd_batch *batch, uint32_t len, bool trusted, int status,
                       const void **payload, struct rd_error *err)
 {
     size_t present = batch->left - RD_HEADER_BYTES;
@@ -283,7 +284,7 @@ int rd_batch_next_request(struct rd_batch *batch, struct rd_request_header *head
     }
     if (!rd_fast_read_request(batch->next, header))
         status = parse_request(batch->next, header, &trusted, err);
-    return pass_frame(batch, header->len, trusted, status, payload, err);
+    return skip_frame(batch, header->len, trusted, status, payload, err);
 }
 
 int rd_batch_next_reply(struct rd_batch *batch, struct rd_reply_header *header,
@@ -298,7 +299,7 @@ int rd_batch_next_reply(struct rd_batch *batch, struct rd_reply_header *header,
     }
     if (!rd_fast_read_reply(batch->next, header))
         status = parse_reply(batch->next, header, &trusted, err);
-    return pass_frame(batch, header->len, trusted, status, payload, err);
+    return skip_frame(batch, header->len, trusted, status, payload, err);
 }
 
 int rd_batch_next_event(struct rd_batch *batch, struct rd_event_header *header,
@@ -313,7 +314,7 @@ int rd_batch_next_event(struct rd_batch *batch, struct rd_event_header *header,
     }
     if (!rd_fast_read_event(batch->next, header))
         status = parse_event(batch->next, header, &trusted, err);
-    return pass_frame(batch, header->len, trusted, status, payload, err);
+    return skip_frame(batch, header->len, trusted, status, payload, err);
 }
 
 int rd_frame_read_error(const struct rd_reply_header *header, const void *payload,

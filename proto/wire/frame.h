@@ -1,6 +1,6 @@
 /*
- * Frames: a 256-byte MessagePack header, then a payload. Any valid header is read, and the
- * canonical one is written. Any thread; only appending to a buffer can allocate.
+ * Frames: a 256-byte MessagePack header, then a payload. Any valid header is read, but ringd writes
+ * only the fixed layout of frame_fast.c. Any thread; only appending to a buffer can allocate.
  */
 #ifndef RD_FRAME_H
 #define RD_FRAME_H
@@ -28,7 +28,7 @@ struct rd_request_header {
     uint64_t key;
     int32_t priority; /* -128 to 127 */
     bool has_key;
-    bool has_id, has_priority; /* set by reading only: the canonical header always has both */
+    bool has_id, has_priority; /* set by reading only: ringd always writes both */
     bool raw;
     bool profile;
     bool barrier;

@@ -1,8 +1,8 @@
 /*
- * The canonical header: valid MessagePack, with keys in a fixed order and numbers of a fixed width.
- * Whatever varies in size comes last, so everything else has a constant offset, and the compiler
- * turns each put and take below into a store or a comparison of a few words. The largest request
- * header, with a key and the longest names, takes 252 bytes.
+ * The fixed-layout header: valid MessagePack, with keys in a fixed order and numbers of a fixed
+ * width. Whatever varies in size comes last, so everything else has a constant offset, and the
+ * compiler turns each put and take below into a store or a comparison of a few words. The largest
+ * request header, with a key and the longest names, takes 252 bytes.
  */
 #include "proto/wire/frame_fast.h"
 
@@ -121,13 +121,13 @@ void rd_frame_write_event(void *out, const struct rd_event_header *header)
     put_number(at, "epoch", U64, header->epoch);
 }
 
-/* It moves on past a mismatch, as far as it would have anyway, so it never leaves the header. */
+/* After a mismatch it advances as it would have after a match, so it never leaves the header. */
 struct cursor {
     const uint8_t *at;
     bool matches;
 };
 
-INLINE bool sees(const struct cursor *c, const char *key)
+INLINE bool next_key_is(const struct cursor *c, const char *key)
 {
     return c->at[0] == (FIXSTR | strlen(key)) && memcmp(c->at + 1, key, strlen(key)) == 0;
 }
@@ -135,7 +135,7 @@ INLINE bool sees(const struct cursor *c, const char *key)
 /* Passes a key, and gives the first byte of its value. */
 INLINE uint8_t take(struct cursor *c, const char *key)
 {
-    c->matches &= sees(c, key);
+    c->matches &= next_key_is(c, key);
     c->at += 1 + strlen(key);
     return *c->at++;
 }
@@ -182,7 +182,7 @@ bool rd_is_padding(const uint8_t *in, size_t len)
     return memcmp(in, zeros, len) == 0;
 }
 
-static bool ends_well(const struct cursor *c, const uint8_t *in, int keys)
+static bool matched_whole(const struct cursor *c, const uint8_t *in, int keys)
 {
     return c->matches && in[0] == (FIXMAP | keys) &&
            rd_is_padding(c->at, RD_HEADER_BYTES - (size_t)(c->at - in));
@@ -205,7 +205,7 @@ bool rd_fast_read_request(const uint8_t *in, struct rd_request_header *header)
     header->profile = take_bool(&c, "profile");
     header->barrier = take_bool(&c, "barrier");
     header->chain = take_bool(&c, "chain");
-    header->has_key = sees(&c, "key");
+    header->has_key = next_key_is(&c, "key");
     if (header->has_key)
         header->key = take_number(&c, "key", U64);
     if (c.at[sizeof "type"] == U32)
@@ -213,7 +213,7 @@ bool rd_fast_read_request(const uint8_t *in, struct rd_request_header *header)
     else
         take_name(&c, take(&c, "type") ^ FIXSTR, header->type_name, RD_MESSAGE_NAME_MAX);
     take_name(&c, take_number(&c, "kernel", STR8), header->kernel, RD_KERNEL_NAME_MAX);
-    return ends_well(&c, in, REQUEST_KEYS + header->has_key);
+    return matched_whole(&c, in, REQUEST_KEYS + header->has_key);
 }
 
 bool rd_fast_read_reply(const uint8_t *in, struct rd_reply_header *header)
@@ -227,17 +227,17 @@ bool rd_fast_read_reply(const uint8_t *in, struct rd_reply_header *header)
     header->ts = take_number(&c, "ts", U64);
     header->raw = take_bool(&c, "raw");
     header->status = (int32_t)take_number(&c, "status", I32);
-    header->has_profile = sees(&c, "queue_ns");
+    header->has_profile = next_key_is(&c, "queue_ns");
     if (header->has_profile) {
         header->queue_ns = take_number(&c, "queue_ns", U64);
         header->run_ns = take_number(&c, "run_ns", U64);
     }
-    header->has_state = sees(&c, "epoch");
+    header->has_state = next_key_is(&c, "epoch");
     if (header->has_state) {
         header->epoch = take_number(&c, "epoch", U64);
         header->writes = take_number(&c, "writes", U64);
     }
-    return ends_well(&c, in, REPLY_KEYS + 2 * header->has_profile + 2 * header->has_state);
+    return matched_whole(&c, in, REPLY_KEYS + 2 * header->has_profile + 2 * header->has_state);
 }
 
 bool rd_fast_read_event(const uint8_t *in, struct rd_event_header *header)
@@ -249,5 +249,5 @@ bool rd_fast_read_event(const uint8_t *in, struct rd_event_header *header)
     header->raw = take_bool(&c, "raw");
     header->seq = take_number(&c, "seq", U64);
     header->epoch = take_number(&c, "epoch", U64);
-    return ends_well(&c, in, EVENT_KEYS);
+    return matched_whole(&c, in, EVENT_KEYS);
 }

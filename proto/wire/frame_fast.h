@@ -6,7 +6,7 @@
 
 #define RD_FRAME_VERSION 1
 
-/* False, leaving rubbish in `header`, unless all RD_HEADER_BYTES of `in` are canonical. */
+/* False, with `header` undefined, unless all RD_HEADER_BYTES of `in` have that fixed layout. */
 bool rd_fast_read_request(const uint8_t *in, struct rd_request_header *header);
 bool rd_fast_read_reply(const uint8_t *in, struct rd_reply_header *header);
 bool rd_fast_read_event(const uint8_t *in, struct rd_event_header *header);

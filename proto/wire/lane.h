@@ -1,19 +1,40 @@
 /*
- * The layout of a lane: one caller's requests to one kernel, and the replies. C and the GPU both
- * read this file. The layout is private; change RD_LANE_VERSION with it.
+ * The layout of a lane. C and the GPU both read this file. The layout is private to ringd; change
+ * RD_LANE_VERSION with it.
+ *
+ * TERMS
+ *
+ *   lane      Shared memory that carries one client's requests to one kernel, and the replies. The
+ *             broker makes it; the client (lane_client.c), the engine and the GPU all map it.
+ *   seq       A message's number in its lane, from 0. It wraps at 2^32.
+ *   slot      256 bytes for one request or one reply. Message n uses slot n % slots of each kind.
+ *   cell      16 bytes of a slot, which the GPU reads or writes whole: three words and a stamp.
+ *   stamp     A cell's last word. The cell belongs to message n only once its stamp is n + 1.
+ *   arena     A ring of bytes for the requests that are too large for a slot.
+ *   page      Room for one reply that is too large for a slot. Message n has page n % window.
+ *   window    How many messages may have started whose replies the client has not released.
+ *   doorbell  The client's counts of requests submitted and of replies released, which the
+ *             dispatch loop polls.
+ *   wake-up   A small packet on the lane's Unix socket. From the client, it has the engine launch
+ *             a parked kernel or note that the client sleeps. From the engine, it ends that sleep.
  *
  *   head | start stamps | timings | request slots | reply slots | request arena | reply pages
  *
- * Message n uses slot n % slots in each direction. A slot is sixteen cells of three words and a
- * stamp, and a cell counts only once its stamp is n + 1. So one read over PCIe is both the poll
- * and the data, and a small reply needs no fence. The first two cells hold the header's values,
- * and the rest a payload of up to RD_INLINE_BYTES. A larger request lies flat in the arena, where
- * the caller put it, and a larger reply lies flat in page n % window, behind a fence. But a reply
- * of up to RD_SPREAD_BYTES, with none before it unread, may be spread over the cells of slots that
- * are done with. They all get its stamp, so it too needs no fence.
+ * ALGORITHM
  *
- * Message n starts only when n < released + window, so its reply always has room.
- * Every word has one writer: atomics from both sides of PCIe on one word are not safe.
+ *   1. The client writes request n. The first two cells of its slot hold the header, and the rest a
+ *      payload of up to RD_INLINE_BYTES; a larger payload goes in the arena first. It stamps each
+ *      cell last, then raises `submitted` in the doorbell.
+ *   2. The dispatch loop reads the slot. As every cell has its own stamp, one read over PCIe is
+ *      both the poll and the data. It starts message n only when n < released + window, so the
+ *      reply always has room.
+ *   3. The loop writes the reply's cells in the same way, which needs no fence. A larger reply goes
+ *      in its page, then comes a fence, then the header's cells. One exception saves that fence: a
+ *      reply of up to RD_SPREAD_BYTES, with none before it unread, may be "spread" over the cells
+ * of reply slots that are no longer in use, which all get its stamp.
+ *   4. The client polls the reply's stamps, reads it, and raises `released`.
+ *
+ * Every word has one writer, because atomics from both sides of PCIe on one word are not safe.
  */
 #ifndef RD_LANE_H
 #define RD_LANE_H
@@ -35,7 +56,7 @@
 #define RD_INLINE_BYTES 168u
 #define RD_SPREAD_SLOTS 42u
 #define RD_SPREAD_BYTES 8064u
-#define RD_MAX_WINDOW 256u /* a kernel's marks then fit the GPU's smallest allocation */
+#define RD_MAX_WINDOW 256u /* so that the per-message marks fit the GPU's smallest allocation */
 
 #ifdef __CUDACC__
 #define RD_SHARED_FN static __device__ __forceinline__
@@ -71,11 +92,11 @@ enum {
     RD_REQUEST_PROFILE = 1 << 0,  /* time it */
     RD_REQUEST_BARRIER = 1 << 1,  /* start only when all before it have finished */
     RD_REQUEST_CHAIN = 1 << 2,    /* a barrier that is cancelled if the one before it failed */
-    RD_REQUEST_PROMPT = 1 << 3,   /* never queue it in a block behind another message */
+    RD_REQUEST_PROMPT = 1 << 3,   /* never have it wait behind another message in a block */
     RD_REQUEST_ANNOUNCE = 1 << 4, /* stamp rd_start_stamp_at() before checking its deadline */
 };
 
-/* The sizes of a lane. Each side keeps a private copy, as the caller can write to all of it. */
+/* The sizes of a lane. Each side keeps a private copy, as the client can write to all of it. */
 struct rd_lane_shape {
     alignas(16) uint32_t slots; /* a power of two */
     uint32_t window;            /* a power of two, at most `slots` and RD_MAX_WINDOW */
@@ -83,22 +104,22 @@ struct rd_lane_shape {
     uint32_t page_bytes; /* 0 if every reply fits in a slot */
 };
 
-/* What the dispatch loop needs from a caller, in one 16-byte read. */
+/* What the dispatch loop needs from a client, in one 16-byte read. */
 struct rd_doorbell {
     alignas(16) uint32_t submitted;
-    uint32_t released; /* replies below this are done with */
+    uint32_t released; /* the client has finished with the replies below this */
     int32_t priority;
     uint32_t unused;
 };
 
 enum {
-    RD_KERNEL_RESIDENT, /* it never parks, so a caller need not fence */
+    RD_KERNEL_RESIDENT, /* it never parks, so a client need not fence */
     RD_KERNEL_AWAKE,
-    RD_KERNEL_PARKED,   /* a caller with work knocks */
-    RD_KERNEL_STEP = 4, /* added at each parking, so that one knock for each is enough */
+    RD_KERNEL_PARKED,   /* it is off the device; a client with work sends a wake-up */
+    RD_KERNEL_STEP = 4, /* added at each parking, so a client sends one wake-up for each */
 };
 
-/* What a caller sends on its connection: the core that it runs on, or -1. */
+/* The body of a client's wake-up: the core that it runs on, or -1. */
 typedef int32_t rd_wakeup;
 
 struct rd_lane_head {
@@ -108,7 +129,7 @@ struct rd_lane_head {
     struct rd_lane_shape shape;
     int32_t closed; /* nonzero: the status of every unanswered request, none of which ran */
 
-    /* The caller writes these. */
+    /* The client writes these. */
     alignas(128) struct rd_doorbell bell;
     alignas(128) uint32_t asleep; /* counts its sleeps */
     uint32_t oldest;              /* it waits for more than `ahead` replies among the */
@@ -155,13 +176,13 @@ RD_SHARED_FN uint32_t rd_arena_at(const struct rd_lane_shape *shape)
     return RD_LANE_HEAD_BYTES + 2 * shape->slots * RD_SLOT_BYTES;
 }
 
-/* Whether the slots that a reply would be spread over are out of the window's reach. */
+/* Whether the lane has enough slots beyond its window to spread a reply of `len` bytes over. */
 RD_SHARED_FN int rd_can_spread(const struct rd_lane_shape *shape, uint32_t len)
 {
     return (len <= RD_SPREAD_BYTES) & (shape->slots >= shape->window + 2 * RD_SPREAD_SLOTS);
 }
 
-/* The slots just before its own, or else the last ones. */
+/* Where a reply is spread: over the slots just before its own, or else over the last ones. */
 RD_SHARED_FN uint32_t rd_spread_at(const struct rd_lane_shape *shape, uint32_t seq)
 {
     uint32_t end = (seq & (shape->slots - 1)) < RD_SPREAD_SLOTS ? rd_arena_at(shape)
@@ -205,8 +226,8 @@ RD_SHARED_FN int rd_cell_is_used(uint32_t cell, uint32_t len)
 }
 
 /*
- * The cells that a writer stamps. One lap in every 2^30 messages stamps whole slots, so that no
- * stamp grows old enough to look new when the count wraps.
+ * How many cells a writer stamps. Once in every 2^30 messages, each slot is stamped whole, so that
+ * no unused cell keeps a stamp that would look new when `seq` wraps.
  */
 RD_SHARED_FN uint32_t rd_cells_stamped(const struct rd_lane_shape *shape, uint32_t seq,
                                        uint32_t len)

@@ -1,4 +1,36 @@
-/* The caller's end of a lane. */
+/*
+ * The client's end of a lane. lane.h has the layout, and the dispatch loop's side of each step.
+ *
+ * TERMS
+ *
+ *   lane      Shared memory for one client's requests to one kernel, and the replies.
+ *   slot      Room for one request or reply, made of 16-byte cells. A cell's stamp, written last,
+ *             says which message it belongs to.
+ *   arena     A ring for requests that are too large for a slot. Only this file allocates from it.
+ *   page      Room for a reply that is too large for a slot. The client reads it in place.
+ *   window    How far the dispatch loop may run ahead of `released`.
+ *   doorbell  Where `submitted` and `released` are published.
+ *   wake-up   A packet on the lane's socket, in either direction.
+ *
+ * Three counters divide the messages, and released <= oldest <= submitted:
+ *
+ *   submitted  the next message to be written
+ *   oldest     the first whose reply has not been taken
+ *   released   the first whose reply may not be overwritten yet
+ *
+ * ALGORITHM
+ *
+ * Sending. Reserving gives a private buffer for a small request, or the next free bytes of the
+ * arena. Submitting writes the cells and the doorbell, and sends a wake-up if the kernel is parked.
+ *
+ * Receiving. Taking copies out the reply to `oldest` once all its cells are stamped, frees that
+ * request's part of the arena, and publishes `released`. A reply in a page is not copied, so it is
+ * "held": `released` stays behind it until the next take. Out of order, a later reply within the
+ * window may be taken first; its slot is marked `taken`, and `oldest` skips it afterwards.
+ *
+ * Sleeping. Arming publishes which replies the client waits for, and sends a wake-up. The engine
+ * then watches the lane on its behalf, and sends a wake-up back once one of them is there.
+ */
 #include "proto/wire/lane_client.h"
 
 #include <errno.h>
@@ -22,12 +54,12 @@ struct rd_lane_client_slot {
     bool taken;
 };
 
-static struct rd_lane_client_slot *slot_of(const struct rd_lane_client *caller, uint32_t seq)
+static struct rd_lane_client_slot *slot_of(const struct rd_lane_client *client, uint32_t seq)
 {
-    return &caller->slots[seq & (caller->shape.slots - 1)];
+    return &client->slots[seq & (client->shape.slots - 1)];
 }
 
-int rd_lane_client_open(struct rd_lane_client *caller, int memfd, int socket, bool out_of_order,
+int rd_lane_client_open(struct rd_lane_client *client, int memfd, int socket, bool out_of_order,
                         struct rd_error *err)
 {
     struct rd_lane_head head;
@@ -38,96 +70,98 @@ int rd_lane_client_open(struct rd_lane_client *caller, int memfd, int socket, bo
         return rd_fail(err, RINGD_E_UNSUPPORTED, "the lane has layout %u; this library knows %u",
                        head.version, RD_LANE_VERSION);
 
-    *caller = (struct rd_lane_client){
+    *client = (struct rd_lane_client){
         .shape = head.shape,
         .capacity = head.capacity,
         .socket = socket,
         .out_of_order = out_of_order,
         .shares_core = sched_getscheduler(0) == SCHED_OTHER,
-        .slots = calloc(head.shape.slots, sizeof *caller->slots),
+        .slots = calloc(head.shape.slots, sizeof *client->slots),
     };
-    if (!caller->slots)
+    if (!client->slots)
         return rd_fail_errno(err, "cannot open the lane");
-    caller->head = rd_lane_map(memfd, &caller->shape, err);
-    if (!caller->head) {
-        free(caller->slots);
-        caller->slots = NULL;
+    client->head = rd_lane_map(memfd, &client->shape, err);
+    if (!client->head) {
+        free(client->slots);
+        client->slots = NULL;
         return err->status;
     }
     return RINGD_OK;
 }
 
-void rd_lane_client_close(struct rd_lane_client *caller, bool mapped)
+void rd_lane_client_close(struct rd_lane_client *client, bool mapped)
 {
-    if (mapped && caller->head)
-        munmap(caller->head, rd_lane_bytes(&caller->shape));
-    free(caller->slots);
-    caller->head = NULL;
-    caller->slots = NULL;
+    if (mapped && client->head)
+        munmap(client->head, rd_lane_bytes(&client->shape));
+    free(client->slots);
+    client->head = NULL;
+    client->slots = NULL;
 }
 
-void rd_lane_client_set_priority(struct rd_lane_client *caller, int priority)
+void rd_lane_client_set_priority(struct rd_lane_client *client, int priority)
 {
-    RD_STORE(caller->head->bell.priority, priority, RELAXED);
+    RD_STORE(client->head->bell.priority, priority, RELAXED);
 }
 
-/* Has the engine look at this lane. A full socket means that it is about to anyway. */
-static void knock(const struct rd_lane_client *caller)
+/*
+ * Makes the engine check this lane. If the socket is full, it has unread wake-ups and will anyway.
+ */
+static void send_wakeup(const struct rd_lane_client *client)
 {
-    rd_wakeup core = caller->shares_core ? sched_getcpu() : -1;
+    rd_wakeup core = client->shares_core ? sched_getcpu() : -1;
 
-    while (send(caller->socket, &core, sizeof core, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
+    while (send(client->socket, &core, sizeof core, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
            errno == EINTR)
         continue;
 }
 
-__attribute__((noinline)) static void wake_if_parked(struct rd_lane_client *caller)
+__attribute__((noinline)) static void wake_if_parked(struct rd_lane_client *client)
 {
     uint32_t kernel;
 
     /* Publish, fence, read the flag: pairs with the fence in the engine's rd_announce_lane(). */
     atomic_thread_fence(memory_order_seq_cst);
-    kernel = RD_LOAD(caller->head->kernel, RELAXED);
-    if (kernel % RD_KERNEL_STEP == RD_KERNEL_PARKED && kernel != caller->knocked) {
-        caller->knocked = kernel;
-        knock(caller);
+    kernel = RD_LOAD(client->head->kernel, RELAXED);
+    if (kernel % RD_KERNEL_STEP == RD_KERNEL_PARKED && kernel != client->last_parking) {
+        client->last_parking = kernel;
+        send_wakeup(client);
         sched_yield(); /* the engine may be waiting on this core */
     }
 }
 
 /* Follows every change of the doorbell that may let a message start. */
-static inline void wake_kernel(struct rd_lane_client *caller)
+static inline void wake_kernel(struct rd_lane_client *client)
 {
-    if (RD_LOAD(caller->head->kernel, RELAXED) % RD_KERNEL_STEP != RD_KERNEL_RESIDENT)
-        wake_if_parked(caller);
+    if (RD_LOAD(client->head->kernel, RELAXED) % RD_KERNEL_STEP != RD_KERNEL_RESIDENT)
+        wake_if_parked(client);
 }
 
-void *rd_lane_client_reserve(struct rd_lane_client *caller, uint32_t len)
+void *rd_lane_client_reserve(struct rd_lane_client *client, uint32_t len)
 {
-    uint32_t size = caller->shape.arena_bytes;
+    uint32_t size = client->shape.arena_bytes;
     uint64_t at;
 
-    if (rd_lane_client_outstanding(caller) >= caller->capacity ||
-        caller->submitted - caller->oldest >= caller->shape.slots)
+    if (rd_lane_client_outstanding(client) >= client->capacity ||
+        client->submitted - client->oldest >= client->shape.slots)
         return NULL;
     if (len <= RD_INLINE_BYTES)
-        return caller->reserved = caller->request;
+        return client->reserved = client->request;
     if (len > size)
         return NULL;
 
     /* An empty arena starts over, so one call at a time keeps to memory that is in cache. */
-    if (caller->submitted == caller->oldest)
-        caller->arena_head = caller->arena_tail = 0;
-    at = caller->arena_head;
+    if (client->submitted == client->oldest)
+        client->arena_head = client->arena_tail = 0;
+    at = client->arena_head;
     if (at % size + len > size)
         at += size - at % size;
-    if (at + len - caller->arena_tail > size)
+    if (at + len - client->arena_tail > size)
         return NULL;
-    caller->reserved_at = at;
-    return caller->reserved = (char *)caller->head + rd_arena_at(&caller->shape) + at % size;
+    client->reserved_at = at;
+    return client->reserved = (char *)client->head + rd_arena_at(&client->shape) + at % size;
 }
 
-/* Spelt out, here and in get_cell(): compilers keep a loop of atomics, at twice the cost. */
+/* Unrolled, here and in get_cell(): compilers keep a loop of atomics, at twice the cost. */
 static inline void put_cell(struct rd_cell *cell, const uint32_t words[3], uint32_t stamp)
 {
     RD_STORE(cell->word[0], words[0], RELAXED);
@@ -137,26 +171,26 @@ static inline void put_cell(struct rd_cell *cell, const uint32_t words[3], uint3
     RD_STORE(cell->stamp, stamp, RELEASE);
 }
 
-uint32_t rd_lane_client_submit(struct rd_lane_client *caller, const struct rd_lane_request *request,
+uint32_t rd_lane_client_submit(struct rd_lane_client *client, const struct rd_lane_request *request,
                                uint32_t len)
 {
-    uint32_t seq = caller->submitted++;
-    uint32_t stamped = rd_cells_stamped(&caller->shape, seq, len);
-    struct rd_cell *cells = rd_lane_cells(caller->head, rd_request_slot_at(&caller->shape, seq));
+    uint32_t seq = client->submitted++;
+    uint32_t stamped = rd_cells_stamped(&client->shape, seq, len);
+    struct rd_cell *cells = rd_lane_cells(client->head, rd_request_slot_at(&client->shape, seq));
     uint64_t deadline = request->deadline_ns ? (request->deadline_ns >> RD_DEADLINE_SHIFT) + 1 : 0;
-    const uint32_t *payload = caller->reserved;
-    uint32_t flags = request->flags | (caller->out_of_order ? RD_REQUEST_PROMPT : 0);
+    const uint32_t *payload = client->reserved;
+    uint32_t flags = request->flags | (client->out_of_order ? RD_REQUEST_PROMPT : 0);
     uint32_t offset = 0;
 
     if (deadline >> 48)
         deadline = 0; /* years away */
     if (len > RD_INLINE_BYTES) {
-        offset = (uint32_t)(caller->reserved_at % caller->shape.arena_bytes);
-        caller->arena_head =
-            caller->reserved_at + (len + ARENA_ALIGN - 1) / ARENA_ALIGN * ARENA_ALIGN;
+        offset = (uint32_t)(client->reserved_at % client->shape.arena_bytes);
+        client->arena_head =
+            client->reserved_at + (len + ARENA_ALIGN - 1) / ARENA_ALIGN * ARENA_ALIGN;
     }
-    *slot_of(caller, seq) = (struct rd_lane_client_slot){
-        .arena_end = caller->arena_head,
+    *slot_of(client, seq) = (struct rd_lane_client_slot){
+        .arena_end = client->arena_head,
         .barrier = request->flags & (RD_REQUEST_BARRIER | RD_REQUEST_CHAIN),
     };
 
@@ -170,33 +204,33 @@ uint32_t rd_lane_client_submit(struct rd_lane_client *caller, const struct rd_la
          cell++, payload += 3)
         put_cell(cell, payload, rd_stamp(seq));
 
-    RD_STORE(caller->head->bell.submitted, caller->submitted, RELEASE);
-    wake_kernel(caller);
+    RD_STORE(client->head->bell.submitted, client->submitted, RELEASE);
+    wake_kernel(client);
     return seq;
 }
 
-/* Replies up to `oldest` are done with, but for one that is still being read in its page. */
-static inline void publish_released(struct rd_lane_client *caller)
+/* Releases the replies before `oldest`, except one that is still being read in its page. */
+static inline void publish_released(struct rd_lane_client *client)
 {
-    uint32_t released = caller->oldest;
-    bool lets_one_start = caller->submitted - caller->released > caller->shape.window;
+    uint32_t released = client->oldest;
+    bool lets_one_start = client->submitted - client->released > client->shape.window;
 
-    if (caller->holding && (int32_t)(caller->held - released) < 0)
-        released = caller->held;
-    if (released == caller->released)
+    if (client->holding && (int32_t)(client->held - released) < 0)
+        released = client->held;
+    if (released == client->released)
         return;
-    caller->released = released;
+    client->released = released;
     /* release: the dispatch loop overwrites those replies once it reads this in the doorbell */
-    RD_STORE(caller->head->bell.released, released, RELEASE);
+    RD_STORE(client->head->bell.released, released, RELEASE);
     if (lets_one_start)
-        wake_kernel(caller);
+        wake_kernel(client);
 }
 
-void rd_lane_client_release(struct rd_lane_client *caller)
+void rd_lane_client_release(struct rd_lane_client *client)
 {
-    if (caller->holding) {
-        caller->holding = false;
-        publish_released(caller);
+    if (client->holding) {
+        client->holding = false;
+        publish_released(client);
     }
 }
 
@@ -211,7 +245,9 @@ static inline bool get_cell(const struct rd_cell *cell, uint32_t words[3], uint3
     return true;
 }
 
-/* Callers send a request again on the word of these, so a handler may not give them. */
+/*
+ * These statuses promise that a request never ran, and callers resend on them. A handler may not.
+ */
 static bool denies_running(int status)
 {
     switch (status) {
@@ -232,12 +268,12 @@ static bool denies_running(int status)
     }
 }
 
-static bool read_reply(struct rd_lane_client *caller, uint32_t seq, struct rd_lane_reply *reply)
+static bool read_reply(struct rd_lane_client *client, uint32_t seq, struct rd_lane_reply *reply)
 {
-    const struct rd_lane_shape *shape = &caller->shape;
-    const struct rd_cell *cells = rd_lane_cells(caller->head, rd_reply_slot_at(shape, seq));
+    const struct rd_lane_shape *shape = &client->shape;
+    const struct rd_cell *cells = rd_lane_cells(client->head, rd_reply_slot_at(shape, seq));
     const struct rd_cell *cell = &cells[RD_HEADER_CELLS], *end;
-    uint32_t slot[RD_HEADER_CELLS][3], *payload = caller->reply;
+    uint32_t slot[RD_HEADER_CELLS][3], *payload = client->reply;
     bool spread;
 
     if (!get_cell(&cells[0], slot[0], rd_stamp(seq)) ||
@@ -246,7 +282,7 @@ static bool read_reply(struct rd_lane_client *caller, uint32_t seq, struct rd_la
     end = &cells[rd_cells_used(slot[0][1])];
     spread = slot[0][2] & RD_REPLY_SPREAD && rd_can_spread(shape, slot[0][1]);
     if (spread) {
-        cell = rd_lane_cells(caller->head, rd_spread_at(shape, seq));
+        cell = rd_lane_cells(client->head, rd_spread_at(shape, seq));
         end = cell + rd_cells_for(slot[0][1]);
         for (const struct rd_cell *line = cell; line < end; line += 64 / sizeof *line)
             __builtin_prefetch(line);
@@ -263,7 +299,7 @@ static bool read_reply(struct rd_lane_client *caller, uint32_t seq, struct rd_la
     *reply = (struct rd_lane_reply){
         .seq = seq,
         .status = (int32_t)slot[0][0],
-        .data = caller->reply,
+        .data = client->reply,
         .len = slot[0][1],
         .writes = slot[1][0] | (uint64_t)(slot[1][2] & 0xffff) << 32,
         .epoch = slot[1][1] | (uint64_t)(slot[1][2] >> 16) << 32,
@@ -274,76 +310,76 @@ static bool read_reply(struct rd_lane_client *caller, uint32_t seq, struct rd_la
             reply->status = RINGD_E_BAD_STATUS;
     }
     if (slot[0][2] & RD_REPLY_TIMED) {
-        const struct rd_timing *timing = (void *)((char *)caller->head + rd_timing_at(seq));
+        const struct rd_timing *timing = (void *)((char *)client->head + rd_timing_at(seq));
 
         reply->started_ns = RD_LOAD(timing->started_ns, RELAXED);
         reply->run_ns = RD_LOAD(timing->run_ns, RELAXED);
     }
     if (reply->len > RD_INLINE_BYTES && !spread) {
-        reply->data = (char *)caller->head + rd_page_at(shape, seq);
+        reply->data = (char *)client->head + rd_page_at(shape, seq);
         for (uint32_t at = 0; at < reply->len && at < PREFETCH_BYTES; at += 64)
             __builtin_prefetch((const char *)reply->data + at);
-        caller->holding = true;
-        caller->held = seq;
+        client->holding = true;
+        client->held = seq;
     }
     return true;
 }
 
 /* How many messages from the oldest on may be answered next. */
-static uint32_t reach(const struct rd_lane_client *caller)
+static uint32_t reach(const struct rd_lane_client *client)
 {
-    uint32_t count = 1, most = caller->submitted - caller->oldest;
+    uint32_t count = 1, max = client->submitted - client->oldest;
 
-    if (!caller->out_of_order)
+    if (!client->out_of_order)
         return count;
-    if (most > caller->shape.window)
-        most = caller->shape.window;
-    while (count < most && !slot_of(caller, caller->oldest + count)->barrier)
+    if (max > client->shape.window)
+        max = client->shape.window;
+    while (count < max && !slot_of(client, client->oldest + count)->barrier)
         count++;
     return count;
 }
 
-/* While the oldest has no reply: takes one that has overtaken it, and leaves the rest as it is. */
-static bool take_ahead(struct rd_lane_client *caller, struct rd_lane_reply *reply)
+/* While the oldest has no reply: takes a later one that has finished, if there is one. */
+static bool take_ahead(struct rd_lane_client *client, struct rd_lane_reply *reply)
 {
-    for (uint32_t i = 1, count = reach(caller); i < count; i++) {
-        struct rd_lane_client_slot *slot = slot_of(caller, caller->oldest + i);
+    for (uint32_t i = 1, count = reach(client); i < count; i++) {
+        struct rd_lane_client_slot *slot = slot_of(client, client->oldest + i);
 
-        if (!slot->taken && read_reply(caller, caller->oldest + i, reply)) {
+        if (!slot->taken && read_reply(client, client->oldest + i, reply)) {
             slot->taken = true;
-            caller->ahead++;
+            client->ahead++;
             return true;
         }
     }
     return false;
 }
 
-/* Moves past the oldest, and past those behind it that were taken ahead. */
-static void pass_oldest(struct rd_lane_client *caller)
+/* Moves past the oldest, and past the following ones whose replies were taken out of order. */
+static void advance_oldest(struct rd_lane_client *client)
 {
-    caller->arena_tail = slot_of(caller, caller->oldest++)->arena_end;
-    for (; caller->ahead && slot_of(caller, caller->oldest)->taken; caller->ahead--)
-        caller->arena_tail = slot_of(caller, caller->oldest++)->arena_end;
+    client->arena_tail = slot_of(client, client->oldest++)->arena_end;
+    for (; client->ahead && slot_of(client, client->oldest)->taken; client->ahead--)
+        client->arena_tail = slot_of(client, client->oldest++)->arena_end;
 }
 
-bool rd_lane_client_take(struct rd_lane_client *caller, struct rd_lane_reply *reply)
+bool rd_lane_client_take(struct rd_lane_client *client, struct rd_lane_reply *reply)
 {
-    rd_lane_client_release(caller);
-    if (caller->submitted == caller->oldest)
+    rd_lane_client_release(client);
+    if (client->submitted == client->oldest)
         return false;
-    if (!read_reply(caller, caller->oldest, reply)) {
-        if (take_ahead(caller, reply))
+    if (!read_reply(client, client->oldest, reply)) {
+        if (take_ahead(client, reply))
             return true;
-        if (!caller->ended)
+        if (!client->ended)
             return false;
-        *reply = (struct rd_lane_reply){.seq = caller->oldest, .status = caller->ended};
+        *reply = (struct rd_lane_reply){.seq = client->oldest, .status = client->ended};
     }
-    pass_oldest(caller);
-    publish_released(caller);
+    advance_oldest(client);
+    publish_released(client);
 
-    if (caller->submitted - caller->oldest > PREFETCH_AHEAD) {
-        const char *later = (char *)caller->head +
-                            rd_reply_slot_at(&caller->shape, caller->oldest + PREFETCH_AHEAD);
+    if (client->submitted - client->oldest > PREFETCH_AHEAD) {
+        const char *later = (char *)client->head +
+                            rd_reply_slot_at(&client->shape, client->oldest + PREFETCH_AHEAD);
 
         __builtin_prefetch(later);
         __builtin_prefetch(later + 64);
@@ -351,32 +387,32 @@ bool rd_lane_client_take(struct rd_lane_client *caller, struct rd_lane_reply *re
     return true;
 }
 
-void rd_lane_client_arm(struct rd_lane_client *caller)
+void rd_lane_client_arm(struct rd_lane_client *client)
 {
-    struct rd_lane_head *head = caller->head;
+    struct rd_lane_head *head = client->head;
 
-    RD_STORE(head->oldest, caller->oldest, RELAXED);
-    RD_STORE(head->ahead, caller->ahead, RELAXED);
-    RD_STORE(head->reach, reach(caller), RELAXED);
-    if (caller->armed)
+    RD_STORE(head->oldest, client->oldest, RELAXED);
+    RD_STORE(head->ahead, client->ahead, RELAXED);
+    RD_STORE(head->reach, reach(client), RELAXED);
+    if (client->armed)
         return;
-    caller->armed = true;
+    client->armed = true;
     /* release: pairs with the acquire in the engine's note_sleep() */
     RD_STORE(head->asleep, RD_LOAD(head->asleep, RELAXED) + 1, RELEASE);
-    knock(caller);
+    send_wakeup(client);
 }
 
-void rd_lane_client_wake(struct rd_lane_client *caller)
+void rd_lane_client_wake(struct rd_lane_client *client)
 {
     char byte;
     ssize_t len;
 
-    while ((len = recv(caller->socket, &byte, 1, MSG_DONTWAIT)) > 0 || (len < 0 && errno == EINTR))
+    while ((len = recv(client->socket, &byte, 1, MSG_DONTWAIT)) > 0 || (len < 0 && errno == EINTR))
         if (len > 0)
-            caller->armed = false;
+            client->armed = false;
     if (len == 0 || errno != EAGAIN) {
-        int32_t closed = RD_LOAD(caller->head->closed, ACQUIRE);
+        int32_t closed = RD_LOAD(client->head->closed, ACQUIRE);
 
-        caller->ended = closed ? closed : RINGD_E_DISCONNECTED;
+        client->ended = closed ? closed : RINGD_E_DISCONNECTED;
     }
 }

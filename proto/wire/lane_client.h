@@ -1,6 +1,6 @@
 /*
- * The caller's end of a lane, used by the library and by the broker for its socket callers.
- * One thread at a time. Nothing here blocks, and only sleeping and waking make system calls.
+ * The client's end of a lane, used by the library, and by the broker on behalf of its socket
+ * callers. One thread at a time. Nothing here blocks, and only wake-ups make system calls.
  */
 #ifndef RD_LANE_CLIENT_H
 #define RD_LANE_CLIENT_H
@@ -35,7 +35,7 @@ struct rd_lane_client {
     uint32_t capacity;
     int socket;
     bool out_of_order;
-    bool shares_core; /* a real-time thread would not let the engine have it */
+    bool shares_core; /* the engine may run on our core; false for a real-time thread */
     bool armed;       /* the engine owes us a wake-up */
     bool holding;     /* the last reply taken lies in a page */
     int ended;        /* nonzero: the status of every request that has no reply */
@@ -44,8 +44,8 @@ struct rd_lane_client {
     uint32_t oldest; /* the first message whose reply has not been taken */
     uint32_t ahead;  /* replies taken beyond it */
     uint32_t released;
-    uint32_t held;    /* which reply, while `holding` */
-    uint32_t knocked; /* the kernel's parking that we last ended */
+    uint32_t held;         /* which reply, while `holding` */
+    uint32_t last_parking; /* head->kernel when we last sent a wake-up for a parking */
     struct rd_lane_client_slot *slots;
 
     uint64_t arena_head, arena_tail; /* bytes ever allocated, and ever freed */
@@ -57,47 +57,47 @@ struct rd_lane_client {
 
 /*
  * Maps the lane. `memfd` and `socket`, the lane's connection, stay the caller's to close, and the
- * socket must outlive `caller`. A lane of another version is RINGD_E_UNSUPPORTED.
+ * socket must outlive `client`. A lane of another version is RINGD_E_UNSUPPORTED.
  */
-int rd_lane_client_open(struct rd_lane_client *caller, int memfd, int socket, bool out_of_order,
+int rd_lane_client_open(struct rd_lane_client *client, int memfd, int socket, bool out_of_order,
                         struct rd_error *err);
 
 /* A forked child passes `mapped` false: the mapping did not come along. */
-void rd_lane_client_close(struct rd_lane_client *caller, bool mapped);
+void rd_lane_client_close(struct rd_lane_client *client, bool mapped);
 
-void rd_lane_client_set_priority(struct rd_lane_client *caller, int priority);
+void rd_lane_client_set_priority(struct rd_lane_client *client, int priority);
 
 /*
  * Room for a request of up to `len` bytes, which must be within the kernel's limit, or NULL until
  * replies are taken. It stays valid across takes.
  */
-void *rd_lane_client_reserve(struct rd_lane_client *caller, uint32_t len);
+void *rd_lane_client_reserve(struct rd_lane_client *client, uint32_t len);
 
 /* Sends the first `len` reserved bytes. Returns their sequence number, which counts from 0. */
-uint32_t rd_lane_client_submit(struct rd_lane_client *caller, const struct rd_lane_request *request,
+uint32_t rd_lane_client_submit(struct rd_lane_client *client, const struct rd_lane_request *request,
                                uint32_t len);
 
 /*
  * Releases the previous reply and takes the next, if it is there. Once the lane has ended, every
  * outstanding request has one. Out of order, replies still do not pass a barrier.
  */
-bool rd_lane_client_take(struct rd_lane_client *caller, struct rd_lane_reply *reply);
+bool rd_lane_client_take(struct rd_lane_client *client, struct rd_lane_reply *reply);
 
 /* Gives the last reply's room back without taking another. */
-void rd_lane_client_release(struct rd_lane_client *caller);
+void rd_lane_client_release(struct rd_lane_client *client);
 
-static inline uint32_t rd_lane_client_outstanding(const struct rd_lane_client *caller)
+static inline uint32_t rd_lane_client_outstanding(const struct rd_lane_client *client)
 {
-    return caller->submitted - caller->oldest - caller->ahead;
+    return client->submitted - client->oldest - client->ahead;
 }
 
 /*
- * Has the socket become readable once a reply can be taken, even one that is there already. Call
+ * Makes the socket become readable once a reply can be taken, even one that is there already. Call
  * it again after taking replies; it makes a system call only if the last wake-up was consumed.
  */
-void rd_lane_client_arm(struct rd_lane_client *caller);
+void rd_lane_client_arm(struct rd_lane_client *client);
 
 /* Consumes wake-ups once the socket is readable, and sets `ended` if the daemon hung up. */
-void rd_lane_client_wake(struct rd_lane_client *caller);
+void rd_lane_client_wake(struct rd_lane_client *client);
 
 #endif

@@ -43,7 +43,7 @@ int rd_lane_create(const struct rd_lane_shape *shape, uint32_t capacity, struct 
 
     if (memfd < 0)
         return rd_fail_errno(err, "cannot make a lane");
-    /* Without the seals, a caller could shrink it and crash whoever else has it mapped. */
+    /* Without the seals, a client could shrink it and crash whoever else has it mapped. */
     if (ftruncate(memfd, rd_lane_bytes(shape)) < 0 ||
         pwrite(memfd, &head, sizeof head, 0) != (ssize_t)sizeof head ||
         fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
@@ -72,7 +72,7 @@ void rd_lane_close(int memfd, int status)
     int32_t closed = status;
     ssize_t written = pwrite(memfd, &closed, sizeof closed, offsetof(struct rd_lane_head, closed));
 
-    (void)written; /* without the word the caller sees a bare hang-up, which is safe */
+    (void)written; /* without the status the client sees a bare hang-up, which is safe */
 }
 
 void rd_lane_punch(int memfd, const struct rd_lane_shape *shape)
@@ -102,7 +102,7 @@ bool rd_lane_answered(const struct rd_lane_head *head, const struct rd_lane_shap
         return false;
     if (!(RD_LOAD(cells[0].word[2], RELAXED) & RD_REPLY_SPREAD) || !rd_can_spread(shape, len))
         return true;
-    /* Once it has been read, the next may be spread over it. */
+    /* A reply that the client has released counts too: the next may have been spread over it. */
     return are_stamped(rd_lane_cells(head, rd_spread_at(shape, seq)), rd_cells_for(len), seq) ||
            (int32_t)(RD_LOAD(head->bell.released, ACQUIRE) - seq) > 0;
 }

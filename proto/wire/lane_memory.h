@@ -25,12 +25,12 @@ struct rd_lane_head *rd_lane_map(int memfd, const struct rd_lane_shape *shape,
                                  struct rd_error *err);
 
 /*
- * Tells the caller that its unanswered requests never ran and never will, and why. Only once the
- * engine has let go of the lane at a message boundary; then shut its connection down.
+ * Tells the client that its unanswered requests never ran and never will, and why. Call it only
+ * once the engine has stopped serving the lane, between messages; then shut its connection down.
  */
 void rd_lane_close(int memfd, int status);
 
-/* Frees the pages, whoever still holds the descriptor. Only once engine and caller have left. */
+/* Frees the memory, whoever still holds the descriptor. Only once engine and client have left. */
 void rd_lane_punch(int memfd, const struct rd_lane_shape *shape);
 
 /* Whether the whole reply to message `seq` is in the lane. */

@@ -1,7 +1,7 @@
 /*
- * How NNG's protocols (SP) lie on a byte stream, for the few places that need more say over a
- * connection than an NNG socket gives. Each side sends a greeting, then messages: a head with the
- * length, and that many bytes.
+ * The framing of NNG's protocols (SP) on a byte stream, for the few places that need more control
+ * over a connection than an NNG socket gives. Each side sends a greeting, then messages: a head
+ * with the length, and that many bytes.
  */
 #ifndef RD_SP_H
 #define RD_SP_H

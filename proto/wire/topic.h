@@ -1,4 +1,4 @@
-/* Topics as both ends know them: their names, and a table of where their numbering stands. */
+/* The rules for topics' names, and a table of each topic's epoch and last sequence number. */
 #ifndef RD_TOPIC_H
 #define RD_TOPIC_H
 

@@ -38,8 +38,8 @@ int rd_fail_to_connect(int cause, const char *where, struct rd_error *err)
     case ECONNREFUSED:
         return rd_fail(err, RINGD_E_UNAVAILABLE, "no daemon is running at %s; start ringd", where);
     case EACCES:
-        return rd_fail(err, RINGD_E_DENIED, "this user may not connect to %s; " RD_HOW_TO_GET_IN,
-                       where);
+        return rd_fail(err, RINGD_E_DENIED,
+                       "this user may not connect to %s; " RD_SOCKET_ACCESS_HINT, where);
     case EAGAIN:
     case EINPROGRESS:
     case EALREADY:

@@ -18,7 +18,7 @@ bool rd_pack_refuse(const struct rd_packer *packer, const struct rd_field_path *
     va_start(arguments, format);
     vsnprintf(err.text, sizeof err.text, format, arguments);
     va_end(arguments);
-    rd_field_blame(path, &err);
+    rd_field_locate(path, &err);
     return rd_raise(status, "%s: %s", packer->title, err.text);
 }
 

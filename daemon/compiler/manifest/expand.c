@@ -39,7 +39,10 @@ static void append_value(struct text *text, struct rd_expr_value value)
         append(text, value.text, value.len);
 }
 
-/* A path is the only free text, and in `extra_options`, say, it could become code. */
+/*
+ * A path is the only parameter that holds arbitrary text. Under other keys, such as
+ * `extra_options`, it could become code.
+ */
 static bool takes_paths(const struct expansion *x, const char *key)
 {
     static const char *const keys[] = {"file", "source", "include", "include_dirs"};

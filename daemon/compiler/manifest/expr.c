@@ -1,8 +1,7 @@
 /*
- * The expression evaluator: recursive descent that computes as it parses.
- *
- * Mistakes are of two kinds. Syntax, names and types are checked in every branch, and stop the
- * parse. Arithmetic faults count only in the branches taken, and only if no null is mentioned.
+ * The expression evaluator: recursive descent that computes as it parses. Parse errors (syntax,
+ * names and types) are found in every branch, and stop the parse. Math errors count only in the
+ * branches taken, and only if no null is mentioned.
  */
 #include "daemon/compiler/manifest/expr.h"
 
@@ -28,7 +27,7 @@ struct parser {
     unsigned depth;
     unsigned skipping; /* within this many branches that are not taken */
     bool saw_null;
-    struct rd_error mistake, fault; /* the first of each; status 0 for none */
+    struct rd_error parse_error, math_error; /* the first of each; status 0 for none */
 };
 
 struct name {
@@ -49,31 +48,32 @@ __attribute__((format(printf, 2, 0))) static void record(struct rd_error *err, c
     vsnprintf(err->text, sizeof err->text, format, args);
 }
 
-/* With nothing left to read, every caller unwinds by itself. */
-__attribute__((format(printf, 2, 3))) static value mistake(struct parser *p, const char *format,
-                                                           ...)
+/* Also moves to the end of the text, so that every calling function returns without a check. */
+__attribute__((format(printf, 2, 3))) static value parse_error(struct parser *p, const char *format,
+                                                               ...)
 {
     va_list args;
     va_start(args, format);
-    record(&p->mistake, format, args);
+    record(&p->parse_error, format, args);
     va_end(args);
     p->at = "";
     return integer(0);
 }
 
-__attribute__((format(printf, 2, 3))) static value fault(struct parser *p, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static value math_error(struct parser *p, const char *format,
+                                                              ...)
 {
     va_list args;
     va_start(args, format);
     if (!p->skipping)
-        record(&p->fault, format, args);
+        record(&p->math_error, format, args);
     va_end(args);
     return integer(0);
 }
 
 static value overflow(struct parser *p)
 {
-    return fault(p, "overflow: the result does not fit in 64 bits");
+    return math_error(p, "overflow: the result does not fit in 64 bits");
 }
 
 static char peek(struct parser *p)
@@ -90,8 +90,8 @@ static bool accept(struct parser *p, const char *token)
 static value expected(struct parser *p, const char *what)
 {
     if (!peek(p))
-        return mistake(p, "expected %s at the end", what);
-    return mistake(p, "expected %s before '%.20s'", what, p->at);
+        return parse_error(p, "expected %s at the end", what);
+    return parse_error(p, "expected %s before '%.20s'", what, p->at);
 }
 
 static void require(struct parser *p, char token)
@@ -114,9 +114,9 @@ static int64_t number_of(struct parser *p, value v)
     static const char *const kinds[] = {
         [RD_PARAM_FLOAT] = "a float", [RD_PARAM_WORD] = "a word", [RD_PARAM_PATH] = "a path"};
     if (v.list)
-        mistake(p, "%s is a list; take an item, as in %s[0]", v.list->name, v.list->name);
+        parse_error(p, "%s is a list; take an item, as in %s[0]", v.list->name, v.list->name);
     else if (v.type != RD_PARAM_INT)
-        mistake(p, "expected a whole number, not %s", kinds[v.type]);
+        parse_error(p, "expected a whole number, not %s", kinds[v.type]);
     return v.number;
 }
 
@@ -154,14 +154,14 @@ static const struct figure {
 static value refuse_name(struct parser *p, const char *name)
 {
     if (strcmp(name, "i") == 0)
-        return mistake(p, "only the other keys of a state with a `count` have `i`");
+        return parse_error(p, "only the other keys of a state with a `count` have `i`");
     struct rd_suggestion suggestion = {.word = name};
     for (size_t i = 0; i < p->names->count; i++)
         rd_suggest(&suggestion, p->names->params[i].name);
     for (const struct figure *figure = figures; figure->name; figure++)
         rd_suggest(&suggestion, figure->name);
-    return mistake(p, "unknown parameter '%s'%s", name,
-                   suggestion.best ? suggestion.hint : "; declare it under `params`");
+    return parse_error(p, "unknown parameter '%s'%s", name,
+                       suggestion.best ? suggestion.hint : "; declare it under `params`");
 }
 
 static value parse_expression(struct parser *p);
@@ -177,35 +177,36 @@ static value parse_reference(struct parser *p, const char *name)
     if (!param)
         return refuse_name(p, name);
     if (param->is_pending) {
-        mistake(p, "a cycle: parameters depend on each other through %s", name);
-        p->mistake.status = RINGD_E_AGAIN;
+        parse_error(p, "a cycle: parameters depend on each other through %s", name);
+        p->parse_error.status = RINGD_E_AGAIN;
     }
     p->saw_null |= param->is_null;
     if (!accept(p, "["))
         return param->is_list ? (value){.type = param->type, .list = param}
                               : rd_expr_item(param, 0);
     if (!param->is_list)
-        return mistake(p, "%s is not a list", name);
+        return parse_error(p, "%s is not a list", name);
 
     int64_t index = number_of(p, parse_expression(p));
     require(p, ']');
     if ((uint64_t)index >= param->count)
-        fault(p, "index %" PRId64 " is outside %s, whose length is %zu", index, name, param->count);
+        math_error(p, "index %" PRId64 " is outside %s, whose length is %zu", index, name,
+                   param->count);
     return rd_expr_item(param, (size_t)index);
 }
 
 static value call_len(struct parser *p)
 {
     value v = parse_expression(p);
-    return v.list ? integer((int64_t)v.list->count) : mistake(p, "len() takes a list");
+    return v.list ? integer((int64_t)v.list->count) : parse_error(p, "len() takes a list");
 }
 
 static value call_pow2(struct parser *p)
 {
-    int64_t least = number_of(p, parse_expression(p)), power = 1;
-    if (least > INT64_MAX / 2 + 1)
+    int64_t min = number_of(p, parse_expression(p)), power = 1;
+    if (min > INT64_MAX / 2 + 1)
         return overflow(p);
-    while (power < least)
+    while (power < min)
         power *= 2;
     return integer(power);
 }
@@ -235,13 +236,13 @@ static struct summary summarise(struct parser *p)
 static value call_min(struct parser *p)
 {
     struct summary s = summarise(p);
-    return s.count ? integer(s.min) : fault(p, "an empty list has no min()");
+    return s.count ? integer(s.min) : math_error(p, "an empty list has no min()");
 }
 
 static value call_max(struct parser *p)
 {
     struct summary s = summarise(p);
-    return s.count ? integer(s.max) : fault(p, "an empty list has no max()");
+    return s.count ? integer(s.max) : math_error(p, "an empty list has no max()");
 }
 
 static value call_sum(struct parser *p)
@@ -267,7 +268,7 @@ static value parse_call(struct parser *p, const char *name)
         require(p, ')');
         return result;
     }
-    return mistake(p, "unknown function '%s'; there are len, min, max, sum and pow2", name);
+    return parse_error(p, "unknown function '%s'; there are len, min, max, sum and pow2", name);
 }
 
 static value parse_number(struct parser *p)
@@ -277,8 +278,8 @@ static value parse_number(struct parser *p)
     errno = 0;
     int64_t number = strtoll(digits.text, &end, strncasecmp(digits.text, "0x", 2) ? 10 : 16);
     if (*end || *p->at == '.')
-        return mistake(p, "a number here is whole, and in decimal or 0x digits");
-    return errno ? mistake(p, "overflow: %s does not fit in 64 bits", digits.text)
+        return parse_error(p, "a number here is whole, and in decimal or 0x digits");
+    return errno ? parse_error(p, "overflow: %s does not fit in 64 bits", digits.text)
                  : integer(number);
 }
 
@@ -309,7 +310,7 @@ static value parse_operand(struct parser *p)
 static value descend(struct parser *p, value (*parse)(struct parser *p))
 {
     if (p->depth == MAX_DEPTH)
-        return mistake(p, "nested more than %d levels deep", MAX_DEPTH);
+        return parse_error(p, "nested more than %d levels deep", MAX_DEPTH);
     p->depth++;
     value result = parse(p);
     p->depth--;
@@ -350,9 +351,9 @@ static bool equals_word(struct parser *p, value left)
         right = parse_operand(p);
     }
     if (!is_word(right))
-        return mistake(p, "a word can only be compared with a word").number;
+        return parse_error(p, "a word can only be compared with a word").number;
     if (left.choices && !right.choices && !is_choice(left.choices, right))
-        return mistake(p, "'%.*s' is not among the choices", right.len, right.text).number;
+        return parse_error(p, "'%.*s' is not among the choices", right.len, right.text).number;
     return left.len == right.len && memcmp(left.text, right.text, (size_t)left.len) == 0;
 }
 
@@ -398,7 +399,7 @@ static value apply(struct parser *p, enum operation operation, int64_t a, int64_
     case DIV:
     case MOD:
         if (b == 0)
-            return fault(p, "division by zero");
+            return math_error(p, "division by zero");
         if (a == INT64_MIN && b == -1)
             return overflow(p);
         return integer(operation == DIV ? a / b : a % b);
@@ -407,18 +408,18 @@ static value apply(struct parser *p, enum operation operation, int64_t a, int64_
     }
 }
 
-static bool accept_operator(struct parser *p, unsigned least, enum operation *out)
+static bool accept_operator(struct parser *p, unsigned min, enum operation *out)
 {
     for (*out = OR; *out < OPERATION_COUNT; ++*out)
-        if (operators[*out].precedence >= least && accept(p, operators[*out].token))
+        if (operators[*out].precedence >= min && accept(p, operators[*out].token))
             return true;
     return false;
 }
 
-static value parse_binary(struct parser *p, unsigned least)
+static value parse_binary(struct parser *p, unsigned min)
 {
     value left = parse_unary(p);
-    for (enum operation operation; accept_operator(p, least, &operation);) {
+    for (enum operation operation; accept_operator(p, min, &operation);) {
         if (is_word(left) && (operation == EQ || operation == NE)) {
             left = integer(equals_word(p, left) == (operation == EQ));
             continue;
@@ -466,8 +467,8 @@ int rd_expr_evaluate(const char **cursor, const struct rd_expr_names *names, val
     require(&p, '}');
     out->is_null = p.saw_null;
     *cursor = p.at;
-    if (!p.mistake.status && (!p.fault.status || p.saw_null))
+    if (!p.parse_error.status && (!p.math_error.status || p.saw_null))
         return 0;
-    *err = p.mistake.status ? p.mistake : p.fault;
+    *err = p.parse_error.status ? p.parse_error : p.math_error;
     return err->status;
 }

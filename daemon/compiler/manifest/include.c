@@ -44,7 +44,7 @@ static int include_file(struct walk *walk, const struct rd_yaml *node)
     if (!root || rd_expand_file(m, root, walk->err))
         return walk->err->status;
     walk->files[index].identity = identity;
-    /* Another kernel's manifest may be included too, and then its other keys are its own affair. */
+    /* Another kernel's manifest may be included too, and then its other keys are ignored. */
     bool is_manifest = rd_yaml_get(root, "id") || rd_yaml_get(root, "extends");
     if (!is_manifest && rd_yaml_read(root, shared_keys, NULL, walk->err))
         return walk->err->status;

@@ -40,14 +40,14 @@ int rd_type_routes(struct rd_manifest *m, struct rd_error *err);
 int rd_read_states(struct rd_manifest *m, struct rd_error *err);
 int rd_read_launch(struct rd_manifest *m, struct rd_error *err);
 
-/* Blames `node` unless `name` is like an id, of up to `max` bytes. */
+/* Fails at `node` unless `name` is like an id, of up to `max` bytes. */
 int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, struct rd_error *err);
 
-/* Blames `node` unless `type` fits the `limit` that `key` sets. Gives its largest payload. */
+/* Fails at `node` unless `type` fits the `limit` that `key` sets. Gives its largest payload. */
 int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
                    uint32_t limit, uint32_t *largest, struct rd_error *err);
 
-/* As rd_yaml_path(), but the path lives as long as the manifest. */
+/* As rd_yaml_path(), but the path lives as long as the tree `owner`. */
 int rd_read_path(struct rd_yaml *owner, const struct rd_yaml *node, const char **out,
                  struct rd_error *err);
 

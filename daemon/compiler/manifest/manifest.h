@@ -73,12 +73,12 @@ static inline const struct rd_yaml *rd_message_key(const struct rd_manifest *m, 
     return rd_yaml_given(rd_manifest_key(m, "messages")->items[index], key);
 }
 
-/* The node of a `compile` key if the manifest sets it, else the nearest one, to word an error. */
+/* Where to report an error about a `compile` key: at the key, else its section, else the file. */
 const struct rd_yaml *rd_compile_key(const struct rd_manifest *manifest, const char *key);
 
-/* Whether its messages can stay in the sending block's shared memory. */
-bool rd_route_may_stay(const struct rd_manifest *manifest,
-                       const struct rd_route_description *route);
+/* Whether the route's messages can stay in the sending block's shared memory. */
+bool rd_route_is_block_local(const struct rd_manifest *manifest,
+                             const struct rd_route_description *route);
 
 /* The key that names a message's handler: `handler`, else `name`. */
 const struct rd_yaml *rd_handler_key(const struct rd_manifest *manifest, unsigned index);

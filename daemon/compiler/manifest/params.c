@@ -262,7 +262,7 @@ static int read_choices(struct rd_yaml *owner, const struct rd_yaml *list, struc
     return 0;
 }
 
-/* The type of a parameter that has only a default to show it. */
+/* The type of a parameter that declares none, from its default. */
 static enum rd_param_type infer_type(const struct rd_yaml *value)
 {
     struct rd_error ignored;
@@ -285,7 +285,7 @@ static int read_type(const struct param_form *form, const struct rd_yaml *declar
         param->is_list = form->type == FORM_INTS || form->type == FORM_WORDS;
         param->type = form->type == FORM_INTS    ? RD_PARAM_INT
                       : form->type == FORM_WORDS ? RD_PARAM_WORD
-                                                    : (enum rd_param_type)form->type;
+                                                 : (enum rd_param_type)form->type;
     } else if (rd_yaml_length(form->default_value)) {
         param->is_list = form->default_value->kind == RD_YAML_LIST;
         param->type =

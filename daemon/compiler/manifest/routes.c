@@ -134,7 +134,7 @@ static int check_messaging(const struct rd_manifest *m, struct rd_error *err)
         return rd_yaml_fail(node, err, "%s needs several GPUs, and one daemon serves one GPU",
                             node->text);
     for (unsigned i = 0; i < m->kernel.route_count; i++)
-        sends_to_itself |= rd_route_may_stay(m, &m->kernel.routes[i]);
+        sends_to_itself |= rd_route_is_block_local(m, &m->kernel.routes[i]);
     if (!sends_to_itself)
         return rd_yaml_fail(node, err,
                             "shared_memory carries what a kernel `sends` to itself, without spans "
@@ -207,7 +207,7 @@ int rd_type_routes(struct rd_manifest *m, struct rd_error *err)
     return check_messaging(m, err);
 }
 
-bool rd_route_may_stay(const struct rd_manifest *m, const struct rd_route_description *route)
+bool rd_route_is_block_local(const struct rd_manifest *m, const struct rd_route_description *route)
 {
     return m->kernel.messaging == RD_MESSAGING_SHARED_MEMORY && route->kind == RD_ROUTE_SEND &&
            route->own && !route->type->span_count && route->type->size <= RD_INLINE_BYTES;

@@ -1,7 +1,7 @@
 /*
- * The index as it lies in state. Rows 0 to `used` - 1 of `vectors`, `ids` and `tags` are the truth,
- * with the journal while a change is pending. `norms` and `table` follow from them, and the launch
- * hook rebuilds both whenever they may not.
+ * The index as it lies in state. Its contents are rows 0 to `used` - 1 of `vectors`, `ids` and
+ * `tags`, plus the journal while a change is pending. `norms` and `table` are derived from those,
+ * and the launch hook rebuilds both whenever they may be out of date.
  */
 #pragma once
 
@@ -75,14 +75,14 @@ struct journal {
     alignas(16) element vectors[max_upserts * dim];
 };
 
-/* Of this, only `change`, `seed` and `vacated` mean anything between two messages. */
+/* Of this, only `change`, `seed` and `tombstones` mean anything between two messages. */
 struct workspace {
     journal change;
-    uint64_t seed;    /* of the id table's hash */
-    uint64_t vacated; /* no fewer than the table's slots that removals have left unusable */
+    uint64_t seed;       /* of the id table's hash */
+    uint64_t tombstones; /* an upper bound of those that removals have left in the table */
 
     uint32_t request_slots[2 * max_moves + 1];
-    uint32_t doomed[max_moves];
+    uint32_t to_remove[max_moves];
     uint32_t block_counts[RINGD_GRID_BLOCKS];
 
     uint32_t retry_count, retries[max_queries];
@@ -93,7 +93,7 @@ struct workspace {
 static_assert(sizeof(workspace) <= RINGD_STATE_LEN(work), "grid is more than one block for each "
                                                           "multiprocessor");
 
-RINGD_FN constexpr uint32_t least(uint32_t a, uint32_t b)
+RINGD_FN constexpr uint32_t min_of(uint32_t a, uint32_t b)
 {
     return a < b ? a : b;
 }
@@ -124,10 +124,10 @@ RINGD_FN element *row_at(const ringd_ctx *ctx, uint32_t row)
 }
 
 /*
- * For each step of a loop over the rows, so that no size of index makes it look hung. A GPU is
- * through all of its memory long before `max_run_ms`.
+ * Call at each step of a loop over the rows, so that the CPU engine does not take a long loop for a
+ * hang. A GPU reads all of its memory long before `max_run_ms`.
  */
-RINGD_FN void note_step(const ringd_ctx *ctx, uint32_t step)
+RINGD_FN void report_step(const ringd_ctx *ctx, uint32_t step)
 {
     if (!RINGD_GPU && step % 1024 == 1023)
         ringd_progress(ctx);
@@ -139,7 +139,7 @@ RINGD_FN void for_warps(const ringd_ctx *ctx, uint32_t n, Visit visit)
 {
     for (uint32_t i = ringd_rank(ctx) / lanes; i < n; i += ringd_size(ctx) / lanes) {
         visit(i);
-        note_step(ctx, i / ringd_size(ctx));
+        report_step(ctx, i / ringd_size(ctx));
     }
 }
 

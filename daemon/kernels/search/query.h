@@ -11,25 +11,26 @@
 namespace search
 {
 
-/* What the pool holds once a block has handed in its rankings. */
-struct merging {
+/* What the pool holds once a block has written its rankings to device memory. */
+struct merge_area {
     alignas(16) float query[direct_scan::components];
-    entry leaders[RINGD_GRID_BLOCKS];
-    entry best[with_spares(max_k)], rescored[with_spares(max_k)];
+    entry block_bests[RINGD_GRID_BLOCKS];
+    entry best[shortlist_size(max_k)], rescored[shortlist_size(max_k)];
     uint64_t ids[max_k];
     uint64_t *reply_ids;
     float *reply_scores;
 };
 
-static_assert(sizeof(merging) <= pool_bytes && queries_that_fit(direct_scan::vector_bytes, max_k),
+static_assert(sizeof(merge_area) <= pool_bytes &&
+                  queries_that_fit(direct_scan::vector_bytes, max_k),
               "shared_memory_bytes is too small for this dim");
 
-RINGD_FN merging &merging_of(const ringd_ctx *ctx)
+RINGD_FN merge_area &merge_area_of(const ringd_ctx *ctx)
 {
-    return *(merging *)desk_of(ctx).pool;
+    return *(merge_area *)scratch_of(ctx).pool;
 }
 
-/* Where a block hands in its ranking, best first. */
+/* Where a block writes its ranking for the merge, best first. */
 RINGD_FN entry *candidates_of(const ringd_ctx *ctx, const pass &p, uint32_t query, uint32_t block)
 {
     return work_of(ctx).candidates + (query * ringd_block_count(ctx) + block) * p.ranking_room;
@@ -42,38 +43,38 @@ RINGD_FN bool is_valid_k(uint32_t k)
 
 /* For a warp. Makes a message one of the pass's queries. */
 template <class Scan>
-RINGD_FN void seat(const ringd_ctx *ctx, const pass &p, uint32_t query, query_batch batch,
-                   uint32_t message)
+RINGD_FN void add_query(const ringd_ctx *ctx, const pass &p, uint32_t query, query_batch batch,
+                        uint32_t message)
 {
     ringd_ctx warp = ringd_warp(ctx);
     const query_request *in = RINGD_IN(batch, message);
-    asker who = {0, 0, 0, 0, in->tag, RINGD_OUT(batch, message), message, in->k, 1};
+    query_info info = {0, 0, 0, 0, in->tag, RINGD_OUT(batch, message), message, in->k, 1};
 
-    if (Scan::prepare(ctx, p, query, in->vector, who) && is_valid_k(who.k))
-        who.keep = Scan::keep_for(who.k);
+    if (Scan::prepare(ctx, p, query, in->vector, info) && is_valid_k(info.k))
+        info.keep = Scan::keep_for(info.k);
     else
-        who.k = 0;
+        info.k = 0;
     RINGD_ONCE (&warp)
-        desk_of(ctx).askers[query] = who;
+        scratch_of(ctx).infos[query] = info;
 #pragma unroll 1
-    RINGD_FOR (&warp, i, who.keep)
-        ranking_of(ctx, p, query).entries[i] = who.k ? no_entry : unbeatable;
+    RINGD_FOR (&warp, i, info.keep)
+        ranking_of(ctx, p, query).entries[i] = info.k ? no_entry : max_entry;
 }
 
 /*
- * For a block, and a barrier. Once the leaders of all rankings are ranked, the bar is so high that
- * few rankings have anything more to offer.
+ * For a block, and a barrier. Merges all blocks' rankings into `best`. It ranks each block's best
+ * entry first, which raises the threshold so far that few of their other entries get in.
  */
 RINGD_FN void merge(const ringd_ctx *ctx, const pass &p, uint32_t query, const ranking &best)
 {
     ringd_ctx block = ringd_block(ctx);
-    entry *leaders = merging_of(ctx).leaders;
+    entry *block_bests = merge_area_of(ctx).block_bests;
     const uint32_t blocks = ringd_block_count(ctx);
 
 #pragma unroll 1
     RINGD_FOR (&block, b, blocks)
-        leaders[b] = *candidates_of(ctx, p, query, b);
-    rank_all(&block, best, leaders, blocks);
+        block_bests[b] = *candidates_of(ctx, p, query, b);
+    rank_all(&block, best, block_bests, blocks);
     for (uint32_t first = warp_index(ctx) * lanes; first < blocks; first += block_threads) {
         uint32_t b = first + lane_index(ctx);
 
@@ -85,38 +86,40 @@ RINGD_FN void merge(const ringd_ctx *ctx, const pass &p, uint32_t query, const r
 }
 
 /*
- * For a block. Ranks a shortlist by its true scores. False if a row that is not on it might be
- * among the first k: none has a ceiling above the shortlist's lowest.
+ * For a block. Ranks a shortlist by its exact scores. Rows outside it are bounded by its lowest
+ * upper bound, so this returns false if the k-th exact score is below that.
  */
-RINGD_FN bool settle(const ringd_ctx *ctx, query_batch batch, const asker &who, const ranking &best)
+RINGD_FN bool rescore_shortlist(const ringd_ctx *ctx, query_batch batch, const query_info &info,
+                                const ranking &best)
 {
     ringd_ctx block = ringd_block(ctx);
-    merging &m = merging_of(ctx);
-    const entry lowest_ceiling = bar_of(best);
+    merge_area &m = merge_area_of(ctx);
+    const entry lowest_bound = threshold_of(best);
 
     if (warp_index(ctx) == 0)
-        direct_scan::copy_query(ctx, RINGD_IN(batch, who.message)->vector, m.query);
+        direct_scan::copy_query(ctx, RINGD_IN(batch, info.message)->vector, m.query);
     ringd_sync(&block);
     direct_scan::rescore(ctx, m.query, best.entries, best.size, m.rescored);
     ringd_sync(&block);
     rank_all(&block, best, m.rescored, best.size);
-    return nth_best(best, who.k - 1) >= lowest_ceiling;
+    return nth_best(best, info.k - 1) >= lowest_bound;
 }
 
 /* For a block. The thread with the last row makes room in the reply while the ids are loading. */
-RINGD_FN void reply(const ringd_ctx *ctx, query_batch batch, const asker &who, const ranking &best)
+RINGD_FN void reply(const ringd_ctx *ctx, query_batch batch, const query_info &info,
+                    const ranking &best)
 {
     ringd_ctx block = ringd_block(ctx);
-    merging &m = merging_of(ctx);
+    merge_area &m = merge_area_of(ctx);
 
-    RINGD_FOR (&block, n, who.k) {
+    RINGD_FOR (&block, n, info.k) {
         if (nth_best(best, n) == no_entry)
             break;
 
         uint64_t id = RINGD_STATE(ctx, ids)[row_of(nth_best(best, n))];
 
-        if (n + 1 == who.k || nth_best(best, n + 1) == no_entry) {
-            query_reply *out = who.out;
+        if (n + 1 == info.k || nth_best(best, n + 1) == no_entry) {
+            query_reply *out = info.out;
             uint64_t *ids = RINGD_RESERVE_ALONE(out, ids, n + 1);
             float *scores = RINGD_RESERVE_ALONE(out, scores, n + 1);
 
@@ -126,39 +129,39 @@ RINGD_FN void reply(const ringd_ctx *ctx, query_batch batch, const asker &who, c
         m.ids[n] = id;
     }
     ringd_sync(&block);
-    RINGD_FOR (&block, n, who.k) {
+    RINGD_FOR (&block, n, info.k) {
         if (nth_best(best, n) == no_entry)
             break;
         if (m.reply_ids && m.reply_scores) {
             m.reply_ids[n] = m.ids[n];
             m.reply_scores[n] = score_of(nth_best(best, n));
         } else {
-            RINGD_FAIL(batch, who.message, RINGD_E_TOO_BIG);
+            RINGD_FAIL(batch, info.message, RINGD_E_TOO_BIG);
         }
     }
 }
 
 /* For a block. Answers a query, or leaves it to the direct scan. */
 template <class Scan>
-RINGD_FN void conclude(const ringd_ctx *ctx, const pass &p, uint32_t query, query_batch batch)
+RINGD_FN void finish_query(const ringd_ctx *ctx, const pass &p, uint32_t query, query_batch batch)
 {
     ringd_ctx block = ringd_block(ctx);
     workspace &work = work_of(ctx);
-    asker &who = desk_of(ctx).askers[query];
-    const ranking best = {merging_of(ctx).best, who.keep, &who.lock};
+    query_info &info = scratch_of(ctx).infos[query];
+    const ranking best = {merge_area_of(ctx).best, info.keep, &info.lock};
 
-    if (who.k) {
+    if (info.k) {
         merge(ctx, p, query, best);
-        if (Scan::exact || settle(ctx, batch, who, best)) {
-            reply(ctx, batch, who, best);
+        if (Scan::exact || rescore_shortlist(ctx, batch, info, best)) {
+            reply(ctx, batch, info, best);
             return;
         }
     }
     RINGD_ONCE (&block) {
         if (Scan::exact)
-            RINGD_FAIL(batch, who.message, who.refusal ? who.refusal : bad_k);
+            RINGD_FAIL(batch, info.message, info.status ? info.status : bad_k);
         else
-            work.retries[ringd_atomic_add(&work.retry_count, 1)] = who.message;
+            work.retries[ringd_atomic_add(&work.retry_count, 1)] = info.message;
     }
 }
 
@@ -171,18 +174,18 @@ RINGD_FN void run_passes(const ringd_ctx *ctx, query_batch batch, uint32_t count
     const uint32_t width = queries_that_fit(Scan::vector_bytes, ranking_room);
 
     for (uint32_t first = 0; first < count; first += width) {
-        const pass p = {least(count - first, width), Scan::vector_bytes, ranking_room,
+        const pass p = {min_of(count - first, width), Scan::vector_bytes, ranking_room,
                         rows_used(ctx)};
 
         if (first)
             ringd_sync(ctx); /* the last pass's candidates have been read */
 
-        const route way = set_out(ctx, p, Scan::tile_rows);
+        const tile_range range = start_range(ctx, p, Scan::tile_rows);
 
         for (uint32_t query = warp_index(ctx); query < p.queries; query += block_warps)
-            seat<Scan>(ctx, p, query, batch, message_at(first + query));
+            add_query<Scan>(ctx, p, query, batch, message_at(first + query));
         ringd_sync(&block);
-        Scan::run(ctx, p, way);
+        Scan::run(ctx, p, range);
         ringd_sync(&block);
 
         for (uint32_t query = warp_index(ctx); query < p.queries; query += block_warps) {
@@ -193,12 +196,12 @@ RINGD_FN void run_passes(const ringd_ctx *ctx, query_batch batch, uint32_t count
                 candidates_of(ctx, p, query, ringd_block_index(ctx))[n] = nth_best(own, n);
         }
         RINGD_ONCE (&block)
-            desk_of(ctx).passes++;
+            scratch_of(ctx).passes++;
         ringd_sync(ctx);
 
         for (uint32_t query = ringd_block_index(ctx); query < p.queries;
              query += ringd_block_count(ctx)) {
-            conclude<Scan>(ctx, p, query, batch);
+            finish_query<Scan>(ctx, p, query, batch);
             ringd_sync(&block);
         }
     }
@@ -215,7 +218,7 @@ RINGD_FN uint32_t answer_from_shortlists(const ringd_ctx *ctx, query_batch batch
         work_of(ctx).retry_count = 0;
 #pragma unroll 1
     RINGD_FOR (&warp, i, batch.count)
-        k = max(k, least(RINGD_IN(batch, i)->k, max_k));
+        k = max(k, min_of(RINGD_IN(batch, i)->k, max_k));
     run_passes<Scan>(ctx, batch, batch.count, Scan::keep_for(ringd_max(&warp, k)),
                      [](uint32_t i) { return i; });
     ringd_sync(ctx);
@@ -225,7 +228,7 @@ RINGD_FN uint32_t answer_from_shortlists(const ringd_ctx *ctx, query_batch batch
 /* Collective. */
 RINGD_FN void answer(const ringd_ctx *ctx, query_batch batch)
 {
-    const bool many = has_tensor_scan && batch.count >= tensor_least_queries;
+    const bool many = has_tensor_scan && batch.count >= tensor_min_queries;
     uint32_t left = batch.count;
 
     if constexpr (has_tensor_scan)

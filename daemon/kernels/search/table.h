@@ -7,7 +7,7 @@ namespace search
 {
 
 /* A slot holds a place in `ids` plus 1, or one of these. Some slot is always empty. */
-constexpr uint32_t empty_slot = 0, vacated_slot = 0xffffffffu;
+constexpr uint32_t empty_slot = 0, tombstone = 0xffffffffu;
 
 struct id_table {
     uint32_t *slots;
@@ -36,7 +36,7 @@ SEARCH_COLD uint32_t &slot_of(const id_table &table, uint64_t id)
     for (uint64_t slot = home_slot(table, id);; slot = next_slot(table, slot)) {
         uint32_t held = table.slots[slot];
 
-        if (held == empty_slot || (held != vacated_slot && table.ids[held - 1] == id))
+        if (held == empty_slot || (held != tombstone && table.ids[held - 1] == id))
             return table.slots[slot];
     }
 }
@@ -57,7 +57,7 @@ SEARCH_COLD void enter(const id_table &table, uint32_t place)
 
         if (held == empty_slot)
             return;
-        if (held != vacated_slot && table.ids[held - 1] == id) {
+        if (held != tombstone && table.ids[held - 1] == id) {
             ringd_atomic_max(&table.slots[slot], place + 1);
             return;
         }
@@ -73,7 +73,7 @@ SEARCH_COLD void fill(const ringd_ctx *ctx, const id_table &table, uint32_t coun
     ringd_sync(ctx);
     RINGD_FOR (ctx, place, count) {
         enter(table, place);
-        note_step(ctx, place / ringd_size(ctx));
+        report_step(ctx, place / ringd_size(ctx));
     }
     ringd_sync(ctx);
 }
@@ -90,7 +90,7 @@ RINGD_FN void refill_row_table(const ringd_ctx *ctx)
 {
     fill(ctx, row_table(ctx), rows_used(ctx));
     RINGD_ONCE (ctx)
-        work_of(ctx).vacated = 0;
+        work_of(ctx).tombstones = 0;
     ringd_sync(ctx);
 }
 

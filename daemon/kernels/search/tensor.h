@@ -1,7 +1,7 @@
 /*
  * The scan for many queries of f16 rows, on tensor cores. It rounds the queries to f16, so it only
- * makes a shortlist: it ranks rows by a ceiling, which the direct scan's merit cannot exceed, and
- * keeps a few more than k.
+ * makes a shortlist: it ranks rows by an upper bound of the direct scan's value, and keeps a few
+ * more than k.
  */
 #pragma once
 
@@ -10,16 +10,16 @@
 namespace search
 {
 
-/* Fewer queries than this cost the direct scan no more than its wait for memory. */
-constexpr uint32_t tensor_least_queries = 3;
+/* With fewer queries the direct scan is limited by memory alone, so tensor cores gain nothing. */
+constexpr uint32_t tensor_min_queries = 3;
 
 /* The 16-byte loads that a lane has in flight. More make the whole kernel spill registers. */
 constexpr uint32_t tensor_loads = 6;
 
 constexpr bool has_tensor_scan = RINGD_GPU && sizeof(element) == 2 && dim >= 16;
 
-/* More spares cost more insertions, and fewer send more queries to the direct scan after all. */
-RINGD_FN constexpr uint32_t with_spares(uint32_t k)
+/* A longer shortlist costs more insertions; a shorter one sends more queries to the direct scan. */
+RINGD_FN constexpr uint32_t shortlist_size(uint32_t k)
 {
     return k + 6 + k / 8;
 }
@@ -43,7 +43,7 @@ struct tensor_scan {
     /* With a spare piece after each pair, the two pairs that are read at once share no bank. */
     static constexpr uint32_t vector_bytes = pieces * sizeof(piece) + sizeof(piece) / 2;
     static constexpr uint32_t groups =
-        divide_up(queries_that_fit(vector_bytes, with_spares(1)), 16);
+        divide_up(queries_that_fit(vector_bytes, shortlist_size(1)), 16);
 
     /* For each half of the tile, as multiply() leaves them. */
     struct group_products {
@@ -53,7 +53,7 @@ struct tensor_scan {
     /* The four rows whose products a lane gets. */
     struct own_rows {
         uint32_t first;
-        uint32_t real; /* a bit for each that the index has */
+        uint32_t valid; /* a bit for each that the index has */
         float norms[4];
         uint64_t tags[4];
     };
@@ -62,7 +62,7 @@ struct tensor_scan {
     static constexpr float scaled_length = 0x1p14f;
 
     /*
-     * Bounds on f32 rounding: in the direct scan and in the ceiling itself, and with a tensor
+     * Bounds on f32 rounding: in the direct scan and in upper_bound() itself, and with a tensor
      * core's sum, which may lose a last place for each term.
      */
     static constexpr float rounding = 64 * FLT_EPSILON;
@@ -70,12 +70,12 @@ struct tensor_scan {
 
     RINGD_FN uint32_t keep_for(uint32_t k)
     {
-        return with_spares(k);
+        return shortlist_size(k);
     }
 
     /* For a warp. Writes a query in f16. False if it is so long or short that the bounds fail. */
     RINGD_FN bool prepare(const ringd_ctx *ctx, const pass &p, uint32_t query, const float *vector,
-                          asker &who)
+                          query_info &info)
     {
         ringd_ctx warp = ringd_warp(ctx);
         element *words = (element *)vector_of(ctx, p, query / 2 * 2) + query % 2 * 2;
@@ -84,27 +84,28 @@ struct tensor_scan {
         for_components<dim>(ctx, vector, [&](uint32_t, float x) { squares += x * x; });
         squares = ringd_sum(&warp, squares);
 
-        const float length = sqrtf(squares), stretch = scaled_length / length;
+        const float length = sqrtf(squares), factor = scaled_length / length;
 
         for_components<pieces * piece_elements>(ctx, vector, [&](uint32_t i, float x) {
-            element rounded = x * stretch;
-            float error = x * stretch - (float)rounded;
+            element rounded = x * factor;
+            float error = x * factor - (float)rounded;
 
             words[i / 2 * 4 + i % 2] = rounded;
             lost += error * error;
         });
-        who.gain = (by_cosine ? 1 : length) / scaled_length;
-        who.slack = who.gain * (sqrtf(ringd_sum(&warp, lost)) + sum_rounding * scaled_length);
-        who.square = squares * (1 - sum_rounding);
+        info.scale = (by_cosine ? 1 : length) / scaled_length;
+        info.error_bound =
+            info.scale * (sqrtf(ringd_sum(&warp, lost)) + sum_rounding * scaled_length);
+        info.norm_squared = squares * (1 - sum_rounding);
         return squares > 1e-24f && squares < 1e24f;
     }
 
-    /* What rounding the query lost adds at most its length times the row's, `norm`. */
-    RINGD_FN float ceiling(const asker &who, float product, float norm)
+    /* The error of the product is at most the length of the query's rounding error times `norm`. */
+    RINGD_FN float upper_bound(const query_info &info, float product, float norm)
     {
-        float dot = who.gain * product + who.slack * norm;
+        float dot = info.scale * product + info.error_bound * norm;
 
-        return by_distance              ? 2 * dot - (1 - rounding) * norm * norm - who.square
+        return by_distance              ? 2 * dot - (1 - rounding) * norm * norm - info.norm_squared
                : by_cosine && norm != 0 ? __fdividef(dot, norm)
                                         : dot;
     }
@@ -114,8 +115,8 @@ struct tensor_scan {
                                 group_products (&products)[groups])
     {
         const uint32_t lane = lane_index(ctx), last_pair = (p.queries - 1) / 2;
-        const element *rows[2] = {row_at(ctx, least(first + lane / 4, p.used - 1)),
-                                  row_at(ctx, least(first + lane / 4 + 8, p.used - 1))};
+        const element *rows[2] = {row_at(ctx, min_of(first + lane / 4, p.used - 1)),
+                                  row_at(ctx, min_of(first + lane / 4 + 8, p.used - 1))};
 
 #pragma unroll 1
         for (uint32_t step = 0; step < steps; step++) {
@@ -129,7 +130,7 @@ struct tensor_scan {
                     held[s][half] = load_piece<pieces>(rows[half], at + 4 * s);
 #pragma unroll
             for (uint32_t g = 0; g < groups; g++) {
-                const void *pair = vector_of(ctx, p, 2 * least(8 * g + lane / 4, last_pair));
+                const void *pair = vector_of(ctx, p, 2 * min_of(8 * g + lane / 4, last_pair));
 
                 if (g && 16 * g >= p.queries)
                     break;
@@ -151,91 +152,92 @@ struct tensor_scan {
 
     /*
      * For a warp. Offers a lane's rows to its pair of queries, of which `query` is the first. The
-     * same instructions serve for `sampling`, so that a row's ceiling is the same both times.
+     * same instructions serve for `sampling`, so that a row's bound is the same both times.
      */
     RINGD_FN void offer_group(const ringd_ctx *ctx, const pass &p, uint32_t query,
                               const own_rows &rows, const group_products &products, bool sampling)
     {
-        float ceilings[8]; /* four rows for one query, then for the other */
-        uint32_t hopeful = 0;
+        float bounds[8]; /* four rows for one query, then for the other */
+        uint32_t pending = 0;
 
 #pragma unroll
         for (uint32_t i = 0; i < 8; i += 4) {
-            const uint32_t known = least(query + i / 4, p.queries - 1);
-            const asker &who = desk_of(ctx).askers[known];
-            const float bar = merit_of(bar_of(ranking_of(ctx, p, known)));
-            uint32_t open = known == query + i / 4 && who.k ? rows.real : 0;
+            const uint32_t known = min_of(query + i / 4, p.queries - 1);
+            const query_info &info = scratch_of(ctx).infos[known];
+            const float threshold = value_of(threshold_of(ranking_of(ctx, p, known)));
+            uint32_t open = known == query + i / 4 && info.k ? rows.valid : 0;
 
-            if (who.tag != any_tag) {
+            if (info.tag != any_tag) {
 #pragma unroll
                 for (uint32_t n = 0; n < 4; n++)
-                    open &= ~((uint32_t)(rows.tags[n] != who.tag) << n);
+                    open &= ~((uint32_t)(rows.tags[n] != info.tag) << n);
             }
 #pragma unroll
             for (uint32_t n = 0; n < 4; n++) {
-                ceilings[i + n] = ceiling(who, products.sums[n / 2][i / 2 + n % 2], rows.norms[n]);
-                if (ceilings[i + n] < bar)
+                bounds[i + n] =
+                    upper_bound(info, products.sums[n / 2][i / 2 + n % 2], rows.norms[n]);
+                if (bounds[i + n] < threshold)
                     open &= ~(1u << n);
             }
             if (!sampling) {
-                hopeful |= open << i;
+                pending |= open << i;
             } else if (open) {
                 float best = -FLT_MAX;
 
 #pragma unroll
                 for (uint32_t n = 0; n < 4; n++)
-                    best = open >> n & 1 ? fmaxf(best, ceilings[i + n]) : best;
+                    best = open >> n & 1 ? fmaxf(best, bounds[i + n]) : best;
                 if (best > -FLT_MAX)
                     note_sample(ctx, known, best);
             }
         }
-        while (uint32_t waiting = lanes_where(hopeful)) {
-            const uint32_t next = lowest_bit(hopeful), wanted = query + next / 4;
+        while (uint32_t waiting = lanes_where(pending)) {
+            const uint32_t next = lowest_bit(pending), wanted = query + next / 4;
             const uint32_t chosen = from_lane(wanted, lowest_bit(waiting));
-            const bool turn = hopeful && wanted == chosen;
+            const bool is_mine = pending && wanted == chosen;
             float top = 0;
 
 #pragma unroll
             for (uint32_t i = 0; i < 8; i++)
-                top = i == next ? ceilings[i] : top;
+                top = i == next ? bounds[i] : top;
             offer(ctx, ranking_of(ctx, p, chosen),
-                  turn ? make_entry(top, nth_row(rows, next % 4)) : no_entry);
-            if (turn)
-                hopeful &= hopeful - 1;
+                  is_mine ? make_entry(top, nth_row(rows, next % 4)) : no_entry);
+            if (is_mine)
+                pending &= pending - 1;
         }
     }
 
-    /* Collective. Each warp offers the rows of its route to each query's ranking. */
-    RINGD_FN void run(const ringd_ctx *ctx, const pass &p, const route &way)
+    /* Collective. Each warp offers the rows of its tiles to each query's ranking. */
+    RINGD_FN void run(const ringd_ctx *ctx, const pass &p, const tile_range &range)
     {
         const bool filtered = has_filter(ctx, p);
-        const uint32_t lane = lane_index(ctx), sampled = sample_tiles(ctx, p, way);
+        const uint32_t lane = lane_index(ctx), sampled = sample_tiles(ctx, p, range);
 
 #pragma unroll 1
-        for (uint32_t turn = 0; turn < sampled + way.tiles; turn++) {
-            const uint32_t i = turn < sampled ? turn : turn - sampled;
+        for (uint32_t iteration = 0; iteration < sampled + range.tiles; iteration++) {
+            const uint32_t i = iteration < sampled ? iteration : iteration - sampled;
 
-            if (sampled && turn == sampled)
-                raise_bars(ctx, p);
+            if (sampled && iteration == sampled)
+                seed_thresholds(ctx, p);
 
-            own_rows rows = {first_row(way, i) + lane % 4 * 2};
+            own_rows rows = {first_row(range, i) + lane % 4 * 2};
             group_products products[groups] = {};
 
-            prefetch_tile(ctx, p, way, i + way.lead);
+            prefetch_tile(ctx, p, range, i + range.prefetch_distance);
 #pragma unroll
             for (uint32_t n = 0; n < 4; n++) {
-                rows.real |= (uint32_t)(nth_row(rows, n) < p.used) << n;
-                rows.norms[n] = RINGD_STATE(ctx, norms)[least(nth_row(rows, n), p.used - 1)];
+                rows.valid |= (uint32_t)(nth_row(rows, n) < p.used) << n;
+                rows.norms[n] = RINGD_STATE(ctx, norms)[min_of(nth_row(rows, n), p.used - 1)];
             }
-            multiply_tile(ctx, p, first_row(way, i), products);
+            multiply_tile(ctx, p, first_row(range, i), products);
 #pragma unroll
             for (uint32_t n = 0; n < 4; n++) /* only now are there registers to spare */
                 if (filtered)
-                    rows.tags[n] = RINGD_STATE(ctx, tags)[least(nth_row(rows, n), p.used - 1)];
+                    rows.tags[n] = RINGD_STATE(ctx, tags)[min_of(nth_row(rows, n), p.used - 1)];
 
 #pragma unroll 1
             for (uint32_t query = 0; query < p.queries; query += 16) {
-                offer_group(ctx, p, query + lane / 4 * 2, rows, products[0], turn < sampled);
+                offer_group(ctx, p, query + lane / 4 * 2, rows, products[0], iteration < sampled);
 #pragma unroll
                 for (uint32_t g = 1; g < groups; g++) /* registers cannot be indexed */
                     products[g - 1] = products[g];

@@ -15,8 +15,8 @@ struct alignas(16) piece {
 #if RINGD_GPU
 
 /*
- * For what queries do not run. Inlined into the dispatch loop, it would take much longer to
- * compile, and its loop invariants would take the scans' registers.
+ * Marks a function that queries do not call. Inlined into the dispatch loop, it would take much
+ * longer to compile, and its loop invariants would take the scans' registers.
  */
 #define SEARCH_COLD static __device__ __noinline__
 
@@ -47,7 +47,7 @@ RINGD_FN void block_fence()
 }
 
 /* For data that is read once. Not `.nc`, since this kernel also writes the rows. */
-RINGD_FN piece stream(const void *from)
+RINGD_FN piece load_streaming(const void *from)
 {
     piece p;
 
@@ -120,7 +120,7 @@ RINGD_FN void block_fence()
 {
 }
 
-RINGD_FN piece stream(const void *from)
+RINGD_FN piece load_streaming(const void *from)
 {
     return *(const piece *)from;
 }

@@ -20,19 +20,19 @@ enum : uint32_t {
 };
 
 /* In `norms`, while a row is being removed. */
-constexpr float doomed_norm = -1;
+constexpr float removed_norm = -1;
 
-struct tally {
+struct prefix_sum {
     uint32_t before, total;
 };
 
 /* A barrier. Sums a number over the threads before this one, and over all. */
-SEARCH_COLD tally add_up(const ringd_ctx *ctx, uint32_t own)
+SEARCH_COLD prefix_sum add_up(const ringd_ctx *ctx, uint32_t own)
 {
     ringd_ctx block = ringd_block(ctx);
     uint32_t *thread_counts = (uint32_t *)ringd_scratch(ctx);
     uint32_t *block_counts = work_of(ctx).block_counts;
-    tally sums = {};
+    prefix_sum sums = {};
 
     thread_counts[ringd_rank(&block)] = own;
     ringd_sync(&block);
@@ -59,35 +59,35 @@ RINGD_FN uint32_t grid_total(const ringd_ctx *ctx, uint32_t own)
 
 /*
  * A barrier. Calls take(i, j) for the j-th of the numbers i below n that are `chosen`, and returns
- * how many are. A shared counter would be shorter, but the order of rows would then differ from one
- * run to the next, and it breaks ties.
+ * how many are. An atomic counter would be simpler, but the order of rows would then differ from
+ * one run to the next, and that order decides between equal scores.
  */
 template <class Chosen, class Take>
-RINGD_FN uint32_t number_off(const ringd_ctx *ctx, uint32_t n, Chosen chosen, Take take)
+RINGD_FN uint32_t enumerate_if(const ringd_ctx *ctx, uint32_t n, Chosen chosen, Take take)
 {
     const uint32_t share = divide_up(n, ringd_size(ctx));
-    const uint32_t first = least(ringd_rank(ctx) * share, n), end = least(first + share, n);
+    const uint32_t first = min_of(ringd_rank(ctx) * share, n), end = min_of(first + share, n);
     uint32_t own = 0;
 
 #pragma unroll 1
     for (uint32_t i = first; i < end; i++) {
         own += chosen(i);
-        note_step(ctx, i);
+        report_step(ctx, i);
     }
 
-    tally sums = add_up(ctx, own);
+    prefix_sum sums = add_up(ctx, own);
 
 #pragma unroll 1
     for (uint32_t i = first; own && i < end; i++) {
         if (chosen(i))
             take(i, sums.before++);
-        note_step(ctx, i);
+        report_step(ctx, i);
     }
     ringd_sync(ctx);
     return sums.total;
 }
 
-/* What `used` becomes with a change. Made a second time, the change leaves it so. */
+/* What `used` becomes with a change. Replaying the change gives the same result. */
 RINGD_FN uint64_t length_after(const journal &change, uint64_t length)
 {
     uint64_t flags = length & ~RINGD_LENGTH_ROWS;
@@ -218,12 +218,12 @@ SEARCH_COLD bool store_staged_rows(const ringd_ctx *ctx, uint32_t count, bool ke
     const uint32_t used = rows_used(ctx);
 
     /* The table has twice `capacity` slots, so this keeps a quarter of them empty. */
-    if (work.vacated > capacity / 2)
+    if (work.tombstones > capacity / 2)
         refill_row_table(ctx);
 
     const id_table rows = row_table(ctx), given = request_table(ctx, work.change.ids, count);
     auto row_of = [&](uint32_t i) { return find(rows, given.ids[i]); };
-    uint32_t added = number_off(
+    uint32_t added = enumerate_if(
         ctx, count, [&](uint32_t i) { return !is_repeated_later(given, i) && row_of(i) == no_row; },
         [&](uint32_t i, uint32_t j) {
             moves[j] = {i, used + j};
@@ -232,7 +232,7 @@ SEARCH_COLD bool store_staged_rows(const ringd_ctx *ctx, uint32_t count, bool ke
     if (added > capacity - used)
         return false;
 
-    uint32_t replaced = number_off(
+    uint32_t replaced = enumerate_if(
         ctx, count, [&](uint32_t i) { return !is_repeated_later(given, i) && row_of(i) != no_row; },
         [&](uint32_t i, uint32_t j) {
             const uint32_t row = row_of(i);
@@ -249,8 +249,8 @@ SEARCH_COLD bool store_staged_rows(const ringd_ctx *ctx, uint32_t count, bool ke
     return true;
 }
 
-/* A barrier. Removes the first `count` rows of `doomed`, and fills the holes from the end. */
-SEARCH_COLD void discard_doomed(const ringd_ctx *ctx, uint32_t count)
+/* A barrier. Removes the first `count` rows of `to_remove`, and fills the holes from the end. */
+SEARCH_COLD void discard_listed(const ringd_ctx *ctx, uint32_t count)
 {
     workspace &work = work_of(ctx);
     move *moves = work.change.moves;
@@ -259,19 +259,19 @@ SEARCH_COLD void discard_doomed(const ringd_ctx *ctx, uint32_t count)
     const uint32_t left = rows_used(ctx) - count;
 
     RINGD_FOR (ctx, i, count) {
-        uint32_t row = work.doomed[i], &slot = slot_of(rows, rows.ids[row]);
+        uint32_t row = work.to_remove[i], &slot = slot_of(rows, rows.ids[row]);
 
         if (slot == row + 1) /* else a later row of a loaded file has its id */
-            slot = vacated_slot;
-        norms[row] = doomed_norm;
+            slot = tombstone;
+        norms[row] = removed_norm;
     }
 
-    uint32_t holes = number_off(
-        ctx, count, [&](uint32_t i) { return work.doomed[i] < left; },
-        [&](uint32_t i, uint32_t j) { moves[j].to = work.doomed[i]; });
+    uint32_t holes = enumerate_if(
+        ctx, count, [&](uint32_t i) { return work.to_remove[i] < left; },
+        [&](uint32_t i, uint32_t j) { moves[j].to = work.to_remove[i]; });
 
-    number_off(
-        ctx, count, [&](uint32_t i) { return norms[left + i] != doomed_norm; },
+    enumerate_if(
+        ctx, count, [&](uint32_t i) { return norms[left + i] != removed_norm; },
         [&](uint32_t i, uint32_t j) { moves[j].from = left + i; });
     commit(ctx, copy_own_rows, holes, left);
     RINGD_FOR (ctx, j, holes) {
@@ -281,7 +281,7 @@ SEARCH_COLD void discard_doomed(const ringd_ctx *ctx, uint32_t count)
         norms[m.to] = norms[m.from];
     }
     RINGD_ONCE (ctx)
-        work.vacated += count;
+        work.tombstones += count;
     ringd_sync(ctx);
 }
 
@@ -289,13 +289,13 @@ SEARCH_COLD void discard_doomed(const ringd_ctx *ctx, uint32_t count)
 SEARCH_COLD void discard_ids(const ringd_ctx *ctx, const uint64_t *ids, uint32_t count)
 {
     const id_table rows = row_table(ctx), given = request_table(ctx, ids, count);
-    uint32_t found = number_off(
+    uint32_t found = enumerate_if(
         ctx, count,
         [&](uint32_t i) { return !is_repeated_later(given, i) && find(rows, ids[i]) != no_row; },
-        [&](uint32_t i, uint32_t j) { work_of(ctx).doomed[j] = find(rows, ids[i]); });
+        [&](uint32_t i, uint32_t j) { work_of(ctx).to_remove[j] = find(rows, ids[i]); });
 
     if (found)
-        discard_doomed(ctx, found);
+        discard_listed(ctx, found);
 }
 
 /* Removes the rows that are `unwanted`, up to max_moves with each change. */
@@ -305,12 +305,12 @@ RINGD_FN void discard_where(const ringd_ctx *ctx, Unwanted unwanted)
     uint32_t found;
 
     do {
-        found = number_off(ctx, rows_used(ctx), unwanted, [&](uint32_t row, uint32_t j) {
+        found = enumerate_if(ctx, rows_used(ctx), unwanted, [&](uint32_t row, uint32_t j) {
             if (j < max_moves)
-                work_of(ctx).doomed[j] = row;
+                work_of(ctx).to_remove[j] = row;
         });
         if (found)
-            discard_doomed(ctx, least(found, max_moves));
+            discard_listed(ctx, min_of(found, max_moves));
         if (found > max_moves && ringd_rank(ctx) == 0)
             ringd_progress(ctx);
     } while (found > max_moves);

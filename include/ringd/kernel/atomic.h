@@ -28,7 +28,7 @@ struct identity {
     typedef T type;
 };
 template <class T>
-using same = typename identity<T>::type;
+using non_deduced = typename identity<T>::type;
 
 template <class To, class From>
 RINGD_FN To bit_cast(From value)
@@ -46,7 +46,7 @@ constexpr bool is_float = (T)0.5 != (T)0;
 } // namespace rd
 
 template <class T>
-RINGD_FN T ringd_atomic_add(T *word, rd::same<T> value)
+RINGD_FN T ringd_atomic_add(T *word, rd::non_deduced<T> value)
 {
     if constexpr (rd::is_float<T>)
         return rd::fetch_add(word, value);
@@ -55,21 +55,21 @@ RINGD_FN T ringd_atomic_add(T *word, rd::same<T> value)
 }
 
 template <class T>
-RINGD_FN T ringd_atomic_or(T *word, rd::same<T> value)
+RINGD_FN T ringd_atomic_or(T *word, rd::non_deduced<T> value)
 {
     static_assert(!rd::is_float<T>, "ringd_atomic_or takes integers");
     return (T)rd::fetch_or((rd::bits_of<T> *)word, (rd::bits_of<T>)value);
 }
 
 template <class T>
-RINGD_FN T ringd_atomic_and(T *word, rd::same<T> value)
+RINGD_FN T ringd_atomic_and(T *word, rd::non_deduced<T> value)
 {
     static_assert(!rd::is_float<T>, "ringd_atomic_and takes integers");
     return (T)rd::fetch_and((rd::bits_of<T> *)word, (rd::bits_of<T>)value);
 }
 
 template <class T>
-RINGD_FN T ringd_atomic_exchange(T *word, rd::same<T> value)
+RINGD_FN T ringd_atomic_exchange(T *word, rd::non_deduced<T> value)
 {
     typedef rd::bits_of<T> bits;
 
@@ -78,7 +78,7 @@ RINGD_FN T ringd_atomic_exchange(T *word, rd::same<T> value)
 
 /* Stores `value` if the word has the bits of `expected`. */
 template <class T>
-RINGD_FN T ringd_atomic_cas(T *word, rd::same<T> expected, rd::same<T> value)
+RINGD_FN T ringd_atomic_cas(T *word, rd::non_deduced<T> expected, rd::non_deduced<T> value)
 {
     typedef rd::bits_of<T> bits;
 
@@ -100,7 +100,7 @@ namespace rd
 
 /* Stores `value` for as long as it is `better` than the word. */
 template <class T, class Better>
-RINGD_FN T improve(T *word, T value, Better better)
+RINGD_FN T replace_if_better(T *word, T value, Better better)
 {
     T old = peek(word);
 
@@ -117,15 +117,15 @@ RINGD_FN T improve(T *word, T value, Better better)
 } // namespace rd
 
 template <class T>
-RINGD_FN T ringd_atomic_min(T *word, rd::same<T> value)
+RINGD_FN T ringd_atomic_min(T *word, rd::non_deduced<T> value)
 {
-    return rd::improve(word, value, [](T a, T b) { return a < b; });
+    return rd::replace_if_better(word, value, [](T a, T b) { return a < b; });
 }
 
 template <class T>
-RINGD_FN T ringd_atomic_max(T *word, rd::same<T> value)
+RINGD_FN T ringd_atomic_max(T *word, rd::non_deduced<T> value)
 {
-    return rd::improve(word, value, [](T a, T b) { return a > b; });
+    return rd::replace_if_better(word, value, [](T a, T b) { return a > b; });
 }
 
 #endif

@@ -31,11 +31,11 @@ struct message {
     uint8_t *out; /* a reply_head lies just before it */
     uint64_t key;
     int32_t status;
-    int32_t trouble;                 /* a checked helper's finding, which overrides `status` */
+    int32_t trouble;                 /* from a bounds check; it overrides `status` */
     uint32_t dropped;                /* a bit for each per-key state */
     uint32_t entry[state_count + 1]; /* where its key's value is, in each per-key state */
 #if RINGD_HAS_FORWARDS
-    uint32_t route; /* that it goes on by, plus 1 */
+    uint32_t route; /* the route that it is forwarded by, plus 1 */
     uint64_t next_key;
 #endif
 };
@@ -54,7 +54,7 @@ struct alignas(16) reply_head {
 
 constexpr uint32_t max_blocks = 8192;
 
-/* Device memory through which the blocks of a grid meet. */
+/* Device memory for the grid's barrier and reductions. */
 struct meeting {
     alignas(128) uint32_t barrier;
     alignas(128) uint64_t partials[2][max_blocks];

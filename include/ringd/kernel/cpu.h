@@ -99,7 +99,7 @@ RINGD_FN void relax()
     sched_yield();
 }
 
-/* These order more than their GPU twins do: it is nearly free, and sanitizers can follow it. */
+/* These order more than those of cuda.h: it is nearly free, and sanitizers can follow it. */
 template <class T>
 RINGD_FN T load(const T *word)
 {

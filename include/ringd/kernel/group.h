@@ -44,7 +44,7 @@ RINGD_FN uint64_t ringd_clock_ns()
 namespace rd
 {
 
-/* The dispatch loop defines this, in loop.h. */
+/* The dispatch loop defines this, in handlers.h. */
 RINGD_FN void report_progress(const ringd_ctx *ctx);
 
 } // namespace rd
@@ -186,7 +186,7 @@ RINGD_FN size_t copy_words(const ringd_ctx *ctx, void *to, const void *from, siz
     return words * sizeof(Word);
 }
 
-/* For places that are equally far into a wide word, as spans after like fields are. */
+/* For a source and a destination with the same offset from a 16-byte boundary. */
 RINGD_FN size_t copy_wide(const ringd_ctx *ctx, uint8_t *to, const uint8_t *from, size_t bytes)
 {
     uint32_t head = -(uint32_t)(size_t)to % sizeof(wide_word);

@@ -115,15 +115,15 @@ RINGD_FN T *reserve_alone(Reply *out, ringd_span_of<T> &span, uint64_t n)
     return grow(out, span, n, used, split, true);
 }
 
-/* Where a bad index lands. */
+/* What a bad index refers to, so that it damages nothing. */
 template <class T>
-__device__ T nowhere;
+__device__ T dummy_element;
 
 template <class T>
-struct plain : identity<T> {
+struct without_const : identity<T> {
 };
 template <class T>
-struct plain<const T> : identity<T> {
+struct without_const<const T> : identity<T> {
 };
 
 template <class T>
@@ -135,7 +135,7 @@ RINGD_FN T &at(const ringd_ctx *ctx, T *elements, uint64_t len, uint64_t i, cons
             if (!ctx->message || !ringd_atomic_exchange(&ctx->message->trouble, RINGD_E_BOUNDS))
                 printf("%s:%d: index %lld is outside %s, which has %llu elements\n", file, line,
                        (long long)i, name, (unsigned long long)len);
-            return nowhere<typename plain<T>::type>;
+            return dummy_element<typename without_const<T>::type>;
         }
     }
     return elements[i];

@@ -33,7 +33,7 @@
 
 /*
  * In the launch hook: whether state may have changed other than by handlers that ran to their end.
- * True at the first launch after a load, a `state put`, an engine's death or a device's renewal.
+ * True at the first launch after a load, a `state put` or an engine's death.
  */
 RINGD_FN bool ringd_state_is_new(const ringd_ctx *ctx)
 {
