@@ -39,7 +39,12 @@ LAYERS: dict[str, list[str]] = {
     "daemon/dispatch": ["daemon/dispatch/messaging"],
     "daemon/compiler/manifest": ["daemon/abi", "daemon/yaml", "proto/npy"],
     "daemon/compiler": ["daemon/compiler/manifest", "daemon/storage"],
-    "daemon/engine": ["daemon/storage", "proto/npy"],
+    "daemon/engine/device": ["daemon/abi"],
+    "daemon/engine/core": ["daemon/engine/device", "daemon/storage"],
+    "daemon/engine/faults": ["daemon/engine/core"],
+    "daemon/engine/messaging": ["daemon/engine/core"],
+    "daemon/engine/state": ["daemon/engine/messaging", "proto/npy"],
+    "daemon/engine": ["daemon/engine/faults", "daemon/engine/state"],
     "daemon/broker": ["daemon/storage", "daemon/yaml", "proto/nats"],
 }
 

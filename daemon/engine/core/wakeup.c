@@ -105,15 +105,15 @@ static void read_wakeup(struct rd_engine *engine, struct rd_lane *lane, bool wok
 /* Launches come first. A caller that shares our core then has it back while its kernel starts. */
 void rd_handle_wakeups(struct rd_engine *engine, struct rd_lane *const *lanes, unsigned count)
 {
-    const struct rd_lane *waker = NULL;
+    unsigned waker = count; /* the last lane that woke a kernel; `count` for none */
 
     for (unsigned i = 0; i < count; i++)
         if (rd_wake_for_lane(engine, lanes[i]))
-            waker = lanes[i];
-    if (waker && engine->beside_caller)
+            waker = i;
+    if (waker < count && engine->beside_caller)
         sched_yield();
     for (unsigned i = 0; i < count; i++)
-        read_wakeup(engine, lanes[i], lanes[i] == waker);
+        read_wakeup(engine, lanes[i], i == waker);
 }
 
 /*

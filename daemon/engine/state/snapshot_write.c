@@ -2,10 +2,10 @@
  * Writing snapshots, one at a time. daemon/storage has the format and the order of renames.
  *
  *   1. The kernel is stopped, and its state *captured*: copied on the device, after which the
- * kernel serves on. With no room for that, or no reason to serve on, it is read *in place*.
+ *      kernel serves on. With no room for that, or no reason to serve on, it is read *in place*.
  *   2. An I/O job creates a partial file and writes the head.
- *   3. The engine's thread reads a block from the device and a job writes it, again and again. So
- * the host holds one block, and only jobs wait for the disk.
+ *   3. The engine's thread reads a block from the device and a job writes it, again and again.
+ *      So the host holds one block, and only jobs wait for the disk.
  *   4. A last job syncs the file and renames it into place, or removes it after a failure.
  *
  * A *final* snapshot is one that no write follows, so the next start keeps its epoch. An *undo*
