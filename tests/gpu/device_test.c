@@ -53,16 +53,22 @@ SYSTEM_TEST(gpu, forty_small_kernels_are_resident_at_once_and_stop_one_by_one)
         cr_assert_str_eq(text_at(status, text("/kernels/%u/state", i)), "running");
 }
 
-SYSTEM_TEST(gpu, a_handler_may_use_raw_cuda_and_cooperative_groups)
+SYSTEM_TEST(gpu, a_handler_may_use_raw_cuda)
 {
     require_gpu();
-    daemon_start("raw", "cooperative");
+    daemon_start("raw");
     ASSERT_JSON(ringctl("call", "raw", "{\"every\": 8}"), "{'ballot': 16843009, 'ayes': 4}");
+}
+
+SYSTEM_TEST(gpu, a_handler_may_use_cooperative_groups)
+{
+    require_gpu();
+    daemon_start("cooperative");
     for (int round = 0; round < 3; round++)
         ASSERT_JSON(ringctl("call", "cooperative", "{}"), "{'arrived': 1536, 'saw_all': 1536}");
 }
 
-SYSTEM_TEST(gpu, ptx_is_loaded_as_well_as_cubins)
+SYSTEM_TEST(gpu, a_kernel_that_is_compiled_to_ptx_is_loaded_and_runs)
 {
     require_gpu();
     daemon_start(variant("scale", "compile: {cubin: false}"));
@@ -70,7 +76,7 @@ SYSTEM_TEST(gpu, ptx_is_loaded_as_well_as_cubins)
 }
 
 /* It needs a device of compute capability 8.9 or later. */
-SYSTEM_TEST(gpu, the_ada_preset_runs_on_later_devices_too)
+SYSTEM_TEST(gpu, the_ada_preset_runs_on_ada_and_later_devices)
 {
     require_gpu();
     daemon_start(variant("scale", "compile: {preset: ada}"));

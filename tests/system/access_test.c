@@ -50,7 +50,7 @@ SYSTEM_TEST(access, a_kernel_serves_only_the_users_and_groups_on_its_list)
     assert_verdict(0, NO_GROUP, RINGD_OK);
 }
 
-SYSTEM_TEST(access, a_reload_closes_the_lanes_that_it_no_longer_allows)
+SYSTEM_TEST(access, a_reload_closes_the_lanes_of_callers_that_are_no_longer_allowed)
 {
     ringd_queue *kept, *lost;
     const ringd_reply *reply;
@@ -82,7 +82,7 @@ SYSTEM_TEST(access, a_reload_closes_the_lanes_that_it_no_longer_allows)
     nng_close(socket);
 }
 
-SYSTEM_TEST(access, a_batch_is_judged_frame_by_frame)
+SYSTEM_TEST(access, access_is_decided_for_each_frame_of_a_batch)
 {
     struct bytes open = frame_of("'kernel': 'counter', 'key': 1", pack("[1]"));
     struct bytes closed = frame_of("'kernel': 'echo'", pack("['hi']"));
@@ -91,6 +91,7 @@ SYSTEM_TEST(access, a_batch_is_judged_frame_by_frame)
     nng_socket socket = wire_dial(address_of(TCP));
     struct frames replies = wire_exchange(socket, join(join(open, closed), open));
 
+    ASSERT_EQ(replies.count, 3);
     ASSERT_OK(replies.frame[0].status);
     assert_refused(replies.frame[1], RINGD_E_DENIED, "address 127.0.0.1 may not call 'echo'");
     ASSERT_OK(replies.frame[2].status);
@@ -174,6 +175,7 @@ SYSTEM_TEST(access, a_put_that_loses_its_right_halfway_changes_nothing)
     ringctl("reload");
     assert_refused(step(alice, "end", "{}"), RINGD_E_DENIED, "access.put_state");
     cr_assert(!strstr(daemon_log(), "store: put state"));
+    ASSERT_EQ(int_at(kernel_status("store"), "/writes"), 0);
     close(alice);
 }
 
@@ -191,7 +193,7 @@ SYSTEM_TEST(access, the_admin_socket_refuses_other_users_whatever_its_mode)
     nng_close(socket);
 }
 
-SYSTEM_TEST(access, a_callers_text_comes_back_as_plain_text)
+SYSTEM_TEST(access, an_error_never_repeats_a_callers_control_characters)
 {
     const char *const *payloads =
         LIST("{'kernel': '\\u001b[2J\\nringd: ready'}", "{'kernel': 'echo\\u0000x'}",

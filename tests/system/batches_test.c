@@ -137,6 +137,7 @@ SYSTEM_TEST(batches, a_stop_while_the_grid_gathers_leaves_no_block_behind)
     enough = temp_path("enough");
     pid_t crowd = start_worker(crowd_the_grid, 0);
 
+    EVENTUALLY(int_at(kernel_status("batches"), "/messages") > 0, "the callers never began");
     for (int i = 0; i < 60; i++) {
         ringctl("pause", "batches");
         ringctl("resume", "batches");

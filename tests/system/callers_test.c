@@ -220,7 +220,7 @@ SYSTEM_TEST(callers, scribbling_on_a_lane_harms_nobody_else)
         close_bare(&lanes[i]);
 }
 
-SYSTEM_TEST(callers, one_that_takes_no_replies_holds_up_nobody)
+SYSTEM_TEST(callers, a_caller_that_takes_no_replies_holds_up_nobody)
 {
     void *room;
 
@@ -229,6 +229,8 @@ SYSTEM_TEST(callers, one_that_takes_no_replies_holds_up_nobody)
     uint64_t sent = 0;
     for (; ringd_reserve(stuck, 4000, &room, 0) == RINGD_OK; sent++)
         submit_echo(stuck, 4000, sent);
+    ASSERT_STATUS(ringd_reserve(stuck, 4000, &room, 0), RINGD_E_FULL);
+    cr_assert_gt(sent, 0);
 
     assert_unharmed(open_queue(LANE, "echo"));
     for (uint64_t id = 0; id < sent; id++)
@@ -270,7 +272,7 @@ static void come_and_go(const char *const *addresses)
     }
 }
 
-SYSTEM_TEST(callers, many_come_and_go_and_leave_nothing_behind)
+SYSTEM_TEST(callers, callers_that_come_and_go_leave_no_descriptors_behind)
 {
     /* Room for what is opened on first use; a leak would be one for each caller. */
     enum {
@@ -303,7 +305,7 @@ static void vanish_in_three_ways(struct bytes frame)
     close(answered);
 }
 
-SYSTEM_TEST(callers, thousands_that_vanish_leave_the_heap_level)
+SYSTEM_TEST(callers, thousands_of_callers_that_vanish_leave_the_daemons_heap_level)
 {
     enum {
         WAVES = 60,

@@ -1,11 +1,6 @@
 /* A fault makes the engine fence every handler, and the speed returns once the cause has gone. */
 #include "tests/system/faults.h"
 
-static bool is_careful(void)
-{
-    return json_object_get_boolean(json_at(ringctl("status"), "/engine/careful"));
-}
-
 /* Returns how many engines it took to blame a read: one if they were careful, else two. */
 static int64_t engines_lost_to_a_crash(void)
 {
@@ -53,7 +48,8 @@ SYSTEM_TEST(careful, unloading_an_innocent_kernel_or_killing_the_engine_keeps_th
 SYSTEM_TEST(careful, the_fences_end_after_forget_ms_without_a_fault)
 {
     daemon_start_configured(
-        text("kernels: [\"%s\"]\nquarantine: {forget_ms: 200}\n", manifest("work")));
+        text("kernels: [\"%s\"]\nquarantine: {forget_ms: 2000}\n", manifest("work")));
     ASSERT_EQ(engines_lost_to_a_crash(), 2);
+    cr_assert(is_careful());
     EVENTUALLY(!is_careful(), "still careful");
 }

@@ -148,7 +148,7 @@ SYSTEM_TEST(cluster, the_load_spreads_and_every_call_has_an_outcome_as_a_daemon_
     nats_kill(servers[1]);
 }
 
-SYSTEM_TEST(cluster, a_daemon_that_stops_leaves_no_call_in_doubt)
+SYSTEM_TEST(cluster, a_daemon_that_stops_cleanly_leaves_no_call_through_nats_in_doubt)
 {
     servers[0] = servers[1] = servers[2] = nats_start("");
     for (unsigned i = 1; i < MEMBERS; i++) {

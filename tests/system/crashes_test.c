@@ -8,7 +8,7 @@ static const char *log_of_crash(const char *kernel, const char *type, const char
     return daemon_log();
 }
 
-SYSTEM_TEST(crashes, under_the_debug_preset_the_log_gives_the_address_and_the_line)
+SYSTEM_TEST(crashes, under_the_debug_preset_a_crash_is_logged_with_its_address_and_line)
 {
     const char *log = log_of_crash("crashing", "poke", "[4096]");
     const char *source = source_path("tests/system/kernels/crashing.cu");
@@ -25,13 +25,13 @@ SYSTEM_TEST(crashes, under_the_debug_preset_the_log_gives_the_address_and_the_li
     cr_assert(!strstr(log, ".work."), "%s", log);
 }
 
-SYSTEM_TEST(crashes, without_it_the_log_says_how_to_get_the_line)
+SYSTEM_TEST(crashes, without_the_debug_preset_the_log_of_a_crash_says_how_to_get_its_line)
 {
     ASSERT_MENTIONS(log_of_crash(variant("crashing", "compile: {}"), "poke", "[4096]"),
                     "`compile: {preset: debug}`");
 }
 
-SYSTEM_TEST(crashes, an_overflow_of_the_stack_has_its_line_too)
+SYSTEM_TEST(crashes, under_the_debug_preset_a_stack_overflow_is_logged_with_its_line)
 {
     if (on_gpu())
         skip_test("only the CPU engine gives lines");

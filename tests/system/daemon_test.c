@@ -1,4 +1,5 @@
 /* Starting and stopping ringd, and what its callers see of that. */
+#include "tests/system/harness/wire_client.h"
 #include "tests/system/harness/work.h"
 
 #include <sys/stat.h>
@@ -92,14 +93,14 @@ static const char *modes_under_umask(mode_t mask)
     return modes;
 }
 
-SYSTEM_TEST(daemon, permissions_do_not_depend_on_the_umask)
+SYSTEM_TEST(daemon, the_permissions_of_the_sockets_do_not_depend_on_the_umask)
 {
     const char *open = modes_under_umask(0), *closed = modes_under_umask(077);
 
     cr_assert_str_eq(open, closed, "%s under 000, %s under 077", open, closed);
 }
 
-SYSTEM_TEST(daemon, plain_tcp_off_loopback_needs_to_be_called_insecure)
+SYSTEM_TEST(daemon, plain_tcp_off_loopback_is_refused_unless_insecure_is_set)
 {
     /* --check binds nothing. */
     assert_refuses_to_start(run_ringd("--check", "--listen", "tcp://0.0.0.0:0"), "insecure");
@@ -144,7 +145,7 @@ SYSTEM_TEST(daemon, a_clean_stop_gives_each_request_in_flight_one_outcome)
         submit(waiting[via], NULL, &by, sizeof by);
         busy[via] = open_queue(via, "echo");
     }
-    ringctl("status"); /* by now the broker has the last of those */
+    EVENTUALLY(socket_messages_running() == 2, "the requests never arrived");
     EACH_TRANSPORT (via) {
         for (uint64_t id = 0; id < REQUESTS; id++)
             submit_echo(busy[via], 1000, id);
@@ -178,7 +179,7 @@ SYSTEM_TEST(daemon, callers_are_told_where_no_daemon_was_found)
     ASSERT_MENTIONS(ringctl_refused("status"), temp_path("run"));
 }
 
-SYSTEM_TEST(daemon, auto_names_its_engine_in_its_own_words)
+SYSTEM_TEST(daemon, a_daemon_that_chooses_its_own_backend_logs_the_choice_in_its_own_words)
 {
     const char *log = temp_path("ringd.log"), *config = write_text("ringd.yaml", "kernels: []\n");
     pid_t ringd = spawn(LIST(build_path("bin/ringd"), "--config", config), log, log);
@@ -214,7 +215,7 @@ SYSTEM_TEST(daemon, a_stop_just_after_an_engine_died_does_not_deny_that_a_write_
     ringd_close(watcher);
 }
 
-SYSTEM_TEST(daemon, a_state_directory_holds_the_cache_if_none_is_set)
+SYSTEM_TEST(daemon, the_state_directory_holds_the_compile_cache_if_none_is_set)
 {
     /* The kernel after the first makes it exit, once both have been to the compiler. */
     const char *config = text("kernels: [\"%s\", \"%s\"]\n", manifest("scale"),

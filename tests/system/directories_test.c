@@ -39,7 +39,7 @@ static const char *make_directory(const char *name, mode_t mode, uid_t owner)
     return path;
 }
 
-SYSTEM_TEST(directories, a_daemon_of_roots_refuses_other_users_and_says_how_to_let_them_in)
+SYSTEM_TEST(directories, a_daemon_run_by_root_refuses_other_users_and_says_how_to_let_them_in)
 {
     require_root_without_grant();
     daemon_start_unconfigured();
@@ -91,7 +91,7 @@ SYSTEM_TEST(directories, an_unknown_socket_group_stops_the_start)
 static const char *const kinds[][2] = {
     {"run", "runtime directory"}, {"state", "state directory"}, {"cache", "compile cache"}};
 
-SYSTEM_TEST(directories, one_in_which_every_user_may_write_is_refused_by_name)
+SYSTEM_TEST(directories, a_directory_in_which_every_user_may_write_is_refused_by_name)
 {
     setenv("RINGD_CACHE_DIR", temp_path("cache"), 1);
     for (size_t i = 0; i < COUNT(kinds); i++)
@@ -104,7 +104,7 @@ SYSTEM_TEST(directories, one_in_which_every_user_may_write_is_refused_by_name)
     }
 }
 
-SYSTEM_TEST(directories, one_of_another_users_is_refused_by_name)
+SYSTEM_TEST(directories, a_directory_that_another_user_owns_is_refused_by_name)
 {
     require_root();
     setenv("RINGD_CACHE_DIR", temp_path("cache"), 1);
@@ -118,14 +118,14 @@ SYSTEM_TEST(directories, one_of_another_users_is_refused_by_name)
     }
 }
 
-SYSTEM_TEST(directories, one_in_which_a_shared_group_may_write_is_refused)
+SYSTEM_TEST(directories, a_directory_in_which_a_shared_group_may_write_is_refused)
 {
     require_root();
     ASSERT_EQ(chown(make_directory("state", 0770, 0), 0, STAFF), 0);
     assert_start_refused(text("chmod g-w %s", temp_path("state")));
 }
 
-SYSTEM_TEST(directories, one_that_every_user_could_replace_is_refused_even_behind_a_link)
+SYSTEM_TEST(directories, a_directory_that_every_user_could_replace_is_refused_even_behind_a_link)
 {
     make_directory("open", 0777, geteuid());
     make_directory("open/state", 0700, geteuid());
@@ -160,14 +160,14 @@ static void assert_clients_refuse(const char *dir, const char *words)
     ASSERT_MENTIONS(ringctl_refused("doctor"), words);
 }
 
-SYSTEM_TEST(directories, clients_refuse_one_in_which_every_user_may_write)
+SYSTEM_TEST(directories, clients_refuse_a_directory_in_which_every_user_may_write)
 {
     daemon_start_empty();
     ASSERT_EQ(chmod(runtime_path("public"), 0777), 0);
     assert_clients_refuse(temp_path("run"), "every user may write in");
 }
 
-SYSTEM_TEST(directories, clients_trust_another_users_only_where_not_everyone_could_have_made_it)
+SYSTEM_TEST(directories, clients_trust_another_users_directory_only_if_not_everyone_could_make_it)
 {
     require_root();
     daemon_start_empty();

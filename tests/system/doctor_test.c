@@ -37,11 +37,14 @@ static void assert_finds(json_object *report, const char *check, const char *ver
     cr_assert_fail("no %s of %s with \"%s\" in %s", verdict, check, words, json_text(report));
 }
 
-SYSTEM_TEST(doctor, tells_no_daemon_from_a_healthy_one_and_from_a_dead_one)
+SYSTEM_TEST(doctor, the_doctor_says_how_to_start_a_daemon_and_makes_no_directory)
 {
     assert_finds(doctor_after(""), "daemon", "warning", "systemctl start ringd");
     cr_assert(access(runtime_path(""), F_OK) != 0, "it made the runtime directory");
+}
 
+SYSTEM_TEST(doctor, the_doctor_finds_no_problem_with_a_healthy_daemon)
+{
     daemon_start_empty();
     struct outcome plain = run_ringctl("doctor");
 
@@ -49,12 +52,16 @@ SYSTEM_TEST(doctor, tells_no_daemon_from_a_healthy_one_and_from_a_dead_one)
     ASSERT_MENTIONS(plain.out, "ok       health         ready\n");
     ASSERT_MENTIONS(plain.out, text("ok       state_dir      %s", temp_path("state")));
     ASSERT_MENTIONS(plain.out, "\n0 problems, ");
+}
 
+SYSTEM_TEST(doctor, the_doctor_tells_that_a_daemon_has_died)
+{
+    daemon_start_empty();
     daemon_stop(SIGKILL);
     assert_finds(doctor_after(""), "daemon", "problem", "it has died");
 }
 
-SYSTEM_TEST(doctor, finds_directories_that_are_open_to_all_or_closed_to_their_users)
+SYSTEM_TEST(doctor, the_doctor_finds_directories_in_which_every_user_may_write)
 {
     const char *runtime = temp_path("run"), *state = temp_path("state");
 
@@ -64,7 +71,14 @@ SYSTEM_TEST(doctor, finds_directories_that_are_open_to_all_or_closed_to_their_us
 
     assert_finds(report, "runtime_dir", "problem", text("chmod o-w %s", runtime));
     assert_finds(report, "state_dir", "problem", text("chmod o-w %s", state));
+}
 
+SYSTEM_TEST(doctor, the_doctor_finds_directories_that_are_closed_to_their_user)
+{
+    const char *runtime = temp_path("run"), *state = temp_path("state");
+    json_object *report;
+
+    cr_assert(!mkdir(runtime, 0) && !mkdir(state, 0));
     cr_assert(!chmod(runtime, 0050) && !chmod(state, 0500));
     if (geteuid() != 0) {
         report = doctor_after("");
@@ -73,13 +87,22 @@ SYSTEM_TEST(doctor, finds_directories_that_are_open_to_all_or_closed_to_their_us
         cr_assert(!chown(runtime, NOBODY, NOBODY));
         report = doctor_after("setpriv --bounding-set -dac_override,-dac_read_search");
         assert_finds(report, "runtime_dir", "problem", "usermod -aG");
-        write_text("state/left_by_sudo", "");
-        cr_assert(!chown(state, NOBODY, NOBODY));
-        assert_finds(doctor_after(""), "state_dir", "problem", "chown -R 65534");
     }
     assert_finds(report, "runtime_dir", "problem", "may not enter");
     assert_finds(report, "state_dir", "problem", "chmod u+rwx");
     cr_assert(!chmod(runtime, 0700) && !chmod(state, 0700));
+}
+
+SYSTEM_TEST(doctor, the_doctor_says_to_give_back_a_state_directory_in_which_root_left_files)
+{
+    const char *state = temp_path("state");
+
+    if (geteuid() != 0)
+        skip_test("needs root, to leave a file in another user's directory");
+    ASSERT_EQ(mkdir(state, 0700), 0);
+    write_text("state/left_by_sudo", "");
+    cr_assert(!chown(state, NOBODY, NOBODY));
+    assert_finds(doctor_after(""), "state_dir", "problem", "chown -R 65534");
 }
 
 /* Returns the variables that put it in the place of NVIDIA's libraries. */
@@ -96,7 +119,7 @@ static const char *build_mock(void)
     return text("LD_LIBRARY_PATH=%s/lib RINGD_CUDA_DIR=%s", temp_path("cuda"), temp_path("cuda"));
 }
 
-SYSTEM_TEST(doctor, finds_what_is_wrong_with_a_gpu_its_driver_or_the_compilers)
+SYSTEM_TEST(doctor, the_doctor_finds_what_is_wrong_with_a_gpu_its_driver_or_the_compilers)
 {
     const char *mock = build_mock(), *stranger = text("MOCK_STRANGER=%d", getpid());
     const char *const cases[][4] = {
@@ -123,16 +146,24 @@ SYSTEM_TEST(doctor, finds_what_is_wrong_with_a_gpu_its_driver_or_the_compilers)
         {"CXX=/nowhere/c++", "host_compiler", "ok", "needs none"},
         {"CXX=/nowhere/c++ MOCK_INIT=100", "host_compiler", "problem", "install g++"},
     };
-    json_object *report;
 
     for (size_t i = 0; i < COUNT(cases); i++)
         assert_finds(doctor_after(text("%s %s", mock, cases[i][0])), cases[i][1], cases[i][2],
                      cases[i][3]);
-    if (access("/dev/nvidiactl", F_OK) != 0)
-        assert_finds(doctor_after(text("%s MOCK_INIT=999", mock)), "device_nodes", "problem",
-                     "nvidia-modprobe");
+}
 
-    report = doctor_after(text("ulimit -n 200; ulimit -S -l 0; %s", mock));
+SYSTEM_TEST(doctor, the_doctor_says_how_to_make_missing_device_nodes)
+{
+    if (access("/dev/nvidiactl", F_OK) == 0)
+        skip_test("needs a machine without NVIDIA's device nodes");
+    assert_finds(doctor_after(text("%s MOCK_INIT=999", build_mock())), "device_nodes", "problem",
+                 "nvidia-modprobe");
+}
+
+SYSTEM_TEST(doctor, the_doctor_warns_of_low_limits_on_open_files_and_locked_memory)
+{
+    json_object *report = doctor_after(text("ulimit -n 200; ulimit -S -l 0; %s", build_mock()));
+
     assert_finds(report, "open_files", "warning", "LimitNOFILE=");
     assert_finds(report, "locked_memory", "warning", "LimitMEMLOCK=");
 }

@@ -4,17 +4,23 @@
 #define IDLE_MS 1500
 #define OUTAGE_US (IDLE_MS * 1100)
 
-static void signal_both(pid_t other, int signal)
+static void suspend_both(pid_t engine)
 {
-    ASSERT_EQ(kill(daemon_pid(), signal), 0);
-    ASSERT_EQ(kill(other, signal), 0);
+    suspend(daemon_pid());
+    suspend(engine);
+}
+
+static void continue_after(pid_t engine, useconds_t outage_us)
+{
+    usleep(outage_us);
+    ASSERT_EQ(kill(daemon_pid(), SIGCONT), 0);
+    ASSERT_EQ(kill(engine, SIGCONT), 0);
 }
 
 static void suspend_daemon(pid_t engine)
 {
-    signal_both(engine, SIGSTOP);
-    usleep(OUTAGE_US);
-    signal_both(engine, SIGCONT);
+    suspend_both(engine);
+    continue_after(engine, OUTAGE_US);
 }
 
 SYSTEM_TEST(downtime, a_write_that_was_suspended_for_longer_than_max_run_ms_is_no_hang)
@@ -23,13 +29,13 @@ SYSTEM_TEST(downtime, a_write_that_was_suspended_for_longer_than_max_run_ms_is_n
     pid_t engine = engine_pid();
     ringd_queue *waiter = open_queue(LANE, "work"), *opener = open_queue(LANE, "work");
 
-    submit_job(waiter, "visit", 1, (struct job){.until = 1});
+    submit_job(waiter, "visit", 7, (struct job){.until = 1});
+    EVENTUALLY(run_job(opener, "visit", (struct job){0}).keyed == 1, "the write never started");
     usleep(IDLE_MS * 300); /* the engine looks at handlers four times within the limit */
     suspend_daemon(engine);
     ASSERT_EQ(engine_pid(), engine);
-    for (uint64_t key = 2; key < 4; key++) /* one of two keys may share the waiter's lock */
-        submit_job(opener, "visit", key, (struct job){.open = 1});
-    expect_reply(waiter, 1, RINGD_OK);
+    ASSERT_EQ(run_job(opener, "visit", (struct job){.open = 1}).keyed, 1);
+    expect_reply(waiter, 7, RINGD_OK);
     ASSERT_EQ(restarts(), 0);
     ringd_close(waiter);
     ringd_close(opener);
@@ -41,9 +47,9 @@ SYSTEM_TEST(downtime, a_real_hang_is_still_caught_after_a_suspension)
     pid_t engine = engine_pid();
     ringd_queue *queue = open_queue(LANE, "work");
 
-    signal_both(engine, SIGSTOP);
+    suspend_both(engine);
     submit_job(queue, "look", 1, (struct job){.until = 1});
-    signal_both(engine, SIGCONT);
+    continue_after(engine, 400000);
     expect_reply(queue, 1, RINGD_E_FAULT);
     ringd_close(queue);
 }
@@ -76,7 +82,7 @@ SYSTEM_TEST(downtime, a_key_outlasts_a_stop_of_the_daemon_and_then_goes_idle_as_
     ASSERT_EQ(visit(), 1);
 }
 
-SYSTEM_TEST(downtime, a_key_outlasts_a_suspension)
+SYSTEM_TEST(downtime, a_key_outlasts_a_suspension_of_the_daemon)
 {
     start_sessions();
     visit();
@@ -90,7 +96,7 @@ SYSTEM_TEST(downtime, a_key_outlasts_the_wait_for_a_new_engine)
     pid_t engine = engine_pid();
 
     visit();
-    ASSERT_EQ(kill(daemon_pid(), SIGSTOP), 0);
+    suspend(daemon_pid());
     ASSERT_EQ(kill(engine, SIGKILL), 0);
     usleep(OUTAGE_US);
     ASSERT_EQ(kill(daemon_pid(), SIGCONT), 0);

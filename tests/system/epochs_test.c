@@ -100,9 +100,9 @@ static const char *entry(int64_t epoch, int after_writes)
     return text("{'epoch': %" PRId64 ", 'after_writes': %d}", epoch, after_writes);
 }
 
-SYSTEM_TEST(epochs, are_those_that_the_state_descends_from_whatever_is_replaced_around_it)
+/* Restores, undoes that and redoes it, with a check of each list. Returns the last. */
+static const char *restore_back_and_forth(void)
 {
-    daemon_start("counter", "echo");
     const char *first = entry(status_of("counter", "/epoch"), 0);
     add(5);
     ringctl("snapshot", "counter");
@@ -116,6 +116,19 @@ SYSTEM_TEST(epochs, are_those_that_the_state_descends_from_whatever_is_replaced_
     json_object *redone = ringctl("restore", "counter", "--from", "undo");
     const char *all = text("[%s, %s, %s]", entry(int_at(redone, "/epoch"), 3), second, first);
     ASSERT_JSON(epochs_by(LANE), all);
+    return all;
+}
+
+SYSTEM_TEST(epochs, the_epochs_listed_are_those_that_the_restored_state_descends_from)
+{
+    daemon_start("counter");
+    restore_back_and_forth();
+}
+
+SYSTEM_TEST(epochs, the_list_of_epochs_outlasts_an_engine_a_load_and_a_restart)
+{
+    daemon_start("counter");
+    const char *all = restore_back_and_forth();
 
     kill_engine();
     ringctl("load", manifest("counter"));
@@ -125,9 +138,19 @@ SYSTEM_TEST(epochs, are_those_that_the_state_descends_from_whatever_is_replaced_
         wire_call(wire_dial(address_of(IPC)), "'kernel': 'ringd', 'type': 'describe'",
                   "{'kernel': 'counter'}");
     ASSERT_JSON(json_at(payload_of(described), "/epochs"), all);
-    ASSERT_MENTIONS(run_ringctl("describe", "counter").out, text_at(redone, "/epoch"));
+    ASSERT_MENTIONS(run_ringctl("describe", "counter").out, text_at(json_parse(all), "/0/epoch"));
+}
 
+SYSTEM_TEST(epochs, a_reset_of_the_state_starts_a_new_list_of_epochs)
+{
+    daemon_start("counter");
+    restore_back_and_forth();
     ringctl("load", manifest("counter"), "--reset-state");
     ASSERT_JSON(epochs_by(LANE), text("[%s]", entry(status_of("counter", "/epoch"), 0)));
+}
+
+SYSTEM_TEST(epochs, a_kernel_without_state_has_no_epochs)
+{
+    daemon_start("echo");
     ASSERT_JSON(json_at(ringctl("describe", "echo"), "/epochs"), "[]");
 }

@@ -252,7 +252,7 @@ SYSTEM_TEST(events, subscribers_past_the_limit_are_turned_away_until_one_leaves)
     EVENTUALLY(try_subscribing(&second, local_events(), BYTES("")) == 0, "its place stayed taken");
 }
 
-SYSTEM_TEST(events, connections_that_never_greet_take_no_place_and_are_bounded)
+SYSTEM_TEST(events, connections_that_never_greet_are_bounded_and_take_no_subscribers_place)
 {
     int silent[4];
 
@@ -281,17 +281,17 @@ static void assert_three_places_each(const char *limits)
     become_root();
 }
 
-SYSTEM_TEST(events, one_user_cannot_take_every_place)
+SYSTEM_TEST(events, one_user_cannot_take_every_place_for_subscribers)
 {
     assert_three_places_each("subscribers: 4");
 }
 
-SYSTEM_TEST(events, one_user_has_only_its_share_of_places)
+SYSTEM_TEST(events, one_user_has_only_its_share_of_the_places_for_subscribers)
 {
     assert_three_places_each("user_subscribers: 3");
 }
 
-SYSTEM_TEST(events, the_local_socket_is_open_to_all_and_goes_with_the_daemon)
+SYSTEM_TEST(events, the_local_events_socket_is_open_to_all_and_goes_with_the_daemon)
 {
     struct stat found;
 
@@ -323,7 +323,7 @@ SYSTEM_TEST(events, a_bad_events_configuration_is_refused)
     ASSERT_MENTIONS(run_ringd("--check", "--events", "tcp://0.0.0.0:1").err, "--events: ");
 }
 
-SYSTEM_TEST(events, the_flag_replaces_the_files_listeners_and_exports_every_topic)
+SYSTEM_TEST(events, the_events_flag_replaces_the_configured_listeners_and_exports_every_topic)
 {
     const char *file = write_text("own.yaml", "kernels: []\nevents: {listen: 'not a URL'}\n");
     const char *url = text("ipc://%s", temp_path("more.sock")), *log = temp_path("own.log");

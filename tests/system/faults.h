@@ -12,6 +12,11 @@ static inline int64_t restarts(void)
     return int_at(ringctl("status"), "/engine/restarts");
 }
 
+static inline bool is_careful(void)
+{
+    return json_object_get_boolean(json_at(ringctl("status"), "/engine/careful"));
+}
+
 /* Any process. The outcome of a job. */
 static inline int try_job(ringd_queue *queue, const char *type, struct job job)
 {

@@ -47,7 +47,7 @@ static pid_t spare_engine(void)
     return 0;
 }
 
-SYSTEM_TEST(faults, a_dead_spare_is_logged_and_a_recovery_does_without_it)
+SYSTEM_TEST(faults, a_dead_spare_engine_is_logged_and_a_recovery_does_without_it)
 {
     daemon_start("work");
     ringd_queue *queue = open_queue(LANE, "work");
@@ -83,7 +83,8 @@ SYSTEM_TEST(faults, an_interrupted_read_is_served_again)
     ringd_close(watcher);
 }
 
-SYSTEM_TEST(faults, an_interrupted_write_is_reported_and_never_run_again)
+/* Sends writes 1 to 3, and kills the engine while the second runs. */
+static ringd_queue *start_and_interrupt_a_write(void)
 {
     const struct job quick = {0};
     const ringd_reply *reply;
@@ -98,11 +99,24 @@ SYSTEM_TEST(faults, an_interrupted_write_is_reported_and_never_run_again)
                "the write never shut reads out");
     submit_job(queue, "change", 3, quick);
     kill_engine();
-
     expect_reply(queue, 2, RINGD_E_INTERRUPTED);
-    ASSERT_EQ(seen_in(expect_reply(queue, 3, RINGD_OK)).writes, 3);
+    ringd_close(watcher);
+    return queue;
+}
 
-    note("the kernel is flagged until it is resumed");
+SYSTEM_TEST(faults, an_interrupted_write_is_reported_and_never_run_again)
+{
+    ringd_queue *queue = start_and_interrupt_a_write();
+
+    ASSERT_EQ(seen_in(expect_reply(queue, 3, RINGD_OK)).writes, 3);
+    ringd_close(queue);
+}
+
+SYSTEM_TEST(faults, a_kernel_whose_write_was_interrupted_is_flagged_until_it_is_resumed)
+{
+    ringd_queue *queue = start_and_interrupt_a_write();
+
+    expect_reply(queue, 3, RINGD_OK);
     ASSERT_MENTIONS(daemon_log(), "work: a write was interrupted");
     ringctl("load", manifest("work"));
     ASSERT_MENTIONS(run_ringctl("status").out, "work had a write interrupted");
@@ -112,7 +126,6 @@ SYSTEM_TEST(faults, an_interrupted_write_is_reported_and_never_run_again)
     ASSERT_JSON(json_at(kernel_status("work"), "/interrupted_write"), "false");
     ASSERT_EQ(value_in(scrape(), "ringd_kernel_interrupted_write{kernel='work'}"), 0);
     ringd_close(queue);
-    ringd_close(watcher);
 }
 
 SYSTEM_TEST(faults, kills_in_mid_stream_lose_no_acknowledged_write_and_repeat_none)
@@ -121,21 +134,25 @@ SYSTEM_TEST(faults, kills_in_mid_stream_lose_no_acknowledged_write_and_repeat_no
         DEPTH = 400,
         KILLS = 3
     };
-    uint32_t writes = 0, unknown = 0;
+    uint32_t writes = 0, unknown = 0, interrupted = 0;
     uint64_t id = 0;
 
     daemon_start("work");
     ringd_queue *queue = open_queue(LANE, "work");
     for (int kills = 0; kills < KILLS; kills++) {
+        pid_t engine = engine_pid();
+
         for (uint64_t i = 0; i < DEPTH; i++)
             submit_job(queue, "change", id + i, (struct job){.hold_us = 500});
-        kill_engine();
         for (uint64_t i = 0; i < DEPTH; i++, id++) {
             const ringd_reply *reply = next_reply(queue);
 
+            if (i == DEPTH / 8)
+                ASSERT_EQ(kill(engine, SIGKILL), 0);
             ASSERT_EQ(reply->id, id);
             if (reply->status == RINGD_E_INTERRUPTED) {
                 unknown++;
+                interrupted++;
                 continue;
             }
             ASSERT_OK(reply->status);
@@ -148,6 +165,7 @@ SYSTEM_TEST(faults, kills_in_mid_stream_lose_no_acknowledged_write_and_repeat_no
         }
         look(queue);
     }
+    cr_assert(interrupted > 0, "no kill came while a write ran");
     ringd_close(queue);
 }
 
@@ -258,15 +276,32 @@ SYSTEM_TEST(faults, from_the_second_fault_on_a_lone_culprit_costs_one_engine)
     ringd_close(queue);
 }
 
-SYSTEM_TEST(faults, a_trial_waits_for_a_paused_kernel_and_outlasts_a_kill)
+/* Has a read crash, and pauses its kernel. If its trial came first, undoes that and says no. */
+static bool pause_before_the_trial(ringd_queue *queue)
+{
+    int64_t before = restarts();
+
+    submit_job(queue, "look", 1, (struct job){.status = CRASH});
+    EVENTUALLY(restarts() > before, "it never crashed");
+    ringctl("pause", "work");
+    if (restarts() == before + 1)
+        return true;
+    ringctl("resume", "work");
+    expect_reply(queue, 1, RINGD_E_FAULT);
+    ringctl("load", manifest("work"));
+    EVENTUALLY(!is_careful(), "the next crash would need no trial");
+    return false;
+}
+
+SYSTEM_TEST(faults, a_suspects_trial_waits_for_its_paused_kernel_and_outlasts_a_killed_engine)
 {
     daemon_start("work");
     ringd_queue *queue = open_queue(LANE, "work");
 
-    submit_job(queue, "look", 1, (struct job){.status = CRASH});
-    EVENTUALLY(restarts() >= 1, "it never crashed");
-    ringctl("pause", "work");
+    EVENTUALLY(pause_before_the_trial(queue), "the trial always came before the pause");
     kill_engine();
+    await_kernel_state("work", "paused");
+    assert_no_reply(queue);
     ringctl("resume", "work");
     expect_reply(queue, 1, RINGD_E_FAULT);
     look(queue);

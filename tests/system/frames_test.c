@@ -42,7 +42,7 @@ SYSTEM_TEST(frames, an_unconfigured_daemon_serves_the_built_ins)
     }
 }
 
-SYSTEM_TEST(frames, any_caller_may_ask_the_broker_but_not_command_it)
+SYSTEM_TEST(frames, any_caller_may_ping_list_and_describe)
 {
     daemon_start("vector_add");
     EACH_SOCKET (via) {
@@ -57,6 +57,16 @@ SYSTEM_TEST(frames, any_caller_may_ask_the_broker_but_not_command_it)
         ASSERT_EQ(int_at(list, "/kernels/0/schema"), int_at(kernel, "/schema"));
         ASSERT_JSON(json_at(kernel, "/messages/0/request/fields/1"),
                     "{'name': 'b', 'type': 'f32[]', 'offset': 8}");
+        nng_close(socket);
+    }
+}
+
+SYSTEM_TEST(frames, admin_commands_are_denied_on_the_public_sockets)
+{
+    daemon_start("vector_add");
+    EACH_SOCKET (via) {
+        nng_socket socket = wire_dial(address_of(via));
+
         for (const char *const *type = LIST("status", "load", "unload", "pause"); *type; type++)
             assert_refused(
                 wire_call(socket, text("'kernel':'ringd','type':'%s'", *type), "{" ADD "}"),
@@ -93,8 +103,13 @@ SYSTEM_TEST(frames, any_valid_encoding_gets_the_same_answer)
     }
     note("a header of wide encodings");
     ASSERT_JSON(payload_of(wire_send(socket, frame_from(wide, payloads[1]))), SUM);
-    note("bytes as bin, and as a str that is not UTF-8");
-    ringctl("load", manifest("echo"));
+    nng_close(socket);
+}
+
+SYSTEM_TEST(frames, bytes_may_be_sent_as_bin_or_as_a_str_that_is_not_utf8)
+{
+    daemon_start("echo");
+    nng_socket socket = wire_dial(address_of(IPC));
     struct bytes bin =
         wire_send(socket, frame_of("'kernel': 'echo'", BYTES("\x91\xc4\2\xff\0"))).bytes;
     struct bytes str =
@@ -184,7 +199,7 @@ SYSTEM_TEST(frames, a_bad_request_is_refused_by_its_cause_and_the_next_is_served
     }
 }
 
-SYSTEM_TEST(frames, a_declared_length_costs_no_memory)
+SYSTEM_TEST(frames, a_length_that_a_frame_only_declares_costs_no_memory)
 {
     /* Each declares 2^24 elements, for which msgpack-c would take 512 MiB. */
     const struct bytes lies[] = {BYTES("\xdd\1\0\0\0"), BYTES("\x91\xdd\1\0\0\0"),
@@ -321,6 +336,8 @@ SYSTEM_TEST(frames, a_caller_that_stops_reading_holds_up_nobody)
     uint32_t sent =
         send_without_reading(fd, frame_of("'kernel': 'echo'", bin32("\x91", BYTES_EACH)), REQUESTS);
 
+    cr_assert(sent * BYTES_EACH > 1 << 20, "only %u were sent: a socket's buffer holds those",
+              sent);
     EACH_TRANSPORT (via) {
         ringd_queue *queue = open_queue(via, "echo");
 

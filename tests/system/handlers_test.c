@@ -26,18 +26,30 @@ SYSTEM_TEST(handlers, every_type_goes_through_a_kernel_and_back)
     nng_close(socket);
 }
 
-SYSTEM_TEST(handlers, fields_have_their_offsets_defaults_and_ranges)
+#define PLACED "'kernel': 'types', 'type': 'placed'"
+
+SYSTEM_TEST(handlers, a_field_that_is_left_out_or_null_takes_its_default)
 {
-    const char *placed = "'kernel': 'types', 'type': 'placed'";
+    daemon_start("types");
+    nng_socket socket = wire_dial(address_of(IPC));
+    ASSERT_JSON(payload_of(wire_call(socket, PLACED, "{'small': 255.0}")), "{'sum': 262}");
+    ASSERT_JSON(payload_of(wire_call(socket, PLACED, "{'small': 1, 'far': null}")), "{'sum': 8}");
+    nng_close(socket);
+}
+
+SYSTEM_TEST(handlers, a_number_outside_the_range_of_its_field_is_refused)
+{
+    daemon_start("types");
+    nng_socket socket = wire_dial(address_of(IPC));
+    assert_refused(wire_call(socket, PLACED, "{'small': 300}"), RINGD_E_BAD_PAYLOAD, "small");
+    nng_close(socket);
+}
+
+SYSTEM_TEST(handlers, a_field_lies_at_the_offset_that_its_manifest_gives)
+{
     const uint32_t packed[9] = {[0] = 1, [8] = 40};
 
     daemon_start("types");
-    nng_socket socket = wire_dial(address_of(IPC));
-    ASSERT_JSON(payload_of(wire_call(socket, placed, "{'small': 255.0}")), "{'sum': 262}");
-    ASSERT_JSON(payload_of(wire_call(socket, placed, "{'small': 1, 'far': null}")), "{'sum': 8}");
-    assert_refused(wire_call(socket, placed, "{'small': 300}"), RINGD_E_BAD_PAYLOAD, "small");
-    nng_close(socket);
-
     ringd_queue *queue = open_queue(LANE, "types");
     const uint32_t *reply = call(queue, REQUEST(queue, "placed", .id = 0), packed, sizeof packed);
     ASSERT_EQ(reply[2], 41);
@@ -190,7 +202,7 @@ static void survey_with(const char *id)
     ringd_close(queue);
 }
 
-SYSTEM_TEST(handlers, every_helper_agrees_with_the_host_in_every_scope)
+SYSTEM_TEST(handlers, every_helper_of_kernel_h_agrees_with_the_host_in_every_scope)
 {
     daemon_start("group");
     survey_with("group");
@@ -275,12 +287,16 @@ SYSTEM_TEST(handlers, tiles_cover_each_point_of_an_extent_once)
     assert_covered("line", (uint32_t[]){1000, 1, 1}, (uint32_t[]){256, 1, 1});
 }
 
-SYSTEM_TEST(handlers, the_debug_preset_prints_and_checks_bounds)
+SYSTEM_TEST(handlers, under_the_debug_preset_printf_reaches_the_daemons_log)
 {
     daemon_start("debug");
     ASSERT_JSON(ringctl("call", "debug", "[[5, 6, 77], 2, 3]"), "{'value': 77}");
     EVENTUALLY(strstr(daemon_log(), "picked 77"), "printf did not reach the daemon's output");
+}
 
+SYSTEM_TEST(handlers, under_the_debug_preset_an_index_out_of_bounds_fails_its_call_with_its_line)
+{
+    daemon_start("debug");
     ASSERT_MENTIONS(ringctl_refused("call", "debug", "[[5, 6, 77], 3, 3]"), "bounds");
     EVENTUALLY(strstr(daemon_log(), "debug.cu:6: index 3 is outside x"), "no place was given");
     ASSERT_MENTIONS(ringctl_refused("call", "debug", "[[5, 6, 77], 2, 4]"), "bounds");

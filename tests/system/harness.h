@@ -269,6 +269,9 @@ void submit(ringd_queue *queue, const ringd_request *request, const void *data, 
 const ringd_reply *expect_reply(ringd_queue *queue, uint64_t id, int status);
 const ringd_reply *next_reply(ringd_queue *queue);
 
+/* Waits a little for a reply that must not come. */
+void assert_no_reply(ringd_queue *queue);
+
 /* The elements of a span in a packed payload. */
 #define SPAN_DATA(payload, field) \
     ((const void *)((const char *)(payload) + (payload)->field.offset))

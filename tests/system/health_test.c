@@ -48,12 +48,12 @@ SYSTEM_TEST(health, a_daemon_is_not_ready_while_it_drains)
     ringd_close(lane);
 }
 
-SYSTEM_TEST(health, a_stuck_engine_shows_until_it_moves_again)
+SYSTEM_TEST(health, a_stuck_engine_makes_the_daemon_not_ready_until_it_moves_again)
 {
     daemon_start_configured(METRICS_CONFIG "kernels: []");
     pid_t engine = engine_pid_by_top();
 
-    ASSERT_EQ(kill(engine, SIGSTOP), 0);
+    suspend(engine);
     await_page("/readyz", 503, "engine_stuck: ");
     ASSERT_EQ(value_in(scrape(), "ringd_ready"), 0);
     ASSERT_MENTIONS(ringctl_refused("doctor"), "the engine has shown no life");
@@ -82,7 +82,7 @@ static pid_t start_gated(void)
                  log);
 }
 
-SYSTEM_TEST(health, a_daemon_is_alive_but_not_ready_while_it_starts_and_between_two_engines)
+SYSTEM_TEST(health, a_daemon_is_alive_but_not_ready_while_it_starts)
 {
     const char *gate = write_text("gate", "");
     pid_t daemon = start_gated();
@@ -92,7 +92,16 @@ SYSTEM_TEST(health, a_daemon_is_alive_but_not_ready_while_it_starts_and_between_
     ASSERT_EQ(value_in(scrape(), "ringd_troubles{reason='starting'}"), 1);
     unlink(gate);
     await_page("/readyz", 200, "ok\n");
-    write_text("gate", "");
+    kill(daemon, SIGTERM);
+    ASSERT_EQ(reap(daemon), 0);
+}
+
+SYSTEM_TEST(health, a_daemon_is_alive_but_not_ready_between_two_engines)
+{
+    pid_t daemon = start_gated();
+
+    await_page("/readyz", 200, "ok\n");
+    const char *gate = write_text("gate", "");
     ASSERT_EQ(kill(engine_pid_by_top(), SIGKILL), 0);
     await_page("/readyz", 503, "no_engine: ");
     ASSERT_EQ(http_get("/healthz").status, 200);
@@ -103,7 +112,7 @@ SYSTEM_TEST(health, a_daemon_is_alive_but_not_ready_while_it_starts_and_between_
     ASSERT_EQ(reap(daemon), 0);
 }
 
-SYSTEM_TEST(health, five_deaths_in_a_row_are_a_crash_loop)
+SYSTEM_TEST(health, five_deaths_of_engines_in_a_row_are_a_crash_loop)
 {
     daemon_start_configured(METRICS_CONFIG "kernels: []");
     for (int deaths = 0; deaths < 5; deaths++) {
@@ -134,10 +143,16 @@ SYSTEM_TEST(health, a_quarantined_kernel_is_named_and_others_are_ready_by_name)
     cr_assert(value_in(scrape(), "ringd_engine_faults_total") >= 1);
 
     ringctl("resume", "work");
-    ringctl("pause", "echo");
     await_page("/readyz", 200, "ok\n");
-    await_page("/readyz/echo?verbose", 503, "paused: echo");
     ringd_close(queue);
+}
+
+SYSTEM_TEST(health, a_paused_kernel_is_not_ready_by_name_but_its_daemon_is)
+{
+    daemon_start_monitored("echo", "");
+    ringctl("pause", "echo");
+    await_page("/readyz/echo?verbose", 503, "paused: echo");
+    await_page("/readyz", 200, "ok\n");
 }
 
 /* Stopped anywhere but in its poll, it might hold a lock that all threads need, such as malloc's.
@@ -159,7 +174,7 @@ static bool stop_if_idle(void)
     return false;
 }
 
-SYSTEM_TEST(health, a_stuck_loop_fails_both_until_it_turns_again)
+SYSTEM_TEST(health, a_stuck_event_loop_fails_healthz_and_readyz_until_it_turns_again)
 {
     daemon_start_configured(METRICS_CONFIG "kernels: []");
 
@@ -175,7 +190,7 @@ SYSTEM_TEST(health, a_stuck_loop_fails_both_until_it_turns_again)
     await_page("/healthz", 200, "ok\n");
 }
 
-SYSTEM_TEST(health, silent_connections_give_way_to_a_probe)
+SYSTEM_TEST(health, silent_http_connections_give_way_to_a_probe)
 {
     int silent[6];
 
@@ -187,7 +202,7 @@ SYSTEM_TEST(health, silent_connections_give_way_to_a_probe)
     cr_assert_not(is_hung_up(silent[5]));
 }
 
-SYSTEM_TEST(health, a_request_that_never_ends_is_cut_off)
+SYSTEM_TEST(health, an_http_request_that_never_ends_is_cut_off)
 {
     daemon_start_monitored("echo", "limits: {handshake_ms: 30}");
     for (int round = 0; round < 2; round++) {
@@ -197,4 +212,21 @@ SYSTEM_TEST(health, a_request_that_never_ends_is_cut_off)
         EVENTUALLY(is_hung_up(connection), "it is still open");
         close(connection);
     }
+}
+
+SYSTEM_TEST(health, the_status_tells_what_it_can_while_the_engine_does_not_answer)
+{
+    daemon_start("counter");
+    pid_t engine = engine_pid();
+
+    suspend(engine);
+    struct outcome asked = run_ringctl("status", "--json");
+
+    ASSERT_EQ(kill(engine, SIGCONT), 0);
+    cr_assert(asked.status == 0, "%s", asked.all);
+    json_object *status = json_parse(asked.out);
+
+    ASSERT_JSON(json_at(status, "/kernels/0/id"), "'counter'");
+    cr_assert_null(json_object_object_get(json_at(status, "/kernels/0"), "writes"));
+    ASSERT_EQ(int_at(kernel_status("counter"), "/writes"), 0);
 }

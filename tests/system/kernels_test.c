@@ -68,7 +68,11 @@ SYSTEM_TEST(kernels, a_loaded_kernel_answers_every_kind_of_caller)
     }
     ASSERT_JSON(ringctl("call", "scale", "{\"a\": 2, \"x\": [4]}"), "{'y': [8]}");
     ASSERT_EQ(int_at(kernel_status("scale"), "/messages"), 6);
+}
 
+SYSTEM_TEST(kernels, a_second_load_of_a_kernel_replaces_it_from_the_compile_cache)
+{
+    daemon_start("scale");
     json_object *again = ringctl("load", manifest("scale"));
     cr_assert(int_at(again, "/cached") && int_at(again, "/replaced"), "%s", json_text(again));
 }
@@ -105,12 +109,17 @@ SYSTEM_TEST(kernels, a_bad_kernel_is_refused_by_file_line_and_cause_and_the_old_
         submit_scale(queue);
         expect_scaled(queue, 2);
     }
-    for (const char *const *verb = LIST("unload", "pause", "resume", "describe"); *verb; verb++)
-        ASSERT_MENTIONS(ringctl_refused(*verb, "absent"), "unknown_kernel");
     ringd_close(queue);
 }
 
-SYSTEM_TEST(kernels, a_manifest_loads_as_people_save_it)
+SYSTEM_TEST(kernels, a_command_for_a_kernel_that_is_not_loaded_is_refused_as_unknown)
+{
+    daemon_start_empty();
+    for (const char *const *verb = LIST("unload", "pause", "resume", "describe"); *verb; verb++)
+        ASSERT_MENTIONS(ringctl_refused(*verb, "absent"), "unknown_kernel");
+}
+
+SYSTEM_TEST(kernels, a_manifest_loads_with_a_bom_crlf_and_spaces_and_accents_in_its_paths)
 {
     ASSERT_EQ(mkdir(temp_path("mes données"), 0700), 0);
     write_text("mes données/à l'échelle.cu",
@@ -134,6 +143,7 @@ SYSTEM_TEST(kernels, new_code_takes_over_open_queues_and_their_waiting_requests)
     ringctl("pause", "scale");
     EACH_TRANSPORT (via)
         submit_scale(queues[via] = open_queue(via, "scale"));
+    EVENTUALLY(socket_messages_running() == 2, "the requests never arrived");
     ringctl("load", edited_scale("scale.cu", "in->a *", "10 * in->a *"));
     cr_assert_str_eq(text_at(kernel_status("scale"), "/state"), "paused");
     ringctl("resume", "scale");
@@ -153,6 +163,7 @@ static void assert_callers_are_told(const char *verb, const char *argument, int 
     ringctl("pause", "scale");
     EACH_TRANSPORT (via)
         submit_scale(queues[via] = open_queue(via, "scale"));
+    EVENTUALLY(socket_messages_running() == 2, "the requests never arrived");
     ringctl(verb, argument);
     EACH_TRANSPORT (via) {
         note("transport %d", via);
@@ -210,29 +221,39 @@ SYSTEM_TEST(kernels, one_kernel_serves_on_while_it_and_others_are_loaded_and_unl
     ASSERT_EQ(int_at(ringctl("status"), "/engine/restarts"), 0);
 }
 
-SYSTEM_TEST(kernels, a_paused_kernel_keeps_its_requests_and_runs_its_hook_on_resuming)
+SYSTEM_TEST(kernels, a_paused_kernel_keeps_its_requests_while_others_serve)
 {
-    const ringd_reply *reply;
-
     daemon_start("work", "echo");
     EACH_TRANSPORT (via) {
         ringd_queue *queue = open_queue(via, "work"), *other = open_queue(via, "echo");
-        uint32_t launches = look(queue).launches;
 
-        cr_assert(launches > 0, "the hook did not run before the first message");
         ringctl("pause", "work");
         cr_assert_str_eq(text_at(kernel_status("work"), "/state"), "paused");
         submit_job(queue, "change", 1, (struct job){0});
         assert_echoes(other, 64);
-        ASSERT_STATUS(ringd_poll(queue, &reply, 30000), RINGD_E_AGAIN);
+        assert_no_reply(queue);
 
         ringctl("resume", "work");
-        struct seen seen = seen_in(expect_reply(queue, 1, RINGD_OK));
-        cr_assert(seen.launches > launches, "the hook did not run again");
-        cr_assert(seen.launches <= int_at(kernel_status("work"), "/launches"), "it ran too often");
+        expect_reply(queue, 1, RINGD_OK);
         ringd_close(queue);
         ringd_close(other);
     }
+}
+
+SYSTEM_TEST(kernels, the_launch_hook_runs_before_the_first_message_and_again_on_resuming)
+{
+    daemon_start("work");
+    ringd_queue *queue = open_queue(LANE, "work");
+    uint32_t launches = look(queue).launches;
+
+    cr_assert(launches > 0, "the hook did not run before the first message");
+    ringctl("pause", "work");
+    submit_job(queue, "change", 1, (struct job){0});
+    ringctl("resume", "work");
+    struct seen seen = seen_in(expect_reply(queue, 1, RINGD_OK));
+    cr_assert(seen.launches > launches, "the hook did not run again");
+    cr_assert(seen.launches <= int_at(kernel_status("work"), "/launches"), "it ran too often");
+    ringd_close(queue);
 }
 
 static const char *sleepy_echo(void)
@@ -256,7 +277,7 @@ SYSTEM_TEST(kernels, an_event_driven_kernel_parks_and_is_woken_by_any_caller)
     }
 }
 
-SYSTEM_TEST(kernels, the_limits_may_be_raised_to_sixteen_mebibytes)
+SYSTEM_TEST(kernels, the_limits_on_a_payload_may_be_raised_to_sixteen_mebibytes)
 {
     const size_t len = (16 << 20) - HEADER_BYTES;
     char *payload = allocate(len);
@@ -278,13 +299,18 @@ SYSTEM_TEST(kernels, under_compute_sanitizer_no_kernel_stops_without_the_others)
     daemon_start("work", "scale");
     ringd_queue *queue = open_queue(LANE, "work"), *watcher = open_queue(LANE, "work");
     const ringd_reply *reply;
-    uint32_t looks = 0;
+    uint32_t looks = 1;
+
+    look(watcher); /* by now it runs with both lanes */
+    int64_t launches = int_at(kernel_status("work"), "/launches");
 
     submit_job(queue, "look", 1, (struct job){.hold_us = 300000});
     EVENTUALLY(look(watcher).ticket > looks++, "the job never started");
     ringctl("pause", "scale");
     ASSERT_STATUS(ringd_poll(queue, &reply, 0), RINGD_OK);
     ASSERT_EQ(look(watcher).ticket, looks + 1);
+    cr_assert(int_at(kernel_status("work"), "/launches") > launches,
+              "work ran on through the pause of scale");
     ringd_close(queue);
     ringd_close(watcher);
 }

@@ -1,6 +1,7 @@
 /* What a caller sends after its daemon was killed and started again, with no pause of its own. */
 #include "tests/system/harness/certificates.h"
 #include "tests/system/harness/cluster.h"
+#include "tests/system/harness/wire_client.h"
 
 #define TRANSPORTS 5
 
@@ -49,7 +50,7 @@ static void close_all(void)
     }
 }
 
-SYSTEM_TEST(killed_daemon, a_call_made_after_the_restart_is_served_on_every_transport)
+SYSTEM_TEST(killed_daemon, a_call_made_after_a_kill_and_a_restart_is_served_on_every_transport)
 {
     start();
     kill_and_restart();
@@ -60,7 +61,8 @@ SYSTEM_TEST(killed_daemon, a_call_made_after_the_restart_is_served_on_every_tran
     close_all();
 }
 
-SYSTEM_TEST(killed_daemon, a_request_reserved_before_the_kill_and_submitted_after_is_served)
+SYSTEM_TEST(killed_daemon,
+            a_request_reserved_before_the_daemon_is_killed_is_served_after_its_restart)
 {
     void *rooms[TRANSPORTS];
 
@@ -77,13 +79,14 @@ SYSTEM_TEST(killed_daemon, a_request_reserved_before_the_kill_and_submitted_afte
     close_all();
 }
 
-SYSTEM_TEST(killed_daemon, a_request_behind_one_that_the_kill_left_unanswered_is_served)
+SYSTEM_TEST(killed_daemon, a_request_behind_one_that_a_killed_daemon_left_unanswered_is_served)
 {
     start();
     ringctl("pause", "echo");
     /* Not through NATS, where only the connection's timeout tells of the death. */
     for (int i = 0; i < TRANSPORTS - 1; i++)
         submit_echo(queues[i], 64, 1);
+    EVENTUALLY(socket_messages_running() == 3, "the requests never arrived");
     kill_and_restart();
     ringctl("resume", "echo");
     for (int i = 0; i < TRANSPORTS - 1; i++) {
@@ -95,7 +98,8 @@ SYSTEM_TEST(killed_daemon, a_request_behind_one_that_the_kill_left_unanswered_is
     close_all();
 }
 
-SYSTEM_TEST(killed_daemon, an_event_published_after_the_restart_is_taken_on_every_transport)
+SYSTEM_TEST(killed_daemon,
+            an_event_published_after_a_kill_and_a_restart_is_taken_on_every_transport)
 {
     ringd_publisher *publishers[TRANSPORTS];
 

@@ -55,10 +55,8 @@ SYSTEM_TEST(library, a_bad_request_is_refused_and_the_queue_stays_usable)
     }
 }
 
-SYSTEM_TEST(library, a_connection_says_what_is_on_offer)
+SYSTEM_TEST(library, a_connection_tells_its_engine_and_lists_and_describes_the_kernels)
 {
-    ringd_queue_options stale = {.size = sizeof stale, .schema = 1};
-    ringd_queue *queue;
     ringd_conn *conn;
     char *list, *kernel;
 
@@ -73,6 +71,19 @@ SYSTEM_TEST(library, a_connection_says_what_is_on_offer)
         free(list);
         free(kernel);
 
+        ringd_disconnect(conn);
+    }
+}
+
+SYSTEM_TEST(library, a_queue_is_not_opened_with_a_stale_schema_or_to_an_unknown_kernel)
+{
+    ringd_queue_options stale = {.size = sizeof stale, .schema = 1};
+    ringd_queue *queue;
+    ringd_conn *conn;
+
+    daemon_start("echo");
+    EACH_TRANSPORT (via) {
+        ASSERT_OK(ringd_connect(address_of(via), NULL, &conn));
         ASSERT_STATUS(ringd_open(conn, "echo", &stale, &queue), RINGD_E_SCHEMA);
         ASSERT_STATUS(ringd_open(conn, "absent", NULL, &queue), RINGD_E_UNKNOWN_KERNEL);
         ASSERT_MENTIONS(ringd_last_error(), "absent");

@@ -45,7 +45,7 @@ static void *connect_often(void *arg)
     return arg;
 }
 
-SYSTEM_TEST(library_tls, threads_queues_and_ringctl_reach_the_daemon)
+SYSTEM_TEST(library_tls, threads_connect_over_tls_while_a_queue_calls)
 {
     pthread_t threads[4];
     ringd_queue *queue;
@@ -61,9 +61,18 @@ SYSTEM_TEST(library_tls, threads_queues_and_ringctl_reach_the_daemon)
     for (size_t i = 0; i < COUNT(threads); i++)
         pthread_join(threads[i], NULL);
     ringd_close(queue);
+}
 
+SYSTEM_TEST(library_tls, ringctl_takes_its_tls_settings_from_flags)
+{
+    start();
     ringctl("list", "--url", url, "--tls-ca", good.tls_ca, "--tls-cert", good.tls_cert, "--tls-key",
             good.tls_key, "--tls-server-name", "localhost");
+}
+
+SYSTEM_TEST(library_tls, ringctl_takes_its_tls_settings_from_the_environment)
+{
+    start();
     setenv("RINGD_TLS_CA", good.tls_ca, 1);
     setenv("RINGD_TLS_CERT",
            write_text("both.pem", text("%s%s", read_text(good.tls_cert), read_text(good.tls_key))),
@@ -78,7 +87,7 @@ SYSTEM_TEST(library_tls, threads_queues_and_ringctl_reach_the_daemon)
     ASSERT_MENTIONS(ringctl_refused("list", "--url", url), "name elsewhere");
 }
 
-SYSTEM_TEST(library_tls, a_refusal_says_which_file_or_name_to_look_at)
+SYSTEM_TEST(library_tls, a_refused_tls_connection_says_which_file_or_name_to_look_at)
 {
     struct credentials stranger = certify_with("stranger", .authority = "other");
     const char *rubbish =

@@ -24,7 +24,7 @@ static struct bytes echoes(int count, int bytes)
     return batch;
 }
 
-SYSTEM_TEST(limits, a_batch_ends_at_its_most_frames)
+SYSTEM_TEST(limits, a_batch_ends_at_the_limit_on_its_frames)
 {
     start_limited("echo", "batch_frames: 3");
     nng_socket socket = wire_dial(address_of(IPC));
@@ -54,7 +54,7 @@ SYSTEM_TEST(limits, frames_whose_replies_have_no_room_never_run)
     nng_close(socket);
 }
 
-SYSTEM_TEST(limits, a_message_over_its_most_bytes_costs_only_its_connection)
+SYSTEM_TEST(limits, a_message_over_the_limit_on_its_bytes_costs_only_its_connection)
 {
     const ringd_reply *reply;
     void *payload = allocate(2 << 20);
@@ -70,7 +70,7 @@ SYSTEM_TEST(limits, a_message_over_its_most_bytes_costs_only_its_connection)
 }
 
 /* A table that had to grow would hold its process up, and every caller that waits for it. */
-SYSTEM_TEST(limits, both_processes_start_with_room_for_their_callers_descriptors)
+SYSTEM_TEST(limits, the_broker_and_the_engine_start_with_room_for_their_callers_descriptors)
 {
     struct rlimit files;
 
@@ -102,7 +102,7 @@ SYSTEM_TEST(limits, a_caller_past_the_last_lane_gets_the_socket)
     ringd_disconnect(conn);
 }
 
-SYSTEM_TEST(limits, lanes_pin_no_more_than_their_bytes)
+SYSTEM_TEST(limits, lanes_pin_no_more_than_the_limit_on_pinned_bytes)
 {
     struct bytes attach = attach_frame("echo", RD_LANE_VERSION);
     unsigned granted = 0;
@@ -278,7 +278,7 @@ SYSTEM_TEST(limits, a_type_that_nests_too_deep_is_taken_only_packed)
     nng_close(socket);
 }
 
-SYSTEM_TEST(limits, a_manifest_over_its_most_bytes_is_not_read)
+SYSTEM_TEST(limits, a_manifest_over_the_limit_on_its_bytes_is_not_read)
 {
     daemon_start_configured("kernels: []\nlimits: {manifest_bytes: 20}\n");
     ASSERT_MENTIONS(ringctl_refused("load", manifest("echo")), "limits.manifest_bytes");
@@ -308,7 +308,10 @@ SYSTEM_TEST(limits, a_stop_serves_a_batch_in_flight_for_its_drain_time)
     nng_socket socket = wire_dial(address_of(IPC));
 
     wire_submit(socket, batch);
-    EVENTUALLY(int_at(kernel_status("work"), "/messages") > 0, "the batch never began");
+    int64_t done;
+
+    EVENTUALLY((done = int_at(kernel_status("work"), "/messages")) > 0, "the batch never began");
+    cr_assert_lt(done, 5, "the batch ended before the stop");
     kill(daemon_pid(), SIGTERM);
 
     struct frames replies = wire_receive(socket);

@@ -40,13 +40,18 @@ static void expect_the_notes(int64_t value)
 
 /* ---- Checks ---- */
 
-SYSTEM_TEST(messaging_checks, a_missing_target_and_the_unloading_of_a_needed_one_are_refused)
+SYSTEM_TEST(messaging_checks, a_kernel_is_not_loaded_before_the_target_of_its_route)
 {
     daemon_start_empty();
     ASSERT_MENTIONS(ringctl_refused("load", manifest("relay")),
                     "route 'note' of 'relay' leads to ledger.note, but 'ledger' is not loaded");
     ringctl("load", manifest("ledger"));
     ringctl("load", manifest("relay"));
+}
+
+SYSTEM_TEST(messaging_checks, a_kernel_that_another_needs_is_not_unloaded_before_that_one)
+{
+    daemon_start("ledger", "relay");
     ASSERT_MENTIONS(ringctl_refused("unload", "ledger", "--discard-state"),
                     "'relay' needs 'ledger'");
     ringctl("unload", "relay");
@@ -132,7 +137,7 @@ SYSTEM_TEST(messaging_checks, a_configuration_that_drops_a_needed_kernel_is_not_
 
 /* ---- Changes ---- */
 
-SYSTEM_TEST(messaging_changes, reloading_either_kernel_keeps_what_waits)
+SYSTEM_TEST(messaging_changes, reloading_a_sender_or_its_target_keeps_the_messages_that_wait)
 {
     ringd_queue *relay = start_with_waiting_messages();
 
@@ -142,7 +147,7 @@ SYSTEM_TEST(messaging_changes, reloading_either_kernel_keeps_what_waits)
     expect_reply(relay, 0, RINGD_OK);
 }
 
-SYSTEM_TEST(messaging_changes, the_metrics_count_what_waits_and_what_was_taken_across_engines)
+SYSTEM_TEST(messaging_changes, the_inbox_metrics_count_what_waits_and_what_was_taken_across_engines)
 {
     daemon_start_configured(
         text("kernels: [\"%s\", \"%s\"]\n" METRICS_CONFIG, manifest("relay"), manifest("ledger")));
@@ -170,7 +175,7 @@ SYSTEM_TEST(messaging_changes, new_inboxes_take_over_sends_and_end_forwarded_cal
 }
 
 SYSTEM_TEST(messaging_changes,
-            unloading_the_first_kernel_leaves_its_calls_unknown_and_the_rest_dead)
+            unloading_both_ends_leaves_calls_in_doubt_and_makes_dead_letters_of_the_rest)
 {
     ringd_queue *relay = start_with_waiting_messages();
     ringd_subscription *dead = listen_to(DEAD_LETTERS);
@@ -261,6 +266,16 @@ SYSTEM_TEST(messaging_faults, every_forwarded_write_has_one_outcome_and_runs_at_
     cr_assert(value >= done && value <= done + unknown, "%" PRId64 " ran of %" PRId64, value, done);
 }
 
+SYSTEM_TEST(messaging_faults, a_write_from_another_kernel_that_is_cut_short_is_flagged)
+{
+    daemon_start("relay", "ledger");
+    ringctl("pause", "ledger");
+    ringctl("call", "relay", "--type", "notes", text("[0, 1, %d]", CRASH));
+    ringctl("resume", "ledger");
+    EVENTUALLY(json_object_get_boolean(json_at(kernel_status("ledger"), "/interrupted_write")),
+               "the ledger is not flagged");
+}
+
 /* ---- Stops and snapshots ---- */
 
 SYSTEM_TEST(messaging_saved, a_clean_stop_ends_forwarded_calls_and_saves_sends)
@@ -309,12 +324,13 @@ static void conserve_the_total(const char *bank_manifest)
     settle_bank(lane_to("bank"), coins);
 }
 
-SYSTEM_TEST(messaging_saved, coins_on_their_way_outlast_a_reload_a_restore_an_engine_and_a_restart)
+SYSTEM_TEST(messaging_saved, messages_in_inboxes_outlast_a_reload_a_restore_an_engine_and_a_restart)
 {
     conserve_the_total(manifest("bank"));
 }
 
-SYSTEM_TEST(messaging_saved, so_do_those_in_shared_memory)
+SYSTEM_TEST(messaging_saved,
+            messages_in_shared_memory_outlast_a_reload_a_restore_an_engine_and_a_restart)
 {
     conserve_the_total(extended("bank", "messaging: shared_memory"));
 }

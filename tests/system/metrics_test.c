@@ -1,80 +1,13 @@
-/* /metrics: what it counts, that it counts each thing once, and the alert rules that read it. */
+/* /metrics: what it counts, and that it counts each thing once. */
 #include <glob.h>
 #include <sys/resource.h>
 
-#include "tests/system/harness/certificates.h"
 #include "tests/system/harness/cluster.h"
 #include "tests/system/harness/http.h"
 #include "tests/system/harness/wire_client.h"
 #include "tests/system/harness/work.h"
 
 #define REQUESTS(kernel, status) "ringd_requests_total{kernel='" kernel "',status='" status "'}"
-#define ALERTS "config/alerts.yaml"
-
-/* Where ./dev puts it, or else the system's. */
-static const char *find_promtool(void)
-{
-    static char path[4096];
-    const char *own = source_path(".deps/promtool");
-
-    snprintf(path, sizeof path, "%s", access(own, X_OK) == 0 ? own : "/usr/bin/promtool");
-    if (access(path, X_OK) != 0)
-        skip_test("needs promtool, which ./dev test installs");
-    return path;
-}
-
-static void assert_passes(const char *const *argv)
-{
-    struct outcome outcome = run_program(argv);
-
-    cr_assert(outcome.status == 0, "%s", outcome.all);
-}
-
-SYSTEM_TEST(metrics, promtool_passes_them_and_the_alert_rules)
-{
-    const char *promtool = find_promtool();
-
-    daemon_start_monitored("work", tls_section(certify("server")));
-    wire_call(wire_dial(address_of(TCP)), "'kernel': 'absent'", "{}");
-    assert_passes(LIST("sh", "-c", "exec \"$0\" check metrics <\"$1\"", promtool,
-                       write_text("metrics", scrape())));
-    assert_passes(LIST(promtool, "check", "rules", source_path(ALERTS)));
-}
-
-/* Calls `check` with each word of `source` that looks like a metric's name, and counts them. */
-static unsigned each_name(const char *source, void (*check)(const char *name, const char *with),
-                          const char *with)
-{
-    unsigned count = 0;
-
-    for (size_t len; *source; source += len ? len : 1) {
-        len = strspn(source, "abcdefghijklmnopqrstuvwxyz_");
-        if (!strncmp(source, "ringd_", 6) || !strncmp(source, "process_", 8)) {
-            check(text("%.*s", (int)len, source), with);
-            count++;
-        }
-    }
-    return count;
-}
-
-static void check_served(const char *name, const char *metrics)
-{
-    cr_assert(strstr(metrics, text("\n%s{", name)) || strstr(metrics, text("\n%s ", name)),
-              "the alert rules name %s, which /metrics lacks", name);
-}
-
-SYSTEM_TEST(metrics, the_alert_rules_name_only_those_that_exist_and_the_manual_names_all)
-{
-    const char *manual = read_text(source_path("docs/monitoring.md")), *metrics;
-
-    daemon_start_monitored("work", tls_section(certify("server")));
-    EVENTUALLY(value_in(metrics = scrape(), "ringd_device_memory_size_bytes") > 0, "no sample");
-    cr_assert(each_name(read_text(source_path(ALERTS)), check_served, metrics) > 10);
-    for (const char *at = metrics; (at = strstr(at, "# TYPE "));) {
-        at += strlen("# TYPE ");
-        ASSERT_MENTIONS(manual, text("`%.*s`", (int)strcspn(at, " "), at));
-    }
-}
 
 SYSTEM_TEST(metrics, each_request_counts_once_whoever_answered_it)
 {
@@ -99,8 +32,9 @@ SYSTEM_TEST(metrics, each_request_counts_once_whoever_answered_it)
     ASSERT_EQ(value_in(metrics, REQUESTS("work", "bad_payload")), 1);
     ASSERT_EQ(value_in(metrics, "ringd_run_duration_seconds_bucket{kernel='work',le='+Inf'}"), 6);
     cr_assert(value_in(metrics, "ringd_run_duration_seconds_sum{kernel='work'}") >= 0.009);
-    cr_assert(value_in(metrics,
-                       "ringd_run_duration_seconds_bucket{kernel='work',le='0.002097152'}") <= 3);
+    double quick =
+        value_in(metrics, "ringd_run_duration_seconds_bucket{kernel='work',le='0.002097152'}");
+    cr_assert(quick >= 0 && quick <= 3, "%g ran for less than 2 ms", quick);
     cr_assert(value_in(metrics, "ringd_socket_duration_seconds_sum") >= 0.006);
     nng_close(socket);
 }
@@ -127,7 +61,7 @@ SYSTEM_TEST(metrics, events_and_their_subscribers_are_counted)
     ringd_disconnect(conn);
 }
 
-SYSTEM_TEST(metrics, a_caller_cannot_add_a_label)
+SYSTEM_TEST(metrics, a_caller_cannot_add_a_label_to_the_metrics)
 {
     daemon_start_monitored("work", "");
     nng_socket socket = wire_dial(address_of(TCP));
@@ -228,7 +162,7 @@ static double daemon_open_files(void)
     return (double)count;
 }
 
-SYSTEM_TEST(metrics, those_of_the_process_agree_with_the_system)
+SYSTEM_TEST(metrics, the_metrics_of_the_process_agree_with_the_system)
 {
     time_t began = time(NULL);
     struct rlimit files;
@@ -299,7 +233,7 @@ SYSTEM_TEST(metrics, a_scrape_waits_for_neither_a_handler_nor_a_command)
     ringd_close(queue);
 }
 
-SYSTEM_TEST(metrics, snapshots_show_their_time_their_lag_and_their_failures)
+SYSTEM_TEST(metrics, the_metrics_show_the_time_of_the_last_snapshot_and_the_writes_since)
 {
     const char *unsaved = "ringd_unsaved_writes{kernel='work'}";
     time_t began = time(NULL);
@@ -312,8 +246,13 @@ SYSTEM_TEST(metrics, snapshots_show_their_time_their_lag_and_their_failures)
     ringctl("snapshot", "work");
     AWAIT_METRIC(unsaved, 0);
     cr_assert(value_in(scrape(), "ringd_snapshot_timestamp_seconds{kernel='work'}") >= began);
+    ringd_close(queue);
+}
 
-    note("the disk takes no more");
+SYSTEM_TEST(metrics, a_failed_snapshot_shows_in_the_metrics_until_one_succeeds)
+{
+    daemon_start_monitored("work", "");
+    ringd_queue *queue = open_queue(LANE, "work");
     pid_t engine = engine_pid();
     struct rlimit usual;
 
@@ -329,7 +268,7 @@ SYSTEM_TEST(metrics, snapshots_show_their_time_their_lag_and_their_failures)
     ringd_close(queue);
 }
 
-SYSTEM_TEST(metrics, a_lost_nats_server_shows)
+SYSTEM_TEST(metrics, a_lost_nats_server_shows_in_the_metrics)
 {
     struct nats_server server = nats_start("");
 
@@ -338,61 +277,4 @@ SYSTEM_TEST(metrics, a_lost_nats_server_shows)
     AWAIT_METRIC("ringd_nats_disconnected", 0);
     nats_kill(server);
     AWAIT_METRIC("ringd_nats_disconnected", 1);
-}
-
-SYSTEM_TEST(metrics, a_reload_opens_and_closes_the_listener_and_a_bad_one_shows)
-{
-    daemon_start_empty();
-    write_text("ringd.yaml", METRICS_CONFIG "kernels: []");
-    kill(daemon_pid(), SIGHUP);
-    EVENTUALLY(http_get("/readyz").status == 200, "it never listened");
-    AWAIT_METRIC("ringd_reloads_total{outcome='ok'}", 1);
-    cr_assert(!strstr(scrape(), "ringd_tls_"), "it has no certificate to tell of");
-
-    write_text("ringd.yaml", "metrics: {listen: nowhere}");
-    kill(daemon_pid(), SIGHUP);
-    AWAIT_METRIC("ringd_reload_failed", 1);
-    AWAIT_METRIC("ringd_reloads_total{outcome='failed'}", 1);
-
-    write_text("ringd.yaml", "kernels: []");
-    kill(daemon_pid(), SIGHUP);
-    EVENTUALLY(!json_object_object_get(ringctl("status"), "metrics"), "it kept its listener");
-    EVENTUALLY(http_get("/readyz").status == 0, "it still listens");
-}
-
-SYSTEM_TEST(metrics, the_listener_is_off_until_asked_for_and_keeps_to_loopback)
-{
-    static const char *const cases[][2] = {
-        {"{listen: 'http://0.0.0.0:0'}", "`insecure: true` under `metrics`"},
-        {"{listen: 'http://0.0.0.0:0'}\ninsecure: true", "`insecure: true` under `metrics`"},
-        {"{listen: 'http://0.0.0.0:0', insecure: true}", "is valid"},
-        {"{listen: 'tcp://127.0.0.1:0'}", "check.yaml:2: listen: expected http://HOST:PORT"},
-        {"{listen: 'http://127.0.0.1:65536'}", "expected http://HOST:PORT"},
-        {"{insecure: true}", "listen"},
-    };
-
-    for (size_t i = 0; i < COUNT(cases); i++) {
-        const char *config =
-            write_text("check.yaml", text("kernels: []\nmetrics: %s", cases[i][0]));
-        struct outcome check = run_ringd("--check", "--config", config);
-
-        ASSERT_MENTIONS(check.all, cases[i][1]);
-        ASSERT_EQ(check.status == 0, !strcmp(cases[i][1], "is valid"));
-    }
-    daemon_start_empty();
-    cr_assert(!json_object_object_get(ringctl("status"), "metrics"));
-}
-
-SYSTEM_TEST(metrics, a_port_that_is_taken_stops_the_start)
-{
-    daemon_start_configured(METRICS_CONFIG "kernels: []");
-    const char *url = text_at(ringctl("status"), "/metrics");
-    const char *config = write_text("second.yaml", text("metrics: {listen: '%s'}", url));
-    struct outcome second = run_ringd("--config", config, "--runtime-dir", temp_path("run2"),
-                                      "--state-dir", temp_path("state2"));
-
-    ASSERT_EQ(second.status, 1);
-    ASSERT_MENTIONS(second.all, text("cannot listen on %s", url));
-    ASSERT_EQ(http_get("/healthz").status, 200);
-    ASSERT_EQ(http_get("/elsewhere").status, 404);
 }

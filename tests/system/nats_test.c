@@ -1,6 +1,5 @@
 /* One daemon behind one NATS server. */
 #include "proto/wire/json_frame.h"
-#include "tests/system/harness/certificates.h"
 #include "tests/system/harness/cluster.h"
 
 #define ECHO "{\"data\": \"hello\"}"
@@ -12,16 +11,6 @@ static ringd_conn *start(const char *server_config, const char *const *kernels, 
     server = nats_start(server_config);
     daemon_start_configured(nats_config(kernels, server.url, "one", keys));
     return await_connection(server.url, NULL);
-}
-
-static ringd_queue *open_on(ringd_conn *conn, const char *kernel)
-{
-    ringd_queue *queue;
-
-    ASSERT_OK(ringd_open(conn, kernel, NULL, &queue));
-    cr_assert_str_eq(ringd_transport(queue), "nats");
-    ringd_disconnect(conn);
-    return queue;
 }
 
 static int try_describe(ringd_conn *conn, const char *kernel)
@@ -74,7 +63,7 @@ static int send_frame_from(const char *answers, const char *subject, const char 
 
 #define send_frame(...) send_frame_from("answers", __VA_ARGS__)
 
-SYSTEM_TEST(nats, a_pipeline_of_every_size_comes_back_in_order)
+SYSTEM_TEST(nats, a_pipeline_of_every_size_comes_back_through_nats_in_order)
 {
     ringd_queue *queue = open_on(start("", LIST("echo"), "kernels: [echo]"), "echo");
 
@@ -82,12 +71,17 @@ SYSTEM_TEST(nats, a_pipeline_of_every_size_comes_back_in_order)
         submit_echo(queue, 8 + id * id * 13 % 65528, id);
     for (uint64_t id = 0; id < 200; id++)
         expect_echo(queue, 8 + id * id * 13 % 65528, id);
-    ASSERT_JSON(ringctl("call", "echo", ECHO, "--url", server.url), ECHO);
-    cr_assert_str_eq(text_at(ringctl("status"), "/nats/server"), server.address);
     ringd_close(queue);
 }
 
-SYSTEM_TEST(nats, only_what_is_opted_in_is_seen_and_nothing_of_the_admins)
+SYSTEM_TEST(nats, ringctl_calls_through_the_nats_server_that_the_status_names)
+{
+    ringd_disconnect(start("", LIST("echo"), "kernels: [echo]"));
+    ASSERT_JSON(ringctl("call", "echo", ECHO, "--url", server.url), ECHO);
+    cr_assert_str_eq(text_at(ringctl("status"), "/nats/server"), server.address);
+}
+
+SYSTEM_TEST(nats, only_the_kernels_that_are_exported_are_seen_through_nats)
 {
     ringd_conn *conn = start("", LIST("echo", "counter", "vector_add"), "kernels: [echo, counter]");
 
@@ -96,6 +90,12 @@ SYSTEM_TEST(nats, only_what_is_opted_in_is_seen_and_nothing_of_the_admins)
     ASSERT_STATUS(try_describe(conn, "vector_add"), RINGD_E_UNAVAILABLE);
     ASSERT_MENTIONS(ringd_last_error(), "no responders on ringd.call.vector_add");
     ASSERT_STATUS(try_describe(conn, "echo other"), RINGD_E_UNKNOWN_KERNEL);
+    ringd_disconnect(conn);
+}
+
+SYSTEM_TEST(nats, a_frame_through_nats_reaches_only_its_subjects_kernel_and_no_command)
+{
+    ringd_conn *conn = start("", LIST("echo", "counter", "vector_add"), "kernels: [echo, counter]");
 
     ASSERT_OK(send_frame("ringd.call.echo", "echo", "echo", ECHO));
     ASSERT_STATUS(send_frame("ringd.call.echo", "counter", "get", "{}"), RINGD_E_DENIED);
@@ -170,7 +170,7 @@ SYSTEM_TEST(nats, a_reply_cannot_be_made_to_pass_for_an_event)
     rd_nats.natsConnection_Destroy(connection);
 }
 
-SYSTEM_TEST(nats, a_caller_keeps_its_own_way_with_sigpipe)
+SYSTEM_TEST(nats, using_nats_leaves_a_callers_handling_of_sigpipe_alone)
 {
     struct sigaction after;
     sigset_t blocked;
@@ -182,26 +182,7 @@ SYSTEM_TEST(nats, a_caller_keeps_its_own_way_with_sigpipe)
     cr_assert(after.sa_handler == SIG_DFL && !sigismember(&blocked, SIGPIPE));
 }
 
-SYSTEM_TEST(nats, a_token_lets_both_ends_in)
-{
-    server = nats_start("authorization {token: sesame, timeout: 20}");
-    daemon_start_configured(nats_config(LIST(NULL), server.url, "one",
-                                        text("token_file: \"%s\"", write_text("token", "sesame"))));
-    ringd_disconnect(await_connection(text("nats://sesame@%s", server.address), NULL));
-    ASSERT_MENTIONS(ringctl_refused("list", "--url", server.url), "credentials");
-
-    note("ringctl takes a .creds file from its environment, for NATS only, unless it is given one");
-    const char *url = text("nats://sesame@%s", server.address);
-
-    ringctl("list", "--url", url);
-    setenv("RINGD_NATS_CREDENTIALS", temp_path("absent.creds"), 1);
-    ASSERT_MENTIONS(ringctl_refused("list", "--url", url), "absent.creds");
-    ASSERT_MENTIONS(ringctl_refused("list", "--url", url, "--nats-credentials", "given.creds"),
-                    "given.creds");
-    ringctl("list", "--url", address_of(IPC));
-}
-
-SYSTEM_TEST(nats, the_group_follows_loads_pauses_and_unloads)
+SYSTEM_TEST(nats, the_kernels_offered_through_nats_follow_loads_pauses_and_unloads)
 {
     ringd_conn *conn = start("", LIST(NULL), "kernels: [echo]");
     const char *const verbs[] = {"load", "pause", "resume", "unload"};
@@ -214,7 +195,7 @@ SYSTEM_TEST(nats, the_group_follows_loads_pauses_and_unloads)
     ringd_disconnect(conn);
 }
 
-SYSTEM_TEST(nats, a_reload_joins_changes_what_is_exported_and_leaves)
+SYSTEM_TEST(nats, a_reload_joins_nats_changes_what_is_exported_and_leaves)
 {
     server = nats_start("");
     daemon_start("echo");
@@ -234,23 +215,24 @@ SYSTEM_TEST(nats, a_reload_joins_changes_what_is_exported_and_leaves)
     ringd_disconnect(conn);
 }
 
-SYSTEM_TEST(nats, the_servers_limit_is_refused_by_name_in_both_directions)
+SYSTEM_TEST(nats, a_request_over_the_nats_servers_limit_is_refused_by_its_name)
 {
     ringd_queue *queue =
         open_on(start("max_payload: 8192", LIST("echo"), "kernels: [echo]"), "echo");
-    const char *bytes = "1";
 
     submit_echo(queue, 8192 - 255, 1);
     submit_echo(queue, 8192 - 256, 2);
     ASSERT_MENTIONS(expect_reply(queue, 1, RINGD_E_TOO_BIG)->error, "max_payload");
     expect_echo(queue, 8192 - 256, 2);
     ringd_close(queue);
+}
+
+SYSTEM_TEST(nats, a_reply_over_the_nats_servers_limit_is_refused_as_too_big)
+{
+    const char *bytes = "1";
 
     /* A small number takes one byte on its way in, and five as a float on its way out. */
-    daemon_stop(SIGTERM);
-    daemon_start_configured(
-        nats_config(LIST("vector_add"), server.url, "one", "kernels: vector_add"));
-    ringd_disconnect(await_connection(server.url, NULL));
+    ringd_disconnect(start("max_payload: 8192", LIST("vector_add"), "kernels: vector_add"));
     for (int i = 0; i < 11; i++)
         bytes = text("%s,%s", bytes, bytes);
     ASSERT_STATUS(send_frame("ringd.call.vector_add", "vector_add", "add",
@@ -258,7 +240,7 @@ SYSTEM_TEST(nats, the_servers_limit_is_refused_by_name_in_both_directions)
                   RINGD_E_TOO_BIG);
 }
 
-SYSTEM_TEST(nats, silence_is_a_timeout_and_the_write_is_not_sent_again)
+SYSTEM_TEST(nats, a_silent_daemon_is_a_timeout_through_nats_and_the_write_is_not_sent_again)
 {
     ringd_connect_options options = {.size = sizeof options, .timeout_us = 700000};
     const int64_t by = 1;
@@ -269,7 +251,7 @@ SYSTEM_TEST(nats, silence_is_a_timeout_and_the_write_is_not_sent_again)
     ringd_conn *conn = await_connection(text("%s/one", server.url), &options);
 
     EVENTUALLY(ringd_open(conn, "counter", NULL, &queue) == RINGD_OK, "%s", ringd_last_error());
-    ASSERT_EQ(kill(daemon_pid(), SIGSTOP), 0);
+    suspend(daemon_pid());
     ASSERT_STATUS(ringd_call(queue, NULL, &by, sizeof by, &reply, RINGD_FOREVER), RINGD_E_TIMEOUT);
     ASSERT_EQ(kill(daemon_pid(), SIGCONT), 0);
 
@@ -298,51 +280,7 @@ SYSTEM_TEST(nats, a_daemon_starts_without_its_server_and_finds_it_whenever_it_is
     }
 }
 
-static const char *config_over_tls(struct credentials client, const char *more_tls)
-{
-    return nats_config(
-        LIST("echo"), text("tls+%s", server.url), "one",
-        text("kernels: [echo], user: me, password_file: \"%s\", tls: {ca: \"%s\", cert: \"%s\", "
-             "key: \"%s\"%s}",
-             write_text("password", "p@ss\n"), client.ca, client.cert, client.key, more_tls));
-}
-
-SYSTEM_TEST(nats, both_ends_log_in_over_tls_and_verify_the_server)
-{
-    struct credentials own = certify("server"), client = certify("client");
-    struct credentials stranger = certify_with("stranger", .authority = "other");
-
-    server = nats_start(text("tls {cert_file: \"%s\", key_file: \"%s\", ca_file: \"%s\", verify: "
-                             "true, timeout: 20}\nauthorization {user: me, password: \"p@ss\", "
-                             "timeout: 20}",
-                             own.cert, own.key, own.ca));
-    daemon_start_configured(config_over_tls(client, ", server_name: elsewhere"));
-    EVENTUALLY(strstr(json_text(json_at(ringctl("status"), "/nats")), "elsewhere"),
-               "the daemon does not mind the server's name");
-    write_text("ringd.yaml", config_over_tls(client, ""));
-    ringctl("reload");
-
-    const char *url = text("tls+nats://me:p%%40ss@%s", server.address);
-    ringd_connect_options good = {sizeof good, .tls_ca = client.ca, .tls_cert = client.cert,
-                                  .tls_key = client.key},
-                          misnamed = good, distrustful = good;
-    ringd_queue *queue = open_on(await_connection(url, &good), "echo");
-    ringd_conn *conn;
-
-    assert_echoes(queue, 60000);
-    ringd_close(queue);
-    misnamed.tls_server_name = "elsewhere";
-    distrustful.tls_ca = stranger.ca;
-    ASSERT_STATUS(ringd_connect(url, &misnamed, &conn), RINGD_E_DENIED);
-    ASSERT_MENTIONS(ringd_last_error(), "elsewhere");
-    ASSERT_STATUS(ringd_connect(url, &distrustful, &conn), RINGD_E_DENIED);
-    ASSERT_STATUS(ringd_connect(text("tls+nats://me:guess@%s", server.address), &good, &conn),
-                  RINGD_E_DENIED);
-    ASSERT_MENTIONS(ringd_last_error(), "credentials");
-    cr_assert_null(strstr(ringd_last_error(), "guess"));
-}
-
-SYSTEM_TEST(nats, a_bad_section_is_found_by_a_check)
+SYSTEM_TEST(nats, a_bad_nats_section_is_found_by_a_check)
 {
     const char *const cases[][2] = {
         {"servers: \"nats://127.0.0.1:1\"", "name"},
@@ -367,11 +305,19 @@ SYSTEM_TEST(nats, a_bad_section_is_found_by_a_check)
     }
 }
 
-SYSTEM_TEST(nats, a_program_that_does_not_use_it_does_not_load_it)
+SYSTEM_TEST(nats, a_program_loads_libnats_only_when_it_uses_nats)
 {
+    server = nats_start("");
     daemon_start("echo");
     ringd_close(open_queue(LANE, "echo"));
     cr_assert_null(strstr(read_text(text("/proc/%d/maps", daemon_pid())), "libnats"));
     ASSERT_MENTIONS(read_text("/proc/self/maps"), "libringd");
     cr_assert_null(strstr(read_text("/proc/self/maps"), "libnats"));
+
+    note("both do once they use it");
+    write_text("ringd.yaml", nats_config(LIST("echo"), server.url, "one", "kernels: []"));
+    ringctl("reload");
+    ringd_disconnect(await_connection(server.url, NULL));
+    ASSERT_MENTIONS(read_text(text("/proc/%d/maps", daemon_pid())), "libnats");
+    ASSERT_MENTIONS(read_text("/proc/self/maps"), "libnats");
 }

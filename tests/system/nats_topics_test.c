@@ -42,9 +42,9 @@ static struct nats_server start(const char *server_config)
     return server;
 }
 
-SYSTEM_TEST(nats_topics, events_go_both_ways_and_each_source_keeps_its_own_numbers)
+SYSTEM_TEST(nats_topics, events_cross_nats_both_ways_and_each_source_keeps_its_own_numbers)
 {
-    struct nats_server server = start("max_payload: 4096");
+    struct nats_server server = start("");
     ringd_publisher *afar = publisher_at(server.url), *near = publisher_at(address_of(LANE));
     ringd_subscription *remote = subscribe_at(server.url, "shared.x");
     ringd_subscription *local =
@@ -57,18 +57,29 @@ SYSTEM_TEST(nats_topics, events_go_both_ways_and_each_source_keeps_its_own_numbe
     ASSERT_OK(ringd_publish(near, "shared.x", "b", 1, 0));
     ASSERT_EQ(expect(remote, "b", 2)->lost, 0);
 
-    ASSERT_OK(ringd_publish(afar, "shared.x", allocate(4096), 4096, RINGD_PUBLISH_MORE));
-    ASSERT_STATUS(ringd_publish(afar, "shared.x", "c", 1, 0), RINGD_E_TOO_BIG);
-    ASSERT_MENTIONS(ringd_last_error(), "max_payload");
-    ASSERT_EQ(expect(remote, "c", 3)->lost, 1);
-    AWAIT_METRIC("ringd_events_lost_total", 1);
-
     ringctl("publish", "shared.x", "d", "--raw", "--url", server.url);
     expect(remote, "d", 1);
     ringd_unsubscribe(remote);
     ringd_unsubscribe(local);
     ringd_publisher_close(afar);
     ringd_publisher_close(near);
+}
+
+SYSTEM_TEST(nats_topics, an_event_over_the_nats_servers_limit_is_refused_and_shows_as_a_gap)
+{
+    struct nats_server server = start("max_payload: 4096");
+    ringd_publisher *afar = publisher_at(server.url);
+    ringd_subscription *remote = subscribe_at(server.url, "shared.x");
+
+    ASSERT_OK(ringd_publish(afar, "shared.x", "a", 1, 0));
+    expect(remote, "a", 1);
+    ASSERT_OK(ringd_publish(afar, "shared.x", allocate(4096), 4096, RINGD_PUBLISH_MORE));
+    ASSERT_STATUS(ringd_publish(afar, "shared.x", "c", 1, 0), RINGD_E_TOO_BIG);
+    ASSERT_MENTIONS(ringd_last_error(), "max_payload");
+    ASSERT_EQ(expect(remote, "c", 3)->lost, 1);
+    AWAIT_METRIC("ringd_events_lost_total", 1);
+    ringd_unsubscribe(remote);
+    ringd_publisher_close(afar);
 }
 
 SYSTEM_TEST(nats_topics, a_subscription_and_a_publisher_outlast_their_server)

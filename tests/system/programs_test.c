@@ -57,25 +57,33 @@ SYSTEM_TEST(programs, ringctl_takes_help_as_a_command)
     ASSERT_MENTIONS(output_of(run_ringctl("help", "load")), "--reset-state");
 }
 
-SYSTEM_TEST(programs, the_library_has_the_daemons_version_and_words_for_a_status)
+SYSTEM_TEST(programs, the_library_has_the_daemons_version)
 {
     ASSERT_MENTIONS(output_of(run_ringd("--version")), ringd_version());
     cr_assert_str_eq(ringd_version(), RINGD_VERSION);
+}
+
+SYSTEM_TEST(programs, the_library_has_its_own_words_for_each_kind_of_status)
+{
     ASSERT_MENTIONS(ringd_status_text(7), "the handler");
     cr_assert_str_neq(ringd_status_text(RINGD_E_FULL), ringd_status_text(RINGD_E_TOO_BIG));
 }
 
-SYSTEM_TEST(programs, ringctl_compiles_for_the_architecture_that_it_is_given)
+SYSTEM_TEST(programs, ringctl_compile_refuses_a_malformed_or_contradictory_architecture)
 {
     ASSERT_MENTIONS(ringctl_refused("compile", "echo", "--arch", "hopper"), "such as sm_90");
     ASSERT_MENTIONS(ringctl_refused("compile", "echo", "--arch", "sm_90", "--cpu"), "not both");
+}
 
+SYSTEM_TEST(programs, ringctl_compile_gives_nvrtc_its_architecture_however_that_is_spelt)
+{
     /* No NVRTC knows this one, so the answer comes without a compilation. */
     for (const char *const *arch = LIST("sm_30", "sm_30a", "compute_30", "3.0"); *arch; arch++) {
         const char *answer = ringctl_refused("compile", "echo", "--arch", *arch);
 
-        if (!strstr(answer, "libnvrtc.so"))
-            cr_assert(strstr(answer, "NVRTC") && strstr(answer, "sm_30"), "%s", answer);
+        if (strstr(answer, "libnvrtc.so"))
+            skip_test("needs NVRTC");
+        cr_assert(strstr(answer, "NVRTC") && strstr(answer, "sm_30"), "%s", answer);
     }
 }
 
@@ -107,4 +115,21 @@ SYSTEM_TEST(programs, ringctl_bench_reports_the_calls_that_it_made)
 
     cr_assert(int_at(report, "/calls") > 0 && int_at(report, "/calls") <= served,
               "%" PRId64 " were served: %s", served, json_text(report));
+}
+
+SYSTEM_TEST(programs, ringctl_loads_a_kernel_and_writes_its_header_under_another_id)
+{
+    daemon_start_empty();
+    ringctl("load", "echo", "--id", "parrot");
+    ASSERT_JSON(ringctl("call", "parrot", "[\"hi\"]"), "{'data': 'hi'}");
+    ASSERT_MENTIONS(run_ringctl("header", "echo", "--id", "parrot").out, "parrot");
+}
+
+SYSTEM_TEST(programs, ringctl_refuses_a_setting_that_is_out_of_range_or_has_no_value)
+{
+    const char *shelf = manifest("shelf");
+
+    daemon_start_empty();
+    ASSERT_MENTIONS(ringctl_refused("compile", shelf, "--cpu", "--set", "capacity=0"), "capacity");
+    ASSERT_EQ(run_ringctl("load", shelf, "--set", "capacity").status, 2);
 }

@@ -36,7 +36,7 @@ static void assert_stopped_after(ringd_queue *queue, uint64_t faults, uint64_t c
         expect_reply(queue, id, id < faults ? RINGD_E_FAULT : RINGD_E_QUARANTINED);
 }
 
-SYSTEM_TEST(quarantine, a_local_caller_is_refused_by_every_way_in_until_a_resume)
+SYSTEM_TEST(quarantine, a_caller_that_keeps_faulting_is_named_as_quarantined_until_a_resume)
 {
     start_with_rules("");
     ringd_queue *queue = open_queue(LANE, "work");
@@ -48,7 +48,19 @@ SYSTEM_TEST(quarantine, a_local_caller_is_refused_by_every_way_in_until_a_resume
     ASSERT_EQ(value_in(scrape(), "ringd_quarantined_callers{kernel='work'}"), 1);
     ASSERT_EQ(value_in(scrape(), "ringd_quarantined_callers{kernel='echo'}"), 0);
 
-    note("connecting again does not help, nor does a new engine");
+    ringctl("resume", "work");
+    cr_assert(!strstr(callers_of_work(), "pid"));
+    ASSERT_EQ(value_in(scrape(), "ringd_quarantined_callers{kernel='work'}"), 0);
+    ringd_close(queue);
+}
+
+SYSTEM_TEST(quarantine,
+            only_the_quarantined_caller_is_refused_on_any_new_queue_or_engine_until_a_resume)
+{
+    start_with_rules("");
+    ringd_queue *queue = open_queue(LANE, "work");
+
+    assert_stopped_after(queue, 3, 4);
     ringd_queue *queues[] = {queue, open_queue(LANE, "work"), open_queue(IPC, "work")};
     kill_engine();
     for (size_t i = 0; i < COUNT(queues); i++)
@@ -62,8 +74,6 @@ SYSTEM_TEST(quarantine, a_local_caller_is_refused_by_every_way_in_until_a_resume
     ringctl("call", "work", "[[0, 0, 0, 0]]");
 
     ringctl("resume", "work");
-    cr_assert(!strstr(callers_of_work(), "pid"));
-    ASSERT_EQ(value_in(scrape(), "ringd_quarantined_callers{kernel='work'}"), 0);
     for (size_t i = 0; i < COUNT(queues); i++) {
         ASSERT_EQ(look(queues[i]).writes, 0);
         ringd_close(queues[i]);
@@ -197,7 +207,7 @@ SYSTEM_TEST(quarantine, a_probation_in_which_nobody_faults_serves_all_and_ends)
     ringd_close(other);
 }
 
-SYSTEM_TEST(quarantine, faults_that_are_far_apart_do_not_add_up)
+SYSTEM_TEST(quarantine, faults_that_are_far_apart_do_not_add_up_to_a_quarantine)
 {
     start_with_rules("caller_faults: 2, kernel_faults: 2, forget_ms: 1");
     ringd_queue *queue = open_queue(LANE, "work");
@@ -206,5 +216,21 @@ SYSTEM_TEST(quarantine, faults_that_are_far_apart_do_not_add_up)
         ASSERT_STATUS(try_job(queue, "look", (struct job){.hold_us = 2000, .status = CRASH}),
                       RINGD_E_FAULT);
     look(queue);
+    ringd_close(queue);
+}
+
+SYSTEM_TEST(quarantine, a_caller_whose_requests_keep_hanging_is_refused_and_the_daemon_stays_ready)
+{
+    const struct job endless = {.until = 1};
+
+    daemon_start_monitored(variant("work", "max_run_ms: 300"), "quarantine: {caller_faults: 2}");
+    ringd_queue *queue = open_queue(LANE, "work");
+
+    for (int i = 0; i < 20; i++)
+        ASSERT_STATUS(try_job(queue, "look", endless), i < 2 ? RINGD_E_FAULT : RINGD_E_QUARANTINED);
+    run_workers(look_as_a_stranger, 1);
+    ASSERT_EQ(restarts(), 2);
+    AWAIT_METRIC("ringd_engine_faults_total", 2);
+    EVENTUALLY(http_get("/readyz").status == 200, "not ready: %s", http_get("/readyz").body);
     ringd_close(queue);
 }

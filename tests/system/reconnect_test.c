@@ -1,4 +1,5 @@
 /* Queues that outlast their daemon, their connection or their kernel. */
+#include "tests/system/harness/wire_client.h"
 #include "tests/system/harness/work.h"
 
 #include <dirent.h>
@@ -111,7 +112,7 @@ SYSTEM_TEST(reconnect, a_write_in_doubt_is_never_sent_again)
     ringctl("pause", "counter");
     EACH_LOCAL (via)
         submit(queues[via] = open_queue(via, "counter"), NULL, &one, sizeof one);
-    ringctl("status"); /* by now the broker has the last of those */
+    EVENTUALLY(socket_messages_running() == 1, "the request never arrived");
     ASSERT_EQ(daemon_stop(SIGKILL), 128 + SIGKILL);
     daemon_start("counter");
     ringctl("resume", "counter");
@@ -213,15 +214,15 @@ SYSTEM_TEST(reconnect, a_call_that_never_ran_follows_its_kernel_to_a_new_lane)
     pid_t caller = start_worker(call_through_the_reload, 0);
 
     EVENTUALLY(int_at(kernel_status("echo"), "/lanes") == 1, "the caller never came");
+    EVENTUALLY(int_at(ringctl("top", "--interval", "10ms"), "/kernels/0/depth") == 1,
+               "the call was never made");
     ringctl("load", variant("echo", "queue_capacity: 4"));
     ringctl("resume", "echo");
     ASSERT_EQ(reap(caller), 0);
 }
 
-SYSTEM_TEST(reconnect, a_stream_stays_stopped_and_a_reservation_stays_good)
+SYSTEM_TEST(reconnect, a_stream_that_an_ended_lane_stopped_stays_stopped_on_its_new_lane)
 {
-    void *room;
-
     daemon_start("echo");
     ringd_queue *queue = open_queue_with(LANE, "echo", .flags = RINGD_QUEUE_STOP_ON_ERROR);
 
@@ -235,6 +236,15 @@ SYSTEM_TEST(reconnect, a_stream_stays_stopped_and_a_reservation_stays_good)
     ASSERT_STATUS(call_echo(queue, PATIENCE_US), RINGD_E_CANCELLED);
     ASSERT_OK(ringd_resume(queue));
     assert_echoes(queue, 64);
+    ringd_close(queue);
+}
+
+SYSTEM_TEST(reconnect, a_reservation_stays_good_when_its_queue_gets_a_new_lane)
+{
+    void *room;
+
+    daemon_start(variant("echo", "queue_capacity: 4"));
+    ringd_queue *queue = open_queue_with(LANE, "echo", .flags = RINGD_QUEUE_STOP_ON_ERROR);
 
     ringctl("pause", "echo");
     submit_echo(queue, 64, 3);
@@ -290,6 +300,7 @@ SYSTEM_TEST(reconnect, overlapping_batches_are_all_answered_when_the_daemon_dies
         for (uint64_t id = 0; id < COUNT; id++)
             submit_job(queues[i], "look", id, (struct job){0});
     }
+    EVENTUALLY(socket_messages_running() > 2, "no queue has two batches in flight");
     ringd_close(queues[1]);
     ASSERT_EQ(daemon_stop(SIGKILL), 128 + SIGKILL);
     for (uint64_t id = 0; id < COUNT; id++) {

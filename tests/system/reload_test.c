@@ -73,11 +73,20 @@ SYSTEM_TEST(reload, a_loaded_kernel_comes_back_whole_and_paused_though_its_files
     cr_assert_str_eq(settings_of("sum"), described);
     ringctl("resume", "sum");
     ASSERT_JSON(ringctl("call", "sum", "{}"), "{'all': {'n': 1324}}");
+}
 
-    ringctl("unload", "sum", "--discard-state");
-    cr_assert(!exists(snapshot_path("sum", "")));
+SYSTEM_TEST(reload, an_unloaded_kernel_leaves_no_snapshot_and_does_not_come_back_after_a_restart)
+{
+    daemon_start_empty();
+    ringctl("load", "counter");
+    add(5);
     restart();
-    cr_assert(!is_loaded("sum"));
+    cr_assert(is_loaded("counter") && exists(snapshot_path("counter", "")));
+
+    ringctl("unload", "counter", "--discard-state");
+    cr_assert(!exists(snapshot_path("counter", "")));
+    restart();
+    cr_assert(!is_loaded("counter"));
 }
 
 SYSTEM_TEST(reload, a_stored_kernel_that_does_not_load_keeps_its_state_and_stops_no_other)
@@ -94,6 +103,7 @@ SYSTEM_TEST(reload, a_stored_kernel_that_does_not_load_keeps_its_state_and_stops
                         "counter.kernel is damaged");
         cr_assert(is_loaded("echo"));
         ASSERT_MENTIONS(ringctl_refused("unload", "counter"), "has_state");
+        cr_assert(exists(snapshot_path("counter", "")));
         if (round == 0) {
             ringctl("load", "counter");
             ASSERT_EQ(add(0), 5);
@@ -124,6 +134,8 @@ SYSTEM_TEST(reload, sighup_loads_and_unloads_what_the_file_lists_and_discards_no
     EVENTUALLY(strstr(daemon_log(), "ringd: reloaded"), "it never reloaded");
     cr_assert(is_loaded("echo") && is_loaded("scale") && !is_loaded("counter"));
     cr_assert(!strstr(daemon_log(), "replaced store"));
+    ringctl("load", manifest("store"));
+    ASSERT_MENTIONS(daemon_log(), "replaced store"); /* so it would have said so */
 
     configure(LIST("counter"), "");
     ringctl("reload");
@@ -131,7 +143,7 @@ SYSTEM_TEST(reload, sighup_loads_and_unloads_what_the_file_lists_and_discards_no
     ASSERT_EQ(status_of("counter", "/epoch"), epoch);
 }
 
-SYSTEM_TEST(reload, a_bad_configuration_changes_nothing)
+SYSTEM_TEST(reload, a_reload_of_a_bad_configuration_changes_nothing)
 {
     const struct {
         const char *kernel, *more, *cause;
@@ -191,7 +203,7 @@ static const char *counter_adding(int by)
                         by));
 }
 
-SYSTEM_TEST(reload, a_new_default_makes_callers_attach_again)
+SYSTEM_TEST(reload, a_load_that_changes_a_fields_default_makes_callers_attach_again)
 {
     daemon_start(counter_adding(1));
     ringd_queue *queue = open_queue(LANE, "counter");

@@ -1,9 +1,7 @@
 /* A frame with `client` and `id` runs once, however often it is sent. */
 #include <nng/nng.h>
 #include <nng/protocol/reqrep0/req.h>
-#include <sys/socket.h>
 
-#include "tests/system/harness/raw_socket.h"
 #include "tests/system/harness/users.h"
 #include "tests/system/harness/work.h"
 
@@ -30,7 +28,7 @@ static int64_t count_of(nng_socket socket)
     return int_at(payload_of(wire_call(socket, COUNTER ", 'type': 'get'", "{}")), "/value");
 }
 
-SYSTEM_TEST(resends, a_copy_on_a_new_connection_gets_the_first_reply)
+SYSTEM_TEST(resends, a_resend_on_a_new_connection_gets_the_first_reply)
 {
     int64_t count = 0;
 
@@ -117,11 +115,8 @@ SYSTEM_TEST(resends, a_frame_is_new_unless_both_its_client_and_its_id_match)
     nng_close(socket);
 }
 
-SYSTEM_TEST(resends, a_request_that_never_ran_runs_on_its_resend)
+SYSTEM_TEST(resends, a_request_to_a_kernel_that_was_not_yet_loaded_runs_on_its_resend)
 {
-    struct bytes hasty = add_frame("'client': 77, 'id': 2, 'timeout_us': 50000"), reply;
-    uint32_t number;
-
     daemon_start_empty();
     nng_socket socket = wire_dial(address_of(IPC));
     assert_refused(wire_send(socket, add_frame("'client': 77, 'id': 1")), RINGD_E_UNKNOWN_KERNEL,
@@ -129,17 +124,20 @@ SYSTEM_TEST(resends, a_request_that_never_ran_runs_on_its_resend)
     ringctl("load", manifest("counter"));
     ASSERT_EQ(add(socket, "'client': 77, 'id': 1"), 1);
 
-    int fd = raw_dial();
+    nng_close(socket);
+}
+
+SYSTEM_TEST(resends, a_request_that_expired_runs_on_its_resend)
+{
+    struct bytes hasty = add_frame("'client': 77, 'id': 2, 'timeout_us': 50000");
+
+    start_counter("");
+    nng_socket socket = wire_dial(address_of(IPC));
+
     ringctl("pause", "counter");
-    cr_assert(raw_send(fd, hasty, 0));
-    EVENTUALLY(socket_messages_running() == 1 || recv(fd, &number, 1, MSG_PEEK | MSG_DONTWAIT) == 1,
-               "it is lost");
-    usleep(50000); /* its time is now surely up */
+    assert_refused(wire_send(socket, hasty), RINGD_E_EXPIRED, "never ran");
     ringctl("resume", "counter");
-    cr_assert(raw_receive(fd, &reply, &number));
-    assert_refused(wire_parse(reply).frame[0], RINGD_E_EXPIRED, "never ran");
-    ASSERT_EQ(add(socket, "'client': 77, 'id': 2"), 2);
-    close(fd);
+    ASSERT_EQ(add(socket, "'client': 77, 'id': 2"), 1);
     nng_close(socket);
 }
 
@@ -198,12 +196,14 @@ SYSTEM_TEST(resends, a_write_whose_reply_had_no_room_is_not_run_again)
     nng_close(socket);
 }
 
-SYSTEM_TEST(resends, the_window_forgets_in_time)
+SYSTEM_TEST(resends, a_request_is_remembered_for_resend_ms_and_no_longer)
 {
-    start_counter("resend_ms: 20");
+    start_counter("resend_ms: 300");
     nng_socket socket = wire_dial(address_of(IPC));
+    uint64_t began = rd_now_ns();
 
     EVENTUALLY(add(socket, "'client': 77, 'id': 1") == 2, "it is remembered for ever");
+    cr_assert(rd_now_ns() - began > 290 * RD_MS, "it was forgotten too soon");
     nng_close(socket);
 }
 

@@ -46,7 +46,7 @@ static pid_t start_without_waiting(const char *config)
                  log, log);
 }
 
-SYSTEM_TEST(service, ready_comes_with_the_kernels_and_stopping_with_the_signal)
+SYSTEM_TEST(service, the_service_manager_is_told_when_the_daemon_is_ready_and_when_it_stops)
 {
     listen_as_manager();
     daemon_start("echo");
@@ -64,7 +64,7 @@ SYSTEM_TEST(service, a_start_that_fails_is_never_ready_and_says_why)
     cr_assert_null(take("READY=1"));
 }
 
-SYSTEM_TEST(service, the_status_follows_the_kernels)
+SYSTEM_TEST(service, the_service_managers_status_follows_the_kernels)
 {
     listen_as_manager();
     daemon_start("echo");
@@ -129,9 +129,6 @@ SYSTEM_TEST(service, the_file_overrides_the_backend_that_a_unit_asks_for)
 {
     const char *ringd = build_path("bin/ringd"), *log = temp_path("ringd.log");
 
-    setenv("RINGD_BACKEND", "tpu", 1);
-    ASSERT_MENTIONS(run_program(LIST(ringd, "--check")).err, "RINGD_BACKEND: expected");
-
     listen_as_manager();
     setenv("RINGD_BACKEND", "cuda", 1);
     pid_t daemon = spawn(
@@ -140,4 +137,11 @@ SYSTEM_TEST(service, the_file_overrides_the_backend_that_a_unit_asks_for)
     ASSERT_MENTIONS(await("READY=1"), "Serving on cpu");
     kill(daemon, SIGTERM);
     ASSERT_EQ(reap(daemon), 0);
+}
+
+SYSTEM_TEST(service, an_unknown_backend_in_the_environment_is_refused_by_name)
+{
+    setenv("RINGD_BACKEND", "tpu", 1);
+    ASSERT_MENTIONS(run_program(LIST(build_path("bin/ringd"), "--check")).err,
+                    "RINGD_BACKEND: expected");
 }

@@ -32,7 +32,10 @@ SYSTEM_TEST(slow_handlers, a_batch_has_max_run_ms_for_each_of_its_messages)
     ringd_queue *queue = start_slow("scope: grid");
 
     submit_batch(queue, 40, 1);
-    for (uint32_t id = 0; id < 40; id++)
+    uint32_t together = *(const uint32_t *)expect_reply(queue, 0, RINGD_OK)->data;
+
+    cr_assert(together * 20 > 300, "a batch of %u steps ends within max_run_ms anyway", together);
+    for (uint32_t id = 1; id < 40; id++)
         expect_reply(queue, id, RINGD_OK);
     ASSERT_EQ(restarts(), 0);
     ringd_close(queue);

@@ -27,7 +27,7 @@ static void add_to_keys(int64_t factor, int64_t expected_factor)
 
 SYSTEM_TEST(snapshots, a_clean_restart_keeps_arrays_keys_epoch_and_writes)
 {
-    daemon_start("store", "counter", "echo");
+    daemon_start("store", "counter");
     int64_t epoch = status_of("store", "/epoch");
     ringctl("call", "store", "--type", "fill", "[1, 5]");
     visit("1");
@@ -44,6 +44,11 @@ SYSTEM_TEST(snapshots, a_clean_restart_keeps_arrays_keys_epoch_and_writes)
     ASSERT_JSON(visit("1"), "{'visits': 1, 'owner': 0}");
     ASSERT_JSON(visit("2"), "{'visits': 2, 'owner': 2}");
     add_to_keys(2, 3);
+}
+
+SYSTEM_TEST(snapshots, a_kernel_without_state_has_no_snapshot_to_take)
+{
+    daemon_start("echo");
     ASSERT_MENTIONS(ringctl_refused("snapshot", "echo"), "no state");
 }
 
@@ -55,7 +60,7 @@ SYSTEM_TEST(snapshots, a_new_daemon_waits_for_the_engine_of_a_killed_one_and_los
     int64_t epoch = status_of("counter", "/epoch");
     pid_t engine = engine_pid();
     add(5);
-    ASSERT_EQ(kill(engine, SIGSTOP), 0);
+    suspend(engine);
     daemon_stop(SIGKILL);
 
     pid_t second = spawn(
@@ -193,7 +198,7 @@ SYSTEM_TEST(snapshots, a_disk_that_takes_no_more_costs_no_good_snapshot)
     ASSERT_EQ(add(0), 5);
 }
 
-SYSTEM_TEST(snapshots, of_other_states_are_refused_by_name_until_a_flag_discards_them)
+SYSTEM_TEST(snapshots, a_snapshot_of_other_states_is_refused_by_name_until_a_flag_discards_it)
 {
     const char *other = variant("store", "id: counter");
 
@@ -222,7 +227,7 @@ static int stamp_for_ever(unsigned index)
         WORKER_CHECK(!ringd_call(queue, &request, stamp, sizeof stamp, &reply, PATIENCE_US));
 }
 
-SYSTEM_TEST(snapshots, taken_under_load_hold_just_their_writes_and_only_the_rows_in_use)
+SYSTEM_TEST(snapshots, a_snapshot_taken_under_load_holds_just_its_writes_and_only_the_rows_in_use)
 {
     daemon_start("shelf");
     pid_t writer = start_worker(stamp_for_ever, 0);
@@ -262,7 +267,7 @@ static void start_from_golden(const char *store)
     daemon_start(store, "shelf");
 }
 
-SYSTEM_TEST(snapshots, of_the_first_format_still_open)
+SYSTEM_TEST(snapshots, snapshots_of_the_first_format_still_open)
 {
     start_from_golden("store");
     ASSERT_EQ(status_of("store", "/writes"), 4);
@@ -273,7 +278,7 @@ SYSTEM_TEST(snapshots, of_the_first_format_still_open)
     ASSERT_JSON(ringctl("call", "shelf", "[2]"), "{'used': 3, 'id': 9, 'x': 9, 'y': 0}");
 }
 
-SYSTEM_TEST(snapshots, of_the_first_format_keep_their_live_keys_however_old_they_are)
+SYSTEM_TEST(snapshots, snapshots_of_the_first_format_keep_their_live_keys_however_old_they_are)
 {
     start_from_golden(variant("store", "state:\n"
                                        "  weights: {type: f32, shape: [3, 4]}\n"
@@ -282,7 +287,7 @@ SYSTEM_TEST(snapshots, of_the_first_format_keep_their_live_keys_however_old_they
     ASSERT_JSON(visit("42"), "{'visits': 3, 'owner': 42}");
 }
 
-SYSTEM_TEST(snapshots, a_state_directory_is_one_daemons)
+SYSTEM_TEST(snapshots, a_second_daemon_is_refused_a_state_directory_that_is_in_use)
 {
     daemon_start("echo");
     struct outcome second = run_ringd("--runtime-dir", temp_path("other"));

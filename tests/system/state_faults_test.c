@@ -1,5 +1,4 @@
 /* What is kept when a fault, a death or a bad disk falls between two steps of something else. */
-#include "tests/system/harness/messaging.h"
 #include "tests/system/harness/saved.h"
 #include "tests/system/harness/work.h"
 
@@ -38,7 +37,7 @@ SYSTEM_TEST(state_faults, a_handler_that_crashes_after_the_broker_has_died_costs
                        on_gpu() ? "faulted" : "crashed");
 }
 
-SYSTEM_TEST(state_faults, nor_does_one_that_hangs)
+SYSTEM_TEST(state_faults, a_handler_that_hangs_after_the_broker_has_died_costs_no_state)
 {
     outlive_the_broker(variant("work", "max_run_ms: 1500"), (struct job){.until = 1}, "max_run_ms");
 }
@@ -145,31 +144,4 @@ SYSTEM_TEST(state_faults, a_start_that_finds_only_the_checkpoint_says_so)
     ASSERT_MENTIONS(text_at(kernel_status("counter"), "/snapshot_error"), "ringctl restore");
     ringctl("restore", "counter");
     ASSERT_EQ(add(0), 5);
-}
-
-SYSTEM_TEST(state_faults, a_write_from_another_kernel_that_is_cut_short_is_flagged)
-{
-    daemon_start("relay", "ledger");
-    ringctl("pause", "ledger");
-    ringctl("call", "relay", "--type", "notes", text("[0, 1, %d]", CRASH));
-    ringctl("resume", "ledger");
-    EVENTUALLY(json_object_get_boolean(json_at(kernel_status("ledger"), "/interrupted_write")),
-               "the ledger is not flagged");
-}
-
-SYSTEM_TEST(state_faults, the_status_tells_what_it_can_while_the_engine_does_not_answer)
-{
-    daemon_start("counter");
-    pid_t engine = engine_pid();
-
-    ASSERT_EQ(kill(engine, SIGSTOP), 0);
-    struct outcome asked = run_ringctl("status", "--json");
-
-    ASSERT_EQ(kill(engine, SIGCONT), 0);
-    cr_assert(asked.status == 0, "%s", asked.all);
-    json_object *status = json_parse(asked.out);
-
-    ASSERT_JSON(json_at(status, "/kernels/0/id"), "'counter'");
-    cr_assert_null(json_object_object_get(json_at(status, "/kernels/0"), "writes"));
-    ASSERT_EQ(status_of("counter", "/writes"), 0);
 }

@@ -106,7 +106,7 @@ SYSTEM_TEST(state_files, a_stored_kernel_takes_a_changed_file_at_a_reload_and_a_
     ASSERT_EQ(first_weight(), 3);
 }
 
-SYSTEM_TEST(state_files, what_a_load_took_outlasts_a_crash_and_the_file)
+SYSTEM_TEST(state_files, what_a_load_took_from_a_file_outlasts_a_crash_and_the_files_removal)
 {
     start_stored();
     write_weights("w.npy", 2);
@@ -174,7 +174,7 @@ SYSTEM_TEST(state_files, a_file_that_holds_what_was_put_is_no_conflict)
     cr_assert_str_eq(described("digest"), described("file_digest"));
 }
 
-SYSTEM_TEST(state_files, a_conflict_at_a_start_leaves_the_kernel_dormant_with_its_state_and_epoch)
+SYSTEM_TEST(state_files, a_file_that_conflicts_at_a_start_leaves_the_kernel_dormant_with_its_state)
 {
     start_configured();
     int64_t epoch = status_of("store", "/epoch");
@@ -218,7 +218,7 @@ SYSTEM_TEST(state_files, arrays_of_one_length_are_taken_together_or_not_at_all)
     ASSERT_MENTIONS(ringctl_refused("reload"), "state 'ids'");
 }
 
-SYSTEM_TEST(state_files, the_digest_is_the_same_for_the_same_contents_however_they_came)
+SYSTEM_TEST(state_files, a_states_digest_is_the_same_for_the_same_contents_however_they_came)
 {
     start_stored();
     const char *first = described("digest");
@@ -231,7 +231,8 @@ SYSTEM_TEST(state_files, the_digest_is_the_same_for_the_same_contents_however_th
     ASSERT_MENTIONS(run_ringctl("describe", "store").out, text("%.16s", first + 1));
 }
 
-SYSTEM_TEST(state_files, a_written_snapshot_of_the_first_format_opens_whole_and_a_load_asks_which)
+SYSTEM_TEST(state_files,
+            a_written_state_of_the_first_format_opens_whole_and_a_load_asks_what_to_keep)
 {
     ASSERT_EQ(
         run_program(LIST("cp", "-r", source_path("tests/golden/v1"), temp_path("state"))).status,
@@ -256,7 +257,8 @@ static void assert_unfilled(void)
     ASSERT_MENTIONS(ringctl_refused("call", "store", "[0]"), "unfilled");
 }
 
-SYSTEM_TEST(required_state, calls_are_refused_through_a_new_engine_and_a_restart_until_the_put)
+SYSTEM_TEST(required_state,
+            calls_are_refused_until_a_required_state_is_put_through_engines_and_restarts)
 {
     daemon_start(required());
     assert_unfilled();
@@ -271,7 +273,8 @@ SYSTEM_TEST(required_state, calls_are_refused_through_a_new_engine_and_a_restart
     ASSERT_EQ(first_weight(), 0);
 }
 
-SYSTEM_TEST(required_state, a_reset_or_a_restore_that_empties_the_state_has_calls_refused_again)
+SYSTEM_TEST(required_state,
+            a_reset_or_a_restore_that_empties_a_required_state_has_calls_refused_again)
 {
     daemon_start(required());
     ringctl("snapshot", "store");
@@ -284,7 +287,7 @@ SYSTEM_TEST(required_state, a_reset_or_a_restore_that_empties_the_state_has_call
     assert_unfilled();
 }
 
-SYSTEM_TEST(required_state, a_load_that_names_a_file_fills_the_state)
+SYSTEM_TEST(required_state, a_load_that_names_a_file_fills_a_required_state)
 {
     daemon_start(required());
     assert_unfilled();
@@ -294,7 +297,8 @@ SYSTEM_TEST(required_state, a_load_that_names_a_file_fills_the_state)
 
 /* ---- Parameters ---- */
 
-SYSTEM_TEST(omitted_settings, of_a_setting_is_refused_and_a_value_that_is_given_is_not)
+SYSTEM_TEST(omitted_settings,
+            a_load_that_omits_an_earlier_setting_is_refused_and_one_that_gives_it_is_not)
 {
     const char *store = variant("store", WEIGHTS(""));
 
@@ -306,7 +310,8 @@ SYSTEM_TEST(omitted_settings, of_a_setting_is_refused_and_a_value_that_is_given_
     ringctl("load", store);
 }
 
-SYSTEM_TEST(omitted_settings, from_a_configured_manifest_is_refused_by_a_reload_a_check_and_a_start)
+SYSTEM_TEST(omitted_settings,
+            a_manifest_that_drops_a_setting_is_refused_by_a_reload_a_check_and_a_start)
 {
     const char *head = text("id: store\nextends: %s\n", variant("store", WEIGHTS("")));
 

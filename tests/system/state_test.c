@@ -32,7 +32,7 @@ static const char *store_with(const char *weights_keys, const char *session_keys
                                  weights_keys, SESSIONS, session_keys));
 }
 
-SYSTEM_TEST(state, starts_from_its_file_if_that_has_the_right_shape)
+SYSTEM_TEST(state, a_state_starts_from_its_file_if_that_has_the_right_shape)
 {
     const float values[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11.5f};
     const char *path = store_with(text(", file: %s", temp_path("w.npy")), "");
@@ -54,7 +54,7 @@ SYSTEM_TEST(state, starts_from_its_file_if_that_has_the_right_shape)
     unlink(path); /* it names this run's directory, so it is no use to the next */
 }
 
-SYSTEM_TEST(state, is_discarded_only_when_a_flag_says_so)
+SYSTEM_TEST(state, state_is_discarded_only_when_a_flag_says_so)
 {
     daemon_start("store");
     ASSERT_JSON(row(1), "[0, 0, 0, 0]");
@@ -73,7 +73,7 @@ SYSTEM_TEST(state, is_discarded_only_when_a_flag_says_so)
     ASSERT_JSON(row(1), "[0, 0, 0, 0]");
 }
 
-SYSTEM_TEST(state, a_key_has_its_own_from_first_use_until_dropped)
+SYSTEM_TEST(state, a_key_has_its_own_state_from_first_use_until_dropped)
 {
     const uint64_t keys[] = {0, 1, UINT64_C(1) << 32, UINT64_MAX};
 
@@ -93,7 +93,7 @@ SYSTEM_TEST(state, a_key_has_its_own_from_first_use_until_dropped)
     }
 }
 
-SYSTEM_TEST(state, a_full_table_says_so_until_a_key_leaves)
+SYSTEM_TEST(state, a_full_table_of_keys_says_so_until_a_key_leaves)
 {
     daemon_start("store");
     ringd_queue *queue = open_queue(LANE, "store");
@@ -197,7 +197,7 @@ SYSTEM_TEST(locking, one_key_waits_for_itself_but_not_for_another)
     ringd_close(other);
 }
 
-SYSTEM_TEST(locking, one_keys_order_holds_even_out_of_order)
+SYSTEM_TEST(locking, one_keys_order_holds_even_on_an_out_of_order_queue)
 {
     enum {
         KEYS = 5,

@@ -24,8 +24,6 @@ SYSTEM_TEST(sub, ringctl_prints_what_ringctl_publishes_as_harmless_text)
     ringctl("publish", "c", "1");
     ringctl("publish", "b", "--raw", "\xc2\x9b[2J");
     ringctl("publish", "b", "--raw", "\x1b\xff");
-    ASSERT_MENTIONS(ringctl_refused("publish", "b", "words"), "--raw");
-    ASSERT_MENTIONS(ringctl_refused("publish", "ringd.x", "1"), "denied");
 
     ASSERT_EQ(reap(plain), 0);
     cr_assert_str_eq(read_text(temp_path("plain")),
@@ -38,7 +36,14 @@ SYSTEM_TEST(sub, ringctl_prints_what_ringctl_publishes_as_harmless_text)
                       " 'data': {'n': [1, 2.5]}}");
 }
 
-SYSTEM_TEST(sub, ringctl_shows_the_gap_after_being_stopped)
+SYSTEM_TEST(sub, ringctl_publish_refuses_text_that_is_not_json_and_the_daemons_own_topics)
+{
+    daemon_start_empty();
+    ASSERT_MENTIONS(ringctl_refused("publish", "b", "words"), "--raw");
+    ASSERT_MENTIONS(ringctl_refused("publish", "ringd.x", "1"), "denied");
+}
+
+SYSTEM_TEST(sub, ringctl_sub_shows_the_gap_after_being_stopped)
 {
     const char *out = temp_path("out");
     ringd_publisher *publisher;
@@ -50,7 +55,7 @@ SYSTEM_TEST(sub, ringctl_shows_the_gap_after_being_stopped)
     ASSERT_OK(ringd_connect(NULL, NULL, &conn));
     ASSERT_OK(ringd_publisher_open(conn, &publisher));
     ringd_disconnect(conn);
-    ASSERT_EQ(kill(sub, SIGSTOP), 0);
+    suspend(sub);
     for (unsigned i = 0; i < 10000; i++)
         ASSERT_OK(ringd_publish(publisher, "t", "", 0, RINGD_PUBLISH_MORE));
     ASSERT_OK(ringd_publish(publisher, "t", "last", 4, 0));

@@ -90,7 +90,7 @@ SYSTEM_TEST(tls, only_a_caller_that_the_authority_vouches_for_gets_in)
     nng_close(socket);
 }
 
-SYSTEM_TEST(tls, a_name_cannot_pass_for_another)
+SYSTEM_TEST(tls, a_certificates_name_cannot_pass_for_another)
 {
     const struct {
         const char *subject;
@@ -131,7 +131,7 @@ SYSTEM_TEST(tls, handshakes_that_overlap_all_succeed)
     nng_close(socket);
 }
 
-SYSTEM_TEST(tls, an_events_listener_asks_for_a_certificate_too)
+SYSTEM_TEST(tls, an_events_listener_on_tls_asks_for_a_certificate)
 {
     struct credentials server = certify("server");
     nng_socket subscriber, nameless;
@@ -181,18 +181,31 @@ SYSTEM_TEST(tls, a_new_certificate_serves_the_next_caller_and_drops_none)
     payload_of(echo(before));
     ASSERT_EQ(value_in(scrape(), EXPIRY), 4102444800); /* 2100 */
 
-    write_text("ringd.yaml",
-               tls_section((struct credentials){caller.cert, renewed.key, caller.ca}));
-    ASSERT_MENTIONS(ringctl_refused("reload"), "is not the key of");
-    cr_assert(gets_in(url, (struct credentials){caller.cert, caller.key, renewed.ca}));
-    ASSERT_EQ(value_in(scrape(), EXPIRY), 4102444800);
-
-    note("a chain lasts only as long as each of its certificates");
-    renewed.cert =
-        write_text("chain.pem", text("%s%s", read_text(renewed.cert), read_text(caller.cert)));
-    reload_with(tls_section(renewed));
-    ASSERT_EQ(value_in(scrape(), EXPIRY), 4070908800);
     nng_close(before);
+}
+
+SYSTEM_TEST(tls, a_reload_with_the_wrong_key_keeps_the_old_certificate)
+{
+    struct credentials caller = certify("caller");
+    struct credentials server = certify_with("server", .until = "21000101000000Z");
+    const char *url = daemon_start_secured(with_echo(tls_section(server)));
+
+    write_text("ringd.yaml", tls_section((struct credentials){caller.cert, server.key, caller.ca}));
+    ASSERT_MENTIONS(ringctl_refused("reload"), "is not the key of");
+    cr_assert(gets_in(url, caller));
+    ASSERT_EQ(value_in(scrape(), EXPIRY), 4102444800); /* 2100 */
+}
+
+SYSTEM_TEST(tls, a_chain_expires_with_the_first_of_its_certificates_to_do_so)
+{
+    struct credentials server = certify_with("server", .until = "21000101000000Z");
+
+    daemon_start_secured(with_echo(tls_section(server)));
+    ASSERT_EQ(value_in(scrape(), EXPIRY), 4102444800); /* 2100 */
+    server.cert = write_text(
+        "chain.pem", text("%s%s", read_text(server.cert), read_text(certify("other").cert)));
+    reload_with(tls_section(server));
+    ASSERT_EQ(value_in(scrape(), EXPIRY), 4070908800); /* 2099 */
 }
 
 SYSTEM_TEST(tls, a_revoked_caller_is_hung_up_on_and_stays_out)
@@ -224,7 +237,7 @@ SYSTEM_TEST(tls, a_list_of_revocations_that_is_out_of_date_keeps_its_authoritys_
     cr_assert(!gets_in(url, caller));
 }
 
-SYSTEM_TEST(tls, a_check_names_the_file_that_is_bad)
+SYSTEM_TEST(tls, a_check_names_the_tls_file_that_is_bad)
 {
     struct credentials good = certify("good"), other = certify("other");
     struct credentials rsa = certify_with("rsa", .rsa = true);

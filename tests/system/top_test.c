@@ -23,7 +23,7 @@ static json_object *caller_via(json_object *view, const char *transport)
     return NULL;
 }
 
-SYSTEM_TEST(top, each_caller_has_its_own_counts)
+SYSTEM_TEST(top, top_gives_each_caller_its_own_counts)
 {
     static const char *const transports[] = {"lane", "ipc", "tcp"};
     ringd_queue *queues[TCP + 1];
@@ -94,7 +94,7 @@ static bool shows_a_call(ringd_queue *queue, json_object **view)
            number_at(*view, "/kernels/0/p50_us") > 0 && number_at(*view, "/callers/0/mean_us") > 0;
 }
 
-SYSTEM_TEST(top, a_stream_of_views_has_rates_and_outlasts_the_daemon)
+SYSTEM_TEST(top, a_stream_of_views_from_top_has_rates_and_outlasts_the_daemon)
 {
     json_object *view;
 
@@ -111,17 +111,16 @@ SYSTEM_TEST(top, a_stream_of_views_has_rates_and_outlasts_the_daemon)
     EVENTUALLY(view_with("no daemon is running"), "it never missed the daemon");
     daemon_start("work");
     EVENTUALLY(view = view_with(text("\"pid\":%d,", daemon_pid())), "it never found the next");
-    cr_assert(number_at(view, "/kernels/0/requests_per_s") == 0);
+    cr_assert(json_object_get_double(json_at(view, "/kernels/0/requests_per_s")) == 0);
     kill(top, SIGTERM);
     ASSERT_EQ(reap(top), 128 + SIGTERM);
 }
 
-SYSTEM_TEST(top, says_who_fell_back_and_why_as_plain_text)
+SYSTEM_TEST(top, top_says_who_fell_back_to_a_socket_and_why)
 {
     ringd_conn *conn;
     ringd_queue *queue;
 
-    ASSERT_MENTIONS(ringctl_refused("top"), "no daemon is running");
     daemon_start_configured(text("kernels: ['%s']\nlimits: {lanes: 0}", manifest("work")));
     ASSERT_OK(ringd_connect(NULL, NULL, &conn));
     ASSERT_OK(ringd_open(conn, "work", NULL, &queue));
@@ -130,7 +129,11 @@ SYSTEM_TEST(top, says_who_fell_back_and_why_as_plain_text)
                     text("has no lane to work: %s\n", ringd_fallback_reason(queue)));
     ringd_close(queue);
     ringd_disconnect(conn);
+}
 
+SYSTEM_TEST(top, top_shows_a_callers_name_and_reason_without_their_control_characters)
+{
+    daemon_start("work");
     nng_socket socket = wire_dial(address_of(IPC));
 
     ASSERT_EQ(prctl(PR_SET_NAME, "odd\033[2J"), 0);
@@ -144,6 +147,11 @@ SYSTEM_TEST(top, says_who_fell_back_and_why_as_plain_text)
                     text("odd?[2J[%d] has no lane to work: too many?[2J lanes\n", getpid()));
     cr_assert(!strchr(top.all, '\033'));
     nng_close(socket);
+}
+
+SYSTEM_TEST(top, top_says_when_no_daemon_is_running)
+{
+    ASSERT_MENTIONS(ringctl_refused("top"), "no daemon is running");
 }
 
 /* ---- On a terminal ---- */
@@ -207,7 +215,7 @@ static void assert_left_tidily(struct terminal *terminal, int status)
     cr_assert(echoes(terminal));
 }
 
-SYSTEM_TEST(top, follows_the_size_of_its_terminal_and_restores_it_on_a_key_or_a_signal)
+SYSTEM_TEST(top, top_follows_the_size_of_its_terminal_and_restores_it_on_q)
 {
     daemon_start("work");
     struct terminal *terminal = start_on_terminal();
@@ -221,8 +229,13 @@ SYSTEM_TEST(top, follows_the_size_of_its_terminal_and_restores_it_on_a_key_or_a_
     ASSERT_EQ(write(terminal->ours, "q", 1), 1);
     assert_left_tidily(terminal, 0);
     cr_assert(!strstr(terminal->seen, "\033[8H"));
+}
 
-    terminal = start_on_terminal();
+SYSTEM_TEST(top, top_restores_its_terminal_on_a_signal)
+{
+    daemon_start_empty();
+    struct terminal *terminal = start_on_terminal();
+
     kill(terminal->top, SIGTERM);
     assert_left_tidily(terminal, 128 + SIGTERM);
 }

@@ -116,6 +116,17 @@ SYSTEM_TEST(topics, batches_and_the_largest_event_arrive_whole_and_in_order)
     }
 }
 
+/* The daemon sends a subscriber every topic until it has read that subscriber's prefixes. */
+static bool all_prefixes_are_known(ringd_publisher *publisher)
+{
+    const char *sent = "ringd_subscriber_events_total{outcome='sent'}";
+    double before = value_in(scrape(), sent);
+
+    cr_assert_geq(before, 0);
+    publish(publisher, "nobodys", "");
+    return value_in(scrape(), sent) == before;
+}
+
 SYSTEM_TEST(topics, a_paused_subscriber_sees_its_gap_and_holds_up_nobody)
 {
     enum {
@@ -131,6 +142,7 @@ SYSTEM_TEST(topics, a_paused_subscriber_sees_its_gap_and_holds_up_nobody)
     ringd_subscription *prompt = subscribe(LANE, "t"), *elsewhere = subscribe(LANE, "quiet");
     int64_t peak_kib = figure_of(daemon_pid(), "VmHWM");
 
+    EVENTUALLY(all_prefixes_are_known(publisher), "a subscriber is sent what it did not ask for");
     for (uint64_t seq = 1; seq <= EVENTS; seq++) {
         ASSERT_OK(ringd_publish(publisher, "t", data, BYTES, 0));
         ASSERT_EQ(next_event(prompt)->seq, seq);
@@ -168,7 +180,7 @@ SYSTEM_TEST(topics, a_paused_subscriber_sees_its_gap_and_holds_up_nobody)
     ringd_publisher_close(publisher);
 }
 
-SYSTEM_TEST(topics, the_descriptor_is_readable_while_events_wait)
+SYSTEM_TEST(topics, a_subscriptions_descriptor_is_readable_while_events_wait)
 {
     daemon_start_configured(WITH_TCP);
     ringd_publisher *publisher = publisher_on(LANE);

@@ -159,7 +159,7 @@ SYSTEM_TEST(commits, a_put_counts_only_if_it_takes_effect)
     expect_store(7, 3, true, epoch);
 }
 
-SYSTEM_TEST(commits, a_reset_changes_them_together_too)
+SYSTEM_TEST(commits, a_reset_changes_state_epoch_and_writes_together_or_not_at_all)
 {
     const float values[12] = {7};
     int64_t epoch = start_store();
@@ -214,7 +214,7 @@ SYSTEM_TEST(commits, a_restore_that_does_not_take_effect_leaves_the_messages_tha
     AWAIT_COUNT(ledger, notes, 3);
 }
 
-SYSTEM_TEST(restoring, commands_and_new_lanes_go_on_while_the_snapshot_is_read)
+SYSTEM_TEST(restoring, commands_and_new_lanes_go_on_while_a_restore_reads_its_snapshot)
 {
     int64_t epoch = start_store();
     struct held held = hold_io_thread(READING, COMMAND("restore", "store"));
@@ -228,7 +228,7 @@ SYSTEM_TEST(restoring, commands_and_new_lanes_go_on_while_the_snapshot_is_read)
     expect_store(7, 3, false, epoch);
 }
 
-SYSTEM_TEST(restoring, while_the_undo_is_written_only_what_concerns_that_kernel_waits)
+SYSTEM_TEST(restoring, while_a_restore_writes_its_undo_only_what_concerns_that_kernel_waits)
 {
     const char *described = temp_path("described.json");
     int64_t epoch = start_store();

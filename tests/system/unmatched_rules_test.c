@@ -29,7 +29,7 @@ SYSTEM_TEST(unmatched_rules, the_start_the_check_and_the_doctor_name_a_misspelt_
     ASSERT_MENTIONS(run_ringctl("doctor").out, "did you mean 'counter'?");
 }
 
-SYSTEM_TEST(unmatched_rules, a_reload_names_one_and_loading_its_kernel_settles_it)
+SYSTEM_TEST(unmatched_rules, a_reload_names_a_rule_that_matches_no_kernel_until_that_is_loaded)
 {
     daemon_start_empty();
     write_text("ringd.yaml", "kernels: []\naccess: {call: {echo: nobody}}");

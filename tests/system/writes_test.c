@@ -31,7 +31,7 @@ SYSTEM_TEST(writes, each_write_that_runs_takes_the_next_number_and_reads_see_the
         3);
 }
 
-SYSTEM_TEST(writes, a_batch_numbers_only_those_that_ran)
+SYSTEM_TEST(writes, a_batch_numbers_only_the_writes_that_ran)
 {
     enum {
         ROOM = 16,
@@ -40,7 +40,7 @@ SYSTEM_TEST(writes, a_batch_numbers_only_those_that_ran)
     struct bytes batch = {"", 0};
     uint32_t numbers = 0;
 
-    daemon_start("batches", "vector_add");
+    daemon_start("batches");
     nng_socket socket = wire_dial(address_of(IPC));
 
     for (int key = 0; key < SENT; key++)
@@ -57,6 +57,14 @@ SYSTEM_TEST(writes, a_batch_numbers_only_those_that_ran)
     ASSERT_EQ(numbers, (1 << ROOM) - 1);
     ASSERT_EQ(writes_in(wire_call(socket, "'kernel': 'batches', 'type': 'on_grid'", "{'n': 1}")),
               ROOM);
-    cr_assert_not(
-        tells_of_state(wire_call(socket, "'kernel': 'vector_add'", "{'a': [1], 'b': [2]}")));
+}
+
+SYSTEM_TEST(writes, a_reply_of_a_kernel_without_state_has_no_epoch_and_no_number)
+{
+    daemon_start("vector_add");
+    nng_socket socket = wire_dial(address_of(IPC));
+    struct frame reply = wire_call(socket, "'kernel': 'vector_add'", "{'a': [1], 'b': [2]}");
+
+    payload_of(reply);
+    cr_assert_not(tells_of_state(reply));
 }

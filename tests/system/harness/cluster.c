@@ -88,3 +88,13 @@ natsConnection *nats_client_of(struct nats_server server)
               "%s", err.text);
     return connection;
 }
+
+ringd_queue *open_on(ringd_conn *conn, const char *kernel)
+{
+    ringd_queue *queue;
+
+    ASSERT_OK(ringd_open(conn, kernel, NULL, &queue));
+    cr_assert_str_eq(ringd_transport(queue), "nats");
+    ringd_disconnect(conn);
+    return queue;
+}

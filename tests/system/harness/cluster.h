@@ -30,6 +30,9 @@ pid_t member_start(const char *name, const char *config);
 /* Waits until a daemon answers at `url`. `options` may be NULL. */
 ringd_conn *await_connection(const char *url, const ringd_connect_options *options);
 
+/* Opens a queue, which must go through NATS, and lets go of the connection. */
+ringd_queue *open_on(ringd_conn *conn, const char *kernel);
+
 /* A plain nats.c connection, for the test to destroy. */
 natsConnection *nats_client_of(struct nats_server server);
 

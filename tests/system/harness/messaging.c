@@ -98,7 +98,8 @@ json_object *next_event_json(ringd_subscription *subscription, uint64_t seq)
     json_object *value;
 
     ASSERT_OK(ringd_next_event(subscription, &event, PATIENCE_US));
-    ASSERT_EQ(event->seq, seq ? seq : event->seq);
+    if (seq)
+        ASSERT_EQ(event->seq, seq);
     cr_assert(rd_json_unpack(event->data, event->len, &value, &err) == 0, "%s", err.text);
     return json_keep(value);
 }

@@ -90,6 +90,13 @@ const ringd_reply *next_reply(ringd_queue *queue)
     return reply;
 }
 
+void assert_no_reply(ringd_queue *queue)
+{
+    const ringd_reply *reply;
+
+    ASSERT_STATUS(ringd_poll(queue, &reply, 30000), RINGD_E_AGAIN);
+}
+
 const ringd_reply *expect_reply(ringd_queue *queue, uint64_t id, int status)
 {
     const ringd_reply *reply = next_reply(queue);

@@ -12,6 +12,9 @@ struct job {
     int32_t status;   /* for the handler to return */
 };
 
+/* A job that ends at once. */
+#define QUICK_JOB ((struct job){0})
+
 struct seen {
     uint32_t ticket;                  /* how many jobs started before it */
     uint32_t readers, writers, keyed; /* others that ran beside it */

@@ -15,6 +15,8 @@ RINGD_FN void take_steps(ringd_ctx *ctx, uint32_t steps, uint32_t reported)
 
 RINGD_HANDLER int batched(ringd_ctx *ctx, batched_batch batch)
 {
+    RINGD_FOR (ctx, i, batch.count)
+        RINGD_OUT(batch, i)->together = batch.count;
     for (uint32_t i = 0; i < batch.count; i++)
         take_steps(ctx, RINGD_IN(batch, i)->steps, 0);
     return RINGD_OK;

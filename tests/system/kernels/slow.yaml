@@ -4,5 +4,5 @@ source: slow.cu
 grid: 2
 max_run_ms: 300
 messages:
-  - {name: batched, batch: true, request: {steps: u32}}
+  - {name: batched, batch: true, request: {steps: u32}, reply: {together: u32}}
   - {name: reporting, request: {steps: u32, reported: u32}}
