@@ -71,7 +71,7 @@ uint64_t rd_inbox_depth(const struct rd_inbox_set *set, bool *busy)
 
 bool rd_has_inbox_work(const struct rd_kernel *kernel)
 {
-    /* Wake-up cleared, fence, counts read: pairs with take_room() in the dispatch loop. */
+    /* Wake-up cleared, fence, counts read: pairs with reserve_room() in the dispatch loop. */
     atomic_thread_fence(memory_order_seq_cst);
     return kernel->inboxes.count && rd_inbox_depth(&kernel->inboxes, NULL);
 }

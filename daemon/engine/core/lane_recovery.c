@@ -9,7 +9,7 @@
  *     two stores in flight.
  *   - Otherwise any part of a reply is wiped. A started write will be answered `interrupted`; its
  *     mark was fenced before its handler ran. A read runs again, unless fault attribution has
- * marked it as faulted or as a suspect.
+ *     marked it as faulted or as a suspect.
  *
  * The lane's cursor goes to the first message that is not over. From there the dispatch loop
  * *replays*: it obeys each mark before it runs anything. A caller that lies about its lane can only

@@ -157,7 +157,7 @@ void rd_device_free(struct rd_memory *memory)
 
 /*
  * What running kernels share is never larger than a control block's lanes, and is copied a whole
- * word at a time. Pairs with load() and store() in daemon/dispatch/memory_ops.h.
+ * word at a time. Pairs with load() and store() in the dispatch loop's memory_ops.h.
  */
 void rd_device_write(struct rd_device *device, void *to, const void *from, size_t bytes)
 {
