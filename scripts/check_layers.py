@@ -45,7 +45,18 @@ LAYERS: dict[str, list[str]] = {
     "daemon/engine/messaging": ["daemon/engine/core"],
     "daemon/engine/state": ["daemon/engine/messaging", "proto/npy"],
     "daemon/engine": ["daemon/engine/faults", "daemon/engine/state"],
-    "daemon/broker": ["daemon/storage", "daemon/yaml", "proto/nats"],
+    "daemon/broker/base": ["daemon/storage", "daemon/yaml"],
+    "daemon/broker/auth": ["daemon/broker/base"],
+    "daemon/broker/config": ["daemon/broker/auth", "proto/nats"],
+    "daemon/broker/engine": ["daemon/broker/base"],
+    "daemon/broker/registry": ["daemon/broker/auth", "daemon/broker/engine"],
+    "daemon/broker/events": ["daemon/broker/registry"],
+    "daemon/broker/calls": ["daemon/broker/events"],
+    "daemon/broker/manage": ["daemon/broker/calls", "daemon/broker/config"],
+    "daemon/broker/admin": ["daemon/broker/manage"],
+    "daemon/broker/net": ["daemon/broker/admin"],
+    "daemon/broker/net/nats": ["daemon/broker/net"],
+    "daemon/broker": ["daemon/broker/net/nats"],
 }
 
 Graph = dict[str, set[str]]

@@ -1,6 +1,6 @@
 /*
  * ringctl state put and get. The files are read, converted and written here, so the daemon needs no
- * access to them. daemon/broker/state/transfer.h has the messages.
+ * access to them. daemon/broker/manage/transfer.h has the messages.
  */
 #include <inttypes.h>
 #include <stdlib.h>

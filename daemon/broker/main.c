@@ -1,4 +1,4 @@
-/* ringd: the command line, and the settings of the process. */
+/* ringd: the command line, and the settings of the process. The main thread. */
 #include <getopt.h>
 #include <malloc.h>
 #include <signal.h>
@@ -7,8 +7,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "daemon/broker/base/log.h"
 #include "daemon/broker/broker.h"
-#include "daemon/broker/log.h"
+#include "daemon/broker/config/config.h"
 #include "proto/base/packet.h"
 
 #define EXIT_USAGE 2
@@ -137,7 +138,7 @@ int main(int argc, char **argv)
         rd_log_error("%s", err.text);
         status = EXIT_FAILURE;
     } else {
-        status = check ? rd_broker_check(&config) : rd_broker_serve(&flags, &config);
+        status = rd_broker_run(&flags, &config, check);
     }
     rd_config_free(&config);
     return status;

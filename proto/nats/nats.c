@@ -207,8 +207,8 @@ static int make_options(natsOptions **options, const struct rd_nats_dialing *dia
         (result = rd_nats.natsOptions_SetTimeout(*options, dialing->timeout_ms)) ||
         (result = rd_nats.natsOptions_SetPingInterval(*options, PING_MS)) ||
         (result = rd_nats.natsOptions_SetWriteDeadline(*options, WRITE_MS)) ||
-        (result = rd_nats.natsOptions_SetClosedCB(*options, dialing->on_close, NULL)) ||
-        (result = rd_nats.natsOptions_SetErrorHandler(*options, on_error, NULL)) ||
+        (result = rd_nats.natsOptions_SetClosedCB(*options, dialing->on_close, dialing->arg)) ||
+        (result = rd_nats.natsOptions_SetErrorHandler(*options, on_error, dialing->arg)) ||
         (result = set_login(*options, dialing)))
         return rd_fail(err, RINGD_E_SYSTEM, "cannot set nats.c up: %s", cause_of(result));
     return server->tls ? set_tls(*options, dialing, err) : RINGD_OK;

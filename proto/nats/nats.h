@@ -51,6 +51,7 @@ struct rd_nats_dialing {
     int64_t timeout_ms;
     natsConnectionHandler on_close; /* both may be NULL */
     natsErrHandler on_error;
+    void *arg; /* for both */
 };
 
 /* RINGD_E_INVALID unless it is 1 to RD_NATS_NAME_MAX of A-Z a-z 0-9 _ -. */

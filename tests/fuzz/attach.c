@@ -2,11 +2,11 @@
  * A conversation on attach.sock, with a kernel that has state. Each step of the input is a byte
  * that chooses the message, a byte of length, and that much payload.
  */
-#include "daemon/broker/calls/attach.h"
+#include "daemon/broker/net/attach.h"
 
 #include <errno.h>
 
-#include "daemon/broker/kernels/kernels.h"
+#include "daemon/broker/registry/registry.h"
 #include "daemon/compiler/manifest/manifest.h"
 #include "tests/fuzz/broker.h"
 
@@ -42,9 +42,9 @@ static void load_kernel(void)
     REQUIRE(manifest);
     json_object_object_add(compiled, "kernel", rd_description_to_json(&manifest->kernel));
     rd_json_set_string(compiled, "image", file);
-    version = rd_version_new(file, compiled, &err);
+    version = rd_version_new(&broker->registry, file, compiled, &err);
     REQUIRE(version);
-    rd_kernels_publish(rd_kernels_vacancy(&err), version);
+    rd_registry_publish(&broker->registry, rd_registry_free_slot(&broker->registry, &err), version);
     json_object_put(compiled);
     rd_manifest_free(manifest);
 }
@@ -55,8 +55,9 @@ static void start_listening(void)
 
     open_idle_broker();
     load_kernel();
-    REQUIRE(!rd_socket_path(&path, directory, "attach.sock", &err) && !rd_attach_open(&path, &err));
-    rd_attach_start();
+    REQUIRE(!rd_socket_path(&path, directory, "attach.sock", &err) &&
+            !rd_attach_open(&broker->attach, &path, &err));
+    rd_listener_start(broker->attach.listener);
 }
 
 static void ask(int connection, const char *type, const uint8_t *payload, size_t len)
@@ -97,7 +98,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         size -= 2 + len;
     }
     close(connection);
-    while (rd_peers_count())
+    while (rd_peers_count(&broker->peers))
         turn_loop();
     turn_loop();
     return 0;

@@ -7,24 +7,20 @@
 
 #include <ftw.h>
 
-#include "daemon/broker/calls/peers.h"
-#include "daemon/broker/calls/screen.h"
-#include "daemon/broker/kernels/compile.h"
-#include "daemon/broker/monitor/sampler.h"
-#include "daemon/broker/state/statedir.h"
-#include "daemon/broker/state/stored.h"
-#include "daemon/broker/supervision/engine.h"
+#include "daemon/broker/broker.h"
 #include "tests/fuzz/fuzz.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
+static struct rd_broker *broker;
+
 /* Its runtime and state directory. */
 static char directory[] = "/tmp/ringd-fuzz-XXXXXX";
 
-static inline int remove_entry(const char *path, const struct stat *facts, int kind,
+static inline int remove_entry(const char *path, const struct stat *info, int kind,
                                struct FTW *walk)
 {
-    (void)facts, (void)kind, (void)walk;
+    (void)info, (void)kind, (void)walk;
     return remove(path);
 }
 
@@ -41,26 +37,33 @@ static inline void never(uv_timer_t *timer)
 static inline void open_idle_broker(void)
 {
     static struct rd_config config;
-    static uv_timer_t awake; /* the mailbox alone would not keep the loop turning */
+    static uv_timer_t awake; /* the task queue alone would not keep the loop turning */
     struct rd_error err;
 
     REQUIRE(!rd_config_load(&config, &(struct rd_flags){.config = "/dev/null"}, &err));
-    REQUIRE(!rd_loop_open(&err) && !rd_sampler_open(&err));
+    REQUIRE((broker = rd_broker_new(NULL, &config, &err)));
+    REQUIRE(!rd_sampler_open(&broker->sampler, &broker->loop, &broker->engine, &broker->registry,
+                             &err));
     REQUIRE(mkdtemp(directory) && atexit(remove_directory) == 0);
-    REQUIRE(!rd_statedir_find(directory, directory, &err) && !rd_stored_open(&err));
-    uv_timer_init(uv_default_loop(), &awake);
+    REQUIRE(!rd_state_dir_find(&broker->state_dir, directory, directory, &err) &&
+            !rd_stored_open(&broker->store, &err));
+    REQUIRE(!rd_compile_open(&broker->compiler, &broker->loop, &broker->state_dir, &err));
+    uv_timer_init(&broker->loop.uv, &awake);
     uv_timer_start(&awake, never, UINT32_MAX, 0);
-    rd_compile_close();
-    rd_engine_close();
-    rd_peers_set_limits(&config.limits);
-    rd_screen_set_limits(&config.limits);
-    rd_resends_set_limits(
+    rd_health_open(&broker->health, &broker->supervisor, &broker->sampler);
+    rd_compile_close(&broker->compiler);
+    rd_engine_close(&broker->engine);
+    rd_quotas_set_limits(&broker->quotas, &config.limits);
+    rd_peers_set_limits(&broker->peers, &config.limits);
+    rd_call_batches_set_limits(&broker->batches, &config.limits);
+    rd_dedup_set_limits(
+        &broker->batches.dedup,
         &(struct rd_limits){.resend_entries = 16, .resend_bytes = 4096, .resend_ms = UINT32_MAX});
 }
 
 static inline void turn_loop(void)
 {
-    uv_run(uv_default_loop(), UV_RUN_NOWAIT);
+    uv_run(&broker->loop.uv, UV_RUN_NOWAIT);
 }
 
 /* Appends a request of that type for the broker itself. */

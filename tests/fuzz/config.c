@@ -2,7 +2,7 @@
  * The daemon's configuration file. The build has the linker bring getaddrinfo() and fopen() here,
  * so that no host or file that the fuzzer makes up is looked for.
  */
-#include "daemon/broker/config.h"
+#include "daemon/broker/config/config.h"
 
 #include <errno.h>
 #include <netdb.h>

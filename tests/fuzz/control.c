@@ -2,7 +2,7 @@
  * The broker's own messages, as the admin and call sockets take them. The first byte chooses the
  * message and who sends it, and the rest is its payload. It goes twice, the second as a resend.
  */
-#include "daemon/broker/calls/exchange.h"
+#include "daemon/broker/calls/batch.h"
 #include "tests/fuzz/broker.h"
 
 /* None of these reaches a file outside the private directory. */
@@ -13,9 +13,9 @@ static const char *const types[] = {
 
 static bool finished;
 
-static void on_finished(struct rd_exchange *exchange)
+static void on_finished(struct rd_call_batch *batch)
 {
-    (void)exchange;
+    (void)batch;
     finished = true;
 }
 
@@ -37,34 +37,33 @@ static void check_round_trip(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct rd_request_header header = {.client = 1};
-    struct rd_exchange exchange = {.finished = on_finished};
+    struct rd_call_batch batch = {.finished = on_finished};
     struct rd_buffer message = {0};
     struct rd_batch replies;
     bool admin = size && data[0] & 1;
 
-    if (!header.id++) {
+    if (!header.id++)
         open_idle_broker();
-        rd_exchanges_open();
-    }
     if (!size)
         return 0;
     check_round_trip(data + 1, size - 1);
     for (int copy = 0; copy < 2; copy++)
         append_request(&message, header, types[data[0] / 2 % COUNT(types)], data + 1, size - 1);
 
-    exchange.peer =
-        rd_peer_open(&(struct rd_identity){.transport = admin ? RD_VIA_IPC : RD_VIA_TCP}, admin);
+    batch.batches = &broker->batches;
+    batch.peer = rd_peer_open(
+        &broker->peers, &(struct rd_identity){.transport = admin ? RD_VIA_IPC : RD_VIA_TCP}, admin);
     finished = false;
-    rd_exchange_start(&exchange, message.data, message.len);
+    rd_call_batch_start(&batch, message.data, message.len);
     while (!finished)
         turn_loop();
 
-    replies = rd_batch_of(exchange.replies.data, exchange.replies.len);
+    replies = rd_batch_of(batch.replies.data, batch.replies.len);
     require_reply(&replies);
     require_reply(&replies);
     REQUIRE(replies.done);
-    rd_peer_close(exchange.peer);
-    rd_buffer_free(&exchange.replies);
+    rd_peer_close(batch.peer);
+    rd_buffer_free(&batch.replies);
     rd_buffer_free(&message);
     return 0;
 }

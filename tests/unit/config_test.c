@@ -4,11 +4,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/broker/config.h"
-#include "daemon/broker/guard/access.h"
-#include "daemon/broker/guard/address.h"
+#include "daemon/broker/auth/acl.h"
+#include "daemon/broker/base/address.h"
+#include "daemon/broker/config/config.h"
 
 static struct rd_config config;
+static struct rd_acl acl;
 static struct rd_error err;
 
 static void free_config(void)
@@ -111,13 +112,15 @@ Test(config, the_closest_rule_alone_decides)
                       "b: {users: root, groups: 0}}}}",
                       (struct rd_flags){0}),
                  0, "%s", err.text);
-    rd_access_set(config.access);
-    cr_assert_eq(rd_access_check(&remote, RD_MAY_CALL, "a", &err), RINGD_OK);
-    cr_assert_eq(rd_access_check(&remote, RD_MAY_CALL, "abcd", &err), RINGD_E_DENIED);
-    cr_assert_eq(rd_access_check(&remote, RD_MAY_CALL, "abc", &err), RINGD_OK);
-    cr_assert_eq(rd_access_check(&remote, RD_MAY_CALL, "b", &err), RINGD_E_DENIED, "it has no uid");
-    cr_assert_eq(rd_access_check(&remote, RD_MAY_CALL, "c", &err), RINGD_OK);
-    cr_assert_eq(rd_access_check(&remote, RD_MAY_PUT_STATE, "c", &err), RINGD_E_DENIED);
+    rd_acl_init(&acl);
+    rd_acl_set(&acl, config.access);
+    cr_assert_eq(rd_acl_check(&acl, &remote, RD_MAY_CALL, "a", &err), RINGD_OK);
+    cr_assert_eq(rd_acl_check(&acl, &remote, RD_MAY_CALL, "abcd", &err), RINGD_E_DENIED);
+    cr_assert_eq(rd_acl_check(&acl, &remote, RD_MAY_CALL, "abc", &err), RINGD_OK);
+    cr_assert_eq(rd_acl_check(&acl, &remote, RD_MAY_CALL, "b", &err), RINGD_E_DENIED,
+                 "it has no uid");
+    cr_assert_eq(rd_acl_check(&acl, &remote, RD_MAY_CALL, "c", &err), RINGD_OK);
+    cr_assert_eq(rd_acl_check(&acl, &remote, RD_MAY_PUT_STATE, "c", &err), RINGD_E_DENIED);
 }
 
 Test(address, only_loopback_is_open_without_insecure)

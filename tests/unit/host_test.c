@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/broker/guard/tether.h"
+#include "daemon/broker/base/pidfd.h"
 #include "daemon/engine/device/cpu/host_memory.h"
 #include "daemon/storage/disk.h"
 
@@ -52,17 +52,17 @@ Test(host, room_heeds_a_container_whose_group_of_version_1_is_mounted_as_the_top
 Test(host, a_pid_counts_as_reused_once_its_process_has_gone_and_another_has_it)
 {
     pid_t child = fork();
-    struct rd_tether early, late;
+    struct rd_pidfd early, late;
 
     if (child == 0)
         _exit(0);
-    early = rd_tether_to(child);
+    early = rd_pidfd_open(child);
     if (!early.held)
         cr_skip_test("this system has no pidfd");
     cr_expect(!rd_pid_is_reused(&early, child));
     cr_assert_eq(waitpid(child, NULL, 0), child);
-    late = rd_tether_to(child);
+    late = rd_pidfd_open(child);
     cr_expect(!rd_pid_is_reused(&early, child) && !rd_pid_is_reused(&late, child));
     cr_expect(rd_pid_is_reused(&early, getpid()) && rd_pid_is_reused(&late, getpid()));
-    rd_tether_drop(&early);
+    rd_pidfd_close(&early);
 }

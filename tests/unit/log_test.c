@@ -3,7 +3,7 @@
 #include <criterion/redirect.h>
 #include <stdlib.h>
 
-#include "daemon/broker/log.h"
+#include "daemon/broker/base/log.h"
 
 static void capture(void)
 {

@@ -5,15 +5,22 @@
 
 static const struct rd_identity root = {.transport = RD_VIA_IPC};
 static struct rd_error err;
+static struct rd_quotas quotas;
+static struct rd_peers peers;
 static struct rd_peer *peer;
 
 static void open_peer(void)
 {
-    rd_peers_set_limits(&(struct rd_limits){.connections = 1,
-                                            .reply_bytes = 1 << 20,
-                                            .connection_messages = 2,
-                                            .connection_bytes = 100});
-    peer = rd_peer_open(&root, false);
+    const struct rd_limits limits = {.connections = 1,
+                                     .reply_bytes = 1 << 20,
+                                     .connection_messages = 2,
+                                     .connection_bytes = 100};
+
+    rd_quotas_init(&quotas);
+    rd_quotas_set_limits(&quotas, &limits);
+    rd_peers_init(&peers, &quotas);
+    rd_peers_set_limits(&peers, &limits);
+    peer = rd_peer_open(&peers, &root, false);
 }
 
 TestSuite(peers, .init = open_peer);
@@ -26,14 +33,15 @@ static void answer(size_t request_bytes)
 
 Test(peers, one_past_the_limit_is_refused_until_another_leaves_but_the_admin_never)
 {
-    struct rd_peer *late = rd_peer_open(&root, false), *admin = rd_peer_open(&root, true);
+    struct rd_peer *late = rd_peer_open(&peers, &root, false),
+                   *admin = rd_peer_open(&peers, &root, true);
 
     cr_assert_eq(rd_peer_admit(late, &err), RINGD_E_LIMIT);
     cr_assert(strstr(err.text, "limits.connections"));
     cr_assert_eq(rd_peer_admit(admin, &err), RINGD_OK);
     rd_peer_close(peer);
     cr_assert_eq(rd_peer_admit(late, &err), RINGD_OK);
-    cr_assert_eq(rd_peers_count(), 1);
+    cr_assert_eq(rd_peers_count(&peers), 1);
     rd_peer_close(late);
     rd_peer_close(admin);
 }
@@ -74,7 +82,7 @@ Test(peers, one_that_never_reads_is_busy_and_then_closed)
 
 Test(peers, far_past_the_budget_for_replies_a_connection_gets_only_small_ones)
 {
-    struct rd_peer *hoarder = rd_peer_open(&root, true);
+    struct rd_peer *hoarder = rd_peer_open(&peers, &root, true);
 
     rd_peer_hold_replies(hoarder, 100 << 20);
     rd_peer_receive(peer, 1, &err);
@@ -83,20 +91,20 @@ Test(peers, far_past_the_budget_for_replies_a_connection_gets_only_small_ones)
     cr_assert_not(rd_peer_reply(peer, 1, 1 << 20));
 }
 
-static void copy_facts(const struct rd_peer_facts *facts, void *copy)
+static void copy_facts(const struct rd_peer_info *info, void *copy)
 {
-    *(struct rd_peer_facts *)copy = *facts;
+    *(struct rd_peer_info *)copy = *info;
 }
 
 Test(peers, only_the_latest_fallbacks_are_kept_and_as_plain_text)
 {
-    struct rd_peer_facts facts;
+    struct rd_peer_info info;
 
     for (char kernel[] = "a"; *kernel <= 'f'; ++*kernel)
         rd_peer_note_fallback(peer, kernel, "no lane");
     rd_peer_note_fallback(peer, "f", "\033[2J\nagain");
-    rd_peers_each(copy_facts, &facts);
-    cr_assert_eq(facts.fallback_count, RD_MAX_FALLBACKS);
-    cr_assert_str_eq(facts.fallbacks[0].kernel, "c");
-    cr_assert_str_eq(facts.fallbacks[RD_MAX_FALLBACKS - 1].reason, "?[2J?again");
+    rd_peers_each(&peers, copy_facts, &info);
+    cr_assert_eq(info.fallback_count, RD_MAX_FALLBACKS);
+    cr_assert_str_eq(info.fallbacks[0].kernel, "c");
+    cr_assert_str_eq(info.fallbacks[RD_MAX_FALLBACKS - 1].reason, "?[2J?again");
 }

@@ -1,4 +1,4 @@
-/* Topics' names, events' headers, the hub, and the outbox behind the listeners. */
+/* Topics' names, events' headers, the router, and the outbox behind the listeners. */
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
@@ -8,6 +8,15 @@
 #include "proto/wire/sp.h"
 
 #define HALF_MIB (512u << 10)
+
+static struct rd_topics topics;
+
+static void init_topics(void)
+{
+    rd_topics_init(&topics);
+}
+
+TestSuite(topics, .init = init_topics);
 
 Test(topics, a_name_is_parts_that_single_dots_divide)
 {
@@ -47,14 +56,14 @@ Test(topics, an_events_header_is_read_in_any_encoding)
     }
 }
 
-/* ---- The hub ---- */
+/* ---- The router ---- */
 
 static struct rd_events emit(const char *topic, size_t count)
 {
     static const struct rd_event empty[4];
     struct rd_events events = {.topic = topic, .raw = true, .event = empty, .count = count};
 
-    rd_topics_emit(&events);
+    rd_topics_emit(&topics, &events);
     return events;
 }
 
@@ -62,64 +71,64 @@ Test(topics, skipped_numbers_are_a_gap_in_their_own_topic_only)
 {
     uint64_t epoch = emit("a", 3).epoch;
 
-    rd_topics_skip("a", 10);
+    rd_topics_skip(&topics, "a", 10);
     cr_assert_eq(emit("b", 1).seq, 1);
     struct rd_events after = emit("a", 1);
     cr_assert(after.seq == 14 && after.epoch == epoch);
 
-    struct rd_topics_counters counters = rd_topics_counters();
+    struct rd_topics_counters counters = rd_topics_counters(&topics);
     cr_assert(counters.topics == 2 && counters.events[RD_FROM_CLIENT] == 5);
     cr_assert_eq(counters.skipped, 10);
 }
 
 static json_object *last_letter;
 
-static void refuse_delivery(struct rd_tap *tap, const struct rd_events *events)
+static void refuse_delivery(struct rd_event_sink *sink, const struct rd_events *events)
 {
     struct rd_error err;
 
-    (void)tap;
+    (void)sink;
     if (strcmp(events->topic, RD_DEAD_LETTER_TOPIC) == 0)
         cr_assert_eq(rd_json_unpack(events->event->data, events->event->len, &last_letter, &err),
                      0);
     else
-        rd_topics_dead_letter(&(struct rd_dead_letter){.status = RINGD_E_FULL,
-                                                       .topic = events->topic,
-                                                       .kernel = "k",
-                                                       .has_key = true,
-                                                       .count = events->count});
+        rd_topics_dead_letter(&topics, &(struct rd_dead_letter){.status = RINGD_E_FULL,
+                                                                .topic = events->topic,
+                                                                .kernel = "k",
+                                                                .has_key = true,
+                                                                .count = events->count});
 }
 
-Test(topics, a_tap_can_report_what_it_could_not_deliver)
+Test(topics, a_sink_can_report_what_it_could_not_deliver)
 {
-    struct rd_tap tap = {.hear = refuse_delivery};
+    struct rd_event_sink sink = {.deliver = refuse_delivery};
 
-    rd_topics_tap(&tap);
+    rd_topics_add_sink(&topics, &sink);
     emit("a", 2);
-    rd_topics_untap(&tap);
+    rd_topics_remove_sink(&topics, &sink);
     emit("a", 1);
     cr_assert_str_eq(rd_json_text(last_letter, false),
                      "{\"error\":\"full\",\"status\":-7,\"message\":\"the queue has no room\","
                      "\"count\":2,\"topic\":\"a\",\"kernel\":\"k\",\"key\":0}");
-    cr_assert_eq(rd_topics_counters().dead_letters, 2);
+    cr_assert_eq(rd_topics_counters(&topics).dead_letters, 2);
     json_object_put(last_letter);
 }
 
 /* ---- The outbox ---- */
 
 static struct rd_outbox outbox = {.most_bytes = 2u << 20,
-                                  .parcels = TAILQ_HEAD_INITIALIZER(outbox.parcels)};
-static unsigned expelled;
+                                  .messages = TAILQ_HEAD_INITIALIZER(outbox.messages)};
+static unsigned disconnected;
 
-static bool wants_all(const struct rd_place *place, const char *topic)
+static bool wants_all(const struct rd_outbox_cursor *cursor, const char *topic)
 {
-    return place && topic;
+    return cursor && topic;
 }
 
-static void expel(struct rd_place *place)
+static void disconnect(struct rd_outbox_cursor *cursor)
 {
-    (void)place;
-    expelled++;
+    (void)cursor;
+    disconnected++;
 }
 
 static void add(uint64_t seq, uint32_t len)
@@ -128,29 +137,29 @@ static void add(uint64_t seq, uint32_t len)
     struct rd_event event = {zeros, len};
     struct rd_events events = {.topic = "t", .event = &event, .count = 1, .seq = seq, .epoch = 1};
 
-    rd_outbox_add(&outbox, rd_parcel_pack(&events, 0));
+    rd_outbox_add(&outbox, rd_pub_message_pack(&events, 0));
     free(zeros);
 }
 
 /* The number of the next event, or 0. */
-static uint64_t take(struct rd_place *place)
+static uint64_t take(struct rd_outbox_cursor *cursor)
 {
     const size_t before = RD_SP_HEAD_BYTES + sizeof "t";
     struct rd_event_header header;
     struct rd_error err;
     const void *payload;
 
-    if (!rd_outbox_take(&outbox, place))
+    if (!rd_outbox_take(&outbox, cursor))
         return 0;
     struct rd_batch batch =
-        rd_batch_of(place->held[0]->wire + before, place->held[0]->size - before);
+        rd_batch_of(cursor->held[0]->wire + before, cursor->held[0]->size - before);
     cr_assert_eq(rd_batch_next_event(&batch, &header, &payload, &err), 0);
     return header.seq;
 }
 
-Test(outbox, a_slow_place_loses_the_oldest_and_a_quick_one_nothing)
+Test(outbox, a_slow_cursor_loses_the_oldest_and_a_quick_one_nothing)
 {
-    struct rd_place slow = {.wants = wants_all, .expel = expel}, quick = slow;
+    struct rd_outbox_cursor slow = {.wants = wants_all, .disconnect = disconnect}, quick = slow;
 
     rd_outbox_join(&outbox, &slow);
     rd_outbox_join(&outbox, &quick);
@@ -162,19 +171,19 @@ Test(outbox, a_slow_place_loses_the_oldest_and_a_quick_one_nothing)
     for (uint64_t seq = 8; seq <= 10; seq++)
         cr_assert_eq(take(&slow), seq);
     cr_assert(take(&slow) == 0 && take(&quick) == 0);
-    cr_assert(outbox.dropped == 7 && outbox.taken == 13 && outbox.bytes == 0 && !expelled);
+    cr_assert(outbox.dropped == 7 && outbox.taken == 13 && outbox.bytes == 0 && !disconnected);
 }
 
 Test(outbox, stalled_writes_cannot_keep_memory_without_bound)
 {
-    struct rd_place stalled[5];
+    struct rd_outbox_cursor stalled[5];
 
     for (unsigned i = 0; i < 5; i++) {
-        stalled[i] = (struct rd_place){.wants = wants_all, .expel = expel};
+        stalled[i] = (struct rd_outbox_cursor){.wants = wants_all, .disconnect = disconnect};
         rd_outbox_join(&outbox, &stalled[i]);
         add(i + 1, RD_EVENT_MAX_BYTES);
         cr_assert_eq(take(&stalled[i]), i + 1);
-        cr_assert_eq(expelled, i == 4);
+        cr_assert_eq(disconnected, i == 4);
     }
     for (unsigned i = 0; i < 5; i++)
         rd_outbox_leave(&outbox, &stalled[i]);

@@ -8,12 +8,11 @@
 #include <unistd.h>
 
 #include "daemon/broker/calls/pool.h"
-#include "daemon/broker/guard/leases.h"
-#include "daemon/broker/supervision/quarantine.h"
 #include "proto/wire/lane_memory.h"
 
-struct rd_lane {
-    struct rd_kernel *kernel; /* NULL once it is out of the kernel's table */
+struct rd_broker_lane {
+    struct rd_lane_table *lane_table;
+    struct rd_loaded_kernel *kernel; /* NULL once it is out of the kernel's table */
     uint32_t index, serial;
     struct rd_lane_shape shape;
     int memfd, socket;
@@ -22,28 +21,26 @@ struct rd_lane {
     bool leaving;              /* its caller has hung up, and `detach` will free it */
     bool restored;             /* an engine died with it, */
     uint32_t inherited;        /* and may have started the requests before this one */
-    struct rd_lease lease;
+    struct rd_lane_grant grant;
     uv_poll_t watch;
     struct rd_command detach;
 };
 
-static uint32_t last_serial;
-
-static void destroy(struct rd_lane *lane)
+static void destroy(struct rd_broker_lane *lane)
 {
-    rd_lease_end(&lane->lease);
+    rd_lane_grant_end(lane->lane_table->grants, &lane->grant);
     uv_close((uv_handle_t *)&lane->watch, rd_free_handle_data);
     close(lane->socket);
     close(lane->memfd);
 }
 
-static void list(struct rd_lane *lane)
+static void list(struct rd_broker_lane *lane)
 {
     lane->kernel->lanes[lane->index] = lane;
     lane->kernel->callers += !lane->pooled;
 }
 
-static void unlist(struct rd_lane *lane)
+static void unlist(struct rd_broker_lane *lane)
 {
     if (!lane->kernel)
         return;
@@ -52,7 +49,7 @@ static void unlist(struct rd_lane *lane)
     lane->kernel = NULL;
 }
 
-static void address(const struct rd_lane *lane, enum rd_engine_op op,
+static void address(const struct rd_broker_lane *lane, enum rd_engine_op op,
                     struct rd_engine_command *message)
 {
     message->op = op;
@@ -62,27 +59,22 @@ static void address(const struct rd_lane *lane, enum rd_engine_op op,
     message->shape = lane->shape;
 }
 
-static bool write_detach(struct rd_command *command, struct rd_engine_command *message,
-                         struct rd_fds *fds, struct rd_error *err)
+static bool write_detach(struct rd_command *command, struct rd_engine_command *message)
 {
-    const struct rd_lane *lane = RD_OWNER(command, struct rd_lane, detach);
+    const struct rd_broker_lane *lane = RD_OWNER(command, struct rd_broker_lane, detach);
 
-    (void)fds;
-    (void)err;
     if (lane->kernel)
         address(lane, RD_OP_DETACH, message);
     return lane->kernel;
 }
 
 /* An engine that died has let go as surely as one that answered. */
-static void on_detached(struct rd_command *command, const struct rd_engine_answer *answer,
-                        struct rd_fds *fds)
+static void on_detached(struct rd_command *command, const struct rd_engine_answer *answer)
 {
-    struct rd_lane *lane = RD_OWNER(command, struct rd_lane, detach);
+    struct rd_broker_lane *lane = RD_OWNER(command, struct rd_broker_lane, detach);
 
     (void)answer;
-    (void)fds;
-    if (lane->lease.revoked)
+    if (lane->grant.revoked)
         rd_lane_close(lane->memfd, RINGD_E_DISCONNECTED);
     else
         rd_lane_punch(lane->memfd, &lane->shape);
@@ -92,22 +84,22 @@ static void on_detached(struct rd_command *command, const struct rd_engine_answe
 
 static void on_hang_up(uv_poll_t *watch, int status, int events)
 {
-    struct rd_lane *lane = watch->data;
+    struct rd_broker_lane *lane = watch->data;
 
     (void)status;
     (void)events;
     uv_poll_stop(watch);
     lane->leaving = true;
     lane->detach = (struct rd_command){.write = write_detach, .done = on_detached};
-    rd_engine_submit(&lane->detach);
+    rd_engine_submit(lane->lane_table->engine, &lane->detach);
 }
 
-uint32_t rd_lane_serial(const struct rd_lane *lane)
+uint32_t rd_lane_serial(const struct rd_broker_lane *lane)
 {
     return lane->serial;
 }
 
-bool rd_lane_user(const struct rd_lane *lane, uint32_t serial, struct rd_identity *user)
+bool rd_lane_user(const struct rd_broker_lane *lane, uint32_t serial, struct rd_identity *user)
 {
     if (lane->serial != serial)
         return false;
@@ -117,23 +109,26 @@ bool rd_lane_user(const struct rd_lane *lane, uint32_t serial, struct rd_identit
     return true;
 }
 
-static bool is_barred(const struct rd_lane *lane)
+static bool is_quarantined(const struct rd_broker_lane *lane)
 {
     const struct rd_version *version = lane->kernel->version;
     struct rd_error ignored;
 
-    return (lane->pooled && rd_pool_screen(version->pool, lane->serial)) ||
-           rd_quarantine_check(version->plan.id, lane->pooled ? NULL : &lane->caller, &ignored);
+    return (lane->pooled && rd_pool_apply_quarantine(version->pool, lane->serial)) ||
+           rd_quarantine_check(&lane->lane_table->registry->quarantine, version->plan.id,
+                               lane->pooled ? NULL : &lane->caller, &ignored);
 }
 
-static void offer(const struct rd_lane *lane, struct rd_engine_command *message, struct rd_fds *fds)
+static void offer(const struct rd_broker_lane *lane, struct rd_engine_command *message,
+                  struct rd_fds *fds)
 {
     address(lane, RD_OP_ATTACH, message);
-    message->flags = is_barred(lane) ? RD_ATTACH_BARRED : 0;
+    message->flags = is_quarantined(lane) ? RD_ATTACH_BARRED : 0;
     *fds = (struct rd_fds){2, {lane->memfd, lane->socket}};
 }
 
-bool rd_lane_restore(struct rd_lane *lane, struct rd_engine_command *message, struct rd_fds *fds)
+bool rd_lane_restore(struct rd_broker_lane *lane, struct rd_engine_command *message,
+                     struct rd_fds *fds)
 {
     if (lane->leaving) {
         unlist(lane);
@@ -146,7 +141,7 @@ bool rd_lane_restore(struct rd_lane *lane, struct rd_engine_command *message, st
 }
 
 /* A kernel that is paused or stopped at once does not get to answer what a death interrupted. */
-static bool may_hold_interrupted(const struct rd_lane *lane)
+static bool may_hold_interrupted(const struct rd_broker_lane *lane)
 {
     struct rd_lane_head *head;
     struct rd_error ignored;
@@ -166,7 +161,7 @@ static bool may_hold_interrupted(const struct rd_lane *lane)
     return seq != lane->inherited;
 }
 
-void rd_lane_end(struct rd_lane *lane, int status)
+void rd_lane_end(struct rd_broker_lane *lane, int status)
 {
     unlist(lane);
     if (lane->leaving)
@@ -177,7 +172,7 @@ void rd_lane_end(struct rd_lane *lane, int status)
     destroy(lane);
 }
 
-void rd_lanes_end(struct rd_kernel *kernel, int status)
+void rd_lanes_end(struct rd_loaded_kernel *kernel, int status)
 {
     for (uint32_t i = 0; i < RD_MAX_LANES; i++)
         if (kernel->lanes[i])
@@ -185,7 +180,7 @@ void rd_lanes_end(struct rd_kernel *kernel, int status)
 }
 
 /* Returns the lowest free index, or a status. */
-static int find_room(const struct rd_kernel *kernel, bool pooled, struct rd_error *err)
+static int find_room(const struct rd_loaded_kernel *kernel, bool pooled, struct rd_error *err)
 {
     uint32_t index = 0;
 
@@ -199,7 +194,7 @@ static int find_room(const struct rd_kernel *kernel, bool pooled, struct rd_erro
     return (int)index;
 }
 
-static int make_ends(struct rd_lane *lane, const struct rd_lane_order *order,
+static int make_ends(struct rd_broker_lane *lane, const struct rd_lane_order *order,
                      const struct rd_version *version, struct rd_error *err)
 {
     uint32_t capacity = order->capacity < version->description.queue_capacity
@@ -212,7 +207,8 @@ static int make_ends(struct rd_lane *lane, const struct rd_lane_order *order,
     if (lane->memfd < 0)
         return lane->memfd;
     lane->socket = fcntl(order->socket, F_DUPFD_CLOEXEC, 0);
-    if (lane->socket >= 0 && uv_poll_init(uv_default_loop(), &lane->watch, lane->socket) == 0)
+    if (lane->socket >= 0 &&
+        uv_poll_init(&lane->lane_table->loop->uv, &lane->watch, lane->socket) == 0)
         return 0;
     rd_fail_errno(err, "cannot watch a lane's connection");
     if (lane->socket >= 0)
@@ -221,11 +217,12 @@ static int make_ends(struct rd_lane *lane, const struct rd_lane_order *order,
     return RINGD_E_SYSTEM;
 }
 
-static struct rd_lane *make(const struct rd_lane_order *order, struct rd_error *err)
+static struct rd_broker_lane *make(const struct rd_lane_order *order, struct rd_error *err)
 {
-    struct rd_kernel *kernel = rd_kernels_find(order->kernel, err);
+    struct rd_loaded_kernel *kernel =
+        rd_registry_find(order->lane_table->registry, order->kernel, err);
     int index = kernel ? find_room(kernel, order->pooled, err) : -1;
-    struct rd_lane *lane;
+    struct rd_broker_lane *lane;
 
     if (index < 0)
         return NULL;
@@ -234,47 +231,45 @@ static struct rd_lane *make(const struct rd_lane_order *order, struct rd_error *
         rd_fail_errno(err, "cannot make a lane");
         return NULL;
     }
+    lane->lane_table = order->lane_table;
     if (make_ends(lane, order, kernel->version, err)) {
         free(lane);
         return NULL;
     }
-    if (++last_serial == 0)
-        last_serial = 1;
+    if (++order->lane_table->last_serial == 0)
+        order->lane_table->last_serial = 1;
     lane->kernel = kernel;
     lane->index = (uint32_t)index;
-    lane->serial = last_serial;
+    lane->serial = order->lane_table->last_serial;
     lane->pooled = order->pooled;
     lane->watch.data = lane;
     if (!order->caller)
         return lane;
     lane->caller = *order->caller;
-    if (rd_lease_take(&lane->lease, &lane->caller, order->kernel, rd_lane_bytes(&lane->shape),
-                      lane->socket, err)) {
+    if (rd_lane_grant_take(order->lane_table->grants, &lane->grant, &lane->caller, order->kernel,
+                           rd_lane_bytes(&lane->shape), lane->socket, err)) {
         destroy(lane);
         return NULL;
     }
     return lane;
 }
 
-static bool write_attach(struct rd_command *command, struct rd_engine_command *message,
-                         struct rd_fds *fds, struct rd_error *err)
+static bool write_attach(struct rd_command *command, struct rd_engine_command *message)
 {
     struct rd_lane_order *order = RD_OWNER(command, struct rd_lane_order, command);
 
     if (!order->lane)
-        order->lane = make(order, err);
+        order->lane = make(order, command->err);
     if (order->lane)
-        offer(order->lane, message, fds);
+        offer(order->lane, message, command->fds);
     return order->lane;
 }
 
-static void on_attached(struct rd_command *command, const struct rd_engine_answer *answer,
-                        struct rd_fds *fds)
+static void on_attached(struct rd_command *command, const struct rd_engine_answer *answer)
 {
     struct rd_lane_order *order = RD_OWNER(command, struct rd_lane_order, command);
-    struct rd_lane *lane = order->lane;
+    struct rd_broker_lane *lane = order->lane;
 
-    (void)fds;
     if (answer->error.status) {
         if (lane)
             destroy(lane);
@@ -291,5 +286,5 @@ void rd_lane_open(struct rd_lane_order *order)
 {
     order->lane = NULL;
     order->command = (struct rd_command){write_attach, on_attached, .retries = RD_COMMAND_RETRIES};
-    rd_engine_submit(&order->command);
+    rd_engine_submit(order->lane_table->engine, &order->command);
 }

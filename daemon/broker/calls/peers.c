@@ -6,10 +6,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "proto/base/text.h"
-
 /* Beyond the limits on connections, so many more are kept to be told of them. */
-#define TOLD_CONNECTIONS 256
+#define REFUSED_CONNECTIONS 256
 
 /* The hard caps on unsent replies, in windows. */
 #define MESSAGE_WINDOWS 4
@@ -25,78 +23,73 @@ struct load {
 };
 
 struct rd_peer {
-    struct rd_peer_facts facts;
-    struct rd_account *account; /* held */
+    struct rd_peers *peers;
+    struct rd_peer_info info;
+    struct rd_account *account; /* a reference */
     struct load running, unsent;
     size_t gathered_bytes;
     bool admitted, closed;
     TAILQ_ENTRY(rd_peer) link;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards every peer too */
-static struct rd_limits limit;
-static TAILQ_HEAD(, rd_peer) peers = TAILQ_HEAD_INITIALIZER(peers);
-static unsigned admitted, placeless;
-static uint64_t last_serial;
-
-void rd_peers_set_limits(const struct rd_limits *limits)
+void rd_peers_set_limits(struct rd_peers *peers, const struct rd_limits *limits)
 {
-    rd_accounts_set_limits(limits);
-    pthread_mutex_lock(&lock);
-    limit = *limits;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&peers->lock);
+    peers->limit = *limits;
+    pthread_mutex_unlock(&peers->lock);
 }
 
-unsigned rd_peers_count(void)
+unsigned rd_peers_count(struct rd_peers *peers)
 {
     unsigned count;
 
-    pthread_mutex_lock(&lock);
-    count = admitted;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&peers->lock);
+    count = peers->admitted;
+    pthread_mutex_unlock(&peers->lock);
     return count;
 }
 
 static int admit(struct rd_peer *peer, struct rd_error *err)
 {
-    if (peer->facts.admin || peer->admitted)
+    if (peer->info.admin || peer->admitted)
         return 0;
     if (rd_account_take(peer->account, RD_CONNECTIONS, 1, err))
         return err->status;
     peer->admitted = true;
-    admitted++;
-    placeless--;
+    peer->peers->admitted++;
+    peer->peers->over_limit--;
     return 0;
 }
 
 static void destroy(struct rd_peer *peer)
 {
-    rd_account_drop(peer->account);
+    rd_account_unref(peer->account);
     free(peer);
 }
 
-struct rd_peer *rd_peer_open(const struct rd_identity *who, bool admin)
+struct rd_peer *rd_peer_open(struct rd_peers *peers, const struct rd_identity *who, bool admin)
 {
     struct rd_peer *peer = calloc(1, sizeof *peer);
     struct rd_error ignored;
     bool kept;
 
-    if (!peer || !(peer->account = rd_account_of(who))) {
+    if (!peer || !(peer->account = rd_account_of(peers->quotas, who))) {
         free(peer);
         return NULL;
     }
-    peer->facts.who = *who;
-    peer->facts.admin = admin;
-    pthread_mutex_lock(&lock);
-    placeless += !admin;
-    kept = !admit(peer, &ignored) || placeless <= TOLD_CONNECTIONS;
+    peer->peers = peers;
+    peer->info.who = *who;
+    peer->info.admin = admin;
+    pthread_mutex_lock(&peers->lock);
+    peers->over_limit += !admin;
+    kept = !admit(peer, &ignored) || peers->over_limit <= REFUSED_CONNECTIONS;
     if (kept) {
-        peer->facts.serial = ++last_serial;
-        TAILQ_INSERT_TAIL(&peers, peer, link);
+        peer->info.serial = ++peers->last_serial;
+        TAILQ_INSERT_TAIL(&peers->list, peer, link);
     } else {
-        placeless--;
+        peers->over_limit--;
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&peers->lock);
     if (kept)
         return peer;
     destroy(peer);
@@ -110,53 +103,54 @@ struct rd_account *rd_peer_account(const struct rd_peer *peer)
 
 const struct rd_identity *rd_peer_identity(const struct rd_peer *peer)
 {
-    return &peer->facts.who;
+    return &peer->info.who;
 }
 
 bool rd_peer_is_admin(const struct rd_peer *peer)
 {
-    return peer->facts.admin;
+    return peer->info.admin;
 }
 
 void rd_peer_count_frames(struct rd_peer *peer, uint32_t frames, uint32_t failed, uint64_t took_ns,
                           const char *kernel)
 {
-    pthread_mutex_lock(&lock);
-    peer->facts.messages += frames;
-    peer->facts.errors += failed;
-    peer->facts.took_ns += frames * took_ns;
+    pthread_mutex_lock(&peer->peers->lock);
+    peer->info.messages += frames;
+    peer->info.errors += failed;
+    peer->info.took_ns += frames * took_ns;
     if (kernel)
-        memcpy(peer->facts.kernel, kernel, sizeof peer->facts.kernel);
-    pthread_mutex_unlock(&lock);
+        memcpy(peer->info.kernel, kernel, sizeof peer->info.kernel);
+    pthread_mutex_unlock(&peer->peers->lock);
 }
 
 void rd_peer_note_fallback(struct rd_peer *peer, const char *kernel, const char *reason)
 {
-    struct rd_peer_facts *facts = &peer->facts;
+    struct rd_peer_info *info = &peer->info;
     struct rd_fallback note;
     unsigned at = 0;
 
     rd_printable(note.kernel, sizeof note.kernel, kernel, strlen(kernel));
     rd_printable(note.reason, sizeof note.reason, reason, strlen(reason));
-    pthread_mutex_lock(&lock);
-    while (at < facts->fallback_count && strcmp(facts->fallbacks[at].kernel, note.kernel) != 0)
+    pthread_mutex_lock(&peer->peers->lock);
+    while (at < info->fallback_count && strcmp(info->fallbacks[at].kernel, note.kernel) != 0)
         at++;
     if (at == RD_MAX_FALLBACKS)
-        memmove(facts->fallbacks, facts->fallbacks + 1, --at * sizeof note);
-    else if (at == facts->fallback_count)
-        facts->fallback_count++;
-    facts->fallbacks[at] = note;
-    pthread_mutex_unlock(&lock);
+        memmove(info->fallbacks, info->fallbacks + 1, --at * sizeof note);
+    else if (at == info->fallback_count)
+        info->fallback_count++;
+    info->fallbacks[at] = note;
+    pthread_mutex_unlock(&peer->peers->lock);
 }
 
-void rd_peers_each(void (*visit)(const struct rd_peer_facts *facts, void *arg), void *arg)
+void rd_peers_each(struct rd_peers *peers,
+                   void (*visit)(const struct rd_peer_info *info, void *arg), void *arg)
 {
-    pthread_mutex_lock(&lock);
-    for (struct rd_peer *each = TAILQ_FIRST(&peers); each; each = TAILQ_NEXT(each, link)) {
-        each->facts.running = each->running.messages;
-        visit(&each->facts, arg);
+    pthread_mutex_lock(&peers->lock);
+    for (struct rd_peer *each = TAILQ_FIRST(&peers->list); each; each = TAILQ_NEXT(each, link)) {
+        each->info.running = each->running.messages;
+        visit(&each->info, arg);
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&peers->lock);
 }
 
 static bool is_quiet(const struct rd_peer *peer)
@@ -166,16 +160,17 @@ static bool is_quiet(const struct rd_peer *peer)
 
 bool rd_peer_close(struct rd_peer *peer)
 {
+    struct rd_peers *peers = peer->peers;
     bool quiet;
 
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&peers->lock);
     peer->closed = true;
-    TAILQ_REMOVE(&peers, peer, link);
-    placeless -= !peer->facts.admin && !peer->admitted;
+    TAILQ_REMOVE(&peers->list, peer, link);
+    peers->over_limit -= !peer->info.admin && !peer->admitted;
     rd_account_adjust(peer->account, RD_CONNECTIONS, -(int64_t)peer->admitted);
-    admitted -= peer->admitted;
+    peers->admitted -= peer->admitted;
     quiet = is_quiet(peer);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&peers->lock);
     if (quiet)
         destroy(peer);
     return !quiet;
@@ -185,9 +180,9 @@ bool rd_peer_is_closed(const struct rd_peer *peer)
 {
     bool closed;
 
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&peer->peers->lock);
     closed = peer->closed;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&peer->peers->lock);
     return closed;
 }
 
@@ -195,14 +190,15 @@ int rd_peer_admit(struct rd_peer *peer, struct rd_error *err)
 {
     int status;
 
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&peer->peers->lock);
     status = admit(peer, err);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&peer->peers->lock);
     return status;
 }
 
 static int check_window(const struct rd_peer *peer, struct rd_error *err)
 {
+    struct rd_peers *peers = peer->peers;
     struct load load = peer->running;
 
     /* A caller can have read one reply, and be back, before NNG has told us that it went. */
@@ -210,16 +206,16 @@ static int check_window(const struct rd_peer *peer, struct rd_error *err)
         load.messages += peer->unsent.messages - 1;
         load.bytes += peer->unsent.bytes;
     }
-    if (load.messages >= limit.connection_messages)
+    if (load.messages >= peers->limit.connection_messages)
         return rd_fail(err, RINGD_E_BUSY,
                        "the connection has %u messages in flight (limits.connection_messages); "
                        "read replies, then send it again",
-                       limit.connection_messages);
-    if (load.bytes >= limit.connection_bytes)
+                       peers->limit.connection_messages);
+    if (load.bytes >= peers->limit.connection_bytes)
         return rd_fail(err, RINGD_E_BUSY,
                        "the connection has %u bytes in flight (limits.connection_bytes); "
                        "read replies, then send it again",
-                       limit.connection_bytes);
+                       peers->limit.connection_bytes);
     return 0;
 }
 
@@ -227,13 +223,13 @@ int rd_peer_receive(struct rd_peer *peer, size_t request_bytes, struct rd_error 
 {
     int status;
 
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&peer->peers->lock);
     status = admit(peer, err);
     if (!status)
         status = check_window(peer, err);
     peer->running.messages++;
     peer->running.bytes += request_bytes;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&peer->peers->lock);
     return status;
 }
 
@@ -246,23 +242,23 @@ static bool is_piling_up(const struct rd_peer *peer, size_t reply_bytes)
         rd_account_is_overdrawn(peer->account, RD_REPLY_BYTES, OVERDRAFT_BYTES))
         return true;
     return (unsent->messages > least.messages &&
-            unsent->messages > (size_t)MESSAGE_WINDOWS * limit.connection_messages) ||
+            unsent->messages > (size_t)MESSAGE_WINDOWS * peer->peers->limit.connection_messages) ||
            (unsent->messages > 1 && unsent->bytes > least.bytes &&
-            unsent->bytes > (size_t)BYTE_WINDOWS * limit.connection_bytes);
+            unsent->bytes > (size_t)BYTE_WINDOWS * peer->peers->limit.connection_bytes);
 }
 
 bool rd_peer_reply(struct rd_peer *peer, size_t request_bytes, size_t reply_bytes)
 {
     bool piling_up;
 
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&peer->peers->lock);
     piling_up = is_piling_up(peer, reply_bytes);
     peer->running.messages--;
     peer->running.bytes -= request_bytes;
     peer->unsent.messages++;
     peer->unsent.bytes += reply_bytes;
     rd_account_adjust(peer->account, RD_REPLY_BYTES, (int64_t)reply_bytes);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&peer->peers->lock);
     return !piling_up;
 }
 
@@ -270,12 +266,12 @@ void rd_peer_sent(struct rd_peer *peer, size_t reply_bytes)
 {
     bool last;
 
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&peer->peers->lock);
     peer->unsent.messages--;
     peer->unsent.bytes -= reply_bytes;
     rd_account_adjust(peer->account, RD_REPLY_BYTES, -(int64_t)reply_bytes);
     last = peer->closed && is_quiet(peer);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&peer->peers->lock);
     if (last)
         destroy(peer);
 }
@@ -284,10 +280,17 @@ size_t rd_peer_hold_replies(struct rd_peer *peer, int64_t change)
 {
     size_t held;
 
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&peer->peers->lock);
     peer->gathered_bytes += (size_t)change;
     rd_account_adjust(peer->account, RD_REPLY_BYTES, change);
     held = peer->gathered_bytes + (peer->unsent.messages > 1 ? peer->unsent.bytes : 0);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&peer->peers->lock);
     return held;
+}
+
+void rd_peers_init(struct rd_peers *peers, struct rd_quotas *quotas)
+{
+    peers->quotas = quotas;
+    pthread_mutex_init(&peers->lock, NULL);
+    TAILQ_INIT(&peers->list);
 }

@@ -1,12 +1,14 @@
 /*
- * What each connection may have: a place among the daemon's connections, and a window of messages
- * and bytes in flight. A connection past its window is answered `busy`, and one that piles up even
- * those answers is closed. Any thread.
+ * A peer is one caller's connection, as the limits see it. It takes a place among
+ * limits.connections, and has a window of messages and bytes in flight. A peer past its window is
+ * answered `busy`, and one that leaves even those answers unread is closed. Any thread.
  */
-#ifndef RD_PEERS_H
-#define RD_PEERS_H
+#ifndef RD_BROKER_CALLS_PEERS_H
+#define RD_BROKER_CALLS_PEERS_H
 
-#include "daemon/broker/guard/accounts.h"
+#include "daemon/broker/auth/identity.h"
+#include "daemon/broker/auth/quota.h"
+#include "daemon/broker/base/settings.h"
 #include "proto/base/names.h"
 
 #define RD_MAX_FALLBACKS 4
@@ -20,7 +22,7 @@ struct rd_fallback {
 };
 
 /* What is known of a connection, for reports. */
-struct rd_peer_facts {
+struct rd_peer_info {
     struct rd_identity who;
     uint64_t serial;   /* no other peer of this daemon has had it */
     bool admin;        /* it came by the admin socket */
@@ -33,14 +35,26 @@ struct rd_peer_facts {
     struct rd_fallback fallbacks[RD_MAX_FALLBACKS]; /* the latest, one for each kernel */
 };
 
-/* Before any other call, and whenever they change. Also sets those of the accounts. */
-void rd_peers_set_limits(const struct rd_limits *limits);
+struct rd_peers {
+    struct rd_quotas *quotas;
+
+    pthread_mutex_t lock; /* guards every peer too */
+    struct rd_limits limit;
+    TAILQ_HEAD(, rd_peer) list;
+    unsigned admitted, over_limit;
+    uint64_t last_serial;
+};
+
+void rd_peers_init(struct rd_peers *peers, struct rd_quotas *quotas);
+
+/* Before any other call, and whenever they change. */
+void rd_peers_set_limits(struct rd_peers *peers, const struct rd_limits *limits);
 
 /* How many connections have a place. */
-unsigned rd_peers_count(void);
+unsigned rd_peers_count(struct rd_peers *peers);
 
 /* A new connection, or NULL if it has to be closed unanswered. The admin's take no place. */
-struct rd_peer *rd_peer_open(const struct rd_identity *who, bool admin);
+struct rd_peer *rd_peer_open(struct rd_peers *peers, const struct rd_identity *who, bool admin);
 
 /* None of these changes while the peer lives. */
 const struct rd_identity *rd_peer_identity(const struct rd_peer *peer);
@@ -53,7 +67,8 @@ void rd_peer_count_frames(struct rd_peer *peer, uint32_t frames, uint32_t failed
 void rd_peer_note_fallback(struct rd_peer *peer, const char *kernel, const char *reason);
 
 /* Shows every open connection, oldest first. `visit` must be quick, and call nothing here. */
-void rd_peers_each(void (*visit)(const struct rd_peer_facts *facts, void *arg), void *arg);
+void rd_peers_each(struct rd_peers *peers,
+                   void (*visit)(const struct rd_peer_info *info, void *arg), void *arg);
 
 /* Returns whether it leaves messages in flight; it lives until they have ended. */
 bool rd_peer_close(struct rd_peer *peer);

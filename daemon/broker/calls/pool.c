@@ -9,9 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/broker/calls/lanes.h"
-#include "daemon/broker/log.h"
-#include "daemon/broker/supervision/quarantine.h"
+#include "daemon/broker/base/log.h"
+#include "daemon/broker/calls/peers.h"
 #include "proto/wire/lane_memory.h"
 
 #define LANE_BYTES (RD_LANE_DEFAULT_BYTES / 2)
@@ -19,14 +18,15 @@
 #define SHRINK_MS 2000
 
 struct rd_pool {
+    struct rd_lane_table *lane_table;
     /* Guards these and each lane's holder. While a lane is free, every waiter has its share. */
     pthread_mutex_t lock;
     struct rd_pooled_lane *lanes[RD_POOL_LANES];
     unsigned count;
-    TAILQ_HEAD(, rd_waiter) waiters;
+    TAILQ_HEAD(, rd_pool_waiter) waiters;
     bool closed;
 
-    unsigned holders;
+    unsigned refs;
     uv_timer_t shrink; /* runs only while there are several lanes */
     struct rd_lane_order order;
     int our_end; /* of the ordered lane's connection; -1 while there is no order */
@@ -47,9 +47,9 @@ static unsigned held_by(const struct rd_pool *pool, const struct rd_peer *peer)
  * The oldest waiter among those whose connections hold fewest. `giver` is giving a lane back, which
  * still counts against it, so that a connection's backlog does not come before others' turns.
  */
-static struct rd_waiter *neediest(const struct rd_pool *pool, const struct rd_peer *giver)
+static struct rd_pool_waiter *next_waiter(const struct rd_pool *pool, const struct rd_peer *giver)
 {
-    struct rd_waiter *each, *best = NULL;
+    struct rd_pool_waiter *each, *best = NULL;
     unsigned fewest = 0;
 
     TAILQ_FOREACH(each, &pool->waiters, link)
@@ -66,16 +66,16 @@ static struct rd_waiter *neediest(const struct rd_pool *pool, const struct rd_pe
     return best;
 }
 
-static void end_wait(struct rd_pool *pool, struct rd_waiter *waiter)
+static void end_wait(struct rd_pool *pool, struct rd_pool_waiter *waiter)
 {
     TAILQ_REMOVE(&pool->waiters, waiter, link);
     waiter->queued = false;
-    rd_post(waiter->task);
+    rd_post(pool->lane_table->loop, waiter->task);
 }
 
 static void pass_on(struct rd_pool *pool, struct rd_pooled_lane *lane)
 {
-    struct rd_waiter *waiter = neediest(pool, lane->holder.peer);
+    struct rd_pool_waiter *waiter = next_waiter(pool, lane->holder.peer);
 
     lane->used = true;
     lane->holder = waiter ? waiter->borrower : (struct rd_borrower){0};
@@ -100,7 +100,8 @@ static struct rd_pooled_lane *take_free(struct rd_pool *pool, struct rd_borrower
 
 static int check(const struct rd_pool *pool, struct rd_borrower borrower, struct rd_error *err)
 {
-    return rd_quarantine_check(pool->order.kernel, borrower.sender, err);
+    return rd_quarantine_check(&pool->lane_table->registry->quarantine, pool->order.kernel,
+                               borrower.sender, err);
 }
 
 static struct rd_pooled_lane *find_lent(const struct rd_pool *pool, uint32_t serial)
@@ -135,11 +136,11 @@ struct rd_pooled_lane *rd_pool_borrow(struct rd_pool *pool, struct rd_borrower b
 
 bool rd_pool_is_wanted(struct rd_pool *pool)
 {
-    const struct rd_waiter *next;
+    const struct rd_pool_waiter *next;
     bool wanted;
 
     pthread_mutex_lock(&pool->lock);
-    next = pool->count == RD_POOL_LANES ? neediest(pool, NULL) : NULL;
+    next = pool->count == RD_POOL_LANES ? next_waiter(pool, NULL) : NULL;
     wanted = next && held_by(pool, next->borrower.peer) == 0;
     pthread_mutex_unlock(&pool->lock);
     return wanted;
@@ -151,20 +152,20 @@ void rd_pool_give_back(struct rd_pooled_lane *lane)
 
     rd_lane_client_release(&lane->caller);
     pthread_mutex_lock(&pool->lock);
-    if (lane->caller.ended || lane->barred) {
+    if (lane->caller.ended || lane->quarantined) {
         /*
          * The pool outlives this task: its borrower still holds a version, whose end comes
          * later.
          */
         take_out(pool, lane);
-        rd_post(&lane->dispose);
+        rd_post(lane->pool->lane_table->loop, &lane->dispose);
     } else {
         pass_on(pool, lane);
     }
     pthread_mutex_unlock(&pool->lock);
 }
 
-void rd_pool_wait(struct rd_pool *pool, struct rd_waiter *waiter)
+void rd_pool_wait(struct rd_pool *pool, struct rd_pool_waiter *waiter)
 {
     bool refused = check(pool, waiter->borrower, waiter->err);
 
@@ -178,7 +179,7 @@ void rd_pool_wait(struct rd_pool *pool, struct rd_waiter *waiter)
     rd_pool_grow(pool);
 }
 
-void rd_pool_interrupt(struct rd_pool *pool, struct rd_waiter *waiter)
+void rd_pool_interrupt(struct rd_pool *pool, struct rd_pool_waiter *waiter)
 {
     pthread_mutex_lock(&pool->lock);
     if (waiter->queued)
@@ -207,7 +208,7 @@ void rd_pool_sleep(struct rd_pooled_lane *lane, struct rd_task *task)
 void rd_pool_wake(struct rd_pooled_lane *lane)
 {
     uv_poll_stop(&lane->poll);
-    rd_post(lane->sleeper);
+    rd_post(lane->pool->lane_table->loop, lane->sleeper);
 }
 
 void rd_pool_detach_borrower(struct rd_pooled_lane *lane)
@@ -232,22 +233,22 @@ bool rd_pool_borrower(struct rd_pool *pool, uint32_t serial, struct rd_identity 
     return lane;
 }
 
-bool rd_pool_screen(struct rd_pool *pool, uint32_t serial)
+bool rd_pool_apply_quarantine(struct rd_pool *pool, uint32_t serial)
 {
     struct rd_pooled_lane *lane;
     struct rd_error ignored;
-    bool barred;
+    bool quarantined;
 
     pthread_mutex_lock(&pool->lock);
-    for (struct rd_waiter *each = TAILQ_FIRST(&pool->waiters), *next; each; each = next) {
+    for (struct rd_pool_waiter *each = TAILQ_FIRST(&pool->waiters), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
         if (check(pool, each->borrower, each->err))
             end_wait(pool, each);
     }
     lane = find_lent(pool, serial);
-    barred = lane && (lane->barred |= check(pool, lane->holder, &ignored) != 0);
+    quarantined = lane && (lane->quarantined |= check(pool, lane->holder, &ignored) != 0);
     pthread_mutex_unlock(&pool->lock);
-    return barred;
+    return quarantined;
 }
 
 /* ---- Growing and shrinking ---- */
@@ -299,7 +300,7 @@ static int add_lane(struct rd_pool *pool, int memfd, int socket, struct rd_error
         free(lane);
         return err->status;
     }
-    error = uv_poll_init(uv_default_loop(), &lane->poll, socket);
+    error = uv_poll_init(&pool->lane_table->loop->uv, &lane->poll, socket);
     if (error) {
         rd_lane_client_close(&lane->caller, true);
         free(lane);
@@ -325,7 +326,7 @@ static int add_lane(struct rd_pool *pool, int memfd, int socket, struct rd_error
  */
 static void fail_to_grow(struct rd_pool *pool, const struct rd_error *err)
 {
-    struct rd_waiter *waiter;
+    struct rd_pool_waiter *waiter;
 
     if (pool->closed || err->status == RINGD_E_UNAVAILABLE)
         return;
@@ -356,7 +357,7 @@ static void on_lane(struct rd_lane_order *order, int memfd, const struct rd_vers
         close(socket);
         fail_to_grow(pool, version ? &err : refusal);
     }
-    rd_pool_drop(pool);
+    rd_pool_unref(pool);
 }
 
 void rd_pool_grow(struct rd_pool *pool)
@@ -368,7 +369,7 @@ void rd_pool_grow(struct rd_pool *pool)
     if (pool->closed || pool->our_end >= 0)
         return;
     pthread_mutex_lock(&pool->lock);
-    wanted = pool->count == 0 || (pool->count < RD_POOL_LANES && neediest(pool, NULL));
+    wanted = pool->count == 0 || (pool->count < RD_POOL_LANES && next_waiter(pool, NULL));
     pthread_mutex_unlock(&pool->lock);
     if (!wanted)
         return;
@@ -379,12 +380,12 @@ void rd_pool_grow(struct rd_pool *pool)
     }
     pool->our_end = pair[0];
     pool->order.socket = pair[1];
-    rd_lane_open(&rd_pool_hold(pool)->order);
+    rd_lane_open(&rd_pool_ref(pool)->order);
 }
 
 /* ---- Life ---- */
 
-struct rd_pool *rd_pool_new(const char *kernel)
+struct rd_pool *rd_pool_new(struct rd_lane_table *lane_table, const char *kernel)
 {
     struct rd_pool *pool = malloc(sizeof *pool);
 
@@ -392,29 +393,31 @@ struct rd_pool *rd_pool_new(const char *kernel)
         return NULL;
     *pool = (struct rd_pool){
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .holders = 1,
-        .order = {.capacity = RD_POOL_CAPACITY,
+        .lane_table = lane_table,
+        .refs = 1,
+        .order = {.lane_table = lane_table,
+                  .capacity = RD_POOL_CAPACITY,
                   .bytes = LANE_BYTES,
                   .pooled = true,
                   .done = on_lane},
         .our_end = -1,
     };
     TAILQ_INIT(&pool->waiters);
-    uv_timer_init(uv_default_loop(), &pool->shrink);
+    uv_timer_init(&lane_table->loop->uv, &pool->shrink);
     pool->shrink.data = pool;
     snprintf(pool->order.kernel, sizeof pool->order.kernel, "%s", kernel);
     return pool;
 }
 
-struct rd_pool *rd_pool_hold(struct rd_pool *pool)
+struct rd_pool *rd_pool_ref(struct rd_pool *pool)
 {
-    pool->holders++;
+    pool->refs++;
     return pool;
 }
 
-void rd_pool_drop(struct rd_pool *pool)
+void rd_pool_unref(struct rd_pool *pool)
 {
-    if (--pool->holders)
+    if (--pool->refs)
         return;
     for (unsigned i = 0; i < pool->count; i++)
         destroy_lane(pool->lanes[i]);

@@ -6,17 +6,17 @@
 #include "proto/wire/frame.h"
 #include "proto/wire/sp.h"
 
-/* About what a socket takes in one write. Only a single event makes a parcel or a write larger. */
+/* About what a socket takes in one write. Only a single event makes a message or a write larger. */
 #define HANDY_BYTES (256u << 10)
 
 /* What stalled writes may keep alive, in all, after the outbox has dropped it. */
 #define MOST_EVICTED_BYTES (4 * (size_t)RD_EVENT_MAX_BYTES)
 
-struct rd_parcel *rd_parcel_pack(const struct rd_events *events, size_t first)
+struct rd_pub_message *rd_pub_message_pack(const struct rd_events *events, size_t first)
 {
     const struct rd_event *event = events->event + first;
     size_t topic_bytes = strlen(events->topic) + 1, size = RD_SP_HEAD_BYTES + topic_bytes;
-    struct rd_parcel *parcel;
+    struct rd_pub_message *message;
     size_t count = 0;
     uint8_t *at;
 
@@ -24,13 +24,13 @@ struct rd_parcel *rd_parcel_pack(const struct rd_events *events, size_t first)
         size += RD_HEADER_BYTES + event[count++].len;
     while (first + count < events->count &&
            size + RD_HEADER_BYTES + event[count].len <= HANDY_BYTES);
-    parcel = malloc(sizeof *parcel + size);
-    if (!parcel)
+    message = malloc(sizeof *message + size);
+    if (!message)
         return NULL;
-    *parcel = (struct rd_parcel){.events = count, .size = size};
+    *message = (struct rd_pub_message){.events = count, .size = size};
 
-    rd_sp_write_head(parcel->wire, size - RD_SP_HEAD_BYTES);
-    at = mempcpy(parcel->wire + RD_SP_HEAD_BYTES, events->topic, topic_bytes);
+    rd_sp_write_head(message->wire, size - RD_SP_HEAD_BYTES);
+    at = mempcpy(message->wire + RD_SP_HEAD_BYTES, events->topic, topic_bytes);
     for (size_t i = 0; i < count; i++) {
         struct rd_event_header header = {event[i].len, events->seq + first + i, events->epoch,
                                          events->raw};
@@ -40,68 +40,69 @@ struct rd_parcel *rd_parcel_pack(const struct rd_events *events, size_t first)
         if (header.len)
             at = mempcpy(at, event[i].data, header.len);
     }
-    return parcel;
+    return message;
 }
 
-static bool wants_next(const struct rd_place *place)
+static bool wants_next(const struct rd_outbox_cursor *cursor)
 {
-    return place->wants(place, (const char *)place->next->wire + RD_SP_HEAD_BYTES);
+    return cursor->wants(cursor, (const char *)cursor->next->wire + RD_SP_HEAD_BYTES);
 }
 
-static void unlist(struct rd_outbox *outbox, struct rd_parcel *parcel)
+static void unlist(struct rd_outbox *outbox, struct rd_pub_message *message)
 {
-    TAILQ_REMOVE(&outbox->parcels, parcel, link);
-    outbox->bytes -= parcel->size;
+    TAILQ_REMOVE(&outbox->messages, message, link);
+    outbox->bytes -= message->size;
 }
 
-static void free_if_unused(struct rd_outbox *outbox, struct rd_parcel *parcel)
+static void free_if_unused(struct rd_outbox *outbox, struct rd_pub_message *message)
 {
-    if (parcel->awaited || parcel->held)
+    if (message->awaited || message->held)
         return;
-    if (parcel->evicted)
-        outbox->evicted_bytes -= parcel->size;
+    if (message->evicted)
+        outbox->evicted_bytes -= message->size;
     else
-        unlist(outbox, parcel);
-    free(parcel);
+        unlist(outbox, message);
+    free(message);
 }
 
-static void pass(struct rd_outbox *outbox, struct rd_place *place)
+static void pass(struct rd_outbox *outbox, struct rd_outbox_cursor *cursor)
 {
-    struct rd_parcel *parcel = place->next;
+    struct rd_pub_message *message = cursor->next;
 
-    place->next = TAILQ_NEXT(parcel, link);
-    parcel->awaited--;
-    free_if_unused(outbox, parcel);
+    cursor->next = TAILQ_NEXT(message, link);
+    message->awaited--;
+    free_if_unused(outbox, message);
 }
 
-static void let_go(struct rd_outbox *outbox, struct rd_place *place)
+static void release(struct rd_outbox *outbox, struct rd_outbox_cursor *cursor)
 {
-    for (unsigned i = 0; i < place->held_count; i++) {
-        place->held[i]->held--;
-        free_if_unused(outbox, place->held[i]);
+    for (unsigned i = 0; i < cursor->held_count; i++) {
+        cursor->held[i]->held--;
+        free_if_unused(outbox, cursor->held[i]);
     }
-    place->held_count = 0;
+    cursor->held_count = 0;
 }
 
-static bool holds(const struct rd_place *place, const struct rd_parcel *parcel)
+static bool holds(const struct rd_outbox_cursor *cursor, const struct rd_pub_message *message)
 {
-    for (unsigned i = 0; i < place->held_count; i++)
-        if (place->held[i] == parcel)
+    for (unsigned i = 0; i < cursor->held_count; i++)
+        if (cursor->held[i] == message)
             return true;
     return false;
 }
 
-/* As it is the oldest, it is next for every place that awaits it. */
-static void evict(struct rd_outbox *outbox, struct rd_parcel *oldest)
+/* As it is the oldest, it is next for every cursor that awaits it. */
+static void evict(struct rd_outbox *outbox, struct rd_pub_message *oldest)
 {
     bool affordable = outbox->evicted_bytes + oldest->size <= MOST_EVICTED_BYTES;
 
-    for (struct rd_place *each = LIST_FIRST(&outbox->places); each; each = LIST_NEXT(each, link)) {
+    for (struct rd_outbox_cursor *each = LIST_FIRST(&outbox->cursors); each;
+         each = LIST_NEXT(each, link)) {
         if (each->next == oldest) {
             outbox->dropped += wants_next(each) ? oldest->events : 0;
             each->next = TAILQ_NEXT(oldest, link);
         } else if (!affordable && holds(each, oldest)) {
-            each->expel(each);
+            each->disconnect(each);
         }
     }
     unlist(outbox, oldest);
@@ -111,51 +112,52 @@ static void evict(struct rd_outbox *outbox, struct rd_parcel *oldest)
     free_if_unused(outbox, oldest);
 }
 
-void rd_outbox_add(struct rd_outbox *outbox, struct rd_parcel *parcel)
+void rd_outbox_add(struct rd_outbox *outbox, struct rd_pub_message *message)
 {
-    for (struct rd_parcel *oldest = TAILQ_FIRST(&outbox->parcels), *next;
-         oldest && outbox->bytes + parcel->size > outbox->most_bytes; oldest = next) {
+    for (struct rd_pub_message *oldest = TAILQ_FIRST(&outbox->messages), *next;
+         oldest && outbox->bytes + message->size > outbox->most_bytes; oldest = next) {
         next = TAILQ_NEXT(oldest, link);
         evict(outbox, oldest);
     }
-    TAILQ_INSERT_TAIL(&outbox->parcels, parcel, link);
-    outbox->bytes += parcel->size;
-    parcel->awaited = outbox->place_count;
-    for (struct rd_place *each = LIST_FIRST(&outbox->places); each; each = LIST_NEXT(each, link))
+    TAILQ_INSERT_TAIL(&outbox->messages, message, link);
+    outbox->bytes += message->size;
+    message->awaited = outbox->cursor_count;
+    for (struct rd_outbox_cursor *each = LIST_FIRST(&outbox->cursors); each;
+         each = LIST_NEXT(each, link))
         if (!each->next)
-            each->next = parcel;
-    free_if_unused(outbox, parcel);
+            each->next = message;
+    free_if_unused(outbox, message);
 }
 
-void rd_outbox_join(struct rd_outbox *outbox, struct rd_place *place)
+void rd_outbox_join(struct rd_outbox *outbox, struct rd_outbox_cursor *cursor)
 {
-    LIST_INSERT_HEAD(&outbox->places, place, link);
-    outbox->place_count++;
+    LIST_INSERT_HEAD(&outbox->cursors, cursor, link);
+    outbox->cursor_count++;
 }
 
-void rd_outbox_leave(struct rd_outbox *outbox, struct rd_place *place)
+void rd_outbox_leave(struct rd_outbox *outbox, struct rd_outbox_cursor *cursor)
 {
-    let_go(outbox, place);
-    while (place->next)
-        pass(outbox, place);
-    LIST_REMOVE(place, link);
-    outbox->place_count--;
+    release(outbox, cursor);
+    while (cursor->next)
+        pass(outbox, cursor);
+    LIST_REMOVE(cursor, link);
+    outbox->cursor_count--;
 }
 
-bool rd_outbox_take(struct rd_outbox *outbox, struct rd_place *place)
+bool rd_outbox_take(struct rd_outbox *outbox, struct rd_outbox_cursor *cursor)
 {
     size_t bytes = 0;
 
-    let_go(outbox, place);
-    for (; place->next && place->held_count < RD_HELD_PARCELS; pass(outbox, place)) {
-        if (!wants_next(place))
+    release(outbox, cursor);
+    for (; cursor->next && cursor->held_count < RD_HELD_MESSAGES; pass(outbox, cursor)) {
+        if (!wants_next(cursor))
             continue;
-        bytes += place->next->size;
-        if (place->held_count && bytes > HANDY_BYTES)
+        bytes += cursor->next->size;
+        if (cursor->held_count && bytes > HANDY_BYTES)
             break;
-        place->held[place->held_count++] = place->next;
-        place->next->held++;
-        outbox->taken += place->next->events;
+        cursor->held[cursor->held_count++] = cursor->next;
+        cursor->next->held++;
+        outbox->taken += cursor->next->events;
     }
-    return place->held_count > 0;
+    return cursor->held_count > 0;
 }

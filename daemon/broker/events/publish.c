@@ -3,8 +3,6 @@
 
 #include <msgpack.h>
 
-#include "daemon/broker/events/topics.h"
-#include "daemon/broker/guard/access.h"
 #include "proto/base/msgpack_reader.h"
 
 #define BATCH_EVENTS 512
@@ -25,6 +23,7 @@ struct request {
     bool raw;
 };
 
+/* Scratch space of the thread, not state of a broker: it is empty between two steps of a batch. */
 static _Thread_local struct {
     char topic[RD_TOPIC_MAX + 1];
     size_t topic_len;
@@ -105,12 +104,12 @@ static int read_request(const struct rd_request_header *header, const void *payl
     return rd_event_check(request->data, request->len, request->raw, err);
 }
 
-static void gather(const struct request *request)
+static void gather(struct rd_topics *topics, const struct request *request)
 {
     if (gathered.count == BATCH_EVENTS || gathered.raw != request->raw ||
         gathered.topic_len != request->topic_len ||
         memcmp(gathered.topic, request->topic, request->topic_len) != 0) {
-        rd_publish_flush();
+        rd_publish_flush(topics);
         *(char *)mempcpy(gathered.topic, request->topic, request->topic_len) = '\0';
         gathered.topic_len = request->topic_len;
         gathered.raw = request->raw;
@@ -118,40 +117,41 @@ static void gather(const struct request *request)
     gathered.event[gathered.count++] = (struct rd_event){request->data, (uint32_t)request->len};
 }
 
-static int check_right(const struct rd_identity *caller, const struct request *request,
-                       struct rd_error *err)
+static int check_right(struct rd_acl *acl, const struct rd_identity *caller,
+                       const struct request *request, struct rd_error *err)
 {
     char topic[RD_TOPIC_MAX + 1];
 
     *(char *)mempcpy(topic, request->topic, request->topic_len) = '\0';
-    return rd_access_check(caller, RD_MAY_PUBLISH, topic, err);
+    return rd_acl_check(acl, caller, RD_MAY_PUBLISH, topic, err);
 }
 
-int rd_publish(const struct rd_identity *caller, const struct rd_request_header *header,
-               const void *payload, struct rd_buffer *replies, struct rd_error *err)
+int rd_publish(struct rd_topics *topics, struct rd_acl *acl, const struct rd_identity *caller,
+               const struct rd_request_header *header, const void *payload,
+               struct rd_buffer *replies, struct rd_error *err)
 {
     struct request request = {.topic = "", .raw = true};
     struct rd_reply_header reply = rd_reply_to(header);
     msgpack_packer packer = rd_buffer_packer(replies);
     size_t start;
 
-    if (read_request(header, payload, &request, err) || check_right(caller, &request, err))
+    if (read_request(header, payload, &request, err) || check_right(acl, caller, &request, err))
         return rd_error_prefix(err, "publish: ");
-    gather(&request);
+    gather(topics, &request);
     start = rd_frame_begin(replies);
     msgpack_pack_map(&packer, 0);
     rd_frame_end_reply(replies, start, &reply);
     return 0;
 }
 
-void rd_publish_flush(void)
+void rd_publish_flush(struct rd_topics *topics)
 {
     if (!gathered.count)
         return;
-    rd_topics_emit(&(struct rd_events){.topic = gathered.topic,
-                                       .source = RD_FROM_CLIENT,
-                                       .raw = gathered.raw,
-                                       .event = gathered.event,
-                                       .count = gathered.count});
+    rd_topics_emit(topics, &(struct rd_events){.topic = gathered.topic,
+                                               .source = RD_FROM_CLIENT,
+                                               .raw = gathered.raw,
+                                               .event = gathered.event,
+                                               .count = gathered.count});
     gathered.count = 0;
 }

@@ -1,23 +1,26 @@
 /*
  * The broker's `publish` message. Unlike its others, it is answered on whichever thread has the
- * frame. Each thread gathers a run of frames to one topic into one batch of events.
+ * frame. Each thread gathers consecutive frames to one topic into one batch of events.
  */
-#ifndef RD_PUBLISH_H
-#define RD_PUBLISH_H
+#ifndef RD_BROKER_EVENTS_PUBLISH_H
+#define RD_BROKER_EVENTS_PUBLISH_H
 
-#include "daemon/broker/guard/identity.h"
+#include "daemon/broker/auth/acl.h"
+#include "daemon/broker/auth/identity.h"
+#include "daemon/broker/events/topics.h"
 #include "proto/wire/frame.h"
 
 bool rd_is_publish(const struct rd_request_header *header);
 
 /* Checks the frame, gathers its event and appends its reply. A failure does neither. */
-int rd_publish(const struct rd_identity *caller, const struct rd_request_header *header,
-               const void *payload, struct rd_buffer *replies, struct rd_error *err);
+int rd_publish(struct rd_topics *topics, struct rd_acl *acl, const struct rd_identity *caller,
+               const struct rd_request_header *header, const void *payload,
+               struct rd_buffer *replies, struct rd_error *err);
 
 /*
  * Emits what this thread has gathered. Call it before any other frame runs, before the replies are
  * sent or the payloads freed, and before the thread turns to something else.
  */
-void rd_publish_flush(void);
+void rd_publish_flush(struct rd_topics *topics);
 
 #endif

@@ -1,52 +1,27 @@
-/* Numbers events, and passes them to the taps. Any thread. */
+/* Numbers events, and passes them to the sinks. Any thread. */
 #include "daemon/broker/events/topics.h"
 
 #include <msgpack.h>
-#include <pthread.h>
 #include <sys/random.h>
 
 #include "proto/base/buffer.h"
 #include "proto/base/clock.h"
-#include "proto/base/text.h"
-
-/* Recursive, so that a tap can report what it could not deliver. It guards all below. */
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static struct rd_topic_table table;
-static LIST_HEAD(, rd_tap) taps;
-static struct rd_topics_counters counters;
-static uint64_t last_epoch;
-
-static void enter(void)
-{
-    pthread_mutex_lock(&lock);
-    if (table.most)
-        return;
-    rd_topic_table_init(&table, RD_MOST_TOPICS);
-    /* Epochs count up from a random start, and stay exact in languages that have only doubles. */
-    if (getrandom(&last_epoch, sizeof last_epoch, GRND_NONBLOCK) < 0)
-        last_epoch = rd_now_ns();
-    last_epoch &= (UINT64_C(1) << 47) - 1;
-}
-
-static void leave(void)
-{
-    pthread_mutex_unlock(&lock);
-}
 
 /* Returns the first of the numbers. Without memory, a topic is forgotten as soon as it is used. */
-static uint64_t take_numbers(const char *name, uint64_t count, uint64_t *epoch)
+static uint64_t take_numbers(struct rd_topics *topics, const char *name, uint64_t count,
+                             uint64_t *epoch)
 {
-    struct rd_topic *known = rd_topic_table_use(&table, name), passing = {0};
+    struct rd_topic *known = rd_topic_table_use(&topics->table, name), passing = {0};
     struct rd_topic *topic = known ? known : &passing;
 
     if (!topic->epoch)
-        topic->epoch = ++last_epoch;
+        topic->epoch = ++topics->last_epoch;
     *epoch = topic->epoch;
     topic->seq += count;
     return topic->seq - count + 1;
 }
 
-void rd_topics_emit(struct rd_events *events)
+void rd_topics_emit(struct rd_topics *topics, struct rd_events *events)
 {
     uint64_t bytes = 0;
 
@@ -55,23 +30,24 @@ void rd_topics_emit(struct rd_events *events)
     for (size_t i = 0; i < events->count; i++)
         bytes += events->event[i].len;
 
-    enter();
-    events->seq = take_numbers(events->topic, events->count, &events->epoch);
-    counters.events[events->source] += events->count;
-    counters.bytes += bytes;
-    for (struct rd_tap *tap = LIST_FIRST(&taps); tap; tap = LIST_NEXT(tap, link))
-        tap->hear(tap, events);
-    leave();
+    pthread_mutex_lock(&topics->lock);
+    events->seq = take_numbers(topics, events->topic, events->count, &events->epoch);
+    topics->counters.events[events->source] += events->count;
+    topics->counters.bytes += bytes;
+    for (struct rd_event_sink *sink = LIST_FIRST(&topics->sinks); sink;
+         sink = LIST_NEXT(sink, link))
+        sink->deliver(sink, events);
+    pthread_mutex_unlock(&topics->lock);
 }
 
-void rd_topics_skip(const char *topic, uint64_t count)
+void rd_topics_skip(struct rd_topics *topics, const char *topic, uint64_t count)
 {
     uint64_t epoch;
 
-    enter();
-    take_numbers(topic, count, &epoch);
-    counters.skipped += count;
-    leave();
+    pthread_mutex_lock(&topics->lock);
+    take_numbers(topics, topic, count, &epoch);
+    topics->counters.skipped += count;
+    pthread_mutex_unlock(&topics->lock);
 }
 
 static void pack_text(msgpack_packer *packer, const char *key, const char *text)
@@ -82,7 +58,8 @@ static void pack_text(msgpack_packer *packer, const char *key, const char *text)
     rd_pack_string(packer, text);
 }
 
-static void pack_letter(struct rd_buffer *out, const struct rd_dead_letter *letter, uint64_t count)
+static void pack_dead_letter(struct rd_buffer *out, const struct rd_dead_letter *letter,
+                             uint64_t count)
 {
     msgpack_packer packer = rd_buffer_packer(out);
 
@@ -105,7 +82,7 @@ static void pack_letter(struct rd_buffer *out, const struct rd_dead_letter *lett
     }
 }
 
-void rd_topics_dead_letter(const struct rd_dead_letter *letter)
+void rd_topics_dead_letter(struct rd_topics *topics, const struct rd_dead_letter *letter)
 {
     uint64_t count = letter->count ? letter->count : 1;
     struct rd_buffer payload = {0};
@@ -113,47 +90,57 @@ void rd_topics_dead_letter(const struct rd_dead_letter *letter)
     struct rd_events events = {
         .topic = RD_DEAD_LETTER_TOPIC, .source = RD_FROM_DAEMON, .event = &event, .count = 1};
 
-    pack_letter(&payload, letter, count);
+    pack_dead_letter(&payload, letter, count);
     event = (struct rd_event){payload.data, (uint32_t)payload.len};
-    enter();
-    counters.dead_letters += count;
+    pthread_mutex_lock(&topics->lock);
+    topics->counters.dead_letters += count;
     if (payload.failed)
-        rd_topics_skip(RD_DEAD_LETTER_TOPIC, 1);
+        rd_topics_skip(topics, RD_DEAD_LETTER_TOPIC, 1);
     else
-        rd_topics_emit(&events);
-    leave();
+        rd_topics_emit(topics, &events);
+    pthread_mutex_unlock(&topics->lock);
     rd_buffer_free(&payload);
 }
 
-void rd_topics_tap(struct rd_tap *tap)
+void rd_topics_add_sink(struct rd_topics *topics, struct rd_event_sink *sink)
 {
-    enter();
-    LIST_INSERT_HEAD(&taps, tap, link);
-    leave();
+    pthread_mutex_lock(&topics->lock);
+    LIST_INSERT_HEAD(&topics->sinks, sink, link);
+    pthread_mutex_unlock(&topics->lock);
 }
 
-void rd_topics_untap(struct rd_tap *tap)
+void rd_topics_remove_sink(struct rd_topics *topics, struct rd_event_sink *sink)
 {
-    enter();
-    LIST_REMOVE(tap, link);
-    leave();
+    pthread_mutex_lock(&topics->lock);
+    LIST_REMOVE(sink, link);
+    pthread_mutex_unlock(&topics->lock);
 }
 
-void rd_topics_set_limit(uint32_t topics)
+void rd_topics_set_limit(struct rd_topics *topics, uint32_t most)
 {
-    enter();
-    table.most = topics;
-    leave();
+    pthread_mutex_lock(&topics->lock);
+    topics->table.most = most;
+    pthread_mutex_unlock(&topics->lock);
 }
 
-struct rd_topics_counters rd_topics_counters(void)
+struct rd_topics_counters rd_topics_counters(struct rd_topics *topics)
 {
     struct rd_topics_counters now;
 
-    enter();
-    now = counters;
-    now.topics = table.count;
-    now.forgotten = table.forgotten;
-    leave();
+    pthread_mutex_lock(&topics->lock);
+    now = topics->counters;
+    now.topics = topics->table.count;
+    now.forgotten = topics->table.forgotten;
+    pthread_mutex_unlock(&topics->lock);
     return now;
+}
+
+void rd_topics_init(struct rd_topics *topics)
+{
+    topics->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    rd_topic_table_init(&topics->table, RD_MOST_TOPICS);
+    /* Epochs count up from a random start, and stay exact in languages that have only doubles. */
+    if (getrandom(&topics->last_epoch, sizeof topics->last_epoch, GRND_NONBLOCK) < 0)
+        topics->last_epoch = rd_now_ns();
+    topics->last_epoch &= (UINT64_C(1) << 47) - 1;
 }

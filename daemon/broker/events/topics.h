@@ -1,16 +1,19 @@
 /*
- * The hub that every event passes through. It numbers a topic's events and tells the taps, of which
- * the events listeners are one: there a batch becomes one PUB message, or one for each 256 KiB.
+ * The router that every event passes through. It numbers a topic's events and tells the sinks, of
+ * which the events listeners are one: there a batch becomes one PUB message, or one for each 256
+ * KiB.
  *
- * Any thread may call anything here, at any time from the daemon's start to its exit. Nothing waits
- * for a subscriber. One lock is held from numbering a batch until the last tap has heard it, so all
- * hear events in the order of their numbers. The cost is mostly per batch: make them long.
+ * Any thread may call anything here, after rd_topics_init. Nothing waits
+ * for a subscriber. One lock is held from numbering a batch until the last sink has had it, so all
+ * get events in the order of their numbers. The cost is mostly per batch: make them long.
  *
  * Topics need no declaring. When there are too many, the one that has been quiet the longest is
  * forgotten, and should it come back, its numbers start from 1 again under a new epoch.
  */
-#ifndef RD_TOPICS_H
-#define RD_TOPICS_H
+#ifndef RD_BROKER_EVENTS_TOPICS_H
+#define RD_BROKER_EVENTS_TOPICS_H
+
+#include <pthread.h>
 
 #include "proto/wire/topic.h"
 
@@ -27,7 +30,7 @@ struct rd_event {
     uint32_t len;     /* at most RD_EVENT_MAX_BYTES */
 };
 
-/* Events of one topic, in order. The hub keeps none of its pointers. */
+/* Events of one topic, in order. The router keeps none of its pointers. */
 struct rd_events {
     const char *topic; /* passes rd_topic_check(), unless the source is the daemon */
     enum rd_event_source source;
@@ -35,51 +38,10 @@ struct rd_events {
     const struct rd_event *event;
     size_t count;
 
-    /* Set by the hub. */
+    /* Set by the router. */
     uint64_t epoch; /* nonzero, of 48 bits */
     uint64_t seq;   /* of the first event, from 1 */
 };
-
-void rd_topics_emit(struct rd_events *events);
-
-/* Uses up the numbers of events that were lost on their way here, so subscribers see the gap. */
-void rd_topics_skip(const char *topic, uint64_t count);
-
-/* Something that could not be delivered. NULL strings are left out of the event. */
-struct rd_dead_letter {
-    int status;          /* the reason: one of ringd's statuses, or a handler's own */
-    const char *message; /* the reason in a sentence; NULL for the status's general text */
-    const char *from;    /* the kernel that sent it */
-    const char *topic;   /* what it was published to */
-    const char *kernel;  /* the kernel that it was for, */
-    const char *type;    /* as a message of this type, */
-    bool has_key;
-    uint64_t key;   /* for this key */
-    uint64_t count; /* of messages that this letter stands for; 0 means 1 */
-};
-
-/*
- * Emits a map on RD_DEAD_LETTER_TOPIC: {error, status, message, count}, and those of {from, topic,
- * kernel, type, key} that are known. It has none of the payload, which may be a caller's secret.
- */
-void rd_topics_dead_letter(const struct rd_dead_letter *letter);
-
-struct rd_tap {
-    /*
-     * Called on the emitter's thread with the hub locked, for every batch of every source. It must
-     * not wait, and copies what it keeps. Of this file it may call only rd_topics_dead_letter(),
-     * and not while it is hearing a dead letter.
-     */
-    void (*hear)(struct rd_tap *tap, const struct rd_events *events);
-    LIST_ENTRY(rd_tap) link;
-};
-
-void rd_topics_tap(struct rd_tap *tap);
-
-/* Once this returns, the tap is not being called, and never will be. */
-void rd_topics_untap(struct rd_tap *tap);
-
-void rd_topics_set_limit(uint32_t topics);
 
 /* All but `topics` count from the daemon's start. */
 struct rd_topics_counters {
@@ -91,6 +53,58 @@ struct rd_topics_counters {
     uint64_t dead_letters; /* the messages that they stand for */
 };
 
-struct rd_topics_counters rd_topics_counters(void);
+struct rd_topics {
+    /* Recursive, so that a sink can report what it could not deliver. It guards all below. */
+    pthread_mutex_t lock;
+    struct rd_topic_table table;
+    LIST_HEAD(, rd_event_sink) sinks;
+    struct rd_topics_counters counters;
+    uint64_t last_epoch;
+};
+
+void rd_topics_init(struct rd_topics *topics);
+
+void rd_topics_emit(struct rd_topics *topics, struct rd_events *events);
+
+/* Uses up the numbers of events that were lost on their way here, so subscribers see the gap. */
+void rd_topics_skip(struct rd_topics *topics, const char *topic, uint64_t count);
+
+/* Something that could not be delivered. NULL strings are left out of the event. */
+struct rd_dead_letter {
+    int status;          /* the reason: one of ringd's statuses, or a handler's own */
+    const char *message; /* the reason in a sentence; NULL for the status's general text */
+    const char *from;    /* the kernel that sent it */
+    const char *topic;   /* what it was published to */
+    const char *kernel;  /* the kernel that it was for, */
+    const char *type;    /* as a message of this type, */
+    bool has_key;
+    uint64_t key;   /* for this key */
+    uint64_t count; /* of messages that it stands for; 0 means 1 */
+};
+
+/*
+ * Emits a map on RD_DEAD_LETTER_TOPIC: {error, status, message, count}, and those of {from, topic,
+ * kernel, type, key} that are known. It has none of the payload, which may be a caller's secret.
+ */
+void rd_topics_dead_letter(struct rd_topics *topics, const struct rd_dead_letter *letter);
+
+struct rd_event_sink {
+    /*
+     * Called on the emitter's thread with the router locked, for every batch of every source. It
+     * must not wait, and copies what it keeps. Of this file it may call only
+     * rd_topics_dead_letter(), and not while it is being given a dead letter.
+     */
+    void (*deliver)(struct rd_event_sink *sink, const struct rd_events *events);
+    LIST_ENTRY(rd_event_sink) link;
+};
+
+void rd_topics_add_sink(struct rd_topics *topics, struct rd_event_sink *sink);
+
+/* Once this returns, the sink is not being called, and never will be. */
+void rd_topics_remove_sink(struct rd_topics *topics, struct rd_event_sink *sink);
+
+void rd_topics_set_limit(struct rd_topics *topics, uint32_t most);
+
+struct rd_topics_counters rd_topics_counters(struct rd_topics *topics);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * From a caller's message to its reply. Each message is an exchange, which starts on the NNG thread
+ * From a caller's message to its reply. Each message is a batch, which starts on the NNG thread
  * that read it.
  *
  * A message of NNG's REQ begins with a route: a 4-byte word for each device that it came through,
@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/broker/calls/exchange.h"
-
 #define ROUTE_WORD_BYTES 4
 #define MAX_ROUTE_BYTES (8 * ROUTE_WORD_BYTES) /* NNG's default limit on hops */
 
@@ -21,21 +19,21 @@ struct caller {
     bool on_admin_socket;
     struct rd_peer *peer; /* NULL until it has greeted */
     struct rd_requester requester;
-    atomic_uint holders; /* the connection, and each call */
+    atomic_uint refs; /* the connection, and each call */
 };
 
 struct call {
     struct rd_incoming message;
     struct caller *caller;
-    size_t charge, route_len;
+    size_t cost, route_len;
     bool accepted; /* a refusal never leaves its thread, so a stop need not wait for it */
-    struct rd_exchange exchange;
+    struct rd_call_batch batch;
     uint8_t body[];
 };
 
 struct reply {
     struct rd_outgoing outgoing;
-    size_t charge; /* against the budget for replies */
+    size_t cost; /* against the budget for replies */
     uint8_t wire[];
 };
 
@@ -43,7 +41,7 @@ struct reply {
 
 static void drop_caller(struct caller *caller)
 {
-    if (--caller->holders == 0)
+    if (--caller->refs == 0)
         free(caller);
 }
 
@@ -51,11 +49,11 @@ static void drop_caller(struct caller *caller)
 static void free_call(struct call *call)
 {
     struct caller *caller = call->caller;
-    size_t charge = call->charge;
+    size_t cost = call->cost;
 
-    rd_buffer_free(&call->exchange.replies);
+    rd_buffer_free(&call->batch.replies);
     free(call);
-    rd_request_budget_give_back(&caller->callers->budget, &caller->requester, charge);
+    rd_request_budget_give_back(&caller->callers->budget, &caller->requester, cost);
 }
 
 /* ---- Replies ---- */
@@ -64,7 +62,7 @@ static void on_sent(struct rd_connection *connection, struct rd_outgoing *outgoi
 {
     struct reply *reply = RD_OWNER(outgoing, struct reply, outgoing);
 
-    rd_peer_sent(CALLER(connection)->peer, reply->charge);
+    rd_peer_sent(CALLER(connection)->peer, reply->cost);
     CALLER(connection)->callers->unsent--;
     free(reply);
 }
@@ -72,7 +70,7 @@ static void on_sent(struct rd_connection *connection, struct rd_outgoing *outgoi
 /* NULL if the replies are incomplete, or there is no memory. */
 static struct reply *make_reply(const struct call *call)
 {
-    const struct rd_buffer *frames = &call->exchange.replies;
+    const struct rd_buffer *frames = &call->batch.replies;
     size_t len = call->route_len + frames->len, skip = call->caller->connection.head_skip;
     struct reply *reply =
         frames->len && !frames->failed ? malloc(sizeof *reply + RD_SP_HEAD_BYTES + len) : NULL;
@@ -81,20 +79,20 @@ static struct reply *make_reply(const struct call *call)
         return NULL;
     reply->outgoing.parts[0] = (nng_iov){reply->wire + skip, RD_SP_HEAD_BYTES + len - skip};
     reply->outgoing.count = 1;
-    reply->charge = frames->len;
+    reply->cost = frames->len;
     rd_sp_write_head(reply->wire, len);
     memcpy(mempcpy(reply->wire + RD_SP_HEAD_BYTES, call->body, call->route_len), frames->data,
            frames->len);
     return reply;
 }
 
-static void on_finished(struct rd_exchange *exchange)
+static void on_finished(struct rd_call_batch *batch)
 {
-    struct call *call = RD_OWNER(exchange, struct call, exchange);
+    struct call *call = RD_OWNER(batch, struct call, batch);
     struct caller *caller = call->caller;
     struct rd_callers *callers = caller->callers;
     size_t request_bytes = call->message.len - call->route_len;
-    size_t reply_bytes = exchange->replies.len;
+    size_t reply_bytes = batch->replies.len;
     struct reply *reply = make_reply(call);
     bool accepted = call->accepted;
 
@@ -121,21 +119,23 @@ static enum rd_reservation reserve(struct rd_connection *connection, uint64_t le
     struct caller *caller = CALLER(connection);
     struct rd_request_budget *budget = &caller->callers->budget;
     struct call *call;
-    size_t charge;
+    size_t cost;
 
     if (len > caller->callers->max_message_bytes)
         return RD_DENIED;
-    if (!rd_request_budget_take(budget, &caller->requester, sizeof *call + len, &charge))
+    if (!rd_request_budget_take(budget, &caller->requester, sizeof *call + len, &cost))
         return RD_DEFERRED;
     if (!(call = malloc(sizeof *call + len))) {
-        rd_request_budget_give_back(budget, &caller->requester, charge);
+        rd_request_budget_give_back(budget, &caller->requester, cost);
         return RD_DENIED;
     }
     *call = (struct call){
         .message = {.data = call->body, .len = len},
         .caller = caller,
-        .charge = charge,
-        .exchange = {.peer = caller->peer, .finished = on_finished},
+        .cost = cost,
+        .batch = {.batches = caller->callers->batches,
+                  .peer = caller->peer,
+                  .finished = on_finished},
     };
     *room = &call->message;
     return RD_RESERVED;
@@ -161,7 +161,7 @@ static void on_received(struct rd_connection *connection, struct rd_incoming *me
     struct call *call = RD_OWNER(message, struct call, message);
     struct caller *caller = CALLER(connection);
     struct rd_callers *callers = caller->callers;
-    struct rd_error *refusal = &call->exchange.refusal;
+    struct rd_error *refusal = &call->batch.refusal;
     size_t len;
 
     if (!(call->route_len = route_length(message))) {
@@ -170,7 +170,7 @@ static void on_received(struct rd_connection *connection, struct rd_incoming *me
         return;
     }
     len = message->len - call->route_len;
-    caller->holders++;
+    caller->refs++;
     rd_peer_receive(caller->peer, len, refusal);
 
     /* Count, then look: a stop announces, then reads the count. */
@@ -181,7 +181,7 @@ static void on_received(struct rd_connection *connection, struct rd_incoming *me
         rd_fail_stopping(refusal);
     call->accepted = !refusal->status;
     callers->running -= !call->accepted;
-    rd_exchange_start(&call->exchange, call->body + call->route_len, len);
+    rd_call_batch_start(&call->batch, call->body + call->route_len, len);
 }
 
 /* ---- Connections ---- */
@@ -191,7 +191,8 @@ static bool on_greeted(struct rd_connection *connection)
     struct caller *caller = CALLER(connection);
     const struct rd_identity *who = &connection->who;
 
-    caller->peer = rd_peer_open(who, caller->on_admin_socket && rd_identity_is_admin(who));
+    caller->peer = rd_peer_open(caller->callers->peers, who,
+                                caller->on_admin_socket && rd_identity_is_admin(who));
     if (!caller->peer)
         return false;
     caller->requester =
@@ -210,7 +211,7 @@ static void on_closed(struct rd_connection *connection, struct rd_incoming *part
             free_call(RD_OWNER(partial, struct call, message));
         caller->callers->count--;
         if (rd_peer_close(caller->peer))
-            rd_exchanges_review();
+            rd_call_batches_review(caller->callers->batches);
     }
     drop_caller(caller);
 }
@@ -234,7 +235,7 @@ static void open_caller(const struct rd_listener *listener, int socket, bool on_
         return;
     }
     *caller = (struct caller){
-        .callers = listener->context, .on_admin_socket = on_admin_socket, .holders = 1};
+        .callers = listener->context, .on_admin_socket = on_admin_socket, .refs = 1};
     rd_connection_open(&caller->connection, caller->callers->connections, &rep, listener, socket);
 }
 

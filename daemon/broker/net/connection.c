@@ -35,7 +35,7 @@ static void close_locked(struct rd_connection *connection)
     if (connection->stream)
         nng_stream_close(connection->stream); /* which fails the outstanding read and write */
     if (!connection->busy)
-        rd_post(&connection->on_closed);
+        rd_post(connection->set->loop, &connection->on_closed);
 }
 
 void rd_connection_close(struct rd_connection *connection)
@@ -49,7 +49,7 @@ void rd_connection_close(struct rd_connection *connection)
 static void leave_and_unlock(struct rd_connection *connection)
 {
     if (--connection->busy == 0 && connection->closed)
-        rd_post(&connection->on_closed);
+        rd_post(connection->set->loop, &connection->on_closed);
     pthread_mutex_unlock(&connection->lock);
 }
 
@@ -240,7 +240,7 @@ static void end_greeting(struct rd_connection *connection)
     expect_head(connection);
     connection->paused = true;
     connection->busy++;
-    rd_post(&connection->on_greeted);
+    rd_post(connection->set->loop, &connection->on_greeted);
 }
 
 static void end_head(struct rd_connection *connection)
@@ -457,8 +457,8 @@ void rd_connections_configure(struct rd_connections *set, const struct rd_limits
         LIST_FOREACH (each, &set->list, link)
             if (each->who.transport == RD_VIA_TLS)
                 rd_connection_close(each);
-    rd_credentials_drop(set->credentials);
-    set->credentials = rd_credentials_hold(credentials);
+    rd_credentials_unref(set->credentials);
+    set->credentials = rd_credentials_ref(credentials);
 }
 
 /* With no read outstanding, nothing else would notice. */
@@ -497,6 +497,6 @@ void rd_connections_close(struct rd_connections *set)
     nng_aio_free(set->adoption);
     if (set->adopter)
         nng_stream_listener_free(set->adopter);
-    rd_credentials_drop(set->credentials);
+    rd_credentials_unref(set->credentials);
     set->credentials = NULL;
 }

@@ -1,15 +1,20 @@
 /*
  * One connection that speaks NNG's wire protocol (proto/wire/sp.h), in the clear or inside TLS.
  *
- * Its protocol (callers.c or subscribers.c) hears each message's length before any memory is set
+ * Its protocol (callers.c or subscribers.c) is told each message's length before any memory is set
  * aside for it, and can have the connection wait there. That is why this is built on NNG's byte
  * streams and not on its sockets, which allocate a whole message as soon as they know its length.
+ * Any thread, but opening and closing are the loop's.
  */
-#ifndef RD_CONNECTION_H
-#define RD_CONNECTION_H
+#ifndef RD_BROKER_NET_CONNECTION_H
+#define RD_BROKER_NET_CONNECTION_H
 
 #include <nng/nng.h>
 
+#include "daemon/broker/auth/certificate.h"
+#include "daemon/broker/auth/identity.h"
+#include "daemon/broker/base/loop.h"
+#include "daemon/broker/base/settings.h"
 #include "daemon/broker/net/handshakes.h"
 #include "daemon/broker/net/listener.h"
 #include "daemon/broker/net/tls.h"
@@ -65,8 +70,9 @@ struct rd_protocol {
 
 /* All of the daemon's connections. The loop's thread. */
 struct rd_connections {
+    struct rd_loop *loop;
     struct rd_handshakes handshakes;
-    struct rd_credentials *credentials; /* for new TLS connections; held, or NULL */
+    struct rd_credentials *credentials; /* for new TLS connections; referenced, or NULL */
     uint32_t message_ms;
     nng_stream_listener *adopter; /* makes a stream of a descriptor */
     nng_aio *adoption;
@@ -117,7 +123,10 @@ struct rd_connection {
 
 /* ---- The loop's thread ---- */
 
-/* Starts NNG. `set` starts zeroed, and is to be closed even after a failure. */
+/*
+ * Starts NNG. `set` starts zeroed but for its loop and its quotas, and is to be closed even after a
+ * failure.
+ */
 int rd_connections_open(struct rd_connections *set, struct rd_error *err);
 
 /*

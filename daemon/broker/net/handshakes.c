@@ -23,7 +23,7 @@ static void unlist(struct rd_handshakes *handshakes, struct rd_handshake *handsh
 {
     TAILQ_REMOVE(&handshakes->list, handshake, link);
     rd_account_adjust(handshake->account, RD_HANDSHAKES, -1);
-    rd_account_drop(handshake->account);
+    rd_account_unref(handshake->account);
     handshake->account = NULL;
 }
 
@@ -53,12 +53,13 @@ static struct rd_handshake *oldest_of_largest_user(const struct rd_handshakes *h
 bool rd_handshake_begin(struct rd_handshakes *handshakes, struct rd_handshake *handshake,
                         int socket, const struct rd_identity *who)
 {
-    *handshake = (struct rd_handshake){
-        .socket = socket, .began_ns = rd_now_ns(), .account = rd_account_of(who)};
+    *handshake = (struct rd_handshake){.socket = socket,
+                                       .began_ns = rd_now_ns(),
+                                       .account = rd_account_of(handshakes->quotas, who)};
     if (!handshake->account)
         return false;
     pthread_mutex_lock(&handshakes->lock);
-    while (rd_accounts_used(RD_HANDSHAKES) >= handshakes->max_count)
+    while (rd_quotas_used(handshakes->quotas, RD_HANDSHAKES) >= handshakes->max_count)
         evict(handshakes, oldest_of_largest_user(handshakes));
     TAILQ_INSERT_TAIL(&handshakes->list, handshake, link);
     rd_account_adjust(handshake->account, RD_HANDSHAKES, 1);

@@ -3,13 +3,15 @@
  * number and in time, so that silent ones cannot take every descriptor. One that is over a bound is
  * shut down, which its owner sees as a hang-up. Any thread.
  */
-#ifndef RD_HANDSHAKES_H
-#define RD_HANDSHAKES_H
+#ifndef RD_BROKER_NET_HANDSHAKES_H
+#define RD_BROKER_NET_HANDSHAKES_H
 
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "daemon/broker/guard/accounts.h"
+#include "daemon/broker/auth/identity.h"
+#include "daemon/broker/auth/quota.h"
+#include "daemon/broker/base/settings.h"
 
 /* Starts zeroed. */
 struct rd_handshake {
@@ -20,6 +22,7 @@ struct rd_handshake {
 };
 
 struct rd_handshakes {
+    struct rd_quotas *quotas; /* set by the owner */
     pthread_mutex_t lock;
     TAILQ_HEAD(, rd_handshake) list; /* oldest first */
     uint32_t max_count, max_ms;

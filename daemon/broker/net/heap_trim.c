@@ -1,4 +1,6 @@
-/* Gives the heap's free pages back to the system after a burst of traffic. */
+/*
+ * Gives the heap's free pages back to the system after a burst of traffic. The loop's thread only.
+ */
 #include "daemon/broker/net/heap_trim.h"
 
 #include <malloc.h>

@@ -1,9 +1,10 @@
 /*
  * Gives the heap's free pages back to the system after a burst of traffic. By itself glibc does so
- * only at the top of each arena, where one small block that is still in use keeps all below it.
+ * only at the top of each arena, where one small block that is still in use keeps all below it. The
+ * loop's thread only.
  */
-#ifndef RD_HEAP_TRIM_H
-#define RD_HEAP_TRIM_H
+#ifndef RD_BROKER_NET_HEAP_TRIM_H
+#define RD_BROKER_NET_HEAP_TRIM_H
 
 #include <stddef.h>
 

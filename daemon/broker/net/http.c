@@ -15,17 +15,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/broker/log.h"
-#include "daemon/broker/monitor/health.h"
-#include "daemon/broker/monitor/metrics.h"
-#include "daemon/broker/monitor/sampler.h"
+#include "daemon/broker/admin/metrics.h"
+#include "daemon/broker/base/log.h"
 #include "daemon/broker/net/listener.h"
-#include "proto/base/clock.h"
-#include "proto/base/json.h"
-#include "proto/base/names.h"
-#include "proto/base/text.h"
 
 #define STUCK_MS 2000
 #define HEADER_BYTES ((size_t)32 << 10) /* all of a connection's memory, so also its headers' */
@@ -51,8 +46,8 @@ struct rd_http_request {
     enum endpoint endpoint;
     char kernel[RD_KERNEL_NAME_MAX + 2]; /* of /readyz/KERNEL; one too long stays so */
     struct rd_task task;
-    atomic_uint holders; /* the loop, and the connection's thread */
-    sem_t answered;      /* the next two are set */
+    atomic_uint refs; /* the loop, and the connection's thread */
+    sem_t answered;   /* the next two are set */
     bool good;
     char *body;
     SLIST_ENTRY(rd_http_request) link;
@@ -60,7 +55,7 @@ struct rd_http_request {
 
 static void drop_request(struct rd_http_request *request)
 {
-    if (--request->holders)
+    if (--request->refs)
         return;
     sem_destroy(&request->answered);
     free(request->body);
@@ -80,9 +75,11 @@ static void answer(struct rd_http_request *request, bool good, char *body)
 
 static void answer_probe(struct rd_http_request *request)
 {
-    json_object *troubles = rd_health_troubles(*request->kernel ? request->kernel : NULL);
+    json_object *troubles =
+        rd_health_troubles(request->http->admin->health, *request->kernel ? request->kernel : NULL);
     size_t count = rd_json_length(troubles), len;
-    bool good = request->endpoint == HEALTHZ ? rd_health_is_alive() : count == 0;
+    bool good = request->endpoint == HEALTHZ ? rd_health_is_alive(request->http->admin->health)
+                                             : count == 0;
     char *body = NULL;
     FILE *out = open_memstream(&body, &len);
 
@@ -103,7 +100,7 @@ static void answer_probe(struct rd_http_request *request)
 static void answer_scrapes(struct rd_task *task)
 {
     struct rd_http *http = RD_OWNER(task, struct rd_http, sampled);
-    char *page = SLIST_EMPTY(&http->scrapes) ? NULL : rd_metrics_text();
+    char *page = SLIST_EMPTY(&http->scrapes) ? NULL : rd_metrics_text(http->admin);
     struct rd_http_request *request;
 
     while ((request = SLIST_FIRST(&http->scrapes))) {
@@ -124,7 +121,7 @@ static void on_request(struct rd_task *task)
         answer_probe(request);
     } else {
         if (SLIST_EMPTY(&http->scrapes))
-            rd_sampler_refresh(&http->sampled);
+            rd_sampler_refresh(request->http->admin->sampler, &http->sampled);
         SLIST_INSERT_HEAD(&http->scrapes, request, link);
     }
 }
@@ -173,10 +170,10 @@ static enum MHD_Result ask_loop(struct rd_http *http, struct MHD_Connection *con
     if (!request)
         return MHD_NO;
     *request = (struct rd_http_request){
-        .http = http, .endpoint = endpoint, .task.run = on_request, .holders = 2};
+        .http = http, .endpoint = endpoint, .task.run = on_request, .refs = 2};
     rd_printable(request->kernel, sizeof request->kernel, kernel, strlen(kernel));
     sem_init(&request->answered, 0, 0);
-    rd_post(&request->task);
+    rd_post(http->admin->registry->loop, &request->task);
     do
         late = sem_clockwait(&request->answered, CLOCK_MONOTONIC, &limit);
     while (late && errno == EINTR);
@@ -242,7 +239,7 @@ static struct rd_http_server *start(struct rd_http *http, const char *url, char 
 
     if (!server) {
         rd_fail_errno(err, "cannot listen on %s", url);
-    } else if ((server->socket = rd_listen(url, 0, bound, err)) >= 0) {
+    } else if ((server->socket = rd_listen(url, SOCK_STREAM, 0, bound, err)) >= 0) {
         /* The socket is libmicrohttpd's from here until it is quiesced. */
         server->daemon = MHD_start_daemon(
             MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL,
@@ -273,13 +270,13 @@ static void on_stopped(uv_work_t *work, int status)
 }
 
 /* Frees the port at once. The threads are joined elsewhere, as they may be waiting for the loop. */
-static void stop(struct rd_http_server *server)
+static void stop(struct rd_http *http, struct rd_http_server *server)
 {
     if (!server)
         return;
     MHD_quiesce_daemon(server->daemon);
     shutdown(server->socket, SHUT_RDWR);
-    uv_queue_work(uv_default_loop(), &server->stop, join_threads, on_stopped);
+    uv_queue_work(&http->admin->registry->loop->uv, &server->stop, join_threads, on_stopped);
 }
 
 int rd_http_listen(struct rd_http *http, const struct rd_http_settings *settings,
@@ -293,7 +290,7 @@ int rd_http_listen(struct rd_http *http, const struct rd_http_settings *settings
     http->sampled.run = answer_scrapes;
     if (*settings->url && !(started = start(http, settings->url, bound, err)))
         return rd_error_prefix(err, "metrics: ");
-    stop(http->server);
+    stop(http, http->server);
     http->server = started;
     http->settings = *settings;
     memcpy(http->url, bound, sizeof bound);
@@ -306,6 +303,6 @@ void rd_http_close(struct rd_http *http)
 {
     answer_scrapes(&http->sampled);
     http->closed = true;
-    stop(http->server);
+    stop(http, http->server);
     http->server = NULL;
 }

@@ -1,15 +1,17 @@
 /* The `metrics:` listener, for /metrics, /healthz and /readyz. For the loop's thread. */
-#ifndef RD_HTTP_H
-#define RD_HTTP_H
+#ifndef RD_BROKER_NET_HTTP_H
+#define RD_BROKER_NET_HTTP_H
 
 #include <limits.h>
 
-#include "daemon/broker/loop.h"
-#include "daemon/broker/monitor/http_settings.h"
+#include "daemon/broker/admin/admin.h"
+#include "daemon/broker/base/loop.h"
+#include "daemon/broker/config/config.h"
 #include "daemon/broker/net/handshakes.h"
 
-/* Starts zeroed but for the first, and must last until the loop has ended. */
+/* Starts zeroed but for the first two, and must last until the loop has ended. */
 struct rd_http {
+    struct rd_admin *admin;
     struct rd_handshakes *handshakes;
 
     struct rd_http_server *server; /* or NULL */

@@ -1,6 +1,6 @@
 /*
  * Listening sockets. We accept connections ourselves because NNG's listeners accept without bound,
- * and hide the descriptor that tells a caller's groups.
+ * and hide the descriptor that tells a caller's groups. The loop's thread only.
  */
 #include "daemon/broker/net/listener.h"
 
@@ -10,11 +10,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "daemon/broker/guard/address.h"
+#include "daemon/broker/base/address.h"
 
 #define ACCEPTS_PER_TURN 16
 #define RETRY_MS 20
@@ -32,14 +33,14 @@ static bool is_stale(const struct sockaddr_un *address)
     return stale;
 }
 
-static bool bind_path(int *fd, const char *path, mode_t mode)
+static bool bind_path(int *fd, const char *path, int type, mode_t mode)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
     snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     if (is_stale(&address))
         unlink(path);
-    *fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    *fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     return *fd >= 0 && bind(*fd, (const void *)&address, sizeof address) == 0 &&
            chmod(path, mode) == 0;
 }
@@ -59,7 +60,7 @@ static bool bind_host(int *fd, struct addrinfo *address)
            getsockname(*fd, address->ai_addr, &address->ai_addrlen) == 0;
 }
 
-int rd_listen(const char *url, mode_t mode, char bound[PATH_MAX], struct rd_error *err)
+int rd_listen(const char *url, int type, mode_t mode, char bound[PATH_MAX], struct rd_error *err)
 {
     const char *path = rd_address_path(url);
     struct addrinfo *address = NULL;
@@ -69,7 +70,8 @@ int rd_listen(const char *url, mode_t mode, char bound[PATH_MAX], struct rd_erro
         rd_error_prefix(err, "cannot listen on %s: ", url);
         return -1;
     }
-    if (!(path ? bind_path(&fd, path, mode) : bind_host(&fd, address)) || listen(fd, SOMAXCONN)) {
+    if (!(path ? bind_path(&fd, path, type, mode) : bind_host(&fd, address)) ||
+        listen(fd, SOMAXCONN)) {
         rd_fail_errno(err, "cannot listen on %s", url);
         close(fd);
         fd = -1;
@@ -116,8 +118,8 @@ static void on_incoming(uv_poll_t *poll, int status, int events)
     }
 }
 
-struct rd_listener *rd_listener_open(const char *url, mode_t mode, rd_accept_fn *accepted,
-                                     void *context, struct rd_error *err)
+struct rd_listener *rd_listener_open(struct rd_loop *loop, const char *url, int type, mode_t mode,
+                                     rd_accept_fn *accepted, void *context, struct rd_error *err)
 {
     struct rd_listener *listener = malloc(sizeof *listener);
     int error = 0;
@@ -133,9 +135,9 @@ struct rd_listener *rd_listener_open(const char *url, mode_t mode, rd_accept_fn 
         .accepted = accepted,
         .context = context,
     };
-    listener->socket = rd_listen(url, mode, listener->url, err);
+    listener->socket = rd_listen(url, type, mode, listener->url, err);
     if (listener->socket < 0 ||
-        (error = uv_poll_init(uv_default_loop(), &listener->poll, listener->socket))) {
+        (error = uv_poll_init(&loop->uv, &listener->poll, listener->socket))) {
         if (error) {
             rd_fail_uv(err, error, "watch a listener");
             close(listener->socket);
@@ -143,9 +145,13 @@ struct rd_listener *rd_listener_open(const char *url, mode_t mode, rd_accept_fn 
         free(listener);
         return NULL;
     }
-    uv_timer_init(uv_default_loop(), &listener->retry);
-    uv_poll_start(&listener->poll, UV_READABLE, on_incoming);
+    uv_timer_init(&loop->uv, &listener->retry);
     return listener;
+}
+
+void rd_listener_start(struct rd_listener *listener)
+{
+    uv_poll_start(&listener->poll, UV_READABLE, on_incoming);
 }
 
 static void on_retry_closed(uv_handle_t *retry)

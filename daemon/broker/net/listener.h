@@ -1,17 +1,17 @@
 /* Listening sockets. The loop's thread. */
-#ifndef RD_LISTENER_H
-#define RD_LISTENER_H
+#ifndef RD_BROKER_NET_LISTENER_H
+#define RD_BROKER_NET_LISTENER_H
 
 #include <limits.h>
 
-#include "daemon/broker/guard/identity.h"
-#include "daemon/broker/loop.h"
+#include "daemon/broker/auth/identity.h"
+#include "daemon/broker/base/loop.h"
 
 /*
- * Listens on a checked ipc:// address, with `mode`, or on the host and port of any other. Returns
+ * Listens on a checked ipc:// address, with `type` and `mode`, or on any other by TCP. Returns
  * the socket and gives the address with the port that it really has, or returns -1.
  */
-int rd_listen(const char *url, mode_t mode, char bound[PATH_MAX], struct rd_error *err);
+int rd_listen(const char *url, int type, mode_t mode, char bound[PATH_MAX], struct rd_error *err);
 
 struct rd_listener;
 
@@ -32,8 +32,11 @@ struct rd_listener {
 };
 
 /* NULL after a failure. */
-struct rd_listener *rd_listener_open(const char *url, mode_t mode, rd_accept_fn *accepted,
-                                     void *context, struct rd_error *err);
+struct rd_listener *rd_listener_open(struct rd_loop *loop, const char *url, int type, mode_t mode,
+                                     rd_accept_fn *accepted, void *context, struct rd_error *err);
+
+/* Connections wait in the backlog until this. */
+void rd_listener_start(struct rd_listener *listener);
 
 /* Stops it at once, and frees it. */
 void rd_listener_close(struct rd_listener *listener);

@@ -1,4 +1,7 @@
-/* The budget for requests, and the connections that wait for it. */
+/*
+ * The budget for requests, and the connections that wait for it. Any thread, but opening and
+ * closing are the loop's.
+ */
 #include "daemon/broker/net/request_budget.h"
 
 /* One frame at a kernel's default limit, with the memory that tracks it. */
@@ -6,32 +9,32 @@
 
 /* ---- With the lock ---- */
 
-static bool fits_uncharged(const struct rd_requester *requester)
+static bool fits_for_free(const struct rd_requester *requester)
 {
     return requester->wanted <= SMALL_BYTES && !requester->has_small_message;
 }
 
 /* A message larger than a user's share takes the whole share, and so runs alone. */
-static bool try_charge(struct rd_requester *requester)
+static bool try_cost(struct rd_request_budget *budget, struct rd_requester *requester)
 {
     struct rd_error ignored;
     uint64_t share;
 
-    if (fits_uncharged(requester)) {
+    if (fits_for_free(requester)) {
         requester->has_small_message = true;
-        requester->charge = 0;
+        requester->cost = 0;
         return true;
     }
-    share = rd_accounts_share(RD_REQUEST_BYTES);
-    requester->charge = requester->wanted < share ? requester->wanted : share;
-    return !rd_account_take(requester->account, RD_REQUEST_BYTES, requester->charge, &ignored);
+    share = rd_quotas_share(budget->quotas, RD_REQUEST_BYTES);
+    requester->cost = requester->wanted < share ? requester->wanted : share;
+    return !rd_account_take(requester->account, RD_REQUEST_BYTES, requester->cost, &ignored);
 }
 
 static void post_review(struct rd_request_budget *budget)
 {
     if (!budget->review_posted && !TAILQ_EMPTY(&budget->waiters)) {
         budget->review_posted = true;
-        rd_post(&budget->review);
+        rd_post(budget->loop, &budget->review);
     }
 }
 
@@ -44,7 +47,7 @@ static struct rd_requester *next_waiter(const struct rd_request_budget *budget)
     {
         uint64_t held = rd_account_used(each->account, RD_REQUEST_BYTES);
 
-        if (fits_uncharged(each))
+        if (fits_for_free(each))
             return each;
         if (held < least) {
             next = each;
@@ -65,7 +68,7 @@ static void on_review(struct rd_task *task)
 
     pthread_mutex_lock(&budget->lock);
     budget->review_posted = false;
-    while (budget->started && (next = next_waiter(budget)) && try_charge(next)) {
+    while (budget->started && (next = next_waiter(budget)) && try_cost(budget, next)) {
         TAILQ_REMOVE(&budget->waiters, next, link);
         TAILQ_INSERT_TAIL(&chosen, next, link);
         next->waiting = false;
@@ -85,9 +88,12 @@ void rd_request_budget_review(struct rd_request_budget *budget)
     pthread_mutex_unlock(&budget->lock);
 }
 
-void rd_request_budget_init(struct rd_request_budget *budget)
+void rd_request_budget_init(struct rd_request_budget *budget, struct rd_loop *loop,
+                            struct rd_quotas *quotas)
 {
     *budget = (struct rd_request_budget){
+        .loop = loop,
+        .quotas = quotas,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .waiters = TAILQ_HEAD_INITIALIZER(budget->waiters),
         .review.run = on_review,
@@ -103,18 +109,18 @@ void rd_request_budget_start(struct rd_request_budget *budget)
 }
 
 bool rd_request_budget_take(struct rd_request_budget *budget, struct rd_requester *requester,
-                            size_t bytes, size_t *charge)
+                            size_t bytes, size_t *cost)
 {
     bool taken;
 
     pthread_mutex_lock(&budget->lock);
     requester->wanted = bytes;
     taken = requester->granted ||
-            (budget->started && (fits_uncharged(requester) || TAILQ_EMPTY(&budget->waiters)) &&
-             try_charge(requester));
+            (budget->started && (fits_for_free(requester) || TAILQ_EMPTY(&budget->waiters)) &&
+             try_cost(budget, requester));
     requester->granted = false;
     if (taken) {
-        *charge = requester->charge;
+        *cost = requester->cost;
     } else {
         requester->waiting = true;
         TAILQ_INSERT_TAIL(&budget->waiters, requester, link);
@@ -125,14 +131,14 @@ bool rd_request_budget_take(struct rd_request_budget *budget, struct rd_requeste
 }
 
 void rd_request_budget_give_back(struct rd_request_budget *budget, struct rd_requester *requester,
-                                 size_t charge)
+                                 size_t cost)
 {
     pthread_mutex_lock(&budget->lock);
-    if (charge)
-        rd_account_adjust(requester->account, RD_REQUEST_BYTES, -(int64_t)charge);
+    if (cost)
+        rd_account_adjust(requester->account, RD_REQUEST_BYTES, -(int64_t)cost);
     else
         requester->has_small_message = false;
-    if (charge || requester->waiting)
+    if (cost || requester->waiting)
         post_review(budget);
     pthread_mutex_unlock(&budget->lock);
 }
@@ -143,7 +149,7 @@ void rd_request_budget_leave(struct rd_request_budget *budget, struct rd_request
     if (requester->waiting)
         TAILQ_REMOVE(&budget->waiters, requester, link);
     if (requester->granted)
-        rd_account_adjust(requester->account, RD_REQUEST_BYTES, -(int64_t)requester->charge);
+        rd_account_adjust(requester->account, RD_REQUEST_BYTES, -(int64_t)requester->cost);
     requester->waiting = requester->granted = false;
     post_review(budget);
     pthread_mutex_unlock(&budget->lock);

@@ -2,18 +2,19 @@
  * The budget for requests that are arriving or running: limits.request_bytes, and each user's
  * share.
  *
- * A message is charged whole before its body is read, so every message that has room can finish. A
+ * A message is counted whole before its body is read, so every message that has room can finish. A
  * connection whose next message has no room waits, unread. When room comes free, the oldest waiter
  * of the user that holds least goes next, and none passes it. Besides, each connection may always
- * have one small message, which is not charged: whatever others hold, plain calls are served.
+ * have one small message, which is not counted: whatever others hold, plain calls are served. Any
+ * thread, but opening and closing are the loop's.
  */
-#ifndef RD_REQUEST_BUDGET_H
-#define RD_REQUEST_BUDGET_H
+#ifndef RD_BROKER_NET_REQUEST_BUDGET_H
+#define RD_BROKER_NET_REQUEST_BUDGET_H
 
 #include <pthread.h>
 
-#include "daemon/broker/guard/accounts.h"
-#include "daemon/broker/loop.h"
+#include "daemon/broker/auth/quota.h"
+#include "daemon/broker/base/loop.h"
 
 /* A connection, as the budget knows it. It starts zeroed but for the first two. */
 struct rd_requester {
@@ -22,11 +23,13 @@ struct rd_requester {
 
     bool has_small_message;
     bool waiting, granted;
-    size_t wanted, charge;
+    size_t wanted, cost;
     TAILQ_ENTRY(rd_requester) link;
 };
 
 struct rd_request_budget {
+    struct rd_loop *loop;
+    struct rd_quotas *quotas;
     pthread_mutex_t lock; /* guards the requesters too */
     TAILQ_HEAD(, rd_requester) waiters;
     bool started, review_posted;
@@ -35,7 +38,8 @@ struct rd_request_budget {
 
 /* ---- The loop's thread ---- */
 
-void rd_request_budget_init(struct rd_request_budget *budget);
+void rd_request_budget_init(struct rd_request_budget *budget, struct rd_loop *loop,
+                            struct rd_quotas *quotas);
 
 /* Until this, every message waits. */
 void rd_request_budget_start(struct rd_request_budget *budget);
@@ -50,8 +54,8 @@ void rd_request_budget_leave(struct rd_request_budget *budget, struct rd_request
 
 /* Gives what to pass to rd_request_budget_give_back(), or returns false, and `wake` follows. */
 bool rd_request_budget_take(struct rd_request_budget *budget, struct rd_requester *requester,
-                            size_t bytes, size_t *charge);
+                            size_t bytes, size_t *cost);
 void rd_request_budget_give_back(struct rd_request_budget *budget, struct rd_requester *requester,
-                                 size_t charge);
+                                 size_t cost);
 
 #endif

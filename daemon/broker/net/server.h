@@ -2,40 +2,48 @@
  * The daemon's listeners: for calls, for the admin, for events and for metrics. For the loop's
  * thread.
  */
-#ifndef RD_SERVER_H
-#define RD_SERVER_H
+#ifndef RD_BROKER_NET_SERVER_H
+#define RD_BROKER_NET_SERVER_H
 
 #include <json-c/json.h>
 
-#include "daemon/broker/config.h"
+#include "daemon/broker/admin/admin.h"
+#include "daemon/broker/base/runtime_dir.h"
+#include "daemon/broker/calls/batch.h"
+#include "daemon/broker/calls/peers.h"
+#include "daemon/broker/config/config.h"
+#include "daemon/broker/net/callers.h"
+#include "daemon/broker/net/connection.h"
+#include "daemon/broker/net/heap_trim.h"
+#include "daemon/broker/net/http.h"
 #include "daemon/broker/net/subscribers.h"
-#include "daemon/broker/runtime.h"
+
+struct rd_server {
+    bool is_open;
+    SLIST_HEAD(, rd_listener) listeners;
+    json_object *call_urls, *events_report;
+    struct rd_export *exports; /* one for each events listener */
+    struct rd_connections connections;
+    struct rd_callers callers;
+    struct rd_subscribers subscribers;
+    struct rd_http http;
+    struct rd_heap_trim heap;
+    uv_timer_t tick;
+};
 
 /*
- * Listens. Callers can connect and send from now on, and are read from rd_server_start on. `config`
+ * Listens. Callers can connect and send from now on, and are read once the budget starts. `config`
  * must last until the loop has ended.
  */
-int rd_server_open(const struct rd_config *config, const struct rd_runtime *runtime,
-                   struct rd_error *err);
-void rd_server_start(void);
+int rd_server_open(struct rd_server *server, struct rd_call_batches *batches,
+                   struct rd_peers *peers, struct rd_admin *admin, const struct rd_config *config,
+                   const struct rd_runtime *runtime, struct rd_error *err);
 
-/* Puts metrics, limits, certificates and access rules in force. A failure changes none of them. */
-int rd_server_configure(const struct rd_config *config, struct rd_error *err);
+/* Puts metrics, limits and certificates in force. A failure changes none of them. */
+int rd_server_configure(struct rd_server *server, const struct rd_config *config,
+                        struct rd_error *err);
 
-/* Borrowed, with the ports that they really have: the URLs for calls, and each {url, topics}. */
-json_object *rd_server_listeners(void);
-json_object *rd_server_events_listeners(void);
-
-/* The same, or NULL if there is no such listener. */
-const char *rd_server_metrics_url(void);
-
-/* When the daemon's certificate chain expires; 0 without one. */
-time_t rd_server_tls_expiry(void);
-
-struct rd_subscribers_counters rd_server_subscribers(void);
-
-/* From now on every frame that arrives is answered `unavailable`. */
-void rd_server_refuse(void);
+struct rd_net_status rd_server_status(struct rd_server *server);
 
 struct rd_server_load {
     unsigned running; /* accepted messages that have no reply yet */
@@ -43,9 +51,9 @@ struct rd_server_load {
     unsigned connections;
 };
 
-struct rd_server_load rd_server_load(void);
+struct rd_server_load rd_server_load(struct rd_server *server);
 
 /* Once refusing, with nothing running. Also undoes an open that failed, or never happened. */
-void rd_server_close(void);
+void rd_server_close(struct rd_server *server);
 
 #endif

@@ -2,7 +2,8 @@
  * Plays PUB to each subscriber. NNG's own PUB socket will not do: it bounds its queues in messages
  * rather than bytes, does not count what it drops, and greets a subscriber before it lists it, so
  * that the first events can miss a subscriber whose dial has returned. Here a subscriber greets
- * first, which tells who it is, and has its place in the outbox before it is greeted back.
+ * first, which tells who it is, and has its cursor in the outbox before it is greeted back. Any
+ * thread, but opening and closing are the loop's.
  */
 #include "daemon/broker/net/subscribers.h"
 
@@ -14,13 +15,13 @@
 
 #define FLUSH_NS (250 * RD_MS)
 
-static_assert(RD_HELD_PARCELS <= RD_OUTGOING_PARTS, "what a place holds goes in one write");
+static_assert(RD_HELD_MESSAGES <= RD_OUTGOING_PARTS, "what a place holds goes in one write");
 
 struct subscriber {
     struct rd_connection connection;
     struct rd_export export;
-    struct rd_place place;
-    struct rd_account *account; /* held; NULL until it has its place */
+    struct rd_outbox_cursor cursor;
+    struct rd_account *account; /* a reference; NULL until it has its cursor */
     struct rd_outgoing outgoing;
     bool writing;
     struct rd_incoming filter; /* the one message that it may send; a stock one sends none */
@@ -31,9 +32,9 @@ struct subscriber {
 
 /* ---- Writing ---- */
 
-static bool wants(const struct rd_place *place, const char *topic)
+static bool wants(const struct rd_outbox_cursor *cursor, const char *topic)
 {
-    const struct subscriber *subscriber = SUBSCRIBER(place, place);
+    const struct subscriber *subscriber = SUBSCRIBER(cursor, cursor);
     const struct rd_buffer *exported = subscriber->export.topics;
     const struct rd_incoming *filter = &subscriber->filter;
 
@@ -42,23 +43,23 @@ static bool wants(const struct rd_place *place, const char *topic)
             rd_topic_matches(topic, (const char *)filter->data, filter->len));
 }
 
-static void expel(struct rd_place *place)
+static void disconnect(struct rd_outbox_cursor *cursor)
 {
-    rd_connection_close(&SUBSCRIBER(place, place)->connection);
+    rd_connection_close(&SUBSCRIBER(cursor, cursor)->connection);
 }
 
 /* With the lock. */
 static void write_more(struct subscriber *subscriber)
 {
-    struct rd_place *place = &subscriber->place;
+    struct rd_outbox_cursor *cursor = &subscriber->cursor;
     unsigned skip = subscriber->connection.head_skip;
 
-    if (subscriber->writing || !rd_outbox_take(&subscriber->export.subscribers->outbox, place))
+    if (subscriber->writing || !rd_outbox_take(&subscriber->export.subscribers->outbox, cursor))
         return;
-    for (unsigned i = 0; i < place->held_count; i++)
+    for (unsigned i = 0; i < cursor->held_count; i++)
         subscriber->outgoing.parts[i] =
-            (nng_iov){place->held[i]->wire + skip, place->held[i]->size - skip};
-    subscriber->outgoing.count = place->held_count;
+            (nng_iov){cursor->held[i]->wire + skip, cursor->held[i]->size - skip};
+    subscriber->outgoing.count = cursor->held_count;
     subscriber->writing = true; /* for good, if the connection has closed */
     rd_connection_send(&subscriber->connection, &subscriber->outgoing);
 }
@@ -76,24 +77,25 @@ static void on_sent(struct rd_connection *connection, struct rd_outgoing *outgoi
 }
 
 /* Events that there is no memory for are a gap like any other. */
-static void hear(struct rd_tap *tap, const struct rd_events *events)
+static void deliver(struct rd_event_sink *sink, const struct rd_events *events)
 {
-    struct rd_subscribers *all = RD_OWNER(tap, struct rd_subscribers, tap);
-    struct rd_parcel *parcel;
-    struct rd_place *each;
+    struct rd_subscribers *all = RD_OWNER(sink, struct rd_subscribers, sink);
+    struct rd_pub_message *message;
+    struct rd_outbox_cursor *each;
     bool wanted = false;
 
     pthread_mutex_lock(&all->lock);
-    LIST_FOREACH (each, &all->outbox.places, link)
+    LIST_FOREACH (each, &all->outbox.cursors, link)
         wanted = wanted || wants(each, events->topic);
     pthread_mutex_unlock(&all->lock);
 
-    for (size_t at = 0; wanted && at < events->count && (parcel = rd_parcel_pack(events, at));) {
-        at += parcel->events;
+    for (size_t at = 0;
+         wanted && at < events->count && (message = rd_pub_message_pack(events, at));) {
+        at += message->events;
         pthread_mutex_lock(&all->lock);
-        rd_outbox_add(&all->outbox, parcel);
-        LIST_FOREACH (each, &all->outbox.places, link)
-            write_more(SUBSCRIBER(each, place));
+        rd_outbox_add(&all->outbox, message);
+        LIST_FOREACH (each, &all->outbox.cursors, link)
+            write_more(SUBSCRIBER(each, cursor));
         pthread_mutex_unlock(&all->lock);
     }
 }
@@ -128,18 +130,19 @@ static bool on_greeted(struct rd_connection *connection)
 {
     struct subscriber *subscriber = SUBSCRIBER(connection, connection);
     struct rd_subscribers *all = subscriber->export.subscribers;
-    struct rd_account *account = rd_account_of(&connection->who);
+    struct rd_account *account =
+        rd_account_of(all->connections->handshakes.quotas, &connection->who);
     struct rd_error ignored;
 
     if (!account)
         return false;
     pthread_mutex_lock(&all->lock);
     if (rd_account_take(account, RD_SUBSCRIBERS, 1, &ignored)) {
-        rd_account_drop(account);
+        rd_account_unref(account);
         all->refused++;
     } else {
         subscriber->account = account;
-        rd_outbox_join(&all->outbox, &subscriber->place);
+        rd_outbox_join(&all->outbox, &subscriber->cursor);
         rd_connection_greet(connection);
     }
     pthread_mutex_unlock(&all->lock);
@@ -154,10 +157,10 @@ static void on_closed(struct rd_connection *connection, struct rd_incoming *part
     (void)partial;
     if (subscriber->account) {
         pthread_mutex_lock(&all->lock);
-        rd_outbox_leave(&all->outbox, &subscriber->place);
+        rd_outbox_leave(&all->outbox, &subscriber->cursor);
         pthread_mutex_unlock(&all->lock);
         rd_account_adjust(subscriber->account, RD_SUBSCRIBERS, -1);
-        rd_account_drop(subscriber->account);
+        rd_account_unref(subscriber->account);
     }
     free(subscriber->filter.data);
     free(subscriber);
@@ -181,30 +184,33 @@ void rd_subscribers_accept(const struct rd_listener *listener, int socket)
         close(socket);
         return;
     }
-    *subscriber = (struct subscriber){.export = *export, .place = {.wants = wants, .expel = expel}};
+    *subscriber = (struct subscriber){.export = *export,
+                                      .cursor = {.wants = wants, .disconnect = disconnect}};
     rd_connection_open(&subscriber->connection, export->subscribers->connections, &pub, listener,
                        socket);
 }
 
 /* ---- All of them ---- */
 
-void rd_subscribers_open(struct rd_subscribers *subscribers, struct rd_connections *connections)
+void rd_subscribers_open(struct rd_subscribers *subscribers, struct rd_connections *connections,
+                         struct rd_topics *topics)
 {
     *subscribers = (struct rd_subscribers){
         .connections = connections,
-        .tap.hear = hear,
+        .topics = topics,
+        .sink.deliver = deliver,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .wrote = PTHREAD_COND_INITIALIZER,
-        .outbox.parcels = TAILQ_HEAD_INITIALIZER(subscribers->outbox.parcels),
+        .outbox.messages = TAILQ_HEAD_INITIALIZER(subscribers->outbox.messages),
     };
-    rd_topics_tap(&subscribers->tap);
+    rd_topics_add_sink(topics, &subscribers->sink);
 }
 
 void rd_subscribers_close(struct rd_subscribers *subscribers)
 {
     struct timespec limit = rd_timespec(rd_now_ns() + FLUSH_NS);
 
-    rd_topics_untap(&subscribers->tap);
+    rd_topics_remove_sink(subscribers->topics, &subscribers->sink);
     pthread_mutex_lock(&subscribers->lock);
     while (subscribers->outbox.bytes + subscribers->outbox.evicted_bytes > 0)
         if (pthread_cond_clockwait(&subscribers->wrote, &subscribers->lock, CLOCK_MONOTONIC,
@@ -227,7 +233,7 @@ struct rd_subscribers_counters rd_subscribers_counters(struct rd_subscribers *su
 
     pthread_mutex_lock(&subscribers->lock);
     now = (struct rd_subscribers_counters){
-        .subscribers = outbox->place_count,
+        .subscribers = outbox->cursor_count,
         .buffered_bytes = outbox->bytes + outbox->evicted_bytes,
         .sent = outbox->taken,
         .dropped = outbox->dropped,

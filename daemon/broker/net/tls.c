@@ -2,7 +2,8 @@
  * The server's side of one TLS session, on GnuTLS.
  *
  * NNG's own TLS is not used. It cannot run on a connection that we have accepted, and its mbedTLS
- * is usually built without locks, so that two handshakes at once corrupt the heap.
+ * is usually built without locks, so that two handshakes at once corrupt the heap. One thread at a
+ * time.
  */
 #include "daemon/broker/net/tls.h"
 
@@ -13,7 +14,7 @@
 
 struct rd_tls {
     gnutls_session_t session;
-    struct rd_credentials *credentials; /* held */
+    struct rd_credentials *credentials; /* a reference */
     struct rd_identity *who;
     struct rd_unread *input;
     struct rd_buffer output;
@@ -64,8 +65,8 @@ struct rd_tls *rd_tls_new(struct rd_credentials *credentials, struct rd_unread *
 
     if (!tls)
         return NULL;
-    *tls = (struct rd_tls){
-        .credentials = rd_credentials_hold(credentials), .who = who, .input = input};
+    *tls =
+        (struct rd_tls){.credentials = rd_credentials_ref(credentials), .who = who, .input = input};
     if (gnutls_init(&tls->session, GNUTLS_SERVER | GNUTLS_NONBLOCK | GNUTLS_NO_TICKETS))
         tls->session = NULL;
     if (!tls->session || !rd_credentials_apply(credentials, tls->session)) {
@@ -85,7 +86,7 @@ void rd_tls_free(struct rd_tls *tls)
     if (!tls)
         return;
     gnutls_deinit(tls->session);
-    rd_credentials_drop(tls->credentials);
+    rd_credentials_unref(tls->credentials);
     rd_buffer_free(&tls->output);
     free(tls);
 }

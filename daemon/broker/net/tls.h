@@ -2,10 +2,11 @@
  * The server's side of one TLS session. It does no I/O: ciphertext comes and goes through memory.
  * One thread at a time.
  */
-#ifndef RD_TLS_H
-#define RD_TLS_H
+#ifndef RD_BROKER_NET_TLS_H
+#define RD_BROKER_NET_TLS_H
 
-#include "daemon/broker/guard/certificate.h"
+#include "daemon/broker/auth/certificate.h"
+#include "daemon/broker/auth/identity.h"
 #include "proto/base/buffer.h"
 
 /* Bytes that have been read from a socket, and not yet used. */

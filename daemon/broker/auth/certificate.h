@@ -1,0 +1,41 @@
+/* The configuration's `tls` section, and the check of a caller's certificate. Any thread. */
+#ifndef RD_BROKER_AUTH_CERTIFICATE_H
+#define RD_BROKER_AUTH_CERTIFICATE_H
+
+#include <time.h>
+
+#include "daemon/broker/auth/identity.h"
+#include "daemon/yaml/yaml.h"
+
+struct gnutls_session_int;
+
+/* The daemon's chain and key, and the authorities that it trusts. Read-only and counted. */
+struct rd_credentials;
+
+/* Reads and checks the files. No section gives NULL. Drop the result even after a failure. */
+int rd_credentials_read(struct rd_credentials **out, const struct rd_yaml *section,
+                        struct rd_error *err);
+
+/* Both take NULL. */
+struct rd_credentials *rd_credentials_ref(struct rd_credentials *credentials);
+void rd_credentials_unref(struct rd_credentials *credentials);
+
+/* When the first certificate of the daemon's chain expires. */
+time_t rd_credentials_expiry(const struct rd_credentials *credentials);
+
+/* Whether both have the same authorities and revocations. */
+bool rd_credentials_trust_alike(const struct rd_credentials *a, const struct rd_credentials *b);
+
+/* Has a server's session show these and ask for a certificate. They must outlast it. */
+bool rd_credentials_apply(const struct rd_credentials *credentials,
+                          struct gnutls_session_int *session);
+
+/* Whether the session's caller is trusted. `name` stays empty unless it has one valid name. */
+bool rd_credentials_verify(const struct rd_credentials *credentials,
+                           struct gnutls_session_int *session,
+                           char name[RD_CERTIFICATE_NAME_MAX + 1]);
+
+/* Whether it is 1 to 64 of A-Z a-z 0-9 and " -_.:/@*". */
+bool rd_certificate_name_is_valid(const char *name, size_t len);
+
+#endif

@@ -1,0 +1,361 @@
+/* Runs of ringd-compile, a few at a time and each within its limits. The loop's thread only. */
+#include "daemon/broker/engine/compile.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "daemon/broker/engine/child_memory.h"
+#include "proto/base/paths.h"
+#include "proto/base/stopwatch.h"
+
+#define MAX_OUTPUT_BYTES (8u << 20)
+#define MAX_ARGS 256
+#define WATCH_MS 50
+
+struct rd_compile_job {
+    struct rd_compile_queue *compiler;
+    json_object *recipe;
+    const char *manifest;
+    const struct rd_engine_target *target;
+    struct rd_completion *completion;
+    uv_process_t child;
+    uv_pipe_t pipe;
+    uv_timer_t timer;
+    struct rd_stopwatch took;
+    unsigned handles;
+    int exit_status, signal;
+    struct rd_buffer output;
+    struct rd_error failure; /* ours, which takes the place of whatever it printed */
+    TAILQ_ENTRY(rd_compile_job) link;
+};
+
+static void start_waiting(struct rd_compile_queue *compiler);
+
+int rd_compile_open(struct rd_compile_queue *compiler, struct rd_loop *loop,
+                    struct rd_state_dir *state_dir, struct rd_error *err)
+{
+    compiler->loop = loop;
+    compiler->state_dir = state_dir;
+    TAILQ_INIT(&compiler->waiting);
+    TAILQ_INIT(&compiler->running);
+    compiler->free_slots = get_nprocs() + 1;
+    return rd_installed_path(compiler->program, RD_COMPILE_PROGRAM, err);
+}
+
+static void answer(struct rd_compile_job *job)
+{
+    json_object *result = NULL;
+    struct rd_error err;
+    int status;
+
+    if (job->failure.status) {
+        rd_complete_error(job->completion, &job->failure);
+        return;
+    }
+    if (job->output.len)
+        rd_json_parse((char *)job->output.data, job->output.len, &result, &err);
+    if (!job->signal && !job->exit_status && rd_json_member(result, "kernel", json_type_object)) {
+        rd_complete(job->completion, result);
+        return;
+    }
+    status = (int)rd_json_i64(result, "status", 0);
+    if (status < 0) {
+        job->completion->done(job->completion, status, rd_json_string(result, "message", ""), NULL);
+    } else {
+        rd_fail(&err, RINGD_E_COMPILE, "%s: ringd-compile %s %d; see the daemon's log",
+                job->manifest, job->signal ? "died of signal" : "exited with status",
+                job->signal ? job->signal : job->exit_status);
+        rd_complete_error(job->completion, &err);
+    }
+    json_object_put(result);
+}
+
+static void finish(struct rd_compile_job *job)
+{
+    answer(job);
+    rd_buffer_free(&job->output);
+    json_object_put(job->recipe);
+    free(job);
+}
+
+/* The child's handle closes at its exit and the pipe's at its end, and then the timer's. */
+static void on_closed(uv_handle_t *handle)
+{
+    struct rd_compile_job *job = handle->data;
+    struct rd_compile_queue *compiler = job->compiler;
+
+    if (--job->handles == 1)
+        uv_close((uv_handle_t *)&job->timer, on_closed);
+    if (job->handles)
+        return;
+    TAILQ_REMOVE(&compiler->running, job, link);
+    compiler->free_slots++;
+    finish(job);
+    start_waiting(compiler);
+}
+
+static void close_once(void *handle)
+{
+    if (!uv_is_closing(handle))
+        uv_close(handle, on_closed);
+}
+
+static void abandon(struct rd_compile_job *job)
+{
+    /* The whole group, as the host's compiler is a child of the child. */
+    if (!uv_is_closing((uv_handle_t *)&job->child))
+        kill(-job->child.pid, SIGKILL);
+    close_once(&job->pipe);
+}
+
+/* Memory is watched, as an rlimit would count what is only reserved, and end in a bare crash. */
+static void on_watch(uv_timer_t *timer)
+{
+    struct rd_compile_job *job = timer->data;
+    struct rd_compile_queue *compiler = job->compiler;
+
+    if (rd_stopwatch_read(&job->took, 2 * RD_MS * WATCH_MS) >= compiler->limit.compile_ms * RD_MS)
+        rd_fail(&job->failure, RINGD_E_LIMIT, "%s: compiling took over %u ms (limits.compile_ms)",
+                job->manifest, compiler->limit.compile_ms);
+    else if (rd_group_resident_bytes(job->child.pid) > compiler->limit.compile_bytes)
+        rd_fail(&job->failure, RINGD_E_LIMIT,
+                "%s: compiling took over %" PRIu64 " bytes of memory (limits.compile_bytes)",
+                job->manifest, compiler->limit.compile_bytes);
+    else
+        return;
+    uv_timer_stop(timer);
+    abandon(job);
+}
+
+static void on_child_exit(uv_process_t *child, int64_t exit_status, int signal)
+{
+    struct rd_compile_job *job = child->data;
+
+    job->exit_status = (int)exit_status;
+    job->signal = signal;
+    close_once(child);
+}
+
+static void on_allocate(uv_handle_t *pipe, size_t suggested, uv_buf_t *buffer)
+{
+    struct rd_compile_job *job = pipe->data;
+
+    (void)suggested;
+    *buffer = uv_buf_init(job->compiler->chunk, sizeof job->compiler->chunk);
+}
+
+static void on_output(uv_stream_t *pipe, ssize_t len, const uv_buf_t *buffer)
+{
+    struct rd_compile_job *job = pipe->data;
+
+    if (len < 0) {
+        close_once(pipe);
+        return;
+    }
+    rd_buffer_append(&job->output, buffer->base, (size_t)len);
+    if (job->output.failed || job->output.len > MAX_OUTPUT_BYTES) {
+        rd_fail(&job->failure, RINGD_E_COMPILE, "%s: the compiler printed over %u bytes",
+                job->manifest, MAX_OUTPUT_BYTES);
+        abandon(job);
+    }
+}
+
+struct command_line {
+    char *args[MAX_ARGS + 1];
+    unsigned count;
+    bool overflowed;
+};
+
+__attribute__((format(printf, 2, 3))) static void add_word(struct command_line *line,
+                                                           const char *format, ...)
+{
+    va_list args;
+    char *word;
+
+    va_start(args, format);
+    if (line->count < MAX_ARGS && vasprintf(&word, format, args) >= 0)
+        line->args[line->count++] = word;
+    else
+        line->overflowed = true;
+    va_end(args);
+}
+
+static void add_option(struct command_line *line, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    add_word(line, "%s", name);
+    add_word(line, "%s", value);
+}
+
+static void add_number(struct command_line *line, const char *name, uint32_t value)
+{
+    if (!value)
+        return;
+    add_word(line, "%s", name);
+    add_word(line, "%u", value);
+}
+
+static void add_recipe(struct command_line *line, json_object *recipe)
+{
+    json_object *params = rd_json_member(recipe, "params", json_type_object);
+
+    add_word(line, "%s", rd_json_string(recipe, "path", ""));
+    add_option(line, "--id", rd_json_string(recipe, "id", NULL));
+    add_option(line, "--keep", rd_json_string(recipe, "keep", NULL));
+    add_option(line, "--unpack", rd_json_string(recipe, "unpack", NULL));
+    if (!params)
+        return;
+    json_object_object_foreach (params, name, value) {
+        add_word(line, "--set");
+        add_word(line, "%s=%s", name, json_object_get_string(value));
+    }
+}
+
+static int add_target(struct rd_compile_queue *compiler, struct command_line *line,
+                      const struct rd_engine_target *target, struct rd_error *err)
+{
+    char cache[PATH_MAX], absolute[PATH_MAX];
+
+    if (rd_cache_dir(cache, compiler->cache_dir, err))
+        return err->status;
+    if (!realpath(cache, absolute)) /* the compiler may run in another directory */
+        return rd_fail_errno(err, "cannot find the cache %s", cache);
+    add_option(line, "--cache-dir", absolute);
+    add_option(line, "--target", target->name);
+    add_option(line, "--compute-mode", target->hello.compute_mode);
+    add_number(line, "--capability", target->hello.capability);
+    add_number(line, "--driver", target->hello.driver);
+    return 0;
+}
+
+static void add_device(struct command_line *line, struct rd_device_figures device)
+{
+    add_word(line, "--device=%u,%u,%u,%u", device.processors, device.processor_threads,
+             device.processor_registers, device.processor_shared_bytes);
+}
+
+static int write_command_line(struct command_line *line, const struct rd_compile_job *job,
+                              struct rd_error *err)
+{
+    struct rd_compile_queue *compiler = job->compiler;
+    struct stat file;
+
+    /* The compiler says what else is wrong with the file. A bare name is a built-in's. */
+    if (strpbrk(job->manifest, "/.") && stat(job->manifest, &file) == 0 && S_ISREG(file.st_mode) &&
+        file.st_size > compiler->limit.manifest_bytes)
+        return rd_fail(err, RINGD_E_LIMIT,
+                       "%s: a manifest has at most %u bytes (limits.manifest_bytes)", job->manifest,
+                       compiler->limit.manifest_bytes);
+    add_word(line, "%s", compiler->program);
+    add_recipe(line, job->recipe);
+    /* A state's shape may depend on the device, so with none it is read for the last one. */
+    add_device(line,
+               job->target ? job->target->hello.figures : rd_state_dir_device(compiler->state_dir));
+    if (!job->target)
+        add_word(line, "--describe");
+    else if (add_target(compiler, line, job->target, err))
+        return err->status;
+    if (line->overflowed)
+        return rd_fail(err, RINGD_E_LIMIT, "%s: too many parameters", job->manifest);
+    return 0;
+}
+
+/* Most loads have no relative path, and must not fail for a directory that is closed to us. */
+static const char *directory_of(const struct rd_compile_job *job)
+{
+    const char *directory = rd_json_string(job->recipe, "directory", NULL);
+
+    return directory && access(directory, X_OK) != 0 ? "/" : directory;
+}
+
+static void start(struct rd_compile_job *job, char **args)
+{
+    uv_stdio_container_t stdio[] = {
+        [STDIN_FILENO] = {.flags = UV_IGNORE},
+        [STDOUT_FILENO] = {.flags = UV_CREATE_PIPE | UV_WRITABLE_PIPE,
+                           .data.stream = (uv_stream_t *)&job->pipe},
+        [STDERR_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
+    };
+    uv_process_options_t options = {
+        .exit_cb = on_child_exit,
+        .file = job->compiler->program,
+        .args = args,
+        .cwd = directory_of(job),
+        .flags = UV_PROCESS_DETACHED,
+        .stdio = stdio,
+        .stdio_count = STDERR_FILENO + 1,
+    };
+    int error;
+
+    TAILQ_INSERT_TAIL(&job->compiler->running, job, link);
+    job->compiler->free_slots--;
+    uv_pipe_init(&job->compiler->loop->uv, &job->pipe, false);
+    uv_timer_init(&job->compiler->loop->uv, &job->timer);
+    error = uv_spawn(&job->compiler->loop->uv, &job->child, &options);
+    job->child.data = job->pipe.data = job->timer.data = job;
+    job->handles = 3;
+    if (error) {
+        rd_fail_uv(&job->failure, error, "start ringd-compile");
+        close_once(&job->child);
+        close_once(&job->pipe);
+        return;
+    }
+    uv_read_start((uv_stream_t *)&job->pipe, on_allocate, on_output);
+    job->took = rd_stopwatch_start();
+    uv_timer_start(&job->timer, on_watch, 1, WATCH_MS);
+}
+
+static void start_waiting(struct rd_compile_queue *compiler)
+{
+    struct rd_compile_job *job;
+
+    while ((compiler->free_slots > 0 || compiler->closed) &&
+           (job = TAILQ_FIRST(&compiler->waiting))) {
+        struct command_line line = {0};
+
+        TAILQ_REMOVE(&compiler->waiting, job, link);
+        if (compiler->closed ? rd_fail_stopping(&job->failure)
+                             : write_command_line(&line, job, &job->failure))
+            finish(job);
+        else
+            start(job, line.args);
+        while (line.count)
+            free(line.args[--line.count]);
+    }
+}
+
+void rd_compile(struct rd_compile_queue *compiler, json_object *recipe,
+                const struct rd_engine_target *target, struct rd_completion *completion)
+{
+    struct rd_compile_job *job = rd_operation_alloc(completion, sizeof *job);
+
+    if (!job)
+        return;
+    job->recipe = json_object_get(recipe);
+    job->manifest = rd_json_string(recipe, "path", "");
+    job->compiler = compiler;
+    job->target = target;
+    job->completion = completion;
+    TAILQ_INSERT_TAIL(&compiler->waiting, job, link);
+    start_waiting(compiler);
+}
+
+void rd_compile_close(struct rd_compile_queue *compiler)
+{
+    struct rd_compile_job *job;
+
+    compiler->closed = true;
+    TAILQ_FOREACH(job, &compiler->running, link)
+    {
+        rd_fail_stopping(&job->failure);
+        abandon(job);
+    }
+    start_waiting(compiler);
+}

@@ -1,0 +1,358 @@
+/* Operations on many kernels at once. The loop's thread only. */
+#include "daemon/broker/manage/bulk.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/broker/base/log.h"
+#include "daemon/broker/manage/refill.h"
+#include "daemon/broker/manage/verify.h"
+
+/* Operations that run side by side. */
+struct bulk {
+    struct rd_completion *completion;
+    size_t unfinished;
+    struct rd_loader *loader;
+    json_object *ids;
+    json_object *described; /* a check's answer, in place of `ids` */
+    int status;             /* of the first failure, */
+    char *text;             /* which may be a compiler's whole report */
+    char scratch[32];
+    const char *verb; /* for on_changed() */
+    bool proposes;    /* its kernels' routes are to be checked at the end */
+};
+
+struct entry {
+    struct rd_completion completion;
+    struct bulk *bulk;
+    char name[]; /* a manifest, or an id */
+};
+
+/* Counts as unfinished itself until finish_one(), as an answer can come at once. */
+static struct bulk *begin(struct rd_loader *loader, struct rd_completion *completion)
+{
+    struct bulk *bulk = rd_operation_alloc(completion, sizeof *bulk);
+
+    if (bulk)
+        *bulk = (struct bulk){completion, 1, loader, .ids = json_object_new_object()};
+    return bulk;
+}
+
+static void note_failure(struct bulk *bulk, int status, const char *text)
+{
+    if (status != RINGD_E_UNAVAILABLE)
+        rd_log_report(RD_LOG_ERROR, NULL, text);
+    if (bulk->status)
+        return;
+    bulk->status = status;
+    bulk->text = strdup(text);
+}
+
+static void finish_one(struct bulk *bulk)
+{
+    struct rd_error err;
+
+    if (--bulk->unfinished)
+        return;
+    if (bulk->proposes && bulk->status)
+        rd_routes_withdraw(bulk->loader->checker);
+    else if (bulk->proposes && rd_routes_check_proposed(bulk->loader->checker, &err))
+        note_failure(bulk, err.status, err.text);
+    if (*bulk->scratch)
+        rmdir(bulk->scratch);
+    if (bulk->status)
+        bulk->completion->done(bulk->completion, bulk->status, bulk->text ? bulk->text : "", NULL);
+    else
+        rd_complete(bulk->completion,
+                    json_object_get(bulk->described ? bulk->described : bulk->ids));
+    json_object_put(bulk->described);
+    json_object_put(bulk->ids);
+    free(bulk->text);
+    free(bulk);
+}
+
+static struct entry *add_entry(struct bulk *bulk, const char *name, struct rd_completion completion)
+{
+    size_t size = strlen(name) + 1;
+    struct entry *entry = malloc(sizeof *entry + size);
+
+    if (!entry) {
+        note_failure(bulk, RINGD_E_SYSTEM, "the daemon is out of memory");
+        return NULL;
+    }
+    *entry = (struct entry){completion, bulk};
+    memcpy(entry->name, name, size);
+    bulk->unfinished++;
+    return entry;
+}
+
+static void end_entry(struct entry *entry, json_object *result)
+{
+    json_object_put(result);
+    finish_one(entry->bulk);
+    free(entry);
+}
+
+static void fail_entry(struct entry *entry, const char *verb, int status, const char *text)
+{
+    char *placed;
+
+    if (strstr(text, entry->name) ||
+        asprintf(&placed, "cannot %s %s: %s", verb, entry->name, text) < 0)
+        placed = NULL;
+    note_failure(entry->bulk, status, placed ? placed : text);
+    free(placed);
+}
+
+static json_object *recipe_of(const char *manifest)
+{
+    json_object *recipe = json_object_new_object();
+
+    rd_json_set_string(recipe, "path", manifest);
+    return recipe;
+}
+
+static const char *id_in(json_object *result)
+{
+    return rd_json_string(rd_json_member(result, "kernel", json_type_object), "id", "");
+}
+
+/* ---- Configured kernels ---- */
+
+static void claim_id(struct entry *entry, const char *id)
+{
+    const char *other = rd_json_string(entry->bulk->ids, id, NULL);
+    struct rd_error err;
+
+    if (!other) {
+        rd_json_set_string(entry->bulk->ids, id, entry->name);
+        return;
+    }
+    rd_fail(&err, RINGD_E_BAD_MANIFEST, "%s and %s both have the id '%s'; list one", other,
+            entry->name, id);
+    note_failure(entry->bulk, err.status, err.text);
+}
+
+static void on_configured(struct rd_completion *completion, int status, const char *text,
+                          json_object *result)
+{
+    struct entry *entry = RD_OWNER(completion, struct entry, completion);
+    const char *warnings = rd_json_string(result, "warnings", "");
+
+    if (*warnings)
+        rd_log_report(RD_LOG_WARNING, NULL, warnings);
+    if (status)
+        fail_entry(entry, "load", status, text);
+    else
+        claim_id(entry, id_in(result));
+    end_entry(entry, result);
+}
+
+void rd_bulk_load(struct rd_loader *loader, const struct rd_string_array *manifests,
+                  enum rd_purpose purpose, struct rd_completion *completion)
+{
+    struct bulk *bulk = begin(loader, completion);
+
+    if (!bulk)
+        return;
+    bulk->proposes = purpose == RD_FOR_TRIAL;
+    for (size_t i = 0; i < manifests->count; i++) {
+        struct entry *entry =
+            add_entry(bulk, manifests->item[i], (struct rd_completion){on_configured});
+        json_object *recipe = recipe_of(manifests->item[i]);
+
+        if (entry)
+            rd_load_for(loader, purpose, recipe, &entry->completion);
+        json_object_put(recipe);
+    }
+    finish_one(bulk);
+}
+
+static void on_changed(struct rd_completion *completion, int status, const char *text,
+                       json_object *result)
+{
+    struct entry *entry = RD_OWNER(completion, struct entry, completion);
+
+    if (status)
+        fail_entry(entry, entry->bulk->verb, status, text);
+    end_entry(entry, result);
+}
+
+/* A configured kernel can be dormant too, until it is no longer listed. */
+static void prune_dormant(struct rd_loader *loader, json_object *ids)
+{
+    json_object *dormant = rd_stored_dormant(loader->store);
+
+    for (size_t i = 0; i < rd_json_length(dormant); i++) {
+        const char *id = rd_json_string(json_object_array_get_idx(dormant, i), "id", "");
+
+        if (!rd_json_string(ids, id, NULL) && !rd_is_stored(loader->store, id))
+            rd_stored_set_dormant(loader->store, id, NULL);
+    }
+    json_object_put(dormant);
+}
+
+void rd_bulk_prune(struct rd_loader *loader, json_object *ids, struct rd_completion *completion)
+{
+    struct bulk *bulk = begin(loader, completion);
+
+    if (!bulk)
+        return;
+    bulk->verb = "unload";
+    RD_EACH_LOADED (loader->registry, each) {
+        const char *id = each->version->plan.id;
+        struct entry *entry;
+
+        if (!rd_json_string(ids, id, NULL) &&
+            (entry = add_entry(bulk, id, (struct rd_completion){on_changed})))
+            rd_unload_keep_state(loader, id, &entry->completion);
+    }
+    prune_dormant(loader, ids);
+    finish_one(bulk);
+}
+
+void rd_bulk_refill(struct rd_loader *loader, struct rd_completion *completion)
+{
+    struct bulk *bulk = begin(loader, completion);
+
+    if (!bulk)
+        return;
+    bulk->verb = "refill";
+    RD_EACH_LOADED (loader->registry, each) {
+        const struct rd_kernel_plan *plan = &each->version->plan;
+        struct entry *entry;
+
+        if (plan->from_files &&
+            (entry = add_entry(bulk, plan->id, (struct rd_completion){on_changed})))
+            rd_refill(loader, plan->id, &entry->completion);
+    }
+    finish_one(bulk);
+}
+
+/* ---- Stored kernels ---- */
+
+static void on_stored_loaded(struct rd_completion *completion, int status, const char *text,
+                             json_object *result)
+{
+    struct entry *entry = RD_OWNER(completion, struct entry, completion);
+    struct rd_error absent;
+    bool dormant = status && rd_is_stored(entry->bulk->loader->store, entry->name) &&
+                   !rd_registry_find(entry->bulk->loader->registry, entry->name, &absent);
+
+    rd_stored_set_dormant(entry->bulk->loader->store, entry->name, dormant ? text : NULL);
+    if (dormant && status != RINGD_E_UNAVAILABLE) {
+        rd_log_as(RD_LOG_KERNEL_HELD, entry->name,
+                  "%s is stored, but does not load; its state is kept until it is loaded again or "
+                  "unloaded",
+                  entry->name);
+        rd_log_report(RD_LOG_ERROR, entry->name, text);
+    }
+    end_entry(entry, result);
+}
+
+void rd_bulk_load_stored(struct rd_loader *loader, struct rd_completion *completion)
+{
+    struct bulk *bulk = begin(loader, completion);
+    json_object *ids = bulk ? rd_stored_ids(loader->store) : NULL;
+
+    for (size_t i = 0; i < rd_json_length(ids); i++) {
+        const char *id = json_object_get_string(json_object_array_get_idx(ids, i));
+        json_object *recipe = rd_stored_recipe(loader->store, id, NULL);
+        struct rd_error absent;
+        struct entry *entry;
+
+        if (!rd_registry_find(loader->registry, id, &absent) &&
+            (entry = add_entry(bulk, id, (struct rd_completion){on_stored_loaded})))
+            rd_load_for(loader, RD_FOR_STORE, recipe, &entry->completion);
+        json_object_put(recipe);
+    }
+    json_object_put(ids);
+    if (bulk)
+        finish_one(bulk);
+}
+
+/* ---- Checking ---- */
+
+static void check_fit(struct entry *entry, json_object *described)
+{
+    struct rd_error err;
+    struct rd_version *version =
+        rd_version_new(entry->bulk->loader->registry, entry->name, described, &err);
+
+    if (!version || rd_verify_snapshot_fit(entry->bulk->loader->store, &version->plan, &err))
+        note_failure(entry->bulk, err.status, err.text);
+    if (!version)
+        return;
+    json_object_array_add(entry->bulk->described, json_object_get(version->description.json));
+    rd_routes_propose(entry->bulk->loader->checker, version);
+    rd_version_unref(version);
+}
+
+static void on_described(struct rd_completion *completion, int status, const char *text,
+                         json_object *result)
+{
+    struct entry *entry = RD_OWNER(completion, struct entry, completion);
+
+    if (!status && !rd_is_stored(entry->bulk->loader->store, id_in(result)))
+        check_fit(entry, result);
+    on_configured(completion, status, text, result);
+}
+
+static void on_stored_described(struct rd_completion *completion, int status, const char *text,
+                                json_object *result)
+{
+    struct entry *entry = RD_OWNER(completion, struct entry, completion);
+
+    if (status)
+        fail_entry(entry, "load", status, text);
+    else
+        check_fit(entry, result);
+    end_entry(entry, result);
+}
+
+/* Takes the recipe. */
+static void describe(struct bulk *bulk, json_object *recipe, struct rd_completion completion)
+{
+    struct entry *entry = add_entry(bulk, rd_json_string(recipe, "path", ""), completion);
+
+    if (entry)
+        rd_compile(bulk->loader->compiler, recipe, NULL, &entry->completion);
+    json_object_put(recipe);
+}
+
+static void describe_stored(struct bulk *bulk, json_object *ids)
+{
+    struct rd_error err;
+
+    snprintf(bulk->scratch, sizeof bulk->scratch, "/tmp/ringd-check-XXXXXX");
+    if (!mkdtemp(bulk->scratch)) {
+        note_failure(bulk, rd_fail_errno(&err, "cannot make a folder in /tmp"), err.text);
+        return;
+    }
+    for (size_t i = 0; i < rd_json_length(ids); i++) {
+        const char *id = json_object_get_string(json_object_array_get_idx(ids, i));
+
+        describe(bulk, rd_stored_recipe(bulk->loader->store, id, bulk->scratch),
+                 (struct rd_completion){on_stored_described});
+    }
+}
+
+void rd_bulk_check(struct rd_loader *loader, const struct rd_string_array *manifests,
+                   struct rd_completion *completion)
+{
+    struct bulk *bulk = begin(loader, completion);
+    json_object *ids;
+
+    if (!bulk)
+        return;
+    bulk->proposes = true;
+    bulk->described = json_object_new_array();
+    for (size_t i = 0; i < manifests->count; i++)
+        describe(bulk, recipe_of(manifests->item[i]), (struct rd_completion){on_described});
+    ids = rd_stored_ids(loader->store);
+    if (rd_json_length(ids))
+        describe_stored(bulk, ids);
+    json_object_put(ids);
+    finish_one(bulk);
+}

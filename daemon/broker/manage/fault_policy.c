@@ -1,0 +1,113 @@
+/* What follows from an engine's death. The loop's thread only. */
+#include "daemon/broker/manage/fault_policy.h"
+
+#include "daemon/broker/base/log.h"
+#include "daemon/broker/calls/lanes.h"
+#include "proto/base/clock.h"
+
+#define UNSOLVED_FOR_PROBATION 2 /* the first, outside careful mode, never has an exact verdict */
+#define MAX_IDLE_FAULTS 5
+#define SHORT_LIFE_NS (10 * RD_SECOND)
+
+bool rd_fault_policy_on_probation(struct rd_fault_policy *policy)
+{
+    return rd_now_ns() < policy->probation_end;
+}
+
+void rd_fault_policy_note_death(struct rd_fault_policy *policy, bool started, bool fault)
+{
+    if (!started) {
+        policy->blame_flags &= ~RD_BLAME_EXACT;
+        return;
+    }
+    policy->blame_flags =
+        !fault ? 0 : RD_BLAME_FAULT | (policy->careful.active ? RD_BLAME_EXACT : 0);
+    policy->died_on_probation = rd_fault_policy_on_probation(policy);
+    policy->probation_end = 0;
+    policy->faults += fault;
+}
+
+void rd_fault_policy_write_blame(struct rd_fault_policy *policy, struct rd_engine_command *message)
+{
+    message->op = RD_OP_BLAME;
+    message->flags = policy->blame_flags;
+}
+
+static void flag_interrupted_writes(struct rd_fault_policy *policy,
+                                    const struct rd_verdict *verdict)
+{
+    RD_EACH_LOADED (policy->registry, each) {
+        const char *id = each->version->plan.id;
+
+        if (!verdict->interrupted[each->index] || !each->version->plan.state_count)
+            continue;
+        each->interrupted_write = true;
+        rd_log_as(RD_LOG_WARNING, id,
+                  "%s: a write was interrupted, and the state is kept as it left it; "
+                  "`ringctl resume %s` accepts that",
+                  id, id);
+    }
+}
+
+/* Returns whether somebody is quarantined for it. */
+static bool blame(struct rd_fault_policy *policy, const struct rd_verdict *verdict)
+{
+    struct rd_loaded_kernel *kernel = rd_registry_from(policy->registry, verdict->kernel);
+    const struct rd_broker_lane *lane = verdict->has_lane ? kernel->lanes[verdict->lane] : NULL;
+    struct rd_identity caller;
+    bool known = lane && rd_lane_user(lane, verdict->serial, &caller);
+
+    return rd_quarantine_add_fault(&policy->registry->quarantine, kernel, known ? &caller : NULL);
+}
+
+static void judge_fault(struct rd_fault_policy *policy, const struct rd_verdict *verdict)
+{
+    uint64_t now = rd_now_ns();
+    bool closed = verdict->proven;
+
+    if (now - policy->fault_ns > policy->registry->quarantine.rules.forget_ms * RD_MS)
+        policy->unsolved = 0;
+    policy->fault_ns = now;
+    rd_careful_begin(&policy->careful, verdict->suspected,
+                     policy->registry->quarantine.rules.forget_ms);
+    /* With suspects, their trial decides whom to blame, unless trials have been finding nobody. */
+    if (verdict->has_kernel && (!verdict->suspects || policy->died_on_probation))
+        closed |= blame(policy, verdict);
+    if (verdict->suspects)
+        rd_log("%u %s running, and will be tried alone", verdict->suspects,
+               verdict->suspects == 1 ? "read was" : "reads were");
+    policy->unsolved = closed ? 0 : policy->unsolved + !verdict->has_lane;
+    policy->probation_due = policy->unsolved >= UNSOLVED_FOR_PROBATION &&
+                            (!verdict->has_lane || policy->died_on_probation);
+    policy->idle_faults =
+        verdict->idle && now - policy->started_ns < SHORT_LIFE_NS ? policy->idle_faults + 1 : 0;
+}
+
+int rd_fault_policy_take_verdict(struct rd_fault_policy *policy, const struct rd_verdict *verdict,
+                                 struct rd_error *err)
+{
+    flag_interrupted_writes(policy, verdict);
+    if (policy->blame_flags & RD_BLAME_FAULT)
+        judge_fault(policy, verdict);
+    policy->blame_flags = 0;
+    if (policy->idle_faults < MAX_IDLE_FAULTS)
+        return 0;
+    return rd_fail(err, RINGD_E_SYSTEM,
+                   "%u engines in a row have faulted with no handler running; check the device",
+                   policy->idle_faults);
+}
+
+void rd_fault_policy_write_start(struct rd_fault_policy *policy, struct rd_engine_command *message)
+{
+    message->op = RD_OP_START;
+    message->flags = policy->careful.active ? RD_START_CAREFUL : 0;
+    message->probation_ms =
+        policy->probation_due ? policy->registry->quarantine.rules.probation_ms : 0;
+    policy->probation_due = false;
+    policy->started_ns = rd_now_ns();
+    policy->probation_end = policy->started_ns + message->probation_ms * RD_MS;
+    if (message->probation_ms)
+        rd_log_warning("faults keep coming among several requests; serving one lane at a time for "
+                       "up to %u ms (quarantine.probation_ms), to find whose they are",
+                       message->probation_ms);
+}

@@ -1,0 +1,49 @@
+/*
+ * Decides what follows from an engine's death. The loop's thread only.
+ *
+ * A verdict is the next engine's report of which kernel and lane were running. Suspects are reads
+ * that were running together, which the engine runs again one at a time: a trial. Probation is a
+ * period in which the engine serves one lane at a time.
+ *
+ * Each fault turns on careful mode (careful.h), so that the next verdict is exact. A fault that a
+ * verdict pins on a kernel or a caller counts towards its quarantine (registry/quarantine.h).
+ * Repeated faults that are pinned on no lane start a probation. Repeated faults with nothing
+ * running mean a broken device, and end the daemon.
+ */
+#ifndef RD_BROKER_MANAGE_FAULT_POLICY_H
+#define RD_BROKER_MANAGE_FAULT_POLICY_H
+
+#include "daemon/abi/engine_protocol.h"
+#include "daemon/broker/manage/careful.h"
+#include "daemon/broker/registry/registry.h"
+
+struct rd_fault_policy {
+    struct rd_registry *registry;
+
+    unsigned faults;      /* engines lost to a crash or a hang, as against killed */
+    uint32_t blame_flags; /* of the death that has had no verdict yet */
+    uint64_t started_ns, fault_ns;
+    unsigned unsolved;    /* faults that were pinned on no lane, since one was last resolved */
+    unsigned idle_faults; /* in a row, each soon after a start */
+    bool probation_due, died_on_probation;
+    uint64_t probation_end;
+    struct rd_careful careful;
+};
+
+/* An engine is gone. If it had not `started`, it ran no message, but may have cleared the marks. */
+void rd_fault_policy_note_death(struct rd_fault_policy *policy, bool started, bool fault);
+
+/* Fills in RD_OP_BLAME. */
+void rd_fault_policy_write_blame(struct rd_fault_policy *policy, struct rd_engine_command *message);
+
+/* Acts on the answer. Fails if engines keep faulting with nothing to run, as on a broken GPU. */
+int rd_fault_policy_take_verdict(struct rd_fault_policy *policy, const struct rd_verdict *verdict,
+                                 struct rd_error *err);
+
+/* Fills in RD_OP_START. */
+void rd_fault_policy_write_start(struct rd_fault_policy *policy, struct rd_engine_command *message);
+
+/* Whether lanes are being served one at a time. */
+bool rd_fault_policy_on_probation(struct rd_fault_policy *policy);
+
+#endif

@@ -1,0 +1,81 @@
+/* Finds what is wrong with the stored snapshots before a start does. The loop's thread only. */
+#include "daemon/broker/manage/verify.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+
+#include "daemon/broker/base/log.h"
+#include "daemon/storage/fit.h"
+#include "daemon/storage/snapshot_dir.h"
+
+static bool verify_snapshot_dir(const struct rd_snapshot_dir *snapshots)
+{
+    struct rd_snapshot_head head;
+    bool good = true;
+
+    for (int slot = 0; rd_slot_names[slot]; slot++) {
+        struct rd_error err;
+
+        /* In this order, as a running daemon may be renaming them. */
+        if (rd_snapshot_verify(rd_snapshot_dir_path(snapshots, slot).text, &head, &err) == 0 ||
+            (err.status == RINGD_E_SYSTEM && !rd_snapshot_dir_has(snapshots, slot)))
+            continue;
+        rd_log_error("%s", err.text);
+        good = false;
+    }
+    return good;
+}
+
+bool rd_verify_snapshots(struct rd_kernel_store *store)
+{
+    struct rd_snapshot_dir snapshots;
+    struct rd_error err;
+    bool good = true;
+    DIR *dir;
+
+    if (rd_snapshot_dir_find(&snapshots, store->state_dir->path, "", &err)) {
+        rd_log_error("%s", err.text);
+        return false;
+    }
+    dir = opendir(snapshots.folder);
+    if (!dir) {
+        if (errno == ENOENT)
+            return true;
+        rd_log_error("cannot read %s: %s", snapshots.folder, strerror(errno));
+        return false;
+    }
+    for (const struct dirent *file; (file = readdir(dir));)
+        if (*file->d_name != '.' &&
+            !rd_snapshot_dir_find(&snapshots, store->state_dir->path, file->d_name, &err))
+            good &= verify_snapshot_dir(&snapshots);
+    closedir(dir);
+    return good;
+}
+
+int rd_verify_snapshot_fit(struct rd_kernel_store *store, const struct rd_kernel_plan *plan,
+                           struct rd_error *err)
+{
+    struct rd_snapshot_head head;
+    struct rd_snapshot_dir snapshots;
+
+    if (rd_snapshot_dir_find(&snapshots, store->state_dir->path, plan->id, err) ||
+        rd_snapshot_dir_check_loss(&snapshots, err))
+        return err->status;
+    for (enum rd_slot slot = RD_SLOT_LATEST; slot <= RD_SLOT_PREVIOUS; slot++) {
+        struct rd_snapshot_dir_path path = rd_snapshot_dir_path(&snapshots, slot);
+        struct rd_error unread;
+        struct rd_snapshot *snapshot = rd_snapshot_open(path.text, &head, &unread);
+
+        if (!snapshot)
+            continue;
+        rd_snapshot_close(snapshot);
+        if (!rd_is_stored(store, plan->id) &&
+            rd_check_no_omission(&head.params, &plan->params, err))
+            return rd_error_prefix(err, "'%s' has state: ", plan->id);
+        return rd_snapshot_check_fit(path.text, &head, plan, err)
+                   ? rd_snapshot_dir_advise(&snapshots, err)
+                   : 0;
+    }
+    return 0;
+}

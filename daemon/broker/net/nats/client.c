@@ -1,0 +1,362 @@
+/* The daemon's connection to NATS. It has a thread of its own. */
+#include "daemon/broker/net/nats/client.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/broker/base/log.h"
+#include "daemon/broker/base/string_list.h"
+#include "proto/base/clock.h"
+
+#define DIAL_MS 2000
+#define DRAIN_MS 1000
+#define STOP_MS 3000
+#define FIRST_PAUSE_MS 50
+#define LONGEST_PAUSE_MS 2000
+#define MAX_UNSENT_BYTES (64u << 20)
+#define USUAL_MAX_PAYLOAD (1u << 20)
+
+struct rd_nats_outgoing {
+    STAILQ_ENTRY(rd_nats_outgoing) link;
+    size_t len;
+    char *subject; /* after the body */
+    char body[];
+};
+
+struct rd_nats_subscription {
+    LIST_ENTRY(rd_nats_subscription) link;
+    natsSubscription *handle;
+    bool leaving;
+    char subject[];
+};
+
+/* ---- Subscriptions ---- */
+
+static void count_subscriptions(struct rd_nats_client *client, int change)
+{
+    pthread_mutex_lock(&client->lock);
+    client->known.subscriptions += change;
+    pthread_mutex_unlock(&client->lock);
+}
+
+/* Messages that the server had sent by then are still served. */
+static void unsubscribe_but(struct rd_nats_client *client, const struct rd_buffer *wanted)
+{
+    struct rd_nats_subscription *each, *next;
+
+    LIST_FOREACH (each, &client->subscriptions, link)
+        if ((each->leaving = !rd_strings_have(wanted, each->subject)))
+            rd_nats.natsSubscription_DrainTimeout(each->handle, DRAIN_MS);
+
+    for (each = LIST_FIRST(&client->subscriptions); each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (!each->leaving)
+            continue;
+        rd_nats.natsSubscription_WaitForDrainCompletion(each->handle, DRAIN_MS);
+        rd_nats.natsSubscription_Destroy(each->handle);
+        LIST_REMOVE(each, link);
+        free(each);
+        count_subscriptions(client, -1);
+    }
+}
+
+/* A daemon's own subjects have the group too: should two share a name, a write still runs once. */
+static bool subscribe(struct rd_nats_client *client, const char *subject)
+{
+    struct rd_nats_subscription *each;
+    natsStatus result;
+
+    LIST_FOREACH (each, &client->subscriptions, link)
+        if (!strcmp(each->subject, subject))
+            return true;
+    if (!(each = calloc(1, sizeof *each + strlen(subject) + 1)))
+        return false;
+    memcpy(each->subject, subject, strlen(subject));
+    if (!strncmp(subject, RD_NATS_CALLS, strlen(RD_NATS_CALLS)))
+        result = rd_nats.natsConnection_QueueSubscribe(&each->handle, client->connection, subject,
+                                                       RD_NATS_GROUP, client->call_handler,
+                                                       client->call_arg);
+    else
+        result = rd_nats.natsConnection_Subscribe(&each->handle, client->connection, subject,
+                                                  client->event_handler, client->event_arg);
+    if (result) {
+        free(each);
+        return false;
+    }
+    LIST_INSERT_HEAD(&client->subscriptions, each, link);
+    count_subscriptions(client, 1);
+    return true;
+}
+
+/* After a failure it starts over, on the next connection. */
+static void follow_subjects(struct rd_nats_client *client)
+{
+    RD_EACH_STRING (subject, &client->subjects)
+        if (!subscribe(client, subject))
+            rd_nats.natsConnection_Close(client->connection);
+    unsubscribe_but(client, &client->subjects);
+    if (rd_nats_flush(client->connection, DIAL_MS))
+        rd_nats.natsConnection_Close(client->connection);
+}
+
+/* ---- The connection ---- */
+
+static void on_close(natsConnection *closed, void *arg)
+{
+    struct rd_nats_client *client = arg;
+
+    (void)closed;
+    pthread_mutex_lock(&client->lock);
+    client->connection_closed = true;
+    pthread_cond_signal(&client->wakeup);
+    pthread_mutex_unlock(&client->lock);
+}
+
+static void on_error(natsConnection *from, natsSubscription *subscription, natsStatus result,
+                     void *arg)
+{
+    const char *text = NULL;
+
+    (void)subscription;
+    (void)arg;
+    if (result != NATS_NOT_PERMITTED || !rd_nats.natsConnection_GetLastError(from, &text))
+        text = rd_nats.natsStatus_GetText(result);
+    rd_log_warning("nats: %s", text);
+}
+
+static void note_state(struct rd_nats_client *client, const struct rd_nats_server *server,
+                       const struct rd_error *trouble)
+{
+    pthread_mutex_lock(&client->lock);
+    client->known.server[0] = '\0';
+    if (server)
+        snprintf(client->known.server, sizeof client->known.server, "%s:%u", server->host,
+                 server->port);
+    client->known.trouble = *trouble;
+    pthread_mutex_unlock(&client->lock);
+}
+
+static void hang_up(struct rd_nats_client *client, const char *why)
+{
+    struct rd_error trouble;
+
+    unsubscribe_but(client, &(struct rd_buffer){0});
+    rd_nats_flush(client->connection, DRAIN_MS);
+    rd_nats.natsConnection_Destroy(client->connection);
+    client->connection = NULL;
+    rd_fail(&trouble, RINGD_E_UNAVAILABLE, "%s", why);
+    note_state(client, NULL, &trouble);
+}
+
+/* Tries the next server. It pauses after each round, and logs only the first round's failures. */
+static void dial(struct rd_nats_client *client)
+{
+    const struct rd_nats_address *address = &client->config->address;
+    const struct rd_nats_server *server = &address->servers[client->turn++ % address->count];
+    char name[sizeof "ringd " + RD_NATS_NAME_MAX];
+    struct rd_error err = {0};
+
+    snprintf(name, sizeof name, "ringd %s", address->daemon);
+    if (rd_nats_connect(&(struct rd_nats_dialing){address, server, &client->config->files, name,
+                                                  DIAL_MS, on_close, on_error, client},
+                        &client->connection, &err)) {
+        if (client->pause_ms == FIRST_PAUSE_MS || err.status != client->known.trouble.status)
+            rd_log_warning("nats: %s; still trying", err.text);
+        note_state(client, NULL, &err);
+    } else {
+        client->max_payload = (size_t)rd_nats.natsConnection_GetMaxPayload(client->connection);
+        follow_subjects(client);
+        note_state(client, server, &err);
+        rd_log("nats: serving as %s through %s:%u", address->daemon, server->host, server->port);
+        client->pause_ms = FIRST_PAUSE_MS;
+    }
+    if (client->connection || client->turn % address->count == 0) {
+        client->dial_ns = rd_now_ns() + client->pause_ms * RD_MS;
+        if (!client->connection)
+            client->pause_ms =
+                client->pause_ms * 2 < LONGEST_PAUSE_MS ? client->pause_ms * 2 : LONGEST_PAUSE_MS;
+    }
+}
+
+/* ---- The thread ---- */
+
+static void discard(struct rd_nats_client *client, struct rd_nats_outgoing *outgoing)
+{
+    client->unsent_bytes -= outgoing->len;
+    free(outgoing);
+}
+
+/* With the lock, which it lets go of meanwhile. */
+static void take_config(struct rd_nats_client *client)
+{
+    struct rd_nats_config *before = client->config;
+
+    rd_buffer_free(&client->subjects);
+    client->subjects = client->next_subjects;
+    client->config = client->next_config;
+    client->next_subjects = (struct rd_buffer){0};
+    client->next_config = NULL;
+    client->reconfigured = false;
+    pthread_mutex_unlock(&client->lock);
+
+    if (!client->config || !before || !rd_nats_config_same_login(before, client->config)) {
+        if (client->connection)
+            hang_up(client, "the configuration changed");
+        client->turn = 0;
+        client->dial_ns = 0;
+        client->pause_ms = FIRST_PAUSE_MS;
+    } else if (client->connection) {
+        follow_subjects(client);
+    }
+    rd_nats_config_unref(before);
+    pthread_mutex_lock(&client->lock);
+}
+
+/* The same. */
+static void send_first(struct rd_nats_client *client)
+{
+    struct rd_nats_outgoing *outgoing = STAILQ_FIRST(&client->outgoing);
+
+    STAILQ_REMOVE_HEAD(&client->outgoing, link);
+    pthread_mutex_unlock(&client->lock);
+    rd_nats.natsConnection_Publish(client->connection, outgoing->subject, outgoing->body,
+                                   (int)outgoing->len);
+    discard(client, outgoing);
+    pthread_mutex_lock(&client->lock);
+}
+
+/* The same. */
+static void reconnect(struct rd_nats_client *client)
+{
+    client->connection_closed = false;
+    pthread_mutex_unlock(&client->lock);
+    if (client->connection && rd_nats.natsConnection_IsClosed(client->connection)) {
+        rd_log_warning("nats: lost the connection to %s", client->known.server);
+        hang_up(client, "the connection was lost");
+    } else if (!client->connection && client->config && rd_now_ns() >= client->dial_ns) {
+        dial(client);
+    }
+    pthread_mutex_lock(&client->lock);
+}
+
+static void *run(void *arg)
+{
+    struct rd_nats_client *client = arg;
+
+    pthread_mutex_lock(&client->lock);
+    while (!client->stopping) {
+        struct timespec until = rd_timespec(client->dial_ns);
+
+        if (client->reconfigured)
+            take_config(client);
+        else if (client->connection_closed ||
+                 (!client->connection && client->config && rd_now_ns() >= client->dial_ns))
+            reconnect(client);
+        else if (client->connection && !STAILQ_EMPTY(&client->outgoing))
+            send_first(client);
+        else if (client->connection || !client->config)
+            pthread_cond_wait(&client->wakeup, &client->lock);
+        else
+            pthread_cond_clockwait(&client->wakeup, &client->lock, CLOCK_MONOTONIC, &until);
+    }
+    pthread_mutex_unlock(&client->lock);
+    if (client->connection)
+        hang_up(client, "the daemon is stopping");
+    rd_nats_config_unref(client->config);
+    rd_buffer_free(&client->subjects);
+    return NULL;
+}
+
+/* nats.c's threads start from this one, and so take no signal either. */
+int rd_nats_client_start(struct rd_nats_client *client, struct rd_error *err)
+{
+    sigset_t all, before;
+    int result;
+
+    rd_fail(&client->known.trouble, RINGD_E_UNAVAILABLE, "no server has answered yet");
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    result = pthread_create(&client->thread, NULL, run, client);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = result;
+    return result ? rd_fail_errno(err, "cannot start a thread for NATS") : 0;
+}
+
+void rd_nats_client_configure(struct rd_nats_client *client, struct rd_nats_config *wanted,
+                              struct rd_buffer *wanted_subjects)
+{
+    pthread_mutex_lock(&client->lock);
+    rd_nats_config_unref(client->next_config);
+    rd_buffer_free(&client->next_subjects);
+    client->next_config = rd_nats_config_ref(wanted);
+    client->next_subjects = *wanted_subjects;
+    client->reconfigured = true;
+    pthread_cond_signal(&client->wakeup);
+    pthread_mutex_unlock(&client->lock);
+}
+
+bool rd_nats_client_stop(struct rd_nats_client *client)
+{
+    struct timespec until;
+
+    pthread_mutex_lock(&client->lock);
+    client->stopping = true;
+    pthread_cond_signal(&client->wakeup);
+    pthread_mutex_unlock(&client->lock);
+
+    /* nats.c waits for a TLS handshake without limit. */
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec += STOP_MS / 1000;
+    if (pthread_timedjoin_np(client->thread, NULL, &until) || rd_nats.nats_CloseAndWait(STOP_MS))
+        return false;
+    rd_nats_client_configure(client, NULL, &(struct rd_buffer){0});
+    for (struct rd_nats_outgoing *outgoing; (outgoing = STAILQ_FIRST(&client->outgoing));
+         discard(client, outgoing))
+        STAILQ_REMOVE_HEAD(&client->outgoing, link);
+    return true;
+}
+
+void rd_nats_client_info(struct rd_nats_client *client, struct rd_nats_client_info *info)
+{
+    pthread_mutex_lock(&client->lock);
+    *info = client->known;
+    pthread_mutex_unlock(&client->lock);
+    info->unsent_bytes = client->unsent_bytes;
+}
+
+struct rd_nats_outgoing *rd_nats_outgoing_new(struct rd_nats_client *client, const char *subject,
+                                              size_t len, void **body)
+{
+    size_t subject_bytes = strlen(subject) + 1;
+    struct rd_nats_outgoing *outgoing = client->unsent_bytes < MAX_UNSENT_BYTES
+                                            ? malloc(sizeof *outgoing + len + subject_bytes)
+                                            : NULL;
+
+    if (!outgoing)
+        return NULL;
+    client->unsent_bytes += len;
+    outgoing->len = len;
+    outgoing->subject = memcpy(outgoing->body + len, subject, subject_bytes);
+    *body = outgoing->body;
+    return outgoing;
+}
+
+void rd_nats_client_send(struct rd_nats_client *client, struct rd_nats_outgoing *outgoing)
+{
+    pthread_mutex_lock(&client->lock);
+    STAILQ_INSERT_TAIL(&client->outgoing, outgoing, link);
+    pthread_cond_signal(&client->wakeup);
+    pthread_mutex_unlock(&client->lock);
+}
+
+void rd_nats_client_init(struct rd_nats_client *client)
+{
+    client->max_payload = USUAL_MAX_PAYLOAD;
+    pthread_mutex_init(&client->lock, NULL);
+    pthread_cond_init(&client->wakeup, NULL);
+    STAILQ_INIT(&client->outgoing);
+    client->pause_ms = FIRST_PAUSE_MS;
+}

@@ -1,0 +1,33 @@
+/*
+ * Topics mirrored through NATS: what is published here goes out, and the other daemons' comes in.
+ * Any thread, but opening and closing are the loop's.
+ */
+#ifndef RD_BROKER_NET_NATS_MIRROR_H
+#define RD_BROKER_NET_NATS_MIRROR_H
+
+#include "daemon/broker/config/nats_config.h"
+#include "daemon/broker/events/topics.h"
+#include "daemon/broker/net/nats/client.h"
+
+struct rd_nats_mirror {
+    struct rd_nats_client *client;
+    struct rd_topics *topics;
+
+    /* It changes only while the sink is off and the lock is held, so either side may read it. */
+    struct rd_nats_config *mirrored;
+    pthread_mutex_t lock;          /* before the router's */
+    struct rd_topic_table origins; /* by epoch and topic */
+    struct rd_event_sink sink;
+};
+
+void rd_nats_mirror_init(struct rd_nats_mirror *mirror, struct rd_nats_client *client,
+                         struct rd_topics *topics);
+
+/* The loop's thread. Mirrors the topics of `config`, which it holds; NULL is none. */
+void rd_nats_topics_set(struct rd_nats_mirror *mirror, struct rd_nats_config *config);
+
+/* A handler for nats.c. `arg` is the struct rd_nats_mirror. */
+void rd_nats_on_event(natsConnection *connection, natsSubscription *subscription, natsMsg *message,
+                      void *arg);
+
+#endif

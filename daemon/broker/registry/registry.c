@@ -1,0 +1,95 @@
+/* The table of loaded kernels. rd_registry_ref is for any thread, and all else for the loop's. */
+#include "daemon/broker/registry/registry.h"
+
+#include <pthread.h>
+#include <string.h>
+
+struct rd_loaded_kernel *rd_registry_from(struct rd_registry *registry, uint32_t index)
+{
+    for (; index < registry->used; index++)
+        if (registry->table[index].version)
+            return &registry->table[index];
+    return NULL;
+}
+
+struct rd_loaded_kernel *rd_registry_find(struct rd_registry *registry, const char *id,
+                                          struct rd_error *err)
+{
+    RD_EACH_LOADED (registry, each)
+        if (strcmp(each->version->plan.id, id) == 0)
+            return each;
+    if (registry->closed)
+        rd_fail_stopping(err);
+    else
+        rd_fail(err, RINGD_E_UNKNOWN_KERNEL,
+                "no kernel '%s' is loaded; `ringctl list` shows those that are", id);
+    return NULL;
+}
+
+struct rd_version *rd_registry_ref(struct rd_registry *registry, const char *id,
+                                   struct rd_error *err)
+{
+    struct rd_version *version = NULL;
+    const struct rd_loaded_kernel *kernel;
+
+    pthread_mutex_lock(&registry->lock);
+    kernel = rd_registry_find(registry, id, err);
+    if (kernel) {
+        version = kernel->version;
+        rd_version_ref(version);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return version;
+}
+
+struct rd_loaded_kernel *rd_registry_free_slot(struct rd_registry *registry, struct rd_error *err)
+{
+    for (uint32_t index = 0; index < RD_MAX_KERNELS; index++) {
+        if (!registry->table[index].version) {
+            registry->table[index].index = index;
+            return &registry->table[index];
+        }
+    }
+    rd_fail(err, RINGD_E_LIMIT, "%u kernels are loaded, which is the most; unload one",
+            RD_MAX_KERNELS);
+    return NULL;
+}
+
+struct rd_version *rd_registry_publish(struct rd_registry *registry,
+                                       struct rd_loaded_kernel *kernel, struct rd_version *version)
+{
+    struct rd_version *before = kernel->version;
+
+    if (version && !before)
+        kernel->counters = rd_counters_open(&registry->counter_table, version->plan.id);
+    else if (before && !version)
+        rd_counters_close(&registry->counter_table, kernel->counters);
+    pthread_mutex_lock(&registry->lock);
+    kernel->version = version;
+    if (registry->used <= kernel->index)
+        registry->used = kernel->index + 1;
+    pthread_mutex_unlock(&registry->lock);
+    return before;
+}
+
+void rd_registry_keep_memory(struct rd_loaded_kernel *kernel, struct rd_fds *fds)
+{
+    rd_fds_close(&kernel->memory);
+    kernel->memory = *fds;
+    fds->count = 0;
+}
+
+void rd_registry_close(struct rd_registry *registry)
+{
+    pthread_mutex_lock(&registry->lock);
+    registry->closed = true;
+    pthread_mutex_unlock(&registry->lock);
+}
+
+void rd_registry_init(struct rd_registry *registry, struct rd_loop *loop)
+{
+    registry->loop = loop;
+    pthread_mutex_init(&registry->lock, NULL);
+    rd_counter_table_init(&registry->counter_table);
+    rd_quarantine_init(&registry->quarantine);
+}
