@@ -5,8 +5,10 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "proto/base/json.h"
 
@@ -40,7 +42,7 @@ static json_object *read_entry(const struct rd_job *job, const struct rd_cache_k
     return entry;
 }
 
-bool rd_cache_find(const struct rd_job *job, const struct rd_cache_key *key, struct rd_image *image)
+static bool find(const struct rd_job *job, const struct rd_cache_key *key, struct rd_image *image)
 {
     json_object *entry = read_entry(job, key);
     if (!entry)
@@ -55,6 +57,7 @@ bool rd_cache_find(const struct rd_job *job, const struct rd_cache_key *key, str
             .path = path,
             .registers = (uint32_t)rd_json_u64(entry, "registers", 0),
             .shared_bytes = (uint32_t)rd_json_u64(entry, "shared_bytes", 0),
+            .has_variables = rd_json_bool(entry, "has_variables", true),
             .log = rd_format("%s", rd_json_string(entry, "log", "")),
         };
     } else {
@@ -72,7 +75,10 @@ static int write_entry(const struct rd_job *job, const struct rd_cache_key *key,
     rd_json_set_string(entry, "image", image_name);
     rd_json_set_u64(entry, "registers", image->registers);
     rd_json_set_u64(entry, "shared_bytes", image->shared_bytes);
-    rd_json_set_string(entry, "log", image->log);
+    rd_json_set_bool(entry, "has_variables", image->has_variables);
+    char *log = rd_without(image->log, job->root);
+    rd_json_set_string(entry, "log", log);
+    free(log);
     const char *json = rd_json_text(entry, false);
     char hex[HASH_DIGITS + 1];
     rd_hash_bytes(json, strlen(json), hex);
@@ -113,8 +119,8 @@ static void drop_unused(const char *folder)
     closedir(dir);
 }
 
-int rd_cache_store(const struct rd_job *job, const struct rd_cache_key *key, struct rd_image *image,
-                   struct rd_error *err)
+static int store(const struct rd_job *job, const struct rd_cache_key *key, struct rd_image *image,
+                 struct rd_error *err)
 {
     char hex[HASH_DIGITS + 1];
     rd_hash_bytes(image->bytes.data, image->bytes.len, hex);
@@ -127,5 +133,25 @@ int rd_cache_store(const struct rd_job *job, const struct rd_cache_key *key, str
     if (!status && key->complete && strcmp(rd_cache_key(job, NULL).hex, key->hex) == 0)
         status = write_entry(job, key, name, image, err);
     free(name);
+    return status;
+}
+
+int rd_cache_get(const struct rd_job *job, struct rd_image *image, bool *cached,
+                 struct rd_error *err)
+{
+    struct rd_cache_key key = rd_cache_key(job, NULL);
+    if ((*cached = find(job, &key, image)))
+        return 0;
+
+    /* The lock only saves work, so nothing is lost if it cannot be had. */
+    char *path = rd_format("%s/%s.work", job->cache_dir, key.hex);
+    int status = 0, lock = key.complete ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    flock(lock, LOCK_EX);
+    if (!(*cached = find(job, &key, image)))
+        status =
+            job->toolchain->compile(job, image, err) ? err->status : store(job, &key, image, err);
+    unlink(path);
+    close(lock);
+    free(path);
     return status;
 }

@@ -1,7 +1,7 @@
 /*
  * The disk cache. An image is named by the hash of its bytes, and an entry, named by the hash of
  * all that went into it, points to one. Files appear only by rename and are checked when read,
- * so compilers need no lock and damage costs one compilation.
+ * so damage costs one compilation.
  */
 #ifndef RD_CACHE_H
 #define RD_CACHE_H
@@ -21,12 +21,11 @@ struct rd_cache_key rd_cache_key(const struct rd_job *job, struct rd_strings *he
 
 void rd_hash_bytes(const void *data, size_t len, char hex[33]);
 
-/* True, with `image` filled in, if an undamaged entry exists. */
-bool rd_cache_find(const struct rd_job *job, const struct rd_cache_key *key,
-                   struct rd_image *image);
-
-/* Saves a fresh image and sets its path. Drops what nobody has used for a month. */
-int rd_cache_store(const struct rd_job *job, const struct rd_cache_key *key, struct rd_image *image,
-                   struct rd_error *err);
+/*
+ * Fills in `image` from an undamaged entry, or else compiles and saves it, and drops what nobody
+ * has used for a month. Of processes that want one image at once, one compiles and the rest wait.
+ */
+int rd_cache_get(const struct rd_job *job, struct rd_image *image, bool *cached,
+                 struct rd_error *err);
 
 #endif

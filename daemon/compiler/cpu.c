@@ -10,6 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/compiler/variables.h"
+
 #define OUTPUT_FILE "kernel.so"
 
 static void add_words(struct rd_strings *list, const char *words)
@@ -154,6 +156,7 @@ static int compile_in(const struct rd_job *job, const char *folder, struct rd_im
     char *path = rd_format("%s/" OUTPUT_FILE, folder);
     status = rd_read_file(path, &image->bytes) ? 0 : rd_fail_errno(err, "%s", path);
     free(path);
+    image->has_variables = rd_shared_object_has_variables(&image->bytes);
     return status;
 }
 

@@ -33,6 +33,7 @@ struct rd_image {
     char *path; /* in the cache */
     uint32_t registers;
     uint32_t shared_bytes; /* static; the scratch comes on top */
+    bool has_variables;    /* see variables.h */
     char *log;             /* what the compiler had to say, or NULL */
 };
 
@@ -53,6 +54,7 @@ struct rd_job {
     const struct rd_manifest *manifest;
     const struct rd_toolchain *toolchain;
     const char *cache_dir;
+    const char *root;   /* that a stored kernel's files are laid out under, or NULL */
     struct rd_arch gpu; /* 0 if unknown; only --arch gives more than a capability */
     uint32_t driver;    /* its CUDA version; 0 if unknown */
 

@@ -39,9 +39,12 @@ static void add_bytes(struct hasher *h, const char *data, size_t len)
     XXH3_128bits_update(h->state, data, len);
 }
 
+/* Without a stored kernel's root, so that it has the key that it was first loaded with. */
 static void add_string(struct hasher *h, const char *text)
 {
-    add_bytes(h, text, strlen(text));
+    char *rootless = h->job->root ? rd_without(text, h->job->root) : NULL;
+    add_bytes(h, rootless ? rootless : text, strlen(rootless ? rootless : text));
+    free(rootless);
 }
 
 static void add_includes(struct hasher *h, const char *text, const char *folder);
@@ -60,7 +63,8 @@ static void add_header(struct hasher *h, const char *folder, const char *name)
     } else if (file && rd_read_file(file, &text)) {
         rd_strings_add(&h->seen, "%s", file);
         add_string(h, file);
-        add_bytes(h, text.data, text.len);
+        add_string(h, text.data);
+        add_bytes(h, text.data + strlen(text.data), text.len - strlen(text.data)); /* past a NUL */
         add_includes(h, text.data, real_folder);
         free(text.data);
     }

@@ -180,6 +180,7 @@ static void print_image(const struct request *r, const struct rd_job *job,
     char *warnings = warnings_of(r, job, image->log);
     rd_json_set_string(result, "image", image->path);
     rd_json_set_bool(result, "cached", cached);
+    rd_json_set_bool(result, "shareable", !image->has_variables);
     rd_json_set_string(result, "arch", job->arch);
     rd_json_set_u64(result, "registers", image->registers);
     rd_json_set_u64(result, "shared_bytes", image->shared_bytes);
@@ -194,13 +195,7 @@ static int build(const struct request *r, struct rd_job *job, struct rd_image *i
     if (rd_generate(job, err) || job->toolchain->plan(job, err) ||
         (r->keep && rd_stored_kernel_write(r->keep, job, r->manifest, r->id, &r->settings, err)))
         return err->status;
-    struct rd_cache_key key = rd_cache_key(job, NULL);
-    *cached = rd_cache_find(job, &key, image);
-    if (*cached)
-        return 0;
-    if (job->toolchain->compile(job, image, err))
-        return err->status;
-    return rd_cache_store(job, &key, image, err);
+    return rd_cache_get(job, image, cached, err);
 }
 
 static void release(struct rd_job *job, struct rd_image *image)
@@ -230,6 +225,7 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
     struct rd_job job = {.manifest = manifest,
                          .toolchain = r->toolchain,
                          .cache_dir = cache_dir,
+                         .root = r->stored.root,
                          .gpu = r->gpu,
                          .driver = r->driver};
     struct rd_image image = {0};

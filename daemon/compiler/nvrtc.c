@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/compiler/variables.h"
+
 /* From nvrtc.h, whose numbers and signatures are its ABI. */
 enum {
     NVRTC_ERROR_INVALID_OPTION = 5,
@@ -187,9 +189,14 @@ int rd_nvrtc_compile(const struct rd_job *job, bool ptx, struct rd_image *image,
         return rd_fail(err, RINGD_E_SYSTEM, "NVRTC: %s", nvrtc.GetErrorString(result));
     result = nvrtc.CompileProgram(program, (int)job->options.count, job->options.items);
     image->log = fetch(program, nvrtc.GetProgramLogSize, nvrtc.GetProgramLog).data;
-    if (!result)
-        image->bytes = ptx ? fetch(program, nvrtc.GetPTXSize, nvrtc.GetPTX)
-                           : fetch(program, nvrtc.GetCUBINSize, nvrtc.GetCUBIN);
+    if (!result) {
+        image->bytes = fetch(program, nvrtc.GetPTXSize, nvrtc.GetPTX);
+        image->has_variables = rd_ptx_has_variables(image->bytes.data);
+    }
+    if (!result && !ptx) {
+        free(image->bytes.data);
+        image->bytes = fetch(program, nvrtc.GetCUBINSize, nvrtc.GetCUBIN);
+    }
     nvrtc.DestroyProgram(&program);
 
     if (result == NVRTC_ERROR_INVALID_OPTION || (!result && image->bytes.len <= 1)) {

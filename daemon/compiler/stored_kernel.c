@@ -262,11 +262,12 @@ void rd_stored_kernel_print(const struct rd_stored_kernel *stored, json_object *
     rd_json_set_string(result, "manifest", stored->manifest);
 
     json_object *root = json_object_new_string(stored->root);
-    const char *quoted = rd_json_text(root, false), *text = rd_json_text(result, false);
-    size_t len = strlen(quoted) - 2;
-    for (const char *at; (at = memmem(text, strlen(text), quoted + 1, len)); text = at + len)
-        fwrite(text, 1, (size_t)(at - text), stdout);
+    const char *quoted = rd_json_text(root, false);
+    char *escaped = rd_format("%.*s", (int)strlen(quoted) - 2, quoted + 1);
+    char *text = rd_without(rd_json_text(result, false), escaped);
     puts(text);
+    free(text);
+    free(escaped);
     json_object_put(root);
 }
 

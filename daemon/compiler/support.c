@@ -49,6 +49,17 @@ char *rd_folder_of(const char *path)
     return rd_must(strndup(path, len ? len : 1));
 }
 
+char *rd_without(const char *text, const char *part)
+{
+    struct rd_text rest;
+    FILE *out = rd_text_open(&rest);
+    for (const char *at; part && *part && (at = strstr(text, part)); text = at + strlen(part))
+        fwrite(text, 1, (size_t)(at - text), out);
+    fputs(text, out);
+    fclose(out);
+    return rest.data;
+}
+
 void rd_strings_add(struct rd_strings *list, const char *format, ...)
 {
     va_list args;

@@ -32,6 +32,9 @@ FILE *rd_text_open(struct rd_text *text);
 /* The folder of an absolute path, to be freed. */
 char *rd_folder_of(const char *path);
 
+/* A copy of `text` without any `part`, to be freed. `part` may be NULL. */
+char *rd_without(const char *text, const char *part);
+
 void rd_strings_add(struct rd_strings *list, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 bool rd_strings_has(const struct rd_strings *list, const char *text);
