@@ -121,7 +121,7 @@ static int receive_batch(void *context, uint64_t n)
                        BARE_BATCH_BYTES);
 }
 
-/* A failure is left in the feeder's own tally. */
+/* A failure is left in the feeder's own stats. */
 static void *feed(void *context)
 {
     struct feeder *feeder = context;
@@ -138,13 +138,13 @@ static void *feed(void *context)
 
 static int feed_rings(struct bench_worker *worker, struct bare_ring *rings, unsigned count)
 {
-    struct feeder feeders[BENCH_MAX_TALLIES];
+    struct feeder feeders[BENCH_MAX_WORKERS];
     unsigned started = 0;
 
     for (; started < count; started++) {
         struct feeder *feeder = &feeders[started];
 
-        feeder->worker = bench_worker_at(worker->sheet, started);
+        feeder->worker = bench_worker_at(worker->shared, started);
         feeder->ring = &rings[started];
         if (pthread_create(&feeder->thread, NULL, feed, feeder))
             break;

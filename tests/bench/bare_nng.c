@@ -16,7 +16,7 @@ struct peer {
 
 static int nng_failed(struct bench_worker *worker, int error)
 {
-    return rd_fail(worker->err, RINGD_E_SYSTEM, "NNG on %s: %s", worker->sheet->address,
+    return rd_fail(worker->err, RINGD_E_SYSTEM, "NNG on %s: %s", worker->shared->address,
                    nng_strerror(error));
 }
 
@@ -34,16 +34,16 @@ static void *echo(void *context)
 
 static int listen_and_say_where(struct peer *peer)
 {
-    struct bench_sheet *sheet = peer->worker->sheet;
+    struct bench_shared *shared = peer->worker->shared;
     nng_listener listener;
     int port;
-    int error = nng_listen(peer->socket, sheet->address, &listener, 0);
+    int error = nng_listen(peer->socket, shared->address, &listener, 0);
 
-    if (error || sheet->job.transport != BENCH_TCP)
+    if (error || shared->job.transport != BENCH_TCP)
         return error;
     error = nng_listener_get_int(listener, NNG_OPT_TCP_BOUND_PORT, &port);
     if (!error)
-        snprintf(sheet->address, sizeof sheet->address, "tcp://127.0.0.1:%d", port);
+        snprintf(shared->address, sizeof shared->address, "tcp://127.0.0.1:%d", port);
     return error;
 }
 
@@ -105,7 +105,7 @@ int bench_nng_call(struct bench_worker *worker)
 
     if (error)
         return nng_failed(worker, error);
-    error = nng_dial(peer.socket, worker->sheet->address, NULL, 0);
+    error = nng_dial(peer.socket, worker->shared->address, NULL, 0);
     if (!error)
         bench_await_go(worker);
 

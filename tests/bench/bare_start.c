@@ -1,7 +1,7 @@
 /*
  * ringd-bench-start: the least that a new process must do to have a kernel running. It links only
  * the driver. With `compile` it writes a cubin to its output; without, it reads that from
- * BENCH_SHEET_FD, launches it, and writes the time at which the kernel was seen.
+ * BENCH_SHARED_FD, launches it, and writes the time at which the kernel was seen.
  */
 #include <cuda.h>
 #include <stdio.h>
@@ -14,7 +14,7 @@
 #include "proto/base/paths.h"
 #include "proto/wire/lane_memory.h"
 #include "tests/bench/process.h"
-#include "tests/bench/sheet.h"
+#include "tests/bench/shared.h"
 
 #define MUST(call) must((call) == 0, #call)
 
@@ -56,8 +56,8 @@ static void launch(void)
     uint64_t now;
     void *cubin;
 
-    MUST(fstat(BENCH_SHEET_FD, &file));
-    cubin = mmap(NULL, (size_t)file.st_size, PROT_READ, MAP_PRIVATE, BENCH_SHEET_FD, 0);
+    MUST(fstat(BENCH_SHARED_FD, &file));
+    cubin = mmap(NULL, (size_t)file.st_size, PROT_READ, MAP_PRIVATE, BENCH_SHARED_FD, 0);
     must(cubin != MAP_FAILED, "mmap");
     MUST(cuModuleLoadData(&module, cubin));
     MUST(cuModuleGetFunction(&function, module, "arrive"));

@@ -107,7 +107,7 @@ static int receive(void *context, uint64_t n)
     return take(context, n, BENCH_REPLY_WAIT_US);
 }
 
-static int look(void *context, uint64_t n)
+static int try_receive(void *context, uint64_t n)
 {
     return take(context, n, 0);
 }
@@ -116,7 +116,7 @@ static int look(void *context, uint64_t n)
 static int open_queues(struct client *client)
 {
     const struct bench_job *job = client->job;
-    const struct bench_sheet *sheet = client->worker->sheet;
+    const struct bench_shared *shared = client->worker->shared;
     ringd_connect_options connect = RINGD_INIT(ringd_connect_options);
     ringd_queue_options options = RINGD_INIT(ringd_queue_options);
 
@@ -126,15 +126,15 @@ static int open_queues(struct client *client)
     options.priority = job->priority;
     options.spin_us = job->spin_us;
 
-    int status = ringd_connect(sheet->address, &connect, &client->conn);
+    int status = ringd_connect(shared->address, &connect, &client->conn);
 
     if (status)
         return bench_library_failed(client->worker->err, status, "ringd_connect");
     for (unsigned i = 0; i < job->queues && !status; i++) {
         uint64_t began_ns = rd_now_ns();
 
-        status = ringd_open(client->conn, sheet->kernel, &options, &client->queues[i]);
-        client->worker->tally->opening_ns += rd_now_ns() - began_ns;
+        status = ringd_open(client->conn, shared->kernel, &options, &client->queues[i]);
+        client->worker->stats->opening_ns += rd_now_ns() - began_ns;
         if (status)
             return bench_library_failed(client->worker->err, status, "ringd_open");
         prepare(client, i);
@@ -147,8 +147,8 @@ static int work(struct client *client)
 {
     struct bench_worker *worker = client->worker;
     struct bench_calls calls = {client, prepare, call, .weight = 1};
-    struct bench_stream stream = {client,      submit,      receive, client->job->depth,
-                                  .weight = 1, .look = look};
+    struct bench_stream stream = {
+        client, submit, receive, client->job->depth, .weight = 1, .try_receive = try_receive};
 
     bench_await_go(worker);
     if (client->job->work == BENCH_CALL)
@@ -180,7 +180,7 @@ int bench_client(struct bench_worker *worker)
 
     if (!status)
         status = work(&client);
-    worker->tally->resident_bytes = bench_memory(getpid(), "VmRSS") - resident;
+    worker->stats->resident_bytes = bench_memory(getpid(), "VmRSS") - resident;
 
     for (unsigned i = 0; i < job->queues; i++)
         ringd_close(client.queues[i]);

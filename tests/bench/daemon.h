@@ -5,7 +5,7 @@
 #include <limits.h>
 
 #include "tests/bench/process.h"
-#include "tests/bench/sheet.h"
+#include "tests/bench/shared.h"
 
 #define BENCH_MODELS "models"
 

@@ -87,7 +87,7 @@ int bench_client_events(struct bench_worker *worker)
 {
     struct client_source source = {{"bench", publish, check_published}, .worker = worker};
     ringd_conn *conn;
-    int status = ringd_connect(worker->sheet->address, NULL, &conn);
+    int status = ringd_connect(worker->shared->address, NULL, &conn);
 
     if (!status)
         status = ringd_publisher_open(conn, &source.publisher);

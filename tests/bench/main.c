@@ -6,12 +6,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "tests/bench/crew.h"
 #include "tests/bench/events.h"
+#include "tests/bench/group.h"
+#include "tests/bench/messaging.h"
 #include "tests/bench/mps.h"
 #include "tests/bench/nats.h"
 #include "tests/bench/report.h"
-#include "tests/bench/talk.h"
 #include "tests/bench/trial.h"
 #include "tests/bench/worker.h"
 
@@ -52,7 +52,7 @@ static int work(struct bench_worker *worker)
     if (worker->job->work == BENCH_EVENTS)
         return bench_client_events(worker);
     if (worker->job->work >= BENCH_CHAIN && worker->job->work <= BENCH_TICKER)
-        return bench_talk(worker);
+        return bench_messaging_client(worker);
     if (worker->job->work == BENCH_NATS_SERVE)
         return bench_nats_serve(worker);
     if (worker->job->work == BENCH_NATS_CALL)
@@ -144,7 +144,7 @@ static bool run_trials(struct bench_rig *rig, struct bench_report *report, FILE 
 {
     struct bench_daemon *daemon = &rig->daemon;
     struct rd_error err;
-    bool sound = true;
+    bool succeeded = true;
 
     /* To learn the engine. If it does not start, the baselines are still worth having. */
     if (bench_daemon_start(daemon, "echo", &err)) {
@@ -159,7 +159,7 @@ static bool run_trials(struct bench_rig *rig, struct bench_report *report, FILE 
         report->results[i] = (struct bench_result){0};
         bench_run_trial(&bench_trials[i], rig, &report->results[i]);
         bench_print_trial(tables, &bench_trials[i], &report->results[i]);
-        sound &= report->results[i].outcome != BENCH_FAILED;
+        succeeded &= report->results[i].outcome != BENCH_FAILED;
         if (!bench_interrupted() && start_over(json)) {
             bench_print_json(json, report, daemon);
             fflush(json);
@@ -167,7 +167,7 @@ static bool run_trials(struct bench_rig *rig, struct bench_report *report, FILE 
     }
     bench_script_stop(&rig->script);
     bench_daemon_stop(daemon, false);
-    return sound;
+    return succeeded;
 }
 
 static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
@@ -201,7 +201,7 @@ static int run(struct bench_rig *rig, struct bench_report *report, FILE *json)
     bench_supervise();
     bench_leave_mps();
 
-    bool sound = run_trials(rig, report, tables, json);
+    bool succeeded = run_trials(rig, report, tables, json);
 
     nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     if (bench_interrupted())
@@ -210,7 +210,7 @@ static int run(struct bench_rig *rig, struct bench_report *report, FILE *json)
     start_over(json);
     if (json)
         bench_print_json(json, report, &rig->daemon);
-    return sound ? EXIT_SUCCESS : EXIT_FAILURE;
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv)

@@ -141,15 +141,15 @@ static int receive(void *context, uint64_t n)
     return status ? status : check(context, n);
 }
 
-static int open_queue(struct caller *caller, const struct bench_sheet *sheet)
+static int open_queue(struct caller *caller, const struct bench_shared *shared)
 {
     ringd_connect_options connect = {.size = sizeof connect, .flags = RINGD_REQUIRE_LANE};
-    ringd_queue_options options = {.size = sizeof options, .spin_us = sheet->job.spin_us};
-    int status = ringd_connect(sheet->address, &connect, &caller->conn);
+    ringd_queue_options options = {.size = sizeof options, .spin_us = shared->job.spin_us};
+    int status = ringd_connect(shared->address, &connect, &caller->conn);
 
     if (status)
         return bench_library_failed(caller->err, status, "ringd_connect");
-    status = ringd_open(caller->conn, sheet->kernel, &options, &caller->queue);
+    status = ringd_open(caller->conn, shared->kernel, &options, &caller->queue);
     if (status)
         return bench_library_failed(caller->err, status, "ringd_open");
     return find_type(caller, bench_kernels[caller->kind].message, &caller->request);
@@ -160,7 +160,7 @@ static int work(struct caller *caller, struct bench_worker *worker)
     struct bench_calls calls = {caller, NULL, call, .check = check, .weight = 1};
     struct bench_stream stream = {caller, submit, receive, worker->job->depth, .weight = 1};
 
-    if (open_queue(caller, worker->sheet))
+    if (open_queue(caller, worker->shared))
         return caller->err->status;
     bench_await_go(worker);
     return stream.depth ? bench_time_stream(worker, &stream) : bench_time_calls(worker, &calls);
@@ -168,11 +168,11 @@ static int work(struct caller *caller, struct bench_worker *worker)
 
 int bench_model_client(struct bench_worker *worker)
 {
-    const struct bench_sheet *sheet = worker->sheet;
+    const struct bench_shared *shared = worker->shared;
     struct caller caller = {
         .err = worker->err,
-        .kind = bench_model_named(sheet->kernel)->kind,
-        .cases = bench_read_cases(sheet->address, sheet->kernel, worker->err),
+        .kind = bench_model_named(shared->kernel)->kind,
+        .cases = bench_read_cases(shared->address, shared->kernel, worker->err),
     };
 
     if (!caller.cases)

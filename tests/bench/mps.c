@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "proto/base/clock.h"
-#include "tests/bench/crew.h"
 #include "tests/bench/daemon.h"
+#include "tests/bench/group.h"
 
 #define CONTROL "nvidia-cuda-mps-control"
 #define PIPES "CUDA_MPS_PIPE_DIRECTORY"
@@ -65,12 +65,12 @@ int bench_under_mps(const struct bench_trial *trial, const struct bench_daemon *
                     const char *address, struct bench_result *result, struct rd_error *err)
 {
     struct bench_process control = {0};
-    struct bench_crew crew;
+    struct bench_group group;
     int status = start(&control, daemon->directory, err);
 
     if (!status) {
-        status = bench_crew_start(&crew, &trial->timed, NULL, address, BENCH_RUN_MS, err);
-        status = bench_crew_finish(&crew, result, err) ? err->status : status;
+        status = bench_group_start(&group, &trial->timed, NULL, address, BENCH_RUN_MS, err);
+        status = bench_group_finish(&group, result, err) ? err->status : status;
     }
     stop(&control);
     return status;

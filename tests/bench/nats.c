@@ -30,7 +30,7 @@ struct stage {
 
 static int nats_failed(struct bench_worker *worker, natsStatus result)
 {
-    return rd_fail(worker->err, RINGD_E_SYSTEM, "NATS on %s: %s", worker->sheet->address,
+    return rd_fail(worker->err, RINGD_E_SYSTEM, "NATS on %s: %s", worker->shared->address,
                    natsStatus_GetText(result));
 }
 
@@ -40,7 +40,7 @@ static natsStatus connect_bare(struct stage *stage)
     natsStatus result;
 
     if (!(result = natsOptions_Create(&options)) &&
-        !(result = natsOptions_SetURL(options, stage->worker->sheet->address)) &&
+        !(result = natsOptions_SetURL(options, stage->worker->shared->address)) &&
         !(result = natsOptions_SetSendAsap(options, true)))
         result = natsConnection_Connect(&stage->connection, options);
     natsOptions_Destroy(options);
@@ -56,7 +56,7 @@ static bool read_address(struct stage *stage)
     snprintf(path, sizeof path, "%s/nats-server_%d.ports", stage->directory, stage->server.pid);
     ports = json_object_from_file(path);
     if (ports && json_pointer_get(ports, "/nats/0", &url) == 0)
-        snprintf(stage->worker->sheet->address, BENCH_ADDRESS_BYTES, "%s",
+        snprintf(stage->worker->shared->address, BENCH_ADDRESS_BYTES, "%s",
                  json_object_get_string(url));
     json_object_put(ports);
     return url;
@@ -81,7 +81,7 @@ static int start_server(struct stage *stage, struct rd_error *err)
 static bool daemon_answers(const struct stage *stage)
 {
     ringd_conn *conn;
-    int status = ringd_connect(stage->worker->sheet->address, NULL, &conn);
+    int status = ringd_connect(stage->worker->shared->address, NULL, &conn);
 
     ringd_disconnect(conn);
     return !status;
@@ -99,7 +99,7 @@ static int start_daemon(struct stage *stage, struct rd_error *err)
     if (!(file = fopen(config, "we")))
         return rd_fail_errno(err, "%s", config);
     fprintf(file, "nats: {servers: \"%s\", name: bench, kernels: [echo]}\n",
-            stage->worker->sheet->address);
+            stage->worker->shared->address);
     fclose(file);
     if (bench_spawn(&stage->daemon, argv, stage->nowhere, stage->nowhere, -1, err))
         return err->status;
@@ -149,7 +149,7 @@ int bench_nats_serve(struct bench_worker *worker)
     struct stage stage = {worker, .nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC)};
     int status;
 
-    sscanf(worker->sheet->address, "%15s %255[^\n]", stage.backend, stage.directory);
+    sscanf(worker->shared->address, "%15s %255[^\n]", stage.backend, stage.directory);
     if (!(status = start_server(&stage, worker->err)))
         status = worker->job->fixed ? start_echo(&stage) : start_daemon(&stage, worker->err);
     if (!status) {

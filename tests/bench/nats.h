@@ -6,7 +6,7 @@
 
 /*
  * Runs a nats-server, and behind it a ringd that exports echo, or a bare echo if the job is
- * `fixed`. The sheet's address comes as "BACKEND DIRECTORY", and is replaced by the server's.
+ * `fixed`. The shared address comes as "BACKEND DIRECTORY", and is replaced by the server's.
  */
 int bench_nats_serve(struct bench_worker *worker);
 

@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/bench/crowd.h"
+#include "tests/bench/many_callers.h"
 #include "tests/bench/memory.h"
+#include "tests/bench/messaging.h"
 #include "tests/bench/mps.h"
 #include "tests/bench/recovery.h"
 #include "tests/bench/stalls.h"
 #include "tests/bench/sweep.h"
-#include "tests/bench/talk.h"
 #include "tests/bench/trial.h"
 
 #define FRAME 320     /* a header and 64 bytes */
@@ -132,15 +132,15 @@ const struct bench_trial bench_trials[] = {
     {"launch_resident", "another program's launch, a kernel resident", "fixed",
      .timed = {BENCH_GPU_LAUNCH, .processes = 1, .bytes = 64}},
 
-    {"lanes", "75 lanes, called in turn", "fixed", .fresh = true, .drive = bench_weigh_crowd,
+    {"lanes", "75 lanes, called in turn", "fixed", .fresh = true, .drive = bench_measure_many_callers,
      .timed = {BENCH_CALL, .processes = 1, .queues = USUAL, .bytes = 64, .fixed = true}},
-    {"lanes_x10", "750 lanes, called in turn", "fixed", .fresh = true, .drive = bench_weigh_crowd,
+    {"lanes_x10", "750 lanes, called in turn", "fixed", .fresh = true, .drive = bench_measure_many_callers,
      .timed = {BENCH_CALL, .processes = 1, .queues = 10 * USUAL, .bytes = 64, .fixed = true}},
     {"sockets", "75 tcp connections, called in turn", "fixed", .fresh = true,
-     .drive = bench_weigh_crowd,
+     .drive = bench_measure_many_callers,
      .timed = {BENCH_CALL, BENCH_TCP, .processes = 1, .queues = USUAL, .bytes = 64, .fixed = true}},
     {"sockets_x10", "750 tcp connections, called in turn", "fixed", .fresh = true,
-     .drive = bench_weigh_crowd,
+     .drive = bench_measure_many_callers,
      .timed = {BENCH_CALL, BENCH_TCP, .processes = 1, .queues = 10 * USUAL, .bytes = 64,
                .fixed = true}},
 
@@ -151,7 +151,7 @@ const struct bench_trial bench_trials[] = {
      .beside = {BENCH_STREAM, .processes = 1, .bytes = 4, .fixed = true, .depth = 2}},
 
     {"stage", "each stage added to a chain, 64 B", "stage1", .fresh = true,
-     .drive = bench_weigh_stages, .timed = {BENCH_CHAIN, .processes = 1, .depth = 5}},
+     .drive = bench_measure_stages, .timed = {BENCH_CHAIN, .processes = 1, .depth = 5}},
     {"actors", "8 B between actors, atomic_queue", "swarm", .run_ms = 2000,
      .timed = {BENCH_SWARM, .processes = 1, .depth = 256}},
     {"actors_local", "8 B between actors, shared_memory", "swarm_local", .run_ms = 2000,
@@ -212,9 +212,9 @@ const struct bench_trial bench_trials[] = {
      .timed = {BENCH_CALL, .processes = 1, .bytes = 64},
      .beside = {BENCH_HOLD, .processes = 1, .queues = 255, .bytes = 64}},
 
-    {"snapshot_wait", "a write's wait during a snapshot of 3 GB", "hoard",
+    {"snapshot_wait", "a write's wait during a snapshot of 3 GB", "big_state",
      .inspect = bench_snapshot_wait},
-    {"snapshot_time", "that whole snapshot", "hoard", .inspect = bench_snapshot_time},
+    {"snapshot_time", "that whole snapshot", "big_state", .inspect = bench_snapshot_time},
 
     {"recovery", "another caller's wait at a fault", "fragile", .inspect = bench_time_recovery},
     {"bare_start", "a new process's start to a running kernel", .inspect = bench_time_bare_start},

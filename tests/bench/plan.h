@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stddef.h>
 
-#include "tests/bench/sheet.h"
+#include "tests/bench/shared.h"
 
 enum bench_figure {
     BENCH_P50, /* microseconds for a round trip */
@@ -13,7 +13,7 @@ enum bench_figure {
     BENCH_P999,
     BENCH_RATE,         /* round trips each second; the only one whose bounds are from below */
     BENCH_WORST,        /* microseconds for the longest round trip */
-    BENCH_OPENING,      /* milliseconds to open a crew's queues */
+    BENCH_OPENING,      /* milliseconds to open a group's queues */
     BENCH_STEPS,        /* that a busy neighbour makes each second */
     BENCH_MEMORY,       /* MiB */
     BENCH_CPU,          /* per cent of a core */
@@ -57,7 +57,7 @@ struct bench_daemon;
 struct bench_rig;
 struct bench_trial;
 
-/* Runs a trial's timed crew in a way of its own. */
+/* Runs a trial's timed group in a way of its own. */
 typedef int bench_drive(const struct bench_trial *trial, const struct bench_daemon *daemon,
                         const char *address, struct bench_result *result, struct rd_error *err);
 
@@ -70,11 +70,11 @@ struct bench_trial {
     bool fresh;         /* the daemon must have served no other trial */
     bool neighbour;     /* a PyTorch process keeps the GPU busy throughout */
     bool every_kind;    /* with BENCH_MODELS: one model of each kind must be resident */
-    const char *script; /* a verb of python/serve.py, which does the timing instead of a crew */
-    bool scraped;       /* every second, while the timed crew runs */
+    const char *script; /* a verb of python/serve.py, which does the timing instead of a group */
+    bool scraped;       /* every second, while the timed group runs */
     bench_drive *drive; /* default: once, for `run_ms` */
     struct bench_job timed;
-    struct bench_job beside; /* starts before the timed crew, and stops after `inspect` */
+    struct bench_job beside; /* starts before the timed group, and stops after `inspect` */
     int (*inspect)(struct bench_rig *rig, struct bench_result *result, struct rd_error *err);
 };
 

@@ -14,7 +14,7 @@
 
 #include "proto/base/clock.h"
 #include "proto/base/paths.h"
-#include "tests/bench/sheet.h"
+#include "tests/bench/shared.h"
 
 /* Seldom enough that the benchmark's own waiting does not show in what it measures. */
 #define POLL_NS (10 * RD_MS)
@@ -48,7 +48,7 @@ static void pass_on(int fd, int as)
 }
 
 static int spawn(struct bench_process *process, const char *path, const char *const *argv,
-                 int output, int errors, int sheet, struct rd_error *err)
+                 int output, int errors, int shared, struct rd_error *err)
 {
     pid_t pid = fork();
 
@@ -59,7 +59,7 @@ static int spawn(struct bench_process *process, const char *path, const char *co
         prctl(PR_SET_PDEATHSIG, SIGTERM);
         pass_on(output, STDOUT_FILENO);
         pass_on(errors, STDERR_FILENO);
-        pass_on(sheet, BENCH_SHEET_FD);
+        pass_on(shared, BENCH_SHARED_FD);
         execvp(path, (char *const *)argv);
         _exit(BENCH_EXIT_NOT_RUN);
     }
@@ -68,7 +68,7 @@ static int spawn(struct bench_process *process, const char *path, const char *co
 }
 
 int bench_spawn(struct bench_process *process, const char *const *argv, int output, int errors,
-                int sheet, struct rd_error *err)
+                int shared, struct rd_error *err)
 {
     char part[64], path[PATH_MAX];
 
@@ -76,14 +76,14 @@ int bench_spawn(struct bench_process *process, const char *const *argv, int outp
     snprintf(part, sizeof part, "bin/%s", argv[0]);
     if (rd_installed_path(path, part, err))
         return err->status;
-    return spawn(process, path, argv, output, errors, sheet, err);
+    return spawn(process, path, argv, output, errors, shared, err);
 }
 
 int bench_spawn_tool(struct bench_process *process, const char *const *argv, int output, int errors,
-                     int sheet, struct rd_error *err)
+                     int shared, struct rd_error *err)
 {
     *process = (struct bench_process){.name = argv[0]};
-    return spawn(process, argv[0], argv, output, errors, sheet, err);
+    return spawn(process, argv[0], argv, output, errors, shared, err);
 }
 
 /* Reaps what has left the process's group, and says whether anything remains. */

@@ -25,15 +25,15 @@ bool bench_interrupted(void);
 
 /*
  * Runs bin/argv[0], which is sent SIGTERM if we die. Unless they are -1, `output` and `errors`
- * become its descriptors 1 and 2, and `sheet` its BENCH_SHEET_FD.
+ * become its descriptors 1 and 2, and `shared` its BENCH_SHARED_FD.
  */
 int bench_spawn(struct bench_process *process, const char *const *argv, int output, int errors,
-                int sheet, struct rd_error *err);
+                int shared, struct rd_error *err);
 
 /* The same for another's program, found on $PATH. If it is not, it exits with this status. */
 #define BENCH_EXIT_NOT_RUN 127
 int bench_spawn_tool(struct bench_process *process, const char *const *argv, int output, int errors,
-                     int sheet, struct rd_error *err);
+                     int shared, struct rd_error *err);
 
 bool bench_running(struct bench_process *process);
 

@@ -7,7 +7,7 @@
 #include <ringd/ringd.h>
 
 #include "proto/base/clock.h"
-#include "tests/bench/crew.h"
+#include "tests/bench/group.h"
 #include "tests/bench/worker.h"
 
 #define SAMPLES 5

@@ -147,7 +147,7 @@ static int load(struct bench_rig *rig, const struct bench_model *model, const ch
 }
 
 /* Loads the model in place of the other of its kind. A failure is left in its state. */
-static int bring_in(struct bench_rig *rig, const struct bench_model *model)
+static int swap_in(struct bench_rig *rig, const struct bench_model *model)
 {
     const struct bench_model *old = rig->loaded[model->kind];
     struct rd_error *err = &state_of(rig, model)->failure;
@@ -206,7 +206,7 @@ static const struct bench_model *load_all(struct bench_rig *rig, const struct be
     for (enum bench_kind kind = 0; kind < BENCH_KINDS; kind++) {
         const struct bench_model *model = own && own->kind == kind ? own : neighbour(rig, kind);
 
-        if (model && bring_in(rig, model))
+        if (model && swap_in(rig, model))
             return model;
     }
     return NULL;

@@ -11,7 +11,7 @@
 
 #include "proto/base/clock.h"
 #include "proto/base/paths.h"
-#include "tests/bench/crew.h"
+#include "tests/bench/group.h"
 
 #define ANSWER_MS 120000 /* long enough to import PyTorch from a cold disk */
 #define STOP_NS (10 * RD_SECOND)
@@ -63,7 +63,7 @@ void bench_script_stop(struct bench_script *script)
         fprintf(stderr, "ringd-bench: %s\n", err.text);
 }
 
-static int explain_silence(struct bench_script *script, struct rd_error *err)
+static int explain_no_answer(struct bench_script *script, struct rd_error *err)
 {
     if (!finish(script, err))
         return rd_fail(err, RINGD_E_TIMEOUT, "serve.py did not answer");
@@ -108,7 +108,7 @@ int bench_script_ask(struct bench_script *script, const char *request, struct be
     if (send(script->socket, request, strlen(request), MSG_NOSIGNAL) < 0 ||
         poll(&readable, 1, ANSWER_MS) != 1 ||
         recv(script->socket, answer, sizeof answer - 1, 0) <= 0)
-        return explain_silence(script, err);
+        return explain_no_answer(script, err);
 
     char *text = answer;
     const char *outcome = strsep(&text, " ");

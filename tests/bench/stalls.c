@@ -8,11 +8,11 @@
 #include <ringd/ringd.h>
 
 #include "proto/base/clock.h"
-#include "tests/bench/crew.h"
+#include "tests/bench/group.h"
 #include "tests/bench/rig.h"
 #include "tests/bench/worker.h"
 
-#define MOST_SAMPLES 15
+#define MAX_SAMPLES 15
 #define PATIENCE_NS (300 * RD_SECOND)
 
 enum message {
@@ -60,7 +60,7 @@ static int write_during(const char *const *command, ringd_queue *queue, struct s
 static int measure(struct bench_rig *rig, const char *kernel, const char *const *command,
                    bool whole, struct bench_result *result, struct rd_error *err)
 {
-    uint32_t samples[MOST_SAMPLES];
+    uint32_t samples[MAX_SAMPLES];
     ringd_queue *queue = NULL;
     ringd_conn *conn = NULL;
     int status;
@@ -109,9 +109,10 @@ int bench_reload_wait(struct bench_rig *rig, struct bench_result *result, struct
     char manifest[PATH_MAX];
     const char *const load_bystander[] = {"ringctl", "load", manifest, "--set", "length=1", NULL};
 
-    result->samples = MOST_SAMPLES;
-    if (bench_manifest_path(manifest, "hoard", err) || bench_ringctl(load_bystander, NULL, err) ||
-        bench_ringctl(command, NULL, err) || measure(rig, "hoard", command, false, result, err))
+    result->samples = MAX_SAMPLES;
+    if (bench_manifest_path(manifest, "big_state", err) ||
+        bench_ringctl(load_bystander, NULL, err) || bench_ringctl(command, NULL, err) ||
+        measure(rig, "big_state", command, false, result, err))
         return err->status;
     return bench_daemon_status(&rig->daemon, err);
 }

@@ -1,4 +1,4 @@
-/* Runs one crew after another, each on a faster schedule, until the last is past saturation. */
+/* Runs one group after another, each on a faster schedule, until the last is past saturation. */
 #include "tests/bench/sweep.h"
 
 #include <assert.h>
@@ -6,14 +6,14 @@
 #include <string.h>
 
 #include "proto/base/clock.h"
-#include "tests/bench/crew.h"
+#include "tests/bench/group.h"
 
 #define POINT_MS 300
 #define HALF 50
 
 /*
  * The engine stops the kernels to unpin a lane, up to a second after its caller has left. So that
- * this falls into no point, the sweep waits it out at first, and then all crews stay to the end.
+ * this falls into no point, the sweep waits it out at first, and then all groups stay to the end.
  */
 #define UNPINNED_NS (1200 * RD_MS)
 
@@ -22,13 +22,13 @@ static const unsigned percents[] = {1, 10, 25, HALF, 70, 80, 90, 100, 110};
 #define POINTS (sizeof percents / sizeof *percents)
 static_assert(POINTS <= BENCH_MAX_POINTS, "too many points");
 
-static int take_point(struct bench_crew *crew, size_t i, struct bench_result *result,
+static int take_point(struct bench_group *group, size_t i, struct bench_result *result,
                       struct rd_error *err)
 {
     struct bench_result run;
 
     bench_clear_figures(&run);
-    if (bench_crew_finish(crew, &run, err))
+    if (bench_group_finish(group, &run, err))
         return rd_error_prefix(err, "at %u%% of saturation: ", percents[i]);
     memcpy(result->points[i].figures, run.figures, sizeof result->points[i].figures);
     if (percents[i] == HALF) {
@@ -42,13 +42,13 @@ int bench_sweep(const struct bench_trial *trial, const struct bench_daemon *daem
                 const char *address, struct bench_result *result, struct rd_error *err)
 {
     struct bench_job job = trial->timed;
-    struct bench_crew crews[POINTS];
+    struct bench_group groups[POINTS];
     struct bench_result saturated;
     int status = RINGD_OK;
 
     (void)daemon;
     bench_clear_figures(&saturated);
-    if (bench_crew_run(&job, trial->kernel, address, BENCH_RUN_MS, &saturated, err))
+    if (bench_group_run(&job, trial->kernel, address, BENCH_RUN_MS, &saturated, err))
         return err->status;
     result->figures[BENCH_RATE] = saturated.figures[BENCH_RATE];
     snprintf(result->note, sizeof result->note, "times at half of this rate");
@@ -57,12 +57,12 @@ int bench_sweep(const struct bench_trial *trial, const struct bench_daemon *daem
     for (size_t i = 0; i < POINTS && !status; i = ++result->point_count) {
         result->points[i].offered = result->figures[BENCH_RATE] * percents[i] / 100;
         job.per_second = result->points[i].offered / job.processes;
-        status = bench_crew_start(&crews[i], &job, trial->kernel, address, POINT_MS, err);
+        status = bench_group_start(&groups[i], &job, trial->kernel, address, POINT_MS, err);
         if (!status)
-            status = bench_crew_await_rest(&crews[i], err);
+            status = bench_group_await_schedule(&groups[i], err);
     }
     for (size_t i = 0; i < result->point_count; i++)
-        if (take_point(&crews[i], i, result, err))
+        if (take_point(&groups[i], i, result, err))
             status = err->status;
     return status;
 }

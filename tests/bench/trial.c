@@ -1,4 +1,5 @@
-/* One trial from start to end: the daemon it needs, its crews, and what it reads off the daemon. */
+/* One trial from start to end: the daemon it needs, its groups, and what it reads off the daemon.
+ */
 #include "tests/bench/trial.h"
 
 #include <inttypes.h>
@@ -7,7 +8,7 @@
 
 #include "proto/base/clock.h"
 #include "proto/base/paths.h"
-#include "tests/bench/crew.h"
+#include "tests/bench/group.h"
 #include "tests/bench/scrape.h"
 
 #define SETTLE_NS (400 * RD_MS) /* well past a kernel's idle_ms */
@@ -92,37 +93,37 @@ static const char *callee(const struct bench_trial *trial)
     return trial->kernel && !strcmp(trial->kernel, BENCH_MODELS) ? "echo" : trial->kernel;
 }
 
-static int run_timed_crew(const struct bench_trial *trial, const struct bench_daemon *daemon,
-                          const char *address, struct bench_result *result, struct rd_error *err)
+static int run_timed_group(const struct bench_trial *trial, const struct bench_daemon *daemon,
+                           const char *address, struct bench_result *result, struct rd_error *err)
 {
     if (trial->drive)
         return trial->drive(trial, daemon, address, result, err);
 
-    struct bench_crew crew;
+    struct bench_group group;
     unsigned run_ms = trial->run_ms ? trial->run_ms : BENCH_RUN_MS;
-    int status = bench_crew_start(&crew, &trial->timed, callee(trial), address, run_ms, err);
+    int status = bench_group_start(&group, &trial->timed, callee(trial), address, run_ms, err);
 
     if (!status && trial->scraped)
         status = bench_scrape(daemon, run_ms, err);
-    return bench_crew_finish(&crew, result, err) ? err->status : status;
+    return bench_group_finish(&group, result, err) ? err->status : status;
 }
 
 static int measure(const struct bench_trial *trial, struct bench_rig *rig,
                    struct bench_result *result, struct rd_error *err)
 {
     struct bench_daemon *daemon = &rig->daemon;
-    struct bench_crew beside;
+    struct bench_group beside;
     char path[BENCH_ADDRESS_BYTES];
-    int status = bench_crew_start(&beside, &trial->beside, callee(trial),
-                                  address_for(&trial->beside, daemon, path), 0, err);
+    int status = bench_group_start(&beside, &trial->beside, callee(trial),
+                                   address_for(&trial->beside, daemon, path), 0, err);
 
     if (!status) {
         const char *address =
             trial->beside.work == BENCH_NNG_SERVE || trial->beside.work == BENCH_NATS_SERVE
-                ? beside.sheet->address
+                ? beside.shared->address
                 : address_for(&trial->timed, daemon, path);
 
-        status = run_timed_crew(trial, daemon, address, result, err);
+        status = run_timed_group(trial, daemon, address, result, err);
     }
     if (!status && trial->script)
         status = bench_rig_ask(rig, trial->script,
@@ -131,14 +132,14 @@ static int measure(const struct bench_trial *trial, struct bench_rig *rig,
         status = bench_daemon_status(daemon, err);
     if (!status && trial->inspect)
         status = trial->inspect(rig, result, err);
-    return bench_crew_finish(&beside, NULL, err) ? err->status : status;
+    return bench_group_finish(&beside, NULL, err) ? err->status : status;
 }
 
 static int measure_beside_neighbour(const struct bench_trial *trial, struct bench_rig *rig,
                                     struct bench_result *result, struct rd_error *err)
 {
     struct bench_result steps = {0};
-    struct rd_error unheard;
+    struct rd_error ignored;
 
     if (bench_rig_ask(rig, "busy", NULL, NULL, err))
         return err->status;
@@ -147,7 +148,7 @@ static int measure_beside_neighbour(const struct bench_trial *trial, struct benc
 
     if (!status && !trial->timed.processes)
         bench_sleep(trial->run_ms * RD_MS);
-    if (bench_rig_ask(rig, "rest", NULL, &steps, status ? &unheard : err) || status)
+    if (bench_rig_ask(rig, "rest", NULL, &steps, status ? &ignored : err) || status)
         return err->status;
     result->figures[BENCH_STEPS] = steps.figures[BENCH_RATE];
     return RINGD_OK;

@@ -1,4 +1,4 @@
-/* What every worker does: find its sheet, make payloads, and time round trips. */
+/* What every worker does: find its shared memory, make payloads, and time round trips. */
 #include "tests/bench/worker.h"
 
 #include <inttypes.h>
@@ -50,54 +50,54 @@ int bench_check(struct bench_worker *worker, uint64_t n, const void *data, size_
     return RINGD_OK;
 }
 
-struct bench_worker bench_worker_at(struct bench_sheet *sheet, unsigned index)
+struct bench_worker bench_worker_at(struct bench_shared *shared, unsigned index)
 {
-    struct bench_tally *tally = &sheet->tallies[index];
+    struct bench_stats *stats = &shared->stats[index];
 
-    return (struct bench_worker){sheet, &sheet->job, tally, &tally->error};
+    return (struct bench_worker){shared, &shared->job, stats, &stats->error};
 }
 
 int bench_worker_main(const char *index, int (*work)(struct bench_worker *worker))
 {
     unsigned long at = strtoul(index, NULL, 10);
-    struct bench_sheet *sheet =
-        mmap(NULL, sizeof *sheet, PROT_READ | PROT_WRITE, MAP_SHARED, BENCH_SHEET_FD, 0);
+    struct bench_shared *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, BENCH_SHARED_FD, 0);
 
-    if (sheet == MAP_FAILED || at >= BENCH_MAX_TALLIES) {
+    if (shared == MAP_FAILED || at >= BENCH_MAX_WORKERS) {
         fputs("only ringd-bench starts its workers\n", stderr);
         return EXIT_FAILURE;
     }
     alarm(LIFETIME_S);
 
-    struct bench_worker worker = bench_worker_at(sheet, at);
+    struct bench_worker worker = bench_worker_at(shared, at);
 
     return make_noise(worker.err) || work(&worker) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 void bench_await_go(const struct bench_worker *worker)
 {
-    atomic_fetch_add(&worker->sheet->ready, 1);
-    while (!atomic_load(&worker->sheet->go))
+    atomic_fetch_add(&worker->shared->ready, 1);
+    while (!atomic_load(&worker->shared->go))
         bench_sleep(RD_MS);
 }
 
 void bench_await_stop(const struct bench_worker *worker)
 {
-    while (!atomic_load(&worker->sheet->stop))
+    while (!atomic_load(&worker->shared->stop))
         bench_sleep(20 * RD_MS);
 }
 
-static void record(struct bench_tally *tally, uint64_t ns, uint64_t now_ns)
+static void record(struct bench_stats *stats, uint64_t ns, uint64_t now_ns)
 {
-    if (tally->sample_count < BENCH_MAX_SAMPLES)
-        tally->sample_ns[tally->sample_count++] = bench_sample(ns);
-    tally->finish_ns = now_ns;
+    if (stats->sample_count < BENCH_MAX_SAMPLES)
+        stats->sample_ns[stats->sample_count++] = bench_sample(ns);
+    stats->finish_ns = now_ns;
 }
 
 /* However slow the subject, a run goes on until it has a sample. */
 static bool finished(const struct bench_worker *worker)
 {
-    return worker->tally->finish_ns >= worker->sheet->end_ns || atomic_load(&worker->sheet->stop);
+    return worker->stats->finish_ns >= worker->shared->end_ns || atomic_load(&worker->shared->stop);
 }
 
 int bench_time_calls(struct bench_worker *worker, const struct bench_calls *calls)
@@ -116,35 +116,35 @@ int bench_time_calls(struct bench_worker *worker, const struct bench_calls *call
             status = calls->check(calls->context, n);
         if (status)
             return status;
-        if (n && began_ns >= worker->sheet->start_ns) {
-            record(worker->tally, (now_ns - began_ns) / (calls->averaged ? calls->weight : 1),
+        if (n && began_ns >= worker->shared->start_ns) {
+            record(worker->stats, (now_ns - began_ns) / (calls->averaged ? calls->weight : 1),
                    now_ns);
-            worker->tally->messages += calls->weight;
+            worker->stats->messages += calls->weight;
         }
     }
     return RINGD_OK;
 }
 
-struct flight {
+struct counts {
     uint64_t sent;
     uint64_t received;
 };
 
-static int fill(const struct bench_stream *stream, struct flight *flight)
+static int fill(const struct bench_stream *stream, struct counts *counts)
 {
-    for (; flight->sent - flight->received < stream->depth; flight->sent++) {
-        int status = stream->send(stream->context, flight->sent);
+    for (; counts->sent - counts->received < stream->depth; counts->sent++) {
+        int status = stream->send(stream->context, counts->sent);
 
         if (status)
-            return status == RINGD_E_FULL && flight->sent > flight->received ? RINGD_OK : status;
+            return status == RINGD_E_FULL && counts->sent > counts->received ? RINGD_OK : status;
     }
     return RINGD_OK;
 }
 
-static int drain(const struct bench_stream *stream, struct flight *flight, uint64_t until)
+static int drain(const struct bench_stream *stream, struct counts *counts, uint64_t until)
 {
-    for (; flight->received < until; flight->received++) {
-        int status = stream->receive(stream->context, flight->received);
+    for (; counts->received < until; counts->received++) {
+        int status = stream->receive(stream->context, counts->received);
 
         if (status)
             return status;
@@ -153,43 +153,43 @@ static int drain(const struct bench_stream *stream, struct flight *flight, uint6
 }
 
 /* Keeps the stream full, a sixteenth at a time, until the next message to be sent is back. */
-static int lap(const struct bench_stream *stream, struct flight *flight)
+static int run_round(const struct bench_stream *stream, struct counts *counts)
 {
-    uint64_t timed = flight->sent;
+    uint64_t timed = counts->sent;
     int status = RINGD_OK;
 
-    while (!status && flight->received <= timed) {
-        status = fill(stream, flight);
+    while (!status && counts->received <= timed) {
+        status = fill(stream, counts);
         if (!status)
-            status = drain(stream, flight,
-                           flight->received + (flight->sent - flight->received + 15) / 16);
+            status = drain(stream, counts,
+                           counts->received + (counts->sent - counts->received + 15) / 16);
     }
     return status;
 }
 
-/* Reading the clock costs as much as a message, so only one in each lap is timed. */
+/* Reading the clock costs as much as a message, so only one in each round is timed. */
 int bench_time_stream(struct bench_worker *worker, const struct bench_stream *stream)
 {
-    struct flight flight = {0};
+    struct counts counts = {0};
     uint64_t warm_up = 0;
 
     while (!finished(worker)) {
         uint64_t began_ns = rd_now_ns();
-        int status = lap(stream, &flight);
+        int status = run_round(stream, &counts);
 
         if (status)
             return status;
-        if (began_ns < worker->sheet->start_ns) {
-            warm_up = flight.received;
+        if (began_ns < worker->shared->start_ns) {
+            warm_up = counts.received;
             continue;
         }
 
         uint64_t now_ns = rd_now_ns();
 
-        record(worker->tally, now_ns - began_ns, now_ns);
-        worker->tally->messages = (flight.received - warm_up) * stream->weight;
+        record(worker->stats, now_ns - began_ns, now_ns);
+        worker->stats->messages = (counts.received - warm_up) * stream->weight;
     }
-    return drain(stream, &flight, flight.sent);
+    return drain(stream, &counts, counts.sent);
 }
 
 /* ---- On a schedule ---- */
@@ -201,11 +201,12 @@ int bench_time_stream(struct bench_worker *worker, const struct bench_stream *st
 #define YIELD_AFTER_NS (20 * RD_US)
 
 struct schedule {
-    struct flight flight;
+    struct counts counts;
     uint64_t origin_ns;
     double period_ns;
     uint64_t first_timed, count;
-    uint64_t next_timed, stride; /* a fast schedule has more messages than a tally has room for */
+    uint64_t next_timed,
+        stride; /* a fast schedule has more messages than there is room for samples */
 };
 
 static uint64_t due_before(const struct schedule *schedule, uint64_t ns)
@@ -217,12 +218,12 @@ static uint64_t due_before(const struct schedule *schedule, uint64_t ns)
 
 static int send_due(const struct bench_stream *stream, struct schedule *schedule, uint64_t now_ns)
 {
-    struct flight *flight = &schedule->flight;
+    struct counts *counts = &schedule->counts;
     uint64_t due = due_before(schedule, now_ns);
 
-    for (unsigned i = 0; i < TURN_MESSAGES && flight->sent < due && flight->sent < schedule->count;
-         i++, flight->sent++) {
-        int status = stream->send(stream->context, flight->sent);
+    for (unsigned i = 0; i < TURN_MESSAGES && counts->sent < due && counts->sent < schedule->count;
+         i++, counts->sent++) {
+        int status = stream->send(stream->context, counts->sent);
 
         if (status)
             return status == RINGD_E_FULL ? RINGD_OK : status;
@@ -231,14 +232,14 @@ static int send_due(const struct bench_stream *stream, struct schedule *schedule
 }
 
 static int take_arrived(const struct bench_stream *stream, struct schedule *schedule,
-                        struct bench_tally *tally)
+                        struct bench_stats *stats)
 {
-    struct flight *flight = &schedule->flight;
+    struct counts *counts = &schedule->counts;
 
-    for (unsigned i = 0; i < TURN_MESSAGES && flight->received < flight->sent;
-         i++, flight->received++) {
-        uint64_t n = flight->received;
-        int status = stream->look(stream->context, n);
+    for (unsigned i = 0; i < TURN_MESSAGES && counts->received < counts->sent;
+         i++, counts->received++) {
+        uint64_t n = counts->received;
+        int status = stream->try_receive(stream->context, n);
 
         if (status)
             return status == RINGD_E_AGAIN ? RINGD_OK : status;
@@ -246,8 +247,8 @@ static int take_arrived(const struct bench_stream *stream, struct schedule *sche
             uint64_t due_ns = schedule->origin_ns + (uint64_t)((double)n * schedule->period_ns);
             uint64_t now_ns = rd_now_ns();
 
-            record(tally, now_ns - due_ns, now_ns);
-            tally->messages = n + 1 - schedule->first_timed;
+            record(stats, now_ns - due_ns, now_ns);
+            stats->messages = n + 1 - schedule->first_timed;
             schedule->next_timed += schedule->stride;
         }
     }
@@ -256,26 +257,26 @@ static int take_arrived(const struct bench_stream *stream, struct schedule *sche
 
 int bench_time_schedule(struct bench_worker *worker, const struct bench_stream *stream)
 {
-    const struct bench_sheet *sheet = worker->sheet;
+    const struct bench_shared *shared = worker->shared;
     struct schedule schedule = {.origin_ns = rd_now_ns(),
                                 .period_ns = (double)RD_SECOND / worker->job->per_second};
     uint64_t waiting_since_ns = schedule.origin_ns;
     int status = RINGD_OK;
 
-    schedule.next_timed = schedule.first_timed = due_before(&schedule, sheet->start_ns);
-    schedule.count = due_before(&schedule, sheet->end_ns) + 1;
+    schedule.next_timed = schedule.first_timed = due_before(&schedule, shared->start_ns);
+    schedule.count = due_before(&schedule, shared->end_ns) + 1;
     /* Odd, so as to be out of step with turns and batches. */
     schedule.stride = (schedule.count / (BENCH_MAX_SAMPLES / 4)) | 1;
 
-    while (!status && schedule.flight.received < schedule.count && !atomic_load(&sheet->stop)) {
-        uint64_t now_ns = rd_now_ns(), received = schedule.flight.received;
+    while (!status && schedule.counts.received < schedule.count && !atomic_load(&shared->stop)) {
+        uint64_t now_ns = rd_now_ns(), received = schedule.counts.received;
 
-        if (now_ns > sheet->end_ns + BENCH_REPLY_WAIT_US * RD_US)
+        if (now_ns > shared->end_ns + BENCH_REPLY_WAIT_US * RD_US)
             return rd_fail(worker->err, RINGD_E_TIMEOUT, "the replies are seconds behind");
         status = send_due(stream, &schedule, now_ns);
         if (!status)
-            status = take_arrived(stream, &schedule, worker->tally);
-        if (schedule.flight.received != received || schedule.flight.sent == received)
+            status = take_arrived(stream, &schedule, worker->stats);
+        if (schedule.counts.received != received || schedule.counts.sent == received)
             waiting_since_ns = now_ns;
         else if (now_ns - waiting_since_ns > YIELD_AFTER_NS)
             sched_yield();
@@ -284,7 +285,7 @@ int bench_time_schedule(struct bench_worker *worker, const struct bench_stream *
     }
     if (status)
         return status;
-    atomic_fetch_add(&worker->sheet->resting, 1);
+    atomic_fetch_add(&worker->shared->finished, 1);
     bench_await_stop(worker);
     return RINGD_OK;
 }

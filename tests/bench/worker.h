@@ -4,23 +4,23 @@
 
 #include <stddef.h>
 
-#include "tests/bench/sheet.h"
+#include "tests/bench/shared.h"
 
 /* How long a worker waits for any one reply. */
 #define BENCH_REPLY_WAIT_US 5000000
 
 struct bench_worker {
-    struct bench_sheet *sheet;
+    struct bench_shared *shared;
     const struct bench_job *job;
-    struct bench_tally *tally;
-    struct rd_error *err; /* in the tally */
+    struct bench_stats *stats;
+    struct rd_error *err; /* in `stats` */
 };
 
-/* Runs `work` as worker number `index` of the inherited sheet. Returns an exit status. */
+/* Runs `work` as worker number `index` of the inherited shared memory. Returns an exit status. */
 int bench_worker_main(const char *index, int (*work)(struct bench_worker *worker));
 
-/* The same worker, writing to another tally: for a process with several threads. */
-struct bench_worker bench_worker_at(struct bench_sheet *sheet, unsigned index);
+/* The same worker, writing to other stats: for a process with several threads. */
+struct bench_worker bench_worker_at(struct bench_shared *shared, unsigned index);
 
 /* Says that this process has set up, and waits for the others. */
 void bench_await_go(const struct bench_worker *worker);
@@ -51,15 +51,16 @@ struct bench_stream {
     int (*receive)(void *context, uint64_t n); /* waits for the reply, and checks it */
     unsigned depth;
     unsigned weight;
-    int (*look)(void *context, uint64_t n); /* `receive` without the wait: may give RINGD_E_AGAIN */
+    int (*try_receive)(void *context,
+                       uint64_t n); /* `receive` without the wait: may give RINGD_E_AGAIN */
 };
 
 int bench_time_stream(struct bench_worker *worker, const struct bench_stream *stream);
 
 /*
  * Sends at the job's `per_second`, evenly, whatever comes back. A sample runs from when its request
- * was due, so a stall counts against every request that it delays. Only this one needs `look`.
- * Afterwards it rests until it is stopped.
+ * was due, so a stall counts against every request that it delays. Only this one needs
+ * `try_receive`. Afterwards it waits until it is stopped.
  */
 int bench_time_schedule(struct bench_worker *worker, const struct bench_stream *stream);
 

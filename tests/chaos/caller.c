@@ -17,7 +17,7 @@ struct caller {
     struct chaos_ledger *ledger;
     uint32_t account;
     ringd_queue *queue;
-    bool uses_clerk;
+    bool uses_forwarder;
     uint64_t random;
     uint32_t run;         /* about how many messages in a row have one type, */
     enum chaos_type type; /* which is now this */
@@ -26,18 +26,18 @@ struct caller {
     struct sent sent[MAX_DEPTH];
 };
 
-static uint32_t draw(struct caller *caller)
+static uint32_t next_random(struct caller *caller)
 {
     caller->random = caller->random * 6364136223846793005u + 1442695040888963407u;
     return (uint32_t)(caller->random >> 32);
 }
 
-static struct chaos_book *book_of(const struct caller *caller, enum chaos_type type)
+static struct chaos_sequence *sequence_of(const struct caller *caller, enum chaos_type type)
 {
     struct chaos_account *account = &caller->ledger->accounts[caller->account];
 
-    if (type == CHAOS_LETTER)
-        return &account->posted;
+    if (type == CHAOS_INBOX)
+        return &account->inbox;
     return type == CHAOS_KEYED ? &account->keyed : &account->written;
 }
 
@@ -66,27 +66,27 @@ static int send_one(struct caller *caller)
     static const enum chaos_type mix[] = {CHAOS_READ, CHAOS_READ, CHAOS_WRITE, CHAOS_KEYED};
     struct sent *sent = &caller->sent[caller->submitted % MAX_DEPTH];
     ringd_request request = {.size = sizeof request, .id = caller->submitted};
-    struct chaos_book *book;
+    struct chaos_sequence *sequence;
     size_t len;
     void *room;
     int status;
 
-    if (draw(caller) % caller->run == 0)
-        caller->type = mix[draw(caller) % 4];
+    if (next_random(caller) % caller->run == 0)
+        caller->type = mix[next_random(caller) % 4];
     sent->type = caller->type;
-    if (caller->uses_clerk && sent->type == CHAOS_READ)
-        sent->type = CHAOS_LETTER;
-    sent->words = draw(caller) % (draw(caller) % 16 ? 48 : CHAOS_MAX_WORDS);
-    sent->seed = draw(caller);
+    if (caller->uses_forwarder && sent->type == CHAOS_READ)
+        sent->type = CHAOS_INBOX;
+    sent->words = next_random(caller) % (next_random(caller) % 16 ? 48 : CHAOS_MAX_WORDS);
+    sent->seed = next_random(caller);
     len = sent->type == CHAOS_READ ? sizeof(struct chaos_read) + sent->words * sizeof(uint32_t)
                                    : sizeof(struct chaos_write);
     status = ringd_reserve(caller->queue, len, &room, 0);
     if (status)
         return status;
-    book = book_of(caller, sent->type);
-    sent->number = sent->type == CHAOS_READ ? book->sent : ++book->sent;
+    sequence = sequence_of(caller, sent->type);
+    sent->number = sent->type == CHAOS_READ ? sequence->sent : ++sequence->sent;
     pack(caller, sent, room);
-    request.type = sent->type == CHAOS_LETTER ? CHAOS_POST : sent->type;
+    request.type = sent->type == CHAOS_INBOX ? CHAOS_SEND : sent->type;
     request.key = caller->account;
     caller->submitted++;
     return ringd_submit(caller->queue, &request, len);
@@ -110,7 +110,7 @@ static bool has_right_words(const struct sent *sent, const ringd_reply *reply)
 static void check(struct caller *caller, const ringd_reply *reply)
 {
     const struct sent *sent = &caller->sent[caller->answered % MAX_DEPTH];
-    struct chaos_book *book = book_of(caller, sent->type);
+    struct chaos_sequence *sequence = sequence_of(caller, sent->type);
     struct chaos_ledger *ledger = caller->ledger;
     bool reads = sent->type == CHAOS_READ;
     uint64_t balance;
@@ -119,30 +119,31 @@ static void check(struct caller *caller, const ringd_reply *reply)
         ledger->interrupted++;
         return;
     }
-    /* The inbox was full, perhaps of letters. */
-    if (reply->id == caller->answered && reply->status == RINGD_E_UNDELIVERED && caller->uses_clerk)
+    /* The inbox was full, perhaps of earlier sends. */
+    if (reply->id == caller->answered && reply->status == RINGD_E_UNDELIVERED &&
+        caller->uses_forwarder)
         return;
     if (reply->id != caller->answered || reply->status || reply->len < sizeof balance ||
         (reads && !has_right_words(sent, reply))) {
-        chaos_complain(&ledger->wrong, caller->account,
-                       "request %" PRIu64 " of type %u got reply %" PRIu64 ", of %zu bytes: %s",
-                       caller->answered, sent->type, reply->id, reply->len,
-                       reply->status ? reply->error : "ok");
+        chaos_report(&ledger->wrong, caller->account,
+                     "request %" PRIu64 " of type %u got reply %" PRIu64 ", of %zu bytes: %s",
+                     caller->answered, sent->type, reply->id, reply->len,
+                     reply->status ? reply->error : "ok");
         return;
     }
     if (caller->epoch && reply->epoch != caller->epoch)
-        chaos_complain(&ledger->missing, caller->account, "the state has gone back: a new epoch");
+        chaos_report(&ledger->missing, caller->account, "the state has gone back: a new epoch");
     caller->epoch = reply->epoch;
     balance = *(const uint64_t *)reply->data;
-    if (sent->type == CHAOS_LETTER) {
-        ledger->accounts[caller->account].letters += balance != 0;
+    if (sent->type == CHAOS_INBOX) {
+        ledger->accounts[caller->account].sends += balance != 0;
         return;
     }
-    if (caller->uses_clerk)
+    if (caller->uses_forwarder)
         ledger->forwarded++;
-    chaos_check_balance(ledger, caller->account, book, balance, sent->number - !reads);
-    if (!reads && sent->number > BOOKS_LAST(balance))
-        book->known = BOOKS_AFTER(balance, sent->number);
+    chaos_check_balance(ledger, caller->account, sequence, balance, sent->number - !reads);
+    if (!reads && sent->number > STORE_LAST(balance))
+        sequence->known = STORE_AFTER(balance, sent->number);
 }
 
 static int take_one(struct caller *caller, struct rd_error *err)
@@ -164,7 +165,7 @@ static int take_one(struct caller *caller, struct rd_error *err)
 static int stream(struct caller *caller, struct rd_error *err)
 {
     /* From one call at a time to a deep pipeline. */
-    const uint32_t depth = MAX_DEPTH >> 2 * (draw(caller) % 5);
+    const uint32_t depth = MAX_DEPTH >> 2 * (next_random(caller) % 5);
 
     while (!caller->ledger->closing || caller->answered < caller->submitted) {
         bool sends = !caller->ledger->closing && caller->submitted - caller->answered < depth;
@@ -185,12 +186,12 @@ int chaos_call(struct chaos_ledger *ledger, uint32_t account, const char *addres
     struct caller caller = {.ledger = ledger, .account = account, .random = account};
     int status;
 
-    draw(&caller);
-    caller.run = 1u << 2 * (draw(&caller) % 4);
+    next_random(&caller);
+    caller.run = 1u << 2 * (next_random(&caller) % 4);
     caller.type = CHAOS_READ;
-    caller.uses_clerk = chaos_uses_clerk(account);
-    caller.queue =
-        chaos_open(address, caller.uses_clerk ? CHAOS_CLERK : chaos_kernel_of(account), err);
+    caller.uses_forwarder = chaos_uses_forwarder(account);
+    caller.queue = chaos_open(
+        address, caller.uses_forwarder ? CHAOS_FORWARDER : chaos_kernel_of(account), err);
     status = caller.queue ? stream(&caller, err) : err->status;
     ringd_close(caller.queue);
     return status ? rd_error_prefix(err, "account %u: ", account) : 0;

@@ -63,7 +63,8 @@ int chaos_load(const char *id, struct rd_error *err)
     json_object *answer;
 
     if (rd_installed_path(
-            manifest, strcmp(id, CHAOS_CLERK) ? KERNELS "/books.yaml" : KERNELS "/clerk.yaml", err))
+            manifest,
+            strcmp(id, CHAOS_FORWARDER) ? KERNELS "/store.yaml" : KERNELS "/forwarder.yaml", err))
         return err->status;
     answer =
         ringctl((const char *[]){"ringctl", "load", manifest, "--id", id, "--json", NULL}, err);
@@ -150,7 +151,7 @@ int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend, struct 
         return err->status;
     for (uint32_t i = 0; i < chaos_kernels && !status; i++)
         status = chaos_load(chaos_kernel_of(i), err);
-    return status ? status : chaos_load(CHAOS_CLERK, err);
+    return status ? status : chaos_load(CHAOS_FORWARDER, err);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)

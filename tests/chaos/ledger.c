@@ -8,7 +8,7 @@
 #include "proto/base/clock.h"
 #include "tests/bench/process.h"
 
-#define MOST_COMPLAINTS 10
+#define MAX_REPORTS 10
 
 struct chaos_ledger *chaos_ledger_new(void)
 {
@@ -22,22 +22,22 @@ uint32_t chaos_kernels;
 
 const char *chaos_kernel_of(uint32_t account)
 {
-    static const char *const ids[CHAOS_MOST_KERNELS] = {"books", "books2", "books3", "books4"};
+    static const char *const ids[CHAOS_MAX_KERNELS] = {"store", "store2", "store3", "store4"};
 
     return ids[account % chaos_kernels];
 }
 
-bool chaos_uses_clerk(uint32_t account)
+bool chaos_uses_forwarder(uint32_t account)
 {
     return account % (3 * chaos_kernels) == 0;
 }
 
-void chaos_complain(_Atomic uint64_t *count, uint32_t account, const char *format, ...)
+void chaos_report(_Atomic uint64_t *count, uint32_t account, const char *format, ...)
 {
     char text[400];
     va_list arguments;
 
-    if ((*count)++ >= MOST_COMPLAINTS)
+    if ((*count)++ >= MAX_REPORTS)
         return;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
@@ -45,23 +45,23 @@ void chaos_complain(_Atomic uint64_t *count, uint32_t account, const char *forma
     fprintf(stderr, "ringd-chaos: account %u: %s\n", account, text);
 }
 
-void chaos_check_balance(struct chaos_ledger *ledger, uint32_t account, struct chaos_book *book,
-                         uint64_t balance, uint32_t most)
+void chaos_check_balance(struct chaos_ledger *ledger, uint32_t account,
+                         struct chaos_sequence *sequence, uint64_t balance, uint32_t max)
 {
-    uint64_t known = book->known;
-    int64_t numbers = (int64_t)BOOKS_LAST(balance) - BOOKS_LAST(known);
-    int64_t writes = (int64_t)BOOKS_COUNT(balance) - BOOKS_COUNT(known);
+    uint64_t known = sequence->known;
+    int64_t numbers = (int64_t)STORE_LAST(balance) - STORE_LAST(known);
+    int64_t writes = (int64_t)STORE_COUNT(balance) - STORE_COUNT(known);
     _Atomic uint64_t *failure = NULL;
 
     if (numbers < 0 || writes < (numbers > 0))
         failure = &ledger->missing;
-    else if (writes > numbers || BOOKS_LAST(balance) > most)
+    else if (writes > numbers || STORE_LAST(balance) > max)
         failure = &ledger->repeated;
     if (failure)
-        chaos_complain(
+        chaos_report(
             failure, account, "%u writes up to number %u, after %u up to %u; at most %u was due",
-            BOOKS_COUNT(balance), BOOKS_LAST(balance), BOOKS_COUNT(known), BOOKS_LAST(known), most);
-    book->known = balance;
+            STORE_COUNT(balance), STORE_LAST(balance), STORE_COUNT(known), STORE_LAST(known), max);
+    sequence->known = balance;
 }
 
 ringd_queue *chaos_open(const char *address, const char *kernel, struct rd_error *err)
@@ -103,7 +103,7 @@ static int audit_account(struct chaos_ledger *ledger, ringd_queue *queue, uint32
 {
     struct chaos_account *account = &ledger->accounts[index];
     const struct chaos_read read = {.account = index};
-    const struct chaos_write look = {.account = index};
+    const struct chaos_write query = {.account = index};
     const struct chaos_reading *reading = ask(queue, CHAOS_READ, &read, sizeof read, err);
     const uint64_t *balance;
 
@@ -112,59 +112,60 @@ static int audit_account(struct chaos_ledger *ledger, ringd_queue *queue, uint32
     chaos_check_balance(ledger, index, &account->written, reading->balance, account->written.sent);
     if (index < chaos_kernels)
         ledger->repeated += reading->repeats;
-    balance = ask(queue, CHAOS_KEYED, &look, sizeof look, err);
+    balance = ask(queue, CHAOS_KEYED, &query, sizeof query, err);
     if (!balance)
         return err->status;
     chaos_check_balance(ledger, index, &account->keyed, *balance, account->keyed.sent);
     return 0;
 }
 
-/* Sends one more letter, behind all the account's others, and waits for it. */
-static int audit_letters(struct chaos_ledger *ledger, ringd_queue *clerk, ringd_queue *books,
-                         uint32_t index, struct rd_error *err)
+/* Sends one more inbox message, behind all the account's others, and waits for it. */
+static int audit_sends(struct chaos_ledger *ledger, ringd_queue *forwarder, ringd_queue *store,
+                       uint32_t index, struct rd_error *err)
 {
     const struct chaos_account *account = &ledger->accounts[index];
-    const struct chaos_write last = {index, account->posted.sent + 1}, look = {index, 0};
+    const struct chaos_write last = {index, account->inbox.sent + 1}, query = {index, 0};
     uint64_t give_up = rd_now_ns() + CHAOS_PATIENCE_US * RD_US;
 
     for (bool sent = false; rd_now_ns() < give_up; bench_sleep(RD_MS)) {
-        const uint64_t *word = sent ? ask(books, CHAOS_LETTER, &look, sizeof look, err)
-                                    : ask(clerk, CHAOS_POST, &last, sizeof last, err);
+        const uint64_t *word = sent ? ask(store, CHAOS_INBOX, &query, sizeof query, err)
+                                    : ask(forwarder, CHAOS_SEND, &last, sizeof last, err);
 
         if (!word)
             return err->status;
-        if (sent && BOOKS_LAST(*word) == last.number) {
-            ledger->letters += account->letters;
-            if (BOOKS_COUNT(*word) <= account->letters)
-                ledger->cut_letters += account->letters + 1 - BOOKS_COUNT(*word);
+        if (sent && STORE_LAST(*word) == last.number) {
+            ledger->sends += account->sends;
+            if (STORE_COUNT(*word) <= account->sends)
+                ledger->lost_sends += account->sends + 1 - STORE_COUNT(*word);
             return 0;
         }
         sent = sent || *word;
     }
-    return rd_fail(err, RINGD_E_TIMEOUT, "the last letter of account %u never came", index);
+    return rd_fail(err, RINGD_E_TIMEOUT, "the last inbox message of account %u never came", index);
 }
 
-static int audit_all_letters(struct chaos_ledger *ledger, uint32_t accounts, uint64_t deaths,
-                             struct rd_error *err)
+static int audit_all_sends(struct chaos_ledger *ledger, uint32_t accounts, uint64_t deaths,
+                           struct rd_error *err)
 {
-    ringd_queue *clerk = chaos_open(NULL, CHAOS_CLERK, err);
-    ringd_queue *books = clerk ? chaos_open(NULL, chaos_kernel_of(0), err) : NULL;
-    int status = books ? 0 : err->status;
+    ringd_queue *forwarder = chaos_open(NULL, CHAOS_FORWARDER, err);
+    ringd_queue *store = forwarder ? chaos_open(NULL, chaos_kernel_of(0), err) : NULL;
+    int status = store ? 0 : err->status;
 
     for (uint32_t index = 0; index < accounts && !status; index++)
-        if (chaos_uses_clerk(index))
-            status = audit_letters(ledger, clerk, books, index, err);
-    if (ledger->cut_letters > deaths * CHAOS_BOOKS_BLOCKS)
-        chaos_complain(&ledger->missing, 0, "more letters are missing than can have been running");
-    ringd_close(clerk);
-    ringd_close(books);
+        if (chaos_uses_forwarder(index))
+            status = audit_sends(ledger, forwarder, store, index, err);
+    if (ledger->lost_sends > deaths * CHAOS_STORE_BLOCKS)
+        chaos_report(&ledger->missing, 0,
+                     "more inbox messages are missing than can have been running");
+    ringd_close(forwarder);
+    ringd_close(store);
     return status;
 }
 
 int chaos_audit(struct chaos_ledger *ledger, uint32_t accounts, uint64_t deaths,
                 struct rd_error *err)
 {
-    int status = audit_all_letters(ledger, accounts, deaths, err);
+    int status = audit_all_sends(ledger, accounts, deaths, err);
 
     for (uint32_t first = 0; first < chaos_kernels && !status; first++) {
         ringd_queue *queue = chaos_open(NULL, chaos_kernel_of(first), err);

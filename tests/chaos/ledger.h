@@ -7,8 +7,8 @@
  * So each reply shows whether exactly the acknowledged writes, and some of the interrupted ones,
  * came before it. A number that comes again is counted in the kernel itself.
  *
- * Some callers go through the clerk, which forwards their writes, and in place of reads sends
- * numbered letters. Those have no reply, so they are counted at the end.
+ * Some callers go through the forwarder, which forwards their writes, and in place of reads sends
+ * numbered inbox messages. Those have no reply, so they are counted at the end.
  */
 #ifndef CHAOS_LEDGER_H
 #define CHAOS_LEDGER_H
@@ -19,25 +19,25 @@
 #include <ringd/ringd.h>
 
 #include "proto/base/error.h"
-#include "tests/chaos/kernels/books.h"
+#include "tests/chaos/kernels/store.h"
 
 #define CHAOS_PATIENCE_US 120000000 /* a message with no outcome by then has none */
 #define CHAOS_MAX_WORDS 2048u
 
-/* The messages of kernels/books.yaml, in its order. */
+/* The messages of kernels/store.yaml, in its order. */
 enum chaos_type {
     CHAOS_READ,
     CHAOS_WRITE,
     CHAOS_KEYED,
     CHAOS_FAULT_READING,
     CHAOS_FAULT_WRITING,
-    CHAOS_LETTER,
+    CHAOS_INBOX,
     CHAOS_STALL,
 };
 
-#define CHAOS_CLERK "clerk"
-#define CHAOS_POST 0u         /* its message for a letter; its others are numbered as above */
-#define CHAOS_BOOKS_BLOCKS 8u /* so many letters can be running at a death */
+#define CHAOS_FORWARDER "forwarder"
+#define CHAOS_SEND 0u /* its message for an inbox message; its others are numbered as above */
+#define CHAOS_STORE_BLOCKS 8u /* so many inbox messages can be running at a death */
 
 struct chaos_read {
     uint32_t account, mask;
@@ -59,21 +59,21 @@ struct chaos_write {
     X(messages, "messages with an outcome")          \
     X(interrupted, "  of them, writes interrupted")  \
     X(forwarded, "  of them, forwarded")             \
-    X(letters, "letters sent")                       \
-    X(cut_letters, "  of them, interrupted")         \
+    X(sends, "inbox messages sent")                  \
+    X(lost_sends, "  of them, interrupted")          \
     X(no_outcome, "messages without an outcome")     \
     X(wrong, "wrong replies")                        \
     X(repeated, "writes run twice, or out of order") \
     X(missing, "acknowledged writes missing")
 
-struct chaos_book {
+struct chaos_sequence {
     _Atomic uint32_t sent;  /* the last number, stored before it is sent */
     _Atomic uint64_t known; /* the latest balance that a reply has shown */
 };
 
 struct chaos_account {
-    struct chaos_book written, keyed, posted;
-    _Atomic uint32_t letters; /* that the clerk has said it sent */
+    struct chaos_sequence written, keyed, inbox;
+    _Atomic uint32_t sends; /* that the forwarder has said it sent */
 };
 
 struct chaos_ledger {
@@ -81,25 +81,25 @@ struct chaos_ledger {
     CHAOS_COUNTS(X)
 #undef X
     atomic_bool closing; /* callers send no more, and leave once they have every outcome */
-    struct chaos_account accounts[BOOKS_ACCOUNTS];
+    struct chaos_account accounts[STORE_ACCOUNTS];
 };
 
 /* Shared with the children to come, or NULL. */
 struct chaos_ledger *chaos_ledger_new(void);
 
 /* Ids of the one manifest, so that faults have bystanders in other kernels. Set before any fork. */
-#define CHAOS_MOST_KERNELS 4
+#define CHAOS_MAX_KERNELS 4
 extern uint32_t chaos_kernels;
 const char *chaos_kernel_of(uint32_t account);
-bool chaos_uses_clerk(uint32_t account);
+bool chaos_uses_forwarder(uint32_t account);
 
 /* Counts a failure, and prints the first few. */
-void chaos_complain(_Atomic uint64_t *count, uint32_t account, const char *format, ...)
+void chaos_report(_Atomic uint64_t *count, uint32_t account, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* Checks, and takes as known, a balance from a moment when no number above `most` can have run. */
-void chaos_check_balance(struct chaos_ledger *ledger, uint32_t account, struct chaos_book *book,
-                         uint64_t balance, uint32_t most);
+/* Checks, and takes as known, a balance from a moment when no number above `max` can have run. */
+void chaos_check_balance(struct chaos_ledger *ledger, uint32_t account,
+                         struct chaos_sequence *sequence, uint64_t balance, uint32_t max);
 
 /* Once all callers have left: holds the first `accounts` accounts against the kernels' state. */
 int chaos_audit(struct chaos_ledger *ledger, uint32_t accounts, uint64_t deaths,

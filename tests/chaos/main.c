@@ -14,7 +14,7 @@
 
 #include "proto/base/clock.h"
 #include "tests/chaos/daemon.h"
-#include "tests/chaos/mischief.h"
+#include "tests/chaos/faults.h"
 
 #define MAX_CALLERS 256
 #define MIB 1048576.0
@@ -25,11 +25,11 @@
 /* X(name, flag, the full run's, least, most, words) */
 #define SETTINGS(X)                                                                      \
     X(callers, "callers", 32, 1, MAX_CALLERS, "callers at a time, on lanes and sockets") \
-    X(kernels, "kernels", 4, 2, CHAOS_MOST_KERNELS, "kernels that keep accounts")        \
+    X(kernels, "kernels", 4, 2, CHAOS_MAX_KERNELS, "kernels that keep accounts")         \
     X(messages, "messages", 100000000, 1, UINT64_C(4000000000), "messages, at least")    \
     X(faults, "faults", 100, 0, 1000000, "faults and kills of the engine")               \
     X(reloads, "reloads", 1000, 0, 1000000, "reloads")                                   \
-    X(kills, "killed-callers", 1000, 0, BOOKS_ACCOUNTS - MAX_CALLERS, "killed callers")
+    X(kills, "killed-callers", 1000, 0, STORE_ACCOUNTS - MAX_CALLERS, "killed callers")
 
 struct settings {
     const char *backend;
@@ -58,7 +58,7 @@ static struct settings settings = {.backend = "auto",
 
 static struct chaos_daemon daemon_;
 static struct chaos_ledger *ledger;
-static pid_t callers[MAX_CALLERS], agents[2];
+static pid_t callers[MAX_CALLERS], injectors[2];
 static uint32_t accounts;
 static uint64_t restarts;
 static struct footprint footprints[WATCHED];
@@ -94,13 +94,13 @@ static int start_caller(unsigned place, struct rd_error *err)
     return callers[place] < 0 ? rd_fail_errno(err, "cannot start a caller") : 0;
 }
 
-static int start_agent(pid_t *agent, int (*job)(const struct chaos_pace *, struct rd_error *),
-                       uint64_t count, struct rd_error *err)
+static int start_injector(pid_t *injector, int (*job)(const struct chaos_pace *, struct rd_error *),
+                          uint64_t count, struct rd_error *err)
 {
-    *agent = start_child();
-    if (*agent == 0)
+    *injector = start_child();
+    if (*injector == 0)
         end_child(job(&(struct chaos_pace){ledger, settings.messages, count}, err), err);
-    return *agent < 0 ? rd_fail_errno(err, "cannot start a process") : 0;
+    return *injector < 0 ? rd_fail_errno(err, "cannot start a process") : 0;
 }
 
 /* Clears the places of those that have ended. Returns how many have not, or a status. */
@@ -147,7 +147,7 @@ static void sample_memory(bool second_half)
 }
 
 /* With no callers. After the run, waits until the daemon holds no more than it did before. */
-static int take_stock(bool before, struct rd_error *err)
+static int check_leaks(bool before, struct rd_error *err)
 {
     for (uint64_t give_up = rd_now_ns() + SETTLE_NS;; bench_sleep(SAMPLE_NS)) {
         struct chaos_status status;
@@ -191,7 +191,7 @@ static int check_memory(struct rd_error *err)
 
 /* ---- The run ---- */
 
-static int run_amok(struct rd_error *err)
+static int run_callers(struct rd_error *err)
 {
     const struct chaos_pace pace = {ledger, settings.messages, settings.kills};
     uint64_t killed = 0, sampled_at = 0;
@@ -200,13 +200,13 @@ static int run_amok(struct rd_error *err)
     for (unsigned place = 0; place < settings.callers; place++)
         if (start_caller(place, err))
             return err->status;
-    if (start_agent(&agents[0], chaos_cause_faults, settings.faults, err) ||
-        start_agent(&agents[1], chaos_reload, settings.reloads, err))
+    if (start_injector(&injectors[0], chaos_cause_faults, settings.faults, err) ||
+        start_injector(&injectors[1], chaos_reload, settings.reloads, err))
         return err->status;
 
     while (busy || killed < settings.kills || ledger->messages < settings.messages) {
         bench_sleep(2 * RD_MS);
-        if ((busy = reap(agents, 2, err)) < 0 || reap(callers, settings.callers, err) < 0)
+        if ((busy = reap(injectors, 2, err)) < 0 || reap(callers, settings.callers, err) < 0)
             return err->status;
         if (!chaos_is_clean(ledger))
             return rd_fail(err, RINGD_E_INVALID, "the ledger does not balance");
@@ -232,20 +232,19 @@ static int run(struct rd_error *err)
 {
     struct chaos_status after;
 
-    if (chaos_daemon_start(&daemon_, settings.backend, err) || take_stock(true, err) ||
-        run_amok(err) || chaos_status(&after, err) ||
+    if (chaos_daemon_start(&daemon_, settings.backend, err) || check_leaks(true, err) ||
+        run_callers(err) || chaos_status(&after, err) ||
         chaos_audit(ledger, accounts, after.restarts, err))
         return err->status;
     if (!chaos_is_clean(ledger))
         return rd_fail(err, RINGD_E_INVALID, "the ledger does not balance");
-    return take_stock(false, err) ? err->status : check_memory(err);
+    return check_leaks(false, err) ? err->status : check_memory(err);
 }
 
 static void report(double seconds)
 {
     printf("%-40s %s\n%-40s %.1f\n", "engine", daemon_.engine_name, "seconds", seconds);
-#define X(name, flag, value, least, most, words) \
-    printf("%-40s %" PRIu64 "\n", words, settings.name);
+#define X(name, flag, value, min, max, words) printf("%-40s %" PRIu64 "\n", words, settings.name);
     SETTINGS(X)
 #undef X
     printf("%-40s %" PRIu64 "\n\n", "engines restarted", restarts);
@@ -268,22 +267,22 @@ static _Noreturn void usage(int status)
     FILE *out = status ? stderr : stdout;
 
     fprintf(out, "Usage: ringd-chaos [OPTION]...\n\n  %-20s auto, cuda or cpu\n", "--backend NAME");
-#define X(name, flag, value, least, most, words) \
+#define X(name, flag, value, min, max, words) \
     fprintf(out, "  %-20s %s; default %d\n", "--" flag " N", words, value);
     SETTINGS(X)
 #undef X
     exit(status);
 }
 
-static uint64_t number(const char *flag, uint64_t least, uint64_t most)
+static uint64_t number(const char *flag, uint64_t min, uint64_t max)
 {
     char *end;
     uint64_t value = strtoull(optarg, &end, 10);
 
-    if (end != optarg && !*end && value >= least && value <= most)
+    if (end != optarg && !*end && value >= min && value <= max)
         return value;
-    fprintf(stderr, "ringd-chaos: --%s takes a number from %" PRIu64 " to %" PRIu64 "\n", flag,
-            least, most);
+    fprintf(stderr, "ringd-chaos: --%s takes a number from %" PRIu64 " to %" PRIu64 "\n", flag, min,
+            max);
     exit(2);
 }
 
@@ -303,9 +302,9 @@ static void parse(int argc, char **argv)
             settings.backend = optarg;
         else if (kind != 'n')
             usage(kind == 'h' ? 0 : 2);
-#define X(member, flag, value, least, most, words) \
-    if (strcmp(options[index].name, flag) == 0)    \
-        settings.member = number(flag, least, most);
+#define X(member, flag, value, min, max, words) \
+    if (strcmp(options[index].name, flag) == 0) \
+        settings.member = number(flag, min, max);
         SETTINGS(X)
 #undef X
     }
@@ -330,7 +329,7 @@ int main(int argc, char **argv)
     status = run(&err);
     if (status)
         fprintf(stderr, "ringd-chaos: %s\n", err.text);
-    kill_children(agents, 2);
+    kill_children(injectors, 2);
     kill_children(callers, settings.callers);
     if (chaos_daemon_stop(&daemon_, status, &err)) {
         fprintf(stderr, "ringd-chaos: %s\n", err.text);

@@ -1,5 +1,5 @@
-/* The workers for kernels that talk. Their structs are those of the manifests in kernels/. */
-#include "tests/bench/talk.h"
+/* The workers for messages between kernels. Their structs are those of the manifests. */
+#include "tests/bench/messaging.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,9 +8,9 @@
 #include "proto/base/clock.h"
 #include "proto/base/msgpack_reader.h"
 #include "proto/base/paths.h"
-#include "tests/bench/crew.h"
 #include "tests/bench/daemon.h"
 #include "tests/bench/events.h"
+#include "tests/bench/group.h"
 #include "tests/bench/kernels/swarm.h"
 
 struct link {
@@ -102,11 +102,11 @@ static int run_chain(struct bench_job job, unsigned stages, const char *address,
 
     job.depth = stages;
     snprintf(first, sizeof first, "stage%u", stages);
-    return bench_crew_run(&job, first, address, BENCH_RUN_MS, result, err);
+    return bench_group_run(&job, first, address, BENCH_RUN_MS, result, err);
 }
 
-int bench_weigh_stages(const struct bench_trial *trial, const struct bench_daemon *daemon,
-                       const char *address, struct bench_result *result, struct rd_error *err)
+int bench_measure_stages(const struct bench_trial *trial, const struct bench_daemon *daemon,
+                         const char *address, struct bench_result *result, struct rd_error *err)
 {
     struct bench_result one = {0}, all = {0};
     unsigned stages = trial->timed.depth;
@@ -209,13 +209,13 @@ static int time_swarm(const struct link *link)
 
 /* ---- A kernel as the source of events ---- */
 
-#define MOST_IN_A_BURST 4096
+#define MAX_BURST 4096
 #define SALT 0x9e3779b97f4a7c15u
 
 struct ticker {
     struct bench_source base;
     const struct link *link;
-    uint64_t next[MOST_IN_A_BURST]; /* the burst that each place in one is due from */
+    uint64_t next[MAX_BURST]; /* the burst that each place in one is due from */
 };
 
 static int ask_for_burst(struct bench_source *base, uint64_t first, unsigned count)
@@ -270,23 +270,23 @@ static int time_ticker(const struct link *link)
 {
     struct ticker ticker = {{"bench.tick", ask_for_burst, check_tick}, .link = link};
 
-    if (link->worker->job->frames > MOST_IN_A_BURST)
+    if (link->worker->job->frames > MAX_BURST)
         return rd_fail(link->worker->err, RINGD_E_INVALID, "a burst has at most %d events",
-                       MOST_IN_A_BURST);
+                       MAX_BURST);
     return bench_time_events(link->worker, link->conn, &ticker.base);
 }
 
-int bench_talk(struct bench_worker *worker)
+int bench_messaging_client(struct bench_worker *worker)
 {
     struct link link = {.worker = worker};
     ringd_connect_options options = RINGD_INIT(ringd_connect_options);
 
     options.flags = RINGD_REQUIRE_LANE;
 
-    int status = ringd_connect(worker->sheet->address, &options, &link.conn);
+    int status = ringd_connect(worker->shared->address, &options, &link.conn);
 
     if (!status)
-        status = ringd_open(link.conn, worker->sheet->kernel, NULL, &link.queue);
+        status = ringd_open(link.conn, worker->shared->kernel, NULL, &link.queue);
     if (status)
         status = bench_library_failed(worker->err, status, "opening a queue");
     else if (worker->job->work == BENCH_CHAIN)

@@ -1,9 +1,9 @@
 #include <ringd/kernel.h>
 
-RINGD_HANDLER int post(ringd_ctx *ctx, const post_request *in, post_reply *out)
+RINGD_HANDLER int send_one(ringd_ctx *ctx, const send_one_request *in, send_one_reply *out)
 {
-    letter_message letter = {in->account, in->number};
-    int status = RINGD_SEND(ctx, letter, in->account, &letter);
+    to_store_message message = {in->account, in->number};
+    int status = RINGD_SEND(ctx, to_store, in->account, &message);
 
     RINGD_ONCE (ctx)
         out->sent = status == RINGD_OK;

@@ -1,9 +1,9 @@
 /*
- * What the benchmark and its workers share: a sheet of memory that says what a crew of processes
- * is to do, and takes their results. A worker finds it as descriptor 3.
+ * What the benchmark and its workers share: memory that says what a group of processes is to do,
+ * and takes their results. A worker finds it as descriptor 3.
  */
-#ifndef BENCH_SHEET_H
-#define BENCH_SHEET_H
+#ifndef BENCH_SHARED_H
+#define BENCH_SHARED_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -11,8 +11,8 @@
 
 #include "proto/base/error.h"
 
-#define BENCH_SHEET_FD 3
-#define BENCH_MAX_TALLIES 8u
+#define BENCH_SHARED_FD 3
+#define BENCH_MAX_WORKERS 8u
 #define BENCH_MAX_SAMPLES (1u << 20)
 #define BENCH_MAX_BYTES (256u * 320u) /* the largest payload: a message of 256 frames */
 #define BENCH_ADDRESS_BYTES 256
@@ -25,7 +25,7 @@ enum bench_work {
     BENCH_MODEL,  /* a model's cases: one at a time, or `depth` in flight */
     BENCH_EVENTS, /* publish and subscribe, with `depth` bursts of `frames` events on their way */
 
-    /* See talk.h. */
+    /* See messaging.h. */
     BENCH_CHAIN,  /* one call at a time, through `depth` kernels */
     BENCH_SWARM,  /* rounds of tokens that make `depth` hops */
     BENCH_TICKER, /* as BENCH_EVENTS, with a kernel as the source */
@@ -56,7 +56,7 @@ enum bench_transport {
 struct bench_job {
     enum bench_work work;
     enum bench_transport transport;
-    unsigned processes; /* at most BENCH_MAX_TALLIES; 0 is no crew */
+    unsigned processes; /* at most BENCH_MAX_WORKERS; 0 is no group */
     unsigned queues;    /* in each process; default 1 */
     unsigned bytes;     /* of data in each message */
     unsigned frames;    /* how many requests a bare NNG message counts as; default 1 */
@@ -71,7 +71,7 @@ struct bench_job {
 };
 
 /* One thread's results, from start_ns to its own finish. */
-struct bench_tally {
+struct bench_stats {
     struct rd_error error;
     uint64_t messages;
     uint64_t finish_ns;
@@ -81,19 +81,19 @@ struct bench_tally {
     uint32_t sample_ns[BENCH_MAX_SAMPLES];
 };
 
-struct bench_sheet {
+struct bench_shared {
     struct bench_job job;
     char kernel[64];
     char address[BENCH_ADDRESS_BYTES]; /* a server replaces it with where it really listens */
 
-    atomic_uint ready;   /* workers that have set up */
-    atomic_uint resting; /* workers that have kept to their schedule, and wait for `stop` */
-    uint64_t start_ns;   /* before this they only warm up */
+    atomic_uint ready;    /* workers that have set up */
+    atomic_uint finished; /* workers that have kept to their schedule, and wait for `stop` */
+    uint64_t start_ns;    /* before this they only warm up */
     uint64_t end_ns;
     atomic_bool go; /* publishes the two times */
     atomic_bool stop;
 
-    struct bench_tally tallies[BENCH_MAX_TALLIES];
+    struct bench_stats stats[BENCH_MAX_WORKERS];
 };
 
 static inline uint32_t bench_sample(uint64_t ns)

@@ -1,6 +1,6 @@
-/* What befalls the daemon while its callers work. Each of these is a process's whole job. */
-#ifndef CHAOS_MISCHIEF_H
-#define CHAOS_MISCHIEF_H
+/* The faults and reloads that are injected while callers work. Each is a process's whole job. */
+#ifndef CHAOS_FAULTS_H
+#define CHAOS_FAULTS_H
 
 #include "tests/chaos/ledger.h"
 

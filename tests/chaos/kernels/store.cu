@@ -1,11 +1,11 @@
 #include <ringd/kernel.h>
 
-#include "books.h"
+#include "store.h"
 
-static_assert(RINGD_STATE_LEN(accounts) == BOOKS_ACCOUNTS, "the manifest must agree");
+static_assert(RINGD_STATE_LEN(accounts) == STORE_ACCOUNTS, "the manifest must agree");
 
 /* Now and then, so that deaths find writes running, on either side of their store. */
-RINGD_FN void dawdle(uint32_t number, bool stalls)
+RINGD_FN void delay(uint32_t number, bool stalls)
 {
     uint64_t until = stalls              ? ringd_clock_ns() + 500'000'000
                      : number % 64 == 63 ? ringd_clock_ns() + 50'000
@@ -16,25 +16,25 @@ RINGD_FN void dawdle(uint32_t number, bool stalls)
 }
 
 /* One store, so a death leaves it whole or undone. Number 0 only looks. Returns the old balance. */
-RINGD_FN uint64_t book(ringd_ctx *ctx, uint64_t *account, uint32_t number)
+RINGD_FN uint64_t apply_write(ringd_ctx *ctx, uint64_t *account, uint32_t number)
 {
     uint64_t balance = *account;
     bool stalls = number && ringd_atomic_cas(RINGD_STATE(ctx, stall), 1u, 0u);
 
-    dawdle(number + 32, stalls && number % 2);
-    if (number > BOOKS_LAST(balance))
-        *account = BOOKS_AFTER(balance, number);
+    delay(number + 32, stalls && number % 2);
+    if (number > STORE_LAST(balance))
+        *account = STORE_AFTER(balance, number);
     else if (number)
         ringd_atomic_add(RINGD_STATE(ctx, repeats), 1);
-    dawdle(number, stalls && number % 2 == 0);
+    delay(number, stalls && number % 2 == 0);
     return balance;
 }
 
 RINGD_FN uint32_t fault(uint32_t kind, uint64_t address)
 {
-    while (kind == BOOKS_HANG && ringd_clock_ns())
+    while (kind == STORE_HANG && ringd_clock_ns())
         continue;
-    if (kind == BOOKS_TRAP) {
+    if (kind == STORE_TRAP) {
 #if RINGD_GPU
         __trap();
 #else
@@ -44,7 +44,7 @@ RINGD_FN uint32_t fault(uint32_t kind, uint64_t address)
     return ringd_atomic_add((uint32_t *)address, 1);
 }
 
-RINGD_HANDLER int read_books(ringd_ctx *ctx, const read_request *in, read_reply *out)
+RINGD_HANDLER int read_store(ringd_ctx *ctx, const read_request *in, read_reply *out)
 {
     uint32_t *words = RINGD_RESERVE(ctx, out, words, in->words.len);
 
@@ -59,24 +59,24 @@ RINGD_HANDLER int read_books(ringd_ctx *ctx, const read_request *in, read_reply 
     return RINGD_OK;
 }
 
-RINGD_HANDLER int write_books(ringd_ctx *ctx, const write_request *in, write_reply *out)
+RINGD_HANDLER int write_store(ringd_ctx *ctx, const write_request *in, write_reply *out)
 {
     RINGD_ONCE (ctx)
-        out->balance = book(ctx, &RINGD_STATE(ctx, accounts)[in->account], in->number);
+        out->balance = apply_write(ctx, &RINGD_STATE(ctx, accounts)[in->account], in->number);
     return RINGD_OK;
 }
 
 RINGD_HANDLER int keyed(ringd_ctx *ctx, const keyed_request *in, keyed_reply *out)
 {
     RINGD_ONCE (ctx)
-        out->balance = book(ctx, RINGD_STATE(ctx, own), in->number);
+        out->balance = apply_write(ctx, RINGD_STATE(ctx, own), in->number);
     return RINGD_OK;
 }
 
-RINGD_HANDLER int letter(ringd_ctx *ctx, const letter_request *in, letter_reply *out)
+RINGD_HANDLER int receive(ringd_ctx *ctx, const receive_request *in, receive_reply *out)
 {
     RINGD_ONCE (ctx)
-        out->balance = book(ctx, RINGD_STATE(ctx, own) + 1, in->number);
+        out->balance = apply_write(ctx, RINGD_STATE(ctx, own) + 1, in->number);
     return RINGD_OK;
 }
 

@@ -1,5 +1,5 @@
 /* Faults, kills of the engine, and reloads. */
-#include "tests/chaos/mischief.h"
+#include "tests/chaos/faults.h"
 
 #include <signal.h>
 
@@ -18,17 +18,17 @@ static const struct fault {
     int kind;
     enum chaos_type type;
 } faults[] = {
-    {.kind = BOOKS_BAD_ADDRESS, CHAOS_FAULT_READING},
+    {.kind = STORE_BAD_ADDRESS, CHAOS_FAULT_READING},
     {.kind = KILL},
-    {.kind = BOOKS_TRAP, CHAOS_FAULT_WRITING},
-    {.kind = BOOKS_BAD_ADDRESS, CHAOS_FAULT_WRITING},
-    {.kind = BOOKS_TRAP, CHAOS_FAULT_READING},
-    {.kind = BOOKS_HANG, CHAOS_FAULT_READING},
+    {.kind = STORE_TRAP, CHAOS_FAULT_WRITING},
+    {.kind = STORE_BAD_ADDRESS, CHAOS_FAULT_WRITING},
+    {.kind = STORE_TRAP, CHAOS_FAULT_READING},
+    {.kind = STORE_HANG, CHAOS_FAULT_READING},
     {.kind = KILL},
-    {.kind = BOOKS_BAD_ADDRESS, CHAOS_FAULT_READING},
+    {.kind = STORE_BAD_ADDRESS, CHAOS_FAULT_READING},
     {.kind = KILL},
-    {.kind = BOOKS_HANG, CHAOS_FAULT_WRITING},
-    {.kind = BOOKS_TRAP, CHAOS_FAULT_READING},
+    {.kind = STORE_HANG, CHAOS_FAULT_WRITING},
+    {.kind = STORE_TRAP, CHAOS_FAULT_READING},
 };
 
 bool chaos_is_due(const struct chaos_pace *pace, uint64_t event)
@@ -106,7 +106,7 @@ int chaos_reload(const struct chaos_pace *pace, struct rd_error *err)
 {
     for (uint64_t i = 0; i < pace->count; i++) {
         await(pace, i);
-        if (chaos_load(i % 3 == 2 ? CHAOS_CLERK : chaos_kernel_of((uint32_t)(i - i / 3)), err))
+        if (chaos_load(i % 3 == 2 ? CHAOS_FORWARDER : chaos_kernel_of((uint32_t)(i - i / 3)), err))
             return err->status;
     }
     return 0;

@@ -1,6 +1,6 @@
 # 3 GB of state, a way to leave none of it zeros, and a write that is over at once.
-id: hoard
-source: hoard.cu
+id: big_state
+source: big_state.cu
 max_run_ms: 60000
 params: {length: 375000000}
 state:

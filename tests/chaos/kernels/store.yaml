@@ -1,6 +1,6 @@
-# Keeps accounts for each caller: by writes, by keyed messages and by letters. See ../ledger.h.
-id: books
-source: books.cu
+# Keeps accounts for each caller: by writes, keyed messages and inbox messages. See ../ledger.h.
+id: store
+source: store.cu
 grid: 8
 max_run_ms: 2000
 state:
@@ -10,12 +10,12 @@ state:
   own: {type: u64, shape: [2], per_key: 65536}
 messages:
   - name: read
-    handler: read_books
+    handler: read_store
     access: read
     request: {account: u32, mask: u32, words: "u32[]"}
     reply: {balance: u64, repeats: u32, words: "u32[]"}
   - name: write
-    handler: write_books
+    handler: write_store
     inbox: true
     request: {account: u32, number: u32}
     reply: {balance: u64}
@@ -26,7 +26,7 @@ messages:
     reply: {balance: u64}
   - {name: fault_reading, access: read, request: {kind: u32, address: u64}, reply: {word: u32}}
   - {name: fault_writing, request: {kind: u32, address: u64}, reply: {word: u32}}
-  - name: letter
+  - name: receive
     access: keyed
     inbox: true
     request: {account: u32, number: u32}
