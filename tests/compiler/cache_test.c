@@ -107,7 +107,7 @@ Test(cache, another_value_of_a_parameter_is_a_miss_unless_it_is_a_path)
     cr_expect_not(is_cached(compile(CPU " --set l=1,1")));
 }
 
-Test(cache, an_include_of_a_macro_is_never_trusted)
+Test(cache, a_source_that_includes_a_macro_is_never_cached)
 {
     use_quick_compiler();
     save_kernel(MANIFEST, "#define NAME \"a.h\"\n#include NAME\n");
@@ -115,7 +115,7 @@ Test(cache, an_include_of_a_macro_is_never_trusted)
     cr_expect_not(is_cached(compile(CPU)));
 }
 
-Test(cache, a_header_saved_during_the_compilation_is_not_trusted)
+Test(cache, an_image_is_not_cached_if_a_header_changed_during_its_compilation)
 {
     use_quick_compiler();
     shell("echo '; [ $1 = --version ] || echo new >\"$FOLDER/a.h\"' >>bin/test-cxx");
@@ -126,17 +126,17 @@ Test(cache, a_header_saved_during_the_compilation_is_not_trusted)
     cr_expect_not(is_cached(compile(CPU)));
 }
 
-Test(cache, damage_costs_one_compilation)
+Test(cache, a_damaged_cache_costs_one_compilation)
 {
-    static const char *const blows[] = {
+    static const char *const damages[] = {
         "echo y | tee cache/*.so >/dev/null", "rm cache/*.so", "truncate -s 0 cache/*.entry",
         "sed -i 's/\"registers\":0/\"registers\":9/' cache/*.entry"};
     use_quick_compiler();
     save_kernel(MANIFEST, HANDLER(""));
     compile(CPU);
-    for (size_t i = 0; i < sizeof blows / sizeof *blows; i++) {
-        shell(blows[i]);
-        expect_one_miss(blows[i]);
+    for (size_t i = 0; i < sizeof damages / sizeof *damages; i++) {
+        shell(damages[i]);
+        expect_one_miss(damages[i]);
     }
 }
 

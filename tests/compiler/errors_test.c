@@ -110,6 +110,11 @@ Test(errors, describing_needs_no_source)
 {
     save("k.yaml", MANIFEST);
     cr_expect_str_eq(text_of(json_object_object_get(compile("--describe"), "kernel"), "id"), "k");
+}
+
+Test(errors, a_missing_source_has_the_manifests_line)
+{
+    save("k.yaml", MANIFEST);
     expect_error(CPU, "bad_manifest", "k.yaml:2: source:", "No such file");
 }
 

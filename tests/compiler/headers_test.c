@@ -6,7 +6,7 @@
 
 COMPILER_SUITE(headers);
 
-Test(headers, the_usual_ones_compile_cleanly_for_both_engines)
+Test(headers, the_usual_standard_headers_compile_cleanly_for_both_engines)
 {
     save_with_options(
         "", HASTY,

@@ -96,13 +96,13 @@ Test(kernels, the_examples_compile_without_warnings_for_sm_75)
     compile_all("client/examples", SM_75, HASTY);
 }
 
-Test(kernels, the_tests_own_compile_without_warnings_for_sm_75)
+Test(kernels, the_test_kernels_compile_without_warnings_for_sm_75)
 {
     compile_all("tests", SM_75, HASTY);
 }
 
 /* These have no code for one architecture, so what assembles for the oldest does for any. */
-Test(kernels, the_rest_compile_without_warnings_for_sm_90)
+Test(kernels, the_examples_and_test_kernels_compile_without_warnings_for_sm_90)
 {
     compile_all("client/examples", H100, SYNTAX_ONLY);
     compile_all("tests", H100, SYNTAX_ONLY);

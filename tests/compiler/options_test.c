@@ -61,7 +61,7 @@ Test(options, debug_gives_lines_of_the_authors_file_and_sets_its_macro)
     cr_expect(image_holds(gpu, "vprintf"));
 }
 
-Test(options, debug_does_the_same_on_the_cpu)
+Test(options, debug_gives_line_tables_and_sets_its_macro_on_the_cpu)
 {
     hurry_host_compiler();
     json_object *cpu = compile_with("preset: debug", FULL, SUBJECT, CPU);
@@ -95,6 +95,12 @@ Test(options, ada_is_a_cubin_on_ada_and_ptx_on_a_later_gpu)
     json_object *ada =
         compile_with("preset: ada", SYNTAX_ONLY, SUBJECT, "--target cuda --capability 89");
     cr_expect_str_eq(text_of(ada, "arch"), "sm_89");
+}
+
+Test(options, ada_is_refused_on_an_earlier_gpu)
+{
+    need_nvrtc();
+    save_with_options("preset: ada", SYNTAX_ONLY, SUBJECT);
     expect_error("--target cuda --capability 86", "unsupported", "k.yaml:7:", "sm_86");
 }
 
@@ -137,7 +143,7 @@ Test(options, max_registers_never_makes_a_block_too_big_to_launch)
 {
     need_nvrtc();
     save_kernel(MANIFEST "block: 1024\ncompile: {max_registers: 255}\n", HANDLER(""));
-    cr_expect_leq(rd_json_u64(compile(SM_90), "registers", 0), 64);
+    cr_expect_leq(rd_json_u64(compile(SM_90), "registers", UINT64_MAX), 64);
 }
 
 Test(options, include_dirs_and_macros_reach_both_compilers)
@@ -175,6 +181,12 @@ Test(options, position_independent_changes_how_a_cubin_reaches_its_globals)
     json_object *relative = compile_with("position_independent: true", HASTY, source, SM_90);
     json_object *absolute = compile_with("position_independent: false", HASTY, source, SM_90);
     cr_expect_str_neq(text_of(relative, "image"), text_of(absolute, "image"));
+}
+
+Test(options, position_independent_false_is_refused_where_only_ptx_can_load)
+{
+    need_nvrtc();
+    save_with_options("position_independent: false", HASTY, HANDLER(""));
     expect_error("--target cuda --capability 990", "unsupported", "k.yaml:7:", "needs a cubin");
 }
 
@@ -200,6 +212,12 @@ Test(options, the_arch_flag_asks_for_a_variant_and_for_ptx_as_the_key_does)
         compile_with("", SYNTAX_ONLY, HANDLER("#ifndef __CUDA_ARCH_FEAT_SM90_ALL\n#error\n#endif"),
                      "--target cuda --arch compute_90a");
     cr_expect_str_eq(text_of(result, "arch"), "compute_90a");
+}
+
+Test(options, an_arch_flag_that_nvrtc_does_not_know_is_refused_with_those_it_knows)
+{
+    need_nvrtc();
+    save_kernel(MANIFEST, HANDLER(""));
     expect_error("--target cuda --arch sm_990a", "unsupported", "sm_990", "it knows sm_");
 }
 
@@ -218,7 +236,7 @@ Test(options, a_gpu_newer_than_nvrtc_gets_ptx)
     cr_expect(strstr(text_of(result, "arch"), "compute_") && image_holds(result, ".target sm_"));
 }
 
-Test(options, versions_that_cannot_meet_are_both_named)
+Test(options, an_incompatible_driver_or_gpu_is_named_beside_the_nvrtc_version)
 {
     need_nvrtc();
     save_kernel(MANIFEST, HANDLER(""));

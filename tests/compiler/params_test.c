@@ -14,7 +14,7 @@
 
 COMPILER_SUITE(params);
 
-Test(params, both_compilers_see_them_as_constants)
+Test(params, both_compilers_see_parameters_as_constants)
 {
     char manifest[1024];
     snprintf(manifest, sizeof manifest, PARAMS "compile: {extra_options: %s}\n",
@@ -49,7 +49,7 @@ Test(params, a_misspelt_name_or_choice_does_not_compile)
     expect_error(CPU SETTINGS, "compile", "/k.cu:1:", "");
 }
 
-Test(params, a_missing_handler_is_blamed_on_the_manifest_that_names_it)
+Test(params, a_missing_handler_is_reported_in_the_manifest_that_names_it)
 {
     save("base.yaml", MANIFEST);
     save_kernel("extends: base.yaml\n", "");

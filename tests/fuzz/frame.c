@@ -1,8 +1,8 @@
-/* Batches of frames. Any header that is accepted must survive being written in canonical form. */
+/* Batches of frames. Any header that is accepted must survive being written and read again. */
 #include "proto/wire/frame.h"
 #include "tests/fuzz/fuzz.h"
 
-static void check_canonical(struct rd_request_header header)
+static void check_rewritten(struct rd_request_header header)
 {
     uint8_t first[RD_HEADER_BYTES], second[RD_HEADER_BYTES];
     struct rd_batch batch = rd_batch_of(first, sizeof first);
@@ -29,7 +29,7 @@ static void read_batch(const uint8_t *data, size_t size)
             require_explained(&err);
         } else {
             REQUIRE((const uint8_t *)payload + request.len <= data + size);
-            check_canonical(request);
+            check_rewritten(request);
         }
     }
     for (struct rd_batch batch = rd_batch_of(data, size); !batch.done;)

@@ -170,13 +170,13 @@ def test_a_fault_loses_no_more_than_the_credits_that_it_interrupts(daemon, bank)
             )
             bank.audit()
         break_the_ring(bank)
-        letters = []
+        dead_letters = []
 
         def accounted_for():
             while event := dead.get(0.001):
-                letters.append(event.data)
-            return bank.audit().in_flight <= sum(letter["count"] for letter in letters)
+                dead_letters.append(event.data)
+            return bank.audit().in_flight <= sum(each["count"] for each in dead_letters)
 
         daemon.wait_until(accounted_for)
-    assert all((each["error"], each["type"]) == ("interrupted", "credit") for each in letters)
-    assert COINS - len(letters) <= sum(balances(bank)) <= COINS
+    assert all((each["error"], each["type"]) == ("interrupted", "credit") for each in dead_letters)
+    assert COINS - len(dead_letters) <= sum(balances(bank)) <= COINS

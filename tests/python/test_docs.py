@@ -29,16 +29,18 @@ def links(page):
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
+    found = [(page, *link) for page in [README, *PAGES] for link in links(page)]
     broken = [
         f"{page.name}: {file.name}#{anchor}"
-        for page in [README, *PAGES]
-        for file, anchor in links(page)
+        for page, file, anchor in found
         if not file.exists() or (anchor and anchor not in anchors(file))
     ]
+    assert any(anchor for _, _, anchor in found)
     assert not broken
 
 
 def test_the_readme_leads_to_every_page():
+    assert PAGES
     assert not set(PAGES) - {file for file, _ in links(README)}
 
 
@@ -50,4 +52,5 @@ def test_the_readme_shows_the_example_that_the_demo_runs():
 
 def test_every_sample_alert_has_advice():
     alerts = set(re.findall(r"alert: (\w+)", read(ROOT / "config/alerts.yaml")))
+    assert alerts
     assert alerts == set(re.findall(r"`(Ringd\w+)`", read(ROOT / "docs/operations.md")))

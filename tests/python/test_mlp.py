@@ -108,10 +108,10 @@ def test_an_input_that_is_not_finite_spoils_only_its_own_answer(daemon, tmp_path
     xs = network.inputs(60)
     xs[::3, -1] = np.nan
     got = pipelined([kernel], xs)
-    sound = np.isfinite(xs[:, -1])
+    finite = np.isfinite(xs[:, -1])
 
-    assert np.isnan(got[~sound]).all()
-    assert_close(got[sound], network.answers(xs[sound]), "beside NaNs")
+    assert np.isnan(got[~finite]).all()
+    assert_close(got[finite], network.answers(xs[finite]), "beside NaNs")
 
 
 def test_state_put_fills_a_network_loaded_without_weights(daemon, tmp_path):
@@ -127,7 +127,7 @@ def test_callers_see_all_the_old_weights_or_all_the_new(daemon, tmp_path):
     old, new = (Network(NETWORKS["benchmark"], seed) for seed in (1, 2))
     kernel = old.load(daemon, tmp_path / "old")
     xs = old.inputs(4)
-    rounds = []
+    rounds = [one_by_one(kernel, xs)]
 
     with ThreadPoolExecutor() as pool:
         put = pool.submit(daemon.ctl, "state", "put", "mlp", *save(tmp_path / "new", new.arrays))
@@ -140,6 +140,7 @@ def test_callers_see_all_the_old_weights_or_all_the_new(daemon, tmp_path):
     got = np.concatenate(rounds)
     before, after = (np.tile(network.answers(xs), (len(rounds), 1)) for network in (old, new))
     change = np.argmin(relative_errors(got, before) <= TOLERANCE)
+    assert change >= len(xs), "the calls before the put had the old weights"
     want = np.concatenate([before[:change], after[change:]])
     assert_close(got, want, f"with new weights from request {change} on")
 

@@ -174,7 +174,7 @@ def test_a_task_can_time_out_or_be_cancelled_while_the_loop_runs_on(counter, key
     assert asyncio.run(main()) == (1, 1)
 
 
-def test_a_task_gets_its_error(counter):
+def test_an_async_call_raises_its_error(counter):
     with pytest.raises(ringd.BadPayloadError, match="field 'by': missing"):
         asyncio.run(counter.add.call_async(key=1))
 
@@ -204,7 +204,7 @@ def test_forked_workers_use_what_their_parent_opened(daemon, key):
     assert counter.get(key=key).value == 7
 
 
-def test_a_socket_serves_every_kind_of_call(daemon, key):
+def test_a_tcp_socket_serves_blocking_pipelined_and_async_calls(daemon, key):
     url = next(url for url in daemon.ctl("status")["listeners"] if url.startswith("tcp://127."))
     counter = daemon.connect(url).kernel("counter")
     futures = [counter.add.submit(by=1, key=key) for _ in range(MANY)]

@@ -29,18 +29,29 @@ def test_a_connection_tells_what_the_daemon_has(daemon, monkeypatch):
         assert connection.engine == ("cuda" if daemon.gpu else "cpu")
         assert connection.kernels() == ["mirror"]
         assert connection.describe("mirror")["messages"][0]["name"] == "value"
-        with pytest.raises(ringd.UnknownKernelError):
-            connection.kernel("absent")
 
 
-def test_connecting_fails_by_name(daemon, tmp_path):
+def test_a_kernel_that_is_not_loaded_is_unknown(daemon):
+    connection = daemon.connect()
+    with pytest.raises(ringd.UnknownKernelError):
+        connection.kernel("absent")
+
+
+def test_connecting_where_no_daemon_runs_says_so(tmp_path):
     with pytest.raises(ringd.UnavailableError, match="no daemon is running"):
         ringd.connect(tmp_path)
+
+
+def test_requiring_a_lane_of_a_socket_address_is_refused(daemon):
     with pytest.raises(ringd.UnsupportedError, match="a lane is required"):
         daemon.connect(f"ipc://{daemon.directory}/public/ringd.sock", require_lane=True)
-    if not daemon.gpu:
-        with pytest.raises(ringd.UnsupportedError, match="a GPU is required"):
-            daemon.connect(require_gpu=True)
+
+
+def test_requiring_a_gpu_of_the_cpu_engine_is_refused(daemon):
+    if daemon.gpu:
+        pytest.skip("needs the CPU engine")
+    with pytest.raises(ringd.UnsupportedError, match="a GPU is required"):
+        daemon.connect(require_gpu=True)
 
 
 def test_falling_back_to_the_socket_is_a_warning(daemon):
@@ -61,13 +72,13 @@ def test_a_call_learns_the_types_that_replace_the_old(daemon, mirror):
     assert mirror.value(x=0.25).x == 0.5  # which the types last learnt refuse
 
 
-def test_a_task_learns_them_too(daemon, mirror):
+def test_an_async_call_learns_the_types_that_replace_the_old(daemon, mirror):
     assert asyncio.run(mirror.value.call_async(x=1)).x == 2
     daemon.load(MIRROR, element="i32")
     assert repr(asyncio.run(mirror.value.call_async(x=3)).x) == "6"
 
 
-def test_a_future_is_told_and_the_next_learns(daemon, mirror):
+def test_a_submit_with_replaced_types_fails_and_the_next_one_learns_them(daemon, mirror):
     daemon.load(MIRROR, element="i32")
 
     with pytest.raises(ringd.SchemaError):
@@ -128,7 +139,7 @@ def test_a_kernel_outlasts_a_restart_of_the_daemon(daemon):
     assert mirror.value.submit(x=1).result().x == 2
 
 
-def test_a_task_waits_for_the_daemon_to_come_back(daemon):
+def test_an_async_call_waits_for_the_daemon_to_come_back(daemon):
     mirror = daemon.load(MIRROR)
 
     async def across_a_restart():
@@ -151,6 +162,13 @@ def test_a_reply_has_the_epoch_and_writes_of_its_kernels_state(daemon):
     assert first.epoch == second.epoch != 0
     assert second.writes == first.writes + 1
     assert vars(second) == {"value": 2}
-    copy = pickle.loads(pickle.dumps(second))
-    assert (copy, copy.epoch, copy.writes) == (second, second.epoch, second.writes)
+
+
+def test_pickling_a_reply_keeps_its_epoch_and_writes(daemon):
+    reply = daemon.load("counter").add(by=1, key=1)
+    copy = pickle.loads(pickle.dumps(reply))
+    assert (copy, copy.epoch, copy.writes) == (reply, reply.epoch, reply.writes)
+
+
+def test_a_reply_from_a_kernel_without_state_has_no_epoch(daemon):
     assert daemon.load(MIRROR).value(x=1).epoch == 0

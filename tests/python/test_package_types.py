@@ -149,10 +149,15 @@ def test_large_integers_are_never_rounded(mirror):
     assert mirror.rows(large=large).large.tolist() == large
 
 
-def test_infinities_pass_and_an_array_of_arrays_keeps_its_shape(mirror):
-    reply = mirror.rows(rows=np.array([[np.inf, np.nan, 1]]), grid=np.eye(2))
+def test_infinities_and_nans_pass_unchanged(mirror):
+    reply = mirror.rows(rows=np.array([[np.inf, np.nan, 1]]))
 
     assert_array_equal(reply.rows, [[np.inf, np.nan, 1]])
+
+
+def test_an_array_of_arrays_keeps_its_shape(mirror):
+    reply = mirror.rows(grid=np.eye(2))
+
     assert_array_equal(reply.grid, np.eye(2, dtype="f2"), strict=True)
 
 
@@ -223,12 +228,18 @@ def test_a_bad_option_is_refused(mirror, options):
         mirror.value({"x": 1}, **options)
 
 
-def test_a_reply_owns_its_memory_and_can_be_pickled(mirror):
+def test_a_reply_owns_its_memory(mirror):
     reply = mirror.rows(large=range(100))
     mirror.rows(large=np.zeros(100))
 
     assert reply.large.flags.owndata
     assert reply.large.flags.writeable
+    assert reply.large.tolist() == list(range(100))
+
+
+def test_a_reply_can_be_pickled(mirror):
+    reply = mirror.rows(large=range(100))
+
     assert pickle.loads(pickle.dumps(reply)).large.tolist() == list(range(100))
 
 
@@ -237,7 +248,7 @@ def test_a_request_is_copied_as_it_is_submitted(mirror):
     future = mirror.rows.submit(large=large)
     large[:] = 0
 
-    assert future.result().large.all()
+    assert future.result().large.tolist() == [1] * 100
 
 
 def test_calls_leak_no_objects(types, mirror):
@@ -260,7 +271,7 @@ def test_calls_leak_no_objects(types, mirror):
     assert blocks_after(200) - before < 100
 
 
-def test_each_status_of_the_header_has_its_exception(mirror):
+def test_each_status_of_the_header_has_its_exception():
     header = (HERE / "../../include/ringd/status.h").read_text()
     statuses = {
         name.title().replace("_", "") + "Error": int(number)
@@ -269,6 +280,9 @@ def test_each_status_of_the_header_has_its_exception(mirror):
     kinds = {name for name in dir(ringd) if name.endswith("Error")} - {"Error", "HandlerError"}
 
     assert {name: getattr(ringd, name).status for name in kinds} == statuses
+
+
+def test_a_status_of_ringds_that_a_handler_returns_raises_its_exception(mirror):
     with pytest.raises(ringd.BoundsError):
         mirror.fail(status=ringd.BoundsError.status)
 

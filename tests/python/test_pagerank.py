@@ -50,7 +50,7 @@ def test_the_scores_of_a_graph_with_hubs_and_dangling_nodes_are_right(pagerank, 
     np.testing.assert_allclose(scores, solve(*web(1), damping), rtol=1e-4)
 
 
-def test_it_stops_at_the_first_iteration_within_the_tolerance(pagerank):
+def test_ranking_stops_at_the_first_iteration_within_the_tolerance(pagerank):
     needed = pagerank.rank(tolerance=1e-4).iterations
     short = pagerank.rank(tolerance=1e-4, max_iterations=needed - 1)
     assert (short.converged, short.iterations) == (False, needed - 1)
@@ -87,6 +87,9 @@ def test_a_request_out_of_range_is_refused(pagerank):
     for request in [{"damping": 1.5}, {"damping": np.nan}, {"max_iterations": 1001}]:
         with pytest.raises(ringd.HandlerError, match="damping must be"):
             pagerank.rank(**request)
+
+
+def test_a_node_beyond_the_graph_has_no_score(pagerank):
     pagerank.rank()
     with pytest.raises(ringd.HandlerError, match="no score"):
         pagerank.scores(nodes=[0, NODES])

@@ -121,9 +121,9 @@ class Index:
     def remove(self, ids=(), tags=()):
         ids, tags = np.array(ids, np.uint64), np.array(tags, np.uint64)
         reply = self.kernel.remove(ids=ids, tags=tags)
-        doomed = np.isin(self.ids, ids) | np.isin(self.tags, tags)
-        self.keep(~doomed)
-        assert (reply.removed, reply.count) == (doomed.sum(), len(self.ids))
+        removed = np.isin(self.ids, ids) | np.isin(self.tags, tags)
+        self.keep(~removed)
+        assert (reply.removed, reply.count) == (removed.sum(), len(self.ids))
 
     def stored(self):
         """The kernel's arrays, in its order."""
@@ -263,7 +263,7 @@ def refused(text, status):
 
 
 @pytest.mark.parametrize("shape", SHAPES + GPU_SHAPES, ids=str)
-def test_neighbours_are_the_references(daemon, load, shape):
+def test_the_neighbours_are_those_that_numpy_finds(daemon, load, shape):
     index = load(shape)
     # On a GPU, a tile has 1 to 32 rows, and the warps of a large one take 16,896 rows at a time.
     sizes = [1, 15, 17, 129, 2_113, 16_897, shape.capacity] if daemon.gpu else [1, 129, 301]
@@ -292,7 +292,7 @@ def test_a_query_gives_ten_rows_of_any_tag_by_default(load):
     index.check([Query(vector, 10, ANY_TAG)], [index.kernel.query(vector=vector)], "singly")
 
 
-def test_rows_in_order_of_merit_are_ranked(daemon, load):
+def test_rows_stored_in_order_of_score_are_ranked_rightly(daemon, load):
     index = load(BENCHMARK)
     direction = index.random(1)[0]
     index.put(np.outer(np.linspace(-1, 1, 30_000 if daemon.gpu else 300), direction))
@@ -583,15 +583,17 @@ def test_a_batch_of_queries_may_take_far_longer_than_max_run_ms(daemon, tmp_path
     if daemon.gpu:
         pytest.skip("a GPU is through any index long before max_run_ms")
     np.save(tmp_path / "vectors.npy", np.ones((400_000, 8), np.float16))
-    (tmp_path / "hasty.yaml").write_text("extends: search\nid: hasty\nmax_run_ms: 200\n")
-    hasty = daemon.load(
-        tmp_path / "hasty.yaml", dim=8, capacity=400_000, vectors=tmp_path / "vectors.npy"
+    (tmp_path / "short_limit.yaml").write_text(
+        "extends: search\nid: short_limit\nmax_run_ms: 200\n"
+    )
+    short_limit = daemon.load(
+        tmp_path / "short_limit.yaml", dim=8, capacity=400_000, vectors=tmp_path / "vectors.npy"
     )
     restarts = daemon.ctl("status")["engine"]["restarts"]
-    hasty.count()
-    daemon.ctl("pause", "hasty")
-    futures = [hasty.query.submit(vector=np.ones(8), k=1) for _ in range(64)]
-    daemon.ctl("resume", "hasty")
+    short_limit.count()
+    daemon.ctl("pause", "short_limit")
+    futures = [short_limit.query.submit(vector=np.ones(8), k=1) for _ in range(64)]
+    daemon.ctl("resume", "short_limit")
     assert [future.result().scores[0] for future in futures] == [8] * 64
     assert daemon.ctl("status")["engine"]["restarts"] == restarts
 

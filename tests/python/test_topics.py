@@ -36,10 +36,14 @@ def test_a_bad_event_keeps_its_whole_batch_back(daemon):
         for bad, cause in [({1}, "cannot hold a set"), (2**64, "64 bits"), (cycle, "nested")]:
             with pytest.raises(ringd.BadPayloadError, match=cause):
                 connection.publish_many("bad", [1, bad])
-        with pytest.raises(ringd.DeniedError):
-            connection.publish("ringd.dead_letter", 1)
         connection.publish("bad", "good")
         assert events.get(PATIENCE_S).data == "good"
+
+
+def test_only_the_daemon_publishes_under_its_own_prefix(daemon):
+    connection = daemon.connect()
+    with pytest.raises(ringd.DeniedError):
+        connection.publish("ringd.dead_letter", 1)
 
 
 def test_what_python_cannot_decode_arrives_as_bytes(daemon):
@@ -100,9 +104,10 @@ def test_a_forked_child_publishes_but_cannot_take_its_parents_events(daemon):
                 with pytest.raises(ringd.ForkedError):
                     events.get(0)
                 connection.publish("fork", "child")
-            finally:
                 os._exit(0)
-        os.waitpid(child, 0)
+            finally:
+                os._exit(1)
+        assert os.waitpid(child, 0) == (child, 0)
         assert [events.get(PATIENCE_S).data for _ in range(2)] == ["parent", "child"]
 
 

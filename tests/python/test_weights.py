@@ -35,7 +35,7 @@ def test_a_retrained_lstm_keeps_its_sessions(daemon, tmp_path):
     assert_close([kernel.step(x=xs[0], key=1).h], new.step([1], xs), "the second step")
 
 
-def test_steps_during_a_reload_are_no_writes_to_the_weights(daemon, tmp_path):
+def test_steps_during_a_reload_do_not_keep_it_from_taking_new_weights(daemon, tmp_path):
     old, new = (test_lstm.Network(test_lstm.SMALL, seed) for seed in (1, 2))
     kernel = old.load(daemon, tmp_path)
     xs = new.inputs(1)
@@ -43,6 +43,7 @@ def test_steps_during_a_reload_are_no_writes_to_the_weights(daemon, tmp_path):
     save(tmp_path, new.arrays)
     with ThreadPoolExecutor() as pool:
         reload = pool.submit(daemon.ctl, "reload")
+        kernel.step(x=xs[0], key=1)
         while not reload.done():
             kernel.step(x=xs[0], key=1)
         reload.result()
@@ -90,7 +91,9 @@ def test_an_lstm_without_weights_refuses_calls(daemon):
         daemon.load("lstm", **test_lstm.SMALL).step(x=np.zeros(7, np.float32), key=1)
 
 
-def test_no_kernel_is_answered_by_one_that_is_unfilled(daemon, tmp_path):
+def test_a_call_forwarded_to_a_kernel_without_weights_is_undelivered_until_they_are_put(
+    daemon, tmp_path
+):
     (tmp_path / "front.yaml").write_text(
         "id: front\nsource: front.cu\nmessages:\n  - name: ask\n    request: {}\n"
         '    reply: {y: "f32[1]"}\n'

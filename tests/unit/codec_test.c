@@ -195,7 +195,7 @@ Test(codec, a_payload_may_reach_the_limit_but_not_pass_it)
     cr_expect_eq(pack("['']", 7), RINGD_E_TOO_BIG);
 }
 
-Test(codec, a_span_that_points_astray_is_refused_in_requests_and_replies)
+Test(codec, a_span_out_of_bounds_or_misaligned_is_refused_in_requests_and_replies)
 {
     static const struct {
         ringd_span span;
@@ -283,7 +283,7 @@ Test(codec, random_values_of_random_schemas_come_back_byte_for_byte)
     }
 }
 
-Test(codec, damaged_msgpack_is_refused_or_gives_a_sound_struct)
+Test(codec, damaged_msgpack_is_refused_or_gives_a_valid_struct)
 {
     unsigned refused = 0;
 

@@ -42,7 +42,7 @@ static int try_reading(json_object *json)
     return status;
 }
 
-Test(description, it_survives_writing_and_reading)
+Test(description, a_description_survives_writing_and_reading)
 {
     json_object *first = written(), *second;
 
@@ -77,7 +77,7 @@ static bool is_among(const char *key, const char *const *keys)
 }
 
 /* Takes away each key of each map in turn, or gives it a value of another type. */
-static unsigned spoil_each_key(json_object *root, bool remove)
+static unsigned damage_each_key(json_object *root, bool remove)
 {
     static const char *const maps[] = {"",
                                        "/queue",
@@ -93,7 +93,7 @@ static unsigned spoil_each_key(json_object *root, bool remove)
     unsigned count = 0;
 
     for (const char *const *pointer = maps; *pointer; pointer++) {
-        json_object *original, *spoiled, *map;
+        json_object *original, *damaged, *map;
 
         cr_assert_eq(json_pointer_get(root, *pointer, &original), 0);
         json_object_object_foreach (original, key, value) {
@@ -101,9 +101,9 @@ static unsigned spoil_each_key(json_object *root, bool remove)
 
             if (remove ? is_among(key, optional) : strcmp(key, "default") == 0)
                 continue;
-            spoiled = NULL;
-            cr_assert(!json_object_deep_copy(root, &spoiled, NULL) &&
-                      !json_pointer_get(spoiled, *pointer, &map));
+            damaged = NULL;
+            cr_assert(!json_object_deep_copy(root, &damaged, NULL) &&
+                      !json_pointer_get(damaged, *pointer, &map));
             if (remove)
                 json_object_object_del(map, key);
             else if (json_object_is_type(value, json_type_boolean))
@@ -111,9 +111,9 @@ static unsigned spoil_each_key(json_object *root, bool remove)
             else
                 rd_json_set_bool(map, key, true);
             snprintf(named, sizeof named, " %s: %s", key, remove ? "missing" : "expected");
-            cr_assert_neq(try_reading(spoiled), 0, "%s/%s is not checked", *pointer, key);
+            cr_assert_neq(try_reading(damaged), 0, "%s/%s is not checked", *pointer, key);
             expect_contains(why.text, named);
-            json_object_put(spoiled);
+            json_object_put(damaged);
             count++;
         }
     }
@@ -121,14 +121,14 @@ static unsigned spoil_each_key(json_object *root, bool remove)
     return count;
 }
 
-Test(description, each_required_key_is_missed_by_name)
+Test(description, each_missing_required_key_is_named)
 {
-    cr_expect_gt(spoil_each_key(written(), true), 60);
+    cr_expect_gt(damage_each_key(written(), true), 60);
 }
 
 Test(description, each_key_of_the_wrong_type_is_named)
 {
-    cr_expect_gt(spoil_each_key(written(), false), 60);
+    cr_expect_gt(damage_each_key(written(), false), 60);
 }
 
 Test(description, keys_that_the_first_release_lacked_are_optional)
@@ -165,7 +165,7 @@ Test(description, a_list_that_is_too_long_is_refused)
     json_object_put(json);
 }
 
-Test(description, a_manifest_cannot_give_what_is_worked_out_for_it)
+Test(description, a_manifest_cannot_set_a_derived_key)
 {
     expect_bad_manifest(HEAD "    max_request_bytes: 8\n", "k.yaml:5", "unknown key");
 }

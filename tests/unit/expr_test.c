@@ -79,6 +79,10 @@ Test(expr, functions_take_numbers_and_lists_alike)
     expect_number("min(layers)", 4);
     expect_number("max(layers, 33, 2)", 33);
     expect_number("sum(layers, empty, 1)", 45);
+}
+
+Test(expr, an_empty_list_has_no_maximum)
+{
     expect_refusal("max(empty)", "an empty list");
 }
 
@@ -97,6 +101,10 @@ Test(expr, words_compare_with_or_without_quotes)
     expect_number("metric == label", 1);
     expect_number("label == anything", 0);
     expect_number("metric == dim", 0);
+}
+
+Test(expr, comparing_with_a_word_that_is_not_among_the_choices_is_refused)
+{
     expect_refusal("metric == cos", "'cos' is not among the choices");
 }
 
@@ -133,11 +141,15 @@ Test(expr, an_index_outside_a_list_is_refused_with_its_length)
     expect_refusal("layers[-1]", "index -1");
 }
 
-Test(expr, a_branch_not_taken_may_fault_but_not_misspell)
+Test(expr, a_math_error_in_a_branch_not_taken_is_ignored)
 {
     expect_number("len(empty) ? empty[0] : 5", 5);
     expect_number("0 && 1 / 0", 0);
     expect_number("1 || 1 / 0", 1);
+}
+
+Test(expr, an_unknown_name_is_refused_even_in_a_branch_not_taken)
+{
     expect_refusal("1 ? 2 : dimm", "unknown parameter 'dimm'; did you mean 'dim'?");
 }
 

@@ -114,7 +114,7 @@ Test(frame, a_key_of_zero_is_a_key_and_nil_is_none)
     cr_expect(next() == RINGD_OK && !request.has_key);
 }
 
-Test(frame, the_canonical_request_reads_the_same_by_either_path)
+Test(frame, a_request_header_reads_the_same_by_the_fast_and_the_general_path)
 {
     const struct rd_request_header headers[] = {fullest_request(), {.kernel = "k", .type = 70000}};
 
@@ -151,10 +151,10 @@ Test(frame, the_fast_path_never_disagrees_with_the_general_one)
     cr_expect_gt(taken, 6 * 8 * 255);
 }
 
-Test(frame, the_canonical_reply_reads_the_same_by_either_path)
+Test(frame, a_reply_header_reads_the_same_by_the_fast_and_the_general_path)
 {
     for (unsigned variant = 0; variant < 8; variant++) {
-        bool profile = variant & 1, state = variant & 2, canonical = variant & 4;
+        bool profile = variant & 1, state = variant & 2, fixed_layout = variant & 4;
         struct rd_reply_header got, sent = {.status = -28,
                                             .id = 1,
                                             .ts = UINT64_MAX,
@@ -168,9 +168,9 @@ Test(frame, the_canonical_reply_reads_the_same_by_either_path)
         uint8_t bytes[RD_HEADER_BYTES];
 
         rd_frame_write_reply(bytes, &sent);
-        if (!canonical)
+        if (!fixed_layout)
             widen_map(bytes);
-        cr_expect_eq(rd_fast_read_reply(bytes, &got), canonical);
+        cr_expect_eq(rd_fast_read_reply(bytes, &got), fixed_layout);
         batch = rd_batch_of(bytes, sizeof bytes);
         cr_assert_eq(rd_batch_next_reply(&batch, &got, &payload, &err), RINGD_OK, "%s", err.text);
         cr_expect(got.status == -28 && got.id == 1 && got.ts == UINT64_MAX && got.raw);

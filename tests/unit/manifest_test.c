@@ -3,7 +3,7 @@
 
 MANIFEST_SUITE(manifest);
 
-Test(manifest, three_keys_are_enough)
+Test(manifest, id_source_and_messages_are_enough_and_the_rest_has_defaults)
 {
     load_manifest(HEAD "    request: {x: \"f32[]\"}\n    reply: {y: f64}\n");
     expect_described("/mode", "\"persistent\"");
@@ -80,12 +80,16 @@ Test(manifest, bad_names_are_refused)
     expect_bad_manifest(HEAD "  - name: m\n", "k.yaml:5:", "twice");
     expect_bad_manifest(HEAD "  - name: delete\n", "k.yaml:5: name:", "handler:");
     expect_bad_manifest(HEAD "    handler: a(b)\n", "k.yaml:5: handler:", "a(b)");
-    expect_bad_manifest(HEAD "statuses: {0: fine}\n", "k.yaml:5: 0:", "1");
-    expect_bad_manifest(HEAD "statuses: [full]\n", "k.yaml:5: statuses:", "expected");
     expect_bad_manifest(HEAD "on_launch: 1\n", "k.yaml:5: on_launch:", "digit");
 }
 
-Test(manifest, an_unknown_key_gets_the_nearest_in_every_section)
+Test(manifest, statuses_must_be_a_map_from_positive_numbers)
+{
+    expect_bad_manifest(HEAD "statuses: {0: fine}\n", "k.yaml:5: 0:", "must be from 1 to");
+    expect_bad_manifest(HEAD "statuses: [full]\n", "k.yaml:5: statuses:", "expected");
+}
+
+Test(manifest, an_unknown_key_gets_a_suggestion_in_every_section)
 {
     expect_bad_manifest(HEAD "max_run_m: 1\n", "k.yaml:5:", "'max_run_ms'");
     expect_bad_manifest(HEAD "    acess: read\n", "k.yaml:5:", "'access'");
@@ -123,6 +127,10 @@ Test(manifest, a_mistake_in_a_type_gets_its_line)
     expect_bad_manifest(HEAD "types:\n  node:\n    next: node\n", "k.yaml:7:", "node");
     expect_bad_manifest(HEAD "    request:\n      x: {type: u8, default: 300}\n",
                         "k.yaml:6:", "300");
+}
+
+Test(manifest, a_reply_over_the_size_limit_names_the_key_to_raise)
+{
     expect_bad_manifest(HEAD "    reply:\n      x: u8[65537]\n", "k.yaml:5:", "max_output_bytes");
 }
 
@@ -149,7 +157,7 @@ Test(manifest, a_file_reached_by_two_includes_is_read_once)
     expect_described("/messages/0/request/size", "16");
 }
 
-Test(manifest, a_bad_include_is_blamed_on_the_file_at_fault)
+Test(manifest, a_bad_include_is_reported_in_the_file_at_fault)
 {
     expect_bad_manifest(HEAD "include: a.yaml\n", "k.yaml:5: include:", "No such file");
     save_file("a.yaml", "\ninclude: k.yaml\n");
@@ -200,6 +208,10 @@ Test(manifest, a_missing_file_gets_the_line_that_names_it)
     cr_expect_eq(rd_manifest_check_files(loaded, &load_error), RINGD_E_BAD_MANIFEST);
     cr_expect(strstr(load_error.text, "k.yaml:2: source:") &&
               strstr(load_error.text, "k.cu: No such file"));
+}
+
+Test(manifest, an_include_dir_that_is_a_file_gets_the_line_that_names_it)
+{
     load_manifest(HEAD "compile: {include_dirs: k.yaml}\n");
     cr_expect_eq(rd_manifest_check_files(loaded, &load_error), RINGD_E_BAD_MANIFEST);
     cr_expect(strstr(load_error.text, "k.yaml:5: include_dirs:") &&
@@ -224,7 +236,15 @@ Test(manifest, an_architecture_may_be_spelled_many_ways)
     expect_described("/compile/arch", "\"sm_90a\"");
     load_manifest(HEAD "compile: {arch: compute_80}\n");
     expect_described("/compile/cubin", "false");
+}
+
+Test(manifest, an_unknown_architecture_is_refused_with_an_example)
+{
     expect_bad_manifest(HEAD "compile: {arch: hopper}\n", "k.yaml:5: arch:", "sm_89");
+}
+
+Test(manifest, arch_and_compute_capability_cannot_both_be_given)
+{
     expect_bad_manifest(HEAD "compile: {arch: 80, compute_capability: 9.0}\n",
                         "k.yaml:5:", "give one");
 }

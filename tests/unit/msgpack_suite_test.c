@@ -18,6 +18,7 @@ static void for_each_encoding(check_fn *check)
     const char *path = getenv("RINGD_MSGPACK_SUITE");
     struct json_object_iter group;
     json_object *suite;
+    unsigned count = 0;
 
     if (!path || !*path)
         cr_skip_test("RINGD_MSGPACK_SUITE is not set");
@@ -29,7 +30,7 @@ static void for_each_encoding(check_fn *check)
             json_object *entry = json_object_array_get_idx(group.val, i);
             json_object *encodings = json_object_object_get(entry, "msgpack");
 
-            for (size_t j = 0; j < rd_json_length(encodings); j++) {
+            for (size_t j = 0; j < rd_json_length(encodings); j++, count++) {
                 struct rd_buffer encoding = {0};
                 char hex[512];
 
@@ -41,6 +42,7 @@ static void for_each_encoding(check_fn *check)
             }
         }
     }
+    cr_expect_gt(count, 0, "%s holds no encodings", path);
     json_object_put(suite);
 }
 

@@ -4,7 +4,7 @@
 
 #include "proto/nats/nats.h"
 
-Test(nats_address, every_part_is_read)
+Test(nats_address, every_part_of_an_address_is_read)
 {
     struct rd_nats_address address = {0};
     struct rd_error err;
@@ -28,7 +28,7 @@ Test(nats_address, a_lone_secret_is_a_token)
     cr_assert(!*address.user && !strcmp(address.password, "secret") && !*address.daemon);
 }
 
-Test(nats_address, a_malformed_one_is_refused_without_its_secret)
+Test(nats_address, a_malformed_address_is_refused_without_showing_its_secret)
 {
     const char *const wrong[] = {
         "nats://secret@",         "nats://secret@host:",

@@ -126,7 +126,10 @@ Test(npy, narrowing_rounds_as_a_message_does)
     }
     cr_expect_eq(wrong, 0);
     free(data);
+}
 
+Test(npy, narrowing_keeps_an_infinity_but_refuses_to_overflow_to_one)
+{
     write_npy("'<f4'", false, "2,", (float[]){INFINITY, 0.1f}, 8);
     expect_pair("f16", (uint16_t[]){0x7c00, 0x2e66}, 4);
     write_npy("'<f4'", false, "2,", (float[]){1, 65520}, 8);
@@ -143,7 +146,7 @@ Test(npy, integers_convert_where_nothing_is_lost)
     expect_pair("u16", (uint16_t[]){0, 1}, 4);
 }
 
-Test(npy, big_endian_values_are_turned_round)
+Test(npy, big_endian_values_are_byte_swapped)
 {
     write_npy("'>i4'", false, "2,", "\0\0\1\2\xff\xff\xff\xfe", 8);
     expect_pair("i32", (int32_t[]){258, -2}, 8);
@@ -160,10 +163,14 @@ Test(npy, a_value_that_would_be_lost_is_named)
     expect_refusal("f32", "at [1] is 1e+300");
 }
 
-Test(npy, a_single_value_and_an_empty_array_load)
+Test(npy, a_single_value_loads)
 {
     write_npy("'|u1'", true, "", "\5", 1);
     cr_expect(load("u8", NULL, 0, 8) == RINGD_OK && values.len == 1 && values.data[0] == 5);
+}
+
+Test(npy, an_empty_array_loads)
+{
     write_npy("'|u1'", true, "0, 3", "", 0);
     cr_expect(load("u8", (uint64_t[]){0, 3}, 2, 8) == RINGD_OK && values.len == 0);
 }
@@ -235,12 +242,16 @@ Test(npy, a_header_is_written_as_numpy_writes_it)
     }
 }
 
-Test(npy, too_little_data_and_too_much_are_named)
+Test(npy, a_file_that_is_cut_short_is_refused)
 {
     write_npy("'<f4'", false, "2,", "1234567", 7);
     expect_refusal("f32", "cut short: it has 7 of 8 bytes");
     cr_assert_eq(truncate(path, 20), 0);
     expect_refusal("f32", "cut short");
+}
+
+Test(npy, bytes_after_the_array_are_refused)
+{
     write_npy("'|u1'", false, "2,", "1234", 4);
     expect_refusal("u8", "2 bytes follow its array");
 }
@@ -287,6 +298,10 @@ Test(npy, a_malformed_header_is_named)
         write_raw(1, dicts[i], "ab", 2);
         expect_refusal("u8", "malformed");
     }
+}
+
+Test(npy, an_unknown_format_version_is_named)
+{
     write_raw(4, "{}", "", 0);
     expect_refusal("u8", "format 4");
 }
@@ -302,7 +317,7 @@ Test(npy, what_is_no_npy_file_is_named)
     expect_refusal("u8", "not a .npy file");
 }
 
-Test(npy, only_a_scalar_can_be_wanted)
+Test(npy, a_file_can_only_fill_an_array_of_scalars)
 {
     expect_refusal("float4", "not of float4");
 }

@@ -20,7 +20,7 @@
 
 MANIFEST_SUITE(params);
 
-Test(params, a_default_alone_shows_the_type)
+Test(params, a_parameters_type_is_inferred_from_its_default)
 {
     load_manifest(HEAD "params: {a: 3, b: 2.0, c: True, d: ip, e: [1, 2], f: [x, y]}\n");
     expect_described("/params",
@@ -35,7 +35,7 @@ Test(params, settings_are_taken_as_people_type_them_and_the_last_wins)
                                 "\"weights\":null,\"label\":\"plain\"}");
 }
 
-Test(params, a_bad_setting_is_blamed_on_its_option)
+Test(params, a_bad_setting_is_reported_with_its_option)
 {
     static const char *const cases[][3] = {
         {"dim=65", "--set dim:", "from 1 to 64, not 65"},
@@ -82,10 +82,14 @@ Test(params, text_that_could_become_code_is_refused)
     expect_bad_manifest(TYPED, "--set label:", "a word of");
 }
 
-Test(params, they_may_use_each_other_in_any_order_but_not_in_a_cycle)
+Test(params, parameters_may_use_each_other_in_any_order)
 {
     load_manifest(HEAD "params: {a: \"${b * 2}\", b: \"${processors + 1}\"}\n");
     expect_described("/params", "{\"a\":266,\"b\":133}");
+}
+
+Test(params, a_cycle_among_parameters_is_refused)
+{
     expect_bad_manifest(HEAD "params:\n  a: ${b}\n  b: ${a}\n", "k.yaml:7: b:", "a cycle");
 }
 
@@ -187,7 +191,7 @@ Test(params, a_manifest_replaces_its_bases_keys_and_values)
     expect_described("/on_launch", "null");
 }
 
-Test(params, a_path_starts_at_whatever_gave_it)
+Test(params, a_relative_path_starts_at_the_file_or_directory_that_gave_it)
 {
     cr_assert_eq(mkdir("sub", 0700), 0);
     save_file("sub/base.yaml", HEAD "params: {a: {type: path, default: a}, b: {type: path}, "
@@ -208,7 +212,7 @@ Test(params, an_empty_setting_makes_an_optional_parameter_null_again)
     expect_described("/params/weights", "null");
 }
 
-Test(params, a_bad_extension_is_blamed_on_the_file_at_fault)
+Test(params, a_bad_extends_is_reported_in_the_file_at_fault)
 {
     expect_bad_manifest("extends: base.yaml\n", "k.yaml:1: extends:", "No such file");
     save_file("base.yaml", "\nextends: ./k.yaml\n");
@@ -222,6 +226,10 @@ Test(params, a_built_in_is_extended_by_its_name)
 {
     load_manifest("extends: echo\n");
     expect_contains(loaded->source, "/echo.cu");
+}
+
+Test(params, an_unknown_built_in_is_refused_with_the_list_of_them)
+{
     expect_bad_manifest("extends: ecko\n", "k.yaml:1: extends: 'ecko' is neither", "echo, ");
 }
 
@@ -231,11 +239,15 @@ Test(params, a_name_without_its_extension_is_pointed_to_the_file)
     expect_bad_manifest("extends: base\n", "k.yaml:1: extends:", "did you mean 'base.yaml'?");
 }
 
-Test(params, an_id_from_outside_is_checked_like_the_manifests)
+Test(params, an_id_from_the_command_line_replaces_the_manifests)
 {
     load_options.id = "faces";
     load_manifest(HEAD);
     expect_described("/id", "\"faces\"");
+}
+
+Test(params, an_id_from_the_command_line_is_checked_like_the_manifests)
+{
     load_options.id = "a\"b";
     expect_bad_manifest(HEAD, "--id: ", "lower-case");
 }

@@ -103,7 +103,7 @@ Test(types, only_a_payload_with_spans_can_reach_the_limit)
     cr_expect_eq(rd_type_max_size(schema->messages[0].reply, 100), 8);
 }
 
-Test(types, a_mistake_is_blamed_on_its_place)
+Test(types, a_bad_definition_is_reported_at_its_place)
 {
     static const char *const cases[][2] = {
         {"message m; a: f23", "t:2: field 'a': unknown type 'f23'; did you mean 'f32'?"},
@@ -222,18 +222,23 @@ Test(types, a_description_gives_the_same_schema_back)
 
 Test(types, a_description_that_cannot_be_reproduced_is_refused)
 {
-    static const char *const descriptions[] = {
-        "{'schema': 1, 'messages': [{'name': 'm'}]}",
-        "{'messages': [{'name': 'm', 'request': {'fields': [{'name': 'a', 'type': 'bf16'}]}}]}",
-        "{'types': {'t': 3}, 'messages': [7]}",
-        "[]",
+    static const char *const descriptions[][2] = {
+        {"{'schema': 1, 'types': {}, 'messages': []}", "hash does not match"},
+        {"{'schema': 1, 'types': {}, 'messages': [{'name': 'm'}]}", "request: missing"},
+        {"{'schema': 1, 'types': {'t': {'fields': [{'name': 'a', 'type': 'bf16', 'offset': 0}]}},"
+         " 'messages': []}",
+         "unknown type 'bf16'"},
+        {"{'schema': 1, 'types': {'t': 3}, 'messages': []}", "t: fields: missing"},
+        {"{'schema': 1, 'types': {}, 'messages': [7]}", "item 0: name: missing"},
+        {"[]", "schema: missing"},
     };
 
     for (size_t i = 0; i < COUNT_OF(descriptions); i++) {
-        json_object *description = json_of(descriptions[i]);
+        json_object *description = json_of(descriptions[i][0]);
 
         cr_expect_null(rd_schema_from_json(description, &err));
         cr_expect_eq(err.status, RINGD_E_UNSUPPORTED, "%s", err.text);
+        expect_contains(err.text, descriptions[i][1]);
         json_object_put(description);
     }
 }

@@ -117,7 +117,7 @@ Test(yaml, a_wrong_value_gets_its_line_its_key_and_what_was_expected)
     expect_refusal("- name", "a.yaml:1: expected a map");
 }
 
-Test(yaml, an_unknown_key_gets_the_nearest_or_else_all_of_them)
+Test(yaml, an_unknown_key_gets_a_suggestion_or_else_the_list_of_keys)
 {
     expect_refusal("name: a\nqueue_capacty: 1",
                    "a.yaml:2: queue_capacty: unknown key; did you mean 'queue_capacity'?");

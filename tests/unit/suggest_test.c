@@ -13,7 +13,7 @@ static const char *suggestion(const char *word)
     return suggestion.best ? suggestion.best : "nothing";
 }
 
-Test(suggestion, a_slip_of_the_fingers_finds_its_word)
+Test(suggestion, a_typo_gets_the_word_that_was_meant)
 {
     cr_expect_str_eq(suggestion("gird"), "grid");
     cr_expect_str_eq(suggestion("message"), "messages");
@@ -21,7 +21,7 @@ Test(suggestion, a_slip_of_the_fingers_finds_its_word)
     cr_expect_str_eq(suggestion("MODE"), "mode");
 }
 
-Test(suggestion, another_word_finds_nothing)
+Test(suggestion, an_unrelated_word_gets_no_suggestion)
 {
     char long_word[200] = "";
 
