@@ -146,18 +146,21 @@ SYSTEM_TEST(forwarding, a_running_handler_that_may_forward_takes_no_room_in_a_sm
     daemon_start("forwarder", "relay", extended("ledger", "queue_capacity: 1"));
     ringd_queue *forwarder = lane_to("forwarder"), *relay = lane_to("relay");
     ringd_queue *ledger = lane_to("ledger");
-    ringd_subscription *started = listen_to("forwarder.started");
     const ringd_reply *reply;
-    uint32_t waits_ms = 2000;
+    const uint32_t waits_ms = 2000;
 
     /* One forward, and straight after it a message that replies by itself. */
     call(forwarder, REQUEST(forwarder, "add_or_wait", .id = 0), &(uint32_t){0}, 4);
     submit(forwarder, REQUEST(forwarder, "add_or_wait", .id = 1), &waits_ms, 4);
     ASSERT_EQ(ledger_counts(ledger).value, 1);
-    next_event_json(started, 1);
+
+    /* It cannot say that it has started. So call halfway, and then prove that it was running. */
+    ASSERT_STATUS(ringd_poll(forwarder, &reply, (int64_t)waits_ms * 1000 / 2), RINGD_E_AGAIN);
+    uint64_t sent = rd_now_ns();
+
     submit_addition(relay, 1, HONEST, 0);
     expect_reply(relay, 0, RINGD_OK);
-    /* That got through while the handler still ran. */
-    ASSERT_STATUS(ringd_poll(forwarder, &reply, 0), RINGD_E_AGAIN);
+    cr_assert(ringd_poll(forwarder, &reply, 0) == RINGD_E_AGAIN, "the call waited for the handler");
     expect_reply(forwarder, 1, RINGD_OK);
+    cr_assert(rd_now_ns() - sent < waits_ms * RD_MS, "the handler may have started after the call");
 }

@@ -1,11 +1,10 @@
-# Has no state and one message, so a lone call takes the dispatch loop's fast path.
+# Only reads and forwards, so a lone message takes the fast path. State, a send or an event would
+# keep it off that path, which is the one that reserves room in an inbox before the handler ends.
 id: forwarder
 source: forwarder.cu
 scope: thread
 grid: 1
 max_run_ms: 15000
-publishes:
-  started: {topic: forwarder.started, fields: {waits_ms: u32}}
 messages:
   - name: add_or_wait
     request: {waits_ms: u32}
