@@ -63,7 +63,8 @@ SYSTEM_TEST(forwarding, a_handler_that_may_forward_may_also_reply_and_its_caller
     ASSERT_EQ(ledger_counts(lane_to("ledger")).value, 50);
 }
 
-SYSTEM_TEST(forwarding, a_stream_waits_for_the_last_kernel_and_stops_at_its_failure)
+SYSTEM_TEST(forwarding,
+            a_stream_of_forwarded_calls_waits_for_the_last_kernel_and_stops_at_its_failure)
 {
     daemon_start("relay", "ledger");
     ringd_queue *relay = open_queue_with(LANE, "relay", .flags = RINGD_QUEUE_STOP_ON_ERROR);

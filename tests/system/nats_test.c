@@ -134,7 +134,7 @@ SYSTEM_TEST(nats, state_that_is_only_read_can_be_replicated)
     ringd_close(queue);
 }
 
-SYSTEM_TEST(nats, a_caller_that_keeps_faulting_is_quarantined_alone)
+SYSTEM_TEST(nats, a_caller_through_nats_that_keeps_faulting_is_quarantined_alone)
 {
     const char *subject = "ringd.call.work.one";
 
@@ -151,7 +151,7 @@ SYSTEM_TEST(nats, a_caller_that_keeps_faulting_is_quarantined_alone)
                 "['NATS inbox _INBOX.bad']");
 }
 
-SYSTEM_TEST(nats, a_reply_cannot_be_made_to_pass_for_an_event)
+SYSTEM_TEST(nats, a_reply_through_nats_cannot_be_made_to_pass_for_an_event)
 {
     const struct rd_request_header header = {.kernel = "echo"};
     natsSubscription *everything;
@@ -262,7 +262,7 @@ SYSTEM_TEST(nats, a_silent_daemon_is_a_timeout_through_nats_and_the_write_is_not
     ringd_disconnect(conn);
 }
 
-SYSTEM_TEST(nats, a_daemon_starts_without_its_server_and_finds_it_whenever_it_is_there)
+SYSTEM_TEST(nats, a_daemon_starts_without_its_nats_server_and_finds_it_whenever_it_is_there)
 {
     server = nats_start("");
     const char *same_port = text("port: %s", strchr(server.address, ':') + 1);

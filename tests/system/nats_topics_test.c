@@ -82,7 +82,7 @@ SYSTEM_TEST(nats_topics, an_event_over_the_nats_servers_limit_is_refused_and_sho
     ringd_publisher_close(afar);
 }
 
-SYSTEM_TEST(nats_topics, a_subscription_and_a_publisher_outlast_their_server)
+SYSTEM_TEST(nats_topics, a_subscription_and_a_publisher_outlast_their_nats_server)
 {
     struct nats_server server = start("");
     ringd_publisher *publisher = publisher_at(server.url);
@@ -99,7 +99,7 @@ SYSTEM_TEST(nats_topics, a_subscription_and_a_publisher_outlast_their_server)
     ringd_publisher_close(publisher);
 }
 
-SYSTEM_TEST(nats_topics, the_servers_permissions_are_told_by_name)
+SYSTEM_TEST(nats_topics, a_subject_that_the_nats_server_forbids_is_refused_by_name)
 {
     struct nats_server server =
         start("no_auth_user: daemon\nauthorization {timeout: 20, users: [{user: daemon, password: "

@@ -81,7 +81,7 @@ SYSTEM_TEST(resends, a_plain_nng_client_that_resends_while_the_first_runs_counts
     nng_close(socket);
 }
 
-SYSTEM_TEST(resends, a_batch_runs_only_the_frames_that_are_new)
+SYSTEM_TEST(resends, a_resent_batch_runs_only_the_frames_that_are_new)
 {
     const int ids[] = {1, 2, 1, 3, 3, 2, 4};
     struct bytes batch = BYTES("");

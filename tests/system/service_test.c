@@ -111,7 +111,7 @@ SYSTEM_TEST(service, a_stop_asks_for_more_time_when_snapshots_have_been_written)
     ASSERT_EQ(daemon_stop(0), 0);
 }
 
-SYSTEM_TEST(service, the_watchdog_is_fed_again_and_again)
+SYSTEM_TEST(service, the_service_managers_watchdog_is_fed_again_and_again)
 {
     listen_as_manager();
     setenv("WATCHDOG_USEC", "20000", 1);
@@ -125,7 +125,7 @@ SYSTEM_TEST(service, the_watchdog_is_fed_again_and_again)
     ASSERT_EQ(reap(daemon), 0);
 }
 
-SYSTEM_TEST(service, the_file_overrides_the_backend_that_a_unit_asks_for)
+SYSTEM_TEST(service, the_configuration_overrides_the_backend_that_a_unit_asks_for)
 {
     const char *ringd = build_path("bin/ringd"), *log = temp_path("ringd.log");
 

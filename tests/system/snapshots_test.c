@@ -106,7 +106,7 @@ SYSTEM_TEST(snapshots, an_epoch_does_not_repeat_when_the_clock_has_gone_back)
     ASSERT_EQ(status_of("counter", "/writes"), 0);
 }
 
-SYSTEM_TEST(snapshots, the_interval_saves_only_what_has_changed_and_spares_the_checkpoint)
+SYSTEM_TEST(snapshots, the_snapshot_interval_saves_only_what_has_changed_and_spares_the_checkpoint)
 {
     daemon_start_configured(text("kernels: [\"%s\", \"%s\"]\nsnapshots: {interval_ms: 5}\n",
                                  manifest("counter"), manifest("store")));

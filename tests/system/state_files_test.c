@@ -199,7 +199,7 @@ SYSTEM_TEST(state_files, a_restart_does_not_undo_a_restore_to_older_contents)
     ASSERT_EQ(first_weight(), 1);
 }
 
-SYSTEM_TEST(state_files, arrays_of_one_length_are_taken_together_or_not_at_all)
+SYSTEM_TEST(state_files, arrays_of_one_length_are_taken_from_their_files_together_or_not_at_all)
 {
     const char *shelf = manifest("shelf"), *points = text("points=%s", temp_path("p.npy"));
     const float values[] = {1, 2, 3, 4};

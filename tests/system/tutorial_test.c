@@ -80,7 +80,7 @@ static const char *last_name_in(char *prose)
     return strrchr(prose, '`') + 1;
 }
 
-SYSTEM_TEST(tutorial, every_step_does_what_the_page_shows)
+SYSTEM_TEST(tutorial, every_step_of_the_tutorial_does_what_the_page_shows)
 {
     char *rest = read_text(source_path("docs/tutorial.md"));
     unsigned commands = 0;

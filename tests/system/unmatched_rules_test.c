@@ -42,7 +42,7 @@ SYSTEM_TEST(unmatched_rules, a_reload_names_a_rule_that_matches_no_kernel_until_
     cr_assert(!strstr(check(read_text(temp_path("ringd.yaml"))), "matches no"));
 }
 
-SYSTEM_TEST(unmatched_rules, every_kind_of_name_that_matches_nothing_is_named)
+SYSTEM_TEST(unmatched_rules, every_kind_of_name_in_a_rule_that_matches_nothing_is_named)
 {
     static const char *const cases[][2] = {
         {"access: {call: {'cuont*': nobody}}", "'cuont*' matches no kernel; did you mean 'count'"},
@@ -62,7 +62,7 @@ SYSTEM_TEST(unmatched_rules, every_kind_of_name_that_matches_nothing_is_named)
         ASSERT_MENTIONS(check(configured(cases[i][0])), cases[i][1]);
 }
 
-SYSTEM_TEST(unmatched_rules, a_topic_that_nearly_is_a_kernels_is_named)
+SYSTEM_TEST(unmatched_rules, a_rules_topic_that_nearly_matches_a_subscription_is_named)
 {
     const char *kernel = variant("echo", "messages: [{name: echo, subscribe: orders.new}]");
 
