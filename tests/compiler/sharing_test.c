@@ -1,4 +1,7 @@
 /* Which kernels share an image, and which may share one loaded copy of it. */
+#include <limits.h>
+#include <stdlib.h>
+
 #include "tests/compiler/harness.h"
 
 COMPILER_SUITE(sharing);
@@ -54,7 +57,7 @@ Test(sharing, a_stored_kernel_finds_the_image_of_its_first_load_wherever_it_is_u
     save_kernel(MANIFEST, "#include \"sub/a.h\"\n" HANDLER(""));
     save("sub/a.h", "#define V 1\n");
     compile("--keep k.kernel " CPU);
-    json_object *stored = finish_compiler(
-        start_compiler("k.kernel --unpack root --cache-dir \"$FOLDER/cache\" " CPU));
+    setenv("RINGD_CACHE_DIR", realpath("cache", (char[PATH_MAX]){0}), 1);
+    json_object *stored = finish_compiler(start_compiler("k.kernel --unpack root " CPU));
     cr_expect(rd_json_bool(stored, "cached", false), "%s", rd_json_text(stored, false));
 }
