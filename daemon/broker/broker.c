@@ -77,7 +77,7 @@ static void close_all(struct rd_broker *broker)
     rd_attach_close(&broker->attach);
     rd_event_ring_reader_close(&broker->reader);
     rd_server_close(&broker->server);
-    rd_dedup_set_limits(&broker->batches.dedup, &(struct rd_limits){0});
+    rd_dedup_set_limits(&broker->batches.dedup, &(struct rd_limits){0}); /* empties it */
     rd_lane_grants_close(&broker->grants);
     rd_acl_set(&broker->acl, NULL);
     uv_close((uv_handle_t *)&broker->ticker, NULL);
@@ -114,15 +114,6 @@ static void on_tick(uv_timer_t *timer)
     }
 }
 
-static void on_reloaded(struct rd_completion *completion, int status, const char *text,
-                        json_object *result)
-{
-    (void)completion;
-    (void)status;
-    (void)text;
-    json_object_put(result);
-}
-
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct rd_broker *broker = handle->data;
@@ -130,7 +121,7 @@ static void on_signal(uv_signal_t *handle, int number)
     if (broker->stage > RD_STAGE_SERVING)
         return;
     if (number == SIGHUP) {
-        rd_reload(&broker->reloader, &broker->sighup);
+        rd_reload(&broker->reloader, NULL);
         return;
     }
     rd_log("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
@@ -194,9 +185,7 @@ static struct rd_net_status net_status(struct rd_admin *admin)
 
 static json_object *nats_status(struct rd_admin *admin)
 {
-    struct rd_broker *broker = RD_OWNER(admin, struct rd_broker, admin);
-
-    return rd_nats_report(&broker->bridge);
+    return rd_nats_report(&RD_OWNER(admin, struct rd_broker, admin)->bridge);
 }
 
 /* ---- Starting ---- */
@@ -255,8 +244,8 @@ static void on_engine(struct rd_supervisor *supervisor)
 
 static void start(struct rd_broker *broker)
 {
-    struct rd_supervisor *supervisor = &broker->supervisor;
     static const struct rd_supervisor_events events = {on_engine, fail};
+    struct rd_supervisor *supervisor = &broker->supervisor;
     struct rd_error err;
 
     uv_timer_init(&broker->loop.uv, &broker->ticker);
@@ -265,11 +254,9 @@ static void start(struct rd_broker *broker)
         broker->signals[i].data = broker;
         uv_signal_start(&broker->signals[i], on_signal, handled[i]);
     }
-    broker->sighup.done = on_reloaded;
     rd_systemd_open(&broker->systemd, supervisor);
     rd_health_open(&broker->health, supervisor, &broker->sampler);
-    /* attach.sock first: a caller that finds the call socket alone concludes that there are no
-     * lanes. */
+    /* A caller that finds the call socket without attach.sock concludes that there are no lanes. */
     if (rd_attach_open(&broker->attach, &broker->runtime.attach, &err) ||
         rd_server_open(&broker->server, &broker->batches, &broker->peers, &broker->admin,
                        broker->settings, &broker->runtime, &err) ||
@@ -307,7 +294,6 @@ static void on_checked(struct rd_completion *completion, int status, const char 
 /* From the lowest layer up. Each part is given only those that it uses. */
 static void connect_parts(struct rd_broker *b)
 {
-    b->state_dir.lock = b->runtime.lock = -1;
     rd_acl_init(&b->acl);
     rd_quotas_init(&b->quotas);
     rd_lane_grants_init(&b->grants, &b->loop, &b->acl, &b->quotas);
@@ -388,19 +374,22 @@ struct rd_broker *rd_broker_new(const struct rd_flags *flags, struct rd_config *
     return broker;
 }
 
-static int open_parts(struct rd_broker *broker, bool claim, struct rd_error *err)
+/* Disturbs no running daemon. */
+static int find_paths(struct rd_broker *b, struct rd_error *err)
 {
-    if (rd_runtime_find(&broker->runtime, broker->settings->runtime_dir, err) ||
-        rd_compile_open(&broker->compiler, &broker->loop, &broker->state_dir, err) ||
-        rd_state_dir_find(&broker->state_dir, broker->settings->state_dir, broker->runtime.dir,
-                          err) ||
-        (claim &&
-         (rd_runtime_claim(&broker->runtime, broker->settings->socket_group, err) ||
-          rd_state_dir_claim(&broker->state_dir, err) || rd_stored_open(&broker->store, err) ||
-          rd_sampler_open(&broker->sampler, &broker->loop, &broker->engine, &broker->registry,
-                          err))))
+    if (rd_runtime_find(&b->runtime, b->settings->runtime_dir, err) ||
+        rd_compile_open(&b->compiler, &b->loop, &b->state_dir, err))
         return err->status;
-    return 0;
+    return rd_state_dir_find(&b->state_dir, b->settings->state_dir, b->runtime.dir, err);
+}
+
+/* Takes the directories, which stay locked until the process exits. */
+static int claim(struct rd_broker *b, struct rd_error *err)
+{
+    if (rd_runtime_claim(&b->runtime, b->settings->socket_group, err) ||
+        rd_state_dir_claim(&b->state_dir, err) || rd_stored_open(&b->store, err))
+        return err->status;
+    return rd_sampler_open(&b->sampler, &b->loop, &b->engine, &b->registry, err);
 }
 
 /* Returns the exit status. */
@@ -409,7 +398,7 @@ static int run_to_end(struct rd_broker *broker, bool serve)
     struct rd_error err;
     int status;
 
-    if (open_parts(broker, serve, &err)) {
+    if (find_paths(broker, &err) || (serve && claim(broker, &err))) {
         rd_log_error("%s", err.text);
         broker->exit_status = EXIT_FAILURE;
     } else if (serve) {
@@ -421,8 +410,6 @@ static int run_to_end(struct rd_broker *broker, bool serve)
     rd_loop_run(&broker->loop);
     rd_reload_close(&broker->reloader);
     rd_stored_close(&broker->store);
-    rd_state_dir_release(&broker->state_dir);
-    rd_runtime_release(&broker->runtime);
     status = broker->exit_status;
     if (!broker->bridge.abandoned) {
         rd_topic_table_clear(&broker->topics.table);

@@ -63,7 +63,7 @@ struct rd_broker {
     uint64_t stage_limit_ms;
     int exit_status;
     struct rd_command stop;
-    struct rd_completion starter, sighup;
+    struct rd_completion starter; /* of the loads at the start, or of --check */
 
     /* The parts, from the lowest layer up. */
     struct rd_loop loop;

@@ -46,15 +46,15 @@ Test(config, flags_win_over_the_file)
                  0, "%s", err.text);
     cr_assert_eq(config.backend, RD_BACKEND_CPU);
     cr_assert_str_eq(config.runtime_dir, "/from/flag");
-    cr_assert_eq(config.listen.count, 1);
-    cr_assert_str_eq(config.listen.item[0], "tcp://127.0.0.1:2");
+    cr_assert_eq(config.listen.len, sizeof "tcp://127.0.0.1:2");
+    cr_assert_str_eq((char *)config.listen.data, "tcp://127.0.0.1:2");
 }
 
 Test(config, paths_start_at_the_file)
 {
     cr_assert_eq(load("{kernels: [a.yaml], cache_dir: c}", (struct rd_flags){.state_dir = "/s"}),
                  0);
-    cr_assert_str_eq(config.kernels.item[0], "/tmp/a.yaml");
+    cr_assert_str_eq((char *)config.kernels.data, "/tmp/a.yaml");
     cr_assert_str_eq(config.cache_dir, "/tmp/c");
 }
 

@@ -9,6 +9,7 @@
 
 #include "daemon/broker/admin/unmatched.h"
 #include "daemon/broker/base/log.h"
+#include "daemon/broker/base/string_list.h"
 #include "daemon/broker/manage/bulk.h"
 
 struct rd_reload_request {
@@ -17,14 +18,6 @@ struct rd_reload_request {
 };
 
 /* ---- What needs a restart. A new setting belongs here, or in broker.c's apply_settings(). ---- */
-
-static bool same_strings(const struct rd_string_array *a, const struct rd_string_array *b)
-{
-    for (size_t i = 0; i < a->count && i < b->count; i++)
-        if (!rd_same_text(a->item[i], b->item[i]))
-            return false;
-    return a->count == b->count;
-}
 
 static bool same_listeners(const struct rd_events_config *a, const struct rd_events_config *b)
 {
@@ -42,7 +35,7 @@ static json_object *list_fixed_changes(const struct rd_config *was, const struct
         bool same;
     } fixed[] = {
         {"backend", was->backend == now->backend},
-        {"listen", same_strings(&was->listen, &now->listen)},
+        {"listen", rd_strings_equal(&was->listen, &now->listen)},
         {"events.listen", same_listeners(&was->events, &now->events)},
         {"events.local_topics",
          rd_strings_equal(&was->events.local_topics, &now->events.local_topics)},
@@ -97,7 +90,10 @@ static void end(struct rd_reloader *reloader, int status, const char *text, json
         free_config(reloader->next);
     reloader->next = NULL;
     STAILQ_REMOVE_HEAD(&reloader->requests, link);
-    request->completion->done(request->completion, status, text, result);
+    if (request->completion)
+        request->completion->done(request->completion, status, text, result);
+    else
+        json_object_put(result);
     free(request);
     begin(reloader);
 }

@@ -47,7 +47,7 @@ void rd_reload_stop(struct rd_reloader *reloader);
 /* Once nothing uses the settings any more. */
 void rd_reload_close(struct rd_reloader *reloader);
 
-/* Logs how it went. Answers {"needs_restart": [keys]}. */
+/* Logs how it went. Completes with {"needs_restart": [keys]}. `completion` may be NULL. */
 void rd_reload(struct rd_reloader *reloader, struct rd_completion *completion);
 
 /* That of the last good reload, or else of the start. */

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "daemon/broker/base/address.h"
 #include "daemon/broker/base/log.h"
+#include "daemon/broker/base/string_list.h"
 
 /* Clients' topics need no declaring, so only one this close to a kernel's is taken for a slip. */
 #define MAX_TOPIC_EDITS 2
@@ -107,14 +107,9 @@ static void check_topic(struct check *check, struct search search)
 
 static bool listens_by(const struct rd_config *config, enum rd_transport transport)
 {
-    for (size_t i = 0; i < config->listen.count; i++) {
-        const char *url = config->listen.item[i];
-
-        if (transport == (rd_address_path(url)     ? RD_VIA_IPC
-                          : rd_address_is_tls(url) ? RD_VIA_TLS
-                                                   : RD_VIA_TCP))
+    RD_EACH_STRING (url, &config->listen)
+        if (transport == rd_transport_of(url))
             return true;
-    }
     return transport == RD_VIA_IPC
                ? !rd_runtime_is_private(config->runtime_dir, config->socket_group)
                : transport == RD_VIA_NATS && config->nats;

@@ -7,6 +7,7 @@
 
 #include "daemon/broker/auth/acl_rules.h"
 #include "daemon/broker/auth/certificate.h"
+#include "daemon/broker/base/lock.h"
 #include "daemon/broker/base/string_list.h"
 #include "proto/base/names.h"
 #include "proto/base/text.h"
@@ -245,19 +246,14 @@ static bool allows(struct rd_acl *acl, const struct rd_identity *who, enum rd_ri
 
 void rd_acl_set_nats_kernels(struct rd_acl *acl, const struct rd_buffer *ids)
 {
-    pthread_mutex_lock(&acl->lock);
+    RD_LOCK_SCOPE(&acl->lock);
     acl->nats_kernels = ids;
-    pthread_mutex_unlock(&acl->lock);
 }
 
 static bool nats_exports(struct rd_acl *acl, const char *kernel)
 {
-    bool exported;
-
-    pthread_mutex_lock(&acl->lock);
-    exported = acl->nats_kernels && rd_strings_have(acl->nats_kernels, kernel);
-    pthread_mutex_unlock(&acl->lock);
-    return exported;
+    RD_LOCK_SCOPE(&acl->lock);
+    return acl->nats_kernels && rd_strings_have(acl->nats_kernels, kernel);
 }
 
 int rd_acl_check(struct rd_acl *acl, const struct rd_identity *who, enum rd_right right,

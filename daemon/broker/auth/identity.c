@@ -11,6 +11,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/broker/base/address.h"
+
 #define RECORD_BYTES (1u << 20) /* a group's record lists its members */
 
 /* Groups past the first RD_MAX_GROUPS are left out, which can only cost the caller a right. */
@@ -148,4 +150,9 @@ const char *rd_transport_name(enum rd_transport transport)
     };
 
     return names[transport];
+}
+
+enum rd_transport rd_transport_of(const char *url)
+{
+    return rd_address_path(url) ? RD_VIA_IPC : rd_address_is_tls(url) ? RD_VIA_TLS : RD_VIA_TCP;
 }

@@ -66,4 +66,7 @@ const char *rd_identity_text(const struct rd_identity *who, char text[RD_IDENTIT
 /* "lane", "ipc", "tcp", "tls" or "nats". */
 const char *rd_transport_name(enum rd_transport transport);
 
+/* That of a listener's checked address. */
+enum rd_transport rd_transport_of(const char *url);
+
 #endif

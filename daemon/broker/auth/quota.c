@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/broker/base/lock.h"
+
 struct rd_account {
     char user[RD_IDENTITY_TEXT]; /* first, so that it can stand for the account in the tree */
     struct rd_quotas *quotas;
@@ -34,14 +36,13 @@ static struct rd_quota_bound bound_of(uint64_t all, uint64_t each)
 
 void rd_quotas_set_limits(struct rd_quotas *quotas, const struct rd_limits *limits)
 {
-    pthread_mutex_lock(&quotas->lock);
+    RD_LOCK_SCOPE(&quotas->lock);
     quotas->bounds[RD_CONNECTIONS] = bound_of(limits->connections, limits->user_connections);
     quotas->bounds[RD_LANES] = bound_of(limits->lanes, limits->user_lanes);
     quotas->bounds[RD_PINNED_BYTES] = bound_of(limits->pinned_bytes, limits->user_pinned_bytes);
     quotas->bounds[RD_REQUEST_BYTES] = bound_of(limits->request_bytes, limits->user_request_bytes);
     quotas->bounds[RD_REPLY_BYTES] = bound_of(limits->reply_bytes, limits->user_reply_bytes);
     quotas->bounds[RD_SUBSCRIBERS] = bound_of(limits->subscribers, limits->user_subscribers);
-    pthread_mutex_unlock(&quotas->lock);
 }
 
 static int compare_users(const void *a, const void *b)
@@ -71,9 +72,8 @@ struct rd_account *rd_account_of(struct rd_quotas *quotas, const struct rd_ident
 
 struct rd_account *rd_account_ref(struct rd_account *account)
 {
-    pthread_mutex_lock(&account->quotas->lock);
+    RD_LOCK_SCOPE(&account->quotas->lock);
     account->refs++;
-    pthread_mutex_unlock(&account->quotas->lock);
     return account;
 }
 
@@ -81,12 +81,11 @@ void rd_account_unref(struct rd_account *account)
 {
     struct rd_quotas *quotas = account->quotas;
 
-    pthread_mutex_lock(&quotas->lock);
+    RD_LOCK_SCOPE(&quotas->lock);
     if (--account->refs == 0) {
         tdelete(account, &quotas->tree, compare_users);
         free(account);
     }
-    pthread_mutex_unlock(&quotas->lock);
 }
 
 /* A request past its user's share only waits, so root loses nothing by leaving room for others. */
@@ -119,12 +118,8 @@ static void adjust(struct rd_account *account, enum rd_quota_kind what, int64_t 
 int rd_account_check(struct rd_account *account, enum rd_quota_kind what, uint64_t amount,
                      struct rd_error *err)
 {
-    int status;
-
-    pthread_mutex_lock(&account->quotas->lock);
-    status = check(account, what, amount, err);
-    pthread_mutex_unlock(&account->quotas->lock);
-    return status;
+    RD_LOCK_SCOPE(&account->quotas->lock);
+    return check(account, what, amount, err);
 }
 
 int rd_account_take(struct rd_account *account, enum rd_quota_kind what, uint64_t amount,
@@ -132,29 +127,23 @@ int rd_account_take(struct rd_account *account, enum rd_quota_kind what, uint64_
 {
     int status;
 
-    pthread_mutex_lock(&account->quotas->lock);
+    RD_LOCK_SCOPE(&account->quotas->lock);
     status = check(account, what, amount, err);
     if (!status)
         adjust(account, what, (int64_t)amount);
-    pthread_mutex_unlock(&account->quotas->lock);
     return status;
 }
 
 void rd_account_adjust(struct rd_account *account, enum rd_quota_kind what, int64_t change)
 {
-    pthread_mutex_lock(&account->quotas->lock);
+    RD_LOCK_SCOPE(&account->quotas->lock);
     adjust(account, what, change);
-    pthread_mutex_unlock(&account->quotas->lock);
 }
 
 static uint64_t read_count(struct rd_quotas *quotas, const uint64_t *count)
 {
-    uint64_t now;
-
-    pthread_mutex_lock(&quotas->lock);
-    now = *count;
-    pthread_mutex_unlock(&quotas->lock);
-    return now;
+    RD_LOCK_SCOPE(&quotas->lock);
+    return *count;
 }
 
 uint64_t rd_account_used(const struct rd_account *account, enum rd_quota_kind what)
@@ -179,14 +168,10 @@ bool rd_account_is_overdrawn(const struct rd_account *account, enum rd_quota_kin
                              uint64_t margin)
 {
     struct rd_quotas *quotas = account->quotas;
-    bool overdrawn;
 
-    pthread_mutex_lock(&quotas->lock);
-    overdrawn =
-        quotas->used[what] > quotas->bounds[what].all + margin ||
-        (!is_exempt(account, what) && account->used[what] > quotas->bounds[what].each + margin);
-    pthread_mutex_unlock(&quotas->lock);
-    return overdrawn;
+    RD_LOCK_SCOPE(&quotas->lock);
+    return quotas->used[what] > quotas->bounds[what].all + margin ||
+           (!is_exempt(account, what) && account->used[what] > quotas->bounds[what].each + margin);
 }
 
 void rd_quotas_init(struct rd_quotas *quotas)

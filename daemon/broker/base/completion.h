@@ -32,7 +32,7 @@ static inline void *rd_operation_alloc(struct rd_completion *completion, size_t 
 {
     void *memory = calloc(1, size);
 
-    if (!memory)
+    if (!memory && completion)
         completion->done(completion, RINGD_E_SYSTEM, "the daemon is out of memory", NULL);
     return memory;
 }

@@ -22,7 +22,6 @@ static int find_socket(struct rd_socket_path *socket, const char *dir, const cha
 
 int rd_runtime_find(struct rd_runtime *runtime, const char *chosen, struct rd_error *err)
 {
-    runtime->lock = -1;
     if (rd_daemon_runtime_dir(runtime->dir, chosen, err) ||
         rd_runtime_dir_check(runtime->dir, err) ||
         find_socket(&runtime->call, runtime->dir, RD_CALL_SOCKET, err) ||
@@ -122,11 +121,4 @@ int rd_runtime_claim(struct rd_runtime *runtime, struct rd_socket_group group, s
         rd_dir_check_own("the sockets' directory", public, err))
         return err->status;
     return admit_callers(runtime, public, group, err);
-}
-
-void rd_runtime_release(struct rd_runtime *runtime)
-{
-    if (runtime->lock >= 0)
-        close(runtime->lock);
-    runtime->lock = -1;
 }

@@ -33,9 +33,8 @@ int rd_runtime_find(struct rd_runtime *runtime, const char *chosen, struct rd_er
 /* Whether a daemon with these settings closes public/ to all other users. */
 bool rd_runtime_is_private(const char *chosen, struct rd_socket_group group);
 
-/* Makes the directories and takes the lock, which is held until the release or the daemon's end. */
+/* Makes the directories and takes the lock, which is held until the process exits. */
 int rd_runtime_claim(struct rd_runtime *runtime, struct rd_socket_group group,
                      struct rd_error *err);
-void rd_runtime_release(struct rd_runtime *runtime);
 
 #endif

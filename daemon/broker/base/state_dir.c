@@ -159,13 +159,6 @@ int rd_state_dir_claim(struct rd_state_dir *state_dir, struct rd_error *err)
                                                   : await_last_engine(state_dir, path, err);
 }
 
-void rd_state_dir_release(struct rd_state_dir *state_dir)
-{
-    if (state_dir->lock >= 0)
-        close(state_dir->lock);
-    state_dir->lock = -1;
-}
-
 void rd_state_dir_note_device(struct rd_state_dir *state_dir,
                               const struct rd_device_figures *device)
 {

@@ -10,7 +10,8 @@
 
 struct rd_state_dir {
     char path[PATH_MAX]; /* absolute */
-    /* The lock file, or -1. Whoever inherits it keeps the next daemon waiting until it exits. */
+    /* The lock file, once claimed. Whoever inherits it keeps the next daemon waiting until it
+     * exits. */
     int lock;
 };
 
@@ -23,7 +24,6 @@ int rd_state_dir_find(struct rd_state_dir *state_dir, const char *chosen, const 
 
 /* Makes the directory and locks it, once any engine of a dead daemon has finished saving there. */
 int rd_state_dir_claim(struct rd_state_dir *state_dir, struct rd_error *err);
-void rd_state_dir_release(struct rd_state_dir *state_dir);
 
 /* The last device's figures, for `--check`. A daemon must not read them: that drops its lock. */
 void rd_state_dir_note_device(struct rd_state_dir *state_dir,

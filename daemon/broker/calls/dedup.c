@@ -16,6 +16,7 @@
 #include <sys/queue.h>
 #include <xxhash.h>
 
+#include "daemon/broker/base/lock.h"
 #include "proto/base/clock.h"
 
 /* One user's part of the window. */
@@ -200,12 +201,11 @@ static enum rd_dedup_result repeat(struct rd_dedup_entry *first, const struct rd
 
 void rd_dedup_set_limits(struct rd_dedup *dedup, const struct rd_limits *limits)
 {
-    pthread_mutex_lock(&dedup->lock);
+    RD_LOCK_SCOPE(&dedup->lock);
     dedup->most[RD_DEDUP_ENTRIES] = limits->resend_entries;
     dedup->most[RD_DEDUP_BYTES] = limits->resend_bytes;
     dedup->lifetime_ns = limits->resend_ms * RD_MS;
     trim(dedup);
-    pthread_mutex_unlock(&dedup->lock);
 }
 
 /* All that decides what a frame does and how it is answered; not when, nor how urgently. */
@@ -233,7 +233,7 @@ enum rd_dedup_result rd_dedup_claim(struct rd_dedup *dedup, const struct rd_dedu
     struct rd_dedup_entry **node;
 
     *entry = NULL;
-    pthread_mutex_lock(&dedup->lock);
+    RD_LOCK_SCOPE(&dedup->lock);
     trim(dedup);
     node = tfind(frame, &dedup->entries, compare_frames);
     if (node) {
@@ -242,7 +242,6 @@ enum rd_dedup_result rd_dedup_claim(struct rd_dedup *dedup, const struct rd_dedu
         rd_fail(err, RINGD_E_LIMIT, "the daemon is out of memory; the request never ran");
         result = RD_DEDUP_REFUSED;
     }
-    pthread_mutex_unlock(&dedup->lock);
     return result;
 }
 

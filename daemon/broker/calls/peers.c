@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "daemon/broker/base/lock.h"
+
 /* Beyond the limits on connections, so many more are kept to be told of them. */
 #define REFUSED_CONNECTIONS 256
 
@@ -34,19 +36,14 @@ struct rd_peer {
 
 void rd_peers_set_limits(struct rd_peers *peers, const struct rd_limits *limits)
 {
-    pthread_mutex_lock(&peers->lock);
+    RD_LOCK_SCOPE(&peers->lock);
     peers->limit = *limits;
-    pthread_mutex_unlock(&peers->lock);
 }
 
 unsigned rd_peers_count(struct rd_peers *peers)
 {
-    unsigned count;
-
-    pthread_mutex_lock(&peers->lock);
-    count = peers->admitted;
-    pthread_mutex_unlock(&peers->lock);
-    return count;
+    RD_LOCK_SCOPE(&peers->lock);
+    return peers->admitted;
 }
 
 static int admit(struct rd_peer *peer, struct rd_error *err)
@@ -114,13 +111,12 @@ bool rd_peer_is_admin(const struct rd_peer *peer)
 void rd_peer_count_frames(struct rd_peer *peer, uint32_t frames, uint32_t failed, uint64_t took_ns,
                           const char *kernel)
 {
-    pthread_mutex_lock(&peer->peers->lock);
+    RD_LOCK_SCOPE(&peer->peers->lock);
     peer->info.messages += frames;
     peer->info.errors += failed;
     peer->info.took_ns += frames * took_ns;
     if (kernel)
         memcpy(peer->info.kernel, kernel, sizeof peer->info.kernel);
-    pthread_mutex_unlock(&peer->peers->lock);
 }
 
 void rd_peer_note_fallback(struct rd_peer *peer, const char *kernel, const char *reason)
@@ -131,7 +127,7 @@ void rd_peer_note_fallback(struct rd_peer *peer, const char *kernel, const char 
 
     rd_printable(note.kernel, sizeof note.kernel, kernel, strlen(kernel));
     rd_printable(note.reason, sizeof note.reason, reason, strlen(reason));
-    pthread_mutex_lock(&peer->peers->lock);
+    RD_LOCK_SCOPE(&peer->peers->lock);
     while (at < info->fallback_count && strcmp(info->fallbacks[at].kernel, note.kernel) != 0)
         at++;
     if (at == RD_MAX_FALLBACKS)
@@ -139,18 +135,16 @@ void rd_peer_note_fallback(struct rd_peer *peer, const char *kernel, const char 
     else if (at == info->fallback_count)
         info->fallback_count++;
     info->fallbacks[at] = note;
-    pthread_mutex_unlock(&peer->peers->lock);
 }
 
 void rd_peers_each(struct rd_peers *peers,
                    void (*visit)(const struct rd_peer_info *info, void *arg), void *arg)
 {
-    pthread_mutex_lock(&peers->lock);
+    RD_LOCK_SCOPE(&peers->lock);
     for (struct rd_peer *each = TAILQ_FIRST(&peers->list); each; each = TAILQ_NEXT(each, link)) {
         each->info.running = each->running.messages;
         visit(&each->info, arg);
     }
-    pthread_mutex_unlock(&peers->lock);
 }
 
 static bool is_quiet(const struct rd_peer *peer)
@@ -178,22 +172,14 @@ bool rd_peer_close(struct rd_peer *peer)
 
 bool rd_peer_is_closed(const struct rd_peer *peer)
 {
-    bool closed;
-
-    pthread_mutex_lock(&peer->peers->lock);
-    closed = peer->closed;
-    pthread_mutex_unlock(&peer->peers->lock);
-    return closed;
+    RD_LOCK_SCOPE(&peer->peers->lock);
+    return peer->closed;
 }
 
 int rd_peer_admit(struct rd_peer *peer, struct rd_error *err)
 {
-    int status;
-
-    pthread_mutex_lock(&peer->peers->lock);
-    status = admit(peer, err);
-    pthread_mutex_unlock(&peer->peers->lock);
-    return status;
+    RD_LOCK_SCOPE(&peer->peers->lock);
+    return admit(peer, err);
 }
 
 static int check_window(const struct rd_peer *peer, struct rd_error *err)
@@ -223,13 +209,12 @@ int rd_peer_receive(struct rd_peer *peer, size_t request_bytes, struct rd_error 
 {
     int status;
 
-    pthread_mutex_lock(&peer->peers->lock);
+    RD_LOCK_SCOPE(&peer->peers->lock);
     status = admit(peer, err);
     if (!status)
         status = check_window(peer, err);
     peer->running.messages++;
     peer->running.bytes += request_bytes;
-    pthread_mutex_unlock(&peer->peers->lock);
     return status;
 }
 
@@ -251,14 +236,13 @@ bool rd_peer_reply(struct rd_peer *peer, size_t request_bytes, size_t reply_byte
 {
     bool piling_up;
 
-    pthread_mutex_lock(&peer->peers->lock);
+    RD_LOCK_SCOPE(&peer->peers->lock);
     piling_up = is_piling_up(peer, reply_bytes);
     peer->running.messages--;
     peer->running.bytes -= request_bytes;
     peer->unsent.messages++;
     peer->unsent.bytes += reply_bytes;
     rd_account_adjust(peer->account, RD_REPLY_BYTES, (int64_t)reply_bytes);
-    pthread_mutex_unlock(&peer->peers->lock);
     return !piling_up;
 }
 
@@ -278,14 +262,10 @@ void rd_peer_sent(struct rd_peer *peer, size_t reply_bytes)
 
 size_t rd_peer_hold_replies(struct rd_peer *peer, int64_t change)
 {
-    size_t held;
-
-    pthread_mutex_lock(&peer->peers->lock);
+    RD_LOCK_SCOPE(&peer->peers->lock);
     peer->gathered_bytes += (size_t)change;
     rd_account_adjust(peer->account, RD_REPLY_BYTES, change);
-    held = peer->gathered_bytes + (peer->unsent.messages > 1 ? peer->unsent.bytes : 0);
-    pthread_mutex_unlock(&peer->peers->lock);
-    return held;
+    return peer->gathered_bytes + (peer->unsent.messages > 1 ? peer->unsent.bytes : 0);
 }
 
 void rd_peers_init(struct rd_peers *peers, struct rd_quotas *quotas)

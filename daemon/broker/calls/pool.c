@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/broker/base/lock.h"
 #include "daemon/broker/base/log.h"
 #include "daemon/broker/calls/peers.h"
 #include "proto/wire/lane_memory.h"
@@ -125,25 +126,19 @@ static void take_out(struct rd_pool *pool, const struct rd_pooled_lane *lane)
 
 struct rd_pooled_lane *rd_pool_borrow(struct rd_pool *pool, struct rd_borrower borrower)
 {
-    struct rd_pooled_lane *lane;
     struct rd_error ignored;
 
-    pthread_mutex_lock(&pool->lock);
-    lane = check(pool, borrower, &ignored) ? NULL : take_free(pool, borrower);
-    pthread_mutex_unlock(&pool->lock);
-    return lane;
+    RD_LOCK_SCOPE(&pool->lock);
+    return check(pool, borrower, &ignored) ? NULL : take_free(pool, borrower);
 }
 
 bool rd_pool_is_wanted(struct rd_pool *pool)
 {
     const struct rd_pool_waiter *next;
-    bool wanted;
 
-    pthread_mutex_lock(&pool->lock);
+    RD_LOCK_SCOPE(&pool->lock);
     next = pool->count == RD_POOL_LANES ? next_waiter(pool, NULL) : NULL;
-    wanted = next && held_by(pool, next->borrower.peer) == 0;
-    pthread_mutex_unlock(&pool->lock);
-    return wanted;
+    return next && held_by(pool, next->borrower.peer) == 0;
 }
 
 void rd_pool_give_back(struct rd_pooled_lane *lane)
@@ -181,10 +176,9 @@ void rd_pool_wait(struct rd_pool *pool, struct rd_pool_waiter *waiter)
 
 void rd_pool_interrupt(struct rd_pool *pool, struct rd_pool_waiter *waiter)
 {
-    pthread_mutex_lock(&pool->lock);
+    RD_LOCK_SCOPE(&pool->lock);
     if (waiter->queued)
         end_wait(pool, waiter);
-    pthread_mutex_unlock(&pool->lock);
 }
 
 static void on_wake(uv_poll_t *poll, int status, int events)
@@ -213,10 +207,9 @@ void rd_pool_wake(struct rd_pooled_lane *lane)
 
 void rd_pool_detach_borrower(struct rd_pooled_lane *lane)
 {
-    pthread_mutex_lock(&lane->pool->lock);
+    RD_LOCK_SCOPE(&lane->pool->lock);
     lane->sender = *lane->holder.sender;
     lane->holder.sender = &lane->sender;
-    pthread_mutex_unlock(&lane->pool->lock);
 }
 
 /* ---- Quarantine ---- */
@@ -225,11 +218,10 @@ bool rd_pool_borrower(struct rd_pool *pool, uint32_t serial, struct rd_identity 
 {
     const struct rd_pooled_lane *lane;
 
-    pthread_mutex_lock(&pool->lock);
+    RD_LOCK_SCOPE(&pool->lock);
     lane = find_lent(pool, serial);
     if (lane)
         *borrower = *lane->holder.sender;
-    pthread_mutex_unlock(&pool->lock);
     return lane;
 }
 
@@ -239,7 +231,7 @@ bool rd_pool_apply_quarantine(struct rd_pool *pool, uint32_t serial)
     struct rd_error ignored;
     bool quarantined;
 
-    pthread_mutex_lock(&pool->lock);
+    RD_LOCK_SCOPE(&pool->lock);
     for (struct rd_pool_waiter *each = TAILQ_FIRST(&pool->waiters), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
         if (check(pool, each->borrower, each->err))
@@ -247,7 +239,6 @@ bool rd_pool_apply_quarantine(struct rd_pool *pool, uint32_t serial)
     }
     lane = find_lent(pool, serial);
     quarantined = lane && (lane->quarantined |= check(pool, lane->holder, &ignored) != 0);
-    pthread_mutex_unlock(&pool->lock);
     return quarantined;
 }
 
@@ -272,7 +263,7 @@ static void on_shrink(uv_timer_t *timer)
 {
     struct rd_pool *pool = timer->data;
 
-    pthread_mutex_lock(&pool->lock);
+    RD_LOCK_SCOPE(&pool->lock);
     for (unsigned i = pool->count; i-- > 0 && pool->count > 1;) {
         struct rd_pooled_lane *lane = pool->lanes[i];
 
@@ -285,7 +276,6 @@ static void on_shrink(uv_timer_t *timer)
     }
     if (pool->count <= 1)
         uv_timer_stop(timer);
-    pthread_mutex_unlock(&pool->lock);
 }
 
 /* Takes over `socket` if it succeeds. */
@@ -311,12 +301,11 @@ static int add_lane(struct rd_pool *pool, int memfd, int socket, struct rd_error
     lane->poll.data = lane;
     lane->dispose.run = on_dispose;
 
-    pthread_mutex_lock(&pool->lock);
+    RD_LOCK_SCOPE(&pool->lock);
     pool->lanes[pool->count++] = lane;
     pass_on(pool, lane);
     if (pool->count > 1)
         uv_timer_start(&pool->shrink, on_shrink, SHRINK_MS, SHRINK_MS);
-    pthread_mutex_unlock(&pool->lock);
     return 0;
 }
 
@@ -332,13 +321,12 @@ static void fail_to_grow(struct rd_pool *pool, const struct rd_error *err)
         return;
     rd_log_as(RD_LOG_WARNING, pool->order.kernel, "%s: no lane for socket callers: %s",
               pool->order.kernel, err->text);
-    pthread_mutex_lock(&pool->lock);
+    RD_LOCK_SCOPE(&pool->lock);
     while (pool->count == 0 && (waiter = TAILQ_FIRST(&pool->waiters))) {
         rd_fail(waiter->err, RINGD_E_UNAVAILABLE, "no lane to '%s': %s", pool->order.kernel,
                 err->text);
         end_wait(pool, waiter);
     }
-    pthread_mutex_unlock(&pool->lock);
 }
 
 static void on_lane(struct rd_lane_order *order, int memfd, const struct rd_version *version,
@@ -428,9 +416,8 @@ void rd_pool_unref(struct rd_pool *pool)
 void rd_pool_close(struct rd_pool *pool)
 {
     uv_timer_stop(&pool->shrink);
-    pthread_mutex_lock(&pool->lock);
+    RD_LOCK_SCOPE(&pool->lock);
     pool->closed = true;
     while (!TAILQ_EMPTY(&pool->waiters))
         end_wait(pool, TAILQ_FIRST(&pool->waiters));
-    pthread_mutex_unlock(&pool->lock);
 }

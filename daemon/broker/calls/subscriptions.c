@@ -47,32 +47,31 @@ struct rd_kernel_subscription {
 };
 
 /* Any thread. A dead letter that cannot be delivered makes no more of them. */
-static void dead_letter(const struct rd_kernel_subscription *subscription, int status,
-                        const char *why, uint64_t count)
+static void dead_letter(const struct rd_kernel_subscription *sub, int status, const char *why,
+                        uint64_t count)
 {
-    if (count && strcmp(subscription->topic, RD_DEAD_LETTER_TOPIC) != 0)
-        rd_topics_dead_letter(subscription->subscriptions->topics,
+    if (count && strcmp(sub->topic, RD_DEAD_LETTER_TOPIC) != 0)
+        rd_topics_dead_letter(sub->subscriptions->topics,
                               &(struct rd_dead_letter){.status = status,
                                                        .message = why,
-                                                       .topic = subscription->topic,
-                                                       .kernel = subscription->order.kernel,
-                                                       .type = subscription->message,
+                                                       .topic = sub->topic,
+                                                       .kernel = sub->order.kernel,
+                                                       .type = sub->message,
                                                        .count = count});
 }
 
 /* Any thread. */
 static void deliver(struct rd_event_sink *sink, const struct rd_events *events)
 {
-    struct rd_kernel_subscription *subscription =
-        RD_OWNER(sink, struct rd_kernel_subscription, sink);
+    struct rd_kernel_subscription *sub = RD_OWNER(sink, struct rd_kernel_subscription, sink);
     size_t kept = 0;
 
-    if (events->source == RD_FROM_KERNEL || strcmp(events->topic, subscription->topic) != 0)
+    if (events->source == RD_FROM_KERNEL || strcmp(events->topic, sub->topic) != 0)
         return;
-    pthread_mutex_lock(&subscription->lock);
-    for (; kept < events->count && subscription->incoming.len < BACKLOG_BYTES; kept++) {
+    pthread_mutex_lock(&sub->lock);
+    for (; kept < events->count && sub->incoming.len < BACKLOG_BYTES; kept++) {
         struct queued head = {events->event[kept].len, events->raw};
-        uint8_t *room = rd_buffer_extend(&subscription->incoming, sizeof head + head.len);
+        uint8_t *room = rd_buffer_extend(&sub->incoming, sizeof head + head.len);
 
         if (!room)
             break;
@@ -80,51 +79,47 @@ static void deliver(struct rd_event_sink *sink, const struct rd_events *events)
         if (head.len)
             memcpy(room + sizeof head, events->event[kept].data, head.len);
     }
-    if (!subscription->posted)
-        rd_post(subscription->subscriptions->lane_table->loop, &subscription->task);
-    subscription->posted = true;
-    pthread_mutex_unlock(&subscription->lock);
-    dead_letter(subscription, RINGD_E_FULL, "the kernel is too far behind its topic",
-                events->count - kept);
+    if (!sub->posted)
+        rd_post(sub->subscriptions->lane_table->loop, &sub->task);
+    sub->posted = true;
+    pthread_mutex_unlock(&sub->lock);
+    dead_letter(sub, RINGD_E_FULL, "the kernel is too far behind its topic", events->count - kept);
 }
 
 /* The data of the next event that is to be sent, or NULL. */
-static const uint8_t *peek(struct rd_kernel_subscription *subscription, struct queued *head)
+static const uint8_t *peek(struct rd_kernel_subscription *sub, struct queued *head)
 {
-    if (subscription->at == subscription->events.len) {
-        struct rd_buffer spare = subscription->events;
+    if (sub->at == sub->events.len) {
+        struct rd_buffer spare = sub->events;
 
         rd_buffer_clear(&spare);
-        pthread_mutex_lock(&subscription->lock);
-        subscription->events = subscription->incoming;
-        subscription->incoming = spare;
-        pthread_mutex_unlock(&subscription->lock);
-        subscription->at = 0;
+        pthread_mutex_lock(&sub->lock);
+        sub->events = sub->incoming;
+        sub->incoming = spare;
+        pthread_mutex_unlock(&sub->lock);
+        sub->at = 0;
     }
-    if (subscription->at == subscription->events.len)
+    if (sub->at == sub->events.len)
         return NULL;
-    memcpy(head, subscription->events.data + subscription->at, sizeof *head);
-    return subscription->events.data + subscription->at + sizeof *head;
+    memcpy(head, sub->events.data + sub->at, sizeof *head);
+    return sub->events.data + sub->at + sizeof *head;
 }
 
-static void dead_letter_backlog(struct rd_kernel_subscription *subscription, int status,
-                                const char *why)
+static void dead_letter_backlog(struct rd_kernel_subscription *sub, int status, const char *why)
 {
     uint64_t count = 0;
 
-    for (struct queued head; peek(subscription, &head); count++)
-        subscription->at += sizeof head + head.len;
-    dead_letter(subscription, status, why, count);
+    for (struct queued head; peek(sub, &head); count++)
+        sub->at += sizeof head + head.len;
+    dead_letter(sub, status, why, count);
 }
 
 /* Raw data is the request's one `bytes` field if that is all it has, and else the packed struct. */
-static int pack(const struct rd_kernel_subscription *subscription, const struct queued *head,
+static int pack(const struct rd_kernel_subscription *sub, const struct queued *head,
                 const uint8_t *data, uint8_t *out, size_t *len, struct rd_error *err)
 {
-    const struct rd_type *type =
-        subscription->version->description.schema->messages[subscription->type].request;
-    uint32_t limit =
-        subscription->version->description.messages[subscription->type].max_request_bytes;
+    const struct rd_type *type = sub->version->description.schema->messages[sub->type].request;
+    uint32_t limit = sub->version->description.messages[sub->type].max_request_bytes;
     bool wraps = type->count == 1 && type->fields[0].type->kind == RD_KIND_BYTES;
     const uint32_t span[2] = {wraps ? type->size : 0, head->len};
 
@@ -141,169 +136,162 @@ static int pack(const struct rd_kernel_subscription *subscription, const struct 
     return rd_codec_check(type, out, *len, err);
 }
 
-static void send_events(struct rd_kernel_subscription *subscription)
+static void send_events(struct rd_kernel_subscription *sub)
 {
-    uint32_t limit =
-        subscription->version->description.messages[subscription->type].max_request_bytes;
-    const struct rd_lane_request request = {.type = subscription->type};
+    uint32_t limit = sub->version->description.messages[sub->type].max_request_bytes;
+    const struct rd_lane_request request = {.type = sub->type};
     const uint8_t *data;
     struct queued head;
     struct rd_error err;
     void *room;
     size_t len;
 
-    while (!subscription->caller.ended && (data = peek(subscription, &head)) &&
-           (room = rd_lane_client_reserve(&subscription->caller, limit))) {
-        if (pack(subscription, &head, data, room, &len, &err))
-            dead_letter(subscription, err.status, err.text, 1);
+    while (!sub->caller.ended && (data = peek(sub, &head)) &&
+           (room = rd_lane_client_reserve(&sub->caller, limit))) {
+        if (pack(sub, &head, data, room, &len, &err))
+            dead_letter(sub, err.status, err.text, 1);
         else
-            rd_lane_client_submit(&subscription->caller, &request, (uint32_t)len);
-        subscription->at += sizeof head + head.len;
+            rd_lane_client_submit(&sub->caller, &request, (uint32_t)len);
+        sub->at += sizeof head + head.len;
     }
 }
 
-static void close_lane(struct rd_kernel_subscription *subscription)
+static void close_lane(struct rd_kernel_subscription *sub)
 {
-    subscription->poll->data = subscription->poll;
-    uv_close((uv_handle_t *)subscription->poll, rd_free_handle_data);
-    rd_lane_client_close(&subscription->caller, true);
-    close(subscription->socket);
-    rd_version_unref(subscription->version);
-    subscription->version = NULL;
+    sub->poll->data = sub->poll;
+    uv_close((uv_handle_t *)sub->poll, rd_free_handle_data);
+    rd_lane_client_close(&sub->caller, true);
+    close(sub->socket);
+    rd_version_unref(sub->version);
+    sub->version = NULL;
 }
 
-static void advance(struct rd_kernel_subscription *subscription);
+static void advance(struct rd_kernel_subscription *sub);
 
 static void on_wake(uv_poll_t *poll, int status, int events)
 {
-    struct rd_kernel_subscription *subscription = poll->data;
+    struct rd_kernel_subscription *sub = poll->data;
 
     (void)status;
     (void)events;
-    rd_lane_client_wake(&subscription->caller);
-    advance(subscription);
+    rd_lane_client_wake(&sub->caller);
+    advance(sub);
 }
 
-static void serve_lane(struct rd_kernel_subscription *subscription)
+static void serve_lane(struct rd_kernel_subscription *sub)
 {
     struct rd_lane_reply reply;
 
-    while (rd_lane_client_take(&subscription->caller, &reply))
-        dead_letter(subscription, reply.status, NULL, reply.status != RINGD_OK);
-    rd_lane_client_release(&subscription->caller);
-    send_events(subscription);
-    if (rd_lane_client_outstanding(&subscription->caller)) {
-        rd_lane_client_arm(&subscription->caller);
-    } else if (subscription->caller.ended || subscription->retired) {
-        close_lane(subscription);
+    while (rd_lane_client_take(&sub->caller, &reply))
+        dead_letter(sub, reply.status, NULL, reply.status != RINGD_OK);
+    rd_lane_client_release(&sub->caller);
+    send_events(sub);
+    if (rd_lane_client_outstanding(&sub->caller)) {
+        rd_lane_client_arm(&sub->caller);
+    } else if (sub->caller.ended || sub->retired) {
+        close_lane(sub);
     }
 }
 
-static int open_lane(struct rd_kernel_subscription *subscription, int memfd,
+static int open_lane(struct rd_kernel_subscription *sub, int memfd,
                      const struct rd_version *version, struct rd_error *err)
 {
-    int type = rd_schema_select(version->description.schema, subscription->message, 0, err);
+    int type = rd_schema_select(version->description.schema, sub->message, 0, err);
 
-    if (type < 0 ||
-        rd_lane_client_open(&subscription->caller, memfd, subscription->socket, false, err))
+    if (type < 0 || rd_lane_client_open(&sub->caller, memfd, sub->socket, false, err))
         return err->status;
-    subscription->poll = malloc(sizeof *subscription->poll);
-    if (!subscription->poll || uv_poll_init(&subscription->subscriptions->lane_table->loop->uv,
-                                            subscription->poll, subscription->socket)) {
-        free(subscription->poll);
-        rd_lane_client_close(&subscription->caller, true);
+    sub->poll = malloc(sizeof *sub->poll);
+    if (!sub->poll ||
+        uv_poll_init(&sub->subscriptions->lane_table->loop->uv, sub->poll, sub->socket)) {
+        free(sub->poll);
+        rd_lane_client_close(&sub->caller, true);
         return rd_fail(err, RINGD_E_SYSTEM, "cannot watch a lane's connection");
     }
-    subscription->type = (uint32_t)type;
-    subscription->version = (struct rd_version *)version;
-    rd_version_ref(subscription->version);
-    rd_lane_client_set_priority(&subscription->caller, version->description.queue.priority);
-    subscription->poll->data = subscription;
-    uv_poll_start(subscription->poll, UV_READABLE, on_wake);
+    sub->type = (uint32_t)type;
+    sub->version = (struct rd_version *)version;
+    rd_version_ref(sub->version);
+    rd_lane_client_set_priority(&sub->caller, version->description.queue.priority);
+    sub->poll->data = sub;
+    uv_poll_start(sub->poll, UV_READABLE, on_wake);
     return RINGD_OK;
 }
 
 static void on_lane(struct rd_lane_order *order, int memfd, const struct rd_version *version,
                     const struct rd_error *refusal)
 {
-    struct rd_kernel_subscription *subscription =
-        RD_OWNER(order, struct rd_kernel_subscription, order);
+    struct rd_kernel_subscription *sub = RD_OWNER(order, struct rd_kernel_subscription, order);
     struct rd_error err = version ? (struct rd_error){0} : *refusal;
 
     close(order->socket);
-    subscription->ordering = false;
-    if (!version || open_lane(subscription, memfd, version, &err)) {
-        close(subscription->socket);
-        dead_letter_backlog(subscription, err.status, err.text);
+    sub->ordering = false;
+    if (!version || open_lane(sub, memfd, version, &err)) {
+        close(sub->socket);
+        dead_letter_backlog(sub, err.status, err.text);
     }
-    advance(subscription);
+    advance(sub);
 }
 
-static void order_lane(struct rd_kernel_subscription *subscription)
+static void order_lane(struct rd_kernel_subscription *sub)
 {
     int pair[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0) {
-        dead_letter_backlog(subscription, RINGD_E_SYSTEM,
-                            "the daemon cannot open a lane to the kernel");
+        dead_letter_backlog(sub, RINGD_E_SYSTEM, "the daemon cannot open a lane to the kernel");
         return;
     }
-    subscription->socket = pair[0];
-    subscription->order.socket = pair[1];
-    subscription->ordering = true;
-    rd_lane_open(&subscription->order);
+    sub->socket = pair[0];
+    sub->order.socket = pair[1];
+    sub->ordering = true;
+    rd_lane_open(&sub->order);
 }
 
 /* May free the subscription. */
-static void advance(struct rd_kernel_subscription *subscription)
+static void advance(struct rd_kernel_subscription *sub)
 {
     struct queued head;
 
-    if (subscription->version)
-        serve_lane(subscription);
-    if (!subscription->version && !subscription->ordering && peek(subscription, &head))
-        order_lane(subscription);
+    if (sub->version)
+        serve_lane(sub);
+    if (!sub->version && !sub->ordering && peek(sub, &head))
+        order_lane(sub);
     /* Nothing else sets `posted` once it is retired. */
-    if (!subscription->retired || subscription->version || subscription->ordering ||
-        subscription->posted)
+    if (!sub->retired || sub->version || sub->ordering || sub->posted)
         return;
-    rd_buffer_free(&subscription->incoming);
-    rd_buffer_free(&subscription->events);
-    pthread_mutex_destroy(&subscription->lock);
-    free(subscription);
+    rd_buffer_free(&sub->incoming);
+    rd_buffer_free(&sub->events);
+    pthread_mutex_destroy(&sub->lock);
+    free(sub);
 }
 
 static void on_incoming(struct rd_task *task)
 {
-    struct rd_kernel_subscription *subscription =
-        RD_OWNER(task, struct rd_kernel_subscription, task);
+    struct rd_kernel_subscription *sub = RD_OWNER(task, struct rd_kernel_subscription, task);
 
-    pthread_mutex_lock(&subscription->lock);
-    subscription->posted = false;
-    pthread_mutex_unlock(&subscription->lock);
-    advance(subscription);
+    pthread_mutex_lock(&sub->lock);
+    sub->posted = false;
+    pthread_mutex_unlock(&sub->lock);
+    advance(sub);
 }
 
-static bool serves(const struct rd_kernel_subscription *subscription, const char *id,
+static bool serves(const struct rd_kernel_subscription *sub, const char *id,
                    const struct rd_port_plan *port)
 {
-    return strcmp(subscription->order.kernel, id) == 0 &&
-           strcmp(subscription->message, port->name) == 0 &&
-           strcmp(subscription->topic, port->topic) == 0;
+    return strcmp(sub->order.kernel, id) == 0 && strcmp(sub->message, port->name) == 0 &&
+           strcmp(sub->topic, port->topic) == 0;
 }
 
 static void subscribe(struct rd_kernel_subscriptions *subscriptions, const char *id,
                       const struct rd_port_plan *port)
 {
-    struct rd_kernel_subscription *subscription;
+    struct rd_kernel_subscription *sub;
 
-    LIST_FOREACH (subscription, &subscriptions->list, link)
-        if (serves(subscription, id, port))
+    LIST_FOREACH (sub, &subscriptions->list, link)
+        if (serves(sub, id, port))
             return;
-    subscription = malloc(sizeof *subscription);
-    if (!subscription)
+    sub = malloc(sizeof *sub);
+    if (!sub)
         abort(); /* the load has been answered, and its kernel would miss events unawares */
-    *subscription = (struct rd_kernel_subscription){
+    *sub = (struct rd_kernel_subscription){
         .subscriptions = subscriptions,
         .sink.deliver = deliver,
         .task.run = on_incoming,
@@ -314,18 +302,17 @@ static void subscribe(struct rd_kernel_subscriptions *subscriptions, const char 
                   .pooled = true,
                   .done = on_lane},
     };
-    memcpy(subscription->order.kernel, id, sizeof subscription->order.kernel);
-    memcpy(subscription->message, port->name, sizeof subscription->message);
-    memcpy(subscription->topic, port->topic, sizeof subscription->topic);
-    LIST_INSERT_HEAD(&subscriptions->list, subscription, link);
-    rd_topics_add_sink(subscriptions->topics, &subscription->sink);
+    memcpy(sub->order.kernel, id, sizeof sub->order.kernel);
+    memcpy(sub->message, port->name, sizeof sub->message);
+    memcpy(sub->topic, port->topic, sizeof sub->topic);
+    LIST_INSERT_HEAD(&subscriptions->list, sub, link);
+    rd_topics_add_sink(subscriptions->topics, &sub->sink);
 }
 
-static bool is_wanted(const struct rd_kernel_subscription *subscription,
-                      const struct rd_version *next)
+static bool is_wanted(const struct rd_kernel_subscription *sub, const struct rd_version *next)
 {
     for (uint32_t i = 0; next && i < next->plan.mail.port_count; i++)
-        if (serves(subscription, next->plan.id, &next->plan.mail.ports[i]))
+        if (serves(sub, next->plan.id, &next->plan.mail.ports[i]))
             return true;
     return false;
 }
@@ -333,18 +320,16 @@ static bool is_wanted(const struct rd_kernel_subscription *subscription,
 void rd_subscriptions_update(struct rd_kernel_subscriptions *subscriptions,
                              const struct rd_version *before, const struct rd_version *next)
 {
-    for (struct rd_kernel_subscription *subscription = LIST_FIRST(&subscriptions->list), *after;
-         before && subscription; subscription = after) {
-        after = LIST_NEXT(subscription, link);
-        if (strcmp(subscription->order.kernel, before->plan.id) != 0 ||
-            is_wanted(subscription, next))
+    for (struct rd_kernel_subscription *sub = LIST_FIRST(&subscriptions->list), *after;
+         before && sub; sub = after) {
+        after = LIST_NEXT(sub, link);
+        if (strcmp(sub->order.kernel, before->plan.id) != 0 || is_wanted(sub, next))
             continue;
-        rd_topics_remove_sink(subscriptions->topics, &subscription->sink);
-        LIST_REMOVE(subscription, link);
-        subscription->retired = true;
-        dead_letter_backlog(subscription, RINGD_E_UNDELIVERED,
-                            "the subscription ended while they waited");
-        advance(subscription);
+        rd_topics_remove_sink(subscriptions->topics, &sub->sink);
+        LIST_REMOVE(sub, link);
+        sub->retired = true;
+        dead_letter_backlog(sub, RINGD_E_UNDELIVERED, "the subscription ended while they waited");
+        advance(sub);
     }
     for (uint32_t i = 0; next && i < next->plan.mail.port_count; i++)
         if (*next->plan.mail.ports[i].topic)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/broker/base/address.h"
+#include "daemon/broker/base/string_list.h"
 
 struct file {
     int backend;
@@ -70,14 +71,10 @@ static int copy(char **out, const char *text, struct rd_error *err)
     return *out ? 0 : rd_fail_errno(err, "cannot read the configuration");
 }
 
-static int add(struct rd_string_array *list, const char *text, struct rd_error *err)
+static int add(struct rd_buffer *list, const char *text, struct rd_error *err)
 {
-    char **grown = reallocarray(list->item, list->count + 1, sizeof *grown);
-
-    if (!grown)
-        return rd_fail_errno(err, "cannot read the configuration");
-    list->item = grown;
-    return copy(&grown[list->count++], text, err);
+    rd_strings_append(list, text);
+    return rd_buffer_check(list, err);
 }
 
 static int choose_backend(struct rd_config *config, const char *flag, struct rd_error *err)
@@ -220,16 +217,10 @@ static int choose_kernels(struct rd_config *config, const struct rd_yaml *list,
     return status;
 }
 
-/* Those for calls, and then those for events. */
-static const char *listener_at(const struct rd_config *config, size_t index)
+/* `earlier` has the addresses of those before it, without their schemes, and gains its own. */
+static int check_listener(const struct rd_config *config, const char *url,
+                          struct rd_buffer *earlier, struct rd_error *err)
 {
-    return index < config->listen.count ? config->listen.item[index]
-                                        : config->events.listener[index - config->listen.count].url;
-}
-
-static int check_listener(const struct rd_config *config, size_t index, struct rd_error *err)
-{
-    const char *url = listener_at(config, index);
     bool any_port = strcmp(strrchr(url, ':'), ":0") == 0;
 
     if (rd_address_is_tls(url) && !config->tls)
@@ -238,21 +229,26 @@ static int check_listener(const struct rd_config *config, size_t index, struct r
     if (!rd_address_is_ours(url))
         return rd_fail(err, RINGD_E_INVALID, "%s: no interface of this machine has that address",
                        url);
-    for (size_t i = 0; i < index && !any_port; i++)
-        if (strcmp(strchr(listener_at(config, i), ':'), strchr(url, ':')) == 0)
-            return rd_fail(err, RINGD_E_INVALID, "%s: that address is listed twice", url);
-    return 0;
+    if (!any_port && rd_strings_have(earlier, strchr(url, ':')))
+        return rd_fail(err, RINGD_E_INVALID, "%s: that address is listed twice", url);
+    return add(earlier, strchr(url, ':'), err);
 }
 
 static int choose_security(struct rd_config *config, const struct file *file, struct rd_error *err)
 {
+    struct rd_buffer earlier = {0};
+    int status = 0;
+
     if (rd_credentials_read(&config->tls, file->tls, err) ||
         rd_acl_read(&config->access, file->access, err))
         return err->status;
-    for (size_t i = 0; i < config->listen.count + config->events.listener_count; i++)
-        if (check_listener(config, i, err))
-            return err->status;
-    return 0;
+    RD_EACH_STRING (url, &config->listen)
+        if (!status)
+            status = check_listener(config, url, &earlier, err);
+    for (size_t i = 0; !status && i < config->events.listener_count; i++)
+        status = check_listener(config, config->events.listener[i].url, &earlier, err);
+    rd_buffer_free(&earlier);
+    return status;
 }
 
 #define SCHEME "http://"
@@ -338,17 +334,10 @@ int rd_config_load(struct rd_config *config, const struct rd_flags *flags, struc
     return status;
 }
 
-static void free_strings(struct rd_string_array *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        free(list->item[i]);
-    free(list->item);
-}
-
 void rd_config_free(struct rd_config *config)
 {
-    free_strings(&config->listen);
-    free_strings(&config->kernels);
+    rd_buffer_free(&config->listen);
+    rd_buffer_free(&config->kernels);
     rd_credentials_unref(config->tls);
     rd_acl_unref(config->access);
     rd_events_config_free(&config->events);

@@ -10,7 +10,6 @@
 #include "daemon/broker/auth/certificate.h"
 #include "daemon/broker/base/runtime_dir.h"
 #include "daemon/broker/base/settings.h"
-#include "daemon/broker/base/string_list.h"
 #include "daemon/broker/config/events_config.h"
 #include "daemon/broker/config/nats_config.h"
 #include "proto/base/error.h"
@@ -44,12 +43,13 @@ struct rd_http_settings {
 
 struct rd_config {
     enum rd_backend backend;
-    struct rd_string_array listen;  /* checked addresses, beside the runtime directory's sockets */
-    struct rd_string_array kernels; /* manifests */
-    char *runtime_dir;              /* NULL leaves it to proto/base/paths.h */
-    char *cache_dir;                /* the same */
-    char *state_dir;                /* NULL leaves it to base/state_dir.h */
-    uint32_t snapshot_ms;           /* the interval; 0 for none */
+    /* The next two are lists, as in base/string_list.h. */
+    struct rd_buffer listen;  /* checked addresses, beside the runtime directory's sockets */
+    struct rd_buffer kernels; /* manifests */
+    char *runtime_dir;        /* NULL leaves it to proto/base/paths.h */
+    char *cache_dir;          /* the same */
+    char *state_dir;          /* NULL leaves it to base/state_dir.h */
+    uint32_t snapshot_ms;     /* the interval; 0 for none */
     struct rd_socket_group socket_group;
     struct rd_limits limits;
     struct rd_http_settings metrics;

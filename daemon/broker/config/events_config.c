@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/broker/base/address.h"
+#include "daemon/broker/base/string_list.h"
 #include "daemon/broker/config/config.h"
 
 struct section {
@@ -38,17 +39,7 @@ static int export_topics(struct rd_buffer *topics, const struct rd_yaml *map, co
     else if (!rd_yaml_length(list) && list->kind != RD_YAML_LIST)
         return rd_yaml_fail(list, err,
                             "name a prefix, or [] for none, or leave the key out for every topic");
-    for (size_t i = 0; i < rd_yaml_length(list); i++) {
-        const struct rd_yaml *item = rd_yaml_item(list, i);
-        const char *prefix;
-
-        if (rd_yaml_string(item, &prefix, err))
-            return err->status;
-        if (rd_topic_prefix_check(prefix, err))
-            return rd_yaml_locate(item, err);
-        rd_buffer_append(topics, prefix, strlen(prefix) + 1);
-    }
-    return rd_buffer_check(topics, err);
+    return rd_strings_read(topics, list, rd_topic_prefix_check, err);
 }
 
 static int set_url(struct rd_events_listener *listener, const char *url, bool insecure,

@@ -141,28 +141,12 @@ static int check_kernel(const char *id, struct rd_error *err)
     return rd_fail(err, RINGD_E_INVALID, "'%s' cannot be a kernel's id", id);
 }
 
-static int read_list(struct rd_buffer *out, const struct rd_yaml *list,
-                     int (*check)(const char *, struct rd_error *), struct rd_error *err)
-{
-    for (size_t i = 0; i < rd_yaml_length(list); i++) {
-        const struct rd_yaml *item = rd_yaml_item(list, i);
-        const char *text;
-
-        if (rd_yaml_string(item, &text, err))
-            return err->status;
-        if (check(text, err))
-            return rd_yaml_locate(item, err);
-        rd_buffer_append(out, text, strlen(text) + 1);
-    }
-    return rd_buffer_check(out, err);
-}
-
 static int read_exports(struct rd_nats_config *config, const struct section *section,
                         struct rd_error *err)
 {
-    if (read_list(&config->kernels, section->kernels, check_kernel, err) ||
-        read_list(&config->replicated, section->replicated, check_kernel, err) ||
-        read_list(&config->topics, section->topics, rd_topic_prefix_check, err))
+    if (rd_strings_read(&config->kernels, section->kernels, check_kernel, err) ||
+        rd_strings_read(&config->replicated, section->replicated, check_kernel, err) ||
+        rd_strings_read(&config->topics, section->topics, rd_topic_prefix_check, err))
         return err->status;
     RD_EACH_STRING (id, &config->replicated)
         if (!rd_strings_have(&config->kernels, id))

@@ -155,7 +155,7 @@ static const uint32_t *cell_at(struct rd_event_ring_reader *reader, uint32_t c)
 {
     const struct rd_cell *cell = &reader->ring->cells[(reader->cursor + c) % RD_EVENT_RING_CELLS];
 
-    /* acquire: pairs with write_uplink() in the dispatch loop */
+    /* acquire: pairs with write_ring() in the dispatch loop */
     return RD_LOAD(cell->stamp, ACQUIRE) == rd_event_ring_stamp(reader->cursor + c, c == 0)
                ? cell->word
                : NULL;
@@ -224,7 +224,7 @@ static bool take(struct rd_event_ring_reader *reader, uint32_t most, bool engine
         reader->cursor += rd_record_cells(record.len);
     }
     flush(reader);
-    /* release: pairs with the read in the dispatch loop's take_cells() */
+    /* release: pairs with the read in the dispatch loop's reserve_cells() */
     RD_STORE(reader->ring->released, reader->cursor, RELEASE);
     report_lost(reader, torn, "the engine died while these events were being published");
     if ((int32_t)(now_lost - reader->lost) > 0) {

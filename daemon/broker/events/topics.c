@@ -4,6 +4,7 @@
 #include <msgpack.h>
 #include <sys/random.h>
 
+#include "daemon/broker/base/lock.h"
 #include "proto/base/buffer.h"
 #include "proto/base/clock.h"
 
@@ -30,24 +31,22 @@ void rd_topics_emit(struct rd_topics *topics, struct rd_events *events)
     for (size_t i = 0; i < events->count; i++)
         bytes += events->event[i].len;
 
-    pthread_mutex_lock(&topics->lock);
+    RD_LOCK_SCOPE(&topics->lock);
     events->seq = take_numbers(topics, events->topic, events->count, &events->epoch);
     topics->counters.events[events->source] += events->count;
     topics->counters.bytes += bytes;
     for (struct rd_event_sink *sink = LIST_FIRST(&topics->sinks); sink;
          sink = LIST_NEXT(sink, link))
         sink->deliver(sink, events);
-    pthread_mutex_unlock(&topics->lock);
 }
 
 void rd_topics_skip(struct rd_topics *topics, const char *topic, uint64_t count)
 {
     uint64_t epoch;
 
-    pthread_mutex_lock(&topics->lock);
+    RD_LOCK_SCOPE(&topics->lock);
     take_numbers(topics, topic, count, &epoch);
     topics->counters.skipped += count;
-    pthread_mutex_unlock(&topics->lock);
 }
 
 static void pack_text(msgpack_packer *packer, const char *key, const char *text)
@@ -104,34 +103,30 @@ void rd_topics_dead_letter(struct rd_topics *topics, const struct rd_dead_letter
 
 void rd_topics_add_sink(struct rd_topics *topics, struct rd_event_sink *sink)
 {
-    pthread_mutex_lock(&topics->lock);
+    RD_LOCK_SCOPE(&topics->lock);
     LIST_INSERT_HEAD(&topics->sinks, sink, link);
-    pthread_mutex_unlock(&topics->lock);
 }
 
 void rd_topics_remove_sink(struct rd_topics *topics, struct rd_event_sink *sink)
 {
-    pthread_mutex_lock(&topics->lock);
+    RD_LOCK_SCOPE(&topics->lock);
     LIST_REMOVE(sink, link);
-    pthread_mutex_unlock(&topics->lock);
 }
 
 void rd_topics_set_limit(struct rd_topics *topics, uint32_t most)
 {
-    pthread_mutex_lock(&topics->lock);
+    RD_LOCK_SCOPE(&topics->lock);
     topics->table.most = most;
-    pthread_mutex_unlock(&topics->lock);
 }
 
 struct rd_topics_counters rd_topics_counters(struct rd_topics *topics)
 {
     struct rd_topics_counters now;
 
-    pthread_mutex_lock(&topics->lock);
+    RD_LOCK_SCOPE(&topics->lock);
     now = topics->counters;
     now.topics = topics->table.count;
     now.forgotten = topics->table.forgotten;
-    pthread_mutex_unlock(&topics->lock);
     return now;
 }
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/broker/base/log.h"
-#include "daemon/broker/manage/refill.h"
+#include "daemon/broker/base/string_list.h"
 #include "daemon/broker/manage/verify.h"
 
 /* Operations that run side by side. */
@@ -149,7 +149,7 @@ static void on_configured(struct rd_completion *completion, int status, const ch
     end_entry(entry, result);
 }
 
-void rd_bulk_load(struct rd_loader *loader, const struct rd_string_array *manifests,
+void rd_bulk_load(struct rd_loader *loader, const struct rd_buffer *manifests,
                   enum rd_purpose purpose, struct rd_completion *completion)
 {
     struct bulk *bulk = begin(loader, completion);
@@ -157,10 +157,9 @@ void rd_bulk_load(struct rd_loader *loader, const struct rd_string_array *manife
     if (!bulk)
         return;
     bulk->proposes = purpose == RD_FOR_TRIAL;
-    for (size_t i = 0; i < manifests->count; i++) {
-        struct entry *entry =
-            add_entry(bulk, manifests->item[i], (struct rd_completion){on_configured});
-        json_object *recipe = recipe_of(manifests->item[i]);
+    RD_EACH_STRING (manifest, manifests) {
+        struct entry *entry = add_entry(bulk, manifest, (struct rd_completion){on_configured});
+        json_object *recipe = recipe_of(manifest);
 
         if (entry)
             rd_load_for(loader, purpose, recipe, &entry->completion);
@@ -338,7 +337,7 @@ static void describe_stored(struct bulk *bulk, json_object *ids)
     }
 }
 
-void rd_bulk_check(struct rd_loader *loader, const struct rd_string_array *manifests,
+void rd_bulk_check(struct rd_loader *loader, const struct rd_buffer *manifests,
                    struct rd_completion *completion)
 {
     struct bulk *bulk = begin(loader, completion);
@@ -348,8 +347,8 @@ void rd_bulk_check(struct rd_loader *loader, const struct rd_string_array *manif
         return;
     bulk->proposes = true;
     bulk->described = json_object_new_array();
-    for (size_t i = 0; i < manifests->count; i++)
-        describe(bulk, recipe_of(manifests->item[i]), (struct rd_completion){on_described});
+    RD_EACH_STRING (manifest, manifests)
+        describe(bulk, recipe_of(manifest), (struct rd_completion){on_described});
     ids = rd_stored_ids(loader->store);
     if (rd_json_length(ids))
         describe_stored(bulk, ids);

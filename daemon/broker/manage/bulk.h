@@ -6,14 +6,13 @@
 #define RD_BROKER_MANAGE_BULK_H
 
 #include "daemon/broker/base/completion.h"
-#include "daemon/broker/base/string_list.h"
 #include "daemon/broker/manage/load.h"
 
 /*
  * Loads the manifests side by side, as RD_FOR_CONFIG or RD_FOR_TRIAL, and logs each failure. Two
  * may not share an id. Answers once all have ended, with the first failure or with {id: manifest}.
  */
-void rd_bulk_load(struct rd_loader *loader, const struct rd_string_array *manifests,
+void rd_bulk_load(struct rd_loader *loader, const struct rd_buffer *manifests,
                   enum rd_purpose purpose, struct rd_completion *completion);
 
 /* Loads the stored kernels that are not loaded. Always succeeds: those that fail are dormant. */
@@ -30,7 +29,7 @@ void rd_bulk_prune(struct rd_loader *loader, json_object *ids, struct rd_complet
  * snapshots fit. Needs no engine, and disturbs no running daemon. Answers with a list of their
  * descriptions.
  */
-void rd_bulk_check(struct rd_loader *loader, const struct rd_string_array *manifests,
+void rd_bulk_check(struct rd_loader *loader, const struct rd_buffer *manifests,
                    struct rd_completion *completion);
 
 #endif

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "daemon/broker/base/log.h"
+#include "daemon/broker/base/string_list.h"
 #include "daemon/broker/calls/pool.h"
 #include "daemon/broker/manage/verify.h"
 #include "daemon/broker/registry/epochs.h"
@@ -329,13 +330,12 @@ static bool locate(const char *manifest, char place[PATH_MAX])
 /* Whether the configuration lists this manifest, or built-in. */
 static bool is_configured(struct rd_loader *loader, const char *manifest)
 {
-    const struct rd_string_array *listed = loader->configured;
     char wanted[PATH_MAX], each[PATH_MAX];
 
     if (!locate(manifest, wanted))
         return false;
-    for (size_t i = 0; i < listed->count; i++)
-        if (locate(listed->item[i], each) && strcmp(each, wanted) == 0)
+    RD_EACH_STRING (listed, loader->configured)
+        if (locate(listed, each) && strcmp(each, wanted) == 0)
             return true;
     return false;
 }

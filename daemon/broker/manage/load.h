@@ -8,7 +8,6 @@
 #include <stdbool.h>
 
 #include "daemon/broker/base/completion.h"
-#include "daemon/broker/base/string_list.h"
 #include "daemon/broker/calls/lanes.h"
 #include "daemon/broker/calls/subscriptions.h"
 #include "daemon/broker/engine/compile.h"
@@ -42,7 +41,7 @@ struct rd_loader {
     struct rd_snapshotter *snapshotter;
     struct rd_supervisor *supervisor;
 
-    const struct rd_string_array *configured; /* by the configuration in force */
+    const struct rd_buffer *configured; /* by the configuration in force */
 };
 
 /*
@@ -64,6 +63,12 @@ void rd_unload(struct rd_loader *loader, const char *id, bool discard_state,
                struct rd_completion *completion);
 void rd_set_paused(struct rd_loader *loader, const char *id, bool paused,
                    struct rd_completion *completion);
+
+/*
+ * Has a kernel take the files of its states that have changed. Completes once what was taken is in
+ * a snapshot. A kernel that has gone meanwhile is no failure.
+ */
+void rd_refill(struct rd_loader *loader, const char *id, struct rd_completion *completion);
 
 /* Lets go of one kernel, or of all, that no engine has any more, and ends lanes with `status`. */
 void rd_forget_kernel(struct rd_loader *loader, struct rd_loaded_kernel *kernel, int status);

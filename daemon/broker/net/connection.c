@@ -17,6 +17,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "daemon/broker/base/lock.h"
 #include "proto/base/clock.h"
 
 #define MAX_THREADS 4
@@ -40,9 +41,8 @@ static void close_locked(struct rd_connection *connection)
 
 void rd_connection_close(struct rd_connection *connection)
 {
-    pthread_mutex_lock(&connection->lock);
+    RD_LOCK_SCOPE(&connection->lock);
     close_locked(connection);
-    pthread_mutex_unlock(&connection->lock);
 }
 
 /* The last step of whatever counts as `busy`. */
@@ -172,12 +172,11 @@ bool rd_connection_send(struct rd_connection *connection, struct rd_outgoing *ou
 {
     bool open;
 
-    pthread_mutex_lock(&connection->lock);
+    RD_LOCK_SCOPE(&connection->lock);
     if ((open = !connection->closed)) {
         STAILQ_INSERT_TAIL(&connection->queue, outgoing, link);
         start_write(connection);
     }
-    pthread_mutex_unlock(&connection->lock);
     return open;
 }
 
@@ -194,9 +193,8 @@ static void greet_locked(struct rd_connection *connection)
 
 void rd_connection_greet(struct rd_connection *connection)
 {
-    pthread_mutex_lock(&connection->lock);
+    RD_LOCK_SCOPE(&connection->lock);
     greet_locked(connection);
-    pthread_mutex_unlock(&connection->lock);
 }
 
 /* ---- Reading, with the lock ---- */
@@ -334,13 +332,12 @@ static void on_read(void *arg)
 /* As a read of no bytes, which moves the parsing of what is buffered to NNG's threads. */
 void rd_connection_resume(struct rd_connection *connection)
 {
-    pthread_mutex_lock(&connection->lock);
+    RD_LOCK_SCOPE(&connection->lock);
     if (connection->paused && !connection->closed && nng_aio_begin(connection->read_aio)) {
         connection->paused = false;
         connection->busy++;
         nng_aio_finish(connection->read_aio, 0);
     }
-    pthread_mutex_unlock(&connection->lock);
 }
 
 /* ---- Opening ---- */
@@ -413,7 +410,7 @@ void rd_connection_open(struct rd_connection *connection, struct rd_connections 
         .queue = STAILQ_HEAD_INITIALIZER(connection->queue),
     };
     LIST_INSERT_HEAD(&set->list, connection, link);
-    pthread_mutex_lock(&connection->lock);
+    RD_LOCK_SCOPE(&connection->lock);
     if (prepare(connection, listener->transport)) {
         if (protocol->greets_first)
             greet_locked(connection);
@@ -421,7 +418,6 @@ void rd_connection_open(struct rd_connection *connection, struct rd_connections 
     } else {
         close_locked(connection);
     }
-    pthread_mutex_unlock(&connection->lock);
 }
 
 /* ---- All connections ---- */

@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include "daemon/broker/base/lock.h"
 #include "proto/base/clock.h"
 
 void rd_handshakes_init(struct rd_handshakes *handshakes)
@@ -13,10 +14,9 @@ void rd_handshakes_init(struct rd_handshakes *handshakes)
 
 void rd_handshakes_set_limits(struct rd_handshakes *handshakes, const struct rd_limits *limits)
 {
-    pthread_mutex_lock(&handshakes->lock);
+    RD_LOCK_SCOPE(&handshakes->lock);
     handshakes->max_count = limits->handshakes;
     handshakes->max_ms = limits->handshake_ms;
-    pthread_mutex_unlock(&handshakes->lock);
 }
 
 static void unlist(struct rd_handshakes *handshakes, struct rd_handshake *handshake)
@@ -58,21 +58,19 @@ bool rd_handshake_begin(struct rd_handshakes *handshakes, struct rd_handshake *h
                                        .account = rd_account_of(handshakes->quotas, who)};
     if (!handshake->account)
         return false;
-    pthread_mutex_lock(&handshakes->lock);
+    RD_LOCK_SCOPE(&handshakes->lock);
     while (rd_quotas_used(handshakes->quotas, RD_HANDSHAKES) >= handshakes->max_count)
         evict(handshakes, oldest_of_largest_user(handshakes));
     TAILQ_INSERT_TAIL(&handshakes->list, handshake, link);
     rd_account_adjust(handshake->account, RD_HANDSHAKES, 1);
-    pthread_mutex_unlock(&handshakes->lock);
     return true;
 }
 
 void rd_handshake_end(struct rd_handshakes *handshakes, struct rd_handshake *handshake)
 {
-    pthread_mutex_lock(&handshakes->lock);
+    RD_LOCK_SCOPE(&handshakes->lock);
     if (handshake->account)
         unlist(handshakes, handshake);
-    pthread_mutex_unlock(&handshakes->lock);
 }
 
 void rd_handshakes_expire(struct rd_handshakes *handshakes)
@@ -80,9 +78,8 @@ void rd_handshakes_expire(struct rd_handshakes *handshakes)
     uint64_t now = rd_now_ns();
     struct rd_handshake *oldest;
 
-    pthread_mutex_lock(&handshakes->lock);
+    RD_LOCK_SCOPE(&handshakes->lock);
     while ((oldest = TAILQ_FIRST(&handshakes->list)) &&
            oldest->began_ns + handshakes->max_ms * RD_MS <= now)
         evict(handshakes, oldest);
-    pthread_mutex_unlock(&handshakes->lock);
 }

@@ -129,9 +129,7 @@ struct rd_listener *rd_listener_open(struct rd_loop *loop, const char *url, int 
         return NULL;
     }
     *listener = (struct rd_listener){
-        .transport = rd_address_path(url)     ? RD_VIA_IPC
-                     : rd_address_is_tls(url) ? RD_VIA_TLS
-                                              : RD_VIA_TCP,
+        .transport = rd_transport_of(url),
         .accepted = accepted,
         .context = context,
     };

@@ -4,6 +4,8 @@
  */
 #include "daemon/broker/net/request_budget.h"
 
+#include "daemon/broker/base/lock.h"
+
 /* One frame at a kernel's default limit, with the memory that tracks it. */
 #define SMALL_BYTES (68u << 10)
 
@@ -83,9 +85,8 @@ static void on_review(struct rd_task *task)
 
 void rd_request_budget_review(struct rd_request_budget *budget)
 {
-    pthread_mutex_lock(&budget->lock);
+    RD_LOCK_SCOPE(&budget->lock);
     post_review(budget);
-    pthread_mutex_unlock(&budget->lock);
 }
 
 void rd_request_budget_init(struct rd_request_budget *budget, struct rd_loop *loop,
@@ -102,10 +103,9 @@ void rd_request_budget_init(struct rd_request_budget *budget, struct rd_loop *lo
 
 void rd_request_budget_start(struct rd_request_budget *budget)
 {
-    pthread_mutex_lock(&budget->lock);
+    RD_LOCK_SCOPE(&budget->lock);
     budget->started = true;
     post_review(budget);
-    pthread_mutex_unlock(&budget->lock);
 }
 
 bool rd_request_budget_take(struct rd_request_budget *budget, struct rd_requester *requester,
@@ -113,7 +113,7 @@ bool rd_request_budget_take(struct rd_request_budget *budget, struct rd_requeste
 {
     bool taken;
 
-    pthread_mutex_lock(&budget->lock);
+    RD_LOCK_SCOPE(&budget->lock);
     requester->wanted = bytes;
     taken = requester->granted ||
             (budget->started && (fits_for_free(requester) || TAILQ_EMPTY(&budget->waiters)) &&
@@ -126,31 +126,28 @@ bool rd_request_budget_take(struct rd_request_budget *budget, struct rd_requeste
         TAILQ_INSERT_TAIL(&budget->waiters, requester, link);
         post_review(budget);
     }
-    pthread_mutex_unlock(&budget->lock);
     return taken;
 }
 
 void rd_request_budget_give_back(struct rd_request_budget *budget, struct rd_requester *requester,
                                  size_t cost)
 {
-    pthread_mutex_lock(&budget->lock);
+    RD_LOCK_SCOPE(&budget->lock);
     if (cost)
         rd_account_adjust(requester->account, RD_REQUEST_BYTES, -(int64_t)cost);
     else
         requester->has_small_message = false;
     if (cost || requester->waiting)
         post_review(budget);
-    pthread_mutex_unlock(&budget->lock);
 }
 
 void rd_request_budget_leave(struct rd_request_budget *budget, struct rd_requester *requester)
 {
-    pthread_mutex_lock(&budget->lock);
+    RD_LOCK_SCOPE(&budget->lock);
     if (requester->waiting)
         TAILQ_REMOVE(&budget->waiters, requester, link);
     if (requester->granted)
         rd_account_adjust(requester->account, RD_REQUEST_BYTES, -(int64_t)requester->cost);
     requester->waiting = requester->granted = false;
     post_review(budget);
-    pthread_mutex_unlock(&budget->lock);
 }

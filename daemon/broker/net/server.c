@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include "daemon/broker/base/log.h"
+#include "daemon/broker/base/string_list.h"
 
 #define MAX_TICK_MS 1000
 #define TICKS_PER_DEADLINE 10
@@ -108,8 +109,8 @@ static int listen_on_all(struct rd_server *server, const struct rd_config *confi
                       &server->callers, err) ||
         listen_for_calls(server, runtime->call.url, err))
         return err->status;
-    for (size_t i = 0; i < config->listen.count; i++)
-        if (listen_for_calls(server, config->listen.item[i], err))
+    RD_EACH_STRING (url, &config->listen)
+        if (listen_for_calls(server, url, err))
             return err->status;
     if (listen_for_events(server, runtime->events.url, &events->local_topics, err))
         return err->status;

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/broker/base/lock.h"
 #include "proto/base/clock.h"
 
 #define FLUSH_NS (250 * RD_MS)
@@ -119,9 +120,8 @@ static void on_filter(struct rd_connection *connection, struct rd_incoming *filt
     struct subscriber *subscriber = SUBSCRIBER(connection, connection);
 
     (void)filter;
-    pthread_mutex_lock(&subscriber->export.subscribers->lock);
+    RD_LOCK_SCOPE(&subscriber->export.subscribers->lock);
     subscriber->has_filter = true;
-    pthread_mutex_unlock(&subscriber->export.subscribers->lock);
 }
 
 /* ---- Connections ---- */
@@ -221,24 +221,20 @@ void rd_subscribers_close(struct rd_subscribers *subscribers)
 
 void rd_subscribers_set_room(struct rd_subscribers *subscribers, size_t bytes)
 {
-    pthread_mutex_lock(&subscribers->lock);
+    RD_LOCK_SCOPE(&subscribers->lock);
     subscribers->outbox.most_bytes = bytes;
-    pthread_mutex_unlock(&subscribers->lock);
 }
 
 struct rd_subscribers_counters rd_subscribers_counters(struct rd_subscribers *subscribers)
 {
     const struct rd_outbox *outbox = &subscribers->outbox;
-    struct rd_subscribers_counters now;
 
-    pthread_mutex_lock(&subscribers->lock);
-    now = (struct rd_subscribers_counters){
+    RD_LOCK_SCOPE(&subscribers->lock);
+    return (struct rd_subscribers_counters){
         .subscribers = outbox->cursor_count,
         .buffered_bytes = outbox->bytes + outbox->evicted_bytes,
         .sent = outbox->taken,
         .dropped = outbox->dropped,
         .refused = subscribers->refused,
     };
-    pthread_mutex_unlock(&subscribers->lock);
-    return now;
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/broker/base/lock.h"
 #include "proto/wire/frame.h"
 
 /* ---- By kernel ---- */
@@ -36,7 +37,7 @@ struct rd_kernel_counters *rd_counters_open(struct rd_counter_table *counter_tab
 {
     struct rd_kernel_counters *counters;
 
-    pthread_mutex_lock(&counter_table->lock);
+    RD_LOCK_SCOPE(&counter_table->lock);
     if (!(counters = find(counter_table, id))) {
         counters = counter_table->used < 2 * RD_MAX_KERNELS
                        ? &counter_table->kernels[counter_table->used++]
@@ -45,7 +46,6 @@ struct rd_kernel_counters *rd_counters_open(struct rd_counter_table *counter_tab
         snprintf(counters->id, sizeof counters->id, "%s", id);
     }
     counters->closed = 0;
-    pthread_mutex_unlock(&counter_table->lock);
     return counters;
 }
 
@@ -161,10 +161,9 @@ void rd_counters_add_answer(struct rd_counter_table *counter_table, const char *
         count(&counter_table->broker, status);
         return;
     }
-    pthread_mutex_lock(&counter_table->lock);
+    RD_LOCK_SCOPE(&counter_table->lock);
     counters = find(counter_table, id);
     count(counters && !counters->closed ? counters : &counter_table->unknown_kernel, status);
-    pthread_mutex_unlock(&counter_table->lock);
 }
 
 void rd_counters_add_batch(struct rd_counter_table *counter_table, uint64_t took_ns)

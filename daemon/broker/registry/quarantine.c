@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/broker/base/lock.h"
 #include "daemon/broker/base/log.h"
 #include "daemon/broker/base/pidfd.h"
 #include "daemon/broker/registry/registry.h"
@@ -145,11 +146,10 @@ int rd_quarantine_check(struct rd_quarantine_table *quarantine, const char *kern
 
     if (!quarantine->count)
         return 0;
-    pthread_mutex_lock(&quarantine->lock);
+    RD_LOCK_SCOPE(&quarantine->lock);
     for (unsigned i = 0; i < RD_MAX_KERNELS; i++)
         if (quarantine->histories[i] && strcmp(quarantine->histories[i]->kernel.name, kernel) == 0)
             status = check_history(quarantine->histories[i], caller, err);
-    pthread_mutex_unlock(&quarantine->lock);
     return status;
 }
 

@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "daemon/broker/base/lock.h"
+
 struct rd_loaded_kernel *rd_registry_from(struct rd_registry *registry, uint32_t index)
 {
     for (; index < registry->used; index++)
@@ -32,13 +34,12 @@ struct rd_version *rd_registry_ref(struct rd_registry *registry, const char *id,
     struct rd_version *version = NULL;
     const struct rd_loaded_kernel *kernel;
 
-    pthread_mutex_lock(&registry->lock);
+    RD_LOCK_SCOPE(&registry->lock);
     kernel = rd_registry_find(registry, id, err);
     if (kernel) {
         version = kernel->version;
         rd_version_ref(version);
     }
-    pthread_mutex_unlock(&registry->lock);
     return version;
 }
 
@@ -64,11 +65,10 @@ struct rd_version *rd_registry_publish(struct rd_registry *registry,
         kernel->counters = rd_counters_open(&registry->counter_table, version->plan.id);
     else if (before && !version)
         rd_counters_close(&registry->counter_table, kernel->counters);
-    pthread_mutex_lock(&registry->lock);
+    RD_LOCK_SCOPE(&registry->lock);
     kernel->version = version;
     if (registry->used <= kernel->index)
         registry->used = kernel->index + 1;
-    pthread_mutex_unlock(&registry->lock);
     return before;
 }
 
@@ -81,9 +81,8 @@ void rd_registry_keep_memory(struct rd_loaded_kernel *kernel, struct rd_fds *fds
 
 void rd_registry_close(struct rd_registry *registry)
 {
-    pthread_mutex_lock(&registry->lock);
+    RD_LOCK_SCOPE(&registry->lock);
     registry->closed = true;
-    pthread_mutex_unlock(&registry->lock);
 }
 
 void rd_registry_init(struct rd_registry *registry, struct rd_loop *loop)

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "daemon/broker/base/log.h"
+#include "daemon/broker/base/string_list.h"
 
 /* Whether another daemon's kernel of that id will do as well. */
 static bool is_interchangeable(struct rd_nats_bridge *bridge, const struct rd_version *version)
@@ -28,7 +29,7 @@ static void add_subject(struct rd_buffer *subjects, const char *kernel, const ch
     char subject[RD_NATS_SUBJECT_BYTES];
 
     rd_nats_subject(subject, kernel, daemon);
-    rd_buffer_append(subjects, subject, strlen(subject) + 1);
+    rd_strings_append(subjects, subject);
 }
 
 /* Calls by name wait for a kernel as on any socket. The rest are better off elsewhere. */
@@ -50,7 +51,7 @@ static void list_subjects(struct rd_nats_bridge *bridge, struct rd_buffer *subje
     if (bridge->config->topics.len) {
         rd_nats_events_subject(events, (const char *)bridge->config->topics.data,
                                bridge->config->topics.len);
-        rd_buffer_append(subjects, events, strlen(events) + 1);
+        rd_strings_append(subjects, events);
     }
     /* Last, so that whoever is answered there finds the rest. */
     add_subject(subjects, RD_BROKER_KERNEL, name);

@@ -15,7 +15,7 @@ struct call {
     struct rd_call_batch batch;
 };
 
-/* Set while a subscription's thread is in its handler. */
+/* Set while a subscription's thread is in its handler, where a reply can be sent directly. */
 static _Thread_local natsConnection *handler_connection;
 
 static size_t size_of(const natsMsg *message)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/broker/base/lock.h"
 #include "daemon/broker/base/log.h"
 #include "daemon/broker/base/string_list.h"
 #include "proto/base/clock.h"
@@ -37,9 +38,8 @@ struct rd_nats_subscription {
 
 static void count_subscriptions(struct rd_nats_client *client, int change)
 {
-    pthread_mutex_lock(&client->lock);
+    RD_LOCK_SCOPE(&client->lock);
     client->known.subscriptions += change;
-    pthread_mutex_unlock(&client->lock);
 }
 
 /* Messages that the server had sent by then are still served. */
@@ -130,13 +130,12 @@ static void on_error(natsConnection *from, natsSubscription *subscription, natsS
 static void note_state(struct rd_nats_client *client, const struct rd_nats_server *server,
                        const struct rd_error *trouble)
 {
-    pthread_mutex_lock(&client->lock);
+    RD_LOCK_SCOPE(&client->lock);
     client->known.server[0] = '\0';
     if (server)
         snprintf(client->known.server, sizeof client->known.server, "%s:%u", server->host,
                  server->port);
     client->known.trouble = *trouble;
-    pthread_mutex_unlock(&client->lock);
 }
 
 static void hang_up(struct rd_nats_client *client, const char *why)

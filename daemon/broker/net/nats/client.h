@@ -1,5 +1,5 @@
 /*
- * The client thread: the thread that keeps the daemon connected to NATS and subscribed as it is
+ * The NATS client: a thread that keeps the daemon connected to NATS and subscribed as it is
  * told, and that sends for threads which must not wait on a server.
  */
 #ifndef RD_BROKER_NET_NATS_CLIENT_H

@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "daemon/broker/base/lock.h"
 #include "daemon/broker/base/loop.h"
 #include "daemon/broker/base/string_list.h"
 #include "proto/wire/frame.h"
@@ -161,7 +162,7 @@ void rd_nats_topics_set(struct rd_nats_mirror *mirror, struct rd_nats_config *co
         config = NULL;
     if (config && mirror->mirrored && rd_strings_equal(&config->topics, &mirror->mirrored->topics))
         return;
-    pthread_mutex_lock(&mirror->lock);
+    RD_LOCK_SCOPE(&mirror->lock);
     if (mirror->mirrored) {
         rd_topics_remove_sink(mirror->topics, &mirror->sink);
         rd_topic_table_clear(&mirror->origins);
@@ -172,7 +173,6 @@ void rd_nats_topics_set(struct rd_nats_mirror *mirror, struct rd_nats_config *co
         rd_topic_table_init(&mirror->origins, RD_MOST_TOPICS);
         rd_topics_add_sink(mirror->topics, &mirror->sink);
     }
-    pthread_mutex_unlock(&mirror->lock);
 }
 
 void rd_nats_mirror_init(struct rd_nats_mirror *mirror, struct rd_nats_client *client,

@@ -1,4 +1,5 @@
-/* Unloading, pausing and resuming kernels. The loop's thread only. */
+/* Changes to one loaded kernel: unloading, pausing, resuming and refilling. The loop's thread only.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,6 +8,7 @@
 #include "daemon/broker/base/loop.h"
 #include "daemon/broker/engine/proxy.h"
 #include "daemon/broker/manage/load.h"
+#include "daemon/broker/manage/snapshots.h"
 #include "daemon/broker/registry/quarantine.h"
 #include "daemon/broker/registry/registry.h"
 #include "daemon/broker/registry/route_check.h"
@@ -23,7 +25,6 @@ enum state_action {
 struct change {
     struct rd_loader *loader;
     struct rd_completion *completion;
-    enum rd_engine_op op;
     enum state_action state_action;
     bool needless;
     struct rd_loaded_kernel *kernel;
@@ -52,7 +53,7 @@ static int clear_snapshot_dir(const struct change *change, struct rd_error *err)
 static bool write_change(struct rd_command *command, struct rd_engine_command *message)
 {
     struct change *change = RD_OWNER(command, struct change, command);
-    bool unloads = change->op == RD_OP_UNLOAD,
+    bool unloads = change->command.op == RD_OP_UNLOAD,
          stored = rd_is_stored(change->loader->store, change->id);
 
     change->kernel = rd_registry_find(change->loader->registry, change->id, command->err);
@@ -69,7 +70,6 @@ static bool write_change(struct rd_command *command, struct rd_engine_command *m
         (unloads && change->state_action == REFUSE && change->kernel->version->plan.state_count &&
          refuse_for_state(change, command->err)))
         return false;
-    message->op = change->op;
     message->flags = change->state_action == DISCARD ? RD_DISCARD_STATE : 0;
     message->kernel = change->kernel->index;
     return true;
@@ -99,7 +99,7 @@ static int end_pause(const struct change *change, struct rd_error *err)
 
     if (err->status)
         return err->status;
-    if (change->op == RD_OP_PAUSE) {
+    if (change->command.op == RD_OP_PAUSE) {
         kernel->holds |= RD_HOLD_OPERATOR;
     } else {
         kernel->holds = 0;
@@ -119,12 +119,44 @@ static void on_changed(struct rd_command *command, const struct rd_engine_answer
     bool stored = rd_is_stored(change->loader->store, change->id);
     struct rd_error err = answer->error;
 
-    if (!change->needless && (change->op == RD_OP_UNLOAD ? end_unload : end_pause)(change, &err))
+    if (!change->needless &&
+        (change->command.op == RD_OP_UNLOAD ? end_unload : end_pause)(change, &err))
         rd_complete_error(change->completion, &err);
     else if (stored && !change->needless)
         rd_stored_sync(change->loader->store, change->completion, NULL);
     else
         rd_complete(change->completion, NULL);
+    free(change);
+}
+
+static bool write_refill(struct rd_command *command, struct rd_engine_command *message)
+{
+    struct change *change = RD_OWNER(command, struct change, command);
+    struct rd_error absent;
+
+    if (!(change->kernel = rd_registry_find(change->loader->registry, change->id, &absent)))
+        return false;
+    message->kernel = change->kernel->index;
+    message->flags = rd_is_stored(change->loader->store, change->id) ? RD_LOAD_FILES_MAY_LACK : 0;
+    return true;
+}
+
+static void on_refilled(struct rd_command *command, const struct rd_engine_answer *answer)
+{
+    struct change *change = RD_OWNER(command, struct change, command);
+
+    if (answer->warning.status)
+        rd_log_as(RD_LOG_WARNING, change->id, "%s: %s", change->id, answer->warning.text);
+    if (answer->error.status) {
+        rd_complete_error(change->completion, &answer->error);
+    } else if (answer->changed) {
+        rd_registry_keep_memory(change->kernel, command->fds);
+        change->kernel->origin = answer->origin;
+        rd_log_as(RD_LOG_INFO, change->id, "%s: its state follows its files", change->id);
+        rd_snapshot_after_load(change->loader->snapshotter, change->id, true, change->completion);
+    } else {
+        rd_complete(change->completion, NULL);
+    }
     free(change);
 }
 
@@ -139,9 +171,13 @@ static void submit_change(struct rd_loader *loader, const char *id, enum rd_engi
     memcpy(change->id, id, size);
     change->loader = loader;
     change->completion = completion;
-    change->op = op;
     change->state_action = state_action;
-    change->command = (struct rd_command){write_change, on_changed, .retries = RD_COMMAND_RETRIES};
+    change->command = (struct rd_command){
+        .write = op == RD_OP_REFILL ? write_refill : write_change,
+        .done = op == RD_OP_REFILL ? on_refilled : on_changed,
+        .op = op,
+        .retries = RD_COMMAND_RETRIES,
+    };
     rd_engine_submit(loader->engine, &change->command);
 }
 
@@ -161,4 +197,9 @@ void rd_set_paused(struct rd_loader *loader, const char *id, bool paused,
                    struct rd_completion *completion)
 {
     submit_change(loader, id, paused ? RD_OP_PAUSE : RD_OP_RESUME, REFUSE, completion);
+}
+
+void rd_refill(struct rd_loader *loader, const char *id, struct rd_completion *completion)
+{
+    submit_change(loader, id, RD_OP_REFILL, REFUSE, completion);
 }
