@@ -52,7 +52,9 @@ struct rd_event_reader {
 
 static int connect_locally(struct rd_event_reader *reader, uint64_t deadline, struct rd_error *err)
 {
-    if (!(reader->channel = rd_channel_open(NULL, reader->url, &reader->prefixes, deadline, err)))
+    reader->channel =
+        rd_channel_open(reader->endpoint, reader->url, &reader->prefixes, deadline, err);
+    if (!reader->channel)
         return err->status;
     return rd_epoll_add(reader->fd, reader->channel->local_fd)
                ? RINGD_OK

@@ -185,13 +185,14 @@ static void make_progress(struct rd_reconnect *reconnect)
         rd_waiter_watch(&queue->waiter, &reconnect->base);
     else
         rd_waiter_watch(&queue->waiter, queue->transport);
-    if (queue->transport->ended && wants_transport(reconnect) &&
-        rd_connector_begin(&reconnect->connector, queue->endpoint, queue->limits.kernel,
-                           &queue->options)) {
+    if (!queue->transport->ended || !wants_transport(reconnect))
+        return;
+    /* Before the attempt, so that one that uses all of its own time has used all of this. */
+    if (!reconnect->give_up_ns)
+        reconnect->give_up_ns = rd_endpoint_deadline(queue->endpoint);
+    if (rd_connector_begin(&reconnect->connector, queue->endpoint, queue->limits.kernel,
+                           &queue->options))
         reconnect->covered = reconnect->added;
-        if (!reconnect->give_up_ns)
-            reconnect->give_up_ns = rd_endpoint_deadline(queue->endpoint);
-    }
 }
 
 void rd_reconnect_submit(ringd_queue *queue, const struct rd_lane_request *request, uint32_t len,
@@ -211,11 +212,13 @@ void rd_reconnect_submit(ringd_queue *queue, const struct rd_lane_request *reque
     make_progress(reconnect);
 }
 
+/* The address and the files were valid once: a host's name, say, may go while its daemon restarts.
+ */
 static bool is_transient(int status)
 {
     return status == RINGD_E_UNAVAILABLE || status == RINGD_E_DISCONNECTED ||
            status == RINGD_E_TIMEOUT || status == RINGD_E_BUSY || status == RINGD_E_LIMIT ||
-           status == RINGD_E_SYSTEM;
+           status == RINGD_E_SYSTEM || status == RINGD_E_INVALID;
 }
 
 /* An attempt's failure counts only for requests held before it began. The rest get another. */
@@ -223,7 +226,7 @@ static void note_failure(struct rd_reconnect *reconnect, const struct rd_error *
 {
     reconnect->last_failure = *err;
     if (is_transient(err->status)) {
-        if (err->status != RINGD_E_TIMEOUT && rd_now_ns() < reconnect->give_up_ns)
+        if (rd_now_ns() < reconnect->give_up_ns)
             return;
         rd_fail(&reconnect->refusal, RINGD_E_UNAVAILABLE, "the request never ran: %s", err->text);
     } else {
@@ -239,10 +242,13 @@ static void finish_attempt(struct rd_reconnect *reconnect)
     struct rd_error err;
     int status = rd_connector_finish(&reconnect->connector, &setup, &err);
 
-    if (!status && !(status = rd_queue_adopt(reconnect->queue, &setup, &err)))
+    if (!status && !(status = rd_queue_adopt(reconnect->queue, &setup, &err))) {
         reconnect->give_up_ns = 0;
-    if (status && status != RINGD_E_AGAIN)
+        /* The daemon's answer may have waited long for the caller, and the daemon died since. */
+        setup.transport->ops->probe(setup.transport);
+    } else if (status != RINGD_E_AGAIN) {
         note_failure(reconnect, &err);
+    }
 }
 
 const struct rd_request_info *rd_reconnect_advance(ringd_queue *queue, struct rd_lane_reply *reply)

@@ -3,9 +3,24 @@
 
 #include <unistd.h>
 
+#include "client/lib/base/fd.h"
 #include "client/lib/transport/batching.h"
 #include "client/lib/transport/lane/attach.h"
 #include "client/lib/transport/lane/lane.h"
+#include "proto/base/dir_check.h"
+
+/* A runtime directory may have changed hands since the connection was made. */
+static int check_dir(const struct rd_endpoint *endpoint, const char *url, struct rd_error *err)
+{
+    const char *path = rd_url_path(url);
+    int unseen;
+
+    if (!endpoint || !endpoint->dir[0] || !path || !rd_starts_with(path, endpoint->dir))
+        return RINGD_OK;
+    if (rd_dir_check_visible("the sockets' directory", endpoint->dir, &unseen, err))
+        return err->status;
+    return unseen ? rd_fail_to_connect(unseen, url, err) : RINGD_OK;
+}
 
 struct rd_channel *rd_channel_open(const struct rd_endpoint *endpoint, const char *url,
                                    const struct rd_buffer *prefixes, uint64_t deadline,
@@ -13,7 +28,7 @@ struct rd_channel *rd_channel_open(const struct rd_endpoint *endpoint, const cha
 {
     rd_connect_fn *connect = rd_url_is_nats(url) ? rd_nats_channel_open : rd_socket_channel_open;
 
-    return connect(endpoint, url, prefixes, deadline, err);
+    return check_dir(endpoint, url, err) ? NULL : connect(endpoint, url, prefixes, deadline, err);
 }
 
 static bool denies_only_a_lane(int status)

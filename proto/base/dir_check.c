@@ -1,6 +1,7 @@
 /* Whether another user could put files in a directory, or another directory in its place. */
 #include "proto/base/dir_check.h"
 
+#include <errno.h>
 #include <grp.h>
 #include <limits.h>
 #include <pwd.h>
@@ -45,7 +46,7 @@ static int check_step(const char *parent, const char *path, const struct stat *i
 }
 
 /* Checks each step of the path, and of every link's target on the way. */
-static int check_path(const char *whole, unsigned *links, struct rd_error *err)
+static int check_path(const char *whole, unsigned *links, int *unseen, struct rd_error *err)
 {
     char parent[PATH_MAX], path[PATH_MAX], target[2 * PATH_MAX];
     struct stat info;
@@ -58,8 +59,12 @@ static int check_path(const char *whole, unsigned *links, struct rd_error *err)
 
         end = strchrnul(name, '/');
         snprintf(path, sizeof path, "%.*s", (int)(end - whole), whole);
-        if (name == end || lstat(path, &info) < 0)
+        if (name == end)
             break;
+        if (lstat(path, &info) < 0) {
+            *unseen = errno;
+            break;
+        }
         if (check_step(parent, path, &info, err))
             return err->status;
         if (!S_ISLNK(info.st_mode) || (len = readlink(path, link, sizeof link)) <= 0)
@@ -70,24 +75,30 @@ static int check_path(const char *whole, unsigned *links, struct rd_error *err)
                            MAX_LINKS);
         snprintf(target, sizeof target, "%.*s%.*s", *link == '/' ? 0 : (int)(name - whole), whole,
                  (int)len, link);
-        if (check_path(target, links, err))
+        if (check_path(target, links, unseen, err))
             return err->status;
     }
     return RINGD_OK;
 }
 
-int rd_dir_check_shared(const char *what, const char *dir, struct rd_error *err)
+int rd_dir_check_visible(const char *what, const char *dir, int *unseen, struct rd_error *err)
 {
     struct stat info;
     unsigned links = 0;
 
+    *unseen = 0;
     if (stat(dir, &info) == 0 && S_ISDIR(info.st_mode) && info.st_mode & S_IWOTH)
         return rd_fail(err, RINGD_E_DENIED,
                        "every user may write in %s %s; run `chmod o-w %s`, or choose another", what,
                        dir, dir);
-    if (check_path(dir, &links, err))
+    if (check_path(dir, &links, unseen, err))
         return rd_error_prefix(err, "%s %s is not safe: ", what, dir);
     return RINGD_OK;
+}
+
+int rd_dir_check_shared(const char *what, const char *dir, struct rd_error *err)
+{
+    return rd_dir_check_visible(what, dir, &(int){0}, err);
 }
 
 /* Many systems give each user a group of the same name, and a umask that lets it write. */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "client/lib/base/fd.h"
+#include "proto/base/dir_check.h"
 #include "proto/base/paths.h"
 #include "proto/wire/json_frame.h"
 
@@ -35,10 +36,13 @@ static int explain_refusal(const char *dir, const char *path, int cause, struct 
 int rd_attach_connect(const char *dir, uint64_t deadline, struct rd_error *err)
 {
     struct rd_socket_path path;
-    int fd;
+    int fd, unseen;
 
-    if (rd_socket_path(&path, dir, RD_ATTACH_SOCKET_NAME, err))
+    if (rd_socket_path(&path, dir, RD_ATTACH_SOCKET_NAME, err) ||
+        rd_dir_check_visible("the sockets' directory", dir, &unseen, err))
         return err->status;
+    if (unseen)
+        return explain_refusal(dir, path.address.sun_path, unseen, err);
     fd = rd_fd_connect(SOCK_SEQPACKET, &path.address, sizeof path.address, deadline);
     return fd < 0 ? explain_refusal(dir, path.address.sun_path, errno, err) : fd;
 }

@@ -7,6 +7,7 @@
 
 /*
  * Connects to the daemon whose public directory is `dir`, and returns the socket or a status.
+ * A directory that is not safe is RINGD_E_DENIED.
  * RINGD_E_UNSUPPORTED means that the directory has a call socket but no attach socket.
  * With a deadline of 0, the socket never blocks.
  */

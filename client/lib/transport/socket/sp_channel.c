@@ -2,6 +2,7 @@
  * The channel to a daemon's listener: NNG's wire protocol (proto/wire/sp.h) on a byte stream, as a
  * REQ or a SUB peer. On a plain socket it starts no thread, and so works after a fork.
  */
+#include <inttypes.h>
 #include <msgpack.h>
 #include <stdlib.h>
 
@@ -12,8 +13,8 @@
 #include "proto/wire/sp.h"
 
 #define READ_BYTES (256u << 10)
-#define MAX_IDLE_BYTES (1u << 20)    /* a larger buffer is given back once it is empty */
-#define MAX_EVENTS_BYTES (64u << 20) /* far above any message that a daemon sends a subscriber */
+#define MAX_IDLE_BYTES (1u << 20)     /* a larger buffer is given back once it is empty */
+#define MAX_MESSAGE_BYTES (64u << 20) /* far above an event, or the replies to a batch of ours */
 
 #define ID_BYTES 4
 #define ID_MARK 0x80000000u /* REQ sets it in every id */
@@ -123,7 +124,10 @@ static int sp_receive(struct rd_channel *channel, struct rd_incoming_message *me
     memcpy(head + sp->head_skip, sp->in.data + sp->taken, head_bytes);
     len = rd_sp_read_head(head);
     if (len < id_bytes || len > channel->max_bytes)
-        return rd_fail_without_text(err, RINGD_E_DISCONNECTED);
+        return rd_fail(err, RINGD_E_DISCONNECTED,
+                       "the answer claims %" PRIu64
+                       " bytes, which no daemon sends; the outcome is unknown",
+                       len);
     if ((status = fill(sp, head_bytes + len, deadline)))
         return rd_fail_without_text(err, status);
     body = sp->in.data + sp->taken + head_bytes;
@@ -256,8 +260,8 @@ struct rd_channel *rd_socket_channel_open(const struct rd_endpoint *endpoint, co
     if (!sp)
         return NULL;
     *sp = (struct sp_channel){
-        .base = {&ops, "socket", .max_bytes = prefixes ? MAX_EVENTS_BYTES : UINT32_MAX,
-                 .matches_ids = true, .reply_timeout_us = (uint64_t)RINGD_FOREVER},
+        .base = {&ops, "socket", .max_bytes = MAX_MESSAGE_BYTES, .matches_ids = true,
+                 .reply_timeout_us = (uint64_t)RINGD_FOREVER},
         .stream = rd_url_is_tls(url) ? rd_tls_connect(endpoint, url, deadline, err)
                                      : rd_plain_connect(url, deadline, err),
         .subscribes = prefixes,
