@@ -7,8 +7,7 @@
 
 #include "client/lib/transport/channel.h"
 
-/* Returns once the other end has listed the subscriber; or NULL. `prefixes` has a NUL after each.
- */
+/* Returns once the other end lists the subscriber; or NULL. `prefixes` has a NUL after each. */
 struct rd_event_reader *rd_event_reader_open(struct rd_endpoint *endpoint, const char *url,
                                              const struct rd_buffer *prefixes,
                                              struct rd_error *err);

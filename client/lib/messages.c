@@ -13,13 +13,6 @@
 /* Shorter than any restart of a daemon, and long enough that a busy caller never reaches it. */
 #define PROBE_AFTER_NS (5 * RD_MS)
 
-static int check_wait(int64_t wait_us)
-{
-    if (wait_us >= RINGD_FOREVER)
-        return RINGD_OK;
-    return rd_fail(rd_last_error(), RINGD_E_INVALID, "wait_us is negative, but not RINGD_FOREVER");
-}
-
 /* Points *request at a struct of our size, using `spare` if need be, and checks it. */
 static inline int check_request(const ringd_queue *queue, const ringd_request **request,
                                 ringd_request *spare, size_t len)
@@ -171,7 +164,7 @@ int ringd_reserve(ringd_queue *queue, size_t len, void **data, int64_t wait_us)
 {
     int status;
 
-    if ((status = rd_queue_check(queue)) || (status = check_wait(wait_us)))
+    if ((status = rd_queue_check(queue)) || (status = rd_check_wait(wait_us)))
         return status;
     if (!data)
         return rd_fail(rd_last_error(), RINGD_E_INVALID, "there is nowhere to put the address");
@@ -245,7 +238,7 @@ int ringd_poll(ringd_queue *queue, const ringd_reply **reply, int64_t wait_us)
 {
     int status;
 
-    if ((status = rd_queue_check(queue)) || (status = check_wait(wait_us)))
+    if ((status = rd_queue_check(queue)) || (status = rd_check_wait(wait_us)))
         return status;
     if (!reply)
         return rd_fail(rd_last_error(), RINGD_E_INVALID, "there is nowhere to put the reply");
@@ -356,7 +349,7 @@ int ringd_call(ringd_queue *queue, const ringd_request *request, const void *dat
     if (!reply)
         return rd_fail(rd_last_error(), RINGD_E_INVALID, "there is nowhere to put the reply");
     *reply = NULL;
-    if ((status = rd_queue_check(queue)) || (status = check_wait(wait_us)) ||
+    if ((status = rd_queue_check(queue)) || (status = rd_check_wait(wait_us)) ||
         (status = check_request(queue, &request, &spare, len)))
         return status;
     if (len && !data)

@@ -1,5 +1,4 @@
-/* Replies that are ready for ringd_poll(), in one buffer, so that a steady flow allocates nothing.
- */
+/* Replies for ringd_poll(), kept in one buffer, so that a steady flow allocates nothing. */
 #include "client/lib/ready_replies.h"
 
 #include <string.h>

@@ -7,9 +7,6 @@
 
 #include "client/lib/connector.h"
 
-/* As in a transport, bytes are bounded apart from messages. */
-#define HELD_BYTES (2u << 20)
-
 struct held_request {
     STAILQ_ENTRY(held_request) link;
     uint64_t number;
@@ -20,8 +17,7 @@ struct held_request {
 };
 
 struct rd_reconnect {
-    struct rd_queue_transport
-        base; /* the waiter watches this while no real transport owes a reply */
+    struct rd_queue_transport base; /* the waiter's, while no real transport owes a reply */
     ringd_queue *queue;
     struct rd_connector connector;
     uint64_t give_up_ns; /* after it, one failed attempt fails a request; 0 before any attempt */
@@ -113,7 +109,7 @@ int rd_reconnect_reserve(ringd_queue *queue, uint32_t len, void **data)
         return RINGD_E_SYSTEM;
     reconnect = queue->reconnect;
     if (queue->in_transport + reconnect->count >= queue->limits.capacity ||
-        reconnect->bytes >= HELD_BYTES)
+        reconnect->bytes >= RD_HELD_BYTES)
         return rd_fail_plainly(RINGD_E_FULL);
 
     /* A reservation that is large enough stays, as a call may be about to copy from it. */

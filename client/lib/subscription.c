@@ -238,11 +238,9 @@ int ringd_next_event(ringd_subscription *subscription, const ringd_event **event
     if (!event)
         return rd_fail(err, RINGD_E_INVALID, "there is nowhere to put the event");
     *event = NULL;
-    if ((status = rd_check_handle(subscription, "subscription")))
-        return status;
-    if (wait_us < RINGD_FOREVER)
-        return rd_fail(err, RINGD_E_INVALID, "wait_us is negative, but not RINGD_FOREVER");
-    if ((subscription->frames.done && (status = await_frames(subscription, wait_us, err))) ||
+    if ((status = rd_check_handle(subscription, "subscription")) ||
+        (status = rd_check_wait(wait_us)) ||
+        (subscription->frames.done && (status = await_frames(subscription, wait_us, err))) ||
         (status = read_event(subscription, err)))
         return status;
     *event = &subscription->event;

@@ -6,8 +6,6 @@
 #include <stdint.h>
 #include <string.h>
 
-#include <ringd/ringd.h>
-
 /* Far above any struct that we will ever declare, so a size beyond it was never set. */
 #define MAX_STRUCT_BYTES 4096
 

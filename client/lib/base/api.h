@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
+#include <ringd/ringd.h>
+
 #include "proto/base/error.h"
 
 /* How many forks lie behind this process. A handle made under another count is not ours. */
@@ -40,6 +42,13 @@ static inline int rd_check_handle(const void *handle, const char *name)
     }
     return *(const unsigned *)handle == rd_fork_generation ? RINGD_OK
                                                            : rd_fail_plainly(RINGD_E_FORKED);
+}
+
+static inline int rd_check_wait(int64_t wait_us)
+{
+    if (wait_us >= RINGD_FOREVER)
+        return RINGD_OK;
+    return rd_fail(rd_last_error(), RINGD_E_INVALID, "wait_us is negative, but not RINGD_FOREVER");
 }
 
 /* Zeroed memory; or NULL, with `err` filled in. */

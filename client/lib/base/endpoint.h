@@ -26,8 +26,7 @@ struct rd_endpoint {
     char *nats_credentials;
 };
 
-/* Checks a caller's options, and makes an endpoint of them, held once and as yet with no address.
- */
+/* Checks a caller's options, and makes an endpoint of them: held once, and with no address. */
 struct rd_endpoint *rd_endpoint_new(const ringd_connect_options *options, struct rd_error *err);
 
 int rd_endpoint_set_url(struct rd_endpoint *endpoint, const char *url, struct rd_error *err);

@@ -41,7 +41,6 @@ struct batching {
     struct rd_channel *channel;
     struct rd_queue_limits limits;
     pthread_t receiver, sender;
-    uint64_t first_deadline; /* the receiver's */
 
     /* Only the caller's thread touches these. */
     void *reserved, *reply;
@@ -215,8 +214,9 @@ static uint64_t receive_deadline(const struct batching *self)
 static void *run_receiver(void *arg)
 {
     struct batching *self = arg;
+    uint64_t deadline = rd_deadline(rd_now_ns(), self->channel->reply_timeout_us);
 
-    for (uint64_t deadline = self->first_deadline; deadline;) {
+    while (deadline) {
         struct rd_incoming_message message;
         struct rd_error err;
         int status = self->channel->ops->receive(self->channel, &message, deadline, &err);
@@ -423,7 +423,6 @@ static int start(struct batching *self, struct rd_queue_setup *setup, struct rd_
     pending->max_in_flight = channel->matches_ids ? RD_MAX_IN_FLIGHT : 1;
     pending->reply_timeout_us = channel->reply_timeout_us;
     self->base.slots = pending->slots;
-    self->first_deadline = receive_deadline(self);
     return rd_start_thread(&self->receiver, run_receiver, self, err);
 }
 

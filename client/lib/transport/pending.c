@@ -17,9 +17,6 @@
 /* each this small with its largest reply, which keeps all within the default connection_bytes. */
 #define OVERLAP_BYTES 4096u
 
-/* As on a lane, bytes are bounded apart from messages: past this, each direction waits. */
-#define HELD_BYTES (2u << 20)
-
 /* `data` is the request until it is sent, and later the reply or the cause of a failure. */
 struct rd_pending_entry {
     struct rd_lane_request request;
@@ -63,7 +60,7 @@ void rd_pending_free(struct rd_pending_requests *pending)
 bool rd_pending_has_room(const struct rd_pending_requests *pending)
 {
     return pending->submitted - pending->taken < pending->limits->capacity &&
-           pending->unsent_bytes < HELD_BYTES;
+           pending->unsent_bytes < RD_HELD_BYTES;
 }
 
 static bool may_overlap(const struct rd_queue_limits *limits, const struct rd_lane_request *request,
@@ -172,7 +169,7 @@ size_t rd_pending_plan(struct rd_pending_requests *pending, bool connected)
 {
     bool alone = pending->finished == pending->started;
 
-    if (!(alone || has_room_in_flight(pending)) || pending->untaken_bytes >= HELD_BYTES)
+    if (!(alone || has_room_in_flight(pending)) || pending->untaken_bytes >= RD_HELD_BYTES)
         return 0;
 
     while (pending->sent != pending->submitted) {
@@ -277,8 +274,7 @@ void rd_pending_unpack(struct rd_pending_requests *pending, const void *replies,
     if (pending->answered == oldest.end)
         return;
 
-    /* The broker may refuse the rest of a batch with one error. Any other gap is a broken answer.
-     */
+    /* The broker may refuse the rest of a batch with one error. Any other gap is malformed. */
     if (err.status >= 0)
         rd_fail(&err, RINGD_E_DISCONNECTED,
                 "the daemon's answer is malformed; the outcome is unknown");

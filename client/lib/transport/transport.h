@@ -9,6 +9,9 @@
 #include "client/lib/base/queue_limits.h"
 #include "proto/wire/lane_client.h"
 
+/* As on a lane, bytes are bounded apart from messages: past this, each direction waits. */
+#define RD_HELD_BYTES (2u << 20)
+
 /*
  * It numbers requests from 0 and gives each exactly one reply. It never waits: the queue does
  * that, on `fd`. Times are on this process's clock.

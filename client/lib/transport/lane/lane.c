@@ -1,5 +1,4 @@
-/* The lane transport: attaches through attach.sock, then leaves the work to
- * proto/wire/lane_client.h. */
+/* The lane transport: attaches through attach.sock, then leaves the work to lane_client.h. */
 #include "client/lib/transport/lane/lane.h"
 
 #include <stdlib.h>
