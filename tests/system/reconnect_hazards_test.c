@@ -107,28 +107,33 @@ SYSTEM_TEST(reconnect_hazards, a_request_waits_while_the_daemon_has_no_room_for_
     ringd_disconnect(conn);
 }
 
-static void point(const char *link, const char *socket)
+static void point(const char *link, const char *target)
 {
-    ASSERT_EQ(symlink(runtime_path(socket), temp_path("new")), 0);
+    ASSERT_EQ(symlink(target, temp_path("new")), 0);
     ASSERT_EQ(rename(temp_path("new"), link), 0);
 }
 
 SYSTEM_TEST(reconnect_hazards, a_request_waits_while_its_address_is_invalid_for_a_moment)
 {
-    const char *link = temp_path("calls.sock");
-    const ringd_reply *reply;
+    const uint8_t not_for_calls[] = RD_SP_GREETING(RD_SP_PUB);
+    const char *link = temp_path("calls.sock"), *real = runtime_path("public/ringd.sock");
+    int listener = listen_at(temp_path("mock.sock"), SOCK_STREAM);
 
     daemon_start("echo");
-    point(link, "public/ringd.sock");
+    point(link, real);
     ringd_conn *conn = connect_patiently(text("ipc://%s", link));
     ringd_queue *queue = open_echo(conn);
 
     restart(SIGTERM);
-    point(link, "public/events.sock");
+    point(link, temp_path("mock.sock"));
     submit_echo(queue, 64, 1);
-    ASSERT_STATUS(ringd_poll(queue, &reply, 100000), RINGD_E_AGAIN);
-    point(link, "public/ringd.sock");
+    int attempt = accept(listener, NULL, NULL);
+
+    ASSERT_EQ(write(attempt, not_for_calls, sizeof not_for_calls), sizeof not_for_calls);
+    point(link, real);
     expect_echo(queue, 64, 1);
+    close(attempt);
+    close(listener);
     ringd_close(queue);
     ringd_disconnect(conn);
 }
