@@ -135,9 +135,9 @@ int main(int argc, char **argv)
     rd_register_hooks(&engine);
     status = open_engine(&engine, &hello);
     if (argc == 3)
-        return rd_emergency_save(&engine, argv[2], &hello.error) ? EXIT_FAILURE : EXIT_SUCCESS;
+        exit(rd_emergency_save(&engine, argv[2], &hello.error) ? EXIT_FAILURE : EXIT_SUCCESS);
     if (rd_packet_send(RD_ENGINE_FD, &hello, sizeof hello, NULL) < 0 || status)
-        return 1;
+        exit(EXIT_FAILURE);
     run(&engine);
     exit(leave(&engine)); /* with `engine` still in scope, as all it has lasts until the end */
 }
