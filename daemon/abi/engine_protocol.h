@@ -89,7 +89,7 @@ enum rd_engine_op {
     /*
      * Loads a kernel, or replaces the one at that index between two messages; on failure the old
      * one serves on. Descriptors: the compiled image, then with RD_LOAD_KEPT the kernel's memory.
-     * The answer's descriptors are its memory from now on: the control block, each state in order,
+     * The answer's descriptors are its memory from now on: the control block, its states',
      * and its inboxes if it has any.
      */
     RD_OP_LOAD,

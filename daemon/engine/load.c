@@ -113,7 +113,7 @@ static int change_code(struct rd_engine *engine, struct rd_kernel *kernel,
 static void free_kernel(struct rd_kernel *kernel)
 {
     free_code(kernel->code);
-    rd_free_states(kernel->states);
+    rd_free_states(&kernel->states);
     rd_free_inboxes(&kernel->inboxes);
     rd_device_free(&kernel->control);
     free(kernel);
@@ -232,7 +232,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
         if (command->flags & RD_LOAD_RESUME)
             rd_set_hold(kernel, RD_HOLD_PAUSED, false);
         if (reset) {
-            rd_swap_states(kernel->states, refill.states);
+            rd_swap_states(&kernel->states, &refill.states);
             kernel->origin.sources = refill.sources;
         } else {
             answer->changed = rd_commit_refill(kernel, &refill) || new_params;
@@ -248,7 +248,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     if (status)
         rd_release(engine, kernel, RD_HOLD_LOAD);
     rd_device_free(&spent);
-    rd_free_states(refill.states);
+    rd_free_states(&refill.states);
     rd_free_inboxes(&inboxes);
     return status;
 }
@@ -277,7 +277,7 @@ void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
     struct rd_kernel *kernel = engine->kernels[command->kernel];
     struct rd_engine_answer answer = {.tag = command->tag};
     struct rd_error *err = &answer.error;
-    uint32_t kept = 1 + command->plan.state_count + (command->plan.mail.port_count > 0);
+    uint32_t kept = 1 + rd_count_state_fds(&command->plan) + (command->plan.mail.port_count > 0);
     int status;
 
     if (fds->count != 1 + (command->flags & RD_LOAD_KEPT ? kept : 0))

@@ -248,7 +248,7 @@ static void launch(void)
         .control = rd_control_of(kernel),
         .signals = kernel->signals,
         .staging = kernel->code->staging.address,
-        .states = {kernel->states[0].address, kernel->states[1].address},
+        .states = {kernel->states.at[0], kernel->states.at[1]},
         .host_ns = run.now,
         .key_seed = engine.key_seed,
         .epoch = rd_present_epoch(&kernel->origin.history),
@@ -272,8 +272,7 @@ static void begin_run(void)
 {
     run = (struct run){.honest.caller = unused_caller, .now = RD_SECOND};
     memset(&rd_control_of(kernel)->head, 0, sizeof(struct rd_control_head));
-    for (uint32_t i = 0; i < kernel->code->plan.state_count; i++)
-        memset(kernel->states[i].address, 0, kernel->states[i].bytes);
+    memset(kernel->states.pack.address, 0, kernel->states.pack.bytes);
     engine.sleepers = NULL;
     RD_EACH_LANE (kernel, each)
         clear_lane(each);

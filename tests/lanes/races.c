@@ -228,7 +228,7 @@ int main(int argc, char **argv)
     load(argv[1]);
     callers = serve(strtoull(argv[3], NULL, 10));
     rd_stop_all(&engine);
-    REQUIRE(*(uint64_t *)kernel->states[0].address == changes);
+    REQUIRE(*(uint64_t *)kernel->states.at[0] == changes);
     rd_device_unload(kernel->code->program);
     printf("%s: %u callers, %" PRIu64 " messages, %" PRIu64 " parkings, %" PRIu64 " sleeps\n",
            argv[1], callers, rd_control_of(kernel)->head.messages, parkings, sleeps);

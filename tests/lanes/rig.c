@@ -103,9 +103,7 @@ struct rd_kernel *rig_add_kernel(struct rd_engine *engine, struct rd_program *pr
         info->needs.grid_bytes + info->needs.block_bytes * info->footprint.blocks, true, &err));
     REQUIRE(!rd_device_create(engine->device, &kernel.control, sizeof(struct rd_control_block),
                               true, &err));
-    for (uint32_t i = 0; i < plan.state_count; i++)
-        REQUIRE(!rd_device_create(engine->device, &kernel.states[i],
-                                  rd_state_bytes(&plan.states[i]), true, &err));
+    REQUIRE(!rd_create_states(engine->device, &plan, RD_ALL_STATES, &kernel.states, &err));
     return engine->kernels[0] = &kernel;
 }
 

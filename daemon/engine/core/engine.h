@@ -5,6 +5,7 @@
 #include <sched.h>
 
 #include "daemon/abi/shared_stats.h"
+#include "daemon/engine/core/states.h"
 #include "daemon/engine/device/device.h"
 #include "daemon/storage/snapshot_dir.h"
 #include "proto/base/buffer.h"
@@ -93,7 +94,7 @@ struct rd_kernel {
     struct rd_device *device;
     struct rd_code *code;
     struct rd_memory control;
-    struct rd_memory states[RD_MAX_STATES];
+    struct rd_states states;
     struct rd_inbox_set inboxes;
     struct rd_origin origin;
     struct rd_signals *signals, *device_signals;

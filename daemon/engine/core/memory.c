@@ -14,13 +14,6 @@
 #define PIECE_BYTES (16u << 20) /* copied at once */
 #define STUCK_NS (100 * RD_MS)  /* a piece that takes this long is waiting for room */
 
-uint64_t rd_state_bytes(const struct rd_state_plan *state)
-{
-    if (!state->per_key)
-        return state->bytes;
-    return rd_key_table_at(state->per_key, state->bytes) + sizeof(struct rd_key_table);
-}
-
 uint64_t rd_bytes_of_rows(const struct rd_state_plan *state, uint64_t rows)
 {
     return state->growable ? state->bytes / state->shape[0] * rows : state->bytes;
@@ -29,7 +22,7 @@ uint64_t rd_bytes_of_rows(const struct rd_state_plan *state, uint64_t rows)
 uint64_t rd_rows_in_use(const struct rd_kernel *kernel, const struct rd_state_plan *state)
 {
     uint64_t rows =
-        state->growable ? rd_read_u64(kernel->device, kernel->states[state->length].address) : 0;
+        state->growable ? rd_read_u64(kernel->device, kernel->states.at[state->length]) : 0;
 
     /* A handler can write anything there. */
     return MIN(rows & RINGD_LENGTH_ROWS, state->shape[0]);
@@ -51,22 +44,6 @@ int rd_agree_on_rows(struct rd_lengths *lengths, const struct rd_kernel_plan *pl
     lengths->set_by[state->length] = state;
     lengths->rows[state->length] = rows;
     return RINGD_OK;
-}
-
-void rd_free_states(struct rd_memory *states)
-{
-    for (unsigned i = 0; i < RD_MAX_STATES; i++)
-        rd_device_free(&states[i]);
-}
-
-void rd_swap_states(struct rd_memory *a, struct rd_memory *b)
-{
-    for (unsigned i = 0; i < RD_MAX_STATES; i++) {
-        struct rd_memory held = a[i];
-
-        a[i] = b[i];
-        b[i] = held;
-    }
 }
 
 /* A GPU may copy with a kernel of its own, for which ours may have left no room. */
@@ -150,12 +127,9 @@ int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan
                      struct rd_error *err)
 {
     if (rd_device_import(kernel->device, &kernel->control, fds[0], sizeof(struct rd_control_block),
-                         err))
+                         err) ||
+        rd_import_states(kernel->device, plan, fds + 1, &kernel->states, err))
         return err->status;
-    for (uint32_t i = 0; i < plan->state_count; i++)
-        if (rd_device_import(kernel->device, &kernel->states[i], fds[1 + i],
-                             rd_state_bytes(&plan->states[i]), err))
-            return rd_error_prefix(err, "state %s: ", plan->states[i].name);
     kernel->died_busy = rd_busy_blocks(kernel);
     return clear_control_block(kernel, err);
 }
@@ -163,8 +137,7 @@ int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan
 void rd_export_memory(const struct rd_kernel *kernel, struct rd_fds *memory)
 {
     memory->fd[memory->count++] = kernel->control.fd;
-    for (uint32_t i = 0; i < kernel->code->plan.state_count; i++)
-        memory->fd[memory->count++] = kernel->states[i].fd;
+    rd_export_states(&kernel->states, memory);
     if (kernel->inboxes.count)
         memory->fd[memory->count++] = kernel->inboxes.memory.fd;
 }

@@ -17,14 +17,8 @@ int rd_agree_on_rows(struct rd_lengths *lengths, const struct rd_kernel_plan *pl
 /* `rows` counts for a growable array only. */
 uint64_t rd_bytes_of_rows(const struct rd_state_plan *state, uint64_t rows);
 
-/* With its table, if it is per key. */
-uint64_t rd_state_bytes(const struct rd_state_plan *state);
-
 /* What the array's length says, but no more than its shape holds. */
 uint64_t rd_rows_in_use(const struct rd_kernel *kernel, const struct rd_state_plan *state);
-
-void rd_free_states(struct rd_memory *states);
-void rd_swap_states(struct rd_memory *a, struct rd_memory *b);
 
 /* Within the device. `crowded` starts false, and remembers that kernels had to make room. */
 void rd_copy(struct rd_engine *engine, void *to, const void *from, uint64_t bytes, bool *crowded);

@@ -61,7 +61,7 @@ static int launch(struct rd_engine *engine, struct rd_kernel *kernel, uint32_t f
     };
 
     for (unsigned i = 0; i < RD_MAX_STATES; i++)
-        launch.states[i] = kernel->states[i].address;
+        launch.states[i] = kernel->states.at[i];
     RD_STORE(kernel->signals->host.stop, 0, RELEASE);
     if (rd_device_launch(code->program, &launch, err))
         return err->status;

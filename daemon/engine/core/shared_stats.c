@@ -72,10 +72,8 @@ static void sample_kernel(const struct rd_kernel *kernel, struct rd_kernel_sampl
     sample->writes = head.writes + kernel->origin.writes_offset;
     sample->inbox_depth = rd_inbox_depth(&kernel->inboxes, NULL);
     sample->counters = head.counters;
-    sample->device_bytes =
-        kernel->control.bytes + kernel->code->staging.bytes + kernel->inboxes.memory.bytes;
-    for (uint32_t i = 0; i < kernel->code->plan.state_count; i++)
-        sample->device_bytes += kernel->states[i].bytes;
+    sample->device_bytes = kernel->control.bytes + kernel->code->staging.bytes +
+                           kernel->inboxes.memory.bytes + rd_allocated_bytes(&kernel->states);
     sample_lanes(kernel, sample);
 }
 

@@ -51,7 +51,7 @@ uint64_t rd_key_clocks_renew(struct rd_kernel *kernel, uint64_t now)
     kernel->keys_renewed_at = now;
     for (uint32_t i = 0; i < plan->state_count; i++) {
         const struct rd_state_plan *state = &plan->states[i];
-        char *base = kernel->states[i].address;
+        char *base = kernel->states.at[i];
 
         if (state->idle_ms) {
             struct rd_key_table *table =

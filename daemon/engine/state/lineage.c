@@ -23,26 +23,18 @@ void rd_set_writes(struct rd_kernel *kernel, uint64_t writes)
 
 void rd_adopt_contents(struct rd_kernel *kernel, struct rd_contents *contents)
 {
-    rd_swap_states(kernel->states, contents->states);
+    rd_swap_states(&kernel->states, &contents->states);
     kernel->origin.history = contents->history;
     kernel->origin.sources = contents->sources;
     rd_set_writes(kernel, contents->stamp.writes);
     kernel->next_flags |= RD_LAUNCH_FRESH | RD_LAUNCH_REBUILD;
 }
 
-uint32_t rd_put_states(struct rd_kernel *kernel, struct rd_memory *states)
+uint32_t rd_put_states(struct rd_kernel *kernel, struct rd_states *copies)
 {
-    uint32_t taken = 0;
+    uint32_t taken = copies->named;
 
-    for (unsigned i = 0; i < RD_MAX_STATES; i++) {
-        struct rd_memory old = kernel->states[i];
-
-        if (states[i].address) {
-            kernel->states[i] = states[i];
-            states[i] = old;
-            taken |= 1u << i;
-        }
-    }
+    rd_swap_copies(&kernel->states, copies);
     kernel->next_flags |= taken ? RD_LAUNCH_FRESH : 0;
     kernel->origin.writes_offset += taken != 0;
     return taken;

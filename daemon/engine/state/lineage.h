@@ -11,8 +11,8 @@ void rd_set_writes(struct rd_kernel *kernel, uint64_t writes);
 /* Swaps a stopped kernel's states with a snapshot's, and takes its history and writes. */
 void rd_adopt_contents(struct rd_kernel *kernel, struct rd_contents *contents);
 
-/* Swaps in those of `states` that have memory, as one write. Returns a bit for each. */
-uint32_t rd_put_states(struct rd_kernel *kernel, struct rd_memory *states);
+/* After rd_hold_for_put(). Swaps the copies in, as one write. Returns a bit for each one named. */
+uint32_t rd_put_states(struct rd_kernel *kernel, struct rd_states *copies);
 
 /* Adds to the history of a state of so many `writes` an epoch that the kernel has never had. */
 void rd_add_epoch(struct rd_engine *engine, const struct rd_kernel *kernel,

@@ -23,7 +23,6 @@
 #include "daemon/engine/core/residency.h"
 #include "daemon/engine/state/lineage.h"
 #include "daemon/engine/state/restore.h"
-#include "daemon/engine/state/snapshot_write.h"
 #include "daemon/engine/state/state_file.h"
 #include "daemon/engine/state/transfer.h"
 #include "daemon/storage/disk.h"
@@ -35,16 +34,16 @@
 
 /* ---- Making states ---- */
 
-static int make_state(struct rd_engine *engine, const struct rd_kernel_plan *plan, uint32_t index,
+static int fill_state(struct rd_engine *engine, const struct rd_kernel_plan *plan, uint32_t index,
                       struct rd_refill *refill, struct rd_lengths *lengths, struct rd_error *err)
 {
     const struct rd_state_plan *state = &plan->states[index];
-    struct rd_memory *memory = &refill->states[index];
+    void *to = refill->states.at[index];
     uint64_t digest = 0;
 
-    if (rd_device_create(engine->device, memory, rd_state_bytes(state), !*state->file, err) ||
-        (*state->file &&
-         rd_read_state_file(engine, plan, state, memory->address, lengths, &digest, err)))
+    if (!*state->file)
+        rd_device_zero(engine->device, to, rd_state_bytes(state));
+    else if (rd_read_state_file(engine, plan, state, to, lengths, &digest, err))
         return rd_error_prefix(err, "state %s: ", state->name);
     rd_note_source(&refill->sources, index, (struct rd_state_source){digest, digest, 0});
     return RINGD_OK;
@@ -55,15 +54,17 @@ static int make_states(struct rd_engine *engine, const struct rd_kernel_plan *pl
 {
     struct rd_lengths lengths = {0};
 
+    if (rd_create_states(engine->device, plan, mask, &refill->states, err))
+        return err->status;
     EACH_STATE (i, mask) {
-        if (make_state(engine, plan, i, refill, &lengths, err)) {
-            rd_free_states(refill->states);
+        if (fill_state(engine, plan, i, refill, &lengths, err)) {
+            rd_free_states(&refill->states);
             return err->status;
         }
     }
     EACH_STATE (i, mask)
         if (lengths.set_by[i])
-            rd_device_write(engine->device, refill->states[i].address, &lengths.rows[i],
+            rd_device_write(engine->device, refill->states.at[i], &lengths.rows[i],
                             sizeof lengths.rows[i]);
     return RINGD_OK;
 }
@@ -95,7 +96,7 @@ static struct contents read_contents(struct rd_engine *engine, const struct rd_k
     if (!block)
         rd_engine_fault("kernel %s: no memory to read its state", plan->id);
     for (uint64_t at = 0, len; (len = MIN(bytes - at, RD_DIGEST_BLOCK_BYTES)); at += len) {
-        rd_device_read(engine->device, block, (char *)kernel->states[index].address + at, len);
+        rd_device_read(engine->device, block, (char *)kernel->states.at[index] + at, len);
         contents.digest = rd_checksum(block, len, contents.digest);
         contents.zeros &= rd_is_zeros(block, len);
         rd_service_events(engine);
@@ -269,13 +270,13 @@ static int take(struct survey *s, uint32_t arrays, struct rd_refill *refill)
     if (make_states(s->engine, s->plan, mask, refill, &s->answer->error))
         return s->answer->error.status;
     rd_end_transfer(s->engine, s->kernel);
-    rd_hold_for_swap(s->engine, s->kernel, RD_HOLD_LOAD);
+    rd_hold_for_put(s->engine, s->kernel, s->plan, &refill->states, RD_HOLD_LOAD);
     if (s->flags & RD_LOAD_TAKE_FILES || s->writes == rd_writes_of(s->kernel))
         return RINGD_OK;
     s->writes = rd_writes_of(s->kernel);
     if (!(touched = find_touched(s, arrays)))
         return RINGD_OK;
-    rd_free_states(refill->states);
+    rd_free_states(&refill->states);
     return refuse(s, touched, file);
 }
 
@@ -306,7 +307,7 @@ int rd_prepare_refill(struct rd_engine *engine, struct rd_kernel *kernel,
 
 bool rd_commit_refill(struct rd_kernel *kernel, struct rd_refill *refill)
 {
-    uint32_t taken = rd_put_states(kernel, refill->states);
+    uint32_t taken = rd_put_states(kernel, &refill->states);
     bool changed =
         taken || memcmp(&kernel->origin.sources, &refill->sources, sizeof refill->sources) != 0;
 
@@ -329,5 +330,5 @@ void rd_handle_refill(struct rd_engine *engine, struct rd_kernel *kernel,
     rd_answer_with_memory(kernel, &answer);
     rd_update_unfilled(engine, kernel);
     rd_release(engine, kernel, RD_HOLD_LOAD);
-    rd_free_states(refill.states);
+    rd_free_states(&refill.states);
 }

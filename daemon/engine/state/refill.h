@@ -6,7 +6,7 @@
 
 /* Contents for some of a kernel's states, and the sources of all. It starts as zeros. */
 struct rd_refill {
-    struct rd_memory states[RD_MAX_STATES]; /* none for those that stay */
+    struct rd_states states;
     struct rd_sources sources;
 };
 

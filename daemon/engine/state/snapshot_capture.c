@@ -43,10 +43,10 @@ static uint64_t survey(const struct rd_kernel *kernel, struct rd_capture *captur
         struct rd_extent *extent = &capture->extents[i];
 
         if (state->per_key)
-            *extent = find_keys(kernel->device, state, kernel->states[i].address);
+            *extent = find_keys(kernel->device, state, kernel->states.at[i]);
         else
             *extent =
-                (struct rd_extent){.data = kernel->states[i].address,
+                (struct rd_extent){.data = kernel->states.at[i],
                                    .bytes = rd_bytes_of_rows(state, rd_rows_in_use(kernel, state))};
         total += extent->bytes + entry_bytes(state, extent) + 2 * (uint64_t)COPY_ALIGNMENT;
     }

@@ -181,7 +181,7 @@ static void read_all(void *argument)
         const struct rd_state_plan *state = &reader->plan->states[i];
 
         if ((state->per_key ? read_keys : read_array)(reader, state,
-                                                      reader->contents->states[i].address))
+                                                      reader->contents->states.at[i]))
             return;
     }
     read_messages(reader, &reader->contents->messages);
@@ -191,7 +191,7 @@ static void read_all(void *argument)
 
 void rd_free_contents(struct rd_contents *contents)
 {
-    rd_free_states(contents->states);
+    rd_free_states(&contents->states);
     rd_buffer_free(&contents->messages);
 }
 
@@ -207,15 +207,6 @@ static int close_reader(struct rd_state_reader *reader, struct rd_error *err)
     sem_destroy(&reader->placed);
     free(reader);
     return status;
-}
-
-static int create_states(struct rd_device *device, const struct rd_kernel_plan *plan,
-                         struct rd_memory *states, struct rd_error *err)
-{
-    for (uint32_t i = 0; i < plan->state_count; i++)
-        if (rd_device_create(device, &states[i], rd_state_bytes(&plan->states[i]), false, err))
-            return rd_error_prefix(err, "state %s: ", plan->states[i].name);
-    return 0;
 }
 
 static struct rd_state_reader *open_reader(struct rd_engine *engine,
@@ -235,7 +226,7 @@ static struct rd_state_reader *open_reader(struct rd_engine *engine,
     sem_init(&reader->placed, 0, 0);
     reader->snapshot = rd_snapshot_open(path, &reader->head, &reader->error);
     if (!reader->snapshot || rd_snapshot_check_fit(path, &reader->head, plan, &reader->error) ||
-        create_states(engine->device, plan, contents->states, &reader->error)) {
+        rd_create_states(engine->device, plan, RD_ALL_STATES, &contents->states, &reader->error)) {
         close_reader(reader, err);
         return NULL;
     }

@@ -6,7 +6,7 @@
 
 /* What a snapshot holds, with its states on the device. It starts as zeros. */
 struct rd_contents {
-    struct rd_memory states[RD_MAX_STATES];
+    struct rd_states states;
     struct rd_buffer messages;
     struct rd_snapshot_stamp stamp;
     struct rd_history history;

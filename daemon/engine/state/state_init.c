@@ -78,7 +78,7 @@ static int follow_files(struct rd_engine *engine, struct rd_kernel *kernel,
         return answer->error.status;
     rd_commit_refill(kernel, &refill);
     answer->changed = kernel->unsaved;
-    rd_free_states(refill.states);
+    rd_free_states(&refill.states);
     return 0;
 }
 
@@ -89,7 +89,7 @@ static int open_fresh(struct rd_engine *engine, struct rd_kernel *kernel,
 
     if (rd_prepare_fresh(engine, plan, &fresh, err))
         return err->status;
-    rd_swap_states(kernel->states, fresh.states);
+    rd_swap_states(&kernel->states, &fresh.states);
     kernel->origin.sources = fresh.sources;
     return 0;
 }

@@ -31,11 +31,11 @@ struct rd_transfer {
     uint32_t serial;
     bool put;
     struct rd_parts parts;
-    struct rd_lengths lengths;              /* of a put */
-    struct rd_memory copies[RD_MAX_STATES]; /* by the state's index */
-    uint64_t digests[RD_MAX_STATES];        /* likewise, of what a put has moved */
-    bool in_place;                          /* a get that has no room for copies */
-    bool crowded;                           /* copying needs the other kernels' room */
+    struct rd_lengths lengths;       /* of a put */
+    struct rd_states copies;         /* a get's are never packed, and hold only the rows in use */
+    uint64_t digests[RD_MAX_STATES]; /* by the state's index, of what a put has moved */
+    bool in_place;                   /* a get that has no room for copies */
+    bool crowded;                    /* copying needs the other kernels' room */
     char *buffer;
     int buffer_fd;
 
@@ -86,7 +86,7 @@ void rd_end_transfer(struct rd_engine *engine, struct rd_kernel *kernel)
     if (!transfer)
         return;
     rd_release(engine, kernel, RD_HOLD_TRANSFER);
-    rd_free_states(transfer->copies);
+    rd_free_states(&transfer->copies);
     if (transfer->buffer != MAP_FAILED)
         munmap(transfer->buffer, RD_WINDOW_BYTES);
     if (transfer->buffer_fd >= 0)
@@ -108,9 +108,9 @@ static int check_unnamed(const struct rd_kernel *kernel, struct rd_error *err)
         const struct rd_state_plan *named = transfer->lengths.set_by[state->length];
         uint64_t length, rows;
 
-        if (!state->growable || !named || transfer->copies[i].address)
+        if (!state->growable || !named || transfer->copies.named >> i & 1)
             continue;
-        length = rd_read_u64(kernel->device, kernel->states[state->length].address);
+        length = rd_read_u64(kernel->device, kernel->states.at[state->length]);
         rows = length & RINGD_LENGTH_ROWS;
         if (length & RINGD_LENGTH_REORDERED)
             return rd_fail(err, RINGD_E_INVALID,
@@ -133,35 +133,40 @@ static int begin_put(struct rd_kernel *kernel, struct rd_error *err)
     const struct rd_kernel_plan *plan = plan_of(kernel);
     const struct rd_parts *parts = &transfer->parts;
     uint64_t total = 0;
+    uint32_t named = 0;
 
     for (uint32_t i = 0; i < parts->count; i++) {
         const struct rd_state_plan *state = &plan->states[parts->state[i]];
 
+        /* A length is swapped like its arrays, so that no death can leave one without the other. */
+        named |= 1u << parts->state[i] | (state->growable ? 1u << state->length : 0);
         total += state->bytes;
         transfer->digests[parts->state[i]] = RD_DIGEST_SEED;
         if (rd_agree_on_rows(&transfer->lengths, plan, state, parts->rows[i], err))
             return err->status;
     }
-    for (uint32_t i = 0; i < parts->count; i++) {
-        const struct rd_state_plan *state = &plan->states[parts->state[i]];
-
-        if (rd_device_create(kernel->device, &transfer->copies[parts->state[i]], state->bytes,
-                             false, err))
-            return rd_error_prefix(err,
-                                   "a put needs room for a second copy of its arrays, %" PRIu64
-                                   " MiB in all; '%s' ",
-                                   total >> 20, state->name);
-    }
-    /* A length is swapped like its arrays, so that no death can leave one without the other. */
-    for (uint32_t i = 0; i < plan->state_count; i++) {
-        if (!transfer->lengths.set_by[i])
-            continue;
-        if (rd_device_create(kernel->device, &transfer->copies[i], sizeof(uint64_t), false, err))
-            return rd_error_prefix(err, "state %s: ", plan->states[i].name);
-        rd_device_write(kernel->device, transfer->copies[i].address, &transfer->lengths.rows[i],
-                        sizeof(uint64_t));
-    }
+    if (rd_create_states(kernel->device, plan, named, &transfer->copies, err))
+        return rd_error_prefix(
+            err, "a put needs room for a second copy of its arrays, %" PRIu64 " MiB in all; ",
+            total >> 20);
+    for (uint32_t i = 0; i < plan->state_count; i++)
+        if (transfer->lengths.set_by[i])
+            rd_device_write(kernel->device, transfer->copies.at[i], &transfer->lengths.rows[i],
+                            sizeof(uint64_t));
     return check_unnamed(kernel, err);
+}
+
+void rd_hold_for_put(struct rd_engine *engine, struct rd_kernel *kernel,
+                     const struct rd_kernel_plan *plan, const struct rd_states *copies,
+                     enum rd_hold_reason hold)
+{
+    bool crowded = false;
+
+    rd_hold_for_swap(engine, kernel, hold);
+    for (uint32_t i = 0; i < plan->state_count; i++)
+        if (copies->at[i] && !(copies->named >> i & 1))
+            rd_copy(engine, copies->at[i], kernel->states.at[i], rd_state_bytes(&plan->states[i]),
+                    &crowded);
 }
 
 static int commit(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_fds *memory,
@@ -171,10 +176,10 @@ static int commit(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
 
     if (find_rest(kernel, false).bytes)
         return rd_fail(err, RINGD_E_INVALID, "the put ended before all of its data had come");
-    rd_hold_for_swap(engine, kernel, RD_HOLD_TRANSFER);
+    rd_hold_for_put(engine, kernel, plan_of(kernel), &transfer->copies, RD_HOLD_TRANSFER);
     if (check_unnamed(kernel, err)) /* again, as handlers may have changed a length */
         return err->status;
-    rd_put_states(kernel, transfer->copies);
+    rd_put_states(kernel, &transfer->copies);
     for (uint32_t part = 0; part < transfer->parts.count; part++) {
         struct rd_sources *sources = &kernel->origin.sources;
         uint32_t i = transfer->parts.state[part];
@@ -197,14 +202,15 @@ static void begin_get(struct rd_engine *engine, struct rd_kernel *kernel)
     rd_hold(engine, kernel, RD_HOLD_TRANSFER);
     for (uint32_t i = 0; i < parts->count; i++) {
         const struct rd_state_plan *state = &plan_of(kernel)->states[parts->state[i]];
+        struct rd_memory *copy = &transfer->copies.own[parts->state[i]];
 
         parts->rows[i] = rd_rows_in_use(kernel, state);
         if (!transfer->in_place && bytes_in_use(kernel, i))
-            transfer->in_place = !rd_make_spare(engine->device, &transfer->copies[parts->state[i]],
-                                                bytes_in_use(kernel, i));
+            transfer->in_place = !rd_make_spare(engine->device, copy, bytes_in_use(kernel, i));
+        transfer->copies.at[parts->state[i]] = copy->address;
     }
     if (transfer->in_place) {
-        rd_free_states(transfer->copies);
+        rd_free_states(&transfer->copies);
         transfer->part = parts->count; /* nothing to prepare */
     }
 }
@@ -218,7 +224,7 @@ static bool prepare(struct rd_engine *engine, struct rd_kernel *kernel)
     uint64_t since = rd_now_ns();
 
     for (struct rest rest; (rest = find_rest(kernel, transfer->put)).bytes;) {
-        char *to = (char *)transfer->copies[rest.state].address + rest.at;
+        char *to = (char *)transfer->copies.at[rest.state] + rest.at;
         size_t len = MIN(rest.bytes, PIECE_BYTES);
 
         if (rd_now_ns() - since > STEP_NS)
@@ -226,7 +232,7 @@ static bool prepare(struct rd_engine *engine, struct rd_kernel *kernel)
         if (transfer->put)
             rd_device_zero(engine->device, to, len);
         else
-            rd_copy(engine, to, (char *)kernel->states[rest.state].address + rest.at, len,
+            rd_copy(engine, to, (char *)kernel->states.at[rest.state] + rest.at, len,
                     &transfer->crowded);
         transfer->done += len;
         rd_service_events(engine);
@@ -266,10 +272,8 @@ static int begin(struct rd_engine *engine, struct rd_kernel *kernel,
         begin_get(engine, kernel);
         return RINGD_OK;
     }
-    while (begin_put(kernel, err) == RINGD_E_NO_ROOM && rd_await_room(engine)) {
-        rd_free_states(transfer->copies);
+    while (begin_put(kernel, err) == RINGD_E_NO_ROOM && rd_await_room(engine))
         *err = (struct rd_error){0};
-    }
     return err->status;
 }
 
@@ -277,13 +281,13 @@ static int move(struct rd_kernel *kernel, struct rd_error *err)
 {
     struct rd_transfer *transfer = kernel->transfer;
     struct rest rest = find_rest(kernel, false);
-    const struct rd_memory *arrays = transfer->in_place ? kernel->states : transfer->copies;
+    const struct rd_states *arrays = transfer->in_place ? &kernel->states : &transfer->copies;
     size_t len = MIN(rest.bytes, RD_WINDOW_BYTES);
     char *device;
 
     if (!len)
         return rd_fail(err, RINGD_E_INVALID, "the transfer has no data left");
-    device = (char *)arrays[rest.state].address + rest.at;
+    device = (char *)arrays->at[rest.state] + rest.at;
     if (transfer->put) {
         transfer->digests[rest.state] =
             rd_checksum(transfer->buffer, len, transfer->digests[rest.state]);

@@ -1,0 +1,142 @@
+/*
+ * The device memory of a kernel's states.
+ *
+ * A GPU rounds each allocation that can outlive the engine up to 2 MiB. So a kernel's small states
+ * share one allocation, its *pack*, and only a large state has one of its own. The layout follows
+ * from the states' sizes alone, so it is the same in every engine, and for all code that may take
+ * those states over.
+ *
+ * To replace a state is to swap its allocation for a second copy, which the broker learns of in one
+ * answer. For a small state that is a whole new pack: rd_hold_for_put() copies its neighbours in.
+ */
+#include "daemon/engine/core/states.h"
+
+#include <sys/param.h>
+
+uint64_t rd_state_bytes(const struct rd_state_plan *state)
+{
+    if (!state->per_key)
+        return state->bytes;
+    return rd_key_table_at(state->per_key, state->bytes) + sizeof(struct rd_key_table);
+}
+
+struct rd_pack_layout rd_lay_out_pack(const struct rd_kernel_plan *plan)
+{
+    struct rd_pack_layout layout = {0};
+
+    for (uint32_t i = 0; i < plan->state_count; i++) {
+        uint64_t bytes = rd_state_bytes(&plan->states[i]);
+
+        if (bytes >= RD_PACKED_BELOW_BYTES)
+            continue;
+        layout.members |= 1u << i;
+        layout.offsets[i] = layout.bytes;
+        layout.bytes += roundup(bytes, RD_PACK_ALIGNMENT);
+    }
+    return layout;
+}
+
+/* Creates it if there are no descriptors, and otherwise maps the next of them. */
+static int open_memory(struct rd_device *device, struct rd_memory *memory, uint64_t bytes,
+                       const int **fds, struct rd_error *err)
+{
+    return *fds ? rd_device_import(device, memory, *(*fds)++, bytes, err)
+                : rd_device_create(device, memory, bytes, false, err);
+}
+
+static int open_states(struct rd_device *device, const struct rd_kernel_plan *plan, uint32_t named,
+                       const int *fds, struct rd_states *states, struct rd_error *err)
+{
+    struct rd_pack_layout layout = rd_lay_out_pack(plan);
+    bool has_pack = named & layout.members;
+
+    if (has_pack && open_memory(device, &states->pack, layout.bytes, &fds, err))
+        return rd_error_prefix(err, "the states under %u MiB: ", RD_PACKED_BELOW_BYTES >> 20);
+    for (uint32_t i = 0; i < plan->state_count; i++) {
+        const struct rd_state_plan *state = &plan->states[i];
+        uint32_t bit = 1u << i;
+
+        if (layout.members & bit) {
+            states->at[i] = has_pack ? (char *)states->pack.address + layout.offsets[i] : NULL;
+        } else if (named & bit) {
+            if (open_memory(device, &states->own[i], rd_state_bytes(state), &fds, err)) {
+                rd_free_states(states);
+                return rd_error_prefix(err, "state %s: ", state->name);
+            }
+            states->at[i] = states->own[i].address;
+        }
+        states->named |= named & bit;
+    }
+    return RINGD_OK;
+}
+
+int rd_create_states(struct rd_device *device, const struct rd_kernel_plan *plan, uint32_t named,
+                     struct rd_states *states, struct rd_error *err)
+{
+    return open_states(device, plan, named, NULL, states, err);
+}
+
+int rd_import_states(struct rd_device *device, const struct rd_kernel_plan *plan, const int *fds,
+                     struct rd_states *states, struct rd_error *err)
+{
+    return open_states(device, plan, RD_ALL_STATES, fds, states, err);
+}
+
+void rd_free_states(struct rd_states *states)
+{
+    rd_device_free(&states->pack);
+    for (unsigned i = 0; i < RD_MAX_STATES; i++)
+        rd_device_free(&states->own[i]);
+    *states = (struct rd_states){0};
+}
+
+void rd_swap_states(struct rd_states *a, struct rd_states *b)
+{
+    const struct rd_states held = *a;
+
+    *a = *b;
+    *b = held;
+}
+
+void rd_swap_copies(struct rd_states *states, struct rd_states *copies)
+{
+    const struct rd_states old = *states;
+
+    if (copies->pack.address) {
+        states->pack = copies->pack;
+        copies->pack = old.pack;
+    }
+    for (unsigned i = 0; i < RD_MAX_STATES; i++) {
+        if (!copies->at[i])
+            continue;
+        states->at[i] = copies->at[i];
+        states->own[i] = copies->own[i];
+        copies->at[i] = old.at[i];
+        copies->own[i] = old.own[i];
+    }
+}
+
+uint64_t rd_allocated_bytes(const struct rd_states *states)
+{
+    uint64_t bytes = states->pack.bytes;
+
+    for (unsigned i = 0; i < RD_MAX_STATES; i++)
+        bytes += states->own[i].bytes;
+    return bytes;
+}
+
+uint32_t rd_count_state_fds(const struct rd_kernel_plan *plan)
+{
+    uint32_t members = rd_lay_out_pack(plan).members;
+
+    return plan->state_count - (uint32_t)__builtin_popcount(members) + (members != 0);
+}
+
+void rd_export_states(const struct rd_states *states, struct rd_fds *fds)
+{
+    if (states->pack.address)
+        fds->fd[fds->count++] = states->pack.fd;
+    for (unsigned i = 0; i < RD_MAX_STATES; i++)
+        if (states->own[i].address)
+            fds->fd[fds->count++] = states->own[i].fd;
+}
