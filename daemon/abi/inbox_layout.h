@@ -40,25 +40,24 @@ enum rd_sharding {
  * offset and the deadline.
  */
 struct rd_inbox_header {
-    alignas(16) uint32_t len;
-    uint8_t type;
-    uint8_t origin;  /* RD_REQUEST_PROFILE, and above it the kernel that was called, or that sent */
-    uint16_t path;   /* the caller's lane, and from RD_HOPS_SHIFT how often it has been forwarded */
-    uint32_t serial; /* of that lane; 0 if nobody waits for a reply */
+    uint32_t len;
+    uint32_t type : 8;
+    uint32_t profile : 1; /* where a request has RD_REQUEST_PROFILE */
+    uint32_t lane : 10;   /* the caller's */
+    uint32_t kernel : 13; /* that was called, or that sent; or RD_NO_KERNEL */
+    uint32_t serial : 27; /* of that lane; 0 if nobody waits for a reply */
+    uint32_t hops : 5;    /* how often it has been forwarded */
     uint32_t first_stamp;
-    uint64_t key;
+    alignas(16) uint64_t key;
     uint32_t seq; /* in that lane */
     uint32_t second_stamp;
 };
 
-#define RD_HOPS_SHIFT 10
-#define RD_NO_PATH 1u /* no hops, yet a lane: it has been in a snapshot, and its origin is lost */
-#define RD_NO_SENDER 255u
+#define RD_NO_KERNEL RD_MAX_KERNELS /* it has been in a snapshot, and its sender is lost */
 
-RD_SHARED_FN uint8_t rd_sender_of(uint8_t origin, uint16_t path)
-{
-    return path == RD_NO_PATH ? RD_NO_SENDER : origin >> 1;
-}
+static_assert(RD_MAX_LANES <= 1u << 10 && RD_NO_KERNEL < 1u << 13 && RD_MAX_SERIAL < 1u << 27 &&
+                  RD_MAX_HOPS < 1u << 5,
+              "they fit their fields");
 
 /*
  * The message before the wrap has the stamp 0, so the last slot needs another to show it is empty.
@@ -106,10 +105,11 @@ RD_SHARED_FN uint32_t rd_inbox_page_at(const struct rd_inboxes *inboxes, uint32_
 /* Where a route leads: one message type of one kernel. */
 struct rd_destination {
     alignas(16) struct rd_inboxes inboxes;
-    uint32_t *wakeup; /* in host memory; NULL if that kernel never parks */
+    uint32_t *wakeup; /* in host memory */
     uint32_t max_bytes;
     uint32_t shards; /* the inboxes that messages are shared out among; a power of two */
-    uint8_t type, sharding, kernel;
+    uint8_t type, sharding;
+    uint16_t kernel;
 };
 
 /* The same in every engine, as messages outlive them. */
@@ -144,6 +144,13 @@ struct rd_event_ring_counts {
     alignas(128) uint32_t tail;
 };
 
+/* The device memory that all kernels with routes or inboxes share. */
+struct rd_router_memory {
+    struct rd_event_ring_counts counts;
+    /* The addresses of those that forward, by index. An entry is set before its kernel runs. */
+    uint64_t control_blocks[RD_MAX_KERNELS];
+};
+
 enum rd_record_kind {
     RD_RECORD_EVENT,  /* `index` is the route, and the payload follows */
     RD_RECORD_UNSENT, /* by route `index`; for an event, `peer` is the subscriber that missed it */
@@ -156,7 +163,7 @@ enum rd_record_kind {
 struct rd_record {
     alignas(16) uint32_t len;
     uint32_t tag; /* of the version of the kernel that it speaks for */
-    uint8_t kind, index, peer, peer_type;
+    uint32_t kind : 3, peer : 13, index : 8, peer_type : 8;
     uint32_t first_stamp;
     uint64_t key;
     int32_t status;
@@ -179,7 +186,7 @@ struct rd_routing_head {
     uint32_t shards, inbox_count;
     uint32_t kernel, tag;
     struct rd_event_ring *event_ring; /* NULL: the engine has none */
-    struct rd_event_ring_counts *counts;
+    struct rd_router_memory *shared;
     uint8_t subscribers[RD_MAX_ROUTES];
 };
 
@@ -192,13 +199,12 @@ struct rd_backpressure {
     uint32_t limit;
 };
 
-/* Where a kernel's routes lead. The engine changes it only while all kernels are stopped. */
+/* Where a kernel's routes lead. The engine changes it only while that kernel is stopped. */
 struct rd_routing_table {
     struct rd_routing_head head;
     struct rd_destination routes[RD_MAX_ROUTES];
     alignas(128) struct rd_backpressure backpressure; /* a hint, which the kernel itself writes */
-    alignas(128) struct rd_control_block *control_blocks[RD_MAX_KERNELS];
-    struct rd_destination subscribers[RD_MAX_ROUTES][RD_MAX_SUBSCRIBERS];
+    alignas(128) struct rd_destination subscribers[RD_MAX_ROUTES][RD_MAX_SUBSCRIBERS];
 };
 
 static_assert(sizeof(struct rd_inbox_header) == sizeof(struct rd_cell) * RD_HEADER_CELLS, "header");

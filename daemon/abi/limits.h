@@ -6,6 +6,9 @@
 
 #define RD_MAX_KERNELS 128u
 
+/* Lanes are numbered from 1 to this, and then from 1 again. */
+#define RD_MAX_SERIAL ((1u << 27) - 1)
+
 /* For each kernel. */
 #define RD_MAX_LANES 1024u
 #define RD_MAX_BLOCKS 8192u

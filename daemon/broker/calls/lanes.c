@@ -236,8 +236,7 @@ static struct rd_broker_lane *make(const struct rd_lane_order *order, struct rd_
         free(lane);
         return NULL;
     }
-    if (++order->lane_table->last_serial == 0)
-        order->lane_table->last_serial = 1;
+    order->lane_table->last_serial = order->lane_table->last_serial % RD_MAX_SERIAL + 1;
     lane->kernel = kernel;
     lane->index = (uint32_t)index;
     lane->serial = order->lane_table->last_serial;

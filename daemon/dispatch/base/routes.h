@@ -90,14 +90,14 @@ RINGD_FN bool is_denied(uint32_t lane, [[maybe_unused]] uint32_t type)
 #undef RD_IS
 }
 
-/* Where a request's reply goes. The first four fields are as in an rd_inbox_header. */
+/* Where a request's reply goes. The first five fields are as in an rd_inbox_header. */
 struct return_address {
     uint32_t serial, seq;
-    uint16_t path;
-    uint8_t origin;
+    uint16_t kernel, lane;
+    uint8_t hops;
     bool forwarded;           /* its rd::request now points at a slot of the next inbox */
     bool reported;            /* its failure has already become a dead letter */
-    rd_control_block *caller; /* of the lane in `path`; NULL: nobody waits for a reply */
+    rd_control_block *caller; /* of `lane`; NULL: nobody waits for a reply */
     rd_cell *page;            /* where a flat reply goes; NULL for nowhere */
 };
 
@@ -110,6 +110,7 @@ struct caller_lane {
     uint8_t *memory;
     rd_control_block *control;
     uint32_t serial;
+    uint16_t kernel, index;
 };
 
 struct routing_state {

@@ -13,11 +13,10 @@ constexpr uint64_t no_position = ~0ull;
  */
 RINGD_FN uint64_t reserve_cells(const routing_state &routing, uint32_t cells, uint32_t limit)
 {
-    rd_event_ring_counts *counts = routing.head.counts;
-
     if (!routing.head.event_ring)
         return no_position;
 
+    rd_event_ring_counts *counts = &routing.head.shared->counts;
     uint32_t needed = fetch_add(&counts->reserved, cells) + cells - limit;
 
     if (before(load(&counts->released), needed)) {
@@ -62,7 +61,7 @@ RINGD_FN void report_dead_letter(const routing_state &routing, rd_record record)
         write_ring(routing, (uint32_t)position, 0, half_of(record, 0));
         write_ring(routing, (uint32_t)position, 1, half_of(record, 1));
     } else if (routing.head.event_ring) {
-        store_host(&routing.head.event_ring->lost, fetch_add(&routing.head.counts->lost, 1u) + 1);
+        store_host(&routing.head.event_ring->lost, fetch_add(&routing.head.shared->counts.lost, 1u) + 1);
     }
 }
 
@@ -70,8 +69,8 @@ RINGD_FN rd_record record_of(rd_record_kind kind, uint32_t index, uint64_t key, 
 {
     rd_record record = {};
 
-    record.kind = (uint8_t)kind;
-    record.index = (uint8_t)index;
+    record.kind = kind;
+    record.index = index;
     record.key = key;
     record.status = status;
     return record;

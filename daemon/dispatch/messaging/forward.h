@@ -66,14 +66,13 @@ RINGD_FN rd_inbox_header next_hop_header(const block &b, const request &p, rd_in
     const return_address &address = b.address_of(p);
 
     if (address.caller) {
-        header.origin = is_inbox(p.lane) ? address.origin
-                                         : header.origin | (p.header.flags & RD_REQUEST_PROFILE);
-        header.path = address.path;
+        if (is_inbox(p.lane))
+            header.kernel = address.kernel;
+        header.profile = p.header.flags & RD_REQUEST_PROFILE;
+        header.lane = address.lane;
         header.serial = address.serial;
-    } else {
-        header.path = address.path >> RD_HOPS_SHIFT << RD_HOPS_SHIFT;
     }
-    header.path += 1 << RD_HOPS_SHIFT;
+    header.hops = address.hops + 1;
     header.seq = p.seq;
     return header;
 }
@@ -110,7 +109,7 @@ RINGD_FN int32_t forward_request(const wave &w, uint32_t j, uint32_t route, uint
     return_address &address = b.address_of(p);
     uint32_t len = head_of(w.reply(j))->used;
 
-    if (address.path >> RD_HOPS_SHIFT >= RD_MAX_HOPS)
+    if (address.hops >= RD_MAX_HOPS)
         return RINGD_E_HOPS;
     if (!to.inboxes.memory)
         return RINGD_E_UNKNOWN_KERNEL;

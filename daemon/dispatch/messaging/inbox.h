@@ -66,12 +66,14 @@ RINGD_FN void split_header(const block &b, request &p)
 {
     const rd_inboxes &inboxes = b.routing().head.inboxes;
     request_header &header = p.header;
+    const rd_inbox_header sent = bit_cast<rd_inbox_header>(header);
     return_address &address = b.address_of(p);
 
-    address.serial = header.offset;
-    address.seq = header.deadline_low;
-    address.path = header.deadline_top;
-    address.origin = header.flags;
+    address.serial = sent.serial;
+    address.seq = sent.seq;
+    address.kernel = sent.kernel;
+    address.lane = sent.lane;
+    address.hops = sent.hops;
     header.flags &= RD_REQUEST_PROFILE;
     header.deadline_top = header.deadline_low = 0;
     header.offset = rd_inbox_page_at(&inboxes, p.seq);
@@ -116,7 +118,7 @@ RINGD_FN void report_failure(const block &b, const request &p, int32_t status)
 {
     rd_record record = record_of(RD_RECORD_FAILED, p.header.type, p.header.key, status);
 
-    record.peer = rd_sender_of(b.address_of(p).origin, b.address_of(p).path);
+    record.peer = b.address_of(p).kernel;
     report_dead_letter(b.routing(), record);
 }
 

@@ -24,16 +24,17 @@ namespace rd
 /* The lane that `address` names. If its caller has left, the two serials differ. */
 RINGD_FN caller_lane find_caller(const block &b, const return_address &address)
 {
-    rd_control_block *control = b.routing().table->control_blocks[address.origin >> 1];
+    rd_control_block *control =
+        (rd_control_block *)load(&b.routing().head.shared->control_blocks[address.kernel]);
 
     if (!control)
         return {};
 
-    const rd_lane_entry &lane = control->lanes[address.path % RD_MAX_LANES];
+    const rd_lane_entry &lane = control->lanes[address.lane];
     rd_lane_status status = read_device(&lane.status);
     rd_lane_memory memory = read_device(&lane.memory);
 
-    return {read_device(&lane.shape), (uint8_t *)memory.address, control, status.serial};
+    return {read_device(&lane.shape), (uint8_t *)memory.address, control, status.serial, address.kernel, address.lane};
 }
 
 /*
@@ -52,7 +53,8 @@ RINGD_FN void open_route(const block &b, request &p, bool first)
     address.forwarded = address.reported = false;
     if (!is_inbox(p.lane)) {
         address.caller = b.launch.control;
-        address.path = p.lane;
+        address.lane = p.lane;
+        address.hops = 0;
         address.page = (rd_cell *)(p.arena + p.page_at);
         return;
     }
@@ -61,9 +63,10 @@ RINGD_FN void open_route(const block &b, request &p, bool first)
     if (!address.serial)
         return;
 
-    bool known = first && routing.last_caller.serial == address.serial;
-    caller_lane lane = known ? routing.last_caller : find_caller(b, address);
-    uint32_t index = address.path % RD_MAX_LANES;
+    const caller_lane &last = routing.last_caller;
+    bool known = first & (last.serial == address.serial) & (last.kernel == address.kernel) &
+                 (last.index == address.lane);
+    caller_lane lane = known ? last : find_caller(b, address);
 
     if (lane.serial != address.serial)
         return;
@@ -71,7 +74,7 @@ RINGD_FN void open_route(const block &b, request &p, bool first)
         routing.last_caller = lane;
     store(p.mark, rd_mark(p.seq, RD_MARK_STARTED)); /* so that no old mark can match after a wrap */
     p.seq = address.seq;
-    p.mark = &lane.control->marks[index][p.seq % RD_MAX_WINDOW];
+    p.mark = &lane.control->marks[address.lane][p.seq % RD_MAX_WINDOW];
     p.reply_slot = (rd_cell *)(lane.memory + rd_reply_slot_at(&lane.shape, p.seq));
     p.min_cells = (uint8_t)rd_cells_stamped(&lane.shape, p.seq, 0);
     address.page = (rd_cell *)(lane.memory + rd_page_at(&lane.shape, p.seq));
@@ -150,7 +153,7 @@ RINGD_FN rd_cell *reply_page(const block &b, const request &p)
 /* The entry of the lane in which the first caller waits. */
 RINGD_FN const rd_lane_entry &caller_entry(const block &b, const request &p)
 {
-    return has_inbox ? b.address_of(p).caller->lanes[b.address_of(p).path % RD_MAX_LANES]
+    return has_inbox ? b.address_of(p).caller->lanes[b.address_of(p).lane]
                      : b.lane(p.lane);
 }
 
@@ -173,7 +176,7 @@ RINGD_FN void close_route(const block &b, const request &p)
     const return_address &address = b.address_of(p);
 
     if (address.caller && !address.forwarded) {
-        count_finished(b, address.caller, address.path % RD_MAX_LANES, p.status);
+        count_finished(b, address.caller, address.lane, p.status);
     } else if (p.status) {
         count_error(b, p.status);
         if (!address.reported)

@@ -33,7 +33,7 @@ RINGD_FN bool reserve_room(const routing_state &routing, const rd_destination &t
      * clears the wake-up word before it reads them. So it sees either this message's count or its
      * wake-up.
      */
-    if (!waiting && to.wakeup)
+    if (!waiting)
         store_host(to.wakeup, 1);
     return true;
 }
@@ -73,7 +73,7 @@ RINGD_FN rd_inbox_header header_for(const routing_state &routing, const rd_desti
 
     header.len = len;
     header.type = to.type;
-    header.origin = (uint8_t)(routing.head.kernel << 1);
+    header.kernel = routing.head.kernel;
     header.key = key;
     return header;
 }

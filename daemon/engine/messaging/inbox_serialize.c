@@ -96,7 +96,7 @@ static bool load_message(const struct rd_inbox_set *set, struct rd_inbox_copy *c
 {
     const struct rd_destination to = {.shards = set->shards, .sharding = (uint8_t)port->sharding};
     const struct rd_inbox_header message = {
-        .len = head->len, .type = (uint8_t)port->type, .path = RD_NO_PATH, .key = head->key};
+        .len = head->len, .type = (uint8_t)port->type, .kernel = RD_NO_KERNEL, .key = head->key};
     bool was_kept = head->inbox >= set->shards && head->inbox < set->count;
     uint32_t index = was_kept ? head->inbox : rd_shard_of(&to, head->key, head->inbox, 0);
 

@@ -100,7 +100,7 @@ static void recover_inbox(struct rd_engine *engine, struct rd_inbox_set *set, ui
                 engine, set,
                 (struct rd_record){.kind = RD_RECORD_FAILED,
                                    .index = message.type,
-                                   .peer = rd_sender_of(message.origin, message.path),
+                                   .peer = message.kernel,
                                    .key = message.key,
                                    .status = RINGD_E_INTERRUPTED});
         if (!one_way || started)
@@ -171,8 +171,8 @@ int rd_prepare_inboxes(struct rd_engine *engine, const struct rd_kernel *kernel,
 /* Answers a forwarded call `undelivered`, unless its caller has left. */
 static void end_call(struct rd_engine *engine, const struct rd_inbox_header *message)
 {
-    struct rd_kernel *first = engine->kernels[message->origin >> 1];
-    struct rd_lane *lane = first ? first->lanes[message->path % RD_MAX_LANES] : NULL;
+    struct rd_kernel *first = engine->kernels[message->kernel % RD_MAX_KERNELS];
+    struct rd_lane *lane = first ? first->lanes[message->lane] : NULL;
     uint32_t *finished;
 
     if (!lane || lane->serial != message->serial)

@@ -34,7 +34,7 @@ int rd_open_event_ring(struct rd_engine *engine, struct rd_error *err)
         mmap(NULL, sizeof *event_ring, PROT_READ | PROT_WRITE, MAP_SHARED, RD_EVENT_RING_FD, 0);
     if (event_ring == MAP_FAILED)
         return rd_fail_errno(err, "cannot map the ring for events");
-    if (rd_device_create(engine->device, &router->counts, sizeof(struct rd_event_ring_counts), true,
+    if (rd_device_create(engine->device, &router->counts, sizeof(struct rd_router_memory), true,
                          err) ||
         !(router->device_event_ring =
               rd_device_pin(engine->device, event_ring, sizeof *event_ring, err))) {
@@ -138,17 +138,23 @@ static uint32_t find_targets(struct rd_engine *engine, const struct rd_inbox_set
                 !rd_is_held(kernel, RD_HOLD_UNFILLED))
                 targets[count++] = (struct rd_destination){
                     .inboxes = set->shape,
-                    .wakeup =
-                        rd_idle_limit_ns(engine, kernel) ? &kernel->device_signals->wakeup : NULL,
+                    .wakeup = &kernel->device_signals->wakeup,
                     .max_bytes = port->max_request,
                     .shards = set->shards,
                     .type = (uint8_t)port->type,
                     .sharding = (uint8_t)port->sharding,
-                    .kernel = (uint8_t)(kernel_at - engine->kernels),
+                    .kernel = (uint16_t)(kernel_at - engine->kernels),
                 };
         }
     }
     return count;
+}
+
+static void set_control_block(struct rd_engine *engine, uint32_t index, const void *control)
+{
+    struct rd_router_memory *shared = engine->router.counts.address;
+
+    rd_device_write(engine->device, &shared->control_blocks[index], &control, sizeof control);
 }
 
 static void build_table(struct rd_engine *engine, uint32_t index, struct rd_routing_table *table)
@@ -162,10 +168,9 @@ static void build_table(struct rd_engine *engine, uint32_t index, struct rd_rout
         .kernel = index,
         .tag = set->plan.tag,
         .event_ring = engine->router.device_event_ring,
-        .counts = engine->router.counts.address,
+        .shared = engine->router.counts.address,
     };
-    RD_EACH_KERNEL (engine, kernel)
-        table->control_blocks[kernel_at - engine->kernels] = rd_control_of(kernel);
+    set_control_block(engine, index, rd_control_of(engine->kernels[index]));
     for (uint32_t i = 0; i < set->plan.route_count; i++) {
         const struct rd_route_plan *route = &set->plan.routes[i];
 
