@@ -65,8 +65,8 @@ kernels:
 limits:
   connections: 1024
   subscribers: 256
-  lanes: 1024
-  pinned_bytes: 8589934592
+  lanes: 8192
+  # pinned_bytes: 8589934592   # or a quarter of the memory, if that is more
   reply_bytes: 536870912
   connection_messages: 256
   connection_bytes: 8388608

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define ROOM_FOR_FDS 8192
+#define ROOM_FOR_FDS 65536
 
 union control {
     struct cmsghdr align;

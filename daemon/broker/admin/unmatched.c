@@ -14,7 +14,7 @@
 
 struct check {
     const struct rd_config *config;
-    const struct rd_description *kernels[RD_MAX_KERNELS];
+    const struct rd_description **kernels;
     size_t kernel_count;
     json_object *findings;
     char subject[RD_TOPIC_MAX + 32]; /* what is being looked at, as "access.call: 'echo'" */
@@ -161,10 +161,11 @@ json_object *rd_unmatched(struct rd_registry *registry, const struct rd_config *
     struct rd_description *read = count ? calloc(count, sizeof *read) : NULL;
     struct rd_error ignored; /* each has been read before */
 
-    for (size_t i = 0; read && i < count; i++)
+    check.kernels = calloc(1 + (kernels ? count : registry->used), sizeof(void *));
+    for (size_t i = 0; check.kernels && read && i < count; i++)
         if (!rd_description_from_json(&read[i], json_object_array_get_idx(kernels, i), &ignored))
             check.kernels[check.kernel_count++] = &read[i];
-    if (!kernels)
+    if (check.kernels && !kernels)
         RD_EACH_LOADED (registry, each)
             check.kernels[check.kernel_count++] = &each->version->description;
     for (enum rd_right right = 0; config->access && right < RD_RIGHTS; right++)
@@ -179,6 +180,7 @@ json_object *rd_unmatched(struct rd_registry *registry, const struct rd_config *
     for (size_t i = 0; read && i < count; i++)
         rd_description_release(&read[i]);
     free(read);
+    free((void *)check.kernels);
     return check.findings;
 }
 

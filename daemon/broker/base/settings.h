@@ -21,7 +21,7 @@
     X(user_subscribers, 32, 0, 1, 1 << 16)                         \
     X(event_bytes, 32, RD_MIB(32), RD_MIB(1), 1 << 30)             \
     X(topics, 32, 4096, 1, RD_MOST_TOPICS)                         \
-    X(lanes, 32, 1024, 0, 1 << 20)                                 \
+    X(lanes, 32, 8192, 0, 1 << 20)                                 \
     X(user_lanes, 32, 0, 1, 1 << 20)                               \
     X(pinned_bytes, 64, RD_MIB(8192), 0, RD_MIB(1 << 24))          \
     X(user_pinned_bytes, 64, 0, 1, RD_MIB(1 << 24))                \

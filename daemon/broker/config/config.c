@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <uv.h>
 
 #include "daemon/broker/base/address.h"
 #include "daemon/broker/base/string_list.h"
@@ -319,12 +321,22 @@ static int merge(struct rd_config *config, const struct rd_flags *flags, const s
     return choose_kernels(config, file.kernels, err);
 }
 
+/* The machine's, or its cgroup's limit if that is less. */
+static uint64_t usable_memory(void)
+{
+    uint64_t allowed = uv_get_constrained_memory(), total = uv_get_total_memory();
+
+    return allowed ? MIN(allowed, total) : total;
+}
+
 int rd_config_load(struct rd_config *config, const struct rd_flags *flags, struct rd_error *err)
 {
     struct rd_yaml *root = NULL;
     int status;
 
     *config = (struct rd_config){.limits = default_limits, .quarantine = default_quarantine};
+    /* The table's figure is the least. A large machine has callers of many kernels. */
+    config->limits.pinned_bytes = MAX(config->limits.pinned_bytes, usable_memory() / 4);
     if (default_backend(config, err) ||
         (flags->config && !(root = rd_yaml_load(flags->config, err))))
         return err->status;

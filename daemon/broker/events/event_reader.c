@@ -79,9 +79,7 @@ static void add_event(struct rd_event_ring_reader *reader, const struct rd_versi
 
 static const struct rd_version *version_at(struct rd_event_ring_reader *reader, uint32_t index)
 {
-    const struct rd_loaded_kernel *kernel = rd_registry_from(reader->registry, index);
-
-    return kernel && kernel->index == index ? kernel->version : NULL;
+    return index < RD_MAX_KERNELS ? reader->registry->table[index].version : NULL;
 }
 
 static void name_target(struct rd_dead_letter *letter, const struct rd_version *to, uint32_t type)
@@ -138,16 +136,6 @@ static void add_dead_letter(struct rd_event_ring_reader *reader, const struct rd
     }
     flush(reader);
     rd_topics_dead_letter(reader->topics, &letter);
-}
-
-static const struct rd_version *version_of(struct rd_event_ring_reader *reader, uint32_t tag)
-{
-    if (reader->batch.version && reader->batch.version->plan.mail.tag == tag)
-        return reader->batch.version;
-    RD_EACH_LOADED (reader->registry, each)
-        if (each->version->plan.mail.tag == tag)
-            return each->version;
-    return NULL;
 }
 
 /* The words of cell `c` of the record at the cursor, or NULL if they are not there yet. */
@@ -208,7 +196,7 @@ static bool take(struct rd_event_ring_reader *reader, uint32_t most, bool engine
 
     while (reader->cursor - start < most) {
         const struct rd_version *version =
-            read_record(reader, &record) ? version_of(reader, record.tag) : NULL;
+            read_record(reader, &record) ? rd_registry_by_tag(reader->registry, record.tag) : NULL;
 
         if (!version && engine_lives)
             break;

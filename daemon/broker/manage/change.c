@@ -106,6 +106,7 @@ static int end_pause(const struct change *change, struct rd_error *err)
         kernel->interrupted_write = false;
         rd_quarantine_lift(&change->loader->registry->quarantine, kernel);
     }
+    change->loader->registry->changes++;
     rd_log_as(RD_LOG_INFO, change->id, "%s %s", kernel->holds ? "paused" : "resumed", change->id);
     if (rd_is_stored(change->loader->store, change->id) &&
         rd_stored_set_paused(change->loader->store, change->id, kernel->holds, err))

@@ -7,8 +7,12 @@
  */
 #include "daemon/broker/manage/load.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "daemon/broker/base/log.h"
@@ -17,6 +21,12 @@
 #include "daemon/broker/manage/verify.h"
 #include "daemon/broker/registry/epochs.h"
 #include "daemon/storage/fit.h"
+
+/* Descriptors that a load leaves free, for callers and for the next engine, at most. */
+#define SPARE_FILES 512
+
+/* Kernels beyond these get a lane for socket callers only once one calls. */
+#define KERNELS_WITH_A_LANE 32
 
 /* Callers see the next version, or none, before they learn that the lanes of this one are gone. */
 static void retire(struct rd_loader *loader, struct rd_loaded_kernel *kernel,
@@ -128,6 +138,29 @@ static bool is_needless(const struct load *load)
     return true;
 }
 
+/* An answer whose descriptors found no room would cost the engine. So they are tried first. */
+static int check_free_files(const struct load *load, struct rd_error *err)
+{
+    int taken[SPARE_FILES + RD_PACKET_MAX_FDS];
+    struct rlimit limit = {0};
+    unsigned needed = load->version->plan.state_count + 2, spare, count = 0;
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    spare = load->kernel->version ? 0 : (unsigned)MIN(SPARE_FILES, limit.rlim_cur / 8);
+    while (count < needed + spare &&
+           (taken[count] = fcntl(load->version->image, F_DUPFD_CLOEXEC, 0)) >= 0)
+        count++;
+    for (unsigned i = 0; i < count; i++)
+        close(taken[i]);
+    if (count == needed + spare)
+        return RINGD_OK;
+    return rd_fail(err, RINGD_E_LIMIT,
+                   "'%s' needs %u open files and %u are kept for callers, but only %u of the "
+                   "daemon's %" PRIu64 " are free; unload a kernel, or raise LimitNOFILE= in the "
+                   "unit or `nofile` in limits.conf",
+                   load->version->plan.id, needed, spare, count, (uint64_t)limit.rlim_cur);
+}
+
 static bool write_load(struct rd_command *command, struct rd_engine_command *message)
 {
     struct load *load = RD_OWNER(command, struct load, command);
@@ -144,7 +177,7 @@ static bool write_load(struct rd_command *command, struct rd_engine_command *mes
         flags = plan_replacement(load, load->kernel->version, command->err);
     else
         load->kernel = rd_registry_free_slot(load->loader->registry, command->err);
-    if (!load->kernel || flags < 0)
+    if (!load->kernel || flags < 0 || check_free_files(load, command->err))
         return false;
     if ((load->needless = load->purpose == RD_FOR_TRIAL)) {
         if (!load->kernel->version)
@@ -162,6 +195,7 @@ static bool write_load(struct rd_command *command, struct rd_engine_command *mes
     message->flags = (uint32_t)flags;
     if (load->kernel->holds & RD_FAULT_HOLDS)
         message->flags |= RD_LOAD_RESUME;
+    rd_registry_tag(load->loader->registry, load->kernel, load->version);
     message->plan = load->version->plan;
     message->plan.mail.patient = load->purpose != RD_FOR_ADMIN;
     command->fds->fd[command->fds->count++] = load->version->image;
@@ -261,7 +295,8 @@ static void take_answer(struct load *load, const struct rd_engine_answer *answer
     retire(load->loader, load->kernel, version,
            old && rd_version_same_messages(old, version) ? RINGD_E_UNAVAILABLE : RINGD_E_SCHEMA);
     rd_snapshots_note_load(load->kernel, answer);
-    rd_pool_grow(version->pool);
+    if (load->kernel->index < KERNELS_WITH_A_LANE)
+        rd_pool_grow(version->pool);
     load->version = NULL;
     if (load->purpose == RD_FOR_ADMIN)
         store(load, answer->changed, result);

@@ -9,16 +9,16 @@
 #include <string.h>
 
 #include "daemon/broker/base/lock.h"
+#include "daemon/broker/base/loop.h"
 #include "proto/wire/frame.h"
 
 /* ---- By kernel ---- */
 
 static struct rd_kernel_counters *find(struct rd_counter_table *counter_table, const char *id)
 {
-    for (unsigned i = 0; i < counter_table->used; i++)
-        if (strcmp(counter_table->kernels[i].id, id) == 0)
-            return &counter_table->kernels[i];
-    return NULL;
+    struct rd_name_entry *entry = rd_name_index_find(&counter_table->by_id, id);
+
+    return entry ? RD_OWNER(entry, struct rd_kernel_counters, by_id) : NULL;
 }
 
 /* Half of a full table is closed, so there always is one. */
@@ -42,8 +42,11 @@ struct rd_kernel_counters *rd_counters_open(struct rd_counter_table *counter_tab
         counters = counter_table->used < 2 * RD_MAX_KERNELS
                        ? &counter_table->kernels[counter_table->used++]
                        : oldest_closed(counter_table);
+        if (counters->closed)
+            rd_name_index_remove(&counter_table->by_id, &counters->by_id);
         memset(counters, 0, sizeof *counters);
         snprintf(counters->id, sizeof counters->id, "%s", id);
+        rd_name_index_add(&counter_table->by_id, &counters->by_id, counters->id);
     }
     counters->closed = 0;
     return counters;

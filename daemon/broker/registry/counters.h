@@ -11,6 +11,7 @@
 #include <pthread.h>
 
 #include "daemon/abi/shared_stats.h"
+#include "daemon/broker/base/name_index.h"
 
 /* Ringd's own statuses are at -status, which leaves room for these two. */
 enum {
@@ -31,6 +32,7 @@ struct rd_lane_counters {
 
 struct rd_kernel_counters {
     char id[RD_KERNEL_NAME_MAX + 1];
+    struct rd_name_entry by_id;
     uint64_t closed; /* its place in the order of unloadings; 0 while it is loaded */
     uint64_t on_device[RD_OUTCOMES];
     _Atomic uint64_t on_host[RD_OUTCOMES];
@@ -49,8 +51,9 @@ struct rd_kernel_counters {
 };
 
 struct rd_counter_table {
-    pthread_mutex_t lock; /* guards `used`, and ids and `closed` */
+    pthread_mutex_t lock; /* guards `used`, `by_id`, and ids and `closed` */
     struct rd_kernel_counters kernels[2 * RD_MAX_KERNELS];
+    struct rd_name_index by_id;
     unsigned used;
     uint64_t closings;
     /* Of control messages, of requests to no loaded kernel, and of refused requests for a lane. */

@@ -26,6 +26,7 @@ struct record {
 };
 
 struct rd_fault_history {
+    struct rd_name_entry by_id;
     struct record kernel;
     unsigned count;
     struct record callers[MAX_CALLERS];
@@ -96,8 +97,11 @@ bool rd_quarantine_add_fault(struct rd_quarantine_table *quarantine,
     if (!history)
         return false;
     pthread_mutex_lock(&quarantine->lock);
-    quarantine->histories[kernel->index] = history;
-    snprintf(history->kernel.name, sizeof history->kernel.name, "%s", id);
+    if (!quarantine->histories[kernel->index]) {
+        quarantine->histories[kernel->index] = history;
+        snprintf(history->kernel.name, sizeof history->kernel.name, "%s", id);
+        rd_name_index_add(&quarantine->by_id, &history->by_id, history->kernel.name);
+    }
     if (caller && !(record = find_caller(history, name_of(caller, name), caller->pid)))
         record = add_caller(quarantine, history, name);
     quarantines_caller = record && count_fault(quarantine, record, quarantine->rules.caller_faults);
@@ -142,14 +146,14 @@ static int check_history(struct rd_fault_history *history, const struct rd_ident
 int rd_quarantine_check(struct rd_quarantine_table *quarantine, const char *kernel,
                         const struct rd_identity *caller, struct rd_error *err)
 {
+    struct rd_name_entry *entry;
     int status = 0;
 
     if (!quarantine->count)
         return 0;
     RD_LOCK_SCOPE(&quarantine->lock);
-    for (unsigned i = 0; i < RD_MAX_KERNELS; i++)
-        if (quarantine->histories[i] && strcmp(quarantine->histories[i]->kernel.name, kernel) == 0)
-            status = check_history(quarantine->histories[i], caller, err);
+    if ((entry = rd_name_index_find(&quarantine->by_id, kernel)))
+        status = check_history(RD_OWNER(entry, struct rd_fault_history, by_id), caller, err);
     return status;
 }
 
@@ -173,6 +177,8 @@ void rd_quarantine_lift(struct rd_quarantine_table *quarantine,
     quarantine->count -=
         rd_quarantined_callers(quarantine, kernel) + (history && history->kernel.quarantined);
     quarantine->histories[kernel->index] = NULL;
+    if (history)
+        rd_name_index_remove(&quarantine->by_id, &history->by_id);
     pthread_mutex_unlock(&quarantine->lock);
     for (unsigned i = 0; history && i < history->count; i++)
         rd_pidfd_close(&history->callers[i].process);

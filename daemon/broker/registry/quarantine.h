@@ -11,6 +11,7 @@
 
 #include "daemon/abi/limits.h"
 #include "daemon/broker/auth/identity.h"
+#include "daemon/broker/base/name_index.h"
 #include "daemon/broker/base/settings.h"
 #include "proto/base/error.h"
 
@@ -20,6 +21,7 @@ struct rd_quarantine_table {
     /* Guards the histories. The loop alone writes them, so it reads them freely. */
     pthread_mutex_t lock;
     struct rd_fault_history *histories[RD_MAX_KERNELS]; /* by kernel index, or NULL */
+    struct rd_name_index by_id;
     atomic_uint count;                /* of quarantines; at 0, a check takes no lock */
     struct rd_quarantine_rules rules; /* a change counts from the next fault on */
 };

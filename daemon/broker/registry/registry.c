@@ -2,7 +2,6 @@
 #include "daemon/broker/registry/registry.h"
 
 #include <pthread.h>
-#include <string.h>
 
 #include "daemon/broker/base/lock.h"
 
@@ -17,9 +16,10 @@ struct rd_loaded_kernel *rd_registry_from(struct rd_registry *registry, uint32_t
 struct rd_loaded_kernel *rd_registry_find(struct rd_registry *registry, const char *id,
                                           struct rd_error *err)
 {
-    RD_EACH_LOADED (registry, each)
-        if (strcmp(each->version->plan.id, id) == 0)
-            return each;
+    struct rd_name_entry *entry = rd_name_index_find(&registry->by_id, id);
+
+    if (entry)
+        return RD_OWNER(entry, struct rd_loaded_kernel, by_id);
     if (registry->closed)
         rd_fail_stopping(err);
     else
@@ -56,6 +56,19 @@ struct rd_loaded_kernel *rd_registry_free_slot(struct rd_registry *registry, str
     return NULL;
 }
 
+void rd_registry_tag(struct rd_registry *registry, const struct rd_loaded_kernel *kernel,
+                     struct rd_version *version)
+{
+    version->plan.mail.tag = ++registry->loads * RD_MAX_KERNELS + kernel->index;
+}
+
+const struct rd_version *rd_registry_by_tag(const struct rd_registry *registry, uint32_t tag)
+{
+    const struct rd_version *version = registry->table[tag % RD_MAX_KERNELS].version;
+
+    return version && version->plan.mail.tag == tag ? version : NULL;
+}
+
 struct rd_version *rd_registry_publish(struct rd_registry *registry,
                                        struct rd_loaded_kernel *kernel, struct rd_version *version)
 {
@@ -66,9 +79,14 @@ struct rd_version *rd_registry_publish(struct rd_registry *registry,
     else if (before && !version)
         rd_counters_close(&registry->counter_table, kernel->counters);
     RD_LOCK_SCOPE(&registry->lock);
+    if (before)
+        rd_name_index_remove(&registry->by_id, &kernel->by_id);
+    if (version)
+        rd_name_index_add(&registry->by_id, &kernel->by_id, version->plan.id);
     kernel->version = version;
     if (registry->used <= kernel->index)
         registry->used = kernel->index + 1;
+    registry->changes++;
     return before;
 }
 

@@ -6,6 +6,7 @@
 #define RD_BROKER_REGISTRY_REGISTRY_H
 
 #include "daemon/broker/base/loop.h"
+#include "daemon/broker/base/name_index.h"
 #include "daemon/broker/registry/counters.h"
 #include "daemon/broker/registry/quarantine.h"
 #include "daemon/broker/registry/version.h"
@@ -33,6 +34,7 @@ struct rd_broker_lane;
 
 struct rd_loaded_kernel {
     uint32_t index;
+    struct rd_name_entry by_id;
     struct rd_version *version; /* a reference; NULL while the index is free */
     struct rd_fds memory;       /* the control block and the states, which outlive any engine */
     struct rd_origin origin;    /* of those states */
@@ -51,15 +53,17 @@ struct rd_registry {
     struct rd_loop *loop;
 
     /*
-     * Guards each `version`, `used` and `closed`. The loop alone writes them, so it reads them
-     * freely.
+     * Guards each `version`, `by_id`, `used` and `closed`. The loop alone writes them, so it reads
+     * them freely.
      */
     pthread_mutex_t lock;
     struct rd_loaded_kernel table[RD_MAX_KERNELS];
+    struct rd_name_index by_id;
     uint32_t used; /* no kernel has been above this, so those pages stay untouched */
     bool closed;
 
-    uint32_t last_tag; /* of a version's messaging plan */
+    uint32_t loads;   /* that have been sent to an engine */
+    uint64_t changes; /* loads, unloads, pauses and resumes */
     SLIST_HEAD(, rd_describe_waiter) describe_waiters;
     struct rd_counter_table counter_table;
     struct rd_quarantine_table quarantine;
@@ -84,6 +88,13 @@ struct rd_loaded_kernel *rd_registry_from(struct rd_registry *registry, uint32_t
 
 /* A free place in the table, or NULL. It stays free until something is published there. */
 struct rd_loaded_kernel *rd_registry_free_slot(struct rd_registry *registry, struct rd_error *err);
+
+/* Gives a version that is about to be loaded there the tag that its events will carry. */
+void rd_registry_tag(struct rd_registry *registry, const struct rd_loaded_kernel *kernel,
+                     struct rd_version *version);
+
+/* NULL unless it is the current version of a kernel. */
+const struct rd_version *rd_registry_by_tag(const struct rd_registry *registry, uint32_t tag);
 
 /* Takes over the reference to `version`, or NULL, and returns that to the one before. */
 struct rd_version *rd_registry_publish(struct rd_registry *registry,

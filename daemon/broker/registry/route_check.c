@@ -7,25 +7,28 @@
 #include "daemon/broker/registry/plan.h"
 #include "proto/wire/frame.h"
 
-/* Kernels that are, or would be, loaded at once. */
-struct kernel_set {
-    unsigned count;
-    const struct rd_version *member[RD_MAX_KERNELS + 1];
-};
-
-static const struct rd_version *find(const struct kernel_set *kernel_set, const char *id)
+static struct rd_kernel_set *empty_set(struct rd_route_checker *checker)
 {
-    for (unsigned i = 0; i < kernel_set->count; i++)
-        if (strcmp(kernel_set->member[i]->plan.id, id) == 0)
-            return kernel_set->member[i];
-    return NULL;
+    checker->kernel_set.count = 0;
+    memset(&checker->kernel_set.by_id, 0, sizeof checker->kernel_set.by_id);
+    return &checker->kernel_set;
+}
+
+static const struct rd_version *find(const struct rd_kernel_set *kernel_set, const char *id)
+{
+    const struct rd_name_entry *entry = rd_name_index_find(&kernel_set->by_id, id);
+
+    return entry ? kernel_set->member[entry - kernel_set->entries] : NULL;
 }
 
 /* The first of an id counts. */
-static void join(struct kernel_set *kernel_set, const struct rd_version *version)
+static void join(struct rd_kernel_set *kernel_set, const struct rd_version *version)
 {
-    if (kernel_set->count <= RD_MAX_KERNELS && !find(kernel_set, version->plan.id))
-        kernel_set->member[kernel_set->count++] = version;
+    if (kernel_set->count > RD_MAX_KERNELS || find(kernel_set, version->plan.id))
+        return;
+    rd_name_index_add(&kernel_set->by_id, &kernel_set->entries[kernel_set->count],
+                      version->plan.id);
+    kernel_set->member[kernel_set->count++] = version;
 }
 
 static const char *field_text(char *out, size_t size, const struct rd_type *type, uint32_t index)
@@ -123,8 +126,16 @@ static int check_subscriber(const struct rd_version *from, uint32_t index,
     return RINGD_OK;
 }
 
+static bool subscribes(const struct rd_version *version, const char *topic)
+{
+    for (uint32_t i = 0; i < version->plan.mail.port_count; i++)
+        if (strcmp(version->plan.mail.ports[i].topic, topic) == 0)
+            return true;
+    return false;
+}
+
 /* Those of its routes that lead to `only`, or with NULL all. */
-static int check_routes(const struct kernel_set *kernel_set, const struct rd_version *from,
+static int check_routes(const struct rd_kernel_set *kernel_set, const struct rd_version *from,
                         const struct rd_version *only, struct rd_error *err)
 {
     for (uint32_t i = 0; i < from->plan.mail.route_count; i++) {
@@ -133,6 +144,8 @@ static int check_routes(const struct kernel_set *kernel_set, const struct rd_ver
         unsigned subscribers = 0;
 
         if (route->kind == RD_ROUTE_PUBLISH) {
+            if (only && !subscribes(only, route->topic))
+                continue;
             for (unsigned k = 0; k < kernel_set->count; k++)
                 if (check_subscriber(from, i, kernel_set->member[k], &subscribers, err) &&
                     (!only || only == kernel_set->member[k] || err->status == RINGD_E_LIMIT))
@@ -149,13 +162,14 @@ static int check_routes(const struct kernel_set *kernel_set, const struct rd_ver
 int rd_routes_check_load(struct rd_route_checker *checker, const struct rd_version *version,
                          struct rd_error *err)
 {
-    struct kernel_set kernel_set = {1, {version}};
+    struct rd_kernel_set *kernel_set = empty_set(checker);
     struct rd_error why;
 
+    join(kernel_set, version);
     RD_EACH_LOADED (checker->registry, each)
-        join(&kernel_set, each->version);
-    for (unsigned i = 0; i < kernel_set.count; i++)
-        if (check_routes(&kernel_set, kernel_set.member[i], i ? version : NULL, &why))
+        join(kernel_set, each->version);
+    for (unsigned i = 0; i < kernel_set->count; i++)
+        if (check_routes(kernel_set, kernel_set->member[i], i ? version : NULL, &why))
             return (*err = why).status;
     return RINGD_OK;
 }
@@ -193,32 +207,32 @@ void rd_routes_withdraw(struct rd_route_checker *checker)
 
 int rd_routes_check_proposed(struct rd_route_checker *checker, struct rd_error *err)
 {
-    struct kernel_set kernel_set = {0};
+    struct rd_kernel_set *kernel_set = empty_set(checker);
     int status = RINGD_OK;
 
     RD_EACH_LOADED (checker->registry, each)
         if (rd_is_stored(checker->store, each->version->plan.id))
-            join(&kernel_set, each->version);
+            join(kernel_set, each->version);
     for (unsigned i = 0; i < checker->proposed_count; i++)
-        join(&kernel_set, checker->proposed[i]);
-    for (unsigned i = 0; !status && i < kernel_set.count; i++)
-        status = check_routes(&kernel_set, kernel_set.member[i], NULL, err);
+        join(kernel_set, checker->proposed[i]);
+    for (unsigned i = 0; !status && i < kernel_set->count; i++)
+        status = check_routes(kernel_set, kernel_set->member[i], NULL, err);
     rd_routes_withdraw(checker);
     return status;
 }
 
 int rd_routes_settle(struct rd_route_checker *checker, struct rd_error *err)
 {
-    struct kernel_set kernel_set = {0};
+    struct rd_kernel_set *kernel_set = empty_set(checker);
     int status = RINGD_OK;
 
     RD_EACH_LOADED (checker->registry, each)
-        join(&kernel_set, each->version);
-    for (unsigned i = 0; i < kernel_set.count; i++) {
-        const char *id = kernel_set.member[i]->plan.id;
+        join(kernel_set, each->version);
+    for (unsigned i = 0; i < kernel_set->count; i++) {
+        const char *id = kernel_set->member[i]->plan.id;
         struct rd_error why;
 
-        if (!check_routes(&kernel_set, kernel_set.member[i], NULL, &why))
+        if (!check_routes(kernel_set, kernel_set->member[i], NULL, &why))
             continue;
         if (rd_is_stored(checker->store, id))
             rd_log_as(RD_LOG_ERROR, id, "%s", why.text);

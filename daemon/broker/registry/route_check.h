@@ -10,6 +10,14 @@
 #include "daemon/broker/registry/store.h"
 #include "daemon/broker/registry/version.h"
 
+/* Kernels that are, or would be, loaded at once. */
+struct rd_kernel_set {
+    unsigned count;
+    const struct rd_version *member[RD_MAX_KERNELS + 1];
+    struct rd_name_entry entries[RD_MAX_KERNELS + 1]; /* one for each member */
+    struct rd_name_index by_id;
+};
+
 /* Starts zeroed but for the first three. */
 struct rd_route_checker {
     struct rd_engine_proxy *engine;
@@ -18,6 +26,7 @@ struct rd_route_checker {
 
     struct rd_version *proposed[RD_MAX_KERNELS];
     unsigned proposed_count;
+    struct rd_kernel_set kernel_set; /* of the check that is under way */
     struct rd_command settle;
 };
 

@@ -51,7 +51,6 @@ struct rd_version *rd_version_new(struct rd_registry *registry, const char *mani
     atomic_init(&version->refs, 1);
     version->destroy.run = destroy;
     version->loop = registry->loop;
-    version->plan.mail.tag = ++registry->last_tag;
     if (fill(version, manifest, compiled, err) == 0)
         return version;
     rd_error_prefix(err, "%s: ", manifest);

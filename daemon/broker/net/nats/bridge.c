@@ -58,14 +58,10 @@ static void list_subjects(struct rd_nats_bridge *bridge, struct rd_buffer *subje
     add_subject(subjects, RD_BROKER_KERNEL, "");
 }
 
-/* Of all that list_subjects() looks at, cheaply enough for every turn of the loop. */
+/* Changes with all that list_subjects() looks at. Faults add holds only between two engines. */
 static uint64_t digest(struct rd_nats_bridge *bridge)
 {
-    uint64_t sum = bridge->supervisor->serving;
-
-    RD_EACH_LOADED (bridge->supervisor->registry, each)
-        sum = sum * UINT64_C(0x100000001b3) + (uintptr_t)each->version + (each->holds != 0);
-    return sum;
+    return 2 * bridge->supervisor->registry->changes + bridge->supervisor->serving;
 }
 
 static void offer(struct rd_nats_bridge *bridge)
@@ -74,7 +70,7 @@ static void offer(struct rd_nats_bridge *bridge)
 
     if (bridge->config && !bridge->leaving)
         list_subjects(bridge, &subjects);
-    bridge->offered = digest(bridge) + subjects.failed;
+    bridge->offered = digest(bridge) - 2 * subjects.failed;
     if (subjects.failed)
         rd_buffer_free(&subjects);
     else
