@@ -80,6 +80,21 @@ static size_t length(json_object *array)
     return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
 }
 
+int bench_device_mib(double *used, struct rd_error *err)
+{
+    json_object *view = NULL;
+
+    if (ringctl((const char *[]){"ringctl", "top", "--interval", "100ms", "--json", NULL}, &view,
+                NULL, err))
+        return err->status;
+
+    double size = json_object_get_double(field(view, "device_bytes"));
+
+    *used = (size - json_object_get_double(field(view, "device_free_bytes"))) / (1 << 20);
+    json_object_put(view);
+    return size > 0 ? RINGD_OK : rd_fail(err, RINGD_E_INVALID, "ringctl top gave no device_bytes");
+}
+
 static void take_status(struct bench_daemon *daemon, json_object *status)
 {
     json_object *engine = field(status, "engine");
@@ -97,9 +112,11 @@ static void take_status(struct bench_daemon *daemon, json_object *status)
         if (!strncmp(url, "tcp://", strlen("tcp://")))
             snprintf(daemon->tcp, sizeof daemon->tcp, "%s", url);
     }
+    daemon->lanes = 0;
     for (size_t i = 0; i < length(kernels); i++) {
         json_object *kernel = json_object_array_get_idx(kernels, i);
 
+        daemon->lanes += json_object_get_int64(field(kernel, "lanes"));
         if (!strcmp(text(field(kernel, "id")), daemon->kernel)) {
             daemon->launches = json_object_get_int64(field(kernel, "launches"));
             daemon->parked = !strcmp(text(field(kernel, "state")), "parked");
@@ -152,10 +169,14 @@ static int load_own(const char *kernel, struct rd_error *err)
     return bench_ringctl((const char *[]){"ringctl", "load", manifest, NULL}, NULL, err);
 }
 
-int bench_daemon_start(struct bench_daemon *daemon, const char *kernel, struct rd_error *err)
+bool bench_takes_models(const char *kernel)
 {
-    static unsigned starts; /* each has state of its own, so that no kernel comes back */
-    char config[PATH_MAX], state[PATH_MAX];
+    return kernel && (!strcmp(kernel, BENCH_MODELS) || !strcmp(kernel, BENCH_MANY));
+}
+
+int bench_daemon_restart(struct bench_daemon *daemon, const char *kernel, struct rd_error *err)
+{
+    char config[PATH_MAX];
     bool as_it_comes = !strcmp(kernel, "echo");
     const char *argv[] = {
         "ringd",
@@ -176,19 +197,35 @@ int bench_daemon_start(struct bench_daemon *daemon, const char *kernel, struct r
     if (daemon->log < 0)
         return rd_fail_errno(err, "memfd_create");
     daemon->kernel = kernel;
+    if (bench_spawn(&daemon->broker, argv, daemon->log, daemon->log, -1, err))
+        return err->status;
+    return await_serving(daemon, err);
+}
+
+int bench_daemon_start(struct bench_daemon *daemon, const char *kernel, struct rd_error *err)
+{
+    static unsigned starts; /* each has state of its own, so that no kernel comes back */
+    char state[PATH_MAX];
+
     snprintf(state, sizeof state, "%s/state-%u", daemon->directory, starts++);
     if (setenv("RINGD_STATE_DIR", state, 1))
         return rd_fail_errno(err, "setenv");
-    if (bench_spawn(&daemon->broker, argv, daemon->log, daemon->log, -1, err) ||
-        await_serving(daemon, err))
+    if (bench_daemon_restart(daemon, kernel, err))
         return err->status;
-    return as_it_comes || !strcmp(kernel, BENCH_MODELS) ? RINGD_OK : load_own(kernel, err);
+    return !strcmp(kernel, "echo") || bench_takes_models(kernel) ? RINGD_OK : load_own(kernel, err);
+}
+
+void bench_daemon_show_log(const struct bench_daemon *daemon)
+{
+    char log[2000];
+
+    if (*read_tail(daemon->log, log, sizeof log))
+        fprintf(stderr, "The end of ringd's log:\n%s\n", log);
 }
 
 void bench_daemon_stop(struct bench_daemon *daemon, bool show_log)
 {
     struct rd_error err;
-    char log[2000];
 
     if (!daemon->kernel)
         return;
@@ -202,8 +239,8 @@ void bench_daemon_stop(struct bench_daemon *daemon, bool show_log)
         fprintf(stderr, "ringd-bench: %s\n", err.text);
         show_log = true;
     }
-    if (show_log && *read_tail(daemon->log, log, sizeof log))
-        fprintf(stderr, "The end of ringd's log:\n%s\n", log);
+    if (show_log)
+        bench_daemon_show_log(daemon);
     close(daemon->log);
     daemon->kernel = NULL;
 }

@@ -10,7 +10,7 @@
 
 #include "proto/base/clock.h"
 
-#define SETUP_NS (30 * RD_SECOND)
+#define SETUP_NS (60 * RD_SECOND)
 #define WARM_UP_NS (100 * RD_MS)
 #define GRACE_NS (10 * RD_SECOND) /* longer than a worker waits, so it can name the cause */
 #define UNTIL_STOPPED UINT64_MAX

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "proto/base/clock.h"
 #include "tests/bench/events.h"
 #include "tests/bench/group.h"
 #include "tests/bench/messaging.h"
@@ -18,7 +19,7 @@
 #define EXIT_USAGE 2
 
 static const char usage[] =
-    "Usage: ringd-bench [--only ROWS] [--json [FILE]] [--backend auto|cuda|cpu]\n"
+    "Usage: ringd-bench [--only ROWS] [--json [FILE]] [--backend auto|cuda|cpu] [--seed N]\n"
     "                   [--python PROGRAM] [--no-pytorch] [--set KERNEL.NAME=VALUE]...\n"
     "\n"
     "Starts a ringd of its own, and measures it against baselines taken in the same run.\n"
@@ -28,6 +29,7 @@ static const char usage[] =
     "  --only ROWS    names or patterns, with commas between: call,stream*\n"
     "  --json [FILE]  also write JSON, to a file after each trial; without one, at the end, to\n"
     "                 standard output instead of the tables\n"
+    "  --seed N       draw the models' shapes and arrays as the run that printed N did\n"
     "  --python PROGRAM\n"
     "                 the interpreter with NumPy and PyTorch; default python3\n"
     "  --no-pytorch   skip PyTorch's baselines, which take longest\n"
@@ -47,7 +49,7 @@ struct options {
 
 static int work(struct bench_worker *worker)
 {
-    if (worker->job->work == BENCH_MODEL)
+    if (worker->job->work >= BENCH_MODEL && worker->job->work <= BENCH_MANY_ALONE)
         return bench_model_client(worker);
     if (worker->job->work == BENCH_EVENTS)
         return bench_client_events(worker);
@@ -81,6 +83,8 @@ static bool parse_options(char **argv, struct options *options, struct bench_rig
             options->only = value;
         else if (!strcmp(name, "--backend") && value)
             rig->daemon.backend = value;
+        else if (!strcmp(name, "--seed") && value && !value[strspn(value, "0123456789")])
+            rig->seed = (uint32_t)strtoul(value, NULL, 10);
         else if (!strcmp(name, "--python") && value)
             rig->script.python = value;
         else if (!strcmp(name, "--no-pytorch") && !value)
@@ -151,7 +155,7 @@ static bool run_trials(struct bench_rig *rig, struct bench_report *report, FILE 
         fprintf(stderr, "ringd-bench: %s\n", err.text);
         bench_daemon_stop(daemon, true);
     }
-    bench_print_heading(tables, daemon);
+    bench_print_heading(tables, daemon, rig->seed);
     expect_trials(rig, report);
     for (size_t i = 0; bench_trials[i].name && !bench_interrupted(); i++) {
         if (!wanted(&bench_trials[i], report->chosen))
@@ -176,7 +180,7 @@ static int remove_entry(const char *path, const struct stat *info, int type, str
     return remove(path);
 }
 
-/* Hundreds of lanes take more descriptors than the usual soft limit allows. */
+/* Thousands of lanes take more descriptors than the usual soft limit allows. */
 static void raise_file_limit(void)
 {
     struct rlimit limit;
@@ -226,6 +230,7 @@ int main(int argc, char **argv)
         print_usage(stdout);
         return EXIT_SUCCESS;
     }
+    rig.seed = (uint32_t)rd_now_ns();
     if (!parse_options(argv + 1, &options, &rig)) {
         print_usage(stderr);
         return EXIT_USAGE;

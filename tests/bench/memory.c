@@ -40,27 +40,31 @@ double bench_gpu_mib(void)
     return failed || total == 0 ? NAN : total;
 }
 
+double bench_arrays_mib(const struct bench_rig *rig, const char *models)
+{
+    char pattern[PATH_MAX];
+    struct stat info;
+    double bytes = 0;
+    glob_t files;
+
+    snprintf(pattern, sizeof pattern, "%s/%s/*.npy", rig->daemon.directory, models);
+    if (glob(pattern, 0, NULL, &files))
+        return 0;
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        if (!stat(files.gl_pathv[i], &info))
+            bytes += (double)info.st_size;
+    globfree(&files);
+    return bytes / MIB;
+}
+
 static double arrays_mib(const struct bench_rig *rig)
 {
-    double bytes = 0;
+    double mib = 0;
 
-    for (size_t kind = 0; kind < BENCH_KINDS; kind++) {
-        char pattern[PATH_MAX];
-        struct stat info;
-        glob_t files;
-
-        if (!rig->loaded[kind])
-            continue;
-        snprintf(pattern, sizeof pattern, "%s/%s/*.npy", rig->daemon.directory,
-                 rig->loaded[kind]->name);
-        if (glob(pattern, 0, NULL, &files))
-            continue;
-        for (size_t i = 0; i < files.gl_pathc; i++)
-            if (!stat(files.gl_pathv[i], &info))
-                bytes += (double)info.st_size;
-        globfree(&files);
-    }
-    return bytes / MIB;
+    for (size_t kind = 0; kind < BENCH_KINDS; kind++)
+        if (rig->loaded[kind])
+            mib += bench_arrays_mib(rig, rig->loaded[kind]->name);
+    return mib;
 }
 
 int bench_beyond_arrays(struct bench_rig *rig, struct bench_result *result, struct rd_error *err)

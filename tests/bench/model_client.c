@@ -1,15 +1,23 @@
-/* The workers that call search, mlp and lstm, from the caller's array to the caller's array. */
+/* The workers that call models, one or a thousand, from the caller's array to the caller's array.
+ */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <ringd/ringd.h>
 
+#include "proto/base/clock.h"
 #include "tests/bench/cases.h"
 #include "tests/bench/models.h"
 #include "tests/bench/worker.h"
 
 #define SESSION 1
+
+/* A kernel that is kept busy gets so many calls to warm it up, and then so many that are timed. */
+#define WARM_CALLS 16
+#define BUSY_CALLS 16
 
 /* What follows the vector in a query, whose dimension is even. */
 struct query_options {
@@ -26,7 +34,6 @@ struct caller {
     struct rd_error *err;
     enum bench_kind kind;
     struct bench_cases *cases;
-    ringd_conn *conn;
     ringd_queue *queue;
     ringd_request request;
 
@@ -141,50 +148,154 @@ static int receive(void *context, uint64_t n)
     return status ? status : check(context, n);
 }
 
-static int open_queue(struct caller *caller, const struct bench_shared *shared)
+/* Call close_caller() whatever this returns. */
+static int open_caller(struct caller *caller, struct bench_worker *worker, ringd_conn *conn,
+                       const char *kernel, enum bench_kind kind)
 {
-    ringd_connect_options connect = {.size = sizeof connect, .flags = RINGD_REQUIRE_LANE};
-    ringd_queue_options options = {.size = sizeof options, .spin_us = shared->job.spin_us};
-    int status = ringd_connect(shared->address, &connect, &caller->conn);
+    ringd_queue_options options = {.size = sizeof options, .spin_us = worker->job->spin_us};
 
-    if (status)
-        return bench_library_failed(caller->err, status, "ringd_connect");
-    status = ringd_open(caller->conn, shared->kernel, &options, &caller->queue);
+    *caller = (struct caller){
+        worker->err, kind, .cases = bench_read_cases(worker->shared->address, kernel, worker->err)};
+    if (!caller->cases)
+        return caller->err->status;
+    caller->values = calloc(caller->cases->outputs, sizeof *caller->values);
+    if (!caller->values)
+        return rd_fail_errno(caller->err, "allocating a reply");
+
+    uint64_t began_ns = rd_now_ns();
+    int status = ringd_open(conn, kernel, &options, &caller->queue);
+
+    worker->stats->opening_ns += rd_now_ns() - began_ns;
     if (status)
         return bench_library_failed(caller->err, status, "ringd_open");
-    return find_type(caller, bench_kernels[caller->kind].message, &caller->request);
+    return find_type(caller, bench_kernels[kind].message, &caller->request);
 }
 
-static int work(struct caller *caller, struct bench_worker *worker)
+static void close_caller(struct caller *caller)
 {
-    struct bench_calls calls = {caller, NULL, call, .check = check, .weight = 1};
-    struct bench_stream stream = {caller, submit, receive, worker->job->depth, .weight = 1};
+    ringd_close(caller->queue);
+    free(caller->values);
+    free(caller->cases);
+}
 
-    if (open_queue(caller, worker->shared))
-        return caller->err->status;
-    bench_await_go(worker);
-    return stream.depth ? bench_time_stream(worker, &stream) : bench_time_calls(worker, &calls);
+static int call_one_model(struct bench_worker *worker, ringd_conn *conn)
+{
+    const char *kernel = worker->shared->kernel;
+    struct caller caller;
+    struct bench_calls calls = {&caller, NULL, call, .check = check, .weight = 1};
+    struct bench_stream stream = {&caller, submit, receive, worker->job->depth, .weight = 1};
+    int status = open_caller(&caller, worker, conn, kernel, bench_model_named(kernel)->kind);
+
+    if (!status) {
+        bench_await_go(worker);
+        status =
+            stream.depth ? bench_time_stream(worker, &stream) : bench_time_calls(worker, &calls);
+    }
+    close_caller(&caller);
+    return status;
+}
+
+/* ---- The thousand kernels ---- */
+
+struct mix {
+    struct caller *callers;
+    unsigned count;
+    unsigned at; /* the one in use */
+    unsigned short random[3];
+    int warming_status;
+};
+
+static int call_and_check(struct caller *caller, uint64_t n)
+{
+    int status = call(caller, n);
+
+    return status ? status : check(caller, n);
+}
+
+static void choose_at_random(void *context, uint64_t n)
+{
+    struct mix *mix = context;
+
+    (void)n;
+    mix->at = nrand48(mix->random) % mix->count;
+}
+
+static void keep_one_busy(void *context, uint64_t n)
+{
+    struct mix *mix = context;
+
+    mix->at = n / BUSY_CALLS % mix->count;
+    for (unsigned i = 0; n % BUSY_CALLS == 0 && i < WARM_CALLS && !mix->warming_status; i++)
+        mix->warming_status = call_and_check(&mix->callers[mix->at], n + BUSY_CALLS + i);
+}
+
+static int call_chosen(void *context, uint64_t n)
+{
+    struct mix *mix = context;
+
+    return mix->warming_status ? mix->warming_status : call(&mix->callers[mix->at], n);
+}
+
+static int check_chosen(void *context, uint64_t n)
+{
+    struct mix *mix = context;
+
+    return check(&mix->callers[mix->at], n);
+}
+
+/* Sees each kernel answer. */
+static int open_mix(struct mix *mix, struct bench_worker *worker, ringd_conn *conn)
+{
+    for (mix->at = 0; mix->at < mix->count; mix->at++) {
+        struct caller *caller = &mix->callers[mix->at];
+        char id[16];
+
+        snprintf(id, sizeof id, BENCH_MANY_ID, mix->at);
+        if (open_caller(caller, worker, conn, id, bench_many_kind(mix->at)) ||
+            call_and_check(caller, mix->at))
+            return rd_error_prefix(worker->err, "before the timing: ");
+        worker->stats->answered++;
+    }
+    return RINGD_OK;
+}
+
+static int call_many_models(struct bench_worker *worker, ringd_conn *conn)
+{
+    const struct bench_job *job = worker->job;
+    struct mix mix = {calloc(job->queues, sizeof *mix.callers), job->queues,
+                      .random = {0, (unsigned short)getpid()}};
+    struct bench_calls calls = {&mix,
+                                job->work == BENCH_MANY_ALONE ? keep_one_busy : choose_at_random,
+                                call_chosen, .check = check_chosen, .weight = 1};
+
+    if (!mix.callers)
+        return rd_fail_errno(worker->err, "allocating %u queues", mix.count);
+
+    int status = open_mix(&mix, worker, conn);
+
+    if (!status) {
+        bench_await_go(worker);
+        status = bench_time_calls(worker, &calls);
+    }
+    if (status)
+        rd_error_prefix(worker->err, BENCH_MANY_ID " (%s): ", mix.at,
+                        bench_kernels[bench_many_kind(mix.at)].name);
+    for (unsigned i = 0; i < mix.count; i++)
+        close_caller(&mix.callers[i]);
+    free(mix.callers);
+    return status;
 }
 
 int bench_model_client(struct bench_worker *worker)
 {
-    const struct bench_shared *shared = worker->shared;
-    struct caller caller = {
-        .err = worker->err,
-        .kind = bench_model_named(shared->kernel)->kind,
-        .cases = bench_read_cases(shared->address, shared->kernel, worker->err),
-    };
+    ringd_connect_options options = {.size = sizeof options, .flags = RINGD_REQUIRE_LANE};
+    ringd_conn *conn;
+    int status = ringd_connect(worker->shared->address, &options, &conn);
 
-    if (!caller.cases)
-        return worker->err->status;
-    caller.values = calloc(caller.cases->outputs, sizeof *caller.values);
-
-    int status =
-        caller.values ? work(&caller, worker) : rd_fail_errno(worker->err, "allocating a reply");
-
-    ringd_close(caller.queue);
-    ringd_disconnect(caller.conn);
-    free(caller.values);
-    free(caller.cases);
+    if (status)
+        return bench_library_failed(worker->err, status, "ringd_connect");
+    status = worker->job->work == BENCH_MODEL ? call_one_model(worker, conn)
+                                              : call_many_models(worker, conn);
+    ringd_disconnect(conn);
     return status;
 }

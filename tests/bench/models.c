@@ -9,6 +9,7 @@ const struct bench_kernel bench_kernels[BENCH_KINDS] = {
     [BENCH_SEARCH] = {"search", "query"},
     [BENCH_MLP] = {"mlp", "predict"},
     [BENCH_LSTM] = {"lstm", "step"},
+    [BENCH_SCALE] = {"scale", "apply"},
 };
 
 const struct bench_model bench_models[BENCH_MODEL_COUNT] = {
@@ -17,6 +18,7 @@ const struct bench_model bench_models[BENCH_MODEL_COUNT] = {
     {"search_1m", BENCH_SEARCH, .params = {"dim=384", "capacity=1000000"},
      .small_params = {"dim=384", "capacity=1000"}},
     {"mlp", BENCH_MLP, .params = {"layers=256,1024,1024,16"}},
+    {"mlp_small", BENCH_MLP, .params = {"layers=64,128,128,16"}},
     {"lstm_2x96", BENCH_LSTM, .params = {"layers=2", "input=96", "hidden=96"}},
     {"lstm_3x160", BENCH_LSTM, .params = {"layers=3", "input=160", "hidden=160"}},
 };

@@ -2,7 +2,7 @@
 #ifndef BENCH_MODELS_H
 #define BENCH_MODELS_H
 
-#define BENCH_MODEL_COUNT 5
+#define BENCH_MODEL_COUNT 6
 #define BENCH_MODEL_PARAMS 3
 
 /* The largest index, for the baseline that only reads it. */
@@ -12,6 +12,7 @@ enum bench_kind {
     BENCH_SEARCH,
     BENCH_MLP,
     BENCH_LSTM,
+    BENCH_SCALE, /* a user's kernel: kernels/scale.cu */
     BENCH_KINDS,
 };
 
@@ -29,6 +30,16 @@ struct bench_model {
 
 extern const struct bench_kernel bench_kernels[BENCH_KINDS];
 extern const struct bench_model bench_models[BENCH_MODEL_COUNT];
+
+/* The ids of the thousand kernels, by their index, and a pattern that matches only those. */
+#define BENCH_MANY_ID "k%u"
+#define BENCH_MANY_PATTERN "k[0-9]*"
+
+/* Of each five of them, one is an index, one an MLP, and three are users' kernels. */
+static inline enum bench_kind bench_many_kind(unsigned index)
+{
+    return index % 5 == 0 ? BENCH_SEARCH : index % 5 == 1 ? BENCH_MLP : BENCH_SCALE;
+}
 
 /* The model of a name that the plan gives. */
 const struct bench_model *bench_model_named(const char *name);

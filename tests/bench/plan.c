@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "tests/bench/many_callers.h"
+#include "tests/bench/many_kernels.h"
 #include "tests/bench/memory.h"
 #include "tests/bench/messaging.h"
 #include "tests/bench/mps.h"
@@ -33,6 +34,12 @@ const struct bench_trial bench_trials[] = {
      .timed = {BENCH_CALL, .processes = 1, .bytes = 64}},
     {"lane_x8", "lane call, 64 B, eight processes", "echo",
      .timed = {BENCH_CALL, .processes = 8, .bytes = 64}},
+    {"lane_quiet", "lane call, 64 B, after 10 ms of quiet", "echo",
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 64, .quiet_us = 10000}},
+    {"lane_200", "lane call, 200 B", "echo",
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 200}},
+    {"lane_1536", "lane call, 1.5 KiB", "echo",
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 1536}},
     {"lane_4k", "lane call, 4 KiB", "echo",
      .timed = {BENCH_CALL, .processes = 1, .bytes = 4096}},
     {"lane_64k", "lane call, 64 KiB", "echo",
@@ -193,6 +200,12 @@ const struct bench_trial bench_trials[] = {
     {"search_1m_x64", "top 10 of 1,000,000, 64 queries outstanding", BENCH_MODELS,
      .model = "search_1m",
      .timed = {BENCH_MODEL, .processes = 1, .spin_us = VERY_PATIENT_US, .depth = 64}},
+    {"mlp_small", "MLP 64-128-128-16", BENCH_MODELS, .model = "mlp_small",
+     .timed = {BENCH_MODEL, .processes = 1, .spin_us = VERY_PATIENT_US}},
+    {"mlp_contended", "the same beside 64 queries of 1,000,000 rows", BENCH_MODELS,
+     .model = "mlp_small", .beside_model = "search_1m",
+     .timed = {BENCH_MODEL, .processes = 1, .spin_us = VERY_PATIENT_US},
+     .beside = {BENCH_MODEL, .processes = 1, .spin_us = VERY_PATIENT_US, .depth = 64}},
     {"mlp", "MLP 256-1024-1024-16", BENCH_MODELS, .model = "mlp",
      .timed = {BENCH_MODEL, .processes = 1}},
     {"python_mlp", "MLP 256-1024-1024-16, from Python", BENCH_MODELS, .model = "mlp",
@@ -211,6 +224,25 @@ const struct bench_trial bench_trials[] = {
      .every_kind = true,
      .timed = {BENCH_CALL, .processes = 1, .bytes = 64},
      .beside = {BENCH_HOLD, .processes = 1, .queues = 255, .bytes = 64}},
+
+    /* Memory is read once all have run, and before other models join them. */
+    {"many_load", "making and loading 1,000 kernels", BENCH_MANY, .inspect = bench_many_loading},
+    {"many_alone", "each of them in turn, alone and busy", BENCH_MANY, .drive = bench_call_many,
+     .timed = {BENCH_MANY_ALONE, .processes = 1, .spin_us = VERY_PATIENT_US},
+     .inspect = bench_many_memory},
+    {"many_random", "each call to one of them at random", BENCH_MANY, .drive = bench_call_many,
+     .timed = {BENCH_MANY_CALLS, .processes = 1, .spin_us = VERY_PATIENT_US}},
+    {"many_lane", "lane call, 64 B, among 1,000 kernels", BENCH_MANY,
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 64}},
+    {"many_mlp", "MLP 256-1024-1024-16, among them", BENCH_MANY, .model = "mlp",
+     .timed = {BENCH_MODEL, .processes = 1}},
+    {"many_search", "top 10 of 100,000, among them", BENCH_MANY, .model = "search_100k",
+     .timed = {BENCH_MODEL, .processes = 1, .spin_us = VERY_PATIENT_US}},
+    {"many_random_x8", "calls to them at random, eight processes", BENCH_MANY,
+     .drive = bench_call_many,
+     .timed = {BENCH_MANY_CALLS, .processes = 8, .spin_us = VERY_PATIENT_US}},
+    {"many_restart", "a start with 1,000 stored kernels", BENCH_MANY,
+     .inspect = bench_many_restart},
 
     {"snapshot_wait", "a write's wait during a snapshot of 3 GB", "big_state",
      .inspect = bench_snapshot_wait},

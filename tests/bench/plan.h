@@ -11,7 +11,9 @@ enum bench_figure {
     BENCH_P50, /* microseconds for a round trip */
     BENCH_P99,
     BENCH_P999,
-    BENCH_RATE,         /* round trips each second; the only one whose bounds are from below */
+    BENCH_RATE,     /* round trips each second; its bounds are from below */
+    BENCH_ANSWERED, /* kernels that gave a right reply; bounded from below too */
+    BENCH_SECONDS,
     BENCH_WORST,        /* microseconds for the longest round trip */
     BENCH_OPENING,      /* milliseconds to open a group's queues */
     BENCH_STEPS,        /* that a busy neighbour makes each second */
@@ -67,9 +69,10 @@ struct bench_trial {
     const char *kernel; /* see bench_daemon_start(); NULL: a baseline, with no daemon running */
     unsigned run_ms;    /* default BENCH_RUN_MS */
     const char *model;  /* what is called, from models.c; default echo. See rig.h too */
-    bool fresh;         /* the daemon must have served no other trial */
-    bool neighbour;     /* a PyTorch process keeps the GPU busy throughout */
-    bool every_kind;    /* with BENCH_MODELS: one model of each kind must be resident */
+    const char *beside_model; /* what `beside` calls, if that is another model */
+    bool fresh;               /* the daemon must have served no other trial */
+    bool neighbour;           /* a PyTorch process keeps the GPU busy throughout */
+    bool every_kind;          /* with BENCH_MODELS: one model of each kind must be resident */
     const char *script; /* a verb of python/serve.py, which does the timing instead of a group */
     bool scraped;       /* every second, while the timed group runs */
     bench_drive *drive; /* default: once, for `run_ms` */

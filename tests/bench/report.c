@@ -17,6 +17,8 @@ static const struct {
     [BENCH_P99] = {"p99_us", "p99", " us", 1},
     [BENCH_P999] = {"p999_us", "p99.9", " us", 1},
     [BENCH_RATE] = {"per_second", "rate", " M/s", 1e-6},
+    [BENCH_ANSWERED] = {"kernels_answered", "right", "", 1},
+    [BENCH_SECONDS] = {"seconds", "time", " s", 1},
     [BENCH_WORST] = {"worst_us", "worst", " us", 1},
     [BENCH_OPENING] = {"opening_ms", "open", " ms", 1},
     [BENCH_STEPS] = {"neighbour_steps_per_second", "steps", "/s", 1},
@@ -62,9 +64,14 @@ static bool is_ratio(const struct bench_row *row)
     return row->baseline && !row->difference;
 }
 
+static bool from_below(const struct bench_row *row)
+{
+    return row->figure == BENCH_RATE || row->figure == BENCH_ANSWERED;
+}
+
 static bool met(const struct bench_row *row, double bounded, double bound)
 {
-    return row->figure == BENCH_RATE ? bounded >= bound : bounded <= bound;
+    return from_below(row) ? bounded >= bound : bounded <= bound;
 }
 
 /* ---- Tables ---- */
@@ -99,19 +106,21 @@ static struct cell verdict(const struct bench_row *row, double bounded, double b
 
     if (bound != 0)
         snprintf(cell.text, sizeof cell.text, "%s %s%g%s%s",
-                 row->figure == BENCH_RATE ? ">=" : "<=", row->difference ? "+" : "",
+                 from_below(row) ? ">=" : "<=", row->difference ? "+" : "",
                  is_ratio(row) ? bound : bound * figures[row->figure].scale,
                  is_ratio(row) ? "x" : figures[row->figure].unit, isnan(bounded) ? "" : word);
     return cell;
 }
 
-void bench_print_heading(FILE *to, const struct bench_daemon *daemon)
+void bench_print_heading(FILE *to, const struct bench_daemon *daemon, uint32_t seed)
 {
-    fprintf(to, "ringd %s, %s engine on %s, %ld host processors\n", daemon->version, daemon->engine,
-            daemon->device, sysconf(_SC_NPROCESSORS_ONLN));
+    fprintf(to, "ringd %s, %s engine on %s, %ld host processors, seed %u\n", daemon->version,
+            daemon->engine, daemon->device, sysconf(_SC_NPROCESSORS_ONLN), seed);
     if (!strcmp(daemon->engine, "cpu"))
-        fputs("The targets are meant for a GPU, and the indexes have a thousandth of their rows.\n",
-              to);
+        fputs(
+            "The targets are meant for a GPU. The large indexes have a thousandth of their rows,\n"
+            "and the thousand kernels are a hundred.\n",
+            to);
     fprintf(to, "\n%-16s %-44s %8s %8s %8s %8s %8s\n", "trial", "", "p50 us", "p99", "p99.9", "M/s",
             "samples");
     fflush(to);
@@ -235,7 +244,7 @@ static void add_bound(json_object *parent, const char *key, const struct bench_r
 
     json_object *object = add_object(parent, key);
 
-    add_number(object, row->figure == BENCH_RATE ? "at_least" : "at_most", bound);
+    add_number(object, from_below(row) ? "at_least" : "at_most", bound);
     if (!isnan(bounded))
         json_object_object_add(object, "met", json_object_new_boolean(met(row, bounded, bound)));
 }

@@ -13,7 +13,7 @@ struct bench_report {
 };
 
 /* Trials are printed as they end, so that a run cut short still shows them. */
-void bench_print_heading(FILE *to, const struct bench_daemon *daemon);
+void bench_print_heading(FILE *to, const struct bench_daemon *daemon, uint32_t seed);
 void bench_print_trial(FILE *to, const struct bench_trial *trial,
                        const struct bench_result *result);
 

@@ -4,8 +4,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "proto/base/clock.h"
 #include "proto/base/paths.h"
 #include "tests/bench/memory.h"
+
+#define INDEX_ARRAYS 3
+#define CLOSING_NS (30 * RD_SECOND)
+
+static const char *const index_arrays[INDEX_ARRAYS] = {"vectors", "ids", "tags"};
 
 static struct bench_model_state *state_of(struct bench_rig *rig, const struct bench_model *model)
 {
@@ -48,6 +54,8 @@ void bench_rig_expect(struct bench_rig *rig, const struct bench_trial *trial)
     rig->every_kind |= trial->every_kind;
     if (trial->model)
         state_of(rig, bench_model_named(trial->model))->wanted = true;
+    if (trial->beside_model)
+        state_of(rig, bench_model_named(trial->beside_model))->wanted = true;
 }
 
 __attribute__((format(printf, 3, 4))) static void append(char *text, size_t size,
@@ -70,6 +78,8 @@ int bench_rig_ask(struct bench_rig *rig, const char *verb, const struct bench_mo
              model ? bench_kernels[model->kind].name : "echo");
     for (size_t i = 0; model && params_of(rig, model)[i]; i++)
         append(request, sizeof request, " %s", params_of(rig, model)[i]);
+    if (!strcmp(verb, "make"))
+        append(request, sizeof request, " seed=%u", rig->seed);
     return bench_script_ask(&rig->script, request, result, err);
 }
 
@@ -87,18 +97,17 @@ static int make(struct bench_rig *rig, const struct bench_model *model)
 static int put_index(struct bench_rig *rig, const struct bench_model *model, struct rd_error *err)
 {
     enum {
-        ARRAYS = 3,
         FIRST = 4
     };
-    static const char *const arrays[ARRAYS] = {"vectors", "ids", "tags"};
     const struct bench_daemon *daemon = &rig->daemon;
     struct bench_model_state *state = state_of(rig, model);
-    const char *argv[FIRST + 2 * ARRAYS + 1] = {"ringctl", "state", "put", model->name};
-    char files[ARRAYS][PATH_MAX];
+    const char *argv[FIRST + 2 * INDEX_ARRAYS + 1] = {"ringctl", "state", "put", model->name};
+    char files[INDEX_ARRAYS][PATH_MAX];
 
-    for (size_t i = 0; i < ARRAYS; i++) {
-        snprintf(files[i], PATH_MAX, "%s/%s/%s.npy", daemon->directory, model->name, arrays[i]);
-        argv[FIRST + 2 * i] = arrays[i];
+    for (size_t i = 0; i < INDEX_ARRAYS; i++) {
+        snprintf(files[i], PATH_MAX, "%s/%s/%s.npy", daemon->directory, model->name,
+                 index_arrays[i]);
+        argv[FIRST + 2 * i] = index_arrays[i];
         argv[FIRST + 2 * i + 1] = files[i];
     }
     bench_forget_peak(daemon->broker.pid);
@@ -120,27 +129,37 @@ static const char **add_param(const char **argv, const char *param)
     return argv;
 }
 
-static int load(struct bench_rig *rig, const struct bench_model *model, const char *manifest,
-                struct rd_error *err)
+int bench_rig_load(const struct bench_rig *rig, const struct bench_model *model,
+                   const char *manifest, bool from_files, struct rd_error *err)
 {
     enum {
         FIRST = 5,
-        MAX_PARAMS = BENCH_MODEL_PARAMS + 1 + BENCH_MAX_SETTINGS
+        MAX_PARAMS = BENCH_MODEL_PARAMS + INDEX_ARRAYS + BENCH_MAX_SETTINGS
     };
     const char *argv[FIRST + 2 * MAX_PARAMS + 1] = {"ringctl", "load", manifest, "--id",
                                                     model->name};
     const char **end = argv + FIRST;
-    char weights[PATH_MAX];
+    char weights[PATH_MAX], files[INDEX_ARRAYS][PATH_MAX];
 
     snprintf(weights, sizeof weights, "weights=%s/%s", rig->daemon.directory, model->name);
     if (model->kind != BENCH_SEARCH)
         end = add_param(end, weights);
+    for (size_t i = 0; model->kind == BENCH_SEARCH && from_files && i < INDEX_ARRAYS; i++) {
+        snprintf(files[i], PATH_MAX, "%s=%s/%s/%s.npy", index_arrays[i], rig->daemon.directory,
+                 model->name, index_arrays[i]);
+        end = add_param(end, files[i]);
+    }
     for (size_t i = 0; params_of(rig, model)[i]; i++)
         end = add_param(end, params_of(rig, model)[i]);
     for (size_t i = 0; i < rig->setting_count; i++)
         end = add_param(end, param_for(rig->settings[i], model));
+    return bench_ringctl(argv, NULL, err);
+}
 
-    if (bench_ringctl(argv, NULL, err) ||
+static int load(struct bench_rig *rig, const struct bench_model *model, const char *manifest,
+                struct rd_error *err)
+{
+    if (bench_rig_load(rig, model, manifest, false, err) ||
         (model->kind == BENCH_SEARCH && put_index(rig, model, err)))
         return err->status;
     return bench_daemon_status(&rig->daemon, err);
@@ -161,21 +180,38 @@ static int swap_in(struct bench_rig *rig, const struct bench_model *model)
     return RINGD_OK;
 }
 
+int bench_rig_unload_models(struct bench_rig *rig, struct rd_error *err)
+{
+    for (size_t kind = 0; kind < BENCH_KINDS; kind++) {
+        if (rig->loaded[kind] && bench_unload(rig->loaded[kind]->name, err))
+            return err->status;
+        rig->loaded[kind] = NULL;
+    }
+    return RINGD_OK;
+}
+
 /* ---- The daemon ---- */
+
+static bool started_for(const struct bench_daemon *daemon, const char *kernel)
+{
+    return kernel && daemon->kernel && !strcmp(kernel, daemon->kernel);
+}
 
 static int arrange_daemon(struct bench_rig *rig, const char *kernel, struct rd_error *err)
 {
     struct bench_daemon *daemon = &rig->daemon;
 
-    if (kernel && daemon->kernel && !strcmp(kernel, daemon->kernel))
+    if (started_for(daemon, kernel))
         return RINGD_OK;
+    if (bench_takes_models(daemon->kernel))
+        bench_rig_unload_models(rig, &(struct rd_error){0});
     bench_daemon_stop(daemon, false);
     memset(rig->loaded, 0, sizeof rig->loaded);
     if (!kernel)
         return RINGD_OK;
     if (bench_daemon_start(daemon, kernel, err))
         return err->status;
-    if (strcmp(kernel, BENCH_MODELS))
+    if (!bench_takes_models(kernel))
         return RINGD_OK;
     if (rig->every_kind && !bench_on_cpu(rig))
         rig->empty_gpu_mib = bench_gpu_mib();
@@ -251,6 +287,61 @@ static int arrange_lone_model(struct bench_rig *rig, const struct bench_model *m
     return load(rig, model, path, err);
 }
 
+/* Thousands of lanes take a while to close, which must not fall into the next trial. */
+static int await_no_lanes(struct bench_daemon *daemon, struct rd_error *err)
+{
+    uint64_t deadline_ns = rd_now_ns() + CLOSING_NS;
+
+    while (!bench_daemon_status(daemon, err)) {
+        if (!daemon->lanes)
+            return RINGD_OK;
+        if (rd_now_ns() > deadline_ns || bench_interrupted())
+            return rd_fail(err, RINGD_E_TIMEOUT, "%u lanes of the last trial are still open",
+                           (unsigned)daemon->lanes);
+        bench_sleep(50 * RD_MS);
+    }
+    return err->status;
+}
+
+static int arrange_many(struct bench_rig *rig, struct rd_error *err)
+{
+    struct rd_error *failure = &rig->many.failure;
+
+    if (!failure->status && !started_for(&rig->daemon, BENCH_MANY) &&
+        (arrange_daemon(rig, BENCH_MANY, err) || bench_load_many(rig, err)))
+        *failure = *err;
+    if (!failure->status)
+        return await_no_lanes(&rig->daemon, err);
+    *err = *failure;
+    return err->status;
+}
+
+/* For a model that the trial cannot do without; may be NULL. */
+static int require(struct bench_rig *rig, const char *name, struct rd_error *err)
+{
+    const struct bench_model *model = name ? bench_model_named(name) : NULL;
+
+    if (!model || (!state_of(rig, model)->failure.status && !swap_in(rig, model)))
+        return RINGD_OK;
+    *err = state_of(rig, model)->failure;
+    return err->status;
+}
+
+void bench_rig_recover(struct bench_rig *rig)
+{
+    struct bench_daemon *daemon = &rig->daemon;
+    struct rd_error *failure = &rig->many.failure;
+
+    if (started_for(daemon, BENCH_MANY) && !failure->status) {
+        if (!bench_interrupted() && !bench_daemon_status(daemon, failure)) {
+            bench_daemon_show_log(daemon);
+            return;
+        }
+        rd_error_prefix(failure, "in an earlier trial: ");
+    }
+    bench_daemon_stop(daemon, !bench_interrupted());
+}
+
 int bench_rig_arrange(struct bench_rig *rig, const struct bench_trial *trial,
                       struct bench_result *result, struct rd_error *err)
 {
@@ -262,11 +353,13 @@ int bench_rig_arrange(struct bench_rig *rig, const struct bench_trial *trial,
     }
     if (trial->fresh)
         bench_daemon_stop(&rig->daemon, false);
+    if (trial->kernel && !strcmp(trial->kernel, BENCH_MANY))
+        return arrange_many(rig, err) ? err->status : require(rig, trial->model, err);
     if (own && trial->kernel && strcmp(trial->kernel, BENCH_MODELS) != 0)
         return arrange_lone_model(rig, own, trial->kernel, err);
     if (!trial->kernel || strcmp(trial->kernel, BENCH_MODELS))
         return arrange_daemon(rig, trial->kernel, err);
-    if (arrange_models(rig, own, err))
+    if (arrange_models(rig, own, err) || require(rig, trial->beside_model, err))
         return err->status;
     append(result->note, sizeof result->note, "resident: echo");
     for (size_t i = 0; i < BENCH_KINDS; i++)

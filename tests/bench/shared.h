@@ -19,10 +19,12 @@
 
 enum bench_work {
     /* Through the public library. */
-    BENCH_CALL,   /* one call at a time, on each queue in turn */
-    BENCH_STREAM, /* keep `depth` requests in flight */
-    BENCH_HOLD,   /* make one call on each queue, then keep them open and quiet */
-    BENCH_MODEL,  /* a model's cases: one at a time, or `depth` in flight */
+    BENCH_CALL,       /* one call at a time, on each queue in turn */
+    BENCH_STREAM,     /* keep `depth` requests in flight */
+    BENCH_HOLD,       /* make one call on each queue, then keep them open and quiet */
+    BENCH_MODEL,      /* a model's cases: one at a time, or `depth` in flight */
+    BENCH_MANY_CALLS, /* as BENCH_MODEL, each call to one of `queues` kernels at random */
+    BENCH_MANY_ALONE, /* the same, with one kernel after another kept busy */
     BENCH_EVENTS, /* publish and subscribe, with `depth` bursts of `frames` events on their way */
 
     /* See messaging.h. */
@@ -77,6 +79,7 @@ struct bench_stats {
     uint64_t finish_ns;
     uint64_t resident_bytes; /* what a stream's queue added to its process */
     uint64_t opening_ns;     /* to open all its queues */
+    uint32_t answered;       /* kernels whose first reply was right */
     uint32_t sample_count;
     uint32_t sample_ns[BENCH_MAX_SAMPLES];
 };

@@ -90,7 +90,7 @@ static const char *callee(const struct bench_trial *trial)
         return trial->model;
     if (trial->timed.transport == BENCH_NATS)
         return "echo";
-    return trial->kernel && !strcmp(trial->kernel, BENCH_MODELS) ? "echo" : trial->kernel;
+    return bench_takes_models(trial->kernel) ? "echo" : trial->kernel;
 }
 
 static int run_timed_group(const struct bench_trial *trial, const struct bench_daemon *daemon,
@@ -114,7 +114,8 @@ static int measure(const struct bench_trial *trial, struct bench_rig *rig,
     struct bench_daemon *daemon = &rig->daemon;
     struct bench_group beside;
     char path[BENCH_ADDRESS_BYTES];
-    int status = bench_group_start(&beside, &trial->beside, callee(trial),
+    int status = bench_group_start(&beside, &trial->beside,
+                                   trial->beside_model ? trial->beside_model : callee(trial),
                                    address_for(&trial->beside, daemon, path), 0, err);
 
     if (!status) {
@@ -178,5 +179,5 @@ void bench_run_trial(const struct bench_trial *trial, struct bench_rig *rig,
     bench_clear_figures(result);
     result->outcome = err->status == BENCH_SKIP ? BENCH_SKIPPED : BENCH_FAILED;
     if (result->outcome == BENCH_FAILED)
-        bench_daemon_stop(&rig->daemon, !bench_interrupted());
+        bench_rig_recover(rig);
 }

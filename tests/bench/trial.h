@@ -4,7 +4,7 @@
 
 #include "tests/bench/rig.h"
 
-/* After a failure the daemon is stopped, so that the next trial has a new one. */
+/* After a failure the daemon is stopped, so that the next trial has a new one; see rig.h. */
 void bench_run_trial(const struct bench_trial *trial, struct bench_rig *rig,
                      struct bench_result *result);
 

@@ -94,7 +94,14 @@ def _lstm(folder: Path, params: dict[str, str], rng: np.random.Generator) -> Cas
     return Cases(inputs, sequence)
 
 
+def _scale(folder: Path, params: dict[str, str], rng: np.random.Generator) -> Cases:
+    inputs = rng.standard_normal((POOL, int(params["width"])), np.float32)
+    return Cases(inputs, inputs * _weights(folder / "factors.npy", inputs.shape[1:], 1, rng))
+
+
 def make(folder: Path, kernel: str, params: dict[str, str]) -> None:
+    """The arrays follow from the run's seed and the model's name."""
     folder.mkdir()
-    maker = {"search": _search, "mlp": _mlp, "lstm": _lstm}[kernel]
-    maker(folder, params, np.random.default_rng()).save(folder)
+    maker = {"search": _search, "mlp": _mlp, "lstm": _lstm, "scale": _scale}[kernel]
+    rng = np.random.default_rng([int(params["seed"]), *folder.name.encode()])
+    maker(folder, params, rng).save(folder)

@@ -1,6 +1,7 @@
 """The Python half of ringd-bench, which starts it as: serve.py DIRECTORY [PACKAGE_DIRECTORY]
 
 Each packet on descriptor 3 is a request, `VERB MODEL KERNEL [NAME=VALUE]...`:
+    start     import what `make` needs, and do no more
     make      write the model's arrays and cases into DIRECTORY/MODEL
     package   time calls to it through the ringd package
     pytorch   time it in PyTorch
@@ -26,10 +27,11 @@ stops: list[Callable[[], list[int]]] = []  # of what `busy` has started
 def perform(directory: Path, verb: str, model: str, kernel: str, *settings: str) -> str:
     folder, note = directory / model, ""
     params = dict(setting.split("=") for setting in settings)
-    if verb == "make":
+    if verb in ("start", "make"):
         import models
 
-        models.make(folder, kernel, params)
+        if verb == "make":
+            models.make(folder, kernel, params)
         return "done "
     if verb == "package":
         import package
