@@ -141,8 +141,11 @@ struct rd_control_head {
 #define RD_HANDLER_BATCH_SHIFT 26
 #define RD_HANDLER_COUNT_MASK ((1u << RD_HANDLER_BATCH_SHIFT) - 1)
 
+#define RD_GRID_MEMORY_BYTES (144u << 10)
+
 struct rd_control_block {
     struct rd_control_head head;
+    alignas(128) uint8_t grid_memory[RD_GRID_MEMORY_BYTES]; /* the loop's, for grid-scope waves */
     uint32_t handler_counts[RD_MAX_BLOCKS];
     uint32_t key_locks[RD_KEY_LOCKS];
     struct rd_lane_entry lanes[RD_MAX_LANES];
@@ -162,6 +165,7 @@ struct rd_host_signals {
 struct rd_signals {
     alignas(128) struct rd_host_signals host;
     alignas(128) uint32_t resident; /* the device's: the last launch whose blocks all arrived */
+    uint32_t ready;                 /* the last launch that got past its hook */
     uint32_t left;                  /* the last launch whose blocks all left */
     alignas(128) uint32_t wakeup;   /* set by any kernel that has put a message in an empty inbox */
 };
@@ -179,7 +183,7 @@ struct rd_launch {
     void *states[RD_MAX_STATES]; /* first, so that a handler's context leads here */
     struct rd_control_block *control;
     struct rd_signals *signals;
-    uint8_t *staging; /* zeroed when made: rd_needs.grid_bytes, then block_bytes for each */
+    uint8_t *staged_requests, *staged_replies; /* each the grid's part, then each block's */
     uint64_t host_ns;
     uint64_t key_seed;      /* so that a caller cannot choose keys that collide */
     uint64_t epoch;         /* of its state; 48 bits */
@@ -190,10 +194,17 @@ struct rd_launch {
     uint32_t flags;
 };
 
+/*
+ * Staging is device memory for payloads that do not fit in a block's shared memory. A launch has
+ * it on loan. The part for replies comes zeroed, and the loop leaves it so.
+ */
+struct rd_staging_size {
+    uint32_t requests, replies;
+};
+
 /* A compiled kernel exports this as `ringd_needs`. */
 struct rd_needs {
-    uint64_t grid_bytes;
-    uint64_t block_bytes;
+    struct rd_staging_size grid_staging, block_staging;
     uint32_t messages_per_count; /* messages that one odd handler count may span, its own as one */
 };
 

@@ -235,6 +235,22 @@ enum rd_kernel_state {
     RD_STATE_PAUSED,
 };
 
+/* Where a kernel is, and why. */
+enum rd_placement {
+    RD_PLACEMENT_RESIDENT,  /* on the device */
+    RD_PLACEMENT_ON_DEMAND, /* its room was needed, and its next request launches it */
+    RD_PLACEMENT_WAITING,   /* for other kernels to make room */
+    RD_PLACEMENT_PARKED,    /* idle, as its mode asks; its next request launches it */
+    RD_PLACEMENT_HELD,      /* paused, unfilled, or stopped for work on its state */
+};
+
+/* The counts are this engine's. */
+struct rd_scheduling {
+    enum rd_placement placement;
+    uint64_t evictions;
+    uint64_t waited_ns; /* for a launch, with no hold on it */
+};
+
 struct rd_engine_answer {
     uint32_t tag;
     struct rd_error error; /* RINGD_E_NO_ROOM from a load gives the numbers */
@@ -244,6 +260,7 @@ struct rd_engine_answer {
     /* Stats. */
     uint32_t state;
     uint64_t launches; /* by this engine */
+    struct rd_scheduling scheduling;
     uint64_t messages; /* answered since the kernel was first loaded */
 
     /* Stats, loads, snapshots, restores and commits. */

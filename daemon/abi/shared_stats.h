@@ -21,6 +21,7 @@ struct rd_kernel_sample {
     bool taken; /* the broker clears it */
     uint32_t index;
     uint32_t state;
+    struct rd_scheduling scheduling;
     uint64_t messages, writes, inbox_depth;
     struct rd_counters counters;
     uint64_t device_bytes, pinned_bytes;

@@ -126,6 +126,9 @@ RINGD_FN void dispatch(const block &b)
         }
         if (prepares)
             prepare(b);
+        if (!b.index)
+            RD_ONCE_LAST ()
+                store_host(&b.launch.signals->ready, b.launch.serial);
         if (!single_poller)
             RD_ONCE ()
                 plan_poll(b, 0);

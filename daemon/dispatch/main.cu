@@ -7,7 +7,7 @@
 #if RINGD_GPU
 
 extern "C" {
-__device__ rd_needs ringd_needs = {rd::grid_bytes, rd::block_bytes, rd::messages_per_count};
+__device__ rd_needs ringd_needs = {rd::grid_staging, rd::block_staging, rd::messages_per_count};
 }
 
 /* Launch bounds would override the manifest's max_registers, which already suits the block. */
@@ -34,14 +34,15 @@ extern "C" __global__ void RD_BOUNDS ringd_dispatch(const __grid_constant__ rd_l
 
 #pragma GCC visibility push(default)
 
-extern "C" const rd_needs ringd_needs = {rd::grid_bytes, rd::block_bytes, rd::messages_per_count};
+extern "C" const rd_needs ringd_needs = {rd::grid_staging, rd::block_staging,
+                                         rd::messages_per_count};
 
 extern "C" void ringd_dispatch(const rd_launch *launch, uint32_t index)
 {
     rd::block_memory<rd::has_messaging> memory;
     rd::block b = {memory.state, *launch, index, nullptr};
 
-    b.scratch = b.staging() + rd::block_staging;
+    b.scratch = b.staged_requests(false) + rd::block_requests;
     rd::dispatch(b);
 }
 

@@ -56,6 +56,7 @@ struct cell_copy {
 
 RINGD_FN cell_copy cell_copy_of(block_state &s, uint32_t i, uint32_t cells)
 {
+    constexpr uint32_t kept_cells = RD_HEADER_CELLS + request_row_bytes / RD_CELL_BYTES;
     uint32_t seq = s.lane.cursor + i / RD_SLOT_CELLS;
     uint32_t m = s.first + i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS;
 
@@ -63,7 +64,8 @@ RINGD_FN cell_copy cell_copy_of(block_state &s, uint32_t i, uint32_t cells)
         return {s.lane.memory + RD_DOORBELL_AT, (uint32_t *)&s.bell, &s.unused_stale, 0};
     return {(const rd_cell *)(s.lane.memory + rd_request_slot_at(&s.lane.shape, seq)) + c,
             c < RD_HEADER_CELLS ? (uint32_t *)&s.requests[m].header + 4 * c
-                                : &s.request_buffer[m][3 * (c - RD_HEADER_CELLS)],
+            : c < kept_cells    ? &s.request_buffer[m][3 * (c - RD_HEADER_CELLS)]
+                                : s.discarded,
             &s.requests[m].stale[c], rd_stamp(seq)};
 }
 

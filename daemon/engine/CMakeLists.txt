@@ -3,7 +3,8 @@ list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(rd_engine STATIC ${sources} device/cpu/host_memory.c)
 target_link_libraries(rd_engine PUBLIC rd_proto rd_storage Threads::Threads)
 
-add_executable(ringd-engine-cpu main.c device/cpu/cpu.c device/cpu/crash.c)
+add_executable(ringd-engine-cpu main.c device/cpu/cpu.c device/cpu/crash.c
+  device/cpu/thread_pool.c)
 target_link_libraries(ringd-engine-cpu PRIVATE rd_engine Threads::Threads ${CMAKE_DL_LIBS})
 set(engines ringd-engine-cpu)
 

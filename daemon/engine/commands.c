@@ -95,6 +95,7 @@ static bool handle_for_kernel(struct rd_engine *engine, const struct rd_engine_c
     case RD_OP_STATS:
         answer->state = rd_state_of(kernel);
         answer->launches = kernel->launches;
+        answer->scheduling = rd_scheduling_of(kernel);
         rd_describe_state(kernel, answer);
         answer->messages = rd_messages_of(kernel);
         return true;

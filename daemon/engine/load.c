@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/engine/core/attach.h"
 #include "daemon/engine/core/memory.h"
@@ -15,6 +16,7 @@
 #include "daemon/engine/core/reply.h"
 #include "daemon/engine/core/residency.h"
 #include "daemon/engine/core/shared_stats.h"
+#include "daemon/engine/core/staging.h"
 #include "daemon/engine/messaging/inboxes.h"
 #include "daemon/engine/messaging/routing.h"
 #include "daemon/engine/state/lineage.h"
@@ -31,58 +33,52 @@ static void free_code(struct rd_code *code)
         return;
     if (code->program)
         rd_device_unload(code->program);
-    rd_device_free(&code->staging);
     free(code->timers);
     free(code);
 }
 
-static int admit(const struct rd_engine *engine, const struct rd_kernel *kernel,
-                 const struct rd_footprint *own, struct rd_error *err)
+/* Other kernels do not count, as they can be evicted. */
+static int admit(const struct rd_engine *engine, const struct rd_footprint *own,
+                 struct rd_error *err)
 {
-    struct rd_footprint others[RD_MAX_KERNELS];
     enum rd_resource scarce;
-    unsigned count = 0;
-    uint32_t room;
+    uint32_t room = rd_room_for(&engine->device_info.capacity, own, &(struct rd_usage){0}, &scarce);
 
-    for (unsigned i = 0; i < RD_MAX_KERNELS; i++)
-        if (engine->kernels[i] && engine->kernels[i] != kernel)
-            others[count++] = engine->kernels[i]->code->info.footprint;
-    room = rd_room_for(&engine->device_info.capacity, own, others, count, &scarce);
-    if (room > RD_MAX_BLOCKS)
-        room = RD_MAX_BLOCKS;
+    room = MIN(room, RD_MAX_BLOCKS);
     if (own->blocks <= room)
         return RINGD_OK;
     return rd_fail(err, RINGD_E_NO_ROOM,
-                   "grid: needs %u blocks, %u are free, for want of %s (each takes %u threads, %u "
-                   "registers and %u bytes of shared memory); unload a kernel or lower grid",
+                   "grid: needs %u blocks, and the device holds %u, for want of %s (each takes %u "
+                   "threads, %u registers and %u bytes of shared memory); lower grid",
                    own->blocks, room, rd_resource_name(scarce), own->each[RD_THREADS],
                    own->each[RD_REGISTERS], own->each[RD_SHARED_BYTES]);
 }
 
-static int make_room(struct rd_device *device, struct rd_code *code, struct rd_error *err)
+/* With all kernels stopped, though they serve while new memory is created. `added` may be NULL. */
+static int resize_staging(struct rd_engine *engine, const struct rd_program_info *added,
+                          struct rd_error *err)
 {
-    const struct rd_program_info *info = &code->info;
+    uint64_t bytes = rd_new_staging_bytes(engine, added);
+    struct rd_memory memory;
+    int status;
 
-    code->timers = calloc(info->footprint.blocks, sizeof *code->timers);
-    if (!code->timers)
-        return rd_fail_errno(err, "cannot load the kernel");
-    if (rd_device_create(device, &code->staging,
-                         info->needs.grid_bytes + info->needs.block_bytes * info->footprint.blocks,
-                         true, err))
+    if (!bytes)
+        return RINGD_OK;
+    rd_resume_all_and_wait(engine);
+    status = rd_device_create(engine->device, &memory, bytes, true, err);
+    rd_stop_all(engine);
+    if (!status)
+        rd_replace_staging(engine, &memory);
+    else if (bytes > engine->staging.bytes)
         return rd_error_prefix(err, "room for messages of max_input_bytes and max_output_bytes: ");
-    return RINGD_OK;
+    return err->status = RINGD_OK;
 }
 
-/*
- * Pauses all kernels twice: to load the program, and to swap it in. In between they serve while its
- * staging memory is created, whose size only the loaded program gives. Returns with all stopped. On
- * failure the kernel keeps its old code, if any. The caller frees `spent` after the resume.
- */
+/* Returns with all kernels stopped. On failure the kernel keeps its old code, if any. */
 static int change_code(struct rd_engine *engine, struct rd_kernel *kernel,
-                       const struct rd_kernel_plan *plan, int image, struct rd_memory *spent,
-                       struct rd_error *err)
+                       const struct rd_kernel_plan *plan, int image, struct rd_error *err)
 {
-    struct rd_code *old = kernel->code, *code = calloc(1, sizeof *code), *unused;
+    struct rd_code *old = kernel->code, *code = calloc(1, sizeof *code);
     int status;
 
     rd_stop_all(engine);
@@ -90,23 +86,16 @@ static int change_code(struct rd_engine *engine, struct rd_kernel *kernel,
         return rd_fail_errno(err, "cannot load the kernel");
     code->plan = *plan;
     code->program = rd_device_load(engine->device, image, plan, &code->info, err);
-    status = code->program ? admit(engine, kernel, &code->info.footprint, err) : err->status;
-    if (!status) {
-        rd_resume_all_and_wait(engine);
-        status = make_room(engine->device, code, err);
-        rd_stop_all(engine);
-    }
-    if (!status) {
+    status = code->program ? admit(engine, &code->info.footprint, err) : err->status;
+    if (!status && !(code->timers = calloc(code->info.footprint.blocks, sizeof *code->timers)))
+        status = rd_fail_errno(err, "cannot load the kernel");
+    if (!status && !(status = resize_staging(engine, &code->info, err))) {
+        rd_return_staging(engine, kernel);
         kernel->code = code;
         status = rd_probe_launch(engine, kernel, err);
     }
     kernel->code = status ? old : code;
-    unused = status ? code : old;
-    if (unused) {
-        *spent = unused->staging;
-        unused->staging.address = NULL;
-    }
-    free_code(unused);
+    free_code(status ? code : old);
     return status;
 }
 
@@ -185,12 +174,11 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
                const struct rd_fds *fds, struct rd_engine_answer *answer)
 {
     struct rd_kernel *kernel = make_kernel(engine, command, fds, answer);
-    struct rd_memory spent = {0};
     int status;
 
     if (!kernel)
         return answer->error.status;
-    status = change_code(engine, kernel, &command->plan, fds->fd[0], &spent, &answer->error);
+    status = change_code(engine, kernel, &command->plan, fds->fd[0], &answer->error);
     if (!status && !(command->flags & RD_LOAD_KEPT))
         rd_restore_inboxes(engine, kernel);
     if (status)
@@ -198,7 +186,6 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
     else
         engine->kernels[command->kernel] = kernel;
     rd_resume_all_and_wait(engine);
-    rd_device_free(&spent);
     return status;
 }
 
@@ -209,7 +196,6 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     const struct rd_kernel_plan *plan = &command->plan;
     struct rd_error *err = &answer->error;
     struct rd_refill refill = {0};
-    struct rd_memory spent = {0};
     struct rd_inbox_set inboxes;
     bool new_params = !rd_same_params(&kernel->code->plan.params, &plan->params);
     bool reset = command->flags & RD_LOAD_RESET_STATE;
@@ -226,7 +212,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     if (reset)
         rd_cancel_save(engine, kernel);
 
-    status = change_code(engine, kernel, plan, image, &spent, err);
+    status = change_code(engine, kernel, plan, image, err);
     if (!status) {
         rd_end_transfer(engine, kernel);
         if (command->flags & RD_LOAD_RESUME)
@@ -247,7 +233,6 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     rd_resume_all_and_wait(engine);
     if (status)
         rd_release(engine, kernel, RD_HOLD_LOAD);
-    rd_device_free(&spent);
     rd_free_states(&refill.states);
     rd_free_inboxes(&inboxes);
     return status;
@@ -323,9 +308,12 @@ int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
     rd_device_flush();
     rd_empty_inboxes(engine, kernel, !(command->flags & RD_DISCARD_STATE), RINGD_E_UNKNOWN_KERNEL);
     rd_free_lanes(engine, kernel, true);
-    rd_sample(engine, command->kernel); /* its last counts */
+    rd_sample(engine, command->kernel);     /* its last counts */
+    rd_hold(engine, kernel, RD_HOLD_FINAL); /* which takes it out of the scheduler's queue */
+    rd_return_staging(engine, kernel);
     engine->kernels[command->kernel] = NULL;
     free_kernel(kernel);
+    resize_staging(engine, NULL, err);
     rd_resume_all(engine);
     return RINGD_OK;
 }

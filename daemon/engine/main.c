@@ -68,8 +68,11 @@ static void run(struct rd_engine *engine)
         uint64_t wake_at = rd_serve_wakes(engine);
         uint64_t now = rd_now_ns();
 
-        if (engine->commanded && !rd_take_command(engine))
-            return;
+        if (engine->commanded) {
+            if (!rd_take_command(engine))
+                return;
+            rd_review_soon(engine);
+        }
         engine->job_ended = false;
         rd_poll_save(engine);
         rd_poll_restore(engine);
@@ -78,11 +81,16 @@ static void run(struct rd_engine *engine)
 
             tick_at = MIN(look_at, tick_at);
         }
-        if (now >= tick_at)
+        if (now >= MIN(tick_at, engine->sweep_at))
             tick_at = rd_tick(engine);
         if (engine->sleepers && wake_at == UINT64_MAX)
             wake_at = now; /* one fell asleep meanwhile */
-        wake_at = MIN(wake_at, tick_at);
+
+        uint64_t schedule_at = rd_schedule(engine);
+
+        if (tick_at > now + RD_WATCH_NS && !TAILQ_EMPTY(&engine->launched))
+            tick_at = now + rd_first_look_ns(engine); /* that pass launched the first */
+        wake_at = MIN(MIN(wake_at, schedule_at), MIN(tick_at, engine->sweep_at));
 
         now = rd_now_ns();
         had_event = engine->commanded || engine->job_ended; /* noted during a wait above */
@@ -132,7 +140,7 @@ int main(int argc, char **argv)
     rd_device_prepare();
     if (argc != 3 && !await_start_signal())
         return 2;
-    rd_register_hooks(&engine);
+    rd_init_engine(&engine);
     status = open_engine(&engine, &hello);
     if (argc == 3)
         exit(rd_emergency_save(&engine, argv[2], &hello.error) ? EXIT_FAILURE : EXIT_SUCCESS);

@@ -157,18 +157,21 @@ static bool all_find_a_place(const struct rd_capacity *card, struct rd_footprint
 static void expect_admitted(json_object *const compiled[], const struct architecture *arch,
                             const char *name, uint32_t processors)
 {
-    const struct rd_capacity card = {processors,
-                                     {arch->blocks, arch->threads, 65536, arch->shared_bytes}};
+    const struct rd_capacity card = {
+        processors, {arch->blocks, arch->threads, 65536, arch->shared_bytes}, DEFAULTS + 1};
+    struct rd_usage defaults = {0};
     struct rd_footprint all[COUNT(built_ins)];
 
     for (size_t i = 0; i < COUNT(built_ins); i++)
         all[i] = footprint_of(
             compiled[i], run_for_card(built_ins[i], "--describe", arch, processors), arch, &card);
+    for (size_t i = 0; i < DEFAULTS; i++)
+        rd_add_usage(&defaults, &all[i]);
     for (size_t i = DEFAULTS; i < COUNT(built_ins); i++) {
         struct rd_footprint together[DEFAULTS + 1] = {all[0], all[1], all[2], all[i]};
         enum rd_resource scarce;
 
-        cr_expect_geq(rd_room_for(&card, &all[i], all, DEFAULTS, &scarce), all[i].blocks,
+        cr_expect_geq(rd_room_for(&card, &all[i], &defaults, &scarce), all[i].blocks,
                       "%s: %s runs out of %s", name, built_ins[i], rd_resource_name(scarce));
         cr_expect(all_find_a_place(&card, together, COUNT(together)),
                   "%s: %s and the default kernels do not all find a place", name, built_ins[i]);

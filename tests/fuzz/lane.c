@@ -18,6 +18,7 @@
 #include "daemon/engine/core/refusal.h"
 #include "daemon/engine/core/residency.h"
 #include "daemon/engine/core/shared_stats.h"
+#include "daemon/engine/core/staging.h"
 #include "daemon/engine/core/wakeup.h"
 #include "tests/lanes/rig.h"
 
@@ -247,7 +248,6 @@ static void launch(void)
     struct rd_launch arguments = {
         .control = rd_control_of(kernel),
         .signals = kernel->signals,
-        .staging = kernel->code->staging.address,
         .states = {kernel->states.at[0], kernel->states.at[1]},
         .host_ns = run.now,
         .key_seed = engine.key_seed,
@@ -256,6 +256,8 @@ static void launch(void)
         .blocks = 1,
     };
 
+    REQUIRE(rd_borrow_staging(&engine, kernel));
+    rd_locate_staging(&engine, kernel, &arguments);
     kernel->signals->host.stop = 0;
     dispatch(&arguments, 0);
 }

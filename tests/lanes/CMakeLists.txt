@@ -5,7 +5,8 @@ function(rd_add_rig target flags)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   target_sources(${target} PRIVATE
     ${here}/honest.c ${here}/rig.c ${PROJECT_SOURCE_DIR}/daemon/engine/device/cpu/cpu.c
-    ${PROJECT_SOURCE_DIR}/daemon/engine/device/cpu/crash.c)
+    ${PROJECT_SOURCE_DIR}/daemon/engine/device/cpu/crash.c
+    ${PROJECT_SOURCE_DIR}/daemon/engine/device/cpu/thread_pool.c)
   # A kernel finds the sanitizer's functions in the program that loads it.
   target_compile_definitions(${target} PRIVATE
     RIG_TREE="${PROJECT_BINARY_DIR}" RIG_KERNELS="${here}/kernels"
@@ -21,7 +22,8 @@ endif()
 
 # Only what touches a lane or the control block is compiled again; the archives give the rest.
 set(watched core/attach.c core/lane.c core/lane_recovery.c core/poller.c core/refusal.c
-  core/residency.c core/shared_stats.c core/wakeup.c faults/attribution.c tick.c)
+  core/launch.c core/residency.c core/scheduler.c core/shared_stats.c core/staging.c
+  core/wakeup.c faults/attribution.c tick.c)
 list(TRANSFORM watched PREPEND ${PROJECT_SOURCE_DIR}/daemon/engine/)
 add_library(races_watched OBJECT EXCLUDE_FROM_ALL ${watched}
   ${PROJECT_SOURCE_DIR}/proto/wire/lane_client.c ${PROJECT_SOURCE_DIR}/proto/wire/lane_memory.c)

@@ -9,6 +9,7 @@
 #include "daemon/engine/core/poller.h"
 #include "daemon/engine/core/reply.h"
 #include "daemon/engine/core/shared_stats.h"
+#include "daemon/engine/core/staging.h"
 #include "daemon/engine/tick.h"
 #include "proto/base/json.h"
 #include "proto/base/paths.h"
@@ -56,7 +57,7 @@ void rig_open(struct rd_engine *engine)
     REQUIRE(ftruncate(stats, sizeof(struct rd_shared_stats)) == 0);
     REQUIRE(dup2(stats, RD_STATS_FD) == RD_STATS_FD && !rd_open_shared_stats(engine, &err));
     REQUIRE(!rd_open_events(engine, &err));
-    rd_register_hooks(engine);
+    rd_init_engine(engine);
     engine->signals = engine->device_signals = &signals;
     engine->key_seed = UINT64_C(0x2545f4914f6cdd1d);
     engine->caller_core = -1;
@@ -91,6 +92,7 @@ struct rd_kernel *rig_add_kernel(struct rd_engine *engine, struct rd_program *pr
     static struct rd_code code;
     static struct rd_kernel kernel = {.code = &code,
                                       .next_flags = RD_LAUNCH_HOOK | RD_LAUNCH_FRESH};
+    struct rd_memory staging;
     struct rd_error err;
 
     code = (struct rd_code){.plan = plan, .program = program, .info = *info, .timers = timers};
@@ -98,9 +100,9 @@ struct rd_kernel *rig_add_kernel(struct rd_engine *engine, struct rd_program *pr
     rd_begin_epoch(&kernel.origin.history, (struct rd_epoch){.id = 1});
     kernel.device = engine->device;
     kernel.holds = program ? 0 : RD_HOLD_STOP;
-    REQUIRE(!rd_device_create(
-        engine->device, &code.staging,
-        info->needs.grid_bytes + info->needs.block_bytes * info->footprint.blocks, true, &err));
+    REQUIRE(!rd_device_create(engine->device, &staging, rd_new_staging_bytes(engine, info), true,
+                              &err));
+    rd_replace_staging(engine, &staging);
     REQUIRE(!rd_device_create(engine->device, &kernel.control, sizeof(struct rd_control_block),
                               true, &err));
     REQUIRE(!rd_create_states(engine->device, &plan, RD_ALL_STATES, &kernel.states, &err));

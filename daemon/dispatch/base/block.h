@@ -88,7 +88,8 @@ struct block_state {
     bool fits_fast_path;  /* nothing in the first request itself rules out fast_path.h */
     uint8_t unused_stale; /* the doorbell's, as it is read like a cell */
     lock_wait lock_state;
-    alignas(16) uint32_t request_buffer[max_claim][small_room / 4];
+    uint32_t discarded[3]; /* takes the cells of a slot that no request of this kernel uses */
+    alignas(16) uint32_t request_buffer[request_rows][request_row_bytes / 4];
 
     /* The claim. */
     uint32_t count; /* requests that can run; only ever lowered between two polls */
@@ -161,12 +162,20 @@ struct block {
 
     RD_METHOD grid_memory *grid() const
     {
-        return (grid_memory *)launch.staging;
+        return (grid_memory *)launch.control->grid_memory;
     }
 
-    RD_METHOD uint8_t *staging() const
+    /* Of the grid, or of this block. */
+    RD_METHOD uint8_t *staged_requests(bool of_grid) const
     {
-        return launch.staging + grid_bytes + index * block_bytes;
+        return launch.staged_requests +
+               (of_grid ? 0 : grid_staging.requests + (uint64_t)index * block_staging.requests);
+    }
+
+    RD_METHOD uint8_t *staged_replies(bool of_grid) const
+    {
+        return launch.staged_replies +
+               (of_grid ? 0 : grid_staging.replies + (uint64_t)index * block_staging.replies);
     }
 
     RD_METHOD uint64_t host_ns(uint64_t device_ns = now_ns()) const

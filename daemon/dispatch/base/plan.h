@@ -15,7 +15,7 @@ namespace rd
 /* The most messages that a block claims at once. */
 constexpr uint32_t max_claim = 64;
 
-/* Shared memory for a reply: in a wave of many, and when it has the block to itself. */
+/* The most shared memory for a reply: in a wave of many, and when it has the block to itself. */
 constexpr uint32_t small_room = 176;
 constexpr uint32_t large_room = 8192;
 
@@ -43,6 +43,12 @@ RINGD_FN constexpr uint32_t whole_lines(uint32_t bytes)
     return (bytes + 127) / 128 * 128;
 }
 
+/* A buffer for a payload of up to `bytes`, which is moved 12 or 16 bytes at a time. */
+RINGD_FN constexpr uint32_t buffer_for(uint32_t bytes)
+{
+    return ((max_u32(bytes, 1) + RD_CELL_BYTES - 1) / RD_CELL_BYTES * RD_CELL_BYTES + 15) / 16 * 16;
+}
+
 RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32_t request_size,
                                        uint32_t reply_size, uint32_t max_request,
                                        uint32_t max_reply)
@@ -57,7 +63,7 @@ RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32
                                                      : 1;
     uint32_t width = max_u32(1, min_u32(min_u32(groups, max_claim),
                                         budget / max_u32(1, max_u32(max_request, max_reply))));
-    uint32_t room = width == 1 && max_reply > small_room ? large_room : small_room;
+    uint32_t room = min_u32(width == 1 ? large_room : small_room, buffer_for(max_reply));
 
     if (grid || reply_size > room)
         room = 0;
@@ -87,16 +93,13 @@ RINGD_FN constexpr type_plan plan_of(uint32_t type)
     return {};
 }
 
-/* Staging is device memory: a part for requests, then a part, always left zeroed, for replies. */
-struct staging_plan {
-    uint32_t requests, replies;
-};
-
 struct kernel_plan {
     bool reads, writes, keyed, keyed_below_grid, grid, batch, flat_requests, flat_replies;
     uint32_t width, block_width, reply_buffer_bytes;
+    uint32_t inline_request; /* the largest that can come in its slot */
+    uint32_t lone_request;   /* the largest that is copied to shared memory when it comes alone */
     uint32_t block_batch; /* the most messages that one call of a handler takes, below grid scope */
-    staging_plan block_staging, grid_staging;
+    rd_staging_size block_staging, grid_staging;
 };
 
 RINGD_FN constexpr kernel_plan sum_plans()
@@ -106,7 +109,7 @@ RINGD_FN constexpr kernel_plan sum_plans()
     for (uint32_t type = 0; type < message_count; type++) {
         type_plan plan = plan_of(type);
         bool grid = plan.scope == RINGD_SCOPE_GRID;
-        staging_plan &staging = grid ? all.grid_staging : all.block_staging;
+        rd_staging_size &staging = grid ? all.grid_staging : all.block_staging;
 
         all.reads |= plan.access == RINGD_ACCESS_READ;
         all.writes |= plan.access == RINGD_ACCESS_WRITE;
@@ -121,6 +124,12 @@ RINGD_FN constexpr kernel_plan sum_plans()
         all.block_width = max_u32(all.block_width, grid ? 1 : plan.width);
         all.reply_buffer_bytes =
             max_u32(all.reply_buffer_bytes, plan.room ? plan.width * (plan.room + 16) : 16);
+        if (plan.request_size <= RD_INLINE_BYTES)
+            all.inline_request =
+                max_u32(all.inline_request, min_u32(plan.max_request, RD_INLINE_BYTES));
+        if (!grid && plan.request_size <= max_claim * small_room)
+            all.lone_request =
+                max_u32(all.lone_request, min_u32(plan.max_request, max_claim * small_room));
         staging.requests = max_u32(staging.requests, plan.width * plan.in_stride);
         staging.replies = max_u32(staging.replies, plan.width * plan.out_stride);
     }
@@ -135,7 +144,14 @@ constexpr bool has_flat_requests = sum_plans().flat_requests;
 constexpr bool has_flat_replies = sum_plans().flat_replies;
 constexpr uint32_t widest_wave = sum_plans().width;
 constexpr uint32_t widest_block_wave = sum_plans().block_width;
-constexpr uint32_t reply_buffer_bytes = sum_plans().reply_buffer_bytes;
+
+/* send_replies() reads a whole slot's worth of the last reply, whatever its room. */
+constexpr uint32_t reply_buffer_bytes = sum_plans().reply_buffer_bytes + small_room;
+
+/* The request buffer has a row for each request of a claim. A lone flat one may take all rows. */
+constexpr uint32_t request_row_bytes = buffer_for(sum_plans().inline_request);
+constexpr uint32_t request_rows =
+    max_u32(max_claim, (sum_plans().lone_request + request_row_bytes - 1) / request_row_bytes);
 
 #define RD_PER_KEY(index, name, bytes, per_key, idle_ms) || per_key != 0
 constexpr bool has_key_tables = false RINGD_STATES(RD_PER_KEY);
@@ -167,18 +183,20 @@ constexpr uint32_t key_lock_count = count_key_locks();
 /* To gather a batch, or to call in the grid, one block must see all lanes. */
 constexpr bool single_poller = RINGD_SINGLE_POLLER;
 
+/* On the CPU engine, a block's scratch follows its staged requests. */
 constexpr uint32_t block_requests = sum_plans().block_staging.requests;
-constexpr uint32_t block_staging = block_requests + sum_plans().block_staging.replies;
-constexpr uint32_t grid_requests = sum_plans().grid_staging.requests;
-constexpr uint32_t grid_staging = grid_requests + sum_plans().grid_staging.replies;
+constexpr rd_staging_size block_staging = {block_requests +
+                                               (RINGD_GPU ? 0 : whole_lines(RINGD_SCRATCH_BYTES)),
+                                           sum_plans().block_staging.replies};
+constexpr rd_staging_size grid_staging = {sum_plans().grid_staging.requests,
+                                          sum_plans().grid_staging.replies};
 
 struct grid_memory {
     meeting place;
     alignas(128) message messages[max_claim];
 };
 
-constexpr uint64_t grid_bytes = sizeof(grid_memory) + grid_staging;
-constexpr uint64_t block_bytes = block_staging + (RINGD_GPU ? 0 : whole_lines(RINGD_SCRATCH_BYTES));
+static_assert(sizeof(grid_memory) <= RD_GRID_MEMORY_BYTES, "its place in the control block");
 
 /* The grid may have to wait for a block that is in a handler of its own, perhaps with a batch. */
 constexpr uint32_t messages_per_count = has_grid ? 1 + sum_plans().block_batch : 1;

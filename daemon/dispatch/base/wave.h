@@ -41,15 +41,12 @@ struct wave {
 
     RD_METHOD uint8_t *staged_request(uint32_t j) const
     {
-        return (on_grid() ? (uint8_t *)(b.grid() + 1) : b.staging()) + j * plan.in_stride;
+        return b.staged_requests(on_grid()) + j * plan.in_stride;
     }
 
     RD_METHOD uint8_t *staged_reply(uint32_t j) const
     {
-        uint8_t *part =
-            on_grid() ? (uint8_t *)(b.grid() + 1) + grid_requests : b.staging() + block_requests;
-
-        return part + j * plan.out_stride + sizeof(reply_head);
+        return b.staged_replies(on_grid()) + j * plan.out_stride + sizeof(reply_head);
     }
 
     RD_METHOD uint8_t *reply(uint32_t j) const

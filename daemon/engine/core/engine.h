@@ -3,6 +3,7 @@
 #define RD_ENGINE_H
 
 #include <sched.h>
+#include <sys/queue.h>
 
 #include "daemon/abi/shared_stats.h"
 #include "daemon/engine/core/states.h"
@@ -38,7 +39,6 @@ struct rd_code {
     struct rd_kernel_plan plan;
     struct rd_program *program;
     struct rd_program_info info;
-    struct rd_memory staging;
     struct rd_handler_timer *timers; /* one for each block */
 };
 
@@ -63,21 +63,23 @@ struct rd_inbox_set {
 };
 
 /*
- *                  launch                  stop signal
- *   RD_STOPPED -------------> RD_LAUNCHED -------------> RD_STOPPING
- *       ^        (no holds)               (any hold)          |
- *       +---------------- its last block has left ------------+
+ *               no holds               room                stop signal
+ *   RD_STOPPED ---------> RD_WAITING -------> RD_LAUNCHED ------------> RD_STOPPING
+ *     ^    ^               |                                               |
+ *     |    +-- any hold ---+                                               |
+ *     +-------------------------- its last block has left -----------------+
  */
 enum rd_run_state {
     RD_STOPPED,
+    RD_WAITING,
     RD_LAUNCHED,
     RD_STOPPING,
 };
 
 /* The reasons not to launch a kernel. Each is removed by whatever added it. */
 enum rd_hold_reason {
-    RD_HOLD_STOP = 1 << 0,      /* a stop is under way, of it or of all kernels */
-    RD_HOLD_PARKED = 1 << 1,    /* it is idle, until a wake-up */
+    RD_HOLD_STOP = 1 << 0,      /* it was slow to stop, and a stop of all is under way */
+    RD_HOLD_PARKED = 1 << 1,    /* it is idle or evicted, until a wake-up */
     RD_HOLD_PAUSED = 1 << 2,    /* by the broker */
     RD_HOLD_UNFILLED = 1 << 3,  /* a required state is not filled, so its calls are refused */
     RD_HOLD_NO_TARGET = 1 << 4, /* a kernel that it sends to is yet to be loaded */
@@ -88,6 +90,21 @@ enum rd_hold_reason {
     RD_HOLD_FINAL = 1 << 9,     /* its final snapshot is taken, so it must not run again */
     RD_HOLDS_ON_STATE =
         RD_HOLD_LOAD | RD_HOLD_TRANSFER | RD_HOLD_SNAPSHOT | RD_HOLD_RESTORE | RD_HOLD_FINAL,
+};
+
+/* What the scheduler remembers of a kernel. */
+enum rd_past {
+    RD_PAST_DEMANDED = 1 << 0,     /* since its last launch it was unparked */
+    RD_PAST_CALLED_AGAIN = 1 << 1, /* since its last launch it has had a further request */
+    RD_PAST_EVICTED = 1 << 2,      /* and has not stayed resident for long since */
+    RD_PAST_PINNED = 1 << 3,       /* its last stop had to wait for a long handler */
+    RD_PAST_STUCK = 1 << 4,        /* its last launch found no room, though the totals fitted */
+};
+
+/* A kernel's range in each half of the staging memory. */
+struct rd_loan {
+    uint64_t at, bytes; /* no bytes: it has none */
+    struct rd_kernel *next;
 };
 
 struct rd_kernel {
@@ -107,14 +124,20 @@ struct rd_kernel {
     uint32_t holds;                /* a set of enum rd_hold_reason */
     uint32_t next_flags;           /* RD_LAUNCH_HOOK, _FRESH and _REBUILD, for its next launch */
     uint32_t serial, launch_flags; /* of its last launch */
-    uint64_t launched_at, launches;
+    uint32_t past;                 /* a set of enum rd_past */
+    TAILQ_ENTRY(rd_kernel) link;   /* among the engine's waiting or launched kernels */
+    struct rd_stream *stream;      /* of its launch */
+    struct rd_loan loan;
+    uint64_t state_since, launched_at;
+    uint64_t ready_at; /* when its launch was first seen to be past the hook; 0 until then */
+    uint64_t launches, evictions, waited_ns;
 
     struct rd_snapshot_dir snapshots;
     struct rd_snapshot_stamp saved; /* its latest snapshot, as far as this engine knows */
     uint64_t saved_messages;
     bool unsaved; /* its state may differ from that in ways that `writes` does not show */
 
-    uint32_t submitted; /* summed over its lanes at the last tick */
+    uint32_t submitted; /* summed over its lanes, when its activity was last noted */
     uint64_t active_at, keys_renewed_at;
 
     struct rd_stopwatch run_time; /* what handlers are timed by */
@@ -138,6 +161,8 @@ struct rd_engine_hooks {
     void (*watch)(struct rd_engine *engine, uint64_t now); /* the heartbeat, faults and hangs */
 };
 
+TAILQ_HEAD(rd_kernel_list, rd_kernel);
+
 struct rd_engine {
     struct rd_device *device;
     struct rd_device_info device_info;
@@ -150,6 +175,13 @@ struct rd_engine {
     uint32_t generation;
     bool serving; /* from RD_OP_START to RD_OP_STOP */
     bool careful; /* see RD_START_CAREFUL */
+
+    struct rd_kernel_list waiting, launched; /* each in the order of coming */
+    bool all_stopped;                        /* from rd_stop_all() to rd_resume_all() */
+    uint64_t rescheduled_at;                 /* when any kernel's run state last changed */
+    uint64_t shortage_until;                 /* a while after room last ran short */
+    struct rd_memory staging;
+    struct rd_kernel *borrowers;
 
     bool isolating;         /* the dispatch loops see a lane only while it is isolated */
     uint64_t trials_at;     /* when suspects are next tried; 0 if there are none */
@@ -174,13 +206,19 @@ struct rd_engine {
     uint64_t relaunch_ns; /* nonzero: no launch may last much longer */
     bool memcheck;        /* it runs under compute-sanitizer */
     uint64_t watched_at, stopped_at;
-    bool printed; /* a kernel that prints has run since the last flush */
+    uint64_t sweep_at, keys_due_at; /* when tick.c next looks at all lanes, and at all key clocks */
+    bool printed;                   /* a kernel that prints has run since the last flush */
 };
 
 #define RD_EACH_KERNEL(engine, kernel)                                      \
     for (struct rd_kernel *const *kernel##_at = (engine)->kernels, *kernel; \
          kernel##_at < (engine)->kernels + RD_MAX_KERNELS; kernel##_at++)   \
         if ((kernel = *kernel##_at))
+
+/* The body must not end a launch. */
+#define RD_EACH_LAUNCHED(engine, kernel)                                      \
+    for (struct rd_kernel *kernel = TAILQ_FIRST(&(engine)->launched); kernel; \
+         kernel = TAILQ_NEXT(kernel, link))
 
 #define RD_EACH_LANE(kernel, lane)                                      \
     for (struct rd_lane *const *lane##_at = (kernel)->lanes, *lane;     \
@@ -202,7 +240,7 @@ static inline bool rd_is_held(const struct rd_kernel *kernel, uint32_t holds)
 /* Whether its blocks may be on the device, as they still are while it is stopping. */
 static inline bool rd_is_launched(const struct rd_kernel *kernel)
 {
-    return kernel->run_state != RD_STOPPED;
+    return kernel->run_state >= RD_LAUNCHED;
 }
 
 #endif

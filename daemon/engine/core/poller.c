@@ -8,6 +8,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include "daemon/engine/core/scheduler.h"
 #include "daemon/engine/core/wakeup.h"
 
 #define MAX_EVENTS 64
@@ -80,6 +81,7 @@ bool rd_await_events(struct rd_engine *engine, uint64_t nap_ns)
 void rd_service_events(struct rd_engine *engine)
 {
     rd_await_events(engine, 0);
+    rd_schedule(engine);
     rd_serve_wakes(engine);
     engine->hooks.watch(engine, rd_now_ns());
 }

@@ -1,17 +1,11 @@
-/* When kernels are launched and stopped: all such decisions are made here. */
+/* Holds, and stops of all kernels: whatever must wait until kernels have left the device. */
 #ifndef RD_ENGINE_RESIDENCY_H
 #define RD_ENGINE_RESIDENCY_H
 
-#include "daemon/engine/core/engine.h"
+#include "daemon/engine/core/scheduler.h"
 
 #define RD_WATCH_NS (20 * RD_MS)   /* between checks, while any kernel is launched */
 #define RD_QUIET_TICK_NS RD_SECOND /* and while none is */
-
-/* Launches the kernel if it is stopped and nothing holds it. */
-void rd_ensure_launched(struct rd_engine *engine, struct rd_kernel *kernel);
-
-/* Whether all blocks of its last launch have started. */
-bool rd_is_resident(const struct rd_kernel *kernel);
 
 /* Adds a hold, and returns once the kernel has stopped between two messages. */
 void rd_hold(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_hold_reason hold);
@@ -25,16 +19,6 @@ static inline void rd_set_hold(struct rd_kernel *kernel, enum rd_hold_reason hol
     kernel->holds = on ? kernel->holds | hold : kernel->holds & ~hold;
 }
 
-/* How long an idle kernel stays resident; 0 is for ever. */
-uint64_t rd_idle_limit_ns(const struct rd_engine *engine, const struct rd_kernel *kernel);
-
-/* Whether it has been idle for its `idle_ms`. A short park does not count. */
-bool rd_is_parked(const struct rd_kernel *kernel);
-
-/* The second unparks only for a lane that has work, and returns whether it did. */
-void rd_unpark(struct rd_engine *engine, struct rd_kernel *kernel);
-bool rd_wake_for_lane(struct rd_engine *engine, const struct rd_lane *lane);
-
 /* Driver calls that wait for resident kernels go between the first two. The third is both. */
 void rd_stop_all(struct rd_engine *engine);
 void rd_resume_all(struct rd_engine *engine);
@@ -46,7 +30,10 @@ void rd_relaunch_all(struct rd_engine *engine);
  */
 void rd_resume_all_and_wait(struct rd_engine *engine);
 
-/* With all kernels stopped: tries whether they can all be resident, `added` among them. */
+/*
+ * With all kernels stopped: tries whether `added` can be resident by itself. This is also its first
+ * launch, which waits for all other kernels if it needs more stack, or printf.
+ */
 int rd_probe_launch(struct rd_engine *engine, struct rd_kernel *added, struct rd_error *err);
 
 /* How soon a review is due after an event, which may have launched a kernel. */

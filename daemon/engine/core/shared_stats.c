@@ -72,8 +72,9 @@ static void sample_kernel(const struct rd_kernel *kernel, struct rd_kernel_sampl
     sample->writes = head.writes + kernel->origin.writes_offset;
     sample->inbox_depth = rd_inbox_depth(&kernel->inboxes, NULL);
     sample->counters = head.counters;
-    sample->device_bytes = kernel->control.bytes + kernel->code->staging.bytes +
-                           kernel->inboxes.memory.bytes + rd_allocated_bytes(&kernel->states);
+    sample->scheduling = rd_scheduling_of(kernel);
+    sample->device_bytes =
+        kernel->control.bytes + kernel->inboxes.memory.bytes + rd_allocated_bytes(&kernel->states);
     sample_lanes(kernel, sample);
 }
 

@@ -4,7 +4,9 @@
  * Caller to kernel. A caller submits, fences, and reads the lane's `kernel` word; if that says
  * parked, it sends a wake-up. To park, the engine *announces* that in the word, fences, and reads
  * the doorbells. One of the two always sees the other. Each announcement has a new number, so a
- * caller sends one wake-up for each.
+ * caller sends one wake-up for each. A caller does not fence while the word says resident. So after
+ * evicting such a kernel, the engine reads the doorbells again when it has left, and a millisecond
+ * later. A caller that goes to sleep sends a wake-up in any case.
  *
  * Kernel to caller. A GPU cannot wake a process. A caller that is about to sleep raises `asleep` in
  * its lane and sends a wake-up, which makes the lane a *sleeper*. The engine polls each sleeper's
@@ -20,20 +22,27 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/engine/core/residency.h"
+#include "daemon/engine/core/scheduler.h"
 
 #define MIN_NAP_NS (10 * RD_US)
 #define MAX_NAP_NS (4 * RD_MS)
 #define SUSPICIOUS_NS (2 * RD_MS) /* a caller that has slept this long may be behind a fault */
 
+static void write_announcement(const struct rd_engine *engine, struct rd_lane *lane)
+{
+    const struct rd_kernel *kernel = lane->kernel;
+    uint32_t word = RD_LOAD(lane->head->kernel, RELAXED) / RD_KERNEL_STEP * RD_KERNEL_STEP;
+    bool may_park = kernel->past & RD_PAST_EVICTED || rd_idle_limit_ns(engine, kernel);
+
+    word += rd_is_held(kernel, RD_HOLD_PARKED) ? RD_KERNEL_STEP + RD_KERNEL_PARKED
+            : may_park                         ? RD_KERNEL_AWAKE
+                                               : RD_KERNEL_RESIDENT;
+    RD_STORE(lane->head->kernel, word, RELAXED);
+}
+
 void rd_announce_lane(const struct rd_engine *engine, struct rd_lane *lane)
 {
-    uint32_t word = RD_LOAD(lane->head->kernel, RELAXED) / RD_KERNEL_STEP * RD_KERNEL_STEP;
-
-    word += rd_is_held(lane->kernel, RD_HOLD_PARKED) ? RD_KERNEL_STEP + RD_KERNEL_PARKED
-            : rd_idle_limit_ns(engine, lane->kernel) ? RD_KERNEL_AWAKE
-                                                     : RD_KERNEL_RESIDENT;
-    RD_STORE(lane->head->kernel, word, RELAXED);
+    write_announcement(engine, lane);
     /* Announce, fence, look again: pairs with the fence in the caller's wake_kernel(). */
     atomic_thread_fence(memory_order_seq_cst);
 }
@@ -41,7 +50,8 @@ void rd_announce_lane(const struct rd_engine *engine, struct rd_lane *lane)
 void rd_announce(const struct rd_engine *engine, struct rd_kernel *kernel)
 {
     RD_EACH_LANE (kernel, lane)
-        rd_announce_lane(engine, lane);
+        write_announcement(engine, lane);
+    atomic_thread_fence(memory_order_seq_cst); /* as above */
 }
 
 static void note_sleep(struct rd_engine *engine, struct rd_lane *lane)

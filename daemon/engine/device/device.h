@@ -12,11 +12,13 @@
 
 struct rd_device;
 struct rd_program;
+struct rd_stream; /* what one launch runs on */
 
 struct rd_device_info {
-    struct rd_capacity capacity; /* no processors: there is room for anything */
-    uint64_t short_park_ns;      /* nonzero: kernels spin on cores, so park idle ones this soon */
-    bool watchdog;               /* a display limits how long one launch may run */
+    struct rd_capacity capacity;
+    uint64_t short_park_ns; /* nonzero: kernels spin on cores, so park idle ones this soon */
+    bool places_blocks;     /* on processors of its choice, so a launch may find no room */
+    bool watchdog;          /* a display limits how long one launch may run */
 };
 
 /* Memory that outlives this process for as long as someone holds `fd`. */
@@ -96,12 +98,15 @@ bool rd_device_has_copied(struct rd_device *device);
 /* Returns the device's address for this host memory, or NULL. */
 void *rd_device_pin(struct rd_device *device, void *host, size_t bytes, struct rd_error *err);
 
-/* The program's last launch must have finished. A first launch may wait like the calls below. */
-int rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
-                     struct rd_error *err);
+/*
+ * Starts the program, of which several launches may run at once, for the kernel of that id. NULL on
+ * failure. A program's first launch may wait like the calls below.
+ */
+struct rd_stream *rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
+                                   const char *id, struct rd_error *err);
 
 /* Once a launch has signalled that its blocks have left: waits for it to end. */
-void rd_device_finish(struct rd_program *program);
+void rd_device_finish(struct rd_stream *stream);
 
 /*
  * ---- These wait until every kernel has left: only between rd_stop_all() and rd_resume_all() ----

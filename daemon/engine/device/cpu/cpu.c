@@ -2,9 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <sched.h>
-#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,34 +13,27 @@
 
 #include "daemon/engine/device/cpu/crash.h"
 #include "daemon/engine/device/cpu/host_memory.h"
+#include "daemon/engine/device/cpu/thread_pool.h"
 #include "daemon/engine/device/device.h"
 #include "proto/base/clock.h"
 
 #define MIN_THREADS 2 /* so that messages overlap, as they do on a GPU */
 #define MAX_THREADS 4 /* idle ones spin, for short_park_ns */
 
-struct worker {
-    struct rd_program *program;
-    pthread_t thread;
-    sem_t go;
-    uint32_t index;
-    char crash_stack[RD_CRASH_STACK_BYTES];
-};
+/* The pool has threads for this many kernels. It is more than the cores, so that long handlers
+ * leave some. */
+#define MIN_LAUNCHES 16
 
 struct rd_program {
+    struct rd_device *device;
     void *library;
-    int file;
-    void (*dispatch)(const struct rd_launch *launch, uint32_t index);
-    struct rd_launch launch;
-    struct rd_crash_context crash;
-    bool closing;
-    uint32_t worker_count;
-    struct worker workers[MAX_THREADS];
+    struct rd_pool_code code;
 };
 
 struct rd_device {
     uint32_t threads;      /* for each kernel */
     uint64_t mapped_bytes; /* touched or not, as all of it may come to be */
+    struct rd_thread_pool *pool;
 };
 
 void rd_device_prepare(void)
@@ -61,9 +52,17 @@ struct rd_device *rd_device_open(struct rd_device_info *info, struct rd_engine_h
         return NULL;
     }
     device->threads = MIN(MAX(count, MIN_THREADS), MAX_THREADS);
-    *info = (struct rd_device_info){.short_park_ns = 2 * RD_MS};
+
+    uint32_t size = MAX(MIN_LAUNCHES * device->threads, (uint32_t)count);
+
+    if (!(device->pool = rd_start_pool(size, &hello->error))) {
+        free(device);
+        return NULL;
+    }
+    *info = (struct rd_device_info){.capacity = {1, {[RD_BLOCKS] = size}, .launches = size},
+                                    .short_park_ns = 2 * RD_MS};
     hello->figures = rd_nominal_device(device->threads);
-    snprintf(hello->device, sizeof hello->device, "CPU, %u threads for each kernel",
+    snprintf(hello->device, sizeof hello->device, "CPU, %u threads, up to %u for each kernel", size,
              device->threads);
     return device;
 }
@@ -200,37 +199,15 @@ void rd_device_unpin(void *host)
     (void)host;
 }
 
-static void *work(void *argument)
+struct rd_stream *rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
+                                   const char *id, struct rd_error *err)
 {
-    struct worker *worker = argument;
-    struct rd_program *program = worker->program;
-
-    rd_catch_crashes_of_thread(&program->crash, worker->crash_stack);
-    for (;;) {
-        struct rd_launch launch;
-
-        while (sem_wait(&worker->go) < 0)
-            continue;
-        if (program->closing)
-            return NULL;
-        launch = program->launch; /* the next may be written while this one is still returning */
-        program->dispatch(&launch, worker->index);
-    }
+    return rd_run_on_pool(program->device->pool, &program->code, launch, id, err);
 }
 
-int rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
-                     struct rd_error *err)
+void rd_device_finish(struct rd_stream *stream)
 {
-    (void)err;
-    program->launch = *launch;
-    for (uint32_t i = 0; i < program->worker_count; i++)
-        sem_post(&program->workers[i].go);
-    return RINGD_OK;
-}
-
-void rd_device_finish(struct rd_program *program)
-{
-    (void)program; /* each thread ends one launch before it takes the next */
+    free(stream); /* each of its threads has its own copy */
 }
 
 /*
@@ -243,30 +220,16 @@ static int open_library(struct rd_program *program, int image, struct rd_error *
     off_t offset = 0;
     ssize_t sent = -1;
 
-    program->file = memfd_create("ringd-kernel", MFD_CLOEXEC);
-    while (program->file >= 0 && (sent = sendfile(program->file, image, &offset, 1 << 30)) > 0)
+    program->code.crash.image = memfd_create("ringd-kernel", MFD_CLOEXEC);
+    while (program->code.crash.image >= 0 &&
+           (sent = sendfile(program->code.crash.image, image, &offset, 1 << 30)) > 0)
         continue;
     if (sent < 0)
         return rd_fail_errno(err, "cannot read the compiled kernel");
-    snprintf(path, sizeof path, "/proc/self/fd/%d", program->file);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", program->code.crash.image);
     program->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!program->library)
         return rd_fail(err, RINGD_E_COMPILE, "cannot load the compiled kernel: %s", dlerror());
-    return RINGD_OK;
-}
-
-static int start_workers(struct rd_program *program, uint32_t count, struct rd_error *err)
-{
-    for (; program->worker_count < count; program->worker_count++) {
-        struct worker *worker = &program->workers[program->worker_count];
-
-        worker->program = program;
-        worker->index = program->worker_count;
-        sem_init(&worker->go, 0, 0);
-        errno = pthread_create(&worker->thread, NULL, work, worker);
-        if (errno)
-            return rd_fail_errno(err, "cannot start the kernel's threads");
-    }
     return RINGD_OK;
 }
 
@@ -282,20 +245,22 @@ struct rd_program *rd_device_load(struct rd_device *device, int image,
         rd_fail_errno(err, "cannot load the kernel");
         return NULL;
     }
+    program->device = device;
     if (open_library(program, image, err))
         goto fail;
     needs = dlsym(program->library, "ringd_needs");
-    *(void **)&program->dispatch = dlsym(program->library, "ringd_dispatch");
-    if (!needs || !program->dispatch) {
+    *(void **)&program->code.dispatch = dlsym(program->library, "ringd_dispatch");
+    if (!needs || !program->code.dispatch) {
         rd_fail(err, RINGD_E_COMPILE, "the compiled kernel has no dispatch loop");
         goto fail;
     }
-    *info = (struct rd_program_info){*needs, {.blocks = (uint32_t)MIN(grid, device->threads)}};
-    program->crash = (struct rd_crash_context){
-        .has_lines = plan->prints, .image = program->file, .entry = needs};
-    memcpy(program->crash.kernel, plan->id, sizeof plan->id);
-    if (!start_workers(program, info->footprint.blocks, err))
-        return program;
+    *info = (struct rd_program_info){*needs,
+                                     {.blocks = (uint32_t)MIN(grid, device->threads),
+                                      .per_processor = device->threads,
+                                      .each[RD_BLOCKS] = 1}};
+    program->code.crash.has_lines = plan->prints;
+    program->code.crash.entry = needs;
+    return program;
 fail:
     rd_device_unload(program);
     return NULL;
@@ -303,15 +268,11 @@ fail:
 
 void rd_device_unload(struct rd_program *program)
 {
-    program->closing = true;
-    for (uint32_t i = 0; i < program->worker_count; i++) {
-        sem_post(&program->workers[i].go);
-        pthread_join(program->workers[i].thread, NULL);
-    }
+    rd_await_pool(program->device->pool, &program->code);
     if (program->library)
         dlclose(program->library);
-    if (program->file >= 0)
-        close(program->file);
+    if (program->code.crash.image >= 0)
+        close(program->code.crash.image);
     free(program);
 }
 

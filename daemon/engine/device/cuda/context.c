@@ -4,6 +4,9 @@
 
 #include "daemon/engine/device/cuda/driver.h"
 
+/* A GPU runs 128 at once, and the driver may need a few for copies. */
+#define MAX_LAUNCHES 120
+
 #define HOW_TO_FIND_LINE                                                                   \
     ". The driver tells no more. For the address and the line, give the kernel `compile: " \
     "{preset: "                                                                            \
@@ -75,6 +78,8 @@ static void describe(struct rd_device *device, struct rd_device_info *info,
                                                         : "default");
 
     info->watchdog = rd_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT);
+    info->places_blocks = true;
+    info->capacity.launches = MAX_LAUNCHES;
     info->capacity.processors = rd_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     each[RD_BLOCKS] = rd_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR);
     each[RD_THREADS] =

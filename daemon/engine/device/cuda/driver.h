@@ -12,6 +12,7 @@ struct rd_device {
     CUstream copying; /* its own, so that a copy that waits for room holds up nothing else */
     void *bounce;     /* pinned, so that copies go straight to a copy engine */
     CUmemAllocationProp kind;
+    struct rd_stream *idle_streams;
     size_t grain; /* allocations are multiples of it */
 };
 

@@ -10,9 +10,14 @@ struct rd_program {
     struct rd_device *device;
     CUmodule module;
     CUfunction function;
-    CUstream stream;
     uint32_t grid[3], block[3], scratch_bytes;
     bool cooperative;
+};
+
+struct rd_stream {
+    struct rd_device *device;
+    CUstream handle;
+    struct rd_stream *next_idle;
 };
 
 static int load_module(struct rd_program *program, int image, struct rd_error *err)
@@ -87,8 +92,6 @@ static int prepare(struct rd_program *program, struct rd_program_info *info, str
         rd_cuda_try(program->device,
                     cuModuleGetGlobal(&needs, NULL, program->module, "ringd_needs"), err,
                     "find the dispatch loop") ||
-        rd_cuda_try(program->device, cuStreamCreate(&program->stream, CU_STREAM_NON_BLOCKING), err,
-                    "make a stream") ||
         measure(program, &info->footprint, err))
         return err->status;
     rd_device_read(program->device, &info->needs, (const void *)needs, sizeof info->needs);
@@ -119,32 +122,60 @@ struct rd_program *rd_device_load(struct rd_device *device, int image,
 
 void rd_device_unload(struct rd_program *program)
 {
-    if (program->stream)
-        cuStreamDestroy(program->stream);
     if (program->module)
         cuModuleUnload(program->module);
     free(program);
 }
 
-int rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
-                     struct rd_error *err)
+static struct rd_stream *take_stream(struct rd_device *device, struct rd_error *err)
+{
+    struct rd_stream *stream = device->idle_streams;
+
+    if (stream) {
+        device->idle_streams = stream->next_idle;
+        return stream;
+    }
+    if (!(stream = calloc(1, sizeof *stream))) {
+        rd_fail_errno(err, "cannot make a stream");
+        return NULL;
+    }
+    stream->device = device;
+    if (!rd_cuda_try(device, cuStreamCreate(&stream->handle, CU_STREAM_NON_BLOCKING), err,
+                     "make a stream"))
+        return stream;
+    free(stream);
+    return NULL;
+}
+
+struct rd_stream *rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
+                                   const char *id, struct rd_error *err)
 {
     const uint32_t *grid = program->grid, *block = program->block;
     void *parameters[] = {(void *)launch};
+    struct rd_stream *stream = take_stream(program->device, err);
 
-    return rd_cuda_try(
-        program->device,
+    (void)id;
+    if (!stream)
+        return NULL;
+
+    CUresult result =
         program->cooperative
             ? cuLaunchCooperativeKernel(program->function, grid[0], grid[1], grid[2], block[0],
-                                        block[1], block[2], program->scratch_bytes, program->stream,
+                                        block[1], block[2], program->scratch_bytes, stream->handle,
                                         parameters)
             : cuLaunchKernel(program->function, grid[0], grid[1], grid[2], block[0], block[1],
-                             block[2], program->scratch_bytes, program->stream, parameters, NULL),
-        err, "launch the kernel");
+                             block[2], program->scratch_bytes, stream->handle, parameters, NULL);
+
+    if (!rd_cuda_try(program->device, result, err, "launch the kernel"))
+        return stream;
+    rd_device_finish(stream);
+    return NULL;
 }
 
 /* A launch queued behind one that has not quite ended would hold up a hardware queue. */
-void rd_device_finish(struct rd_program *program)
+void rd_device_finish(struct rd_stream *stream)
 {
-    rd_cuda_must(cuStreamSynchronize(program->stream));
+    rd_cuda_must(cuStreamSynchronize(stream->handle));
+    stream->next_idle = stream->device->idle_streams;
+    stream->device->idle_streams = stream;
 }

@@ -1,0 +1,99 @@
+/* Starts and ends one launch. scheduler.c decides when. */
+#include "daemon/engine/core/launch.h"
+
+#include "daemon/engine/core/staging.h"
+
+static struct rd_kernel_list *list_for(struct rd_engine *engine, enum rd_run_state state)
+{
+    return state == RD_STOPPED ? NULL : state == RD_WAITING ? &engine->waiting : &engine->launched;
+}
+
+void rd_set_run_state(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_run_state state)
+{
+    struct rd_kernel_list *from = list_for(engine, kernel->run_state),
+                          *to = list_for(engine, state);
+    uint64_t now = rd_now_ns();
+
+    if (from && from != to)
+        TAILQ_REMOVE(from, kernel, link);
+    if (to && from != to)
+        TAILQ_INSERT_TAIL(to, kernel, link);
+    if (kernel->run_state == RD_WAITING)
+        kernel->waited_ns += now - kernel->state_since;
+    kernel->run_state = state;
+    kernel->state_since = engine->rescheduled_at = now;
+}
+
+int rd_launch_kernel(struct rd_engine *engine, struct rd_kernel *kernel, uint32_t flags,
+                     struct rd_error *err)
+{
+    const struct rd_code *code = kernel->code;
+    struct rd_launch launch = {
+        .control = rd_control_of(kernel),
+        .signals = kernel->device_signals,
+        .host_ns = rd_now_ns(),
+        .key_seed = engine->key_seed,
+        .epoch = rd_present_epoch(&kernel->origin.history),
+        .writes_offset = kernel->origin.writes_offset,
+        .serial = ++kernel->serial,
+        .generation = engine->generation,
+        .blocks = code->info.footprint.blocks,
+        .flags = flags,
+    };
+
+    for (unsigned i = 0; i < RD_MAX_STATES; i++)
+        launch.states[i] = kernel->states.at[i];
+    rd_locate_staging(engine, kernel, &launch);
+    RD_STORE(kernel->signals->host.stop, 0, RELEASE);
+    kernel->stream = rd_device_launch(code->program, &launch, code->plan.id, err);
+    if (!kernel->stream)
+        return err->status;
+    rd_set_run_state(engine, kernel, RD_LAUNCHED);
+    kernel->launch_flags = flags;
+    kernel->launched_at = launch.host_ns;
+    kernel->ready_at = 0;
+    return RINGD_OK;
+}
+
+bool rd_is_resident(const struct rd_kernel *kernel)
+{
+    /* acquire: pairs with release_to_host() in the dispatch loop's arrive() */
+    return RD_LOAD(kernel->signals->resident, ACQUIRE) == kernel->serial;
+}
+
+bool rd_is_ready(const struct rd_kernel *kernel)
+{
+    return RD_LOAD(kernel->signals->ready, RELAXED) == kernel->serial && rd_is_resident(kernel);
+}
+
+static void signal_stop(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    rd_set_run_state(engine, kernel, RD_STOPPING);
+    RD_STORE(kernel->signals->host.stop, 1, RELEASE);
+}
+
+void rd_ask_to_stop(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    if (kernel->run_state != RD_LAUNCHED)
+        return;
+    signal_stop(engine, kernel);
+    /* Under compute-sanitizer, the wait for one launch to end is a wait for all. */
+    if (engine->memcheck)
+        RD_EACH_LAUNCHED (engine, other)
+            if (other->run_state == RD_LAUNCHED)
+                signal_stop(engine, other);
+}
+
+bool rd_finish_launch(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    /* acquire: pairs with release_to_host() in the dispatch loop's depart() */
+    if (kernel->run_state != RD_STOPPING ||
+        RD_LOAD(kernel->signals->left, ACQUIRE) != kernel->serial)
+        return false;
+    rd_device_finish(kernel->stream);
+    rd_set_run_state(engine, kernel, RD_STOPPED);
+    /* A launch that was called off for want of room has prepared nothing. */
+    if (kernel->launch_flags & RD_LAUNCH_FRESH && rd_is_resident(kernel))
+        kernel->next_flags &= ~(RD_LAUNCH_FRESH | RD_LAUNCH_REBUILD);
+    return true;
+}
