@@ -78,7 +78,10 @@ struct atomic_file *atomic_file_open(const char *path, struct rd_error *err)
 {
     struct atomic_file *file = must(calloc(1, sizeof *file));
 
-    catch_signals();
+    if (!open_files) {
+        catch_signals();
+        at_quick_exit(remove_all);
+    }
     file->path = path;
     if (create(file, err)) {
         free(file);
@@ -113,14 +116,4 @@ int atomic_files_commit(struct rd_error *err)
         each->temporary[0] = '\0';
     }
     return RINGD_OK;
-}
-
-void atomic_files_close(void)
-{
-    remove_all();
-    for (struct atomic_file *each; (each = open_files);) {
-        open_files = each->next;
-        close(each->fd);
-        free(each);
-    }
 }

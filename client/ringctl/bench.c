@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "client/ringctl/prepared_call.h"
 #include "proto/base/clock.h"
@@ -22,20 +23,20 @@ struct bench {
 };
 
 /* A reply that differs from the first may be right (a counter's, say), so it is only counted. */
-static int check_reply(struct bench *bench, const ringd_reply *reply)
+static void check_reply(struct bench *bench, const ringd_reply *reply)
 {
     struct rd_error err;
 
     if (reply->status)
-        return fail(reply->status, "%s", reply->error);
+        die(reply->status, "%s", reply->error);
     if (reply->id != bench->answered++)
-        return fail(RINGD_E_BAD_FRAME, "reply %" PRIu64 " came in the place of %" PRIu64, reply->id,
-                    bench->answered - 1);
+        die(RINGD_E_BAD_FRAME, "reply %" PRIu64 " came in the place of %" PRIu64, reply->id,
+            bench->answered - 1);
     if (bench->first && reply->len == bench->first_len &&
         !memcmp(reply->data, bench->first, reply->len))
-        return RINGD_OK;
+        return;
     if (rd_codec_check(bench->prepared.types->reply, reply->data, reply->len, &err))
-        return fail(err.status, "a reply: %s", err.text);
+        die(err.status, "a reply: %s", err.text);
 
     if (bench->first) {
         bench->differing++;
@@ -43,29 +44,28 @@ static int check_reply(struct bench *bench, const ringd_reply *reply)
         bench->first = memcpy(must(malloc(reply->len + 1)), reply->data, reply->len);
         bench->first_len = reply->len;
     }
-    return RINGD_OK;
 }
 
-/* Calls for `span_ns`, at least once, and records how long each took. */
-static int time_calls(struct bench *bench, uint64_t span_ns, uint64_t *samples, size_t *count)
+/* Calls for `span_ns`, at least once, and records how long each took. Returns their number. */
+static size_t time_calls(struct bench *bench, uint64_t span_ns, uint64_t *samples)
 {
     struct prepared_call *prepared = &bench->prepared;
     uint64_t end = rd_now_ns() + span_ns, after;
-    int status;
+    size_t count = 0;
 
-    *count = 0;
     do {
         const ringd_reply *reply;
         uint64_t before = rd_now_ns();
+        int status = ringd_call(prepared->queue, &prepared->request, prepared->payload,
+                                prepared->len, &reply, prepared->timeout_us);
 
-        status = ringd_call(prepared->queue, &prepared->request, prepared->payload, prepared->len,
-                            &reply, prepared->timeout_us);
         after = rd_now_ns();
-        samples[(*count)++] = after - before;
+        samples[count++] = after - before;
         prepared->request.id++;
-        status = status ? check(status) : check_reply(bench, reply);
-    } while (!status && after < end && *count < MAX_SAMPLES);
-    return status;
+        check(status);
+        check_reply(bench, reply);
+    } while (after < end && count < MAX_SAMPLES);
+    return count;
 }
 
 static int ascending(const void *a, const void *b)
@@ -75,76 +75,65 @@ static int ascending(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static int measure_latency(struct bench *bench)
+static void measure_latency(struct bench *bench)
 {
     uint64_t *samples = must(malloc(MAX_SAMPLES * sizeof *samples));
     size_t count;
-    int status = time_calls(bench, bench->duration_ns / 10, samples, &count); /* to warm up */
 
-    if (!status && !(status = time_calls(bench, bench->duration_ns, samples, &count))) {
-        qsort(samples, count, sizeof *samples, ascending);
-        rd_json_set_u64(bench->result, "calls", count);
-        rd_json_set_u64(bench->result, "p50_ns", samples[count / 2]);
-        rd_json_set_u64(bench->result, "p99_ns", samples[count * 99 / 100]);
-        rd_json_set_u64(bench->result, "p999_ns", samples[count * 999 / 1000]);
-    }
+    time_calls(bench, bench->duration_ns / 10, samples); /* to warm up */
+    count = time_calls(bench, bench->duration_ns, samples);
+    qsort(samples, count, sizeof *samples, ascending);
+    rd_json_set_u64(bench->result, "calls", count);
+    rd_json_set_u64(bench->result, "p50_ns", samples[count / 2]);
+    rd_json_set_u64(bench->result, "p99_ns", samples[count * 99 / 100]);
+    rd_json_set_u64(bench->result, "p999_ns", samples[count * 999 / 1000]);
     free(samples);
-    return status;
 }
 
-static int fill_queue(struct prepared_call *prepared, size_t depth)
+static void fill_queue(struct prepared_call *prepared, size_t depth)
 {
     while (ringd_outstanding(prepared->queue) < depth) {
         void *room;
         int status = ringd_reserve(prepared->queue, prepared->len, &room, 0);
 
-        if (status)
-            return status == RINGD_E_FULL ? RINGD_OK : check(status);
+        if (status == RINGD_E_FULL)
+            return;
+        check(status);
         memcpy(room, prepared->payload, prepared->len);
-        if ((status = ringd_submit(prepared->queue, &prepared->request, prepared->len)))
-            return check(status);
+        check(ringd_submit(prepared->queue, &prepared->request, prepared->len));
         prepared->request.id++;
     }
-    return RINGD_OK;
 }
 
-static int drain_queue(struct bench *bench, size_t down_to)
+static void drain_queue(struct bench *bench, size_t down_to)
 {
-    struct prepared_call *prepared = &bench->prepared;
-    int status = RINGD_OK;
-
-    while (!status && ringd_outstanding(prepared->queue) > down_to) {
+    while (ringd_outstanding(bench->prepared.queue) > down_to) {
         const ringd_reply *reply;
+        int status = ringd_poll(bench->prepared.queue, &reply, bench->prepared.timeout_us);
 
-        status = ringd_poll(prepared->queue, &reply, prepared->timeout_us);
         if (status == RINGD_E_AGAIN)
-            return fail(RINGD_E_TIMEOUT, "%s", ringd_status_text(RINGD_E_TIMEOUT));
-        status = status ? check(status) : check_reply(bench, reply);
+            die(RINGD_E_TIMEOUT, "%s", ringd_status_text(RINGD_E_TIMEOUT));
+        check(status);
+        check_reply(bench, reply);
     }
-    return status;
 }
 
-static int measure_rate(struct bench *bench)
+static void measure_rate(struct bench *bench)
 {
     /* A slow handler gets no more at once than it can finish soon after the time is up. */
-    uint64_t depth = rd_json_u64(bench->result, "calls", 0) / 4 + 2;
+    uint64_t depth = MIN(rd_json_u64(bench->result, "calls", 0) / 4 + 2, MAX_DEPTH);
     uint64_t began = rd_now_ns(), before = bench->answered, messages;
-    int status;
 
-    if (depth > MAX_DEPTH)
-        depth = MAX_DEPTH;
     do {
-        if (!(status = fill_queue(&bench->prepared, depth)))
-            status = drain_queue(bench, ringd_outstanding(bench->prepared.queue) / 2);
-    } while (!status && rd_now_ns() - began < bench->duration_ns);
-    if (status || (status = drain_queue(bench, 0)))
-        return status;
+        fill_queue(&bench->prepared, depth);
+        drain_queue(bench, ringd_outstanding(bench->prepared.queue) / 2);
+    } while (rd_now_ns() - began < bench->duration_ns);
+    drain_queue(bench, 0);
 
     messages = bench->answered - before;
     rd_json_set_u64(bench->result, "pipelined", messages);
     rd_json_set_u64(bench->result, "messages_per_s",
                     (uint64_t)((double)messages * 1e9 / (double)(rd_now_ns() - began)));
-    return RINGD_OK;
 }
 
 static double us_at(json_object *result, const char *key)
@@ -167,38 +156,29 @@ static void show(json_object *result)
         rd_json_u64(result, "differing", 0));
 }
 
-static int measure(struct bench *bench, const char *kernel)
-{
-    struct prepared_call *prepared = &bench->prepared;
-    int status;
-
-    rd_json_set_string(bench->result, "kernel", kernel);
-    rd_json_set_string(bench->result, "type", prepared->types->name);
-    rd_json_set_string(bench->result, "engine", ringd_engine(prepared->conn));
-    rd_json_set_string(bench->result, "transport", ringd_transport(prepared->queue));
-    if ((status = measure_latency(bench)) || (status = measure_rate(bench)))
-        return status;
-    rd_json_set_u64(bench->result, "request_bytes", prepared->len);
-    rd_json_set_u64(bench->result, "reply_bytes", bench->first_len);
-    rd_json_set_u64(bench->result, "differing", bench->differing);
-    return print_result(json_object_get(bench->result), show);
-}
-
 int run_bench(const struct invocation *args)
 {
     int64_t duration_us = DEFAULT_DURATION_US;
     struct bench bench = {0};
-    int status = read_time(args->option[OPTION_DURATION], &duration_us);
+    struct prepared_call *prepared = &bench.prepared;
 
-    if (status)
-        return status;
+    if (read_time(args->option[OPTION_DURATION], &duration_us))
+        return RINGD_E_INVALID;
     bench.duration_ns = (uint64_t)duration_us * RD_US;
+    prepared_call_open(prepared, args, args->operand[1], RINGD_QUEUE_IN_ORDER);
+
     bench.result = json_object_new_object();
-    status = prepared_call_open(&bench.prepared, args, args->operand[1], RINGD_QUEUE_IN_ORDER);
-    if (!status)
-        status = measure(&bench, args->operand[0]);
-    prepared_call_close(&bench.prepared);
-    json_object_put(bench.result);
+    rd_json_set_string(bench.result, "kernel", args->operand[0]);
+    rd_json_set_string(bench.result, "type", prepared->types->name);
+    rd_json_set_string(bench.result, "engine", ringd_engine(prepared->conn));
+    rd_json_set_string(bench.result, "transport", ringd_transport(prepared->queue));
+    measure_latency(&bench);
+    measure_rate(&bench);
+    rd_json_set_u64(bench.result, "request_bytes", prepared->len);
+    rd_json_set_u64(bench.result, "reply_bytes", bench.first_len);
+    rd_json_set_u64(bench.result, "differing", bench.differing);
+
+    prepared_call_close(prepared);
     free(bench.first);
-    return status;
+    return print_result(bench.result, show);
 }

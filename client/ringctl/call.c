@@ -4,16 +4,6 @@
 
 #include "client/ringctl/prepared_call.h"
 
-static int unpack(const struct prepared_call *prepared, const ringd_reply *reply,
-                  json_object **value)
-{
-    struct rd_error err;
-
-    if (payload_to_json(prepared->types->reply, reply->data, reply->len, value, &err))
-        return fail(err.status, "the reply: %s", err.text);
-    return RINGD_OK;
-}
-
 static void show_details(json_object *details)
 {
     uint64_t epoch = rd_json_u64(details, "epoch", 0);
@@ -28,19 +18,11 @@ static void show_details(json_object *details)
         say("no epoch: the kernel has no state");
 }
 
-static int call(struct prepared_call *prepared, const struct invocation *args)
+static int print_reply(const struct invocation *args, const struct rd_type *type,
+                       const ringd_reply *reply)
 {
-    json_object *value = NULL, *details;
-    const ringd_reply *reply;
-    int status;
+    json_object *value = payload_to_json(type, reply->data, reply->len, "the reply"), *details;
 
-    if (!args->option[OPTION_KEY] && prepared->message->access == RD_ACCESS_KEYED)
-        return fail(RINGD_E_INVALID, "%s.%s is keyed; say which actor with --key", args->operand[0],
-                    prepared->types->name);
-    if ((status = check(ringd_call(prepared->queue, &prepared->request, prepared->payload,
-                                   prepared->len, &reply, prepared->timeout_us))) ||
-        (status = unpack(prepared, reply, &value)))
-        return status;
     if (!args->option[OPTION_PROFILE] && !args->option[OPTION_EPOCH])
         return print_result(value, print_json);
 
@@ -60,11 +42,16 @@ static int call(struct prepared_call *prepared, const struct invocation *args)
 int run_call(const struct invocation *args)
 {
     struct prepared_call prepared;
-    int status = prepared_call_open(&prepared, args, args->operand[1] ? args->operand[1] : "{}",
-                                    args->option[OPTION_PROFILE] ? RINGD_QUEUE_PROFILING : 0);
+    const ringd_reply *reply;
 
-    if (!status)
-        status = call(&prepared, args);
+    prepared_call_open(&prepared, args, args->operand[1] ? args->operand[1] : "{}",
+                       args->option[OPTION_PROFILE] ? RINGD_QUEUE_PROFILING : 0);
+    if (!args->option[OPTION_KEY] && prepared.message->access == RD_ACCESS_KEYED)
+        die(RINGD_E_INVALID, "%s.%s is keyed; say which actor with --key", args->operand[0],
+            prepared.types->name);
+    check(ringd_call(prepared.queue, &prepared.request, prepared.payload, prepared.len, &reply,
+                     prepared.timeout_us));
+    print_reply(args, prepared.types->reply, reply);
     prepared_call_close(&prepared);
-    return status;
+    return RINGD_OK;
 }

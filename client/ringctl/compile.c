@@ -1,52 +1,14 @@
 /* ringctl compile and header, which run ringd-compile and need no daemon. */
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "client/ringctl/ringctl.h"
 #include "proto/base/paths.h"
+#include "proto/base/process.h"
 
 #define MAX_OPTIONS 4
-
-/* Returns the pipe that carries the child's output, or NULL with errno. */
-static FILE *start(const char *const *argv, pid_t *child)
-{
-    posix_spawn_file_actions_t actions;
-    int ends[2], cause;
-
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return NULL;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    cause = posix_spawn(child, argv[0], &actions, NULL, (char *const *)argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    if (!cause)
-        return must(fdopen(ends[0], "r"));
-    close(ends[0]);
-    errno = cause;
-    return NULL;
-}
-
-static void report_failure(const char *output, int how)
-{
-    json_object *error = NULL;
-    struct rd_error ignored;
-
-    if (WIFSIGNALED(how)) {
-        fail(RINGD_E_SYSTEM, "the compiler died: %s", strsignal(WTERMSIG(how)));
-        return;
-    }
-    rd_json_parse(output, strlen(output), &error, &ignored);
-    fail((int)rd_json_i64(error, "status", RINGD_E_SYSTEM), "%s",
-         rd_json_string(error, "message", "the compiler failed without saying why"));
-    json_object_put(error);
-}
 
 /* For compiler_output(), and to free(). */
 static const char **command_line(const struct invocation *args,
@@ -75,15 +37,17 @@ char *compiler_output(const char **argv, int *how, struct rd_error *err)
     size_t size = 0;
     FILE *pipe;
     pid_t child;
+    int fd;
 
     *how = 0;
     if (rd_installed_path(program, RD_COMPILE_PROGRAM, err))
         return NULL;
     argv[0] = program;
-    if (!(pipe = start(argv, &child))) {
+    if ((fd = rd_process_start((char *const *)argv, NULL, false, &child)) < 0) {
         rd_fail_errno(err, "cannot run %s", program);
         return NULL;
     }
+    pipe = must(fdopen(fd, "r"));
     if (getdelim(&output, &size, '\0', pipe) < 0) {
         free(output);
         output = must(strdup(""));
@@ -93,24 +57,25 @@ char *compiler_output(const char **argv, int *how, struct rd_error *err)
     return output;
 }
 
-/* Gives what the compiler printed, to free(), or NULL after reporting why. */
+/* Gives what the compiler printed, to free(), or dies with its error. */
 static char *run_compiler(const struct invocation *args, const char *const options[MAX_OPTIONS])
 {
     const char **argv = command_line(args, options);
+    json_object *error;
     struct rd_error err;
     int how;
     char *output = compiler_output(argv, &how, &err);
 
     free(argv);
-    if (!output) {
-        fail_with(&err);
-        return NULL;
-    }
+    if (!output)
+        die_with(&err);
     if (how == 0)
         return output;
-    report_failure(output, how);
-    free(output);
-    return NULL;
+    if (WIFSIGNALED(how))
+        die(RINGD_E_SYSTEM, "the compiler died: %s", strsignal(WTERMSIG(how)));
+    rd_json_parse(output, strlen(output), &error, &err);
+    die((int)rd_json_i64(error, "status", RINGD_E_SYSTEM), "%s",
+        rd_json_string(error, "message", "the compiler failed without saying why"));
 }
 
 static void show_compiled(json_object *compiled)
@@ -130,23 +95,19 @@ static void show_compiled(json_object *compiled)
 int run_compile(const struct invocation *args)
 {
     const char *arch = args->option[OPTION_ARCH];
-    const char *options[MAX_OPTIONS] = {"--target", args->option[OPTION_CPU] ? "cpu" : "cuda"};
+    const char *options[MAX_OPTIONS] = {"--target", args->option[OPTION_CPU] ? "cpu" : "cuda",
+                                        arch ? "--arch" : NULL, arch};
     char *output;
     json_object *compiled;
     struct rd_error err;
-    int status;
 
     if (arch && args->option[OPTION_CPU])
-        return fail(RINGD_E_INVALID, "give --arch or --cpu, not both");
-    if (arch) {
-        options[2] = "--arch";
-        options[3] = arch;
-    }
-    if (!(output = run_compiler(args, options)))
-        return RINGD_E_COMPILE;
-    status = rd_json_parse(output, strlen(output), &compiled, &err);
+        die(RINGD_E_INVALID, "give --arch or --cpu, not both");
+    output = run_compiler(args, options);
+    if (rd_json_parse(output, strlen(output), &compiled, &err))
+        die_with(&err);
     free(output);
-    return status ? fail_with(&err) : print_result(compiled, show_compiled);
+    return print_result(compiled, show_compiled);
 }
 
 /* Printed unescaped, as it holds only names that the compiler has checked. */
@@ -159,11 +120,8 @@ int run_header(const struct invocation *args)
 {
     const char *options[MAX_OPTIONS] = {"--header"};
     char *output = run_compiler(args, options);
-    json_object *result;
+    json_object *result = json_object_new_object();
 
-    if (!output)
-        return RINGD_E_COMPILE;
-    result = json_object_new_object();
     rd_json_set_string(result, "header", output);
     free(output);
     return print_result(result, show_header);

@@ -121,12 +121,11 @@ static void show_description(const struct rd_description *kernel)
 
 static int look_up_and_print(const struct invocation *args, void (*show)(json_object *answer))
 {
-    json_object *answer = NULL;
-    ringd_conn *conn;
-    int status = look_up(args, args->operand[0], &conn, &answer);
+    ringd_conn *conn = connect_to_daemon(args);
+    json_object *answer = look_up(conn, args->operand[0]);
 
     ringd_disconnect(conn);
-    return status ? status : print_result(answer, show);
+    return print_result(answer, show);
 }
 
 int run_list(const struct invocation *args)
@@ -136,15 +135,15 @@ int run_list(const struct invocation *args)
 
 int run_describe(const struct invocation *args)
 {
-    struct rd_description kernel = {0};
+    struct rd_description kernel;
     ringd_conn *conn;
-    int status;
 
     if (output_json) /* whatever the daemon says, even if it is too new to be understood */
         return look_up_and_print(args, NULL);
-    if (!(status = look_up_kernel(args, &conn, &kernel)))
-        show_description(&kernel);
+    conn = connect_to_daemon(args);
+    look_up_kernel(conn, args->operand[0], &kernel);
+    show_description(&kernel);
     ringd_disconnect(conn);
     rd_description_release(&kernel);
-    return status;
+    return RINGD_OK;
 }

@@ -33,6 +33,7 @@ void add_finding(struct doctor_report *report, const char *check, enum verdict v
     set_formatted(finding, "message", format, args);
     va_end(args);
     json_object_array_add(report->findings, finding);
+    report->counts[verdict]++;
 }
 
 void add_remedy(struct doctor_report *report, const char *format, ...)
@@ -173,20 +174,11 @@ static void check_limits(struct doctor_report *report)
 
 /* ---- The report ---- */
 
-static unsigned count(json_object *findings, enum verdict verdict)
-{
-    unsigned found = 0;
-
-    for (size_t i = 0; i < rd_json_length(findings); i++)
-        found += !strcmp(rd_json_string(json_object_array_get_idx(findings, i), "verdict", ""),
-                         verdicts[verdict]);
-    return found;
-}
-
 static void show_report(json_object *report)
 {
     json_object *findings = rd_json_member(report, "findings", json_type_array);
-    unsigned problems = count(findings, PROBLEM), warnings = count(findings, WARNING);
+    uint64_t problems = rd_json_u64(report, "problems", 0);
+    uint64_t warnings = rd_json_u64(report, "warnings", 0);
 
     for (size_t i = 0; i < rd_json_length(findings); i++) {
         json_object *finding = json_object_array_get_idx(findings, i);
@@ -198,15 +190,14 @@ static void show_report(json_object *report)
             say("%23s to mend it: %s", "", advice);
     }
     putchar('\n');
-    say("%u problem%s, %u warning%s", problems, problems == 1 ? "" : "s", warnings,
-        warnings == 1 ? "" : "s");
+    say("%" PRIu64 " problem%s, %" PRIu64 " warning%s", problems, problems == 1 ? "" : "s",
+        warnings, warnings == 1 ? "" : "s");
 }
 
 int run_doctor(const struct invocation *args)
 {
     struct doctor_report report = {.findings = json_object_new_array()};
     json_object *result = json_object_new_object();
-    unsigned problems;
 
     check_daemon(&report);
     check_state(&report, args->option[OPTION_STATE_DIR]);
@@ -216,10 +207,9 @@ int run_doctor(const struct invocation *args)
     check_limits(&report);
     json_object_put(report.daemon);
 
-    problems = count(report.findings, PROBLEM);
-    rd_json_set_u64(result, "problems", problems);
-    rd_json_set_u64(result, "warnings", count(report.findings, WARNING));
+    rd_json_set_u64(result, "problems", report.counts[PROBLEM]);
+    rd_json_set_u64(result, "warnings", report.counts[WARNING]);
     json_object_object_add(result, "findings", report.findings);
     print_result(result, show_report);
-    return problems ? RINGD_E_SYSTEM : RINGD_OK;
+    return report.counts[PROBLEM] ? RINGD_E_SYSTEM : RINGD_OK;
 }

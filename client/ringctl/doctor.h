@@ -4,17 +4,18 @@
 
 #include "client/ringctl/ringctl.h"
 
-struct doctor_report {
-    json_object *findings;
-    json_object *daemon; /* its `activity`; NULL if none answered on the admin socket */
-    uint32_t driver;     /* 13000 for CUDA 13.0; 0 without one */
-    uint32_t capability; /* 90 for 9.0; 0 without a GPU to use */
-};
-
 enum verdict {
     FINE,
     WARNING, /* ringd works, but less well than it could */
     PROBLEM, /* ringd does not work, or is not safe */
+};
+
+struct doctor_report {
+    json_object *findings;
+    unsigned counts[PROBLEM + 1]; /* of the findings, by verdict */
+    json_object *daemon;          /* its `activity`; NULL if none answered on the admin socket */
+    uint32_t driver;              /* 13000 for CUDA 13.0; 0 without one */
+    uint32_t capability;          /* 90 for 9.0; 0 without a GPU to use */
 };
 
 /* Records what `check` has found. A remedy follows every verdict but FINE. */

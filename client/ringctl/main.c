@@ -210,9 +210,5 @@ int main(int argc, char **argv)
 
     free(args.operand);
     free(args.settings);
-    if (fflush(stdout) || ferror(stdout)) {
-        perror("ringctl: cannot write the output");
-        return EXIT_FAILURE;
-    }
-    return code;
+    return flush_output(code);
 }

@@ -154,29 +154,55 @@ json_object *make_error(int status, const char *message)
     return error;
 }
 
-int fail(int status, const char *format, ...)
+__attribute__((format(printf, 2, 0))) static void report(int status, const char *format,
+                                                         va_list args)
 {
-    va_list args;
-    char *message;
-
-    va_start(args, format);
-    message = format_text(format, args);
-    va_end(args);
+    char *message = format_text(format, args);
 
     if (output_json) {
-        json_object *error = make_error(status, message);
-
-        print_json(error);
-        json_object_put(error);
+        print_result(make_error(status, message), NULL);
     } else {
         fprintf(stderr, "ringctl: %s: ", rd_status_name(status));
         print_diagnostics(message);
     }
     free(message);
+}
+
+int fail(int status, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    report(status, format, args);
+    va_end(args);
     return status;
 }
 
 int fail_with(const struct rd_error *err)
 {
     return fail(err->status, "%s", err->text);
+}
+
+void die(int status, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    report(status, format, args);
+    va_end(args);
+    /* Not exit(): the libraries' threads may still be using what their exit handlers free. */
+    quick_exit(flush_output(EXIT_FAILURE));
+}
+
+void die_with(const struct rd_error *err)
+{
+    die(err->status, "%s", err->text);
+}
+
+int flush_output(int code)
+{
+    if (!fflush(stdout) && !ferror(stdout))
+        return code;
+    perror("ringctl: cannot write the output");
+    return EXIT_FAILURE;
 }

@@ -37,6 +37,13 @@ json_object *make_error(int status, const char *message);
 int fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 int fail_with(const struct rd_error *err);
 
+/* The same, but these end the program, so that a command has no failure to pass up or undo. */
+_Noreturn void die(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+_Noreturn void die_with(const struct rd_error *err);
+
+/* Returns the exit `code`, or EXIT_FAILURE after a report if the output could not be written. */
+int flush_output(int code);
+
 /* To free(). */
 char *format_text(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
 

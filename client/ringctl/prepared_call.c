@@ -5,15 +5,17 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "client/lib/base/endpoint.h"
 #include "proto/schema/codec.h"
 
 #define DEFAULT_TIMEOUT_US 10000000
 
-int check(int status)
+void check(int status)
 {
-    return status ? fail(status, "%s", ringd_last_error()) : RINGD_OK;
+    if (status)
+        die(status, "%s", ringd_last_error());
 }
 
 /* The environment counts only where it `applies`, so that it can be set once for all addresses. */
@@ -39,34 +41,43 @@ ringd_connect_options connect_options(const struct invocation *args, const char 
     };
 }
 
-int connect_to_daemon(const struct invocation *args, ringd_conn **conn)
+ringd_conn *connect_to_daemon(const struct invocation *args)
 {
     const char *url = args->option[OPTION_URL];
     ringd_connect_options options = connect_options(args, url);
-    int status = RINGD_OK;
+    ringd_conn *conn;
 
     /* Through NATS the connection's timeout bounds replies too, so it must not be the shorter. */
     if (url && rd_url_is_nats(url)) {
-        status = read_time(args->option[OPTION_TIMEOUT], &options.timeout_us);
-        if (options.timeout_us < DEFAULT_TIMEOUT_US)
-            options.timeout_us = DEFAULT_TIMEOUT_US;
+        if (read_time(args->option[OPTION_TIMEOUT], &options.timeout_us))
+            exit(flush_output(EXIT_FAILURE));
+        options.timeout_us = MAX(options.timeout_us, DEFAULT_TIMEOUT_US);
     }
-    return status ? status : check(ringd_connect(url, &options, conn));
+    check(ringd_connect(url, &options, &conn));
+    return conn;
 }
 
-int look_up(const struct invocation *args, const char *kernel, ringd_conn **conn,
-            json_object **answer)
+json_object *look_up(ringd_conn *conn, const char *kernel)
 {
+    json_object *answer;
     struct rd_error err;
     char *text;
-    int status;
 
-    if ((status = connect_to_daemon(args, conn)) ||
-        (status = check(kernel ? ringd_describe(*conn, kernel, &text) : ringd_list(*conn, &text))))
-        return status;
-    status = rd_json_parse(text, strlen(text), answer, &err);
+    check(kernel ? ringd_describe(conn, kernel, &text) : ringd_list(conn, &text));
+    if (rd_json_parse(text, strlen(text), &answer, &err))
+        die_with(&err);
     free(text);
-    return status ? fail_with(&err) : RINGD_OK;
+    return answer;
+}
+
+void look_up_kernel(ringd_conn *conn, const char *name, struct rd_description *kernel)
+{
+    json_object *answer = look_up(conn, name);
+    struct rd_error err;
+
+    if (rd_description_from_json(kernel, answer, &err))
+        die_with(&err);
+    json_object_put(answer);
 }
 
 int read_time(const char *text, int64_t *us)
@@ -106,113 +117,92 @@ int read_number(const char *option, const char *text, uint64_t *number)
     return RINGD_OK;
 }
 
-static int read_json(const char *operand, json_object **value, struct rd_error *err)
+static json_object *read_request(const char *operand)
 {
+    bool piped = strcmp(operand, "-") == 0;
     char *input = NULL;
-    size_t size = 0;
-    ssize_t len;
-    int status;
+    ssize_t len = piped ? getdelim(&input, &(size_t){0}, '\0', stdin) : (ssize_t)strlen(operand);
+    json_object *value;
+    struct rd_error err;
 
-    if (strcmp(operand, "-"))
-        return rd_json_parse(operand, strlen(operand), value, err);
-    len = getdelim(&input, &size, '\0', stdin);
     if (len < 0)
-        status = rd_fail(err, RINGD_E_INVALID, "there is nothing on standard input");
-    else
-        status = rd_json_parse(input, (size_t)len, value, err);
+        die(RINGD_E_INVALID, "the request: there is nothing on standard input");
+    if (rd_json_parse(piped ? input : operand, (size_t)len, &value, &err))
+        die(err.status, "the request: %s", err.text);
     free(input);
-    return status;
+    return value;
 }
 
-int payload_to_json(const struct rd_type *type, const void *payload, size_t len,
-                    json_object **value, struct rd_error *err)
+json_object *payload_to_json(const struct rd_type *type, const void *payload, size_t len,
+                             const char *what)
 {
     struct rd_buffer msgpack = {0};
-    bool failed = rd_codec_to_msgpack(type, payload, len, &msgpack, err) ||
-                  rd_buffer_check(&msgpack, err) ||
-                  rd_json_unpack(msgpack.data, msgpack.len, value, err);
+    json_object *value;
+    struct rd_error err;
 
+    if (rd_codec_to_msgpack(type, payload, len, &msgpack, &err) ||
+        rd_json_unpack(msgpack.data, msgpack.len, &value, &err))
+        die(err.status, "%s: %s", what, err.text);
     rd_buffer_free(&msgpack);
-    return failed ? err->status : RINGD_OK;
+    return value;
 }
 
 /* Zeros for the fields that have no default, as a handler may refuse a zero in the others. */
-static int blank_request(const struct rd_type *type, json_object **value, struct rd_error *err)
+static json_object *blank_request(const struct rd_type *type)
 {
     void *zeros = must(calloc(1, type->size + 1));
-    int status = payload_to_json(type, zeros, type->size, value, err);
+    json_object *value = payload_to_json(type, zeros, type->size, "the request");
 
-    for (uint32_t i = 0; !status && i < type->count; i++)
+    for (uint32_t i = 0; i < type->count; i++)
         if (type->fields[i].default_value)
-            json_object_object_del(*value, type->fields[i].name);
+            json_object_object_del(value, type->fields[i].name);
     free(zeros);
-    return status;
+    return value;
 }
 
-static int pack(struct prepared_call *prepared, const char *json, struct rd_error *err)
+static void pack(struct prepared_call *prepared, const char *json)
 {
     const struct rd_type *type = prepared->types->request;
     size_t limit = prepared->message->max_request_bytes;
+    json_object *value = json ? read_request(json) : blank_request(type);
     struct rd_buffer msgpack = {0};
-    json_object *value = NULL;
-    int status;
+    struct rd_error err;
 
     prepared->payload = must(calloc(1, limit + type->size + 1));
-    if (json ? read_json(json, &value, err) : blank_request(type, &value, err))
-        return rd_error_prefix(err, "the request: ");
     rd_json_pack(&msgpack, value);
-    if (!(status = rd_buffer_check(&msgpack, err)))
-        status = rd_codec_to_struct(type, msgpack.data, msgpack.len, prepared->payload, limit,
-                                    &prepared->len, err);
+    if (rd_buffer_check(&msgpack, &err) ||
+        rd_codec_to_struct(type, msgpack.data, msgpack.len, prepared->payload, limit,
+                           &prepared->len, &err))
+        die_with(&err);
     rd_buffer_free(&msgpack);
     json_object_put(value);
-    return status;
 }
 
-int look_up_kernel(const struct invocation *args, ringd_conn **conn, struct rd_description *kernel)
-{
-    json_object *answer = NULL;
-    struct rd_error err;
-    int status = look_up(args, args->operand[0], conn, &answer);
-
-    if (!status && rd_description_from_json(kernel, answer, &err))
-        status = fail_with(&err);
-    json_object_put(answer);
-    return status;
-}
-
-static int choose_message(struct prepared_call *prepared, const char *name, struct rd_error *err)
-{
-    int index = rd_schema_select(prepared->kernel.schema, name ? name : "", 0, err);
-
-    if (index < 0)
-        return index;
-    prepared->request.type = (uint32_t)index;
-    prepared->types = &prepared->kernel.schema->messages[index];
-    prepared->message = &prepared->kernel.messages[index];
-    return RINGD_OK;
-}
-
-int prepared_call_open(struct prepared_call *prepared, const struct invocation *args,
-                       const char *json, uint32_t queue_flags)
+void prepared_call_open(struct prepared_call *prepared, const struct invocation *args,
+                        const char *json, uint32_t queue_flags)
 {
     ringd_queue_options options = RINGD_INIT(ringd_queue_options);
-    const char *kernel = args->operand[0];
+    const char *kernel = args->operand[0], *type = args->option[OPTION_TYPE];
     struct rd_error err;
-    int status;
+    int index;
 
     *prepared = (struct prepared_call){.request = RINGD_INIT(ringd_request),
                                        .timeout_us = DEFAULT_TIMEOUT_US};
-    if ((status = read_number("key", args->option[OPTION_KEY], &prepared->request.key)) ||
-        (status = read_time(args->option[OPTION_TIMEOUT], &prepared->timeout_us)) ||
-        (status = look_up_kernel(args, &prepared->conn, &prepared->kernel)))
-        return status;
-    if (choose_message(prepared, args->option[OPTION_TYPE], &err) || pack(prepared, json, &err))
-        return fail_with(&err);
+    if (read_number("key", args->option[OPTION_KEY], &prepared->request.key) ||
+        read_time(args->option[OPTION_TIMEOUT], &prepared->timeout_us))
+        exit(flush_output(EXIT_FAILURE));
+    prepared->conn = connect_to_daemon(args);
+    look_up_kernel(prepared->conn, kernel, &prepared->kernel);
+    if ((index = rd_schema_select(prepared->kernel.schema, type ? type : "", 0, &err)) < 0)
+        die_with(&err);
+    prepared->request.type = (uint32_t)index;
+    prepared->types = &prepared->kernel.schema->messages[index];
+    prepared->message = &prepared->kernel.messages[index];
+    pack(prepared, json);
 
     options.flags = queue_flags;
     options.schema = prepared->kernel.schema->hash;
-    return check(ringd_open(prepared->conn, kernel, &options, &prepared->queue));
+    check(ringd_open(prepared->conn, kernel, &options, &prepared->queue));
 }
 
 void prepared_call_close(struct prepared_call *prepared)

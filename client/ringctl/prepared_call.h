@@ -1,4 +1,7 @@
-/* What `call` and `bench` start from: an open queue, and one request packed for it. */
+/*
+ * What `call` and `bench` start from: an open queue, and one request packed for it. Each function
+ * that returns no status ends the program if it fails.
+ */
 #ifndef RD_PREPARED_CALL_H
 #define RD_PREPARED_CALL_H
 
@@ -19,39 +22,32 @@ struct prepared_call {
     int64_t timeout_us;
 };
 
-/*
- * Packs `json`: text, "-" for standard input, or NULL for defaults and zeros. Reports any failure.
- * Close it whatever the status.
- */
-int prepared_call_open(struct prepared_call *prepared, const struct invocation *args,
-                       const char *json, uint32_t queue_flags);
+/* Packs `json`: text, "-" for standard input, or NULL for defaults and zeros. */
+void prepared_call_open(struct prepared_call *prepared, const struct invocation *args,
+                        const char *json, uint32_t queue_flags);
 void prepared_call_close(struct prepared_call *prepared);
 
 /* What the options and the environment say about connecting to `url`, which may be NULL. */
 ringd_connect_options connect_options(const struct invocation *args, const char *url);
 
-/* The rest report their failures too. */
-
-/* Reads the whole number given to an option. Leaves *number alone if `text` is NULL. */
-int read_number(const char *option, const char *text, uint64_t *number);
-
 /* Connects as --url and the options that go with it say. */
-int connect_to_daemon(const struct invocation *args, ringd_conn **conn);
+ringd_conn *connect_to_daemon(const struct invocation *args);
 
-/* Connects, and gets the description of `kernel`, or the list of kernels if that is NULL. */
-int look_up(const struct invocation *args, const char *kernel, ringd_conn **conn,
-            json_object **answer);
+/* The description of `kernel`, or the list of kernels if that is NULL; to put. */
+json_object *look_up(ringd_conn *conn, const char *kernel);
 
-/* The same for a kernel, into a description of zeros. Release it whatever the status. */
-int look_up_kernel(const struct invocation *args, ringd_conn **conn, struct rd_description *kernel);
+/* The same for a kernel, as a description to release. */
+void look_up_kernel(ringd_conn *conn, const char *name, struct rd_description *kernel);
 
-/* Reads an option such as "2s" or "0.5ms". Leaves *us alone if `text` is NULL. */
+/* Each reads an option unless `text` is NULL, and reports a mistake. A time is as "0.5ms". */
+int read_number(const char *option, const char *text, uint64_t *number);
 int read_time(const char *text, int64_t *us);
 
-/* Reports libringd's last error, unless `status` is RINGD_OK. */
-int check(int status);
+/* Dies with libringd's last error, unless `status` is RINGD_OK. */
+void check(int status);
 
-int payload_to_json(const struct rd_type *type, const void *payload, size_t len,
-                    json_object **value, struct rd_error *err);
+/* To put. `what` starts the error. */
+json_object *payload_to_json(const struct rd_type *type, const void *payload, size_t len,
+                             const char *what);
 
 #endif

@@ -1,4 +1,4 @@
-/* ringctl's commands, and what they are given. Each returns RINGD_OK, or a status from fail(). */
+/* ringctl's commands, and what they are given. Each returns its status, unless it calls die(). */
 #ifndef RD_RINGCTL_H
 #define RD_RINGCTL_H
 

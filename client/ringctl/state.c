@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "client/lib/base/endpoint.h"
 #include "client/lib/transport/lane/attach.h"
@@ -54,20 +53,26 @@ static int connect_to_attach(const char *dir, void *arg, struct rd_error *err)
     return *socket < 0 ? *socket : RINGD_OK;
 }
 
-/* Puts `request`, and waits however long a handler takes. `reply` and `fds` may be NULL. */
-static int ask(struct transfer *transfer, const char *type, json_object *request,
-               json_object **reply, struct rd_fds *fds)
+/* Ends the program with transfer->err, if `status` is a failure. That abandons the transfer. */
+static void require(struct transfer *transfer, int status)
 {
-    json_object *answer;
-    int status =
-        rd_attach_ask(transfer->socket, type, request, RD_NEVER, &answer, fds, &transfer->err);
+    if (!status)
+        return;
+    progress_end(&transfer->progress);
+    /* The .npy reader blames a manifest, but here there is none. */
+    die(status == RINGD_E_BAD_MANIFEST ? RINGD_E_INVALID : status, "%s", transfer->err.text);
+}
 
+/* Puts `request`, and waits however long a handler takes. `fds` may be NULL. Put the reply. */
+static json_object *ask(struct transfer *transfer, const char *type, json_object *request,
+                        struct rd_fds *fds)
+{
+    json_object *reply;
+
+    require(transfer,
+            rd_attach_ask(transfer->socket, type, request, RD_NEVER, &reply, fds, &transfer->err));
     json_object_put(request);
-    if (reply && !status)
-        *reply = answer;
-    else
-        json_object_put(answer);
-    return status;
+    return reply;
 }
 
 static json_object *item(json_object *object, const char *key, size_t index)
@@ -77,7 +82,7 @@ static json_object *item(json_object *object, const char *key, size_t index)
     return list ? json_object_array_get_idx(list, index) : NULL;
 }
 
-static int read_layout(struct array *array, json_object *state, struct rd_error *err)
+static void read_layout(struct array *array, json_object *state)
 {
     json_object *shape = rd_json_member(state, "shape", json_type_array);
 
@@ -87,30 +92,26 @@ static int read_layout(struct array *array, json_object *state, struct rd_error 
     for (size_t i = 0; i < 2; i++)
         array->row_range[i] = json_object_get_double(item(state, "row_range", i));
     if (!array->layout.scalar || array->layout.rank > RD_NPY_MAX_RANK)
-        return rd_fail(err, RINGD_E_UNSUPPORTED, "state '%s' needs a newer ringctl", array->name);
+        die(RINGD_E_UNSUPPORTED, "state '%s' needs a newer ringctl", array->name);
     for (unsigned axis = 0; axis < array->layout.rank; axis++)
         array->layout.shape[axis] = json_object_get_uint64(json_object_array_get_idx(shape, axis));
-    return RINGD_OK;
 }
 
-static int open_transfer(struct transfer *transfer)
+static void open_transfer(struct transfer *transfer)
 {
     json_object *request = json_object_new_object(), *names = json_object_new_array(), *reply;
-    int status;
 
     for (size_t i = 0; i < transfer->count; i++)
         json_object_array_add(names, json_object_new_string(transfer->arrays[i].name));
     rd_json_set_string(request, "kernel", transfer->kernel);
     json_object_object_add(request, "names", names);
-    if ((status = ask(transfer, "state_open", request, &reply, NULL)))
-        return status;
-    for (size_t i = 0; i < transfer->count && !status; i++)
-        status = read_layout(&transfer->arrays[i], item(reply, "arrays", i), &transfer->err);
+    reply = ask(transfer, "state_open", request, NULL);
+    for (size_t i = 0; i < transfer->count; i++)
+        read_layout(&transfer->arrays[i], item(reply, "arrays", i));
     json_object_put(reply);
-    return status;
 }
 
-static int open_file(struct transfer *transfer, struct array *array)
+static void open_file(struct transfer *transfer, struct array *array)
 {
     struct rd_npy_header *layout = &array->layout;
 
@@ -121,9 +122,8 @@ static int open_file(struct transfer *transfer, struct array *array)
         array->output = atomic_file_open(array->path, &transfer->err);
     if (array->source)
         rd_npy_limit_rows(array->source, array->row_range);
-    if (array->source || array->output)
-        return RINGD_OK;
-    return rd_error_prefix(&transfer->err, "state %s: ", array->name);
+    else if (!array->output)
+        require(transfer, rd_error_prefix(&transfer->err, "state %s: ", array->name));
 }
 
 static json_object *rows_to_put(const struct transfer *transfer)
@@ -136,15 +136,13 @@ static json_object *rows_to_put(const struct transfer *transfer)
     return request;
 }
 
-static int begin(struct transfer *transfer)
+static void begin(struct transfer *transfer)
 {
     struct rd_fds fds;
-    json_object *reply;
+    json_object *reply = transfer->put ? ask(transfer, "state_put", rows_to_put(transfer), &fds)
+                                       : ask(transfer, "state_get", NULL, &fds);
     uint64_t total = 0;
 
-    if (transfer->put ? ask(transfer, "state_put", rows_to_put(transfer), &reply, &fds)
-                      : ask(transfer, "state_get", NULL, &reply, &fds))
-        return transfer->err.status;
     for (size_t i = 0; i < transfer->count; i++) {
         struct array *array = &transfer->arrays[i];
 
@@ -166,50 +164,28 @@ static int begin(struct transfer *transfer)
     transfer->window = mmap(NULL, transfer->window_bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
                             fds.count ? fds.fd[0] : -1, 0);
     if (transfer->window == MAP_FAILED)
-        rd_fail_errno(&transfer->err, "cannot map the daemon's window");
+        require(transfer, rd_fail_errno(&transfer->err, "cannot map the daemon's window"));
     rd_fds_close(&fds);
-    return transfer->window == MAP_FAILED ? RINGD_E_SYSTEM : RINGD_OK;
 }
 
-static int move(struct transfer *transfer, struct array *array)
+static void move(struct transfer *transfer, struct array *array)
 {
     struct rd_error *err = &transfer->err;
     char header[RD_NPY_HEADER_BYTES];
+    size_t header_len = rd_npy_header_write(header, &array->layout);
 
-    if (array->output &&
-        atomic_file_write(array->output, header, rd_npy_header_write(header, &array->layout), err))
-        return err->status;
+    if (array->output)
+        require(transfer, atomic_file_write(array->output, header, header_len, err));
     for (uint64_t left = array->bytes, len; left; left -= len) {
         len = MIN(left, transfer->window_bytes);
         if (array->source && rd_npy_read(array->source, transfer->window, len, err) < 0)
-            return rd_error_prefix(err, "state %s: ", array->name);
-        if (ask(transfer, "state_move", NULL, NULL, NULL) ||
-            (array->output && atomic_file_write(array->output, transfer->window, len, err)))
-            return err->status;
+            require(transfer, rd_error_prefix(err, "state %s: ", array->name));
+        json_object_put(ask(transfer, "state_move", NULL, NULL));
+        if (array->output)
+            require(transfer, atomic_file_write(array->output, transfer->window, len, err));
         progress_add(&transfer->progress, array->name, len);
     }
     rd_npy_close(array->source); /* now, as each holds megabytes once it is read from */
-    array->source = NULL;
-    return RINGD_OK;
-}
-
-static int run(struct transfer *transfer)
-{
-    transfer->socket = -1;
-    if (rd_try_runtime_dirs(connect_to_attach, &transfer->socket, &transfer->err) ||
-        open_transfer(transfer))
-        return transfer->err.status;
-    for (size_t i = 0; i < transfer->count; i++)
-        if (open_file(transfer, &transfer->arrays[i]))
-            return transfer->err.status;
-    if (begin(transfer))
-        return transfer->err.status;
-    for (size_t i = 0; i < transfer->count; i++)
-        if (move(transfer, &transfer->arrays[i]))
-            return transfer->err.status;
-    if (ask(transfer, "state_end", NULL, NULL, NULL))
-        return transfer->err.status;
-    return atomic_files_commit(&transfer->err);
 }
 
 static json_object *summarise(const struct transfer *transfer)
@@ -255,29 +231,25 @@ int run_state(const struct invocation *args)
         .put = !strcmp(args->operand[0], "put"),
         .kernel = args->operand[1],
         .count = args->operand_count / 2 - 1,
-        .window = MAP_FAILED,
     };
-    int status;
 
     transfer.arrays = must(calloc(transfer.count, sizeof *transfer.arrays));
     for (size_t i = 0; i < transfer.count; i++) {
         transfer.arrays[i].name = args->operand[2 + 2 * i];
         transfer.arrays[i].path = args->operand[3 + 2 * i];
     }
-    status = run(&transfer);
-    progress_end(&transfer.progress);
-    if (status) /* the .npy reader blames a manifest, but here there is none */
-        fail(status == RINGD_E_BAD_MANIFEST ? RINGD_E_INVALID : status, "%s", transfer.err.text);
-    else
-        print_result(summarise(&transfer), show_summary);
-
-    atomic_files_close();
+    require(&transfer, rd_try_runtime_dirs(connect_to_attach, &transfer.socket, &transfer.err));
+    open_transfer(&transfer);
     for (size_t i = 0; i < transfer.count; i++)
-        rd_npy_close(transfer.arrays[i].source);
-    if (transfer.window != MAP_FAILED)
-        munmap(transfer.window, transfer.window_bytes);
-    if (transfer.socket >= 0)
-        close(transfer.socket);
+        open_file(&transfer, &transfer.arrays[i]);
+    begin(&transfer);
+    for (size_t i = 0; i < transfer.count; i++)
+        move(&transfer, &transfer.arrays[i]);
+    json_object_put(ask(&transfer, "state_end", NULL, NULL));
+    require(&transfer, atomic_files_commit(&transfer.err));
+    progress_end(&transfer.progress);
+
+    print_result(summarise(&transfer), show_summary);
     free(transfer.arrays);
-    return status;
+    return RINGD_OK;
 }

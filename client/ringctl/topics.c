@@ -1,4 +1,5 @@
 /* ringctl sub and publish: events as lines of text or JSON, and from them. */
+#include <errno.h>
 #include <inttypes.h>
 #include <msgpack.h>
 #include <stdlib.h>
@@ -69,7 +70,7 @@ static void report_connection(ringd_subscription *subscription, bool *connected)
     *connected = now;
 }
 
-static int print_events(ringd_subscription *subscription, uint64_t count)
+static void print_events(ringd_subscription *subscription, uint64_t count)
 {
     const ringd_event *event;
     bool connected = false;
@@ -85,12 +86,10 @@ static int print_events(ringd_subscription *subscription, uint64_t count)
         }
         if (status == RINGD_E_AGAIN)
             continue;
-        if (status)
-            return check(status);
+        check(status);
         print_event(event);
         count--;
     }
-    return RINGD_OK;
 }
 
 int run_sub(const struct invocation *args)
@@ -101,32 +100,29 @@ int run_sub(const struct invocation *args)
     ringd_subscription *subscription;
     uint64_t count = UINT64_MAX;
     ringd_conn *conn = NULL;
-    int status;
 
-    if ((status = read_number("count", args->option[OPTION_EVENT_COUNT], &count)))
-        return status;
+    if (read_number("count", args->option[OPTION_EVENT_COUNT], &count))
+        return RINGD_E_INVALID;
     options.address = args->option[OPTION_EVENTS];
     if (options.address && args->option[OPTION_URL])
-        return fail(RINGD_E_INVALID, "give --url or --events, not both");
+        die(RINGD_E_INVALID, "give --url or --events, not both");
     if (options.address)
         options.connect = &connect;
-    else if ((status = connect_to_daemon(args, &conn)))
-        return status;
+    else
+        conn = connect_to_daemon(args);
 
-    status = check(ringd_subscribe(conn, args->operand_count ? args->operand : every_topic,
-                                   args->operand_count ? args->operand_count : 1, &options,
-                                   &subscription));
+    check(ringd_subscribe(conn, args->operand_count ? args->operand : every_topic,
+                          args->operand_count ? args->operand_count : 1, &options, &subscription));
     ringd_disconnect(conn);
-    if (!status)
-        status = print_events(subscription, count);
+    print_events(subscription, count);
     ringd_unsubscribe(subscription);
-    return status;
+    return RINGD_OK;
 }
 
 /* ---- publish ---- */
 
 /* Reads no more than it takes to know that there is too much. */
-static int read_input(struct rd_buffer *text, struct rd_error *err)
+static void read_input(struct rd_buffer *text)
 {
     char chunk[1 << 16];
     size_t got;
@@ -134,59 +130,47 @@ static int read_input(struct rd_buffer *text, struct rd_error *err)
     while (text->len <= RD_EVENT_MAX_BYTES && (got = fread(chunk, 1, sizeof chunk, stdin)))
         rd_buffer_append(text, chunk, got);
     if (ferror(stdin))
-        return rd_fail_errno(err, "cannot read standard input");
+        die(RINGD_E_SYSTEM, "cannot read standard input: %s", strerror(errno));
     if (text->len > RD_EVENT_MAX_BYTES)
-        return rd_fail(err, RINGD_E_TOO_BIG, "the input is over an event's limit of %u bytes",
-                       RD_EVENT_MAX_BYTES);
-    return RINGD_OK;
+        die(RINGD_E_TOO_BIG, "the input is over an event's limit of %u bytes", RD_EVENT_MAX_BYTES);
 }
 
-static int read_data(const char *operand, bool raw, struct rd_buffer *data, struct rd_error *err)
+static struct rd_buffer read_data(const char *operand, bool raw)
 {
+    struct rd_buffer data = {0};
     json_object *value;
+    struct rd_error err;
 
-    if (strcmp(operand, "-") != 0)
-        rd_buffer_append(data, operand, strlen(operand));
-    else if (read_input(data, err))
-        return err->status;
-    if (!raw && !data->failed) {
-        if (rd_json_parse_untyped(data->len ? (char *)data->data : "", data->len, &value, err))
-            return rd_error_prefix(err, "without --raw, the data is JSON: ");
-        rd_buffer_clear(data);
-        rd_json_pack(data, value);
+    if (strcmp(operand, "-") == 0)
+        read_input(&data);
+    else
+        rd_buffer_append(&data, operand, strlen(operand));
+    if (!raw && !data.failed) {
+        if (rd_json_parse_untyped(data.len ? (char *)data.data : "", data.len, &value, &err))
+            die(err.status, "without --raw, the data is JSON: %s", err.text);
+        rd_buffer_clear(&data);
+        rd_json_pack(&data, value);
         json_object_put(value);
     }
-    return rd_buffer_check(data, err);
-}
-
-static int publish(const struct invocation *args, const struct rd_buffer *data, uint32_t flags)
-{
-    ringd_publisher *publisher = NULL;
-    ringd_conn *conn;
-    int status = connect_to_daemon(args, &conn);
-
-    if (status)
-        return status;
-    status = ringd_publisher_open(conn, &publisher);
-    if (!status)
-        status = ringd_publish(publisher, args->operand[0], data->data, data->len, flags);
-    check(status);
-    ringd_publisher_close(publisher);
-    ringd_disconnect(conn);
-    return status;
+    if (rd_buffer_check(&data, &err))
+        die_with(&err);
+    return data;
 }
 
 int run_publish(const struct invocation *args)
 {
     bool raw = args->option[OPTION_RAW];
-    struct rd_buffer data = {0};
-    struct rd_error err;
-    int status = read_data(args->operand[1], raw, &data, &err)
-                     ? fail_with(&err)
-                     : publish(args, &data, raw ? 0 : RINGD_PUBLISH_MSGPACK);
+    struct rd_buffer data = read_data(args->operand[1], raw);
+    ringd_conn *conn = connect_to_daemon(args);
+    ringd_publisher *publisher;
 
+    check(ringd_publisher_open(conn, &publisher));
+    check(ringd_publish(publisher, args->operand[0], data.data, data.len,
+                        raw ? 0 : RINGD_PUBLISH_MSGPACK));
+    ringd_publisher_close(publisher);
+    ringd_disconnect(conn);
     rd_buffer_free(&data);
-    if (!status && output_json)
+    if (output_json)
         say("{}");
-    return status;
+    return RINGD_OK;
 }

@@ -2,13 +2,13 @@
 #include "daemon/compiler/cache.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "proto/base/process.h"
 
 #define OUTPUT_FILE "kernel.so"
 
@@ -27,34 +27,18 @@ static void add_compiler(struct rd_strings *command)
         rd_strings_add(command, "c++");
 }
 
-static int start(char *const *argv, const char *folder, int output, pid_t *pid)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addchdir_np(&actions, folder);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-    errno = posix_spawnp(pid, argv[0], &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return errno;
-}
-
 /* Sets *output to all that the compiler printed. If it fails, so does this: RINGD_E_COMPILE. */
 static int run(char *const *argv, const char *folder, char **output, struct rd_error *err)
 {
-    int ends[2], outcome;
     pid_t pid;
-    if (pipe2(ends, O_CLOEXEC))
-        return rd_fail_errno(err, "pipe");
-    int cause = start(argv, folder, ends[1], &pid);
-    close(ends[1]);
-    struct rd_text text;
-    *output = rd_read_fd(ends[0], &text) ? text.data : rd_format("%s", strerror(errno));
-    if (cause)
+    int outcome, pipe = rd_process_start(argv, folder, true, &pid);
+    if (pipe < 0)
         return rd_fail(err, RINGD_E_UNSUPPORTED,
                        "the CPU engine needs a C++ compiler, and %s cannot be run (%s); install "
                        "g++ or set CXX",
-                       argv[0], strerror(cause));
+                       argv[0], strerror(errno));
+    struct rd_text text;
+    *output = rd_read_fd(pipe, &text) ? text.data : rd_format("%s", strerror(errno));
     if (waitpid(pid, &outcome, 0) < 0)
         return rd_fail_errno(err, "waiting for %s", argv[0]);
     if (WIFSIGNALED(outcome))

@@ -1,7 +1,9 @@
-/* What Linux says of another process. */
+/* Other processes: their names, and starting one whose output is wanted. */
 #include "proto/base/process.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -23,4 +25,27 @@ struct rd_process_name rd_process_name(pid_t pid)
     if (len > 0)
         rd_printable(name.text, sizeof name.text, line, (size_t)len - 1);
     return name;
+}
+
+int rd_process_start(char *const *argv, const char *folder, bool with_errors, pid_t *pid)
+{
+    posix_spawn_file_actions_t actions;
+    int ends[2], cause;
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    posix_spawn_file_actions_init(&actions);
+    if (folder)
+        posix_spawn_file_actions_addchdir_np(&actions, folder);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    if (with_errors)
+        posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    cause = posix_spawnp(pid, argv[0], &actions, NULL, argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    if (!cause)
+        return ends[0];
+    close(ends[0]);
+    errno = cause;
+    return -1;
 }

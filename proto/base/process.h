@@ -1,7 +1,8 @@
-/* What Linux says of another process. */
+/* Other processes: their names, and starting one whose output is wanted. */
 #ifndef RD_PROCESS_H
 #define RD_PROCESS_H
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 struct rd_process_name {
@@ -10,5 +11,11 @@ struct rd_process_name {
 
 /* What it calls itself, made printable; empty if it cannot be seen from here. Any thread. */
 struct rd_process_name rd_process_name(pid_t pid);
+
+/*
+ * Starts a program, in `folder` unless that is NULL. Returns a pipe that carries its standard
+ * output, and `with_errors` its standard error too; or -1 with errno.
+ */
+int rd_process_start(char *const *argv, const char *folder, bool with_errors, pid_t *pid);
 
 #endif
