@@ -30,7 +30,7 @@ enum rd_sp_role {
 /*
  * A stock subscriber sends no message, and is sent every event. libringd's sends one, of at most
  * this size, with its prefixes and a NUL after each, and is spared the topics that it would
- * discard.
+ * discard. If it comes in one write with the greeting, it is in force before the daemon greets.
  */
 #define RD_SP_FILTER_BYTES 8192
 

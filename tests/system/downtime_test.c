@@ -1,5 +1,10 @@
-/* Time for which the daemon did not run: it makes no hang and drops no key. */
+/* Time for which the daemon did not run: it makes no hang, and drops no connection or key. */
+#include <sys/socket.h>
+
+#include "proto/wire/sp.h"
 #include "tests/system/faults.h"
+#include "tests/system/harness/http.h"
+#include "tests/system/harness/raw_socket.h"
 
 #define IDLE_MS 1500
 #define OUTAGE_US (IDLE_MS * 1100)
@@ -52,6 +57,45 @@ SYSTEM_TEST(downtime, a_real_hang_is_still_caught_after_a_suspension)
     continue_after(engine, 400000);
     expect_reply(queue, 1, RINGD_E_FAULT);
     ringd_close(queue);
+}
+
+/* ---- Connections ---- */
+
+/* Returns once the daemon has looked at its deadlines, which it does ten times within each. */
+static void suspend_past_deadlines(void)
+{
+    suspend(daemon_pid());
+    usleep(OUTAGE_US);
+    ASSERT_EQ(kill(daemon_pid(), SIGCONT), 0);
+    usleep(IDLE_MS * 150);
+}
+
+SYSTEM_TEST(downtime, a_handshake_outlasts_a_suspension_of_the_daemon)
+{
+    uint8_t greeting[RD_SP_GREETING_BYTES];
+
+    daemon_start_monitored("echo", text("limits: {handshake_ms: %d}", IDLE_MS));
+    int fd = connect_to("public/ringd.sock", SOCK_STREAM);
+
+    ASSERT_EQ(recv(fd, greeting, sizeof greeting, MSG_WAITALL), sizeof greeting);
+    suspend_past_deadlines();
+    cr_assert_not(is_hung_up(fd));
+    EVENTUALLY(is_hung_up(fd), "it never runs out of time");
+}
+
+SYSTEM_TEST(downtime, a_partial_message_outlasts_a_suspension_of_the_daemon)
+{
+    uint8_t head[RD_SP_HEAD_BYTES];
+
+    daemon_start_monitored("echo", text("limits: {message_ms: %d}", IDLE_MS));
+    int fd = raw_dial();
+
+    rd_sp_write_head(head, 1 << 20);
+    ASSERT_EQ(write(fd, head, sizeof head), sizeof head);
+    EVENTUALLY(value_in(scrape(), "ringd_socket_request_bytes") > 0, "it never got room");
+    suspend_past_deadlines();
+    cr_assert_not(is_hung_up(fd));
+    EVENTUALLY(is_hung_up(fd), "it never runs out of time");
 }
 
 /* ---- Keys ---- */

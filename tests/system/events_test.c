@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "proto/wire/sp.h"
 #include "tests/system/harness/http.h"
 #include "tests/system/harness/raw_socket.h"
 #include "tests/system/harness/users.h"
@@ -144,6 +145,42 @@ SYSTEM_TEST(events, an_event_published_once_a_dial_has_returned_is_received)
         publish(caller, "t", "x");
         expect(socket, "t", i, "x");
         nng_close(socket);
+    }
+}
+
+SYSTEM_TEST(events, a_subscriber_whose_prefixes_are_still_arriving_is_sent_no_other_topic)
+{
+    uint8_t hello[RD_SP_GREETING_BYTES + RD_SP_HEAD_BYTES] = RD_SP_GREETING(RD_SP_SUB);
+    char topic[sizeof "mine"];
+
+    daemon_start_empty();
+    int fd = connect_to("public/events.sock", SOCK_STREAM);
+
+    rd_sp_write_head(hello + RD_SP_GREETING_BYTES, sizeof "mine");
+    ASSERT_EQ(write(fd, hello, sizeof hello), sizeof hello);
+    nng_socket stock = subscriber(local_events(), BYTES("")), caller = wire_dial(address_of(IPC));
+
+    publish(caller, "other", "one");
+    expect(stock, "other", 1, "one");
+    ASSERT_EQ(write(fd, "mine", sizeof "mine"), sizeof "mine");
+    ASSERT_EQ(recv(fd, hello, RD_SP_GREETING_BYTES, MSG_WAITALL), RD_SP_GREETING_BYTES);
+    publish(caller, "other", "two");
+    publish(caller, "mine", "three");
+    ASSERT_EQ(recv(fd, hello, RD_SP_HEAD_BYTES, MSG_WAITALL), RD_SP_HEAD_BYTES);
+    ASSERT_EQ(recv(fd, topic, sizeof topic, MSG_WAITALL), sizeof topic);
+    cr_assert_arr_eq(topic, "mine", sizeof topic);
+    nng_close(stock);
+    nng_close(caller);
+}
+
+SYSTEM_TEST(events, a_caller_that_dials_an_events_listener_is_told_that_it_takes_no_calls)
+{
+    daemon_start_flagged("kernels: []", LIST("--events", "tcp://127.0.0.1:0"));
+    for (unsigned i = 0; i < 2; i++) {
+        ringd_conn *conn;
+
+        ASSERT_STATUS(ringd_connect(listener(i), NULL, &conn), RINGD_E_INVALID);
+        ASSERT_MENTIONS(ringd_last_error(), "not a socket for calls");
     }
 }
 

@@ -174,7 +174,7 @@ static bool stop_if_idle(void)
     return false;
 }
 
-SYSTEM_TEST(health, a_stuck_event_loop_fails_healthz_and_readyz_until_it_turns_again)
+static void start_with_loop_stopped(void)
 {
     daemon_start_configured(METRICS_CONFIG "kernels: []");
 
@@ -184,10 +184,33 @@ SYSTEM_TEST(health, a_stuck_event_loop_fails_healthz_and_readyz_until_it_turns_a
         skip_test("this process may not trace its children");
     }
     EVENTUALLY(stop_if_idle(), "the loop never rested");
+}
+
+SYSTEM_TEST(health, a_stuck_event_loop_fails_healthz_and_readyz_until_it_turns_again)
+{
+    start_with_loop_stopped();
     await_page("/healthz", 503, "loop_stuck: ");
     await_page("/readyz", 503, "loop_stuck: ");
     ASSERT_EQ(ptrace(PTRACE_DETACH, daemon_pid(), NULL, NULL), 0);
     await_page("/healthz", 200, "ok\n");
+}
+
+SYSTEM_TEST(health, a_probe_that_waits_through_a_suspension_does_not_find_the_loop_stuck)
+{
+    char answer[32] = "";
+
+    start_with_loop_stopped();
+    int probe = http_connect();
+
+    dprintf(probe, "GET /healthz HTTP/1.0\r\n\r\n");
+    usleep(100000); /* for its thread to begin waiting; nothing shows that */
+    ASSERT_EQ(kill(daemon_pid(), SIGSTOP), 0);
+    usleep(2100000);
+    ASSERT_EQ(kill(daemon_pid(), SIGCONT), 0);
+    usleep(100000);
+    ASSERT_EQ(ptrace(PTRACE_DETACH, daemon_pid(), NULL, NULL), 0);
+    cr_assert_gt(recv(probe, answer, sizeof answer - 1, 0), 0);
+    ASSERT_MENTIONS(answer, " 200 ");
 }
 
 SYSTEM_TEST(health, silent_http_connections_give_way_to_a_probe)

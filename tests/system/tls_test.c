@@ -90,6 +90,47 @@ SYSTEM_TEST(tls, only_a_caller_that_the_authority_vouches_for_gets_in)
     nng_close(socket);
 }
 
+/* A caller whose certificate comes from `issuer`, and who shows the issuer's as well. */
+static struct credentials certified_by(const char *issuer)
+{
+    struct credentials caller = certify_with("caller", .authority = issuer);
+
+    caller.cert =
+        write_text("chain.pem", text("%s%s", read_text(caller.cert), read_text(caller.ca)));
+    caller.ca = temp_path("ca.pem");
+    return caller;
+}
+
+SYSTEM_TEST(tls, a_caller_cannot_vouch_for_another_but_an_intermediate_authority_can)
+{
+    const char *url = daemon_start_secured(with_echo(tls_section(certify("server"))));
+
+    certify("alice");
+    certify_with("branch", .extensions = "root");
+    cr_assert(!gets_in(url, certified_by("alice")));
+    cr_assert(gets_in(url, certified_by("branch")));
+}
+
+SYSTEM_TEST(tls, revoking_an_intermediate_authority_keeps_its_callers_out)
+{
+    struct credentials server = certify("server");
+    const char *crl = revoke_certificate(certify_with("branch", .extensions = "root"));
+    const char *url =
+        daemon_start_secured(with_echo(text("tls: {cert: '%s', key: '%s', ca: '%s', crl: '%s'}\n",
+                                            server.cert, server.key, server.ca, crl)));
+
+    cr_assert(!gets_in(url, certified_by("branch")));
+    cr_assert(gets_in(url, certify("alice")));
+}
+
+SYSTEM_TEST(tls, a_certificate_that_is_signed_with_sha1_or_only_for_servers_is_refused)
+{
+    const char *url = daemon_start_secured(with_echo(tls_section(certify("server"))));
+
+    cr_assert(!gets_in(url, certify_with("weak", .digest = "sha1")));
+    cr_assert(!gets_in(url, certify_with("web", .extensions = "server_only")));
+}
+
 SYSTEM_TEST(tls, a_certificates_name_cannot_pass_for_another)
 {
     const struct {

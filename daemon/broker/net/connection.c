@@ -18,7 +18,6 @@
 #include <unistd.h>
 
 #include "daemon/broker/base/lock.h"
-#include "proto/base/clock.h"
 
 #define MAX_THREADS 4
 #define BUFFER_BYTES (16u << 10)     /* for reads; the rest of a longer body is read in place */
@@ -211,8 +210,8 @@ static void start_read(struct rd_connection *connection)
     connection->reads_in_place = !connection->tls && connection->left >= room.iov_len;
     if (connection->reads_in_place)
         room = (nng_iov){connection->into, connection->left};
-    if (connection->body && !connection->body_began_ns)
-        connection->body_began_ns = rd_now_ns();
+    if (connection->body && !connection->body_wait.read_at)
+        connection->body_wait = rd_stopwatch_start();
     connection->busy++;
     nng_aio_set_iov(connection->read_aio, 1, &room);
     nng_stream_recv(connection->stream, connection->read_aio);
@@ -224,18 +223,23 @@ static void expect_head(struct rd_connection *connection)
     connection->into = connection->head + connection->head_skip;
     connection->left = RD_SP_HEAD_BYTES - connection->head_skip;
     connection->body = NULL;
-    connection->body_began_ns = 0;
+    connection->body_wait = (struct rd_stopwatch){0};
 }
 
 static void end_greeting(struct rd_connection *connection)
 {
     if (!rd_sp_is_greeting(connection->head, connection->protocol->peer_role)) {
-        start_write(connection); /* our own greeting tells the peer what it has reached */
+        /* Our own greeting tells the peer what it has reached. */
+        if (!connection->protocol->greets_first)
+            greet_locked(connection);
+        start_write(connection);
         close_locked(connection);
         return;
     }
     rd_handshake_end(&connection->set->handshakes, &connection->handshake);
     expect_head(connection);
+    connection->sent_more_than_greeting =
+        connection->tls ? rd_tls_has_plaintext(connection->tls) : connection->unread.len > 0;
     connection->paused = true;
     connection->busy++;
     rd_post(connection->set->loop, &connection->on_greeted);
@@ -465,13 +469,13 @@ static bool has_hung_up(const struct rd_connection *connection)
 
 void rd_connections_expire(struct rd_connections *set)
 {
-    uint64_t now = rd_now_ns();
     struct rd_connection *each;
 
     rd_handshakes_expire(&set->handshakes);
     LIST_FOREACH (each, &set->list, link) {
         pthread_mutex_lock(&each->lock);
-        if ((each->body_began_ns && each->body_began_ns + set->message_ms * RD_MS <= now) ||
+        if ((each->body_wait.read_at &&
+             !rd_stopwatch_within(&each->body_wait, set->message_ms * RD_MS)) ||
             (each->paused && has_hung_up(each)))
             close_locked(each);
         pthread_mutex_unlock(&each->lock);

@@ -18,6 +18,7 @@
 #include "daemon/broker/net/handshakes.h"
 #include "daemon/broker/net/listener.h"
 #include "daemon/broker/net/tls.h"
+#include "proto/base/stopwatch.h"
 #include "proto/wire/sp.h"
 
 #define RD_OUTGOING_PARTS 8 /* as many as NNG gathers into one write */
@@ -81,7 +82,8 @@ struct rd_connections {
 
 struct rd_connection {
     struct rd_identity who;
-    unsigned head_skip; /* how many of a head's first bytes this transport leaves out */
+    unsigned head_skip;           /* how many of a head's first bytes this transport leaves out */
+    bool sent_more_than_greeting; /* a message had begun to arrive when the greeting was read */
 
     /* The rest is private. These do not change, or are the loop's. */
     struct rd_connections *set;
@@ -107,9 +109,9 @@ struct rd_connection {
     size_t left;   /* and how much it is */
     uint8_t head[RD_SP_HEAD_BYTES];
     struct rd_incoming *body;
-    uint64_t body_began_ns; /* 0 unless a body is being waited for */
-    bool paused;            /* no read is outstanding */
-    bool reads_in_place;    /* the outstanding read goes to `into`, and not to `buffer` */
+    struct rd_stopwatch body_wait; /* zeros unless a body is being waited for */
+    bool paused;                   /* no read is outstanding */
+    bool reads_in_place;           /* the outstanding read goes to `into`, and not to `buffer` */
     uint8_t *buffer;
     struct rd_unread unread; /* of `buffer` */
 
@@ -147,12 +149,12 @@ void rd_connection_open(struct rd_connection *connection, struct rd_connections 
                         const struct rd_protocol *protocol, const struct rd_listener *listener,
                         int socket);
 
-/* Sends our greeting, before any message. */
-void rd_connection_greet(struct rd_connection *connection);
-
 void rd_connection_resume(struct rd_connection *connection);
 
-/* ---- Any thread. Neither calls the protocol before it returns. ---- */
+/* ---- Any thread. None calls the protocol before it returns. ---- */
+
+/* Sends our greeting, before any message. */
+void rd_connection_greet(struct rd_connection *connection);
 
 /* Returns false if the connection has closed; `sent` then does not follow. */
 bool rd_connection_send(struct rd_connection *connection, struct rd_outgoing *outgoing);

@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 
 #include "daemon/broker/base/lock.h"
-#include "proto/base/clock.h"
 
 void rd_handshakes_init(struct rd_handshakes *handshakes)
 {
@@ -54,7 +53,7 @@ bool rd_handshake_begin(struct rd_handshakes *handshakes, struct rd_handshake *h
                         int socket, const struct rd_identity *who)
 {
     *handshake = (struct rd_handshake){.socket = socket,
-                                       .began_ns = rd_now_ns(),
+                                       .age = rd_stopwatch_start(),
                                        .account = rd_account_of(handshakes->quotas, who)};
     if (!handshake->account)
         return false;
@@ -75,11 +74,10 @@ void rd_handshake_end(struct rd_handshakes *handshakes, struct rd_handshake *han
 
 void rd_handshakes_expire(struct rd_handshakes *handshakes)
 {
-    uint64_t now = rd_now_ns();
-    struct rd_handshake *oldest;
-
     RD_LOCK_SCOPE(&handshakes->lock);
-    while ((oldest = TAILQ_FIRST(&handshakes->list)) &&
-           oldest->began_ns + handshakes->max_ms * RD_MS <= now)
-        evict(handshakes, oldest);
+    for (struct rd_handshake *each = TAILQ_FIRST(&handshakes->list), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (!rd_stopwatch_within(&each->age, handshakes->max_ms * RD_MS))
+            evict(handshakes, each);
+    }
 }

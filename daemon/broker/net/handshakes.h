@@ -12,11 +12,12 @@
 #include "daemon/broker/auth/identity.h"
 #include "daemon/broker/auth/quota.h"
 #include "daemon/broker/base/settings.h"
+#include "proto/base/stopwatch.h"
 
 /* Starts zeroed. */
 struct rd_handshake {
     int socket;
-    uint64_t began_ns;
+    struct rd_stopwatch age;
     struct rd_account *account; /* held while it is listed, and else NULL */
     TAILQ_ENTRY(rd_handshake) link;
 };
@@ -38,6 +39,7 @@ bool rd_handshake_begin(struct rd_handshakes *handshakes, struct rd_handshake *h
 /* At the latest before its socket is closed. It may be repeated. */
 void rd_handshake_end(struct rd_handshakes *handshakes, struct rd_handshake *handshake);
 
+/* Call it often compared with `max_ms`: a long gap counts as a suspension. */
 void rd_handshakes_expire(struct rd_handshakes *handshakes);
 
 #endif

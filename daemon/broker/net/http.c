@@ -8,7 +8,6 @@
  */
 #include "daemon/broker/net/http.h"
 
-#include <errno.h>
 #include <microhttpd.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -21,8 +20,9 @@
 #include "daemon/broker/admin/metrics.h"
 #include "daemon/broker/base/log.h"
 #include "daemon/broker/net/listener.h"
+#include "proto/base/stopwatch.h"
 
-#define STUCK_MS 2000
+#define STUCK_NS (2 * RD_SECOND)
 #define HEADER_BYTES ((size_t)32 << 10) /* all of a connection's memory, so also its headers' */
 #define STACK_BYTES ((size_t)256 << 10)
 #define PLAIN_TEXT "text/plain; charset=utf-8"
@@ -159,13 +159,23 @@ static enum endpoint find_endpoint(const char *path, const char **kernel)
     return ENDPOINTS;
 }
 
+/* Waits in steps, so that time for which the whole daemon was suspended does not count. */
+static bool is_answered_in_time(struct rd_http_request *request)
+{
+    for (struct rd_stopwatch wait = rd_stopwatch_start(); rd_stopwatch_within(&wait, STUCK_NS);) {
+        struct timespec until = rd_timespec(wait.read_at + STUCK_NS / 8);
+
+        if (sem_clockwait(&request->answered, CLOCK_MONOTONIC, &until) == 0)
+            return true;
+    }
+    return false;
+}
+
 static enum MHD_Result ask_loop(struct rd_http *http, struct MHD_Connection *connection,
                                 enum endpoint endpoint, const char *kernel)
 {
-    struct timespec limit = rd_timespec(rd_now_ns() + STUCK_MS * RD_MS);
     struct rd_http_request *request = malloc(sizeof *request);
     enum MHD_Result result;
-    int late;
 
     if (!request)
         return MHD_NO;
@@ -174,11 +184,7 @@ static enum MHD_Result ask_loop(struct rd_http *http, struct MHD_Connection *con
     rd_printable(request->kernel, sizeof request->kernel, kernel, strlen(kernel));
     sem_init(&request->answered, 0, 0);
     rd_post(http->admin->registry->loop, &request->task);
-    do
-        late = sem_clockwait(&request->answered, CLOCK_MONOTONIC, &limit);
-    while (late && errno == EINTR);
-
-    if (late)
+    if (!is_answered_in_time(request))
         result = respond(connection, MHD_HTTP_SERVICE_UNAVAILABLE, PLAIN_TEXT,
                          "loop_stuck: the daemon's main thread does not answer\n");
     else

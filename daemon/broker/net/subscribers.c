@@ -2,8 +2,9 @@
  * Plays PUB to each subscriber. NNG's own PUB socket will not do: it bounds its queues in messages
  * rather than bytes, does not count what it drops, and greets a subscriber before it lists it, so
  * that the first events can miss a subscriber whose dial has returned. Here a subscriber greets
- * first, which tells who it is, and has its cursor in the outbox before it is greeted back. Any
- * thread, but opening and closing are the loop's.
+ * first, which tells who it is. It is greeted back once it has its cursor in the outbox, and any
+ * filter that came with its greeting has been read. Any thread, but opening and closing are the
+ * loop's.
  */
 #include "daemon/broker/net/subscribers.h"
 
@@ -22,7 +23,8 @@ struct subscriber {
     struct rd_connection connection;
     struct rd_export export;
     struct rd_outbox_cursor cursor;
-    struct rd_account *account; /* a reference; NULL until it has its cursor */
+    struct rd_account *account; /* a reference; NULL until it has its place */
+    bool joined;                /* it has its cursor */
     struct rd_outgoing outgoing;
     bool writing;
     struct rd_incoming filter; /* the one message that it may send; a stock one sends none */
@@ -103,6 +105,14 @@ static void deliver(struct rd_event_sink *sink, const struct rd_events *events)
 
 /* ---- Reading ---- */
 
+/* With the lock. */
+static void join(struct subscriber *subscriber)
+{
+    subscriber->joined = true;
+    rd_outbox_join(&subscriber->export.subscribers->outbox, &subscriber->cursor);
+    rd_connection_greet(&subscriber->connection);
+}
+
 static enum rd_reservation reserve_filter(struct rd_connection *connection, uint64_t len,
                                           struct rd_incoming **room)
 {
@@ -122,6 +132,8 @@ static void on_filter(struct rd_connection *connection, struct rd_incoming *filt
     (void)filter;
     RD_LOCK_SCOPE(&subscriber->export.subscribers->lock);
     subscriber->has_filter = true;
+    if (!subscriber->joined)
+        join(subscriber);
 }
 
 /* ---- Connections ---- */
@@ -136,17 +148,16 @@ static bool on_greeted(struct rd_connection *connection)
 
     if (!account)
         return false;
-    pthread_mutex_lock(&all->lock);
+    RD_LOCK_SCOPE(&all->lock);
     if (rd_account_take(account, RD_SUBSCRIBERS, 1, &ignored)) {
         rd_account_unref(account);
         all->refused++;
-    } else {
-        subscriber->account = account;
-        rd_outbox_join(&all->outbox, &subscriber->cursor);
-        rd_connection_greet(connection);
+        return false;
     }
-    pthread_mutex_unlock(&all->lock);
-    return subscriber->account;
+    subscriber->account = account;
+    if (!connection->sent_more_than_greeting)
+        join(subscriber);
+    return true;
 }
 
 static void on_closed(struct rd_connection *connection, struct rd_incoming *partial)
@@ -155,10 +166,11 @@ static void on_closed(struct rd_connection *connection, struct rd_incoming *part
     struct rd_subscribers *all = subscriber->export.subscribers;
 
     (void)partial;
-    if (subscriber->account) {
-        pthread_mutex_lock(&all->lock);
+    if (subscriber->joined) {
+        RD_LOCK_SCOPE(&all->lock);
         rd_outbox_leave(&all->outbox, &subscriber->cursor);
-        pthread_mutex_unlock(&all->lock);
+    }
+    if (subscriber->account) {
         rd_account_adjust(subscriber->account, RD_SUBSCRIBERS, -1);
         rd_account_unref(subscriber->account);
     }

@@ -96,6 +96,11 @@ bool rd_tls_is_established(const struct rd_tls *tls)
     return tls->established;
 }
 
+bool rd_tls_has_plaintext(const struct rd_tls *tls)
+{
+    return gnutls_record_check_pending(tls->session) > 0;
+}
+
 ssize_t rd_tls_read(struct rd_tls *tls, void *into, size_t len)
 {
     ssize_t result;

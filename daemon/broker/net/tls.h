@@ -31,6 +31,9 @@ void rd_tls_free(struct rd_tls *tls);
 /* Whether the handshake is over, so that plaintext can be written. */
 bool rd_tls_is_established(const struct rd_tls *tls);
 
+/* Whether part of the last record is still to be read. */
+bool rd_tls_has_plaintext(const struct rd_tls *tls);
+
 /* Gives up to `len` bytes of plaintext; 0 once the input is used up; -1 if the session is over. */
 ssize_t rd_tls_read(struct rd_tls *tls, void *into, size_t len);
 

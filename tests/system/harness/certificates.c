@@ -27,12 +27,15 @@ static const char *find_authority(const char *name)
                text("[req]\ndistinguished_name = none\n[none]\n"
                     "[root]\nbasicConstraints = critical, CA:true\n"
                     "[leaf]\nsubjectAltName = DNS:localhost, DNS:127.0.0.1, IP:127.0.0.1\n"
+                    "[server_only]\nextendedKeyUsage = serverAuth\n"
                     "[ca]\ndefault_ca = own\n"
                     "[own]\ncertificate = %s\nprivate_key = %s\ndatabase = %s\nnew_certs_dir = %s\n"
                     "rand_serial = yes\nunique_subject = no\npolicy = none\n"
                     "default_md = sha256\ndefault_crl_days = 2\nx509_extensions = leaf\n",
                     file_of(name, "pem"), file_of(name, "key"),
                     write_text(text("%s.index", name), ""), temp_path("")));
+    if (access(file_of(name, "pem"), F_OK) == 0) /* another authority has certified it */
+        return config;
     openssl("req", "-config", config, "-x509", "-extensions", "root", "-days", "2", "-nodes",
             "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-subj", text("/CN=%s", name),
             "-keyout", file_of(name, "key"), "-out", file_of(name, "pem"));
@@ -52,7 +55,9 @@ struct credentials certify_as(const char *name, struct certificate_order order)
             request);
     openssl("ca", "-config", config, "-batch", "-notext", "-preserveDN", "-in", request, "-out",
             made.cert, "-startdate", order.from ? order.from : "20200101000000Z", "-enddate",
-            order.until ? order.until : "20990101000000Z");
+            order.until ? order.until : "20990101000000Z", "-md",
+            order.digest ? order.digest : "sha256", "-extensions",
+            order.extensions ? order.extensions : "leaf");
     return made;
 }
 

@@ -15,6 +15,8 @@ struct certificate_order {
     const char *authority;    /* default "ca", which the daemon trusts; made on first use */
     const char *from, *until; /* YYYYMMDDHHMMSSZ; default from 2020 to 2099 */
     bool rsa;                 /* default a P-256 key */
+    const char *digest;       /* of its signature; default "sha256" */
+    const char *extensions;   /* "leaf", the default; "root", an authority's; or "server_only" */
 };
 
 /*
