@@ -13,6 +13,7 @@ file(GLOB first ${criterion_LIBDIR}/libnanomsg.so.?)
 target_link_libraries(unit_tests PRIVATE
   "-Wl,--push-state,--no-as-needed" ${first} "-Wl,--pop-state")
 target_link_libraries(unit_tests PRIVATE PkgConfig::criterion rd_proto)
+target_link_options(unit_tests PRIVATE -Wl,--wrap=clock_gettime) # for scheduler_test.c
 foreach(library rd_client_core rd_yaml rd_manifest rd_broker rd_engine)
   if(TARGET ${library})
     target_link_libraries(unit_tests PRIVATE ${library})
