@@ -30,8 +30,8 @@
  *      reply always has room.
  *   3. The loop writes the reply's cells in the same way, which needs no fence. A larger reply goes
  *      in its page, then comes a fence, then the header's cells. One exception saves that fence: a
- *      reply of up to RD_SPREAD_BYTES, with none before it unread, may be "spread" over the cells
- * of reply slots that are no longer in use, which all get its stamp.
+ *      reply of up to RD_SPREAD_BYTES, with none before it unread, may be "spread" over the
+ *      cells of reply slots that are no longer in use, which all get its stamp.
  *   4. The client polls the reply's stamps, reads it, and raises `released`.
  *
  * Every word has one writer, because atomics from both sides of PCIe on one word are not safe.
