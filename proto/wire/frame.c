@@ -48,13 +48,19 @@ static int next_whole(struct rd_reader *reader, msgpack_object *value, struct rd
     return rd_reader_next(reader, value, err) ? err->status : rd_reader_skip(reader, value, err);
 }
 
-/* Collects the values of the keys from `first` to `last`. */
-static void read_keys(struct parsed *parsed, const uint8_t *in, enum key first, enum key last)
+/* Collects the values of the keys from `first` to `last`, from the batch's next header. */
+static void read_keys(struct parsed *parsed, const struct rd_batch *batch, enum key first,
+                      enum key last)
 {
-    struct rd_reader reader = {in, RD_HEADER_BYTES};
+    struct rd_reader reader = {batch->next, RD_HEADER_BYTES};
     struct rd_error cause;
     msgpack_object map, name, value;
 
+    if (batch->left < RD_HEADER_BYTES) {
+        RECORD_ERROR(parsed, "a frame starts with a header of %d bytes, but only %zu came",
+                     RD_HEADER_BYTES, batch->left);
+        return;
+    }
     if (rd_reader_next(&reader, &map, &cause) || map.type != MSGPACK_OBJECT_MAP) {
         RECORD_ERROR(parsed,
                      "a frame must start with a MessagePack map, padded with zeros to %d bytes",
@@ -160,13 +166,35 @@ static uint32_t get_len(struct parsed *parsed)
     return 0;
 }
 
-static int parse_request(const uint8_t *in, struct rd_request_header *header, bool *trusted,
-                         struct rd_error *err)
+/* Moves past a frame whose header was read with this `status`, or else ends the batch as broken. */
+static int skip_frame(struct rd_batch *batch, uint32_t len, bool trusted, int status,
+                      const void **payload, struct rd_error *err)
+{
+    size_t present = trusted ? batch->left - RD_HEADER_BYTES : 0;
+
+    if (len > present && !status)
+        status = rd_fail(err, RINGD_E_BAD_FRAME,
+                         "the header's 'len' is %" PRIu32 ", but only %zu bytes follow it", len,
+                         present);
+    if (len > present || !trusted) {
+        *batch = (struct rd_batch){.done = true, .broken = true};
+        *payload = NULL;
+        return status;
+    }
+    *payload = batch->next + RD_HEADER_BYTES;
+    batch->next += RD_HEADER_BYTES + (size_t)len;
+    batch->left = present - len;
+    batch->done = batch->left == 0;
+    return status;
+}
+
+static int parse_request(struct rd_batch *batch, struct rd_request_header *header,
+                         const void **payload, struct rd_error *err)
 {
     struct parsed parsed = {.err = err};
     uint64_t index;
 
-    read_keys(&parsed, in, SCHEMA, RAW);
+    read_keys(&parsed, batch, SCHEMA, RAW);
     *header = (struct rd_request_header){.len = get_len(&parsed)};
     require(&parsed, KERNEL);
     get_name(&parsed, KERNEL, header->kernel, RD_KERNEL_NAME_MAX,
@@ -192,16 +220,15 @@ static int parse_request(const uint8_t *in, struct rd_request_header *header, bo
     header->profile = get_bool(&parsed, PROFILE);
     header->barrier = get_bool(&parsed, BARRIER);
     header->chain = get_bool(&parsed, CHAIN);
-    *trusted = parsed.trusted;
-    return parsed.status;
+    return skip_frame(batch, header->len, parsed.trusted, parsed.status, payload, err);
 }
 
-static int parse_reply(const uint8_t *in, struct rd_reply_header *header, bool *trusted,
+static int parse_reply(struct rd_batch *batch, struct rd_reply_header *header, const void **payload,
                        struct rd_error *err)
 {
     struct parsed parsed = {.err = err};
 
-    read_keys(&parsed, in, V, WRITES);
+    read_keys(&parsed, batch, V, WRITES);
     *header = (struct rd_reply_header){.len = get_len(&parsed)};
     require(&parsed, STATUS);
     header->status = get_signed(&parsed, STATUS, INT32_MAX, "a 32-bit integer");
@@ -214,24 +241,22 @@ static int parse_reply(const uint8_t *in, struct rd_reply_header *header, bool *
     header->has_state = has(&parsed, EPOCH) || has(&parsed, WRITES);
     header->epoch = get_u64(&parsed, EPOCH);
     header->writes = get_u64(&parsed, WRITES);
-    *trusted = parsed.trusted;
-    return parsed.status;
+    return skip_frame(batch, header->len, parsed.trusted, parsed.status, payload, err);
 }
 
-static int parse_event(const uint8_t *in, struct rd_event_header *header, bool *trusted,
+static int parse_event(struct rd_batch *batch, struct rd_event_header *header, const void **payload,
                        struct rd_error *err)
 {
     struct parsed parsed = {.err = err};
 
-    read_keys(&parsed, in, V, SEQ);
+    read_keys(&parsed, batch, V, SEQ);
     *header = (struct rd_event_header){.len = get_len(&parsed)};
     require(&parsed, SEQ);
     require(&parsed, EPOCH);
     header->seq = get_u64(&parsed, SEQ);
     header->epoch = get_u64(&parsed, EPOCH);
     header->raw = get_bool(&parsed, RAW);
-    *trusted = parsed.trusted;
-    return parsed.status;
+    return skip_frame(batch, header->len, parsed.trusted, parsed.status, payload, err);
 }
 
 struct rd_batch rd_batch_of(const void *data, size_t len)
@@ -239,82 +264,28 @@ struct rd_batch rd_batch_of(const void *data, size_t len)
     return (struct rd_batch){.next = data, .left = len};
 }
 
-static int break_batch(struct rd_batch *batch, const void **payload, int status)
-{
-    *batch = (struct rd_batch){.done = true, .broken = true};
-    *payload = NULL;
-    return status;
-}
-
-static int no_header(struct rd_batch *batch, const void **payload, struct rd_error *err)
-{
-    rd_fail(err, RINGD_E_BAD_FRAME, "a frame starts with a header of %d bytes, but only %zu came",
-            RD_HEADER_BYTES, batch->left);
-    return break_batch(batch, payload, err->status);
-}
-
-/* Moves past a frame whose header was read with this `status`. */
-static int skip_frame(struct rd_batch *batch, uint32_t len, bool trusted, int status,
-                      const void **payload, struct rd_error *err)
-{
-    size_t present = batch->left - RD_HEADER_BYTES;
-
-    if (len > present && !status)
-        status = rd_fail(err, RINGD_E_BAD_FRAME,
-                         "the header's 'len' is %" PRIu32 ", but only %zu bytes follow it", len,
-                         present);
-    if (len > present || !trusted)
-        return break_batch(batch, payload, status);
-    *payload = batch->next + RD_HEADER_BYTES;
-    batch->next += RD_HEADER_BYTES + (size_t)len;
-    batch->left = present - len;
-    batch->done = batch->left == 0;
-    return status;
-}
-
 int rd_batch_next_request(struct rd_batch *batch, struct rd_request_header *header,
                           const void **payload, struct rd_error *err)
 {
-    bool trusted = true;
-    int status = RINGD_OK;
-
-    if (batch->left < RD_HEADER_BYTES) {
-        *header = (struct rd_request_header){0};
-        return no_header(batch, payload, err);
-    }
-    if (!rd_fast_read_request(batch->next, header))
-        status = parse_request(batch->next, header, &trusted, err);
-    return skip_frame(batch, header->len, trusted, status, payload, err);
+    if (batch->left >= RD_HEADER_BYTES && rd_fast_read_request(batch->next, header))
+        return skip_frame(batch, header->len, true, RINGD_OK, payload, err);
+    return parse_request(batch, header, payload, err);
 }
 
 int rd_batch_next_reply(struct rd_batch *batch, struct rd_reply_header *header,
                         const void **payload, struct rd_error *err)
 {
-    bool trusted = true;
-    int status = RINGD_OK;
-
-    if (batch->left < RD_HEADER_BYTES) {
-        *header = (struct rd_reply_header){0};
-        return no_header(batch, payload, err);
-    }
-    if (!rd_fast_read_reply(batch->next, header))
-        status = parse_reply(batch->next, header, &trusted, err);
-    return skip_frame(batch, header->len, trusted, status, payload, err);
+    if (batch->left >= RD_HEADER_BYTES && rd_fast_read_reply(batch->next, header))
+        return skip_frame(batch, header->len, true, RINGD_OK, payload, err);
+    return parse_reply(batch, header, payload, err);
 }
 
 int rd_batch_next_event(struct rd_batch *batch, struct rd_event_header *header,
                         const void **payload, struct rd_error *err)
 {
-    bool trusted = true;
-    int status = RINGD_OK;
-
-    if (batch->left < RD_HEADER_BYTES) {
-        *header = (struct rd_event_header){0};
-        return no_header(batch, payload, err);
-    }
-    if (!rd_fast_read_event(batch->next, header))
-        status = parse_event(batch->next, header, &trusted, err);
-    return skip_frame(batch, header->len, trusted, status, payload, err);
+    if (batch->left >= RD_HEADER_BYTES && rd_fast_read_event(batch->next, header))
+        return skip_frame(batch, header->len, true, RINGD_OK, payload, err);
+    return parse_event(batch, header, payload, err);
 }
 
 int rd_frame_read_error(const struct rd_reply_header *header, const void *payload,
