@@ -160,7 +160,7 @@ __attribute__((format(printf, 2, 0))) static void report(int status, const char 
     char *message = format_text(format, args);
 
     if (output_json) {
-        print_result(make_error(status, message), NULL);
+        print_result(make_error(status, message), print_json);
     } else {
         fprintf(stderr, "ringctl: %s: ", rd_status_name(status));
         print_diagnostics(message);

@@ -63,21 +63,6 @@ static void write_plan(FILE *out, const struct rd_manifest *m)
     fputc('\n', out);
 }
 
-static void write_types(FILE *out, const struct rd_manifest *m, bool gpu)
-{
-    struct rd_state_type states[RD_MAX_STATES];
-    struct rd_handler_extras extras = {.cooperative_groups =
-                                           gpu && m->kernel.compile.cooperative_groups,
-                                       .states = states,
-                                       .state_count = m->kernel.state_count};
-    for (unsigned i = 0; i < m->kernel.state_count; i++)
-        states[i] = (struct rd_state_type){m->kernel.states[i].name, m->kernel.states[i].type};
-    for (unsigned i = 0; i < m->kernel.message_count; i++)
-        extras.batch[i] = m->kernel.messages[i].batch;
-    rd_write_handler_types(out, m->kernel.schema, &extras);
-    rd_write_route_types(out, m);
-}
-
 /* Writes a #line, so that errors in the next line are reported at the author's file and line. */
 static void write_line(FILE *out, const char *file, unsigned line)
 {
@@ -161,7 +146,8 @@ int rd_generate(struct rd_job *job, struct rd_error *err)
     for (int i = 0; i < RD_GENERATED_COUNT; i++)
         out[i] = rd_text_open(&job->generated[i]);
     write_plan(out[RD_GENERATED_PLAN], m);
-    write_types(out[RD_GENERATED_TYPES], m, job->toolchain->is_gpu);
+    rd_write_handler_types(out[RD_GENERATED_TYPES], &m->kernel, job->toolchain->is_gpu);
+    rd_write_route_types(out[RD_GENERATED_TYPES], m);
     write_handlers(out[RD_GENERATED_HANDLERS], m);
     int status = write_source(out[RD_GENERATED_SOURCE], m, err);
 

@@ -14,15 +14,6 @@
 
 #define MAX_READ_BYTES (256u << 20)
 
-void *rd_must(void *allocated)
-{
-    if (!allocated) {
-        fputs("ringd-compile: out of memory\n", stderr);
-        abort();
-    }
-    return allocated;
-}
-
 __attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list args)
 {
     char *text;

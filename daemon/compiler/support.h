@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "proto/base/error.h"
+#include "proto/base/must.h"
 #include "proto/base/text.h"
 
 /* Bytes from malloc, with a NUL after them. */
@@ -20,9 +21,6 @@ struct rd_strings {
     char **items;
     size_t count;
 };
-
-/* Returns an allocation's result, or ends the program if there is none. */
-void *rd_must(void *allocated);
 
 char *rd_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

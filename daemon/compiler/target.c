@@ -7,8 +7,6 @@
  */
 #include "daemon/compiler/nvrtc.h"
 
-#include <stdlib.h>
-
 #define CUDA_VERSION(number) (number) / 1000, (number) % 1000 / 10
 
 static int newest_up_to(const struct rd_nvrtc_info *nvrtc, uint32_t capability)
@@ -29,15 +27,11 @@ static int check_known(const struct rd_nvrtc_info *nvrtc, uint32_t capability, s
     if (newest_up_to(nvrtc, capability) == (int)capability)
         return 0;
 
-    struct rd_text known;
-    FILE *out = rd_text_open(&known);
+    char known[sizeof err->text] = "";
     for (int i = 0; i < nvrtc->arch_count; i++)
-        fprintf(out, " sm_%d", nvrtc->archs[i]);
-    fclose(out);
-    rd_fail(err, RINGD_E_UNSUPPORTED, "NVRTC %u.%u cannot compile for sm_%u; it knows%s",
-            CUDA_VERSION(nvrtc->version), capability, known.data);
-    free(known.data);
-    return err->status;
+        rd_join(known, sizeof known, " ", "sm_%d", nvrtc->archs[i]);
+    return rd_fail(err, RINGD_E_UNSUPPORTED, "NVRTC %u.%u cannot compile for sm_%u; it knows %s",
+                   CUDA_VERSION(nvrtc->version), capability, known);
 }
 
 static int check_wanted(const struct rd_job *job, const struct rd_nvrtc_info *nvrtc,

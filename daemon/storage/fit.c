@@ -2,8 +2,9 @@
 #include "daemon/storage/fit.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
+
+#include "proto/base/text.h"
 
 struct text {
     char data[200];
@@ -12,12 +13,10 @@ struct text {
 static struct text shape_of(const struct rd_state_plan *state)
 {
     struct text text = {""};
-    int len = 0;
 
     for (unsigned i = 0; i < sizeof state->shape / sizeof *state->shape; i++)
         if (state->shape[i])
-            len += snprintf(text.data + len, sizeof text.data - (size_t)len, "%s%" PRIu64,
-                            i ? ", " : "", state->shape[i]);
+            rd_join(text.data, sizeof text.data, ", ", "%" PRIu64, state->shape[i]);
     return text;
 }
 

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "proto/base/must.h"
+
 struct block {
     struct block *next;
     max_align_t bytes[];
@@ -18,9 +20,7 @@ struct document {
 
 struct rd_yaml *rd_yaml_new(void)
 {
-    struct document *document = calloc(1, sizeof *document);
-    if (!document)
-        abort();
+    struct document *document = rd_must(calloc(1, sizeof *document));
     return &document->root;
 }
 
@@ -39,9 +39,7 @@ void rd_yaml_free(struct rd_yaml *root)
 void *rd_yaml_allocate(struct rd_yaml *owner, size_t size)
 {
     struct document *document = (struct document *)owner;
-    struct block *block = calloc(1, sizeof *block + size);
-    if (!block)
-        abort();
+    struct block *block = rd_must(calloc(1, sizeof *block + size));
     block->next = document->blocks;
     document->blocks = block;
     return block->bytes;

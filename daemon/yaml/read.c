@@ -33,9 +33,8 @@ int rd_yaml_fail(const struct rd_yaml *node, struct rd_error *err, const char *f
 {
     va_list args;
     va_start(args, format);
-    vsnprintf(err->text, sizeof err->text, format, args);
+    rd_vfail(err, RINGD_E_INVALID, format, args);
     va_end(args);
-    err->status = RINGD_E_INVALID;
     rd_yaml_locate(node, err);
     return RINGD_E_INVALID;
 }
@@ -149,7 +148,7 @@ int rd_yaml_choice(const struct rd_yaml *node, const char *const *choices, int *
     }
     char list[256] = "";
     for (; *choices; choices++)
-        rd_join(list, sizeof list, choices[1] ? ", " : " or ", *choices);
+        rd_join(list, sizeof list, choices[1] ? ", " : " or ", "%s", *choices);
     return mismatch(node, list, err);
 }
 
@@ -192,7 +191,7 @@ static int refuse_key(const struct rd_yaml *node, const struct rd_key *keys, str
         while (next->not_in_yaml)
             next++;
         rd_suggest(&suggestion, keys->name);
-        rd_join(list, sizeof list, next->name ? ", " : " or ", keys->name);
+        rd_join(list, sizeof list, next->name ? ", " : " or ", "%s", keys->name);
     }
     if (suggestion.best)
         return rd_yaml_fail(node, err, "unknown key%s", suggestion.hint);

@@ -8,6 +8,8 @@
 #include <unistd.h>
 #include <yaml.h>
 
+#include "proto/base/must.h"
+
 #define MAX_EXPANDED_BYTES (16u << 20)
 #define MAX_DEPTH 32u
 #define MAX_KEYS 4096u
@@ -305,9 +307,7 @@ struct rd_yaml *rd_yaml_parse(const char *path, const void *text, size_t size, s
 
 struct rd_yaml *rd_yaml_load(const char *path, struct rd_error *err)
 {
-    char *text = malloc(RD_YAML_MAX_BYTES + 1);
-    if (!text)
-        abort();
+    char *text = rd_must(malloc(RD_YAML_MAX_BYTES + 1));
     /* Opening a FIFO that nobody writes to must not hang; reading a pipe must wait for it. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     ssize_t got = fd < 0 ? -1 : fcntl(fd, F_SETFL, 0);

@@ -2,17 +2,15 @@
 #include "proto/base/error.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-static void append(char *text, size_t size, const char *more)
-{
-    size_t used = strlen(text);
-    size_t len = strnlen(more, size - used - 1);
+#include "proto/base/text.h"
 
-    memcpy(text + used, more, len);
-    text[used + len] = '\0';
+int rd_vfail(struct rd_error *err, int status, const char *format, va_list args)
+{
+    vsnprintf(err->text, sizeof err->text, format, args);
+    return err->status = status;
 }
 
 int rd_fail(struct rd_error *err, int status, const char *format, ...)
@@ -20,9 +18,8 @@ int rd_fail(struct rd_error *err, int status, const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    vsnprintf(err->text, sizeof err->text, format, args);
+    rd_vfail(err, status, format, args);
     va_end(args);
-    err->status = status;
     return status;
 }
 
@@ -33,11 +30,9 @@ int rd_fail_errno(struct rd_error *err, const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    vsnprintf(err->text, sizeof err->text, format, args);
+    rd_vfail(err, RINGD_E_SYSTEM, format, args);
     va_end(args);
-    append(err->text, sizeof err->text, ": ");
-    append(err->text, sizeof err->text, cause);
-    err->status = RINGD_E_SYSTEM;
+    rd_join(err->text, sizeof err->text, "", ": %s", cause);
     return RINGD_E_SYSTEM;
 }
 
@@ -47,9 +42,9 @@ int rd_error_prefix(struct rd_error *err, const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    vsnprintf(err->text, sizeof err->text, format, args);
+    rd_vfail(err, cause.status, format, args);
     va_end(args);
-    append(err->text, sizeof err->text, cause.text);
+    rd_join(err->text, sizeof err->text, "", "%s", cause.text);
     return err->status;
 }
 

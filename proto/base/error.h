@@ -3,6 +3,7 @@
 #define RD_ERROR_H
 
 #include <ringd/status.h>
+#include <stdarg.h>
 
 struct rd_error {
     int status;
@@ -12,6 +13,8 @@ struct rd_error {
 /* Fills `err` and returns `status`, so that `return rd_fail(...)` ends a function. */
 int rd_fail(struct rd_error *err, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+int rd_vfail(struct rd_error *err, int status, const char *format, va_list args)
+    __attribute__((format(printf, 3, 0)));
 
 /* The same with RINGD_E_SYSTEM, and ": " and the text of errno appended. */
 int rd_fail_errno(struct rd_error *err, const char *format, ...)

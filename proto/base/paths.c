@@ -2,6 +2,7 @@
 #include "proto/base/paths.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -164,28 +165,19 @@ int rd_cache_dir(char dir[PATH_MAX], const char *configured, struct rd_error *er
     return rd_dir_check_own("the compile cache", dir, err);
 }
 
-static void drop_last_component(char *path)
-{
-    char *slash = strrchr(path, '/');
-
-    if (slash)
-        *slash = '\0';
-}
-
 int rd_installed_path(char path[PATH_MAX], const char *part, struct rd_error *err)
 {
     static const char libexec[] = "/libexec/ringd";
-    char prefix[PATH_MAX] = "";
+    char program[PATH_MAX] = "", *folder;
     size_t len;
 
-    if (readlink("/proc/self/exe", prefix, sizeof prefix - 1) < 0)
+    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         return rd_fail_errno(err, "cannot find this program through /proc/self/exe");
-    drop_last_component(prefix);
-    len = strlen(prefix);
-    if (len >= strlen(libexec) && strcmp(prefix + len - strlen(libexec), libexec) == 0)
-        drop_last_component(prefix);
-    drop_last_component(prefix);
-    if (rd_path_join(path, prefix, part, err))
+    folder = dirname(program);
+    len = strlen(folder);
+    if (len >= strlen(libexec) && strcmp(folder + len - strlen(libexec), libexec) == 0)
+        folder = dirname(folder);
+    if (rd_path_join(path, dirname(folder), part, err))
         return err->status;
     if (access(path, F_OK) != 0)
         return rd_fail(err, RINGD_E_UNSUPPORTED, "%s is missing from this installation of ringd",

@@ -2,6 +2,7 @@
 #include "proto/base/text.h"
 
 #include <msgpack.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -13,11 +14,15 @@ bool rd_skip_prefix(const char **at, const char *prefix)
     return found;
 }
 
-void rd_join(char *list, size_t size, const char *separator, const char *item)
+void rd_join(char *list, size_t size, const char *separator, const char *format, ...)
 {
-    size_t used = strlen(list);
+    va_list args;
 
-    snprintf(list + used, size - used, "%s%s", used ? separator : "", item);
+    if (*list)
+        strncat(list, separator, size - strlen(list) - 1);
+    va_start(args, format);
+    vsnprintf(list + strlen(list), size - strlen(list), format, args);
+    va_end(args);
 }
 
 /* The length of the character of several bytes at `data`, or 0 if there is none. */

@@ -19,8 +19,9 @@ static inline bool rd_starts_with(const char *text, const char *prefix)
 /* Moves `*at` past `prefix`, if it starts with that. */
 bool rd_skip_prefix(const char **at, const char *prefix);
 
-/* Appends `item` to the string in `list`, after `separator` unless it is the first. May cut it. */
-void rd_join(char *list, size_t size, const char *separator, const char *item);
+/* Appends an item to the string in `list`, after `separator` unless it is the first. May cut it. */
+void rd_join(char *list, size_t size, const char *separator, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
 
 /* How many of the first bytes are well-formed UTF-8. */
 size_t rd_utf8_prefix(const char *data, size_t len);

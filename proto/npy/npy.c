@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "proto/base/msgpack_reader.h"
+#include "proto/base/text.h"
 #include "proto/npy/header.h"
 #include "proto/schema/scalar.h"
 
@@ -43,12 +44,9 @@ struct rd_npy {
 
 static const char *tuple(char text[TUPLE_BYTES], const uint64_t *numbers, unsigned count)
 {
-    size_t used = 0;
-
     text[0] = '\0';
-    for (unsigned i = 0; i < count && used < TUPLE_BYTES; i++)
-        used += (size_t)snprintf(text + used, TUPLE_BYTES - used, "%s%" PRIu64, i ? ", " : "",
-                                 numbers[i]);
+    for (unsigned i = 0; i < count; i++)
+        rd_join(text, TUPLE_BYTES, ", ", "%" PRIu64, numbers[i]);
     return text;
 }
 

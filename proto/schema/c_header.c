@@ -130,12 +130,12 @@ static void include_for(FILE *out, const struct rd_type *type, const char **last
     }
 }
 
-static void write_includes(FILE *out, const struct rd_schema *schema,
-                           const struct rd_handler_extras *extras)
+static void write_includes(FILE *out, const struct rd_description *kernel, bool gpu)
 {
+    const struct rd_schema *schema = kernel->schema;
     const char *last = NULL;
 
-    if (extras->cooperative_groups)
+    if (gpu && kernel->compile.cooperative_groups)
         fputs("#include <cooperative_groups.h>\n", out);
     for (unsigned i = 0; i < schema->struct_count; i++)
         include_for(out, schema->structs[i], &last);
@@ -143,13 +143,14 @@ static void write_includes(FILE *out, const struct rd_schema *schema,
         include_for(out, schema->messages[i].request, &last);
         include_for(out, schema->messages[i].reply, &last);
     }
-    for (unsigned i = 0; i < extras->state_count; i++)
-        include_for(out, extras->states[i].type, &last);
+    for (unsigned i = 0; i < kernel->state_count; i++)
+        include_for(out, kernel->states[i].type, &last);
 }
 
-void rd_write_handler_types(FILE *out, const struct rd_schema *schema,
-                            const struct rd_handler_extras *extras)
+void rd_write_handler_types(FILE *out, const struct rd_description *kernel, bool gpu)
 {
+    const struct rd_schema *schema = kernel->schema;
+
     fputs("/* The types of this kernel, generated from its manifest. */\n"
           "#ifndef RINGD_TYPES_H\n"
           "#define RINGD_TYPES_H\n\n"
@@ -159,7 +160,7 @@ void rd_write_handler_types(FILE *out, const struct rd_schema *schema,
           "#define RINGD_OFFSET_OF(type, member) __builtin_offsetof(type, member)\n"
           "#endif\n\n",
           out);
-    write_includes(out, schema, extras);
+    write_includes(out, kernel, gpu);
     for (unsigned i = 0; i < schema->struct_count; i++)
         write_struct(out, schema->structs[i], schema->structs[i]->name, NULL);
     for (unsigned i = 0; i < schema->message_count; i++) {
@@ -167,16 +168,16 @@ void rd_write_handler_types(FILE *out, const struct rd_schema *schema,
 
         write_struct(out, message->request, message->request->name, NULL);
         write_struct(out, message->reply, message->reply->name, NULL);
-        if (extras->batch[i])
+        if (kernel->messages[i].batch)
             fprintf(out, "\ntypedef ringd_batch_of<%s, %s> %s_batch;\n", message->request->name,
                     message->reply->name, message->name);
     }
-    for (unsigned i = 0; i < extras->state_count; i++) {
+    for (unsigned i = 0; i < kernel->state_count; i++) {
         char name[NAME_BYTES];
 
-        snprintf(name, sizeof name, "ringd_state_type_%s", extras->states[i].name);
+        snprintf(name, sizeof name, "ringd_state_type_%s", kernel->states[i].name);
         fputs("\ntypedef ", out);
-        rd_type_declare(out, extras->states[i].type, name, NULL);
+        rd_type_declare(out, kernel->states[i].type, name, NULL);
         fputs(";\n", out);
     }
     fputs("\n#undef RINGD_OFFSET_OF\n\n#endif\n", out);

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "proto/schema/types.h"
+#include "proto/schema/description.h"
 
 /*
  * The header for callers, valid as C11 and as C++. For kernel `counter`, with message `add` and
@@ -15,21 +15,7 @@
  */
 void rd_write_caller_header(FILE *out, const struct rd_schema *schema, const char *kernel);
 
-struct rd_state_type {
-    const char *name;
-    const struct rd_type *type; /* of one element */
-};
-
-/* What handlers see beside the schema. All zeros is nothing. */
-struct rd_handler_extras {
-    bool cooperative_groups;
-    bool batch[RD_MAX_MESSAGES]; /* by message index */
-    const struct rd_state_type *states;
-    unsigned state_count;
-};
-
-/* The whole of "ringd_types.h", the C++ that <ringd/kernel.h> includes. */
-void rd_write_handler_types(FILE *out, const struct rd_schema *schema,
-                            const struct rd_handler_extras *extras);
+/* The whole of "ringd_types.h", the C++ that <ringd/kernel.h> includes, for a GPU or the CPU. */
+void rd_write_handler_types(FILE *out, const struct rd_description *kernel, bool gpu);
 
 #endif

@@ -210,19 +210,11 @@ static int decode_struct(struct decoder *d, const struct target *target,
     return RINGD_OK;
 }
 
-/* The scalar that `type` is made of, or NULL if it holds structs or spans. */
-static const struct rd_type *scalar_within(const struct rd_type *type)
-{
-    while (type->kind == RD_KIND_ARRAY || type->kind == RD_KIND_VECTOR)
-        type = type->element;
-    return rd_type_is_scalar(type) ? type : NULL;
-}
-
 /* Counts the elements that `value` gives, and sets *bytes if it gives them ready packed. */
 static int count_elements(struct decoder *d, const struct target *target,
                           const msgpack_object *value, uint32_t *count, const char **bytes)
 {
-    const struct rd_type *element = target->type->element, *scalar = scalar_within(element);
+    const struct rd_type *element = target->type->element, *base = rd_base_type(element);
     size_t len;
 
     if (value->type == MSGPACK_OBJECT_ARRAY && target->type->kind != RD_KIND_STRING) {
@@ -230,8 +222,9 @@ static int count_elements(struct decoder *d, const struct target *target,
         return RINGD_OK;
     }
     /* A str stands in for bytes, but "oops" is a mistake rather than an f32. */
-    if (!scalar || scalar->kind == RD_KIND_BOOL || !rd_value_bytes(value, bytes, &len) ||
-        (value->type == MSGPACK_OBJECT_STR && scalar->size > 1))
+    if (!rd_type_is_scalar(base) || base->kind == RD_KIND_BOOL ||
+        !rd_value_bytes(value, bytes, &len) ||
+        (value->type == MSGPACK_OBJECT_STR && base->size > 1))
         return mismatch(d, target, value);
     if (len % element->size != 0)
         return RD_FIELD_FAIL(target->path, d->err,

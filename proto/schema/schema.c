@@ -219,7 +219,6 @@ int rd_schema_select(const struct rd_schema *schema, const char *name, uint32_t 
                      struct rd_error *err)
 {
     char known[320];
-    size_t used = 0;
     int found = RINGD_E_UNKNOWN_TYPE;
 
     if (*name)
@@ -229,10 +228,9 @@ int rd_schema_select(const struct rd_schema *schema, const char *name, uint32_t 
     if (found >= 0)
         return found;
     known[0] = '\0';
-    for (unsigned i = 0; i < schema->message_count && used < sizeof known; i++)
-        used += (size_t)snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "",
-                                 schema->messages[i].name);
-    if (used >= sizeof known)
+    for (unsigned i = 0; i < schema->message_count; i++)
+        rd_join(known, sizeof known, ", ", "%s", schema->messages[i].name);
+    if (strlen(known) == sizeof known - 1)
         memcpy(known + sizeof known - sizeof "...", "...", sizeof "...");
     if (*name)
         return rd_fail(err, found, "no message type '%s'; the kernel has: %s", name, known);

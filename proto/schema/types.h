@@ -178,6 +178,14 @@ static inline bool rd_type_is_span(const struct rd_type *type)
            type->kind == RD_KIND_STRING;
 }
 
+/* What `type` is made of, below any arrays and vectors. */
+static inline const struct rd_type *rd_base_type(const struct rd_type *type)
+{
+    while (type->kind == RD_KIND_ARRAY || type->kind == RD_KIND_VECTOR)
+        type = type->element;
+    return type;
+}
+
 /* The largest packed payload of a struct, where payloads may have `limit` bytes. */
 static inline uint32_t rd_type_max_size(const struct rd_type *type, uint32_t limit)
 {

@@ -22,7 +22,7 @@ static void save_handler_types(void)
     for (unsigned seed = 1; seed <= SCHEMAS; seed++) {
         struct rd_schema *schema = random_schema(seed);
         fprintf(out, "#undef RINGD_TYPES_H\nnamespace seed_%u {\n", seed);
-        rd_write_handler_types(out, schema, &(struct rd_handler_extras){0});
+        rd_write_handler_types(out, &(struct rd_description){.schema = schema}, false);
         /* This fails if the header was skipped. */
         fprintf(out, "}\nstatic_assert(sizeof(seed_%u::m0_request));\n", seed);
         rd_schema_free(schema);

@@ -76,13 +76,14 @@ Test(c_header, names_carry_the_kernels_id_once)
 Test(c_header, handlers_get_typed_spans_batches_and_state_types)
 {
     FILE *out = open_memstream(&text, &text_len);
-    struct rd_state_type state = {.name = "rows"};
-    struct rd_handler_extras extras = {.batch[0] = true, .states = &state, .state_count = 1};
+    struct rd_description kernel = {
+        .messages[0].batch = true, .states[0].name = "rows", .state_count = 1};
     struct rd_error err;
 
     schema = schema_of("message m; s: string @4; v: double4[][2]");
-    state.type = rd_schema_type(schema, "f16[8]", &err);
-    rd_write_handler_types(out, schema, &extras);
+    kernel.schema = schema;
+    kernel.states[0].type = rd_schema_type(schema, "f16[8]", &err);
+    rd_write_handler_types(out, &kernel, true);
     fclose(out);
     expect_contains(text, "#include <cuda_fp16.h>");
     expect_contains(text, "struct m_request {\n"

@@ -16,13 +16,6 @@ struct item_iterator {
     uint8_t *out;
 };
 
-const struct rd_type *rd_base_type(const struct rd_type *type)
-{
-    while (type->kind == RD_KIND_ARRAY || type->kind == RD_KIND_VECTOR)
-        type = type->element;
-    return type;
-}
-
 const struct rd_type *rd_buffer_item_type(const Py_buffer *view)
 {
     static const struct {

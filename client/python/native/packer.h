@@ -34,7 +34,4 @@ const struct rd_type *rd_buffer_item_type(const Py_buffer *view);
 bool rd_pack_numbers(const struct rd_packer *packer, const struct rd_pack_target *target,
                      const Py_buffer *view, const struct rd_type *item);
 
-/* What `type` is made of, below any arrays and vectors. */
-const struct rd_type *rd_base_type(const struct rd_type *type);
-
 #endif

@@ -66,10 +66,8 @@ static int read_lists(struct rd_manifest *m, const struct rd_yaml *node, struct 
     struct rd_compile_options *o = &m->kernel.compile;
     const struct rd_yaml *options = rd_yaml_get(node, "extra_options");
     const struct rd_yaml *dirs = rd_yaml_get(node, "include_dirs");
-    o->extra_options = calloc(rd_yaml_length(options) + 1, sizeof *o->extra_options);
-    o->include_dirs = calloc(rd_yaml_length(dirs) + 1, sizeof *o->include_dirs);
-    if (!o->extra_options || !o->include_dirs)
-        abort();
+    o->extra_options = rd_must(calloc(rd_yaml_length(options) + 1, sizeof *o->extra_options));
+    o->include_dirs = rd_must(calloc(rd_yaml_length(dirs) + 1, sizeof *o->include_dirs));
     for (size_t i = 0; i < rd_yaml_length(options); i++) {
         if (check_extra_option(rd_yaml_item(options, i), err))
             return err->status;

@@ -39,22 +39,14 @@ static value integer(int64_t number)
     return (value){.type = RD_PARAM_INT, .number = number};
 }
 
-__attribute__((format(printf, 2, 0))) static void record(struct rd_error *err, const char *format,
-                                                         va_list args)
-{
-    if (err->status)
-        return;
-    err->status = RINGD_E_INVALID;
-    vsnprintf(err->text, sizeof err->text, format, args);
-}
-
 /* Also moves to the end of the text, so that every calling function returns without a check. */
 __attribute__((format(printf, 2, 3))) static value parse_error(struct parser *p, const char *format,
                                                                ...)
 {
     va_list args;
     va_start(args, format);
-    record(&p->parse_error, format, args);
+    if (!p->parse_error.status)
+        rd_vfail(&p->parse_error, RINGD_E_INVALID, format, args);
     va_end(args);
     p->at = "";
     return integer(0);
@@ -65,8 +57,8 @@ __attribute__((format(printf, 2, 3))) static value math_error(struct parser *p, 
 {
     va_list args;
     va_start(args, format);
-    if (!p->skipping)
-        record(&p->math_error, format, args);
+    if (!p->skipping && !p->math_error.status)
+        rd_vfail(&p->math_error, RINGD_E_INVALID, format, args);
     va_end(args);
     return integer(0);
 }

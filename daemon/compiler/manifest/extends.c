@@ -32,7 +32,7 @@ static int refuse_name(const char *name, const char *as_file, const char *folder
     glob(pattern, 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         char *file = strrchr(found.gl_pathv[i], '/') + 1;
-        rd_join(list, sizeof list, ", ", strsep(&file, "."));
+        rd_join(list, sizeof list, ", ", "%s", strsep(&file, "."));
     }
     globfree(&found);
     return rd_fail(err, RINGD_E_BAD_MANIFEST, "'%.80s' is neither a file nor a built-in (%s)", name,

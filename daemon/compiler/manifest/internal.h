@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "daemon/compiler/manifest/manifest.h"
+#include "proto/base/must.h"
 
 /* For a table of keys: the key that is named like this member of struct `owner`. */
 #define RD_KEY(owner, member, kind) \

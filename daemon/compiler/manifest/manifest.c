@@ -126,9 +126,7 @@ static int fit_messages(struct rd_manifest *m, struct rd_error *err)
 struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_options *options,
                                      struct rd_error *err)
 {
-    struct rd_manifest *m = calloc(1, sizeof *m);
-    if (!m)
-        abort();
+    struct rd_manifest *m = rd_must(calloc(1, sizeof *m));
     m->device = options->device;
     if (rd_read_chain(m, name, err) || rd_read_params(m, options->settings, err) ||
         rd_expand_file(m, rd_merge_chain(m, options->id), err) || read_top_level(m, err) ||

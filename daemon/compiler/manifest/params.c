@@ -87,7 +87,7 @@ static int assign(struct origins *all, const struct rd_yaml *node, struct rd_err
     char list[300] = "";
     for (size_t i = 0; i < all->count; i++) {
         rd_suggest(&suggestion, all->of[i].declaration->key);
-        rd_join(list, sizeof list, ", ", all->of[i].declaration->key);
+        rd_join(list, sizeof list, ", ", "%s", all->of[i].declaration->key);
     }
     if (suggestion.best)
         return rd_yaml_fail(node, err, "unknown parameter%s", suggestion.hint);

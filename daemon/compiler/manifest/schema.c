@@ -173,9 +173,7 @@ static int add_message(struct rd_schema *schema, const struct rd_yaml *node,
 
 static int build(struct rd_manifest *m, struct rd_schema *resolved, struct rd_error *err)
 {
-    m->kernel.schema = rd_schema_new();
-    if (!m->kernel.schema)
-        abort();
+    m->kernel.schema = rd_must(rd_schema_new());
     for (unsigned i = m->file_count; i-- > 0;)
         if (add_structs(m->kernel.schema, rd_yaml_get(m->files[i], "types"), resolved, err))
             return err->status;
