@@ -79,7 +79,6 @@ static void close_all(struct rd_broker *broker)
     rd_server_close(&broker->server);
     rd_dedup_set_limits(&broker->batches.dedup, &(struct rd_limits){0}); /* empties it */
     rd_lane_grants_close(&broker->grants);
-    rd_acl_set(&broker->acl, NULL);
     uv_close((uv_handle_t *)&broker->ticker, NULL);
     for (size_t i = 0; i < RD_BROKER_SIGNALS; i++) {
         uv_close((uv_handle_t *)&broker->signals[i], NULL);
@@ -127,7 +126,7 @@ static void on_signal(uv_signal_t *handle, int number)
     rd_log("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
     rd_systemd_stopping(&broker->systemd);
     if (broker->stage == RD_STAGE_SERVING)
-        enter(broker, RD_STAGE_DRAINING, broker->settings->limits.drain_ms);
+        enter(broker, RD_STAGE_DRAINING, rd_config_in_force(&broker->reloader)->limits.drain_ms);
     else
         release_engine(broker, false);
 }
@@ -352,7 +351,7 @@ static void connect_parts(struct rd_broker *b)
     rd_nats_bridge_init(&b->bridge, &b->supervisor, &b->batches, &b->peers);
 }
 
-struct rd_broker *rd_broker_new(const struct rd_flags *flags, struct rd_config *config,
+struct rd_broker *rd_broker_new(const struct rd_flags *flags, const struct rd_config *config,
                                 struct rd_error *err)
 {
     /* Zeroed by the system, so the unused parts of its tables take no memory. */
@@ -418,7 +417,7 @@ static int run_to_end(struct rd_broker *broker, bool serve)
     return status;
 }
 
-int rd_broker_run(const struct rd_flags *flags, struct rd_config *config, bool check_only)
+int rd_broker_run(const struct rd_flags *flags, const struct rd_config *config, bool check_only)
 {
     struct rd_error err;
     struct rd_broker *broker = rd_broker_new(flags, config, &err);

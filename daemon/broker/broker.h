@@ -97,13 +97,13 @@ struct rd_broker {
 };
 
 /* Makes and connects the parts, but starts nothing. NULL on failure. Both must outlive it. */
-struct rd_broker *rd_broker_new(const struct rd_flags *flags, struct rd_config *config,
+struct rd_broker *rd_broker_new(const struct rd_flags *flags, const struct rd_config *config,
                                 struct rd_error *err);
 
 /*
  * Serves until SIGTERM or SIGINT, or a failure, which it logs. With `check_only` it only logs
  * whatever in the directories, manifests or snapshots would spoil a start. Returns the exit status.
  */
-int rd_broker_run(const struct rd_flags *flags, struct rd_config *config, bool check_only);
+int rd_broker_run(const struct rd_flags *flags, const struct rd_config *config, bool check_only);
 
 #endif

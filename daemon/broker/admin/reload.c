@@ -110,15 +110,12 @@ static void succeed(struct rd_reloader *reloader)
 
 static void apply(struct rd_reloader *reloader)
 {
-    uint32_t message_bytes = reloader->first->limits.message_bytes; /* the sockets keep theirs */
     struct rd_error err;
 
     if (reloader->apply(reloader, reloader->next, &err)) {
         end(reloader, err.status, err.text, NULL);
         return;
     }
-    reloader->first->limits = reloader->next->limits; /* for those who look there each time */
-    reloader->first->limits.message_bytes = message_bytes;
     free_config(reloader->applied);
     reloader->applied = reloader->next;
     reloader->loader->configured = &reloader->applied->kernels;

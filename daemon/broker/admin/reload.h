@@ -20,10 +20,9 @@ struct rd_reloader {
     struct rd_systemd *systemd;
 
     const struct rd_flags *given;
-    struct rd_config *first;   /* what the daemon started with; a reload renews only its limits */
-    struct rd_config *applied; /* by the last good reload, or NULL */
-    /* Each reads the file anew. The first is under way if there is a `next`.
-     */
+    const struct rd_config *first; /* what the daemon started with */
+    struct rd_config *applied;     /* by the last good reload, or NULL */
+    /* Each reads the file anew. The first is under way if there is a `next`. */
     STAILQ_HEAD(, rd_reload_request) requests;
     struct rd_config *next;
     enum rd_reload_step step;

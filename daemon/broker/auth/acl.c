@@ -1,8 +1,6 @@
 /* Allow lists: reading them, and checking callers against them. Any thread. */
 #include "daemon/broker/auth/acl.h"
 
-#include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/broker/auth/acl_rules.h"
@@ -35,11 +33,6 @@ const char *rd_right_name(enum rd_right right)
 
 /* ---- Reading ---- */
 
-static int fail_for_memory(struct rd_error *err)
-{
-    return rd_fail_errno(err, "cannot read the access rules");
-}
-
 static int read_transport(struct rd_acl_entry *entry, const struct rd_yaml *node,
                           struct rd_error *err)
 {
@@ -56,27 +49,24 @@ static int read_transport(struct rd_acl_entry *entry, const struct rd_yaml *node
 
 static int read_entry(struct rd_acl_entry *entry, const struct rd_yaml *node, struct rd_error *err)
 {
-    const char *text;
-
-    if (rd_yaml_string(node, &text, err))
+    if (rd_yaml_string(node, &entry->name, err))
         return err->status;
     if (entry->kind == RD_ACL_TRANSPORTS)
         return read_transport(entry, node, err);
     if (entry->kind == RD_ACL_CERTIFICATES) {
-        if (!rd_certificate_name_is_valid(text, strlen(text)))
+        if (!rd_certificate_name_is_valid(entry->name, strlen(entry->name)))
             return rd_yaml_fail(node, err,
                                 "expected a common name without \"CN=\": up to %d letters, digits, "
                                 "spaces and -_.:/@*",
                                 RD_CERTIFICATE_NAME_MAX);
-        memcpy(entry->name, text, strlen(text) + 1);
-        return 0;
-    }
-    if (rd_look_up_id(text, entry->kind == RD_ACL_GROUPS, &entry->number, err))
+    } else if (rd_look_up_id(entry->name, entry->kind == RD_ACL_GROUPS, &entry->number, err)) {
         return rd_yaml_locate(node, err);
+    }
     return 0;
 }
 
-static int read_entries(struct rd_acl_rule *rule, const struct rd_yaml *node, struct rd_error *err)
+static int read_entries(struct rd_acl_rule *rule, struct rd_yaml *tree, const struct rd_yaml *node,
+                        struct rd_error *err)
 {
     const struct rd_yaml *lists[RD_ACL_KINDS] = {0};
     size_t count = 0;
@@ -85,9 +75,7 @@ static int read_entries(struct rd_acl_rule *rule, const struct rd_yaml *node, st
         return err->status;
     for (enum rd_acl_entry_kind kind = 0; kind < RD_ACL_KINDS; kind++)
         count += rd_yaml_length(lists[kind]);
-    rule->entries = calloc(count + 1, sizeof *rule->entries);
-    if (!rule->entries)
-        return fail_for_memory(err);
+    rule->entries = rd_yaml_allocate(tree, count * sizeof *rule->entries);
     for (enum rd_acl_entry_kind kind = 0; kind < RD_ACL_KINDS; kind++) {
         for (size_t i = 0; i < rd_yaml_length(lists[kind]); i++) {
             struct rd_acl_entry *entry = &rule->entries[rule->count++];
@@ -122,13 +110,13 @@ static int read_pattern(struct rd_acl_rule *rule, enum rd_right right, const str
     return 0;
 }
 
-static int read_rule(struct rd_acl_rule *rule, enum rd_right right, const struct rd_yaml *node,
-                     struct rd_error *err)
+static int read_rule(struct rd_acl_rule *rule, enum rd_right right, struct rd_yaml *tree,
+                     const struct rd_yaml *node, struct rd_error *err)
 {
     if (read_pattern(rule, right, node, err))
         return err->status;
     if (node->kind == RD_YAML_MAP)
-        return read_entries(rule, node, err);
+        return read_entries(rule, tree, node, err);
     rule->anyone = node->text && strcmp(node->text, "anyone") == 0;
     if (rule->anyone || (node->text && strcmp(node->text, "nobody") == 0))
         return 0;
@@ -137,64 +125,39 @@ static int read_rule(struct rd_acl_rule *rule, enum rd_right right, const struct
         "expected anyone, nobody, or a map of users, groups, certificates and transports");
 }
 
-static int read_rules(struct rd_acl_rule_list *rules, enum rd_right right,
+static int read_rules(struct rd_acl_rule_list *rules, enum rd_right right, struct rd_yaml *tree,
                       const struct rd_yaml *map, struct rd_error *err)
 {
     if (rd_yaml_expect(map, RD_YAML_MAP, err))
         return err->status;
-    rules->rule = calloc(map->count + 1, sizeof *rules->rule);
-    if (!rules->rule)
-        return fail_for_memory(err);
+    rules->rule = rd_yaml_allocate(tree, map->count * sizeof *rules->rule);
     for (size_t i = 0; i < map->count; i++)
-        if (read_rule(&rules->rule[rules->count++], right, map->items[i], err))
+        if (read_rule(&rules->rule[rules->count++], right, tree, map->items[i], err))
             return err->status;
     return 0;
 }
 
-int rd_acl_read(struct rd_acl_rules **rules, const struct rd_yaml *section, struct rd_error *err)
+int rd_acl_read(struct rd_acl_rules **rules, struct rd_yaml *tree, struct rd_error *err)
 {
-    const struct rd_yaml *maps[RD_RIGHTS] = {0};
+    const struct rd_yaml *section = rd_yaml_given(tree, "access"), *maps[RD_RIGHTS] = {0};
 
-    *rules = NULL;
     if (!section)
         return 0;
     if (rd_yaml_read(section, right_keys, maps, err))
         return err->status;
-    *rules = calloc(1, sizeof **rules);
-    if (!*rules)
-        return fail_for_memory(err);
-    atomic_init(&(*rules)->refs, 1);
+    *rules = rd_yaml_allocate(tree, sizeof **rules);
     for (enum rd_right right = 0; right < RD_RIGHTS; right++)
-        if (maps[right] && read_rules(&(*rules)->of[right], right, maps[right], err))
+        if (maps[right] && read_rules(&(*rules)->of[right], right, tree, maps[right], err))
             return err->status;
     return 0;
 }
 
-void rd_acl_unref(struct rd_acl_rules *rules)
-{
-    if (!rules || atomic_fetch_sub(&rules->refs, 1) > 1)
-        return;
-    for (enum rd_right right = 0; right < RD_RIGHTS; right++) {
-        for (size_t i = 0; i < rules->of[right].count; i++)
-            free(rules->of[right].rule[i].entries);
-        free(rules->of[right].rule);
-    }
-    free(rules);
-}
-
 /* ---- Checking ---- */
 
-void rd_acl_set(struct rd_acl *acl, struct rd_acl_rules *rules)
+void rd_acl_set(struct rd_acl *acl, const struct rd_acl_rules *rules)
 {
-    struct rd_acl_rules *before;
-
-    if (rules)
-        atomic_fetch_add(&rules->refs, 1);
-    pthread_mutex_lock(&acl->lock);
-    before = acl->in_force;
+    RD_LOCK_SCOPE(&acl->lock);
     acl->in_force = rules;
-    pthread_mutex_unlock(&acl->lock);
-    rd_acl_unref(before);
 }
 
 /* The name's own rule, or else that of its longest prefix. */
@@ -233,6 +196,7 @@ static bool covers(const struct rd_acl_entry *entry, const struct rd_identity *w
 static bool allows(struct rd_acl *acl, const struct rd_identity *who, enum rd_right right,
                    const char *name)
 {
+    RD_LOCK_SCOPE(&acl->lock);
     const struct rd_acl_rule *rule =
         acl->in_force ? rule_for(&acl->in_force->of[right], name) : NULL;
 
@@ -261,14 +225,10 @@ int rd_acl_check(struct rd_acl *acl, const struct rd_identity *who, enum rd_righ
 {
     static const char *const verbs[RD_RIGHTS] = {"call", "put the state of", "publish to"};
     char user[RD_IDENTITY_TEXT], shown[RD_TOPIC_MAX + 1];
-    bool allowed;
 
     if (who->transport == RD_VIA_NATS && (right != RD_MAY_CALL || !nats_exports(acl, name)))
         return rd_fail(err, RINGD_E_DENIED, "NATS reaches only the kernels in nats.kernels");
-    pthread_mutex_lock(&acl->lock);
-    allowed = allows(acl, who, right, name);
-    pthread_mutex_unlock(&acl->lock);
-    if (allowed || rd_identity_is_admin(who))
+    if (allows(acl, who, right, name) || rd_identity_is_admin(who))
         return 0;
     return rd_fail(err, RINGD_E_DENIED,
                    "%s may not %s '%s'; the operator can allow it in access.%s",

@@ -22,18 +22,20 @@ struct rd_acl_rules;
 /* The rules in force. */
 struct rd_acl {
     pthread_mutex_t lock;
-    struct rd_acl_rules *in_force;
+    const struct rd_acl_rules *in_force;
     const struct rd_buffer *nats_kernels;
 };
 
 void rd_acl_init(struct rd_acl *acl);
 
-/* Looks users and groups up, which may wait. `*rules` is to be dropped even after a failure. */
-int rd_acl_read(struct rd_acl_rules **rules, const struct rd_yaml *section, struct rd_error *err);
-void rd_acl_unref(struct rd_acl_rules *rules);
+/*
+ * Reads the `access` section of `tree`, whose memory the rules share. Without one, `*rules` stays
+ * NULL. It looks users and groups up, which may wait.
+ */
+int rd_acl_read(struct rd_acl_rules **rules, struct rd_yaml *tree, struct rd_error *err);
 
-/* Puts them in force, and holds them. NULL stands for no rules. */
-void rd_acl_set(struct rd_acl *acl, struct rd_acl_rules *rules);
+/* Puts them in force, borrowed until the next call. NULL stands for no rules. */
+void rd_acl_set(struct rd_acl *acl, const struct rd_acl_rules *rules);
 
 /* The only kernels that NATS may call, borrowed until the next call. NULL is none. */
 void rd_acl_set_nats_kernels(struct rd_acl *acl, const struct rd_buffer *ids);

@@ -2,8 +2,6 @@
 #ifndef RD_BROKER_AUTH_ACL_RULES_H
 #define RD_BROKER_AUTH_ACL_RULES_H
 
-#include <stdatomic.h>
-
 #include "daemon/broker/auth/acl.h"
 #include "daemon/broker/auth/identity.h"
 #include "proto/wire/topic.h"
@@ -18,8 +16,8 @@ enum rd_acl_entry_kind {
 
 struct rd_acl_entry {
     enum rd_acl_entry_kind kind;
-    uint32_t number; /* a uid, a gid or an rd_transport */
-    char name[RD_CERTIFICATE_NAME_MAX + 1];
+    uint32_t number;  /* a uid, a gid or an rd_transport */
+    const char *name; /* as it was written */
 };
 
 struct rd_acl_rule {
@@ -36,7 +34,6 @@ struct rd_acl_rule_list {
 };
 
 struct rd_acl_rules {
-    atomic_uint refs;
     struct rd_acl_rule_list of[RD_RIGHTS];
 };
 

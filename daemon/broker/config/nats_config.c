@@ -11,35 +11,53 @@
 struct section {
     const struct rd_yaml *servers, *name, *user, *password_file, *token_file, *credentials, *tls;
     const struct rd_yaml *kernels, *replicated, *topics;
+    const struct rd_yaml *ca, *cert, *key, *server_name; /* under `tls` */
 };
 
-struct tls {
-    const struct rd_yaml *ca, *cert, *key;
-    const char *server_name;
-};
-
-#define NODE(type, key) #key, RD_KEY_NODE, .offset = offsetof(type, key)
+#define NODE(key) #key, RD_KEY_NODE, .offset = offsetof(struct section, key)
 static const struct rd_key section_keys[] = {
-    {NODE(struct section, servers), .required = true},
-    {NODE(struct section, name), .required = true},
-    {NODE(struct section, user)},
-    {NODE(struct section, password_file)},
-    {NODE(struct section, token_file)},
-    {NODE(struct section, credentials)},
-    {NODE(struct section, tls)},
-    {NODE(struct section, kernels)},
-    {NODE(struct section, replicated)},
-    {NODE(struct section, topics)},
+    {NODE(servers), .required = true},
+    {NODE(name), .required = true},
+    {NODE(user)},
+    {NODE(password_file)},
+    {NODE(token_file)},
+    {NODE(credentials)},
+    {NODE(tls)},
+    {NODE(kernels)},
+    {NODE(replicated)},
+    {NODE(topics)},
     {0},
 };
 
 static const struct rd_key tls_keys[] = {
-    {NODE(struct tls, ca)},
-    {NODE(struct tls, cert)},
-    {NODE(struct tls, key)},
-    {"server_name", RD_KEY_STRING, .offset = offsetof(struct tls, server_name)},
-    {0},
-};
+    {NODE(ca)}, {NODE(cert)}, {NODE(key)}, {NODE(server_name)}, {0}};
+
+/* This and the next leave `out` alone if there is no node. */
+static int read_text(const struct rd_yaml *node, char *out, size_t size, struct rd_error *err)
+{
+    const char *text;
+
+    if (!node)
+        return 0;
+    if (rd_yaml_string(node, &text, err))
+        return err->status;
+    if ((size_t)snprintf(out, size, "%s", text) >= size)
+        return rd_yaml_fail(node, err, "the name is too long");
+    return 0;
+}
+
+static int read_path(const struct rd_yaml *node, char out[PATH_MAX], struct rd_error *err)
+{
+    char *path;
+
+    if (!node)
+        return 0;
+    if (rd_yaml_path(node, &path, err))
+        return err->status;
+    snprintf(out, PATH_MAX, "%s", path);
+    free(path);
+    return 0;
+}
 
 static int read_servers(struct rd_nats_address *address, const struct section *section,
                         struct rd_error *err)
@@ -68,70 +86,53 @@ static int read_servers(struct rd_nats_address *address, const struct section *s
     return 0;
 }
 
-static int read_path(const struct rd_yaml *node, const char **out, struct rd_error *err)
-{
-    char *path = NULL;
-    int status = node ? rd_yaml_path(node, &path, err) : 0;
-
-    *out = path;
-    return status;
-}
-
 /* The first line of a file. */
 static int read_secret(const struct rd_yaml *node, char *secret, size_t size, struct rd_error *err)
 {
-    char *path;
+    char path[PATH_MAX];
     FILE *file;
-    int status = rd_yaml_path(node, &path, err);
+    bool fits;
 
-    if (status)
-        return status;
-    if (!(file = fopen(path, "re")))
-        status = rd_fail_errno(err, "cannot read %s", path);
-    else if (!fgets(secret, (int)size, file) || !strcspn(secret, "\r\n") ||
-             strlen(secret) == size - 1)
-        status = rd_fail(err, RINGD_E_INVALID, "%s must begin with a line of 1 to %zu bytes", path,
-                         size - 3);
+    if (read_path(node, path, err))
+        return err->status;
+    if (!(file = fopen(path, "re"))) {
+        rd_fail_errno(err, "cannot read %s", path);
+        return rd_yaml_locate(node, err);
+    }
+    fits = fgets(secret, (int)size, file) && strlen(secret) < size - 1;
+    fclose(file);
     secret[strcspn(secret, "\r\n")] = '\0';
-    if (file)
-        fclose(file);
-    free(path);
-    return status ? rd_yaml_locate(node, err) : 0;
+    if (!fits || !*secret)
+        return rd_yaml_fail(node, err, "%s must begin with a line of 1 to %zu bytes", path,
+                            size - 3);
+    return 0;
 }
 
-static int read_login(struct rd_nats_config *config, const struct section *section,
+static int read_login(struct rd_nats_login *login, const struct section *section,
                       const struct rd_yaml *whole, struct rd_error *err)
 {
-    struct rd_nats_address *address = &config->address;
+    struct rd_nats_address *address = &login->address;
     const struct rd_yaml *secret = section->user ? section->password_file : section->token_file;
-    const char *user = "";
 
     if (!section->user != !section->password_file ||
         !!section->user + !!section->token_file + !!section->credentials > 1)
         return rd_yaml_fail(whole, err,
                             "give user with password_file, or token_file, or credentials");
-    if (section->user && rd_yaml_string(section->user, &user, err))
+    if (read_text(section->user, address->user, sizeof address->user, err) ||
+        (secret && read_secret(secret, address->password, sizeof address->password, err)))
         return err->status;
-    if ((size_t)snprintf(address->user, sizeof address->user, "%s", user) >= sizeof address->user)
-        return rd_yaml_fail(section->user, err, "the name is too long");
-    if (secret && read_secret(secret, address->password, sizeof address->password, err))
-        return err->status;
-    return read_path(section->credentials, &config->files.credentials, err);
+    return read_path(section->credentials, login->credentials, err);
 }
 
-static int read_tls(struct rd_nats_files *files, const struct rd_yaml *section,
-                    struct rd_error *err)
+static int read_tls(struct rd_nats_login *login, struct section *section, struct rd_error *err)
 {
-    struct tls tls = {0};
-
-    if (rd_yaml_read(section, tls_keys, &tls, err) || read_path(tls.ca, &files->ca, err) ||
-        read_path(tls.cert, &files->cert, err) || read_path(tls.key, &files->key, err))
+    if (rd_yaml_read(section->tls, tls_keys, section, err) ||
+        read_path(section->ca, login->ca, err) || read_path(section->cert, login->cert, err) ||
+        read_path(section->key, login->key, err))
         return err->status;
-    if (tls.key && !tls.cert)
-        return rd_yaml_fail(tls.key, err, "a key needs its cert too");
-    if (tls.server_name && !(files->server_name = strdup(tls.server_name)))
-        return rd_fail_errno(err, "cannot read the configuration");
-    return 0;
+    if (section->key && !section->cert)
+        return rd_yaml_fail(section->key, err, "a key needs its cert too");
+    return read_text(section->server_name, login->server_name, sizeof login->server_name, err);
 }
 
 static int check_kernel(const char *id, struct rd_error *err)
@@ -154,66 +155,46 @@ static int read_exports(struct rd_nats_config *config, const struct section *sec
     return 0;
 }
 
-int rd_nats_config_read(struct rd_nats_config **config, const struct rd_yaml *section,
-                        struct rd_error *err)
+static const char *or_null(const char *text)
 {
-    struct section read = {0};
-    struct rd_nats_config *fresh;
+    return *text ? text : NULL;
+}
 
-    *config = NULL;
+struct rd_nats_files rd_nats_login_files(const struct rd_nats_login *login)
+{
+    return (struct rd_nats_files){or_null(login->credentials), or_null(login->ca),
+                                  or_null(login->cert), or_null(login->key),
+                                  or_null(login->server_name)};
+}
+
+int rd_nats_config_read(struct rd_nats_config **config, struct rd_yaml *tree, struct rd_error *err)
+{
+    const struct rd_yaml *section = rd_yaml_given(tree, "nats");
+    struct section read = {0};
+    struct rd_nats_login *login;
+    struct rd_nats_files files;
+
     if (!section)
         return 0;
-    if (!(*config = fresh = calloc(1, sizeof *fresh)))
-        return rd_fail_errno(err, "cannot read the configuration");
-    fresh->refs = 1;
+    *config = rd_yaml_allocate(tree, sizeof **config);
+    login = &(*config)->login;
     if (rd_yaml_read(section, section_keys, &read, err) ||
-        read_servers(&fresh->address, &read, err) || read_login(fresh, &read, section, err) ||
-        read_tls(&fresh->files, read.tls, err) || read_exports(fresh, &read, err))
+        read_servers(&login->address, &read, err) || read_login(login, &read, section, err) ||
+        read_tls(login, &read, err) || read_exports(*config, &read, err))
         return err->status;
-    if (rd_nats_check(&(struct rd_nats_dialing){&fresh->address, fresh->address.servers,
-                                                &fresh->files, "ringd", .timeout_ms = 1},
+    files = rd_nats_login_files(login);
+    if (rd_nats_check(&(struct rd_nats_dialing){&login->address, login->address.servers, &files,
+                                                "ringd", .timeout_ms = 1},
                       err))
         return rd_yaml_locate(section, err);
     return 0;
 }
 
-struct rd_nats_config *rd_nats_config_ref(struct rd_nats_config *config)
+void rd_nats_config_free(struct rd_nats_config *config)
 {
-    if (config)
-        config->refs++;
-    return config;
-}
-
-void rd_nats_config_unref(struct rd_nats_config *config)
-{
-    if (!config || --config->refs)
+    if (!config)
         return;
-    free((void *)config->files.credentials);
-    free((void *)config->files.ca);
-    free((void *)config->files.cert);
-    free((void *)config->files.key);
-    free((void *)config->files.server_name);
     rd_buffer_free(&config->kernels);
     rd_buffer_free(&config->replicated);
     rd_buffer_free(&config->topics);
-    free(config);
-}
-
-static bool same_address(const struct rd_nats_address *a, const struct rd_nats_address *b)
-{
-    for (unsigned i = 0; i < a->count; i++)
-        if (a->servers[i].tls != b->servers[i].tls || a->servers[i].port != b->servers[i].port ||
-            !rd_same_text(a->servers[i].host, b->servers[i].host))
-            return false;
-    return a->count == b->count && rd_same_text(a->user, b->user) &&
-           rd_same_text(a->password, b->password) && rd_same_text(a->daemon, b->daemon);
-}
-
-bool rd_nats_config_same_login(const struct rd_nats_config *a, const struct rd_nats_config *b)
-{
-    return same_address(&a->address, &b->address) &&
-           rd_same_text(a->files.credentials, b->files.credentials) &&
-           rd_same_text(a->files.ca, b->files.ca) && rd_same_text(a->files.cert, b->files.cert) &&
-           rd_same_text(a->files.key, b->files.key) &&
-           rd_same_text(a->files.server_name, b->files.server_name);
 }

@@ -285,20 +285,19 @@ static void stop(struct rd_http *http, struct rd_http_server *server)
     uv_queue_work(&http->admin->registry->loop->uv, &server->stop, join_threads, on_stopped);
 }
 
-int rd_http_listen(struct rd_http *http, const struct rd_http_settings *settings,
-                   struct rd_error *err)
+int rd_http_listen(struct rd_http *http, const char *url, struct rd_error *err)
 {
     struct rd_http_server *started = NULL;
     char bound[PATH_MAX] = "";
 
-    if (strcmp(settings->url, http->settings.url) == 0 || strcmp(settings->url, http->url) == 0)
+    if (strcmp(url, http->wanted) == 0 || strcmp(url, http->url) == 0)
         return 0;
     http->sampled.run = answer_scrapes;
-    if (*settings->url && !(started = start(http, settings->url, bound, err)))
+    if (*url && !(started = start(http, url, bound, err)))
         return rd_error_prefix(err, "metrics: ");
     stop(http, http->server);
     http->server = started;
-    http->settings = *settings;
+    snprintf(http->wanted, sizeof http->wanted, "%s", url);
     memcpy(http->url, bound, sizeof bound);
     if (started)
         rd_log("metrics on %s/metrics", bound);

@@ -6,7 +6,6 @@
 
 #include "daemon/broker/admin/admin.h"
 #include "daemon/broker/base/loop.h"
-#include "daemon/broker/config/config.h"
 #include "daemon/broker/net/handshakes.h"
 
 /* Starts zeroed but for the first two, and must last until the loop has ended. */
@@ -15,16 +14,15 @@ struct rd_http {
     struct rd_handshakes *handshakes;
 
     struct rd_http_server *server; /* or NULL */
-    struct rd_http_settings settings;
-    char url[PATH_MAX]; /* of the server, with the port that it really has */
+    char wanted[PATH_MAX];         /* its address as it was given */
+    char url[PATH_MAX];            /* and with the port that it really has */
     bool closed;
     SLIST_HEAD(, rd_http_request) scrapes; /* that wait for the sampler */
     struct rd_task sampled;
 };
 
-/* Listens there from now on, and only there. After a failure it listens as it did. */
-int rd_http_listen(struct rd_http *http, const struct rd_http_settings *settings,
-                   struct rd_error *err);
+/* Listens there from now on, and only there; nowhere if it is empty. A failure changes nothing. */
+int rd_http_listen(struct rd_http *http, const char *url, struct rd_error *err);
 
 /* Safe if it never listened. */
 void rd_http_close(struct rd_http *http);

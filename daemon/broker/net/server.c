@@ -48,7 +48,7 @@ static void apply(struct rd_server *server, const struct rd_config *config)
 int rd_server_configure(struct rd_server *server, const struct rd_config *config,
                         struct rd_error *err)
 {
-    if (rd_http_listen(&server->http, &config->metrics, err))
+    if (rd_http_listen(&server->http, config->metrics.url, err))
         return err->status;
     apply(server, config);
     return 0;

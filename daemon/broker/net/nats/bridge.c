@@ -1,8 +1,6 @@
 /* Keeps the daemon's NATS subscriptions in step with its kernels. The loop's thread only. */
 #include "daemon/broker/net/nats/bridge.h"
 
-#include <pthread.h>
-
 #include "daemon/broker/base/log.h"
 #include "daemon/broker/base/string_list.h"
 
@@ -35,7 +33,7 @@ static void add_subject(struct rd_buffer *subjects, const char *kernel, const ch
 /* Calls by name wait for a kernel as on any socket. The rest are better off elsewhere. */
 static void list_subjects(struct rd_nats_bridge *bridge, struct rd_buffer *subjects)
 {
-    const char *name = bridge->config->address.daemon;
+    const char *name = bridge->config->login.address.daemon;
     char events[RD_NATS_SUBJECT_BYTES];
 
     RD_EACH_LOADED (bridge->supervisor->registry, each) {
@@ -78,7 +76,8 @@ static void offer(struct rd_nats_bridge *bridge)
     if (subjects.failed)
         rd_buffer_free(&subjects);
     else
-        rd_nats_client_configure(&bridge->client, bridge->config, &subjects);
+        rd_nats_client_configure(&bridge->client, bridge->config ? &bridge->config->login : NULL,
+                                 &subjects);
 }
 
 static void on_turn(uv_prepare_t *handle)
@@ -103,16 +102,14 @@ static bool start(struct rd_nats_bridge *bridge)
     return true;
 }
 
-static void keep(struct rd_nats_bridge *bridge, struct rd_nats_config *next)
+static void keep(struct rd_nats_bridge *bridge, const struct rd_nats_config *next)
 {
-    rd_acl_set_nats_kernels(bridge->batches->acl, next ? &next->kernels : NULL);
-    rd_nats_config_ref(next);
-    rd_nats_config_unref(bridge->config);
     bridge->config = next;
-    rd_nats_topics_set(&bridge->mirror, bridge->config);
+    rd_acl_set_nats_kernels(bridge->batches->acl, next ? &next->kernels : NULL);
+    rd_nats_mirror_set(&bridge->mirror, next ? &next->topics : &(struct rd_buffer){0});
 }
 
-void rd_nats_set(struct rd_nats_bridge *bridge, struct rd_nats_config *next)
+void rd_nats_set(struct rd_nats_bridge *bridge, const struct rd_nats_config *next)
 {
     keep(bridge, next);
     if (bridge->serving && bridge->config && !bridge->started)
@@ -140,13 +137,10 @@ void rd_nats_leave(struct rd_nats_bridge *bridge, bool refuse)
 
 void rd_nats_add_load(struct rd_nats_bridge *bridge, struct rd_server_load *load)
 {
-    struct rd_nats_client_info info;
+    struct rd_nats_client_info info = rd_nats_client_info(&bridge->client);
 
-    if (!bridge->started)
-        return;
-    rd_nats_client_info(&bridge->client, &info);
     load->running += info.subscriptions + bridge->calls.running;
-    load->unsent += info.unsent_bytes && *info.server;
+    load->unsent += bridge->client.unsent_bytes && *info.server;
 }
 
 void rd_nats_close(struct rd_nats_bridge *bridge)
@@ -164,14 +158,13 @@ void rd_nats_close(struct rd_nats_bridge *bridge)
 
 json_object *rd_nats_report(struct rd_nats_bridge *bridge)
 {
-    struct rd_nats_client_info info;
+    struct rd_nats_client_info info = rd_nats_client_info(&bridge->client);
     json_object *report;
 
     if (!bridge->config)
         return NULL;
-    rd_nats_client_info(&bridge->client, &info);
     report = json_object_new_object();
-    rd_json_set_string(report, "name", bridge->config->address.daemon);
+    rd_json_set_string(report, "name", bridge->config->login.address.daemon);
     rd_json_set_string(report, "server", *info.server ? info.server : NULL);
     rd_json_set_string(report, "trouble", *info.server ? NULL : info.trouble.text);
     return report;
@@ -182,7 +175,6 @@ void rd_nats_bridge_init(struct rd_nats_bridge *bridge, struct rd_supervisor *su
 {
     bridge->supervisor = supervisor;
     bridge->batches = batches;
-    bridge->peers = peers;
     rd_nats_client_init(&bridge->client);
     rd_nats_calls_init(&bridge->calls, &bridge->client, batches, peers);
     rd_nats_mirror_init(&bridge->mirror, &bridge->client, batches->topics);

@@ -16,9 +16,8 @@
 struct rd_nats_bridge {
     struct rd_supervisor *supervisor;
     struct rd_call_batches *batches;
-    struct rd_peers *peers;
 
-    struct rd_nats_config *config;
+    const struct rd_nats_config *config;
     bool serving, started, leaving;
     uv_prepare_t watcher;
     uint64_t offered; /* the digest that the subscriptions were chosen by */
@@ -32,8 +31,8 @@ struct rd_nats_bridge {
 void rd_nats_bridge_init(struct rd_nats_bridge *bridge, struct rd_supervisor *supervisor,
                          struct rd_call_batches *batches, struct rd_peers *peers);
 
-/* At the start and at each reload. NULL is no section. */
-void rd_nats_set(struct rd_nats_bridge *bridge, struct rd_nats_config *config);
+/* At the start and at each reload. Borrowed until the next call; NULL is no section. */
+void rd_nats_set(struct rd_nats_bridge *bridge, const struct rd_nats_config *config);
 
 /* Once the daemon serves. No server need be up. */
 void rd_nats_start(struct rd_nats_bridge *bridge);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/broker/base/lock.h"
 #include "daemon/broker/base/log.h"
@@ -109,10 +110,9 @@ static void on_close(natsConnection *closed, void *arg)
     struct rd_nats_client *client = arg;
 
     (void)closed;
-    pthread_mutex_lock(&client->lock);
+    RD_LOCK_SCOPE(&client->lock);
     client->connection_closed = true;
     pthread_cond_signal(&client->wakeup);
-    pthread_mutex_unlock(&client->lock);
 }
 
 static void on_error(natsConnection *from, natsSubscription *subscription, natsStatus result,
@@ -153,14 +153,15 @@ static void hang_up(struct rd_nats_client *client, const char *why)
 /* Tries the next server. It pauses after each round, and logs only the first round's failures. */
 static void dial(struct rd_nats_client *client)
 {
-    const struct rd_nats_address *address = &client->config->address;
+    const struct rd_nats_address *address = &client->login.address;
+    const struct rd_nats_files files = rd_nats_login_files(&client->login);
     const struct rd_nats_server *server = &address->servers[client->turn++ % address->count];
     char name[sizeof "ringd " + RD_NATS_NAME_MAX];
     struct rd_error err = {0};
 
     snprintf(name, sizeof name, "ringd %s", address->daemon);
-    if (rd_nats_connect(&(struct rd_nats_dialing){address, server, &client->config->files, name,
-                                                  DIAL_MS, on_close, on_error, client},
+    if (rd_nats_connect(&(struct rd_nats_dialing){address, server, &files, name, DIAL_MS, on_close,
+                                                  on_error, client},
                         &client->connection, &err)) {
         if (client->pause_ms == FIRST_PAUSE_MS || err.status != client->known.trouble.status)
             rd_log_warning("nats: %s; still trying", err.text);
@@ -175,8 +176,7 @@ static void dial(struct rd_nats_client *client)
     if (client->connection || client->turn % address->count == 0) {
         client->dial_ns = rd_now_ns() + client->pause_ms * RD_MS;
         if (!client->connection)
-            client->pause_ms =
-                client->pause_ms * 2 < LONGEST_PAUSE_MS ? client->pause_ms * 2 : LONGEST_PAUSE_MS;
+            client->pause_ms = MIN(client->pause_ms * 2, LONGEST_PAUSE_MS);
     }
 }
 
@@ -191,17 +191,17 @@ static void discard(struct rd_nats_client *client, struct rd_nats_outgoing *outg
 /* With the lock, which it lets go of meanwhile. */
 static void take_config(struct rd_nats_client *client)
 {
-    struct rd_nats_config *before = client->config;
+    /* NOLINTNEXTLINE(*-memory-comparison,cert-*): all of it starts zeroed, and is copied whole */
+    bool same_login = memcmp(&client->login, &client->next_login, sizeof client->login) == 0;
 
+    memcpy(&client->login, &client->next_login, sizeof client->login);
     rd_buffer_free(&client->subjects);
     client->subjects = client->next_subjects;
-    client->config = client->next_config;
     client->next_subjects = (struct rd_buffer){0};
-    client->next_config = NULL;
     client->reconfigured = false;
     pthread_mutex_unlock(&client->lock);
 
-    if (!client->config || !before || !rd_nats_config_same_login(before, client->config)) {
+    if (!same_login) {
         if (client->connection)
             hang_up(client, "the configuration changed");
         client->turn = 0;
@@ -210,7 +210,6 @@ static void take_config(struct rd_nats_client *client)
     } else if (client->connection) {
         follow_subjects(client);
     }
-    rd_nats_config_unref(before);
     pthread_mutex_lock(&client->lock);
 }
 
@@ -227,7 +226,12 @@ static void send_first(struct rd_nats_client *client)
     pthread_mutex_lock(&client->lock);
 }
 
-/* The same. */
+static bool is_time_to_dial(const struct rd_nats_client *client)
+{
+    return !client->connection && client->login.address.count && rd_now_ns() >= client->dial_ns;
+}
+
+/* With the lock, which it lets go of meanwhile. */
 static void reconnect(struct rd_nats_client *client)
 {
     client->connection_closed = false;
@@ -235,7 +239,7 @@ static void reconnect(struct rd_nats_client *client)
     if (client->connection && rd_nats.natsConnection_IsClosed(client->connection)) {
         rd_log_warning("nats: lost the connection to %s", client->known.server);
         hang_up(client, "the connection was lost");
-    } else if (!client->connection && client->config && rd_now_ns() >= client->dial_ns) {
+    } else if (is_time_to_dial(client)) {
         dial(client);
     }
     pthread_mutex_lock(&client->lock);
@@ -251,12 +255,11 @@ static void *run(void *arg)
 
         if (client->reconfigured)
             take_config(client);
-        else if (client->connection_closed ||
-                 (!client->connection && client->config && rd_now_ns() >= client->dial_ns))
+        else if (client->connection_closed || is_time_to_dial(client))
             reconnect(client);
         else if (client->connection && !STAILQ_EMPTY(&client->outgoing))
             send_first(client);
-        else if (client->connection || !client->config)
+        else if (client->connection || !client->login.address.count)
             pthread_cond_wait(&client->wakeup, &client->lock);
         else
             pthread_cond_clockwait(&client->wakeup, &client->lock, CLOCK_MONOTONIC, &until);
@@ -264,7 +267,6 @@ static void *run(void *arg)
     pthread_mutex_unlock(&client->lock);
     if (client->connection)
         hang_up(client, "the daemon is stopping");
-    rd_nats_config_unref(client->config);
     rd_buffer_free(&client->subjects);
     return NULL;
 }
@@ -284,17 +286,15 @@ int rd_nats_client_start(struct rd_nats_client *client, struct rd_error *err)
     return result ? rd_fail_errno(err, "cannot start a thread for NATS") : 0;
 }
 
-void rd_nats_client_configure(struct rd_nats_client *client, struct rd_nats_config *wanted,
-                              struct rd_buffer *wanted_subjects)
+void rd_nats_client_configure(struct rd_nats_client *client, const struct rd_nats_login *login,
+                              struct rd_buffer *subjects)
 {
-    pthread_mutex_lock(&client->lock);
-    rd_nats_config_unref(client->next_config);
+    RD_LOCK_SCOPE(&client->lock);
+    memcpy(&client->next_login, login ? login : &(struct rd_nats_login){0}, sizeof *login);
     rd_buffer_free(&client->next_subjects);
-    client->next_config = rd_nats_config_ref(wanted);
-    client->next_subjects = *wanted_subjects;
+    client->next_subjects = *subjects;
     client->reconfigured = true;
     pthread_cond_signal(&client->wakeup);
-    pthread_mutex_unlock(&client->lock);
 }
 
 bool rd_nats_client_stop(struct rd_nats_client *client)
@@ -311,19 +311,17 @@ bool rd_nats_client_stop(struct rd_nats_client *client)
     until.tv_sec += STOP_MS / 1000;
     if (pthread_timedjoin_np(client->thread, NULL, &until) || rd_nats.nats_CloseAndWait(STOP_MS))
         return false;
-    rd_nats_client_configure(client, NULL, &(struct rd_buffer){0});
+    rd_buffer_free(&client->next_subjects);
     for (struct rd_nats_outgoing *outgoing; (outgoing = STAILQ_FIRST(&client->outgoing));
          discard(client, outgoing))
         STAILQ_REMOVE_HEAD(&client->outgoing, link);
     return true;
 }
 
-void rd_nats_client_info(struct rd_nats_client *client, struct rd_nats_client_info *info)
+struct rd_nats_client_info rd_nats_client_info(struct rd_nats_client *client)
 {
-    pthread_mutex_lock(&client->lock);
-    *info = client->known;
-    pthread_mutex_unlock(&client->lock);
-    info->unsent_bytes = client->unsent_bytes;
+    RD_LOCK_SCOPE(&client->lock);
+    return client->known;
 }
 
 struct rd_nats_outgoing *rd_nats_outgoing_new(struct rd_nats_client *client, const char *subject,
@@ -345,10 +343,9 @@ struct rd_nats_outgoing *rd_nats_outgoing_new(struct rd_nats_client *client, con
 
 void rd_nats_client_send(struct rd_nats_client *client, struct rd_nats_outgoing *outgoing)
 {
-    pthread_mutex_lock(&client->lock);
+    RD_LOCK_SCOPE(&client->lock);
     STAILQ_INSERT_TAIL(&client->outgoing, outgoing, link);
     pthread_cond_signal(&client->wakeup);
-    pthread_mutex_unlock(&client->lock);
 }
 
 void rd_nats_client_init(struct rd_nats_client *client)
@@ -357,5 +354,4 @@ void rd_nats_client_init(struct rd_nats_client *client)
     pthread_mutex_init(&client->lock, NULL);
     pthread_cond_init(&client->wakeup, NULL);
     STAILQ_INIT(&client->outgoing);
-    client->pause_ms = FIRST_PAUSE_MS;
 }

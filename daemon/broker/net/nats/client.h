@@ -6,6 +6,7 @@
 #define RD_BROKER_NET_NATS_CLIENT_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/queue.h>
 
 #include "daemon/broker/config/nats_config.h"
@@ -17,7 +18,6 @@ struct rd_nats_client_info {
     char server[272];        /* HOST:PORT; empty while there is none */
     struct rd_error trouble; /* why not */
     unsigned subscriptions;
-    size_t unsent_bytes;
 };
 
 struct rd_nats_client {
@@ -29,13 +29,13 @@ struct rd_nats_client {
     atomic_size_t unsent_bytes;
     pthread_mutex_t lock; /* guards these */
     pthread_cond_t wakeup;
-    struct rd_nats_config *next_config;
+    struct rd_nats_login next_login;
     struct rd_buffer next_subjects;
     bool reconfigured, connection_closed, stopping;
     STAILQ_HEAD(, rd_nats_outgoing) outgoing;
     struct rd_nats_client_info known;
     /* The client thread's own. */
-    struct rd_nats_config *config;
+    struct rd_nats_login login; /* zeros for none */
     struct rd_buffer subjects;
     natsConnection *connection;
     LIST_HEAD(, rd_nats_subscription) subscriptions;
@@ -49,8 +49,8 @@ void rd_nats_client_init(struct rd_nats_client *client);
 
 int rd_nats_client_start(struct rd_nats_client *client, struct rd_error *err);
 
-/* Holds `config`, which may be NULL for none, and takes over `subjects`: strings end to end. */
-void rd_nats_client_configure(struct rd_nats_client *client, struct rd_nats_config *config,
+/* Copies `login`, which may be NULL for none, and takes over `subjects`: strings end to end. */
+void rd_nats_client_configure(struct rd_nats_client *client, const struct rd_nats_login *login,
                               struct rd_buffer *subjects);
 
 /* Returns whether nats.c has stopped, so that no handler runs any more. */
@@ -58,7 +58,7 @@ bool rd_nats_client_stop(struct rd_nats_client *client);
 
 /* ---- Any thread ---- */
 
-void rd_nats_client_info(struct rd_nats_client *client, struct rd_nats_client_info *info);
+struct rd_nats_client_info rd_nats_client_info(struct rd_nats_client *client);
 
 /* A message with `len` bytes at *body to fill; NULL if too much is waiting already. */
 struct rd_nats_outgoing *rd_nats_outgoing_new(struct rd_nats_client *client, const char *subject,

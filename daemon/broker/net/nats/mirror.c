@@ -19,8 +19,7 @@
 
 static bool is_mirrored(struct rd_nats_mirror *mirror, const char *topic)
 {
-    return mirror->mirrored && rd_topic_matches(topic, (const char *)mirror->mirrored->topics.data,
-                                                mirror->mirrored->topics.len);
+    return rd_topic_matches(topic, (const char *)mirror->prefixes.data, mirror->prefixes.len);
 }
 
 /* ---- Out ---- */
@@ -100,8 +99,7 @@ static uint64_t count_missed(struct rd_nats_mirror *mirror, const char *topic,
 
 static void emit(struct rd_nats_mirror *mirror, struct rd_events *events)
 {
-    if (events->count)
-        rd_topics_emit(mirror->topics, events);
+    rd_topics_emit(mirror->topics, events);
     events->count = 0;
 }
 
@@ -155,21 +153,18 @@ void rd_nats_on_event(natsConnection *connection, natsSubscription *subscription
 
 /* ---- Settings ---- */
 
-void rd_nats_topics_set(struct rd_nats_mirror *mirror, struct rd_nats_config *config)
+void rd_nats_mirror_set(struct rd_nats_mirror *mirror, const struct rd_buffer *prefixes)
 {
-
-    if (config && !config->topics.len)
-        config = NULL;
-    if (config && mirror->mirrored && rd_strings_equal(&config->topics, &mirror->mirrored->topics))
+    if (rd_strings_equal(prefixes, &mirror->prefixes))
         return;
     RD_LOCK_SCOPE(&mirror->lock);
-    if (mirror->mirrored) {
+    if (mirror->prefixes.len) {
         rd_topics_remove_sink(mirror->topics, &mirror->sink);
         rd_topic_table_clear(&mirror->origins);
     }
-    rd_nats_config_unref(mirror->mirrored);
-    mirror->mirrored = rd_nats_config_ref(config);
-    if (mirror->mirrored) {
+    rd_buffer_free(&mirror->prefixes);
+    rd_buffer_append(&mirror->prefixes, prefixes->data, prefixes->len);
+    if (mirror->prefixes.len) {
         rd_topic_table_init(&mirror->origins, RD_MOST_TOPICS);
         rd_topics_add_sink(mirror->topics, &mirror->sink);
     }
