@@ -32,7 +32,8 @@ static void enter(struct rd_broker *broker, enum rd_stage next, uint64_t most_ms
     broker->attach.refusing = true;
     rd_reload_stop(&broker->reloader);
     rd_snapshots_stop(&broker->snapshotter);
-    rd_nats_leave(&broker->bridge, next > RD_STAGE_DRAINING);
+    broker->bridge.calls.refusing = next > RD_STAGE_DRAINING;
+    rd_nats_leave(&broker->bridge);
     uv_timer_start(&broker->ticker, on_tick, 0, TICK_MS);
 }
 
@@ -163,7 +164,7 @@ static int apply_settings(struct rd_reloader *reloader, const struct rd_config *
     rd_quotas_set_limits(&broker->quotas, limits);
     rd_peers_set_limits(&broker->peers, limits);
     rd_call_batches_set_limits(&broker->batches, limits);
-    rd_acl_set(&broker->acl, config->access);
+    rd_acl_set(&broker->acl, config->access, config->nats ? &config->nats->kernels : NULL);
     rd_lane_grants_review(&broker->grants);
     rd_snapshots_set_interval(&broker->snapshotter, config->snapshot_ms);
     rd_nats_set(&broker->bridge, config->nats);
@@ -207,7 +208,7 @@ static void on_kernels(struct rd_completion *completion, int status, const char 
         return;
     }
     rd_request_budget_start(&broker->server.callers.budget);
-    rd_listener_start(broker->attach.listener);
+    rd_listener_start(&broker->attach.listener);
     rd_nats_start(&broker->bridge);
     broker->stage = RD_STAGE_SERVING;
     broker->health.phase = RD_PHASE_SERVING;
@@ -293,8 +294,8 @@ static void on_checked(struct rd_completion *completion, int status, const char 
 /* From the lowest layer up. Each part is given only those that it uses. */
 static void connect_parts(struct rd_broker *b)
 {
-    rd_acl_init(&b->acl);
-    rd_quotas_init(&b->quotas);
+    pthread_mutex_init(&b->acl.lock, NULL);
+    pthread_mutex_init(&b->quotas.lock, NULL);
     rd_lane_grants_init(&b->grants, &b->loop, &b->acl, &b->quotas);
     rd_engine_init(&b->engine, &b->loop, &b->state_dir);
 
@@ -391,39 +392,28 @@ static int claim(struct rd_broker *b, struct rd_error *err)
     return rd_sampler_open(&b->sampler, &b->loop, &b->engine, &b->registry, err);
 }
 
-/* Returns the exit status. */
-static int run_to_end(struct rd_broker *broker, bool serve)
+int rd_broker_run(struct rd_broker *broker, bool check_only)
 {
     struct rd_error err;
     int status;
 
-    if (find_paths(broker, &err) || (serve && claim(broker, &err))) {
+    if (find_paths(broker, &err) || (!check_only && claim(broker, &err))) {
         rd_log_error("%s", err.text);
         broker->exit_status = EXIT_FAILURE;
-    } else if (serve) {
-        start(broker);
-    } else {
+    } else if (check_only) {
         broker->starter.done = on_checked;
         rd_bulk_check(&broker->loader, &broker->settings->kernels, &broker->starter);
+    } else {
+        start(broker);
     }
     rd_loop_run(&broker->loop);
     rd_reload_close(&broker->reloader);
     rd_stored_close(&broker->store);
+    free(broker->server.listeners);
     status = broker->exit_status;
     if (!broker->bridge.abandoned) {
         rd_topic_table_clear(&broker->topics.table);
         free(broker);
     }
     return status;
-}
-
-int rd_broker_run(const struct rd_flags *flags, const struct rd_config *config, bool check_only)
-{
-    struct rd_error err;
-    struct rd_broker *broker = rd_broker_new(flags, config, &err);
-
-    if (broker)
-        return run_to_end(broker, !check_only);
-    rd_log_error("%s", err.text);
-    return EXIT_FAILURE;
 }

@@ -47,8 +47,7 @@ enum rd_stage {
     RD_STAGE_STARTING, /* callers can connect, and wait */
     RD_STAGE_SERVING,
     RD_STAGE_DRAINING,  /* new work is refused, and batches in flight have limits.drain_ms */
-    RD_STAGE_HALTING,   /* the engine stops every kernel between two messages, and saves
-                         */
+    RD_STAGE_HALTING,   /* the engine stops every kernel between messages, and saves */
     RD_STAGE_FLUSHING,  /* the lanes have ended, so every batch gets its outcomes and leaves */
     RD_STAGE_LINGERING, /* closing a TCP socket with input unread would drop its last replies */
 };
@@ -102,8 +101,9 @@ struct rd_broker *rd_broker_new(const struct rd_flags *flags, const struct rd_co
 
 /*
  * Serves until SIGTERM or SIGINT, or a failure, which it logs. With `check_only` it only logs
- * whatever in the directories, manifests or snapshots would spoil a start. Returns the exit status.
+ * whatever in the directories, manifests or snapshots would spoil a start. Then it frees the
+ * broker, and returns the exit status.
  */
-int rd_broker_run(const struct rd_flags *flags, const struct rd_config *config, bool check_only);
+int rd_broker_run(struct rd_broker *broker, bool check_only);
 
 #endif

@@ -127,6 +127,7 @@ int main(int argc, char **argv)
 {
     struct rd_flags flags = {0};
     struct rd_config config;
+    struct rd_broker *broker;
     struct rd_error err;
     bool check = false;
     int status = read_flags(argc, argv, &flags, &check);
@@ -134,11 +135,11 @@ int main(int argc, char **argv)
     if (status != CARRY_ON)
         return status;
     prepare_process();
-    if (rd_config_load(&config, &flags, &err)) {
+    if (rd_config_load(&config, &flags, &err) || !(broker = rd_broker_new(&flags, &config, &err))) {
         rd_log_error("%s", err.text);
         status = EXIT_FAILURE;
     } else {
-        status = rd_broker_run(&flags, &config, check);
+        status = rd_broker_run(broker, check);
     }
     rd_config_free(&config);
     return status;

@@ -57,7 +57,7 @@ static void start_listening(void)
     load_kernel();
     REQUIRE(!rd_socket_path(&path, directory, "attach.sock", &err) &&
             !rd_attach_open(&broker->attach, &path, &err));
-    rd_listener_start(broker->attach.listener);
+    rd_listener_start(&broker->attach.listener);
 }
 
 static void ask(int connection, const char *type, const uint8_t *payload, size_t len)

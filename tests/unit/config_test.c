@@ -9,7 +9,7 @@
 #include "daemon/broker/config/config.h"
 
 static struct rd_config config;
-static struct rd_acl acl;
+static struct rd_acl acl = {.lock = PTHREAD_MUTEX_INITIALIZER};
 static struct rd_error err;
 
 static void free_config(void)
@@ -112,8 +112,7 @@ Test(config, the_closest_rule_alone_decides)
                       "b: {users: root, groups: 0}}}}",
                       (struct rd_flags){0}),
                  0, "%s", err.text);
-    rd_acl_init(&acl);
-    rd_acl_set(&acl, config.access);
+    rd_acl_set(&acl, config.access, NULL);
     cr_assert_eq(rd_acl_check(&acl, &remote, RD_MAY_CALL, "a", &err), RINGD_OK);
     cr_assert_eq(rd_acl_check(&acl, &remote, RD_MAY_CALL, "abcd", &err), RINGD_E_DENIED);
     cr_assert_eq(rd_acl_check(&acl, &remote, RD_MAY_CALL, "abc", &err), RINGD_OK);

@@ -16,7 +16,7 @@ static void open_peer(void)
                                      .connection_messages = 2,
                                      .connection_bytes = 100};
 
-    rd_quotas_init(&quotas);
+    pthread_mutex_init(&quotas.lock, NULL);
     rd_quotas_set_limits(&quotas, &limits);
     rd_peers_init(&peers, &quotas);
     rd_peers_set_limits(&peers, &limits);

@@ -1,5 +1,4 @@
-/* The admin's `activity`: the counts behind `ringctl top`, and the daemon's health. The loop's
- * thread only. */
+/* The admin's `activity`: what `ringctl top` and `doctor` show. The loop's thread only. */
 #ifndef RD_BROKER_ADMIN_ACTIVITY_H
 #define RD_BROKER_ADMIN_ACTIVITY_H
 

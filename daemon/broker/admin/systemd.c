@@ -104,8 +104,6 @@ void rd_systemd_ready(struct rd_systemd *systemd, const char *refusal)
 {
     char why[256];
 
-    if (systemd->stopping)
-        return;
     *systemd->refusal_note = '\0';
     if (refusal)
         snprintf(systemd->refusal_note, sizeof systemd->refusal_note,
@@ -118,8 +116,6 @@ void rd_systemd_ready(struct rd_systemd *systemd, const char *refusal)
 
 void rd_systemd_reloading(struct rd_systemd *systemd)
 {
-    if (systemd->stopping)
-        return;
     systemd->serving = false;
     sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64 "\nSTATUS=Reloading", rd_now_ns() / 1000);
 }
@@ -127,7 +123,6 @@ void rd_systemd_reloading(struct rd_systemd *systemd)
 void rd_systemd_stopping(struct rd_systemd *systemd)
 {
     systemd->serving = false;
-    systemd->stopping = true;
     sd_notify(0, "STOPPING=1\nSTATUS=Finishing calls and saving state");
 }
 
@@ -136,6 +131,5 @@ void rd_systemd_failed(struct rd_systemd *systemd, const char *why)
     char text[sizeof(struct rd_error)];
 
     systemd->serving = false;
-    systemd->stopping = true;
     sd_notifyf(0, "STATUS=Failed: %s", rd_printable(text, sizeof text, why, strlen(why)));
 }

@@ -14,7 +14,7 @@ struct rd_systemd {
 
     uv_timer_t ticker; /* on the loop, so that a stuck loop misses the watchdog */
     uint64_t counted;  /* the engine's traffic at the last extension */
-    bool watched, serving, stopping;
+    bool watched, serving;
     char refusal_note[320], last_status[RD_SYSTEMD_STATUS_BYTES];
 };
 

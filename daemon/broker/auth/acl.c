@@ -154,10 +154,12 @@ int rd_acl_read(struct rd_acl_rules **rules, struct rd_yaml *tree, struct rd_err
 
 /* ---- Checking ---- */
 
-void rd_acl_set(struct rd_acl *acl, const struct rd_acl_rules *rules)
+void rd_acl_set(struct rd_acl *acl, const struct rd_acl_rules *rules,
+                const struct rd_buffer *nats_kernels)
 {
     RD_LOCK_SCOPE(&acl->lock);
     acl->in_force = rules;
+    acl->nats_kernels = nats_kernels;
 }
 
 /* The name's own rule, or else that of its longest prefix. */
@@ -208,12 +210,6 @@ static bool allows(struct rd_acl *acl, const struct rd_identity *who, enum rd_ri
     return rule->anyone;
 }
 
-void rd_acl_set_nats_kernels(struct rd_acl *acl, const struct rd_buffer *ids)
-{
-    RD_LOCK_SCOPE(&acl->lock);
-    acl->nats_kernels = ids;
-}
-
 static bool nats_exports(struct rd_acl *acl, const char *kernel)
 {
     RD_LOCK_SCOPE(&acl->lock);
@@ -234,9 +230,4 @@ int rd_acl_check(struct rd_acl *acl, const struct rd_identity *who, enum rd_righ
                    "%s may not %s '%s'; the operator can allow it in access.%s",
                    rd_identity_user(who, user), verbs[right],
                    rd_printable(shown, sizeof shown, name, strlen(name)), right_keys[right].name);
-}
-
-void rd_acl_init(struct rd_acl *acl)
-{
-    pthread_mutex_init(&acl->lock, NULL);
 }

@@ -19,14 +19,12 @@ enum rd_right {
 
 struct rd_acl_rules;
 
-/* The rules in force. */
+/* The rules in force. Starts zeroed but for its lock. */
 struct rd_acl {
     pthread_mutex_t lock;
     const struct rd_acl_rules *in_force;
     const struct rd_buffer *nats_kernels;
 };
-
-void rd_acl_init(struct rd_acl *acl);
 
 /*
  * Reads the `access` section of `tree`, whose memory the rules share. Without one, `*rules` stays
@@ -34,11 +32,9 @@ void rd_acl_init(struct rd_acl *acl);
  */
 int rd_acl_read(struct rd_acl_rules **rules, struct rd_yaml *tree, struct rd_error *err);
 
-/* Puts them in force, borrowed until the next call. NULL stands for no rules. */
-void rd_acl_set(struct rd_acl *acl, const struct rd_acl_rules *rules);
-
-/* The only kernels that NATS may call, borrowed until the next call. NULL is none. */
-void rd_acl_set_nats_kernels(struct rd_acl *acl, const struct rd_buffer *ids);
+/* With the only kernels that NATS may call. Both are borrowed until the next call, or NULL. */
+void rd_acl_set(struct rd_acl *acl, const struct rd_acl_rules *rules,
+                const struct rd_buffer *nats_kernels);
 
 /* RINGD_E_DENIED unless the caller has the right over that name, whether or not it exists. */
 int rd_acl_check(struct rd_acl *acl, const struct rd_identity *who, enum rd_right right,

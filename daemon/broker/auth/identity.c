@@ -10,10 +10,9 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#include <uv.h>
 
 #include "daemon/broker/base/address.h"
-
-#define RECORD_BYTES (1u << 20) /* a group's record lists its members */
 
 /* Groups past the first RD_MAX_GROUPS are left out, which can only cost the caller a right. */
 static void read_groups(struct rd_identity *who, int socket)
@@ -49,20 +48,13 @@ static bool read_credentials(struct rd_identity *who, int socket)
 
 static bool read_address(struct rd_identity *who, int socket)
 {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } peer = {0};
+    struct sockaddr_in6 peer = {0}; /* an IPv4 address fits, and has its port in the same place */
     socklen_t size = sizeof peer;
-    bool v4;
 
-    if (getpeername(socket, &peer.any, &size) < 0)
+    if (getpeername(socket, (struct sockaddr *)&peer, &size) < 0)
         return false;
-    v4 = peer.any.sa_family == AF_INET;
-    who->port = ntohs(v4 ? peer.v4.sin_port : peer.v6.sin6_port);
-    return inet_ntop(peer.any.sa_family, v4 ? (void *)&peer.v4.sin_addr : &peer.v6.sin6_addr,
-                     who->address, sizeof who->address);
+    who->port = ntohs(peer.sin6_port);
+    return uv_ip_name((struct sockaddr *)&peer, who->address, sizeof who->address) == 0;
 }
 
 bool rd_identity_of_socket(struct rd_identity *who, int socket, enum rd_transport transport)
@@ -73,9 +65,8 @@ bool rd_identity_of_socket(struct rd_identity *who, int socket, enum rd_transpor
 
 int rd_look_up_id(const char *name, bool is_group, uint32_t *id, struct rd_error *err)
 {
-    struct passwd user, *found_user = NULL;
-    struct group group, *found_group = NULL;
-    char *record;
+    const struct passwd *user = NULL;
+    const struct group *group = NULL;
 
     if (*name && !name[strspn(name, "0123456789")]) {
         unsigned long long number = strtoull(name, NULL, 10);
@@ -85,17 +76,10 @@ int rd_look_up_id(const char *name, bool is_group, uint32_t *id, struct rd_error
                                    : rd_fail(err, RINGD_E_INVALID, "expected a number from 0 to %u",
                                              UINT32_MAX - 1);
     }
-    if (!(record = malloc(RECORD_BYTES)))
-        return rd_fail_errno(err, "cannot look up '%s'", name);
-    if (is_group)
-        getgrnam_r(name, &group, record, RECORD_BYTES, &found_group);
-    else
-        getpwnam_r(name, &user, record, RECORD_BYTES, &found_user);
-    free(record);
-    if (!found_user && !found_group)
+    if (is_group ? !(group = getgrnam(name)) : !(user = getpwnam(name)))
         return rd_fail(err, RINGD_E_INVALID,
                        "this machine knows no '%s'; make it, or give its number", name);
-    *id = found_user ? user.pw_uid : group.gr_gid;
+    *id = is_group ? group->gr_gid : user->pw_uid;
     return 0;
 }
 

@@ -33,11 +33,8 @@ bool rd_has_unread(int socket)
 static void release_read(uv_timer_t *timer)
 {
     struct rd_lane_grants *grants = RD_OWNER(timer, struct rd_lane_grants, unread_timer);
-    struct rd_unread_socket *next = LIST_FIRST(&grants->unread);
 
-    while (next) {
-        struct rd_unread_socket *each = next;
-
+    for (struct rd_unread_socket *each = LIST_FIRST(&grants->unread), *next; each; each = next) {
         next = LIST_NEXT(each, link);
         if (!grants->closed && rd_has_unread(each->socket))
             continue;
@@ -129,7 +126,6 @@ void rd_lane_grants_close(struct rd_lane_grants *grants)
 void rd_lane_grants_init(struct rd_lane_grants *grants, struct rd_loop *loop, struct rd_acl *acl,
                          struct rd_quotas *quotas)
 {
-    grants->loop = loop;
     grants->acl = acl;
     grants->quotas = quotas;
     rd_background_timer_init(loop, &grants->unread_timer);

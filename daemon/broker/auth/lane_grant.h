@@ -26,7 +26,6 @@ struct rd_lane_grant {
 };
 
 struct rd_lane_grants {
-    struct rd_loop *loop;
     struct rd_acl *acl;
     struct rd_quotas *quotas;
 

@@ -173,8 +173,3 @@ bool rd_account_is_overdrawn(const struct rd_account *account, enum rd_quota_kin
     return quotas->used[what] > quotas->bounds[what].all + margin ||
            (!is_exempt(account, what) && account->used[what] > quotas->bounds[what].each + margin);
 }
-
-void rd_quotas_init(struct rd_quotas *quotas)
-{
-    pthread_mutex_init(&quotas->lock, NULL);
-}

@@ -28,14 +28,13 @@ struct rd_quota_bound {
     uint64_t all, each;
 };
 
+/* Starts zeroed but for its lock. */
 struct rd_quotas {
     pthread_mutex_t lock; /* guards every account too */
     void *tree;
     struct rd_quota_bound bounds[RD_QUOTA_KINDS];
     uint64_t used[RD_QUOTA_KINDS];
 };
-
-void rd_quotas_init(struct rd_quotas *quotas);
 
 void rd_quotas_set_limits(struct rd_quotas *quotas, const struct rd_limits *limits);
 

@@ -12,18 +12,16 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define TLS_PREFIX "tls+"
+#include "proto/base/text.h"
 
 const char *rd_address_path(const char *url)
 {
-    static const char scheme[] = "ipc://";
-
-    return strncmp(url, scheme, strlen(scheme)) == 0 ? url + strlen(scheme) : NULL;
+    return rd_skip_prefix(&url, "ipc://") ? url : NULL;
 }
 
 bool rd_address_is_tls(const char *url)
 {
-    return strncmp(url, TLS_PREFIX, strlen(TLS_PREFIX)) == 0;
+    return rd_starts_with(url, "tls+");
 }
 
 int rd_socket_path_check(const char *path, struct rd_error *err)
@@ -66,27 +64,16 @@ static bool can_bind(struct addrinfo *address)
     return ours;
 }
 
-static bool is_wildcard(const char *host)
+static int check_host(const char *url, bool insecure, struct rd_error *err)
 {
-    return !*host || strcmp(host, "*") == 0;
-}
+    struct addrinfo *found = NULL;
+    bool loopback = true;
 
-static int check_host(const char *host, bool insecure, struct rd_error *err)
-{
-    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-    bool loopback = !is_wildcard(host);
-
-    if (loopback) {
-        struct addrinfo *found;
-        int error = getaddrinfo(host, NULL, &hints, &found);
-
-        if (error)
-            return rd_fail(err, RINGD_E_INVALID, "cannot resolve the host: %s",
-                           gai_strerror(error));
-        for (const struct addrinfo *each = found; each; each = each->ai_next)
-            loopback = loopback && is_loopback(each->ai_addr);
-        freeaddrinfo(found);
-    }
+    if (rd_address_resolve(url, &found, err))
+        return err->status;
+    for (const struct addrinfo *each = found; each; each = each->ai_next)
+        loopback = loopback && is_loopback(each->ai_addr);
+    freeaddrinfo(found);
     if (!loopback && !insecure)
         return rd_fail(
             err, RINGD_E_INVALID,
@@ -102,9 +89,9 @@ static bool is_port(const char *text)
 
 static bool is_tcp(const nng_url *url)
 {
-    const char *scheme =
-        url->u_scheme + (rd_address_is_tls(url->u_scheme) ? strlen(TLS_PREFIX) : 0);
+    const char *scheme = url->u_scheme;
 
+    rd_skip_prefix(&scheme, "tls+");
     return (strcmp(scheme, "tcp") == 0 || strcmp(scheme, "tcp4") == 0 ||
             strcmp(scheme, "tcp6") == 0) &&
            is_port(url->u_port) && !*url->u_path && !url->u_userinfo && !url->u_query &&
@@ -119,14 +106,18 @@ int rd_address_check(const char *url, bool insecure, struct rd_error *err)
     if (rd_address_path(url))
         return rd_socket_path_check(rd_address_path(url), err);
     if (nng_url_parse(&parts, url) == 0 && is_tcp(parts))
-        status = check_host(parts->u_hostname, insecure || rd_address_is_tls(url), err);
+        status = check_host(url, insecure || rd_address_is_tls(url), err);
     else
         status = rd_fail(err, RINGD_E_INVALID,
                          "expected ipc://PATH or tcp://HOST:PORT, or tls+tcp://HOST:PORT, with a "
                          "port from 0 to 65535");
-    if (parts)
-        nng_url_free(parts);
+    nng_url_free(parts);
     return status ? rd_error_prefix(err, "%s: ", url) : 0;
+}
+
+static bool is_wildcard(const char *host)
+{
+    return !*host || strcmp(host, "*") == 0;
 }
 
 int rd_address_resolve(const char *url, struct addrinfo **found, struct rd_error *err)

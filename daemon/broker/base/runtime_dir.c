@@ -51,24 +51,24 @@ static int make_directories(char *path, mode_t mode, struct rd_error *err)
 }
 
 /* The file is never removed: that would let two daemons lock two files of one name. */
-static int take_lock(struct rd_runtime *runtime, struct rd_error *err)
+int rd_lock_directory(const char *dir, const char *file, const char *use, const char *flag, int *fd,
+                      struct rd_error *err)
 {
-    struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    struct flock byte = {.l_type = F_WRLCK, .l_len = 1};
     char path[PATH_MAX];
 
-    if (rd_path_join(path, runtime->dir, LOCK_FILE, err))
+    if (rd_path_join(path, dir, file, err))
         return err->status;
-    runtime->lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (runtime->lock < 0)
+    *fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (*fd < 0)
         return rd_fail_errno(err, "cannot open %s", path);
-    if (fcntl(runtime->lock, F_SETLK, &whole) == 0)
+    if (fcntl(*fd, F_SETLK, &byte) == 0)
         return 0;
-    if ((errno != EAGAIN && errno != EACCES) || fcntl(runtime->lock, F_GETLK, &whole) < 0)
+    if ((errno != EAGAIN && errno != EACCES) || fcntl(*fd, F_GETLK, &byte) < 0)
         return rd_fail_errno(err, "cannot lock %s", path);
     return rd_fail(err, RINGD_E_INVALID,
-                   "another ringd (pid %d) is already running in %s; stop it, or choose another "
-                   "--runtime-dir",
-                   (int)whole.l_pid, runtime->dir);
+                   "another ringd (pid %d) %s in %s; stop it, or choose another %s",
+                   (int)byte.l_pid, use, dir, flag);
 }
 
 static mode_t new_dir_mode(void)
@@ -115,7 +115,9 @@ int rd_runtime_claim(struct rd_runtime *runtime, struct rd_socket_group group, s
     char public[PATH_MAX];
 
     if (make_directories(runtime->dir, new_dir_mode(), err) ||
-        rd_dir_check_own("the runtime directory", runtime->dir, err) || take_lock(runtime, err) ||
+        rd_dir_check_own("the runtime directory", runtime->dir, err) ||
+        rd_lock_directory(runtime->dir, LOCK_FILE, "is already running", "--runtime-dir",
+                          &runtime->lock, err) ||
         rd_path_join(public, runtime->dir, RD_PUBLIC_DIR, err) ||
         make_directories(public, 0700, err) ||
         rd_dir_check_own("the sockets' directory", public, err))

@@ -37,4 +37,11 @@ bool rd_runtime_is_private(const char *chosen, struct rd_socket_group group);
 int rd_runtime_claim(struct rd_runtime *runtime, struct rd_socket_group group,
                      struct rd_error *err);
 
+/*
+ * Opens that file of `dir` as `*fd`, and locks its first byte. A refusal says that another daemon
+ * has that `use` for the directory, and names the `flag` that chooses another.
+ */
+int rd_lock_directory(const char *dir, const char *file, const char *use, const char *flag, int *fd,
+                      struct rd_error *err);
+
 #endif

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "daemon/broker/base/log.h"
+#include "daemon/broker/base/runtime_dir.h"
 #include "daemon/storage/disk.h"
 #include "proto/base/dir_check.h"
 #include "proto/base/paths.h"
@@ -20,11 +21,8 @@
 #define WHAT "the state directory"
 #define ADVICE "choose a directory for state with --state-dir"
 
-/* Bytes of the lock file. The first lock ends with the daemon, and the second with its engine. */
-enum {
-    DAEMON_BYTE,
-    ENGINE_BYTE
-};
+/* The lock on the file's first byte ends with the daemon, and that on this one with its engine. */
+#define ENGINE_BYTE 1
 
 /* Its contents: the last epoch, which is the engine's, and then this. */
 #define DEVICE_AT 8
@@ -117,22 +115,8 @@ int rd_state_dir_find(struct rd_state_dir *state_dir, const char *chosen, const 
     return check_access(state_dir, err);
 }
 
-static int lock_out_daemons(struct rd_state_dir *state_dir, const char *path, struct rd_error *err)
-{
-    struct flock byte = {.l_type = F_WRLCK, .l_start = DAEMON_BYTE, .l_len = 1};
-
-    if (fcntl(state_dir->lock, F_SETLK, &byte) == 0)
-        return 0;
-    if ((errno != EAGAIN && errno != EACCES) || fcntl(state_dir->lock, F_GETLK, &byte) < 0)
-        return rd_fail_errno(err, "cannot lock %s", path);
-    return rd_fail(err, RINGD_E_INVALID,
-                   "another ringd (pid %d) keeps its state in %s; stop it, or choose another "
-                   "--state-dir",
-                   (int)byte.l_pid, state_dir->path);
-}
-
 /* This kind of lock belongs to the open file, and so to every process that has inherited it. */
-static int await_last_engine(struct rd_state_dir *state_dir, const char *path, struct rd_error *err)
+static int await_last_engine(struct rd_state_dir *state_dir, struct rd_error *err)
 {
     struct flock byte = {.l_type = F_WRLCK, .l_start = ENGINE_BYTE, .l_len = 1};
 
@@ -141,22 +125,17 @@ static int await_last_engine(struct rd_state_dir *state_dir, const char *path, s
     rd_log("waiting for the last daemon's engine to finish saving its state");
     while (fcntl(state_dir->lock, F_OFD_SETLKW, &byte) < 0)
         if (errno != EINTR)
-            return rd_fail_errno(err, "cannot lock %s", path);
+            return rd_fail_errno(err, "cannot lock %s/" LOCK_FILE, state_dir->path);
     return 0;
 }
 
 int rd_state_dir_claim(struct rd_state_dir *state_dir, struct rd_error *err)
 {
-    char path[PATH_MAX];
-
     if (rd_disk_make_folder(state_dir->path, err) || rd_dir_check_own(WHAT, state_dir->path, err) ||
-        rd_path_join(path, state_dir->path, LOCK_FILE, err))
+        rd_lock_directory(state_dir->path, LOCK_FILE, "keeps its state", "--state-dir",
+                          &state_dir->lock, err))
         return err->status;
-    state_dir->lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (state_dir->lock < 0)
-        return rd_fail_errno(err, "cannot open %s", path);
-    return lock_out_daemons(state_dir, path, err) ? err->status
-                                                  : await_last_engine(state_dir, path, err);
+    return await_last_engine(state_dir, err);
 }
 
 void rd_state_dir_note_device(struct rd_state_dir *state_dir,

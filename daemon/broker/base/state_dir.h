@@ -10,9 +10,7 @@
 
 struct rd_state_dir {
     char path[PATH_MAX]; /* absolute */
-    /* The lock file, once claimed. Whoever inherits it keeps the next daemon waiting until it
-     * exits. */
-    int lock;
+    int lock; /* the lock file, once claimed; the next daemon waits for whoever inherits it */
 };
 
 /*

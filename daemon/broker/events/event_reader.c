@@ -283,7 +283,6 @@ int rd_event_ring_reader_open(struct rd_event_ring_reader *reader, struct rd_loo
     void *memory = MAP_FAILED;
     int error;
 
-    reader->loop = loop;
     reader->registry = registry;
     reader->topics = topics;
     reader->memfd = memfd_create("ringd-events", MFD_CLOEXEC);

@@ -14,7 +14,6 @@
 #define RD_READER_EVENTS 1024u
 
 struct rd_event_ring_reader {
-    struct rd_loop *loop;
     struct rd_registry *registry;
     struct rd_topics *topics;
 

@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/broker/admin/control.h"
@@ -76,7 +75,7 @@ static bool send_answer(struct rd_attach_connection *connection, int status, con
 
 static void read_on(struct rd_attach_connection *connection)
 {
-    if (connection->attach->listener)
+    if (connection->attach->listener.is_open)
         uv_poll_start(&connection->poll, UV_WRITABLE, on_ready);
     else
         drop(connection);
@@ -295,22 +294,16 @@ static void on_accept(const struct rd_listener *from, int socket)
 int rd_attach_open(struct rd_attach_server *attach, const struct rd_socket_path *path,
                    struct rd_error *err)
 {
-    unlink(path->address.sun_path);
-    attach->listener = rd_listener_open(attach->lane_table->loop, path->url, SOCK_SEQPACKET,
-                                        RD_PUBLIC_SOCKET_MODE, on_accept, attach, err);
-    return attach->listener ? 0 : err->status;
+    attach->listener = (struct rd_listener){.accepted = on_accept, .context = attach};
+    return rd_listener_open(&attach->listener, attach->lane_table->loop, path->url, SOCK_SEQPACKET,
+                            err);
 }
 
 void rd_attach_close(struct rd_attach_server *attach)
 {
-    struct rd_attach_connection *next = LIST_FIRST(&attach->connections);
-
-    if (attach->listener)
-        rd_listener_close(attach->listener);
-    attach->listener = NULL;
-    while (next) {
-        struct rd_attach_connection *each = next;
-
+    rd_listener_close(&attach->listener);
+    for (struct rd_attach_connection *each = LIST_FIRST(&attach->connections), *next; each;
+         each = next) {
         next = LIST_NEXT(each, link);
         if (!each->waiting)
             drop(each);

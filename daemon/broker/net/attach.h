@@ -19,13 +19,13 @@ struct rd_attach_server {
     struct rd_lane_table *lane_table;
     struct rd_transfers *transfers;
 
-    struct rd_listener *listener; /* NULL unless we listen */
+    struct rd_listener listener;
     LIST_HEAD(, rd_attach_connection) connections;
     bool refusing; /* the owner sets it: every frame is answered `unavailable` */
     char received[RD_ATTACH_PACKET_BYTES];
 };
 
-/* Listens at `path`, which is ours to replace. Callers wait until the listener is started. */
+/* Listens at `path`. Callers wait until the listener is started. */
 int rd_attach_open(struct rd_attach_server *attach, const struct rd_socket_path *path,
                    struct rd_error *err);
 

@@ -216,7 +216,7 @@ static void on_closed(struct rd_connection *connection, struct rd_incoming *part
     drop_caller(caller);
 }
 
-static void open_caller(const struct rd_listener *listener, int socket, bool on_admin_socket)
+void rd_callers_accept(const struct rd_listener *listener, int socket)
 {
     static const struct rd_protocol rep = {
         .own_role = RD_SP_REP,
@@ -235,16 +235,6 @@ static void open_caller(const struct rd_listener *listener, int socket, bool on_
         return;
     }
     *caller = (struct caller){
-        .callers = listener->context, .on_admin_socket = on_admin_socket, .refs = 1};
+        .callers = listener->context, .on_admin_socket = listener->is_admin, .refs = 1};
     rd_connection_open(&caller->connection, caller->callers->connections, &rep, listener, socket);
-}
-
-void rd_callers_accept(const struct rd_listener *listener, int socket)
-{
-    open_caller(listener, socket, false);
-}
-
-void rd_callers_accept_admin(const struct rd_listener *listener, int socket)
-{
-    open_caller(listener, socket, true);
 }

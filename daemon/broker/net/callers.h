@@ -27,6 +27,6 @@ struct rd_callers {
 };
 
 /* For a listener whose context is a struct rd_callers. */
-rd_accept_fn rd_callers_accept, rd_callers_accept_admin;
+rd_accept_fn rd_callers_accept;
 
 #endif

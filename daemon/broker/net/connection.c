@@ -13,6 +13,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -65,8 +66,7 @@ static void on_closed(struct rd_task *task)
     rd_handshake_end(&connection->set->handshakes, &connection->handshake);
     nng_aio_free(connection->read_aio);
     nng_aio_free(connection->write_aio);
-    if (connection->stream)
-        nng_stream_free(connection->stream);
+    nng_stream_free(connection->stream);
     rd_tls_free(connection->tls);
     rd_buffer_free(&connection->ciphertext);
     free(connection->buffer);
@@ -169,14 +169,12 @@ static void on_written(void *arg)
 
 bool rd_connection_send(struct rd_connection *connection, struct rd_outgoing *outgoing)
 {
-    bool open;
-
     RD_LOCK_SCOPE(&connection->lock);
-    if ((open = !connection->closed)) {
-        STAILQ_INSERT_TAIL(&connection->queue, outgoing, link);
-        start_write(connection);
-    }
-    return open;
+    if (connection->closed)
+        return false;
+    STAILQ_INSERT_TAIL(&connection->queue, outgoing, link);
+    start_write(connection);
+    return true;
 }
 
 static void greet_locked(struct rd_connection *connection)
@@ -431,8 +429,7 @@ int rd_connections_open(struct rd_connections *set, struct rd_error *err)
     int error;
 
     /* NNG's cost is hand-offs between its threads. It makes at least two for callbacks. */
-    nng_init_set_parameter(NNG_INIT_NUM_TASK_THREADS,
-                           get_nprocs() < MAX_THREADS ? get_nprocs() : MAX_THREADS);
+    nng_init_set_parameter(NNG_INIT_NUM_TASK_THREADS, MIN(get_nprocs(), MAX_THREADS));
     nng_init_set_parameter(NNG_INIT_NUM_EXPIRE_THREADS, 1);
     nng_init_set_parameter(NNG_INIT_NUM_POLLER_THREADS, 1);
     nng_init_set_parameter(NNG_INIT_NUM_RESOLVER_THREADS, 1);
@@ -473,12 +470,11 @@ void rd_connections_expire(struct rd_connections *set)
 
     rd_handshakes_expire(&set->handshakes);
     LIST_FOREACH (each, &set->list, link) {
-        pthread_mutex_lock(&each->lock);
+        RD_LOCK_SCOPE(&each->lock);
         if ((each->body_wait.read_at &&
              !rd_stopwatch_within(&each->body_wait, set->message_ms * RD_MS)) ||
             (each->paused && has_hung_up(each)))
             close_locked(each);
-        pthread_mutex_unlock(&each->lock);
     }
 }
 
@@ -495,8 +491,7 @@ void rd_connections_close(struct rd_connections *set)
         }
     }
     nng_aio_free(set->adoption);
-    if (set->adopter)
-        nng_stream_listener_free(set->adopter);
+    nng_stream_listener_free(set->adopter);
     rd_credentials_unref(set->credentials);
     set->credentials = NULL;
 }

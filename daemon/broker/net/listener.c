@@ -8,7 +8,6 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -16,6 +15,7 @@
 #include <unistd.h>
 
 #include "daemon/broker/base/address.h"
+#include "daemon/broker/base/runtime_dir.h"
 
 #define ACCEPTS_PER_TURN 16
 #define RETRY_MS 20
@@ -118,33 +118,22 @@ static void on_incoming(uv_poll_t *poll, int status, int events)
     }
 }
 
-struct rd_listener *rd_listener_open(struct rd_loop *loop, const char *url, int type, mode_t mode,
-                                     rd_accept_fn *accepted, void *context, struct rd_error *err)
+int rd_listener_open(struct rd_listener *listener, struct rd_loop *loop, const char *url, int type,
+                     struct rd_error *err)
 {
-    struct rd_listener *listener = malloc(sizeof *listener);
-    int error = 0;
+    mode_t mode = listener->is_admin ? RD_ADMIN_SOCKET_MODE : RD_PUBLIC_SOCKET_MODE;
+    int error;
 
-    if (!listener) {
-        rd_fail_errno(err, "cannot listen on %s", url);
-        return NULL;
+    if ((listener->socket = rd_listen(url, type, mode, listener->url, err)) < 0)
+        return err->status;
+    if ((error = uv_poll_init(&loop->uv, &listener->poll, listener->socket))) {
+        close(listener->socket);
+        return rd_fail_uv(err, error, "watch a listener");
     }
-    *listener = (struct rd_listener){
-        .transport = rd_transport_of(url),
-        .accepted = accepted,
-        .context = context,
-    };
-    listener->socket = rd_listen(url, type, mode, listener->url, err);
-    if (listener->socket < 0 ||
-        (error = uv_poll_init(&loop->uv, &listener->poll, listener->socket))) {
-        if (error) {
-            rd_fail_uv(err, error, "watch a listener");
-            close(listener->socket);
-        }
-        free(listener);
-        return NULL;
-    }
-    uv_timer_init(&loop->uv, &listener->retry);
-    return listener;
+    rd_background_timer_init(loop, &listener->retry);
+    listener->transport = rd_transport_of(url);
+    listener->is_open = true;
+    return 0;
 }
 
 void rd_listener_start(struct rd_listener *listener)
@@ -152,21 +141,14 @@ void rd_listener_start(struct rd_listener *listener)
     uv_poll_start(&listener->poll, UV_READABLE, on_incoming);
 }
 
-static void on_retry_closed(uv_handle_t *retry)
-{
-    free(RD_OWNER(retry, struct rd_listener, retry));
-}
-
-static void on_poll_closed(uv_handle_t *poll)
-{
-    uv_close((uv_handle_t *)&RD_OWNER(poll, struct rd_listener, poll)->retry, on_retry_closed);
-}
-
 void rd_listener_close(struct rd_listener *listener)
 {
+    if (!listener->is_open)
+        return;
+    listener->is_open = false;
     if (listener->transport == RD_VIA_IPC)
         unlink(rd_address_path(listener->url));
     uv_timer_stop(&listener->retry);
-    uv_close((uv_handle_t *)&listener->poll, on_poll_closed);
+    uv_close((uv_handle_t *)&listener->poll, NULL);
     close(listener->socket);
 }

@@ -18,27 +18,29 @@ struct rd_listener;
 /* Takes over the socket. */
 typedef void rd_accept_fn(const struct rd_listener *listener, int socket);
 
-/* A socket that the loop accepts on. */
+/* A socket that the loop accepts on. It must outlive the loop. */
 struct rd_listener {
+    /* The owner sets these, and zeroes the rest. */
+    rd_accept_fn *accepted;
+    void *context;                  /* for `accepted` */
+    bool is_admin;                  /* only the daemon's user may connect */
+    const struct rd_buffer *topics; /* the prefixes that an events listener exports */
+
+    bool is_open;
     char url[PATH_MAX]; /* with the port that it really has */
     enum rd_transport transport;
-    rd_accept_fn *accepted;
-    void *context; /* for `accepted` */
-
     int socket;
     uv_poll_t poll;
     uv_timer_t retry;
-    SLIST_ENTRY(rd_listener) link; /* for its owner */
 };
 
-/* NULL after a failure. */
-struct rd_listener *rd_listener_open(struct rd_loop *loop, const char *url, int type, mode_t mode,
-                                     rd_accept_fn *accepted, void *context, struct rd_error *err);
+int rd_listener_open(struct rd_listener *listener, struct rd_loop *loop, const char *url, int type,
+                     struct rd_error *err);
 
 /* Connections wait in the backlog until this. */
 void rd_listener_start(struct rd_listener *listener);
 
-/* Stops it at once, and frees it. */
+/* Stops it at once, if it is open. */
 void rd_listener_close(struct rd_listener *listener);
 
 #endif

@@ -5,6 +5,7 @@
 #include "daemon/broker/net/server.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "daemon/broker/base/log.h"
@@ -12,6 +13,7 @@
 
 #define MAX_TICK_MS 1000
 #define TICKS_PER_DEADLINE 10
+#define RUNTIME_SOCKETS 3 /* for the admin, for calls and for events */
 
 /* ---- Settings ---- */
 
@@ -25,78 +27,68 @@ static void on_tick(uv_timer_t *timer)
                      rd_quotas_used(server->connections.handshakes.quotas, RD_REPLY_BYTES));
 }
 
-static void set_tick(struct rd_server *server, const struct rd_limits *limits)
-{
-    uint32_t shortest =
-        limits->handshake_ms < limits->message_ms ? limits->handshake_ms : limits->message_ms;
-    uint32_t ms = shortest / TICKS_PER_DEADLINE + 1;
-
-    ms = ms < MAX_TICK_MS ? ms : MAX_TICK_MS;
-    uv_timer_start(&server->tick, on_tick, ms, ms);
-}
-
-static void apply(struct rd_server *server, const struct rd_config *config)
-{
-    const struct rd_limits *limits = &config->limits;
-
-    rd_connections_configure(&server->connections, limits, config->tls);
-    rd_subscribers_set_room(&server->subscribers, limits->event_bytes);
-    rd_request_budget_review(&server->callers.budget);
-    set_tick(server, limits);
-}
-
 int rd_server_configure(struct rd_server *server, const struct rd_config *config,
                         struct rd_error *err)
 {
+    const struct rd_limits *limits = &config->limits;
+    uint32_t shortest_ms = MIN(limits->handshake_ms, limits->message_ms);
+    uint32_t tick_ms = MIN(shortest_ms / TICKS_PER_DEADLINE + 1, MAX_TICK_MS);
+
     if (rd_http_listen(&server->http, config->metrics.url, err))
         return err->status;
-    apply(server, config);
+    rd_connections_configure(&server->connections, limits, config->tls);
+    rd_subscribers_set_room(&server->subscribers, limits->event_bytes);
+    rd_request_budget_review(&server->callers.budget);
+    uv_timer_start(&server->tick, on_tick, tick_ms, tick_ms);
     return 0;
 }
 
 /* ---- Listeners ---- */
 
-/* Returns the address with the port that it really has, or NULL. */
-static const char *add_listener(struct rd_server *server, const char *url, mode_t mode,
-                                rd_accept_fn *accepted, void *context, struct rd_error *err)
+/* Opens the next of the listeners, as `like` says. NULL after a failure. */
+static struct rd_listener *add_listener(struct rd_server *server, const char *url,
+                                        const struct rd_listener *like, struct rd_error *err)
 {
-    struct rd_listener *listener =
-        rd_listener_open(server->connections.loop, url, SOCK_STREAM, mode, accepted, context, err);
+    struct rd_listener *listener = &server->listeners[server->listener_count++];
 
-    if (!listener)
+    *listener = *like;
+    if (rd_listener_open(listener, server->connections.loop, url, SOCK_STREAM, err))
         return NULL;
-    SLIST_INSERT_HEAD(&server->listeners, listener, link);
     rd_listener_start(listener);
-    return listener->url;
+    return listener;
 }
 
-static int listen_for_calls(struct rd_server *server, const char *url, struct rd_error *err)
+static int listen_for_calls(struct rd_server *server, const char *url, bool is_admin,
+                            struct rd_error *err)
 {
-    if (!(url = add_listener(server, url, RD_PUBLIC_SOCKET_MODE, rd_callers_accept,
-                             &server->callers, err)))
-        return err->status;
-    json_object_array_add(server->call_urls, json_object_new_string(url));
-    return 0;
+    struct rd_listener *listener = add_listener(
+        server, url,
+        &(struct rd_listener){rd_callers_accept, &server->callers, .is_admin = is_admin}, err);
+
+    if (listener && !is_admin)
+        json_object_array_add(server->call_urls, json_object_new_string(listener->url));
+    return listener ? 0 : err->status;
 }
 
 static int listen_for_events(struct rd_server *server, const char *url,
                              const struct rd_buffer *prefixes, struct rd_error *err)
 {
-    struct rd_export *export = &server->exports[json_object_array_length(server->events_report)];
+    struct rd_listener *listener = add_listener(
+        server, url,
+        &(struct rd_listener){rd_subscribers_accept, &server->subscribers, .topics = prefixes},
+        err);
     json_object *entry, *topics;
 
-    *export = (struct rd_export){&server->subscribers, prefixes};
-    if (!(url =
-              add_listener(server, url, RD_PUBLIC_SOCKET_MODE, rd_subscribers_accept, export, err)))
+    if (!listener)
         return err->status;
     entry = json_object_new_object();
     topics = json_object_new_array();
     RD_EACH_STRING (prefix, prefixes)
         json_object_array_add(topics, json_object_new_string(prefix));
-    rd_json_set_string(entry, "url", url);
+    rd_json_set_string(entry, "url", listener->url);
     json_object_object_add(entry, "topics", topics);
     json_object_array_add(server->events_report, entry);
-    rd_log("events on %s", url);
+    rd_log("events on %s", listener->url);
     return 0;
 }
 
@@ -104,13 +96,20 @@ static int listen_on_all(struct rd_server *server, const struct rd_config *confi
                          const struct rd_runtime *runtime, struct rd_error *err)
 {
     const struct rd_events_config *events = &config->events;
+    size_t count = RUNTIME_SOCKETS + events->listener_count;
 
-    if (!add_listener(server, runtime->admin.url, RD_ADMIN_SOCKET_MODE, rd_callers_accept_admin,
-                      &server->callers, err) ||
-        listen_for_calls(server, runtime->call.url, err))
+    RD_EACH_STRING (url, &config->listen)
+        count++;
+    server->listeners = calloc(count, sizeof *server->listeners);
+    server->call_urls = json_object_new_array();
+    server->events_report = json_object_new_array();
+    if (!server->listeners || !server->call_urls || !server->events_report)
+        return rd_fail_errno(err, "cannot open the sockets");
+    if (listen_for_calls(server, runtime->admin.url, true, err) ||
+        listen_for_calls(server, runtime->call.url, false, err))
         return err->status;
     RD_EACH_STRING (url, &config->listen)
-        if (listen_for_calls(server, url, err))
+        if (listen_for_calls(server, url, false, err))
             return err->status;
     if (listen_for_events(server, runtime->events.url, &events->local_topics, err))
         return err->status;
@@ -140,30 +139,21 @@ int rd_server_open(struct rd_server *server, struct rd_call_batches *batches,
     rd_subscribers_open(&server->subscribers, &server->connections, batches->topics);
     if (rd_connections_open(&server->connections, err))
         return err->status;
-    server->call_urls = json_object_new_array();
-    server->events_report = json_object_new_array();
-    server->exports = calloc(config->events.listener_count + 1, sizeof *server->exports);
-    if (!server->call_urls || !server->events_report || !server->exports)
-        return rd_fail_errno(err, "cannot open the sockets");
-    apply(server, config);
+    /* Already now, as HTTP's threads start before the other limits are put in force. */
+    rd_handshakes_set_limits(&server->connections.handshakes, &config->limits);
     return listen_on_all(server, config, runtime, err);
 }
 
 void rd_server_close(struct rd_server *server)
 {
-    struct rd_listener *listener;
-
     if (!server->is_open)
         return;
     rd_http_close(&server->http);
-    while ((listener = SLIST_FIRST(&server->listeners))) {
-        SLIST_REMOVE_HEAD(&server->listeners, link);
-        rd_listener_close(listener);
-    }
+    for (size_t i = 0; i < server->listener_count; i++)
+        rd_listener_close(&server->listeners[i]);
     rd_subscribers_close(&server->subscribers);
     rd_connections_close(&server->connections);
     uv_timer_stop(&server->tick);
-    free(server->exports);
     json_object_put(server->call_urls);
     json_object_put(server->events_report);
 }

@@ -20,9 +20,9 @@
 
 struct rd_server {
     bool is_open;
-    SLIST_HEAD(, rd_listener) listeners;
+    struct rd_listener *listeners; /* for the owner to free, once the loop has ended */
+    size_t listener_count;
     json_object *call_urls, *events_report;
-    struct rd_export *exports; /* one for each events listener */
     struct rd_connections connections;
     struct rd_callers callers;
     struct rd_subscribers subscribers;
@@ -32,8 +32,8 @@ struct rd_server {
 };
 
 /*
- * Listens. Callers can connect and send from now on, and are read once the budget starts. `config`
- * must last until the loop has ended.
+ * Listens; configure it before the loop turns. Callers can connect and send from now on, and are
+ * read once the budget starts. `config` must last until the loop has ended.
  */
 int rd_server_open(struct rd_server *server, struct rd_call_batches *batches,
                    struct rd_peers *peers, struct rd_admin *admin, const struct rd_config *config,

@@ -21,7 +21,8 @@ static_assert(RD_HELD_MESSAGES <= RD_OUTGOING_PARTS, "what a place holds goes in
 
 struct subscriber {
     struct rd_connection connection;
-    struct rd_export export;
+    struct rd_subscribers *all;
+    const struct rd_buffer *exported;
     struct rd_outbox_cursor cursor;
     struct rd_account *account; /* a reference; NULL until it has its place */
     bool joined;                /* it has its cursor */
@@ -38,7 +39,7 @@ struct subscriber {
 static bool wants(const struct rd_outbox_cursor *cursor, const char *topic)
 {
     const struct subscriber *subscriber = SUBSCRIBER(cursor, cursor);
-    const struct rd_buffer *exported = subscriber->export.topics;
+    const struct rd_buffer *exported = subscriber->exported;
     const struct rd_incoming *filter = &subscriber->filter;
 
     return rd_topic_matches(topic, (const char *)exported->data, exported->len) &&
@@ -57,7 +58,7 @@ static void write_more(struct subscriber *subscriber)
     struct rd_outbox_cursor *cursor = &subscriber->cursor;
     unsigned skip = subscriber->connection.head_skip;
 
-    if (subscriber->writing || !rd_outbox_take(&subscriber->export.subscribers->outbox, cursor))
+    if (subscriber->writing || !rd_outbox_take(&subscriber->all->outbox, cursor))
         return;
     for (unsigned i = 0; i < cursor->held_count; i++)
         subscriber->outgoing.parts[i] =
@@ -70,13 +71,12 @@ static void write_more(struct subscriber *subscriber)
 static void on_sent(struct rd_connection *connection, struct rd_outgoing *outgoing)
 {
     struct subscriber *subscriber = SUBSCRIBER(connection, connection);
-    struct rd_subscribers *all = subscriber->export.subscribers;
+    struct rd_subscribers *all = subscriber->all;
 
-    pthread_mutex_lock(&all->lock);
+    RD_LOCK_SCOPE(&all->lock);
     subscriber->writing = outgoing->count > 0;
     write_more(subscriber);
     pthread_cond_signal(&all->wrote);
-    pthread_mutex_unlock(&all->lock);
 }
 
 /* Events that there is no memory for are a gap like any other. */
@@ -109,7 +109,7 @@ static void deliver(struct rd_event_sink *sink, const struct rd_events *events)
 static void join(struct subscriber *subscriber)
 {
     subscriber->joined = true;
-    rd_outbox_join(&subscriber->export.subscribers->outbox, &subscriber->cursor);
+    rd_outbox_join(&subscriber->all->outbox, &subscriber->cursor);
     rd_connection_greet(&subscriber->connection);
 }
 
@@ -130,7 +130,7 @@ static void on_filter(struct rd_connection *connection, struct rd_incoming *filt
     struct subscriber *subscriber = SUBSCRIBER(connection, connection);
 
     (void)filter;
-    RD_LOCK_SCOPE(&subscriber->export.subscribers->lock);
+    RD_LOCK_SCOPE(&subscriber->all->lock);
     subscriber->has_filter = true;
     if (!subscriber->joined)
         join(subscriber);
@@ -141,7 +141,7 @@ static void on_filter(struct rd_connection *connection, struct rd_incoming *filt
 static bool on_greeted(struct rd_connection *connection)
 {
     struct subscriber *subscriber = SUBSCRIBER(connection, connection);
-    struct rd_subscribers *all = subscriber->export.subscribers;
+    struct rd_subscribers *all = subscriber->all;
     struct rd_account *account =
         rd_account_of(all->connections->handshakes.quotas, &connection->who);
     struct rd_error ignored;
@@ -163,7 +163,7 @@ static bool on_greeted(struct rd_connection *connection)
 static void on_closed(struct rd_connection *connection, struct rd_incoming *partial)
 {
     struct subscriber *subscriber = SUBSCRIBER(connection, connection);
-    struct rd_subscribers *all = subscriber->export.subscribers;
+    struct rd_subscribers *all = subscriber->all;
 
     (void)partial;
     if (subscriber->joined) {
@@ -189,16 +189,16 @@ void rd_subscribers_accept(const struct rd_listener *listener, int socket)
         .sent = on_sent,
         .closed = on_closed,
     };
-    const struct rd_export *export = listener->context;
     struct subscriber *subscriber = malloc(sizeof *subscriber);
 
     if (!subscriber) {
         close(socket);
         return;
     }
-    *subscriber = (struct subscriber){.export = *export,
+    *subscriber = (struct subscriber){.all = listener->context,
+                                      .exported = listener->topics,
                                       .cursor = {.wants = wants, .disconnect = disconnect}};
-    rd_connection_open(&subscriber->connection, export->subscribers->connections, &pub, listener,
+    rd_connection_open(&subscriber->connection, subscriber->all->connections, &pub, listener,
                        socket);
 }
 
@@ -223,12 +223,11 @@ void rd_subscribers_close(struct rd_subscribers *subscribers)
     struct timespec limit = rd_timespec(rd_now_ns() + FLUSH_NS);
 
     rd_topics_remove_sink(subscribers->topics, &subscribers->sink);
-    pthread_mutex_lock(&subscribers->lock);
+    RD_LOCK_SCOPE(&subscribers->lock);
     while (subscribers->outbox.bytes + subscribers->outbox.evicted_bytes > 0)
         if (pthread_cond_clockwait(&subscribers->wrote, &subscribers->lock, CLOCK_MONOTONIC,
                                    &limit))
             break;
-    pthread_mutex_unlock(&subscribers->lock);
 }
 
 void rd_subscribers_set_room(struct rd_subscribers *subscribers, size_t bytes)

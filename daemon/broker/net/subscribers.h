@@ -20,12 +20,7 @@ struct rd_subscribers {
     uint64_t refused;
 };
 
-/* The context of an events listener. The topics must outlast its connections. */
-struct rd_export {
-    struct rd_subscribers *subscribers;
-    const struct rd_buffer *topics; /* the prefixes that it exports, each with its NUL */
-};
-
+/* For a listener whose context is a struct rd_subscribers. Its topics must outlast them. */
 rd_accept_fn rd_subscribers_accept;
 
 /* The loop's thread. Closing gives the last events a moment to leave. */

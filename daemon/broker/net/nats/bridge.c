@@ -102,16 +102,10 @@ static bool start(struct rd_nats_bridge *bridge)
     return true;
 }
 
-static void keep(struct rd_nats_bridge *bridge, const struct rd_nats_config *next)
-{
-    bridge->config = next;
-    rd_acl_set_nats_kernels(bridge->batches->acl, next ? &next->kernels : NULL);
-    rd_nats_mirror_set(&bridge->mirror, next ? &next->topics : &(struct rd_buffer){0});
-}
-
 void rd_nats_set(struct rd_nats_bridge *bridge, const struct rd_nats_config *next)
 {
-    keep(bridge, next);
+    bridge->config = next;
+    rd_nats_mirror_set(&bridge->mirror, next ? &next->topics : &(struct rd_buffer){0});
     if (bridge->serving && bridge->config && !bridge->started)
         bridge->started = start(bridge);
     if (bridge->started)
@@ -124,10 +118,8 @@ void rd_nats_start(struct rd_nats_bridge *bridge)
     rd_nats_set(bridge, bridge->config);
 }
 
-void rd_nats_leave(struct rd_nats_bridge *bridge, bool refuse)
+void rd_nats_leave(struct rd_nats_bridge *bridge)
 {
-    if (refuse)
-        bridge->calls.refusing = true;
     if (bridge->leaving)
         return;
     bridge->leaving = true;
@@ -137,15 +129,15 @@ void rd_nats_leave(struct rd_nats_bridge *bridge, bool refuse)
 
 void rd_nats_add_load(struct rd_nats_bridge *bridge, struct rd_server_load *load)
 {
-    struct rd_nats_client_info info = rd_nats_client_info(&bridge->client);
-
-    load->running += info.subscriptions + bridge->calls.running;
-    load->unsent += bridge->client.unsent_bytes && *info.server;
+    /* In this order, as a subscription ends only after its messages have started. */
+    load->running += bridge->client.subscription_count;
+    load->running += bridge->calls.running;
+    load->unsent += bridge->client.unsent_bytes && *rd_nats_client_info(&bridge->client).server;
 }
 
 void rd_nats_close(struct rd_nats_bridge *bridge)
 {
-    keep(bridge, NULL);
+    rd_nats_mirror_set(&bridge->mirror, &(struct rd_buffer){0});
     if (!bridge->started)
         return;
     uv_close((uv_handle_t *)&bridge->watcher, NULL);
@@ -153,7 +145,6 @@ void rd_nats_close(struct rd_nats_bridge *bridge)
     bridge->abandoned = !rd_nats_client_stop(&bridge->client);
     if (bridge->abandoned)
         rd_log_warning("nats: leaving a server that does not answer");
-    bridge->started = false;
 }
 
 json_object *rd_nats_report(struct rd_nats_bridge *bridge)
@@ -176,8 +167,10 @@ void rd_nats_bridge_init(struct rd_nats_bridge *bridge, struct rd_supervisor *su
     bridge->supervisor = supervisor;
     bridge->batches = batches;
     rd_nats_client_init(&bridge->client);
-    rd_nats_calls_init(&bridge->calls, &bridge->client, batches, peers);
-    rd_nats_mirror_init(&bridge->mirror, &bridge->client, batches->topics);
+    bridge->calls = (struct rd_nats_calls){&bridge->client, batches, peers,
+                                           .open_lock = PTHREAD_RWLOCK_INITIALIZER};
+    bridge->mirror = (struct rd_nats_mirror){&bridge->client, batches->topics,
+                                             .lock = PTHREAD_MUTEX_INITIALIZER};
     bridge->client.call_handler = rd_nats_on_call;
     bridge->client.call_arg = &bridge->calls;
     bridge->client.event_handler = rd_nats_on_event;

@@ -37,8 +37,8 @@ void rd_nats_set(struct rd_nats_bridge *bridge, const struct rd_nats_config *con
 /* Once the daemon serves. No server need be up. */
 void rd_nats_start(struct rd_nats_bridge *bridge);
 
-/* The first step of a stop. Messages that are on their way are served, unless `refuse`. */
-void rd_nats_leave(struct rd_nats_bridge *bridge, bool refuse);
+/* The first step of a stop. Messages that are on their way are still served. */
+void rd_nats_leave(struct rd_nats_bridge *bridge);
 
 /* Adds what a stop has to wait for. */
 void rd_nats_add_load(struct rd_nats_bridge *bridge, struct rd_server_load *load);

@@ -152,19 +152,21 @@ static void serve(struct rd_nats_calls *calls, natsMsg *message)
         rd_fail(&err, RINGD_E_LIMIT,
                 "the server's max_payload leaves room to answer %zu frames, so none of these ran",
                 most);
-    else if (!(call = calloc(1, sizeof *call)))
+    else if (!(call = malloc(sizeof *call)))
         rd_fail(&err, RINGD_E_LIMIT, "the daemon is out of memory; the request never ran");
     if (!call) {
         refuse_whole(calls, message, &err);
         return;
     }
-    call->calls = calls;
-    call->request = message;
-    call->batch.batches = calls->batches;
+    *call = (struct call){
+        .calls = calls,
+        .request = message,
+        .batch = {.batches = calls->batches,
+                  .peer = calls->peer,
+                  .sender = &call->sender,
+                  .finished = finish},
+    };
     identify(&call->sender, rd_nats.natsMsg_GetReply(message));
-    call->batch.peer = calls->peer;
-    call->batch.sender = &call->sender;
-    call->batch.finished = finish;
     rd_peer_receive(calls->peer, size_of(message), &call->batch.refusal);
     if (err.status)
         call->batch.refusal = err;
@@ -209,13 +211,4 @@ void rd_nats_calls_close(struct rd_nats_calls *calls)
         rd_peer_close(calls->peer);
     calls->peer = NULL;
     pthread_rwlock_unlock(&calls->open_lock);
-}
-
-void rd_nats_calls_init(struct rd_nats_calls *calls, struct rd_nats_client *client,
-                        struct rd_call_batches *batches, struct rd_peers *peers)
-{
-    calls->client = client;
-    calls->batches = batches;
-    calls->peers = peers;
-    pthread_rwlock_init(&calls->open_lock, NULL);
 }

@@ -10,6 +10,7 @@
 #include "daemon/broker/net/nats/client.h"
 #include "proto/nats/nats.h"
 
+/* Starts zeroed but for the first four. */
 struct rd_nats_calls {
     struct rd_nats_client *client;
     struct rd_call_batches *batches;
@@ -21,9 +22,6 @@ struct rd_nats_calls {
     atomic_bool refusing; /* the owner sets it: every frame is answered `unavailable` */
     atomic_uint running;  /* accepted messages that have no reply yet */
 };
-
-void rd_nats_calls_init(struct rd_nats_calls *calls, struct rd_nats_client *client,
-                        struct rd_call_batches *batches, struct rd_peers *peers);
 
 /* The loop's thread. Closing may follow only once nothing is running, and refuses the rest. */
 int rd_nats_calls_open(struct rd_nats_calls *calls, struct rd_error *err);

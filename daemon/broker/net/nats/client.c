@@ -37,12 +37,6 @@ struct rd_nats_subscription {
 
 /* ---- Subscriptions ---- */
 
-static void count_subscriptions(struct rd_nats_client *client, int change)
-{
-    RD_LOCK_SCOPE(&client->lock);
-    client->known.subscriptions += change;
-}
-
 /* Messages that the server had sent by then are still served. */
 static void unsubscribe_but(struct rd_nats_client *client, const struct rd_buffer *wanted)
 {
@@ -60,7 +54,7 @@ static void unsubscribe_but(struct rd_nats_client *client, const struct rd_buffe
         rd_nats.natsSubscription_Destroy(each->handle);
         LIST_REMOVE(each, link);
         free(each);
-        count_subscriptions(client, -1);
+        client->subscription_count--;
     }
 }
 
@@ -88,7 +82,7 @@ static bool subscribe(struct rd_nats_client *client, const char *subject)
         return false;
     }
     LIST_INSERT_HEAD(&client->subscriptions, each, link);
-    count_subscriptions(client, 1);
+    client->subscription_count++;
     return true;
 }
 

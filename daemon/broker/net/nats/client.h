@@ -17,7 +17,6 @@ struct rd_nats_outgoing;
 struct rd_nats_client_info {
     char server[272];        /* HOST:PORT; empty while there is none */
     struct rd_error trouble; /* why not */
-    unsigned subscriptions;
 };
 
 struct rd_nats_client {
@@ -27,6 +26,7 @@ struct rd_nats_client {
     void *call_arg, *event_arg;
     atomic_size_t max_payload; /* the latest server's limit on a message */
     atomic_size_t unsent_bytes;
+    atomic_uint subscription_count;
     pthread_mutex_t lock; /* guards these */
     pthread_cond_t wakeup;
     struct rd_nats_login next_login;

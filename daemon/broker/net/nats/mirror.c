@@ -166,15 +166,7 @@ void rd_nats_mirror_set(struct rd_nats_mirror *mirror, const struct rd_buffer *p
     rd_buffer_append(&mirror->prefixes, prefixes->data, prefixes->len);
     if (mirror->prefixes.len) {
         rd_topic_table_init(&mirror->origins, RD_MOST_TOPICS);
+        mirror->sink.deliver = deliver;
         rd_topics_add_sink(mirror->topics, &mirror->sink);
     }
-}
-
-void rd_nats_mirror_init(struct rd_nats_mirror *mirror, struct rd_nats_client *client,
-                         struct rd_topics *topics)
-{
-    mirror->client = client;
-    mirror->topics = topics;
-    pthread_mutex_init(&mirror->lock, NULL);
-    mirror->sink.deliver = deliver;
 }

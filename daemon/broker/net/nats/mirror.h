@@ -8,6 +8,7 @@
 #include "daemon/broker/events/topics.h"
 #include "daemon/broker/net/nats/client.h"
 
+/* Starts zeroed but for its client, its topics and its lock. */
 struct rd_nats_mirror {
     struct rd_nats_client *client;
     struct rd_topics *topics;
@@ -18,9 +19,6 @@ struct rd_nats_mirror {
     struct rd_topic_table origins; /* by epoch and topic */
     struct rd_event_sink sink;
 };
-
-void rd_nats_mirror_init(struct rd_nats_mirror *mirror, struct rd_nats_client *client,
-                         struct rd_topics *topics);
 
 /* The loop's thread. Mirrors the topics under these prefixes, which it copies. */
 void rd_nats_mirror_set(struct rd_nats_mirror *mirror, const struct rd_buffer *prefixes);
