@@ -16,9 +16,8 @@
 struct rd_nats_bridge {
     struct rd_supervisor *supervisor;
     struct rd_call_batches *batches;
-    struct rd_peers *peers;
 
-    struct rd_nats_config *config;
+    const struct rd_nats_config *config;
     bool serving, started, leaving;
     uv_prepare_t watcher;
     uint64_t offered; /* the digest that the subscriptions were chosen by */
@@ -32,14 +31,14 @@ struct rd_nats_bridge {
 void rd_nats_bridge_init(struct rd_nats_bridge *bridge, struct rd_supervisor *supervisor,
                          struct rd_call_batches *batches, struct rd_peers *peers);
 
-/* At the start and at each reload. NULL is no section. */
-void rd_nats_set(struct rd_nats_bridge *bridge, struct rd_nats_config *config);
+/* At the start and at each reload. Borrowed until the next call; NULL is no section. */
+void rd_nats_set(struct rd_nats_bridge *bridge, const struct rd_nats_config *config);
 
 /* Once the daemon serves. No server need be up. */
 void rd_nats_start(struct rd_nats_bridge *bridge);
 
-/* The first step of a stop. Messages that are on their way are served, unless `refuse`. */
-void rd_nats_leave(struct rd_nats_bridge *bridge, bool refuse);
+/* The first step of a stop. Messages that are on their way are still served. */
+void rd_nats_leave(struct rd_nats_bridge *bridge);
 
 /* Adds what a stop has to wait for. */
 void rd_nats_add_load(struct rd_nats_bridge *bridge, struct rd_server_load *load);
