@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: races.sh TREE [PARKINGS]
 # Runs lanes, parking and wake-ups under ThreadSanitizer until kernels have parked that many times
-# in all: with each kind of dispatch loop, for one caller at a time and for several.
+# in all: with each kind of dispatch loop, for one caller at a time and for several. Half as many
+# callers then come and go under each kernel while it never stops.
 set -euo pipefail
 
 tree=$1 parkings=${2:-300}
@@ -16,4 +17,5 @@ run() {
 for kernel in probe probe_batches; do
     run "$kernel" 1 $((parkings / 2))
     run "$kernel" 3 $((parkings / 100 + 10))
+    run "$kernel" 3 $((parkings / 2)) churn
 done

@@ -21,17 +21,28 @@
 #define RD_KEY_LOCKS 131072u /* a claim ends at a busy lock, and a full GPU holds 8,000 */
 #define RD_MIN_CHAINS 16384u
 
-/* Only a lane's owner reads its requests. Each 16 bytes of an entry are read in one load. */
+/*
+ * Only a lane's owner reads its requests. Each 16 bytes of an entry are read in one load. The
+ * engine's attach.c has the steps by which an entry passes from one lane to the next.
+ */
 #define RD_LANE_OWNED (1ull << 32)
+#define RD_LANE_CLOSED (1ull << 33) /* it stays owned, though by no block */
+#define RD_OPENING_STEP 4u          /* above those two, a cursor has the number of its opening */
+
+enum {
+    RD_LANE_HIDDEN,
+    RD_LANE_LIVE,
+    RD_LANE_CLOSING, /* its caller has left */
+};
 
 struct rd_lane_position {
-    alignas(16) uint64_t cursor; /* the first unclaimed message, and RD_LANE_OWNED */
+    alignas(16) uint64_t cursor; /* the first unclaimed message, and the bits above */
     uint32_t limit;              /* a hint: messages below it can start */
     uint32_t turn;               /* the count of turns when it was last served, or had no work */
 };
 
 struct rd_lane_status {
-    alignas(16) uint32_t live; /* the engine sets it last, and clears it when the caller leaves */
+    alignas(16) uint32_t live; /* the engine's: RD_LANE_HIDDEN, _LIVE or _CLOSING */
     uint32_t priority;         /* the caller's, plus 128 */
     uint32_t serial;           /* whose marks these are */
     uint32_t finished;         /* counts on from the first message, as messages finish */
@@ -192,6 +203,7 @@ struct rd_launch {
     uint32_t generation; /* the engine's */
     uint32_t blocks;
     uint32_t flags;
+    uint32_t opening; /* the last of a lane's entry before this launch */
 };
 
 /*

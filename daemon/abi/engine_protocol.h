@@ -95,7 +95,7 @@ enum rd_engine_op {
     RD_OP_LOAD,
     RD_OP_UNLOAD, /* stops it between messages, saves or discards its state, and frees its lanes */
     RD_OP_ATTACH, /* descriptors: the lane's memfd and its connection */
-    /* Answered once the GPU has let go, up to seconds later; only then is the index free. */
+    /* Answered once its messages have finished. Then the index is free, and its memory a spare. */
     RD_OP_DETACH,
     RD_OP_PAUSE, /* answered once it has stopped; requests wait in their lanes */
     RD_OP_RESUME,
@@ -218,6 +218,9 @@ struct rd_engine_command {
     uint32_t probation_ms; /* start: serve one lane at a time for this long */
     uint32_t slot;
     struct rd_lane_shape shape;
+    uint64_t memory_id; /* attach: the same for each lane that has this memory */
+    uint64_t
+        unpin_until; /* attach: unless 0, first unpin the spares with a `spare_since` up to it */
     struct rd_parts parts;
 
     /* Sent with a load only. */
@@ -256,6 +259,7 @@ struct rd_engine_answer {
     struct rd_error error; /* RINGD_E_NO_ROOM from a load gives the numbers */
 
     struct rd_verdict verdict;
+    uint64_t spare_since; /* of a detach; 0 if the lane's memory is not pinned */
 
     /* Stats. */
     uint32_t state;

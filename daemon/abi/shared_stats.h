@@ -1,6 +1,6 @@
 /*
  * Memory that the broker shares with each of its engines, as RD_STATS_FD, for what it cannot see
- * itself: the engine's heartbeat, and what the device has counted. But for the heartbeat, the
+ * itself: the engine's heartbeat, and what the device has counted. But for its first two words, the
  * engine writes it only between an RD_OP_SAMPLE or an RD_OP_UNLOAD and its answer.
  */
 #ifndef RD_SHARED_STATS_H
@@ -30,7 +30,8 @@ struct rd_kernel_sample {
 };
 
 struct rd_shared_stats {
-    uint64_t heartbeat_ns; /* renewed at least every second, within long commands too */
+    uint64_t heartbeat_ns;   /* renewed at least every second, within long commands too */
+    uint64_t unpinned_until; /* no spare with a `spare_since` up to this is still pinned */
     uint64_t free_bytes, total_bytes;
     alignas(128) struct rd_kernel_sample kernel;
 };

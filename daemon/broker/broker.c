@@ -80,6 +80,7 @@ static void close_all(struct rd_broker *broker)
     rd_server_close(&broker->server);
     rd_dedup_set_limits(&broker->batches.dedup, &(struct rd_limits){0}); /* empties it */
     rd_lane_grants_close(&broker->grants);
+    rd_spare_lanes_close(&broker->lane_table.spares);
     uv_close((uv_handle_t *)&broker->ticker, NULL);
     for (size_t i = 0; i < RD_BROKER_SIGNALS; i++) {
         uv_close((uv_handle_t *)&broker->signals[i], NULL);
@@ -309,6 +310,7 @@ static void connect_parts(struct rd_broker *b)
     rd_peers_init(&b->peers, &b->quotas);
     b->lane_table = (struct rd_lane_table){
         .loop = &b->loop, .engine = &b->engine, .registry = &b->registry, .grants = &b->grants};
+    rd_spare_lanes_init(&b->lane_table.spares, &b->loop, &b->sampler);
     b->subscriptions =
         (struct rd_kernel_subscriptions){.lane_table = &b->lane_table, .topics = &b->topics};
     rd_call_batches_init(&b->batches, &b->loop, &b->registry, &b->acl, &b->topics);

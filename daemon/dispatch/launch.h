@@ -77,6 +77,7 @@ RINGD_FN void start_block(const block &b, bool meet)
     RD_ONCE_LAST () {
         s.clock_offset = b.launch.host_ns - now_ns();
         s.status = read_device(&b.head().status);
+        s.opening = b.launch.opening;
         s.handler_count = b.launch.serial
                           << 14; /* unlike any count that the engine saw last launch */
     }

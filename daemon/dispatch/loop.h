@@ -165,7 +165,7 @@ RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, ui
             s.quota[s.type] = (uint8_t)max_u32(plan.width, min_u32(quota, max_claim));
             s.brief[s.type] = took < brief_ns;
         }
-        if (s.lane.owned && polls && !s.overdue)
+        if (s.lane.owned && polls && !s.overdue && !s.lane.closing)
             renew_lane(b, taken, now);
         else if (s.lane.owned)
             release_lane(b, taken);

@@ -188,7 +188,8 @@ RINGD_FN void read_news(const block &b)
     rd_block_status status = read_device(&b.head().status);
     rd_device_clock clock = read_device(&b.head().clock);
     uint64_t next_scan = load(&b.head().next_scan);
-    uint32_t finished = s.lane.owned ? load(&b.lane(s.lane.index).status.finished) : 0;
+    rd_lane_status lane =
+        s.lane.owned ? read_device(&b.lane(s.lane.index).status) : rd_lane_status{};
 
     if (clock.host_ns < b.launch.host_ns)
         clock = {s.clock_offset, b.launch.host_ns};
@@ -202,7 +203,10 @@ RINGD_FN void read_news(const block &b)
         check_backpressure(b);
     s.status = status;
     s.next_scan = next_scan;
-    s.lane.finished = finished;
+    s.lane.finished = lane.finished;
+    s.lane.closing = lane.live == RD_LANE_CLOSING;
+    if (s.lane.closing)
+        s.count = s.first; /* which claims nothing */
 }
 
 /* Copies an unowned lane's doorbell into its entry. These words are hints, so races do no harm. */
@@ -266,7 +270,7 @@ RINGD_FN void survey_lane(const block &b, uint32_t index)
         return;
     if (s.scan)
         scan_lane(b, lane, position, status);
-    if (!before((uint32_t)position.cursor, position.limit))
+    if (!before((uint32_t)position.cursor, position.limit) && status.live != RD_LANE_CLOSING)
         return;
     if (has_batch && s.first && s.gathered[index / 32] >> index % 32 & 1)
         return;

@@ -15,23 +15,35 @@ namespace rd
 constexpr uint64_t hot_ns = 5000000;
 
 /*
- * Fails if another block owns the lane. It must have been seen live, and its entry is not used for
- * another before the kernel has stopped.
+ * Fails if another block owns the lane, or it is closed. Its entry must have been seen live, but
+ * may be another lane's by now: see the engine's attach.c.
  */
 RINGD_FN bool acquire_lane(const block &b, uint32_t index)
 {
     rd_lane_entry &lane = b.lane(index);
     lane_view &view = b.s.lane;
     uint64_t word = fetch_or(&lane.position.cursor, RD_LANE_OWNED);
-    rd_lane_position position = read_device(&lane.position);
-    rd_lane_memory memory = read_device(&lane.memory);
-    rd_lane_shape shape = read_device(&lane.shape);
-    uint32_t serial = has_forwards ? load(&lane.status.serial) : 0;
+    rd_lane_position position;
+    rd_lane_memory memory;
+    rd_lane_shape shape;
+    uint32_t serial;
 
-    if (is_inbox(index))
-        position.limit = load(&b.inbox(index).bell.submitted);
-    if (word & RD_LANE_OWNED)
-        return false;
+    RD_ROLLED
+    for (;;) {
+        position = read_device(&lane.position);
+        memory = read_device(&lane.memory);
+        shape = read_device(&lane.shape);
+        serial = has_forwards ? load(&lane.status.serial) : 0;
+        if (is_inbox(index))
+            position.limit = load(&b.inbox(index).bell.submitted);
+        if (word & RD_LANE_OWNED)
+            return false;
+        view.opening = (uint32_t)(word >> 32);
+        if (!before(b.s.opening, view.opening))
+            break;
+        b.s.opening = view.opening;
+        acquire(); /* pairs with the order of the writes in rd_publish_lane() */
+    }
     view.memory = (uint8_t *)memory.address;
     view.shape = shape;
     view.hot_until = now_ns() + hot_ns;
@@ -74,18 +86,19 @@ RINGD_FN void publish_position(const block &b, uint32_t cursor, bool had_turn, u
         store(&lane.memory.replay_count, s.lane.replay_count = 0);
     if (is_inbox(s.lane.index))
         free_slots(b, cursor);
-    store(&lane.position.cursor, cursor | word);
+    store(&lane.position.cursor, cursor | word | (uint64_t)s.lane.opening << 32);
 }
 
 /*
  * After a poll. The block keeps `claimed` messages, and any block may acquire the lane from here
- * on. The lane has had its turn if it was served, or has `missed` it.
+ * on, unless this closes it. The lane has had its turn if it was served, or has `missed` it.
  */
 RINGD_FN void release_lane(const block &b, uint32_t claimed, bool missed = false)
 {
     lane_view &lane = b.s.lane;
 
-    publish_position(b, lane.cursor + claimed, claimed || lane.served || missed, 0);
+    publish_position(b, lane.cursor + claimed, claimed || lane.served || missed,
+                     lane.closing ? RD_LANE_OWNED | RD_LANE_CLOSED : 0);
     lane.owned = false;
 }
 
@@ -173,7 +186,7 @@ RINGD_FN void choose_lane(const block &b)
     if (s.lane.owned) {
         s.lane.limit = bell_limit(s);
         /* A lane whose doorbell rang for nothing has had its turn, or it could starve the rest. */
-        if (s.best || s.status.stop || now_ns() > s.lane.hot_until)
+        if (s.best || s.status.stop || s.lane.closing || now_ns() > s.lane.hot_until)
             release_lane(b, 0, !s.deferred);
     }
     if (s.status.stop)

@@ -224,7 +224,8 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
             answer->changed = rd_commit_refill(kernel, &refill) || new_params;
         }
         rd_change_inboxes(engine, kernel, &inboxes, reset);
-        rd_free_lanes(engine, kernel, command->flags & RD_LOAD_DROP_LANES);
+        if (command->flags & RD_LOAD_DROP_LANES)
+            rd_free_lanes(engine, kernel);
         rd_lift_quarantine(engine, kernel);
         rd_set_hold(kernel, RD_HOLD_LOAD, true);
         kernel->next_flags |= RD_LAUNCH_FRESH;
@@ -307,7 +308,7 @@ int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
     rd_stop_all(engine);
     rd_device_flush();
     rd_empty_inboxes(engine, kernel, !(command->flags & RD_DISCARD_STATE), RINGD_E_UNKNOWN_KERNEL);
-    rd_free_lanes(engine, kernel, true);
+    rd_free_lanes(engine, kernel);
     rd_sample(engine, command->kernel);     /* its last counts */
     rd_hold(engine, kernel, RD_HOLD_FINAL); /* which takes it out of the scheduler's queue */
     rd_return_staging(engine, kernel);

@@ -6,6 +6,7 @@
 #include "daemon/engine/core/attach.h"
 #include "daemon/engine/core/refusal.h"
 #include "daemon/engine/core/residency.h"
+#include "daemon/engine/core/spare_memory.h"
 #include "daemon/engine/faults/attribution.h"
 #include "daemon/engine/faults/isolation.h"
 #include "daemon/engine/messaging/routing.h"
@@ -55,9 +56,8 @@ static void sweep_lanes(struct rd_engine *engine, uint64_t now)
 
 static void before_resume(struct rd_engine *engine)
 {
-    RD_EACH_KERNEL (engine, kernel)
-        if (engine->detached)
-            rd_free_lanes(engine, kernel, false);
+    rd_free_detached(engine);
+    rd_unpin_old_spares(engine);
     rd_update_routes(engine);
 }
 
@@ -65,6 +65,8 @@ void rd_init_engine(struct rd_engine *engine)
 {
     TAILQ_INIT(&engine->waiting);
     TAILQ_INIT(&engine->launched);
+    TAILQ_INIT(&engine->detached);
+    TAILQ_INIT(&engine->spares);
     engine->hooks = (struct rd_engine_hooks){before_resume, rd_poll_messaging, watch};
 }
 
@@ -85,7 +87,8 @@ uint64_t rd_tick(struct rd_engine *engine)
     if (now >= engine->sweep_at)
         sweep_lanes(engine, now);
 
+    uint64_t detached_at = rd_poll_detached(engine, now);
     uint64_t review_at = now + rd_review_residency(engine, now);
 
-    return MIN(MIN(isolation_at, review_at), engine->keys_due_at);
+    return MIN(MIN(isolation_at, review_at), MIN(detached_at, engine->keys_due_at));
 }

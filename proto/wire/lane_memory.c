@@ -1,8 +1,10 @@
 /* A lane's memory as host processes handle it: made, mapped, read and ended. */
 #include "proto/wire/lane_memory.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define FLAT_ALIGN 128u /* the GPU reads and writes whole lines fastest */
@@ -32,26 +34,52 @@ struct rd_lane_shape rd_lane_plan(uint32_t capacity, uint32_t max_request, uint3
     return shape;
 }
 
-int rd_lane_create(const struct rd_lane_shape *shape, uint32_t capacity, struct rd_error *err)
+static bool write_head(int memfd, const struct rd_lane_shape *shape, uint32_t capacity)
 {
     const struct rd_lane_head head = {
         .version = RD_LANE_VERSION,
         .capacity = capacity,
         .shape = *shape,
     };
+
+    return pwrite(memfd, &head, sizeof head, 0) == (ssize_t)sizeof head;
+}
+
+int rd_lane_create(const struct rd_lane_shape *shape, uint32_t capacity, struct rd_error *err)
+{
     int memfd = memfd_create("ringd-lane", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
     if (memfd < 0)
         return rd_fail_errno(err, "cannot make a lane");
     /* Without the seals, a client could shrink it and crash whoever else has it mapped. */
-    if (ftruncate(memfd, rd_lane_bytes(shape)) < 0 ||
-        pwrite(memfd, &head, sizeof head, 0) != (ssize_t)sizeof head ||
+    if (ftruncate(memfd, rd_lane_bytes(shape)) < 0 || !write_head(memfd, shape, capacity) ||
         fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
         rd_fail_errno(err, "cannot make a lane of %u bytes", rd_lane_bytes(shape));
         close(memfd);
         return err->status;
     }
     return memfd;
+}
+
+/* To punch it would be quicker, but would leave the GPU with the old pages. */
+int rd_lane_reset(int memfd, const struct rd_lane_shape *shape, uint32_t capacity,
+                  struct rd_error *err)
+{
+    const char zeros[64 << 10] = {0};
+    off_t at = 0, end = 0;
+    ssize_t len;
+
+    /* Only the pages that exist, which are all of them if it is pinned. */
+    for (;; at += len) {
+        if (at >= end &&
+            ((at = lseek(memfd, at, SEEK_DATA)) < 0 || (end = lseek(memfd, at, SEEK_HOLE)) < 0))
+            break;
+        if ((len = pwrite(memfd, zeros, MIN(sizeof zeros, (size_t)(end - at)), at)) < 0)
+            break;
+    }
+    if (errno != ENXIO || !write_head(memfd, shape, capacity))
+        return rd_fail_errno(err, "cannot clear a lane");
+    return RINGD_OK;
 }
 
 struct rd_lane_head *rd_lane_map(int memfd, const struct rd_lane_shape *shape, struct rd_error *err)

@@ -20,6 +20,10 @@ struct rd_lane_shape rd_lane_plan(uint32_t capacity, uint32_t max_request, uint3
 /* Returns a size-sealed memfd holding an empty lane, or a status. */
 int rd_lane_create(const struct rd_lane_shape *shape, uint32_t capacity, struct rd_error *err);
 
+/* Makes an empty lane in the memory of an earlier one of the same size, on the same pages. */
+int rd_lane_reset(int memfd, const struct rd_lane_shape *shape, uint32_t capacity,
+                  struct rd_error *err);
+
 /* Returns the lane, mapped for rd_lane_bytes(shape) and kept from forked children, or NULL. */
 struct rd_lane_head *rd_lane_map(int memfd, const struct rd_lane_shape *shape,
                                  struct rd_error *err);

@@ -289,7 +289,7 @@ static void dig_moat(void)
     REQUIRE(moat != MAP_FAILED);
     lane->head = mremap(lane->head, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, moat + MOAT_BYTES);
     REQUIRE(lane->head != MAP_FAILED);
-    lane->device_address = scribbler.head = lane->head;
+    lane->pages->device_address = scribbler.head = lane->head;
     ASAN_POISON_MEMORY_REGION((char *)lane->head + used_bytes(), bytes - used_bytes());
 }
 

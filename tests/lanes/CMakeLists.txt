@@ -22,7 +22,7 @@ endif()
 
 # Only what touches a lane or the control block is compiled again; the archives give the rest.
 set(watched core/attach.c core/lane.c core/lane_recovery.c core/poller.c core/refusal.c
-  core/launch.c core/residency.c core/scheduler.c core/shared_stats.c core/staging.c
+  core/launch.c core/residency.c core/scheduler.c core/shared_stats.c core/spare_memory.c core/memory.c core/staging.c
   core/wakeup.c faults/attribution.c tick.c)
 list(TRANSFORM watched PREPEND ${PROJECT_SOURCE_DIR}/daemon/engine/)
 add_library(races_watched OBJECT EXCLUDE_FROM_ALL ${watched}

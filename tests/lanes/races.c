@@ -6,6 +6,9 @@
  * ThreadSanitizer does not model fences, so it cannot vouch for "announce, fence, look again".
  * Instead, nothing but a wake-up wakes a parked kernel here, not even the engine's tick. With one
  * caller at a time, a lost wake-up then leaves that caller waiting until its patience ends.
+ *
+ * With `churn`, the kernel is launched once and never stops. Callers leave after a few messages,
+ * some with replies still to come, and the next have their entries and their memory.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -18,6 +21,7 @@
 #include "daemon/engine/core/attach.h"
 #include "daemon/engine/core/poller.h"
 #include "daemon/engine/core/residency.h"
+#include "daemon/engine/core/scheduler.h"
 #include "daemon/engine/core/shared_stats.h"
 #include "daemon/engine/core/wakeup.h"
 #include "daemon/engine/tick.h"
@@ -41,6 +45,7 @@ static struct rd_engine engine;
 static struct rd_kernel *kernel;
 static struct seat seats[MOST_SEATS];
 static unsigned seat_count;
+static bool churns;
 static uint64_t changes, parkings, sleeps;
 
 /*
@@ -105,17 +110,20 @@ static void *call(void *argument)
     uint64_t pause_ns = SHORT_PARK_NS;
 
     rd_lane_client_set_priority(caller, rand_r(&random) % 2);
-    while (caller->submitted < MESSAGES) {
+    for (uint32_t messages = churns ? 1 + random % 8 : MESSAGES; caller->submitted < messages;) {
         bool spin =
             rand_r(&random) % 4; /* one that sleeps sends a wake-up, which hides a lost wake-up */
 
         for (int burst = rand_r(&random) % (seat_count > 1 ? 4 : 64) ? 1 : 24; burst--;)
             while (!honest_send(honest))
                 await_reply(honest, spin);
+        if (churns && rand_r(&random) % 4 == 0)
+            break;
         while (rd_lane_client_outstanding(caller))
             await_reply(honest, spin);
         rd_lane_client_release(caller);
-        pause_until_it_parks(caller, &pause_ns);
+        if (!churns)
+            pause_until_it_parks(caller, &pause_ns);
     }
     RD_STORE(seat->done, true, RELAXED);
     return NULL;
@@ -132,7 +140,7 @@ static void load(const char *name)
     struct rd_program_info info;
     struct rd_program *program;
 
-    engine.device_info.short_park_ns = SHORT_PARK_NS;
+    engine.device_info.short_park_ns = churns ? 0 : SHORT_PARK_NS;
     if (!(program = rd_device_load(engine.device, image, &plan, &info, &err)))
         rd_engine_fault("%s\n", err.text);
     kernel = rig_add_kernel(&engine, program, &info);
@@ -184,14 +192,15 @@ static void do_a_round(void)
     static unsigned upsets;
 
     rd_serve_wakes(&engine);
-    if (!rd_is_held(kernel, RD_HOLD_PARKED) && rd_now_ns() >= upset_at) {
+    if (!churns && !rd_is_held(kernel, RD_HOLD_PARKED) && rd_now_ns() >= upset_at) {
         upset(upsets++);
         upset_at = rd_now_ns() + UPSET_NS;
     }
     if (!rd_is_held(kernel, RD_HOLD_PARKED)) {
         rd_tick(&engine);
-        parkings += !(kernel->next_flags & RD_LAUNCH_HOOK);
+        parkings += rd_is_held(kernel, RD_HOLD_PARKED);
     }
+    rd_schedule(&engine);
     rd_await_events(&engine, SHORT_PARK_NS);
 }
 
@@ -200,13 +209,13 @@ static uint32_t serve(uint64_t enough)
 {
     uint32_t come = 0, gone = 0;
 
-    for (; parkings < enough || gone < come; do_a_round()) {
+    for (; (churns ? come : parkings) < enough || gone < come; do_a_round()) {
         for (struct seat *seat = seats; seat < seats + seat_count; seat++) {
             if (seat->lane && RD_LOAD(seat->done, RELAXED)) {
                 see_out(seat);
                 gone++;
             }
-            if (!seat->lane && parkings < enough)
+            if (!seat->lane && (churns ? come : parkings) < enough)
                 admit(seat, come++);
         }
     }
@@ -217,9 +226,11 @@ int main(int argc, char **argv)
 {
     uint32_t callers;
 
-    seat_count = argc == 4 ? (unsigned)strtoul(argv[2], NULL, 10) : 0;
+    churns = argc == 5 && strcmp(argv[4], "churn") == 0;
+    seat_count = argc == 4 + churns ? (unsigned)strtoul(argv[2], NULL, 10) : 0;
     if (!seat_count || seat_count > MOST_SEATS) {
-        fprintf(stderr, "usage: ringd-races probe|probe_batches CALLERS_AT_ONCE PARKINGS\n");
+        fprintf(stderr, "usage: ringd-races probe|probe_batches CALLERS_AT_ONCE PARKINGS\n"
+                        "       ringd-races probe|probe_batches CALLERS_AT_ONCE CALLERS churn\n");
         return 2;
     }
     prctl(PR_SET_TIMERSLACK, 1000);
@@ -227,8 +238,13 @@ int main(int argc, char **argv)
     rig_open(&engine);
     load(argv[1]);
     callers = serve(strtoull(argv[3], NULL, 10));
+    while (churns && !TAILQ_EMPTY(&engine.detached))
+        do_a_round();
+    REQUIRE(!churns || kernel->serial == 1);
     rd_stop_all(&engine);
-    REQUIRE(*(uint64_t *)kernel->states.at[0] == changes);
+    /* A caller that left early did not count all of its writes. */
+    REQUIRE(churns ? *(uint64_t *)kernel->states.at[0] >= changes
+                   : *(uint64_t *)kernel->states.at[0] == changes);
     rd_device_unload(kernel->code->program);
     printf("%s: %u callers, %" PRIu64 " messages, %" PRIu64 " parkings, %" PRIu64 " sleeps\n",
            argv[1], callers, rd_control_of(kernel)->head.messages, parkings, sleeps);

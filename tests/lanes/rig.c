@@ -109,17 +109,33 @@ struct rd_kernel *rig_add_kernel(struct rd_engine *engine, struct rd_program *pr
     return engine->kernels[0] = &kernel;
 }
 
+/*
+ * As the broker does. A late scan may still read the doorbell, but a sanitizer reports any other
+ * use of the old lane as a race with the memset. Returns the memory's id.
+ */
+static uint64_t clear_spare(const struct rd_lane_pages *spare)
+{
+    struct rd_lane_head *head = spare->host;
+
+    for (unsigned i = 0; i < sizeof head->bell / sizeof(uint64_t); i++)
+        RD_STORE(((uint64_t *)&head->bell)[i], 0, RELAXED);
+    memset(&head->asleep, 0, spare->bytes - offsetof(struct rd_lane_head, asleep));
+    return spare->id;
+}
+
 struct rd_lane *rig_attach(struct rd_engine *engine, uint32_t index, struct rd_lane_client *caller,
                            bool out_of_order)
 {
     static struct rd_engine_command command;
     struct rd_kernel *kernel = engine->kernels[0];
+    struct rd_lane_pages *spare = TAILQ_FIRST(&engine->spares);
     struct rd_fds fds = {.count = 2};
     struct rd_error err;
     int ends[2];
 
     command.lane = index;
     command.serial++;
+    command.memory_id = spare ? clear_spare(spare) : command.serial;
     command.shape = rd_lane_plan(CAPACITY, PROBE_MOST_BYTES, PROBE_MOST_BYTES, FLAT_BYTES);
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0);
     fds.fd[0] = rd_lane_create(&command.shape, CAPACITY, &err);

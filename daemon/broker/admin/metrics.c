@@ -128,6 +128,8 @@ static void put_kernels(struct rd_admin *admin, struct rd_page *page)
     PUT_EACH_KERNEL(registry, page, kernel, kernel->counters->device_bytes);
     GAUGE(page, "ringd_kernel_pinned_memory_bytes", "Host memory in a kernel's lanes.");
     PUT_EACH_KERNEL(registry, page, kernel, kernel->counters->pinned_bytes);
+    GAUGE(page, "ringd_spare_lane_bytes", "Pinned memory of closed lanes, kept for new ones.");
+    RD_PUT(page, admin->loader->lane_table->spares.bytes);
 
     if (!admin->sampler->stats->total_bytes)
         return;

@@ -156,6 +156,14 @@ uint64_t rd_quotas_used(struct rd_quotas *quotas, enum rd_quota_kind what)
     return read_count(quotas, &quotas->used[what]);
 }
 
+uint64_t rd_quotas_left(struct rd_quotas *quotas, enum rd_quota_kind what)
+{
+    uint64_t all = read_count(quotas, &quotas->bounds[what].all),
+             used = rd_quotas_used(quotas, what);
+
+    return used < all ? all - used : 0;
+}
+
 uint64_t rd_quotas_share(struct rd_quotas *quotas, enum rd_quota_kind what)
 {
     uint64_t all = read_count(quotas, &quotas->bounds[what].all),

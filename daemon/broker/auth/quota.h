@@ -56,6 +56,9 @@ void rd_account_adjust(struct rd_account *account, enum rd_quota_kind what, int6
 uint64_t rd_account_used(const struct rd_account *account, enum rd_quota_kind what);
 uint64_t rd_quotas_used(struct rd_quotas *quotas, enum rd_quota_kind what);
 
+/* What all users together may still take. */
+uint64_t rd_quotas_left(struct rd_quotas *quotas, enum rd_quota_kind what);
+
 /* The most that one user can hold. */
 uint64_t rd_quotas_share(struct rd_quotas *quotas, enum rd_quota_kind what);
 

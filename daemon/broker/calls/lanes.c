@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,8 +15,8 @@ struct rd_broker_lane {
     struct rd_lane_table *lane_table;
     struct rd_loaded_kernel *kernel; /* NULL once it is out of the kernel's table */
     uint32_t index, serial;
-    struct rd_lane_shape shape;
-    int memfd, socket;
+    struct rd_lane_file *file; /* NULL once it has been returned */
+    int socket;
     bool pooled;
     struct rd_identity caller; /* unless it is pooled */
     bool leaving;              /* its caller has hung up, and `detach` will free it */
@@ -31,7 +32,8 @@ static void destroy(struct rd_broker_lane *lane)
     rd_lane_grant_end(lane->lane_table->grants, &lane->grant);
     uv_close((uv_handle_t *)&lane->watch, rd_free_handle_data);
     close(lane->socket);
-    close(lane->memfd);
+    if (lane->file)
+        rd_lane_file_close(lane->file);
 }
 
 static void list(struct rd_broker_lane *lane)
@@ -56,7 +58,8 @@ static void address(const struct rd_broker_lane *lane, enum rd_engine_op op,
     message->kernel = lane->kernel->index;
     message->lane = lane->index;
     message->serial = lane->serial;
-    message->shape = lane->shape;
+    message->shape = lane->file->shape;
+    message->memory_id = lane->file->id;
 }
 
 static bool write_detach(struct rd_command *command, struct rd_engine_command *message)
@@ -73,11 +76,11 @@ static void on_detached(struct rd_command *command, const struct rd_engine_answe
 {
     struct rd_broker_lane *lane = RD_OWNER(command, struct rd_broker_lane, detach);
 
-    (void)answer;
+    lane->file->revoked = lane->grant.revoked;
     if (lane->grant.revoked)
-        rd_lane_close(lane->memfd, RINGD_E_DISCONNECTED);
-    else
-        rd_lane_punch(lane->memfd, &lane->shape);
+        rd_lane_close(lane->file->memfd, RINGD_E_DISCONNECTED);
+    rd_lane_file_return(&lane->lane_table->spares, lane->file, answer->spare_since);
+    lane->file = NULL;
     unlist(lane);
     destroy(lane);
 }
@@ -124,7 +127,7 @@ static void offer(const struct rd_broker_lane *lane, struct rd_engine_command *m
 {
     address(lane, RD_OP_ATTACH, message);
     message->flags = is_quarantined(lane) ? RD_ATTACH_BARRED : 0;
-    *fds = (struct rd_fds){2, {lane->memfd, lane->socket}};
+    *fds = (struct rd_fds){2, {lane->file->memfd, lane->socket}};
 }
 
 bool rd_lane_restore(struct rd_broker_lane *lane, struct rd_engine_command *message,
@@ -134,7 +137,7 @@ bool rd_lane_restore(struct rd_broker_lane *lane, struct rd_engine_command *mess
         unlist(lane);
         return false;
     }
-    lane->restored = pread(lane->memfd, &lane->inherited, sizeof lane->inherited,
+    lane->restored = pread(lane->file->memfd, &lane->inherited, sizeof lane->inherited,
                            offsetof(struct rd_lane_head, bell.submitted)) > 0;
     offer(lane, message, fds);
     return true;
@@ -149,15 +152,15 @@ static bool may_hold_interrupted(const struct rd_broker_lane *lane)
 
     if (!lane->restored)
         return false;
-    head = rd_lane_map(lane->memfd, &lane->shape, &ignored);
+    head = rd_lane_map(lane->file->memfd, &lane->file->shape, &ignored);
     if (!head)
         return true;
     seq = RD_LOAD(head->bell.released, RELAXED);
-    if (lane->inherited - seq > lane->shape.slots)
+    if (lane->inherited - seq > lane->file->shape.slots)
         seq = lane->inherited;
-    while (seq != lane->inherited && rd_lane_answered(head, &lane->shape, seq))
+    while (seq != lane->inherited && rd_lane_answered(head, &lane->file->shape, seq))
         seq++;
-    munmap(head, rd_lane_bytes(&lane->shape));
+    munmap(head, rd_lane_bytes(&lane->file->shape));
     return seq != lane->inherited;
 }
 
@@ -167,7 +170,7 @@ void rd_lane_end(struct rd_broker_lane *lane, int status)
     if (lane->leaving)
         return;
     /* Not punched: the caller has replies to read yet, and the pages go when it lets go of them. */
-    rd_lane_close(lane->memfd, may_hold_interrupted(lane) ? RINGD_E_DISCONNECTED : status);
+    rd_lane_close(lane->file->memfd, may_hold_interrupted(lane) ? RINGD_E_DISCONNECTED : status);
     shutdown(lane->socket, SHUT_RDWR);
     destroy(lane);
 }
@@ -194,30 +197,39 @@ static int find_room(const struct rd_loaded_kernel *kernel, bool pooled, struct 
     return (int)index;
 }
 
-static int make_ends(struct rd_broker_lane *lane, const struct rd_lane_order *order,
-                     const struct rd_version *version, struct rd_error *err)
+static int watch_socket(struct rd_broker_lane *lane, int socket, struct rd_error *err)
 {
-    uint32_t capacity = order->capacity < version->description.queue_capacity
-                            ? order->capacity
-                            : version->description.queue_capacity;
-
-    lane->shape = rd_lane_plan(capacity, version->description.traits.max_request_bytes,
-                               version->description.traits.max_reply_bytes, order->bytes);
-    lane->memfd = rd_lane_create(&lane->shape, capacity, err);
-    if (lane->memfd < 0)
-        return lane->memfd;
-    lane->socket = fcntl(order->socket, F_DUPFD_CLOEXEC, 0);
+    lane->socket = fcntl(socket, F_DUPFD_CLOEXEC, 0);
     if (lane->socket >= 0 &&
         uv_poll_init(&lane->lane_table->loop->uv, &lane->watch, lane->socket) == 0)
         return 0;
     rd_fail_errno(err, "cannot watch a lane's connection");
     if (lane->socket >= 0)
         close(lane->socket);
-    close(lane->memfd);
     return RINGD_E_SYSTEM;
 }
 
-static struct rd_broker_lane *make(const struct rd_lane_order *order, struct rd_error *err)
+/* Charges the lane to its caller, and only then takes its memory. */
+static int give_memory(struct rd_broker_lane *lane, struct rd_lane_order *order,
+                       struct rd_error *err)
+{
+    const struct rd_description *kernel = &lane->kernel->version->description;
+    uint32_t capacity = MIN(order->capacity, kernel->queue_capacity);
+    struct rd_lane_shape shape = rd_lane_plan(capacity, kernel->traits.max_request_bytes,
+                                              kernel->traits.max_reply_bytes, order->bytes);
+
+    if (order->caller) {
+        lane->caller = *order->caller;
+        if (rd_lane_grant_take(order->lane_table->grants, &lane->grant, &lane->caller,
+                               order->kernel, rd_lane_bytes(&shape), lane->socket, err))
+            return err->status;
+    }
+    lane->file = rd_lane_file_take(&order->lane_table->spares, order->caller, &shape, capacity,
+                                   &order->lent, err);
+    return lane->file ? 0 : err->status;
+}
+
+static struct rd_broker_lane *make(struct rd_lane_order *order, struct rd_error *err)
 {
     struct rd_loaded_kernel *kernel =
         rd_registry_find(order->lane_table->registry, order->kernel, err);
@@ -232,7 +244,7 @@ static struct rd_broker_lane *make(const struct rd_lane_order *order, struct rd_
         return NULL;
     }
     lane->lane_table = order->lane_table;
-    if (make_ends(lane, order, kernel->version, err)) {
+    if (watch_socket(lane, order->socket, err)) {
         free(lane);
         return NULL;
     }
@@ -242,11 +254,7 @@ static struct rd_broker_lane *make(const struct rd_lane_order *order, struct rd_
     lane->serial = order->lane_table->last_serial;
     lane->pooled = order->pooled;
     lane->watch.data = lane;
-    if (!order->caller)
-        return lane;
-    lane->caller = *order->caller;
-    if (rd_lane_grant_take(order->lane_table->grants, &lane->grant, &lane->caller, order->kernel,
-                           rd_lane_bytes(&lane->shape), lane->socket, err)) {
+    if (give_memory(lane, order, err)) {
         destroy(lane);
         return NULL;
     }
@@ -256,29 +264,35 @@ static struct rd_broker_lane *make(const struct rd_lane_order *order, struct rd_
 static bool write_attach(struct rd_command *command, struct rd_engine_command *message)
 {
     struct rd_lane_order *order = RD_OWNER(command, struct rd_lane_order, command);
+    struct rd_lane_table *table = order->lane_table;
 
-    if (!order->lane)
-        order->lane = make(order, command->err);
-    if (order->lane)
-        offer(order->lane, message, command->fds);
-    return order->lane;
+    if (!order->lane && !(order->lane = make(order, command->err)))
+        return false;
+    offer(order->lane, message, command->fds);
+    message->unpin_until =
+        rd_spare_lanes_fit(&table->spares, rd_quotas_left(table->grants->quotas, RD_PINNED_BYTES));
+    return true;
 }
 
 static void on_attached(struct rd_command *command, const struct rd_engine_answer *answer)
 {
     struct rd_lane_order *order = RD_OWNER(command, struct rd_lane_order, command);
     struct rd_broker_lane *lane = order->lane;
+    int lent = order->lent; /* `done` may free the order */
 
     if (answer->error.status) {
-        if (lane)
+        if (lane) {
+            close(lent);
             destroy(lane);
+        }
         order->done(order, -1, NULL, &answer->error);
         return;
     }
     list(lane);
     /* Never UV_READABLE: the bytes on the connection are the engine's. */
     uv_poll_start(&lane->watch, UV_DISCONNECT, on_hang_up);
-    order->done(order, lane->memfd, lane->kernel->version, NULL);
+    order->done(order, lent, lane->kernel->version, NULL);
+    close(lent);
 }
 
 void rd_lane_open(struct rd_lane_order *order)

@@ -18,6 +18,7 @@
 #include "daemon/broker/auth/identity.h"
 #include "daemon/broker/auth/lane_grant.h"
 #include "daemon/broker/base/loop.h"
+#include "daemon/broker/calls/spare_lanes.h"
 #include "daemon/broker/engine/proxy.h"
 #include "daemon/broker/registry/registry.h"
 #include "daemon/broker/registry/version.h"
@@ -44,15 +45,17 @@ struct rd_lane_order {
 
     struct rd_command command;
     struct rd_broker_lane *lane;
+    int lent; /* its memory, for `done` */
 };
 
-/* What all lanes share. Starts zeroed but for the pointers. */
+/* What all lanes share. The owner sets the pointers, and opens `spares`. */
 struct rd_lane_table {
     struct rd_loop *loop;
     struct rd_engine_proxy *engine;
     struct rd_registry *registry;
     struct rd_lane_grants *grants;
 
+    struct rd_spare_lanes spares;
     uint32_t last_serial;
 };
 

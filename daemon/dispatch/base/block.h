@@ -58,8 +58,10 @@ struct lane_view {
     uint32_t cursor, limit, turn;
     uint32_t replay_from, replay_count;
     uint32_t finished;
+    uint32_t opening; /* the number that its cursor has */
     bool owned;
-    bool served; /* since the block acquired it */
+    bool closing; /* as of the last poll */
+    bool served;  /* since the block acquired it */
 };
 
 enum lock_wait : uint8_t {
@@ -73,6 +75,7 @@ struct block_state {
     lane_view lane;
     uint32_t first, want; /* read `want` slots into the requests from `first` on */
     uint32_t lanes, turns;
+    uint32_t opening; /* the block reads the entries that were opened up to this one as they are */
     uint32_t gathered[RD_MAX_LANES / 32]; /* a bit for each lane that this batch has been to */
     bool survey, scan;
     bool idle, token;

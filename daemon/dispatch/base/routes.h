@@ -102,8 +102,8 @@ struct return_address {
 };
 
 /*
- * A lane of some kernel. Lanes are removed only while all kernels are stopped, so a copy stays
- * valid until the launch ends.
+ * A lane of some kernel. It is removed only once its calls have finished, or while all kernels are
+ * stopped, so a copy is valid for any call that has its serial.
  */
 struct caller_lane {
     rd_lane_shape shape;

@@ -14,10 +14,14 @@ int rd_attach(struct rd_engine *engine, struct rd_kernel *kernel,
 /* Enters a lane in the control block, where a dead engine or a refusal left off. */
 void rd_publish_lane(struct rd_engine *engine, struct rd_lane *lane);
 
-/* Hides the lane. The command with that tag is answered when the lane is freed. */
+/* Begins to close the lane. The command with that tag is answered when it is freed. */
 void rd_detach(struct rd_engine *engine, struct rd_lane *lane, uint32_t tag);
 
-/* With all kernels stopped: frees a kernel's detached lanes, or all of them. */
-void rd_free_lanes(struct rd_engine *engine, struct rd_kernel *kernel, bool all);
+/* Frees the detached lanes that no block is using any more. Returns when to call it again. */
+uint64_t rd_poll_detached(struct rd_engine *engine, uint64_t now);
+
+/* With all kernels stopped. These free every detached lane, and all the lanes of one kernel. */
+void rd_free_detached(struct rd_engine *engine);
+void rd_free_lanes(struct rd_engine *engine, struct rd_kernel *kernel);
 
 #endif

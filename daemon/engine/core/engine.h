@@ -14,10 +14,19 @@
 #include "proto/base/stopwatch.h"
 #include "proto/wire/lane_memory.h"
 
+/* Memory that is pinned for a lane. See spare_memory.c. */
+struct rd_lane_pages {
+    uint64_t id; /* the broker's */
+    void *host, *device_address;
+    uint32_t bytes;
+    uint64_t spare_since;
+    TAILQ_ENTRY(rd_lane_pages) link; /* among the spares */
+};
+
 struct rd_lane {
     struct rd_kernel *kernel;
-    struct rd_lane_head *head;   /* the memory that its caller shares, */
-    void *device_address;        /* and the device's address for that */
+    struct rd_lane_pages *pages; /* the memory that its caller shares, */
+    struct rd_lane_head *head;   /* and the start of that */
     struct rd_lane_entry *entry; /* in the control block, so on the device */
     struct rd_lane_shape shape;
     uint32_t index, serial;
@@ -31,7 +40,10 @@ struct rd_lane {
     bool suspect;     /* it may hold a read that waits for its trial */
 
     bool detached;
+    bool may_be_running; /* though detached, a message of its own; as of the last look */
     uint32_t detach_tag; /* of the command to answer once it is freed */
+    uint64_t detached_at, look_at;
+    TAILQ_ENTRY(rd_lane) detached_link;
 };
 
 /* One version of a kernel's code, with the memory that only that version uses. */
@@ -117,6 +129,7 @@ struct rd_kernel {
     struct rd_signals *signals, *device_signals;
     struct rd_lane *lanes[RD_MAX_LANES];
     uint32_t lane_end;
+    uint32_t opening;             /* the number of the last opening of a lane's entry */
     struct rd_transfer *transfer; /* NULL: none */
     uint32_t died_busy;           /* blocks that were in a handler when the last engine died */
 
@@ -200,8 +213,10 @@ struct rd_engine {
     int caller_core;    /* of the last to wake a kernel, or -1 */
     bool beside_caller; /* the thread is bound to that core, and otherwise to `usual_cores` */
     cpu_set_t usual_cores;
-    uint32_t detached;    /* lanes that wait to be freed */
-    uint64_t detached_at; /* the first of them */
+
+    TAILQ_HEAD(, rd_lane) detached;     /* lanes that wait to be freed, the oldest first */
+    TAILQ_HEAD(, rd_lane_pages) spares; /* likewise, their memory that waits to be unpinned */
+    uint64_t traffic_at; /* of any kernel; kept up only while there are some of those */
 
     uint64_t relaunch_ns; /* nonzero: no launch may last much longer */
     bool memcheck;        /* it runs under compute-sanitizer */

@@ -22,7 +22,7 @@ void rd_set_mark(const struct rd_lane *lane, uint32_t seq, uint32_t bits)
 void rd_show_lane(struct rd_lane *lane, bool shown)
 {
     rd_write_u32(lane->kernel->device, &lane->entry->status.live,
-                 shown && !lane->quarantined && !lane->detached);
+                 shown && !lane->quarantined && !lane->detached ? RD_LANE_LIVE : RD_LANE_HIDDEN);
 }
 
 void rd_write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint32_t seq,
@@ -46,7 +46,7 @@ bool rd_lane_has_work(const struct rd_lane *lane)
     uint32_t submitted = RD_LOAD(lane->head->bell.submitted, ACQUIRE);
 
     if (lane->detached || lane->quarantined)
-        return false;
+        return lane->may_be_running;
     for (uint32_t seq = rd_start_limit(&lane->shape, submitted, released); seq != released; seq--)
         if (!rd_lane_answered(lane->head, &lane->shape, seq - 1))
             return true;

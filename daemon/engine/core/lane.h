@@ -22,7 +22,7 @@ void rd_show_lane(struct rd_lane *lane, bool shown);
 void rd_write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint32_t seq,
                       int status);
 
-/* Whether a message that could start has no reply yet. */
+/* Whether a message that could start has no reply yet, or one of a detached lane may be running. */
 bool rd_lane_has_work(const struct rd_lane *lane);
 bool rd_kernel_has_work(const struct rd_kernel *kernel);
 

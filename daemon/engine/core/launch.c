@@ -39,6 +39,7 @@ int rd_launch_kernel(struct rd_engine *engine, struct rd_kernel *kernel, uint32_
         .generation = engine->generation,
         .blocks = code->info.footprint.blocks,
         .flags = flags,
+        .opening = kernel->opening,
     };
 
     for (unsigned i = 0; i < RD_MAX_STATES; i++)

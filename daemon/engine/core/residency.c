@@ -18,6 +18,7 @@
 #include <sys/param.h>
 
 #include "daemon/engine/core/poller.h"
+#include "daemon/engine/core/spare_memory.h"
 #include "daemon/engine/core/wakeup.h"
 
 /* Several times what kernels take to be resident again and to answer what waited for them. */
@@ -33,9 +34,8 @@
 /* Kernels with more blocks than this on a processor fit into any gap. */
 #define LARGE_PER_PROCESSOR 8
 
-/* Each stop pauses every kernel, so detached lanes are freed in batches. */
-#define DETACH_BATCH 16
-#define DETACH_NS RD_SECOND
+/* So many lanes that only a stop will free are worth one, lest they use up the limit on lanes. */
+#define MAX_STUCK_LANES 64
 
 /* One step of a wait that began at `since`: usually microseconds, but at times seconds. */
 static void wait_step(struct rd_engine *engine, uint64_t since)
@@ -222,6 +222,7 @@ static uint64_t review(struct rd_engine *engine, struct rd_kernel *kernel, uint6
 {
     uint64_t idle_limit = rd_idle_limit_ns(engine, kernel);
     bool prints = kernel->code->plan.prints;
+    bool awaits_lull = !TAILQ_EMPTY(&engine->spares) || !TAILQ_EMPTY(&engine->detached);
 
     if (kernel->run_state != RD_LAUNCHED)
         return look_period(idle_limit);
@@ -229,8 +230,9 @@ static uint64_t review(struct rd_engine *engine, struct rd_kernel *kernel, uint6
         kernel->past &= ~RD_PAST_EVICTED;
         rd_announce(engine, kernel);
     }
-    if ((idle_limit || prints) && rd_note_activity(kernel, now))
+    if ((idle_limit || prints || awaits_lull) && rd_note_activity(kernel, now))
         engine->printed |= prints;
+    engine->traffic_at = MAX(engine->traffic_at, kernel->active_at);
     if (idle_limit && now >= kernel->active_at + idle_limit && rd_is_resident(kernel) &&
         rd_park(engine, kernel) && engine->device_info.short_park_ns) {
         kernel->next_flags &= ~RD_LAUNCH_HOOK; /* threads keep their scratch; a GPU does not */
@@ -239,11 +241,23 @@ static uint64_t review(struct rd_engine *engine, struct rd_kernel *kernel, uint6
     return look_period(idle_limit);
 }
 
+/* How many detached lanes have waited in vain for their last messages to finish. */
+static unsigned count_stuck_lanes(const struct rd_engine *engine, uint64_t now)
+{
+    unsigned count = 0;
+
+    for (const struct rd_lane *lane = TAILQ_FIRST(&engine->detached);
+         lane && lane->detached_at + RD_SPARE_NS <= now; lane = TAILQ_NEXT(lane, detached_link))
+        count++;
+    return count;
+}
+
 static bool stop_is_due(const struct rd_engine *engine, uint64_t now, bool running)
 {
-    if (engine->detached >= DETACH_BATCH)
-        return true;
-    if (engine->detached && (!running || now >= engine->detached_at + DETACH_NS))
+    unsigned stuck = count_stuck_lanes(engine, now);
+    bool lull = now >= engine->traffic_at + RD_SPARE_NS;
+
+    if (stuck >= MAX_STUCK_LANES || (lull && (stuck || rd_has_old_spares(engine, now))))
         return true;
     if (engine->printed && now >= engine->stopped_at + PRINT_NS)
         return true;

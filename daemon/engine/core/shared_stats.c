@@ -14,6 +14,7 @@ int rd_open_shared_stats(struct rd_engine *engine, struct rd_error *err)
         mmap(NULL, sizeof *engine->stats, PROT_READ | PROT_WRITE, MAP_SHARED, RD_STATS_FD, 0);
     if (engine->stats == MAP_FAILED)
         return rd_fail_errno(err, "cannot map the broker's shared stats");
+    RD_STORE(engine->stats->unpinned_until, rd_now_ns(), RELAXED); /* a dead engine's spares */
     return RINGD_OK;
 }
 
