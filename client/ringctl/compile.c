@@ -43,7 +43,7 @@ char *compiler_output(const char **argv, int *how, struct rd_error *err)
     if (rd_installed_path(program, RD_COMPILE_PROGRAM, err))
         return NULL;
     argv[0] = program;
-    if ((fd = rd_process_start((char *const *)argv, NULL, false, &child)) < 0) {
+    if ((fd = rd_process_start((char *const *)argv, NULL, 0, &child)) < 0) {
         rd_fail_errno(err, "cannot run %s", program);
         return NULL;
     }

@@ -32,7 +32,7 @@ static void add_compiler(struct rd_strings *command)
 static int run(char *const *argv, const char *folder, char **output, struct rd_error *err)
 {
     pid_t pid;
-    int outcome, pipe = rd_process_start(argv, folder, true, &pid);
+    int outcome, pipe = rd_process_start(argv, folder, RD_PROCESS_ERRORS, &pid);
     if (pipe < 0)
         return rd_fail(err, RINGD_E_UNSUPPORTED,
                        "the CPU engine needs a C++ compiler, and %s cannot be run (%s); install "

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -27,9 +28,11 @@ struct rd_process_name rd_process_name(pid_t pid)
     return name;
 }
 
-int rd_process_start(char *const *argv, const char *folder, bool with_errors, pid_t *pid)
+int rd_process_start(char *const *argv, const char *folder, unsigned flags, pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t all;
     int ends[2], cause;
 
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -38,9 +41,17 @@ int rd_process_start(char *const *argv, const char *folder, bool with_errors, pi
     if (folder)
         posix_spawn_file_actions_addchdir_np(&actions, folder);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    if (with_errors)
+    if (flags & RD_PROCESS_ERRORS)
         posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    cause = posix_spawnp(pid, argv[0], &actions, NULL, argv, environ);
+    posix_spawnattr_init(&attributes);
+    if (flags & RD_PROCESS_APART) {
+        sigfillset(&all);
+        posix_spawnattr_setsigdefault(&attributes, &all);
+        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
+        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    }
+    cause = posix_spawnp(pid, argv[0], &actions, &attributes, argv, environ);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     if (!cause)

@@ -2,7 +2,6 @@
 #ifndef RD_PROCESS_H
 #define RD_PROCESS_H
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 struct rd_process_name {
@@ -12,10 +11,15 @@ struct rd_process_name {
 /* What it calls itself, made printable; empty if it cannot be seen from here. Any thread. */
 struct rd_process_name rd_process_name(pid_t pid);
 
+enum {
+    RD_PROCESS_ERRORS = 1 << 0, /* the pipe carries its standard error too */
+    RD_PROCESS_APART = 1 << 1,  /* in a session of its own, with no input and default signals */
+};
+
 /*
  * Starts a program, in `folder` unless that is NULL. Returns a pipe that carries its standard
- * output, and `with_errors` its standard error too; or -1 with errno.
+ * output, or -1 with errno. Unlike a fork, it takes no longer in a process that has much memory.
  */
-int rd_process_start(char *const *argv, const char *folder, bool with_errors, pid_t *pid);
+int rd_process_start(char *const *argv, const char *folder, unsigned flags, pid_t *pid);
 
 #endif

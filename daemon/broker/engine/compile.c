@@ -8,10 +8,12 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "daemon/broker/engine/child_memory.h"
 #include "proto/base/paths.h"
+#include "proto/base/process.h"
 #include "proto/base/stopwatch.h"
 
 #define MAX_OUTPUT_BYTES (8u << 20)
@@ -24,7 +26,8 @@ struct rd_compile_job {
     const char *manifest;
     const struct rd_engine_target *target;
     struct rd_completion *completion;
-    uv_process_t child;
+    pid_t pid;
+    uv_signal_t child; /* SIGCHLD, until it has exited */
     uv_pipe_t pipe;
     uv_timer_t timer;
     struct rd_stopwatch took;
@@ -110,7 +113,7 @@ static void abandon(struct rd_compile_job *job)
 {
     /* The whole group, as the host's compiler is a child of the child. */
     if (!uv_is_closing((uv_handle_t *)&job->child))
-        kill(-job->child.pid, SIGKILL);
+        kill(-job->pid, SIGKILL);
     close_once(&job->pipe);
 }
 
@@ -123,7 +126,7 @@ static void on_watch(uv_timer_t *timer)
     if (rd_stopwatch_read(&job->took, 2 * RD_MS * WATCH_MS) >= compiler->limit.compile_ms * RD_MS)
         rd_fail(&job->failure, RINGD_E_LIMIT, "%s: compiling took over %u ms (limits.compile_ms)",
                 job->manifest, compiler->limit.compile_ms);
-    else if (rd_group_resident_bytes(job->child.pid) > compiler->limit.compile_bytes)
+    else if (rd_group_resident_bytes(job->pid) > compiler->limit.compile_bytes)
         rd_fail(&job->failure, RINGD_E_LIMIT,
                 "%s: compiling took over %" PRIu64 " bytes of memory (limits.compile_bytes)",
                 job->manifest, compiler->limit.compile_bytes);
@@ -133,12 +136,16 @@ static void on_watch(uv_timer_t *timer)
     abandon(job);
 }
 
-static void on_child_exit(uv_process_t *child, int64_t exit_status, int signal)
+static void on_child_signal(uv_signal_t *child, int signal)
 {
     struct rd_compile_job *job = child->data;
+    int outcome;
 
-    job->exit_status = (int)exit_status;
-    job->signal = signal;
+    (void)signal;
+    if (waitpid(job->pid, &outcome, WNOHANG) != job->pid)
+        return;
+    job->exit_status = WIFEXITED(outcome) ? WEXITSTATUS(outcome) : 0;
+    job->signal = WIFSIGNALED(outcome) ? WTERMSIG(outcome) : 0;
     close_once(child);
 }
 
@@ -275,38 +282,26 @@ static const char *directory_of(const struct rd_compile_job *job)
     return directory && access(directory, X_OK) != 0 ? "/" : directory;
 }
 
+/* Not uv_spawn(), whose fork takes the longer the more kernels are loaded. */
 static void start(struct rd_compile_job *job, char **args)
 {
-    uv_stdio_container_t stdio[] = {
-        [STDIN_FILENO] = {.flags = UV_IGNORE},
-        [STDOUT_FILENO] = {.flags = UV_CREATE_PIPE | UV_WRITABLE_PIPE,
-                           .data.stream = (uv_stream_t *)&job->pipe},
-        [STDERR_FILENO] = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO},
-    };
-    uv_process_options_t options = {
-        .exit_cb = on_child_exit,
-        .file = job->compiler->program,
-        .args = args,
-        .cwd = directory_of(job),
-        .flags = UV_PROCESS_DETACHED,
-        .stdio = stdio,
-        .stdio_count = STDERR_FILENO + 1,
-    };
-    int error;
+    int output;
 
     TAILQ_INSERT_TAIL(&job->compiler->running, job, link);
     job->compiler->free_slots--;
     uv_pipe_init(&job->compiler->loop->uv, &job->pipe, false);
     uv_timer_init(&job->compiler->loop->uv, &job->timer);
-    error = uv_spawn(&job->compiler->loop->uv, &job->child, &options);
+    uv_signal_init(&job->compiler->loop->uv, &job->child);
     job->child.data = job->pipe.data = job->timer.data = job;
     job->handles = 3;
-    if (error) {
-        rd_fail_uv(&job->failure, error, "start ringd-compile");
+    uv_signal_start(&job->child, on_child_signal, SIGCHLD);
+    if ((output = rd_process_start(args, directory_of(job), RD_PROCESS_APART, &job->pid)) < 0) {
+        rd_fail_errno(&job->failure, "cannot start ringd-compile");
         close_once(&job->child);
         close_once(&job->pipe);
         return;
     }
+    uv_pipe_open(&job->pipe, output);
     uv_read_start((uv_stream_t *)&job->pipe, on_allocate, on_output);
     job->took = rd_stopwatch_start();
     uv_timer_start(&job->timer, on_watch, 1, WATCH_MS);
