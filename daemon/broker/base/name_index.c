@@ -1,4 +1,4 @@
-/* A hash table of things by kernel id, with a chain for each hash. */
+/* A hash table of things by name, with a chain for each hash. */
 #include "daemon/broker/base/name_index.h"
 
 #include <string.h>
@@ -28,11 +28,19 @@ void rd_name_index_remove(struct rd_name_index *index, struct rd_name_entry *ent
     *link = entry->next;
 }
 
-struct rd_name_entry *rd_name_index_find(const struct rd_name_index *index, const char *name)
+static struct rd_name_entry *find_from(struct rd_name_entry *entry, const char *name)
 {
-    struct rd_name_entry *entry = index->chains[chain_of(name)];
-
     while (entry && strcmp(entry->name, name) != 0)
         entry = entry->next;
     return entry;
+}
+
+struct rd_name_entry *rd_name_index_find(const struct rd_name_index *index, const char *name)
+{
+    return find_from(index->chains[chain_of(name)], name);
+}
+
+struct rd_name_entry *rd_name_index_next(const struct rd_name_entry *entry)
+{
+    return find_from(entry->next, entry->name);
 }

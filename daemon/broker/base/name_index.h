@@ -1,4 +1,4 @@
-/* A hash table of things by kernel id. It allocates nothing, and has no lock of its own. */
+/* A hash table of things by name. It allocates nothing, and has no lock of its own. */
 #ifndef RD_BROKER_BASE_NAME_INDEX_H
 #define RD_BROKER_BASE_NAME_INDEX_H
 
@@ -19,7 +19,8 @@ struct rd_name_index {
 void rd_name_index_add(struct rd_name_index *index, struct rd_name_entry *entry, const char *name);
 void rd_name_index_remove(struct rd_name_index *index, struct rd_name_entry *entry);
 
-/* NULL if none has that name. */
+/* An entry with that name, and the next with the same; NULL if there is none. */
 struct rd_name_entry *rd_name_index_find(const struct rd_name_index *index, const char *name);
+struct rd_name_entry *rd_name_index_next(const struct rd_name_entry *entry);
 
 #endif

@@ -66,7 +66,7 @@ static void deliver(struct rd_event_sink *sink, const struct rd_events *events)
     struct rd_kernel_subscription *sub = RD_OWNER(sink, struct rd_kernel_subscription, sink);
     size_t kept = 0;
 
-    if (events->source == RD_FROM_KERNEL || strcmp(events->topic, sub->topic) != 0)
+    if (events->source == RD_FROM_KERNEL)
         return;
     pthread_mutex_lock(&sub->lock);
     for (; kept < events->count && sub->incoming.len < BACKLOG_BYTES; kept++) {
@@ -293,7 +293,7 @@ static void subscribe(struct rd_kernel_subscriptions *subscriptions, const char 
         abort(); /* the load has been answered, and its kernel would miss events unawares */
     *sub = (struct rd_kernel_subscription){
         .subscriptions = subscriptions,
-        .sink.deliver = deliver,
+        .sink = {.deliver = deliver, .topic = sub->topic},
         .task.run = on_incoming,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .order = {.lane_table = subscriptions->lane_table,

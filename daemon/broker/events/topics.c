@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "daemon/broker/base/lock.h"
+#include "daemon/broker/base/loop.h"
 #include "proto/base/buffer.h"
 #include "proto/base/clock.h"
 
@@ -38,6 +39,12 @@ void rd_topics_emit(struct rd_topics *topics, struct rd_events *events)
     for (struct rd_event_sink *sink = LIST_FIRST(&topics->sinks); sink;
          sink = LIST_NEXT(sink, link))
         sink->deliver(sink, events);
+    for (struct rd_name_entry *entry = rd_name_index_find(&topics->topic_sinks, events->topic);
+         entry; entry = rd_name_index_next(entry)) {
+        struct rd_event_sink *sink = RD_OWNER(entry, struct rd_event_sink, by_topic);
+
+        sink->deliver(sink, events);
+    }
 }
 
 void rd_topics_skip(struct rd_topics *topics, const char *topic, uint64_t count)
@@ -104,13 +111,19 @@ void rd_topics_dead_letter(struct rd_topics *topics, const struct rd_dead_letter
 void rd_topics_add_sink(struct rd_topics *topics, struct rd_event_sink *sink)
 {
     RD_LOCK_SCOPE(&topics->lock);
-    LIST_INSERT_HEAD(&topics->sinks, sink, link);
+    if (sink->topic)
+        rd_name_index_add(&topics->topic_sinks, &sink->by_topic, sink->topic);
+    else
+        LIST_INSERT_HEAD(&topics->sinks, sink, link);
 }
 
 void rd_topics_remove_sink(struct rd_topics *topics, struct rd_event_sink *sink)
 {
     RD_LOCK_SCOPE(&topics->lock);
-    LIST_REMOVE(sink, link);
+    if (sink->topic)
+        rd_name_index_remove(&topics->topic_sinks, &sink->by_topic);
+    else
+        LIST_REMOVE(sink, link);
 }
 
 void rd_topics_set_limit(struct rd_topics *topics, uint32_t most)

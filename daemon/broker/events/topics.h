@@ -15,6 +15,7 @@
 
 #include <pthread.h>
 
+#include "daemon/broker/base/name_index.h"
 #include "proto/wire/topic.h"
 
 enum rd_event_source {
@@ -57,7 +58,8 @@ struct rd_topics {
     /* Recursive, so that a sink can report what it could not deliver. It guards all below. */
     pthread_mutex_t lock;
     struct rd_topic_table table;
-    LIST_HEAD(, rd_event_sink) sinks;
+    LIST_HEAD(, rd_event_sink) sinks; /* of all topics */
+    struct rd_name_index topic_sinks;
     struct rd_topics_counters counters;
     uint64_t last_epoch;
 };
@@ -95,6 +97,8 @@ struct rd_event_sink {
      * rd_topics_dead_letter(), and not while it is being given a dead letter.
      */
     void (*deliver)(struct rd_event_sink *sink, const struct rd_events *events);
+    const char *topic; /* the only one that it is given; NULL for all */
+    struct rd_name_entry by_topic;
     LIST_ENTRY(rd_event_sink) link;
 };
 
