@@ -112,8 +112,8 @@ static void show_remarks(json_object *kernel)
 
 static void show_status(json_object *status)
 {
-    static const char *const columns[] = {"id",       "state",    "mode",     "lanes",
-                                          "launches", "messages", "manifest", NULL};
+    static const char *const columns[] = {"id",       "state",     "placement", "mode",     "lanes",
+                                          "launches", "evictions", "messages",  "manifest", NULL};
     json_object *kernels = rd_json_member(status, "kernels", json_type_array);
 
     show_daemon(status);

@@ -9,7 +9,7 @@
 
 #define CELL_BYTES 128
 #define LINE_BYTES 1024
-#define MAX_COLUMNS 12
+#define MAX_COLUMNS 16
 #define GAP 2
 #define LONGEST_LIVE_CELL 28
 #define STALE_SECONDS 2
@@ -102,6 +102,7 @@ static void as_transport(char *cell, json_object *row, const char *key)
 static const struct column kernel_columns[] = {
     {"KERNEL", "id", as_text, -6, 9},
     {"STATE", "state", as_text, -7, 5},
+    {"WHERE", "placement", as_text, -8, 4},
     {"REQ/S", "requests_per_s", as_count, 5, 8},
     {"ERR/S", "errors_per_s", as_count, 5, 7},
     {"DEPTH", "depth", as_count, 5, 6},
@@ -111,6 +112,8 @@ static const struct column kernel_columns[] = {
     {"TOTAL", "requests", as_count, 5, 2},
     {"DEVICE", "device_bytes", as_bytes, 6, 1},
     {"PINNED", "pinned_bytes", as_bytes, 6, 1},
+    {"EVICT/S", "evictions_per_s", as_count, 7, 1},
+    {"WAIT/S", "waited_us_per_s", as_time, 6, 1},
     {0},
 };
 
@@ -218,6 +221,22 @@ static void put_table(struct screen_cursor *cursor, const struct column *columns
 
 /* ---- The parts of a view ---- */
 
+/* Where not all are resident: the table may have room for few of them. */
+static void put_placements(struct screen_cursor *cursor, json_object *kernels)
+{
+    static const char *const names[] = {"resident", "on_demand", "waiting", "parked", "held"};
+    size_t counts[sizeof names / sizeof *names] = {0};
+
+    for (size_t k = 0; k < rd_json_length(kernels); k++)
+        for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+            counts[i] += !strcmp(
+                rd_json_string(json_object_array_get_idx(kernels, k), "placement", ""), names[i]);
+    if (counts[0] < rd_json_length(kernels))
+        put_line(cursor, false,
+                 "kernels: %zu resident, %zu on demand, %zu waiting, %zu parked, %zu held",
+                 counts[0], counts[1], counts[2], counts[3], counts[4]);
+}
+
 static void put_summary(struct screen_cursor *cursor, json_object *view)
 {
     json_object *engine = rd_json_member(view, "engine", json_type_object);
@@ -235,6 +254,7 @@ static void put_summary(struct screen_cursor *cursor, json_object *view)
     put_line(cursor, false, "%s (%s), %s of %s free, restarts: %" PRIu64,
              rd_json_string(engine, "name", "?"), rd_json_string(engine, "device", "?"), unused,
              all, rd_json_u64(engine, "restarts", 0));
+    put_placements(cursor, rd_json_member(view, "kernels", json_type_array));
     for (size_t i = 0; i < rd_json_length(troubles); i++)
         put_line(cursor, false, "%s",
                  rd_json_string(json_object_array_get_idx(troubles, i), "message", "?"));

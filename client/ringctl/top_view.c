@@ -101,8 +101,12 @@ static json_object *view_kernel(struct view_interval *interval, json_object *now
     json_object *before = earlier(interval, "kernels", now, "id", NULL);
     json_object *row = json_object_new_object();
 
-    COPY(row, now, "id", "state");
+    COPY(row, now, "id", "state", "placement", "evictions", "waited_us");
     set_rates(row, interval, before, now);
+    set_number(row, "evictions_per_s",
+               (double)growth(before, now, "evictions") / interval->seconds);
+    set_number(row, "waited_us_per_s",
+               (double)growth(before, now, "waited_us") / interval->seconds);
     set_number(row, "p50_us", quantile_us(interval, before, now, 0.5));
     set_number(row, "p99_us", quantile_us(interval, before, now, 0.99));
     COPY(row, now, "lanes", "device_bytes", "pinned_bytes");

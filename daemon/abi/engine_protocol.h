@@ -68,6 +68,8 @@ struct rd_state_plan {
 
 struct rd_kernel_plan {
     char id[64];
+    char
+        image[48]; /* kernels whose images have one name share it; empty if it must not be shared */
     uint32_t grid[3];
     uint32_t block[3];
     uint32_t scratch_bytes;
@@ -105,7 +107,11 @@ enum rd_engine_op {
     RD_OP_SETTLE, /* the kernels that were loading together have all come, or never will */
     RD_OP_RELAX,  /* relaunches the kernels without the fences that RD_START_CAREFUL asked for */
     RD_OP_STATS,
-    RD_OP_SAMPLE,   /* into the shared stats: of the kernel, or with RD_MAX_KERNELS the device */
+    /*
+     * Into the shared stats: the first kernel from that index on that may have changed since its
+     * last sample, or if there is none, the device.
+     */
+    RD_OP_SAMPLE,
     RD_OP_SNAPSHOT, /* as `snapshot_kind`; answered once it is on the disk */
     /*
      * With RD_RESTORE_READ, reads `snapshot_kind`. Then without, swaps that in, and answers as a
@@ -159,16 +165,17 @@ enum {
     RD_ATTACH_BARRED = 1 << 0, /* refuse its requests until the kernel is resumed or replaced */
 };
 
-/* Which kernel and lane caused the last engine's death, as far as a new one can tell. */
+/*
+ * Which kernel and lane caused the last engine's death, as far as a new one can tell.
+ * What it finds of each kernel is in the shared stats.
+ */
 struct rd_verdict {
     bool has_kernel; /* the fault was this kernel's, */
     bool has_lane;   /* and this lane's */
     bool proven;     /* by a trial or a hang, and not just by being all that ran */
     bool idle;       /* nothing at all was running */
     uint32_t kernel, lane, serial;
-    uint32_t suspects;                /* reads that are to be tried alone */
-    bool suspected[RD_MAX_KERNELS];   /* the one at fault, else those that ran, else all */
-    bool interrupted[RD_MAX_KERNELS]; /* a write was cut short */
+    uint32_t suspects; /* reads that are to be tried alone */
 };
 
 enum {

@@ -4,7 +4,7 @@
 
 #include "proto/schema/limits.h"
 
-#define RD_MAX_KERNELS 128u
+#define RD_MAX_KERNELS 4096u
 
 /* Lanes are numbered from 1 to this, and then from 1 again. */
 #define RD_MAX_SERIAL ((1u << 27) - 1)

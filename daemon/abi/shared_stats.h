@@ -1,7 +1,7 @@
 /*
  * Memory that the broker shares with each of its engines, as RD_STATS_FD, for what it cannot see
  * itself: the engine's heartbeat, and what the device has counted. But for its first two words, the
- * engine writes it only between an RD_OP_SAMPLE or an RD_OP_UNLOAD and its answer.
+ * engine writes it only between an RD_OP_SAMPLE, RD_OP_UNLOAD or RD_OP_BLAME and its answer.
  */
 #ifndef RD_SHARED_STATS_H
 #define RD_SHARED_STATS_H
@@ -29,11 +29,18 @@ struct rd_kernel_sample {
     struct rd_lane_sample lanes[RD_MAX_LANES];
 };
 
+/* The rest of a verdict, by each kernel's index. */
+struct rd_findings {
+    bool suspected[RD_MAX_KERNELS];   /* the one at fault, else those that ran, else all */
+    bool interrupted[RD_MAX_KERNELS]; /* a write was cut short */
+};
+
 struct rd_shared_stats {
     uint64_t heartbeat_ns;   /* renewed at least every second, within long commands too */
     uint64_t unpinned_until; /* no spare with a `spare_since` up to this is still pinned */
     uint64_t free_bytes, total_bytes;
     alignas(128) struct rd_kernel_sample kernel;
+    struct rd_findings findings;
 };
 
 #endif

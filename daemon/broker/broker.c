@@ -317,6 +317,7 @@ static void connect_parts(struct rd_broker *b)
     b->batches.on_control = on_control;
 
     rd_supervisor_init(&b->supervisor, &b->engine, &b->registry, &b->reader);
+    b->supervisor.policy.sampler = &b->sampler;
     rd_snapshots_init(&b->snapshotter, &b->engine, &b->registry);
     b->transfers.supervisor = &b->supervisor;
     b->loader = (struct rd_loader){.engine = &b->engine,

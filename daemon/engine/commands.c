@@ -140,7 +140,7 @@ static bool handle(struct rd_engine *engine, const struct rd_engine_command *com
         rd_relaunch_all(engine);
         return true;
     case RD_OP_SAMPLE:
-        rd_sample(engine, command->kernel);
+        rd_sample_next(engine, command->kernel);
         return true;
     default:
         return handle_for_kernel(engine, command, fds, answer);

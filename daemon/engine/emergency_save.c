@@ -24,10 +24,10 @@ struct record {
     struct rd_fds memory;
 };
 
-static bool write_record(int list, const struct rd_kernel *kernel, uint32_t index)
+static bool write_record(int list, const struct rd_kernel *kernel)
 {
     struct record record = {
-        .load = {.kernel = index,
+        .load = {.kernel = kernel->index,
                  .flags = RD_LOAD_KEPT,
                  .plan = kernel->code->plan,
                  .origin = kernel->origin},
@@ -48,7 +48,7 @@ void rd_run_with_emergency_save(struct rd_engine *engine, void (*run)(struct rd_
 
     RD_EACH_KERNEL (engine, kernel)
         if (kernel->code->plan.state_count && !rd_is_held(kernel, RD_HOLD_FINAL))
-            any |= write_record(list, kernel, (uint32_t)(kernel_at - engine->kernels));
+            any |= write_record(list, kernel);
     snprintf(list_text, sizeof list_text, "%d", list);
     rd_exec_on_fault(any ? arguments : NULL);
     run(engine);

@@ -7,8 +7,8 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
+#include "daemon/engine/code.h"
 #include "daemon/engine/core/attach.h"
 #include "daemon/engine/core/memory.h"
 #include "daemon/engine/core/poller.h"
@@ -27,34 +27,10 @@
 #include "daemon/engine/state/transfer.h"
 #include "daemon/storage/fit.h"
 
-static void free_code(struct rd_code *code)
-{
-    if (!code)
-        return;
-    if (code->program)
-        rd_device_unload(code->program);
-    free(code->timers);
-    free(code);
-}
-
-/* Other kernels do not count, as they can be evicted. */
-static int admit(const struct rd_engine *engine, const struct rd_footprint *own,
-                 struct rd_error *err)
-{
-    enum rd_resource scarce;
-    uint32_t room = rd_room_for(&engine->device_info.capacity, own, &(struct rd_usage){0}, &scarce);
-
-    room = MIN(room, RD_MAX_BLOCKS);
-    if (own->blocks <= room)
-        return RINGD_OK;
-    return rd_fail(err, RINGD_E_NO_ROOM,
-                   "grid: needs %u blocks, and the device holds %u, for want of %s (each takes %u "
-                   "threads, %u registers and %u bytes of shared memory); lower grid",
-                   own->blocks, room, rd_resource_name(scarce), own->each[RD_THREADS],
-                   own->each[RD_REGISTERS], own->each[RD_SHARED_BYTES]);
-}
-
-/* With all kernels stopped, though they serve while new memory is created. `added` may be NULL. */
+/*
+ * If the size must change, returns with all kernels stopped, though they serve while the new memory
+ * is created. `added` may be NULL.
+ */
 static int resize_staging(struct rd_engine *engine, const struct rd_program_info *added,
                           struct rd_error *err)
 {
@@ -64,7 +40,8 @@ static int resize_staging(struct rd_engine *engine, const struct rd_program_info
 
     if (!bytes)
         return RINGD_OK;
-    rd_resume_all_and_wait(engine);
+    if (engine->all_stopped)
+        rd_resume_all_and_wait(engine);
     status = rd_device_create(engine->device, &memory, bytes, true, err);
     rd_stop_all(engine);
     if (!status)
@@ -74,34 +51,36 @@ static int resize_staging(struct rd_engine *engine, const struct rd_program_info
     return err->status = RINGD_OK;
 }
 
-/* Returns with all kernels stopped. On failure the kernel keeps its old code, if any. */
+/*
+ * Returns with all kernels stopped, unless the kernel is new, shares a module, and needs no more
+ * staging. On failure the kernel keeps its old code, if any.
+ */
 static int change_code(struct rd_engine *engine, struct rd_kernel *kernel,
                        const struct rd_kernel_plan *plan, int image, struct rd_error *err)
 {
-    struct rd_code *old = kernel->code, *code = calloc(1, sizeof *code);
+    struct rd_code *old = kernel->code, *code;
+    bool shares = rd_find_module(engine, plan);
     int status;
 
-    rd_stop_all(engine);
-    if (!code)
-        return rd_fail_errno(err, "cannot load the kernel");
-    code->plan = *plan;
-    code->program = rd_device_load(engine->device, image, plan, &code->info, err);
-    status = code->program ? admit(engine, &code->info.footprint, err) : err->status;
-    if (!status && !(code->timers = calloc(code->info.footprint.blocks, sizeof *code->timers)))
-        status = rd_fail_errno(err, "cannot load the kernel");
-    if (!status && !(status = resize_staging(engine, &code->info, err))) {
+    if (old || !shares)
+        rd_stop_all(engine);
+    if (!(code = rd_open_code(engine, plan, image, err)))
+        return err->status;
+    if (!(status = resize_staging(engine, &code->info, err))) {
         rd_return_staging(engine, kernel);
         kernel->code = code;
-        status = rd_probe_launch(engine, kernel, err);
+        status = shares ? RINGD_OK : rd_probe_launch(engine, kernel, err);
     }
+    if (old)
+        rd_clear_grid_memory(kernel);
     kernel->code = status ? old : code;
-    free_code(status ? code : old);
+    rd_free_code(status ? code : old);
     return status;
 }
 
 static void free_kernel(struct rd_kernel *kernel)
 {
-    free_code(kernel->code);
+    rd_free_code(kernel->code);
     rd_free_states(&kernel->states);
     rd_free_inboxes(&kernel->inboxes);
     rd_device_free(&kernel->control);
@@ -123,6 +102,7 @@ static struct rd_kernel *make_kernel(struct rd_engine *engine,
         rd_fail_errno(err, "cannot load the kernel");
         return NULL;
     }
+    kernel->index = command->kernel;
     kernel->signals = &engine->signals[command->kernel];
     kernel->device_signals = &engine->device_signals[command->kernel];
     memset(kernel->signals, 0, sizeof *kernel->signals);
@@ -166,7 +146,7 @@ int rd_import_kernel(struct rd_engine *engine, const struct rd_engine_command *c
     }
     code->plan = command->plan;
     kernel->code = code;
-    engine->kernels[command->kernel] = kernel;
+    rd_add_kernel(engine, kernel);
     return RINGD_OK;
 }
 
@@ -179,13 +159,19 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
     if (!kernel)
         return answer->error.status;
     status = change_code(engine, kernel, &command->plan, fds->fd[0], &answer->error);
+    if (!status && !engine->all_stopped &&
+        (kernel->inboxes.saved.len || rd_has_launched_sender(engine, kernel)))
+        rd_stop_all(engine);
     if (!status && !(command->flags & RD_LOAD_KEPT))
         rd_restore_inboxes(engine, kernel);
     if (status)
         free_kernel(kernel);
     else
-        engine->kernels[command->kernel] = kernel;
-    rd_resume_all_and_wait(engine);
+        rd_add_kernel(engine, kernel);
+    if (engine->all_stopped)
+        rd_resume_all_and_wait(engine);
+    else
+        rd_update_routes(engine);
     return status;
 }
 
@@ -309,7 +295,7 @@ int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
     rd_device_flush();
     rd_empty_inboxes(engine, kernel, !(command->flags & RD_DISCARD_STATE), RINGD_E_UNKNOWN_KERNEL);
     rd_free_lanes(engine, kernel);
-    rd_sample(engine, command->kernel);     /* its last counts */
+    rd_sample(engine, kernel);              /* its last counts */
     rd_hold(engine, kernel, RD_HOLD_FINAL); /* which takes it out of the scheduler's queue */
     rd_return_staging(engine, kernel);
     engine->kernels[command->kernel] = NULL;

@@ -122,7 +122,7 @@ static bool await_start_signal(void)
 
 int main(int argc, char **argv)
 {
-    struct rd_engine engine = {.caller_core = -1, .state_dir = argv[1]};
+    static struct rd_engine engine = {.caller_core = -1}; /* too large for a stack */
     struct rd_engine_hello hello = {.version = RD_ENGINE_PROTOCOL_VERSION};
     int status;
 
@@ -136,6 +136,7 @@ int main(int argc, char **argv)
     dup2(STDOUT_FILENO, STDERR_FILENO); /* the log, which only the loader may have been denied */
     prctl(PR_SET_TIMERSLACK, 1000);
 
+    engine.state_dir = argv[1];
     rd_fds_make_room();
     rd_device_prepare();
     if (argc != 3 && !await_start_signal())
@@ -147,5 +148,5 @@ int main(int argc, char **argv)
     if (rd_packet_send(RD_ENGINE_FD, &hello, sizeof hello, NULL) < 0 || status)
         exit(EXIT_FAILURE);
     run(&engine);
-    exit(leave(&engine)); /* with `engine` still in scope, as all it has lasts until the end */
+    return leave(&engine);
 }

@@ -67,6 +67,7 @@ void rd_init_engine(struct rd_engine *engine)
     TAILQ_INIT(&engine->launched);
     TAILQ_INIT(&engine->detached);
     TAILQ_INIT(&engine->spares);
+    TAILQ_INIT(&engine->router.senders);
     engine->hooks = (struct rd_engine_hooks){before_resume, rd_poll_messaging, watch};
 }
 

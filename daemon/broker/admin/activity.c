@@ -43,6 +43,7 @@ static void add_kernel(json_object *kernels, const struct rd_loaded_kernel *kern
         requests += rd_counters_total(counters, i);
     rd_json_set_string(entry, "id", kernel->version->plan.id);
     rd_json_set_string(entry, "state", rd_report_state(kernel, counters->state));
+    rd_report_scheduling(entry, kernel);
     rd_json_set_u64(entry, "lanes", kernel->callers);
     rd_json_set_u64(entry, "requests", requests);
     rd_json_set_u64(entry, "errors", requests - rd_counters_total(counters, RD_OUTCOME_OK));

@@ -110,6 +110,19 @@ static void put_requests(struct rd_admin *admin, struct rd_page *page)
     put_inboxes(admin, page);
 }
 
+static void put_scheduling(struct rd_registry *registry, struct rd_page *page)
+{
+    GAUGE(page, "ringd_kernel_placement", "1 for where a kernel is, and 0 for the other places.");
+    RD_EACH_LOADED (registry, kernel)
+        for (const char *const *each = rd_placement_names; *each; each++)
+            RD_PUT_BY(page, *each == rd_report_placement(kernel), "kernel",
+                      kernel->version->plan.id, "placement", *each);
+    COUNTER(page, "ringd_kernel_evictions_total", "Times that a kernel gave its room to another.");
+    PUT_EACH_KERNEL(registry, page, kernel, kernel->counters->evictions);
+    COUNTER(page, "ringd_kernel_wait_seconds_total", "Time that a kernel has waited for room.");
+    PUT_EACH_KERNEL(registry, page, kernel, rd_seconds(kernel->counters->waited_ns));
+}
+
 static void put_kernels(struct rd_admin *admin, struct rd_page *page)
 {
     struct rd_registry *registry = admin->registry;
@@ -305,6 +318,7 @@ char *rd_metrics_text(struct rd_admin *admin)
     put_daemon(admin, &page);
     put_requests(admin, &page);
     put_kernels(admin, &page);
+    put_scheduling(admin->registry, &page);
     put_reloads(admin, &page);
     put_snapshots(admin, &page);
     put_callers(admin, &page);

@@ -36,6 +36,27 @@ const char *rd_report_state(const struct rd_loaded_kernel *kernel, enum rd_kerne
     return rd_state_names[kernel->holds || state > RD_STATE_PAUSED ? RD_STATE_PAUSED : state];
 }
 
+const char *const rd_placement_names[] = {
+    [RD_PLACEMENT_RESIDENT] = "resident", [RD_PLACEMENT_ON_DEMAND] = "on_demand",
+    [RD_PLACEMENT_WAITING] = "waiting",   [RD_PLACEMENT_PARKED] = "parked",
+    [RD_PLACEMENT_HELD] = "held",         NULL,
+};
+
+const char *rd_report_placement(const struct rd_loaded_kernel *kernel)
+{
+    enum rd_placement placement = kernel->counters->scheduling.placement;
+
+    return rd_placement_names[kernel->holds || placement > RD_PLACEMENT_HELD ? RD_PLACEMENT_HELD
+                                                                             : placement];
+}
+
+void rd_report_scheduling(json_object *entry, const struct rd_loaded_kernel *kernel)
+{
+    rd_json_set_string(entry, "placement", rd_report_placement(kernel));
+    rd_json_set_u64(entry, "evictions", kernel->counters->evictions);
+    rd_json_set_u64(entry, "waited_us", kernel->counters->waited_ns / RD_US);
+}
+
 json_object *rd_report_identity(struct rd_admin *admin)
 {
     json_object *identity = json_object_new_object();
@@ -129,6 +150,7 @@ static json_object *add_stats(struct status_query *query, const struct rd_loaded
 
     rd_json_set_string(entry, "state", rd_report_state(kernel, stats->state));
     rd_json_set_string(entry, "reason", kernel->holds & RD_HOLD_BAD_HOOK ? RD_BAD_HOOK : NULL);
+    rd_report_scheduling(entry, kernel);
     rd_json_set_u64(entry, "lanes", kernel->callers);
     rd_json_set_u64(entry, "launches", stats->launches);
     rd_json_set_u64(entry, "messages", stats->messages);
@@ -140,7 +162,7 @@ static json_object *add_stats(struct status_query *query, const struct rd_loaded
 
 static void answer_without_engine(uv_timer_t *timer)
 {
-    static const char *const unknown[] = {"launches", "messages", "writes"};
+    static const char *const unknown[] = {"placement", "launches", "messages", "writes"};
     struct status_query *query = timer->data;
 
     for (struct rd_loaded_kernel *each = rd_registry_from(query->admin->registry, query->next);
@@ -176,9 +198,10 @@ static void on_stats(struct rd_command *command, const struct rd_engine_answer *
         json_object_put(query->kernels);
         rd_complete_error(query->completion, &answer->error);
     } else if (query->completion && query->kernel) {
+        rd_counters_add_scheduling(query->kernel->counters, answer->scheduling);
         add_stats(query, query->kernel, answer);
         query->next = query->kernel->index + 1;
-        rd_engine_submit_first(query->admin->supervisor->engine, command);
+        rd_engine_submit_again(query->admin->supervisor->engine, command);
         return;
     } else if (query->completion) {
         rd_complete(query->completion, make_status(query->admin, query->kernels));

@@ -20,4 +20,11 @@ json_object *rd_report_daemon(struct rd_admin *admin); /* the status, but for th
 /* Asks the engine about each kernel, so it waits while there is none. */
 void rd_report_status(struct rd_admin *admin, struct rd_completion *completion);
 
+/* Where the kernel was at its last sample, as one of rd_placement_names, which ends with NULL. */
+extern const char *const rd_placement_names[];
+const char *rd_report_placement(const struct rd_loaded_kernel *kernel);
+
+/* Adds that to a kernel's entry, with its evictions and the time that it has waited for room. */
+void rd_report_scheduling(json_object *entry, const struct rd_loaded_kernel *kernel);
+
 #endif

@@ -10,6 +10,7 @@
 #include "daemon/broker/base/log.h"
 #include "daemon/broker/base/watchdog.h"
 
+#define STEPS_IN_A_ROW 128
 #define HELLO_MS 60000 /* a cold driver can take many seconds to make a context */
 #define LEAVE_MS 5000  /* what it would save, we still hold or have had it save already */
 
@@ -117,6 +118,14 @@ void rd_engine_submit_first(struct rd_engine_proxy *engine, struct rd_command *c
     command->pending = true;
     TAILQ_INSERT_HEAD(&engine->queued, command, link);
     pump_soon(engine);
+}
+
+void rd_engine_submit_again(struct rd_engine_proxy *engine, struct rd_command *command)
+{
+    if (++command->steps % STEPS_IN_A_ROW)
+        rd_engine_submit_first(engine, command);
+    else
+        rd_engine_submit(engine, command);
 }
 
 static void take_hello(struct rd_engine_proxy *engine, const struct rd_engine_hello *hello)

@@ -34,6 +34,7 @@ struct rd_command {
 
     /* Set by the queue. */
     bool pending;         /* from its submission until `done` */
+    unsigned steps;       /* counted by rd_engine_submit_again() */
     struct rd_fds *fds;   /* valid during both callbacks */
     struct rd_error *err; /* valid during `write`; it starts as a success */
     uint32_t tag;
@@ -92,6 +93,9 @@ int rd_engine_pid(struct rd_engine_proxy *engine);
 /* Neither calls the command before it returns. */
 void rd_engine_submit(struct rd_engine_proxy *engine, struct rd_command *command);
 void rd_engine_submit_first(struct rd_engine_proxy *engine, struct rd_command *command);
+
+/* For the next step of a round of all kernels. Now and then it lets the other commands pass. */
+void rd_engine_submit_again(struct rd_engine_proxy *engine, struct rd_command *command);
 
 /* Hangs up, which makes an engine leave. One that lingers is killed. */
 void rd_engine_dismiss(struct rd_engine_proxy *engine);

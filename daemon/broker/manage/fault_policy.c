@@ -33,13 +33,13 @@ void rd_fault_policy_write_blame(struct rd_fault_policy *policy, struct rd_engin
     message->flags = policy->blame_flags;
 }
 
-static void flag_interrupted_writes(struct rd_fault_policy *policy,
-                                    const struct rd_verdict *verdict)
+static void flag_interrupted_writes(struct rd_fault_policy *policy)
 {
     RD_EACH_LOADED (policy->registry, each) {
         const char *id = each->version->plan.id;
 
-        if (!verdict->interrupted[each->index] || !each->version->plan.state_count)
+        if (!policy->sampler->stats->findings.interrupted[each->index] ||
+            !each->version->plan.state_count)
             continue;
         each->interrupted_write = true;
         rd_log_as(RD_LOG_WARNING, id,
@@ -68,7 +68,7 @@ static void judge_fault(struct rd_fault_policy *policy, const struct rd_verdict 
     if (now - policy->fault_ns > policy->registry->quarantine.rules.forget_ms * RD_MS)
         policy->unsolved = 0;
     policy->fault_ns = now;
-    rd_careful_begin(&policy->careful, verdict->suspected,
+    rd_careful_begin(&policy->careful, policy->sampler->stats->findings.suspected,
                      policy->registry->quarantine.rules.forget_ms);
     /* With suspects, their trial decides whom to blame, unless trials have been finding nobody. */
     if (verdict->has_kernel && (!verdict->suspects || policy->died_on_probation))
@@ -86,7 +86,7 @@ static void judge_fault(struct rd_fault_policy *policy, const struct rd_verdict 
 int rd_fault_policy_take_verdict(struct rd_fault_policy *policy, const struct rd_verdict *verdict,
                                  struct rd_error *err)
 {
-    flag_interrupted_writes(policy, verdict);
+    flag_interrupted_writes(policy);
     if (policy->blame_flags & RD_BLAME_FAULT)
         judge_fault(policy, verdict);
     policy->blame_flags = 0;

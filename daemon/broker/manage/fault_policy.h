@@ -16,9 +16,11 @@
 #include "daemon/abi/engine_protocol.h"
 #include "daemon/broker/manage/careful.h"
 #include "daemon/broker/registry/registry.h"
+#include "daemon/broker/registry/sampler.h"
 
 struct rd_fault_policy {
     struct rd_registry *registry;
+    const struct rd_sampler *sampler; /* whose shared stats hold a part of each verdict */
 
     unsigned faults;      /* engines lost to a crash or a hang, as against killed */
     uint32_t blame_flags; /* of the death that has had no verdict yet */

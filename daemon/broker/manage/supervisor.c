@@ -144,6 +144,7 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
     } else if (supervisor->recovery.op == RD_OP_LOAD) {
         if (command->fds->count)
             rd_registry_keep_memory(kernel, command->fds);
+        rd_counters_note_new_engine(kernel->counters);
         supervisor->recovery.kernel++;
         submit_step(supervisor);
     } else if (supervisor->recovery.op == RD_OP_BLAME) {

@@ -57,7 +57,7 @@ static bool send_answer(struct rd_attach_connection *connection, int status, con
 
     rd_control_append(&out, &connection->request, status, text, result);
     if (out.len > RD_ATTACH_PACKET_BYTES) {
-        status = rd_fail(&err, RINGD_E_TOO_BIG,
+        status = rd_fail(&err, RINGD_E_LIMIT, /* on which the library does so */
                          "the reply is over a packet's %u bytes; use the call socket",
                          RD_ATTACH_PACKET_BYTES);
         rd_buffer_clear(&out);

@@ -66,6 +66,7 @@ void rd_counters_close(struct rd_counter_table *counter_table, struct rd_kernel_
     counters->lane_end = 0;
     counters->depth = counters->writes = counters->device_bytes = counters->pinned_bytes = 0;
     counters->state = RD_STATE_RUNNING;
+    rd_counters_note_new_engine(counters);
 }
 
 /* ---- From the device ---- */
@@ -134,11 +135,24 @@ static void add_lanes(struct rd_kernel_counters *counters, const struct rd_kerne
     }
 }
 
+void rd_counters_add_scheduling(struct rd_kernel_counters *counters, struct rd_scheduling now)
+{
+    advance(&counters->evictions, &counters->scheduling.evictions, now.evictions);
+    advance(&counters->waited_ns, &counters->scheduling.waited_ns, now.waited_ns);
+    counters->scheduling.placement = now.placement;
+}
+
+void rd_counters_note_new_engine(struct rd_kernel_counters *counters)
+{
+    counters->scheduling = (struct rd_scheduling){0};
+}
+
 void rd_counters_add_sample(struct rd_kernel_counters *counters,
                             const struct rd_kernel_sample *sample)
 {
     add_counts(counters, sample);
     add_lanes(counters, sample);
+    rd_counters_add_scheduling(counters, sample->scheduling);
     counters->state = sample->state;
     counters->inbox_depth = sample->inbox_depth;
     counters->writes = sample->writes;

@@ -38,9 +38,11 @@ struct rd_kernel_counters {
     _Atomic uint64_t on_host[RD_OUTCOMES];
     struct rd_histogram took;
     uint64_t inbox_messages, snapshot_failures;
+    uint64_t evictions, waited_ns;
 
     /* As of its last sample. */
     enum rd_kernel_state state;
+    struct rd_scheduling scheduling;
     uint64_t depth, inbox_depth, writes, device_bytes, pinned_bytes;
     uint32_t lane_end;
     struct rd_lane_counters *lanes;
@@ -69,6 +71,10 @@ void rd_counters_close(struct rd_counter_table *counter_table, struct rd_kernel_
 
 void rd_counters_add_sample(struct rd_kernel_counters *counters,
                             const struct rd_kernel_sample *sample);
+
+/* From a sample or from stats. An engine counts from 0, so each new one is announced. */
+void rd_counters_add_scheduling(struct rd_kernel_counters *counters, struct rd_scheduling now);
+void rd_counters_note_new_engine(struct rd_kernel_counters *counters);
 
 /* Any thread. A request to `id`, which may be anything, that no device will count. */
 void rd_counters_add_answer(struct rd_counter_table *counter_table, const char *id, int status);

@@ -1,6 +1,6 @@
 /*
- * A round of samples: one command that goes to each kernel, and at last to the device. The loop's
- * thread only.
+ * A round of samples: one command that goes to each kernel that may have changed, and at last to
+ * the device. The loop's thread only.
  */
 #include "daemon/broker/registry/sampler.h"
 
@@ -39,22 +39,23 @@ void rd_sampler_collect(struct rd_sampler *sampler)
 static bool write_sample(struct rd_command *command, struct rd_engine_command *message)
 {
     struct rd_sampler *sampler = RD_OWNER(command, struct rd_sampler, round);
-    const struct rd_loaded_kernel *kernel = rd_registry_from(sampler->registry, sampler->next);
 
     if (sampler->next == 0)
         sampler->began_ns = rd_now_ns();
     message->op = RD_OP_SAMPLE;
-    message->kernel = sampler->next = kernel ? kernel->index : RD_MAX_KERNELS;
+    message->kernel = sampler->next;
     return true;
 }
 
 static void on_sample(struct rd_command *command, const struct rd_engine_answer *answer)
 {
     struct rd_sampler *sampler = RD_OWNER(command, struct rd_sampler, round);
+    bool of_kernel = sampler->stats->kernel.taken;
 
     rd_sampler_collect(sampler);
-    if (!answer->error.status && sampler->next++ < RD_MAX_KERNELS) {
-        rd_engine_submit_first(sampler->engine, command);
+    if (!answer->error.status && of_kernel) {
+        sampler->next = sampler->stats->kernel.index + 1;
+        rd_engine_submit_again(sampler->engine, command);
         return;
     }
     if (!answer->error.status)

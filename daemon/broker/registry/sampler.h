@@ -20,7 +20,7 @@ struct rd_sampler {
     STAILQ_HEAD(, rd_task) waiting;
     uv_timer_t timeout;
     struct rd_command round;
-    uint32_t next; /* a kernel's index, or RD_MAX_KERNELS for the device */
+    uint32_t next; /* the index that the round has come to */
     uint64_t began_ns;
     uint64_t fresh_ns; /* when the last whole round began; at first, when the daemon did */
 };

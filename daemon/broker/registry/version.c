@@ -36,6 +36,9 @@ static int fill(struct rd_version *version, const char *manifest, json_object *c
     if (rd_description_from_json(&version->description, json_object_object_get(compiled, "kernel"),
                                  err))
         return err->status;
+    /* The cache names an image by the hash of its bytes. */
+    if (image && rd_json_bool(compiled, "shareable", false))
+        snprintf(version->plan.image, sizeof version->plan.image, "%s", basename(image));
     return rd_plan_kernel(&version->plan, &version->description, err);
 }
 

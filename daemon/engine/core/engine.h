@@ -49,6 +49,7 @@ struct rd_lane {
 /* One version of a kernel's code, with the memory that only that version uses. */
 struct rd_code {
     struct rd_kernel_plan plan;
+    struct rd_module *module; /* see code.h; the next two are copied from it */
     struct rd_program *program;
     struct rd_program_info info;
     struct rd_handler_timer *timers; /* one for each block */
@@ -71,6 +72,9 @@ struct rd_inbox_set {
     bool closed;     /* it is going, so other kernels no longer find it */
     bool cut_short;  /* the last engine died in one of its write or keyed messages */
     bool unexported; /* the broker has yet to get its memory, so it would not outlive a death */
+    bool changed;    /* its own routing table is out of date, and those of its senders */
+    uint32_t target_count;
+    uint16_t targets[RD_MAX_ROUTES * RD_MAX_SUBSCRIBERS]; /* the kernels that its table leads to */
     struct rd_buffer saved; /* the messages of a snapshot that has been read */
 };
 
@@ -90,16 +94,17 @@ enum rd_run_state {
 
 /* The reasons not to launch a kernel. Each is removed by whatever added it. */
 enum rd_hold_reason {
-    RD_HOLD_STOP = 1 << 0,      /* it was slow to stop, and a stop of all is under way */
-    RD_HOLD_PARKED = 1 << 1,    /* it is idle or evicted, until a wake-up */
-    RD_HOLD_PAUSED = 1 << 2,    /* by the broker */
-    RD_HOLD_UNFILLED = 1 << 3,  /* a required state is not filled, so its calls are refused */
-    RD_HOLD_NO_TARGET = 1 << 4, /* a kernel that it sends to is yet to be loaded */
-    RD_HOLD_LOAD = 1 << 5,      /* a load, a refill or an unload, until that is answered */
-    RD_HOLD_TRANSFER = 1 << 6,  /* a get reads its arrays, or a put swaps them */
-    RD_HOLD_SNAPSHOT = 1 << 7,  /* a snapshot reads its states */
-    RD_HOLD_RESTORE = 1 << 8,   /* a restore saves its states and swaps them */
-    RD_HOLD_FINAL = 1 << 9,     /* its final snapshot is taken, so it must not run again */
+    RD_HOLD_STOP = 1 << 0,        /* it was slow to stop, and a stop of all is under way */
+    RD_HOLD_PARKED = 1 << 1,      /* it is idle or evicted, until a wake-up */
+    RD_HOLD_PAUSED = 1 << 2,      /* by the broker */
+    RD_HOLD_UNFILLED = 1 << 3,    /* a required state is not filled, so its calls are refused */
+    RD_HOLD_NO_TARGET = 1 << 4,   /* a kernel that it sends to is yet to be loaded */
+    RD_HOLD_LOAD = 1 << 5,        /* a load, a refill or an unload, until that is answered */
+    RD_HOLD_TRANSFER = 1 << 6,    /* a get reads its arrays, or a put swaps them */
+    RD_HOLD_SNAPSHOT = 1 << 7,    /* a snapshot reads its states */
+    RD_HOLD_RESTORE = 1 << 8,     /* a restore saves its states and swaps them */
+    RD_HOLD_FINAL = 1 << 9,       /* its final snapshot is taken, so it must not run again */
+    RD_HOLD_UNEXPORTED = 1 << 10, /* a death would lose the inboxes that it sends to */
     RD_HOLDS_ON_STATE =
         RD_HOLD_LOAD | RD_HOLD_TRANSFER | RD_HOLD_SNAPSHOT | RD_HOLD_RESTORE | RD_HOLD_FINAL,
 };
@@ -120,11 +125,14 @@ struct rd_loan {
 };
 
 struct rd_kernel {
+    uint32_t index;
     struct rd_device *device;
     struct rd_code *code;
     struct rd_memory control;
     struct rd_states states;
     struct rd_inbox_set inboxes;
+    bool watched; /* it is among the router's senders */
+    TAILQ_ENTRY(rd_kernel) sender_link;
     struct rd_origin origin;
     struct rd_signals *signals, *device_signals;
     struct rd_lane *lanes[RD_MAX_LANES];
@@ -144,6 +152,7 @@ struct rd_kernel {
     uint64_t state_since, launched_at;
     uint64_t ready_at; /* when its launch was first seen to be past the hook; 0 until then */
     uint64_t launches, evictions, waited_ns;
+    uint64_t sampled; /* a summary of it at its last sample; 0 for none */
 
     struct rd_snapshot_dir snapshots;
     struct rd_snapshot_stamp saved; /* its latest snapshot, as far as this engine knows */
@@ -158,11 +167,12 @@ struct rd_kernel {
 };
 
 struct rd_router {
-    uint32_t routed[RD_MAX_KERNELS]; /* a summary of each kernel when routes were last written */
+    TAILQ_HEAD(, rd_kernel) senders; /* launched with routes, and not seen since to have left */
+    bool serving;                    /* the engine's, when routes were last written */
     uint64_t busy_at;                /* when a kernel was last launched, or heard from */
     struct rd_event_ring *event_ring,
-        *device_event_ring; /* NULL until some kernel has a route or an inbox */
-    struct rd_memory counts;
+        *device_event_ring;  /* NULL until some kernel has a route or an inbox */
+    struct rd_memory memory; /* a struct rd_router_memory */
     uint32_t released, lost; /* of the event ring, as last seen */
 };
 
@@ -182,6 +192,8 @@ struct rd_engine {
     struct rd_engine_hooks hooks;
     struct rd_shared_stats *stats;
     struct rd_kernel *kernels[RD_MAX_KERNELS];
+    uint32_t kernel_end; /* no kernel has been at or above this */
+    LIST_HEAD(, rd_module) modules;
     struct rd_signals *signals, *device_signals;
     struct rd_router router;
     uint64_t key_seed;
@@ -225,9 +237,9 @@ struct rd_engine {
     bool printed;                   /* a kernel that prints has run since the last flush */
 };
 
-#define RD_EACH_KERNEL(engine, kernel)                                      \
-    for (struct rd_kernel *const *kernel##_at = (engine)->kernels, *kernel; \
-         kernel##_at < (engine)->kernels + RD_MAX_KERNELS; kernel##_at++)   \
+#define RD_EACH_KERNEL(engine, kernel)                                          \
+    for (struct rd_kernel *const *kernel##_at = (engine)->kernels, *kernel;     \
+         kernel##_at < (engine)->kernels + (engine)->kernel_end; kernel##_at++) \
         if ((kernel = *kernel##_at))
 
 /* The body must not end a launch. */
@@ -244,6 +256,13 @@ struct rd_engine {
 static inline struct rd_control_block *rd_control_of(const struct rd_kernel *kernel)
 {
     return kernel->control.address;
+}
+
+static inline void rd_add_kernel(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    engine->kernels[kernel->index] = kernel;
+    if (engine->kernel_end <= kernel->index)
+        engine->kernel_end = kernel->index + 1;
 }
 
 /* Whether it has any of these holds. */

@@ -50,6 +50,10 @@ int rd_launch_kernel(struct rd_engine *engine, struct rd_kernel *kernel, uint32_
     if (!kernel->stream)
         return err->status;
     rd_set_run_state(engine, kernel, RD_LAUNCHED);
+    if (code->plan.mail.route_count && !kernel->watched && !(flags & RD_LAUNCH_PROBE)) {
+        TAILQ_INSERT_TAIL(&engine->router.senders, kernel, sender_link);
+        kernel->watched = true;
+    }
     kernel->launch_flags = flags;
     kernel->launched_at = launch.host_ns;
     kernel->ready_at = 0;

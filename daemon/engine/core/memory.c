@@ -101,26 +101,34 @@ uint32_t rd_busy_blocks(const struct rd_kernel *kernel)
     return busy;
 }
 
+void rd_clear_grid_memory(struct rd_kernel *kernel)
+{
+    rd_device_zero(kernel->device, rd_control_of(kernel)->grid_memory, RD_GRID_MEMORY_BYTES);
+}
+
 /* Clears all but the marks, the lanes' serials and the counts. */
-static int clear_control_block(struct rd_kernel *kernel, struct rd_error *err)
+static void clear_control_block(struct rd_kernel *kernel)
 {
     struct rd_control_block *control = rd_control_of(kernel);
-    size_t bytes = offsetof(struct rd_control_block, marks);
-    struct rd_control_block *old = aligned_alloc(alignof(struct rd_control_block), 2 * sizeof *old),
-                            *clear;
+    struct rd_lane_entry lanes[RD_MAX_LANES];
+    struct rd_control_head old, head;
+    size_t used = 0;
 
-    if (!old)
-        return rd_fail_errno(err, "cannot load the kernel");
-    clear = memset(old + 1, 0, bytes);
-    rd_device_read(kernel->device, old, control, bytes);
-    clear->head.messages = old->head.messages;
-    clear->head.writes = old->head.writes;
-    clear->head.counters = old->head.counters;
-    for (unsigned i = 0; i < RD_MAX_LANES; i++)
-        clear->lanes[i].status.serial = old->lanes[i].status.serial;
-    rd_device_write(kernel->device, control, clear, bytes);
-    free(old);
-    return RINGD_OK;
+    rd_device_read(kernel->device, &old, &control->head, sizeof old);
+    head = (struct rd_control_head){
+        .messages = old.messages, .writes = old.writes, .counters = old.counters};
+    rd_device_write(kernel->device, &control->head, &head, sizeof head);
+    rd_device_zero(kernel->device, control->handler_counts, sizeof control->handler_counts);
+    rd_device_zero(kernel->device, control->key_locks, sizeof control->key_locks);
+    rd_clear_grid_memory(kernel);
+
+    rd_device_read(kernel->device, lanes, control->lanes, sizeof lanes);
+    for (size_t i = 0; i < RD_MAX_LANES; i++) {
+        if (lanes[i].status.serial || lanes[i].status.live || lanes[i].memory.address)
+            used = i + 1;
+        lanes[i] = (struct rd_lane_entry){.status.serial = lanes[i].status.serial};
+    }
+    rd_device_write(kernel->device, control->lanes, lanes, used * sizeof *lanes);
 }
 
 int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan, const int *fds,
@@ -131,7 +139,8 @@ int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan
         rd_import_states(kernel->device, plan, fds + 1, &kernel->states, err))
         return err->status;
     kernel->died_busy = rd_busy_blocks(kernel);
-    return clear_control_block(kernel, err);
+    clear_control_block(kernel);
+    return RINGD_OK;
 }
 
 void rd_export_memory(const struct rd_kernel *kernel, struct rd_fds *memory)

@@ -74,7 +74,10 @@ void rd_update_unfilled(struct rd_engine *engine, struct rd_kernel *kernel)
     RD_EACH_LANE (kernel, lane)
         if (engine->serving && !unfilled && !lane->quarantined && !lane->detached)
             rd_publish_lane(engine, lane); /* to go on after the requests that were refused */
-    if (kernel->inboxes.count)
-        rd_relaunch_all(engine); /* to update its senders' routes */
+    if (kernel->inboxes.count) {
+        rd_stop_all(engine);
+        kernel->inboxes.changed = true;
+        rd_resume_all(engine);
+    }
     rd_unpark(engine, kernel);
 }

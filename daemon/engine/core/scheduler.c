@@ -133,19 +133,9 @@ bool rd_note_activity(struct rd_kernel *kernel, uint64_t now)
     return true;
 }
 
-/* A sender must not put messages where an engine's death would lose them. */
-static bool awaits_export(const struct rd_engine *engine, const struct rd_kernel *kernel)
-{
-    if (kernel->inboxes.plan.route_count)
-        RD_EACH_KERNEL (engine, other)
-            if (other->inboxes.unexported)
-                return true;
-    return false;
-}
-
 static bool may_run(const struct rd_engine *engine, const struct rd_kernel *kernel)
 {
-    return engine->serving && !kernel->holds && !awaits_export(engine, kernel);
+    return engine->serving && !kernel->holds;
 }
 
 void rd_enqueue(struct rd_engine *engine, struct rd_kernel *kernel)

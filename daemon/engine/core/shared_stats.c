@@ -79,14 +79,42 @@ static void sample_kernel(const struct rd_kernel *kernel, struct rd_kernel_sampl
     sample_lanes(kernel, sample);
 }
 
-void rd_sample(const struct rd_engine *engine, uint32_t index)
+/*
+ * While this stays the same, so does a parked kernel's sample. 0 for any other kernel, and for one
+ * whose requests others may answer: the engine, or the kernels that it forwards to.
+ */
+static uint64_t summary_of(const struct rd_kernel *kernel)
 {
-    if (index >= RD_MAX_KERNELS) {
-        rd_device_room(engine->device, &engine->stats->free_bytes, &engine->stats->total_bytes);
-    } else if (engine->kernels[index]) {
-        sample_kernel(engine->kernels[index], &engine->stats->kernel);
-        engine->stats->kernel.index = index;
-        /* release: this engine may die at any point, and the broker reads what it left */
-        RD_STORE(engine->stats->kernel.taken, true, RELEASE);
+    uint64_t sum = (uint64_t)kernel->serial << 32 | 2 * rd_scheduling_of(kernel).placement | 1;
+
+    if (kernel->holds != RD_HOLD_PARKED || kernel->run_state != RD_STOPPED)
+        return 0;
+    RD_EACH_LANE (kernel, lane) {
+        if (lane->quarantined || lane->detached || kernel->inboxes.plan.route_count)
+            return 0;
+        sum = sum * UINT64_C(0x100000001b3) + UINT64_C(2) * lane->serial;
     }
+    return sum;
+}
+
+void rd_sample(const struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    kernel->sampled = summary_of(kernel);
+    sample_kernel(kernel, &engine->stats->kernel);
+    engine->stats->kernel.index = kernel->index;
+    /* release: this engine may die at any point, and the broker reads what it left */
+    RD_STORE(engine->stats->kernel.taken, true, RELEASE);
+}
+
+void rd_sample_next(const struct rd_engine *engine, uint32_t index)
+{
+    for (; index < engine->kernel_end; index++) {
+        struct rd_kernel *kernel = engine->kernels[index];
+
+        if (kernel && (!kernel->sampled || kernel->sampled != summary_of(kernel))) {
+            rd_sample(engine, kernel);
+            return;
+        }
+    }
+    rd_device_room(engine->device, &engine->stats->free_bytes, &engine->stats->total_bytes);
 }

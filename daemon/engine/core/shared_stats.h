@@ -5,7 +5,10 @@
 #include "daemon/engine/core/engine.h"
 
 int rd_open_shared_stats(struct rd_engine *engine, struct rd_error *err);
-void rd_sample(const struct rd_engine *engine, uint32_t index);
+void rd_sample(const struct rd_engine *engine, struct rd_kernel *kernel);
+
+/* Carries out RD_OP_SAMPLE. */
+void rd_sample_next(const struct rd_engine *engine, uint32_t index);
 enum rd_kernel_state rd_state_of(const struct rd_kernel *kernel);
 
 #endif

@@ -54,8 +54,8 @@ void rd_device_room(struct rd_device *device, uint64_t *free_bytes, uint64_t *to
 /* Whether there is room to create an optional copy, and to write all of it. */
 bool rd_device_can_spare(uint64_t bytes);
 
-/* Zeroes a part of memory that was created without `zeroed`, and never written. */
-void rd_device_zero(struct rd_device *device, void *unwritten, size_t bytes);
+/* Zeroes memory that no kernel is using. */
+void rd_device_zero(struct rd_device *device, void *address, size_t bytes);
 
 /* Allocates new memory's pages now, rather than at their first use. */
 void rd_device_populate(void *unwritten, size_t bytes);

@@ -15,6 +15,7 @@
  */
 #include "daemon/engine/faults/attribution.h"
 
+#include <string.h>
 #include <sys/param.h>
 #include <time.h>
 
@@ -45,7 +46,7 @@ struct rewrite {
     bool fault;
     const uint32_t *culprit; /* its mark's place, or NULL */
     struct rd_verdict *verdict;
-    uint32_t kernel;
+    struct rd_findings *findings;
 };
 
 /* Reads only the control block, as the culprit's caller may have left with its lane. */
@@ -92,7 +93,7 @@ static void rewrite_mark(const struct running *seen, void *arg)
 
     if (seen->mark & RD_MARK_WRITE) {
         bits = RD_MARK_INTERRUPTED;
-        rewrite->verdict->interrupted[rewrite->kernel] = true;
+        rewrite->findings->interrupted[seen->kernel->index] = true;
     } else if (seen->place == rewrite->culprit) {
         bits = RD_MARK_FAULTED;
     } else if (seen->mark & RD_MARK_SUSPECT || (rewrite->fault && !rewrite->culprit)) {
@@ -134,7 +135,9 @@ static bool stands_alone(const struct survey *survey, const struct rd_kernel *ke
 
 void rd_attribute_fault(struct rd_engine *engine, uint32_t flags, struct rd_verdict *verdict)
 {
-    struct rewrite rewrite = {.fault = flags & RD_BLAME_FAULT, .verdict = verdict};
+    struct rd_findings *findings = memset(&engine->stats->findings, 0, sizeof *findings);
+    struct rewrite rewrite = {
+        .fault = flags & RD_BLAME_FAULT, .verdict = verdict, .findings = findings};
     struct rd_kernel *at_fault = sole_busy_kernel(engine, &verdict->idle);
     const struct running *culprit = NULL;
     struct survey survey = {0};
@@ -156,19 +159,15 @@ void rd_attribute_fault(struct rd_engine *engine, uint32_t flags, struct rd_verd
         verdict->lane = culprit->lane;
         verdict->serial = culprit->serial;
     }
-    for (; rewrite.kernel < RD_MAX_KERNELS; rewrite.kernel++) {
-        struct rd_kernel *kernel = engine->kernels[rewrite.kernel];
-
-        if (!kernel)
-            continue;
+    RD_EACH_KERNEL (engine, kernel) {
         if (survey.last.kernel)
             each_running(kernel, rewrite_mark, &rewrite);
-        verdict->interrupted[rewrite.kernel] |= kernel->inboxes.cut_short;
-        verdict->suspected[rewrite.kernel] =
+        findings->interrupted[kernel->index] |= kernel->inboxes.cut_short;
+        findings->suspected[kernel->index] =
             at_fault ? kernel == at_fault : kernel->died_busy || verdict->idle;
         if (kernel == at_fault) {
             verdict->has_kernel = true;
-            verdict->kernel = rewrite.kernel;
+            verdict->kernel = kernel->index;
         }
     }
 }

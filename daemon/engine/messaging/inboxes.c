@@ -36,7 +36,7 @@ static void lay_out(struct rd_inbox_set *set, const struct rd_kernel_plan *plan)
     uint32_t blocks = plan->grid[0] * plan->grid[1] * plan->grid[2];
     uint32_t locals = mail->has_local_inbox ? MIN(blocks, MAX_LOCAL_INBOXES) : 0;
 
-    *set = (struct rd_inbox_set){.plan = *mail};
+    *set = (struct rd_inbox_set){.plan = *mail, .changed = true};
     memcpy(set->id, plan->id, sizeof set->id);
     if (!mail->port_count)
         return;
@@ -96,13 +96,12 @@ static void recover_inbox(struct rd_engine *engine, struct rd_inbox_set *set, ui
 
         set->cut_short |= waits && started && is_write(&set->plan, message.type);
         if (one_way && started)
-            rd_report_dead_letters(
-                engine, set,
-                (struct rd_record){.kind = RD_RECORD_FAILED,
-                                   .index = message.type,
-                                   .peer = message.kernel,
-                                   .key = message.key,
-                                   .status = RINGD_E_INTERRUPTED});
+            rd_report_dead_letters(engine, set,
+                                   (struct rd_record){.kind = RD_RECORD_FAILED,
+                                                      .index = message.type,
+                                                      .peer = message.kernel,
+                                                      .key = message.key,
+                                                      .status = RINGD_E_INTERRUPTED});
         if (!one_way || started)
             rd_inbox_skip(&copy, seq);
     }
@@ -208,6 +207,7 @@ static void end_messages(struct rd_engine *engine, const struct rd_inbox_set *se
 
 void rd_empty_inboxes(struct rd_engine *engine, struct rd_kernel *kernel, bool keeps, int status)
 {
+    rd_retire_sender(engine, kernel, true);
     end_messages(engine, &kernel->inboxes, keeps && kernel->code->plan.state_count, status);
 }
 
@@ -223,10 +223,12 @@ void rd_change_inboxes(struct rd_engine *engine, struct rd_kernel *kernel,
     struct rd_inbox_set old = *set;
     struct rd_buffer messages = {0};
 
+    rd_retire_sender(engine, kernel, false);
     if (reset)
         rd_cancel_messages(engine, set);
     if (same_inboxes(set, next)) {
         set->plan = next->plan;
+        set->changed = true;
         return;
     }
     end_messages(engine, set, true, RINGD_E_SCHEMA);
@@ -247,7 +249,7 @@ void rd_restore_inboxes(struct rd_engine *engine, struct rd_kernel *kernel)
     rd_buffer_free(saved);
 }
 
-void rd_swap_inboxes(struct rd_engine *engine, struct rd_inbox_set *a, struct rd_inbox_set *b)
+void rd_swap_inboxes(struct rd_inbox_set *a, struct rd_inbox_set *b)
 {
     struct rd_memory held = a->memory;
 
@@ -255,5 +257,5 @@ void rd_swap_inboxes(struct rd_engine *engine, struct rd_inbox_set *a, struct rd
     b->memory = held;
     a->shape.memory = a->memory.address;
     b->shape.memory = b->memory.address;
-    memset(engine->router.routed, 0xff, sizeof engine->router.routed);
+    a->changed = true;
 }

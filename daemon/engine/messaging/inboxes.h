@@ -22,7 +22,7 @@ void rd_change_inboxes(struct rd_engine *engine, struct rd_kernel *kernel,
 void rd_restore_inboxes(struct rd_engine *engine, struct rd_kernel *kernel);
 
 /* Exchanges the memory of two sets of one plan. Senders' routes follow at the resume. */
-void rd_swap_inboxes(struct rd_engine *engine, struct rd_inbox_set *a, struct rd_inbox_set *b);
+void rd_swap_inboxes(struct rd_inbox_set *a, struct rd_inbox_set *b);
 
 /* Makes dead letters of all that wait, and answers the calls among them. */
 void rd_cancel_messages(struct rd_engine *engine, const struct rd_inbox_set *set);

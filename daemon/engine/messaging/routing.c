@@ -34,11 +34,11 @@ int rd_open_event_ring(struct rd_engine *engine, struct rd_error *err)
         mmap(NULL, sizeof *event_ring, PROT_READ | PROT_WRITE, MAP_SHARED, RD_EVENT_RING_FD, 0);
     if (event_ring == MAP_FAILED)
         return rd_fail_errno(err, "cannot map the ring for events");
-    if (rd_device_create(engine->device, &router->counts, sizeof(struct rd_router_memory), true,
+    if (rd_device_create(engine->device, &router->memory, sizeof(struct rd_router_memory), true,
                          err) ||
         !(router->device_event_ring =
               rd_device_pin(engine->device, event_ring, sizeof *event_ring, err))) {
-        rd_device_free(&router->counts);
+        rd_device_free(&router->memory);
         munmap(event_ring, sizeof *event_ring);
         return rd_error_prefix(err, "the ring for events: ");
     }
@@ -50,10 +50,11 @@ static void write_record(struct rd_engine *engine, const struct rd_record *recor
 {
     struct rd_router *router = &engine->router;
     struct rd_cell cells[RD_HEADER_CELLS];
+    struct rd_router_memory *shared = router->memory.address;
     struct rd_event_ring_counts counts;
 
     memcpy(cells, record, sizeof cells);
-    rd_device_read(engine->device, &counts, router->counts.address, sizeof counts);
+    rd_device_read(engine->device, &counts, &shared->counts, sizeof counts);
     if (counts.tail + RD_HEADER_CELLS - RD_LOAD(router->event_ring->released, ACQUIRE) >
         RD_EVENT_RING_CELLS) {
         counts.lost += record->kind == RD_RECORD_FAILED ? 1 : (uint32_t)record->key;
@@ -71,7 +72,7 @@ static void write_record(struct rd_engine *engine, const struct rd_record *recor
         }
         counts.reserved = counts.tail;
     }
-    rd_device_write(engine->device, router->counts.address, &counts, sizeof counts);
+    rd_device_write(engine->device, &shared->counts, &counts, sizeof counts);
 }
 
 void rd_report_dead_letters(struct rd_engine *engine, const struct rd_inbox_set *set,
@@ -121,8 +122,28 @@ static bool leads_to(const struct rd_route_plan *route, const struct rd_inbox_se
            strcmp(route->message, port->name) == 0;
 }
 
+/* Lists the receiver among the sender's targets, and gives the way to one of its ports. */
+static struct rd_destination add_target(struct rd_kernel *sender, const struct rd_kernel *receiver,
+                                        const struct rd_port_plan *port)
+{
+    const struct rd_inbox_set *set = &receiver->inboxes;
+
+    sender->inboxes.targets[sender->inboxes.target_count++] = (uint16_t)receiver->index;
+    if (set->unexported)
+        rd_set_hold(sender, RD_HOLD_UNEXPORTED, true);
+    return (struct rd_destination){
+        .inboxes = set->shape,
+        .wakeup = &receiver->device_signals->wakeup,
+        .max_bytes = port->max_request,
+        .shards = set->shards,
+        .type = (uint8_t)port->type,
+        .sharding = (uint8_t)port->sharding,
+        .kernel = (uint16_t)receiver->index,
+    };
+}
+
 /* Returns how many it found, of at most `most`. */
-static uint32_t find_targets(struct rd_engine *engine, const struct rd_inbox_set *from,
+static uint32_t find_targets(struct rd_engine *engine, struct rd_kernel *sender,
                              const struct rd_route_plan *route, struct rd_destination *targets,
                              uint32_t most)
 {
@@ -131,91 +152,105 @@ static uint32_t find_targets(struct rd_engine *engine, const struct rd_inbox_set
     RD_EACH_KERNEL (engine, kernel) {
         const struct rd_inbox_set *set = &kernel->inboxes;
 
-        for (uint32_t i = 0; i < set->plan.port_count && count < most; i++) {
-            const struct rd_port_plan *port = &set->plan.ports[i];
-
-            if (leads_to(route, set, port) && (!set->closed || set == from) &&
+        for (uint32_t i = 0; i < set->plan.port_count && count < most; i++)
+            if (leads_to(route, set, &set->plan.ports[i]) && (!set->closed || kernel == sender) &&
                 !rd_is_held(kernel, RD_HOLD_UNFILLED))
-                targets[count++] = (struct rd_destination){
-                    .inboxes = set->shape,
-                    .wakeup = &kernel->device_signals->wakeup,
-                    .max_bytes = port->max_request,
-                    .shards = set->shards,
-                    .type = (uint8_t)port->type,
-                    .sharding = (uint8_t)port->sharding,
-                    .kernel = (uint16_t)(kernel_at - engine->kernels),
-                };
-        }
+                targets[count++] = add_target(sender, kernel, &set->plan.ports[i]);
+        if (count == most)
+            break;
     }
     return count;
 }
 
 static void set_control_block(struct rd_engine *engine, uint32_t index, const void *control)
 {
-    struct rd_router_memory *shared = engine->router.counts.address;
+    struct rd_router_memory *shared = engine->router.memory.address;
 
     rd_device_write(engine->device, &shared->control_blocks[index], &control, sizeof control);
 }
 
-static void build_table(struct rd_engine *engine, uint32_t index, struct rd_routing_table *table)
+static void build_table(struct rd_engine *engine, struct rd_kernel *kernel,
+                        struct rd_routing_table *table)
 {
-    struct rd_inbox_set *set = &engine->kernels[index]->inboxes;
+    struct rd_inbox_set *set = &kernel->inboxes;
 
     table->head = (struct rd_routing_head){
         .inboxes = set->shape,
         .shards = set->shards,
         .inbox_count = set->count,
-        .kernel = index,
+        .kernel = kernel->index,
         .tag = set->plan.tag,
         .event_ring = engine->router.device_event_ring,
-        .shared = engine->router.counts.address,
+        .shared = engine->router.memory.address,
     };
-    set_control_block(engine, index, rd_control_of(engine->kernels[index]));
+    set_control_block(engine, kernel->index, rd_control_of(kernel));
     for (uint32_t i = 0; i < set->plan.route_count; i++) {
         const struct rd_route_plan *route = &set->plan.routes[i];
 
         if (route->kind == RD_ROUTE_PUBLISH)
             table->head.subscribers[i] = (uint8_t)find_targets(
-                engine, set, route, table->subscribers[i], RD_MAX_SUBSCRIBERS);
-        else if (!find_targets(engine, set, route, &table->routes[i], 1) && !route->optional)
-            rd_set_hold(engine->kernels[index], RD_HOLD_NO_TARGET, set->plan.patient);
+                engine, kernel, route, table->subscribers[i], RD_MAX_SUBSCRIBERS);
+        else if (!find_targets(engine, kernel, route, &table->routes[i], 1) && !route->optional)
+            rd_set_hold(kernel, RD_HOLD_NO_TARGET, set->plan.patient);
     }
 }
 
-static bool routes_are_stale(struct rd_engine *engine)
+static void write_table(struct rd_engine *engine, struct rd_kernel *kernel)
 {
-    bool stale = false;
+    struct rd_inbox_set *set = &kernel->inboxes;
+    struct rd_routing_table table;
+    size_t bytes = offsetof(struct rd_routing_table, subscribers) +
+                   set->plan.route_count * sizeof *table.subscribers;
 
-    for (uint32_t i = 0; i < RD_MAX_KERNELS; i++) {
-        const struct rd_kernel *kernel = engine->kernels[i];
-        uint32_t now = kernel ? 8 * kernel->inboxes.plan.tag +
-                                    4 * rd_is_held(kernel, RD_HOLD_UNFILLED) +
-                                    2 * kernel->inboxes.closed + engine->serving
-                              : 0;
-
-        stale |= engine->router.routed[i] != now;
-        engine->router.routed[i] = now;
+    kernel->holds &= ~(RD_HOLD_NO_TARGET | RD_HOLD_UNEXPORTED);
+    set->target_count = 0;
+    if (set->count || set->plan.route_count) {
+        memset(&table, 0, bytes);
+        /* Before the start a kernel runs only to try its hook, which must be all that runs. */
+        if (engine->serving)
+            build_table(engine, kernel, &table);
+        rd_device_write(engine->device, &rd_control_of(kernel)->routes, &table, bytes);
     }
-    return stale;
+    rd_enqueue(engine, kernel);
+}
+
+/* Whether the sender's table leads to the receiver, or is to. */
+static bool sends_to(const struct rd_kernel *sender, const struct rd_kernel *receiver)
+{
+    const struct rd_inbox_set *from = &sender->inboxes, *to = &receiver->inboxes;
+
+    for (uint32_t i = 0; i < from->target_count; i++)
+        if (from->targets[i] == receiver->index)
+            return true;
+    for (uint32_t r = 0; r < from->plan.route_count; r++)
+        for (uint32_t p = 0; p < to->plan.port_count; p++)
+            if (leads_to(&from->plan.routes[r], to, &to->plan.ports[p]))
+                return true;
+    return false;
+}
+
+bool rd_has_launched_sender(const struct rd_engine *engine, const struct rd_kernel *receiver)
+{
+    RD_EACH_LAUNCHED (engine, kernel)
+        if (sends_to(kernel, receiver))
+            return true;
+    return false;
 }
 
 void rd_update_routes(struct rd_engine *engine)
 {
-    struct rd_routing_table table;
+    bool all = engine->router.serving != engine->serving;
 
-    if (!engine->router.event_ring || !routes_are_stale(engine))
-        return;
+    engine->router.serving = engine->serving;
     RD_EACH_KERNEL (engine, kernel) {
-        struct rd_inbox_set *set = &kernel->inboxes;
-
-        rd_set_hold(kernel, RD_HOLD_NO_TARGET, false);
-        if (!set->count && !set->plan.route_count)
+        if (!all && !kernel->inboxes.changed)
             continue;
-        memset(&table, 0, sizeof table);
-        /* Before the start a kernel runs only to try its hook, which must be all that runs. */
-        if (engine->serving)
-            build_table(engine, (uint32_t)(kernel_at - engine->kernels), &table);
-        rd_device_write(engine->device, &rd_control_of(kernel)->routes, &table, sizeof table);
+        kernel->inboxes.changed = false;
+        write_table(engine, kernel);
+        if (!all && engine->serving && engine->router.event_ring)
+            RD_EACH_KERNEL (engine, sender)
+                if (sender != kernel && sends_to(sender, kernel))
+                    write_table(engine, sender);
     }
 }
 
@@ -225,6 +260,7 @@ void rd_close_inboxes(struct rd_engine *engine, struct rd_kernel *kernel, bool c
         return;
     rd_stop_all(engine);
     kernel->inboxes.closed = closed;
+    kernel->inboxes.changed = true;
     rd_resume_all(engine);
 }
 
@@ -233,8 +269,11 @@ void rd_inboxes_exported(struct rd_engine *engine, struct rd_kernel *kernel)
     if (!kernel->inboxes.unexported)
         return;
     kernel->inboxes.unexported = false;
-    RD_EACH_KERNEL (engine, other)
-        rd_ensure_launched(engine, other);
+    RD_EACH_KERNEL (engine, sender) {
+        rd_set_hold(sender, RD_HOLD_UNEXPORTED, false);
+        rd_enqueue(engine, sender);
+    }
+    rd_schedule(engine);
 }
 
 void rd_stop_awaiting_targets(struct rd_engine *engine)
@@ -242,16 +281,61 @@ void rd_stop_awaiting_targets(struct rd_engine *engine)
     RD_EACH_KERNEL (engine, kernel) {
         kernel->inboxes.plan.patient = false;
         rd_set_hold(kernel, RD_HOLD_NO_TARGET, false);
-        rd_ensure_launched(engine, kernel);
+        rd_enqueue(engine, kernel);
     }
+    rd_schedule(engine);
 }
 
 /* ---- Wake-ups ---- */
 
+/* Wakes those of the sender's targets that have had a message. Returns whether any is parked. */
+static bool wake_targets(struct rd_engine *engine, const struct rd_kernel *sender, uint64_t now)
+{
+    bool parked = false;
+
+    for (uint32_t i = 0; i < sender->inboxes.target_count; i++) {
+        struct rd_kernel *target = engine->kernels[sender->inboxes.targets[i]];
+
+        if (RD_LOAD(target->signals->wakeup, RELAXED)) {
+            RD_STORE(target->signals->wakeup, 0, RELAXED);
+            engine->router.busy_at = now;
+            if (rd_is_held(target, RD_HOLD_PARKED))
+                rd_unpark(engine, target);
+            else
+                target->active_at = now;
+        }
+        parked |= rd_is_held(target, RD_HOLD_PARKED);
+    }
+    return parked;
+}
+
+static void unwatch(struct rd_router *router, struct rd_kernel *sender)
+{
+    if (sender->watched)
+        TAILQ_REMOVE(&router->senders, sender, sender_link);
+    sender->watched = false;
+}
+
+void rd_retire_sender(struct rd_engine *engine, struct rd_kernel *kernel, bool for_good)
+{
+    wake_targets(engine, kernel, rd_now_ns());
+    unwatch(&engine->router, kernel);
+    if (for_good && engine->router.event_ring)
+        set_control_block(engine, kernel->index, NULL);
+}
+
+static bool publishes(const struct rd_messaging_plan *plan)
+{
+    for (uint32_t i = 0; i < plan->route_count; i++)
+        if (plan->routes[i].kind == RD_ROUTE_PUBLISH)
+            return true;
+    return false;
+}
+
 uint64_t rd_poll_messaging(struct rd_engine *engine)
 {
     struct rd_router *router = &engine->router;
-    bool publishing = false, sending = false, parked = false;
+    bool polling = false;
     uint64_t now;
 
     if (!router->event_ring)
@@ -259,25 +343,19 @@ uint64_t rd_poll_messaging(struct rd_engine *engine)
     now = rd_now_ns();
     if (watch_event_ring(router))
         router->busy_at = now;
-    RD_EACH_KERNEL (engine, kernel) {
-        const struct rd_messaging_plan *plan = &kernel->inboxes.plan;
+    for (struct rd_kernel *sender = TAILQ_FIRST(&router->senders), *next; sender; sender = next) {
+        bool had_left = !rd_is_launched(sender); /* so this look sees all that it has sent */
+        bool parked = wake_targets(engine, sender, now);
 
-        if (RD_LOAD(kernel->signals->wakeup, RELAXED)) {
-            RD_STORE(kernel->signals->wakeup, 0, RELAXED);
-            router->busy_at = now;
-            if (rd_is_held(kernel, RD_HOLD_PARKED))
-                rd_unpark(engine, kernel);
-            else
-                kernel->active_at = now;
+        next = TAILQ_NEXT(sender, sender_link);
+        if (had_left && !rd_is_launched(sender)) {
+            unwatch(router, sender);
+            continue;
         }
-        parked |= rd_is_held(kernel, RD_HOLD_PARKED) && plan->port_count;
-        for (uint32_t i = 0; rd_is_launched(kernel) && i < plan->route_count; i++) {
-            router->busy_at = MAX(router->busy_at, MIN(kernel->launched_at, now));
-            publishing |= plan->routes[i].kind == RD_ROUTE_PUBLISH;
-            sending = true;
-        }
+        router->busy_at = MAX(router->busy_at, MIN(sender->launched_at, now));
+        polling |= parked || !rd_is_launched(sender) || publishes(&sender->inboxes.plan);
     }
-    if (!publishing && !(sending && parked))
+    if (!polling)
         return UINT64_MAX;
     return now + MIN(MAX((now - router->busy_at) / 8, MIN_NAP_NS), MAX_NAP_NS);
 }

@@ -10,8 +10,15 @@ int rd_open_event_ring(struct rd_engine *engine, struct rd_error *err);
 void rd_report_dead_letters(struct rd_engine *engine, const struct rd_inbox_set *set,
                             struct rd_record record);
 
-/* With all kernels stopped: tells each where its routes lead, if any has come or gone. */
+/*
+ * Rewrites the tables of the kernels whose inboxes are marked as `changed`, and of their senders.
+ * None of those may be launched.
+ */
 void rd_update_routes(struct rd_engine *engine);
+bool rd_has_launched_sender(const struct rd_engine *engine, const struct rd_kernel *receiver);
+
+/* With all kernels stopped, before a kernel's routes change or it goes `for_good`. */
+void rd_retire_sender(struct rd_engine *engine, struct rd_kernel *kernel, bool for_good);
 
 /* Keeps other kernels' messages from a kernel that is to be saved and unloaded, or lets them in. */
 void rd_close_inboxes(struct rd_engine *engine, struct rd_kernel *kernel, bool closed);

@@ -100,7 +100,7 @@ static void swap(struct rd_engine *engine, struct rd_restore *restore)
 
     if (has_messages) {
         rd_stop_all(engine);
-        rd_swap_inboxes(engine, &kernel->inboxes, &restore->inboxes);
+        rd_swap_inboxes(&kernel->inboxes, &restore->inboxes);
         rd_deserialize_inboxes(engine, kernel, contents->messages.data, contents->messages.len);
     }
     adopt(engine, kernel, contents);

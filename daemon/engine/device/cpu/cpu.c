@@ -127,9 +127,18 @@ int rd_device_create(struct rd_device *device, struct rd_memory *memory, uint64_
     return status;
 }
 
-void rd_device_zero(struct rd_device *device, void *unwritten, size_t bytes)
+/* Whole pages are given back, as a memfd's holes read as zeros and take no memory. */
+void rd_device_zero(struct rd_device *device, void *address, size_t bytes)
 {
-    (void)device, (void)unwritten, (void)bytes; /* a new memfd reads as zeros already */
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t head = MIN(-(uintptr_t)address % page, bytes), whole = (bytes - head) / page * page;
+    char *pages = (char *)address + head;
+
+    (void)device;
+    memset(address, 0, head);
+    if (whole && madvise(pages, whole, MADV_REMOVE) < 0)
+        memset(pages, 0, whole);
+    memset(pages + whole, 0, bytes - head - whole);
 }
 
 void rd_device_populate(void *unwritten, size_t bytes)

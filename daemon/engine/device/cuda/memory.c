@@ -74,12 +74,12 @@ bool rd_device_has_copied(struct rd_device *device)
 }
 
 /* By copying: a memset is a kernel, and would wait for ever on a GPU that has no room for it. */
-void rd_device_zero(struct rd_device *device, void *unwritten, size_t bytes)
+void rd_device_zero(struct rd_device *device, void *address, size_t bytes)
 {
     memset(device->bounce, 0, MIN(bytes, BOUNCE_BYTES));
     for (size_t done = 0, len; (len = MIN(bytes - done, BOUNCE_BYTES)); done += len)
         rd_cuda_must(
-            cuMemcpyHtoDAsync((CUdeviceptr)unwritten + done, device->bounce, len, device->stream));
+            cuMemcpyHtoDAsync((CUdeviceptr)address + done, device->bounce, len, device->stream));
     rd_cuda_must(cuStreamSynchronize(device->stream));
 }
 
