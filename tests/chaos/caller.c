@@ -1,10 +1,16 @@
-/* One caller: a pipelined stream of reads, writes and keyed messages, each reply checked. */
+/*
+ * One caller. It visits one store after another, at random, and sends each a pipelined stream of
+ * reads, writes and keyed messages. Every reply is checked.
+ */
 #include <inttypes.h>
 
 #include "tests/chaos/ledger.h"
 
 #define MAX_DEPTH 256u
 #define REPORT_EVERY 64u /* messages, so that callers do not all fight over one counter */
+
+/* One visit in so many goes to each forwarder: at the usual count of callers, it is often idle. */
+#define VISITS_PER_FORWARDED 32u
 
 /* What must be remembered of a request to check its reply. */
 struct sent {
@@ -15,14 +21,17 @@ struct sent {
 
 struct caller {
     struct chaos_ledger *ledger;
+    const char *address;
     uint32_t account;
-    ringd_queue *queue;
-    bool uses_forwarder;
     uint64_t random;
+
+    /* Of this visit. */
+    uint32_t store;
+    bool uses_forwarder;
+    ringd_queue *queue;
     uint32_t run;         /* about how many messages in a row have one type, */
     enum chaos_type type; /* which is now this */
     uint64_t submitted, answered;
-    uint64_t epoch; /* which no fault or reload may change */
     struct sent sent[MAX_DEPTH];
 };
 
@@ -34,7 +43,7 @@ static uint32_t next_random(struct caller *caller)
 
 static struct chaos_sequence *sequence_of(const struct caller *caller, enum chaos_type type)
 {
-    struct chaos_account *account = &caller->ledger->accounts[caller->account];
+    struct chaos_account *account = chaos_account(caller->ledger, caller->store, caller->account);
 
     if (type == CHAOS_INBOX)
         return &account->inbox;
@@ -112,6 +121,7 @@ static void check(struct caller *caller, const ringd_reply *reply)
     const struct sent *sent = &caller->sent[caller->answered % MAX_DEPTH];
     struct chaos_sequence *sequence = sequence_of(caller, sent->type);
     struct chaos_ledger *ledger = caller->ledger;
+    struct chaos_account *account = chaos_account(ledger, caller->store, caller->account);
     bool reads = sent->type == CHAOS_READ;
     uint64_t balance;
 
@@ -125,23 +135,27 @@ static void check(struct caller *caller, const ringd_reply *reply)
         return;
     if (reply->id != caller->answered || reply->status || reply->len < sizeof balance ||
         (reads && !has_right_words(sent, reply))) {
-        chaos_report(&ledger->wrong, caller->account,
+        chaos_report(&ledger->wrong, caller->store, caller->account,
                      "request %" PRIu64 " of type %u got reply %" PRIu64 ", of %zu bytes: %s",
                      caller->answered, sent->type, reply->id, reply->len,
                      reply->status ? reply->error : "ok");
         return;
     }
-    if (caller->epoch && reply->epoch != caller->epoch)
-        chaos_report(&ledger->missing, caller->account, "the state has gone back: a new epoch");
-    caller->epoch = reply->epoch;
+    if (!caller->uses_forwarder) { /* whose replies have no epoch */
+        if (account->epoch && reply->epoch != account->epoch)
+            chaos_report(&ledger->missing, caller->store, caller->account,
+                         "the state has gone back: a new epoch");
+        account->epoch = reply->epoch;
+    }
     balance = *(const uint64_t *)reply->data;
     if (sent->type == CHAOS_INBOX) {
-        ledger->accounts[caller->account].sends += balance != 0;
+        account->sends += balance != 0;
         return;
     }
     if (caller->uses_forwarder)
         ledger->forwarded++;
-    chaos_check_balance(ledger, caller->account, sequence, balance, sent->number - !reads);
+    chaos_check_balance(ledger, caller->store, caller->account, sequence, balance,
+                        sent->number - !reads);
     if (!reads && sent->number > STORE_LAST(balance))
         sequence->known = STORE_AFTER(balance, sent->number);
 }
@@ -157,8 +171,10 @@ static int take_one(struct caller *caller, struct rd_error *err)
                        ringd_last_error());
     }
     check(caller, reply);
-    if (++caller->answered % REPORT_EVERY == 0)
+    if (++caller->answered % REPORT_EVERY == 0) {
         caller->ledger->messages += REPORT_EVERY;
+        caller->ledger->busy_store = caller->store;
+    }
     return 0;
 }
 
@@ -166,9 +182,16 @@ static int stream(struct caller *caller, struct rd_error *err)
 {
     /* From one call at a time to a deep pipeline. */
     const uint32_t depth = MAX_DEPTH >> 2 * (next_random(caller) % 5);
+    const uint32_t longest = caller->ledger->longest_visit >> 2 * (next_random(caller) % 4);
+    const uint32_t length = 1 + next_random(caller) % longest;
 
-    while (!caller->ledger->closing || caller->answered < caller->submitted) {
-        bool sends = !caller->ledger->closing && caller->submitted - caller->answered < depth;
+    for (;;) {
+        bool has_more = !caller->ledger->closing && caller->submitted < length;
+
+        if (!has_more && caller->answered == caller->submitted)
+            break;
+
+        bool sends = has_more && caller->submitted - caller->answered < depth;
         int status = sends ? send_one(caller) : RINGD_E_FULL;
 
         if (status && status != RINGD_E_FULL)
@@ -180,19 +203,35 @@ static int stream(struct caller *caller, struct rd_error *err)
     return 0;
 }
 
+static int visit(struct caller *caller, struct rd_error *err)
+{
+    struct chaos_ledger *ledger = caller->ledger;
+    /* The run's first visit is a forwarded one, so that even a short run has one. */
+    uint32_t forwarder = ledger->visits++ ? next_random(caller) % VISITS_PER_FORWARDED : 0;
+
+    caller->uses_forwarder = forwarder < ledger->forwarders;
+    caller->store = caller->uses_forwarder ? forwarder : next_random(caller) % ledger->stores;
+    caller->run = 1u << 2 * (next_random(caller) % 4);
+    caller->submitted = caller->answered = 0;
+
+    struct chaos_id id = chaos_id(caller->store, caller->uses_forwarder);
+
+    caller->queue = chaos_open(caller->address, id.text, err);
+
+    int status = caller->queue ? stream(caller, err) : err->status;
+
+    ringd_close(caller->queue);
+    return status ? rd_error_prefix(err, "%s, account %u: ", id.text, caller->account) : 0;
+}
+
 int chaos_call(struct chaos_ledger *ledger, uint32_t account, const char *address,
                struct rd_error *err)
 {
-    struct caller caller = {.ledger = ledger, .account = account, .random = account};
-    int status;
+    struct caller caller = {ledger, address, account, .random = account, .type = CHAOS_READ};
+    int status = 0;
 
     next_random(&caller);
-    caller.run = 1u << 2 * (next_random(&caller) % 4);
-    caller.type = CHAOS_READ;
-    caller.uses_forwarder = chaos_uses_forwarder(account);
-    caller.queue = chaos_open(
-        address, caller.uses_forwarder ? CHAOS_FORWARDER : chaos_kernel_of(account), err);
-    status = caller.queue ? stream(&caller, err) : err->status;
-    ringd_close(caller.queue);
-    return status ? rd_error_prefix(err, "account %u: ", account) : 0;
+    while (!status && !ledger->closing)
+        status = visit(&caller, err);
+    return status;
 }

@@ -14,7 +14,6 @@
 #include "proto/base/clock.h"
 #include "proto/base/json.h"
 #include "proto/base/paths.h"
-#include "tests/chaos/ledger.h"
 
 #define KERNELS "share/ringd/chaos"
 #define PATIENCE_NS (CHAOS_PATIENCE_US * RD_US)
@@ -57,17 +56,19 @@ static json_object *ask_status(struct rd_error *err)
     return ringctl((const char *[]){"ringctl", "status", "--json", NULL}, err);
 }
 
-int chaos_load(const char *id, struct rd_error *err)
+int chaos_load(uint32_t store, bool forwarder, struct rd_error *err)
 {
-    char manifest[PATH_MAX];
+    struct chaos_id id = chaos_id(store, forwarder);
+    char manifest[PATH_MAX], target[48];
     json_object *answer;
 
-    if (rd_installed_path(
-            manifest,
-            strcmp(id, CHAOS_FORWARDER) ? KERNELS "/store.yaml" : KERNELS "/forwarder.yaml", err))
+    snprintf(target, sizeof target, "store=%s", chaos_id(store, false).text);
+    if (rd_installed_path(manifest, forwarder ? KERNELS "/forwarder.yaml" : KERNELS "/store.yaml",
+                          err))
         return err->status;
-    answer =
-        ringctl((const char *[]){"ringctl", "load", manifest, "--id", id, "--json", NULL}, err);
+    answer = ringctl((const char *[]){"ringctl", "load", manifest, "--id", id.text, "--json",
+                                      forwarder ? "--set" : NULL, target, NULL},
+                     err);
     if (!answer)
         return err->status;
     json_object_put(answer);
@@ -86,8 +87,12 @@ int chaos_status(struct chaos_status *status, struct rd_error *err)
         .engine = (pid_t)rd_json_i64(engine, "pid", 0),
         .restarts = rd_json_u64(engine, "restarts", 0),
     };
-    for (size_t i = 0; i < rd_json_length(kernels); i++)
-        status->lanes += rd_json_u64(json_object_array_get_idx(kernels, i), "lanes", 0);
+    for (size_t i = 0; i < rd_json_length(kernels); i++) {
+        json_object *kernel = json_object_array_get_idx(kernels, i);
+
+        status->lanes += rd_json_u64(kernel, "lanes", 0);
+        status->evictions += rd_json_u64(kernel, "evictions", 0);
+    }
     json_object_put(answer);
     return status->engine > 0 ? 0 : rd_fail(err, RINGD_E_SYSTEM, "the status names no engine");
 }
@@ -125,7 +130,8 @@ static int await_serving(struct chaos_daemon *daemon, struct rd_error *err)
     return 0;
 }
 
-int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend, struct rd_error *err)
+int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend,
+                       const struct chaos_ledger *ledger, struct rd_error *err)
 {
     char config[PATH_MAX], runtime[64], state[64], log_path[64];
     const char *argv[] = {"ringd", "--backend",   backend, "--config",
@@ -149,9 +155,11 @@ int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend, struct 
     close(log);
     if (status || await_serving(daemon, err))
         return err->status;
-    for (uint32_t i = 0; i < chaos_kernels && !status; i++)
-        status = chaos_load(chaos_kernel_of(i), err);
-    return status ? status : chaos_load(CHAOS_FORWARDER, err);
+    for (uint32_t store = 0; store < ledger->stores; store++)
+        if (chaos_load(store, false, err) ||
+            (store < ledger->forwarders && chaos_load(store, true, err)))
+            return err->status;
+    return 0;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)

@@ -3,6 +3,7 @@
 #define CHAOS_DAEMON_H
 
 #include "tests/bench/process.h"
+#include "tests/chaos/ledger.h"
 
 struct chaos_daemon {
     struct bench_process broker;
@@ -14,18 +15,20 @@ struct chaos_daemon {
 struct chaos_status {
     pid_t engine;
     uint64_t restarts;
-    uint64_t lanes; /* callers', over all kernels */
+    uint64_t lanes;     /* callers', over all kernels */
+    uint64_t evictions; /* over all kernels and engines */
 };
 
 /* Starts it and loads its kernels. Call chaos_daemon_stop() whatever this returns. */
-int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend, struct rd_error *err);
+int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend,
+                       const struct chaos_ledger *ledger, struct rd_error *err);
 
 /* Fails unless it exits with status 0. The directory, with the log, goes unless it is to be kept.
  */
 int chaos_daemon_stop(struct chaos_daemon *daemon, bool keep, struct rd_error *err);
 
 /* Any process of the run. Both outlast the deaths of engines. */
-int chaos_load(const char *id, struct rd_error *err);
+int chaos_load(uint32_t store, bool forwarder, struct rd_error *err);
 int chaos_status(struct chaos_status *status, struct rd_error *err);
 
 /* How much of the device's memory is in use, by any program. */

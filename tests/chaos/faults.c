@@ -60,7 +60,13 @@ static int call_once(const char *kernel, enum chaos_type type, const void *paylo
     return status;
 }
 
-/* While some caller's write to that kernel is running. */
+/* Every other event is for a store that is busy, and the rest go round all of them. */
+static uint32_t store_for(const struct chaos_ledger *ledger, uint64_t event)
+{
+    return event % 2 ? ledger->busy_store : (uint32_t)(event / 2 % ledger->stores);
+}
+
+/* While a write to that kernel is running, unless its callers have just moved on. */
 static int kill_engine(const char *kernel, struct rd_error *err)
 {
     struct chaos_status before, after;
@@ -95,8 +101,9 @@ int chaos_cause_faults(const struct chaos_pace *pace, struct rd_error *err)
         const struct fault *fault = &faults[i % (sizeof faults / sizeof *faults)];
 
         await(pace, i);
-        if (fault->kind == KILL ? kill_engine(chaos_kernel_of((uint32_t)i), err)
-                                : send_fault(fault, chaos_kernel_of((uint32_t)i), err))
+        if (fault->kind == KILL
+                ? kill_engine(chaos_id(pace->ledger->busy_store, false).text, err)
+                : send_fault(fault, chaos_id(store_for(pace->ledger, i), false).text, err))
             return err->status;
     }
     return 0;
@@ -105,8 +112,12 @@ int chaos_cause_faults(const struct chaos_pace *pace, struct rd_error *err)
 int chaos_reload(const struct chaos_pace *pace, struct rd_error *err)
 {
     for (uint64_t i = 0; i < pace->count; i++) {
+        bool forwarder = i % 3 == 2;
+
         await(pace, i);
-        if (chaos_load(i % 3 == 2 ? CHAOS_FORWARDER : chaos_kernel_of((uint32_t)(i - i / 3)), err))
+        if (chaos_load(forwarder ? (uint32_t)(i / 3 % pace->ledger->forwarders)
+                                 : store_for(pace->ledger, i - i / 3),
+                       forwarder, err))
             return err->status;
     }
     return 0;

@@ -9,30 +9,35 @@
 #include "tests/bench/process.h"
 
 #define MAX_REPORTS 10
+#define STORES_PER_FORWARDER 32
+#define MAX_FORWARDERS 8u /* each takes a compile */
 
-struct chaos_ledger *chaos_ledger_new(void)
+struct chaos_ledger *chaos_ledger_new(uint32_t stores, uint32_t accounts, uint64_t messages)
 {
-    void *ledger = mmap(NULL, sizeof(struct chaos_ledger), PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    uint32_t forwarders = 1 + stores / STORES_PER_FORWARDER;
+    struct chaos_ledger *ledger =
+        mmap(NULL, sizeof *ledger + sizeof *ledger->accounts * stores * accounts,
+             PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-    return ledger == MAP_FAILED ? NULL : ledger;
+    if (ledger == MAP_FAILED)
+        return NULL;
+    ledger->stores = stores;
+    ledger->forwarders = forwarders < MAX_FORWARDERS ? forwarders : MAX_FORWARDERS;
+    /* Some thousands of visits in a long run, as each opens a queue. */
+    ledger->longest_visit = (uint32_t)(1024 + messages / 1000);
+    return ledger;
 }
 
-uint32_t chaos_kernels;
-
-const char *chaos_kernel_of(uint32_t account)
+struct chaos_id chaos_id(uint32_t store, bool forwarder)
 {
-    static const char *const ids[CHAOS_MAX_KERNELS] = {"store", "store2", "store3", "store4"};
+    struct chaos_id id;
 
-    return ids[account % chaos_kernels];
+    snprintf(id.text, sizeof id.text, "%s%u", forwarder ? "forwarder" : "store", store);
+    return id;
 }
 
-bool chaos_uses_forwarder(uint32_t account)
-{
-    return account % (3 * chaos_kernels) == 0;
-}
-
-void chaos_report(_Atomic uint64_t *count, uint32_t account, const char *format, ...)
+void chaos_report(_Atomic uint64_t *count, uint32_t store, uint32_t account, const char *format,
+                  ...)
 {
     char text[400];
     va_list arguments;
@@ -42,10 +47,10 @@ void chaos_report(_Atomic uint64_t *count, uint32_t account, const char *format,
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "ringd-chaos: account %u: %s\n", account, text);
+    fprintf(stderr, "ringd-chaos: store%u, account %u: %s\n", store, account, text);
 }
 
-void chaos_check_balance(struct chaos_ledger *ledger, uint32_t account,
+void chaos_check_balance(struct chaos_ledger *ledger, uint32_t store, uint32_t account,
                          struct chaos_sequence *sequence, uint64_t balance, uint32_t max)
 {
     uint64_t known = sequence->known;
@@ -58,9 +63,10 @@ void chaos_check_balance(struct chaos_ledger *ledger, uint32_t account,
     else if (writes > numbers || STORE_LAST(balance) > max)
         failure = &ledger->repeated;
     if (failure)
-        chaos_report(
-            failure, account, "%u writes up to number %u, after %u up to %u; at most %u was due",
-            STORE_COUNT(balance), STORE_LAST(balance), STORE_COUNT(known), STORE_LAST(known), max);
+        chaos_report(failure, store, account,
+                     "%u writes up to number %u, after %u up to %u; at most %u was due",
+                     STORE_COUNT(balance), STORE_LAST(balance), STORE_COUNT(known),
+                     STORE_LAST(known), max);
     sequence->known = balance;
 }
 
@@ -98,10 +104,26 @@ static const void *ask(ringd_queue *queue, uint32_t type, const void *payload, s
     return status ? NULL : reply->data;
 }
 
-static int audit_account(struct chaos_ledger *ledger, ringd_queue *queue, uint32_t index,
-                         struct rd_error *err)
+int chaos_call_each(const struct chaos_ledger *ledger, const char *address, struct rd_error *err)
 {
-    struct chaos_account *account = &ledger->accounts[index];
+    const struct chaos_write query = {0};
+    int status = 0;
+
+    for (uint32_t i = 0; i < ledger->stores + ledger->forwarders && !status; i++) {
+        ringd_queue *queue =
+            chaos_open(address, chaos_id(i % ledger->stores, i >= ledger->stores).text, err);
+
+        if (!queue || !ask(queue, CHAOS_KEYED, &query, sizeof query, err))
+            status = err->status;
+        ringd_close(queue);
+    }
+    return status;
+}
+
+static int audit_account(struct chaos_ledger *ledger, ringd_queue *queue, uint32_t store,
+                         uint32_t index, struct rd_error *err)
+{
+    struct chaos_account *account = chaos_account(ledger, store, index);
     const struct chaos_read read = {.account = index};
     const struct chaos_write query = {.account = index};
     const struct chaos_reading *reading = ask(queue, CHAOS_READ, &read, sizeof read, err);
@@ -109,26 +131,27 @@ static int audit_account(struct chaos_ledger *ledger, ringd_queue *queue, uint32
 
     if (!reading)
         return err->status;
-    chaos_check_balance(ledger, index, &account->written, reading->balance, account->written.sent);
-    if (index < chaos_kernels)
+    chaos_check_balance(ledger, store, index, &account->written, reading->balance,
+                        account->written.sent);
+    if (index == 0)
         ledger->repeated += reading->repeats;
     balance = ask(queue, CHAOS_KEYED, &query, sizeof query, err);
     if (!balance)
         return err->status;
-    chaos_check_balance(ledger, index, &account->keyed, *balance, account->keyed.sent);
+    chaos_check_balance(ledger, store, index, &account->keyed, *balance, account->keyed.sent);
     return 0;
 }
 
 /* Sends one more inbox message, behind all the account's others, and waits for it. */
-static int audit_sends(struct chaos_ledger *ledger, ringd_queue *forwarder, ringd_queue *store,
-                       uint32_t index, struct rd_error *err)
+static int audit_sends(struct chaos_ledger *ledger, ringd_queue *forwarder, ringd_queue *queue,
+                       uint32_t store, uint32_t index, struct rd_error *err)
 {
-    const struct chaos_account *account = &ledger->accounts[index];
+    const struct chaos_account *account = chaos_account(ledger, store, index);
     const struct chaos_write last = {index, account->inbox.sent + 1}, query = {index, 0};
     uint64_t give_up = rd_now_ns() + CHAOS_PATIENCE_US * RD_US;
 
     for (bool sent = false; rd_now_ns() < give_up; bench_sleep(RD_MS)) {
-        const uint64_t *word = sent ? ask(store, CHAOS_INBOX, &query, sizeof query, err)
+        const uint64_t *word = sent ? ask(queue, CHAOS_INBOX, &query, sizeof query, err)
                                     : ask(forwarder, CHAOS_SEND, &last, sizeof last, err);
 
         if (!word)
@@ -144,38 +167,39 @@ static int audit_sends(struct chaos_ledger *ledger, ringd_queue *forwarder, ring
     return rd_fail(err, RINGD_E_TIMEOUT, "the last inbox message of account %u never came", index);
 }
 
-static int audit_all_sends(struct chaos_ledger *ledger, uint32_t accounts, uint64_t deaths,
-                           struct rd_error *err)
+static int audit_store(struct chaos_ledger *ledger, uint32_t store, uint32_t accounts,
+                       struct rd_error *err)
 {
-    ringd_queue *forwarder = chaos_open(NULL, CHAOS_FORWARDER, err);
-    ringd_queue *store = forwarder ? chaos_open(NULL, chaos_kernel_of(0), err) : NULL;
-    int status = store ? 0 : err->status;
+    bool has_forwarder = store < ledger->forwarders;
+    ringd_queue *queue = chaos_open(NULL, chaos_id(store, false).text, err);
+    ringd_queue *forwarder =
+        queue && has_forwarder ? chaos_open(NULL, chaos_id(store, true).text, err) : NULL;
+    int status = !queue || (has_forwarder && !forwarder) ? err->status : 0;
 
     for (uint32_t index = 0; index < accounts && !status; index++)
-        if (chaos_uses_forwarder(index))
-            status = audit_sends(ledger, forwarder, store, index, err);
-    if (ledger->lost_sends > deaths * CHAOS_STORE_BLOCKS)
-        chaos_report(&ledger->missing, 0,
-                     "more inbox messages are missing than can have been running");
+        if (chaos_account(ledger, store, index)->inbox.sent)
+            status = audit_sends(ledger, forwarder, queue, store, index, err);
+    for (uint32_t index = 0; index < accounts && !status; index++)
+        status = audit_account(ledger, queue, store, index, err);
     ringd_close(forwarder);
-    ringd_close(store);
-    return status;
+    ringd_close(queue);
+    return status ? rd_error_prefix(err, "store%u: ", store) : 0;
 }
 
+/* Those with forwarders come last, so that their last inbox messages find them evicted. */
 int chaos_audit(struct chaos_ledger *ledger, uint32_t accounts, uint64_t deaths,
                 struct rd_error *err)
 {
-    int status = audit_all_sends(ledger, accounts, deaths, err);
+    for (uint32_t store = ledger->stores; store--;) {
+        uint64_t lost = ledger->lost_sends;
 
-    for (uint32_t first = 0; first < chaos_kernels && !status; first++) {
-        ringd_queue *queue = chaos_open(NULL, chaos_kernel_of(first), err);
-
-        status = queue ? 0 : err->status;
-        for (uint32_t index = first; index < accounts && !status; index += chaos_kernels)
-            status = audit_account(ledger, queue, index, err);
-        ringd_close(queue);
+        if (audit_store(ledger, store, accounts, err))
+            return err->status;
+        if (ledger->lost_sends - lost > deaths * CHAOS_STORE_BLOCKS)
+            chaos_report(&ledger->missing, store, 0,
+                         "more inbox messages are missing than can have been running");
     }
-    return status;
+    return 0;
 }
 
 bool chaos_is_clean(const struct chaos_ledger *ledger)

@@ -2,13 +2,15 @@
  * The ledger: what every caller has sent and been told, in memory that all the run's processes
  * share, so that it outlives a caller that is killed.
  *
- * Each caller, and each successor of a killed one, has an account of its own and numbers its
- * writes from 1. The kernel keeps the last number that ran and a count, and every reply says both.
+ * Each caller, and each successor of a killed one, has an account of its own in every store,
+ * and numbers its writes to each from 1. A store is a kernel, loaded from kernels/store.yaml. It
+ * keeps the last number that ran and a count, and every reply says both.
  * So each reply shows whether exactly the acknowledged writes, and some of the interrupted ones,
  * came before it. A number that comes again is counted in the kernel itself.
  *
- * Some callers go through the forwarder, which forwards their writes, and in place of reads sends
- * numbered inbox messages. Those have no reply, so they are counted at the end.
+ * The first few stores each have a forwarder. Some visits go through that, which forwards their
+ * writes, and in place of reads sends numbered inbox messages. Those have no reply, so they are
+ * counted at the end.
  */
 #ifndef CHAOS_LEDGER_H
 #define CHAOS_LEDGER_H
@@ -35,8 +37,7 @@ enum chaos_type {
     CHAOS_STALL,
 };
 
-#define CHAOS_FORWARDER "forwarder"
-#define CHAOS_SEND 0u /* its message for an inbox message; its others are numbered as above */
+#define CHAOS_SEND 0u /* a forwarder's message that sends one; its others are numbered as above */
 #define CHAOS_STORE_BLOCKS 8u /* so many inbox messages can be running at a death */
 
 struct chaos_read {
@@ -59,6 +60,8 @@ struct chaos_write {
     X(messages, "messages with an outcome")          \
     X(interrupted, "  of them, writes interrupted")  \
     X(forwarded, "  of them, forwarded")             \
+    X(visits, "times a caller chose a kernel")       \
+    X(evictions, "evictions while they called")      \
     X(sends, "inbox messages sent")                  \
     X(lost_sends, "  of them, interrupted")          \
     X(no_outcome, "messages without an outcome")     \
@@ -74,34 +77,48 @@ struct chaos_sequence {
 struct chaos_account {
     struct chaos_sequence written, keyed, inbox;
     _Atomic uint32_t sends; /* that the forwarder has said it sent */
+    _Atomic uint64_t epoch; /* which no fault, reload or eviction may change */
 };
 
 struct chaos_ledger {
 #define X(name, words) _Atomic uint64_t name;
     CHAOS_COUNTS(X)
 #undef X
-    atomic_bool closing; /* callers send no more, and leave once they have every outcome */
-    struct chaos_account accounts[STORE_ACCOUNTS];
+    uint32_t stores, forwarders;
+    uint32_t longest_visit;      /* in messages */
+    _Atomic uint32_t busy_store; /* one that has just answered */
+    atomic_bool closing;         /* callers send no more, and leave once they have every outcome */
+    struct chaos_account accounts[]; /* see chaos_account() */
 };
 
-/* Shared with the children to come, or NULL. */
-struct chaos_ledger *chaos_ledger_new(void);
+/* For a run of about so many messages. Shared with the children to come, or NULL. */
+struct chaos_ledger *chaos_ledger_new(uint32_t stores, uint32_t accounts, uint64_t messages);
 
-/* Ids of the one manifest, so that faults have bystanders in other kernels. Set before any fork. */
-#define CHAOS_MAX_KERNELS 4
-extern uint32_t chaos_kernels;
-const char *chaos_kernel_of(uint32_t account);
-bool chaos_uses_forwarder(uint32_t account);
+static inline struct chaos_account *chaos_account(struct chaos_ledger *ledger, uint32_t store,
+                                                  uint32_t account)
+{
+    return &ledger->accounts[(size_t)account * ledger->stores + store];
+}
+
+struct chaos_id {
+    char text[24];
+};
+
+/* The kernel id of a store, or of its forwarder. */
+struct chaos_id chaos_id(uint32_t store, bool forwarder);
 
 /* Counts a failure, and prints the first few. */
-void chaos_report(_Atomic uint64_t *count, uint32_t account, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+void chaos_report(_Atomic uint64_t *count, uint32_t store, uint32_t account, const char *format,
+                  ...) __attribute__((format(printf, 4, 5)));
 
 /* Checks, and takes as known, a balance from a moment when no number above `max` can have run. */
-void chaos_check_balance(struct chaos_ledger *ledger, uint32_t account,
+void chaos_check_balance(struct chaos_ledger *ledger, uint32_t store, uint32_t account,
                          struct chaos_sequence *sequence, uint64_t balance, uint32_t max);
 
-/* Once all callers have left: holds the first `accounts` accounts against the kernels' state. */
+/* Calls each kernel once, and changes nothing. */
+int chaos_call_each(const struct chaos_ledger *ledger, const char *address, struct rd_error *err);
+
+/* Once all callers have left: holds the first `accounts` accounts against every store. */
 int chaos_audit(struct chaos_ledger *ledger, uint32_t accounts, uint64_t deaths,
                 struct rd_error *err);
 

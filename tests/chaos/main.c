@@ -17,6 +17,7 @@
 #include "tests/chaos/faults.h"
 
 #define MAX_CALLERS 256
+#define MAX_STORES 4000
 #define MIB 1048576.0
 #define SAMPLE_NS (100 * RD_MS)
 #define DEVICE_SLACK (32u << 20)   /* for the driver's own tables */
@@ -25,7 +26,7 @@
 /* X(name, flag, the full run's, least, most, words) */
 #define SETTINGS(X)                                                                      \
     X(callers, "callers", 32, 1, MAX_CALLERS, "callers at a time, on lanes and sockets") \
-    X(kernels, "kernels", 4, 2, CHAOS_MAX_KERNELS, "kernels that keep accounts")         \
+    X(kernels, "kernels", 200, 2, MAX_STORES, "kernels that keep accounts")              \
     X(messages, "messages", 100000000, 1, UINT64_C(4000000000), "messages, at least")    \
     X(faults, "faults", 100, 0, 1000000, "faults and kills of the engine")               \
     X(reloads, "reloads", 1000, 0, 1000000, "reloads")                                   \
@@ -90,7 +91,7 @@ static int start_caller(unsigned place, struct rd_error *err)
 
     callers[place] = start_child();
     if (callers[place] == 0)
-        end_child(chaos_call(ledger, account, addresses[place / chaos_kernels % 4], err), err);
+        end_child(chaos_call(ledger, account, addresses[place % 4], err), err);
     return callers[place] < 0 ? rd_fail_errno(err, "cannot start a caller") : 0;
 }
 
@@ -144,6 +145,21 @@ static void sample_memory(bool second_half)
 
         *peak = bytes > *peak ? bytes : *peak;
     }
+}
+
+/* A kernel keeps one lane for socket callers once it has had any, and that is no leak. */
+static int make_socket_lanes(struct rd_error *err)
+{
+    pid_t child = start_child();
+    int busy;
+
+    if (child == 0)
+        end_child(chaos_call_each(ledger, daemon_.ipc, err), err);
+    if (child < 0)
+        return rd_fail_errno(err, "cannot start a process");
+    while ((busy = reap(&child, 1, err)) > 0)
+        bench_sleep(2 * RD_MS);
+    return busy;
 }
 
 /* With no callers. After the run, waits until the daemon holds no more than it did before. */
@@ -230,14 +246,21 @@ static int run_callers(struct rd_error *err)
 
 static int run(struct rd_error *err)
 {
-    struct chaos_status after;
+    struct chaos_status before, after;
 
-    if (chaos_daemon_start(&daemon_, settings.backend, err) || check_leaks(true, err) ||
-        run_callers(err) || chaos_status(&after, err) ||
-        chaos_audit(ledger, accounts, after.restarts, err))
+    if (chaos_daemon_start(&daemon_, settings.backend, ledger, err) || make_socket_lanes(err) ||
+        check_leaks(true, err) || chaos_status(&before, err) || run_callers(err) ||
+        chaos_status(&after, err))
+        return err->status;
+    ledger->evictions = after.evictions - before.evictions;
+    if (chaos_audit(ledger, accounts, after.restarts, err))
         return err->status;
     if (!chaos_is_clean(ledger))
         return rd_fail(err, RINGD_E_INVALID, "the ledger does not balance");
+    if (!ledger->evictions)
+        return rd_fail(
+            err, RINGD_E_INVALID,
+            "no kernel was evicted; raise --kernels above what the device holds at once");
     return check_leaks(false, err) ? err->status : check_memory(err);
 }
 
@@ -319,9 +342,9 @@ int main(int argc, char **argv)
     int status;
 
     parse(argc, argv);
-    chaos_kernels = (uint32_t)settings.kernels;
     bench_supervise();
-    ledger = chaos_ledger_new();
+    ledger = chaos_ledger_new((uint32_t)settings.kernels,
+                              (uint32_t)(settings.callers + settings.kills), settings.messages);
     if (!ledger) {
         perror("ringd-chaos: cannot make the ledger");
         return 1;
