@@ -6,28 +6,28 @@ static void assert_scales(const char *kernel)
     ASSERT_JSON(ringctl("call", kernel, "{\"a\": 2, \"x\": [1, 2.5]}"), "{'y': [2, 5]}");
 }
 
-SYSTEM_TEST(gpu, a_kernel_that_cannot_be_resident_is_refused_with_the_numbers)
+SYSTEM_TEST(gpu, kernels_that_each_take_most_of_the_device_all_load_and_are_served)
 {
-    const char *path = NULL;
-    struct outcome outcome = {0};
-    unsigned loaded = 0;
-
     require_gpu();
     daemon_start_empty();
     /* A block of 1,024 on every multiprocessor: no GPU has room for three of these. */
-    for (; outcome.status == 0; loaded += outcome.status == 0) {
-        cr_assert(loaded < 3, "admitted more threads than the device holds");
-        path = variant("scale", text("id: wide_%u\nscope: grid\nblock: 1024", loaded));
-        outcome = run_ringctl("load", path, "--json");
-    }
-    cr_assert(loaded > 0, "the first was refused: %s", outcome.all);
-    ASSERT_MENTIONS(outcome.all, "no_room");
-    ASSERT_MENTIONS(outcome.all, text_at(ringctl("describe", "wide_0"), "/grid/0"));
-    assert_scales("wide_0");
+    for (int i = 0; i < 3; i++)
+        ringctl("load", variant("scale", text("id: wide_%d\nscope: grid\nblock: 1024", i)));
+    for (int i = 0; i < 6; i++)
+        assert_scales(text("wide_%d", i % 3));
+}
 
-    ringctl("unload", "wide_0");
-    ringctl("load", path);
-    assert_scales(text("wide_%u", loaded));
+SYSTEM_TEST(gpu, a_kernel_that_does_not_fit_by_itself_is_refused_with_the_numbers)
+{
+    require_gpu();
+    daemon_start("scale");
+
+    const char *refusal =
+        ringctl_refused("load", variant("scale", "id: huge\nscope: grid\nblock: 1024\ngrid: 4000"));
+
+    ASSERT_MENTIONS(refusal, "no_room");
+    ASSERT_MENTIONS(refusal, "needs 4000 blocks, and the device holds");
+    assert_scales("scale");
 }
 
 /* More than the hardware has queues, so that kernels which never end share them. */

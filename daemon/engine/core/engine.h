@@ -116,6 +116,7 @@ enum rd_past {
     RD_PAST_EVICTED = 1 << 2,      /* and has not stayed resident for long since */
     RD_PAST_PINNED = 1 << 3,       /* its last stop had to wait for a long handler */
     RD_PAST_STUCK = 1 << 4,        /* its last launch found no room, though the totals fitted */
+    RD_PAST_STUCK_AGAIN = 1 << 5,  /* and so did the one before */
 };
 
 /* A kernel's range in each half of the staging memory. */

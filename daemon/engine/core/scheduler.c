@@ -14,18 +14,22 @@
  * Otherwise rd_schedule() takes the waiters in order:
  *
  *   1. One that nobody has asked for, and that has no work, is parked.
- *   2. One that would not fit beside the pinned kernels is passed over, so that a long handler
- * holds up only those who need its room. Kernels that were pinned at their last stop do not pass
- * it.
- *   3. Others are evicted until it will fit: idle ones first, least recently used first; then the
- *      largest that has had its turn. If that is not enough yet, later waiters wait too.
+ *   2. One that would not fit beside the pinned kernels is passed over, so that a long
+ *      handler holds up only those who need its room. Kernels that were pinned at their last stop
+ *      do not pass it.
+ *   3. Others are evicted until it will fit: idle ones first, least recently used first; then busy
+ *      ones that have had their turn, and are as large as it or else the largest there are. So
+ * large kernels take turns with each other, and leave small ones alone. If that is not enough yet,
+ *      later waiters wait too.
  *   4. It is launched once they have left.
  *
  * For a while after room has run short, each launch also evicts idle kernels until a quarter of the
  * room is free, so that the next launch need not wait.
  *
  * A stuck launch holds up all later ones in the device's own queue. First the idle kernels are
- * evicted for it. If that does not help, it is called off, and waits to have the device to itself.
+ * evicted for it. If that does not help, it is called off. Its next launch is beside pinned kernels
+ * only, and is given longer: it may just have been late because another process had the GPU. If
+ * that one is stuck too, the kernel waits to have the device to itself.
  */
 #include "daemon/engine/core/scheduler.h"
 
@@ -50,11 +54,10 @@
  * another process has the GPU for a while.
  */
 #define STUCK_NS(shortage) ((shortage) ? 40 * RD_US : 20 * RD_MS)
-#define CALL_OFF_NS(shortage) ((shortage) ? RD_MS : 200 * RD_MS)
+#define CALL_OFF_NS(shortage) ((shortage) ? RD_MS : 100 * RD_MS)
 
-#define SPIN_NS                                                                      \
-    (500 * RD_US) /* after a launch or a stop; a sleep would cost the next call more \
-                   */
+/* After a launch or a stop, as a sleep would cost the next call more. */
+#define SPIN_NS (500 * RD_US)
 #define MIN_NAP_NS (50 * RD_US)
 #define MAX_NAP_NS (2 * RD_MS)
 
@@ -62,16 +65,29 @@
 struct census {
     uint64_t now;
     struct rd_usage present; /* of all of them */
-    struct rd_usage
-        planned; /* once those that are leaving have left, and the waiters so far have come */
+    struct rd_usage planned; /* once those leaving have left, and the waiters so far have come */
     struct rd_usage pinned;
+    double largest_waiter; /* the share of the largest that is planned for, and not launched yet */
     struct rd_kernel *stuck;
     unsigned stopping, starting;
+    bool exclusive; /* one that was stuck is starting */
 };
 
 static const struct rd_footprint *footprint_of(const struct rd_kernel *kernel)
 {
     return &kernel->code->info.footprint;
+}
+
+static double share_of(const struct rd_engine *engine, const struct rd_kernel *kernel)
+{
+    return rd_share_of(&engine->device_info.capacity, footprint_of(kernel));
+}
+
+/* Of a launched kernel. */
+static bool is_pinned(const struct rd_kernel *kernel, uint64_t now)
+{
+    return now > kernel->state_since + RD_PROMPT_STOP_NS &&
+           (kernel->run_state == RD_STOPPING || !kernel->ready_at);
 }
 
 /* ---- Parking ---- */
@@ -251,30 +267,36 @@ static struct rd_kernel *find_idle(struct rd_engine *engine, uint64_t now)
     return oldest;
 }
 
-/* The largest kernel whose turn is over, and of equals the first launched; or NULL. */
-static struct rd_kernel *find_overdue(struct rd_engine *engine, uint64_t now)
+/* The first launched of the kernels whose turn is over and that have at least this share, or NULL.
+ */
+static struct rd_kernel *find_overdue(struct rd_engine *engine, uint64_t now, double min_share)
 {
-    const struct rd_capacity *capacity = &engine->device_info.capacity;
-    struct rd_kernel *largest = NULL;
-
     RD_EACH_LAUNCHED (engine, kernel) {
         uint64_t turn = MAX(TURN_NS, TURN_PER_START * (kernel->ready_at - kernel->launched_at));
 
         if (is_evictable(kernel) && now >= kernel->ready_at + turn &&
-            (!largest || rd_share_of(capacity, footprint_of(kernel)) >
-                             rd_share_of(capacity, footprint_of(largest))))
-            largest = kernel;
+            share_of(engine, kernel) >= min_share)
+            return kernel;
     }
-    return largest;
+    return NULL;
 }
 
-/* Returns false if no kernel can be evicted yet. */
-static bool evict_one(struct rd_engine *engine, struct census *census)
+/* Returns false if no kernel can be evicted for the waiter yet. */
+static bool evict_for(struct rd_engine *engine, struct census *census,
+                      const struct rd_kernel *waiter)
 {
     struct rd_kernel *victim = find_idle(engine, census->now);
 
     engine->shortage_until = census->now + SHORTAGE_NS;
-    if (victim || (victim = find_overdue(engine, census->now)))
+    if (!victim) {
+        double largest = census->largest_waiter;
+
+        RD_EACH_LAUNCHED (engine, kernel)
+            if (kernel->run_state == RD_LAUNCHED && !is_pinned(kernel, census->now))
+                largest = MAX(largest, share_of(engine, kernel));
+        victim = find_overdue(engine, census->now, MIN(largest, share_of(engine, waiter)));
+    }
+    if (victim)
         evict(engine, census, victim);
     return victim;
 }
@@ -292,12 +314,15 @@ static void help_stuck(struct rd_engine *engine, struct census *census)
 {
     struct rd_kernel *stuck = census->stuck, *victim;
     uint64_t now = census->now;
+    bool hurried = now < engine->shortage_until && !(stuck->past & RD_PAST_STUCK);
 
     while ((victim = find_idle(engine, now)))
         evict(engine, census, victim);
     if (stuck->run_state == RD_LAUNCHED) {
-        if (now - stuck->launched_at < CALL_OFF_NS(now < engine->shortage_until))
+        if (now - stuck->launched_at < CALL_OFF_NS(hurried))
             return;
+        if (stuck->past & RD_PAST_STUCK)
+            stuck->past |= RD_PAST_STUCK_AGAIN;
         stuck->past |= RD_PAST_STUCK | RD_PAST_DEMANDED;
         rd_ask_to_stop(engine, stuck);
     } else if (now - stuck->state_since > RD_PROMPT_STOP_NS) {
@@ -310,13 +335,14 @@ static void help_stuck(struct rd_engine *engine, struct census *census)
 
 /* ---- Launching ---- */
 
-static bool fits(const struct rd_engine *engine, const struct rd_kernel *kernel,
-                 const struct rd_usage *used)
+static bool fits(const struct rd_engine *engine, const struct census *census,
+                 const struct rd_kernel *kernel, const struct rd_usage *used)
 {
     enum rd_resource scarce;
 
-    if (kernel->past & RD_PAST_STUCK)
-        return !used->launches;
+    if (kernel->past & RD_PAST_STUCK &&
+        used->launches > (kernel->past & RD_PAST_STUCK_AGAIN ? 0 : census->pinned.launches))
+        return false;
     return rd_room_for(&engine->device_info.capacity, footprint_of(kernel), used, &scarce) >=
            footprint_of(kernel)->blocks;
 }
@@ -332,7 +358,8 @@ static void launch(struct rd_engine *engine, struct census *census, struct rd_ke
         rd_engine_fault("kernel %s: %s", kernel->code->plan.id, err.text);
     kernel->launches += (flags & RD_LAUNCH_HOOK) != 0;
     kernel->next_flags |= RD_LAUNCH_HOOK;
-    kernel->past &= ~(RD_PAST_DEMANDED | RD_PAST_STUCK | RD_PAST_CALLED_AGAIN);
+    kernel->past &= ~(RD_PAST_DEMANDED | RD_PAST_CALLED_AGAIN);
+    census->exclusive = kernel->past & RD_PAST_STUCK;
     rd_add_usage(&census->present, footprint_of(kernel));
     census->starting++;
 }
@@ -342,7 +369,7 @@ static bool drops_out(struct rd_engine *engine, const struct census *census,
                       struct rd_kernel *kernel)
 {
     if (may_run(engine, kernel)) {
-        if (kernel->past & RD_PAST_DEMANDED || fits(engine, kernel, &census->planned))
+        if (kernel->past & RD_PAST_DEMANDED || fits(engine, census, kernel, &census->planned))
             return false;
         mark_evicted(engine, kernel, census->now);
         if (!rd_park(engine, kernel))
@@ -359,26 +386,27 @@ static bool serve_waiters(struct rd_engine *engine, struct census *census)
 
     for (struct rd_kernel *kernel = TAILQ_FIRST(&engine->waiting), *next; kernel; kernel = next) {
         next = TAILQ_NEXT(kernel, link);
-        if (engine->memcheck && census->stopping)
-            break; /* see rd_ask_to_stop() */
+        if (census->exclusive || (engine->memcheck && census->stopping))
+            break; /* for memcheck, see rd_ask_to_stop() */
         if (drops_out(engine, census, kernel) || (passed_over && kernel->past & RD_PAST_PINNED))
             continue;
-        if (!fits(engine, kernel, &census->pinned)) {
+        if (!fits(engine, census, kernel, &census->pinned)) {
             passed_over = true;
             continue;
         }
-        while (!fits(engine, kernel, &census->planned))
-            if (!evict_one(engine, census) || engine->memcheck)
+        while (!fits(engine, census, kernel, &census->planned))
+            if (!evict_for(engine, census, kernel) || engine->memcheck)
                 return launched;
         rd_add_usage(&census->planned, footprint_of(kernel));
-        if (!fits(engine, kernel, &census->present)) {
+        if (!fits(engine, census, kernel, &census->present)) {
             if (kernel->past & RD_PAST_STUCK)
                 break;
+            census->largest_waiter = MAX(census->largest_waiter, share_of(engine, kernel));
         } else if (rd_borrow_staging(engine, kernel)) {
             launch(engine, census, kernel);
             launched = true;
         } else if (!census->pinned.launches || census->stopping <= census->pinned.launches) {
-            evict_one(engine, census);
+            evict_for(engine, census, kernel);
         }
     }
     return launched;
@@ -402,7 +430,7 @@ static struct census take_census(struct rd_engine *engine)
 
     for (struct rd_kernel *kernel = TAILQ_FIRST(&engine->launched), *next; kernel; kernel = next) {
         bool stopping = kernel->run_state == RD_STOPPING;
-        bool slow = census.now > kernel->state_since + RD_PROMPT_STOP_NS;
+        bool slow = is_pinned(kernel, census.now);
 
         next = TAILQ_NEXT(kernel, link);
         if (rd_finish_launch(engine, kernel)) {
@@ -411,12 +439,15 @@ static struct census take_census(struct rd_engine *engine)
         }
         if (!kernel->ready_at && rd_is_ready(kernel))
             kernel->ready_at = census.now;
+        if (!stopping && kernel->past & RD_PAST_STUCK && rd_is_resident(kernel))
+            kernel->past &= ~(RD_PAST_STUCK | RD_PAST_STUCK_AGAIN);
+        census.exclusive |= !stopping && kernel->past & RD_PAST_STUCK;
         if (!kernel->ready_at && !census.stuck && engine->device_info.places_blocks &&
             census.now > kernel->launched_at + stuck_ns && !rd_is_resident(kernel) &&
             !(kernel->launch_flags & RD_LAUNCH_PROBE))
             census.stuck = kernel;
 
-        bool pinned = slow && (stopping || !kernel->ready_at);
+        bool pinned = is_pinned(kernel, census.now);
 
         rd_add_usage(&census.present, footprint_of(kernel));
         if (pinned)

@@ -4,9 +4,6 @@
 
 #include "daemon/engine/device/cuda/driver.h"
 
-/* A GPU runs 128 at once, and the driver may need a few for copies. */
-#define MAX_LAUNCHES 120
-
 #define HOW_TO_FIND_LINE                                                                   \
     ". The driver tells no more. For the address and the line, give the kernel `compile: " \
     "{preset: "                                                                            \
@@ -79,7 +76,7 @@ static void describe(struct rd_device *device, struct rd_device_info *info,
 
     info->watchdog = rd_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT);
     info->places_blocks = true;
-    info->capacity.launches = MAX_LAUNCHES;
+    info->capacity.launches = RD_MAX_LAUNCHES;
     info->capacity.processors = rd_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     each[RD_BLOCKS] = rd_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR);
     each[RD_THREADS] =
@@ -118,6 +115,16 @@ static int open_gpu(struct rd_device *device, struct rd_device_info *info,
         rd_cuda_try(device, cuCtxCreate_v2(&context, 0, device->handle), err, "open the GPU"))
         return err->status;
     describe(device, info, hello);
+    /* Now, because making a stream may wait for kernels that never end. */
+    while (device->idle_count < RD_MAX_LAUNCHES) {
+        struct rd_stream *stream = &device->streams[device->idle_count];
+
+        if (rd_cuda_try(device, cuStreamCreate(&stream->handle, CU_STREAM_NON_BLOCKING), err,
+                        "make a stream"))
+            return err->status;
+        stream->device = device;
+        device->idle[device->idle_count++] = stream;
+    }
     return rd_cuda_open_memory(device, err);
 }
 

@@ -1,4 +1,5 @@
 /* A GPU as a device: its programs. */
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,12 +13,6 @@ struct rd_program {
     CUfunction function;
     uint32_t grid[3], block[3], scratch_bytes;
     bool cooperative;
-};
-
-struct rd_stream {
-    struct rd_device *device;
-    CUstream handle;
-    struct rd_stream *next_idle;
 };
 
 static int load_module(struct rd_program *program, int image, struct rd_error *err)
@@ -127,37 +122,17 @@ void rd_device_unload(struct rd_program *program)
     free(program);
 }
 
-static struct rd_stream *take_stream(struct rd_device *device, struct rd_error *err)
-{
-    struct rd_stream *stream = device->idle_streams;
-
-    if (stream) {
-        device->idle_streams = stream->next_idle;
-        return stream;
-    }
-    if (!(stream = calloc(1, sizeof *stream))) {
-        rd_fail_errno(err, "cannot make a stream");
-        return NULL;
-    }
-    stream->device = device;
-    if (!rd_cuda_try(device, cuStreamCreate(&stream->handle, CU_STREAM_NON_BLOCKING), err,
-                     "make a stream"))
-        return stream;
-    free(stream);
-    return NULL;
-}
-
 struct rd_stream *rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
                                    const char *id, struct rd_error *err)
 {
     const uint32_t *grid = program->grid, *block = program->block;
     void *parameters[] = {(void *)launch};
-    struct rd_stream *stream = take_stream(program->device, err);
+    struct rd_device *device = program->device;
 
     (void)id;
-    if (!stream)
-        return NULL;
+    assert(device->idle_count);
 
+    struct rd_stream *stream = device->idle[--device->idle_count];
     CUresult result =
         program->cooperative
             ? cuLaunchCooperativeKernel(program->function, grid[0], grid[1], grid[2], block[0],
@@ -166,7 +141,7 @@ struct rd_stream *rd_device_launch(struct rd_program *program, const struct rd_l
             : cuLaunchKernel(program->function, grid[0], grid[1], grid[2], block[0], block[1],
                              block[2], program->scratch_bytes, stream->handle, parameters, NULL);
 
-    if (!rd_cuda_try(program->device, result, err, "launch the kernel"))
+    if (!rd_cuda_try(device, result, err, "launch the kernel"))
         return stream;
     rd_device_finish(stream);
     return NULL;
@@ -176,6 +151,5 @@ struct rd_stream *rd_device_launch(struct rd_program *program, const struct rd_l
 void rd_device_finish(struct rd_stream *stream)
 {
     rd_cuda_must(cuStreamSynchronize(stream->handle));
-    stream->next_idle = stream->device->idle_streams;
-    stream->device->idle_streams = stream;
+    stream->device->idle[stream->device->idle_count++] = stream;
 }
