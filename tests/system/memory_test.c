@@ -221,6 +221,23 @@ SYSTEM_TEST(memory, a_caller_that_leaves_while_it_waits_for_the_budget_frees_its
     AWAIT_METRIC("ringd_connections", 1);
 }
 
+SYSTEM_TEST(memory, a_user_who_waits_for_its_own_share_of_requests_holds_up_no_other)
+{
+    daemon_start_monitored("echo", "limits: {user_request_bytes: 1000000}");
+    const char *other_user = address_of(TCP);
+
+    begin_local_message(100000);
+    EVENTUALLY(value_in(scrape(), CHARGED) > 100000, "the first has no room");
+    begin_local_message(MIB);
+    begin_remote_message(other_user, NULL, 400000);
+    EVENTUALLY(value_in(scrape(), CHARGED) > 500000, "the other user has no room");
+    nng_socket socket = wire_dial(other_user);
+
+    /* The other user now holds more, so the waiter would be ahead of it. */
+    ASSERT_OK(wire_exchange(socket, echoes(2, 60000)).frame[3].status);
+    nng_close(socket);
+}
+
 SYSTEM_TEST(memory, a_message_larger_than_the_whole_budget_for_requests_is_served)
 {
     daemon_start_monitored("echo", "limits: {request_bytes: 100000}");

@@ -4,6 +4,8 @@
  */
 #include "daemon/broker/net/request_budget.h"
 
+#include <sys/param.h>
+
 #include "daemon/broker/base/lock.h"
 
 /* One frame at a kernel's default limit, with the memory that tracks it. */
@@ -28,7 +30,7 @@ static bool try_cost(struct rd_request_budget *budget, struct rd_requester *requ
         return true;
     }
     share = rd_quotas_share(budget->quotas, RD_REQUEST_BYTES);
-    requester->cost = requester->wanted < share ? requester->wanted : share;
+    requester->cost = MIN(requester->wanted, share);
     return !rd_account_take(requester->account, RD_REQUEST_BYTES, requester->cost, &ignored);
 }
 
@@ -59,23 +61,53 @@ static struct rd_requester *next_waiter(const struct rd_request_budget *budget)
     return next;
 }
 
+/* After try_cost() has failed: whether only its own user can make room for it. */
+static bool is_over_own_share(struct rd_request_budget *budget,
+                              const struct rd_requester *requester)
+{
+    return rd_account_used(requester->account, RD_REQUEST_BYTES) + requester->cost >
+           rd_quotas_share(budget->quotas, RD_REQUEST_BYTES);
+}
+
+static void move_waiters_of(struct rd_request_budget *budget, const struct rd_account *account,
+                            struct rd_requesters *to)
+{
+    for (struct rd_requester *each = TAILQ_FIRST(&budget->waiters), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->account == account) {
+            TAILQ_REMOVE(&budget->waiters, each, link);
+            TAILQ_INSERT_TAIL(to, each, link);
+        }
+    }
+}
+
 /* ---- Taking the lock ---- */
 
 /* Wakes them only once all are chosen, as a connection's lock comes before ours. */
 static void on_review(struct rd_task *task)
 {
     struct rd_request_budget *budget = RD_OWNER(task, struct rd_request_budget, review);
-    TAILQ_HEAD(, rd_requester) chosen = TAILQ_HEAD_INITIALIZER(chosen);
+    struct rd_requesters chosen = TAILQ_HEAD_INITIALIZER(chosen);
+    struct rd_requesters skipped = TAILQ_HEAD_INITIALIZER(skipped);
     struct rd_requester *next;
 
     pthread_mutex_lock(&budget->lock);
     budget->review_posted = false;
-    while (budget->started && (next = next_waiter(budget)) && try_cost(budget, next)) {
-        TAILQ_REMOVE(&budget->waiters, next, link);
-        TAILQ_INSERT_TAIL(&chosen, next, link);
-        next->waiting = false;
-        next->granted = true;
+    while (budget->started && (next = next_waiter(budget))) {
+        if (try_cost(budget, next)) {
+            TAILQ_REMOVE(&budget->waiters, next, link);
+            TAILQ_INSERT_TAIL(&chosen, next, link);
+            next->waiting = false;
+            next->granted = true;
+        } else if (is_over_own_share(budget, next)) {
+            move_waiters_of(budget, next->account, &skipped);
+        } else {
+            break;
+        }
     }
+    /* The skipped go back in front. */
+    TAILQ_CONCAT(&skipped, &budget->waiters, link);
+    TAILQ_CONCAT(&budget->waiters, &skipped, link);
     pthread_mutex_unlock(&budget->lock);
     while ((next = TAILQ_FIRST(&chosen))) {
         TAILQ_REMOVE(&chosen, next, link);

@@ -4,9 +4,9 @@
  *
  * A message is counted whole before its body is read, so every message that has room can finish. A
  * connection whose next message has no room waits, unread. When room comes free, the oldest waiter
- * of the user that holds least goes next, and none passes it. Besides, each connection may always
- * have one small message, which is not counted: whatever others hold, plain calls are served. Any
- * thread, but opening and closing are the loop's.
+ * of the user that holds least goes next, and none passes it, unless it waits for its own user's
+ * share. Besides, each connection may always have one small message, which is not counted: whatever
+ * others hold, plain calls are served. Any thread, but opening and closing are the loop's.
  */
 #ifndef RD_BROKER_NET_REQUEST_BUDGET_H
 #define RD_BROKER_NET_REQUEST_BUDGET_H
@@ -31,7 +31,7 @@ struct rd_request_budget {
     struct rd_loop *loop;
     struct rd_quotas *quotas;
     pthread_mutex_t lock; /* guards the requesters too */
-    TAILQ_HEAD(, rd_requester) waiters;
+    TAILQ_HEAD(rd_requesters, rd_requester) waiters;
     bool started, review_posted;
     struct rd_task review;
 };
