@@ -45,7 +45,9 @@ static inline bool rd_identity_is_local(const struct rd_identity *who)
 /* Reads the other end of a Unix or TCP socket. Returns false if the system does not say. */
 bool rd_identity_of_socket(struct rd_identity *who, int socket, enum rd_transport transport);
 
-/* The loop's thread. A user's or a group's number, by name or in digits. It may wait for a lookup.
+/*
+ * The loop's thread. The number of a user or a group, given by name or in digits. It may wait for a
+ * name service.
  */
 int rd_look_up_id(const char *name, bool is_group, uint32_t *id, struct rd_error *err);
 

@@ -20,7 +20,7 @@ struct rd_subscribers {
     uint64_t refused;
 };
 
-/* For a listener whose context is a struct rd_subscribers. Its topics must outlast them. */
+/* For a listener whose context is a struct rd_subscribers. Its topics must outlast the loop. */
 rd_accept_fn rd_subscribers_accept;
 
 /* The loop's thread. Closing gives the last events a moment to leave. */
