@@ -12,7 +12,6 @@ find_package(PkgConfig QUIET)
 rd_require(PKG_CONFIG_FOUND pkg-config pkgconf)
 pkg_check_modules(json IMPORTED_TARGET json-c)
 rd_require(json_FOUND json-c libjson-c-dev)
-include(${CMAKE_CURRENT_LIST_DIR}/NNG.cmake)
 
 # msgpack-c 6.0 gives its include directory relative to its prefix, which CMake refuses.
 pkg_search_module(msgpack IMPORTED_TARGET msgpack-c msgpack)
@@ -20,18 +19,25 @@ rd_require(msgpack_FOUND msgpack-c "libmsgpack-c-dev (Debian 12: libmsgpack-dev)
 list(TRANSFORM msgpack_INCLUDE_DIRS PREPEND ${msgpack_PREFIX}/ REGEX "^[^/]")
 set_property(TARGET PkgConfig::msgpack PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${msgpack_INCLUDE_DIRS})
 
+pkg_check_modules(gnutls IMPORTED_TARGET gnutls>=3.7)
+
 # Only for its header: the library is loaded by whoever comes to use NATS.
 pkg_check_modules(nats IMPORTED_TARGET libnats>=3.4)
 include_directories(SYSTEM ${nats_INCLUDE_DIRS})
 
 # The rest is for the daemon and the tests, which a wheel leaves out.
 if(SKBUILD)
+  if(NOT gnutls_FOUND)
+    message(STATUS "No GnuTLS 3.7 or later (libgnutls28-dev): tls+tcp:// is left out")
+  endif()
   if(NOT nats_FOUND)
     message(STATUS "No nats.c 3.4 or later: nats:// is left out")
   endif()
   return()
 endif()
 
+include(${CMAKE_CURRENT_LIST_DIR}/NNG.cmake)
+rd_require(gnutls_FOUND "GnuTLS 3.7 or later" libgnutls28-dev)
 rd_require(nats_FOUND "nats.c 3.4 or later" libnats-dev)
 pkg_check_modules(uv IMPORTED_TARGET libuv)
 rd_require(uv_FOUND libuv libuv1-dev)
@@ -39,8 +45,6 @@ pkg_check_modules(yaml IMPORTED_TARGET yaml-0.1)
 rd_require(yaml_FOUND libyaml libyaml-dev)
 pkg_check_modules(systemd IMPORTED_TARGET libsystemd)
 rd_require(systemd_FOUND libsystemd libsystemd-dev)
-pkg_check_modules(gnutls IMPORTED_TARGET gnutls)
-rd_require(gnutls_FOUND GnuTLS libgnutls28-dev)
 pkg_check_modules(microhttpd IMPORTED_TARGET libmicrohttpd>=0.9.71)
 rd_require(microhttpd_FOUND "libmicrohttpd 0.9.71 or later" libmicrohttpd-dev)
 

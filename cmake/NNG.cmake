@@ -1,4 +1,4 @@
-# Defines nng::nng, which only a wheel can do without.
+# Defines nng::nng, for the daemon and the tests.
 #
 # Only 1.10 and 1.11 will do: 1.5, 1.7, 1.8 and 1.12 deadlock, or stop
 # listening, when IPC peers disconnect. The header tells the version, as a distribution's CMake
@@ -18,10 +18,6 @@ if(NOT NNG_VERSION MATCHES "^1\\.1[01]$")
   # Look again next time, rather than remember the wrong one.
   unset(NNG_INCLUDE_DIR CACHE)
   unset(NNG_LIBRARY CACHE)
-  if(SKBUILD)
-    message(STATUS "No NNG 1.10 or 1.11 (found ${NNG_VERSION}): tls+tcp:// is left out")
-    return()
-  endif()
   message(FATAL_ERROR
     "ringd needs NNG 1.10 or 1.11, and found ${NNG_VERSION}. `./dev build` gets it for you. Or:\n"
     "  Debian 13:  apt-get install libnng-dev\n"
@@ -38,15 +34,10 @@ set_target_properties(nng::nng PROPERTIES
   INTERFACE_LINK_LIBRARIES Threads::Threads)
 
 # An NNG that is not the system's may go with the checkout, so an installation gets a copy.
-# NNG_INSTALLED is the library that users of an installed libringd.a link.
 cmake_path(GET NNG_LIBRARY PARENT_PATH NNG_DIR)
 cmake_path(NORMAL_PATH NNG_DIR)
 if(NNG_DIR IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
   set(NNG_PRIVATE OFF)
-  set(NNG_INSTALLED ${NNG_LIBRARY})
-  set(NNG_INSTALLED_FLAGS "-lnng")
 else()
   set(NNG_PRIVATE ON)
-  set(NNG_INSTALLED "$<INSTALL_PREFIX>/${RINGD_PRIVATE_LIBDIR}/libnng.so.1")
-  set(NNG_INSTALLED_FLAGS "\${libdir}/ringd/libnng.so.1 -Wl,-rpath,\${libdir}/ringd")
 endif()

@@ -1,6 +1,6 @@
 # libringd, shared and static, and the files by which pkg-config and CMake find it.
 
-# The unit tests link only this part, which has no NNG: its symbols clash with Criterion's nanomsg.
+# The unit tests link only this part.
 add_library(rd_client_core OBJECT
   base/api.c base/endpoint.c base/fd.c base/queue_limits.c ready_replies.c transport/pending.c)
 target_link_libraries(rd_client_core PRIVATE rd_proto)
@@ -13,9 +13,9 @@ add_library(rd_client OBJECT
 target_link_libraries(rd_client PUBLIC rd_proto Threads::Threads)
 
 # Only a wheel can lack these. What is left out then says so when it is asked for.
-if(TARGET nng::nng)
-  target_sources(rd_client PRIVATE transport/socket/tls_config.c transport/socket/tls_stream.c)
-  target_link_libraries(rd_client PUBLIC nng::nng)
+if(gnutls_FOUND)
+  target_sources(rd_client PRIVATE transport/socket/tls_stream.c)
+  target_link_libraries(rd_client PUBLIC PkgConfig::gnutls)
 else()
   target_sources(rd_client PRIVATE transport/socket/no_tls.c)
 endif()
@@ -27,7 +27,7 @@ endif()
 
 add_library(ringd_shared SHARED)
 target_link_libraries(ringd_shared PRIVATE rd_client_core rd_client)
-# nodelete: its threads, and NNG's, would outlive a dlclose().
+# nodelete: its threads, and those of nats.c, would outlive a dlclose().
 target_link_options(ringd_shared PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libringd.map LINKER:-z,nodelete)
 set_target_properties(ringd_shared PROPERTIES
@@ -58,11 +58,12 @@ add_custom_command(OUTPUT ringd.o
   BYPRODUCTS whole.o
   COMMAND_EXPAND_LISTS VERBATIM)
 
-set(static_libraries ${NNG_INSTALLED} ${json_LINK_LIBRARIES} ${msgpack_LINK_LIBRARIES} m pthread)
+set(static_libraries
+  ${gnutls_LINK_LIBRARIES} ${json_LINK_LIBRARIES} ${msgpack_LINK_LIBRARIES} m pthread)
 add_library(ringd_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/ringd.o)
 set_target_properties(ringd_static PROPERTIES LINKER_LANGUAGE C)
 target_link_libraries(ringd_static INTERFACE
-  "$<BUILD_INTERFACE:nng::nng;PkgConfig::json;PkgConfig::msgpack;m>"
+  "$<BUILD_INTERFACE:PkgConfig::gnutls;PkgConfig::json;PkgConfig::msgpack;m>"
   "$<INSTALL_INTERFACE:${static_libraries}>")
 
 set_target_properties(ringd_static PROPERTIES
@@ -80,14 +81,12 @@ install(EXPORT ringd NAMESPACE ringd:: FILE ringdConfig.cmake DESTINATION ${pack
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringdConfigVersion.cmake DESTINATION ${package_dir})
 
 # Its paths start from the file's own place, so that an installation or the build tree can move.
-string(JOIN " " static_flags ${json_LDFLAGS} ${msgpack_LDFLAGS} -lm -pthread)
+string(JOIN " " static_flags ${gnutls_LDFLAGS} ${json_LDFLAGS} ${msgpack_LDFLAGS} -lm -pthread)
 
-set(nng_flags ${NNG_INSTALLED_FLAGS})
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(ringd.pc.in ringd.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringd.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-set(nng_flags "-L${NNG_DIR} -lnng")
 set(include_from_lib ../include)
 configure_file(ringd.pc.in ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/pkgconfig/ringd.pc @ONLY)
 foreach(header ringd/ringd.h ringd/status.h)

@@ -43,7 +43,7 @@ for attempt in (ringd.connect, ringd.subscribe):
 
 pytest.importorskip("scikit_build_core", reason="building a wheel needs scikit-build-core")
 if not (Path(ringd.__file__).parents[2] / "CMakeCache.txt").exists():
-    pytest.skip("building a wheel needs NNG, which a bundle lacks", allow_module_level=True)
+    pytest.skip("building a wheel needs headers, which a bundle lacks", allow_module_level=True)
 
 
 def run(*command, **options):
@@ -78,25 +78,24 @@ def build_wheel(tmp_path_factory, **variables):
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    prefixes = f"{os.environ.get('CMAKE_PREFIX_PATH', '')}:{ROOT}/.deps/nng"
-    return build_wheel(tmp_path_factory, CMAKE_PREFIX_PATH=prefixes)
+    return build_wheel(tmp_path_factory)
 
 
 @pytest.fixture(scope="module")
 def run_plainly(tmp_path_factory, daemon):
-    """Runs code with the package as Debian 12 builds it: its NNG is too old, and nats.c absent."""
+    """Runs code with the package as a plain Debian 12 builds it: without GnuTLS or nats.c."""
     system, site = tmp_path_factory.mktemp("system"), tmp_path_factory.mktemp("site")
+    hidden = "Name: none\nDescription: hides the system's\nVersion: 0\n"
     for name, content in {
-        "lib/libnng.so": "",
-        "include/nng/nng.h": "#define NNG_MAJOR_VERSION 1\n#define NNG_MINOR_VERSION 5\n#error\n",
+        "include/gnutls/gnutls.h": "#error\n",
         "include/nats/nats.h": "#error\n",
-        "pkgconfig/libnats.pc": "Name: none\nDescription: hides the system's\nVersion: 0\n",
+        "pkgconfig/gnutls.pc": hidden,
+        "pkgconfig/libnats.pc": hidden,
     }.items():
-        (system / name).parent.mkdir(parents=True)
+        (system / name).parent.mkdir(parents=True, exist_ok=True)
         (system / name).write_text(content)
     wheel = build_wheel(
         tmp_path_factory,
-        CMAKE_PREFIX_PATH=str(system),
         PKG_CONFIG_PATH=str(system / "pkgconfig"),
         CFLAGS=f"-I{system}/include",
     )
@@ -117,21 +116,23 @@ def test_the_installed_wheel_calls_with_its_own_libraries(daemon, wheel, tmp_pat
     environment = {**daemon.environment, "PYTHONPATH": str(tmp_path), "LD_LIBRARY_PATH": ""}
     mapped = set(run(sys.executable, "-c", CALLER, env=environment).split())
 
-    for library in ("libringd", "libnng", "libmsgpack", "libjson-c", "libmbed"):
+    for library in ("libringd", "libgnutls", "libmsgpack", "libjson-c", "libnettle"):
         places = {Path(path).parent for path in mapped if f"/{library}" in path}
-        # Only some builds of NNG have TLS.
-        assert places == {tmp_path / "ringd/lib"} or (library == "libmbed" and not places)
+        assert places == {tmp_path / "ringd/lib"}
+    assert not [path for path in mapped if "/libnng" in path]
 
 
-def test_a_wheel_without_nng_or_nats_calls_on_a_lane_and_on_plain_sockets(daemon, run_plainly):
+def test_a_wheel_without_gnutls_or_nats_calls_on_a_lane_and_on_plain_sockets(daemon, run_plainly):
     daemon.load("echo")
     tcp = next(url for url in daemon.ctl("status")["listeners"] if url.startswith("tcp://127."))
 
     for address in (daemon.directory, f"ipc://{daemon.directory}/public/ringd.sock", tcp):
-        assert "libnng" not in run_plainly(CALLER_AT, address)
+        mapped = run_plainly(CALLER_AT, address)
+        assert "libnng" not in mapped
+        assert "libgnutls" not in mapped
 
 
-def test_a_wheel_without_nng_or_nats_publishes_and_subscribes(run_plainly):
+def test_a_wheel_without_gnutls_or_nats_publishes_and_subscribes(run_plainly):
     assert run_plainly(SUBSCRIBER) == "hello\n"
 
 

@@ -1,7 +1,6 @@
 /* libringd and ringctl over tls+tcp://. */
 #include "tests/system/harness/certificates.h"
 
-#include <dlfcn.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <sys/socket.h>
@@ -110,6 +109,103 @@ SYSTEM_TEST(library_tls, a_refused_tls_connection_says_which_file_or_name_to_loo
     assert_refused(url, WITH(tls_cert, NULL), RINGD_E_DENIED, "there is none");
 }
 
+SYSTEM_TEST(library_tls, a_bad_certificate_or_key_of_the_callers_is_named)
+{
+    const char *locked = temp_path("locked.key");
+    ringd_connect_options changed;
+
+    start();
+    ASSERT_EQ(run_program(LIST("openssl", "pkey", "-in", good.tls_key, "-aes128", "-passout",
+                               "pass:secret", "-out", locked))
+                  .status,
+              0);
+    assert_refused(url, WITH(tls_key, locked), RINGD_E_INVALID, "locked.key has a passphrase");
+    assert_refused(url, WITH(tls_ca, "/dev/zero"), RINGD_E_INVALID, "holds no CERTIFICATE");
+    assert_refused(url, WITH(tls_ca, temp_path("")), RINGD_E_INVALID, "Is a directory");
+    assert_refused(url, WITH(tls_server_name, ""), RINGD_E_INVALID, "tls_server_name");
+    good.tls_cert =
+        write_text("bad.pem", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n");
+    assert_refused(url, good, RINGD_E_INVALID, "bad.pem is damaged");
+}
+
+SYSTEM_TEST(library_tls, a_listener_without_tls_is_told_from_a_refusal)
+{
+    start();
+    assert_refused(text("tls+%s", address_of(TCP)), good, RINGD_E_DENIED, "a listener without TLS");
+}
+
+static void assert_connects(ringd_connect_options options)
+{
+    ringd_conn *conn;
+
+    ASSERT_OK(ringd_connect(url, &options, &conn));
+    ringd_disconnect(conn);
+}
+
+/* With a byte order mark, a line of text before it, CR LF, and no end to its last line. */
+static const char *saved_on_windows(const char *name, const char *path)
+{
+    const char *saved = "\xef\xbb\xbf"
+                        "Bag Attributes";
+    char *rest = read_text(path);
+
+    for (const char *line; (line = strtok_r(rest, "\n", &rest));)
+        saved = text("%s\r\n%s", saved, line);
+    return write_text(name, saved);
+}
+
+SYSTEM_TEST(library_tls, pem_files_are_read_as_people_save_them)
+{
+    const char *old_key = temp_path("old.key"), *other = certify_with("x", .authority = "other").ca;
+    const char *curve =
+        "-----BEGIN EC PARAMETERS-----\nBggqhkjOPQMBBw==\n-----END EC PARAMETERS-----\n";
+    ringd_connect_options changed;
+
+    start();
+    assert_connects(WITH(tls_ca, saved_on_windows("ca.txt", good.tls_ca)));
+    assert_connects(WITH(tls_cert, saved_on_windows("cert.txt", good.tls_cert)));
+    assert_connects(WITH(tls_key, saved_on_windows("key.txt", good.tls_key)));
+    assert_connects(WITH(tls_ca, write_text("bundle.pem", text("%s# ours\n%s", read_text(other),
+                                                               read_text(good.tls_ca)))));
+
+    ASSERT_EQ(run_program(LIST("openssl", "ec", "-in", good.tls_key, "-out", old_key)).status, 0);
+    good.tls_key = NULL;
+    assert_connects(WITH(
+        tls_cert, write_text("all.pem", text("%s%s%s%s", curve, read_text(old_key),
+                                             read_text(good.tls_cert), read_text(good.tls_ca)))));
+}
+
+static ringd_queue *inherited;
+
+static int call_after_fork(unsigned index)
+{
+    const ringd_span empty = {8, 0};
+    const ringd_reply *reply;
+    ringd_queue *queue;
+    ringd_conn *conn;
+
+    (void)index;
+    ringd_close(inherited);
+    WORKER_CHECK(ringd_connect(url, &good, &conn) == RINGD_OK);
+    WORKER_CHECK(ringd_open(conn, "echo", NULL, &queue) == RINGD_OK);
+    return ringd_call(queue, NULL, &empty, 8, &reply, PATIENCE_US) != RINGD_OK;
+}
+
+SYSTEM_TEST(library_tls, a_forked_child_connects_over_tls_and_leaves_the_parents_queue_alone)
+{
+    ringd_conn *conn;
+
+    start();
+    ASSERT_OK(ringd_connect(url, &good, &conn));
+    ASSERT_OK(ringd_open(conn, "echo", NULL, &inherited));
+    ringd_disconnect(conn);
+    submit_echo(inherited, 500, 7);
+    run_workers(call_after_fork, 1);
+    expect_echo(inherited, 500, 7);
+    assert_echoes(inherited, 500);
+    ringd_close(inherited);
+}
+
 /* Where a ClientHello's session id is: after two headers, the version and the random bytes. */
 #define SESSION_ID_AT (5 + 4 + 2 + 32)
 
@@ -155,25 +251,7 @@ static bool library_offers_tls_1_3(void)
     return offered;
 }
 
-/* As libgit2 may bring into a program. It comes after NNG's, so NNG calls none of it. */
-static void load_another_mbedtls_with_locks(void)
+SYSTEM_TEST(library_tls, tls_1_3_is_offered)
 {
-    const char *library = temp_path("libother.so");
-    struct outcome build = run_program(LIST("c++", "-shared", "-fPIC", "-o", library,
-                                            write_text("other.cpp", "void *mbedtls_mutex_lock;")));
-
-    cr_assert(build.status == 0, "%s", build.all);
-    cr_assert(dlopen(library, RTLD_NOW | RTLD_GLOBAL), "%s", dlerror());
-}
-
-SYSTEM_TEST(library_tls, tls_1_3_is_offered_only_if_the_mbedtls_of_nng_has_locks)
-{
-    int (*lacks)(const char *feature);
-
-    *(void **)&lacks = dlsym(RTLD_DEFAULT, "mbedtls_version_check_feature");
-    if (!lacks)
-        skip_test("needs an NNG that loads mbedTLS as a shared library");
-    load_another_mbedtls_with_locks();
-    ASSERT_EQ(library_offers_tls_1_3(),
-              !lacks("MBEDTLS_THREADING_C") && !lacks("MBEDTLS_SSL_PROTO_TLS1_3"));
+    cr_assert(library_offers_tls_1_3());
 }

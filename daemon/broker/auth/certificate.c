@@ -1,23 +1,21 @@
 /* The configuration's `tls` section, and the check of a caller's certificate. Any thread. */
 #include "daemon/broker/auth/certificate.h"
 
-#include <errno.h>
 #include <gnutls/gnutls.h>
 #include <gnutls/x509.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define DATE_TEXT 32
+#include "proto/tls/pem.h"
 
-/* TLS 1.2 and 1.3. The profile refuses SHA-1, and RSA keys under 2,048 bits. */
-#define PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA:%PROFILE_MEDIUM"
+#define DATE_TEXT 32
 
 struct rd_credentials {
     atomic_uint refs;
     gnutls_certificate_credentials_t gnutls;
     gnutls_priority_t priorities;
-    gnutls_datum_t cert, key, ca, crl; /* the files' text */
+    struct rd_pem cert, key, ca, crl;
     gnutls_x509_crl_t *crls;
     unsigned crl_count;
     time_t expiry;
@@ -38,26 +36,24 @@ static const struct rd_key keys[] = {
     {0},
 };
 
-static int read_pem(const struct rd_yaml *node, const char *label, gnutls_datum_t *text,
+/* Makes the failure in `err` a fault of that key of the configuration. */
+static int blame(const struct rd_yaml *node, struct rd_error *err)
+{
+    err->status = RINGD_E_INVALID;
+    return rd_yaml_locate(node, err);
+}
+
+static int read_pem(const struct rd_yaml *node, enum rd_pem_kind kind, struct rd_pem *pem,
                     struct rd_error *err)
 {
     char *path;
+    int status;
 
     if (rd_yaml_path(node, &path, err))
         return err->status;
-    err->status = 0;
-    if (gnutls_load_file(path, text))
-        rd_yaml_fail(node, err, "cannot read %s: %s", node->text, strerror(errno));
-    else if (!memmem(text->data, text->size, label, strlen(label)))
-        rd_yaml_fail(node, err, "%s holds no %s in PEM form", node->text, label);
+    status = rd_pem_read(pem, path, kind, err);
     free(path);
-    return err->status;
-}
-
-static int fail_damaged(const struct rd_yaml *node, int error, struct rd_error *err)
-{
-    return rd_yaml_fail(node, err, "%s is damaged (%s); replace it", node->text,
-                        gnutls_strerror(error));
+    return status ? blame(node, err) : 0;
 }
 
 static const char *date_text(time_t time, char text[DATE_TEXT])
@@ -72,17 +68,19 @@ static const char *date_text(time_t time, char text[DATE_TEXT])
  * Every certificate of the daemon's chain must be valid now, and `expiry` gets the earliest end.
  * Without `expiry` they are authorities, of which one valid is enough.
  */
-static int check_dates(const struct rd_yaml *node, const gnutls_datum_t *pem, time_t *expiry,
+static int check_dates(const struct rd_yaml *node, const struct rd_pem *pem, time_t *expiry,
                        struct rd_error *err)
 {
     gnutls_x509_crt_t *list;
     unsigned count, valid = 0;
     time_t now = time(NULL);
     char date[DATE_TEXT];
-    int error = gnutls_x509_crt_list_import2(&list, &count, pem, GNUTLS_X509_FMT_PEM, 0);
+    int error = gnutls_x509_crt_list_import2(&list, &count, &pem->text, GNUTLS_X509_FMT_PEM, 0);
 
-    if (error < 0)
-        return fail_damaged(node, error, err);
+    if (error < 0) {
+        rd_pem_fail_damaged(pem, error, err);
+        return blame(node, err);
+    }
     for (unsigned i = 0; i < count; i++) {
         time_t from = gnutls_x509_crt_get_activation_time(list[i]);
         time_t until = gnutls_x509_crt_get_expiration_time(list[i]);
@@ -105,40 +103,19 @@ static int check_dates(const struct rd_yaml *node, const gnutls_datum_t *pem, ti
     return err->status;
 }
 
-static int load_key(struct rd_credentials *to, const struct section *files, struct rd_error *err)
+static int load_crl(struct rd_credentials *to, const struct rd_yaml *node, struct rd_error *err)
 {
-    int error =
-        gnutls_certificate_set_x509_key_mem(to->gnutls, &to->cert, &to->key, GNUTLS_X509_FMT_PEM);
+    int error;
 
+    if (read_pem(node, RD_PEM_CRL, &to->crl, err))
+        return err->status;
+    error = gnutls_x509_crl_list_import2(&to->crls, &to->crl_count, &to->crl.text,
+                                         GNUTLS_X509_FMT_PEM, 0);
     if (error >= 0)
         return 0;
-    if (error == GNUTLS_E_CERTIFICATE_KEY_MISMATCH)
-        return rd_yaml_fail(files->key, err, "%s is not the key of the first certificate in %s",
-                            files->key->text, files->cert->text);
-    if (memmem(to->key.data, to->key.size, "ENCRYPTED", strlen("ENCRYPTED")))
-        return rd_yaml_fail(files->key, err,
-                            "%s has a passphrase; `openssl pkey` writes it without",
-                            files->key->text);
-    return fail_damaged(files->key, error, err);
-}
-
-static int load_trust(struct rd_credentials *to, const struct section *files, struct rd_error *err)
-{
-    int error = gnutls_certificate_set_x509_trust_mem(to->gnutls, &to->ca, GNUTLS_X509_FMT_PEM);
-
-    if (error < 0)
-        return fail_damaged(files->ca, error, err);
-    if (!files->crl)
-        return 0;
-    if (read_pem(files->crl, "X509 CRL", &to->crl, err))
-        return err->status;
-    error =
-        gnutls_x509_crl_list_import2(&to->crls, &to->crl_count, &to->crl, GNUTLS_X509_FMT_PEM, 0);
-    if (error < 0) {
-        to->crl_count = 0;
-        return fail_damaged(files->crl, error, err);
-    }
-    return 0;
+    to->crl_count = 0;
+    rd_pem_fail_damaged(&to->crl, error, err);
+    return blame(node, err);
 }
 
 int rd_credentials_read(struct rd_credentials **out, const struct rd_yaml *section,
@@ -154,16 +131,20 @@ int rd_credentials_read(struct rd_credentials **out, const struct rd_yaml *secti
     if (!(*out = fresh = rd_credentials_ref(calloc(1, sizeof *fresh))))
         return rd_fail_errno(err, "cannot set up TLS");
     if ((error = gnutls_certificate_allocate_credentials(&fresh->gnutls)) ||
-        (error = gnutls_priority_init(&fresh->priorities, PRIORITIES, NULL)))
+        (error = gnutls_priority_init(&fresh->priorities, RD_TLS_PRIORITIES, NULL)))
         return rd_fail(err, RINGD_E_SYSTEM, "cannot set up TLS: %s", gnutls_strerror(error));
     if (rd_yaml_read(section, keys, &files, err) ||
-        read_pem(files.cert, "CERTIFICATE", &fresh->cert, err) ||
-        read_pem(files.key, "PRIVATE KEY", &fresh->key, err) ||
-        read_pem(files.ca, "CERTIFICATE", &fresh->ca, err) ||
+        read_pem(files.cert, RD_PEM_CERTIFICATE, &fresh->cert, err) ||
+        read_pem(files.key, RD_PEM_KEY, &fresh->key, err) ||
+        read_pem(files.ca, RD_PEM_CERTIFICATE, &fresh->ca, err) ||
         check_dates(files.cert, &fresh->cert, &fresh->expiry, err) ||
-        check_dates(files.ca, &fresh->ca, NULL, err) || load_key(fresh, &files, err))
+        check_dates(files.ca, &fresh->ca, NULL, err))
         return err->status;
-    return load_trust(fresh, &files, err);
+    if (rd_pem_use_key(fresh->gnutls, &fresh->cert, &fresh->key, err))
+        return blame(files.key, err);
+    if (rd_pem_trust(fresh->gnutls, &fresh->ca, err))
+        return blame(files.ca, err);
+    return files.crl ? load_crl(fresh, files.crl, err) : 0;
 }
 
 struct rd_credentials *rd_credentials_ref(struct rd_credentials *credentials)
@@ -182,13 +163,11 @@ void rd_credentials_unref(struct rd_credentials *credentials)
     gnutls_priority_deinit(credentials->priorities);
     for (unsigned i = 0; i < credentials->crl_count; i++)
         gnutls_x509_crl_deinit(credentials->crls[i]);
-    if (credentials->key.data)
-        explicit_bzero(credentials->key.data, credentials->key.size);
     gnutls_free(credentials->crls);
-    gnutls_free(credentials->cert.data);
-    gnutls_free(credentials->key.data);
-    gnutls_free(credentials->ca.data);
-    gnutls_free(credentials->crl.data);
+    rd_pem_free(&credentials->cert);
+    rd_pem_free(&credentials->key);
+    rd_pem_free(&credentials->ca);
+    rd_pem_free(&credentials->crl);
     free(credentials);
 }
 
@@ -204,19 +183,16 @@ static bool same_bytes(const gnutls_datum_t *a, const gnutls_datum_t *b)
 
 bool rd_credentials_trust_alike(const struct rd_credentials *a, const struct rd_credentials *b)
 {
-    return same_bytes(&a->ca, &b->ca) && same_bytes(&a->crl, &b->crl);
+    return same_bytes(&a->ca.text, &b->ca.text) && same_bytes(&a->crl.text, &b->crl.text);
 }
 
 /* ---- Checking a caller ---- */
 
-bool rd_credentials_apply(const struct rd_credentials *credentials, gnutls_session_t session)
-{
-    gnutls_certificate_server_set_request(session, GNUTLS_CERT_REQUIRE);
-    /* Leaves the authorities' names out of the request: a long list would not fit a client. */
-    gnutls_certificate_send_x509_rdn_sequence(session, 1);
-    return gnutls_priority_set(session, credentials->priorities) == 0 &&
-           gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, credentials->gnutls) == 0;
-}
+struct server_session {
+    struct rd_tls tls;
+    struct rd_credentials *credentials; /* a reference */
+    struct rd_identity *who;
+};
 
 static bool have_one_issuer(gnutls_x509_crl_t crl, gnutls_x509_crt_t certificate)
 {
@@ -262,9 +238,9 @@ static void read_name(gnutls_x509_crt_t certificate, char name[RD_CERTIFICATE_NA
         *name = '\0';
 }
 
-bool rd_credentials_verify(const struct rd_credentials *credentials, gnutls_session_t session,
-                           char name[RD_CERTIFICATE_NAME_MAX + 1])
+static int verify(gnutls_session_t session)
 {
+    const struct server_session *server = gnutls_transport_get_ptr(session);
     gnutls_typed_vdata_st purpose = {GNUTLS_DT_KEY_PURPOSE_OID,
                                      (unsigned char *)GNUTLS_KP_TLS_WWW_CLIENT, 0};
     unsigned count = 0, faults;
@@ -276,12 +252,46 @@ bool rd_credentials_verify(const struct rd_credentials *credentials, gnutls_sess
         gnutls_x509_crt_t certificate;
 
         if (gnutls_x509_crt_init(&certificate))
-            return false;
+            return GNUTLS_E_MEMORY_ERROR;
         trusted = gnutls_x509_crt_import(certificate, &chain[i], GNUTLS_X509_FMT_DER) == 0 &&
-                  !is_revoked(credentials, certificate);
+                  !is_revoked(server->credentials, certificate);
         if (trusted && i == 0)
-            read_name(certificate, name);
+            read_name(certificate, server->who->name);
         gnutls_x509_crt_deinit(certificate);
     }
-    return trusted;
+    return trusted ? 0 : GNUTLS_E_CERTIFICATE_ERROR;
+}
+
+struct rd_tls *rd_tls_server_new(struct rd_credentials *credentials, struct rd_unread *input,
+                                 struct rd_identity *who)
+{
+    struct server_session *server = malloc(sizeof *server);
+    struct rd_tls *tls;
+
+    if (!server)
+        return NULL;
+    *server = (struct server_session){.credentials = rd_credentials_ref(credentials), .who = who};
+    tls = &server->tls;
+    if (rd_tls_init(tls, GNUTLS_SERVER, input) ||
+        gnutls_priority_set(tls->session, credentials->priorities) ||
+        gnutls_credentials_set(tls->session, GNUTLS_CRD_CERTIFICATE, credentials->gnutls)) {
+        rd_tls_server_free(tls);
+        return NULL;
+    }
+    gnutls_certificate_server_set_request(tls->session, GNUTLS_CERT_REQUIRE);
+    /* Leaves the authorities' names out of the request: a long list would not fit a client. */
+    gnutls_certificate_send_x509_rdn_sequence(tls->session, 1);
+    gnutls_session_set_verify_function(tls->session, verify);
+    return tls;
+}
+
+void rd_tls_server_free(struct rd_tls *tls)
+{
+    struct server_session *server = (struct server_session *)tls;
+
+    if (!server)
+        return;
+    rd_tls_deinit(tls);
+    rd_credentials_unref(server->credentials);
+    free(server);
 }

@@ -6,8 +6,7 @@
 
 #include "daemon/broker/auth/identity.h"
 #include "daemon/yaml/yaml.h"
-
-struct gnutls_session_int;
+#include "proto/tls/session.h"
 
 /* The daemon's chain and key, and the authorities that it trusts. Read-only and counted. */
 struct rd_credentials;
@@ -26,14 +25,16 @@ time_t rd_credentials_expiry(const struct rd_credentials *credentials);
 /* Whether both have the same authorities and revocations. */
 bool rd_credentials_trust_alike(const struct rd_credentials *a, const struct rd_credentials *b);
 
-/* Has a server's session show these and ask for a certificate. They must outlast it. */
-bool rd_credentials_apply(const struct rd_credentials *credentials,
-                          struct gnutls_session_int *session);
+/*
+ * Begins the server's end of a session, which shows these and lets only a trusted caller in. The
+ * handshake gives `who` the certificate's name, if it has one valid name. `input` and `who` must
+ * outlast the session. NULL for lack of memory.
+ */
+struct rd_tls *rd_tls_server_new(struct rd_credentials *credentials, struct rd_unread *input,
+                                 struct rd_identity *who);
 
-/* Whether the session's caller is trusted. `name` stays empty unless it has one valid name. */
-bool rd_credentials_verify(const struct rd_credentials *credentials,
-                           struct gnutls_session_int *session,
-                           char name[RD_CERTIFICATE_NAME_MAX + 1]);
+/* Takes NULL. */
+void rd_tls_server_free(struct rd_tls *tls);
 
 /* Whether it is 1 to 64 of A-Z a-z 0-9 and " -_.:/@*". */
 bool rd_certificate_name_is_valid(const char *name, size_t len);

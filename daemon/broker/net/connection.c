@@ -67,7 +67,7 @@ static void on_closed(struct rd_task *task)
     nng_aio_free(connection->read_aio);
     nng_aio_free(connection->write_aio);
     nng_stream_free(connection->stream);
-    rd_tls_free(connection->tls);
+    rd_tls_server_free(connection->tls);
     rd_buffer_free(&connection->ciphertext);
     free(connection->buffer);
     while ((unsent = STAILQ_FIRST(&connection->queue))) {
@@ -100,8 +100,8 @@ static nng_iov next_ciphertext(struct rd_connection *connection, struct rd_outgo
     if (connection->ciphertext_at < text->len)
         return (nng_iov){text->data + connection->ciphertext_at,
                          text->len - connection->ciphertext_at};
-    for (size_t total = 0; outgoing && outgoing->count && total < TLS_BUFFER_BYTES &&
-                           rd_tls_is_established(connection->tls);) {
+    for (size_t total = 0;
+         outgoing && outgoing->count && total < TLS_BUFFER_BYTES && connection->tls->established;) {
         ssize_t len =
             rd_tls_write(connection->tls, outgoing->parts->iov_buf, outgoing->parts->iov_len);
 
@@ -385,7 +385,7 @@ static bool prepare(struct rd_connection *connection, enum rd_transport transpor
            rd_identity_of_socket(&connection->who, connection->socket, transport) &&
            (transport != RD_VIA_TLS ||
             (connection->tls =
-                 rd_tls_new(set->credentials, &connection->unread, &connection->who))) &&
+                 rd_tls_server_new(set->credentials, &connection->unread, &connection->who))) &&
            (connection->unread.data = connection->buffer = malloc(buffer_bytes(connection))) &&
            !nng_aio_alloc(&connection->read_aio, on_read, connection) &&
            !nng_aio_alloc(&connection->write_aio, on_written, connection) &&

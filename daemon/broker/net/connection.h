@@ -17,8 +17,8 @@
 #include "daemon/broker/base/settings.h"
 #include "daemon/broker/net/handshakes.h"
 #include "daemon/broker/net/listener.h"
-#include "daemon/broker/net/tls.h"
 #include "proto/base/stopwatch.h"
+#include "proto/tls/session.h"
 #include "proto/wire/sp.h"
 
 #define RD_OUTGOING_PARTS 8 /* as many as NNG gathers into one write */

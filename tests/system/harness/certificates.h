@@ -16,7 +16,7 @@ struct certificate_order {
     const char *from, *until; /* YYYYMMDDHHMMSSZ; default from 2020 to 2099 */
     bool rsa;                 /* default a P-256 key */
     const char *digest;       /* of its signature; default "sha256" */
-    const char *extensions;   /* "leaf", the default; "root", an authority's; or "server_only" */
+    const char *extensions;   /* a section in find_authority(); default "leaf". "root" is a CA's */
 };
 
 /*

@@ -1,4 +1,4 @@
-/* Stands in for tls_stream.c where the library is built without NNG. */
+/* Stands in for tls_stream.c where the library is built without GnuTLS. */
 #include "client/lib/transport/socket/stream.h"
 
 struct rd_stream *rd_tls_connect(const struct rd_endpoint *endpoint, const char *url,
@@ -7,7 +7,7 @@ struct rd_stream *rd_tls_connect(const struct rd_endpoint *endpoint, const char 
     (void)endpoint;
     (void)deadline;
     rd_fail(err, RINGD_E_UNSUPPORTED,
-            "cannot reach %s: this libringd was built without TLS; install NNG 1.10 or 1.11, and "
+            "cannot reach %s: this libringd was built without TLS; install libgnutls28-dev, and "
             "build it again",
             url);
     return NULL;

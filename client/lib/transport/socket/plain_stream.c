@@ -10,6 +10,7 @@
 #include "client/lib/base/fd.h"
 #include "client/lib/transport/socket/stream.h"
 #include "proto/base/paths.h"
+#include "proto/base/text.h"
 
 static ssize_t plain_read(struct rd_stream *stream, void *data, size_t len, uint64_t deadline)
 {
@@ -41,14 +42,17 @@ static ssize_t plain_write(struct rd_stream *stream, const void *data, size_t le
     return sent;
 }
 
-static bool plain_is_closed(struct rd_stream *stream)
+int rd_stream_write_all(struct rd_stream *stream, const uint8_t *data, size_t len, size_t *sent,
+                        uint64_t deadline)
 {
-    return rd_fd_has_hung_up(stream->fd);
-}
+    while (*sent < len) {
+        ssize_t more = stream->ops->write(stream, data + *sent, len - *sent, deadline);
 
-static void plain_hang_up(struct rd_stream *stream)
-{
-    shutdown(stream->fd, SHUT_RDWR);
+        if (more < 0)
+            return (int)more;
+        *sent += (size_t)more;
+    }
+    return RINGD_OK;
 }
 
 static void plain_close(struct rd_stream *stream, bool inherited)
@@ -75,8 +79,8 @@ static int connect_ipc(const char *url, uint64_t deadline, struct rd_error *err)
 /* getaddrinfo() has no time limit, so it runs on a thread that the caller can leave behind. */
 struct host_lookup {
     atomic_uint holders;
-    char host[256], port[sizeof "65535"];
-    int family, result;
+    struct rd_tcp_address address;
+    int result;
     struct addrinfo *found;
 };
 
@@ -92,9 +96,10 @@ static void *drop_lookup(struct host_lookup *lookup)
 
 static int resolve(struct host_lookup *lookup, int flags)
 {
-    struct addrinfo hints = {flags, lookup->family, .ai_socktype = SOCK_STREAM};
+    struct addrinfo hints = {flags, lookup->address.family, .ai_socktype = SOCK_STREAM};
 
-    return lookup->result = getaddrinfo(lookup->host, lookup->port, &hints, &lookup->found);
+    return lookup->result =
+               getaddrinfo(lookup->address.host, lookup->address.port, &hints, &lookup->found);
 }
 
 static void *run_lookup(void *lookup)
@@ -126,21 +131,20 @@ static int look_up_host(struct host_lookup *lookup, const char *url, uint64_t de
     return lookup->result ? rd_fail_bad_url(url, gai_strerror(lookup->result), err) : RINGD_OK;
 }
 
-/* Reads tcp://HOST:PORT, or tcp4:// or tcp6://. An IPv6 address is in brackets. */
-static bool parse_tcp(struct host_lookup *lookup, const char *url)
+int rd_tcp_parse(struct rd_tcp_address *to, const char *url, struct rd_error *err)
 {
-    const char *rest;
+    const char *rest = url;
+    bool is_tcp = rd_skip_prefix(&rest, "tcp") || rd_skip_prefix(&rest, "tls+tcp");
     int end = 0;
 
-    if (strncmp(url, "tcp", strlen("tcp")))
-        return false;
-    rest = url + strlen("tcp");
-    lookup->family = *rest == '4' ? AF_INET : *rest == '6' ? AF_INET6 : AF_UNSPEC;
-    rest += lookup->family != AF_UNSPEC;
-    return (sscanf(rest, "://[%255[^]]]:%5[0-9]%n", lookup->host, lookup->port, &end) == 2 ||
-            sscanf(rest, "://%255[^:/]:%5[0-9]%n", lookup->host, lookup->port, &end) == 2) &&
-           (!rest[end] || !strcmp(rest + end, "/")) &&
-           strtoul(lookup->port, NULL, 10) <= UINT16_MAX;
+    to->family = *rest == '4' ? AF_INET : *rest == '6' ? AF_INET6 : AF_UNSPEC;
+    rest += to->family != AF_UNSPEC;
+    if (is_tcp &&
+        (sscanf(rest, "://[%255[^]]]:%5[0-9]%n", to->host, to->port, &end) == 2 ||
+         sscanf(rest, "://%255[^:/]:%5[0-9]%n", to->host, to->port, &end) == 2) &&
+        (!rest[end] || !strcmp(rest + end, "/")) && strtoul(to->port, NULL, 10) <= UINT16_MAX)
+        return RINGD_OK;
+    return rd_fail_bad_url(url, "it has no known form", err);
 }
 
 static int connect_to_any(const struct addrinfo *each, const char *url, uint64_t deadline,
@@ -166,9 +170,8 @@ static int connect_tcp(const char *url, uint64_t deadline, struct rd_error *err)
     if (!lookup)
         return err->status;
     lookup->holders = 1;
-    if (!parse_tcp(lookup, url))
-        result = rd_fail_bad_url(url, "it has no known form", err);
-    else if (!(result = look_up_host(lookup, url, deadline, err)))
+    if (!(result = rd_tcp_parse(&lookup->address, url, err)) &&
+        !(result = look_up_host(lookup, url, deadline, err)))
         result = connect_to_any(lookup->found, url, deadline, err);
     drop_lookup(lookup);
     return result; /* NOLINT(clang-analyzer-unix.Malloc): or the thread frees it */
@@ -176,8 +179,7 @@ static int connect_tcp(const char *url, uint64_t deadline, struct rd_error *err)
 
 struct rd_stream *rd_plain_connect(const char *url, uint64_t deadline, struct rd_error *err)
 {
-    static const struct rd_stream_ops ops = {plain_read, plain_write, plain_is_closed,
-                                             plain_hang_up, .close = plain_close};
+    static const struct rd_stream_ops ops = {plain_read, plain_write, .close = plain_close};
     struct rd_stream *stream = rd_allocate(sizeof *stream, err);
 
     if (!stream)

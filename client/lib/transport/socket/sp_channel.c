@@ -1,12 +1,13 @@
 /*
  * The channel to a daemon's listener: NNG's wire protocol (proto/wire/sp.h) on a byte stream, as a
- * REQ or a SUB peer. On a plain socket it starts no thread, and so works after a fork.
+ * REQ or a SUB peer. It starts no thread, and so works after a fork.
  */
 #include <inttypes.h>
 #include <msgpack.h>
 #include <stdlib.h>
 
 #include "client/lib/base/api.h"
+#include "client/lib/base/fd.h"
 #include "client/lib/transport/channel.h"
 #include "client/lib/transport/socket/stream.h"
 #include "proto/wire/frame.h"
@@ -35,20 +36,6 @@ static struct sp_channel *sp_of(struct rd_channel *channel)
     return (struct sp_channel *)channel;
 }
 
-/* Goes on from *sent. */
-static int write_all(struct rd_stream *stream, const uint8_t *data, size_t len, size_t *sent,
-                     uint64_t deadline)
-{
-    while (*sent < len) {
-        ssize_t more = stream->ops->write(stream, data + *sent, len - *sent, deadline);
-
-        if (more < 0)
-            return (int)more;
-        *sent += (size_t)more;
-    }
-    return RINGD_OK;
-}
-
 static int sp_send(struct rd_channel *channel, struct rd_outgoing_message *message,
                    uint64_t deadline, struct rd_error *err)
 {
@@ -60,7 +47,8 @@ static int sp_send(struct rd_channel *channel, struct rd_outgoing_message *messa
 
     rd_sp_write_head(body - RD_SP_HEAD_BYTES, (size_t)(end - body));
     memcpy(body, &id, sizeof id);
-    status = write_all(sp->stream, start, (size_t)(end - start), &message->sent, deadline);
+    status =
+        rd_stream_write_all(sp->stream, start, (size_t)(end - start), &message->sent, deadline);
     if (status == RINGD_E_DISCONNECTED && !message->sent)
         status = RINGD_E_UNAVAILABLE;
     return status ? rd_fail_without_text(err, status) : RINGD_OK;
@@ -140,12 +128,12 @@ static int sp_receive(struct rd_channel *channel, struct rd_incoming_message *me
 
 static bool sp_is_closed(struct rd_channel *channel)
 {
-    return sp_of(channel)->stream->ops->is_closed(sp_of(channel)->stream);
+    return rd_fd_has_hung_up(sp_of(channel)->stream->fd);
 }
 
 static void sp_hang_up(struct rd_channel *channel)
 {
-    sp_of(channel)->stream->ops->hang_up(sp_of(channel)->stream);
+    shutdown(sp_of(channel)->stream->fd, SHUT_RDWR);
 }
 
 static void sp_close(struct rd_channel *channel, bool inherited)
@@ -227,7 +215,7 @@ static void greet(struct sp_channel *sp, const struct rd_buffer *prefixes, uint6
         end = mempcpy(end, prefixes->data, prefixes->len);
     }
     /* If the daemon has hung up already, the first read says so. */
-    write_all(sp->stream, hello, (size_t)(end - hello), &(size_t){0}, deadline);
+    rd_stream_write_all(sp->stream, hello, (size_t)(end - hello), &(size_t){0}, deadline);
 }
 
 static int await_greeting(struct sp_channel *sp, const struct rd_endpoint *endpoint,
