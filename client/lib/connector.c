@@ -11,6 +11,7 @@
 #include "client/lib/transport/lane/attach.h"
 #include "client/lib/transport/lane/lane.h"
 #include "client/lib/transports.h"
+#include "proto/base/process.h"
 
 #define FIRST_PAUSE_NS (5 * RD_MS)
 #define LONGEST_PAUSE_NS (250 * RD_MS)

@@ -18,6 +18,7 @@
 #include "client/lib/base/api.h"
 #include "client/lib/base/fd.h"
 #include "client/lib/transports.h"
+#include "proto/base/process.h"
 
 #define QUEUE_BYTES (32u << 20)
 #define LOCAL_RETRY_NS (50 * RD_MS)

@@ -1,8 +1,9 @@
-/* Other processes: their names, and starting one whose output is wanted. */
+/* Starting processes and threads, and a process's name. */
 #include "proto/base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -48,4 +49,17 @@ int rd_process_start(char *const *argv, const char *folder, bool with_errors, pi
     close(ends[0]);
     errno = cause;
     return -1;
+}
+
+int rd_start_thread(pthread_t *thread, void *(*run)(void *), void *arg, struct rd_error *err)
+{
+    sigset_t all, before;
+    int result;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    result = pthread_create(thread, NULL, run, arg);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = result;
+    return result ? rd_fail_errno(err, "cannot start a thread") : RINGD_OK;
 }

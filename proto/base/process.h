@@ -1,9 +1,12 @@
-/* Other processes: their names, and starting one whose output is wanted. */
+/* Starting processes and threads, and a process's name. */
 #ifndef RD_PROCESS_H
 #define RD_PROCESS_H
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <sys/types.h>
+
+#include "proto/base/error.h"
 
 struct rd_process_name {
     char text[64];
@@ -17,5 +20,8 @@ struct rd_process_name rd_process_name(pid_t pid);
  * output, and `with_errors` its standard error too; or -1 with errno.
  */
 int rd_process_start(char *const *argv, const char *folder, bool with_errors, pid_t *pid);
+
+/* Starts a thread that takes none of the program's signals. */
+int rd_start_thread(pthread_t *thread, void *(*run)(void *), void *arg, struct rd_error *err);
 
 #endif

@@ -93,3 +93,11 @@ natsStatus rd_nats_flush(natsConnection *connection, int64_t timeout_ms)
     rd_nats.nats_GetLastError(&latest);
     return result || latest == known ? result : latest;
 }
+
+const char *rd_nats_refusal(natsConnection *connection)
+{
+    const char *text = "";
+    natsStatus latest = rd_nats.natsConnection_GetLastError(connection, &text);
+
+    return latest == NATS_NOT_PERMITTED ? text : NULL;
+}

@@ -73,4 +73,7 @@ int rd_libnats_load(struct rd_error *err);
 /* Any thread. Succeeds only once the server has read all that was sent. */
 natsStatus rd_nats_flush(natsConnection *connection, int64_t timeout_ms);
 
+/* The server's latest refusal of a subject, which does not come as a reply; or NULL. */
+const char *rd_nats_refusal(natsConnection *connection);
+
 #endif

@@ -1,8 +1,6 @@
 /* The calls that need no handle, and what the others have in common. */
 #include "client/lib/base/api.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -22,18 +20,6 @@ static void count_fork(void)
 __attribute__((constructor)) static void watch_for_forks(void)
 {
     pthread_atfork(NULL, NULL, count_fork);
-}
-
-int rd_claim_threads(atomic_uint *owner, const char *name, struct rd_error *err)
-{
-    unsigned us = rd_fork_generation + 1, first = 0;
-
-    if (atomic_compare_exchange_strong(owner, &first, us) || first == us)
-        return RINGD_OK;
-    return rd_fail(err, RINGD_E_FORKED,
-                   "%s does not work in a process forked after its first use; connect only after "
-                   "forking",
-                   name);
 }
 
 struct rd_error *rd_last_error(void)
@@ -66,19 +52,6 @@ int rd_read_sized(void *ours, size_t size, const void *theirs, const char *type_
                            type_name, at, RINGD_VERSION);
     memcpy(ours, theirs, their_size < size ? their_size : size);
     return RINGD_OK;
-}
-
-int rd_start_thread(pthread_t *thread, void *(*run)(void *), void *arg, struct rd_error *err)
-{
-    sigset_t all, before;
-    int result;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    result = pthread_create(thread, NULL, run, arg);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    errno = result;
-    return result ? rd_fail_errno(err, "cannot start a thread") : RINGD_OK;
 }
 
 const char *ringd_version(void)

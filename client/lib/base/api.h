@@ -14,12 +14,6 @@
 /* How many forks lie behind this process. A handle made under another count is not ours. */
 extern unsigned rd_fork_generation __attribute__((visibility("hidden")));
 
-/*
- * Call before using a dependency that has threads, which do not survive a fork. RINGD_E_FORKED if
- * a parent process has used it. `owner` is that dependency's, and starts as 0.
- */
-int rd_claim_threads(atomic_uint *owner, const char *name, struct rd_error *err);
-
 /* This thread's ringd_last_error(). */
 struct rd_error *rd_last_error(void);
 
@@ -66,8 +60,5 @@ static inline void *rd_allocate(size_t bytes, struct rd_error *err)
  * does not know is zero, as is everything if `theirs` is NULL; what we do not know must be zero.
  */
 int rd_read_sized(void *ours, size_t size, const void *theirs, const char *type_name);
-
-/* Starts a thread that takes none of the program's signals. */
-int rd_start_thread(pthread_t *thread, void *(*run)(void *), void *arg, struct rd_error *err);
 
 #endif

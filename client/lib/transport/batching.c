@@ -16,6 +16,7 @@
 
 #include "client/lib/base/api.h"
 #include "client/lib/transport/pending.h"
+#include "proto/base/process.h"
 
 static_assert(alignof(max_align_t) >= 16, "payloads come from malloc");
 

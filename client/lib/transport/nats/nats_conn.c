@@ -85,15 +85,6 @@ static int fail_as_lost(struct rd_error *err)
                    "the connection to NATS was lost; the outcome is unknown");
 }
 
-/* The server's refusal of a subject does not come as a reply. NULL if there has been none. */
-static const char *refusal_of(const struct nats_conn *conn)
-{
-    const char *text = "";
-    natsStatus latest = rd_nats.natsConnection_GetLastError(conn->connection, &text);
-
-    return latest == NATS_NOT_PERMITTED ? text : NULL;
-}
-
 /* Waits until the server has all that was sent. RINGD_E_DENIED if it has refused any subject. */
 static int flush(struct nats_conn *conn, uint64_t deadline, struct rd_error *err)
 {
@@ -105,7 +96,7 @@ static int flush(struct nats_conn *conn, uint64_t deadline, struct rd_error *err
         return rd_fail(err, RINGD_E_TIMEOUT, "NATS did not answer in time; the outcome is unknown");
     if (result)
         return fail_as_lost(err);
-    refusal = refusal_of(conn);
+    refusal = rd_nats_refusal(conn->connection);
     return refusal ? rd_fail(err, RINGD_E_DENIED, "NATS says: %s", refusal) : RINGD_OK;
 }
 
@@ -267,7 +258,7 @@ static int receive_reply(struct rd_channel *channel, struct rd_incoming_message 
 
     if (result == NATS_NO_RESPONDERS || (!result && rd_nats.natsMsg_IsNoResponders(conn->reply)))
         return fail_as_unserved(conn, err);
-    if (result == NATS_TIMEOUT && (refusal = refusal_of(conn)))
+    if (result == NATS_TIMEOUT && (refusal = rd_nats_refusal(conn->connection)))
         return rd_fail(err, RINGD_E_TIMEOUT, "no reply came through NATS, which says: %s", refusal);
     if (result == NATS_TIMEOUT)
         return rd_fail(err, RINGD_E_TIMEOUT,
@@ -347,15 +338,27 @@ static void name_replies(struct nats_conn *conn, const char *user, uint64_t proc
              plain ? RD_NATS_NAME_MAX : 0, user, plain ? "." : "", first, own);
 }
 
+/* The threads of nats.c do not survive a fork. */
+static int check_not_forked(struct rd_error *err)
+{
+    static atomic_uint first_user; /* its fork generation, plus 1 */
+    unsigned us = rd_fork_generation + 1, first = 0;
+
+    if (atomic_compare_exchange_strong(&first_user, &first, us) || first == us)
+        return RINGD_OK;
+    return rd_fail(err, RINGD_E_FORKED,
+                   "NATS does not work in a process forked after its first use; connect only after "
+                   "forking");
+}
+
 static int connect_to_url(struct nats_conn *conn, const struct rd_endpoint *endpoint,
                           const char *url, uint64_t deadline, struct rd_error *err)
 {
-    static atomic_uint owner;
     struct rd_nats_address address = {0};
     uint64_t random[3];
     int status;
 
-    if (rd_nats_parse(&address, url, err) || rd_claim_threads(&owner, "NATS", err))
+    if (rd_nats_parse(&address, url, err) || check_not_forked(err))
         return err->status;
     if (endpoint->flags & RINGD_REQUIRE_GPU && !*address.daemon)
         return rd_fail(err, RINGD_E_UNSUPPORTED,

@@ -10,6 +10,7 @@
 #include "client/lib/base/fd.h"
 #include "client/lib/transport/socket/stream.h"
 #include "proto/base/paths.h"
+#include "proto/base/process.h"
 #include "proto/base/text.h"
 
 static ssize_t plain_read(struct rd_stream *stream, void *data, size_t len, uint64_t deadline)

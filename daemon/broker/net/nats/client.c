@@ -1,8 +1,6 @@
 /* The daemon's connection to NATS. It has a thread of its own. */
 #include "daemon/broker/net/nats/client.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +10,7 @@
 #include "daemon/broker/base/log.h"
 #include "daemon/broker/base/string_list.h"
 #include "proto/base/clock.h"
+#include "proto/base/process.h"
 
 #define DIAL_MS 2000
 #define DRAIN_MS 1000
@@ -112,13 +111,11 @@ static void on_close(natsConnection *closed, void *arg)
 static void on_error(natsConnection *from, natsSubscription *subscription, natsStatus result,
                      void *arg)
 {
-    const char *text = NULL;
+    const char *refusal = result == NATS_NOT_PERMITTED ? rd_nats_refusal(from) : NULL;
 
     (void)subscription;
     (void)arg;
-    if (result != NATS_NOT_PERMITTED || !rd_nats.natsConnection_GetLastError(from, &text))
-        text = rd_nats.natsStatus_GetText(result);
-    rd_log_warning("nats: %s", text);
+    rd_log_warning("nats: %s", refusal ? refusal : rd_nats.natsStatus_GetText(result));
 }
 
 static void note_state(struct rd_nats_client *client, const struct rd_nats_server *server,
@@ -268,16 +265,8 @@ static void *run(void *arg)
 /* nats.c's threads start from this one, and so take no signal either. */
 int rd_nats_client_start(struct rd_nats_client *client, struct rd_error *err)
 {
-    sigset_t all, before;
-    int result;
-
     rd_fail(&client->known.trouble, RINGD_E_UNAVAILABLE, "no server has answered yet");
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    result = pthread_create(&client->thread, NULL, run, client);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    errno = result;
-    return result ? rd_fail_errno(err, "cannot start a thread for NATS") : 0;
+    return rd_start_thread(&client->thread, run, client, err);
 }
 
 void rd_nats_client_configure(struct rd_nats_client *client, const struct rd_nats_login *login,
