@@ -1,8 +1,11 @@
-/* Other processes: their names, and starting one whose output is wanted. */
+/* Starting processes and threads, and a process's name. */
 #ifndef RD_PROCESS_H
 #define RD_PROCESS_H
 
+#include <pthread.h>
 #include <sys/types.h>
+
+#include "proto/base/error.h"
 
 struct rd_process_name {
     char text[64];
@@ -21,5 +24,8 @@ enum {
  * output, or -1 with errno. Unlike a fork, it takes no longer in a process that has much memory.
  */
 int rd_process_start(char *const *argv, const char *folder, unsigned flags, pid_t *pid);
+
+/* Starts a thread that takes none of the program's signals. */
+int rd_start_thread(pthread_t *thread, void *(*run)(void *), void *arg, struct rd_error *err);
 
 #endif
