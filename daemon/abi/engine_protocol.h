@@ -26,11 +26,11 @@
 #define RD_ENGINE_PROTOCOL_VERSION 1
 
 #define RD_ENGINE_FD 3
-#define RD_STATS_FD 4                         /* see shared_stats.h */
-#define RD_ENGINE_LOCK_FD 5                   /* the state directory's lock file */
-#define RD_EVENT_RING_FD 6                    /* the memory of an rd_event_ring, */
-#define RD_EVENT_RING_BELL_FD 7               /* and an eventfd that has the broker read it */
-#define RD_WINDOW_BYTES RD_DIGEST_BLOCK_BYTES /* what one step of a put or a get moves */
+#define RD_STATS_FD 4           /* see shared_stats.h */
+#define RD_ENGINE_LOCK_FD 5     /* the state directory's lock file */
+#define RD_EVENT_RING_FD 6      /* the memory of an rd_event_ring, */
+#define RD_EVENT_RING_BELL_FD 7 /* and an eventfd that has the broker read it */
+#define RD_TRANSFER_CHUNK_BYTES RD_DIGEST_BLOCK_BYTES /* what one step of a put or a get moves */
 
 /* The exit status of an engine that saw a handler crash or hang. It has logged which. */
 #define RD_ENGINE_EXIT_FAULT 70
@@ -84,7 +84,7 @@ struct rd_kernel_plan {
     uint32_t from_files; /* a bit for each state that has a file, */
     uint32_t required;   /* and for each that must be filled before the kernel may run */
     struct rd_param_records params;
-    struct rd_messaging_plan mail;
+    struct rd_messaging_plan messaging;
 };
 
 enum rd_engine_op {
@@ -101,11 +101,13 @@ enum rd_engine_op {
     RD_OP_DETACH,
     RD_OP_PAUSE, /* answered once it has stopped; requests wait in their lanes */
     RD_OP_RESUME,
-    RD_OP_BLAME,  /* once a dead engine's kernels are loaded, and before its lanes are attached */
-    RD_OP_START,  /* nothing runs before this */
-    RD_OP_STOP,   /* stops every kernel at a message boundary, for good, and saves all state */
-    RD_OP_SETTLE, /* the kernels that were loading together have all come, or never will */
-    RD_OP_RELAX,  /* relaunches the kernels without the fences that RD_START_CAREFUL asked for */
+    RD_OP_ATTRIBUTE_FAULT, /* once a dead engine's kernels are loaded, and before its lanes are
+                              attached */
+    RD_OP_START,           /* nothing runs before this */
+    RD_OP_STOP,        /* stops every kernel at a message boundary, for good, and saves all state */
+    RD_OP_LOADS_DONE,  /* the kernels that were loading together have all come, or never will */
+    RD_OP_END_CAREFUL, /* relaunches the kernels without the fences that RD_START_CAREFUL asked for
+                        */
     RD_OP_STATS,
     /*
      * Into the shared stats: the first kernel from that index on that may have changed since its
@@ -157,19 +159,20 @@ enum {
 };
 
 enum {
-    RD_BLAME_FAULT = 1 << 0, /* the last engine that served crashed, rather than being killed */
-    RD_BLAME_EXACT = 1 << 1, /* it was still careful, and no other has come since */
+    RD_DEATH_FAULT = 1 << 0,   /* the last engine that served crashed, rather than being killed */
+    RD_DEATH_CAREFUL = 1 << 1, /* it was still careful, and no other has come since */
 };
 
 enum {
-    RD_ATTACH_BARRED = 1 << 0, /* refuse its requests until the kernel is resumed or replaced */
+    RD_ATTACH_QUARANTINED =
+        1 << 0, /* refuse its requests until the kernel is resumed or replaced */
 };
 
 /*
  * Which kernel and lane caused the last engine's death, as far as a new one can tell.
  * What it finds of each kernel is in the shared stats.
  */
-struct rd_verdict {
+struct rd_attribution {
     bool has_kernel; /* the fault was this kernel's, */
     bool has_lane;   /* and this lane's */
     bool proven;     /* by a trial or a hang, and not just by being all that ran */
@@ -187,11 +190,11 @@ enum {
 };
 
 /* A kernel's snapshots. docs/state.md says what each holds. */
-enum rd_slot {
-    RD_SLOT_LATEST,
-    RD_SLOT_PREVIOUS,
-    RD_SLOT_CHECKPOINT,
-    RD_SLOT_UNDO,
+enum rd_snapshot_kind {
+    RD_SNAPSHOT_LATEST,
+    RD_SNAPSHOT_PREVIOUS,
+    RD_SNAPSHOT_CHECKPOINT,
+    RD_SNAPSHOT_UNDO,
 };
 
 /* The arrays of a transfer, in the order in which they move. */
@@ -205,7 +208,7 @@ struct rd_parts {
  * What the broker keeps with a kernel's memory. Both change by one answer, and until it is sent the
  * engine leaves the old memory as it is, so that a death leaves all of a change or none.
  */
-struct rd_origin {
+struct rd_lineage {
     struct rd_history history;
     struct rd_sources sources;
     uint64_t writes_offset; /* `writes` less the control block's, which only handlers change */
@@ -223,7 +226,7 @@ struct rd_engine_command {
      */
     uint32_t serial;
     uint32_t probation_ms; /* start: serve one lane at a time for this long */
-    uint32_t slot;
+    uint32_t snapshot_kind;
     struct rd_lane_shape shape;
     uint64_t memory_id; /* attach: the same for each lane that has this memory */
     uint64_t
@@ -232,7 +235,7 @@ struct rd_engine_command {
 
     /* Sent with a load only. */
     struct rd_kernel_plan plan;
-    struct rd_origin origin; /* with RD_LOAD_KEPT */
+    struct rd_lineage lineage; /* with RD_LOAD_KEPT */
 };
 
 #define RD_COMMAND_BYTES(op)                               \
@@ -265,7 +268,7 @@ struct rd_engine_answer {
     uint32_t tag;
     struct rd_error error; /* RINGD_E_NO_ROOM from a load gives the numbers */
 
-    struct rd_verdict verdict;
+    struct rd_attribution attribution;
     uint64_t spare_since; /* of a detach; 0 if the lane's memory is not pinned */
 
     /* Stats. */
@@ -275,7 +278,7 @@ struct rd_engine_answer {
     uint64_t messages; /* answered since the kernel was first loaded */
 
     /* Stats, loads, snapshots, restores and commits. */
-    struct rd_origin origin;
+    struct rd_lineage lineage;
     uint64_t writes;
     uint64_t saved_ms, saved_writes; /* of the last snapshot that this engine wrote or read */
     uint64_t saved_bytes, wait_ns;   /* of a snapshot; 0 if none was needed */

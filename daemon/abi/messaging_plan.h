@@ -9,7 +9,7 @@
 #include "proto/base/names.h"
 #include "proto/wire/topic.h"
 
-#define RD_MAX_PORTS 32u /* for each kernel */
+#define RD_MAX_INPUTS 32u /* for each kernel */
 
 /* Where a kernel may send, forward or publish. */
 struct rd_route_plan {
@@ -22,7 +22,7 @@ struct rd_route_plan {
 };
 
 /* A message type that other kernels may send. */
-struct rd_port_plan {
+struct rd_input_plan {
     char name[RD_MESSAGE_NAME_MAX + 1];
     char topic[RD_TOPIC_MAX + 1]; /* that it subscribes to; empty for none */
     uint32_t type;
@@ -37,10 +37,10 @@ struct rd_messaging_plan {
     int32_t priority;
     bool single_poller;   /* it has batches or grid scope */
     bool has_local_inbox; /* messaging: shared_memory */
-    bool patient;         /* it loads among others, so it waits for them until RD_OP_SETTLE */
-    uint32_t route_count, port_count;
+    bool awaits_targets;  /* it loads among others, so it waits for them until RD_OP_LOADS_DONE */
+    uint32_t route_count, input_count;
     struct rd_route_plan routes[RD_MAX_ROUTES];
-    struct rd_port_plan ports[RD_MAX_PORTS];
+    struct rd_input_plan inputs[RD_MAX_INPUTS];
 };
 
 #endif

@@ -1,7 +1,8 @@
 /*
  * Memory that the broker shares with each of its engines, as RD_STATS_FD, for what it cannot see
  * itself: the engine's heartbeat, and what the device has counted. But for its first two words, the
- * engine writes it only between an RD_OP_SAMPLE, RD_OP_UNLOAD or RD_OP_BLAME and its answer.
+ * engine writes it only between an RD_OP_SAMPLE, RD_OP_UNLOAD or RD_OP_ATTRIBUTE_FAULT and its
+ * answer.
  */
 #ifndef RD_SHARED_STATS_H
 #define RD_SHARED_STATS_H

@@ -121,8 +121,8 @@ static bool handle(struct rd_engine *engine, const struct rd_engine_command *com
     case RD_OP_LOAD:
         rd_load(engine, command, fds);
         return false;
-    case RD_OP_BLAME:
-        rd_attribute_fault(engine, command->flags, &answer->verdict);
+    case RD_OP_ATTRIBUTE_FAULT:
+        rd_attribute_fault(engine, command->flags, &answer->attribution);
         return true;
     case RD_OP_START:
         if (!(command->flags & RD_START_HALTED))
@@ -132,10 +132,10 @@ static bool handle(struct rd_engine *engine, const struct rd_engine_command *com
         rd_stop_serving(engine);
         rd_save_all(engine, &answer->error);
         return true;
-    case RD_OP_SETTLE:
+    case RD_OP_LOADS_DONE:
         rd_stop_awaiting_targets(engine);
         return true;
-    case RD_OP_RELAX:
+    case RD_OP_END_CAREFUL:
         engine->careful = false;
         rd_relaunch_all(engine);
         return true;

@@ -30,7 +30,7 @@ static bool write_record(int list, const struct rd_kernel *kernel)
         .load = {.kernel = kernel->index,
                  .flags = RD_LOAD_KEPT,
                  .plan = kernel->code->plan,
-                 .origin = kernel->origin},
+                 .lineage = kernel->lineage},
         .memory = {1, {-1}},
     };
 

@@ -125,7 +125,7 @@ static struct rd_kernel *make_kernel(struct rd_engine *engine,
         free_kernel(kernel);
         return NULL;
     }
-    rd_set_hold(kernel, RD_HOLD_UNFILLED, plan->required & ~kernel->origin.sources.filled);
+    rd_set_hold(kernel, RD_HOLD_UNFILLED, plan->required & ~kernel->lineage.sources.filled);
     return kernel;
 }
 
@@ -205,7 +205,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
             rd_set_hold(kernel, RD_HOLD_PAUSED, false);
         if (reset) {
             rd_swap_states(&kernel->states, &refill.states);
-            kernel->origin.sources = refill.sources;
+            kernel->lineage.sources = refill.sources;
         } else {
             answer->changed = rd_commit_refill(kernel, &refill) || new_params;
         }
@@ -249,7 +249,8 @@ void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
     struct rd_kernel *kernel = engine->kernels[command->kernel];
     struct rd_engine_answer answer = {.tag = command->tag};
     struct rd_error *err = &answer.error;
-    uint32_t kept = 1 + rd_count_state_fds(&command->plan) + (command->plan.mail.port_count > 0);
+    uint32_t kept =
+        1 + rd_count_state_fds(&command->plan) + (command->plan.messaging.input_count > 0);
     int status;
 
     if (fds->count != 1 + (command->flags & RD_LOAD_KEPT ? kept : 0))

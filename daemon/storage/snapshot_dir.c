@@ -17,11 +17,11 @@
 #define FINAL_MARK "final" /* a symbolic link, which is made in one step and takes no block */
 #define FINAL_MARK_BYTES 64
 
-const char *const rd_slot_names[] = {
-    [RD_SLOT_LATEST] = "latest",
-    [RD_SLOT_PREVIOUS] = "previous",
-    [RD_SLOT_CHECKPOINT] = "checkpoint",
-    [RD_SLOT_UNDO] = "undo",
+const char *const rd_snapshot_names[] = {
+    [RD_SNAPSHOT_LATEST] = "latest",
+    [RD_SNAPSHOT_PREVIOUS] = "previous",
+    [RD_SNAPSHOT_CHECKPOINT] = "checkpoint",
+    [RD_SNAPSHOT_UNDO] = "undo",
     NULL,
 };
 
@@ -44,9 +44,9 @@ int rd_snapshot_dir_find(struct rd_snapshot_dir *snapshots, const char *state_di
 }
 
 struct rd_snapshot_dir_path rd_snapshot_dir_path(const struct rd_snapshot_dir *snapshots,
-                                                 enum rd_slot slot)
+                                                 enum rd_snapshot_kind kind)
 {
-    return path_of(snapshots, rd_slot_names[slot]);
+    return path_of(snapshots, rd_snapshot_names[kind]);
 }
 
 static bool is_absent(int error)
@@ -54,15 +54,15 @@ static bool is_absent(int error)
     return error == ENOENT || error == ENOTDIR;
 }
 
-bool rd_snapshot_dir_has(const struct rd_snapshot_dir *snapshots, enum rd_slot slot)
+bool rd_snapshot_dir_has(const struct rd_snapshot_dir *snapshots, enum rd_snapshot_kind kind)
 {
-    return access(rd_snapshot_dir_path(snapshots, slot).text, F_OK) == 0 || !is_absent(errno);
+    return access(rd_snapshot_dir_path(snapshots, kind).text, F_OK) == 0 || !is_absent(errno);
 }
 
 bool rd_snapshot_dir_has_state(const struct rd_snapshot_dir *snapshots)
 {
-    return rd_snapshot_dir_has(snapshots, RD_SLOT_LATEST) ||
-           rd_snapshot_dir_has(snapshots, RD_SLOT_PREVIOUS);
+    return rd_snapshot_dir_has(snapshots, RD_SNAPSHOT_LATEST) ||
+           rd_snapshot_dir_has(snapshots, RD_SNAPSHOT_PREVIOUS);
 }
 
 int rd_snapshot_dir_check_loss(const struct rd_snapshot_dir *snapshots, struct rd_error *err)
@@ -73,7 +73,7 @@ int rd_snapshot_dir_check_loss(const struct rd_snapshot_dir *snapshots, struct r
         lstat(path_of(snapshots, FINAL_MARK).text, &mark) < 0)
         return 0;
     rd_fail(err, RINGD_E_INVALID, "%s is missing",
-            rd_snapshot_dir_path(snapshots, RD_SLOT_LATEST).text);
+            rd_snapshot_dir_path(snapshots, RD_SNAPSHOT_LATEST).text);
     return rd_snapshot_dir_advise(snapshots, err);
 }
 
@@ -132,27 +132,27 @@ int rd_snapshot_dir_begin(const struct rd_snapshot_dir *snapshots, struct rd_err
 }
 
 /* Gives a snapshot a second name, so that there is no moment when either is missing. */
-static int also_name(const struct rd_snapshot_dir *snapshots, enum rd_slot from, enum rd_slot to,
-                     struct rd_error *err)
+static int also_name(const struct rd_snapshot_dir *snapshots, enum rd_snapshot_kind from,
+                     enum rd_snapshot_kind to, struct rd_error *err)
 {
     if (remove_file(snapshots, SPARE, err) < 0)
         return err->status;
     if (link(rd_snapshot_dir_path(snapshots, from).text, path_of(snapshots, SPARE).text) < 0)
         return rd_fail_errno(err, "cannot make a hard link in %s", snapshots->folder);
-    return move(snapshots, SPARE, rd_slot_names[to], err);
+    return move(snapshots, SPARE, rd_snapshot_names[to], err);
 }
 
-int rd_snapshot_dir_commit(const struct rd_snapshot_dir *snapshots, int fd, enum rd_slot slot,
-                           struct rd_error *err)
+int rd_snapshot_dir_commit(const struct rd_snapshot_dir *snapshots, int fd,
+                           enum rd_snapshot_kind kind, struct rd_error *err)
 {
-    enum rd_slot place = slot == RD_SLOT_CHECKPOINT ? RD_SLOT_LATEST : slot;
+    enum rd_snapshot_kind place = kind == RD_SNAPSHOT_CHECKPOINT ? RD_SNAPSHOT_LATEST : kind;
 
     if (fsync(fd) < 0)
         return rd_fail_errno(err, "cannot write to %s", snapshots->folder);
     if ((rd_snapshot_dir_has(snapshots, place) &&
-         also_name(snapshots, place, RD_SLOT_PREVIOUS, err)) ||
-        move(snapshots, PARTIAL, rd_slot_names[place], err) ||
-        (slot == RD_SLOT_CHECKPOINT && also_name(snapshots, place, slot, err)))
+         also_name(snapshots, place, RD_SNAPSHOT_PREVIOUS, err)) ||
+        move(snapshots, PARTIAL, rd_snapshot_names[place], err) ||
+        (kind == RD_SNAPSHOT_CHECKPOINT && also_name(snapshots, place, kind, err)))
         return err->status;
     return rd_disk_sync_folder(snapshots->folder, err);
 }
@@ -199,30 +199,30 @@ int rd_snapshot_dir_unmark_final(const struct rd_snapshot_dir *snapshots, struct
 
 int rd_snapshot_dir_set_aside(const struct rd_snapshot_dir *snapshots, struct rd_error *err)
 {
-    if (!rd_snapshot_dir_has(snapshots, RD_SLOT_LATEST))
+    if (!rd_snapshot_dir_has(snapshots, RD_SNAPSHOT_LATEST))
         return 0;
-    if (move(snapshots, rd_slot_names[RD_SLOT_LATEST], DAMAGED, err))
+    if (move(snapshots, rd_snapshot_names[RD_SNAPSHOT_LATEST], DAMAGED, err))
         return err->status;
     return rd_disk_sync_folder(snapshots->folder, err);
 }
 
-int rd_snapshot_dir_remove(const struct rd_snapshot_dir *snapshots, enum rd_slot slot,
+int rd_snapshot_dir_remove(const struct rd_snapshot_dir *snapshots, enum rd_snapshot_kind kind,
                            struct rd_error *err)
 {
-    return remove_lastingly(snapshots, rd_slot_names[slot], err);
+    return remove_lastingly(snapshots, rd_snapshot_names[kind], err);
 }
 
 int rd_snapshot_dir_clear(const struct rd_snapshot_dir *snapshots, bool all, struct rd_error *err)
 {
     /* `latest` goes last, so that a death halfway does not uncover an older one. */
     if (rd_snapshot_dir_unmark_final(snapshots, err) ||
-        rd_snapshot_dir_remove(snapshots, RD_SLOT_PREVIOUS, err) ||
-        rd_snapshot_dir_remove(snapshots, RD_SLOT_LATEST, err))
+        rd_snapshot_dir_remove(snapshots, RD_SNAPSHOT_PREVIOUS, err) ||
+        rd_snapshot_dir_remove(snapshots, RD_SNAPSHOT_LATEST, err))
         return err->status;
     if (!all)
         return 0;
-    if (rd_snapshot_dir_remove(snapshots, RD_SLOT_CHECKPOINT, err) ||
-        rd_snapshot_dir_remove(snapshots, RD_SLOT_UNDO, err) ||
+    if (rd_snapshot_dir_remove(snapshots, RD_SNAPSHOT_CHECKPOINT, err) ||
+        rd_snapshot_dir_remove(snapshots, RD_SNAPSHOT_UNDO, err) ||
         remove_file(snapshots, DAMAGED, err) < 0 || remove_file(snapshots, PARTIAL, err) < 0 ||
         remove_file(snapshots, SPARE, err) < 0)
         return err->status;

@@ -17,8 +17,8 @@
 
 #define RD_SNAPSHOTS_DIR "snapshots" /* within the state directory */
 
-/* The files' names, by enum rd_slot; then NULL. */
-extern const char *const rd_slot_names[];
+/* The files' names, by enum rd_snapshot_kind; then NULL. */
+extern const char *const rd_snapshot_names[];
 
 struct rd_snapshot_dir {
     char folder[PATH_MAX - 32];
@@ -32,10 +32,10 @@ int rd_snapshot_dir_find(struct rd_snapshot_dir *snapshots, const char *state_di
                          struct rd_error *err);
 
 struct rd_snapshot_dir_path rd_snapshot_dir_path(const struct rd_snapshot_dir *snapshots,
-                                                 enum rd_slot slot);
+                                                 enum rd_snapshot_kind kind);
 
 /* False only if there is certainly no such file. */
-bool rd_snapshot_dir_has(const struct rd_snapshot_dir *snapshots, enum rd_slot slot);
+bool rd_snapshot_dir_has(const struct rd_snapshot_dir *snapshots, enum rd_snapshot_kind kind);
 
 /* Whether there is state to start from. */
 bool rd_snapshot_dir_has_state(const struct rd_snapshot_dir *snapshots);
@@ -55,8 +55,8 @@ int rd_snapshot_dir_begin(const struct rd_snapshot_dir *snapshots, struct rd_err
  * Renames the partial file into place, and what was there becomes `previous`. A checkpoint is both
  * `latest` and `checkpoint`. `fd` stays the caller's.
  */
-int rd_snapshot_dir_commit(const struct rd_snapshot_dir *snapshots, int fd, enum rd_slot slot,
-                           struct rd_error *err);
+int rd_snapshot_dir_commit(const struct rd_snapshot_dir *snapshots, int fd,
+                           enum rd_snapshot_kind kind, struct rd_error *err);
 void rd_snapshot_dir_drop_partial(const struct rd_snapshot_dir *snapshots);
 
 /* ---- The final mark ---- */
@@ -72,7 +72,7 @@ int rd_snapshot_dir_unmark_final(const struct rd_snapshot_dir *snapshots, struct
 /* Renames a damaged `latest`, which must not come to replace a good `previous`. */
 int rd_snapshot_dir_set_aside(const struct rd_snapshot_dir *snapshots, struct rd_error *err);
 
-int rd_snapshot_dir_remove(const struct rd_snapshot_dir *snapshots, enum rd_slot slot,
+int rd_snapshot_dir_remove(const struct rd_snapshot_dir *snapshots, enum rd_snapshot_kind kind,
                            struct rd_error *err);
 
 /* Removes what a start would use, or with `all` the whole folder. */

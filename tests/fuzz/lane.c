@@ -251,7 +251,7 @@ static void launch(void)
         .states = {kernel->states.at[0], kernel->states.at[1]},
         .host_ns = run.now,
         .key_seed = engine.key_seed,
-        .epoch = rd_present_epoch(&kernel->origin.history),
+        .epoch = rd_present_epoch(&kernel->lineage.history),
         .serial = 1,
         .blocks = 1,
     };

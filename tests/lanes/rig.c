@@ -97,7 +97,7 @@ struct rd_kernel *rig_add_kernel(struct rd_engine *engine, struct rd_program *pr
 
     code = (struct rd_code){.plan = plan, .program = program, .info = *info, .timers = timers};
     kernel.signals = kernel.device_signals = engine->signals;
-    rd_begin_epoch(&kernel.origin.history, (struct rd_epoch){.id = 1});
+    rd_begin_epoch(&kernel.lineage.history, (struct rd_epoch){.id = 1});
     kernel.device = engine->device;
     kernel.holds = program ? 0 : RD_HOLD_STOP;
     REQUIRE(!rd_device_create(engine->device, &staging, rd_new_staging_bytes(engine, info), true,

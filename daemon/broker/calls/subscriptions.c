@@ -274,19 +274,19 @@ static void on_incoming(struct rd_task *task)
 }
 
 static bool serves(const struct rd_kernel_subscription *sub, const char *id,
-                   const struct rd_port_plan *port)
+                   const struct rd_input_plan *input)
 {
-    return strcmp(sub->order.kernel, id) == 0 && strcmp(sub->message, port->name) == 0 &&
-           strcmp(sub->topic, port->topic) == 0;
+    return strcmp(sub->order.kernel, id) == 0 && strcmp(sub->message, input->name) == 0 &&
+           strcmp(sub->topic, input->topic) == 0;
 }
 
 static void subscribe(struct rd_kernel_subscriptions *subscriptions, const char *id,
-                      const struct rd_port_plan *port)
+                      const struct rd_input_plan *input)
 {
     struct rd_kernel_subscription *sub;
 
     LIST_FOREACH (sub, &subscriptions->list, link)
-        if (serves(sub, id, port))
+        if (serves(sub, id, input))
             return;
     sub = malloc(sizeof *sub);
     if (!sub)
@@ -303,16 +303,16 @@ static void subscribe(struct rd_kernel_subscriptions *subscriptions, const char 
                   .done = on_lane},
     };
     memcpy(sub->order.kernel, id, sizeof sub->order.kernel);
-    memcpy(sub->message, port->name, sizeof sub->message);
-    memcpy(sub->topic, port->topic, sizeof sub->topic);
+    memcpy(sub->message, input->name, sizeof sub->message);
+    memcpy(sub->topic, input->topic, sizeof sub->topic);
     LIST_INSERT_HEAD(&subscriptions->list, sub, link);
     rd_topics_add_sink(subscriptions->topics, &sub->sink);
 }
 
 static bool is_wanted(const struct rd_kernel_subscription *sub, const struct rd_version *next)
 {
-    for (uint32_t i = 0; next && i < next->plan.mail.port_count; i++)
-        if (serves(sub, next->plan.id, &next->plan.mail.ports[i]))
+    for (uint32_t i = 0; next && i < next->plan.messaging.input_count; i++)
+        if (serves(sub, next->plan.id, &next->plan.messaging.inputs[i]))
             return true;
     return false;
 }
@@ -331,7 +331,7 @@ void rd_subscriptions_update(struct rd_kernel_subscriptions *subscriptions,
         dead_letter_backlog(sub, RINGD_E_UNDELIVERED, "the subscription ended while they waited");
         advance(sub);
     }
-    for (uint32_t i = 0; next && i < next->plan.mail.port_count; i++)
-        if (*next->plan.mail.ports[i].topic)
-            subscribe(subscriptions, next->plan.id, &next->plan.mail.ports[i]);
+    for (uint32_t i = 0; next && i < next->plan.messaging.input_count; i++)
+        if (*next->plan.messaging.inputs[i].topic)
+            subscribe(subscriptions, next->plan.id, &next->plan.messaging.inputs[i]);
 }

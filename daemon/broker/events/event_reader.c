@@ -23,7 +23,7 @@ static void flush(struct rd_event_ring_reader *reader)
         rd_topics_emit(
             reader->topics,
             &(struct rd_events){
-                .topic = reader->batch.version->plan.mail.routes[reader->batch.route].topic,
+                .topic = reader->batch.version->plan.messaging.routes[reader->batch.route].topic,
                 .source = RD_FROM_KERNEL,
                 .event = reader->batch.event,
                 .count = reader->batch.count});
@@ -52,7 +52,7 @@ static int convert(struct rd_event_ring_reader *reader, struct rd_error *err)
 static void add_event(struct rd_event_ring_reader *reader, const struct rd_version *version,
                       uint32_t route)
 {
-    const char *topic = version->plan.mail.routes[route].topic;
+    const char *topic = version->plan.messaging.routes[route].topic;
     struct rd_error err;
     size_t start;
 
@@ -112,7 +112,8 @@ static const char *reason_for(const struct rd_version *version, const struct rd_
 static void add_dead_letter(struct rd_event_ring_reader *reader, const struct rd_version *version,
                             const struct rd_record *record)
 {
-    const struct rd_route_plan *route = &version->plan.mail.routes[record->index % RD_MAX_ROUTES];
+    const struct rd_route_plan *route =
+        &version->plan.messaging.routes[record->index % RD_MAX_ROUTES];
     const struct rd_version *peer = version_at(reader, record->peer);
     struct rd_dead_letter letter = {
         .status = record->status, .message = reason_for(version, record), .key = record->key};

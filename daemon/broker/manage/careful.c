@@ -8,7 +8,7 @@ static bool write_relax(struct rd_command *command, struct rd_engine_command *me
 {
     struct rd_careful *careful = RD_OWNER(command, struct rd_careful, relax_command);
 
-    message->op = RD_OP_RELAX;
+    message->op = RD_OP_END_CAREFUL;
     careful->active = careful->wanted;
     return !careful->wanted;
 }

@@ -17,11 +17,11 @@ bool rd_fault_policy_on_probation(struct rd_fault_policy *policy)
 void rd_fault_policy_note_death(struct rd_fault_policy *policy, bool started, bool fault)
 {
     if (!started) {
-        policy->blame_flags &= ~RD_BLAME_EXACT;
+        policy->blame_flags &= ~RD_DEATH_CAREFUL;
         return;
     }
     policy->blame_flags =
-        !fault ? 0 : RD_BLAME_FAULT | (policy->careful.active ? RD_BLAME_EXACT : 0);
+        !fault ? 0 : RD_DEATH_FAULT | (policy->careful.active ? RD_DEATH_CAREFUL : 0);
     policy->died_on_probation = rd_fault_policy_on_probation(policy);
     policy->probation_end = 0;
     policy->faults += fault;
@@ -29,7 +29,7 @@ void rd_fault_policy_note_death(struct rd_fault_policy *policy, bool started, bo
 
 void rd_fault_policy_write_blame(struct rd_fault_policy *policy, struct rd_engine_command *message)
 {
-    message->op = RD_OP_BLAME;
+    message->op = RD_OP_ATTRIBUTE_FAULT;
     message->flags = policy->blame_flags;
 }
 
@@ -50,20 +50,21 @@ static void flag_interrupted_writes(struct rd_fault_policy *policy)
 }
 
 /* Returns whether somebody is quarantined for it. */
-static bool blame(struct rd_fault_policy *policy, const struct rd_verdict *verdict)
+static bool blame(struct rd_fault_policy *policy, const struct rd_attribution *attribution)
 {
-    struct rd_loaded_kernel *kernel = rd_registry_from(policy->registry, verdict->kernel);
-    const struct rd_broker_lane *lane = verdict->has_lane ? kernel->lanes[verdict->lane] : NULL;
+    struct rd_loaded_kernel *kernel = rd_registry_from(policy->registry, attribution->kernel);
+    const struct rd_broker_lane *lane =
+        attribution->has_lane ? kernel->lanes[attribution->lane] : NULL;
     struct rd_identity caller;
-    bool known = lane && rd_lane_user(lane, verdict->serial, &caller);
+    bool known = lane && rd_lane_user(lane, attribution->serial, &caller);
 
     return rd_quarantine_add_fault(&policy->registry->quarantine, kernel, known ? &caller : NULL);
 }
 
-static void judge_fault(struct rd_fault_policy *policy, const struct rd_verdict *verdict)
+static void judge_fault(struct rd_fault_policy *policy, const struct rd_attribution *attribution)
 {
     uint64_t now = rd_now_ns();
-    bool closed = verdict->proven;
+    bool closed = attribution->proven;
 
     if (now - policy->fault_ns > policy->registry->quarantine.rules.forget_ms * RD_MS)
         policy->unsolved = 0;
@@ -71,24 +72,24 @@ static void judge_fault(struct rd_fault_policy *policy, const struct rd_verdict 
     rd_careful_begin(&policy->careful, policy->sampler->stats->findings.suspected,
                      policy->registry->quarantine.rules.forget_ms);
     /* With suspects, their trial decides whom to blame, unless trials have been finding nobody. */
-    if (verdict->has_kernel && (!verdict->suspects || policy->died_on_probation))
-        closed |= blame(policy, verdict);
-    if (verdict->suspects)
-        rd_log("%u %s running, and will be tried alone", verdict->suspects,
-               verdict->suspects == 1 ? "read was" : "reads were");
-    policy->unsolved = closed ? 0 : policy->unsolved + !verdict->has_lane;
+    if (attribution->has_kernel && (!attribution->suspects || policy->died_on_probation))
+        closed |= blame(policy, attribution);
+    if (attribution->suspects)
+        rd_log("%u %s running, and will be tried alone", attribution->suspects,
+               attribution->suspects == 1 ? "read was" : "reads were");
+    policy->unsolved = closed ? 0 : policy->unsolved + !attribution->has_lane;
     policy->probation_due = policy->unsolved >= UNSOLVED_FOR_PROBATION &&
-                            (!verdict->has_lane || policy->died_on_probation);
+                            (!attribution->has_lane || policy->died_on_probation);
     policy->idle_faults =
-        verdict->idle && now - policy->started_ns < SHORT_LIFE_NS ? policy->idle_faults + 1 : 0;
+        attribution->idle && now - policy->started_ns < SHORT_LIFE_NS ? policy->idle_faults + 1 : 0;
 }
 
-int rd_fault_policy_take_verdict(struct rd_fault_policy *policy, const struct rd_verdict *verdict,
-                                 struct rd_error *err)
+int rd_fault_policy_take_verdict(struct rd_fault_policy *policy,
+                                 const struct rd_attribution *attribution, struct rd_error *err)
 {
     flag_interrupted_writes(policy);
-    if (policy->blame_flags & RD_BLAME_FAULT)
-        judge_fault(policy, verdict);
+    if (policy->blame_flags & RD_DEATH_FAULT)
+        judge_fault(policy, attribution);
     policy->blame_flags = 0;
     if (policy->idle_faults < MAX_IDLE_FAULTS)
         return 0;

@@ -35,12 +35,12 @@ struct rd_fault_policy {
 /* An engine is gone. If it had not `started`, it ran no message, but may have cleared the marks. */
 void rd_fault_policy_note_death(struct rd_fault_policy *policy, bool started, bool fault);
 
-/* Fills in RD_OP_BLAME. */
+/* Fills in RD_OP_ATTRIBUTE_FAULT. */
 void rd_fault_policy_write_blame(struct rd_fault_policy *policy, struct rd_engine_command *message);
 
 /* Acts on the answer. Fails if engines keep faulting with nothing to run, as on a broken GPU. */
-int rd_fault_policy_take_verdict(struct rd_fault_policy *policy, const struct rd_verdict *verdict,
-                                 struct rd_error *err);
+int rd_fault_policy_take_verdict(struct rd_fault_policy *policy,
+                                 const struct rd_attribution *attribution, struct rd_error *err);
 
 /* Fills in RD_OP_START. */
 void rd_fault_policy_write_start(struct rd_fault_policy *policy, struct rd_engine_command *message);

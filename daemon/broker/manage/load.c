@@ -51,7 +51,7 @@ void rd_forget_kernel(struct rd_loader *loader, struct rd_loaded_kernel *kernel,
 {
     retire(loader, kernel, NULL, status);
     rd_fds_close(&kernel->memory);
-    kernel->origin = (struct rd_origin){0};
+    kernel->lineage = (struct rd_lineage){0};
     kernel->saved = (struct rd_saved){0};
     rd_quarantine_lift(&loader->registry->quarantine, kernel);
     rd_careful_note_gone(&loader->supervisor->policy.careful, kernel->index);
@@ -197,7 +197,7 @@ static bool write_load(struct rd_command *command, struct rd_engine_command *mes
         message->flags |= RD_LOAD_RESUME;
     rd_registry_tag(load->loader->registry, load->kernel, load->version);
     message->plan = load->version->plan;
-    message->plan.mail.patient = load->purpose != RD_FOR_ADMIN;
+    message->plan.messaging.awaits_targets = load->purpose != RD_FOR_ADMIN;
     command->fds->fd[command->fds->count++] = load->version->image;
     return true;
 }

@@ -19,7 +19,7 @@ struct rd_snapshot_request {
     struct rd_command command;
     uint32_t flags;
     struct rd_snapshotter *snapshotter;
-    int slot; /* negative: a restore's default */
+    int kind; /* negative: a restore's default */
     struct rd_loaded_kernel *kernel;
     struct rd_loaded_kernel *restoring; /* the same, once the engine may swap its state */
     STAILQ_ENTRY(rd_snapshot_request) link;
@@ -76,7 +76,7 @@ static bool write_snapshot(struct rd_command *command, struct rd_engine_command 
     message->op = RD_OP_SNAPSHOT;
     message->kernel = request->kernel->index;
     message->flags = request->flags;
-    message->slot = (uint32_t)request->slot;
+    message->snapshot_kind = (uint32_t)request->kind;
     return true;
 }
 
@@ -107,7 +107,7 @@ static json_object *note_success(struct rd_snapshot_request *request,
     *saved =
         (struct rd_saved){answer->saved_ms, answer->saved_writes, .in_place = answer->in_place};
 
-    rd_json_set_u64(result, "epoch", rd_present_epoch(&answer->origin.history));
+    rd_json_set_u64(result, "epoch", rd_present_epoch(&answer->lineage.history));
     rd_json_set_u64(result, "writes", answer->saved_writes);
     rd_json_set_u64(result, "taken_ms", answer->saved_ms);
     rd_json_set_u64(result, "bytes", answer->saved_bytes);
@@ -127,25 +127,25 @@ static void on_snapshot(struct rd_command *command, const struct rd_engine_answe
         !status && answer->saved_bytes ? note_success(request, answer) : NULL);
 }
 
-static void take(struct rd_snapshotter *snapshotter, const char *id, enum rd_slot slot,
+static void take(struct rd_snapshotter *snapshotter, const char *id, enum rd_snapshot_kind kind,
                  uint32_t flags, struct rd_completion *completion)
 {
     struct rd_command command = {write_snapshot, on_snapshot, .retries = RD_COMMAND_RETRIES};
 
-    submit(snapshotter, id, (struct rd_snapshot_request){completion, command, flags, .slot = slot});
+    submit(snapshotter, id, (struct rd_snapshot_request){completion, command, flags, .kind = kind});
 }
 
 void rd_snapshot(struct rd_snapshotter *snapshotter, const char *id,
                  struct rd_completion *completion)
 {
-    take(snapshotter, id, RD_SLOT_CHECKPOINT, 0, completion);
+    take(snapshotter, id, RD_SNAPSHOT_CHECKPOINT, 0, completion);
 }
 
 void rd_snapshot_after_load(struct rd_snapshotter *snapshotter, const char *id, bool changed,
                             struct rd_completion *completion)
 {
-    take(snapshotter, id, RD_SLOT_LATEST, changed ? RD_SNAPSHOT_IF_CHANGED : RD_SNAPSHOT_IF_FIRST,
-         completion);
+    take(snapshotter, id, RD_SNAPSHOT_LATEST,
+         changed ? RD_SNAPSHOT_IF_CHANGED : RD_SNAPSHOT_IF_FIRST, completion);
 }
 
 /* ---- Sweeps ---- */
@@ -181,7 +181,7 @@ static void sweep(uv_timer_t *handle)
         if (!each->version->plan.state_count)
             continue;
         snapshotter->unswept++;
-        take(snapshotter, each->version->plan.id, RD_SLOT_LATEST, RD_SNAPSHOT_IF_CHANGED,
+        take(snapshotter, each->version->plan.id, RD_SNAPSHOT_LATEST, RD_SNAPSHOT_IF_CHANGED,
              &snapshotter->sweeper);
     }
     arm_timer(snapshotter);
@@ -205,22 +205,23 @@ void rd_snapshots_stop(struct rd_snapshotter *snapshotter)
 
 static int choose_slot(struct rd_snapshot_request *request, struct rd_error *err)
 {
-    bool named = request->slot >= 0;
+    bool named = request->kind >= 0;
     struct rd_snapshot_dir snapshots;
 
     if (rd_snapshot_dir_find(&snapshots, request->snapshotter->engine->state_dir->path, request->id,
                              err))
         return err->status;
     if (!named)
-        request->slot = rd_snapshot_dir_has(&snapshots, RD_SLOT_CHECKPOINT) ? RD_SLOT_CHECKPOINT
-                                                                            : RD_SLOT_PREVIOUS;
-    if (!rd_snapshot_dir_has(&snapshots, request->slot))
+        request->kind = rd_snapshot_dir_has(&snapshots, RD_SNAPSHOT_CHECKPOINT)
+                            ? RD_SNAPSHOT_CHECKPOINT
+                            : RD_SNAPSHOT_PREVIOUS;
+    if (!rd_snapshot_dir_has(&snapshots, request->kind))
         return rd_fail(
             err, RINGD_E_INVALID, "'%s' has no %s%s snapshot in %s%s", request->id,
-            named ? "" : "checkpoint and no ", rd_slot_names[request->slot], snapshots.folder,
-            rd_snapshot_dir_has(&snapshots, RD_SLOT_LATEST) ? "; there is --from latest" : "");
-    if (request->slot != RD_SLOT_UNDO && !(request->flags & RD_DISCARD_STATE) &&
-        rd_snapshot_dir_has(&snapshots, RD_SLOT_UNDO))
+            named ? "" : "checkpoint and no ", rd_snapshot_names[request->kind], snapshots.folder,
+            rd_snapshot_dir_has(&snapshots, RD_SNAPSHOT_LATEST) ? "; there is --from latest" : "");
+    if (request->kind != RD_SNAPSHOT_UNDO && !(request->flags & RD_DISCARD_STATE) &&
+        rd_snapshot_dir_has(&snapshots, RD_SNAPSHOT_UNDO))
         return rd_fail(
             err, RINGD_E_HAS_STATE,
             "the state of '%s' that its last restore replaced is kept as `undo`; restore "
@@ -291,16 +292,16 @@ static void take_restored(struct rd_snapshot_request *request,
         return;
     }
     rd_registry_keep_memory(request->kernel, fds);
-    request->kernel->origin = answer->origin;
+    request->kernel->lineage = answer->lineage;
     request->kernel->interrupted_write = false;
     rd_log_as(RD_LOG_INFO, request->id, "restored %s from its %s snapshot, of %" PRIu64 " writes",
-              request->id, rd_slot_names[request->slot], answer->writes);
+              request->id, rd_snapshot_names[request->kind], answer->writes);
     restore->result = json_object_new_object();
-    rd_json_set_string(restore->result, "from", rd_slot_names[request->slot]);
-    rd_json_set_u64(restore->result, "epoch", rd_present_epoch(&answer->origin.history));
+    rd_json_set_string(restore->result, "from", rd_snapshot_names[request->kind]);
+    rd_json_set_u64(restore->result, "epoch", rd_present_epoch(&answer->lineage.history));
     rd_json_set_u64(restore->result, "writes", answer->writes);
 
-    request->slot = RD_SLOT_LATEST;
+    request->kind = RD_SNAPSHOT_LATEST;
     /* Not before: until then, the `undo` may be the only file that holds what was restored. */
     request->flags = request->flags & RD_DISCARD_STATE ? RD_SNAPSHOT_DROP_UNDO : 0;
     request->command =
@@ -332,9 +333,9 @@ static void on_read(struct rd_command *command, const struct rd_engine_answer *a
 
 static int find_slot(const char *name, struct rd_error *err)
 {
-    for (int slot = 0; rd_slot_names[slot]; slot++)
-        if (strcmp(name, rd_slot_names[slot]) == 0)
-            return slot;
+    for (int kind = 0; rd_snapshot_names[kind]; kind++)
+        if (strcmp(name, rd_snapshot_names[kind]) == 0)
+            return kind;
     return rd_fail(err, RINGD_E_INVALID,
                    "--from: expected checkpoint, latest, previous or undo, not '%.40s'", name);
 }
@@ -343,7 +344,7 @@ void rd_restore(struct rd_snapshotter *snapshotter, const char *id, const char *
                 bool discard_state, struct rd_completion *completion)
 {
     struct rd_error err = {0};
-    int slot = from ? find_slot(from, &err) : -1;
+    int kind = from ? find_slot(from, &err) : -1;
     struct restore *restore;
 
     if (err.status) {
@@ -354,7 +355,7 @@ void rd_restore(struct rd_snapshotter *snapshotter, const char *id, const char *
                (struct rd_snapshot_request){.completion = &restore->saving,
                                             .command = {.write = write_read, .done = on_read},
                                             .flags = discard_state ? RD_DISCARD_STATE : 0,
-                                            .slot = slot});
+                                            .kind = kind});
     }
 }
 
@@ -363,10 +364,10 @@ void rd_restore(struct rd_snapshotter *snapshotter, const char *id, const char *
 void rd_snapshots_note_load(struct rd_loaded_kernel *kernel, const struct rd_engine_answer *answer)
 {
     const char *id = kernel->version->plan.id;
-    uint64_t epoch = rd_present_epoch(&kernel->origin.history);
+    uint64_t epoch = rd_present_epoch(&kernel->lineage.history);
 
-    kernel->origin = answer->origin;
-    if (epoch == rd_present_epoch(&answer->origin.history))
+    kernel->lineage = answer->lineage;
+    if (epoch == rd_present_epoch(&answer->lineage.history))
         return;
     kernel->saved =
         (struct rd_saved){answer->saved_ms, answer->saved_writes, answer->notice, false};
@@ -385,7 +386,7 @@ void rd_snapshots_report(json_object *entry, const struct rd_loaded_kernel *kern
     json_object *snapshot = saved->taken_ms ? json_object_new_object() : NULL;
 
     if (kernel->version->plan.state_count) {
-        rd_json_set_u64(entry, "epoch", rd_present_epoch(&kernel->origin.history));
+        rd_json_set_u64(entry, "epoch", rd_present_epoch(&kernel->lineage.history));
         rd_json_set_u64(entry, "writes", stats->writes);
     } else {
         json_object_object_add(entry, "epoch", NULL);

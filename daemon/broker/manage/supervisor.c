@@ -27,7 +27,7 @@ static void write_kernel(struct rd_supervisor *supervisor, const struct rd_loade
         supervisor->after_fault && !kernel->holds && kernel->version->plan.has_hook;
     message->flags |= supervisor->recovery.trying_hook ? RD_LOAD_TRY_HOOK : 0;
     message->serial = supervisor->engines - 1;
-    message->origin = kernel->origin;
+    message->lineage = kernel->lineage;
     message->plan = kernel->version->plan;
     fds->fd[fds->count++] = kernel->version->image;
     for (unsigned i = 0; i < kernel->memory.count; i++)
@@ -62,7 +62,8 @@ static bool write_step(struct rd_command *command, struct rd_engine_command *mes
 
     if (supervisor->recovery.op == RD_OP_LOAD && (kernel = next_kernel(supervisor))) {
         write_kernel(supervisor, kernel, message, command->fds);
-    } else if (supervisor->recovery.op == RD_OP_LOAD || supervisor->recovery.op == RD_OP_BLAME) {
+    } else if (supervisor->recovery.op == RD_OP_LOAD ||
+               supervisor->recovery.op == RD_OP_ATTRIBUTE_FAULT) {
         rd_fault_policy_write_blame(&supervisor->policy, message);
     } else if (supervisor->recovery.op == RD_OP_PAUSE) {
         message->op = RD_OP_PAUSE;
@@ -103,20 +104,20 @@ static void on_restored(struct rd_supervisor *supervisor)
     supervisor->observer->ready(supervisor);
 }
 
-static void on_verdict(struct rd_supervisor *supervisor, const struct rd_verdict *verdict)
+static void on_verdict(struct rd_supervisor *supervisor, const struct rd_attribution *attribution)
 {
     bool pause;
 
     if (supervisor->stopped)
         return;
-    if (rd_fault_policy_take_verdict(&supervisor->policy, verdict, &supervisor->trouble)) {
+    if (rd_fault_policy_take_verdict(&supervisor->policy, attribution, &supervisor->trouble)) {
         supervisor->observer->failed(supervisor, &supervisor->trouble);
         return;
     }
-    pause = verdict->has_kernel &&
-            rd_registry_from(supervisor->registry, verdict->kernel)->holds & RD_HOLD_QUARANTINE;
+    pause = attribution->has_kernel &&
+            rd_registry_from(supervisor->registry, attribution->kernel)->holds & RD_HOLD_QUARANTINE;
     supervisor->recovery.op = pause ? RD_OP_PAUSE : RD_OP_ATTACH;
-    supervisor->recovery.kernel = pause ? verdict->kernel : 0;
+    supervisor->recovery.kernel = pause ? attribution->kernel : 0;
     submit_step(supervisor);
 }
 
@@ -147,8 +148,8 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
         rd_counters_note_new_engine(kernel->counters);
         supervisor->recovery.kernel++;
         submit_step(supervisor);
-    } else if (supervisor->recovery.op == RD_OP_BLAME) {
-        on_verdict(supervisor, &answer->verdict);
+    } else if (supervisor->recovery.op == RD_OP_ATTRIBUTE_FAULT) {
+        on_verdict(supervisor, &answer->attribution);
     } else if (supervisor->recovery.op == RD_OP_PAUSE) {
         supervisor->recovery.op = RD_OP_ATTACH;
         supervisor->recovery.kernel = 0;

@@ -34,7 +34,7 @@ static const struct rd_state_plan *state_of(const struct rd_state_transfer *tran
 
 static uint64_t epoch_of(const struct rd_state_transfer *transfer)
 {
-    return rd_present_epoch(&transfer->kernel->origin.history);
+    return rd_present_epoch(&transfer->kernel->lineage.history);
 }
 
 /* ---- Steps in the engine ---- */
@@ -108,7 +108,7 @@ static json_object *describe_window(const struct rd_engine_answer *answer)
         json_object_array_add(rows, json_object_new_uint64(answer->parts.rows[i]));
     json_object_object_add(result, "rows", rows);
     rd_json_set_bool(result, "in_place", answer->in_place);
-    rd_json_set_u64(result, "window_bytes", RD_WINDOW_BYTES);
+    rd_json_set_u64(result, "window_bytes", RD_TRANSFER_CHUNK_BYTES);
     return result;
 }
 
@@ -116,7 +116,7 @@ static void keep_new_memory(struct rd_state_transfer *transfer,
                             const struct rd_engine_answer *answer, struct rd_fds *fds)
 {
     rd_registry_keep_memory(transfer->kernel, fds);
-    transfer->kernel->origin = answer->origin;
+    transfer->kernel->lineage = answer->lineage;
     for (uint32_t i = 0; i < transfer->parts.count; i++)
         rd_log_as(RD_LOG_INFO, transfer->version->plan.id, "%s: put state %s",
                   transfer->version->plan.id, state_of(transfer, i)->name);

@@ -14,12 +14,12 @@ static bool verify_snapshot_dir(const struct rd_snapshot_dir *snapshots)
     struct rd_snapshot_head head;
     bool good = true;
 
-    for (int slot = 0; rd_slot_names[slot]; slot++) {
+    for (int kind = 0; rd_snapshot_names[kind]; kind++) {
         struct rd_error err;
 
         /* In this order, as a running daemon may be renaming them. */
-        if (rd_snapshot_verify(rd_snapshot_dir_path(snapshots, slot).text, &head, &err) == 0 ||
-            (err.status == RINGD_E_SYSTEM && !rd_snapshot_dir_has(snapshots, slot)))
+        if (rd_snapshot_verify(rd_snapshot_dir_path(snapshots, kind).text, &head, &err) == 0 ||
+            (err.status == RINGD_E_SYSTEM && !rd_snapshot_dir_has(snapshots, kind)))
             continue;
         rd_log_error("%s", err.text);
         good = false;
@@ -62,8 +62,8 @@ int rd_verify_snapshot_fit(struct rd_kernel_store *store, const struct rd_kernel
     if (rd_snapshot_dir_find(&snapshots, store->state_dir->path, plan->id, err) ||
         rd_snapshot_dir_check_loss(&snapshots, err))
         return err->status;
-    for (enum rd_slot slot = RD_SLOT_LATEST; slot <= RD_SLOT_PREVIOUS; slot++) {
-        struct rd_snapshot_dir_path path = rd_snapshot_dir_path(&snapshots, slot);
+    for (enum rd_snapshot_kind kind = RD_SNAPSHOT_LATEST; kind <= RD_SNAPSHOT_PREVIOUS; kind++) {
+        struct rd_snapshot_dir_path path = rd_snapshot_dir_path(&snapshots, kind);
         struct rd_error unread;
         struct rd_snapshot *snapshot = rd_snapshot_open(path.text, &head, &unread);
 

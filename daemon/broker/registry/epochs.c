@@ -15,7 +15,7 @@ struct rd_describe_waiter {
 
 void rd_epochs_report(json_object *object, const struct rd_loaded_kernel *kernel)
 {
-    const struct rd_history *history = &kernel->origin.history;
+    const struct rd_history *history = &kernel->lineage.history;
     json_object *epochs = json_object_new_array();
 
     for (uint32_t i = 0; i < history->count; i++) {
@@ -38,7 +38,7 @@ static void set_digest(json_object *state, const char *key, uint64_t digest)
 
 static json_object *describe_states(const struct rd_loaded_kernel *kernel)
 {
-    const struct rd_sources *sources = &kernel->origin.sources;
+    const struct rd_sources *sources = &kernel->lineage.sources;
     json_object *states = NULL;
 
     json_object_deep_copy(

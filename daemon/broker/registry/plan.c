@@ -81,11 +81,12 @@ static void plan_route(struct rd_route_plan *route, const struct rd_route_descri
     COPY(route->topic, from->topic);
 }
 
-static void plan_port(struct rd_port_plan *port, const struct rd_description *kernel, uint32_t type)
+static void plan_input(struct rd_input_plan *input, const struct rd_description *kernel,
+                       uint32_t type)
 {
     const struct rd_message_description *message = &kernel->messages[type];
 
-    *port = (struct rd_port_plan){
+    *input = (struct rd_input_plan){
         .type = type,
         .sharding = message->access == RD_ACCESS_KEYED   ? RD_SHARD_BY_KEY
                     : message->access == RD_ACCESS_WRITE ? RD_SHARD_BY_SENDER
@@ -95,22 +96,22 @@ static void plan_port(struct rd_port_plan *port, const struct rd_description *ke
         .layout = rd_layout_of(kernel->schema->messages[type].request),
         .reply_layout = rd_layout_of(kernel->schema->messages[type].reply),
     };
-    COPY(port->name, message->name);
-    COPY(port->topic, message->subscribe);
+    COPY(input->name, message->name);
+    COPY(input->topic, message->subscribe);
 }
 
-static void plan_mail(struct rd_messaging_plan *mail, const struct rd_description *kernel)
+static void plan_mail(struct rd_messaging_plan *messaging, const struct rd_description *kernel)
 {
-    mail->capacity = kernel->queue_capacity;
-    mail->priority = kernel->queue.priority;
-    mail->single_poller = kernel->traits.single_poller;
-    mail->has_local_inbox = kernel->messaging == RD_MESSAGING_SHARED_MEMORY;
-    mail->route_count = kernel->route_count;
+    messaging->capacity = kernel->queue_capacity;
+    messaging->priority = kernel->queue.priority;
+    messaging->single_poller = kernel->traits.single_poller;
+    messaging->has_local_inbox = kernel->messaging == RD_MESSAGING_SHARED_MEMORY;
+    messaging->route_count = kernel->route_count;
     for (uint32_t i = 0; i < kernel->route_count; i++)
-        plan_route(&mail->routes[i], &kernel->routes[i]);
+        plan_route(&messaging->routes[i], &kernel->routes[i]);
     for (uint32_t type = 0; type < kernel->message_count; type++)
-        if (kernel->messages[type].inbox && mail->port_count < RD_MAX_PORTS)
-            plan_port(&mail->ports[mail->port_count++], kernel, type);
+        if (kernel->messages[type].inbox && messaging->input_count < RD_MAX_INPUTS)
+            plan_input(&messaging->inputs[messaging->input_count++], kernel, type);
 }
 
 int rd_plan_kernel(struct rd_kernel_plan *plan, const struct rd_description *kernel,
@@ -129,7 +130,7 @@ int rd_plan_kernel(struct rd_kernel_plan *plan, const struct rd_description *ker
     plan->params.count = kernel->param_count;
     for (uint32_t i = 0; i < kernel->param_count; i++)
         record_param(&plan->params.of[i], &kernel->params[i]);
-    plan_mail(&plan->mail, kernel);
+    plan_mail(&plan->messaging, kernel);
     plan->state_count = kernel->state_count;
     for (uint32_t i = 0; i < kernel->state_count; i++)
         if (plan_state(plan, kernel, i, err))

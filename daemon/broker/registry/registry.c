@@ -59,14 +59,14 @@ struct rd_loaded_kernel *rd_registry_free_slot(struct rd_registry *registry, str
 void rd_registry_tag(struct rd_registry *registry, const struct rd_loaded_kernel *kernel,
                      struct rd_version *version)
 {
-    version->plan.mail.tag = ++registry->loads * RD_MAX_KERNELS + kernel->index;
+    version->plan.messaging.tag = ++registry->loads * RD_MAX_KERNELS + kernel->index;
 }
 
 const struct rd_version *rd_registry_by_tag(const struct rd_registry *registry, uint32_t tag)
 {
     const struct rd_version *version = registry->table[tag % RD_MAX_KERNELS].version;
 
-    return version && version->plan.mail.tag == tag ? version : NULL;
+    return version && version->plan.messaging.tag == tag ? version : NULL;
 }
 
 struct rd_version *rd_registry_publish(struct rd_registry *registry,

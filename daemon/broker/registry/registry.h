@@ -37,7 +37,7 @@ struct rd_loaded_kernel {
     struct rd_name_entry by_id;
     struct rd_version *version; /* a reference; NULL while the index is free */
     struct rd_fds memory;       /* the control block and the states, which outlive any engine */
-    struct rd_origin origin;    /* of those states */
+    struct rd_lineage lineage;  /* of those states */
     unsigned epochs_expected;   /* see epochs.h */
     struct rd_saved saved;
     struct rd_kernel_counters *counters;

@@ -108,28 +108,28 @@ static int check_target(const struct rd_version *from, uint32_t index, const str
 static int check_subscriber(const struct rd_version *from, uint32_t index,
                             const struct rd_version *to, unsigned *count, struct rd_error *err)
 {
-    const char *topic = from->plan.mail.routes[index].topic;
+    const char *topic = from->plan.messaging.routes[index].topic;
 
-    for (uint32_t i = 0; i < to->plan.mail.port_count; i++) {
-        const struct rd_port_plan *port = &to->plan.mail.ports[i];
+    for (uint32_t i = 0; i < to->plan.messaging.input_count; i++) {
+        const struct rd_input_plan *input = &to->plan.messaging.inputs[i];
 
-        if (strcmp(port->topic, topic) != 0)
+        if (strcmp(input->topic, topic) != 0)
             continue;
         if (++*count > RD_MAX_SUBSCRIBERS)
             rd_fail(err, RINGD_E_LIMIT, "at most %u messages may", RD_MAX_SUBSCRIBERS);
         else if (!compare("fields", from, from->description.routes[index].type, to,
-                          to->description.schema->messages[port->type].request, err))
+                          to->description.schema->messages[input->type].request, err))
             continue;
         return rd_error_prefix(err, "'%s' publishes %s and %s.%s subscribes to it, but ",
-                               from->plan.id, topic, to->plan.id, port->name);
+                               from->plan.id, topic, to->plan.id, input->name);
     }
     return RINGD_OK;
 }
 
 static bool subscribes(const struct rd_version *version, const char *topic)
 {
-    for (uint32_t i = 0; i < version->plan.mail.port_count; i++)
-        if (strcmp(version->plan.mail.ports[i].topic, topic) == 0)
+    for (uint32_t i = 0; i < version->plan.messaging.input_count; i++)
+        if (strcmp(version->plan.messaging.inputs[i].topic, topic) == 0)
             return true;
     return false;
 }
@@ -138,8 +138,8 @@ static bool subscribes(const struct rd_version *version, const char *topic)
 static int check_routes(const struct rd_kernel_set *kernel_set, const struct rd_version *from,
                         const struct rd_version *only, struct rd_error *err)
 {
-    for (uint32_t i = 0; i < from->plan.mail.route_count; i++) {
-        const struct rd_route_plan *route = &from->plan.mail.routes[i];
+    for (uint32_t i = 0; i < from->plan.messaging.route_count; i++) {
+        const struct rd_route_plan *route = &from->plan.messaging.routes[i];
         const struct rd_version *to = find(kernel_set, route->kernel);
         unsigned subscribers = 0;
 
@@ -178,10 +178,11 @@ int rd_routes_check_unload(struct rd_route_checker *checker, const struct rd_ver
                            struct rd_error *err)
 {
     RD_EACH_LOADED (checker->registry, each) {
-        const struct rd_messaging_plan *mail = &each->version->plan.mail;
+        const struct rd_messaging_plan *messaging = &each->version->plan.messaging;
 
-        for (uint32_t i = 0; each->version != version && i < mail->route_count; i++)
-            if (!mail->routes[i].optional && strcmp(mail->routes[i].kernel, version->plan.id) == 0)
+        for (uint32_t i = 0; each->version != version && i < messaging->route_count; i++)
+            if (!messaging->routes[i].optional &&
+                strcmp(messaging->routes[i].kernel, version->plan.id) == 0)
                 return rd_fail(err, RINGD_E_INVALID,
                                "'%s' needs '%s' for its route '%s'; unload '%s' first, or load it "
                                "with `optional: true` on that route",
@@ -240,7 +241,7 @@ int rd_routes_settle(struct rd_route_checker *checker, struct rd_error *err)
             status = (*err = why).status;
     }
     /* It needs no retry, as the next engine has every kernel from its start. */
-    checker->settle.op = RD_OP_SETTLE;
+    checker->settle.op = RD_OP_LOADS_DONE;
     if (!checker->settle.pending)
         rd_engine_submit(checker->engine, &checker->settle);
     return status;

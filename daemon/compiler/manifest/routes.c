@@ -117,9 +117,9 @@ static int read_ports(struct rd_manifest *m, struct rd_error *err)
                                 "'%.100s' is not a topic's whole name, such as orders.new",
                                 each->subscribe);
         each->inbox |= each->subscribe || !each->callers;
-        if (each->inbox && ++ports > RD_MAX_PORTS)
+        if (each->inbox && ++ports > RD_MAX_INPUTS)
             return rd_yaml_fail(rd_manifest_key(m, "messages")->items[i], err,
-                                "at most %u messages of a kernel have an inbox", RD_MAX_PORTS);
+                                "at most %u messages of a kernel have an inbox", RD_MAX_INPUTS);
     }
     return 0;
 }

@@ -134,7 +134,7 @@ struct rd_kernel {
     struct rd_inbox_set inboxes;
     bool watched; /* it is among the router's senders */
     TAILQ_ENTRY(rd_kernel) sender_link;
-    struct rd_origin origin;
+    struct rd_lineage lineage;
     struct rd_signals *signals, *device_signals;
     struct rd_lane *lanes[RD_MAX_LANES];
     uint32_t lane_end;

@@ -33,8 +33,8 @@ int rd_launch_kernel(struct rd_engine *engine, struct rd_kernel *kernel, uint32_
         .signals = kernel->device_signals,
         .host_ns = rd_now_ns(),
         .key_seed = engine->key_seed,
-        .epoch = rd_present_epoch(&kernel->origin.history),
-        .writes_offset = kernel->origin.writes_offset,
+        .epoch = rd_present_epoch(&kernel->lineage.history),
+        .writes_offset = kernel->lineage.writes_offset,
         .serial = ++kernel->serial,
         .generation = engine->generation,
         .blocks = code->info.footprint.blocks,
@@ -50,7 +50,7 @@ int rd_launch_kernel(struct rd_engine *engine, struct rd_kernel *kernel, uint32_
     if (!kernel->stream)
         return err->status;
     rd_set_run_state(engine, kernel, RD_LAUNCHED);
-    if (code->plan.mail.route_count && !kernel->watched && !(flags & RD_LAUNCH_PROBE)) {
+    if (code->plan.messaging.route_count && !kernel->watched && !(flags & RD_LAUNCH_PROBE)) {
         TAILQ_INSERT_TAIL(&engine->router.senders, kernel, sender_link);
         kernel->watched = true;
     }

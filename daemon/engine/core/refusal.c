@@ -66,7 +66,7 @@ void rd_lift_quarantine(struct rd_engine *engine, struct rd_kernel *kernel)
 
 void rd_update_unfilled(struct rd_engine *engine, struct rd_kernel *kernel)
 {
-    bool unfilled = kernel->code->plan.required & ~kernel->origin.sources.filled;
+    bool unfilled = kernel->code->plan.required & ~kernel->lineage.sources.filled;
 
     if (unfilled == rd_is_held(kernel, RD_HOLD_UNFILLED))
         return;

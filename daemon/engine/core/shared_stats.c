@@ -70,7 +70,7 @@ static void sample_kernel(const struct rd_kernel *kernel, struct rd_kernel_sampl
     rd_device_read(kernel->device, &head, &rd_control_of(kernel)->head, sizeof head);
     sample->state = rd_state_of(kernel);
     sample->messages = head.messages;
-    sample->writes = head.writes + kernel->origin.writes_offset;
+    sample->writes = head.writes + kernel->lineage.writes_offset;
     sample->inbox_depth = rd_inbox_depth(&kernel->inboxes, NULL);
     sample->counters = head.counters;
     sample->scheduling = rd_scheduling_of(kernel);

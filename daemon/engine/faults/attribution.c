@@ -45,7 +45,7 @@ struct survey {
 struct rewrite {
     bool fault;
     const uint32_t *culprit; /* its mark's place, or NULL */
-    struct rd_verdict *verdict;
+    struct rd_attribution *attribution;
     struct rd_findings *findings;
 };
 
@@ -98,7 +98,7 @@ static void rewrite_mark(const struct running *seen, void *arg)
         bits = RD_MARK_FAULTED;
     } else if (seen->mark & RD_MARK_SUSPECT || (rewrite->fault && !rewrite->culprit)) {
         bits = RD_MARK_SUSPECT | RD_MARK_SUSPENDED;
-        rewrite->verdict->suspects++;
+        rewrite->attribution->suspects++;
     }
     rd_write_u32(seen->kernel->device, seen->place, rd_mark(seen->mark >> 8, bits));
 }
@@ -126,28 +126,29 @@ static struct rd_kernel *sole_busy_kernel(struct rd_engine *engine, bool *none)
  */
 static bool stands_alone(const struct survey *survey, const struct rd_kernel *kernel, uint32_t busy)
 {
-    if (kernel->inboxes.count && kernel->code->plan.mail.route_count)
+    if (kernel->inboxes.count && kernel->code->plan.messaging.route_count)
         return false;
     return survey->last.kernel == kernel && survey->one_lane &&
            busy <= survey->reads + survey->writes &&
            (!survey->reads || survey->reads + survey->writes == 1);
 }
 
-void rd_attribute_fault(struct rd_engine *engine, uint32_t flags, struct rd_verdict *verdict)
+void rd_attribute_fault(struct rd_engine *engine, uint32_t flags,
+                        struct rd_attribution *attribution)
 {
     struct rd_findings *findings = memset(&engine->stats->findings, 0, sizeof *findings);
     struct rewrite rewrite = {
-        .fault = flags & RD_BLAME_FAULT, .verdict = verdict, .findings = findings};
-    struct rd_kernel *at_fault = sole_busy_kernel(engine, &verdict->idle);
+        .fault = flags & RD_DEATH_FAULT, .attribution = attribution, .findings = findings};
+    struct rd_kernel *at_fault = sole_busy_kernel(engine, &attribution->idle);
     const struct running *culprit = NULL;
     struct survey survey = {0};
 
     RD_EACH_KERNEL (engine, kernel)
         each_running(kernel, add_to_survey, &survey);
-    verdict->proven = rewrite.fault && survey.suspect.kernel;
-    if (verdict->proven)
+    attribution->proven = rewrite.fault && survey.suspect.kernel;
+    if (attribution->proven)
         culprit = &survey.suspect;
-    else if (!rewrite.fault || !(flags & RD_BLAME_EXACT))
+    else if (!rewrite.fault || !(flags & RD_DEATH_CAREFUL))
         at_fault = NULL;
     else if (at_fault && stands_alone(&survey, at_fault, at_fault->died_busy))
         culprit = &survey.last;
@@ -155,19 +156,19 @@ void rd_attribute_fault(struct rd_engine *engine, uint32_t flags, struct rd_verd
     if (culprit) {
         at_fault = culprit->kernel;
         rewrite.culprit = culprit->place;
-        verdict->has_lane = true;
-        verdict->lane = culprit->lane;
-        verdict->serial = culprit->serial;
+        attribution->has_lane = true;
+        attribution->lane = culprit->lane;
+        attribution->serial = culprit->serial;
     }
     RD_EACH_KERNEL (engine, kernel) {
         if (survey.last.kernel)
             each_running(kernel, rewrite_mark, &rewrite);
         findings->interrupted[kernel->index] |= kernel->inboxes.cut_short;
         findings->suspected[kernel->index] =
-            at_fault ? kernel == at_fault : kernel->died_busy || verdict->idle;
+            at_fault ? kernel == at_fault : kernel->died_busy || attribution->idle;
         if (kernel == at_fault) {
-            verdict->has_kernel = true;
-            verdict->kernel = kernel->index;
+            attribution->has_kernel = true;
+            attribution->kernel = kernel->index;
         }
     }
 }

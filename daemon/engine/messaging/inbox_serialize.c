@@ -58,11 +58,11 @@ static void save_message(const struct rd_inbox_copy *copy, uint32_t seq,
 
     if (!room)
         return;
-    for (const struct rd_port_plan *port = plan->ports; port < plan->ports + plan->port_count;
-         port++) {
-        if (port->type == message->type) {
-            memcpy(head.message, port->name, sizeof head.message);
-            head.layout = port->layout;
+    for (const struct rd_input_plan *input = plan->inputs; input < plan->inputs + plan->input_count;
+         input++) {
+        if (input->type == message->type) {
+            memcpy(head.message, input->name, sizeof head.message);
+            head.layout = input->layout;
         }
     }
     memset(room, 0, sizeof head + PADDED(head.len));
@@ -79,24 +79,24 @@ void rd_serialize_inboxes(const struct rd_inbox_set *set, struct rd_buffer *out)
             save_message(&walk.copy, walk.seq, &walk.message, out);
 }
 
-static const struct rd_port_plan *port_for(const struct rd_messaging_plan *plan,
-                                           const struct saved_message *head)
+static const struct rd_input_plan *input_for(const struct rd_messaging_plan *plan,
+                                             const struct saved_message *head)
 {
-    for (const struct rd_port_plan *port = plan->ports; port < plan->ports + plan->port_count;
-         port++)
-        if (strncmp(port->name, head->message, sizeof head->message) == 0 &&
-            port->layout == head->layout && head->len <= port->max_request)
-            return port;
+    for (const struct rd_input_plan *input = plan->inputs; input < plan->inputs + plan->input_count;
+         input++)
+        if (strncmp(input->name, head->message, sizeof head->message) == 0 &&
+            input->layout == head->layout && head->len <= input->max_request)
+            return input;
     return NULL;
 }
 
 static bool load_message(const struct rd_inbox_set *set, struct rd_inbox_copy *copies,
-                         const struct rd_port_plan *port, const struct saved_message *head,
+                         const struct rd_input_plan *input, const struct saved_message *head,
                          const void *payload)
 {
-    const struct rd_destination to = {.shards = set->shards, .sharding = (uint8_t)port->sharding};
+    const struct rd_destination to = {.shards = set->shards, .sharding = (uint8_t)input->sharding};
     const struct rd_inbox_header message = {
-        .len = head->len, .type = (uint8_t)port->type, .kernel = RD_NO_KERNEL, .key = head->key};
+        .len = head->len, .type = (uint8_t)input->type, .kernel = RD_NO_KERNEL, .key = head->key};
     bool was_kept = head->inbox >= set->shards && head->inbox < set->count;
     uint32_t index = was_kept ? head->inbox : rd_shard_of(&to, head->key, head->inbox, 0);
 
@@ -117,16 +117,16 @@ void rd_deserialize_inboxes(struct rd_engine *engine, struct rd_kernel *kernel, 
     for (uint32_t i = 0; i < set->count; i++)
         copies[i].set = NULL;
     for (size_t at = 0; len - at >= sizeof head; at += PADDED(head.len)) {
-        const struct rd_port_plan *port;
+        const struct rd_input_plan *input;
 
         memcpy(&head, (const uint8_t *)data + at, sizeof head);
         at += sizeof head;
         if (PADDED(head.len) > len - at)
             break;
-        port = port_for(&set->plan, &head);
-        if (!port)
+        input = input_for(&set->plan, &head);
+        if (!input)
             retyped.key++;
-        else if (!load_message(set, copies, port, &head, (const uint8_t *)data + at))
+        else if (!load_message(set, copies, input, &head, (const uint8_t *)data + at))
             overflowed.key++;
     }
     for (uint32_t i = 0; i < set->count; i++)

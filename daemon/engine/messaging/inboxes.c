@@ -31,21 +31,21 @@ static uint64_t bytes_of(const struct rd_inbox_set *set)
 /* From the plan alone, so that the next engine computes the same layout. */
 static void lay_out(struct rd_inbox_set *set, const struct rd_kernel_plan *plan)
 {
-    const struct rd_messaging_plan *mail = &plan->mail;
+    const struct rd_messaging_plan *messaging = &plan->messaging;
     struct rd_inboxes *inboxes = &set->shape;
     uint32_t blocks = plan->grid[0] * plan->grid[1] * plan->grid[2];
-    uint32_t locals = mail->has_local_inbox ? MIN(blocks, MAX_LOCAL_INBOXES) : 0;
+    uint32_t locals = messaging->has_local_inbox ? MIN(blocks, MAX_LOCAL_INBOXES) : 0;
 
-    *set = (struct rd_inbox_set){.plan = *mail, .changed = true};
+    *set = (struct rd_inbox_set){.plan = *messaging, .changed = true};
     memcpy(set->id, plan->id, sizeof set->id);
-    if (!mail->port_count)
+    if (!messaging->input_count)
         return;
-    for (uint32_t i = 0; i < mail->port_count; i++)
-        if (mail->ports[i].max_request > RD_INLINE_BYTES)
+    for (uint32_t i = 0; i < messaging->input_count; i++)
+        if (messaging->inputs[i].max_request > RD_INLINE_BYTES)
             inboxes->page_bytes =
-                MAX(inboxes->page_bytes, roundup(mail->ports[i].max_request, 128));
-    set->shards = mail->single_poller ? 1 : MIN(power_of_two(blocks), MAX_SHARDS);
-    inboxes->slots = MAX(power_of_two(mail->capacity), 2);
+                MAX(inboxes->page_bytes, roundup(messaging->inputs[i].max_request, 128));
+    set->shards = messaging->single_poller ? 1 : MIN(power_of_two(blocks), MAX_SHARDS);
+    inboxes->slots = MAX(power_of_two(messaging->capacity), 2);
     while ((uint64_t)(set->shards + locals) * inboxes->slots *
                    (RD_SLOT_BYTES + inboxes->page_bytes) >
                BUDGET_BYTES &&
@@ -56,7 +56,7 @@ static void lay_out(struct rd_inbox_set *set, const struct rd_kernel_plan *plan)
             inboxes->slots /= 2;
     }
     set->count = set->shards + locals;
-    inboxes->capacity = MIN(mail->capacity, inboxes->slots);
+    inboxes->capacity = MIN(messaging->capacity, inboxes->slots);
     inboxes->stride = rd_inbox_page_at(inboxes, inboxes->slots - 1) + inboxes->page_bytes;
 }
 
@@ -73,9 +73,9 @@ static int create(struct rd_inbox_set *set, struct rd_error *err)
 
 static bool is_write(const struct rd_messaging_plan *plan, uint32_t type)
 {
-    for (uint32_t i = 0; i < plan->port_count; i++)
-        if (plan->ports[i].type == type)
-            return plan->ports[i].sharding != RD_SHARD_ANY;
+    for (uint32_t i = 0; i < plan->input_count; i++)
+        if (plan->inputs[i].type == type)
+            return plan->inputs[i].sharding != RD_SHARD_ANY;
     return false;
 }
 
@@ -113,7 +113,7 @@ static int plan_inboxes(struct rd_engine *engine, struct rd_inbox_set *set,
 {
     lay_out(set, plan);
     set->device = engine->device;
-    return set->count || plan->mail.route_count ? rd_open_event_ring(engine, err) : RINGD_OK;
+    return set->count || plan->messaging.route_count ? rd_open_event_ring(engine, err) : RINGD_OK;
 }
 
 int rd_open_inboxes(struct rd_engine *engine, struct rd_inbox_set *set,
@@ -139,7 +139,7 @@ void rd_free_inboxes(struct rd_inbox_set *set)
     rd_buffer_free(&set->saved);
 }
 
-static bool same_port(const struct rd_port_plan *a, const struct rd_port_plan *b)
+static bool same_input(const struct rd_input_plan *a, const struct rd_input_plan *b)
 {
     return strcmp(a->name, b->name) == 0 && a->type == b->type && a->sharding == b->sharding &&
            a->layout == b->layout && a->reply_layout == b->reply_layout &&
@@ -150,10 +150,10 @@ static bool same_inboxes(const struct rd_inbox_set *a, const struct rd_inbox_set
 {
     if (a->count != b->count || a->shards != b->shards || a->shape.stride != b->shape.stride ||
         a->shape.capacity != b->shape.capacity || a->plan.priority != b->plan.priority ||
-        a->plan.port_count != b->plan.port_count)
+        a->plan.input_count != b->plan.input_count)
         return false;
-    for (uint32_t i = 0; i < a->plan.port_count; i++)
-        if (!same_port(&a->plan.ports[i], &b->plan.ports[i]))
+    for (uint32_t i = 0; i < a->plan.input_count; i++)
+        if (!same_input(&a->plan.inputs[i], &b->plan.inputs[i]))
             return false;
     return true;
 }

@@ -114,17 +114,17 @@ static bool watch_event_ring(struct rd_router *router)
 /* ---- Addresses ---- */
 
 static bool leads_to(const struct rd_route_plan *route, const struct rd_inbox_set *set,
-                     const struct rd_port_plan *port)
+                     const struct rd_input_plan *input)
 {
     if (route->kind == RD_ROUTE_PUBLISH)
-        return route->layout == port->layout && strcmp(route->topic, port->topic) == 0;
-    return route->layout == port->layout && strcmp(route->kernel, set->id) == 0 &&
-           strcmp(route->message, port->name) == 0;
+        return route->layout == input->layout && strcmp(route->topic, input->topic) == 0;
+    return route->layout == input->layout && strcmp(route->kernel, set->id) == 0 &&
+           strcmp(route->message, input->name) == 0;
 }
 
 /* Lists the receiver among the sender's targets, and gives the way to one of its ports. */
 static struct rd_destination add_target(struct rd_kernel *sender, const struct rd_kernel *receiver,
-                                        const struct rd_port_plan *port)
+                                        const struct rd_input_plan *input)
 {
     const struct rd_inbox_set *set = &receiver->inboxes;
 
@@ -134,10 +134,10 @@ static struct rd_destination add_target(struct rd_kernel *sender, const struct r
     return (struct rd_destination){
         .inboxes = set->shape,
         .wakeup = &receiver->device_signals->wakeup,
-        .max_bytes = port->max_request,
+        .max_bytes = input->max_request,
         .shards = set->shards,
-        .type = (uint8_t)port->type,
-        .sharding = (uint8_t)port->sharding,
+        .type = (uint8_t)input->type,
+        .sharding = (uint8_t)input->sharding,
         .kernel = (uint16_t)receiver->index,
     };
 }
@@ -152,10 +152,10 @@ static uint32_t find_targets(struct rd_engine *engine, struct rd_kernel *sender,
     RD_EACH_KERNEL (engine, kernel) {
         const struct rd_inbox_set *set = &kernel->inboxes;
 
-        for (uint32_t i = 0; i < set->plan.port_count && count < most; i++)
-            if (leads_to(route, set, &set->plan.ports[i]) && (!set->closed || kernel == sender) &&
+        for (uint32_t i = 0; i < set->plan.input_count && count < most; i++)
+            if (leads_to(route, set, &set->plan.inputs[i]) && (!set->closed || kernel == sender) &&
                 !rd_is_held(kernel, RD_HOLD_UNFILLED))
-                targets[count++] = add_target(sender, kernel, &set->plan.ports[i]);
+                targets[count++] = add_target(sender, kernel, &set->plan.inputs[i]);
         if (count == most)
             break;
     }
@@ -191,7 +191,7 @@ static void build_table(struct rd_engine *engine, struct rd_kernel *kernel,
             table->head.subscribers[i] = (uint8_t)find_targets(
                 engine, kernel, route, table->subscribers[i], RD_MAX_SUBSCRIBERS);
         else if (!find_targets(engine, kernel, route, &table->routes[i], 1) && !route->optional)
-            rd_set_hold(kernel, RD_HOLD_NO_TARGET, set->plan.patient);
+            rd_set_hold(kernel, RD_HOLD_NO_TARGET, set->plan.awaits_targets);
     }
 }
 
@@ -223,8 +223,8 @@ static bool sends_to(const struct rd_kernel *sender, const struct rd_kernel *rec
         if (from->targets[i] == receiver->index)
             return true;
     for (uint32_t r = 0; r < from->plan.route_count; r++)
-        for (uint32_t p = 0; p < to->plan.port_count; p++)
-            if (leads_to(&from->plan.routes[r], to, &to->plan.ports[p]))
+        for (uint32_t p = 0; p < to->plan.input_count; p++)
+            if (leads_to(&from->plan.routes[r], to, &to->plan.inputs[p]))
                 return true;
     return false;
 }
@@ -279,7 +279,7 @@ void rd_inboxes_exported(struct rd_engine *engine, struct rd_kernel *kernel)
 void rd_stop_awaiting_targets(struct rd_engine *engine)
 {
     RD_EACH_KERNEL (engine, kernel) {
-        kernel->inboxes.plan.patient = false;
+        kernel->inboxes.plan.awaits_targets = false;
         rd_set_hold(kernel, RD_HOLD_NO_TARGET, false);
         rd_enqueue(engine, kernel);
     }

@@ -13,19 +13,19 @@
 uint64_t rd_writes_of(const struct rd_kernel *kernel)
 {
     return rd_read_u64(kernel->device, &rd_control_of(kernel)->head.writes) +
-           kernel->origin.writes_offset;
+           kernel->lineage.writes_offset;
 }
 
 void rd_set_writes(struct rd_kernel *kernel, uint64_t writes)
 {
-    kernel->origin.writes_offset += writes - rd_writes_of(kernel);
+    kernel->lineage.writes_offset += writes - rd_writes_of(kernel);
 }
 
 void rd_adopt_contents(struct rd_kernel *kernel, struct rd_contents *contents)
 {
     rd_swap_states(&kernel->states, &contents->states);
-    kernel->origin.history = contents->history;
-    kernel->origin.sources = contents->sources;
+    kernel->lineage.history = contents->history;
+    kernel->lineage.sources = contents->sources;
     rd_set_writes(kernel, contents->stamp.writes);
     kernel->next_flags |= RD_LAUNCH_FRESH | RD_LAUNCH_REBUILD;
 }
@@ -36,13 +36,13 @@ uint32_t rd_put_states(struct rd_kernel *kernel, struct rd_states *copies)
 
     rd_swap_copies(&kernel->states, copies);
     kernel->next_flags |= taken ? RD_LAUNCH_FRESH : 0;
-    kernel->origin.writes_offset += taken != 0;
+    kernel->lineage.writes_offset += taken != 0;
     return taken;
 }
 
 void rd_describe_state(const struct rd_kernel *kernel, struct rd_engine_answer *answer)
 {
-    answer->origin = kernel->origin;
+    answer->lineage = kernel->lineage;
     answer->writes = rd_writes_of(kernel);
     answer->saved_writes = kernel->saved.writes;
     answer->saved_ms = kernel->saved.taken_ms;
@@ -76,7 +76,7 @@ static void advance_epoch(void *argument)
 void rd_add_epoch(struct rd_engine *engine, const struct rd_kernel *kernel,
                   struct rd_history *history, uint64_t writes)
 {
-    uint64_t epoch = MAX(rd_present_epoch(&kernel->origin.history), rd_present_epoch(history));
+    uint64_t epoch = MAX(rd_present_epoch(&kernel->lineage.history), rd_present_epoch(history));
 
     rd_run_job(engine, advance_epoch, &epoch);
     rd_begin_epoch(history, (struct rd_epoch){epoch, writes});

@@ -108,7 +108,7 @@ static struct contents read_contents(struct rd_engine *engine, const struct rd_k
 void rd_infer_sources(struct rd_engine *engine, struct rd_kernel *kernel,
                       const struct rd_kernel_plan *plan)
 {
-    struct rd_sources *sources = &kernel->origin.sources;
+    struct rd_sources *sources = &kernel->lineage.sources;
     uint32_t mask = sources->unknown & ~sources->filled & (plan->required | plan->from_files);
     bool zeros = true;
 
@@ -160,7 +160,7 @@ static bool lacks_a_file(const struct rd_kernel_plan *plan)
 
 static uint32_t find_changed(const struct survey *s)
 {
-    const struct rd_sources *sources = &s->kernel->origin.sources;
+    const struct rd_sources *sources = &s->kernel->lineage.sources;
     uint32_t changed = s->plan->required & ~sources->filled;
 
     if (s->flags & RD_LOAD_TAKE_FILES)
@@ -187,7 +187,7 @@ static uint32_t arrays_with(const struct rd_kernel_plan *plan, uint32_t index)
 
 static bool is_untouched(const struct survey *s, uint32_t index)
 {
-    const struct rd_sources *sources = &s->kernel->origin.sources;
+    const struct rd_sources *sources = &s->kernel->lineage.sources;
     const struct rd_state_source *source = &sources->of[index];
     struct contents contents;
 
@@ -211,7 +211,7 @@ static const struct rd_state_plan *find_touched(const struct survey *s, uint32_t
 
 static int refuse(const struct survey *s, const struct rd_state_plan *touched, const char *file)
 {
-    bool unknown = s->kernel->origin.sources.unknown >> (touched - s->plan->states) & 1;
+    bool unknown = s->kernel->lineage.sources.unknown >> (touched - s->plan->states) & 1;
 
     s->answer->conflict = true;
     return rd_fail(&s->answer->error, RINGD_E_HAS_STATE,
@@ -295,7 +295,7 @@ int rd_prepare_refill(struct rd_engine *engine, struct rd_kernel *kernel,
         rd_error_prefix(&answer->warning, "its state is kept, and no file is taken: ");
     if (changed)
         rd_end_restore(engine, kernel);
-    refill->sources = kernel->origin.sources;
+    refill->sources = kernel->lineage.sources;
     s.writes = rd_writes_of(kernel);
     EACH_STATE (i, changed & ~taken)
         if (decide(&s, i, &taken))
@@ -309,11 +309,11 @@ bool rd_commit_refill(struct rd_kernel *kernel, struct rd_refill *refill)
 {
     uint32_t taken = rd_put_states(kernel, &refill->states);
     bool changed =
-        taken || memcmp(&kernel->origin.sources, &refill->sources, sizeof refill->sources) != 0;
+        taken || memcmp(&kernel->lineage.sources, &refill->sources, sizeof refill->sources) != 0;
 
     EACH_STATE (i, taken)
         refill->sources.of[i].writes = rd_writes_of(kernel);
-    kernel->origin.sources = refill->sources;
+    kernel->lineage.sources = refill->sources;
     kernel->unsaved |= changed;
     return changed;
 }

@@ -64,11 +64,12 @@ static void end_reading(struct rd_engine *engine, struct rd_restore *restore)
         drop(engine);
 }
 
-static void begin_reading(struct rd_engine *engine, struct rd_restore *restore, enum rd_slot slot)
+static void begin_reading(struct rd_engine *engine, struct rd_restore *restore,
+                          enum rd_snapshot_kind kind)
 {
     const struct rd_kernel_plan *plan = &restore->kernel->code->plan;
     struct rd_error *err = &restore->answer.error;
-    struct rd_snapshot_dir_path path = rd_snapshot_dir_path(&restore->kernel->snapshots, slot);
+    struct rd_snapshot_dir_path path = rd_snapshot_dir_path(&restore->kernel->snapshots, kind);
 
     if ((restore->kernel->inboxes.count &&
          rd_open_inboxes(engine, &restore->inboxes, plan, -1, err)) ||
@@ -81,8 +82,8 @@ static void begin_reading(struct rd_engine *engine, struct rd_restore *restore, 
 /* The files have not changed, so a start must not take them for new ones and undo the restore. */
 static void adopt(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_contents *contents)
 {
-    const struct rd_sources before = kernel->origin.sources;
-    struct rd_sources *sources = &kernel->origin.sources;
+    const struct rd_sources before = kernel->lineage.sources;
+    struct rd_sources *sources = &kernel->lineage.sources;
 
     rd_adopt_contents(kernel, contents);
     rd_infer_sources(engine, kernel, &kernel->code->plan);
@@ -162,7 +163,7 @@ void rd_handle_restore(struct rd_engine *engine, struct rd_kernel *kernel,
     restore->kernel = kernel;
     restore->answer = answer;
     if (reads)
-        begin_reading(engine, restore, command->slot);
+        begin_reading(engine, restore, command->snapshot_kind);
     else
         begin_undoing(engine, restore, !(command->flags & RD_DISCARD_STATE));
 }

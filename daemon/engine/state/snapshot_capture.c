@@ -100,9 +100,9 @@ void rd_capture(struct rd_engine *engine, struct rd_kernel *kernel, bool copy,
     rd_hold(engine, kernel, RD_HOLD_SNAPSHOT);
     rd_serialize_inboxes(&kernel->inboxes, &capture->messages);
     capture->head.has_messages = capture->messages.len;
-    capture->head.history = kernel->origin.history;
-    capture->head.sources = kernel->origin.sources;
-    capture->head.stamp = (struct rd_snapshot_stamp){rd_present_epoch(&kernel->origin.history),
+    capture->head.history = kernel->lineage.history;
+    capture->head.sources = kernel->lineage.sources;
+    capture->head.stamp = (struct rd_snapshot_stamp){rd_present_epoch(&kernel->lineage.history),
                                                      rd_writes_of(kernel), rd_wall_ms()};
     bytes = survey(kernel, capture);
     if (copy && make_room(capture, bytes))

@@ -26,7 +26,7 @@
 
 struct rd_save {
     struct rd_kernel *kernel;
-    enum rd_slot slot;
+    enum rd_snapshot_kind kind;
     bool commanded; /* by RD_OP_SNAPSHOT, with `answer.tag` */
     bool cancelled, drops_undo;
     struct rd_engine_answer answer;
@@ -72,10 +72,10 @@ static void end_file(void *argument)
     struct rd_save *save = argument;
 
     if (save->error.status ||
-        rd_snapshot_dir_commit(&save->kernel->snapshots, save->writer.fd, save->slot, &save->error))
+        rd_snapshot_dir_commit(&save->kernel->snapshots, save->writer.fd, save->kind, &save->error))
         rd_snapshot_dir_drop_partial(&save->kernel->snapshots);
     else if (save->drops_undo) /* if that fails, the next restore just asks for the flag again */
-        rd_snapshot_dir_remove(&save->kernel->snapshots, RD_SLOT_UNDO, &(struct rd_error){0});
+        rd_snapshot_dir_remove(&save->kernel->snapshots, RD_SNAPSHOT_UNDO, &(struct rd_error){0});
     if (save->writer.fd >= 0)
         close(save->writer.fd);
     save->over = true;
@@ -97,7 +97,7 @@ static void release_kernel(struct rd_engine *engine, struct rd_save *save)
 }
 
 /* With `command` NULL, the caller holds the kernel, so its state is read in place. */
-static int begin(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_slot slot,
+static int begin(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_snapshot_kind kind,
                  const struct rd_engine_command *command, struct rd_error *err)
 {
     struct rd_save *save = calloc(1, sizeof *save);
@@ -106,13 +106,13 @@ static int begin(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_slo
         return rd_fail_errno(err, "cannot begin a snapshot");
     engine->save = save;
     save->kernel = kernel;
-    save->slot = slot;
+    save->kind = kind;
     save->commanded = command;
     save->drops_undo = command && command->flags & RD_SNAPSHOT_DROP_UNDO;
     save->answer.tag = command ? command->tag : 0;
 
     rd_capture(engine, kernel, save->commanded, &save->capture);
-    if (slot != RD_SLOT_UNDO) {
+    if (kind != RD_SNAPSHOT_UNDO) {
         kernel->unsaved = false;
         kernel->saved_messages = rd_messages_of(kernel);
     }
@@ -151,7 +151,7 @@ static struct rd_error end(struct rd_engine *engine)
 
     if (err.status)
         kernel->unsaved = true;
-    else if (save->slot != RD_SLOT_UNDO)
+    else if (save->kind != RD_SNAPSHOT_UNDO)
         kernel->saved = save->capture.head.stamp;
     if (save->outcome)
         *save->outcome = err;
@@ -230,7 +230,7 @@ void rd_handle_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
 
     finish(engine);
     if (!rd_is_held(kernel, RD_HOLD_FINAL) && is_wanted(kernel, command->flags) &&
-        begin(engine, kernel, command->slot, command, &answer.error) == 0)
+        begin(engine, kernel, command->snapshot_kind, command, &answer.error) == 0)
         return;
     rd_describe_state(kernel, &answer);
     rd_answer(&answer, NULL);
@@ -239,7 +239,7 @@ void rd_handle_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
 static int save_now(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
 {
     finish(engine);
-    if (begin(engine, kernel, RD_SLOT_LATEST, NULL, err) == 0)
+    if (begin(engine, kernel, RD_SNAPSHOT_LATEST, NULL, err) == 0)
         *err = finish(engine);
     return err->status;
 }
@@ -248,7 +248,7 @@ void rd_begin_undo(struct rd_engine *engine, struct rd_kernel *kernel, struct rd
 {
     finish(engine);
     rd_hold(engine, kernel, RD_HOLD_RESTORE);
-    begin(engine, kernel, RD_SLOT_UNDO, NULL, outcome);
+    begin(engine, kernel, RD_SNAPSHOT_UNDO, NULL, outcome);
     if (engine->save)
         engine->save->outcome = outcome;
 }
@@ -269,7 +269,8 @@ static void inspect(void *argument)
 /* It is about to be the only copy, and may have been damaged or replaced since it was written. */
 static bool is_intact(struct rd_engine *engine, const struct rd_kernel *kernel)
 {
-    struct inspection latest = {.path = rd_snapshot_dir_path(&kernel->snapshots, RD_SLOT_LATEST)};
+    struct inspection latest = {.path =
+                                    rd_snapshot_dir_path(&kernel->snapshots, RD_SNAPSHOT_LATEST)};
 
     rd_run_job(engine, inspect, &latest);
     return !latest.error.status &&
@@ -280,7 +281,7 @@ static bool is_intact(struct rd_engine *engine, const struct rd_kernel *kernel)
 static bool may_differ(struct rd_engine *engine, const struct rd_kernel *kernel)
 {
     return has_changed(kernel) ||
-           kernel->saved.epoch != rd_present_epoch(&kernel->origin.history) ||
+           kernel->saved.epoch != rd_present_epoch(&kernel->lineage.history) ||
            kernel->code->plan.has_hook || kernel->inboxes.count ||
            rd_messages_of(kernel) != kernel->saved_messages || !is_intact(engine, kernel);
 }

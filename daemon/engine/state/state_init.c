@@ -47,13 +47,13 @@ static int clear_all(const struct rd_snapshot_dir *snapshots, struct rd_error *e
 }
 
 static int read_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
-                         const struct rd_engine_command *command, enum rd_slot slot,
+                         const struct rd_engine_command *command, enum rd_snapshot_kind kind,
                          struct rd_error *err)
 {
     const struct rd_kernel_plan *plan = &command->plan;
     struct rd_contents contents = {0};
 
-    if (rd_read_states(engine, plan, rd_snapshot_dir_path(&kernel->snapshots, slot).text, &contents,
+    if (rd_read_states(engine, plan, rd_snapshot_dir_path(&kernel->snapshots, kind).text, &contents,
                        err))
         return err->status;
     if (!(command->flags & RD_LOAD_STORED) &&
@@ -90,7 +90,7 @@ static int open_fresh(struct rd_engine *engine, struct rd_kernel *kernel,
     if (rd_prepare_fresh(engine, plan, &fresh, err))
         return err->status;
     rd_swap_states(&kernel->states, &fresh.states);
-    kernel->origin.sources = fresh.sources;
+    kernel->lineage.sources = fresh.sources;
     return 0;
 }
 
@@ -99,14 +99,14 @@ static int open_saved(struct rd_engine *engine, struct rd_kernel *kernel,
 {
     struct rd_error *err = &answer->error;
     const struct rd_snapshot_dir *snapshots = &kernel->snapshots;
-    bool damaged = false, has_latest = rd_snapshot_dir_has(snapshots, RD_SLOT_LATEST);
+    bool damaged = false, has_latest = rd_snapshot_dir_has(snapshots, RD_SNAPSHOT_LATEST);
     struct rd_error cause;
 
-    if (read_snapshot(engine, kernel, command, RD_SLOT_LATEST, &cause)) {
+    if (read_snapshot(engine, kernel, command, RD_SNAPSHOT_LATEST, &cause)) {
         *err = cause;
         if ((has_latest && cause.status != RINGD_E_INVALID) ||
-            !rd_snapshot_dir_has(snapshots, RD_SLOT_PREVIOUS) ||
-            read_snapshot(engine, kernel, command, RD_SLOT_PREVIOUS, err))
+            !rd_snapshot_dir_has(snapshots, RD_SNAPSHOT_PREVIOUS) ||
+            read_snapshot(engine, kernel, command, RD_SNAPSHOT_PREVIOUS, err))
             return rd_snapshot_dir_advise(snapshots, err);
         *err = (struct rd_error){0};
         rd_fail(&answer->notice, cause.status,
@@ -117,7 +117,7 @@ static int open_saved(struct rd_engine *engine, struct rd_kernel *kernel,
         return err->status;
     answer->went_back = damaged || !rd_snapshot_dir_is_final(snapshots, &kernel->saved);
     if (answer->went_back)
-        rd_add_epoch(engine, kernel, &kernel->origin.history, kernel->saved.writes);
+        rd_add_epoch(engine, kernel, &kernel->lineage.history, kernel->saved.writes);
     change_dir(engine, kernel, rd_snapshot_dir_unmark_final, err); /* as writes may now follow */
     if (damaged)
         change_dir(engine, kernel, rd_snapshot_dir_set_aside, err);
@@ -133,7 +133,7 @@ int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
 
     if (command->flags & RD_LOAD_KEPT) {
         /* The last engine may have died in a write, or after marking a snapshot as final. */
-        kernel->origin = command->origin;
+        kernel->lineage = command->lineage;
         kernel->unsaved = true;
         /* Only logged: to fail the load would give up the only copy of the latest writes. */
         if (plan->state_count && change_dir(engine, kernel, rd_snapshot_dir_unmark_final, &trouble))
@@ -147,14 +147,14 @@ int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
     if (rd_snapshot_dir_has_state(&kernel->snapshots))
         return open_saved(engine, kernel, command, answer);
     /* No reason to refuse: a reset leaves the checkpoint, and nothing else until the next save. */
-    if (plan->state_count && rd_snapshot_dir_has(&kernel->snapshots, RD_SLOT_CHECKPOINT))
+    if (plan->state_count && rd_snapshot_dir_has(&kernel->snapshots, RD_SNAPSHOT_CHECKPOINT))
         rd_fail(&answer->notice, RINGD_E_INVALID,
                 "it has no snapshot but its checkpoint, so it starts afresh; `ringctl restore` "
                 "goes back to that");
     if (open_fresh(engine, kernel, plan, err))
         return err->status;
     if (plan->state_count)
-        rd_add_epoch(engine, kernel, &kernel->origin.history, 0);
+        rd_add_epoch(engine, kernel, &kernel->lineage.history, 0);
     return 0;
 }
 
@@ -167,7 +167,7 @@ void rd_reset_history(struct rd_engine *engine, struct rd_kernel *kernel, struct
         rd_add_epoch(engine, kernel, &history, 0);
     kernel->unsaved = change_dir(engine, kernel, clear_latest, notice);
     kernel->saved = (struct rd_snapshot_stamp){0};
-    kernel->origin.history = history;
+    kernel->lineage.history = history;
     rd_set_writes(kernel, 0);
 }
 

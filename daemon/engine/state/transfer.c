@@ -88,7 +88,7 @@ void rd_end_transfer(struct rd_engine *engine, struct rd_kernel *kernel)
     rd_release(engine, kernel, RD_HOLD_TRANSFER);
     rd_free_states(&transfer->copies);
     if (transfer->buffer != MAP_FAILED)
-        munmap(transfer->buffer, RD_WINDOW_BYTES);
+        munmap(transfer->buffer, RD_TRANSFER_CHUNK_BYTES);
     if (transfer->buffer_fd >= 0)
         close(transfer->buffer_fd);
     free(transfer);
@@ -181,7 +181,7 @@ static int commit(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
         return err->status;
     rd_put_states(kernel, &transfer->copies);
     for (uint32_t part = 0; part < transfer->parts.count; part++) {
-        struct rd_sources *sources = &kernel->origin.sources;
+        struct rd_sources *sources = &kernel->lineage.sources;
         uint32_t i = transfer->parts.state[part];
 
         rd_note_source(sources, i,
@@ -249,9 +249,10 @@ static int open_buffer(struct rd_transfer *transfer, struct rd_error *err)
 
     transfer->buffer = MAP_FAILED;
     /* Sealed, as a client that shrank it would crash us. */
-    if (fd >= 0 && ftruncate(fd, RD_WINDOW_BYTES) == 0 &&
+    if (fd >= 0 && ftruncate(fd, RD_TRANSFER_CHUNK_BYTES) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        transfer->buffer = mmap(NULL, RD_WINDOW_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        transfer->buffer =
+            mmap(NULL, RD_TRANSFER_CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     return transfer->buffer == MAP_FAILED ? rd_fail_errno(err, "cannot make memory to share")
                                           : RINGD_OK;
 }
@@ -282,7 +283,7 @@ static int move(struct rd_kernel *kernel, struct rd_error *err)
     struct rd_transfer *transfer = kernel->transfer;
     struct rest rest = find_rest(kernel, false);
     const struct rd_states *arrays = transfer->in_place ? &kernel->states : &transfer->copies;
-    size_t len = MIN(rest.bytes, RD_WINDOW_BYTES);
+    size_t len = MIN(rest.bytes, RD_TRANSFER_CHUNK_BYTES);
     char *device;
 
     if (!len)
