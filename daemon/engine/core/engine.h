@@ -172,9 +172,10 @@ struct rd_router {
     bool serving;                    /* the engine's, when routes were last written */
     uint64_t busy_at;                /* when a kernel was last launched, or heard from */
     struct rd_event_ring *event_ring,
-        *device_event_ring;  /* NULL until some kernel has a route or an inbox */
-    struct rd_memory memory; /* a struct rd_router_memory */
-    uint32_t released, lost; /* of the event ring, as last seen */
+        *device_event_ring;         /* NULL until some kernel has a route or an inbox */
+    struct rd_memory memory;        /* a struct rd_router_memory */
+    uint64_t names[RD_MAX_KERNELS]; /* a Bloom filter of each kernel's id and topics */
+    uint32_t released, lost;        /* of the event ring, as last seen */
 };
 
 /* The only calls from the core to the layers above it. tick.c registers them. */

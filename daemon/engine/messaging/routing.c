@@ -16,6 +16,7 @@
 #include "daemon/engine/core/lane.h"
 #include "daemon/engine/core/poller.h"
 #include "daemon/engine/core/residency.h"
+#include "daemon/storage/disk.h"
 
 #define MIN_NAP_NS (50 * RD_US)
 #define MAX_NAP_NS (4 * RD_MS)
@@ -122,7 +123,25 @@ static bool leads_to(const struct rd_route_plan *route, const struct rd_inbox_se
            strcmp(route->message, input->name) == 0;
 }
 
-/* Lists the receiver among the sender's targets, and gives the way to one of its ports. */
+static uint64_t bits_for(const char *name)
+{
+    uint64_t hash = rd_checksum(name, strlen(name), 0);
+
+    return UINT64_C(1) << hash % 64 | UINT64_C(1) << (hash >> 6) % 64;
+}
+
+/* So that a search of thousands of kernels reads a few cache lines, and not each kernel. */
+static uint64_t names_of(const struct rd_inbox_set *set)
+{
+    uint64_t bits = bits_for(set->id);
+
+    for (uint32_t i = 0; i < set->plan.input_count; i++)
+        if (*set->plan.inputs[i].topic)
+            bits |= bits_for(set->plan.inputs[i].topic);
+    return bits;
+}
+
+/* Lists the receiver among the sender's targets, and gives the way to one of its inputs. */
 static struct rd_destination add_target(struct rd_kernel *sender, const struct rd_kernel *receiver,
                                         const struct rd_input_plan *input)
 {
@@ -147,17 +166,21 @@ static uint32_t find_targets(struct rd_engine *engine, struct rd_kernel *sender,
                              const struct rd_route_plan *route, struct rd_destination *targets,
                              uint32_t most)
 {
+    uint64_t bits = bits_for(route->kind == RD_ROUTE_PUBLISH ? route->topic : route->kernel);
     uint32_t count = 0;
 
-    RD_EACH_KERNEL (engine, kernel) {
+    for (uint32_t index = 0; index < engine->kernel_end && count < most; index++) {
+        const struct rd_kernel *kernel = engine->kernels[index];
+
+        if ((engine->router.names[index] & bits) != bits || !kernel)
+            continue;
+
         const struct rd_inbox_set *set = &kernel->inboxes;
 
         for (uint32_t i = 0; i < set->plan.input_count && count < most; i++)
             if (leads_to(route, set, &set->plan.inputs[i]) && (!set->closed || kernel == sender) &&
                 !rd_is_held(kernel, RD_HOLD_UNFILLED))
                 targets[count++] = add_target(sender, kernel, &set->plan.inputs[i]);
-        if (count == most)
-            break;
     }
     return count;
 }
@@ -242,6 +265,9 @@ void rd_update_routes(struct rd_engine *engine)
     bool all = engine->router.serving != engine->serving;
 
     engine->router.serving = engine->serving;
+    RD_EACH_KERNEL (engine, kernel)
+        if (kernel->inboxes.changed)
+            engine->router.names[kernel->index] = names_of(&kernel->inboxes);
     RD_EACH_KERNEL (engine, kernel) {
         if (!all && !kernel->inboxes.changed)
             continue;
