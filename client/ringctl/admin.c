@@ -1,8 +1,9 @@
-/* The commands that need the admin socket: status, load, unload, pause and resume. */
+/* The commands that are one request on the admin socket, and how their answers are shown. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "client/lib/transport/channel.h"
@@ -35,18 +36,18 @@ int ask_admin(const char *type, json_object *request, uint64_t deadline, json_ob
     return status;
 }
 
-int ask_or_fail(const char *type, json_object *request, uint64_t deadline, json_object **reply)
+/* Sends the message that the command is named after. Puts `request`; put the reply. */
+static json_object *ask(const struct invocation *args, json_object *request, uint64_t deadline)
 {
+    json_object *reply;
     struct rd_error err;
-    int status = ask_admin(type, request, deadline, reply, &err);
+    int status = ask_admin(args->command, request, deadline, &reply, &err);
 
+    if (status)
+        die(status, "%s%s", rd_json_string(reply, "message", err.text),
+            status == RINGD_E_TIMEOUT ? "; `ringctl doctor` may say why" : "");
     json_object_put(request);
-    if (status) {
-        fail(status, "%s%s", rd_json_string(*reply, "message", err.text),
-             status == RINGD_E_TIMEOUT ? "; `ringctl doctor` may say why" : "");
-        json_object_put(*reply);
-    }
-    return status;
+    return reply;
 }
 
 /* One line for each object of `list`, with `heading` before the first. */
@@ -110,6 +111,42 @@ static void show_remarks(json_object *kernel)
         say("%s had a write interrupted, so its state may hold a part of it", id);
 }
 
+static void show_state(json_object *kernel)
+{
+    json_object *snapshot = rd_json_member(kernel, "snapshot", json_type_object);
+    const char *id = rd_json_string(kernel, "id", "?");
+    const char *error = rd_json_string(kernel, "snapshot_error", NULL);
+    time_t taken = (time_t)(rd_json_u64(snapshot, "taken_ms", 0) / 1000);
+    char saved[100] = "no snapshot yet", when[40] = "";
+    struct tm parts;
+
+    if (snapshot && localtime_r(&taken, &parts)) {
+        strftime(when, sizeof when, "%F %T", &parts);
+        snprintf(saved, sizeof saved, "%" PRIu64 " of them saved at %s",
+                 rd_json_u64(snapshot, "writes", 0), when);
+    }
+    say("%s: epoch %" PRIu64 ", %" PRIu64 " writes, %s", id, rd_json_u64(kernel, "epoch", 0),
+        rd_json_u64(kernel, "writes", 0), saved);
+    if (error)
+        say("%s: %s", id, error);
+}
+
+static void show_states(json_object *status)
+{
+    json_object *kernels = rd_json_member(status, "kernels", json_type_array);
+    json_object *dormant = rd_json_member(status, "dormant", json_type_array);
+
+    for (size_t i = 0; i < rd_json_length(kernels); i++)
+        if (rd_json_u64(json_object_array_get_idx(kernels, i), "epoch", 0))
+            show_state(json_object_array_get_idx(kernels, i));
+    for (size_t i = 0; i < rd_json_length(dormant); i++) {
+        json_object *kernel = json_object_array_get_idx(dormant, i);
+
+        say("%s is stored, but does not load: %s", rd_json_string(kernel, "id", "?"),
+            rd_json_string(kernel, "error", "?"));
+    }
+}
+
 static void show_status(json_object *status)
 {
     static const char *const columns[] = {"id",       "state",     "placement", "mode",     "lanes",
@@ -126,10 +163,7 @@ static void show_status(json_object *status)
 
 int run_status(const struct invocation *args)
 {
-    json_object *reply;
-    int status = ask_or_fail(args->command, NULL, rd_now_ns() + PROMPT_NS, &reply);
-
-    return status ? status : print_result(reply, show_status);
+    return print_result(ask(args, NULL, rd_now_ns() + PROMPT_NS), show_status);
 }
 
 static void show_load(json_object *load)
@@ -158,16 +192,14 @@ int run_load(const struct invocation *args)
     const char *given = args->operand[0];
     bool relative = given[0] != '/' && strpbrk(given, "/."); /* else a built-in's name */
     char cwd[PATH_MAX], absolute[PATH_MAX];
-    json_object *request, *reply;
+    json_object *request = json_object_new_object();
     struct rd_error err;
-    int status;
 
     if ((relative || args->setting_count) && !getcwd(cwd, sizeof cwd))
-        return fail(RINGD_E_SYSTEM, "cannot find the working directory: %s", strerror(errno));
+        die(RINGD_E_SYSTEM, "cannot find the working directory: %s", strerror(errno));
     /* Not realpath(): the files that a manifest names lie beside it, even if it is a link. */
     if (relative && rd_path_join(absolute, cwd, given, &err))
-        return fail_with(&err);
-    request = json_object_new_object();
+        die_with(&err);
     rd_json_set_string(request, "path", relative ? absolute : given);
     rd_json_set_bool(request, "reset_state", args->option[OPTION_RESET_STATE]);
     rd_json_set_bool(request, "keep_state", args->option[OPTION_KEEP_STATE]);
@@ -178,20 +210,26 @@ int run_load(const struct invocation *args)
         json_object_object_add(request, "params", params_of(args));
         rd_json_set_string(request, "directory", cwd);
     }
-    status = ask_or_fail(args->command, request, RD_NEVER, &reply);
-    return status ? status : print_result(reply, show_load);
+    return print_result(ask(args, request, RD_NEVER), show_load);
 }
 
-static int change_kernel(const struct invocation *args, const char *done)
+/* An option is here only if the command takes it. */
+static json_object *ask_about_kernel(const struct invocation *args)
 {
-    json_object *request = json_object_new_object(), *reply;
-    int status;
+    json_object *request = json_object_new_object();
 
     rd_json_set_string(request, "kernel", args->operand[0]);
     if (args->option[OPTION_DISCARD_STATE])
         rd_json_set_bool(request, "discard_state", true);
-    if ((status = ask_or_fail(args->command, request, RD_NEVER, &reply)))
-        return status;
+    if (args->option[OPTION_FROM])
+        rd_json_set_string(request, "from", args->option[OPTION_FROM]);
+    return ask(args, request, RD_NEVER);
+}
+
+static int change_kernel(const struct invocation *args, const char *done)
+{
+    json_object *reply = ask_about_kernel(args);
+
     if (output_json)
         print_json(reply);
     else
@@ -213,4 +251,44 @@ int run_pause(const struct invocation *args)
 int run_resume(const struct invocation *args)
 {
     return change_kernel(args, "resumed");
+}
+
+static void show_snapshot(json_object *snapshot)
+{
+    say("saved a checkpoint of %" PRIu64 " writes, in %" PRIu64 " bytes; calls waited %" PRIu64
+        " us",
+        rd_json_u64(snapshot, "writes", 0), rd_json_u64(snapshot, "bytes", 0),
+        rd_json_u64(snapshot, "wait_us", 0));
+}
+
+int run_snapshot(const struct invocation *args)
+{
+    return print_result(ask_about_kernel(args), show_snapshot);
+}
+
+static void show_restore(json_object *restore)
+{
+    say("went back to the %s snapshot, of %" PRIu64 " writes; the epoch is now %" PRIu64,
+        rd_json_string(restore, "from", "?"), rd_json_u64(restore, "writes", 0),
+        rd_json_u64(restore, "epoch", 0));
+}
+
+int run_restore(const struct invocation *args)
+{
+    return print_result(ask_about_kernel(args), show_restore);
+}
+
+static void show_reload(json_object *reload)
+{
+    json_object *waiting = rd_json_member(reload, "needs_restart", json_type_array);
+
+    say("reloaded");
+    for (size_t i = 0; i < rd_json_length(waiting); i++)
+        say("%s has changed, and needs a restart",
+            json_object_get_string(json_object_array_get_idx(waiting, i)));
+}
+
+int run_reload(const struct invocation *args)
+{
+    return print_result(ask(args, NULL, RD_NEVER), show_reload);
 }

@@ -158,13 +158,10 @@ static void show(json_object *result)
 
 int run_bench(const struct invocation *args)
 {
-    int64_t duration_us = DEFAULT_DURATION_US;
-    struct bench bench = {0};
+    int64_t duration_us = read_time_us(args->option[OPTION_DURATION], DEFAULT_DURATION_US);
+    struct bench bench = {.duration_ns = (uint64_t)duration_us * RD_US};
     struct prepared_call *prepared = &bench.prepared;
 
-    if (read_time(args->option[OPTION_DURATION], &duration_us))
-        return RINGD_E_INVALID;
-    bench.duration_ns = (uint64_t)duration_us * RD_US;
     prepared_call_open(prepared, args, args->operand[1], RINGD_QUEUE_IN_ORDER);
 
     bench.result = json_object_new_object();

@@ -86,24 +86,28 @@ static void show_contents(json_object *states)
 }
 
 /* The tables come from the JSON, which also has what the running kernel adds to its description. */
-static void show_description(const struct rd_description *kernel)
+static void show_description(json_object *answer)
 {
     static const char *const columns[] = {"name",  "type",    "shape",   "length",
                                           "bytes", "per_key", "idle_ms", NULL};
     static const char *const route_columns[] = {"name",  "kind", "from",     "kernel", "message",
                                                 "topic", "type", "optional", NULL};
     static const char *const epoch_columns[] = {"epoch", "after_writes", NULL};
-    json_object *epochs = rd_json_member(kernel->json, "epochs", json_type_array);
-    json_object *routes = rd_json_member(kernel->json, "routes", json_type_array);
-    json_object *state = rd_json_member(kernel->json, "state", json_type_array);
+    json_object *epochs = rd_json_member(answer, "epochs", json_type_array);
+    json_object *routes = rd_json_member(answer, "routes", json_type_array);
+    json_object *state = rd_json_member(answer, "state", json_type_array);
+    struct rd_description kernel;
+    struct rd_error err;
 
-    show_settings("", kernel->json);
-    for (unsigned i = 0; i < kernel->message_count; i++)
-        show_message(&kernel->messages[i], &kernel->schema->messages[i]);
-    if (kernel->schema->struct_count)
+    if (rd_description_from_json(&kernel, answer, &err))
+        die_with(&err);
+    show_settings("", answer);
+    for (unsigned i = 0; i < kernel.message_count; i++)
+        show_message(&kernel.messages[i], &kernel.schema->messages[i]);
+    if (kernel.schema->struct_count)
         puts("\ntypes");
-    for (unsigned i = 0; i < kernel->schema->struct_count; i++)
-        show_struct(kernel->schema->structs[i]->name, kernel->schema->structs[i]);
+    for (unsigned i = 0; i < kernel.schema->struct_count; i++)
+        show_struct(kernel.schema->structs[i]->name, kernel.schema->structs[i]);
     if (rd_json_length(state)) {
         puts("\nstate");
         print_table(state, columns);
@@ -117,6 +121,7 @@ static void show_description(const struct rd_description *kernel)
         puts("\nroutes");
         print_table(routes, route_columns);
     }
+    rd_description_release(&kernel);
 }
 
 static int look_up_and_print(const struct invocation *args, void (*show)(json_object *answer))
@@ -133,17 +138,8 @@ int run_list(const struct invocation *args)
     return look_up_and_print(args, show_list);
 }
 
+/* With --json it is whatever the daemon says, even if that is too new to be understood. */
 int run_describe(const struct invocation *args)
 {
-    struct rd_description kernel;
-    ringd_conn *conn;
-
-    if (output_json) /* whatever the daemon says, even if it is too new to be understood */
-        return look_up_and_print(args, NULL);
-    conn = connect_to_daemon(args);
-    look_up_kernel(conn, args->operand[0], &kernel);
-    show_description(&kernel);
-    ringd_disconnect(conn);
-    rd_description_release(&kernel);
-    return RINGD_OK;
+    return look_up_and_print(args, show_description);
 }

@@ -17,6 +17,7 @@
 #define RECIPE_OPTIONS (TAKES(ID) | TAKES(SET))
 
 #define EXIT_USAGE 2
+#define bad_usage(...) exit_with(EXIT_USAGE, RINGD_E_INVALID, __VA_ARGS__)
 #define SUMMARY_COLUMN 23
 
 /* getopt_long()'s value for our first option, clear of every character. */
@@ -116,7 +117,7 @@ static void add_setting(struct invocation *args, const char *setting, struct rd_
 }
 
 /* Reads all of the line even after a mistake, so that a later --json shapes the error. */
-static int parse(int argc, char **argv, struct invocation *args)
+static void parse(int argc, char **argv, struct invocation *args)
 {
     struct option table[OPTION_COUNT + 1] = {0};
     struct rd_error err = {0};
@@ -145,7 +146,8 @@ static int parse(int argc, char **argv, struct invocation *args)
         add_word(args, argv[optind++]);
 
     output_json = args->option[OPTION_JSON];
-    return err.status ? fail_with(&err) : RINGD_OK;
+    if (err.status)
+        bad_usage("%s", err.text);
 }
 
 static const struct command *find_command(const char *name)
@@ -157,22 +159,19 @@ static const struct command *find_command(const char *name)
             return &commands[i];
         rd_suggest(&suggestion, commands[i].name);
     }
-    fail(RINGD_E_INVALID, "there is no command '%s'%s", name,
-         suggestion.best ? suggestion.hint : "; see ringctl --help");
-    return NULL;
+    bad_usage("there is no command '%s'%s", name,
+              suggestion.best ? suggestion.hint : "; see ringctl --help");
 }
 
-static int check_usage(const struct command *command, const struct invocation *args)
+static void check_usage(const struct command *command, const struct invocation *args)
 {
     for (unsigned i = 0; i < OPTION_COUNT; i++)
         if (args->option[i] && !((command->options | ALWAYS_TAKEN) & 1u << i))
-            return fail(RINGD_E_INVALID, "%s does not take --%s; see ringctl %s --help",
-                        command->name, options[i].spelling, command->name);
+            bad_usage("%s does not take --%s; see ringctl %s --help", command->name,
+                      options[i].spelling, command->name);
     if (args->operand_count < command->least || args->operand_count > command->most ||
         (command->run == run_state && !state_operands_fit(args)))
-        return fail(RINGD_E_INVALID, "usage: ringctl %s [OPTION]... %s", command->name,
-                    command->operands);
-    return RINGD_OK;
+        bad_usage("usage: ringctl %s [OPTION]... %s", command->name, command->operands);
 }
 
 static int run(int argc, char **argv, struct invocation *args)
@@ -183,20 +182,17 @@ static int run(int argc, char **argv, struct invocation *args)
         puts("ringctl " RINGD_VERSION);
         return EXIT_SUCCESS;
     }
-    if (parse(argc, argv, args))
-        return EXIT_USAGE;
+    parse(argc, argv, args);
     if (!args->command) {
         print_overview(args->option[OPTION_HELP] ? stdout : stderr);
         return args->option[OPTION_HELP] ? EXIT_SUCCESS : EXIT_USAGE;
     }
-    if (!(command = find_command(args->command)))
-        return EXIT_USAGE;
+    command = find_command(args->command);
     if (args->option[OPTION_HELP]) {
         print_help(command);
         return EXIT_SUCCESS;
     }
-    if (check_usage(command, args))
-        return EXIT_USAGE;
+    check_usage(command, args);
     return command->run(args) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

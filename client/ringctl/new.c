@@ -82,18 +82,18 @@ int run_new(const struct invocation *args)
     json_object *files;
 
     if (!rd_name_is_valid(name, strlen(name), RD_KERNEL_NAME_MAX))
-        return fail(RINGD_E_INVALID,
-                    "'%s' cannot be a kernel's id: use up to %d of a-z, 0-9 and _, and no digit "
-                    "first",
-                    name, RD_KERNEL_NAME_MAX);
+        die(RINGD_E_INVALID,
+            "'%s' cannot be a kernel's id: use up to %d of a-z, 0-9 and _, and no digit "
+            "first",
+            name, RD_KERNEL_NAME_MAX);
     if (!strcmp(name, RD_BROKER_KERNEL))
-        return fail(RINGD_E_INVALID, "'%s' is the daemon's own id; choose another", name);
+        die(RINGD_E_INVALID, "'%s' is the daemon's own id; choose another", name);
 
     if (create(&manifest, stem, name, &err))
-        return fail_with(&err);
+        die_with(&err);
     if (create(&source, stem, name, &err)) {
         unlink(manifest.path);
-        return fail_with(&err);
+        die_with(&err);
     }
     files = json_object_new_object();
     rd_json_set_string(files, "manifest", manifest.path);

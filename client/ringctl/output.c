@@ -154,44 +154,22 @@ json_object *make_error(int status, const char *message)
     return error;
 }
 
-__attribute__((format(printf, 2, 0))) static void report(int status, const char *format,
-                                                         va_list args)
+void exit_with(int code, int status, const char *format, ...)
 {
-    char *message = format_text(format, args);
+    va_list args;
+    char *message;
 
+    va_start(args, format);
+    message = format_text(format, args);
+    va_end(args);
     if (output_json) {
-        print_result(make_error(status, message), print_json);
+        print_json(make_error(status, message));
     } else {
         fprintf(stderr, "ringctl: %s: ", rd_status_name(status));
         print_diagnostics(message);
     }
-    free(message);
-}
-
-int fail(int status, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    report(status, format, args);
-    va_end(args);
-    return status;
-}
-
-int fail_with(const struct rd_error *err)
-{
-    return fail(err->status, "%s", err->text);
-}
-
-void die(int status, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    report(status, format, args);
-    va_end(args);
     /* Not exit(): the libraries' threads may still be using what their exit handlers free. */
-    quick_exit(flush_output(EXIT_FAILURE));
+    quick_exit(flush_output(code));
 }
 
 void die_with(const struct rd_error *err)

@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "proto/base/json.h"
 
@@ -33,12 +34,10 @@ char *plain_text(json_object *value);
 /* A failure as --json prints it, to put. */
 json_object *make_error(int status, const char *message);
 
-/* Each reports a failure, and returns its status. */
-int fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
-int fail_with(const struct rd_error *err);
-
-/* The same, but these end the program, so that a command has no failure to pass up or undo. */
-_Noreturn void die(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Each reports a failure and ends the program, so that a command has none to pass up or undo. */
+_Noreturn void exit_with(int code, int status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+#define die(...) exit_with(EXIT_FAILURE, __VA_ARGS__)
 _Noreturn void die_with(const struct rd_error *err);
 
 /* Returns the exit `code`, or EXIT_FAILURE after a report if the output could not be written. */

@@ -48,11 +48,8 @@ ringd_conn *connect_to_daemon(const struct invocation *args)
     ringd_conn *conn;
 
     /* Through NATS the connection's timeout bounds replies too, so it must not be the shorter. */
-    if (url && rd_url_is_nats(url)) {
-        if (read_time(args->option[OPTION_TIMEOUT], &options.timeout_us))
-            exit(flush_output(EXIT_FAILURE));
-        options.timeout_us = MAX(options.timeout_us, DEFAULT_TIMEOUT_US);
-    }
+    if (url && rd_url_is_nats(url))
+        options.timeout_us = MAX(read_time_us(args->option[OPTION_TIMEOUT], 0), DEFAULT_TIMEOUT_US);
     check(ringd_connect(url, &options, &conn));
     return conn;
 }
@@ -70,17 +67,7 @@ json_object *look_up(ringd_conn *conn, const char *kernel)
     return answer;
 }
 
-void look_up_kernel(ringd_conn *conn, const char *name, struct rd_description *kernel)
-{
-    json_object *answer = look_up(conn, name);
-    struct rd_error err;
-
-    if (rd_description_from_json(kernel, answer, &err))
-        die_with(&err);
-    json_object_put(answer);
-}
-
-int read_time(const char *text, int64_t *us)
+int64_t read_time_us(const char *text, int64_t fallback)
 {
     static const struct {
         const char *name;
@@ -90,31 +77,30 @@ int read_time(const char *text, int64_t *us)
     char *unit;
 
     if (!text)
-        return RINGD_OK;
+        return fallback;
     number = strtod(text, &unit);
     for (size_t i = 0; i < sizeof units / sizeof units[0]; i++) {
         double value = number * units[i].us;
 
-        if (!strcmp(unit, units[i].name) && value >= 1 && value < 1e15) {
-            *us = (int64_t)value;
-            return RINGD_OK;
-        }
+        if (!strcmp(unit, units[i].name) && value >= 1 && value < 1e15)
+            return (int64_t)value;
     }
-    return fail(RINGD_E_INVALID, "'%s' is not a length of time, such as 2s, 5ms or 80us", text);
+    die(RINGD_E_INVALID, "'%s' is not a length of time, such as 2s, 5ms or 80us", text);
 }
 
-int read_number(const char *option, const char *text, uint64_t *number)
+uint64_t read_number(const char *option, const char *text, uint64_t fallback)
 {
+    uint64_t number;
     char *end;
 
     if (!text)
-        return RINGD_OK;
+        return fallback;
     errno = 0;
-    *number = strtoull(text, &end, 10);
+    number = strtoull(text, &end, 10);
     if (!isdigit((unsigned char)text[0]) || *end || errno)
-        return fail(RINGD_E_INVALID, "--%s takes a whole number from 0 to 2^64 - 1, not '%s'",
-                    option, text);
-    return RINGD_OK;
+        die(RINGD_E_INVALID, "--%s takes a whole number from 0 to 2^64 - 1, not '%s'", option,
+            text);
+    return number;
 }
 
 static json_object *read_request(const char *operand)
@@ -184,17 +170,18 @@ void prepared_call_open(struct prepared_call *prepared, const struct invocation 
     ringd_queue_options options = RINGD_INIT(ringd_queue_options);
     const char *kernel = args->operand[0], *type = args->option[OPTION_TYPE];
     struct rd_error err;
+    json_object *description;
     int index;
 
-    *prepared = (struct prepared_call){.request = RINGD_INIT(ringd_request),
-                                       .timeout_us = DEFAULT_TIMEOUT_US};
-    if (read_number("key", args->option[OPTION_KEY], &prepared->request.key) ||
-        read_time(args->option[OPTION_TIMEOUT], &prepared->timeout_us))
-        exit(flush_output(EXIT_FAILURE));
+    *prepared = (struct prepared_call){.request = RINGD_INIT(ringd_request)};
+    prepared->request.key = read_number("key", args->option[OPTION_KEY], 0);
+    prepared->timeout_us = read_time_us(args->option[OPTION_TIMEOUT], DEFAULT_TIMEOUT_US);
     prepared->conn = connect_to_daemon(args);
-    look_up_kernel(prepared->conn, kernel, &prepared->kernel);
-    if ((index = rd_schema_select(prepared->kernel.schema, type ? type : "", 0, &err)) < 0)
+    description = look_up(prepared->conn, kernel);
+    if (rd_description_from_json(&prepared->kernel, description, &err) ||
+        (index = rd_schema_select(prepared->kernel.schema, type ? type : "", 0, &err)) < 0)
         die_with(&err);
+    json_object_put(description);
     prepared->request.type = (uint32_t)index;
     prepared->types = &prepared->kernel.schema->messages[index];
     prepared->message = &prepared->kernel.messages[index];

@@ -1,6 +1,6 @@
 /*
  * What `call` and `bench` start from: an open queue, and one request packed for it. Each function
- * that returns no status ends the program if it fails.
+ * ends the program if it fails.
  */
 #ifndef RD_PREPARED_CALL_H
 #define RD_PREPARED_CALL_H
@@ -36,12 +36,9 @@ ringd_conn *connect_to_daemon(const struct invocation *args);
 /* The description of `kernel`, or the list of kernels if that is NULL; to put. */
 json_object *look_up(ringd_conn *conn, const char *kernel);
 
-/* The same for a kernel, as a description to release. */
-void look_up_kernel(ringd_conn *conn, const char *name, struct rd_description *kernel);
-
-/* Each reads an option unless `text` is NULL, and reports a mistake. A time is as "0.5ms". */
-int read_number(const char *option, const char *text, uint64_t *number);
-int read_time(const char *text, int64_t *us);
+/* Each reads an option, or gives `fallback` if `text` is NULL. A time is as "0.5ms". */
+uint64_t read_number(const char *option, const char *text, uint64_t fallback);
+int64_t read_time_us(const char *text, int64_t fallback);
 
 /* Dies with libringd's last error, unless `status` is RINGD_OK. */
 void check(int status);

@@ -57,19 +57,13 @@ int run_load(const struct invocation *args);
 int run_unload(const struct invocation *args);
 int run_pause(const struct invocation *args);
 int run_resume(const struct invocation *args);
+int run_snapshot(const struct invocation *args);
+int run_restore(const struct invocation *args);
+int run_reload(const struct invocation *args);
 
 /* Asks on the admin socket, and reports nothing. Put *reply whatever the status. */
 int ask_admin(const char *type, json_object *request, uint64_t deadline, json_object **reply,
               struct rd_error *err);
-
-/* The same, but puts `request`. After a failure, which it reports, there is no *reply. */
-int ask_or_fail(const char *type, json_object *request, uint64_t deadline, json_object **reply);
-
-/* snapshot.c */
-int run_snapshot(const struct invocation *args);
-int run_restore(const struct invocation *args);
-int run_reload(const struct invocation *args);
-void show_states(json_object *status);
 
 /* top.c and doctor.c */
 int run_top(const struct invocation *args);

@@ -171,20 +171,17 @@ static int refresh(struct top *top, struct rd_error *err)
     return status;
 }
 
-static int read_options(struct top *top, const struct invocation *args)
+static void read_options(struct top *top, const struct invocation *args)
 {
     const char *views = args->option[OPTION_VIEWS], *terminal = getenv("TERM");
-    int64_t interval_us = 1000000;
+    int64_t interval_us = read_time_us(args->option[OPTION_INTERVAL], 1000000);
 
-    if (read_time(args->option[OPTION_INTERVAL], &interval_us))
-        return RINGD_E_INVALID;
     if (interval_us < LEAST_INTERVAL_US)
-        return fail(RINGD_E_INVALID, "--interval must be %dms or more", LEAST_INTERVAL_US / 1000);
+        die(RINGD_E_INVALID, "--interval must be %dms or more", LEAST_INTERVAL_US / 1000);
     top->interval_ns = (uint64_t)interval_us * RD_US;
     top->live = !views && !output_json && isatty(STDOUT_FILENO) && terminal &&
                 strcmp(terminal, "dumb") != 0;
-    top->views = !top->live;
-    return read_number("views", views, &top->views);
+    top->views = read_number("views", views, !top->live);
 }
 
 /* Returns the status of the last refresh. */
@@ -211,13 +208,14 @@ int run_top(const struct invocation *args)
 {
     static struct top top;
     struct rd_error err;
-    int status = read_options(&top, args);
+    int status;
 
-    if (status)
-        return status;
+    read_options(&top, args);
     top.signals = top.live ? catch_signals() : -1;
     atexit(leave_terminal); /* must() may exit */
-    status = refresh(&top, &err) ? fail_with(&err) : watch(&top);
+    if (refresh(&top, &err))
+        die_with(&err);
+    status = watch(&top);
     leave_terminal();
     json_object_put(top.view);
     json_object_put(top.activity);

@@ -3,6 +3,7 @@
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "client/ringctl/top.h"
 #include "proto/base/text.h"
@@ -150,11 +151,6 @@ __attribute__((format(printf, 3, 4))) static void put_line(struct screen_cursor 
         puts(line);
 }
 
-static void put_gap(struct screen_cursor *cursor)
-{
-    put_line(cursor, false, "%s", "");
-}
-
 /* Gives each column its width, or 0 if it is left out. */
 static void fit(const struct screen_cursor *cursor, const struct column *columns, json_object *rows,
                 size_t count, size_t *widths)
@@ -211,7 +207,7 @@ static void put_table(struct screen_cursor *cursor, const struct column *columns
     size_t shown = count <= room ? count : room - (room > 1);
 
     fit(cursor, columns, rows, shown, widths);
-    put_gap(cursor);
+    put_line(cursor, false, "%s", "");
     put_row(cursor, columns, widths, NULL);
     for (size_t r = 0; r < shown; r++)
         put_row(cursor, columns, widths, json_object_array_get_idx(rows, r));
@@ -286,24 +282,18 @@ static size_t put_fallbacks(struct screen_cursor *cursor, json_object *callers, 
     return count;
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 static void put_tables(struct screen_cursor *cursor, json_object *view)
 {
     const size_t frames = 4; /* a gap and a heading for each */
     json_object *kernels = rd_json_member(view, "kernels", json_type_array);
     json_object *callers = rd_json_member(view, "callers", json_type_array);
     size_t left = cursor->screen.rows - cursor->lines, room = left > frames ? left - frames : 1;
-    size_t notes = smaller(put_fallbacks(cursor, callers, 0), room / 3);
+    size_t fallbacks = put_fallbacks(cursor, callers, 0), notes = MIN(fallbacks, room / 3);
     size_t for_kernels;
 
     /* Each table has half, and whatever the other does not need. */
     room -= notes;
-    for_kernels =
-        smaller(rd_json_length(kernels), room - smaller(rd_json_length(callers), room / 2));
+    for_kernels = MIN(rd_json_length(kernels), room - MIN(rd_json_length(callers), room / 2));
     put_table(cursor, kernel_columns, kernels, for_kernels);
     put_table(cursor, caller_columns, callers, room - for_kernels);
     put_fallbacks(cursor, callers, notes);

@@ -98,11 +98,9 @@ int run_sub(const struct invocation *args)
     ringd_connect_options connect = connect_options(args, args->option[OPTION_EVENTS]);
     const char *const every_topic[] = {""};
     ringd_subscription *subscription;
-    uint64_t count = UINT64_MAX;
+    uint64_t count = read_number("count", args->option[OPTION_EVENT_COUNT], UINT64_MAX);
     ringd_conn *conn = NULL;
 
-    if (read_number("count", args->option[OPTION_EVENT_COUNT], &count))
-        return RINGD_E_INVALID;
     options.address = args->option[OPTION_EVENTS];
     if (options.address && args->option[OPTION_URL])
         die(RINGD_E_INVALID, "give --url or --events, not both");
