@@ -1,6 +1,8 @@
 /* Runs of ringd-compile, a few at a time and each within its limits. The loop's thread only. */
 #include "daemon/broker/engine/compile.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -11,7 +13,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/broker/engine/child_memory.h"
 #include "proto/base/paths.h"
 #include "proto/base/process.h"
 #include "proto/base/stopwatch.h"
@@ -32,7 +33,7 @@ struct rd_compile_job {
     uv_timer_t timer;
     struct rd_stopwatch took;
     unsigned handles;
-    int exit_status, signal;
+    int outcome; /* as waitpid() gives it */
     struct rd_buffer output;
     struct rd_error failure; /* ours, which takes the place of whatever it printed */
     TAILQ_ENTRY(rd_compile_job) link;
@@ -51,37 +52,27 @@ int rd_compile_open(struct rd_compile_queue *compiler, struct rd_loop *loop,
     return rd_installed_path(compiler->program, RD_COMPILE_PROGRAM, err);
 }
 
-static void answer(struct rd_compile_job *job)
-{
-    json_object *result = NULL;
-    struct rd_error err;
-    int status;
-
-    if (job->failure.status) {
-        rd_complete_error(job->completion, &job->failure);
-        return;
-    }
-    if (job->output.len)
-        rd_json_parse((char *)job->output.data, job->output.len, &result, &err);
-    if (!job->signal && !job->exit_status && rd_json_member(result, "kernel", json_type_object)) {
-        rd_complete(job->completion, result);
-        return;
-    }
-    status = (int)rd_json_i64(result, "status", 0);
-    if (status < 0) {
-        job->completion->done(job->completion, status, rd_json_string(result, "message", ""), NULL);
-    } else {
-        rd_fail(&err, RINGD_E_COMPILE, "%s: ringd-compile %s %d; see the daemon's log",
-                job->manifest, job->signal ? "died of signal" : "exited with status",
-                job->signal ? job->signal : job->exit_status);
-        rd_complete_error(job->completion, &err);
-    }
-    json_object_put(result);
-}
-
 static void finish(struct rd_compile_job *job)
 {
-    answer(job);
+    bool killed = WIFSIGNALED(job->outcome);
+    json_object *result = NULL;
+    int status;
+
+    if (!job->failure.status) {
+        if (job->output.len)
+            rd_json_parse((char *)job->output.data, job->output.len, &result, &job->failure);
+        /* For an output that is neither a kernel nor an error. */
+        rd_fail(&job->failure, RINGD_E_COMPILE, "%s: ringd-compile %s %d; see the daemon's log",
+                job->manifest, killed ? "died of signal" : "exited with status",
+                killed ? WTERMSIG(job->outcome) : WEXITSTATUS(job->outcome));
+    }
+    if (!job->outcome && rd_json_member(result, "kernel", json_type_object))
+        rd_complete(job->completion, json_object_get(result));
+    else if ((status = (int)rd_json_i64(result, "status", 0)) < 0)
+        job->completion->done(job->completion, status, rd_json_string(result, "message", ""), NULL);
+    else
+        rd_complete_error(job->completion, &job->failure);
+    json_object_put(result);
     rd_buffer_free(&job->output);
     json_object_put(job->recipe);
     free(job);
@@ -117,6 +108,41 @@ static void abandon(struct rd_compile_job *job)
     close_once(&job->pipe);
 }
 
+/* The second number in statm. */
+static uint64_t resident_pages(pid_t process)
+{
+    char path[32], text[64] = "";
+    ssize_t len;
+    int file;
+
+    snprintf(path, sizeof path, "/proc/%d/statm", process);
+    file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    len = read(file, text, sizeof text - 1);
+    close(file);
+    return len > 0 ? strtoull(strchrnul(text, ' '), NULL, 10) : 0;
+}
+
+/* Of a child and its own children. */
+static uint64_t group_resident_bytes(pid_t group)
+{
+    DIR *processes = opendir("/proc");
+    const struct dirent *entry;
+    uint64_t pages = 0;
+
+    if (!processes)
+        return 0;
+    while ((entry = readdir(processes))) {
+        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
+
+        if (process > 0 && getpgid(process) == group)
+            pages += resident_pages(process);
+    }
+    closedir(processes);
+    return pages * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 /* Memory is watched, as an rlimit would count what is only reserved, and end in a bare crash. */
 static void on_watch(uv_timer_t *timer)
 {
@@ -126,7 +152,7 @@ static void on_watch(uv_timer_t *timer)
     if (rd_stopwatch_read(&job->took, 2 * RD_MS * WATCH_MS) >= compiler->limit.compile_ms * RD_MS)
         rd_fail(&job->failure, RINGD_E_LIMIT, "%s: compiling took over %u ms (limits.compile_ms)",
                 job->manifest, compiler->limit.compile_ms);
-    else if (rd_group_resident_bytes(job->pid) > compiler->limit.compile_bytes)
+    else if (group_resident_bytes(job->pid) > compiler->limit.compile_bytes)
         rd_fail(&job->failure, RINGD_E_LIMIT,
                 "%s: compiling took over %" PRIu64 " bytes of memory (limits.compile_bytes)",
                 job->manifest, compiler->limit.compile_bytes);
@@ -139,14 +165,10 @@ static void on_watch(uv_timer_t *timer)
 static void on_child_signal(uv_signal_t *child, int signal)
 {
     struct rd_compile_job *job = child->data;
-    int outcome;
 
     (void)signal;
-    if (waitpid(job->pid, &outcome, WNOHANG) != job->pid)
-        return;
-    job->exit_status = WIFEXITED(outcome) ? WEXITSTATUS(outcome) : 0;
-    job->signal = WIFSIGNALED(outcome) ? WTERMSIG(outcome) : 0;
-    close_once(child);
+    if (waitpid(job->pid, &job->outcome, WNOHANG) == job->pid)
+        close_once(child);
 }
 
 static void on_allocate(uv_handle_t *pipe, size_t suggested, uv_buf_t *buffer)
@@ -195,18 +217,8 @@ __attribute__((format(printf, 2, 3))) static void add_word(struct command_line *
 
 static void add_option(struct command_line *line, const char *name, const char *value)
 {
-    if (!value)
-        return;
-    add_word(line, "%s", name);
-    add_word(line, "%s", value);
-}
-
-static void add_number(struct command_line *line, const char *name, uint32_t value)
-{
-    if (!value)
-        return;
-    add_word(line, "%s", name);
-    add_word(line, "%u", value);
+    if (value)
+        add_word(line, "%s=%s", name, value);
 }
 
 static void add_recipe(struct command_line *line, json_object *recipe)
@@ -237,21 +249,20 @@ static int add_target(struct rd_compile_queue *compiler, struct command_line *li
     add_option(line, "--cache-dir", absolute);
     add_option(line, "--target", target->name);
     add_option(line, "--compute-mode", target->hello.compute_mode);
-    add_number(line, "--capability", target->hello.capability);
-    add_number(line, "--driver", target->hello.driver);
+    if (target->hello.capability)
+        add_word(line, "--capability=%u", target->hello.capability);
+    if (target->hello.driver)
+        add_word(line, "--driver=%u", target->hello.driver);
     return 0;
-}
-
-static void add_device(struct command_line *line, struct rd_device_figures device)
-{
-    add_word(line, "--device=%u,%u,%u,%u", device.processors, device.processor_threads,
-             device.processor_registers, device.processor_shared_bytes);
 }
 
 static int write_command_line(struct command_line *line, const struct rd_compile_job *job,
                               struct rd_error *err)
 {
     struct rd_compile_queue *compiler = job->compiler;
+    /* A state's shape may depend on the device, so with none it is read for the last one. */
+    struct rd_device_figures device =
+        job->target ? job->target->hello.figures : rd_state_dir_device(compiler->state_dir);
     struct stat file;
 
     /* The compiler says what else is wrong with the file. A bare name is a built-in's. */
@@ -262,9 +273,8 @@ static int write_command_line(struct command_line *line, const struct rd_compile
                        compiler->limit.manifest_bytes);
     add_word(line, "%s", compiler->program);
     add_recipe(line, job->recipe);
-    /* A state's shape may depend on the device, so with none it is read for the last one. */
-    add_device(line,
-               job->target ? job->target->hello.figures : rd_state_dir_device(compiler->state_dir));
+    add_word(line, "--device=%u,%u,%u,%u", device.processors, device.processor_threads,
+             device.processor_registers, device.processor_shared_bytes);
     if (!job->target)
         add_word(line, "--describe");
     else if (add_target(compiler, line, job->target, err))

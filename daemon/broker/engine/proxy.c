@@ -37,12 +37,6 @@ static void finish(struct rd_command *command, const struct rd_engine_answer *an
         command->done(command, answer);
 }
 
-static void finish_unanswered(struct rd_engine_proxy *engine, struct rd_command *command,
-                              const struct rd_error *err)
-{
-    finish(command, &(struct rd_engine_answer){.error = *err}, &engine->no_fds);
-}
-
 /* Returns false if the command has to stay in the queue. */
 static bool send_first(struct rd_engine_proxy *engine)
 {
@@ -73,7 +67,7 @@ static bool send_first(struct rd_engine_proxy *engine)
         rd_fail_errno(&err, "cannot send a command to the engine");
     }
     TAILQ_REMOVE(&engine->queued, command, link);
-    finish_unanswered(engine, command, &err);
+    finish(command, &(struct rd_engine_answer){.error = err}, &(struct rd_fds){0});
     return true;
 }
 
@@ -100,7 +94,6 @@ static void on_pump(struct rd_task *task)
 
 static void pump_soon(struct rd_engine_proxy *engine)
 {
-
     if (!engine->pump_posted)
         rd_post(engine->loop, &engine->pump_task);
     engine->pump_posted = true;
@@ -236,9 +229,10 @@ static void discard(struct rd_engine_child *process)
 static void recall_sent(struct rd_engine_proxy *engine)
 {
     struct rd_command *command;
-    struct rd_error err;
+    struct rd_engine_answer lost = {0};
 
-    rd_fail(&err, RINGD_E_INTERRUPTED, "the engine died before it answered; see the daemon's log");
+    rd_fail(&lost.error, RINGD_E_INTERRUPTED,
+            "the engine died before it answered; see the daemon's log");
     engine->awaited = NULL;
     /* From the last, so that they keep their order. */
     while ((command = TAILQ_LAST(&engine->sent, rd_command_queue))) {
@@ -247,7 +241,7 @@ static void recall_sent(struct rd_engine_proxy *engine)
             command->retries--;
             rd_engine_submit_first(engine, command);
         } else {
-            finish_unanswered(engine, command, &err);
+            finish(command, &lost, &(struct rd_fds){0});
         }
     }
 }

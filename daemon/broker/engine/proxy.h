@@ -67,7 +67,6 @@ struct rd_engine_proxy {
     uint32_t last_tag;
     bool pump_posted, closed;
     struct rd_task pump_task;
-    struct rd_fds no_fds; /* empty; for a command that gets no answer */
     /* What each process inherits. Set before the first rd_engine_prepare. */
     int stats_fd, event_ring_fd, event_ring_bell_fd;
 };
