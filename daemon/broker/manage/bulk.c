@@ -19,23 +19,26 @@ struct bulk {
     int status;             /* of the first failure, */
     char *text;             /* which may be a compiler's whole report */
     char scratch[32];
-    const char *verb; /* for on_changed() */
+    const char *verb; /* for the text of a failure */
     bool proposes;    /* its kernels' routes are to be checked at the end */
 };
 
 struct entry {
     struct rd_completion completion;
     struct bulk *bulk;
+    void (*succeeded)(struct entry *entry, json_object *result); /* may be NULL */
+    void (*failed)(struct entry *entry, int status, const char *text);
     char name[]; /* a manifest, or an id */
 };
 
 /* Counts as unfinished itself until finish_one(), as an answer can come at once. */
-static struct bulk *begin(struct rd_loader *loader, struct rd_completion *completion)
+static struct bulk *begin(struct rd_loader *loader, const char *verb,
+                          struct rd_completion *completion)
 {
     struct bulk *bulk = rd_operation_alloc(completion, sizeof *bulk);
 
     if (bulk)
-        *bulk = (struct bulk){completion, 1, loader, .ids = json_object_new_object()};
+        *bulk = (struct bulk){completion, 1, loader, .ids = json_object_new_object(), .verb = verb};
     return bulk;
 }
 
@@ -72,7 +75,33 @@ static void finish_one(struct bulk *bulk)
     free(bulk);
 }
 
-static struct entry *add_entry(struct bulk *bulk, const char *name, struct rd_completion completion)
+static void fail_entry(struct entry *entry, int status, const char *text)
+{
+    char *placed;
+
+    if (strstr(text, entry->name) ||
+        asprintf(&placed, "cannot %s %s: %s", entry->bulk->verb, entry->name, text) < 0)
+        placed = NULL;
+    note_failure(entry->bulk, status, placed ? placed : text);
+    free(placed);
+}
+
+static void on_entry_done(struct rd_completion *completion, int status, const char *text,
+                          json_object *result)
+{
+    struct entry *entry = RD_OWNER(completion, struct entry, completion);
+
+    if (status)
+        entry->failed(entry, status, text);
+    else if (entry->succeeded)
+        entry->succeeded(entry, result);
+    json_object_put(result);
+    finish_one(entry->bulk);
+    free(entry);
+}
+
+static struct entry *add_entry(struct bulk *bulk, const char *name,
+                               void (*succeeded)(struct entry *, json_object *))
 {
     size_t size = strlen(name) + 1;
     struct entry *entry = malloc(sizeof *entry + size);
@@ -81,28 +110,10 @@ static struct entry *add_entry(struct bulk *bulk, const char *name, struct rd_co
         note_failure(bulk, RINGD_E_SYSTEM, "the daemon is out of memory");
         return NULL;
     }
-    *entry = (struct entry){completion, bulk};
+    *entry = (struct entry){{on_entry_done}, bulk, succeeded, fail_entry};
     memcpy(entry->name, name, size);
     bulk->unfinished++;
     return entry;
-}
-
-static void end_entry(struct entry *entry, json_object *result)
-{
-    json_object_put(result);
-    finish_one(entry->bulk);
-    free(entry);
-}
-
-static void fail_entry(struct entry *entry, const char *verb, int status, const char *text)
-{
-    char *placed;
-
-    if (strstr(text, entry->name) ||
-        asprintf(&placed, "cannot %s %s: %s", verb, entry->name, text) < 0)
-        placed = NULL;
-    note_failure(entry->bulk, status, placed ? placed : text);
-    free(placed);
 }
 
 static json_object *recipe_of(const char *manifest)
@@ -120,11 +131,14 @@ static const char *id_in(json_object *result)
 
 /* ---- Configured kernels ---- */
 
-static void claim_id(struct entry *entry, const char *id)
+static void on_configured(struct entry *entry, json_object *result)
 {
+    const char *warnings = rd_json_string(result, "warnings", ""), *id = id_in(result);
     const char *other = rd_json_string(entry->bulk->ids, id, NULL);
     struct rd_error err;
 
+    if (*warnings)
+        rd_log_report(RD_LOG_WARNING, NULL, warnings);
     if (!other) {
         rd_json_set_string(entry->bulk->ids, id, entry->name);
         return;
@@ -134,31 +148,16 @@ static void claim_id(struct entry *entry, const char *id)
     note_failure(entry->bulk, err.status, err.text);
 }
 
-static void on_configured(struct rd_completion *completion, int status, const char *text,
-                          json_object *result)
-{
-    struct entry *entry = RD_OWNER(completion, struct entry, completion);
-    const char *warnings = rd_json_string(result, "warnings", "");
-
-    if (*warnings)
-        rd_log_report(RD_LOG_WARNING, NULL, warnings);
-    if (status)
-        fail_entry(entry, "load", status, text);
-    else
-        claim_id(entry, id_in(result));
-    end_entry(entry, result);
-}
-
 void rd_bulk_load(struct rd_loader *loader, const struct rd_buffer *manifests,
                   enum rd_purpose purpose, struct rd_completion *completion)
 {
-    struct bulk *bulk = begin(loader, completion);
+    struct bulk *bulk = begin(loader, "load", completion);
 
     if (!bulk)
         return;
     bulk->proposes = purpose == RD_FOR_TRIAL;
     RD_EACH_STRING (manifest, manifests) {
-        struct entry *entry = add_entry(bulk, manifest, (struct rd_completion){on_configured});
+        struct entry *entry = add_entry(bulk, manifest, on_configured);
         json_object *recipe = recipe_of(manifest);
 
         if (entry)
@@ -168,62 +167,39 @@ void rd_bulk_load(struct rd_loader *loader, const struct rd_buffer *manifests,
     finish_one(bulk);
 }
 
-static void on_changed(struct rd_completion *completion, int status, const char *text,
-                       json_object *result)
-{
-    struct entry *entry = RD_OWNER(completion, struct entry, completion);
-
-    if (status)
-        fail_entry(entry, entry->bulk->verb, status, text);
-    end_entry(entry, result);
-}
-
-/* A configured kernel can be dormant too, until it is no longer listed. */
-static void prune_dormant(struct rd_loader *loader, json_object *ids)
-{
-    json_object *dormant = rd_stored_dormant(loader->store);
-
-    for (size_t i = 0; i < rd_json_length(dormant); i++) {
-        const char *id = rd_json_string(json_object_array_get_idx(dormant, i), "id", "");
-
-        if (!rd_json_string(ids, id, NULL) && !rd_is_stored(loader->store, id))
-            rd_stored_set_dormant(loader->store, id, NULL);
-    }
-    json_object_put(dormant);
-}
-
 void rd_bulk_prune(struct rd_loader *loader, json_object *ids, struct rd_completion *completion)
 {
-    struct bulk *bulk = begin(loader, completion);
+    struct bulk *bulk = begin(loader, "unload", completion);
 
     if (!bulk)
         return;
-    bulk->verb = "unload";
     RD_EACH_LOADED (loader->registry, each) {
         const char *id = each->version->plan.id;
         struct entry *entry;
 
-        if (!rd_json_string(ids, id, NULL) &&
-            (entry = add_entry(bulk, id, (struct rd_completion){on_changed})))
+        if (!rd_json_string(ids, id, NULL) && (entry = add_entry(bulk, id, NULL)))
             rd_unload_keep_state(loader, id, &entry->completion);
     }
-    prune_dormant(loader, ids);
+    /* A configured kernel can be dormant too, until it is no longer listed. */
+    json_object_object_foreach (loader->store->dormant, id, why) {
+        (void)why;
+        if (!rd_json_string(ids, id, NULL) && !rd_is_stored(loader->store, id))
+            rd_stored_set_dormant(loader->store, id, NULL);
+    }
     finish_one(bulk);
 }
 
 void rd_bulk_refill(struct rd_loader *loader, struct rd_completion *completion)
 {
-    struct bulk *bulk = begin(loader, completion);
+    struct bulk *bulk = begin(loader, "refill", completion);
 
     if (!bulk)
         return;
-    bulk->verb = "refill";
     RD_EACH_LOADED (loader->registry, each) {
         const struct rd_kernel_plan *plan = &each->version->plan;
         struct entry *entry;
 
-        if (plan->from_files &&
-            (entry = add_entry(bulk, plan->id, (struct rd_completion){on_changed})))
+        if (plan->from_files && (entry = add_entry(bulk, plan->id, NULL)))
             rd_refill(loader, plan->id, &entry->completion);
     }
     finish_one(bulk);
@@ -231,28 +207,27 @@ void rd_bulk_refill(struct rd_loader *loader, struct rd_completion *completion)
 
 /* ---- Stored kernels ---- */
 
-static void on_stored_loaded(struct rd_completion *completion, int status, const char *text,
-                             json_object *result)
+static void leave_dormant(struct entry *entry, int status, const char *text)
 {
-    struct entry *entry = RD_OWNER(completion, struct entry, completion);
+    struct rd_loader *loader = entry->bulk->loader;
     struct rd_error absent;
-    bool dormant = status && rd_is_stored(entry->bulk->loader->store, entry->name) &&
-                   !rd_registry_find(entry->bulk->loader->registry, entry->name, &absent);
 
-    rd_stored_set_dormant(entry->bulk->loader->store, entry->name, dormant ? text : NULL);
-    if (dormant && status != RINGD_E_UNAVAILABLE) {
-        rd_log_as(RD_LOG_KERNEL_HELD, entry->name,
-                  "%s is stored, but does not load; its state is kept until it is loaded again or "
-                  "unloaded",
-                  entry->name);
-        rd_log_report(RD_LOG_ERROR, entry->name, text);
-    }
-    end_entry(entry, result);
+    if (!rd_is_stored(loader->store, entry->name) ||
+        rd_registry_find(loader->registry, entry->name, &absent))
+        return;
+    rd_stored_set_dormant(loader->store, entry->name, text);
+    if (status == RINGD_E_UNAVAILABLE)
+        return;
+    rd_log_as(RD_LOG_KERNEL_HELD, entry->name,
+              "%s is stored, but does not load; its state is kept until it is loaded again or "
+              "unloaded",
+              entry->name);
+    rd_log_report(RD_LOG_ERROR, entry->name, text);
 }
 
 void rd_bulk_load_stored(struct rd_loader *loader, struct rd_completion *completion)
 {
-    struct bulk *bulk = begin(loader, completion);
+    struct bulk *bulk = begin(loader, "load", completion);
     json_object *ids = bulk ? rd_stored_ids(loader->store) : NULL;
 
     for (size_t i = 0; i < rd_json_length(ids); i++) {
@@ -262,8 +237,10 @@ void rd_bulk_load_stored(struct rd_loader *loader, struct rd_completion *complet
         struct entry *entry;
 
         if (!rd_registry_find(loader->registry, id, &absent) &&
-            (entry = add_entry(bulk, id, (struct rd_completion){on_stored_loaded})))
+            (entry = add_entry(bulk, id, NULL))) {
+            entry->failed = leave_dormant;
             rd_load_for(loader, RD_FOR_STORE, recipe, &entry->completion);
+        }
         json_object_put(recipe);
     }
     json_object_put(ids);
@@ -288,32 +265,18 @@ static void check_fit(struct entry *entry, json_object *described)
     rd_version_unref(version);
 }
 
-static void on_described(struct rd_completion *completion, int status, const char *text,
-                         json_object *result)
+static void on_described(struct entry *entry, json_object *result)
 {
-    struct entry *entry = RD_OWNER(completion, struct entry, completion);
-
-    if (!status && !rd_is_stored(entry->bulk->loader->store, id_in(result)))
+    if (!rd_is_stored(entry->bulk->loader->store, id_in(result)))
         check_fit(entry, result);
-    on_configured(completion, status, text, result);
-}
-
-static void on_stored_described(struct rd_completion *completion, int status, const char *text,
-                                json_object *result)
-{
-    struct entry *entry = RD_OWNER(completion, struct entry, completion);
-
-    if (status)
-        fail_entry(entry, "load", status, text);
-    else
-        check_fit(entry, result);
-    end_entry(entry, result);
+    on_configured(entry, result);
 }
 
 /* Takes the recipe. */
-static void describe(struct bulk *bulk, json_object *recipe, struct rd_completion completion)
+static void describe(struct bulk *bulk, json_object *recipe,
+                     void (*succeeded)(struct entry *, json_object *))
 {
-    struct entry *entry = add_entry(bulk, rd_json_string(recipe, "path", ""), completion);
+    struct entry *entry = add_entry(bulk, rd_json_string(recipe, "path", ""), succeeded);
 
     if (entry)
         rd_compile(bulk->loader->compiler, recipe, NULL, &entry->completion);
@@ -332,15 +295,14 @@ static void describe_stored(struct bulk *bulk, json_object *ids)
     for (size_t i = 0; i < rd_json_length(ids); i++) {
         const char *id = json_object_get_string(json_object_array_get_idx(ids, i));
 
-        describe(bulk, rd_stored_recipe(bulk->loader->store, id, bulk->scratch),
-                 (struct rd_completion){on_stored_described});
+        describe(bulk, rd_stored_recipe(bulk->loader->store, id, bulk->scratch), check_fit);
     }
 }
 
 void rd_bulk_check(struct rd_loader *loader, const struct rd_buffer *manifests,
                    struct rd_completion *completion)
 {
-    struct bulk *bulk = begin(loader, completion);
+    struct bulk *bulk = begin(loader, "load", completion);
     json_object *ids;
 
     if (!bulk)
@@ -348,7 +310,7 @@ void rd_bulk_check(struct rd_loader *loader, const struct rd_buffer *manifests,
     bulk->proposes = true;
     bulk->described = json_object_new_array();
     RD_EACH_STRING (manifest, manifests)
-        describe(bulk, recipe_of(manifest), (struct rd_completion){on_described});
+        describe(bulk, recipe_of(manifest), on_described);
     ids = rd_stored_ids(loader->store);
     if (rd_json_length(ids))
         describe_stored(bulk, ids);

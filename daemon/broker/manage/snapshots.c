@@ -22,6 +22,7 @@ struct rd_snapshot_request {
     int kind; /* negative: a restore's default */
     struct rd_loaded_kernel *kernel;
     struct rd_loaded_kernel *restoring; /* the same, once the engine may swap its state */
+    json_object *restored;              /* a restore's answer, while its snapshot is taken */
     STAILQ_ENTRY(rd_snapshot_request) link;
     char id[];
 };
@@ -43,14 +44,20 @@ static void submit(struct rd_snapshotter *snapshotter, const char *id,
     STAILQ_INSERT_TAIL(&snapshotter->requests, request, link);
 }
 
-static void end(struct rd_snapshot_request *request, const struct rd_error *err,
-                json_object *result)
+static void end(struct rd_snapshot_request *request, struct rd_error err, json_object *result)
 {
     STAILQ_REMOVE_HEAD(&request->snapshotter->requests, link);
     if (!STAILQ_EMPTY(&request->snapshotter->requests))
         rd_engine_submit(request->snapshotter->engine,
                          &STAILQ_FIRST(&request->snapshotter->requests)->command);
-    request->completion->done(request->completion, err->status, err->text, result);
+    if (request->restored && err.status) {
+        rd_error_prefix(&err, "the state is restored, but has no snapshot of its own yet: ");
+    } else if (request->restored) {
+        json_object_put(result);
+        result = json_object_get(request->restored);
+    }
+    json_object_put(request->restored);
+    request->completion->done(request->completion, err.status, err.text, result);
     free(request);
 }
 
@@ -73,7 +80,6 @@ static bool write_snapshot(struct rd_command *command, struct rd_engine_command 
 
     if (!find_kernel(request, command->err))
         return false;
-    message->op = RD_OP_SNAPSHOT;
     message->kernel = request->kernel->index;
     message->flags = request->flags;
     message->snapshot_kind = (uint32_t)request->kind;
@@ -123,16 +129,18 @@ static void on_snapshot(struct rd_command *command, const struct rd_engine_answe
 
     if (status && request->kernel && !request->snapshotter->stopped && status != RINGD_E_CANCELLED)
         note_failure(request, &answer->error);
-    end(request, &answer->error,
+    end(request, answer->error,
         !status && answer->saved_bytes ? note_success(request, answer) : NULL);
 }
+
+static const struct rd_command snapshot_command = {write_snapshot, on_snapshot, RD_OP_SNAPSHOT,
+                                                   .retries = RD_COMMAND_RETRIES};
 
 static void take(struct rd_snapshotter *snapshotter, const char *id, enum rd_snapshot_kind kind,
                  uint32_t flags, struct rd_completion *completion)
 {
-    struct rd_command command = {write_snapshot, on_snapshot, .retries = RD_COMMAND_RETRIES};
-
-    submit(snapshotter, id, (struct rd_snapshot_request){completion, command, flags, .kind = kind});
+    submit(snapshotter, id,
+           (struct rd_snapshot_request){completion, snapshot_command, flags, .kind = kind});
 }
 
 void rd_snapshot(struct rd_snapshotter *snapshotter, const char *id,
@@ -237,7 +245,6 @@ static bool write_read(struct rd_command *command, struct rd_engine_command *mes
     if (!find_kernel(request, command->err) || choose_slot(request, command->err) ||
         !write_snapshot(command, message))
         return false;
-    message->op = RD_OP_RESTORE;
     message->flags |= RD_RESTORE_READ;
     return true;
 }
@@ -248,87 +255,53 @@ static bool write_swap(struct rd_command *command, struct rd_engine_command *mes
 
     if (!write_snapshot(command, message))
         return false;
-    message->op = RD_OP_RESTORE;
     if (!request->restoring)
         rd_epochs_expect(request->restoring = request->kernel);
     return true;
 }
 
-/*
- * The restored state has to become the latest snapshot, or the next start could undo the restore.
- */
-struct restore {
-    struct rd_completion saving, *completion;
-    json_object *result;
-};
-
-static void on_restore_saved(struct rd_completion *saving, int status, const char *text,
-                             json_object *saved)
-{
-    struct restore *restore = RD_OWNER(saving, struct restore, saving);
-    struct rd_error err;
-
-    json_object_put(saved);
-    if (status) {
-        json_object_put(restore->result);
-        rd_fail(&err, status, "the state is restored, but has no snapshot of its own yet: %s",
-                text);
-        rd_complete_error(restore->completion, &err);
-    } else {
-        rd_complete(restore->completion, restore->result);
-    }
-    free(restore);
-}
-
+/* The restored state has to become the latest snapshot, or the next start could undo that. */
 static void take_restored(struct rd_snapshot_request *request,
-                          const struct rd_engine_answer *answer, struct rd_fds *fds)
+                          const struct rd_engine_answer *answer)
 {
-    struct restore *restore = RD_OWNER(request->completion, struct restore, saving);
-
-    if (answer->error.status) {
-        request->completion = restore->completion;
-        free(restore);
-        end(request, &answer->error, NULL);
-        return;
-    }
-    rd_registry_keep_memory(request->kernel, fds);
+    rd_registry_keep_memory(request->kernel, request->command.fds);
     request->kernel->lineage = answer->lineage;
     request->kernel->interrupted_write = false;
     rd_log_as(RD_LOG_INFO, request->id, "restored %s from its %s snapshot, of %" PRIu64 " writes",
               request->id, rd_snapshot_names[request->kind], answer->writes);
-    restore->result = json_object_new_object();
-    rd_json_set_string(restore->result, "from", rd_snapshot_names[request->kind]);
-    rd_json_set_u64(restore->result, "epoch", rd_present_epoch(&answer->lineage.history));
-    rd_json_set_u64(restore->result, "writes", answer->writes);
+    request->restored = json_object_new_object();
+    rd_json_set_string(request->restored, "from", rd_snapshot_names[request->kind]);
+    rd_json_set_u64(request->restored, "epoch", rd_present_epoch(&answer->lineage.history));
+    rd_json_set_u64(request->restored, "writes", answer->writes);
 
     request->kind = RD_SNAPSHOT_LATEST;
     /* Not before: until then, the `undo` may be the only file that holds what was restored. */
     request->flags = request->flags & RD_DISCARD_STATE ? RD_SNAPSHOT_DROP_UNDO : 0;
-    request->command =
-        (struct rd_command){write_snapshot, on_snapshot, .retries = RD_COMMAND_RETRIES};
+    request->command = snapshot_command;
     rd_engine_submit_first(request->snapshotter->engine, &request->command);
 }
 
 static void on_restored(struct rd_command *command, const struct rd_engine_answer *answer)
 {
     struct rd_snapshot_request *request = RD_OWNER(command, struct rd_snapshot_request, command);
-    struct rd_loaded_kernel *kernel = request->restoring;
-    struct rd_registry *registry = request->snapshotter->registry;
 
-    take_restored(request, answer, command->fds);
-    if (kernel)
-        rd_epochs_settle(registry, kernel);
+    if (!answer->error.status)
+        take_restored(request, answer);
+    if (request->restoring)
+        rd_epochs_settle(request->snapshotter->registry, request->restoring);
+    if (answer->error.status)
+        end(request, answer->error, NULL);
 }
 
 static void on_read(struct rd_command *command, const struct rd_engine_answer *answer)
 {
-    if (answer->error.status) {
-        on_restored(command, answer);
-        return;
-    }
-    *command = (struct rd_command){.write = write_swap, .done = on_restored};
-    rd_engine_submit_first(
-        RD_OWNER(command, struct rd_snapshot_request, command)->snapshotter->engine, command);
+    struct rd_snapshot_request *request = RD_OWNER(command, struct rd_snapshot_request, command);
+
+    *command = (struct rd_command){write_swap, on_restored, .op = RD_OP_RESTORE};
+    if (answer->error.status)
+        end(request, answer->error, NULL);
+    else
+        rd_engine_submit_first(request->snapshotter->engine, command);
 }
 
 static int find_slot(const char *name, struct rd_error *err)
@@ -345,18 +318,15 @@ void rd_restore(struct rd_snapshotter *snapshotter, const char *id, const char *
 {
     struct rd_error err = {0};
     int kind = from ? find_slot(from, &err) : -1;
-    struct restore *restore;
 
-    if (err.status) {
+    if (err.status)
         rd_complete_error(completion, &err);
-    } else if ((restore = rd_operation_alloc(completion, sizeof *restore))) {
-        *restore = (struct restore){{on_restore_saved}, completion, NULL};
+    else
         submit(snapshotter, id,
-               (struct rd_snapshot_request){.completion = &restore->saving,
-                                            .command = {.write = write_read, .done = on_read},
+               (struct rd_snapshot_request){.completion = completion,
+                                            .command = {write_read, on_read, .op = RD_OP_RESTORE},
                                             .flags = discard_state ? RD_DISCARD_STATE : 0,
                                             .kind = kind});
-    }
 }
 
 /* ---- What is known ---- */

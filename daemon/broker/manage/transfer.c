@@ -22,8 +22,6 @@ struct rd_state_transfer {
     uint64_t epoch;  /* of the state, and with that */
     bool in_place;
     struct rd_watchdog stall;
-
-    enum rd_engine_op op;
     struct rd_command command;
 };
 
@@ -60,7 +58,6 @@ static bool write_step(struct rd_command *command, struct rd_engine_command *mes
                 transfer->version->plan.id);
     else if (transfer->engine != rd_supervisor_restarts(transfer->transfers->supervisor))
         fail_for_engine(command->err);
-    message->op = transfer->op;
     message->kernel = transfer->kernel->index;
     message->serial = transfer->serial;
     message->parts = transfer->parts;
@@ -70,8 +67,7 @@ static bool write_step(struct rd_command *command, struct rd_engine_command *mes
 static void submit(struct rd_state_transfer *transfer, enum rd_engine_op op)
 {
     uv_timer_stop(&transfer->stall.timer);
-    transfer->op = op;
-    transfer->command = (struct rd_command){.write = write_step, .done = on_step};
+    transfer->command = (struct rd_command){.write = write_step, .done = on_step, .op = op};
     rd_engine_submit(transfer->transfers->supervisor->engine, &transfer->command);
 }
 
@@ -132,19 +128,19 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
     /* Even a commit: until we hold its memory, the next engine gets the old. */
     if (err.status == RINGD_E_INTERRUPTED)
         fail_for_engine(&err);
-    if (!err.status && transfer->op == RD_OP_COMMIT)
+    if (!err.status && command->op == RD_OP_COMMIT)
         keep_new_memory(transfer, answer, command->fds);
     if (!transfer->begun) /* only now, as a restore may have been answered since it was sent */
         transfer->epoch = epoch_of(transfer);
-    transfer->begun = !err.status && transfer->op != RD_OP_COMMIT && transfer->op != RD_OP_DROP;
+    transfer->begun = !err.status && command->op != RD_OP_COMMIT && command->op != RD_OP_DROP;
 
     if (!transfer->begun) {
         end(transfer);
-    } else if (transfer->op != RD_OP_MOVE && !answer->prepared) {
+    } else if (command->op != RD_OP_MOVE && !answer->prepared) {
         submit(transfer, RD_OP_PREPARE);
         return;
     } else {
-        if (transfer->op != RD_OP_MOVE) {
+        if (command->op != RD_OP_MOVE) {
             result = describe_window(answer);
             transfer->in_place = answer->in_place;
         }
