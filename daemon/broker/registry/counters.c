@@ -54,7 +54,6 @@ struct rd_kernel_counters *rd_counters_open(struct rd_counter_table *counter_tab
 
 void rd_counters_close(struct rd_counter_table *counter_table, struct rd_kernel_counters *counters)
 {
-
     pthread_mutex_lock(&counter_table->lock);
     counters->closed = ++counter_table->closings;
     pthread_mutex_unlock(&counter_table->lock);
@@ -214,9 +213,4 @@ const char *rd_outcome_name(unsigned outcome)
     if (outcome == RD_OUTCOME_HANDLER)
         return "handler";
     return outcome == RD_OUTCOME_OK ? "ok" : rd_status_name(-(int)outcome);
-}
-
-void rd_counter_table_init(struct rd_counter_table *counter_table)
-{
-    pthread_mutex_init(&counter_table->lock, NULL);
 }

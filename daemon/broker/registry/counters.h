@@ -63,8 +63,6 @@ struct rd_counter_table {
     _Atomic uint64_t batches[RD_COUNTER_BUCKETS], batches_ns;
 };
 
-void rd_counter_table_init(struct rd_counter_table *counter_table);
-
 /* A kernel has been loaded, with a new control block, or unloaded. */
 struct rd_kernel_counters *rd_counters_open(struct rd_counter_table *counter_table, const char *id);
 void rd_counters_close(struct rd_counter_table *counter_table, struct rd_kernel_counters *counters);

@@ -147,14 +147,12 @@ int rd_quarantine_check(struct rd_quarantine_table *quarantine, const char *kern
                         const struct rd_identity *caller, struct rd_error *err)
 {
     struct rd_name_entry *entry;
-    int status = 0;
 
     if (!quarantine->count)
         return 0;
     RD_LOCK_SCOPE(&quarantine->lock);
-    if ((entry = rd_name_index_find(&quarantine->by_id, kernel)))
-        status = check_history(RD_OWNER(entry, struct rd_fault_history, by_id), caller, err);
-    return status;
+    entry = rd_name_index_find(&quarantine->by_id, kernel);
+    return entry ? check_history(RD_OWNER(entry, struct rd_fault_history, by_id), caller, err) : 0;
 }
 
 unsigned rd_quarantined_callers(struct rd_quarantine_table *quarantine,
@@ -201,9 +199,4 @@ void rd_quarantine_report(struct rd_quarantine_table *quarantine,
     rd_json_set_u64(entry, "faults", history ? history->kernel.faults : 0);
     json_object_object_add(entry, "quarantined_callers", callers);
     rd_json_set_bool(entry, "interrupted_write", kernel->interrupted_write);
-}
-
-void rd_quarantine_init(struct rd_quarantine_table *quarantine)
-{
-    pthread_mutex_init(&quarantine->lock, NULL);
 }

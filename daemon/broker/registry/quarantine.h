@@ -26,8 +26,6 @@ struct rd_quarantine_table {
     struct rd_quarantine_rules rules; /* a change counts from the next fault on */
 };
 
-void rd_quarantine_init(struct rd_quarantine_table *quarantine);
-
 /*
  * Between two engines. Counts a fault against the kernel, and against `caller` unless that is NULL.
  * Returns whether either is quarantined by it; a kernel that is gets RD_HOLD_QUARANTINE.

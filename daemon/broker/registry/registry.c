@@ -31,16 +31,14 @@ struct rd_loaded_kernel *rd_registry_find(struct rd_registry *registry, const ch
 struct rd_version *rd_registry_ref(struct rd_registry *registry, const char *id,
                                    struct rd_error *err)
 {
-    struct rd_version *version = NULL;
     const struct rd_loaded_kernel *kernel;
 
     RD_LOCK_SCOPE(&registry->lock);
     kernel = rd_registry_find(registry, id, err);
-    if (kernel) {
-        version = kernel->version;
-        rd_version_ref(version);
-    }
-    return version;
+    if (!kernel)
+        return NULL;
+    rd_version_ref(kernel->version);
+    return kernel->version;
 }
 
 struct rd_loaded_kernel *rd_registry_free_slot(struct rd_registry *registry, struct rd_error *err)
@@ -107,6 +105,6 @@ void rd_registry_init(struct rd_registry *registry, struct rd_loop *loop)
 {
     registry->loop = loop;
     pthread_mutex_init(&registry->lock, NULL);
-    rd_counter_table_init(&registry->counter_table);
-    rd_quarantine_init(&registry->quarantine);
+    pthread_mutex_init(&registry->counter_table.lock, NULL);
+    pthread_mutex_init(&registry->quarantine.lock, NULL);
 }
