@@ -20,15 +20,15 @@ struct bulk {
     char *text;             /* which may be a compiler's whole report */
     char scratch[32];
     const char *verb; /* for the text of a failure */
-    bool proposes;    /* its kernels' routes are to be checked at the end */
+    enum rd_purpose
+        purpose; /* of its loads; those of a trial have their routes checked at the end */
 };
 
 struct entry {
     struct rd_completion completion;
     struct bulk *bulk;
     void (*succeeded)(struct entry *entry, json_object *result); /* may be NULL */
-    void (*failed)(struct entry *entry, int status, const char *text);
-    char name[]; /* a manifest, or an id */
+    char name[];                                                 /* a manifest, or an id */
 };
 
 /* Counts as unfinished itself until finish_one(), as an answer can come at once. */
@@ -58,9 +58,9 @@ static void finish_one(struct bulk *bulk)
 
     if (--bulk->unfinished)
         return;
-    if (bulk->proposes && bulk->status)
+    if (bulk->purpose == RD_FOR_TRIAL && bulk->status)
         rd_routes_withdraw(bulk->loader->checker);
-    else if (bulk->proposes && rd_routes_check_proposed(bulk->loader->checker, &err))
+    else if (bulk->purpose == RD_FOR_TRIAL && rd_routes_check_proposed(bulk->loader->checker, &err))
         note_failure(bulk, err.status, err.text);
     if (*bulk->scratch)
         rmdir(bulk->scratch);
@@ -86,13 +86,33 @@ static void fail_entry(struct entry *entry, int status, const char *text)
     free(placed);
 }
 
+static void leave_dormant(struct entry *entry, int status, const char *text)
+{
+    struct rd_loader *loader = entry->bulk->loader;
+    struct rd_error absent;
+
+    if (!rd_is_stored(loader->store, entry->name) ||
+        rd_registry_find(loader->registry, entry->name, &absent))
+        return;
+    rd_stored_set_dormant(loader->store, entry->name, text);
+    if (status == RINGD_E_UNAVAILABLE)
+        return;
+    rd_log_as(RD_LOG_KERNEL_HELD, entry->name,
+              "%s is stored, but does not load; its state is kept until it is loaded again or "
+              "unloaded",
+              entry->name);
+    rd_log_report(RD_LOG_ERROR, entry->name, text);
+}
+
 static void on_entry_done(struct rd_completion *completion, int status, const char *text,
                           json_object *result)
 {
     struct entry *entry = RD_OWNER(completion, struct entry, completion);
 
-    if (status)
-        entry->failed(entry, status, text);
+    if (status && entry->bulk->purpose == RD_FOR_STORE)
+        leave_dormant(entry, status, text);
+    else if (status)
+        fail_entry(entry, status, text);
     else if (entry->succeeded)
         entry->succeeded(entry, result);
     json_object_put(result);
@@ -110,10 +130,23 @@ static struct entry *add_entry(struct bulk *bulk, const char *name,
         note_failure(bulk, RINGD_E_SYSTEM, "the daemon is out of memory");
         return NULL;
     }
-    *entry = (struct entry){{on_entry_done}, bulk, succeeded, fail_entry};
+    *entry = (struct entry){{on_entry_done}, bulk, succeeded};
     memcpy(entry->name, name, size);
     bulk->unfinished++;
     return entry;
+}
+
+/* Loads a kernel, or in a check only describes it. Takes the recipe. `id` is NULL if not known. */
+static void add_load(struct bulk *bulk, const char *id, json_object *recipe,
+                     void (*succeeded)(struct entry *, json_object *))
+{
+    struct entry *entry = add_entry(bulk, id ? id : rd_json_string(recipe, "path", ""), succeeded);
+
+    if (entry && bulk->described)
+        rd_compile(bulk->loader->compiler, recipe, NULL, &entry->completion);
+    else if (entry)
+        rd_load_for(bulk->loader, bulk->purpose, recipe, &entry->completion);
+    json_object_put(recipe);
 }
 
 static json_object *recipe_of(const char *manifest)
@@ -155,15 +188,9 @@ void rd_bulk_load(struct rd_loader *loader, const struct rd_buffer *manifests,
 
     if (!bulk)
         return;
-    bulk->proposes = purpose == RD_FOR_TRIAL;
-    RD_EACH_STRING (manifest, manifests) {
-        struct entry *entry = add_entry(bulk, manifest, on_configured);
-        json_object *recipe = recipe_of(manifest);
-
-        if (entry)
-            rd_load_for(loader, purpose, recipe, &entry->completion);
-        json_object_put(recipe);
-    }
+    bulk->purpose = purpose;
+    RD_EACH_STRING (manifest, manifests)
+        add_load(bulk, NULL, recipe_of(manifest), on_configured);
     finish_one(bulk);
 }
 
@@ -207,45 +234,21 @@ void rd_bulk_refill(struct rd_loader *loader, struct rd_completion *completion)
 
 /* ---- Stored kernels ---- */
 
-static void leave_dormant(struct entry *entry, int status, const char *text)
-{
-    struct rd_loader *loader = entry->bulk->loader;
-    struct rd_error absent;
-
-    if (!rd_is_stored(loader->store, entry->name) ||
-        rd_registry_find(loader->registry, entry->name, &absent))
-        return;
-    rd_stored_set_dormant(loader->store, entry->name, text);
-    if (status == RINGD_E_UNAVAILABLE)
-        return;
-    rd_log_as(RD_LOG_KERNEL_HELD, entry->name,
-              "%s is stored, but does not load; its state is kept until it is loaded again or "
-              "unloaded",
-              entry->name);
-    rd_log_report(RD_LOG_ERROR, entry->name, text);
-}
-
 void rd_bulk_load_stored(struct rd_loader *loader, struct rd_completion *completion)
 {
     struct bulk *bulk = begin(loader, "load", completion);
-    json_object *ids = bulk ? rd_stored_ids(loader->store) : NULL;
+    struct rd_error absent;
+    struct rd_buffer ids;
 
-    for (size_t i = 0; i < rd_json_length(ids); i++) {
-        const char *id = json_object_get_string(json_object_array_get_idx(ids, i));
-        json_object *recipe = rd_stored_recipe(loader->store, id, NULL);
-        struct rd_error absent;
-        struct entry *entry;
-
-        if (!rd_registry_find(loader->registry, id, &absent) &&
-            (entry = add_entry(bulk, id, NULL))) {
-            entry->failed = leave_dormant;
-            rd_load_for(loader, RD_FOR_STORE, recipe, &entry->completion);
-        }
-        json_object_put(recipe);
-    }
-    json_object_put(ids);
-    if (bulk)
-        finish_one(bulk);
+    if (!bulk)
+        return;
+    bulk->purpose = RD_FOR_STORE;
+    ids = rd_stored_ids(loader->store);
+    RD_EACH_STRING (id, &ids)
+        if (!rd_registry_find(loader->registry, id, &absent))
+            add_load(bulk, id, rd_stored_recipe(loader->store, id, NULL), NULL);
+    rd_buffer_free(&ids);
+    finish_one(bulk);
 }
 
 /* ---- Checking ---- */
@@ -272,48 +275,27 @@ static void on_described(struct entry *entry, json_object *result)
     on_configured(entry, result);
 }
 
-/* Takes the recipe. */
-static void describe(struct bulk *bulk, json_object *recipe,
-                     void (*succeeded)(struct entry *, json_object *))
-{
-    struct entry *entry = add_entry(bulk, rd_json_string(recipe, "path", ""), succeeded);
-
-    if (entry)
-        rd_compile(bulk->loader->compiler, recipe, NULL, &entry->completion);
-    json_object_put(recipe);
-}
-
-static void describe_stored(struct bulk *bulk, json_object *ids)
-{
-    struct rd_error err;
-
-    snprintf(bulk->scratch, sizeof bulk->scratch, "/tmp/ringd-check-XXXXXX");
-    if (!mkdtemp(bulk->scratch)) {
-        note_failure(bulk, rd_fail_errno(&err, "cannot make a folder in /tmp"), err.text);
-        return;
-    }
-    for (size_t i = 0; i < rd_json_length(ids); i++) {
-        const char *id = json_object_get_string(json_object_array_get_idx(ids, i));
-
-        describe(bulk, rd_stored_recipe(bulk->loader->store, id, bulk->scratch), check_fit);
-    }
-}
-
 void rd_bulk_check(struct rd_loader *loader, const struct rd_buffer *manifests,
                    struct rd_completion *completion)
 {
     struct bulk *bulk = begin(loader, "load", completion);
-    json_object *ids;
+    struct rd_error err;
+    struct rd_buffer ids;
 
     if (!bulk)
         return;
-    bulk->proposes = true;
+    bulk->purpose = RD_FOR_TRIAL;
     bulk->described = json_object_new_array();
     RD_EACH_STRING (manifest, manifests)
-        describe(bulk, recipe_of(manifest), on_described);
+        add_load(bulk, NULL, recipe_of(manifest), on_described);
     ids = rd_stored_ids(loader->store);
-    if (rd_json_length(ids))
-        describe_stored(bulk, ids);
-    json_object_put(ids);
+    if (ids.len)
+        snprintf(bulk->scratch, sizeof bulk->scratch, "/tmp/ringd-check-XXXXXX");
+    if (ids.len && !mkdtemp(bulk->scratch))
+        note_failure(bulk, rd_fail_errno(&err, "cannot make a folder in /tmp"), err.text);
+    else
+        RD_EACH_STRING (id, &ids)
+            add_load(bulk, NULL, rd_stored_recipe(loader->store, id, bulk->scratch), check_fit);
+    rd_buffer_free(&ids);
     finish_one(bulk);
 }

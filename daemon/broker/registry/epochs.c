@@ -68,29 +68,22 @@ static json_object *describe(const struct rd_loaded_kernel *kernel)
     return result;
 }
 
-static void defer(struct rd_registry *registry, const char *id, struct rd_completion *completion)
-{
-    size_t size = strlen(id) + 1;
-    struct rd_describe_waiter *waiter = rd_operation_alloc(completion, sizeof *waiter + size);
-
-    if (!waiter)
-        return;
-    waiter->completion = completion;
-    memcpy(waiter->id, id, size);
-    SLIST_INSERT_HEAD(&registry->describe_waiters, waiter, link);
-}
-
 void rd_describe(struct rd_registry *registry, const char *id, struct rd_completion *completion)
 {
     struct rd_error err;
     const struct rd_loaded_kernel *kernel = rd_registry_find(registry, id, &err);
+    size_t size = strlen(id) + 1;
+    struct rd_describe_waiter *waiter;
 
-    if (!kernel)
+    if (!kernel) {
         rd_complete_error(completion, &err);
-    else if (kernel->epochs_expected)
-        defer(registry, id, completion);
-    else
+    } else if (!kernel->epochs_expected) {
         rd_complete(completion, describe(kernel));
+    } else if ((waiter = rd_operation_alloc(completion, sizeof *waiter + size))) {
+        waiter->completion = completion;
+        memcpy(waiter->id, id, size);
+        SLIST_INSERT_HEAD(&registry->describe_waiters, waiter, link);
+    }
 }
 
 void rd_epochs_expect(struct rd_loaded_kernel *kernel)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/storage/disk.h"
+#include "proto/base/text.h"
 
 /* NULL becomes empty. Is false if the text had to be cut. */
 #define COPY(array, text) copy(array, sizeof(array), text)
@@ -64,9 +65,8 @@ static void record_param(struct rd_param_record *record, const struct rd_param_d
     for (size_t i = 0; i < (is_list ? rd_json_length(param->value) : 1); i++) {
         json_object *item = is_list ? json_object_array_get_idx(param->value, i) : param->value;
         const char *text = item ? json_object_get_string(item) : "";
-        size_t used = strlen(record->value);
 
-        snprintf(record->value + used, sizeof record->value - used, "%s%s", used ? "," : "", text);
+        rd_join(record->value, sizeof record->value, ",", "%s", text);
         record->checksum = rd_checksum(text, strlen(text), record->checksum);
     }
 }

@@ -29,18 +29,19 @@ static struct rd_stored_path path_of(struct rd_kernel_store *store, const char *
 }
 
 /* The names that have this suffix, without it. */
-static json_object *list(struct rd_kernel_store *store, const char *suffix)
+static struct rd_buffer list(struct rd_kernel_store *store, const char *suffix)
 {
-    json_object *names = json_object_new_array();
+    struct rd_buffer names = {0};
     struct dirent **files = NULL;
     int count = scandir(path_of(store, "", "").text, &files, NULL, alphasort);
 
     for (int i = 0; i < count; i++) {
-        const char *name = files[i]->d_name;
-        size_t len = strcspn(name, ".");
+        char *name = files[i]->d_name, *dot = strchrnul(name, '.');
 
-        if (len && strcmp(name + len, suffix) == 0)
-            json_object_array_add(names, json_object_new_string_len(name, (int)len));
+        if (dot != name && strcmp(dot, suffix) == 0) {
+            *dot = '\0';
+            rd_strings_append(&names, name);
+        }
         free(files[i]);
     }
     free(files);
@@ -49,12 +50,11 @@ static json_object *list(struct rd_kernel_store *store, const char *suffix)
 
 int rd_stored_open(struct rd_kernel_store *store, struct rd_error *err)
 {
-    json_object *drafts = list(store, DRAFT);
+    struct rd_buffer drafts = list(store, DRAFT);
 
-    for (size_t i = 0; i < rd_json_length(drafts); i++)
-        unlink(path_of(store, json_object_get_string(json_object_array_get_idx(drafts, i)), DRAFT)
-                   .text);
-    json_object_put(drafts);
+    RD_EACH_STRING (draft, &drafts)
+        unlink(path_of(store, draft, DRAFT).text);
+    rd_buffer_free(&drafts);
     store->dormant = json_object_new_object();
     if (rd_disk_make_folder(path_of(store, "", "").text, err))
         return err->status;
@@ -69,7 +69,7 @@ void rd_stored_close(struct rd_kernel_store *store)
     store->dormant = NULL;
 }
 
-json_object *rd_stored_ids(struct rd_kernel_store *store)
+struct rd_buffer rd_stored_ids(struct rd_kernel_store *store)
 {
     return list(store, KERNEL);
 }
@@ -134,7 +134,6 @@ int rd_stored_set_paused(struct rd_kernel_store *store, const char *id, bool pau
 int rd_stored_commit(struct rd_kernel_store *store, const char *draft, const char *id, bool paused,
                      struct rd_error *err)
 {
-    rd_stored_set_dormant(store, id, NULL);
     if (rename(draft, path_of(store, id, KERNEL).text) < 0)
         return rd_fail_errno(err, "cannot rename %s", draft);
     return rd_stored_set_paused(store, id, paused, err);

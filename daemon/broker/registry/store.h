@@ -11,6 +11,7 @@
 #include "daemon/broker/base/completion.h"
 #include "daemon/broker/base/loop.h"
 #include "daemon/broker/base/state_dir.h"
+#include "daemon/broker/base/string_list.h"
 
 struct rd_stored_path {
     char text[PATH_MAX + 128];
@@ -29,8 +30,8 @@ struct rd_kernel_store {
 int rd_stored_open(struct rd_kernel_store *store, struct rd_error *err);
 void rd_stored_close(struct rd_kernel_store *store);
 
-/* Their ids, in order, for the caller to put. */
-json_object *rd_stored_ids(struct rd_kernel_store *store);
+/* Their ids, in order, as a list of strings for the caller to free. */
+struct rd_buffer rd_stored_ids(struct rd_kernel_store *store);
 bool rd_is_stored(struct rd_kernel_store *store, const char *id);
 bool rd_is_stored_paused(struct rd_kernel_store *store, const char *id);
 
