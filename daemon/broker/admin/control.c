@@ -27,7 +27,12 @@ struct message {
 
 static void answer_ping(const struct request *request)
 {
-    rd_complete(request->completion, rd_report_identity(request->admin));
+    json_object *identity = json_object_new_object();
+
+    rd_json_set_string(identity, "version", RINGD_VERSION);
+    rd_json_set_string(identity, "engine", request->admin->supervisor->target.name);
+    rd_json_set_string(identity, "device", request->admin->supervisor->target.hello.device);
+    rd_complete(request->completion, identity);
 }
 
 static int check_visible(const struct request *request, const char *kernel, struct rd_error *err)

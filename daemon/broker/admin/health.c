@@ -53,9 +53,7 @@ static uint64_t silent_seconds(struct rd_health *health)
 
 static void on_tick(uv_timer_t *timer)
 {
-    struct rd_health *health = RD_OWNER(timer, struct rd_health, ticker);
-
-    silent_seconds(health);
+    silent_seconds(RD_OWNER(timer, struct rd_health, ticker));
 }
 
 void rd_health_open(struct rd_health *health, struct rd_supervisor *supervisor,

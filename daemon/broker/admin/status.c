@@ -1,4 +1,4 @@
-/* What the daemon says of itself: the answers to ping, list and status. The loop's thread only. */
+/* What the daemon says of itself: the answers to list and status. The loop's thread only. */
 #include "daemon/broker/admin/status.h"
 
 #include <stdlib.h>
@@ -55,16 +55,6 @@ void rd_report_scheduling(json_object *entry, const struct rd_loaded_kernel *ker
     rd_json_set_string(entry, "placement", rd_report_placement(kernel));
     rd_json_set_u64(entry, "evictions", kernel->counters->evictions);
     rd_json_set_u64(entry, "waited_us", kernel->counters->waited_ns / RD_US);
-}
-
-json_object *rd_report_identity(struct rd_admin *admin)
-{
-    json_object *identity = json_object_new_object();
-
-    rd_json_set_string(identity, "version", RINGD_VERSION);
-    rd_json_set_string(identity, "engine", admin->supervisor->target.name);
-    rd_json_set_string(identity, "device", admin->supervisor->target.hello.device);
-    return identity;
 }
 
 static json_object *add_entry(json_object *list, const struct rd_version *version)

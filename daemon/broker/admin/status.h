@@ -1,8 +1,6 @@
-/* What the daemon says of itself: the answers to ping, list and status. The loop's thread only. */
+/* What the daemon says of itself: the answers to list and status. The loop's thread only. */
 #ifndef RD_BROKER_ADMIN_STATUS_H
 #define RD_BROKER_ADMIN_STATUS_H
-
-#include <time.h>
 
 #include "daemon/broker/admin/admin.h"
 #include "daemon/broker/base/completion.h"
@@ -13,7 +11,6 @@ const char *rd_report_state(const struct rd_loaded_kernel *kernel, enum rd_kerne
 extern const char *const rd_state_names[];
 
 /* Each is the caller's to put. */
-json_object *rd_report_identity(struct rd_admin *admin);
 json_object *rd_report_kernels(struct rd_admin *admin);
 json_object *rd_report_daemon(struct rd_admin *admin); /* the status, but for the kernels */
 
