@@ -306,7 +306,6 @@ static void on_review(struct rd_task *task)
 /* Any thread. */
 void rd_call_batches_review(struct rd_call_batches *batches)
 {
-
     if (!atomic_flag_test_and_set(&batches->review_posted))
         rd_post(batches->loop, &batches->review_task);
 }
@@ -405,9 +404,7 @@ void rd_call_batch_start(struct rd_call_batch *batch, const void *message, size_
 
 static void on_first_copy_ended(struct rd_dedup *dedup)
 {
-    struct rd_call_batches *batches = RD_OWNER(dedup, struct rd_call_batches, dedup);
-
-    rd_call_batches_review(batches);
+    rd_call_batches_review(RD_OWNER(dedup, struct rd_call_batches, dedup));
 }
 
 void rd_call_batches_set_limits(struct rd_call_batches *batches, const struct rd_limits *limits)

@@ -229,20 +229,18 @@ enum rd_dedup_result rd_dedup_claim(struct rd_dedup *dedup, const struct rd_dedu
                                     struct rd_dedup_entry **entry, struct rd_buffer *replies,
                                     int *status, struct rd_error *err)
 {
-    enum rd_dedup_result result = RD_DEDUP_FIRST;
     struct rd_dedup_entry **node;
 
     *entry = NULL;
     RD_LOCK_SCOPE(&dedup->lock);
     trim(dedup);
     node = tfind(frame, &dedup->entries, compare_frames);
-    if (node) {
-        result = replies ? repeat(*node, frame, replies, status, err) : RD_DEDUP_RUNNING;
-    } else if (dedup->most[RD_DEDUP_ENTRIES] && !(*entry = issue(dedup, frame))) {
-        rd_fail(err, RINGD_E_LIMIT, "the daemon is out of memory; the request never ran");
-        result = RD_DEDUP_REFUSED;
-    }
-    return result;
+    if (node)
+        return replies ? repeat(*node, frame, replies, status, err) : RD_DEDUP_RUNNING;
+    if (!dedup->most[RD_DEDUP_ENTRIES] || (*entry = issue(dedup, frame)))
+        return RD_DEDUP_FIRST;
+    rd_fail(err, RINGD_E_LIMIT, "the daemon is out of memory; the request never ran");
+    return RD_DEDUP_REFUSED;
 }
 
 void rd_dedup_complete(struct rd_dedup_entry *entry, int status, const struct rd_buffer *replies,

@@ -233,7 +233,7 @@ static struct rd_broker_lane *make(struct rd_lane_order *order, struct rd_error 
 {
     struct rd_loaded_kernel *kernel =
         rd_registry_find(order->lane_table->registry, order->kernel, err);
-    int index = kernel ? find_room(kernel, order->pooled, err) : -1;
+    int index = kernel ? find_room(kernel, !order->caller, err) : -1;
     struct rd_broker_lane *lane;
 
     if (index < 0)
@@ -252,7 +252,7 @@ static struct rd_broker_lane *make(struct rd_lane_order *order, struct rd_error 
     lane->kernel = kernel;
     lane->index = (uint32_t)index;
     lane->serial = order->lane_table->last_serial;
-    lane->pooled = order->pooled;
+    lane->pooled = !order->caller;
     lane->watch.data = lane;
     if (give_memory(lane, order, err)) {
         destroy(lane);

@@ -30,7 +30,6 @@ struct rd_lane_order {
     char kernel[RD_KERNEL_NAME_MAX + 1];
     uint32_t capacity; /* the kernel's own is the ceiling */
     uint32_t bytes;
-    bool pooled;
     const struct rd_identity *caller; /* lent until `done`; NULL for a pooled lane */
     int socket; /* the daemon's end of the connection; the lane takes a duplicate */
 

@@ -146,7 +146,7 @@ void rd_pool_give_back(struct rd_pooled_lane *lane)
     struct rd_pool *pool = lane->pool;
 
     rd_lane_client_release(&lane->caller);
-    pthread_mutex_lock(&pool->lock);
+    RD_LOCK_SCOPE(&pool->lock);
     if (lane->caller.ended || lane->quarantined) {
         /*
          * The pool outlives this task: its borrower still holds a version, whose end comes
@@ -157,7 +157,6 @@ void rd_pool_give_back(struct rd_pooled_lane *lane)
     } else {
         pass_on(pool, lane);
     }
-    pthread_mutex_unlock(&pool->lock);
 }
 
 void rd_pool_wait(struct rd_pool *pool, struct rd_pool_waiter *waiter)
@@ -229,7 +228,6 @@ bool rd_pool_apply_quarantine(struct rd_pool *pool, uint32_t serial)
 {
     struct rd_pooled_lane *lane;
     struct rd_error ignored;
-    bool quarantined;
 
     RD_LOCK_SCOPE(&pool->lock);
     for (struct rd_pool_waiter *each = TAILQ_FIRST(&pool->waiters), *next; each; each = next) {
@@ -238,8 +236,7 @@ bool rd_pool_apply_quarantine(struct rd_pool *pool, uint32_t serial)
             end_wait(pool, each);
     }
     lane = find_lent(pool, serial);
-    quarantined = lane && (lane->quarantined |= check(pool, lane->holder, &ignored) != 0);
-    return quarantined;
+    return lane && (lane->quarantined |= check(pool, lane->holder, &ignored) != 0);
 }
 
 /* ---- Growing and shrinking ---- */
@@ -386,7 +383,6 @@ struct rd_pool *rd_pool_new(struct rd_lane_table *lane_table, const char *kernel
         .order = {.lane_table = lane_table,
                   .capacity = RD_POOL_CAPACITY,
                   .bytes = LANE_BYTES,
-                  .pooled = true,
                   .done = on_lane},
         .our_end = -1,
     };

@@ -299,7 +299,6 @@ static void subscribe(struct rd_kernel_subscriptions *subscriptions, const char 
         .order = {.lane_table = subscriptions->lane_table,
                   .capacity = LANE_CAPACITY,
                   .bytes = LANE_BYTES,
-                  .pooled = true,
                   .done = on_lane},
     };
     memcpy(sub->order.kernel, id, sizeof sub->order.kernel);

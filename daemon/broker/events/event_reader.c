@@ -20,27 +20,25 @@ static void flush(struct rd_event_ring_reader *reader)
     for (size_t i = 0; i < reader->batch.count; at += reader->batch.event[i++].len)
         reader->batch.event[i].data = at;
     if (reader->batch.count)
-        rd_topics_emit(
-            reader->topics,
-            &(struct rd_events){
-                .topic = reader->batch.version->plan.messaging.routes[reader->batch.route].topic,
-                .source = RD_FROM_KERNEL,
-                .event = reader->batch.event,
-                .count = reader->batch.count});
+        rd_topics_emit(reader->topics, &(struct rd_events){.topic = reader->batch.route->topic,
+                                                           .source = RD_FROM_KERNEL,
+                                                           .event = reader->batch.event,
+                                                           .count = reader->batch.count});
     reader->batch.count = 0;
-    reader->batch.version = NULL;
+    reader->batch.route = NULL;
     rd_buffer_clear(&reader->batch.bytes);
 }
 
-static int convert(struct rd_event_ring_reader *reader, struct rd_error *err)
+static int convert(struct rd_event_ring_reader *reader, const struct rd_type *type,
+                   struct rd_error *err)
 {
     static const uint8_t empty_map = 0x80;
     size_t start = reader->batch.bytes.len;
 
-    if (!reader->batch.type)
+    if (!type)
         rd_buffer_append(&reader->batch.bytes, &empty_map, 1);
     else if (rd_buffer_check(&reader->packed, err) ||
-             rd_codec_to_msgpack(reader->batch.type, reader->packed.data, reader->packed.len,
+             rd_codec_to_msgpack(type, reader->packed.data, reader->packed.len,
                                  &reader->batch.bytes, err))
         return err->status;
     if (reader->batch.bytes.len - start > RD_EVENT_MAX_BYTES)
@@ -50,36 +48,28 @@ static int convert(struct rd_event_ring_reader *reader, struct rd_error *err)
 }
 
 static void add_event(struct rd_event_ring_reader *reader, const struct rd_version *version,
-                      uint32_t route)
+                      uint32_t index)
 {
-    const char *topic = version->plan.messaging.routes[route].topic;
+    const struct rd_route_plan *route = &version->plan.messaging.routes[index];
     struct rd_error err;
     size_t start;
 
-    if (reader->batch.version != version || reader->batch.route != route ||
-        reader->batch.count == RD_READER_EVENTS || reader->batch.bytes.len >= BATCH_BYTES) {
+    if (reader->batch.route != route || reader->batch.count == RD_READER_EVENTS ||
+        reader->batch.bytes.len >= BATCH_BYTES)
         flush(reader);
-        reader->batch.version = version;
-        reader->batch.route = route;
-        reader->batch.type = version->description.routes[route].type;
-    }
+    reader->batch.route = route;
     start = reader->batch.bytes.len;
-    if (convert(reader, &err) == RINGD_OK) {
+    if (convert(reader, version->description.routes[index].type, &err) == RINGD_OK) {
         reader->batch.event[reader->batch.count++].len =
             (uint32_t)(reader->batch.bytes.len - start);
         return;
     }
     flush(reader);
-    rd_topics_skip(reader->topics, topic, 1);
+    rd_topics_skip(reader->topics, route->topic, 1);
     rd_topics_dead_letter(reader->topics, &(struct rd_dead_letter){.status = err.status,
                                                                    .message = err.text,
                                                                    .from = version->plan.id,
-                                                                   .topic = topic});
-}
-
-static const struct rd_version *version_at(struct rd_event_ring_reader *reader, uint32_t index)
-{
-    return index < RD_MAX_KERNELS ? reader->registry->table[index].version : NULL;
+                                                                   .topic = route->topic});
 }
 
 static void name_target(struct rd_dead_letter *letter, const struct rd_version *to, uint32_t type)
@@ -114,7 +104,8 @@ static void add_dead_letter(struct rd_event_ring_reader *reader, const struct rd
 {
     const struct rd_route_plan *route =
         &version->plan.messaging.routes[record->index % RD_MAX_ROUTES];
-    const struct rd_version *peer = version_at(reader, record->peer);
+    const struct rd_version *peer =
+        record->peer < RD_MAX_KERNELS ? reader->registry->table[record->peer].version : NULL;
     struct rd_dead_letter letter = {
         .status = record->status, .message = reason_for(version, record), .key = record->key};
 

@@ -25,9 +25,7 @@ struct rd_event_ring_reader {
 
     /* Events of one route in a row. */
     struct {
-        const struct rd_version *version;
-        uint32_t route;
-        const struct rd_type *type;
+        const struct rd_route_plan *route;
         struct rd_buffer bytes;
         size_t count;
         struct rd_event event[RD_READER_EVENTS];

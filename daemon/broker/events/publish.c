@@ -18,7 +18,8 @@ enum field {
 static const char *const field_names[FIELDS] = {"topic", "data", "raw"};
 
 struct request {
-    const char *topic, *data;
+    char topic[RD_TOPIC_MAX + 1];
+    const char *data;
     size_t topic_len, len;
     bool raw;
 };
@@ -26,7 +27,6 @@ struct request {
 /* Scratch space of the thread, not state of a broker: it is empty between two steps of a batch. */
 static _Thread_local struct {
     char topic[RD_TOPIC_MAX + 1];
-    size_t topic_len;
     bool raw;
     size_t count;
     struct rd_event event[BATCH_EVENTS];
@@ -88,54 +88,47 @@ static int read_request(const struct rd_request_header *header, const void *payl
                         struct request *request, struct rd_error *err)
 {
     msgpack_object values[FIELDS] = {0};
+    const char *topic;
 
+    request->raw = true;
     if (header->raw)
         return rd_fail(err, RINGD_E_BAD_PAYLOAD, "ringd's own messages are MessagePack, never raw");
     if (take_apart(rd_reader_of_payload(payload, header->len), values, err))
         return err->status;
-    if (!rd_value_bytes(&values[TOPIC], &request->topic, &request->topic_len))
+    if (!rd_value_bytes(&values[TOPIC], &topic, &request->topic_len))
         return refuse(values, TOPIC, "a string", err);
     if (!rd_value_bytes(&values[DATA], &request->data, &request->len))
         return refuse(values, DATA, "bytes", err);
     if (values[RAW].type != MSGPACK_OBJECT_NIL && !rd_value_bool(&values[RAW], &request->raw))
         return refuse(values, RAW, "true or false", err);
-    if (rd_topic_check(request->topic, request->topic_len, err))
+    if (rd_topic_check(topic, request->topic_len, err))
         return err->status;
+    *(char *)mempcpy(request->topic, topic, request->topic_len) = '\0';
     return rd_event_check(request->data, request->len, request->raw, err);
 }
 
 static void gather(struct rd_topics *topics, const struct request *request)
 {
     if (gathered.count == BATCH_EVENTS || gathered.raw != request->raw ||
-        gathered.topic_len != request->topic_len ||
-        memcmp(gathered.topic, request->topic, request->topic_len) != 0) {
+        strcmp(gathered.topic, request->topic) != 0) {
         rd_publish_flush(topics);
-        *(char *)mempcpy(gathered.topic, request->topic, request->topic_len) = '\0';
-        gathered.topic_len = request->topic_len;
+        memcpy(gathered.topic, request->topic, request->topic_len + 1);
         gathered.raw = request->raw;
     }
     gathered.event[gathered.count++] = (struct rd_event){request->data, (uint32_t)request->len};
-}
-
-static int check_right(struct rd_acl *acl, const struct rd_identity *caller,
-                       const struct request *request, struct rd_error *err)
-{
-    char topic[RD_TOPIC_MAX + 1];
-
-    *(char *)mempcpy(topic, request->topic, request->topic_len) = '\0';
-    return rd_acl_check(acl, caller, RD_MAY_PUBLISH, topic, err);
 }
 
 int rd_publish(struct rd_topics *topics, struct rd_acl *acl, const struct rd_identity *caller,
                const struct rd_request_header *header, const void *payload,
                struct rd_buffer *replies, struct rd_error *err)
 {
-    struct request request = {.topic = "", .raw = true};
+    struct request request;
     struct rd_reply_header reply = rd_reply_to(header);
     msgpack_packer packer = rd_buffer_packer(replies);
     size_t start;
 
-    if (read_request(header, payload, &request, err) || check_right(acl, caller, &request, err))
+    if (read_request(header, payload, &request, err) ||
+        rd_acl_check(acl, caller, RD_MAY_PUBLISH, request.topic, err))
         return rd_error_prefix(err, "publish: ");
     gather(topics, &request);
     start = rd_frame_begin(replies);
