@@ -19,9 +19,8 @@ struct bulk {
     int status;             /* of the first failure, */
     char *text;             /* which may be a compiler's whole report */
     char scratch[32];
-    const char *verb; /* for the text of a failure */
-    enum rd_purpose
-        purpose; /* of its loads; those of a trial have their routes checked at the end */
+    const char *verb;        /* for the text of a failure */
+    enum rd_purpose purpose; /* of its loads; a trial ends with a check of their routes */
 };
 
 struct entry {

@@ -86,19 +86,17 @@ static bool count_fault(struct rd_quarantine_table *quarantine, struct record *r
 bool rd_quarantine_add_fault(struct rd_quarantine_table *quarantine,
                              struct rd_loaded_kernel *kernel, const struct rd_identity *caller)
 {
-    struct rd_fault_history *history = quarantine->histories[kernel->index]
-                                           ? quarantine->histories[kernel->index]
-                                           : calloc(1, sizeof *history);
+    struct rd_fault_history *history = quarantine->histories[kernel->index];
     const char *id = kernel->version->plan.id;
     struct record *record = NULL;
     char name[RD_IDENTITY_TEXT];
     bool quarantines_caller, quarantines_kernel;
 
-    if (!history)
+    if (!history && !(history = calloc(1, sizeof *history)))
         return false;
     pthread_mutex_lock(&quarantine->lock);
-    if (!quarantine->histories[kernel->index]) {
-        quarantine->histories[kernel->index] = history;
+    quarantine->histories[kernel->index] = history;
+    if (!*history->kernel.name) {
         snprintf(history->kernel.name, sizeof history->kernel.name, "%s", id);
         rd_name_index_add(&quarantine->by_id, &history->by_id, history->kernel.name);
     }
