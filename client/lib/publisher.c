@@ -94,7 +94,7 @@ int ringd_publisher_open(ringd_conn *conn, ringd_publisher **publisher)
     }
     fresh->generation = rd_fork_generation;
     fresh->endpoint = rd_endpoint_hold(endpoint);
-    rd_topic_table_init(&fresh->topics, RD_MOST_TOPICS);
+    rd_topic_table_init(&fresh->topics, RD_MAX_TOPICS);
     *publisher = fresh;
     return RINGD_OK;
 }

@@ -93,7 +93,7 @@ static int subscribe(struct rd_endpoint *endpoint, const char *url, const char *
         return err->status;
     fresh->generation = rd_fork_generation;
     fresh->frames.done = true;
-    rd_topic_table_init(&fresh->topics, RD_MOST_TOPICS);
+    rd_topic_table_init(&fresh->topics, RD_MAX_TOPICS);
     if (join_prefixes(&fresh->prefixes, prefixes, count, err) ||
         open_reader(fresh, endpoint, url, err)) {
         ringd_unsubscribe(fresh);

@@ -30,7 +30,7 @@ struct rd_kernel_sample {
     struct rd_lane_sample lanes[RD_MAX_LANES];
 };
 
-/* The rest of a verdict, by each kernel's index. */
+/* The rest of an attribution, by each kernel's index. */
 struct rd_findings {
     bool suspected[RD_MAX_KERNELS];   /* the one at fault, else those that ran, else all */
     bool interrupted[RD_MAX_KERNELS]; /* a write was cut short */

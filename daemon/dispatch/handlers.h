@@ -38,7 +38,7 @@ RINGD_FN ringd_ctx make_context(const block &b, int scope)
 #if RINGD_HAS_ROUTES
     ctx.routing = &b.routing();
 #endif
-    ctx.meeting = &b.grid()->place;
+    ctx.barrier = &b.grid()->barrier;
     join_group(&ctx, scope);
     return ctx;
 }

@@ -230,10 +230,10 @@ RINGD_FN void await_grid(const wave &w, bool following)
             w.request_at(j).writes = count_writes(w, w.request_at(j));
     }
     RD_ONCE () {
-        uint32_t arrival = grid_arrive(&b.grid()->place, b.index, b.launch.blocks);
+        uint32_t arrival = grid_arrive(&b.grid()->barrier, b.index, b.launch.blocks);
 
         if (!following)
-            grid_await(&b.grid()->place, arrival);
+            grid_await(&b.grid()->barrier, arrival);
     }
     block_sync();
 }

@@ -40,7 +40,7 @@ struct rd_topic {
     char name[];
 };
 
-#define RD_MOST_TOPICS 65536 /* that a daemon can be set to keep */
+#define RD_MAX_TOPICS 65536 /* that a daemon can be set to keep */
 #define RD_TOPIC_BUCKETS 4096
 
 /* One thread at a time. It must not move once it is initialised. */

@@ -20,7 +20,7 @@
     X(subscribers, 32, 256, 0, 1 << 16)                            \
     X(user_subscribers, 32, 0, 1, 1 << 16)                         \
     X(event_bytes, 32, RD_MIB(32), RD_MIB(1), 1 << 30)             \
-    X(topics, 32, 4096, 1, RD_MOST_TOPICS)                         \
+    X(topics, 32, 4096, 1, RD_MAX_TOPICS)                          \
     X(lanes, 32, 8192, 0, 1 << 20)                                 \
     X(user_lanes, 32, 0, 1, 1 << 20)                               \
     X(pinned_bytes, 64, RD_MIB(8192), 0, RD_MIB(1 << 24))          \

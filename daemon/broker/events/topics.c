@@ -146,7 +146,7 @@ struct rd_topics_counters rd_topics_counters(struct rd_topics *topics)
 void rd_topics_init(struct rd_topics *topics)
 {
     topics->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    rd_topic_table_init(&topics->table, RD_MOST_TOPICS);
+    rd_topic_table_init(&topics->table, RD_MAX_TOPICS);
     /* Epochs count up from a random start, and stay exact in languages that have only doubles. */
     if (getrandom(&topics->last_epoch, sizeof topics->last_epoch, GRND_NONBLOCK) < 0)
         topics->last_epoch = rd_now_ns();

@@ -5,7 +5,8 @@
 #include "daemon/broker/calls/lanes.h"
 #include "proto/base/clock.h"
 
-#define UNSOLVED_FOR_PROBATION 2 /* the first, outside careful mode, never has an exact verdict */
+#define UNSOLVED_FOR_PROBATION \
+    2 /* the first, outside careful mode, never has an exact attribution */
 #define MAX_IDLE_FAULTS 5
 #define SHORT_LIFE_NS (10 * RD_SECOND)
 
@@ -84,8 +85,8 @@ static void judge_fault(struct rd_fault_policy *policy, const struct rd_attribut
         attribution->idle && now - policy->started_ns < SHORT_LIFE_NS ? policy->idle_faults + 1 : 0;
 }
 
-int rd_fault_policy_take_verdict(struct rd_fault_policy *policy,
-                                 const struct rd_attribution *attribution, struct rd_error *err)
+int rd_fault_policy_take_attribution(struct rd_fault_policy *policy,
+                                     const struct rd_attribution *attribution, struct rd_error *err)
 {
     flag_interrupted_writes(policy);
     if (policy->blame_flags & RD_DEATH_FAULT)

@@ -1,14 +1,14 @@
 /*
  * Decides what follows from an engine's death. The loop's thread only.
  *
- * A verdict is the next engine's report of which kernel and lane were running. Suspects are reads
- * that were running together, which the engine runs again one at a time: a trial. Probation is a
- * period in which the engine serves one lane at a time.
+ * An attribution is the next engine's report of which kernel and lane were running. Suspects are
+ * reads that were running together, which the engine runs again one at a time: a trial. Probation
+ * is a period in which the engine serves one lane at a time.
  *
- * Each fault turns on careful mode (careful.h), so that the next verdict is exact. A fault that a
- * verdict pins on a kernel or a caller counts towards its quarantine (registry/quarantine.h).
- * Repeated faults that are pinned on no lane start a probation. Repeated faults with nothing
- * running mean a broken device, and end the daemon.
+ * Each fault turns on careful mode (careful.h), so that the next attribution is exact. A fault that
+ * an attribution pins on a kernel or a caller counts towards its quarantine
+ * (registry/quarantine.h). Repeated faults that are pinned on no lane start a probation. Repeated
+ * faults with nothing running mean a broken device, and end the daemon.
  */
 #ifndef RD_BROKER_MANAGE_FAULT_POLICY_H
 #define RD_BROKER_MANAGE_FAULT_POLICY_H
@@ -20,10 +20,10 @@
 
 struct rd_fault_policy {
     struct rd_registry *registry;
-    const struct rd_sampler *sampler; /* whose shared stats hold a part of each verdict */
+    const struct rd_sampler *sampler; /* whose shared stats hold a part of each attribution */
 
     unsigned faults;      /* engines lost to a crash or a hang, as against killed */
-    uint32_t blame_flags; /* of the death that has had no verdict yet */
+    uint32_t blame_flags; /* of the death that has had no attribution yet */
     uint64_t started_ns, fault_ns;
     unsigned unsolved;    /* faults that were pinned on no lane, since one was last resolved */
     unsigned idle_faults; /* in a row, each soon after a start */
@@ -39,8 +39,9 @@ void rd_fault_policy_note_death(struct rd_fault_policy *policy, bool started, bo
 void rd_fault_policy_write_blame(struct rd_fault_policy *policy, struct rd_engine_command *message);
 
 /* Acts on the answer. Fails if engines keep faulting with nothing to run, as on a broken GPU. */
-int rd_fault_policy_take_verdict(struct rd_fault_policy *policy,
-                                 const struct rd_attribution *attribution, struct rd_error *err);
+int rd_fault_policy_take_attribution(struct rd_fault_policy *policy,
+                                     const struct rd_attribution *attribution,
+                                     struct rd_error *err);
 
 /* Fills in RD_OP_START. */
 void rd_fault_policy_write_start(struct rd_fault_policy *policy, struct rd_engine_command *message);

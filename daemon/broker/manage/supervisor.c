@@ -104,13 +104,14 @@ static void on_restored(struct rd_supervisor *supervisor)
     supervisor->observer->ready(supervisor);
 }
 
-static void on_verdict(struct rd_supervisor *supervisor, const struct rd_attribution *attribution)
+static void on_attribution(struct rd_supervisor *supervisor,
+                           const struct rd_attribution *attribution)
 {
     bool pause;
 
     if (supervisor->stopped)
         return;
-    if (rd_fault_policy_take_verdict(&supervisor->policy, attribution, &supervisor->trouble)) {
+    if (rd_fault_policy_take_attribution(&supervisor->policy, attribution, &supervisor->trouble)) {
         supervisor->observer->failed(supervisor, &supervisor->trouble);
         return;
     }
@@ -149,7 +150,7 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
         supervisor->recovery.kernel++;
         submit_step(supervisor);
     } else if (supervisor->recovery.op == RD_OP_ATTRIBUTE_FAULT) {
-        on_verdict(supervisor, &answer->attribution);
+        on_attribution(supervisor, &answer->attribution);
     } else if (supervisor->recovery.op == RD_OP_PAUSE) {
         supervisor->recovery.op = RD_OP_ATTACH;
         supervisor->recovery.kernel = 0;

@@ -241,8 +241,8 @@ int rd_routes_settle(struct rd_route_checker *checker, struct rd_error *err)
             status = (*err = why).status;
     }
     /* It needs no retry, as the next engine has every kernel from its start. */
-    checker->settle.op = RD_OP_LOADS_DONE;
-    if (!checker->settle.pending)
-        rd_engine_submit(checker->engine, &checker->settle);
+    checker->loads_done.op = RD_OP_LOADS_DONE;
+    if (!checker->loads_done.pending)
+        rd_engine_submit(checker->engine, &checker->loads_done);
     return status;
 }

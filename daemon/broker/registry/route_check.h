@@ -27,7 +27,7 @@ struct rd_route_checker {
     struct rd_version *proposed[RD_MAX_KERNELS];
     unsigned proposed_count;
     struct rd_kernel_set kernel_set; /* of the check that is under way */
-    struct rd_command settle;
+    struct rd_command loads_done;
 };
 
 /* For one change by itself: a kernel that is to join the loaded ones or replace one, or to go. */

@@ -192,7 +192,7 @@ constexpr rd_staging_size grid_staging = {sum_plans().grid_staging.requests,
                                           sum_plans().grid_staging.replies};
 
 struct grid_memory {
-    meeting place;
+    grid_barrier barrier;
     alignas(128) message messages[max_claim];
 };
 

@@ -55,8 +55,8 @@ struct alignas(16) reply_head {
 constexpr uint32_t max_blocks = 8192;
 
 /* Device memory for the grid's barrier and reductions. */
-struct meeting {
-    alignas(128) uint32_t barrier;
+struct grid_barrier {
+    alignas(128) uint32_t arrivals;
     alignas(128) uint64_t partials[2][max_blocks];
 };
 
@@ -71,7 +71,7 @@ struct ringd_ctx {
     uint8_t *scratch; /* the block's */
     void *const *states;
     bool state_is_new;
-    rd::meeting *meeting;
+    rd::grid_barrier *barrier;
     uint32_t reductions; /* across the grid, so far */
 
     rd::message *message; /* NULL in the launch hook; the first one in a batch */

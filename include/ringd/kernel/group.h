@@ -86,24 +86,24 @@ RINGD_FN ringd_ctx subgroup(const ringd_ctx *ctx, int scope)
 }
 
 /* The word's top bit flips when the last block arrives, so it never needs a reset. */
-RINGD_FN uint32_t grid_arrive(meeting *place, uint32_t block, uint32_t blocks)
+RINGD_FN uint32_t grid_arrive(grid_barrier *barrier, uint32_t block, uint32_t blocks)
 {
     fence(); /* release: pairs with the acquire in grid_await() */
-    return fetch_add(&place->barrier, block == 0 ? 0x80000000u - (blocks - 1) : 1u);
+    return fetch_add(&barrier->arrivals, block == 0 ? 0x80000000u - (blocks - 1) : 1u);
 }
 
-RINGD_FN void grid_await(const meeting *place, uint32_t arrival)
+RINGD_FN void grid_await(const grid_barrier *barrier, uint32_t arrival)
 {
-    while (!((load(&place->barrier) ^ arrival) & 0x80000000u))
+    while (!((load(&barrier->arrivals) ^ arrival) & 0x80000000u))
         relax();
     acquire();
 }
 
-RINGD_FN void grid_sync(meeting *place, uint32_t block, uint32_t blocks)
+RINGD_FN void grid_sync(grid_barrier *barrier, uint32_t block, uint32_t blocks)
 {
     block_sync();
     if (thread_index() == 0)
-        grid_await(place, grid_arrive(place, block, blocks));
+        grid_await(barrier, grid_arrive(barrier, block, blocks));
     block_sync();
 }
 
@@ -136,7 +136,7 @@ RINGD_FN void ringd_sync(const ringd_ctx *ctx)
     else if (ctx->scope == RINGD_SCOPE_BLOCK)
         rd::block_sync();
     else if (ctx->scope == RINGD_SCOPE_GRID)
-        rd::grid_sync(ctx->meeting, ctx->block, ctx->blocks);
+        rd::grid_sync(ctx->barrier, ctx->block, ctx->blocks);
 }
 
 RINGD_FN uint32_t ringd_scratch_bytes(const ringd_ctx *ctx)
@@ -266,7 +266,7 @@ RINGD_FN T block_reduce(T value, uint32_t count, Op op)
 template <class T, class Op>
 RINGD_FN T grid_reduce(ringd_ctx *ctx, T value, Op op)
 {
-    uint64_t *partials = ctx->meeting->partials[ctx->reductions++ & 1];
+    uint64_t *partials = ctx->barrier->partials[ctx->reductions++ & 1];
     uint32_t each = (ctx->blocks + block_threads - 1) / block_threads;
     uint32_t first = thread_index() * each;
 

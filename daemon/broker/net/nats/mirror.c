@@ -165,7 +165,7 @@ void rd_nats_mirror_set(struct rd_nats_mirror *mirror, const struct rd_buffer *p
     rd_buffer_free(&mirror->prefixes);
     rd_buffer_append(&mirror->prefixes, prefixes->data, prefixes->len);
     if (mirror->prefixes.len) {
-        rd_topic_table_init(&mirror->origins, RD_MOST_TOPICS);
+        rd_topic_table_init(&mirror->origins, RD_MAX_TOPICS);
         mirror->sink.deliver = deliver;
         rd_topics_add_sink(mirror->topics, &mirror->sink);
     }
