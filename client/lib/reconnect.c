@@ -208,8 +208,7 @@ void rd_reconnect_submit(ringd_queue *queue, const struct rd_lane_request *reque
     make_progress(reconnect);
 }
 
-/* The address and the files were valid once: a host's name, say, may go while its daemon restarts.
- */
+/* The address and files were valid once: a host's name may go while its daemon restarts. */
 static bool is_transient(int status)
 {
     return status == RINGD_E_UNAVAILABLE || status == RINGD_E_DISCONNECTED ||

@@ -7,7 +7,7 @@
  *   mark           one word for each message in a lane's window, which says whether it has started
  *                  and whether it has finished. A write's mark is fenced before its handler runs.
  *   signals        a few words of host memory, by which the engine stops a kernel and learns that
- * it has arrived or left, without a call to the driver.
+ *                  it has arrived or left, without a call to the driver.
  *
  * After an engine's death only the marks, the serials and the counts are trusted. The rest of a
  * control block is rebuilt from them and from the lanes.

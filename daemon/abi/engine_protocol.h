@@ -106,8 +106,7 @@ enum rd_engine_op {
     RD_OP_START,           /* nothing runs before this */
     RD_OP_STOP,        /* stops every kernel at a message boundary, for good, and saves all state */
     RD_OP_LOADS_DONE,  /* the kernels that were loading together have all come, or never will */
-    RD_OP_END_CAREFUL, /* relaunches the kernels without the fences that RD_START_CAREFUL asked for
-                        */
+    RD_OP_END_CAREFUL, /* relaunches the kernels without the fences of RD_START_CAREFUL */
     RD_OP_STATS,
     /*
      * Into the shared stats: the first kernel from that index on that may have changed since its

@@ -6,10 +6,11 @@
  *
  *   owner    the one block that may read a lane's new requests. An inbox is owned in the same way.
  *   poll     one round of reads: the owned lane's next slots, and what the control block says of
- * the other lanes and of a stop (poll.h). claim    consecutive requests of one lane and type, which
- * a block has checked and been granted access for (claim.h). A claim for a batch may span lanes.
+ *            the other lanes and of a stop (poll.h).
+ *   claim    consecutive requests of one lane and type, which a block has checked and been granted
+ *            access for (claim.h). A claim for a batch may span lanes.
  *   wave     the requests of a claim that run at the same time: one for each thread, warp or block
- * as their scope says, or a whole batch (run.h).
+ *            as their scope says, or a whole batch (run.h).
  *
  * A block repeats these steps. No block is in charge, so a message passes through no queue on the
  * device.

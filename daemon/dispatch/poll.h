@@ -5,9 +5,9 @@
  *   slots    the next requests of the owned lane, with its doorbell.
  *   status   the stop flag, the clock and the counts in the control block.
  *   survey   the entries of the other lanes, to find the most urgent one with work. A block that
- * owns a lane leaves this to idle blocks, if there are any. scan     a survey that also reads those
- * lanes' doorbells, across PCIe, and copies them into their entries. One block does it every few
- * microseconds.
+ *            owns a lane leaves this to idle blocks, if there are any.
+ *   scan     a survey that also reads those lanes' doorbells, across PCIe, and copies them into
+ *            their entries. One block does it every few microseconds.
  *
  * A lane that was served lately stays owned, and its owner reads its next slot directly. All others
  * wait for a scan.

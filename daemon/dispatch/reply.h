@@ -183,8 +183,7 @@ RINGD_FN void send_pages(const wave &w, bool to_host)
     }
 }
 
-/* Collective. Sends the replies that are too large for their slots: the payload, then the header.
- */
+/* Collective. Sends the replies that do not fit their slots: the payload, then the header. */
 RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns, bool to_host)
 {
     bool spread = can_spread(w);
@@ -203,8 +202,7 @@ RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns, bool to_host)
     block_sync();
 }
 
-/* Collective, after the handlers' barrier, and ends with one. Leaves each outcome in its request.
- */
+/* Collective, between the handlers' barrier and its own. Leaves each outcome in its request. */
 RINGD_FN void send_replies(const wave &w)
 {
     uint64_t ended_ns = w.b.s.profiling ? w.b.host_ns() : 0;

@@ -265,8 +265,7 @@ typedef struct ringd_event {
 /* Gives the next event, or RINGD_E_AGAIN if none came in time, as while the daemon is away. */
 int ringd_next_event(ringd_subscription *subscription, const ringd_event **event, int64_t wait_us);
 
-/* RINGD_OK, or RINGD_E_UNAVAILABLE while the daemon is away. Waiting for events keeps it current.
- */
+/* RINGD_OK, or RINGD_E_UNAVAILABLE while the daemon is away. Waiting for events updates it. */
 int ringd_subscription_status(ringd_subscription *subscription);
 
 /*

@@ -24,8 +24,7 @@ int rd_dir_check_shared(const char *what, const char *dir, struct rd_error *err)
  */
 int rd_dir_check_visible(const char *what, const char *dir, int *unseen, struct rd_error *err);
 
-/* As rd_dir_check_shared(), and it is this user's, and no group with other members may write in it.
- */
+/* As rd_dir_check_shared(), and it is this user's, and no group with others in it may write. */
 int rd_dir_check_own(const char *what, const char *dir, struct rd_error *err);
 
 #endif

@@ -1,5 +1,4 @@
-/* Streams a NumPy .npy file as little-endian, C-order values of a wanted type, in bounded memory.
- */
+/* Streams a .npy file as little-endian, C-order values of a wanted type, in bounded memory. */
 #ifndef RD_NPY_H
 #define RD_NPY_H
 

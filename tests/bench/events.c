@@ -53,8 +53,7 @@ int bench_time_events(struct bench_worker *worker, ringd_conn *conn, struct benc
     return status;
 }
 
-/* ---- A client as the source. It shares the subscriber's thread, so the rate pays for both. ----
- */
+/* ---- A client as the source. It shares the subscriber's thread, so both are timed. ---- */
 
 struct client_source {
     struct bench_source base;

@@ -1,4 +1,5 @@
-/* The workers that call models, one or a thousand, from the caller's array to the caller's array.
+/*
+ * The workers that call models, one or a thousand, from the caller's array to the caller's array.
  */
 #include <inttypes.h>
 #include <stdio.h>

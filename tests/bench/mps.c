@@ -1,4 +1,5 @@
-/* Starts an MPS control daemon of the benchmark's own, and ends it. No setting of the GPU changes.
+/*
+ * Starts an MPS control daemon of the benchmark's own, and ends it. No setting of the GPU changes.
  */
 #include "tests/bench/mps.h"
 

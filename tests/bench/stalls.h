@@ -4,7 +4,8 @@
 
 #include "tests/bench/plan.h"
 
-/* With kernels/big_state.yaml: the longest wait for a write during a snapshot, and its whole time.
+/*
+ * With kernels/big_state.yaml: the longest wait for a write during a snapshot, and its whole time.
  */
 int bench_snapshot_wait(struct bench_rig *rig, struct bench_result *result, struct rd_error *err);
 int bench_snapshot_time(struct bench_rig *rig, struct bench_result *result, struct rd_error *err);

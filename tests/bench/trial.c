@@ -1,4 +1,5 @@
-/* One trial from start to end: the daemon it needs, its groups, and what it reads off the daemon.
+/*
+ * One trial from start to end: the daemon it needs, its groups, and what it reads off the daemon.
  */
 #include "tests/bench/trial.h"
 

@@ -23,7 +23,8 @@ struct chaos_status {
 int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend,
                        const struct chaos_ledger *ledger, struct rd_error *err);
 
-/* Fails unless it exits with status 0. The directory, with the log, goes unless it is to be kept.
+/*
+ * Fails unless it exits with status 0. The directory, with the log, goes unless it is to be kept.
  */
 int chaos_daemon_stop(struct chaos_daemon *daemon, bool keep, struct rd_error *err);
 

@@ -73,7 +73,8 @@ static bool is_doubtful(const ringd_reply *reply)
     return doubtful;
 }
 
-/* Fills the queues, sends `victim` the signal unless it is 0, and returns whether all was served.
+/*
+ * Fills the queues, sends `victim` the signal unless it is 0, and returns whether all was served.
  */
 static bool run_round(pid_t victim, int signal)
 {

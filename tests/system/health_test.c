@@ -61,7 +61,8 @@ SYSTEM_TEST(health, a_stuck_engine_makes_the_daemon_not_ready_until_it_moves_aga
     await_page("/readyz", 200, "ok\n");
 }
 
-/* A daemon whose engines, once they have their start signal, wait while a file called gate exists.
+/*
+ * A daemon whose engines, once they have their start signal, wait while a file called gate exists.
  */
 static pid_t start_gated(void)
 {
@@ -155,7 +156,8 @@ SYSTEM_TEST(health, a_paused_kernel_is_not_ready_by_name_but_its_daemon_is)
     await_page("/readyz", 200, "ok\n");
 }
 
-/* Stopped anywhere but in its poll, it might hold a lock that all threads need, such as malloc's.
+/*
+ * Stopped anywhere but in its poll, it might hold a lock that all threads need, such as malloc's.
  */
 static bool stop_if_idle(void)
 {

@@ -105,7 +105,8 @@ SYSTEM_TEST(messaging, a_message_from_another_kernel_wakes_a_parked_kernel)
     ringd_queue *relay = lane_to("relay");
     int64_t launches = int_at(kernel_status("ledger"), "/launches");
 
-    /* Nothing calls the ledger. Four messages find it parked, and the rest race with its parking.
+    /*
+     * Nothing calls the ledger. Four messages find it parked, and the rest race with its parking.
      */
     for (uint32_t i = 0; i < 100; i++) {
         if (i % 25 == 0)

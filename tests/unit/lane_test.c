@@ -1,4 +1,5 @@
-/* A lane between a caller and a stand-in for the dispatch loop, and what a new engine makes of it.
+/*
+ * A lane between a caller and a stand-in for the dispatch loop, and what a new engine makes of it.
  */
 #include <criterion/criterion.h>
 #include <string.h>

@@ -23,14 +23,15 @@ int fake_clock_gettime(clockid_t clock, struct timespec *now)
     return 0;
 }
 
-struct rd_stream *rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
-                                   const char *id, struct rd_error *err)
+struct rd_device_stream *rd_device_launch(struct rd_program *program,
+                                          const struct rd_launch *launch, const char *id,
+                                          struct rd_error *err)
 {
     (void)program, (void)id, (void)err;
-    return (struct rd_stream *)launch->signals;
+    return (struct rd_device_stream *)launch->signals;
 }
 
-void rd_device_finish(struct rd_stream *stream)
+void rd_device_finish(struct rd_device_stream *stream)
 {
     (void)stream;
 }

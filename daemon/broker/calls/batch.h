@@ -67,8 +67,7 @@ struct rd_call_batches {
     struct rd_acl *acl;
     struct rd_topics *topics;
 
-    /* Those that wait on the loop. One timer is set for the earliest deadline.
-     */
+    /* Those that wait on the loop. One timer is set for the earliest deadline. */
     LIST_HEAD(, rd_call_batch) waiting;
     uv_timer_t alarm_timer;
     uint64_t alarm_ns;

@@ -39,8 +39,7 @@ struct rd_lane_file *rd_lane_file_take(struct rd_spare_lanes *spares,
                                        const struct rd_lane_shape *shape, uint32_t capacity,
                                        int *lent, struct rd_error *err);
 
-/* `spare_since` is from the answer to its detach. If that is 0, no engine has it, and it is freed.
- */
+/* `spare_since` is from the answer to its detach. If 0, no engine has it, and it is freed. */
 void rd_lane_file_return(struct rd_spare_lanes *spares, struct rd_lane_file *file,
                          uint64_t spare_since);
 

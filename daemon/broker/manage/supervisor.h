@@ -9,8 +9,8 @@
  * commands:
  * 1. RD_OP_LOAD for each kernel, with its image and its memory. After a fault, each on_launch hook
  *    is tried here, and a kernel whose hook faults is paused.
- * 2. RD_OP_ATTRIBUTE_FAULT: the engine reads which requests were running, and answers with a
- * attribution, on which fault_policy.h acts.
+ * 2. RD_OP_ATTRIBUTE_FAULT: the engine reads which requests were running, and answers with an
+ *    attribution, on which fault_policy.h acts.
  * 3. RD_OP_PAUSE, if that attribution quarantined a kernel.
  * 4. RD_OP_ATTACH for each lane.
  * 5. RD_OP_START, after which a new spare is started.

@@ -9,8 +9,7 @@ namespace rd
 
 constexpr uint64_t no_position = ~0ull;
 
-/* One thread. Returns the first of `cells` cells, or no_position if over `limit` would be unread.
- */
+/* One thread. The first of `cells` cells, or no_position if over `limit` would be unread. */
 RINGD_FN uint64_t reserve_cells(const routing_state &routing, uint32_t cells, uint32_t limit)
 {
     if (!routing.head.event_ring)
@@ -61,7 +60,8 @@ RINGD_FN void report_dead_letter(const routing_state &routing, rd_record record)
         write_ring(routing, (uint32_t)position, 0, half_of(record, 0));
         write_ring(routing, (uint32_t)position, 1, half_of(record, 1));
     } else if (routing.head.event_ring) {
-        store_host(&routing.head.event_ring->lost, fetch_add(&routing.head.shared->counts.lost, 1u) + 1);
+        store_host(&routing.head.event_ring->lost,
+                   fetch_add(&routing.head.shared->counts.lost, 1u) + 1);
     }
 }
 

@@ -143,12 +143,12 @@ struct rd_kernel {
     uint32_t died_busy;           /* blocks that were in a handler when the last engine died */
 
     enum rd_run_state run_state;
-    uint32_t holds;                /* a set of enum rd_hold_reason */
-    uint32_t next_flags;           /* RD_LAUNCH_HOOK, _FRESH and _REBUILD, for its next launch */
-    uint32_t serial, launch_flags; /* of its last launch */
-    uint32_t past;                 /* a set of enum rd_past */
-    TAILQ_ENTRY(rd_kernel) link;   /* among the engine's waiting or launched kernels */
-    struct rd_stream *stream;      /* of its launch */
+    uint32_t holds;                  /* a set of enum rd_hold_reason */
+    uint32_t next_flags;             /* RD_LAUNCH_HOOK, _FRESH and _REBUILD, for its next launch */
+    uint32_t serial, launch_flags;   /* of its last launch */
+    uint32_t past;                   /* a set of enum rd_past */
+    TAILQ_ENTRY(rd_kernel) link;     /* among the engine's waiting or launched kernels */
+    struct rd_device_stream *stream; /* of its launch */
     struct rd_loan loan;
     uint64_t state_since, launched_at;
     uint64_t ready_at; /* when its launch was first seen to be past the hook; 0 until then */

@@ -3,23 +3,25 @@
 
 #include "daemon/engine/core/staging.h"
 
-static struct rd_kernel_list *list_for(struct rd_engine *engine, enum rd_run_state state)
+static bool is_launched(enum rd_run_state state)
 {
-    return state == RD_STOPPED ? NULL : state == RD_WAITING ? &engine->waiting : &engine->launched;
+    return state == RD_LAUNCHED || state == RD_STOPPING;
 }
 
 void rd_set_run_state(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_run_state state)
 {
-    struct rd_kernel_list *from = list_for(engine, kernel->run_state),
-                          *to = list_for(engine, state);
     uint64_t now = rd_now_ns();
 
-    if (from && from != to)
-        TAILQ_REMOVE(from, kernel, link);
-    if (to && from != to)
-        TAILQ_INSERT_TAIL(to, kernel, link);
-    if (kernel->run_state == RD_WAITING)
+    if (kernel->run_state == RD_WAITING) {
+        TAILQ_REMOVE(&engine->waiting, kernel, link);
         kernel->waited_ns += now - kernel->state_since;
+    } else if (is_launched(kernel->run_state) && !is_launched(state)) {
+        TAILQ_REMOVE(&engine->launched, kernel, link);
+    }
+    if (state == RD_WAITING)
+        TAILQ_INSERT_TAIL(&engine->waiting, kernel, link);
+    else if (is_launched(state) && !is_launched(kernel->run_state))
+        TAILQ_INSERT_TAIL(&engine->launched, kernel, link);
     kernel->run_state = state;
     kernel->state_since = engine->rescheduled_at = now;
 }

@@ -42,8 +42,7 @@ int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan
 /* Appends the descriptors that the broker is to hold. */
 void rd_export_memory(const struct rd_kernel *kernel, struct rd_fds *memory);
 
-/* Before a stopped kernel runs other code, or after a death: its grid may have been in a barrier.
- */
+/* Before a stopped kernel runs other code, or after a death: its grid may be in a barrier. */
 void rd_clear_grid_memory(struct rd_kernel *kernel);
 
 #endif

@@ -19,8 +19,8 @@
  *      do not pass it.
  *   3. Others are evicted until it will fit: idle ones first, least recently used first; then busy
  *      ones that have had their turn, and are as large as it or else the largest there are. So
- * large kernels take turns with each other, and leave small ones alone. If that is not enough yet,
- *      later waiters wait too.
+ *      large kernels take turns with each other, and leave small ones alone. If that is not enough
+ *      yet, later waiters wait too.
  *   4. It is launched once they have left.
  *
  * For a while after room has run short, each launch also evicts idle kernels until a quarter of the
@@ -267,8 +267,7 @@ static struct rd_kernel *find_idle(struct rd_engine *engine, uint64_t now)
     return oldest;
 }
 
-/* The first launched of the kernels whose turn is over and that have at least this share, or NULL.
- */
+/* The first launched kernel whose turn is over and that has at least this share, or NULL. */
 static struct rd_kernel *find_overdue(struct rd_engine *engine, uint64_t now, double min_share)
 {
     RD_EACH_LAUNCHED (engine, kernel) {

@@ -11,8 +11,7 @@
 struct rd_lane_pages *rd_pin_lane(struct rd_engine *engine, const struct rd_engine_command *command,
                                   int memfd, struct rd_error *err);
 
-/* Once no block will write to it again. Returns when it became a spare, which the broker goes by.
- */
+/* Once no block will write to it again. Returns when it became a spare, for the broker. */
 uint64_t rd_keep_spare(struct rd_engine *engine, struct rd_lane_pages *pages);
 
 /* Whether some spare has been kept for long enough. */

@@ -12,7 +12,7 @@
 
 struct rd_device;
 struct rd_program;
-struct rd_stream; /* what one launch runs on */
+struct rd_device_stream; /* what one launch runs on */
 
 struct rd_device_info {
     struct rd_capacity capacity;
@@ -102,11 +102,12 @@ void *rd_device_pin(struct rd_device *device, void *host, size_t bytes, struct r
  * Starts the program, of which several launches may run at once, for the kernel of that id. NULL on
  * failure. A program's first launch may wait like the calls below.
  */
-struct rd_stream *rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
-                                   const char *id, struct rd_error *err);
+struct rd_device_stream *rd_device_launch(struct rd_program *program,
+                                          const struct rd_launch *launch, const char *id,
+                                          struct rd_error *err);
 
 /* Once a launch has signalled that its blocks have left: waits for it to end. */
-void rd_device_finish(struct rd_stream *stream);
+void rd_device_finish(struct rd_device_stream *stream);
 
 /*
  * ---- These wait until every kernel has left: only between rd_stop_all() and rd_resume_all() ----

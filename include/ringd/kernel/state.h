@@ -4,8 +4,7 @@
 
 #include <ringd/kernel/length.h>
 
-/* A state's first element. Per-key state is this key's own, and NULL unless the message is keyed.
- */
+/* A state's first element. Per-key state is this key's, and NULL unless the message is keyed. */
 #define RINGD_STATE(ctx, name) RD_STATE_OF(ctx, (ctx)->message, name)
 
 /* The same for message `i` of a batch. */

@@ -1,4 +1,5 @@
-/* For the CPU only. Its counts are plain words, which are right only if access is granted rightly.
+/*
+ * For the CPU only. Its counts are plain words, which are right only if access is granted rightly.
  */
 #include <ringd/kernel.h>
 

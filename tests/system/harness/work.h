@@ -1,4 +1,5 @@
-/* Calling kernels/work.yaml, whose messages are "look" (read), "change" (write), "visit" (keyed).
+/*
+ * Calling kernels/work.yaml, whose messages are "look" (read), "change" (write), "visit" (keyed).
  */
 #ifndef RD_TEST_WORK_H
 #define RD_TEST_WORK_H

@@ -208,13 +208,14 @@ void rd_device_unpin(void *host)
     (void)host;
 }
 
-struct rd_stream *rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
-                                   const char *id, struct rd_error *err)
+struct rd_device_stream *rd_device_launch(struct rd_program *program,
+                                          const struct rd_launch *launch, const char *id,
+                                          struct rd_error *err)
 {
     return rd_run_on_pool(program->device->pool, &program->code, launch, id, err);
 }
 
-void rd_device_finish(struct rd_stream *stream)
+void rd_device_finish(struct rd_device_stream *stream)
 {
     free(stream); /* each of its threads has its own copy */
 }

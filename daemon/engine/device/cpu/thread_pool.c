@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-struct rd_stream {
-    STAILQ_ENTRY(rd_stream) link;
+struct rd_device_stream {
+    STAILQ_ENTRY(rd_device_stream) link;
     struct rd_pool_code *code;
     struct rd_launch launch;
     struct rd_crash_context crash;
@@ -21,19 +21,19 @@ struct rd_stream {
 struct rd_thread_pool {
     pthread_mutex_t lock;
     pthread_cond_t queued, returned;
-    STAILQ_HEAD(, rd_stream) queue;
+    STAILQ_HEAD(, rd_device_stream) queue;
 };
 
 static void *work(void *argument)
 {
     struct rd_thread_pool *pool = argument;
     char crash_stack[RD_CRASH_STACK_BYTES];
-    struct rd_stream own = {0};
+    struct rd_device_stream own = {0};
 
     rd_catch_crashes_of_thread(&own.crash, crash_stack);
     pthread_mutex_lock(&pool->lock);
     for (;;) {
-        struct rd_stream *stream;
+        struct rd_device_stream *stream;
 
         while (!(stream = STAILQ_FIRST(&pool->queue)))
             pthread_cond_wait(&pool->queued, &pool->lock);
@@ -71,17 +71,17 @@ struct rd_thread_pool *rd_start_pool(uint32_t threads, struct rd_error *err)
     return NULL; /* those that did start wait on, until the process ends */
 }
 
-struct rd_stream *rd_run_on_pool(struct rd_thread_pool *pool, struct rd_pool_code *code,
-                                 const struct rd_launch *launch, const char *id,
-                                 struct rd_error *err)
+struct rd_device_stream *rd_run_on_pool(struct rd_thread_pool *pool, struct rd_pool_code *code,
+                                        const struct rd_launch *launch, const char *id,
+                                        struct rd_error *err)
 {
-    struct rd_stream *stream = malloc(sizeof *stream);
+    struct rd_device_stream *stream = malloc(sizeof *stream);
 
     if (!stream) {
         rd_fail_errno(err, "cannot launch the kernel");
         return NULL;
     }
-    *stream = (struct rd_stream){.code = code, .launch = *launch, .crash = code->crash};
+    *stream = (struct rd_device_stream){.code = code, .launch = *launch, .crash = code->crash};
     snprintf(stream->crash.kernel, sizeof stream->crash.kernel, "%s", id);
     pthread_mutex_lock(&pool->lock);
     STAILQ_INSERT_TAIL(&pool->queue, stream, link);

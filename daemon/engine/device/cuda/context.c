@@ -117,7 +117,7 @@ static int open_gpu(struct rd_device *device, struct rd_device_info *info,
     describe(device, info, hello);
     /* Now, because making a stream may wait for kernels that never end. */
     while (device->idle_count < RD_MAX_LAUNCHES) {
-        struct rd_stream *stream = &device->streams[device->idle_count];
+        struct rd_device_stream *stream = &device->streams[device->idle_count];
 
         if (rd_cuda_try(device, cuStreamCreate(&stream->handle, CU_STREAM_NON_BLOCKING), err,
                         "make a stream"))

@@ -9,7 +9,7 @@
 /* A GPU runs 128 at once, and the driver may need a few for copies. */
 #define RD_MAX_LAUNCHES 120
 
-struct rd_stream {
+struct rd_device_stream {
     struct rd_device *device;
     CUstream handle;
 };
@@ -20,7 +20,8 @@ struct rd_device {
     CUstream copying; /* its own, so that a copy that waits for room holds up nothing else */
     void *bounce;     /* pinned, so that copies go straight to a copy engine */
     CUmemAllocationProp kind;
-    struct rd_stream streams[RD_MAX_LAUNCHES], *idle[RD_MAX_LAUNCHES]; /* one for each launch */
+    struct rd_device_stream streams[RD_MAX_LAUNCHES],
+        *idle[RD_MAX_LAUNCHES]; /* one for each launch */
     unsigned idle_count;
     size_t grain; /* allocations are multiples of it */
 };

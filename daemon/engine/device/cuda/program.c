@@ -122,8 +122,9 @@ void rd_device_unload(struct rd_program *program)
     free(program);
 }
 
-struct rd_stream *rd_device_launch(struct rd_program *program, const struct rd_launch *launch,
-                                   const char *id, struct rd_error *err)
+struct rd_device_stream *rd_device_launch(struct rd_program *program,
+                                          const struct rd_launch *launch, const char *id,
+                                          struct rd_error *err)
 {
     const uint32_t *grid = program->grid, *block = program->block;
     void *parameters[] = {(void *)launch};
@@ -132,7 +133,7 @@ struct rd_stream *rd_device_launch(struct rd_program *program, const struct rd_l
     (void)id;
     assert(device->idle_count);
 
-    struct rd_stream *stream = device->idle[--device->idle_count];
+    struct rd_device_stream *stream = device->idle[--device->idle_count];
     CUresult result =
         program->cooperative
             ? cuLaunchCooperativeKernel(program->function, grid[0], grid[1], grid[2], block[0],
@@ -148,7 +149,7 @@ struct rd_stream *rd_device_launch(struct rd_program *program, const struct rd_l
 }
 
 /* A launch queued behind one that has not quite ended would hold up a hardware queue. */
-void rd_device_finish(struct rd_stream *stream)
+void rd_device_finish(struct rd_device_stream *stream)
 {
     rd_cuda_must(cuStreamSynchronize(stream->handle));
     stream->device->idle[stream->device->idle_count++] = stream;
