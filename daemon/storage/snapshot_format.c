@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -50,6 +52,7 @@ struct block {
     uint32_t zeros; /* 1: the data is all zeros, and left out */
 };
 
+_Static_assert(MAX_HEAD_BYTES <= RD_SNAPSHOT_BLOCK_BYTES, "a head is read as a block");
 _Static_assert(sizeof(struct stored_state) == 152 && offsetof(struct stored_head, states) == 96 &&
                    sizeof(struct rd_epoch) == 16 && sizeof(struct rd_state_source) == 24 &&
                    sizeof(struct rd_param_record) == 256,
@@ -171,14 +174,13 @@ struct bounds {
 
 struct rd_snapshot {
     int fd;
-    char *path;
+    char path[PATH_MAX];
     uint64_t checksum;
     uint32_t state, state_count; /* messages count as a state here */
     struct bounds bounds[RD_MAX_STATES + 1];
     uint64_t seen;  /* of the present state */
     size_t at, len; /* within the block */
-    char *block;
-    size_t size;
+    char block[];   /* RD_SNAPSHOT_BLOCK_BYTES */
 };
 
 static int damaged(const struct rd_snapshot *snapshot, const char *how, struct rd_error *err)
@@ -200,26 +202,13 @@ static int read_exactly(struct rd_snapshot *snapshot, void *to, size_t len, stru
     return 0;
 }
 
-static int make_room(struct rd_snapshot *snapshot, size_t len, struct rd_error *err)
-{
-    if (snapshot->block && len <= snapshot->size)
-        return 0;
-    free(snapshot->block);
-    snapshot->size = len;
-    snapshot->block = malloc(len + 1);
-    if (snapshot->block)
-        return 0;
-    rd_fail_errno(err, "cannot read %s", snapshot->path);
-    return RINGD_E_SYSTEM;
-}
-
 /* Reads the data that follows `front` into the block, and checks both. */
 static int read_piece(struct rd_snapshot *snapshot, const void *front, size_t front_len, size_t len,
                       struct rd_error *err)
 {
     uint64_t stored;
 
-    if (make_room(snapshot, len, err) || read_exactly(snapshot, snapshot->block, len, err) ||
+    if (read_exactly(snapshot, snapshot->block, len, err) ||
         read_exactly(snapshot, &stored, sizeof stored, err))
         return err->status;
     snapshot->checksum = chain(snapshot->checksum, front, front_len, snapshot->block, len);
@@ -337,11 +326,13 @@ static int read_head(struct rd_snapshot *snapshot, struct rd_snapshot_head *head
 struct rd_snapshot *rd_snapshot_open(const char *path, struct rd_snapshot_head *head,
                                      struct rd_error *err)
 {
-    struct rd_snapshot *snapshot = calloc(1, sizeof *snapshot);
+    struct rd_snapshot *snapshot = malloc(sizeof *snapshot + RD_SNAPSHOT_BLOCK_BYTES);
 
-    if (snapshot)
-        snapshot->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (!snapshot || snapshot->fd < 0 || !(snapshot->path = strdup(path)))
+    if (snapshot) {
+        *snapshot = (struct rd_snapshot){.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+        snprintf(snapshot->path, sizeof snapshot->path, "%s", path);
+    }
+    if (!snapshot || snapshot->fd < 0)
         rd_fail_errno(err, "cannot read %s", path);
     else if (read_head(snapshot, head, err) == 0)
         return snapshot;
@@ -372,8 +363,7 @@ static int read_block(struct rd_snapshot *snapshot, struct rd_error *err)
     if (block.len > RD_SNAPSHOT_BLOCK_BYTES || block.zeros > 1 ||
         block.len > snapshot->bounds[snapshot->state].most - snapshot->seen)
         return damaged(snapshot, "a block has the wrong size", err);
-    if (make_room(snapshot, block.len, err) ||
-        read_piece(snapshot, &block, sizeof block, block.zeros ? 0 : block.len, err))
+    if (read_piece(snapshot, &block, sizeof block, block.zeros ? 0 : block.len, err))
         return err->status;
     if (block.zeros)
         memset(snapshot->block, 0, block.len);
@@ -404,12 +394,8 @@ ssize_t rd_snapshot_read(struct rd_snapshot *snapshot, void *to, size_t len, str
 
 void rd_snapshot_close(struct rd_snapshot *snapshot)
 {
-    if (!snapshot)
-        return;
-    if (snapshot->fd >= 0)
+    if (snapshot && snapshot->fd >= 0)
         close(snapshot->fd);
-    free(snapshot->block);
-    free(snapshot->path);
     free(snapshot);
 }
 

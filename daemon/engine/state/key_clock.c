@@ -9,11 +9,6 @@
 #define MAX_LEASE_NS (4 * RD_SECOND)
 #define RENEWALS_PER_LEASE 4
 
-uint64_t rd_key_clock_read(const struct rd_key_clock *clock)
-{
-    return rd_key_time(rd_now_ns(), clock->offset_ns, clock->limit_ns);
-}
-
 /* UINT64_MAX if none of its keys go idle. */
 static uint64_t lease_of(const struct rd_kernel_plan *plan)
 {

@@ -4,9 +4,6 @@
 
 #include "daemon/engine/core/engine.h"
 
-/* What a clock shows at this moment. */
-uint64_t rd_key_clock_read(const struct rd_key_clock *clock);
-
 /* Lets the kernel's clocks run on, unless it is stopped. Returns how soon to call it again. */
 uint64_t rd_key_clocks_renew(struct rd_kernel *kernel, uint64_t now);
 

@@ -7,7 +7,6 @@
 #include "daemon/engine/core/memory.h"
 #include "daemon/engine/core/residency.h"
 #include "daemon/engine/messaging/inbox_serialize.h"
-#include "daemon/engine/state/key_clock.h"
 #include "daemon/engine/state/lineage.h"
 
 /* Half a block is left for the records of so many keys. */
@@ -28,9 +27,10 @@ static struct rd_extent find_keys(struct rd_device *device, const struct rd_stat
 
     rd_device_read(device, &table, base + rd_key_table_at(state->per_key, state->bytes),
                    sizeof table);
-    return (struct rd_extent){base, base + rd_key_entries_at(state->per_key, state->bytes),
-                              MIN(table.fresh, state->per_key) * state->bytes,
-                              rd_key_clock_read(&table.clock)};
+    return (struct rd_extent){
+        base, base + rd_key_entries_at(state->per_key, state->bytes),
+        MIN(table.fresh, state->per_key) * state->bytes,
+        rd_key_time(rd_now_ns(), table.clock.offset_ns, table.clock.limit_ns)};
 }
 
 /* Finds what is in use, and returns the size of a copy of it. */
