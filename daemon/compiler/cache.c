@@ -3,7 +3,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -23,23 +22,20 @@ static bool has_hash(const char *data, size_t len, const char *expected)
 }
 
 /* Reading marks the file as in use. */
-static bool read_cached(const char *path, struct rd_text *text)
+static bool read_cached(const struct rd_job *job, const char *path, struct rd_text *text)
 {
     utimensat(AT_FDCWD, path, NULL, 0);
-    return rd_read_file(path, text);
+    return rd_read_file(job->arena, path, text);
 }
 
 static json_object *read_entry(const struct rd_job *job, const struct rd_cache_key *key)
 {
-    char *path = rd_format("%s/%s.entry", job->cache_dir, key->hex);
-    json_object *entry = NULL;
+    char *path = rd_format(job->arena, "%s/%s.entry", job->cache_dir, key->hex);
     struct rd_text text;
-    if (read_cached(path, &text) && text.len > HASH_DIGITS &&
+    if (read_cached(job, path, &text) && text.len > HASH_DIGITS &&
         has_hash(text.data + HASH_DIGITS + 1, text.len - HASH_DIGITS - 1, text.data))
-        entry = json_tokener_parse(text.data + HASH_DIGITS + 1);
-    free(text.data);
-    free(path);
-    return entry;
+        return json_tokener_parse(text.data + HASH_DIGITS + 1);
+    return NULL;
 }
 
 static bool find(const struct rd_job *job, const struct rd_cache_key *key, struct rd_image *image)
@@ -48,22 +44,19 @@ static bool find(const struct rd_job *job, const struct rd_cache_key *key, struc
     if (!entry)
         return false;
     const char *name = rd_json_string(entry, "image", "");
-    char *path = rd_format("%s/%s", job->cache_dir, name);
+    char *path = rd_format(job->arena, "%s/%s", job->cache_dir, name);
     struct rd_text bytes;
-    bool intact = read_cached(path, &bytes) && has_hash(bytes.data, bytes.len, name);
-    if (intact) {
+    bool intact = read_cached(job, path, &bytes) && has_hash(bytes.data, bytes.len, name);
+    if (intact)
         *image = (struct rd_image){
             .bytes = bytes,
             .path = path,
             .registers = (uint32_t)rd_json_u64(entry, "registers", 0),
             .shared_bytes = (uint32_t)rd_json_u64(entry, "shared_bytes", 0),
             .has_variables = rd_json_bool(entry, "has_variables", true),
-            .log = rd_format("%s", rd_json_string(entry, "log", "")),
+            .cached = true,
+            .log = rd_format(job->arena, "%s", rd_json_string(entry, "log", "")),
         };
-    } else {
-        free(bytes.data);
-        free(path);
-    }
     json_object_put(entry);
     return intact;
 }
@@ -76,19 +69,15 @@ static int write_entry(const struct rd_job *job, const struct rd_cache_key *key,
     rd_json_set_u64(entry, "registers", image->registers);
     rd_json_set_u64(entry, "shared_bytes", image->shared_bytes);
     rd_json_set_bool(entry, "has_variables", image->has_variables);
-    char *log = rd_without(image->log, job->root);
-    rd_json_set_string(entry, "log", log);
-    free(log);
+    rd_json_set_string(entry, "log", rd_without(job->arena, image->log, job->root));
     const char *json = rd_json_text(entry, false);
     char hex[HASH_DIGITS + 1];
     rd_hash_bytes(json, strlen(json), hex);
 
-    char *text = rd_format("%s\n%s", hex, json), *name = rd_format("%s.entry", key->hex);
-    int status = rd_write_file(job->cache_dir, name, text, strlen(text), err);
-    free(name);
-    free(text);
+    char *text = rd_format(job->arena, "%s\n%s", hex, json),
+         *name = rd_format(job->arena, "%s.entry", key->hex);
     json_object_put(entry);
-    return status;
+    return rd_write_file(job->arena, job->cache_dir, name, text, strlen(text), err);
 }
 
 /* The folder may be shared with other things, so only names of our own making are touched. */
@@ -103,18 +92,17 @@ static bool is_ours(const char *name)
     return false;
 }
 
-static void drop_unused(const char *folder)
+static void drop_unused(const struct rd_job *job)
 {
-    DIR *dir = opendir(folder);
+    DIR *dir = opendir(job->cache_dir);
     if (!dir)
         return;
     for (const struct dirent *file; (file = readdir(dir));) {
-        char *path = rd_format("%s/%s", folder, file->d_name);
+        char *path = rd_format(job->arena, "%s/%s", job->cache_dir, file->d_name);
         struct stat about;
         if (is_ours(file->d_name) && lstat(path, &about) == 0 &&
             about.st_mtime < time(NULL) - KEEP_SECONDS)
             rd_remove_tree(path);
-        free(path);
     }
     closedir(dir);
 }
@@ -124,34 +112,32 @@ static int store(const struct rd_job *job, const struct rd_cache_key *key, struc
 {
     char hex[HASH_DIGITS + 1];
     rd_hash_bytes(image->bytes.data, image->bytes.len, hex);
-    char *name = rd_format("%s.%s", hex, job->extension);
-    image->path = rd_format("%s/%s", job->cache_dir, name);
-    drop_unused(job->cache_dir);
+    char *name = rd_format(job->arena, "%s.%s", hex, job->extension);
+    image->path = rd_format(job->arena, "%s/%s", job->cache_dir, name);
+    drop_unused(job);
 
-    int status = rd_write_file(job->cache_dir, name, image->bytes.data, image->bytes.len, err);
+    int status =
+        rd_write_file(job->arena, job->cache_dir, name, image->bytes.data, image->bytes.len, err);
     /* If a header was saved meanwhile, nobody knows which version of it the image holds. */
     if (!status && key->complete && strcmp(rd_cache_key(job, NULL).hex, key->hex) == 0)
         status = write_entry(job, key, name, image, err);
-    free(name);
     return status;
 }
 
-int rd_cache_get(const struct rd_job *job, struct rd_image *image, bool *cached,
-                 struct rd_error *err)
+int rd_cache_get(const struct rd_job *job, struct rd_image *image, struct rd_error *err)
 {
     struct rd_cache_key key = rd_cache_key(job, NULL);
-    if ((*cached = find(job, &key, image)))
+    if (find(job, &key, image))
         return 0;
 
     /* The lock only saves work, so nothing is lost if it cannot be had. */
-    char *path = rd_format("%s/%s.work", job->cache_dir, key.hex);
+    char *path = rd_format(job->arena, "%s/%s.work", job->cache_dir, key.hex);
     int status = 0, lock = key.complete ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
     flock(lock, LOCK_EX);
-    if (!(*cached = find(job, &key, image)))
+    if (!find(job, &key, image))
         status =
             job->toolchain->compile(job, image, err) ? err->status : store(job, &key, image, err);
     unlink(path);
     close(lock);
-    free(path);
     return status;
 }

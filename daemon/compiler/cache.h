@@ -25,7 +25,6 @@ void rd_hash_bytes(const void *data, size_t len, char hex[33]);
  * Fills in `image` from an undamaged entry, or else compiles and saves it, and drops what nobody
  * has used for a month. Of processes that want one image at once, one compiles and the rest wait.
  */
-int rd_cache_get(const struct rd_job *job, struct rd_image *image, bool *cached,
-                 struct rd_error *err);
+int rd_cache_get(const struct rd_job *job, struct rd_image *image, struct rd_error *err);
 
 #endif

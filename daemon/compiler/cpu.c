@@ -29,8 +29,10 @@ static void add_compiler(struct rd_strings *command)
 }
 
 /* Sets *output to all that the compiler printed. If it fails, so does this: RINGD_E_COMPILE. */
-static int run(char *const *argv, const char *folder, char **output, struct rd_error *err)
+static int run(const struct rd_strings *command, const char *folder, char **output,
+               struct rd_error *err)
 {
+    char **argv = command->items;
     pid_t pid;
     int outcome, pipe = rd_process_start(argv, folder, RD_PROCESS_ERRORS, &pid);
     if (pipe < 0)
@@ -39,7 +41,9 @@ static int run(char *const *argv, const char *folder, char **output, struct rd_e
                        "g++ or set CXX",
                        argv[0], strerror(errno));
     struct rd_text text;
-    *output = rd_read_fd(pipe, &text) ? text.data : rd_format("%s", strerror(errno));
+    *output = rd_read_fd(command->arena, pipe, &text)
+                  ? text.data
+                  : rd_format(command->arena, "%s", strerror(errno));
     if (waitpid(pid, &outcome, 0) < 0)
         return rd_fail_errno(err, "waiting for %s", argv[0]);
     if (WIFSIGNALED(outcome))
@@ -49,19 +53,17 @@ static int run(char *const *argv, const char *folder, char **output, struct rd_e
 
 static int identify(struct rd_job *job, struct rd_error *err)
 {
-    struct rd_strings command = {0};
+    struct rd_strings command = {.arena = job->arena};
     char *banner = NULL;
     struct utsname system;
     add_compiler(&command);
     rd_strings_add(&command, "--version");
-    int status = run(command.items, "/", &banner, err);
+    int status = run(&command, "/", &banner, err);
     if (status == RINGD_E_COMPILE)
         status = rd_fail(err, RINGD_E_UNSUPPORTED, "%s --version failed; check CXX: %s",
                          command.items[0], banner);
     uname(&system);
-    job->version = rd_format("%s %s", system.machine, status ? "" : banner);
-    free(banner);
-    rd_strings_free(&command);
+    job->version = rd_format(job->arena, "%s %s", system.machine, status ? "" : banner);
     return status;
 }
 
@@ -113,32 +115,28 @@ static int plan(struct rd_job *job, struct rd_error *err)
 static int run_with_lines(const struct rd_job *job, const char *folder, char **log,
                           struct rd_error *err)
 {
-    struct rd_strings command = {0};
+    struct rd_strings command = {.arena = job->arena};
     for (size_t i = 0; i < job->options.count; i++)
         rd_strings_add(&command, "%s", job->options.items[i]);
     rd_strings_add(&command, "-gdwarf-4");
     rd_strings_add(&command, "-g1");
-    free(*log);
-    *log = NULL;
-    int status = run(command.items, folder, log, err);
-    rd_strings_free(&command);
-    return status;
+    return run(&command, folder, log, err);
 }
 
 static int compile_in(const struct rd_job *job, const char *folder, struct rd_image *image,
                       struct rd_error *err)
 {
-    for (const struct rd_source *s = job->sources; s < job->sources + job->source_count; s++)
-        if (rd_write_file(folder, s->name, s->text, strlen(s->text), err))
+    for (size_t i = 0; i < job->names.count; i++)
+        if (rd_write_file(job->arena, folder, job->names.items[i], job->texts.items[i],
+                          strlen(job->texts.items[i]), err))
             return err->status;
-    int status = run(job->options.items, folder, &image->log, err);
+    int status = run(&job->options, folder, &image->log, err);
     if (status == RINGD_E_COMPILE && strstr(image->log, "undefined reference to"))
         status = run_with_lines(job, folder, &image->log, err);
     if (status)
         return status;
-    char *path = rd_format("%s/" OUTPUT_FILE, folder);
-    status = rd_read_file(path, &image->bytes) ? 0 : rd_fail_errno(err, "%s", path);
-    free(path);
+    char *path = rd_format(job->arena, "%s/" OUTPUT_FILE, folder);
+    status = rd_read_file(job->arena, path, &image->bytes) ? 0 : rd_fail_errno(err, "%s", path);
     image->has_variables = rd_shared_object_has_variables(&image->bytes);
     return status;
 }
@@ -146,15 +144,12 @@ static int compile_in(const struct rd_job *job, const char *folder, struct rd_im
 static int compile(const struct rd_job *job, struct rd_image *image, struct rd_error *err)
 {
     /* Named so that the cache sweeps it up if this process is killed. */
-    char *folder = rd_format("%s/%s.work.XXXXXX", job->cache_dir, rd_cache_key(job, NULL).hex);
-    int status;
-    if (mkdtemp(folder)) {
-        status = compile_in(job, folder, image, err);
-        rd_remove_tree(folder);
-    } else {
-        status = rd_fail_errno(err, "cannot write to the cache, %s", job->cache_dir);
-    }
-    free(folder);
+    char *folder =
+        rd_format(job->arena, "%s/%s.work.XXXXXX", job->cache_dir, rd_cache_key(job, NULL).hex);
+    if (!mkdtemp(folder))
+        return rd_fail_errno(err, "cannot write to the cache, %s", job->cache_dir);
+    int status = compile_in(job, folder, image, err);
+    rd_remove_tree(folder);
     return status;
 }
 

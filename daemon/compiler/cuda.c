@@ -56,9 +56,9 @@ static int plan(struct rd_job *job, struct rd_error *err)
 {
     struct rd_nvrtc_info nvrtc;
     struct rd_code_target target;
-    if (rd_nvrtc_load(&nvrtc, err) || rd_choose_target(job, &nvrtc, &target, err))
+    if (rd_nvrtc_load(job->arena, &nvrtc, err) || rd_choose_target(job, &nvrtc, &target, err))
         return err->status;
-    job->version = rd_format("nvrtc %u %s", nvrtc.version, nvrtc.build);
+    job->version = rd_format(job->arena, "nvrtc %u %s", nvrtc.version, nvrtc.build);
     job->extension = target.ptx ? "ptx" : "cubin";
     snprintf(job->arch, sizeof job->arch, "%s_%u%.1s", target.ptx ? "compute" : "sm",
              target.arch.capability, &target.arch.variant);
@@ -99,14 +99,14 @@ static void read_usage(struct rd_image *image)
 }
 
 /* Options are not recorded in PTX, so a limit reaches the driver only as a directive. */
-static void limit_registers(struct rd_text *ptx, uint32_t limit)
+static void limit_registers(const struct rd_job *job, struct rd_text *ptx)
 {
     const char *entry = strstr(ptx->data, ".entry " RD_ENTRY_POINT "(");
     const char *body = entry ? strstr(entry, "\n{") : NULL;
     if (!body)
         return;
-    char *text = rd_format("%.*s\n.maxnreg %u%s", (int)(body - ptx->data), ptx->data, limit, body);
-    free(ptx->data);
+    char *text = rd_format(job->arena, "%.*s\n.maxnreg %u%s", (int)(body - ptx->data), ptx->data,
+                           register_limit(job->manifest), body);
     *ptx = (struct rd_text){text, strlen(text) + 1};
 }
 
@@ -118,12 +118,10 @@ static int compile(const struct rd_job *job, struct rd_image *image, struct rd_e
         return err->status;
     read_usage(image);
     if (ptx && o->max_registers)
-        limit_registers(&image->bytes, register_limit(job->manifest));
-    if (o->preset == RD_PRESET_DEBUG && !paths_suit_line_info(job)) {
-        char *log = image->log;
-        image->log = rd_format("warning: no line information, as a path has a \" in it\n%s", log);
-        free(log);
-    }
+        limit_registers(job, &image->bytes);
+    if (o->preset == RD_PRESET_DEBUG && !paths_suit_line_info(job))
+        image->log = rd_format(
+            job->arena, "warning: no line information, as a path has a \" in it\n%s", image->log);
     return 0;
 }
 

@@ -47,7 +47,7 @@ static bool is_noise(const char *line)
                    line, parts);
 }
 
-char *rd_tidy_log(const char *log)
+char *rd_tidy_log(struct rd_arena *arena, const char *log)
 {
     struct rd_text text;
     FILE *out = rd_text_open(&text);
@@ -71,7 +71,7 @@ char *rd_tidy_log(const char *log)
         fprintf(out, "%.*s", len - done < 1024 ? len - done : 1024, line + done);
     }
     fclose(out);
-    return text.data;
+    return rd_arena_keep(arena, text.data);
 }
 
 /* The first line that reads "file:line: error", or NULL. Sets the length of that place. */
@@ -89,10 +89,7 @@ static const char *find_error(const char *log, int *place_len)
 
 static bool is_at(const char *error, const struct rd_yaml *node)
 {
-    char *place = rd_format("%s:%u:", node->file, node->line);
-    bool same = rd_starts_with(error, place);
-    free(place);
-    return same;
+    return rd_starts_with(error, rd_format(node->arena, "%s:%u:", node->file, node->line));
 }
 
 /* An error at a line of the manifest is in the generated call of a handler. */
@@ -148,24 +145,16 @@ static bool explain_undefined(FILE *out, const char *log)
     return false;
 }
 
-static bool mentions_line(const char *log, const char *file, unsigned line)
-{
-    char *colon = rd_format("%s:%u:", file, line), *comma = rd_format("%s:%u,", file, line);
-    bool found = strstr(log, colon) || strstr(log, comma);
-    free(comma);
-    free(colon);
-    return found;
-}
-
 /* The host compiler either lacks such a header, or finds the toolkit's and fails deep inside it. */
 static bool explain_cuda_header(FILE *out, const struct rd_job *job, const char *log)
 {
-    const char *file = job->manifest->source, *line = job->generated[RD_GENERATED_SOURCE].data;
+    const char *file = job->manifest->source, *line = job->texts.items[RD_GENERATED_SOURCE];
     for (unsigned number = 1; *(line = next_line(line)); number++) {
         regmatch_t parts[3];
         if (line[strspn(line, " \t")] == '#' &&
             matches("include *[<\"](" CUDA_HEADERS ")", line, parts) &&
-            mentions_line(log, file, number)) {
+            (strstr(log, rd_format(job->arena, "%s:%u:", file, number)) ||
+             strstr(log, rd_format(job->arena, "%s:%u,", file, number)))) {
             fprintf(out, "%s:%u: '%.*s' " NOT_FOR_CPU, file, number,
                     parts[1].rm_eo - parts[1].rm_so, line + parts[1].rm_so);
             return true;
@@ -176,7 +165,7 @@ static bool explain_cuda_header(FILE *out, const struct rd_job *job, const char 
 
 char *rd_explain_failure(const struct rd_job *job, const char *log)
 {
-    char *tidy = rd_tidy_log(log);
+    char *tidy = rd_tidy_log(job->arena, log);
     struct rd_text text;
     FILE *out = rd_text_open(&text);
     /* Only the first error is explained: the later ones may follow from it. */
@@ -190,6 +179,5 @@ char *rd_explain_failure(const struct rd_job *job, const char *log)
         fprintf(out, "%s does not compile:\n", job->manifest->source);
     fputs(tidy, out);
     fclose(out);
-    free(tidy);
-    return text.data;
+    return rd_arena_keep(job->arena, text.data);
 }

@@ -2,7 +2,6 @@
 #include "daemon/compiler/job.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "proto/schema/c_header.h"
@@ -90,18 +89,17 @@ void rd_write_signature(FILE *out, const struct rd_manifest *m, unsigned index, 
     fputc(')', out);
 }
 
-static void write_handlers(FILE *out, const struct rd_manifest *m)
+static void write_handlers(struct rd_arena *arena, FILE *out, const struct rd_manifest *m)
 {
     fprintf(out, "#include \"%s\"\n", file_names[RD_GENERATED_SOURCE]);
     for (unsigned i = 0; i < m->kernel.message_count; i++) {
         const struct rd_message_description *message = &m->kernel.messages[i];
-        char *name = rd_format("ringd_call_%s", message->name);
+        char *name = rd_format(arena, "ringd_call_%s", message->name);
         const struct rd_yaml *key = rd_handler_key(m, i);
         write_line(out, key->file, key->line);
         rd_write_signature(out, m, i, name, m->kernel.compile.restrict_pointers);
         fprintf(out, " { return ::%s(ctx, %s); }\n", message->handler,
                 message->batch ? "batch" : "in, out");
-        free(name);
     }
     if (m->kernel.on_launch) {
         const struct rd_yaml *key = rd_yaml_get(m->files[0], "on_launch");
@@ -112,19 +110,18 @@ static void write_handlers(FILE *out, const struct rd_manifest *m)
 }
 
 /* The source is copied in, because not every path can be spelled in an #include. */
-static int write_source(FILE *out, const struct rd_manifest *m, struct rd_error *err)
+static int write_source(struct rd_arena *arena, FILE *out, const struct rd_manifest *m,
+                        struct rd_error *err)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     struct rd_text source;
-    if (!rd_read_file(m->source, &source)) {
+    if (!rd_read_file(arena, m->source, &source)) {
         rd_fail_errno(err, "%s", m->source);
         return rd_yaml_locate(rd_manifest_key(m, "source"), err);
     }
-    bool is_text = strlen(source.data) == source.len;
     write_line(out, m->source, 1);
     fprintf(out, "%s\n", source.data + (rd_starts_with(source.data, byte_order_mark) ? 3 : 0));
-    free(source.data);
-    if (is_text)
+    if (strlen(source.data) == source.len)
         return 0;
     rd_yaml_fail(rd_manifest_key(m, "source"), err, "%s holds NUL bytes; save it as UTF-8 text",
                  m->source);
@@ -134,35 +131,34 @@ static int write_source(FILE *out, const struct rd_manifest *m, struct rd_error 
 static void add_sources(struct rd_job *job, const struct rd_source *list)
 {
     for (; list->name; list++) {
-        job->sources = rd_must(reallocarray(job->sources, job->source_count + 1, sizeof *list));
-        job->sources[job->source_count++] = *list;
+        rd_strings_add(&job->names, "%s", list->name);
+        rd_strings_add(&job->texts, "%s", list->text);
     }
 }
 
 int rd_generate(struct rd_job *job, struct rd_error *err)
 {
     const struct rd_manifest *m = job->manifest;
+    struct rd_text texts[RD_GENERATED_COUNT];
     FILE *out[RD_GENERATED_COUNT];
     for (int i = 0; i < RD_GENERATED_COUNT; i++)
-        out[i] = rd_text_open(&job->generated[i]);
+        out[i] = rd_text_open(&texts[i]);
     write_plan(out[RD_GENERATED_PLAN], m);
     rd_write_handler_types(out[RD_GENERATED_TYPES], &m->kernel, job->toolchain->is_gpu);
     rd_write_route_types(out[RD_GENERATED_TYPES], m);
-    write_handlers(out[RD_GENERATED_HANDLERS], m);
-    int status = write_source(out[RD_GENERATED_SOURCE], m, err);
+    write_handlers(job->arena, out[RD_GENERATED_HANDLERS], m);
+    int status = write_source(job->arena, out[RD_GENERATED_SOURCE], m, err);
 
     struct rd_source generated[RD_GENERATED_COUNT + 1] = {{0}};
     for (int i = 0; i < RD_GENERATED_COUNT; i++) {
         fclose(out[i]);
-        generated[i] = (struct rd_source){file_names[i], job->generated[i].data};
+        generated[i] = (struct rd_source){file_names[i], rd_arena_keep(job->arena, texts[i].data)};
     }
     add_sources(job, generated);
     add_sources(job, rd_runtime_sources);
     add_sources(job, job->toolchain->shims);
 
-    char *folder = rd_folder_of(m->source);
-    rd_strings_add(&job->search_dirs, "%s", folder);
-    free(folder);
+    rd_strings_add(&job->search_dirs, "%s", rd_folder_of(job->arena, m->source));
     for (size_t i = 0; m->kernel.compile.include_dirs[i]; i++)
         rd_strings_add(&job->search_dirs, "%s", m->kernel.compile.include_dirs[i]);
     return status;

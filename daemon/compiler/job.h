@@ -34,6 +34,7 @@ struct rd_image {
     uint32_t registers;
     uint32_t shared_bytes; /* static; the scratch comes on top */
     bool has_variables;    /* see variables.h */
+    bool cached;           /* it was there already */
     char *log;             /* what the compiler had to say, or NULL */
 };
 
@@ -51,6 +52,7 @@ struct rd_toolchain {
 extern const struct rd_toolchain rd_cuda_toolchain, rd_cpu_toolchain;
 
 struct rd_job {
+    struct rd_arena *arena; /* of all that the compilation allocates, the image too */
     const struct rd_manifest *manifest;
     const struct rd_toolchain *toolchain;
     const char *cache_dir;
@@ -58,10 +60,8 @@ struct rd_job {
     struct rd_arch gpu; /* 0 if unknown; only --arch gives more than a capability */
     uint32_t driver;    /* its CUDA version; 0 if unknown */
 
-    struct rd_text generated[RD_GENERATED_COUNT];
-    struct rd_source *sources; /* generated and embedded */
-    size_t source_count;
-    struct rd_strings search_dirs; /* the source's folder, then `include_dirs` */
+    struct rd_strings names, texts; /* of the sources: those of rd_generated, then the embedded */
+    struct rd_strings search_dirs;  /* the source's folder, then `include_dirs` */
 
     char *version; /* tells this compiler from any other */
     struct rd_strings options;
@@ -76,8 +76,8 @@ int rd_generate(struct rd_job *job, struct rd_error *err);
 void rd_write_signature(FILE *out, const struct rd_manifest *manifest, unsigned index,
                         const char *name, bool restricted);
 
-/* probe.c: describes the toolchain of `target`, a job that has no manifest. */
-int rd_probe(const struct rd_job *target, json_object *result, struct rd_error *err);
+/* probe.c: describes the toolchain of a job that has no manifest. */
+int rd_probe(struct rd_job *job, json_object *result, struct rd_error *err);
 
 /* constants.c: a parameter's part of ringd_plan.h. */
 void rd_write_param(FILE *out, const struct rd_param *param);
@@ -93,8 +93,8 @@ struct rd_reply_room {
 
 struct rd_reply_room rd_reply_room(const struct rd_manifest *manifest, unsigned index);
 
-/* diagnose.c: a compiler's log as the author should read it. The caller frees both. */
-char *rd_tidy_log(const char *log);
+/* diagnose.c: a compiler's log as the author should read it. */
+char *rd_tidy_log(struct rd_arena *arena, const char *log);
 char *rd_explain_failure(const struct rd_job *job, const char *log);
 
 #endif

@@ -17,6 +17,7 @@
 
 struct hasher {
     const struct rd_job *job;
+    struct rd_arena *arena; /* its own, as a job makes its key several times */
     XXH3_state_t *state;
     struct rd_strings seen;
     struct rd_strings *found; /* or NULL */
@@ -42,36 +43,33 @@ static void add_bytes(struct hasher *h, const char *data, size_t len)
 /* Without a stored kernel's root, so that it has the key that it was first loaded with. */
 static void add_string(struct hasher *h, const char *text)
 {
-    char *rootless = h->job->root ? rd_without(text, h->job->root) : NULL;
-    add_bytes(h, rootless ? rootless : text, strlen(rootless ? rootless : text));
-    free(rootless);
+    if (h->job->root)
+        text = rd_without(h->arena, text, h->job->root);
+    add_bytes(h, text, strlen(text));
 }
 
 static void add_includes(struct hasher *h, const char *text, const char *folder);
 
 static void add_header(struct hasher *h, const char *folder, const char *name)
 {
-    char *path = name[0] == '/' ? rd_format("%s", name) : rd_format("%s/%s", folder, name);
-    char *spelled = rd_folder_of(path), *real_folder = realpath(spelled, NULL);
+    const char *path = name[0] == '/' ? name : rd_format(h->arena, "%s/%s", folder, name);
+    char *real_folder = rd_arena_keep(h->arena, realpath(rd_folder_of(h->arena, path), NULL));
+    if (!real_folder)
+        return;
     /* A link's own includes start from where the link is, so only the folder is resolved. */
-    char *file = real_folder ? rd_format("%s%s", real_folder, strrchr(path, '/')) : NULL;
+    char *file = rd_format(h->arena, "%s%s", real_folder, strrchr(path, '/'));
     struct rd_text text;
-    if (h->found && file && access(file, F_OK) == 0)
+    if (h->found && access(file, F_OK) == 0)
         rd_strings_add(h->found, "%s", path);
-    if (file && rd_strings_has(&h->seen, file)) {
+    if (rd_strings_has(&h->seen, file)) {
         add_string(h, file);
-    } else if (file && rd_read_file(file, &text)) {
+    } else if (rd_read_file(h->arena, file, &text)) {
         rd_strings_add(&h->seen, "%s", file);
         add_string(h, file);
         add_string(h, text.data);
         add_bytes(h, text.data + strlen(text.data), text.len - strlen(text.data)); /* past a NUL */
         add_includes(h, text.data, real_folder);
-        free(text.data);
     }
-    free(file);
-    free(real_folder);
-    free(spelled);
-    free(path);
 }
 
 /* Whether the "include" at `word` is a directive or part of __has_include. */
@@ -102,34 +100,36 @@ static void add_includes(struct hasher *h, const char *text, const char *folder)
             h->complete = false;
             continue;
         }
-        char *name = rd_must(strndup(at + 1, strcspn(at + 1, *at == '"' ? "\"\n" : ">\n")));
+        char *name =
+            rd_format(h->arena, "%.*s", (int)strcspn(at + 1, *at == '"' ? "\"\n" : ">\n"), at + 1);
         if (folder)
             add_header(h, folder, name);
         for (size_t i = 0; i < h->job->search_dirs.count; i++)
             add_header(h, h->job->search_dirs.items[i], name);
-        free(name);
     }
 }
 
 struct rd_cache_key rd_cache_key(const struct rd_job *job, struct rd_strings *headers)
 {
+    struct rd_arena arena = {0};
+    XXH3_state_t state;
     struct hasher h = {
-        .job = job, .state = rd_must(XXH3_createState()), .found = headers, .complete = true};
+        job, &arena, &state, .seen.arena = &arena, .found = headers, .complete = true};
+    XXH3_INITSTATE(&state);
     XXH3_128bits_reset(h.state);
     add_string(&h, RINGD_VERSION);
     add_string(&h, job->version);
     add_string(&h, job->arch);
     for (size_t i = 0; i < job->options.count; i++)
         add_string(&h, job->options.items[i]);
-    for (size_t i = 0; i < job->source_count; i++) {
-        add_string(&h, job->sources[i].name);
-        add_string(&h, job->sources[i].text);
+    for (size_t i = 0; i < job->names.count; i++) {
+        add_string(&h, job->names.items[i]);
+        add_string(&h, job->texts.items[i]);
     }
-    add_includes(&h, job->generated[RD_GENERATED_SOURCE].data, NULL);
+    add_includes(&h, job->texts.items[RD_GENERATED_SOURCE], NULL);
 
     struct rd_cache_key key = {.complete = h.complete};
     to_hex(XXH3_128bits_digest(h.state), key.hex);
-    XXH3_freeState(h.state);
-    rd_strings_free(&h.seen);
+    rd_arena_free(&arena);
     return key;
 }

@@ -17,6 +17,7 @@
     "[--keep FILE | --unpack DIR]; or --probe in place of MANIFEST"
 
 struct request {
+    struct rd_arena *arena;
     const char *manifest;
     const char *id;
     struct rd_strings settings;
@@ -42,17 +43,14 @@ static bool parse_number(const char *text, uint32_t *out)
 }
 
 /* Figures that the list leaves out stay as they are. */
-static bool parse_device(const char *text, struct rd_device_figures *device)
+static bool parse_device(char *list, struct rd_device_figures *device)
 {
     uint32_t *figures[] = {&device->processors, &device->processor_threads,
                            &device->processor_registers, &device->processor_shared_bytes};
-    char *copy = rd_format("%s", text), *rest = copy;
     bool valid = true;
-    for (size_t i = 0; rest && i < sizeof figures / sizeof *figures; i++)
-        valid &= parse_number(strsep(&rest, ","), figures[i]) && *figures[i];
-    valid &= !rest;
-    free(copy);
-    return valid;
+    for (size_t i = 0; list && i < sizeof figures / sizeof *figures; i++)
+        valid &= parse_number(strsep(&list, ","), figures[i]) && *figures[i];
+    return valid && !list;
 }
 
 /* The values of getopt_long() for the options that are checked, or may be repeated. */
@@ -78,7 +76,7 @@ static bool parse_option(struct request *r, int option, const char *value)
     case DRIVER:
         return parse_number(value, &r->driver);
     case DEVICE:
-        return parse_device(value, &r->device);
+        return parse_device(rd_format(r->arena, "%s", value), &r->device);
     default:
         return option == 0;
     }
@@ -134,14 +132,13 @@ static void print(const struct request *r, json_object *result)
 }
 
 /* A compiler quotes source in whatever encoding it has, and JSON is UTF-8. */
-static void set_text(json_object *result, const char *key, const char *text)
+static void set_text(struct rd_arena *arena, json_object *result, const char *key, const char *text)
 {
-    char *copy = rd_format("%s", text);
+    char *copy = rd_format(arena, "%s", text);
     size_t len = strlen(copy);
     for (size_t at = 0; (at += rd_utf8_prefix(copy + at, len - at)) < len;)
         copy[at] = '?';
     rd_json_set_string(result, key, copy);
-    free(copy);
 }
 
 static int print_error(const struct request *r, int status, const char *message)
@@ -149,7 +146,7 @@ static int print_error(const struct request *r, int status, const char *message)
     json_object *result = json_object_new_object();
     rd_json_set_string(result, "error", rd_status_name(status));
     rd_json_set_i64(result, "status", status);
-    set_text(result, "message", message);
+    set_text(r->arena, result, "message", message);
     print(r, result);
     return status;
 }
@@ -161,54 +158,39 @@ static json_object *new_result(const struct rd_manifest *manifest)
     return result;
 }
 
-static char *warnings_of(const struct request *r, const struct rd_job *job, const char *log)
-{
-    char *own = rd_tidy_log(log);
-    if (!r->keep || rd_cache_key(job, NULL).complete)
-        return own;
-    char *all = rd_format("warning: a header that a macro names is not stored, so the kernel may "
-                          "not come back after a restart; name it in the #include itself\n%s",
-                          own);
-    free(own);
-    return all;
-}
-
 static void print_image(const struct request *r, const struct rd_job *job,
-                        const struct rd_image *image, bool cached)
+                        const struct rd_image *image)
 {
     json_object *result = new_result(job->manifest);
-    char *warnings = warnings_of(r, job, image->log);
+    char *warnings = rd_tidy_log(r->arena, image->log);
+    if (r->keep && !rd_cache_key(job, NULL).complete)
+        warnings =
+            rd_format(r->arena,
+                      "warning: a header that a macro names is not stored, so the kernel may "
+                      "not come back after a restart; name it in the #include itself\n%s",
+                      warnings);
     rd_json_set_string(result, "image", image->path);
-    rd_json_set_bool(result, "cached", cached);
+    rd_json_set_bool(result, "cached", image->cached);
     rd_json_set_bool(result, "shareable", !image->has_variables);
     rd_json_set_string(result, "arch", job->arch);
     rd_json_set_u64(result, "registers", image->registers);
     rd_json_set_u64(result, "shared_bytes", image->shared_bytes);
-    set_text(result, "warnings", warnings);
+    set_text(r->arena, result, "warnings", warnings);
     print(r, result);
-    free(warnings);
 }
 
-static int build(const struct request *r, struct rd_job *job, struct rd_image *image, bool *cached,
-                 struct rd_error *err)
+static struct rd_job new_job(const struct request *r)
 {
-    if (rd_generate(job, err) || job->toolchain->plan(job, err) ||
-        (r->keep && rd_stored_kernel_write(r->keep, job, r->manifest, r->id, &r->settings, err)))
-        return err->status;
-    return rd_cache_get(job, image, cached, err);
-}
-
-static void release(struct rd_job *job, struct rd_image *image)
-{
-    for (int i = 0; i < RD_GENERATED_COUNT; i++)
-        free(job->generated[i].data);
-    free(job->sources);
-    free(job->version);
-    rd_strings_free(&job->search_dirs);
-    rd_strings_free(&job->options);
-    free(image->bytes.data);
-    free(image->path);
-    free(image->log);
+    struct rd_strings empty = {.arena = r->arena};
+    return (struct rd_job){.arena = r->arena,
+                           .toolchain = r->toolchain,
+                           .root = r->stored.root,
+                           .gpu = r->gpu,
+                           .driver = r->driver,
+                           .names = empty,
+                           .texts = empty,
+                           .search_dirs = empty,
+                           .options = empty};
 }
 
 static int compile(const struct request *r, const struct rd_manifest *manifest)
@@ -222,23 +204,19 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
         (!realpath(spelled, cache_dir) && rd_fail_errno(&err, "%s", spelled)))
         return print_error(r, err.status, err.text);
 
-    struct rd_job job = {.manifest = manifest,
-                         .toolchain = r->toolchain,
-                         .cache_dir = cache_dir,
-                         .root = r->stored.root,
-                         .gpu = r->gpu,
-                         .driver = r->driver};
+    struct rd_job job = new_job(r);
     struct rd_image image = {0};
-    bool cached = false;
-    int status = build(r, &job, &image, &cached, &err);
-    char *explained = status == RINGD_E_COMPILE ? rd_explain_failure(&job, image.log) : NULL;
-    if (status)
-        print_error(r, status, explained ? explained : err.text);
-    else
-        print_image(r, &job, &image, cached);
-    free(explained);
-    release(&job, &image);
-    return status;
+    job.manifest = manifest;
+    job.cache_dir = cache_dir;
+    if (rd_generate(&job, &err) || job.toolchain->plan(&job, &err) ||
+        (r->keep &&
+         rd_stored_kernel_write(r->keep, &job, r->manifest, r->id, &r->settings, &err)) ||
+        rd_cache_get(&job, &image, &err))
+        return print_error(r, err.status,
+                           err.status == RINGD_E_COMPILE ? rd_explain_failure(&job, image.log)
+                                                         : err.text);
+    print_image(r, &job, &image);
+    return 0;
 }
 
 static struct rd_manifest *load(struct request *r, struct rd_error *err)
@@ -256,7 +234,7 @@ static struct rd_manifest *load(struct request *r, struct rd_error *err)
 
 static int probe(const struct request *r)
 {
-    struct rd_job target = {.toolchain = r->toolchain, .gpu = r->gpu, .driver = r->driver};
+    struct rd_job target = new_job(r);
     json_object *result = json_object_new_object();
     struct rd_error err;
     if (rd_probe(&target, result, &err)) {
@@ -269,7 +247,12 @@ static int probe(const struct request *r)
 
 int main(int argc, char **argv)
 {
-    struct request request = {.device = rd_nominal_device(1), .compute_mode = ""};
+    struct rd_arena arena = {0};
+    struct request request = {.arena = &arena,
+                              .settings.arena = &arena,
+                              .stored.arena = &arena,
+                              .device = rd_nominal_device(1),
+                              .compute_mode = ""};
     struct rd_error err;
     struct rd_manifest *manifest = NULL;
     /* If the parent ignores it, the host compiler's exit status would be lost. */
@@ -290,6 +273,6 @@ int main(int argc, char **argv)
         status = compile(&request, manifest);
     rd_manifest_free(manifest);
     rd_stored_kernel_close(&request.stored);
-    rd_strings_free(&request.settings);
+    rd_arena_free(&arena);
     return fflush(stdout) || ferror(stdout) || status ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -23,7 +23,7 @@ enum {
     X(int, GetNumSupportedArchs, (int *count))                                  \
     X(int, GetSupportedArchs, (int *archs))                                     \
     X(int, CreateProgram,                                                       \
-      (void **, const char *, const char *, int, const char **, const char **)) \
+      (void **, const char *, const char *, int, char *const *, char *const *)) \
     X(int, CompileProgram, (void *program, int count, char *const *options))    \
     X(int, DestroyProgram, (void **program))                                    \
     X(int, GetProgramLogSize, (void *program, size_t *size))                    \
@@ -40,51 +40,49 @@ static struct {
 } nvrtc;
 
 /* With a NULL `root`, wherever the loader looks. */
-static void *open_in(const char *root)
+static void *open_in(struct rd_arena *arena, const char *root)
 {
     static const char *const folders[] = {"lib64", "lib"};
     static const char *const names[] = {"libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12"};
     void *library = NULL;
-    for (size_t i = 0; !library && i < 2 * sizeof names / sizeof *names; i++) {
-        char *path = root ? rd_format("%s/%s/%s", root, folders[i % 2], names[i / 2])
-                          : rd_format("%s", names[i / 2]);
-        library = dlopen(path, RTLD_LAZY);
-        free(path);
-    }
+    for (size_t i = 0; !library && i < 2 * sizeof names / sizeof *names; i++)
+        library = dlopen(root ? rd_format(arena, "%s/%s/%s", root, folders[i % 2], names[i / 2])
+                              : names[i / 2],
+                         RTLD_LAZY);
     return library;
 }
 
 /* NVIDIA's NVRTC package, without the rest of the toolkit, makes no /usr/local/cuda. */
-static void *open_in_newest_toolkit(void)
+static void *open_in_newest_toolkit(struct rd_arena *arena)
 {
     void *library = NULL;
     glob_t found;
     if (glob("{/opt/cuda,/usr/local/cuda-*}", GLOB_BRACE | GLOB_ONLYDIR, NULL, &found))
         return NULL;
     for (size_t i = found.gl_pathc; !library && i > 0; i--)
-        library = open_in(found.gl_pathv[i - 1]);
+        library = open_in(arena, found.gl_pathv[i - 1]);
     globfree(&found);
     return library;
 }
 
-static void *open_library(struct rd_error *err)
+static void *open_library(struct rd_arena *arena, struct rd_error *err)
 {
     const char *chosen = getenv("RINGD_CUDA_DIR");
     if (chosen && *chosen) {
-        void *library = open_in(chosen);
+        void *library = open_in(arena, chosen);
         if (!library)
             rd_fail(err, RINGD_E_UNSUPPORTED,
                     "RINGD_CUDA_DIR is %s, but no NVRTC (libnvrtc.so) loads from its lib64 or lib",
                     chosen);
         return library;
     }
-    void *library = open_in("/usr/local/cuda");
+    void *library = open_in(arena, "/usr/local/cuda");
     if (!library)
-        library = open_in(NULL);
+        library = open_in(arena, NULL);
     if (!library && RD_BUILD_CUDA_DIR[0] != '\0')
-        library = open_in(RD_BUILD_CUDA_DIR);
+        library = open_in(arena, RD_BUILD_CUDA_DIR);
     if (!library)
-        library = open_in_newest_toolkit();
+        library = open_in_newest_toolkit(arena);
     if (!library)
         rd_fail(err, RINGD_E_UNSUPPORTED,
                 "compiling for a GPU needs NVRTC (libnvrtc.so), which was not found; install the "
@@ -93,22 +91,19 @@ static void *open_library(struct rd_error *err)
 }
 
 /* Headers must be NVRTC's own release, so they are looked for around it. */
-static void find_headers(const char *folder, struct rd_nvrtc_info *info)
+static void find_headers(struct rd_arena *arena, const char *folder, struct rd_nvrtc_info *info)
 {
     static const char *const places[] = {"../include", "../../include"};
     for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
-        char *probe = rd_format("%s/%s/cuda_fp16.h", folder, places[i]);
-        char *dir = rd_folder_of(probe);
-        bool found = access(probe, R_OK) == 0 && realpath(dir, info->include_dir);
-        free(dir);
-        free(probe);
-        if (found)
+        char *probe = rd_format(arena, "%s/%s/cuda_fp16.h", folder, places[i]);
+        if (access(probe, R_OK) == 0 && realpath(rd_folder_of(arena, probe), info->include_dir))
             return;
     }
     info->include_dir[0] = '\0';
 }
 
-static int locate(void *library, struct rd_nvrtc_info *info, struct rd_error *err)
+static int locate(struct rd_arena *arena, void *library, struct rd_nvrtc_info *info,
+                  struct rd_error *err)
 {
     struct link_map *map;
     struct stat about;
@@ -120,19 +115,17 @@ static int locate(void *library, struct rd_nvrtc_info *info, struct rd_error *er
              (long long)about.st_mtime);
 
     /* NVRTC opens this by its bare name, which works outside the loader's path once it is in. */
-    char *folder = rd_folder_of(path);
-    char *builtins = rd_format("%s/libnvrtc-builtins.so.%u.%u", folder, info->version / 1000,
+    char *folder = rd_folder_of(arena, path);
+    char *builtins = rd_format(arena, "%s/libnvrtc-builtins.so.%u.%u", folder, info->version / 1000,
                                info->version % 1000 / 10);
     dlopen(builtins, RTLD_LAZY);
-    find_headers(folder, info);
-    free(builtins);
-    free(folder);
+    find_headers(arena, folder, info);
     return 0;
 }
 
-int rd_nvrtc_load(struct rd_nvrtc_info *info, struct rd_error *err)
+int rd_nvrtc_load(struct rd_arena *arena, struct rd_nvrtc_info *info, struct rd_error *err)
 {
-    void *library = open_library(err);
+    void *library = open_library(arena, err);
     if (!library)
         return err->status;
 #define LOOK_UP(result, name, parameters)                  \
@@ -149,32 +142,17 @@ int rd_nvrtc_load(struct rd_nvrtc_info *info, struct rd_error *err)
     if (nvrtc.GetNumSupportedArchs(&info->arch_count) || info->arch_count < 1 ||
         info->arch_count > RD_MAX_ARCHS || nvrtc.GetSupportedArchs(info->archs))
         return rd_fail(err, RINGD_E_SYSTEM, "NVRTC does not list its architectures");
-    return locate(library, info, err);
+    return locate(arena, library, info, err);
 }
 
-static struct rd_text fetch(void *program, int (*get_size)(void *, size_t *),
-                            int (*get)(void *, char *))
+static struct rd_text fetch(struct rd_arena *arena, void *program,
+                            int (*get_size)(void *, size_t *), int (*get)(void *, char *))
 {
     struct rd_text text = {0};
     get_size(program, &text.len);
-    text.data = rd_must(calloc(1, text.len + 1));
+    text.data = rd_arena_allocate(arena, text.len + 1);
     get(program, text.data);
     return text;
-}
-
-static int create_program(const struct rd_job *job, void **program)
-{
-    const char **texts = rd_must(calloc(job->source_count, sizeof *texts));
-    const char **names = rd_must(calloc(job->source_count, sizeof *names));
-    for (size_t i = 0; i < job->source_count; i++) {
-        texts[i] = job->sources[i].text;
-        names[i] = job->sources[i].name;
-    }
-    int result = nvrtc.CreateProgram(program, "#include \"" RD_MAIN_FILE "\"\n", "ringd.cu",
-                                     (int)job->source_count, texts, names);
-    free(names);
-    free(texts);
-    return result;
 }
 
 int rd_nvrtc_compile(const struct rd_job *job, bool ptx, struct rd_image *image,
@@ -184,19 +162,18 @@ int rd_nvrtc_compile(const struct rd_job *job, bool ptx, struct rd_image *image,
     if (chdir("/"))
         return rd_fail_errno(err, "chdir");
     void *program;
-    int result = create_program(job, &program);
+    int result = nvrtc.CreateProgram(&program, "#include \"" RD_MAIN_FILE "\"\n", "ringd.cu",
+                                     (int)job->names.count, job->texts.items, job->names.items);
     if (result)
         return rd_fail(err, RINGD_E_SYSTEM, "NVRTC: %s", nvrtc.GetErrorString(result));
     result = nvrtc.CompileProgram(program, (int)job->options.count, job->options.items);
-    image->log = fetch(program, nvrtc.GetProgramLogSize, nvrtc.GetProgramLog).data;
+    image->log = fetch(job->arena, program, nvrtc.GetProgramLogSize, nvrtc.GetProgramLog).data;
     if (!result) {
-        image->bytes = fetch(program, nvrtc.GetPTXSize, nvrtc.GetPTX);
-        image->has_variables = rd_ptx_has_variables(image->bytes.data);
+        image->bytes = fetch(job->arena, program, nvrtc.GetPTXSize, nvrtc.GetPTX);
+        image->has_variables = rd_ptx_has_variables(job->arena, image->bytes.data);
     }
-    if (!result && !ptx) {
-        free(image->bytes.data);
-        image->bytes = fetch(program, nvrtc.GetCUBINSize, nvrtc.GetCUBIN);
-    }
+    if (!result && !ptx)
+        image->bytes = fetch(job->arena, program, nvrtc.GetCUBINSize, nvrtc.GetCUBIN);
     nvrtc.DestroyProgram(&program);
 
     if (result == NVRTC_ERROR_INVALID_OPTION || (!result && image->bytes.len <= 1)) {

@@ -17,7 +17,7 @@ struct rd_nvrtc_info {
 };
 
 /* Fails with RINGD_E_UNSUPPORTED where there is no NVRTC. */
-int rd_nvrtc_load(struct rd_nvrtc_info *info, struct rd_error *err);
+int rd_nvrtc_load(struct rd_arena *arena, struct rd_nvrtc_info *info, struct rd_error *err);
 
 /* Compiles the job's sources with its options, to PTX or a cubin. Sets image->bytes and log. */
 int rd_nvrtc_compile(const struct rd_job *job, bool ptx, struct rd_image *image,

@@ -22,28 +22,28 @@ static json_object *part(json_object *json, const char *name)
     return json_object_object_get(json, name);
 }
 
-static char *first_line(const char *body, size_t len)
+static char *first_line(struct rd_arena *arena, const char *body, size_t len)
 {
-    return rd_format(MAGIC "%d %016" PRIx64 "\n", VERSION, rd_checksum(body, len, 0));
+    return rd_format(arena, MAGIC "%d %016" PRIx64 "\n", VERSION, rd_checksum(body, len, 0));
 }
 
 /* ---- Writing ---- */
 
-static void collect(json_object *json, const char *path);
+static void collect(struct rd_arena *arena, json_object *json, const char *path);
 
-static void collect_entry(json_object *json, const char *path, const char *real)
+static void collect_entry(struct rd_arena *arena, json_object *json, const char *path,
+                          const char *real)
 {
     struct rd_text text;
     struct stat about;
     if (strcmp(path, real) != 0) {
-        collect(json, real);
+        collect(arena, json, real);
         rd_json_set_string(part(json, "links"), path, real);
     } else if (stat(path, &about) == 0 && S_ISDIR(about.st_mode)) {
         rd_json_set_bool(part(json, "folders"), path, true);
-    } else if (rd_read_file(path, &text)) {
+    } else if (rd_read_file(arena, path, &text)) {
         json_object_object_add(part(json, "files"), path,
                                json_object_new_string_len(text.data, (int)text.len));
-        free(text.data);
     }
 }
 
@@ -51,47 +51,41 @@ static void collect_entry(json_object *json, const char *path, const char *real)
  * Stores every folder and link on the way to `path` too, so that `..` and links lead where they
  * did.
  */
-static void collect(json_object *json, const char *path)
+static void collect(struct rd_arena *arena, json_object *json, const char *path)
 {
-    char *names = rd_format("%s", path), *rest = names;
-    char *at = realpath(*path == '/' ? "/" : ".", NULL);
+    char *rest = rd_format(arena, "%s", path);
+    char *at = rd_arena_keep(arena, realpath(*path == '/' ? "/" : ".", NULL));
     for (const char *name; at && (name = strsep(&rest, "/"));) {
-        char *next = rd_format("%s/%s", at[1] ? at : "", name);
-        free(at);
-        at = realpath(next, NULL);
+        char *next = rd_format(arena, "%s/%s", at[1] ? at : "", name);
+        at = rd_arena_keep(arena, realpath(next, NULL));
         if (at && *name && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-            collect_entry(json, next, at);
-        free(next);
+            collect_entry(arena, json, next, at);
     }
-    free(at);
-    free(names);
 }
 
 static void collect_sources(json_object *json, const struct rd_job *job)
 {
     const struct rd_manifest *m = job->manifest;
-    struct rd_strings headers = {0};
+    struct rd_strings headers = {.arena = job->arena};
     for (unsigned i = 0; i < m->document_count; i++)
-        collect(json, m->documents[i]->file);
-    collect(json, m->source);
+        collect(job->arena, json, m->documents[i]->file);
+    collect(job->arena, json, m->source);
     for (size_t i = 0; i < job->search_dirs.count; i++)
-        collect(json, job->search_dirs.items[i]);
+        collect(job->arena, json, job->search_dirs.items[i]);
     rd_cache_key(job, &headers);
     for (size_t i = 0; i < headers.count; i++)
-        collect(json, headers.items[i]);
-    rd_strings_free(&headers);
+        collect(job->arena, json, headers.items[i]);
 }
 
-static int store(const char *path, const char *body, struct rd_error *err)
+static int store(struct rd_arena *arena, const char *path, const char *body, struct rd_error *err)
 {
-    char *line = first_line(body, strlen(body));
+    char *line = first_line(arena, body, strlen(body));
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), status = 0;
     if (fd < 0 || rd_disk_write(fd, line, strlen(line)) || rd_disk_write(fd, body, strlen(body)) ||
         fsync(fd))
         status = rd_fail_errno(err, "cannot store the kernel for the next start, in %s", path);
     if (fd >= 0)
         close(fd);
-    free(line);
     return status;
 }
 
@@ -99,40 +93,37 @@ int rd_stored_kernel_write(const char *path, const struct rd_job *job, const cha
                            const char *id, const struct rd_strings *settings, struct rd_error *err)
 {
     json_object *json = json_object_new_object(), *list = json_object_new_array();
-    char *directory = realpath(".", NULL);
+    char *directory = rd_arena_keep(job->arena, realpath(".", NULL));
     rd_json_set_string(json, "manifest", manifest);
     rd_json_set_string(json, "id", id);
     for (size_t i = 0; i < settings->count; i++)
         json_object_array_add(list, json_object_new_string(settings->items[i]));
     json_object_object_add(json, "settings", list);
     rd_json_set_string(json, "directory", directory ? directory : "/");
-    collect(json, directory ? directory : "/");
+    collect(job->arena, json, directory ? directory : "/");
     collect_sources(json, job);
 
-    int status = store(path, rd_json_text(json, false), err);
+    int status = store(job->arena, path, rd_json_text(json, false), err);
     json_object_put(json);
-    free(directory);
     return status;
 }
 
 /* ---- Reading ---- */
 
-static bool stays_under_root(const char *path)
+static bool stays_under_root(struct rd_arena *arena, const char *path)
 {
-    char *whole = rd_format("%s/", path ? path : "..");
-    bool stays = path && *path == '/' && !strstr(whole, "/../");
-    free(whole);
-    return stays;
+    return path && *path == '/' && !strstr(rd_format(arena, "%s/", path), "/../");
 }
 
-static bool all_stay_under_root(json_object *json)
+static bool all_stay_under_root(struct rd_arena *arena, json_object *json)
 {
     static const char *const parts[] = {"folders", "files", "links"};
-    bool stay = stays_under_root(rd_json_string(json, "directory", "/"));
+    bool stay = stays_under_root(arena, rd_json_string(json, "directory", "/"));
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         json_object_object_foreach (part(json, parts[i]), path, value) {
-            stay &= stays_under_root(path) && (strcmp(parts[i], "links") != 0 ||
-                                               stays_under_root(json_object_get_string(value)));
+            stay &= stays_under_root(arena, path) &&
+                    (strcmp(parts[i], "links") != 0 ||
+                     stays_under_root(arena, json_object_get_string(value)));
         }
     }
     return stay;
@@ -148,13 +139,12 @@ static int parse(struct rd_stored_kernel *stored, const char *path, const struct
         return rd_fail(err, RINGD_E_UNSUPPORTED,
                        "%s has format %ld, and this release reads format %d; use a later ringd",
                        path, version, VERSION);
-    char *line = first_line(body, text->len - (size_t)(body - text->data));
+    char *line = first_line(stored->arena, body, text->len - (size_t)(body - text->data));
     if (rd_starts_with(text->data, line))
         stored->json = json_tokener_parse(body);
-    free(line);
     stored->manifest = rd_json_string(stored->json, "manifest", NULL);
     stored->id = rd_json_string(stored->json, "id", NULL);
-    if (!stored->manifest || !all_stay_under_root(stored->json))
+    if (!stored->manifest || !all_stay_under_root(stored->arena, stored->json))
         return rd_fail(err, RINGD_E_INVALID, "%s is damaged; load the kernel again", path);
     return 0;
 }
@@ -168,12 +158,9 @@ static bool names_stored_header(const struct rd_stored_kernel *stored, const cha
         word--;
     if (mark[1] != '/' || word - text < 7 || !rd_starts_with(word - 7, "include"))
         return false;
-    char *name = rd_format("%s%.*s", stored->root, (int)strcspn(mark + 1, "\">\n"), mark + 1);
-    char *folder = rd_folder_of(name);
-    bool exists = access(folder, F_OK) == 0;
-    free(folder);
-    free(name);
-    return exists;
+    char *name =
+        rd_format(stored->arena, "%s%.*s", stored->root, (int)strcspn(mark + 1, "\">\n"), mark + 1);
+    return access(rd_folder_of(stored->arena, name), F_OK) == 0;
 }
 
 static int lay_out_file(const struct rd_stored_kernel *stored, const char *path,
@@ -188,23 +175,19 @@ static int lay_out_file(const struct rd_stored_kernel *stored, const char *path,
             fputs(stored->root, out);
     }
     fclose(out);
-    int status = rd_write_file(stored->root, path + 1, changed.data, changed.len, err);
-    free(changed.data);
-    return status;
+    return rd_write_file(stored->arena, stored->root, path + 1,
+                         rd_arena_keep(stored->arena, changed.data), changed.len, err);
 }
 
 /* A folder, or a link to `target`. */
 static int lay_out_step(const struct rd_stored_kernel *stored, const char *path, const char *target,
                         struct rd_error *err)
 {
-    char *at = rd_format("%s%s", stored->root, path);
-    char *to = rd_format("%s%s", stored->root, target ? target : "");
-    int status = 0;
-    if (target ? symlink(to, at) : mkdir(at, 0700))
-        status = rd_fail_errno(err, "cannot make %s", at);
-    free(to);
-    free(at);
-    return status;
+    char *at = rd_format(stored->arena, "%s%s", stored->root, path);
+    if (target ? symlink(rd_format(stored->arena, "%s%s", stored->root, target), at)
+               : mkdir(at, 0700))
+        return rd_fail_errno(err, "cannot make %s", at);
+    return 0;
 }
 
 static int lay_out(const struct rd_stored_kernel *stored, struct rd_error *err)
@@ -227,32 +210,28 @@ static int lay_out(const struct rd_stored_kernel *stored, struct rd_error *err)
 
 static int enter(struct rd_stored_kernel *stored, struct rd_error *err)
 {
-    char *directory =
-        rd_format("%s%s", stored->root, rd_json_string(stored->json, "directory", ""));
-    int status = chdir(directory) ? rd_fail_errno(err, "cannot enter %s", directory) : 0;
-    free(directory);
-    stored->start =
-        rd_format("%s%s", *stored->manifest == '/' ? stored->root : "", stored->manifest);
+    char *directory = rd_format(stored->arena, "%s%s", stored->root,
+                                rd_json_string(stored->json, "directory", ""));
+    stored->start = rd_format(stored->arena, "%s%s", *stored->manifest == '/' ? stored->root : "",
+                              stored->manifest);
     rd_yaml_set_root(stored->root);
-    return status;
+    return chdir(directory) ? rd_fail_errno(err, "cannot enter %s", directory) : 0;
 }
 
 int rd_stored_kernel_open(struct rd_stored_kernel *stored, const char *path, const char *root,
                           struct rd_strings *settings, struct rd_error *err)
 {
     struct rd_text text;
-    if (!rd_read_file(path, &text))
+    if (!rd_read_file(stored->arena, path, &text))
         return rd_fail_errno(err, "cannot read %s", path);
-    int status = parse(stored, path, &text, err);
-    free(text.data);
-    if (status)
-        return status;
+    if (parse(stored, path, &text, err))
+        return err->status;
 
     json_object *list = rd_json_member(stored->json, "settings", json_type_array);
     for (size_t i = 0; i < rd_json_length(list); i++)
         rd_strings_add(settings, "%s", json_object_get_string(json_object_array_get_idx(list, i)));
     rd_remove_tree(root);
-    if (mkdir(root, 0700) || !(stored->root = realpath(root, NULL)))
+    if (mkdir(root, 0700) || !(stored->root = rd_arena_keep(stored->arena, realpath(root, NULL))))
         return rd_fail_errno(err, "cannot make %s", root);
     return lay_out(stored, err) ? err->status : enter(stored, err);
 }
@@ -263,11 +242,8 @@ void rd_stored_kernel_print(const struct rd_stored_kernel *stored, json_object *
 
     json_object *root = json_object_new_string(stored->root);
     const char *quoted = rd_json_text(root, false);
-    char *escaped = rd_format("%.*s", (int)strlen(quoted) - 2, quoted + 1);
-    char *text = rd_without(rd_json_text(result, false), escaped);
-    puts(text);
-    free(text);
-    free(escaped);
+    char *escaped = rd_format(stored->arena, "%.*s", (int)strlen(quoted) - 2, quoted + 1);
+    puts(rd_without(stored->arena, rd_json_text(result, false), escaped));
     json_object_put(root);
 }
 
@@ -276,6 +252,4 @@ void rd_stored_kernel_close(struct rd_stored_kernel *stored)
     if (stored->root)
         rd_remove_tree(stored->root);
     json_object_put(stored->json);
-    free(stored->root);
-    free(stored->start);
 }

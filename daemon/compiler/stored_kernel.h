@@ -10,6 +10,7 @@
 #include "daemon/compiler/job.h"
 
 struct rd_stored_kernel {
+    struct rd_arena *arena;
     json_object *json;
     char *root;
     const char *manifest, *id; /* as they were given; no id is NULL */
@@ -22,7 +23,7 @@ int rd_stored_kernel_write(const char *path, const struct rd_job *job, const cha
 
 /*
  * Replaces the folder `root` with the stored files, and makes every path that a manifest names lead
- * there from now on. `stored` starts as zeros, and is to be closed even after a failure.
+ * there from now on. `stored` starts as zeros but for its arena; close it even after a failure.
  */
 int rd_stored_kernel_open(struct rd_stored_kernel *stored, const char *path, const char *root,
                           struct rd_strings *settings, struct rd_error *err);

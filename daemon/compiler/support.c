@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,33 +13,18 @@
 
 #define MAX_READ_BYTES (256u << 20)
 
-__attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list args)
-{
-    char *text;
-    return rd_must(vasprintf(&text, format, args) < 0 ? NULL : text);
-}
-
-char *rd_format(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    char *text = format_list(format, args);
-    va_end(args);
-    return text;
-}
-
 FILE *rd_text_open(struct rd_text *text)
 {
     return rd_must(open_memstream(&text->data, &text->len));
 }
 
-char *rd_folder_of(const char *path)
+char *rd_folder_of(struct rd_arena *arena, const char *path)
 {
-    size_t len = (size_t)(strrchr(path, '/') - path);
-    return rd_must(strndup(path, len ? len : 1));
+    int len = (int)(strrchr(path, '/') - path);
+    return rd_format(arena, "%.*s", len ? len : 1, path);
 }
 
-char *rd_without(const char *text, const char *part)
+char *rd_without(struct rd_arena *arena, const char *text, const char *part)
 {
     struct rd_text rest;
     FILE *out = rd_text_open(&rest);
@@ -48,16 +32,18 @@ char *rd_without(const char *text, const char *part)
         fwrite(text, 1, (size_t)(at - text), out);
     fputs(text, out);
     fclose(out);
-    return rest.data;
+    return rd_arena_keep(arena, rest.data);
 }
 
 void rd_strings_add(struct rd_strings *list, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    list->items = rd_must(reallocarray(list->items, list->count + 2, sizeof *list->items));
-    list->items[list->count++] = format_list(format, args);
-    list->items[list->count] = NULL;
+    if ((list->count & (list->count - 1)) == 0) { /* it is full at each power of two */
+        char **items = rd_arena_allocate(list->arena, (2 * list->count + 2) * sizeof *items);
+        list->items = list->count ? memcpy(items, list->items, list->count * sizeof *items) : items;
+    }
+    list->items[list->count++] = rd_vformat(list->arena, format, args);
     va_end(args);
 }
 
@@ -69,15 +55,7 @@ bool rd_strings_has(const struct rd_strings *list, const char *text)
     return false;
 }
 
-void rd_strings_free(struct rd_strings *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        free(list->items[i]);
-    free(list->items);
-    *list = (struct rd_strings){0};
-}
-
-bool rd_read_fd(int fd, struct rd_text *text)
+bool rd_read_fd(struct rd_arena *arena, int fd, struct rd_text *text)
 {
     char chunk[65536];
     size_t total = 0;
@@ -88,15 +66,15 @@ bool rd_read_fd(int fd, struct rd_text *text)
     int cause = got > 0 ? EFBIG : errno;
     fclose(out);
     close(fd);
+    rd_arena_keep(arena, text->data);
     if (got == 0)
         return true;
-    free(text->data);
     *text = (struct rd_text){0};
     errno = cause;
     return false;
 }
 
-bool rd_read_file(const char *path, struct rd_text *text)
+bool rd_read_file(struct rd_arena *arena, const char *path, struct rd_text *text)
 {
     struct stat about;
     *text = (struct rd_text){0};
@@ -104,13 +82,14 @@ bool rd_read_file(const char *path, struct rd_text *text)
         return false;
     errno = EINVAL;
     int fd = S_ISREG(about.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    return fd >= 0 && rd_read_fd(fd, text);
+    return fd >= 0 && rd_read_fd(arena, fd, text);
 }
 
-int rd_write_file(const char *folder, const char *name, const void *data, size_t len,
-                  struct rd_error *err)
+int rd_write_file(struct rd_arena *arena, const char *folder, const char *name, const void *data,
+                  size_t len, struct rd_error *err)
 {
-    char *path = rd_format("%s/%s", folder, name), *temporary = rd_format("%s.XXXXXX", path);
+    char *path = rd_format(arena, "%s/%s", folder, name),
+         *temporary = rd_format(arena, "%s.XXXXXX", path);
     for (char *slash = path + strlen(folder); (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
         mkdir(path, 0700);
@@ -122,8 +101,6 @@ int rd_write_file(const char *folder, const char *name, const void *data, size_t
         status = rd_fail_errno(err, "cannot write %s", path);
         unlink(temporary);
     }
-    free(temporary);
-    free(path);
     return status;
 }
 

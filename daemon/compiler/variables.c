@@ -2,7 +2,6 @@
 #include "daemon/compiler/variables.h"
 
 #include <link.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* Whether it is ringd's or the toolchain's, and carries nothing from one call to the next. */
@@ -49,14 +48,13 @@ static bool declares_variable(const char *ptx, char *line)
     return false;
 }
 
-bool rd_ptx_has_variables(const char *ptx)
+bool rd_ptx_has_variables(struct rd_arena *arena, const char *ptx)
 {
-    char *copy = rd_format("%s", ptx), *rest = copy;
+    char *rest = rd_format(arena, "%s", ptx);
     bool found = !*ptx;
 
     for (char *line; !found && (line = strsep(&rest, "\n"));)
         found = declares_variable(ptx, line);
-    free(copy);
     return found;
 }
 

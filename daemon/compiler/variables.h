@@ -7,7 +7,7 @@
 
 #include "daemon/compiler/support.h"
 
-bool rd_ptx_has_variables(const char *ptx);
+bool rd_ptx_has_variables(struct rd_arena *arena, const char *ptx);
 bool rd_shared_object_has_variables(const struct rd_text *image);
 
 #endif

@@ -4,8 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,7 +49,7 @@ static int mismatch(const struct rd_yaml *node, const char *wanted, struct rd_er
 
 int rd_yaml_expect(const struct rd_yaml *node, enum rd_yaml_kind kind, struct rd_error *err)
 {
-    if (node->kind == kind || node->kind == RD_YAML_NULL)
+    if (!node || node->kind == kind || node->kind == RD_YAML_NULL)
         return 0;
     return mismatch(node, kind == RD_YAML_MAP ? "a map of `key: value`" : "a list", err);
 }
@@ -159,25 +158,23 @@ void rd_yaml_set_root(const char *root)
     path_root = root;
 }
 
-int rd_yaml_path(const struct rd_yaml *node, char **out, struct rd_error *err)
+int rd_yaml_path(const struct rd_yaml *node, const char **out, struct rd_error *err)
 {
+    char folder[PATH_MAX];
     if (node->kind != RD_YAML_SCALAR || !*node->text)
         return mismatch(node, "a path", err);
     if (node->text[0] == '/') {
         /* A parameter's path comes through here twice, and must get the root only once. */
         bool rooted = rd_starts_with(node->text, path_root);
-        if (asprintf(out, "%s%s", rooted ? "" : path_root, node->text) < 0)
-            *out = NULL;
-    } else {
-        const char *slash = node->line ? strrchr(node->file, '/') : NULL;
-        char *spelled = slash ? strndup(node->file, (size_t)(slash - node->file) + 1) : strdup(".");
-        char *folder = spelled ? realpath(spelled, NULL) : NULL;
-        if (!folder || asprintf(out, "%s/%s", folder[1] ? folder : "", node->text) < 0)
-            *out = NULL;
-        free(folder);
-        free(spelled);
+        *out = rd_format(node->arena, "%s%s", rooted ? "" : path_root, node->text);
+        return 0;
     }
-    return *out ? 0 : rd_yaml_fail(node, err, "%s: %s", node->text, strerror(errno));
+    const char *slash = node->line ? strrchr(node->file, '/') : NULL;
+    int len = slash ? (int)(slash - node->file) + 1 : 0;
+    if (!realpath(len ? rd_format(node->arena, "%.*s", len, node->file) : ".", folder))
+        return rd_yaml_fail(node, err, "%s: %s", node->text, strerror(errno));
+    *out = rd_format(node->arena, "%s/%s", folder[1] ? folder : "", node->text);
+    return 0;
 }
 
 static int refuse_key(const struct rd_yaml *node, const struct rd_key *keys, struct rd_error *err)

@@ -43,7 +43,7 @@ static unsigned event_line(const struct builder *b)
 
 static char *copy_text(struct builder *b, const void *text)
 {
-    return rd_yaml_format(b->root, "%s", (const char *)text);
+    return rd_format(b->root->arena, "%s", (const char *)text);
 }
 
 static size_t line_at(const struct builder *b, size_t offset)
@@ -164,11 +164,8 @@ static int read_scalar(struct builder *b, struct rd_yaml *node)
 
 static struct rd_yaml *new_node(struct builder *b, char *key)
 {
-    struct rd_yaml *node = rd_yaml_allocate(b->root, sizeof *node);
-    node->file = b->file;
-    node->line = event_line(b);
-    node->key = key;
-    return node;
+    return rd_yaml_like(&(struct rd_yaml){
+        .file = b->file, .line = event_line(b), .key = key, .arena = b->root->arena});
 }
 
 static int read_node(struct builder *b, struct rd_yaml *node, unsigned depth);
@@ -182,7 +179,7 @@ static int read_list(struct builder *b, struct rd_yaml *list, unsigned depth)
         struct rd_yaml *item = new_node(b, list->key);
         if (read_node(b, item, depth + 1))
             break;
-        rd_yaml_append(b->root, list, item);
+        rd_yaml_append(list, item);
     }
     return b->err->status;
 }
@@ -191,7 +188,7 @@ static int add_value(struct builder *b, struct rd_yaml *map, struct rd_yaml *val
 {
     if (map->count == MAX_KEYS)
         return refuse(b, value->line, "a map may have at most 4096 keys");
-    rd_yaml_append(b->root, map, value);
+    rd_yaml_append(map, value);
     return 0;
 }
 
@@ -265,7 +262,7 @@ static int read_node(struct builder *b, struct rd_yaml *node, unsigned depth)
 static int read_stream(struct builder *b)
 {
     struct rd_yaml *root = b->root;
-    *root = (struct rd_yaml){.file = b->file, .line = 1};
+    *root = (struct rd_yaml){.file = b->file, .line = 1, .arena = root->arena};
     while (advance(b) == 0) {
         if (b->event.type == YAML_STREAM_END_EVENT)
             return 0;

@@ -12,6 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "daemon/yaml/arena.h"
 #include "proto/base/keys.h"
 
 #define RD_YAML_MAX_BYTES (1u << 20) /* of one file */
@@ -25,13 +26,14 @@ enum rd_yaml_kind {
 
 struct rd_yaml {
     enum rd_yaml_kind kind;
-    const char *file; /* as given to rd_yaml_load */
     unsigned line;    /* of its key, if it has one; from 1, or 0 for an argument */
+    const char *file; /* as given to rd_yaml_load */
     char *key;        /* what a map holds it under; a list's items have the list's; may be NULL */
     char *text;       /* a scalar's or a null's spelling, else NULL */
     bool quoted;
     size_t count; /* of a list's items or a map's values, in the file's order */
     struct rd_yaml **items;
+    struct rd_arena *arena; /* its tree's, for whatever is to live as long */
 };
 
 /* Reads the one document of a file, or returns NULL. Its nodes and strings live until the free. */
@@ -41,17 +43,12 @@ struct rd_yaml *rd_yaml_parse(const char *path, const void *text, size_t size,
 struct rd_yaml *rd_yaml_new(void); /* an empty one */
 void rd_yaml_free(struct rd_yaml *root);
 
-/* For making one tree out of others. What these give lives until `owner`, a root, is freed. */
-void *rd_yaml_allocate(struct rd_yaml *owner, size_t size); /* zeroed */
-char *rd_yaml_format(struct rd_yaml *owner, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
-
 /* A copy of `node` without its items. Only a node that began empty may be appended to. */
-struct rd_yaml *rd_yaml_like(struct rd_yaml *owner, const struct rd_yaml *node);
-void rd_yaml_append(struct rd_yaml *owner, struct rd_yaml *parent, struct rd_yaml *item);
+struct rd_yaml *rd_yaml_like(const struct rd_yaml *node);
+void rd_yaml_append(struct rd_yaml *parent, struct rd_yaml *item);
 
 /* A scalar from the command line: errors name `option`, and a path starts at the working folder. */
-struct rd_yaml *rd_yaml_argument(struct rd_yaml *owner, const char *option, const char *key,
+struct rd_yaml *rd_yaml_argument(struct rd_arena *arena, const char *option, const char *key,
                                  const char *text);
 
 /* The value of `key`, or NULL if there is none or `map` is NULL or no map. */
@@ -67,7 +64,7 @@ int rd_yaml_fail(const struct rd_yaml *node, struct rd_error *err, const char *f
 /* Puts "file:line: key: " in front of an error that something else has filled. */
 int rd_yaml_locate(const struct rd_yaml *node, struct rd_error *err);
 
-/* Checks that `node` is a list or a map, as `kind` says. A null passes as an empty one. */
+/* Checks that `node` is a list or a map, as `kind` says. A null or NULL passes as an empty one. */
 int rd_yaml_expect(const struct rd_yaml *node, enum rd_yaml_kind kind, struct rd_error *err);
 
 /* For "one or a list of them": a list's items, none for NULL or a null, else the node itself. */
@@ -85,8 +82,8 @@ int rd_yaml_integer(const struct rd_yaml *node, int64_t min, int64_t max, int64_
 int rd_yaml_choice(const struct rd_yaml *node, const char *const *choices, int *out,
                    struct rd_error *err);
 
-/* A scalar as an absolute path: a relative one starts at the node's file. The caller frees it. */
-int rd_yaml_path(const struct rd_yaml *node, char **out, struct rd_error *err);
+/* A scalar as an absolute path: a relative one starts at the node's file. */
+int rd_yaml_path(const struct rd_yaml *node, const char **out, struct rd_error *err);
 
 /* From now on, a path that is written as absolute starts at `root`, which must last. */
 void rd_yaml_set_root(const char *root);

@@ -14,15 +14,17 @@
 int enter(const char *path) __asm__("__wrap_chdir");
 int make_folder(const char *path) __asm__("__wrap_mkdir");
 int make_link(const char *target, const char *path) __asm__("__wrap_symlink");
-int make_file(const char *folder, const char *name) __asm__("__wrap_rd_write_file");
+int make_file(struct rd_arena *arena, const char *folder,
+              const char *name) __asm__("__wrap_rd_write_file");
 void remove_tree(const char *path) __asm__("__wrap_rd_remove_tree");
 
 int enter(const char *path)
 {
-    char *whole = rd_format("%s/", path);
+    struct rd_arena arena = {0};
+    char *whole = rd_format(&arena, "%s/", path);
 
     REQUIRE(rd_starts_with(whole, ROOT "/") && !strstr(whole, "/../"));
-    free(whole);
+    rd_arena_free(&arena);
     return 0;
 }
 
@@ -36,13 +38,9 @@ int make_link(const char *target, const char *path)
     return enter(target) + enter(path);
 }
 
-int make_file(const char *folder, const char *name)
+int make_file(struct rd_arena *arena, const char *folder, const char *name)
 {
-    char *path = rd_format("%s/%s", folder, name);
-
-    enter(path);
-    free(path);
-    return 0;
+    return enter(rd_format(arena, "%s/%s", folder, name));
 }
 
 void remove_tree(const char *path)
@@ -59,14 +57,15 @@ struct rd_cache_key rd_cache_key(const struct rd_job *job, struct rd_strings *he
 
 static void open_file(const void *data, size_t size)
 {
-    struct rd_strings settings = {0};
-    struct rd_stored_kernel stored = {0};
+    struct rd_arena arena = {0};
+    struct rd_strings settings = {.arena = &arena};
+    struct rd_stored_kernel stored = {.arena = &arena};
     struct rd_error err;
 
     if (rd_stored_kernel_open(&stored, as_file(data, size), ROOT, &settings, &err))
         require_explained(&err);
     rd_stored_kernel_close(&stored);
-    rd_strings_free(&settings);
+    rd_arena_free(&arena);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -75,7 +75,7 @@ static int read_entries(struct rd_acl_rule *rule, struct rd_yaml *tree, const st
         return err->status;
     for (enum rd_acl_entry_kind kind = 0; kind < RD_ACL_KINDS; kind++)
         count += rd_yaml_length(lists[kind]);
-    rule->entries = rd_yaml_allocate(tree, count * sizeof *rule->entries);
+    rule->entries = rd_arena_allocate(tree->arena, count * sizeof *rule->entries);
     for (enum rd_acl_entry_kind kind = 0; kind < RD_ACL_KINDS; kind++) {
         for (size_t i = 0; i < rd_yaml_length(lists[kind]); i++) {
             struct rd_acl_entry *entry = &rule->entries[rule->count++];
@@ -130,7 +130,7 @@ static int read_rules(struct rd_acl_rule_list *rules, enum rd_right right, struc
 {
     if (rd_yaml_expect(map, RD_YAML_MAP, err))
         return err->status;
-    rules->rule = rd_yaml_allocate(tree, map->count * sizeof *rules->rule);
+    rules->rule = rd_arena_allocate(tree->arena, map->count * sizeof *rules->rule);
     for (size_t i = 0; i < map->count; i++)
         if (read_rule(&rules->rule[rules->count++], right, tree, map->items[i], err))
             return err->status;
@@ -145,7 +145,7 @@ int rd_acl_read(struct rd_acl_rules **rules, struct rd_yaml *tree, struct rd_err
         return 0;
     if (rd_yaml_read(section, right_keys, maps, err))
         return err->status;
-    *rules = rd_yaml_allocate(tree, sizeof **rules);
+    *rules = rd_arena_allocate(tree->arena, sizeof **rules);
     for (enum rd_right right = 0; right < RD_RIGHTS; right++)
         if (maps[right] && read_rules(&(*rules)->of[right], right, tree, maps[right], err))
             return err->status;

@@ -46,14 +46,11 @@ static int blame(const struct rd_yaml *node, struct rd_error *err)
 static int read_pem(const struct rd_yaml *node, enum rd_pem_kind kind, struct rd_pem *pem,
                     struct rd_error *err)
 {
-    char *path;
-    int status;
+    const char *path;
 
     if (rd_yaml_path(node, &path, err))
         return err->status;
-    status = rd_pem_read(pem, path, kind, err);
-    free(path);
-    return status ? blame(node, err) : 0;
+    return rd_pem_read(pem, path, kind, err) ? blame(node, err) : 0;
 }
 
 static const char *date_text(time_t time, char text[DATE_TEXT])

@@ -71,8 +71,8 @@ static const char *variable(const char *name)
 static int choose_backend(struct rd_config *config, const char *source, const char *name,
                           struct rd_error *err)
 {
-    return name ? rd_yaml_choice(rd_yaml_argument(config->tree, source, "backend", name), backends,
-                                 (int *)&config->backend, err)
+    return name ? rd_yaml_choice(rd_yaml_argument(config->tree->arena, source, "backend", name),
+                                 backends, (int *)&config->backend, err)
                 : 0;
 }
 
@@ -81,9 +81,9 @@ static int choose_socket_group(struct rd_config *config, const struct rd_flags *
 {
     const char *name = flags->socket_group ? flags->socket_group : getenv("RINGD_SOCKET_GROUP");
     const char *source = flags->socket_group ? "--socket-group" : "RINGD_SOCKET_GROUP";
-    const struct rd_yaml *node = name && *name
-                                     ? rd_yaml_argument(config->tree, source, "socket_group", name)
-                                     : rd_yaml_given(config->tree, "socket_group");
+    const struct rd_yaml *node =
+        name && *name ? rd_yaml_argument(config->tree->arena, source, "socket_group", name)
+                      : rd_yaml_given(config->tree, "socket_group");
     struct rd_socket_group *group = &config->socket_group;
 
     if (!node)
@@ -101,15 +101,8 @@ static int read_directory(struct rd_yaml *tree, const char *key, const char **di
                           struct rd_error *err)
 {
     const struct rd_yaml *node = rd_yaml_given(tree, key);
-    char *path;
 
-    if (*dir || !node)
-        return 0;
-    if (rd_yaml_path(node, &path, err))
-        return err->status;
-    *dir = rd_yaml_format(tree, "%s", path);
-    free(path);
-    return 0;
+    return *dir || !node ? 0 : rd_yaml_path(node, dir, err);
 }
 
 static int choose_directories(struct rd_config *config, const struct rd_flags *flags,
@@ -125,7 +118,7 @@ static int choose_directories(struct rd_config *config, const struct rd_flags *f
         read_directory(config->tree, "cache_dir", &config->cache_dir, err))
         return err->status;
     if (!config->cache_dir && flags->state_dir)
-        config->cache_dir = rd_yaml_format(config->tree, "%s/cache", flags->state_dir);
+        config->cache_dir = rd_format(config->tree->arena, "%s/cache", flags->state_dir);
     return 0;
 }
 
@@ -137,7 +130,8 @@ static int choose_kernels(struct rd_config *config, struct rd_error *err)
         RD_KERNELS_DIR "/counter.yaml",
     };
     const struct rd_yaml *list = rd_yaml_given(config->tree, "kernels");
-    char installed[PATH_MAX], *path;
+    char installed[PATH_MAX];
+    const char *path;
 
     for (size_t i = 0; !list && i < sizeof built_in / sizeof *built_in; i++) {
         if (rd_installed_path(installed, built_in[i], err))
@@ -148,7 +142,6 @@ static int choose_kernels(struct rd_config *config, struct rd_error *err)
         if (rd_yaml_path(rd_yaml_item(list, i), &path, err))
             return err->status;
         rd_strings_append(&config->kernels, path);
-        free(path);
     }
     return rd_buffer_check(&config->kernels, err);
 }

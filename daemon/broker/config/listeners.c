@@ -13,10 +13,11 @@ static const struct rd_yaml *flag_list(struct rd_yaml *tree, const char *flag,
                                        const char *const *values, unsigned count,
                                        const struct rd_yaml *otherwise)
 {
-    struct rd_yaml *list = rd_yaml_like(tree, &(struct rd_yaml){.kind = RD_YAML_LIST});
+    struct rd_yaml *list =
+        rd_yaml_like(&(struct rd_yaml){.kind = RD_YAML_LIST, .arena = tree->arena});
 
     for (unsigned i = 0; i < count; i++)
-        rd_yaml_append(tree, list, rd_yaml_argument(tree, flag, "listen", values[i]));
+        rd_yaml_append(list, rd_yaml_argument(tree->arena, flag, "listen", values[i]));
     return count ? list : otherwise;
 }
 
@@ -105,8 +106,8 @@ static int read_events(struct rd_config *config, const struct rd_flags *flags, s
     if (rd_yaml_read(section, keys, &config->events, err) ||
         read_topics(&config->events.local_topics, rd_yaml_get(section, "local_topics"), err))
         return err->status;
-    config->events.listener =
-        rd_yaml_allocate(config->tree, rd_yaml_length(list) * sizeof *config->events.listener);
+    config->events.listener = rd_arena_allocate(
+        config->tree->arena, rd_yaml_length(list) * sizeof *config->events.listener);
     for (size_t i = 0; i < rd_yaml_length(list); i++)
         if (add_events_listener(config, rd_yaml_item(list, i), err))
             return err->status;
@@ -121,7 +122,7 @@ static bool is_allowed_url(struct rd_yaml *tree, const char *url, bool off_loopb
     struct rd_error ignored;
 
     return rd_skip_prefix(&url, "http://") &&
-           rd_address_check(rd_yaml_format(tree, "tcp://%s", url), off_loopback, &ignored) == 0;
+           rd_address_check(rd_format(tree->arena, "tcp://%s", url), off_loopback, &ignored) == 0;
 }
 
 static int read_metrics(struct rd_config *config, struct rd_error *err)

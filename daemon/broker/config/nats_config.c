@@ -48,14 +48,13 @@ static int read_text(const struct rd_yaml *node, char *out, size_t size, struct 
 
 static int read_path(const struct rd_yaml *node, char out[PATH_MAX], struct rd_error *err)
 {
-    char *path;
+    const char *path;
 
     if (!node)
         return 0;
     if (rd_yaml_path(node, &path, err))
         return err->status;
     snprintf(out, PATH_MAX, "%s", path);
-    free(path);
     return 0;
 }
 
@@ -176,7 +175,7 @@ int rd_nats_config_read(struct rd_nats_config **config, struct rd_yaml *tree, st
 
     if (!section)
         return 0;
-    *config = rd_yaml_allocate(tree, sizeof **config);
+    *config = rd_arena_allocate(tree->arena, sizeof **config);
     login = &(*config)->login;
     if (rd_yaml_read(section, section_keys, &read, err) ||
         read_servers(&login->address, &read, err) || read_login(login, &read, section, err) ||

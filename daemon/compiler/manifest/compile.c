@@ -74,7 +74,7 @@ static int read_lists(struct rd_manifest *m, const struct rd_yaml *node, struct 
         o->extra_options[i] = rd_yaml_item(options, i)->text;
     }
     for (size_t i = 0; i < rd_yaml_length(dirs); i++)
-        if (rd_read_path(m->documents[0], rd_yaml_item(dirs, i), &o->include_dirs[i], err))
+        if (rd_yaml_path(rd_yaml_item(dirs, i), &o->include_dirs[i], err))
             return err->status;
     return 0;
 }
@@ -96,8 +96,9 @@ int rd_read_compile(struct rd_manifest *m, struct rd_error *err)
         return err->status;
     uint32_t number = m->arch.capability;
     if (number) {
-        o->arch = rd_yaml_format(m->documents[0], "sm_%u%.1s", number, &m->arch.variant);
-        o->compute_capability = rd_yaml_format(m->documents[0], "%u.%u", number / 10, number % 10);
+        o->arch = rd_format(m->documents[0]->arena, "sm_%u%.1s", number, &m->arch.variant);
+        o->compute_capability =
+            rd_format(m->documents[0]->arena, "%u.%u", number / 10, number % 10);
     }
 
     /* Once more, now over the defaults that the preset and the architecture chose. */

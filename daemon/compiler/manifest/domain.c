@@ -20,9 +20,8 @@ static const struct domain {
 
 int rd_start_from_domain(struct rd_manifest *m, struct rd_error *err)
 {
-    const struct rd_yaml *name = rd_yaml_get(m->files[0], "domain");
-    if (name && name->kind != RD_YAML_NULL &&
-        rd_yaml_choice(name, rd_domain_names, &m->kernel.domain, err))
+    const struct rd_yaml *name = rd_manifest_key(m, "domain");
+    if (name && rd_yaml_choice(name, rd_domain_names, &m->kernel.domain, err))
         return err->status;
 
     const struct domain *domain = &domains[m->kernel.domain];

@@ -12,7 +12,6 @@
 #include "daemon/compiler/manifest/expr.h"
 
 struct expansion {
-    struct rd_yaml *owner; /* of the new nodes */
     struct rd_expr_names names;
     bool any_key_takes_paths;
     struct rd_error *err;
@@ -52,7 +51,7 @@ static bool takes_paths(const struct expansion *x, const char *key)
     return x->any_key_takes_paths;
 }
 
-static void spread_list(struct expansion *x, struct rd_yaml *node, const struct rd_param *list)
+static void spread_list(struct rd_yaml *node, const struct rd_param *list)
 {
     const struct rd_yaml scalar = *node;
     node->kind = RD_YAML_LIST;
@@ -60,9 +59,9 @@ static void spread_list(struct expansion *x, struct rd_yaml *node, const struct 
     for (size_t i = 0; i < list->count; i++) {
         struct text text = {0};
         append_value(&text, rd_expr_item(list, i));
-        struct rd_yaml *item = rd_yaml_like(x->owner, &scalar);
-        item->text = rd_yaml_format(x->owner, "%s", text.data);
-        rd_yaml_append(x->owner, node, item);
+        struct rd_yaml *item = rd_yaml_like(&scalar);
+        item->text = rd_format(node->arena, "%s", text.data);
+        rd_yaml_append(node, item);
     }
 }
 
@@ -93,14 +92,14 @@ static int expand_scalar(struct expansion *x, struct rd_yaml *node, bool *absent
             return rd_yaml_fail(node, x->err, "%s is a list, and cannot be a part of text",
                                 value.list->name);
         if (value.list) {
-            spread_list(x, node, value.list);
+            spread_list(node, value.list);
             return 0;
         }
         append_value(&text, value);
     }
     if (text.len >= sizeof text.data)
         return rd_yaml_fail(node, x->err, "expands to more than %zu bytes", sizeof text.data - 1);
-    node->text = rd_yaml_format(x->owner, "%s", text.data);
+    node->text = rd_format(node->arena, "%s", text.data);
     return 0;
 }
 
@@ -108,7 +107,7 @@ static int expand_scalar(struct expansion *x, struct rd_yaml *node, bool *absent
 static int add_expanded(struct expansion *x, struct rd_yaml *parent, const struct rd_yaml *node,
                         char *key)
 {
-    struct rd_yaml *copy = rd_yaml_like(x->owner, node);
+    struct rd_yaml *copy = rd_yaml_like(node);
     bool absent = false;
     copy->key = key;
     if (node->kind == RD_YAML_SCALAR && strstr(node->text, "${") && expand_scalar(x, copy, &absent))
@@ -118,14 +117,14 @@ static int add_expanded(struct expansion *x, struct rd_yaml *parent, const struc
                          node->kind == RD_YAML_LIST ? key : node->items[i]->key))
             return x->err->status;
     if (!absent && !(node->kind == RD_YAML_LIST && node->count && !copy->count))
-        rd_yaml_append(x->owner, parent, copy);
+        rd_yaml_append(parent, copy);
     return 0;
 }
 
 /* Gives NULL for NULL, and for a value that mentions a null parameter. */
 static int expand(struct expansion *x, const struct rd_yaml *node, const struct rd_yaml **out)
 {
-    struct rd_yaml holder = {0};
+    struct rd_yaml holder = {.arena = node ? node->arena : NULL};
     int status = node ? add_expanded(x, &holder, node, node->key) : 0;
     *out = holder.count ? holder.items[0] : NULL;
     return status;
@@ -146,7 +145,7 @@ static int add_state(struct expansion *x, struct rd_yaml *states, const struct r
     for (int64_t i = 0; i < count; i++) {
         counted.names.index = &i;
         if (add_expanded(&counted, states, state,
-                         rd_yaml_format(x->owner, "%s%" PRId64, state->key, i)))
+                         rd_format(state->arena, "%s%" PRId64, state->key, i)))
             return x->err->status;
     }
     return 0;
@@ -154,8 +153,8 @@ static int add_state(struct expansion *x, struct rd_yaml *states, const struct r
 
 static int add_states(struct expansion *x, struct rd_yaml *root, const struct rd_yaml *map)
 {
-    struct rd_yaml *states = rd_yaml_like(x->owner, map);
-    rd_yaml_append(x->owner, root, states);
+    struct rd_yaml *states = rd_yaml_like(map);
+    rd_yaml_append(root, states);
     for (size_t i = 0; i < map->count; i++) {
         if (add_state(x, states, map->items[i]))
             return x->err->status;
@@ -170,7 +169,6 @@ static int add_states(struct expansion *x, struct rd_yaml *root, const struct rd
 static struct expansion begin(struct rd_manifest *m, struct rd_error *err)
 {
     return (struct expansion){
-        .owner = m->documents[0],
         .names = {.params = m->params, .count = m->kernel.param_count, .device = m->device},
         .err = err};
 }
@@ -186,7 +184,7 @@ int rd_expand_param(struct rd_manifest *m, const struct rd_yaml *node, const str
 int rd_expand_file(struct rd_manifest *m, const struct rd_yaml *root, struct rd_error *err)
 {
     struct expansion x = begin(m, err);
-    struct rd_yaml *copy = rd_yaml_like(x.owner, root);
+    struct rd_yaml *copy = rd_yaml_like(root);
     bool is_included = m->file_count > 0;
     m->files[m->file_count++] = copy;
     for (size_t i = 0; i < root->count; i++) {

@@ -86,7 +86,7 @@ static int find_base(struct rd_manifest *m, const struct rd_yaml *node, char pat
                      struct rd_error *err)
 {
     const char *as_file;
-    if (rd_read_path(m->documents[0], node, &as_file, err))
+    if (rd_yaml_path(node, &as_file, err))
         return err->status;
     if (locate(node->text, as_file, path, err))
         return rd_yaml_locate(node, err);
@@ -101,8 +101,8 @@ int rd_read_chain(struct rd_manifest *m, const char *name, struct rd_error *err)
         const struct rd_yaml *root = rd_load_document(m, path, err);
         if (!root)
             return err->status;
-        const struct rd_yaml *base = rd_yaml_get(root, "extends");
-        if (!base || base->kind == RD_YAML_NULL)
+        const struct rd_yaml *base = rd_yaml_given(root, "extends");
+        if (!base)
             return 0;
         status = find_base(m, base, path, err);
     }
@@ -111,16 +111,16 @@ int rd_read_chain(struct rd_manifest *m, const char *name, struct rd_error *err)
 
 const struct rd_yaml *rd_merge_chain(struct rd_manifest *m, const char *id)
 {
-    struct rd_yaml *owner = m->documents[0], *root = rd_yaml_like(owner, owner);
+    struct rd_yaml *root = rd_yaml_like(m->documents[0]);
     root->kind = RD_YAML_MAP;
     if (id)
-        rd_yaml_append(owner, root, rd_yaml_argument(owner, "--id", "id", id));
+        rd_yaml_append(root, rd_yaml_argument(root->arena, "--id", "id", id));
     for (unsigned i = 0; i < m->document_count; i++) {
         for (size_t k = 0; k < m->documents[i]->count; k++) {
             struct rd_yaml *node = m->documents[i]->items[k];
             if (!rd_yaml_get(root, node->key) && strcmp(node->key, "params") != 0 &&
                 strcmp(node->key, "extends") != 0)
-                rd_yaml_append(owner, root, node);
+                rd_yaml_append(root, node);
         }
     }
     return root;

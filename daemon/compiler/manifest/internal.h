@@ -48,10 +48,6 @@ int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, st
 int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
                    uint32_t limit, uint32_t *largest, struct rd_error *err);
 
-/* As rd_yaml_path(), but the path lives as long as the tree `owner`. */
-int rd_read_path(struct rd_yaml *owner, const struct rd_yaml *node, const char **out,
-                 struct rd_error *err);
-
 /* Fails at `node` unless `path` is a regular file. */
 int rd_stat_file(const struct rd_yaml *node, const char *path, struct stat *about,
                  struct rd_error *err);

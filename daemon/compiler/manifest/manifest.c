@@ -57,8 +57,7 @@ static int read_top_level(struct rd_manifest *m, struct rd_error *err)
     if (rd_yaml_length(rd_yaml_get(root, "idle_ms")) && m->kernel.mode != RD_MODE_EVENT_DRIVEN)
         return rd_yaml_fail(rd_yaml_get(root, "idle_ms"), err,
                             "a persistent kernel never leaves; add `mode: event_driven`");
-    if (read_statuses(m, err) ||
-        rd_read_path(m->documents[0], rd_manifest_key(m, "source"), &m->source, err))
+    if (read_statuses(m, err) || rd_yaml_path(rd_manifest_key(m, "source"), &m->source, err))
         return err->status;
     return rd_yaml_read(rd_manifest_key(m, "queue"), rd_queue_keys, &m->kernel.queue, err);
 }

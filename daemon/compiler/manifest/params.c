@@ -98,7 +98,7 @@ static int assign(struct origins *all, const struct rd_yaml *node, struct rd_err
 static int gather_file(struct origins *all, const struct rd_yaml *map, bool is_base,
                        struct rd_error *err)
 {
-    int status = map ? rd_yaml_expect(map, RD_YAML_MAP, err) : 0;
+    int status = rd_yaml_expect(map, RD_YAML_MAP, err);
     for (size_t i = 0; !status && map && i < map->count; i++) {
         const struct rd_yaml *node = map->items[i];
         status = (is_base || node->kind == RD_YAML_MAP ? declare : assign)(all, node, err);
@@ -106,15 +106,15 @@ static int gather_file(struct origins *all, const struct rd_yaml *map, bool is_b
     return status;
 }
 
-static int gather_setting(struct rd_yaml *owner, struct origins *all, const char *setting,
+static int gather_setting(struct rd_arena *arena, struct origins *all, const char *setting,
                           struct rd_error *err)
 {
     const char *equals = strchr(setting, '=');
     if (!equals || equals == setting)
         return rd_fail(err, RINGD_E_INVALID, "--set %.80s: expected NAME=VALUE", setting);
-    const char *name = rd_yaml_format(owner, "%.*s", (int)(equals - setting), setting);
-    const char *option = rd_yaml_format(owner, "--set %.80s", name);
-    return assign(all, rd_yaml_argument(owner, option, name, equals + 1), err);
+    const char *name = rd_format(arena, "%.*s", (int)(equals - setting), setting);
+    const char *option = rd_format(arena, "--set %.80s", name);
+    return assign(all, rd_yaml_argument(arena, option, name, equals + 1), err);
 }
 
 static int read_word(const struct rd_yaml *node, const char **out, struct rd_error *err)
@@ -147,8 +147,8 @@ int rd_read_real(const struct rd_yaml *node, double *out, struct rd_error *err)
     return rd_yaml_fail(node, err, "expected a finite number, such as 0.5 or 1e-6");
 }
 
-static int read_float(struct rd_yaml *owner, const struct param_form *form,
-                      const struct rd_yaml *node, const char **out, struct rd_error *err)
+static int read_float(const struct param_form *form, const struct rd_yaml *node, const char **out,
+                      struct rd_error *err)
 {
     double min = -DBL_MAX, max = DBL_MAX, value = 0;
     if (rd_read_real(form->min, &min, err) || rd_read_real(form->max, &max, err) ||
@@ -157,9 +157,9 @@ static int read_float(struct rd_yaml *owner, const struct param_form *form,
     if (value < min || value > max)
         return rd_yaml_fail(node, err, "must be at %s %g, not %.80s",
                             value < min ? "least" : "most", value < min ? min : max, node->text);
-    *out = rd_yaml_format(owner, "%.15g", value);
+    *out = rd_format(node->arena, "%.15g", value);
     if (strtod(*out, NULL) != value)
-        *out = rd_yaml_format(owner, "%.17g", value);
+        *out = rd_format(node->arena, "%.17g", value);
     return 0;
 }
 
@@ -176,9 +176,8 @@ static int read_int(const struct param_form *form, const struct rd_yaml *node, i
     return rd_yaml_integer(node, min, max, out, err);
 }
 
-static int read_item(struct rd_yaml *owner, const struct param_form *form,
-                     const struct rd_param *param, const struct rd_yaml *node,
-                     struct rd_param_item *item, struct rd_error *err)
+static int read_item(const struct param_form *form, const struct rd_param *param,
+                     const struct rd_yaml *node, struct rd_param_item *item, struct rd_error *err)
 {
     bool truth;
     int index;
@@ -186,7 +185,7 @@ static int read_item(struct rd_yaml *owner, const struct param_form *form,
     case RD_PARAM_INT:
         return read_int(form, node, &item->number, err);
     case RD_PARAM_FLOAT:
-        return read_float(owner, form, node, &item->text, err);
+        return read_float(form, node, &item->text, err);
     case RD_PARAM_BOOL:
         if (rd_yaml_bool(node, &truth, err))
             return err->status;
@@ -200,57 +199,56 @@ static int read_item(struct rd_yaml *owner, const struct param_form *form,
         *item = (struct rd_param_item){index, param->choices[index]};
         break;
     case RD_PARAM_PATH:
-        return rd_read_path(owner, node, &item->text, err);
+        return rd_yaml_path(node, &item->text, err);
     }
     return 0;
 }
 
 /* Makes a list of "1,2,3" or "[1, 2, 3]". */
-static const struct rd_yaml *split(struct rd_yaml *owner, const struct rd_yaml *scalar)
+static const struct rd_yaml *split(const struct rd_yaml *scalar)
 {
-    struct rd_yaml *list = rd_yaml_like(owner, scalar);
-    char *rest = rd_yaml_format(owner, "%s", scalar->text);
+    struct rd_yaml *list = rd_yaml_like(scalar);
+    char *rest = rd_format(scalar->arena, "%s", scalar->text);
     list->kind = RD_YAML_LIST;
     if (rest[0] == '[' && rest[strlen(rest) - 1] == ']') {
         rest[strlen(rest) - 1] = '\0';
         rest++;
     }
     for (char *word, *next = *rest ? rest : NULL; (word = strsep(&next, ","));) {
-        struct rd_yaml *item = rd_yaml_like(owner, scalar);
+        struct rd_yaml *item = rd_yaml_like(scalar);
         item->text = word + strspn(word, " ");
         for (size_t len = strlen(item->text); len && item->text[len - 1] == ' ';)
             item->text[--len] = '\0';
-        rd_yaml_append(owner, list, item);
+        rd_yaml_append(list, item);
     }
     return list;
 }
 
-static int read_items(struct rd_yaml *owner, const struct param_form *form,
-                      const struct rd_yaml *value, struct rd_param *param, struct rd_error *err)
+static int read_items(const struct param_form *form, const struct rd_yaml *value,
+                      struct rd_param *param, struct rd_error *err)
 {
     if (param->is_list && value->kind == RD_YAML_SCALAR)
-        value = split(owner, value);
+        value = split(value);
     bool is_list = param->is_list && value->kind == RD_YAML_LIST;
     param->count = is_list ? value->count : 1;
     if (param->count > MAX_ITEMS)
         return rd_yaml_fail(value, err, "a list has at most %d items", MAX_ITEMS);
-    struct rd_param_item *items = rd_yaml_allocate(owner, param->count * sizeof *items);
+    struct rd_param_item *items = rd_arena_allocate(value->arena, param->count * sizeof *items);
     param->items = items;
     for (size_t i = 0; i < param->count; i++)
-        if (read_item(owner, form, param, is_list ? value->items[i] : value, &items[i], err))
+        if (read_item(form, param, is_list ? value->items[i] : value, &items[i], err))
             return err->status;
     return 0;
 }
 
-static int read_choices(struct rd_yaml *owner, const struct rd_yaml *list, struct rd_param *param,
-                        struct rd_error *err)
+static int read_choices(const struct rd_yaml *list, struct rd_param *param, struct rd_error *err)
 {
     size_t count = rd_yaml_length(list);
     if (param->type != RD_PARAM_WORD)
         return rd_yaml_fail(list, err, "only a word has choices");
     if (count < 1 || count > MAX_ITEMS)
         return rd_yaml_fail(list, err, "takes 1 to %d words", MAX_ITEMS);
-    const char **choices = rd_yaml_allocate(owner, (count + 1) * sizeof *choices);
+    const char **choices = rd_arena_allocate(list->arena, (count + 1) * sizeof *choices);
     param->choices = choices;
     for (size_t i = 0; i < count; i++) {
         if (read_word(rd_yaml_item(list, i), &choices[i], err))
@@ -313,7 +311,7 @@ static int read_form(struct rd_manifest *m, const struct rd_yaml *declaration,
         return err->status;
     if (read_type(form, declaration, param, err))
         return err->status;
-    return form->choices ? read_choices(m->documents[0], form->choices, param, err) : 0;
+    return form->choices ? read_choices(form->choices, param, err) : 0;
 }
 
 static int read_param(struct rd_manifest *m, const struct origin *origin, struct rd_param *param,
@@ -331,7 +329,7 @@ static int read_param(struct rd_manifest *m, const struct origin *origin, struct
     if (!value && form.default_value) {
         struct rd_yaml named = *form.default_value;
         named.key = origin->declaration->key;
-        return read_items(m->documents[0], &form, &named, param, err);
+        return read_items(&form, &named, param, err);
     }
 
     bool is_optional = !form.default_value && rd_yaml_get(origin->declaration, "default");
@@ -344,7 +342,7 @@ static int read_param(struct rd_manifest *m, const struct origin *origin, struct
                             "needs a value; give `--set %s=...`, or set it under `params` in a "
                             "manifest that extends this one",
                             param->name);
-    return read_items(m->documents[0], &form, value, param, err);
+    return read_items(&form, value, param, err);
 }
 
 static json_object *item_to_json(enum rd_param_type type, struct rd_param_item item)
@@ -405,7 +403,7 @@ int rd_read_params(struct rd_manifest *m, const char *const *settings, struct rd
                         err))
             return err->status;
     for (; settings && *settings; settings++)
-        if (gather_setting(m->documents[0], &all, *settings, err))
+        if (gather_setting(m->documents[0]->arena, &all, *settings, err))
             return err->status;
     return read_all(m, &all, err);
 }

@@ -52,8 +52,8 @@ static int read_target(struct rd_manifest *m, struct rd_route_description *route
     if (!node)
         node = form->node;
     route->message = dot ? dot + 1 : form->to;
-    route->kernel = dot ? rd_yaml_format(m->documents[0], "%.*s", (int)(dot - form->to), form->to)
-                        : m->kernel.id;
+    route->kernel =
+        dot ? rd_format(node->arena, "%.*s", (int)(dot - form->to), form->to) : m->kernel.id;
     if (strcmp(route->kernel, m->kernel.id) == 0)
         return read_own_target(m, route, node, err);
     if (rd_name_is_valid(route->kernel, strlen(route->kernel), RD_KERNEL_NAME_MAX) &&
@@ -81,7 +81,7 @@ static int read_route(struct rd_manifest *m, struct rd_route_description *route,
         return err->status;
     route->topic = form->topic;
     route->optional = form->optional;
-    form->type_name = rd_yaml_format(m->documents[0], "%s_message", route->name);
+    form->type_name = rd_format(node->arena, "%s_message", route->name);
     if (!publishes)
         return read_target(m, route, err);
     return rd_topic_check(route->topic, strlen(route->topic), err) ? rd_yaml_locate(node, err) : 0;
@@ -90,10 +90,8 @@ static int read_route(struct rd_manifest *m, struct rd_route_description *route,
 static int read_group(struct rd_manifest *m, const struct rd_yaml *map, enum rd_route_kind kind,
                       unsigned from, struct rd_error *err)
 {
-    if (!map)
-        return 0;
     int status = rd_yaml_expect(map, RD_YAML_MAP, err);
-    for (size_t i = 0; !status && i < map->count; i++) {
+    for (size_t i = 0; !status && map && i < map->count; i++) {
         if (m->kernel.route_count == RD_MAX_ROUTES)
             return rd_yaml_fail(map, err, "a kernel has at most %u routes of all kinds",
                                 RD_MAX_ROUTES);

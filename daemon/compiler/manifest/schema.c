@@ -8,7 +8,6 @@
 #include "daemon/compiler/manifest/internal.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,14 +28,9 @@ static const struct rd_key field_keys[] = {
     {0},
 };
 
-struct place {
-    char text[PATH_MAX + 16];
-};
-
-static const char *place_of(const struct rd_yaml *node, struct place *place)
+static const char *place_of(const struct rd_yaml *node)
 {
-    snprintf(place->text, sizeof place->text, "%s:%u", node->file, node->line);
-    return place->text;
+    return rd_format(node->arena, "%s:%u", node->file, node->line);
 }
 
 /* NULL if it is no number. */
@@ -110,7 +104,6 @@ static int add_field(struct rd_type *owner, const struct rd_yaml *node, const st
     if (node->kind == RD_YAML_MAP && rd_yaml_read(node, field_keys, &form, err))
         return err->status;
 
-    struct place place;
     struct rd_field_spec spec = {
         .name = node->key,
         .type = form.type,
@@ -118,7 +111,7 @@ static int add_field(struct rd_type *owner, const struct rd_yaml *node, const st
         .offset = form.offset,
         .row_length = form.row_length,
         .default_value = type && form.default_value ? value_of(form.default_value, type) : NULL,
-        .place = place_of(node, &place),
+        .place = place_of(node),
     };
     int status = rd_struct_add_field(owner, &spec, err);
     json_object_put(spec.default_value);
@@ -129,10 +122,8 @@ static int add_field(struct rd_type *owner, const struct rd_yaml *node, const st
 static int add_fields(struct rd_type *owner, const struct rd_yaml *map,
                       const struct rd_type *resolved, struct rd_error *err)
 {
-    if (!map)
-        return 0;
     int status = rd_yaml_expect(map, RD_YAML_MAP, err);
-    for (size_t i = 0; !status && i < map->count; i++)
+    for (size_t i = 0; !status && map && i < map->count; i++)
         status = add_field(owner, map->items[i], part_type(resolved, map, i), err);
     return status;
 }
@@ -140,8 +131,7 @@ static int add_fields(struct rd_type *owner, const struct rd_yaml *map,
 static int add_struct(struct rd_schema *schema, const char *name, const struct rd_yaml *fields,
                       struct rd_schema *resolved, struct rd_error *err)
 {
-    struct place place;
-    struct rd_type *type = rd_schema_add_struct(schema, name, place_of(fields, &place), err);
+    struct rd_type *type = rd_schema_add_struct(schema, name, place_of(fields), err);
     if (!type)
         return err->status;
     return add_fields(type, fields, resolved ? rd_schema_type(resolved, name, err) : NULL, err);
@@ -150,10 +140,8 @@ static int add_struct(struct rd_schema *schema, const char *name, const struct r
 static int add_structs(struct rd_schema *schema, const struct rd_yaml *map,
                        struct rd_schema *resolved, struct rd_error *err)
 {
-    if (!map)
-        return 0;
     int status = rd_yaml_expect(map, RD_YAML_MAP, err);
-    for (size_t i = 0; !status && i < map->count; i++)
+    for (size_t i = 0; !status && map && i < map->count; i++)
         status = add_struct(schema, map->items[i]->key, map->items[i], resolved, err);
     return status;
 }
@@ -161,9 +149,8 @@ static int add_structs(struct rd_schema *schema, const struct rd_yaml *map,
 static int add_message(struct rd_schema *schema, const struct rd_yaml *node,
                        const struct rd_message *resolved, struct rd_error *err)
 {
-    struct place place;
     struct rd_message *types =
-        rd_schema_add_message(schema, rd_yaml_get(node, "name")->text, place_of(node, &place), err);
+        rd_schema_add_message(schema, rd_yaml_get(node, "name")->text, place_of(node), err);
     if (!types || add_fields(types->request, rd_yaml_given(node, "request"),
                              resolved ? resolved->request : NULL, err))
         return err->status;

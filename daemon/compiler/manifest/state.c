@@ -33,8 +33,8 @@ static int measure(const struct rd_yaml *node, struct rd_state_description *stat
     return 0;
 }
 
-static int read_file(struct rd_manifest *m, const struct rd_yaml *node,
-                     struct rd_state_description *state, struct rd_error *err)
+static int read_file(const struct rd_yaml *node, struct rd_state_description *state,
+                     struct rd_error *err)
 {
     if (!node)
         return 0;
@@ -45,7 +45,7 @@ static int read_file(struct rd_manifest *m, const struct rd_yaml *node,
                             "a .npy file holds plain numbers, not %s; use a scalar type, and put "
                             "its dimensions in `shape`",
                             state->type->name);
-    return rd_read_path(m->documents[0], node, &state->file, err);
+    return rd_yaml_path(node, &state->file, err);
 }
 
 static int read_saved_rows(const struct rd_yaml *map, struct rd_state_description *state,
@@ -117,7 +117,7 @@ static int read_state(struct rd_manifest *m, const struct rd_yaml *node,
     if (measure(node, state, err) || read_saved_rows(node, state, err) ||
         read_row_range(node, state, err))
         return err->status;
-    return read_file(m, rd_yaml_given(node, "file"), state, err);
+    return read_file(rd_yaml_given(node, "file"), state, err);
 }
 
 static int check_counter(const struct rd_manifest *m, const struct rd_yaml *length,

@@ -1,7 +1,6 @@
 /* Reads the kinds of value that several sections of a manifest share. */
 #include "daemon/compiler/manifest/internal.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, struct rd_error *err)
@@ -12,17 +11,6 @@ int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, st
                         "'%.80s' must be 1 to %u lower-case letters, digits and underscores, and "
                         "not start with a digit",
                         name, max);
-}
-
-int rd_read_path(struct rd_yaml *owner, const struct rd_yaml *node, const char **out,
-                 struct rd_error *err)
-{
-    char *path;
-    if (rd_yaml_path(node, &path, err))
-        return err->status;
-    *out = rd_yaml_format(owner, "%s", path);
-    free(path);
-    return 0;
 }
 
 int rd_stat_file(const struct rd_yaml *node, const char *path, struct stat *about,
