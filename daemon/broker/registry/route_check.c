@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "daemon/broker/base/log.h"
-#include "daemon/broker/registry/plan.h"
 #include "proto/wire/frame.h"
 
 static struct rd_kernel_set *empty_set(struct rd_route_checker *checker)

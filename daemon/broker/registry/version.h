@@ -47,4 +47,7 @@ bool rd_version_same_messages(const struct rd_version *a, const struct rd_versio
 /* Whether the lanes of one suit the other. */
 bool rd_version_same_lanes(const struct rd_version *a, const struct rd_version *b);
 
+/* A type as a plan names it: 0 for NULL, and for any other type with no fields. */
+uint64_t rd_layout_of(const struct rd_type *type);
+
 #endif
