@@ -1,12 +1,14 @@
 /* What follows from an engine's death. The loop's thread only. */
 #include "daemon/broker/manage/fault_policy.h"
 
+#include <string.h>
+
 #include "daemon/broker/base/log.h"
 #include "daemon/broker/calls/lanes.h"
 #include "proto/base/clock.h"
 
-#define UNSOLVED_FOR_PROBATION \
-    2 /* the first, outside careful mode, never has an exact attribution */
+/* The first, outside careful mode, never has an exact attribution. */
+#define UNSOLVED_FOR_PROBATION 2
 #define MAX_IDLE_FAULTS 5
 #define SHORT_LIFE_NS (10 * RD_SECOND)
 
@@ -28,10 +30,30 @@ void rd_fault_policy_note_death(struct rd_fault_policy *policy, bool started, bo
     policy->faults += fault;
 }
 
-void rd_fault_policy_write_blame(struct rd_fault_policy *policy, struct rd_engine_command *message)
+/* Another fault may have come while the command waited. */
+static bool write_relax(struct rd_command *command, struct rd_engine_command *message)
 {
-    message->op = RD_OP_ATTRIBUTE_FAULT;
-    message->flags = policy->blame_flags;
+    struct rd_fault_policy *policy =
+        RD_OWNER(command, struct rd_fault_policy, careful.relax_command);
+
+    message->op = RD_OP_END_CAREFUL;
+    policy->careful.active = policy->careful.wanted;
+    return !policy->careful.wanted;
+}
+
+static void relax(uv_timer_t *timer)
+{
+    struct rd_fault_policy *policy = RD_OWNER(timer, struct rd_fault_policy, careful.timer);
+
+    if (policy->careful.wanted && !policy->careful.relax_command.pending)
+        rd_engine_submit(policy->engine, &policy->careful.relax_command);
+    policy->careful.wanted = false;
+}
+
+void rd_fault_policy_note_gone(struct rd_fault_policy *policy, uint32_t kernel)
+{
+    if (policy->careful.suspects[kernel])
+        relax(&policy->careful.timer);
 }
 
 static void flag_interrupted_writes(struct rd_fault_policy *policy)
@@ -70,8 +92,10 @@ static void judge_fault(struct rd_fault_policy *policy, const struct rd_attribut
     if (now - policy->fault_ns > policy->registry->quarantine.rules.forget_ms * RD_MS)
         policy->unsolved = 0;
     policy->fault_ns = now;
-    rd_careful_begin(&policy->careful, policy->sampler->stats->findings.suspected,
-                     policy->registry->quarantine.rules.forget_ms);
+    policy->careful.active = policy->careful.wanted = true;
+    memcpy(policy->careful.suspects, policy->sampler->stats->findings.suspected,
+           sizeof policy->careful.suspects);
+    uv_timer_start(&policy->careful.timer, relax, policy->registry->quarantine.rules.forget_ms, 0);
     /* With suspects, their trial decides whom to blame, unless trials have been finding nobody. */
     if (attribution->has_kernel && (!attribution->suspects || policy->died_on_probation))
         closed |= blame(policy, attribution);
@@ -112,4 +136,13 @@ void rd_fault_policy_write_start(struct rd_fault_policy *policy, struct rd_engin
         rd_log_warning("faults keep coming among several requests; serving one lane at a time for "
                        "up to %u ms (quarantine.probation_ms), to find whose they are",
                        message->probation_ms);
+}
+
+void rd_fault_policy_init(struct rd_fault_policy *policy, struct rd_engine_proxy *engine,
+                          struct rd_registry *registry)
+{
+    policy->engine = engine;
+    policy->registry = registry;
+    policy->careful.relax_command.write = write_relax;
+    rd_background_timer_init(engine->loop, &policy->careful.timer);
 }

@@ -5,8 +5,11 @@
  * reads that were running together, which the engine runs again one at a time: a trial. Probation
  * is a period in which the engine serves one lane at a time.
  *
- * Each fault turns on careful mode (careful.h), so that the next attribution is exact. A fault that
- * an attribution pins on a kernel or a caller counts towards its quarantine
+ * Each fault turns on careful mode: the engine fences around every handler, so that the next fault
+ * shows while its handler still runs. That costs each call a microsecond on a GPU, so it ends when
+ * a suspected kernel's code goes, or when no fault has come for a while.
+ *
+ * A fault that an attribution pins on a kernel or a caller counts towards its quarantine
  * (registry/quarantine.h). Repeated faults that are pinned on no lane start a probation. Repeated
  * faults with nothing running mean a broken device, and end the daemon.
  */
@@ -14,31 +17,41 @@
 #define RD_BROKER_MANAGE_FAULT_POLICY_H
 
 #include "daemon/abi/engine_protocol.h"
-#include "daemon/broker/manage/careful.h"
+#include "daemon/broker/engine/proxy.h"
 #include "daemon/broker/registry/registry.h"
 #include "daemon/broker/registry/sampler.h"
 
 struct rd_fault_policy {
+    struct rd_engine_proxy *engine;
     struct rd_registry *registry;
     const struct rd_sampler *sampler; /* whose shared stats hold a part of each attribution */
 
     unsigned faults;      /* engines lost to a crash or a hang, as against killed */
-    uint32_t blame_flags; /* of the death that has had no attribution yet */
+    uint32_t blame_flags; /* for RD_OP_ATTRIBUTE_FAULT: of the death that awaits it */
     uint64_t started_ns, fault_ns;
     unsigned unsolved;    /* faults that were pinned on no lane, since one was last resolved */
     unsigned idle_faults; /* in a row, each soon after a start */
     bool probation_due, died_on_probation;
     uint64_t probation_end;
-    struct rd_careful careful;
+    struct {
+        bool active; /* false from before the engine is told that it may stop being careful */
+        bool wanted;
+        struct rd_command relax_command;
+        bool suspects[RD_MAX_KERNELS];
+        uv_timer_t timer;
+    } careful;
 };
+
+void rd_fault_policy_init(struct rd_fault_policy *policy, struct rd_engine_proxy *engine,
+                          struct rd_registry *registry);
 
 /* An engine is gone. If it had not `started`, it ran no message, but may have cleared the marks. */
 void rd_fault_policy_note_death(struct rd_fault_policy *policy, bool started, bool fault);
 
-/* Fills in RD_OP_ATTRIBUTE_FAULT. */
-void rd_fault_policy_write_blame(struct rd_fault_policy *policy, struct rd_engine_command *message);
+/* The kernel at this index has been unloaded or replaced. */
+void rd_fault_policy_note_gone(struct rd_fault_policy *policy, uint32_t kernel);
 
-/* Acts on the answer. Fails if engines keep faulting with nothing to run, as on a broken GPU. */
+/* Fails if engines keep faulting with nothing to run, as on a broken GPU. */
 int rd_fault_policy_take_attribution(struct rd_fault_policy *policy,
                                      const struct rd_attribution *attribution,
                                      struct rd_error *err);

@@ -54,7 +54,7 @@ void rd_forget_kernel(struct rd_loader *loader, struct rd_loaded_kernel *kernel,
     kernel->lineage = (struct rd_lineage){0};
     kernel->saved = (struct rd_saved){0};
     rd_quarantine_lift(&loader->registry->quarantine, kernel);
-    rd_careful_note_gone(&loader->supervisor->policy.careful, kernel->index);
+    rd_fault_policy_note_gone(&loader->supervisor->policy, kernel->index);
     kernel->holds = 0;
     kernel->interrupted_write = false;
 }
@@ -289,7 +289,7 @@ static void take_answer(struct load *load, const struct rd_engine_answer *answer
     if (load->kernel->holds & RD_FAULT_HOLDS)
         load->kernel->holds = 0;
     rd_quarantine_lift(&load->loader->registry->quarantine, load->kernel);
-    rd_careful_note_gone(&load->loader->supervisor->policy.careful, load->kernel->index);
+    rd_fault_policy_note_gone(&load->loader->supervisor->policy, load->kernel->index);
     load->kernel->holds |= load->paused ? RD_HOLD_OPERATOR : 0;
     load->kernel->interrupted_write &= !(load->flags & RD_LOAD_RESET_STATE);
     retire(load->loader, load->kernel, version,

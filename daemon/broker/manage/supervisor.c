@@ -64,7 +64,8 @@ static bool write_step(struct rd_command *command, struct rd_engine_command *mes
         write_kernel(supervisor, kernel, message, command->fds);
     } else if (supervisor->recovery.op == RD_OP_LOAD ||
                supervisor->recovery.op == RD_OP_ATTRIBUTE_FAULT) {
-        rd_fault_policy_write_blame(&supervisor->policy, message);
+        message->op = RD_OP_ATTRIBUTE_FAULT;
+        message->flags = supervisor->policy.blame_flags;
     } else if (supervisor->recovery.op == RD_OP_PAUSE) {
         message->op = RD_OP_PAUSE;
         message->kernel = supervisor->recovery.kernel;
@@ -191,9 +192,7 @@ static void choose(struct rd_supervisor *supervisor, bool cuda)
 
 static void on_retry(uv_timer_t *timer)
 {
-    struct rd_supervisor *supervisor = RD_OWNER(timer, struct rd_supervisor, retry);
-
-    spawn(supervisor);
+    spawn(RD_OWNER(timer, struct rd_supervisor, retry));
 }
 
 static void on_failed_try(struct rd_supervisor *supervisor)
@@ -323,7 +322,6 @@ void rd_supervisor_init(struct rd_supervisor *supervisor, struct rd_engine_proxy
     supervisor->engine = engine;
     supervisor->registry = registry;
     supervisor->reader = reader;
-    supervisor->policy.registry = registry;
-    rd_careful_init(&supervisor->policy.careful, engine);
+    rd_fault_policy_init(&supervisor->policy, engine, registry);
     rd_background_timer_init(engine->loop, &supervisor->retry);
 }
