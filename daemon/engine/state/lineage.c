@@ -24,9 +24,9 @@ void rd_set_writes(struct rd_kernel *kernel, uint64_t writes)
 void rd_adopt_contents(struct rd_kernel *kernel, struct rd_contents *contents)
 {
     rd_swap_states(&kernel->states, &contents->states);
-    kernel->lineage.history = contents->history;
-    kernel->lineage.sources = contents->sources;
-    rd_set_writes(kernel, contents->stamp.writes);
+    kernel->lineage.history = contents->head.history;
+    kernel->lineage.sources = contents->head.sources;
+    rd_set_writes(kernel, contents->head.stamp.writes);
     kernel->next_flags |= RD_LAUNCH_FRESH | RD_LAUNCH_REBUILD;
 }
 

@@ -132,7 +132,8 @@ static void begin_undoing(struct rd_engine *engine, struct rd_restore *restore, 
 {
     struct rd_kernel *kernel = restore->kernel;
 
-    rd_add_epoch(engine, kernel, &restore->contents.history, restore->contents.stamp.writes);
+    rd_add_epoch(engine, kernel, &restore->contents.head.history,
+                 restore->contents.head.stamp.writes);
     rd_end_transfer(engine, kernel);
     restore->stage = UNDOING;
     if (saves)

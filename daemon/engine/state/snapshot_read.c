@@ -43,7 +43,6 @@ struct rd_state_reader {
     const struct rd_kernel_plan *plan;
     struct rd_contents *contents;
     struct rd_snapshot *snapshot;
-    struct rd_snapshot_head head;
     struct batch data, entries;
     struct rd_error error;
 };
@@ -224,16 +223,12 @@ static struct rd_state_reader *open_reader(struct rd_engine *engine,
     reader->plan = plan;
     reader->contents = contents;
     sem_init(&reader->placed, 0, 0);
-    reader->snapshot = rd_snapshot_open(path, &reader->head, &reader->error);
-    if (!reader->snapshot || rd_snapshot_check_fit(path, &reader->head, plan, &reader->error) ||
+    reader->snapshot = rd_snapshot_open(path, &contents->head, &reader->error);
+    if (!reader->snapshot || rd_snapshot_check_fit(path, &contents->head, plan, &reader->error) ||
         rd_create_states(engine->device, plan, RD_ALL_STATES, &contents->states, &reader->error)) {
         close_reader(reader, err);
         return NULL;
     }
-    contents->stamp = reader->head.stamp;
-    contents->history = reader->head.history;
-    contents->sources = reader->head.sources;
-    contents->params = reader->head.params;
     return reader;
 }
 

@@ -8,10 +8,7 @@
 struct rd_contents {
     struct rd_states states;
     struct rd_buffer messages;
-    struct rd_snapshot_stamp stamp;
-    struct rd_history history;
-    struct rd_sources sources;
-    struct rd_param_records params;
+    struct rd_snapshot_head head;
 };
 
 void rd_free_contents(struct rd_contents *contents);

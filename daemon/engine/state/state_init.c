@@ -57,14 +57,14 @@ static int read_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
                        err))
         return err->status;
     if (!(command->flags & RD_LOAD_STORED) &&
-        rd_check_no_omission(&contents.params, &plan->params, err)) {
+        rd_check_no_omission(&contents.head.params, &plan->params, err)) {
         rd_free_contents(&contents);
         return rd_error_prefix(err, "'%s' has state: ", plan->id);
     }
-    kernel->unsaved = !rd_same_params(&contents.params, &plan->params);
+    kernel->unsaved = !rd_same_params(&contents.head.params, &plan->params);
     rd_adopt_contents(kernel, &contents);
     kernel->inboxes.saved = contents.messages;
-    kernel->saved = contents.stamp;
+    kernel->saved = contents.head.stamp;
     return 0;
 }
 
