@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/compiler/variables.h"
 #include "proto/base/process.h"
 
 #define OUTPUT_FILE "kernel.so"

@@ -33,7 +33,7 @@ struct rd_image {
     char *path; /* in the cache */
     uint32_t registers;
     uint32_t shared_bytes; /* static; the scratch comes on top */
-    bool has_variables;    /* see variables.h */
+    bool has_variables;    /* see variables.c */
     bool cached;           /* it was there already */
     char *log;             /* what the compiler had to say, or NULL */
 };
@@ -92,6 +92,13 @@ struct rd_reply_room {
 };
 
 struct rd_reply_room rd_reply_room(const struct rd_manifest *manifest, unsigned index);
+
+/*
+ * variables.c: whether compiled code has `__device__` or static variables. They lie in the loaded
+ * code, so kernels that have any must each load their own copy of it. When in doubt, it has.
+ */
+bool rd_ptx_has_variables(struct rd_arena *arena, const char *ptx);
+bool rd_shared_object_has_variables(const struct rd_text *image);
 
 /* diagnose.c: a compiler's log as the author should read it. */
 char *rd_tidy_log(struct rd_arena *arena, const char *log);

@@ -9,8 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/compiler/variables.h"
-
 /* From nvrtc.h, whose numbers and signatures are its ABI. */
 enum {
     NVRTC_ERROR_INVALID_OPTION = 5,

@@ -1,5 +1,5 @@
 /* Looks for an author's variables in PTX, and in a shared object's table of symbols. */
-#include "daemon/compiler/variables.h"
+#include "daemon/compiler/job.h"
 
 #include <link.h>
 #include <string.h>

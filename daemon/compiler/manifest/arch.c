@@ -1,5 +1,5 @@
 /* Reads the name of a GPU architecture. */
-#include "daemon/compiler/manifest/arch.h"
+#include "daemon/compiler/manifest/manifest.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -73,7 +73,7 @@ static int check_base(const struct rd_manifest *m, const struct rd_yaml *node, c
                       struct rd_error *err)
 {
     struct stat base, seen;
-    if (rd_stat_file(node, path, &base, err))
+    if (rd_stat_path(node, path, S_IFREG, &base, err))
         return err->status;
     for (unsigned i = 0; i < m->document_count; i++)
         if (stat(m->documents[i]->file, &seen) == 0 && seen.st_dev == base.st_dev &&

@@ -24,7 +24,8 @@ static int include_file(struct walk *walk, const struct rd_yaml *node)
     struct rd_manifest *m = walk->manifest;
     struct stat identity;
     const char *path;
-    if (rd_yaml_path(node, &path, walk->err) || rd_stat_file(node, path, &identity, walk->err))
+    if (rd_yaml_path(node, &path, walk->err) ||
+        rd_stat_path(node, path, S_IFREG, &identity, walk->err))
         return walk->err->status;
     for (unsigned i = 0; i < m->file_count; i++) {
         const struct stat *seen = &walk->files[i].identity;

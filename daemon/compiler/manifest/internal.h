@@ -48,8 +48,8 @@ int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, st
 int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
                    uint32_t limit, uint32_t *largest, struct rd_error *err);
 
-/* Fails at `node` unless `path` is a regular file. */
-int rd_stat_file(const struct rd_yaml *node, const char *path, struct stat *about,
+/* Fails at `node` unless `path` can be read, and is of that `type`: S_IFREG or S_IFDIR. */
+int rd_stat_path(const struct rd_yaml *node, const char *path, mode_t type, struct stat *about,
                  struct rd_error *err);
 
 /* Reads a finite number. Leaves `out` as it is for NULL. */

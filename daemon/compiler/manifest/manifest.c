@@ -1,10 +1,8 @@
 /* Loads a manifest: its top level and its messages, then the other parts in turn. */
 #include "daemon/compiler/manifest/internal.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "proto/wire/frame.h"
 
@@ -150,29 +148,18 @@ void rd_manifest_free(struct rd_manifest *m)
     free(m);
 }
 
-static int check_file(const struct rd_yaml *node, const char *path, mode_t type,
-                      struct rd_error *err)
-{
-    struct stat about;
-    if (stat(path, &about) || access(path, R_OK))
-        rd_yaml_fail(node, err, "%s: %s", path, strerror(errno));
-    else if ((about.st_mode & S_IFMT) != type)
-        rd_yaml_fail(node, err, "%s is not a %s", path, type == S_IFDIR ? "folder" : "file");
-    else
-        return 0;
-    return err->status = RINGD_E_BAD_MANIFEST;
-}
-
 int rd_manifest_check_files(const struct rd_manifest *m, struct rd_error *err)
 {
     const char **dirs = m->kernel.compile.include_dirs;
+    struct stat about;
     for (size_t i = 0; dirs[i]; i++)
-        if (check_file(rd_yaml_item(rd_compile_key(m, "include_dirs"), i), dirs[i], S_IFDIR, err))
+        if (rd_stat_path(rd_yaml_item(rd_compile_key(m, "include_dirs"), i), dirs[i], S_IFDIR,
+                         &about, err))
             return err->status;
     for (unsigned i = 0; i < m->kernel.state_count; i++)
         if (m->kernel.states[i].file &&
-            check_file(rd_yaml_get(rd_manifest_key(m, "state")->items[i], "file"),
-                       m->kernel.states[i].file, S_IFREG, err))
+            rd_stat_path(rd_yaml_get(rd_manifest_key(m, "state")->items[i], "file"),
+                         m->kernel.states[i].file, S_IFREG, &about, err))
             return err->status;
-    return check_file(rd_manifest_key(m, "source"), m->source, S_IFREG, err);
+    return rd_stat_path(rd_manifest_key(m, "source"), m->source, S_IFREG, &about, err);
 }

@@ -3,12 +3,21 @@
 #define RD_MANIFEST_H
 
 #include "daemon/abi/device_figures.h"
-#include "daemon/compiler/manifest/arch.h"
 #include "daemon/compiler/manifest/param.h"
 #include "daemon/yaml/yaml.h"
 #include "proto/schema/description.h"
 
 #define RD_MAX_MANIFEST_FILES 64
+
+/* A GPU architecture. */
+struct rd_arch {
+    uint32_t capability; /* 89 for 8.9; 0 for none */
+    char variant;        /* the `a` of sm_90a or the `f` of sm_100f, else 0 */
+    bool ptx;            /* it was spelled as compute_89 is */
+};
+
+/* Takes sm_89, compute_89, sm_90a, 89, 8.9 and 9. False for anything else. */
+bool rd_arch_parse(const char *text, struct rd_arch *arch);
 
 /* How a route is written. */
 struct rd_route_form {

@@ -1,7 +1,9 @@
 /* Reads the kinds of value that several sections of a manifest share. */
 #include "daemon/compiler/manifest/internal.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, struct rd_error *err)
 {
@@ -13,14 +15,16 @@ int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, st
                         name, max);
 }
 
-int rd_stat_file(const struct rd_yaml *node, const char *path, struct stat *about,
+int rd_stat_path(const struct rd_yaml *node, const char *path, mode_t type, struct stat *about,
                  struct rd_error *err)
 {
-    if (stat(path, about)) {
-        rd_fail_errno(err, "%s", path);
-        return rd_yaml_locate(node, err);
-    }
-    return S_ISREG(about->st_mode) ? 0 : rd_yaml_fail(node, err, "%s is not a file", path);
+    if (stat(path, about) || access(path, R_OK))
+        rd_yaml_fail(node, err, "%s: %s", path, strerror(errno));
+    else if ((about->st_mode & S_IFMT) != type)
+        rd_yaml_fail(node, err, "%s is not a %s", path, type == S_IFDIR ? "folder" : "file");
+    else
+        return 0;
+    return err->status = RINGD_E_BAD_MANIFEST;
 }
 
 int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
