@@ -63,6 +63,8 @@ static int compile_manifest(const char *path, const struct stat *about, int type
         return 0;
     if (strncmp(file, "search_", 7) == 0)
         return 0; /* the benchmark's: the built-in's code, in another mode */
+    if (strncmp(file, "many_", 5) == 0)
+        return 0; /* these need the arrays that the benchmark makes */
     if (strstr(path, "/tests/lanes/"))
         return 0; /* these call into the program that tests them, so they suit only the CPU */
     json_object *result = run_compiler(path, "--describe");

@@ -2,7 +2,7 @@
 id: forwarder
 source: forwarder.cu
 params:
-  store: {type: word}
+  store: {type: word, default: store0}
 grid: 2
 max_run_ms: 2000
 sends:
