@@ -9,21 +9,22 @@
 #include "proto/base/suggest.h"
 #include "proto/base/text.h"
 
-/* Any member as a MessagePack number, or nil, so that one set of rules says which numbers fit. */
-static msgpack_object number_of(json_object *object, const char *key)
+msgpack_object rd_json_scalar(json_object *value)
 {
-    json_object *real = rd_json_member(object, key, json_type_double);
-    json_object *whole = rd_json_member(object, key, json_type_int);
+    json_type type = json_object_get_type(value);
 
-    if (real)
-        return (msgpack_object){MSGPACK_OBJECT_FLOAT64, {.f64 = json_object_get_double(real)}};
-    if (!whole)
+    if (type == json_type_boolean)
+        return (msgpack_object){MSGPACK_OBJECT_BOOLEAN,
+                                {.boolean = json_object_get_boolean(value)}};
+    if (type == json_type_double)
+        return (msgpack_object){MSGPACK_OBJECT_FLOAT64, {.f64 = json_object_get_double(value)}};
+    if (type != json_type_int)
         return (msgpack_object){.type = MSGPACK_OBJECT_NIL};
-    if (json_object_get_int64(whole) < 0)
+    if (json_object_get_int64(value) < 0)
         return (msgpack_object){MSGPACK_OBJECT_NEGATIVE_INTEGER,
-                                {.i64 = json_object_get_int64(whole)}};
+                                {.i64 = json_object_get_int64(value)}};
     return (msgpack_object){MSGPACK_OBJECT_POSITIVE_INTEGER,
-                            {.u64 = json_object_get_uint64(whole)}};
+                            {.u64 = json_object_get_uint64(value)}};
 }
 
 json_object *rd_json_member(json_object *object, const char *key, json_type type)
@@ -42,7 +43,7 @@ const char *rd_json_string(json_object *object, const char *key, const char *fal
 
 uint64_t rd_json_u64(json_object *object, const char *key, uint64_t fallback)
 {
-    msgpack_object value = number_of(object, key);
+    msgpack_object value = rd_json_scalar(json_object_object_get(object, key));
     uint64_t number;
 
     return rd_value_unsigned(&value, UINT64_MAX, &number) ? number : fallback;
@@ -50,7 +51,7 @@ uint64_t rd_json_u64(json_object *object, const char *key, uint64_t fallback)
 
 int64_t rd_json_i64(json_object *object, const char *key, int64_t fallback)
 {
-    msgpack_object value = number_of(object, key);
+    msgpack_object value = rd_json_scalar(json_object_object_get(object, key));
     int64_t number;
 
     return rd_value_signed(&value, INT64_MIN, INT64_MAX, &number) ? number : fallback;
@@ -82,17 +83,18 @@ static int check_known(const char *name, const struct rd_json_key *keys, struct 
                    rd_printable(shown, sizeof shown, name, strlen(name)), suggestion.hint);
 }
 
-static bool has_type(json_object *object, const struct rd_json_key *key)
+static bool has_type(json_object *member, json_type type)
 {
-    json_object *member = rd_json_member(object, key->name, key->type);
-    msgpack_object value = number_of(object, key->name);
+    msgpack_object value = rd_json_scalar(member);
     uint64_t number;
 
-    if (key->type == json_type_int)
+    if (type == json_type_int)
         return rd_value_unsigned(&value, UINT64_MAX, &number);
-    if (member && key->type == json_type_string) /* a NUL inside would cut it short unseen */
-        return strlen(json_object_get_string(member)) == (size_t)json_object_get_string_len(member);
-    return member != NULL;
+    if (!json_object_is_type(member, type))
+        return false;
+    /* A NUL inside a string would cut it short unseen. */
+    return type != json_type_string ||
+           strlen(json_object_get_string(member)) == (size_t)json_object_get_string_len(member);
 }
 
 int rd_json_check(json_object *object, const struct rd_json_key *keys, struct rd_error *err)
@@ -107,11 +109,11 @@ int rd_json_check(json_object *object, const struct rd_json_key *keys, struct rd
             return err->status;
     }
     for (const struct rd_json_key *key = keys; key->name; key++) {
-        bool present = json_object_object_get(object, key->name) != NULL;
+        json_object *given = json_object_object_get(object, key->name);
 
-        if (!present && key->required)
+        if (!given && key->required)
             return rd_fail(err, RINGD_E_BAD_PAYLOAD, "field '%s': missing", key->name);
-        if (present && !has_type(object, key))
+        if (given && !has_type(given, key->type))
             return rd_fail(err, RINGD_E_BAD_PAYLOAD, "field '%s': expected %s", key->name,
                            key->type == json_type_int ? "a whole number, 0 or more"
                                                       : json_type_to_name(key->type));

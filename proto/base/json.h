@@ -15,6 +15,9 @@
 
 #define RD_JSON_MAX_DEPTH 32
 
+/* A boolean or a number as a MessagePack value. Anything else is nil. */
+struct msgpack_object rd_json_scalar(json_object *value);
+
 /* Appends `value` as MessagePack. */
 void rd_json_pack(struct rd_buffer *out, json_object *value);
 

@@ -10,39 +10,12 @@
 #include "proto/base/msgpack_reader.h"
 #include "proto/base/text.h"
 
-static void pack_object(struct rd_buffer *out, json_object *object)
+void rd_json_pack(struct rd_buffer *out, json_object *value)
 {
     msgpack_packer packer = rd_buffer_packer(out);
     struct json_object_iter member;
 
-    msgpack_pack_map(&packer, (size_t)json_object_object_length(object));
-    json_object_object_foreachC(object, member)
-    {
-        rd_pack_string(&packer, member.key);
-        rd_json_pack(out, member.val);
-    }
-}
-
-void rd_json_pack(struct rd_buffer *out, json_object *value)
-{
-    msgpack_packer packer = rd_buffer_packer(out);
-
     switch (json_object_get_type(value)) {
-    case json_type_null:
-        msgpack_pack_nil(&packer);
-        break;
-    case json_type_boolean:
-        (json_object_get_boolean(value) ? msgpack_pack_true : msgpack_pack_false)(&packer);
-        break;
-    case json_type_int:
-        if (json_object_get_int64(value) < 0)
-            msgpack_pack_int64(&packer, json_object_get_int64(value));
-        else
-            msgpack_pack_uint64(&packer, json_object_get_uint64(value));
-        break;
-    case json_type_double:
-        msgpack_pack_double(&packer, json_object_get_double(value));
-        break;
     case json_type_string:
         rd_pack_bytes_as_text(&packer, json_object_get_string(value),
                               (size_t)json_object_get_string_len(value));
@@ -53,8 +26,15 @@ void rd_json_pack(struct rd_buffer *out, json_object *value)
             rd_json_pack(out, json_object_array_get_idx(value, i));
         break;
     case json_type_object:
-        pack_object(out, value);
+        msgpack_pack_map(&packer, (size_t)json_object_object_length(value));
+        json_object_object_foreachC(value, member)
+        {
+            rd_pack_string(&packer, member.key);
+            rd_json_pack(out, member.val);
+        }
         break;
+    default:
+        msgpack_pack_object(&packer, rd_json_scalar(value));
     }
 }
 
@@ -122,6 +102,7 @@ static json_object *from_value(const msgpack_object *value)
     }
 }
 
+/* The caller puts *json even after a failure. */
 static int unpack(struct rd_reader *reader, unsigned depth, json_object **json,
                   struct rd_error *err);
 
@@ -129,13 +110,12 @@ static int unpack_element(struct rd_reader *reader, unsigned depth, json_object 
                           struct rd_error *err)
 {
     json_object *element;
+    int status = unpack(reader, depth, &element, err);
 
-    if (unpack(reader, depth, &element, err))
-        return err->status;
-    if (json_object_array_add(array, element) == 0)
+    if (!status && json_object_array_add(array, element) == 0)
         return RINGD_OK;
     json_object_put(element);
-    return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+    return status ? status : rd_fail(err, RINGD_E_SYSTEM, "out of memory");
 }
 
 static int unpack_member(struct rd_reader *reader, unsigned depth, json_object *object,
@@ -146,20 +126,19 @@ static int unpack_member(struct rd_reader *reader, unsigned depth, json_object *
     json_object *member;
     const char *data;
     size_t len;
-    int status = RINGD_OK;
+    int status;
 
     if (rd_reader_next(reader, &key, err))
         return err->status;
     if (!rd_value_bytes(&key, &data, &len) || memchr(data, '\0', len))
         return rd_fail(err, RINGD_E_BAD_PAYLOAD, "a map's keys must be names, and one is %s",
                        rd_value_describe(&key, text));
-    if (unpack(reader, depth, &member, err))
-        return err->status;
+    status = unpack(reader, depth, &member, err);
     name = strndup(data, len);
-    if (!name || json_object_object_add(object, name, member) != 0) {
-        json_object_put(member);
+    if (!status && (!name || json_object_object_add(object, name, member) != 0))
         status = rd_fail(err, RINGD_E_SYSTEM, "out of memory");
-    }
+    if (status)
+        json_object_put(member);
     free(name);
     return status;
 }
@@ -188,10 +167,6 @@ static int unpack(struct rd_reader *reader, unsigned depth, json_object **json,
         for (uint32_t i = 0; !status && i < value.via.map.size; i++)
             status = unpack_member(reader, depth + 1, *json, err);
     }
-    if (status) {
-        json_object_put(*json);
-        *json = NULL;
-    }
     return status;
 }
 
@@ -199,14 +174,11 @@ int rd_json_unpack(const void *data, size_t len, json_object **value, struct rd_
 {
     struct rd_reader reader = rd_reader_of_payload(data, len);
 
-    if (unpack(&reader, 1, value, err))
-        return err->status;
-    if (rd_reader_end(&reader, err)) {
-        json_object_put(*value);
-        *value = NULL;
-        return err->status;
-    }
-    return RINGD_OK;
+    if (!unpack(&reader, 1, value, err) && !rd_reader_end(&reader, err))
+        return RINGD_OK;
+    json_object_put(*value);
+    *value = NULL;
+    return err->status;
 }
 
 const char *rd_json_text(json_object *value, bool pretty)
