@@ -256,20 +256,6 @@ static bool convert(const struct rd_type *from, const msgpack_object *value,
     return rd_value_unsigned(&stored, UINT64_MAX, &positive) && positive == value->via.u64;
 }
 
-/* Only zero and what is a normal f16; false for the rest. */
-static bool to_half(double value, uint16_t *half)
-{
-    const int dropped = 52 - 10; /* of a double's fraction */
-    double magnitude = fabs(value);
-    uint64_t bits;
-
-    memcpy(&bits, &magnitude, sizeof bits);
-    bits += (UINT64_C(1) << (dropped - 1)) - 1 + (bits >> dropped & 1); /* ties go to even */
-    bits = magnitude == 0 ? 0 : (bits >> dropped) - ((1023 - 15) << 10);
-    *half = (uint16_t)(bits | (signbit(value) ? 0x8000 : 0));
-    return magnitude == 0 || (magnitude >= 0x1p-14 && magnitude <= 65504);
-}
-
 /*
  * Large files are mostly floats on their way to narrower ones, for which convert() is too slow.
  * Returns how many this did before the first that it leaves to convert().
@@ -283,12 +269,11 @@ static uint64_t narrow_floats(const struct rd_type *from, const uint8_t *in,
         return 0;
     for (bool from_single = from->size == 4, to_single = to->size == 4; done < count; done++) {
         double value = from_single ? ((const float *)in)[done] : ((const double *)in)[done];
-        uint16_t half;
 
         if (to_single && fabs(value) <= FLT_MAX)
             memcpy(out + 4 * done, &(float){(float)value}, 4);
-        else if (!to_single && to_half(value, &half))
-            memcpy(out + 2 * done, &half, 2);
+        else if (!to_single && fabs(value) < RD_HALF_OVERFLOW)
+            memcpy(out + 2 * done, &(uint16_t){rd_half_from_double(value)}, 2);
         else
             break;
     }

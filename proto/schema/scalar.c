@@ -9,22 +9,6 @@
 #define HALF_SIGN 0x8000u
 #define HALF_INFINITY 0x7c00u
 #define HALF_NAN 0x7e00u
-#define HALF_OVERFLOW 65520.0 /* halfway from the largest f16 to the next power of two */
-
-/* Straight from a double, since going by way of a float would round twice. */
-static uint16_t half_from_double(double number)
-{
-    unsigned sign = signbit(number) ? HALF_SIGN : 0;
-    double magnitude = fabs(number);
-    int exponent;
-
-    if (!isfinite(number))
-        return (uint16_t)(sign | (isnan(number) ? HALF_NAN : HALF_INFINITY));
-    exponent = magnitude < 0x1p-14 ? -14 : ilogb(magnitude);
-    /* The significand's leading one, and any carry out of rounding, add to the exponent. */
-    return (uint16_t)(sign + ((unsigned)(exponent + 14) << 10) +
-                      (unsigned)rint(ldexp(magnitude, 10 - exponent)));
-}
 
 static double half_to_double(uint16_t half)
 {
@@ -44,11 +28,13 @@ static double half_to_double(uint16_t half)
 static bool store_float(uint32_t size, double number, void *out)
 {
     if (size == 2) {
-        uint16_t half;
+        uint16_t half =
+            (signbit(number) ? HALF_SIGN : 0) | (isnan(number) ? HALF_NAN : HALF_INFINITY);
 
-        if (isfinite(number) && fabs(number) >= HALF_OVERFLOW)
+        if (fabs(number) < RD_HALF_OVERFLOW)
+            half = rd_half_from_double(number);
+        else if (isfinite(number))
             return false;
-        half = half_from_double(number);
         memcpy(out, &half, sizeof half);
     } else if (size == 4) {
         float single = (float)number;

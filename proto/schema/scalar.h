@@ -2,6 +2,7 @@
 #ifndef RD_SCALAR_H
 #define RD_SCALAR_H
 
+#include <math.h>
 #include <msgpack/object.h>
 #include <stdbool.h>
 
@@ -14,6 +15,25 @@
 static inline bool rd_type_is_scalar(const struct rd_type *type)
 {
     return type->kind <= RD_KIND_FLOAT;
+}
+
+#define RD_HALF_OVERFLOW 65520.0 /* halfway from the largest f16 to the next power of two */
+
+/* The nearest f16, for a magnitude below that. Going by way of a float would round twice. */
+static inline uint16_t rd_half_from_double(double number)
+{
+    const int dropped = 52 - 10; /* of a double's fraction */
+    bool subnormal = fabs(number) < 0x1p-14;
+    union {
+        double real;
+        uint64_t bits;
+    } raw = {fabs(number) + (subnormal ? 0x1p28 : 0)}; /* from 2^28, doubles are 2^-24 apart too */
+
+    if (!subnormal) { /* ties go to even */
+        raw.bits += (UINT64_C(1) << (dropped - 1)) - 1 + (raw.bits >> dropped & 1);
+        raw.bits = (raw.bits >> dropped) - ((1023 - 15) << 10);
+    }
+    return (uint16_t)(raw.bits | (signbit(number) ? 0x8000 : 0));
 }
 
 /*
