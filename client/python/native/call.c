@@ -130,7 +130,7 @@ static PyObject *call_reply(struct rd_call *call, PyObject *Py_UNUSED(arguments)
         return rd_raise(call->status, "%s", (const char *)payload->data);
     if (rd_codec_check(message->reply.type, payload->data, payload->len, &err))
         return rd_raise(err.status, "%s: the reply is malformed: %s", message->title, err.text);
-    reply = rd_unpack(&message->reply, payload->data);
+    reply = rd_unpack(&message->reply, payload->data, 0);
     if (reply && call->epoch &&
         !(set_number(reply, rd_py.epoch, call->epoch) &&
           set_number(reply, rd_py.writes, call->writes)))

@@ -30,7 +30,8 @@ const struct rd_form *rd_form_field(const struct rd_form *form, PyObject *name);
 bool rd_pack(const struct rd_form *form, PyObject *value, const char *title, size_t limit,
              struct rd_buffer *out);
 
-/* A value with memory of its own, from a payload that rd_codec_check() has passed. */
-PyObject *rd_unpack(const struct rd_form *form, const uint8_t *payload);
+/* The value at offset `at`, with memory of its own, of a payload that rd_codec_check() has passed.
+ */
+PyObject *rd_unpack(const struct rd_form *form, const uint8_t *payload, size_t at);
 
 #endif

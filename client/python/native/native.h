@@ -10,6 +10,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <msgpack/object.h>
 #include <ringd/ringd.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -45,6 +46,18 @@ bool rd_read_seconds(PyObject *seconds, const char *name, int64_t *us);
 
 /* As PyObject_HasAttrString(), but any exception other than AttributeError stays raised. */
 bool rd_has_attribute(PyObject *object, const char *name);
+
+/* A MessagePack boolean, integer or float as Python's. */
+static inline PyObject *rd_number_new(msgpack_object number)
+{
+    if (number.type == MSGPACK_OBJECT_BOOLEAN)
+        return PyBool_FromLong(number.via.boolean);
+    if (number.type == MSGPACK_OBJECT_POSITIVE_INTEGER)
+        return PyLong_FromUnsignedLongLong(number.via.u64);
+    if (number.type == MSGPACK_OBJECT_NEGATIVE_INTEGER)
+        return PyLong_FromLongLong(number.via.i64);
+    return PyFloat_FromDouble(number.via.f64);
+}
 
 /* The last step of a type's tp_dealloc. */
 void rd_free_object(void *object);

@@ -18,27 +18,21 @@ struct publisher_object {
 
 /* ---- Subscription ---- */
 
-static bool read_prefixes(PyObject *tuple, const char **prefixes)
-{
-    for (Py_ssize_t i = 0; i < PyTuple_Size(tuple); i++)
-        if (!PyArg_Parse(PyTuple_GetItem(tuple, i), "s", &prefixes[i]))
-            return false;
-    return true;
-}
-
 static bool subscribe(struct subscription_object *subscription, ringd_conn *conn, PyObject *tuple,
                       const ringd_subscribe_options *options)
 {
     size_t count = (size_t)PyTuple_Size(tuple);
     const char **prefixes = calloc(count + 1, sizeof *prefixes);
-    PyThreadState *thread;
-    int status;
+    bool good = true;
 
     if (!prefixes)
         return PyErr_NoMemory();
-    if (read_prefixes(tuple, prefixes)) {
-        thread = PyEval_SaveThread();
-        status = ringd_subscribe(conn, prefixes, count, options, &subscription->handle);
+    for (size_t i = 0; good && i < count; i++)
+        good = PyArg_Parse(PyTuple_GetItem(tuple, (Py_ssize_t)i), "s", &prefixes[i]);
+    if (good) {
+        PyThreadState *thread = PyEval_SaveThread();
+        int status = ringd_subscribe(conn, prefixes, count, options, &subscription->handle);
+
         PyEval_RestoreThread(thread);
         if (status)
             rd_raise_last(status);

@@ -3,24 +3,6 @@
 
 #include "proto/schema/scalar.h"
 
-static PyObject *unpack(const struct rd_form *form, const uint8_t *payload, size_t at);
-
-static PyObject *unpack_scalar(const struct rd_type *type, const uint8_t *data)
-{
-    msgpack_object number = rd_scalar_load(type, data);
-
-    switch (number.type) {
-    case MSGPACK_OBJECT_BOOLEAN:
-        return PyBool_FromLong(number.via.boolean);
-    case MSGPACK_OBJECT_POSITIVE_INTEGER:
-        return PyLong_FromUnsignedLongLong(number.via.u64);
-    case MSGPACK_OBJECT_NEGATIVE_INTEGER:
-        return PyLong_FromLongLong(number.via.i64);
-    default:
-        return PyFloat_FromDouble(number.via.f64);
-    }
-}
-
 /* Fills the reply's dict, since setting attributes would treat a field `__class__` specially. */
 static PyObject *unpack_struct(const struct rd_form *form, const uint8_t *payload, size_t at)
 {
@@ -28,7 +10,7 @@ static PyObject *unpack_struct(const struct rd_form *form, const uint8_t *payloa
     PyObject *fields = reply ? PyObject_GenericGetDict(reply, NULL) : NULL;
 
     for (uint32_t i = 0; fields && i < form->type->count; i++) {
-        PyObject *value = unpack(&form->parts[i], payload, at + form->type->fields[i].offset);
+        PyObject *value = rd_unpack(&form->parts[i], payload, at + form->type->fields[i].offset);
 
         if (!value || PyDict_SetItem(fields, form->parts[i].name, value))
             Py_CLEAR(fields);
@@ -62,7 +44,7 @@ static PyObject *unpack_list(const struct rd_form *element, const uint8_t *paylo
     PyObject *list = PyList_New(count);
 
     for (uint32_t i = 0; list && i < count; i++, at += element->type->size) {
-        PyObject *item = unpack(element, payload, at);
+        PyObject *item = rd_unpack(element, payload, at);
 
         if (!item || PyList_SetItem(list, i, item))
             Py_CLEAR(list);
@@ -70,14 +52,14 @@ static PyObject *unpack_list(const struct rd_form *element, const uint8_t *paylo
     return list;
 }
 
-static PyObject *unpack(const struct rd_form *form, const uint8_t *payload, size_t at)
+PyObject *rd_unpack(const struct rd_form *form, const uint8_t *payload, size_t at)
 {
     const struct rd_type *type = form->type;
     ringd_span items = {(uint32_t)at, type->count};
     const uint8_t *data;
 
     if (rd_type_is_scalar(type))
-        return unpack_scalar(type, payload + at);
+        return rd_number_new(rd_scalar_load(type, payload + at));
     if (type->kind == RD_KIND_STRUCT)
         return unpack_struct(form, payload, at);
 
@@ -91,9 +73,4 @@ static PyObject *unpack(const struct rd_form *form, const uint8_t *payload, size
     if (form->parts->dtype)
         return unpack_array(form->parts, data, items.len);
     return unpack_list(form->parts, payload, at, items.len);
-}
-
-PyObject *rd_unpack(const struct rd_form *form, const uint8_t *payload)
-{
-    return unpack(form, payload, 0);
 }

@@ -51,15 +51,6 @@ static PyObject *load(struct rd_reader *reader, unsigned depth)
     switch (value.type) {
     case MSGPACK_OBJECT_NIL:
         return Py_NewRef(Py_None);
-    case MSGPACK_OBJECT_BOOLEAN:
-        return PyBool_FromLong(value.via.boolean);
-    case MSGPACK_OBJECT_POSITIVE_INTEGER:
-        return PyLong_FromUnsignedLongLong(value.via.u64);
-    case MSGPACK_OBJECT_NEGATIVE_INTEGER:
-        return PyLong_FromLongLong(value.via.i64);
-    case MSGPACK_OBJECT_FLOAT32:
-    case MSGPACK_OBJECT_FLOAT64:
-        return PyFloat_FromDouble(value.via.f64);
     case MSGPACK_OBJECT_STR:
         return PyUnicode_DecodeUTF8(value.via.str.ptr, value.via.str.size, NULL);
     case MSGPACK_OBJECT_BIN:
@@ -68,8 +59,10 @@ static PyObject *load(struct rd_reader *reader, unsigned depth)
         return load_list(reader, value.via.array.size, depth + 1);
     case MSGPACK_OBJECT_MAP:
         return load_dict(reader, value.via.map.size, depth + 1);
-    default:
+    case MSGPACK_OBJECT_EXT:
         return rd_raise(RINGD_E_BAD_PAYLOAD, "the data has an extension type");
+    default:
+        return rd_number_new(value);
     }
 }
 
