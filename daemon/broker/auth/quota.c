@@ -5,6 +5,7 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/broker/base/lock.h"
 
@@ -140,36 +141,28 @@ void rd_account_adjust(struct rd_account *account, enum rd_quota_kind what, int6
     adjust(account, what, change);
 }
 
-static uint64_t read_count(struct rd_quotas *quotas, const uint64_t *count)
-{
-    RD_LOCK_SCOPE(&quotas->lock);
-    return *count;
-}
-
 uint64_t rd_account_used(const struct rd_account *account, enum rd_quota_kind what)
 {
-    return read_count(account->quotas, &account->used[what]);
+    RD_LOCK_SCOPE(&account->quotas->lock);
+    return account->used[what];
 }
 
 uint64_t rd_quotas_used(struct rd_quotas *quotas, enum rd_quota_kind what)
 {
-    return read_count(quotas, &quotas->used[what]);
+    RD_LOCK_SCOPE(&quotas->lock);
+    return quotas->used[what];
 }
 
 uint64_t rd_quotas_left(struct rd_quotas *quotas, enum rd_quota_kind what)
 {
-    uint64_t all = read_count(quotas, &quotas->bounds[what].all),
-             used = rd_quotas_used(quotas, what);
-
-    return used < all ? all - used : 0;
+    RD_LOCK_SCOPE(&quotas->lock);
+    return quotas->bounds[what].all - MIN(quotas->used[what], quotas->bounds[what].all);
 }
 
 uint64_t rd_quotas_share(struct rd_quotas *quotas, enum rd_quota_kind what)
 {
-    uint64_t all = read_count(quotas, &quotas->bounds[what].all),
-             each = read_count(quotas, &quotas->bounds[what].each);
-
-    return each < all ? each : all;
+    RD_LOCK_SCOPE(&quotas->lock);
+    return MIN(quotas->bounds[what].each, quotas->bounds[what].all);
 }
 
 bool rd_account_is_overdrawn(const struct rd_account *account, enum rd_quota_kind what,
