@@ -133,7 +133,7 @@ static int by_block_size(const void *a, const void *b)
 static bool all_find_a_place(const struct rd_capacity *card, struct rd_footprint *kernels,
                              size_t count)
 {
-    uint32_t room[MAX_PROCESSORS][RD_RESOURCES];
+    uint32_t room[MAX_PROCESSORS][RD_RESOURCES] = {0};
 
     for (uint32_t p = 0; p < card->processors; p++)
         memcpy(room[p], card->each, sizeof card->each);

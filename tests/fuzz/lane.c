@@ -180,7 +180,7 @@ static void make_move(void)
         rd_kernel_has_work(kernel);
         rd_serve_wakes(&engine);
         rd_refuse_requests(&engine, kernel);
-        rd_sample(&engine, 0);
+        rd_sample(&engine, engine.kernels[0]);
     } else {
         run.recover = true;
         run.quarantine = draw(1) % 4 == 1;

@@ -182,7 +182,7 @@ static void upset(unsigned turn)
         rd_hold(&engine, kernel, RD_HOLD_SNAPSHOT);
         rd_release(&engine, kernel, RD_HOLD_SNAPSHOT);
     } else {
-        rd_sample(&engine, 0);
+        rd_sample(&engine, engine.kernels[0]);
     }
 }
 

@@ -34,7 +34,12 @@ RINGD_FN caller_lane find_caller(const block &b, const return_address &address)
     rd_lane_status status = read_device(&lane.status);
     rd_lane_memory memory = read_device(&lane.memory);
 
-    return {read_device(&lane.shape), (uint8_t *)memory.address, control, status.serial, address.kernel, address.lane};
+    return {read_device(&lane.shape),
+            (uint8_t *)memory.address,
+            control,
+            status.serial,
+            address.kernel,
+            address.lane};
 }
 
 /*
@@ -153,8 +158,7 @@ RINGD_FN rd_cell *reply_page(const block &b, const request &p)
 /* The entry of the lane in which the first caller waits. */
 RINGD_FN const rd_lane_entry &caller_entry(const block &b, const request &p)
 {
-    return has_inbox ? b.address_of(p).caller->lanes[b.address_of(p).lane]
-                     : b.lane(p.lane);
+    return has_inbox ? b.address_of(p).caller->lanes[b.address_of(p).lane] : b.lane(p.lane);
 }
 
 /* Writes cell `c` of a forwarded request, whose header is by now that of the inbox message. */

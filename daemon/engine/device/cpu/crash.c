@@ -133,11 +133,10 @@ static void on_crash(int number, siginfo_t *info, void *registers)
     if (reporting) /* a ruined stack can crash the walk */
         rd_engine_die();
     reporting = true;
-    if (number == SIGSEGV || number == SIGBUS)
+    if ((number == SIGSEGV || number == SIGBUS) && info->si_code > 0)
         snprintf(address, sizeof address,
                  info->si_code == SI_KERNEL ? " at a wild or misaligned address"
-                 : info->si_code > 0        ? " at address 0x%" PRIxPTR
-                                            : "",
+                                            : " at address 0x%" PRIxPTR,
                  (uintptr_t)info->si_addr);
     if (!context) {
         say("ringd: engine: crashed outside any handler: %s%s\n", sigdescr_np(number), address);
