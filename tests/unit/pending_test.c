@@ -53,8 +53,13 @@ static unsigned send_batch(void)
     return count;
 }
 
-/* Answers the first `count` frames in flight, the last of them with `status`. */
-static void answer(unsigned count, int status)
+static uint32_t oldest_id(void)
+{
+    return pending.finished % pending.max_in_flight;
+}
+
+/* Answers a batch with replies to the first `count` frames, the last of them with `status`. */
+static void answer_batch(uint32_t id, unsigned count, int status)
 {
     struct rd_buffer out = {0};
 
@@ -66,8 +71,13 @@ static void answer(unsigned count, int status)
         else
             rd_frame_end_reply(&out, rd_frame_begin(&out), &header);
     }
-    rd_pending_unpack(&pending, out.data, out.len);
+    rd_pending_unpack(&pending, id, out.data, out.len);
     rd_buffer_free(&out);
+}
+
+static void answer(unsigned count, int status)
+{
+    answer_batch(oldest_id(), count, status);
 }
 
 static void expect(unsigned count, int status)
@@ -145,7 +155,7 @@ Test(pending, a_lost_connection_tells_the_sent_from_the_unsent)
     add(2, 8, plain);
     cr_assert_eq(send_batch(), 2);
     add(3, 8, plain);
-    rd_pending_fail(&pending, &(struct rd_error){.status = RINGD_E_DISCONNECTED});
+    rd_pending_fail(&pending, oldest_id(), &(struct rd_error){.status = RINGD_E_DISCONNECTED});
     cr_assert_eq(rd_pending_plan(&pending, false), 0);
     expect(2, RINGD_E_DISCONNECTED);
     expect(3, RINGD_E_UNAVAILABLE);
@@ -218,6 +228,27 @@ Test(pending, unordered_batches_overlap_when_enough_wait_and_fewer_than_the_most
     cr_assert_eq(send_batch(), 0);
     answer_from(0, 1, RINGD_OK);
     cr_assert_eq(send_batch(), 159);
+}
+
+Test(pending, a_batch_that_ends_early_waits_for_older_ones_and_ends_only_once)
+{
+    const struct rd_error lost = {.status = RINGD_E_DISCONNECTED};
+    struct rd_lane_reply reply;
+
+    allow_overlap();
+    add(768, 8, plain);
+    cr_assert_eq(send_batch() + send_batch() + send_batch(), 768);
+    answer_batch(2, 256, RINGD_OK);
+    rd_pending_fail(&pending, 1, &lost);
+    for (uint32_t id = 2; id <= RD_MAX_IN_FLIGHT; id++)
+        rd_pending_fail(&pending, id, &lost);
+    cr_assert(!rd_pending_take(&pending, &reply));
+
+    answer_from(0, 256, RINGD_OK);
+    expect(256, RINGD_OK);
+    expect(256, RINGD_E_DISCONNECTED);
+    expect(256, RINGD_OK);
+    cr_assert(!rd_pending_take(&pending, &reply));
 }
 
 Test(pending, any_request_that_needs_an_order_ends_the_overlap_until_it_is_answered)
@@ -306,7 +337,7 @@ Test(pending, each_batch_in_flight_has_its_own_outcome)
     add(800, 8, plain);
     cr_assert_eq(send_batch() + send_batch() + send_batch(), 768);
     answer_from(0, 10, RINGD_E_LIMIT);
-    rd_pending_fail(&pending, &(struct rd_error){.status = RINGD_E_DISCONNECTED});
+    rd_pending_fail(&pending, oldest_id(), &(struct rd_error){.status = RINGD_E_DISCONNECTED});
     answer_from(512, 256, RINGD_OK);
     cr_assert_eq(rd_pending_plan(&pending, false), 0);
     expect(9, RINGD_OK);

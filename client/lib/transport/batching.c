@@ -26,17 +26,6 @@ struct packed_batch {
     uint8_t data[];
 };
 
-/* Batches come back in any order, and are answered in the order sent. Its index is a batch's id. */
-struct batch_slot {
-    enum {
-        IDLE,
-        IN_FLIGHT,
-        DONE, /* with `replies` or a `failure`, and waiting for older batches */
-    } state;
-    struct rd_buffer replies;
-    struct rd_error failure;
-};
-
 struct batching {
     struct rd_queue_transport base;
     struct rd_channel *channel;
@@ -50,7 +39,6 @@ struct batching {
     pthread_mutex_t lock; /* guards all below */
     pthread_cond_t has_unsent;
     struct rd_pending_requests pending;
-    struct batch_slot slots[RD_MAX_IN_FLIGHT];
     STAILQ_HEAD(, packed_batch) unsent; /* the sender's; the first stays until it has left */
     bool lost; /* nothing more is sent, and the transport ends once all are answered */
     bool armed, has_sender, closing;
@@ -63,58 +51,19 @@ static struct batching *batching_of(struct rd_queue_transport *transport)
 
 /* ---- Batches in flight, with the lock ---- */
 
-static struct batch_slot *oldest_slot(struct batching *self)
-{
-    return &self->slots[self->pending.finished % self->pending.max_in_flight];
-}
-
-static void deliver(struct batching *self, const void *replies, size_t len)
-{
-    rd_pending_unpack(&self->pending, replies, len);
-    /* A daemon that is stopping says so before it hangs up. */
-    if (self->pending.last_status == RINGD_E_UNAVAILABLE)
-        self->lost = true;
-}
-
-static void deliver_in_order(struct batching *self)
-{
-    for (struct batch_slot *slot; (slot = oldest_slot(self))->state == DONE;) {
-        if (slot->failure.status)
-            rd_pending_fail(&self->pending, &slot->failure);
-        else
-            deliver(self, slot->replies.data, slot->replies.len);
-        rd_buffer_free(&slot->replies);
-        slot->state = IDLE;
-    }
-}
-
 static void accept_replies(struct batching *self, const struct rd_incoming_message *message)
 {
-    struct batch_slot *slot = message->id < RD_MAX_IN_FLIGHT ? &self->slots[message->id] : NULL;
+    int status = rd_pending_unpack(&self->pending, message->id, message->data, message->len);
 
-    if (!slot || slot->state != IN_FLIGHT)
-        return;
-    if (slot == oldest_slot(self)) {
-        slot->state = IDLE;
-        deliver(self, message->data, message->len);
-    } else {
-        slot->state = DONE;
-        slot->failure.status = RINGD_OK;
-        rd_buffer_append(&slot->replies, message->data, message->len);
-        rd_buffer_check(&slot->replies, &slot->failure);
-    }
-    deliver_in_order(self);
+    /* A daemon that is stopping says so before it hangs up. */
+    self->lost |= status == RINGD_E_UNAVAILABLE;
 }
 
 static void fail_batch(struct batching *self, uint32_t id, const struct rd_error *err)
 {
     /* A batch that was too big never touched the connection. */
     self->lost |= err->status != RINGD_E_TOO_BIG;
-    if (self->slots[id].state != IN_FLIGHT)
-        return;
-    self->slots[id].state = DONE;
-    self->slots[id].failure = *err;
-    deliver_in_order(self);
+    rd_pending_fail(&self->pending, id, err);
 }
 
 /* ---- Sending ---- */
@@ -125,9 +74,9 @@ static void send_planned(struct batching *self, size_t bytes)
 {
     struct rd_pending_requests *pending = &self->pending;
     struct packed_batch *batch = malloc(sizeof *batch + RD_HEADROOM + bytes);
-    uint32_t id = pending->started % pending->max_in_flight;
     int status = RINGD_E_TIMEOUT;
     struct rd_error err;
+    uint32_t id;
 
     if (!batch) {
         /* A refusal cannot pass batches in flight, so then the transport ends instead. */
@@ -137,9 +86,8 @@ static void send_planned(struct batching *self, size_t bytes)
             self->lost = true;
         return;
     }
+    id = rd_pending_pack(pending, batch->data + RD_HEADROOM);
     batch->message = (struct rd_outgoing_message){batch->data, RD_HEADROOM + bytes, .id = id};
-    rd_pending_pack(pending, batch->data + RD_HEADROOM);
-    self->slots[id].state = IN_FLIGHT;
 
     if (STAILQ_EMPTY(&self->unsent))
         status = self->channel->ops->send(self->channel, &batch->message, 0, &err);

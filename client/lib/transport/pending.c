@@ -85,23 +85,27 @@ uint32_t rd_pending_add(struct rd_pending_requests *pending, const struct rd_lan
     return pending->submitted++;
 }
 
-/* Answers the oldest request in flight, with a copy of `data`. */
-static void answer(struct rd_pending_requests *pending, int status, const void *data, uint32_t len)
+/* Gives a request that has been sent its outcome, with a copy of `data`. */
+static void set_outcome(struct rd_pending_entry *entry, int status, const void *data, uint32_t len)
 {
-    struct rd_pending_entry *entry = entry_at(pending, pending->answered++);
-
     entry->status = status;
-    pending->ordered -= entry->ordered;
-    if (data) {
-        entry->data = malloc(len ? len : 1);
-        if (entry->data) {
-            memcpy(entry->data, data, len);
-            entry->len = len;
-            pending->untaken_bytes += len;
-        } else if (!status) {
-            entry->status = RINGD_E_SYSTEM;
-        }
+    if (!data)
+        return;
+    if ((entry->data = malloc(len ? len : 1))) {
+        memcpy(entry->data, data, len);
+        entry->len = len;
+    } else if (!status) {
+        entry->status = RINGD_E_SYSTEM;
     }
+}
+
+/* Lets the oldest unanswered request be taken. It has its outcome. */
+static void answer_next(struct rd_pending_requests *pending)
+{
+    const struct rd_pending_entry *entry = entry_at(pending, pending->answered++);
+
+    pending->ordered -= entry->ordered;
+    pending->untaken_bytes += entry->len;
     pending->last_status = entry->status;
 }
 
@@ -117,8 +121,9 @@ static void mark_next_sent(struct rd_pending_requests *pending)
 
 void rd_pending_refuse(struct rd_pending_requests *pending, int status)
 {
+    entry_at(pending, pending->sent)->status = status;
     mark_next_sent(pending);
-    answer(pending, status, NULL, 0);
+    answer_next(pending);
 }
 
 static bool has_expired(const struct rd_pending_entry *entry, uint64_t now)
@@ -185,13 +190,16 @@ size_t rd_pending_plan(struct rd_pending_requests *pending, bool connected)
     return 0;
 }
 
-void rd_pending_pack(struct rd_pending_requests *pending, void *batch)
+uint32_t rd_pending_pack(struct rd_pending_requests *pending, void *batch)
 {
     char *out = batch;
+    uint32_t id = pending->started++ % pending->max_in_flight;
     const struct rd_queue_limits *limits = pending->limits;
     struct rd_request_header header = {
         .raw = true, .schema = limits->schema, .priority = limits->priority};
 
+    pending->in_flight[id] = (struct rd_sent_batch){pending->sent, pending->sent + pending->planned,
+                                                    pending->sent_ns, .awaited = true};
     memcpy(header.kernel, limits->kernel, sizeof header.kernel);
     for (uint32_t i = 0; i < pending->planned; i++) {
         const struct rd_pending_entry *entry = entry_at(pending, pending->sent);
@@ -215,49 +223,69 @@ void rd_pending_pack(struct rd_pending_requests *pending, void *batch)
         out += RD_HEADER_BYTES + entry->len;
         mark_next_sent(pending);
     }
-    pending->in_flight[pending->started++ % RD_MAX_IN_FLIGHT] =
-        (struct rd_sent_batch){pending->sent, pending->sent_ns};
+    return id;
 }
 
-/* Takes the oldest batch out of flight. */
-static struct rd_sent_batch finish_oldest(struct rd_pending_requests *pending)
+static struct rd_sent_batch *find_awaited(struct rd_pending_requests *pending, uint32_t id)
 {
-    return pending->in_flight[pending->finished++ % RD_MAX_IN_FLIGHT];
+    return id < RD_MAX_IN_FLIGHT && pending->in_flight[id].awaited ? &pending->in_flight[id] : NULL;
 }
 
-/* Answers the requests in flight that are numbered below `end`. */
-static void fail_up_to(struct rd_pending_requests *pending, uint32_t end,
-                       const struct rd_error *err)
+static void set_failure(struct rd_pending_entry *entry, const struct rd_error *err)
 {
-    while (pending->answered != end)
-        answer(pending, err->status, *err->text ? err->text : NULL,
-               (uint32_t)strlen(err->text) + 1);
+    set_outcome(entry, err->status, *err->text ? err->text : NULL, (uint32_t)strlen(err->text) + 1);
 }
 
-void rd_pending_fail(struct rd_pending_requests *pending, const struct rd_error *err)
+/* Fails a batch's requests from number `seq` on, and answers all that no older batch holds up. */
+static void finish(struct rd_pending_requests *pending, struct rd_sent_batch *sent, uint32_t seq,
+                   const struct rd_error *err)
 {
-    fail_up_to(pending, finish_oldest(pending).end, err);
+    for (; seq != sent->end; seq++)
+        set_failure(entry_at(pending, seq), err);
+    sent->awaited = false;
+
+    for (; pending->finished != pending->started; pending->finished++) {
+        const struct rd_sent_batch *oldest =
+            &pending->in_flight[pending->finished % pending->max_in_flight];
+
+        if (oldest->awaited)
+            break;
+        while (pending->answered != oldest->end)
+            answer_next(pending);
+    }
 }
 
-void rd_pending_unpack(struct rd_pending_requests *pending, const void *replies, size_t len)
+void rd_pending_fail(struct rd_pending_requests *pending, uint32_t id, const struct rd_error *err)
 {
+    struct rd_sent_batch *sent = find_awaited(pending, id);
+
+    if (sent)
+        finish(pending, sent, sent->first, err);
+}
+
+int rd_pending_unpack(struct rd_pending_requests *pending, uint32_t id, const void *replies,
+                      size_t len)
+{
+    struct rd_sent_batch *sent = find_awaited(pending, id);
     struct rd_batch batch = rd_batch_of(replies, len);
-    struct rd_sent_batch oldest = finish_oldest(pending);
     struct rd_error err = {0};
+    uint32_t seq;
 
-    while (pending->answered != oldest.end && !batch.done) {
-        struct rd_pending_entry *entry = entry_at(pending, pending->answered);
+    if (!sent)
+        return RINGD_OK;
+    for (seq = sent->first; seq != sent->end && !batch.done; seq++) {
+        struct rd_pending_entry *entry = entry_at(pending, seq);
         struct rd_reply_header header;
         const void *payload;
 
         err.status = RINGD_OK;
         if (rd_batch_next_reply(&batch, &header, &payload, &err) ||
-            (!header.status && header.id != pending->answered)) {
+            (!header.status && header.id != seq)) {
             err.status = RINGD_OK;
             break;
         }
         if (header.has_profile) {
-            entry->started_ns = oldest.sent_ns + header.queue_ns;
+            entry->started_ns = sent->sent_ns + header.queue_ns;
             entry->run_ns = header.run_ns;
         }
         if (header.has_state) {
@@ -266,19 +294,17 @@ void rd_pending_unpack(struct rd_pending_requests *pending, const void *replies,
         }
         if (header.status) {
             rd_frame_read_error(&header, payload, &err);
-            fail_up_to(pending, pending->answered + 1, &err);
+            set_failure(entry, &err);
         } else {
-            answer(pending, RINGD_OK, payload, header.len);
+            set_outcome(entry, RINGD_OK, payload, header.len);
         }
     }
-    if (pending->answered == oldest.end)
-        return;
-
     /* The broker may refuse the rest of a batch with one error. Any other gap is malformed. */
-    if (err.status >= 0)
+    if (seq != sent->end && err.status >= 0)
         rd_fail(&err, RINGD_E_DISCONNECTED,
                 "the daemon's answer is malformed; the outcome is unknown");
-    fail_up_to(pending, oldest.end, &err);
+    finish(pending, sent, seq, &err);
+    return entry_at(pending, sent->end - 1)->status;
 }
 
 bool rd_pending_take(struct rd_pending_requests *pending, struct rd_lane_reply *reply)

@@ -14,10 +14,12 @@
 
 #define RD_MAX_IN_FLIGHT 4 /* as many lanes as the broker lends to one connection */
 
-/* A batch that has been sent. */
+/* A batch that has been sent. Batches come back in any order, and are answered in the order sent.
+ */
 struct rd_sent_batch {
-    uint32_t end; /* the number of the request after its last */
+    uint32_t first, end; /* the numbers of its first request, and of the one after its last */
     uint64_t sent_ns;
+    bool awaited; /* else its requests have their outcomes, and may be waiting for older batches */
 };
 
 struct rd_pending_requests {
@@ -28,9 +30,9 @@ struct rd_pending_requests {
     size_t unsent_bytes, untaken_bytes;
     uint32_t ordered; /* unanswered requests that keep batches from overlapping */
 
-    struct rd_sent_batch in_flight[RD_MAX_IN_FLIGHT];
-    uint32_t finished, started; /* counts of batches, which index `in_flight` */
-    uint32_t max_in_flight;     /* 1, unless the channel can match replies to batches */
+    struct rd_sent_batch in_flight[RD_MAX_IN_FLIGHT]; /* by id: a count modulo max_in_flight */
+    uint32_t finished, started;                       /* counts of batches */
+    uint32_t max_in_flight; /* 1, unless the channel can match replies to batches */
 
     /* The channel's limits may lower these. One frame goes whatever its size. */
     size_t batch_bytes, batch_reply_bytes;
@@ -57,15 +59,19 @@ uint32_t rd_pending_add(struct rd_pending_requests *pending, const struct rd_lan
  */
 size_t rd_pending_plan(struct rd_pending_requests *pending, bool connected);
 
-/* Writes that batch, which is then in flight. */
-void rd_pending_pack(struct rd_pending_requests *pending, void *batch);
+/* Writes that batch, which is then in flight, and returns its id. */
+uint32_t rd_pending_pack(struct rd_pending_requests *pending, void *batch);
 
 /* Answers its first request without sending it. Only with no batch in flight. */
 void rd_pending_refuse(struct rd_pending_requests *pending, int status);
 
-/* Each ends the oldest batch in flight: with the daemon's replies, or with one error for all. */
-void rd_pending_unpack(struct rd_pending_requests *pending, const void *replies, size_t len);
-void rd_pending_fail(struct rd_pending_requests *pending, const struct rd_error *err);
+/*
+ * Each ends a batch, if one of that id is awaited: with the daemon's replies, or with one error for
+ * all. The first returns the status of the batch's last request.
+ */
+int rd_pending_unpack(struct rd_pending_requests *pending, uint32_t id, const void *replies,
+                      size_t len);
+void rd_pending_fail(struct rd_pending_requests *pending, uint32_t id, const struct rd_error *err);
 
 /* As a transport's take(), but reply->data is the caller's to free(). */
 bool rd_pending_take(struct rd_pending_requests *pending, struct rd_lane_reply *reply);
