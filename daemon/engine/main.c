@@ -88,11 +88,11 @@ static void run(struct rd_engine *engine)
 
         uint64_t schedule_at = rd_schedule(engine);
 
+        now = rd_now_ns();
         if (tick_at > now + RD_WATCH_NS && !TAILQ_EMPTY(&engine->launched))
             tick_at = now + rd_first_look_ns(engine); /* that pass launched the first */
         wake_at = MIN(MIN(wake_at, schedule_at), MIN(tick_at, engine->sweep_at));
 
-        now = rd_now_ns();
         had_event = engine->commanded || engine->job_ended; /* noted during a wait above */
         had_event |= rd_await_events(engine, !had_event && wake_at > now ? wake_at - now : 0);
     }
