@@ -13,9 +13,14 @@ static const char *id_of(unsigned index)
     return id;
 }
 
+static const char *wide_manifest(void)
+{
+    return variant("work", "grid: \"${processors}\"");
+}
+
 static void load_kernels(void)
 {
-    const char *wide = variant("work", "grid: \"${processors}\"");
+    const char *wide = wide_manifest();
 
     daemon_start_empty();
     for (unsigned i = 0; i < KERNELS; i++)
@@ -93,6 +98,24 @@ SYSTEM_TEST(sharing, a_long_handler_in_one_kernel_does_not_stall_the_rest)
     run_job(watcher, "look", (struct job){.open = 1});
     expect_reply(queues[0], 1, RINGD_OK);
     ringd_close(watcher);
+    close_queues(queues);
+}
+
+SYSTEM_TEST(sharing, a_kernel_that_waits_for_room_runs_its_first_hook_before_it_is_paused)
+{
+    ringd_queue *queues[KERNELS];
+
+    load_kernels();
+    open_queues(queues);
+    for (unsigned i = 0; i < KERNELS; i++)
+        submit_job(queues[i], "look", i, (struct job){.hold_us = 500000});
+    ringctl("load", wide_manifest(), "--id", "late");
+    ringctl("pause", "late");
+
+    json_object *late = json_at(ringctl("status"), "/kernels/0");
+
+    cr_assert_str_eq(text_at(late, "/id"), "late");
+    cr_assert_geq(int_at(late, "/launches"), 1);
     close_queues(queues);
 }
 

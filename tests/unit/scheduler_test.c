@@ -271,6 +271,38 @@ Test(scheduler, a_kernel_that_nobody_has_called_evicts_none)
     cr_assert_eq(rd_scheduling_of(unwanted).placement, RD_PLACEMENT_ON_DEMAND);
 }
 
+Test(scheduler, a_hook_that_has_not_seen_its_state_runs_though_nobody_has_called)
+{
+    struct rd_kernel *resident = add_idle(WHOLE), *recovered = add(1);
+
+    recovered->holds = 0;
+    recovered->code->plan.has_hook = true;
+    recovered->next_flags = RD_LAUNCH_FRESH;
+    rd_ensure_launched(&engine, recovered);
+    leave(resident);
+    cr_assert_eq(recovered->run_state, RD_LAUNCHED);
+}
+
+Test(scheduler, a_kernel_that_needs_much_staging_is_not_overtaken_by_those_evicted_for_it)
+{
+    static uint8_t arena[2 * 1024];
+    struct rd_kernel *small[2] = {add(1), add(1)}, *large = add(1);
+
+    engine.staging = (struct rd_memory){.address = arena, .bytes = sizeof arena};
+    for (int i = 0; i < 2; i++) {
+        small[i]->code->info.needs.grid_staging.requests = 512;
+        send_to(small[i]);
+        arrive(small[i]);
+    }
+    large->code->info.needs.grid_staging.requests = 1024;
+    pass(600);
+    send_to(large);
+    leave(small[0]);
+    cr_assert_eq(small[0]->run_state, RD_WAITING);
+    leave(small[1]);
+    cr_assert_eq(large->run_state, RD_LAUNCHED);
+}
+
 Test(scheduler, a_kernel_that_finds_no_staging_gets_the_loan_of_an_idle_one)
 {
     static uint8_t arena[2 * 1024];

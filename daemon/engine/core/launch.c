@@ -73,6 +73,12 @@ bool rd_is_ready(const struct rd_kernel *kernel)
     return RD_LOAD(kernel->signals->ready, RELAXED) == kernel->serial && rd_is_resident(kernel);
 }
 
+bool rd_owes_hook(const struct rd_kernel *kernel)
+{
+    return kernel->code->plan.has_hook && kernel->next_flags & RD_LAUNCH_FRESH &&
+           !(rd_is_launched(kernel) && rd_is_resident(kernel));
+}
+
 static void signal_stop(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     rd_set_run_state(engine, kernel, RD_STOPPING);

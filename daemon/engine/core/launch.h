@@ -19,6 +19,9 @@ int rd_launch_kernel(struct rd_engine *engine, struct rd_kernel *kernel, uint32_
 bool rd_is_resident(const struct rd_kernel *kernel);
 bool rd_is_ready(const struct rd_kernel *kernel);
 
+/* Whether its hook has yet to see its present state, which may hold half of a write to undo. */
+bool rd_owes_hook(const struct rd_kernel *kernel);
+
 /* A launched kernel then leaves between two messages. Does nothing to any other. */
 void rd_ask_to_stop(struct rd_engine *engine, struct rd_kernel *kernel);
 

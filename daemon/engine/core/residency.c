@@ -57,8 +57,21 @@ static void await_stop(struct rd_engine *engine, struct rd_kernel *kernel)
         wait_step(engine, since);
 }
 
+/* A kernel that is waiting for room must not have its state read or changed ahead of its hook. */
+static void await_hook(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    uint64_t since = rd_now_ns();
+
+    while (engine->serving && !engine->all_stopped && !rd_is_held(kernel, ~RD_HOLD_PARKED) &&
+           rd_owes_hook(kernel)) {
+        rd_unpark(engine, kernel);
+        wait_step(engine, since);
+    }
+}
+
 void rd_hold(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_hold_reason hold)
 {
+    await_hook(engine, kernel);
     kernel->holds |= hold;
     if (kernel->run_state == RD_WAITING)
         rd_set_run_state(engine, kernel, RD_STOPPED);

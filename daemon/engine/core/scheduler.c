@@ -13,7 +13,7 @@
  * While all kernels fit, each is launched as soon as it has no hold, and nothing else happens here.
  * Otherwise rd_schedule() takes the waiters in order:
  *
- *   1. One that nobody has asked for, and that has no work, is parked.
+ *   1. One that nobody has asked for, and that has no work and owes no hook, is parked.
  *   2. One that would not fit beside the pinned kernels is passed over, so that a long
  *      handler holds up only those who need its room. Kernels that were pinned at their last stop
  *      do not pass it.
@@ -368,7 +368,8 @@ static bool drops_out(struct rd_engine *engine, const struct census *census,
                       struct rd_kernel *kernel)
 {
     if (may_run(engine, kernel)) {
-        if (kernel->past & RD_PAST_DEMANDED || fits(engine, census, kernel, &census->planned))
+        if (kernel->past & RD_PAST_DEMANDED || rd_owes_hook(kernel) ||
+            fits(engine, census, kernel, &census->planned))
             return false;
         mark_evicted(engine, kernel, census->now);
         if (!rd_park(engine, kernel))
@@ -406,6 +407,8 @@ static bool serve_waiters(struct rd_engine *engine, struct census *census)
             launched = true;
         } else if (!census->pinned.launches || census->stopping <= census->pinned.launches) {
             evict_for(engine, census, kernel);
+            if (!census->pinned.launches)
+                break; /* or later waiters would borrow what is freed for it */
         }
     }
     return launched;
