@@ -93,6 +93,7 @@ SYSTEM_TEST(lane_reuse, a_thousand_callers_that_come_and_go_cause_no_relaunch_an
     AWAIT_METRIC("ringd_lanes{kernel='work'}", 2);
     ASSERT_EQ(look(watcher).launches, launches);
     cr_assert(value_in(scrape(), SPARE_BYTES) < 350e6, "a tenth of them found no spare");
+    ringd_close(watcher);
 }
 
 SYSTEM_TEST(lane_reuse, a_closed_lanes_memory_serves_its_user_again_with_none_of_its_bytes)
@@ -112,6 +113,7 @@ SYSTEM_TEST(lane_reuse, a_closed_lanes_memory_serves_its_user_again_with_none_of
     ASSERT_EQ(second.inode, first.inode);
     cr_assert(!memchr(second.at + 512, 's', second.bytes - 512));
     assert_echoes(queue, 20000);
+    ringd_close(queue);
 }
 
 static unsigned long inode_of_a_lane_of(uid_t user, gid_t group)
@@ -154,6 +156,7 @@ SYSTEM_TEST(lane_reuse, memory_that_its_last_caller_still_has_mapped_goes_to_no_
     munmap(kept, first.bytes);
     cr_assert(find_lane().inode != first.inode);
     assert_echoes(queue, 100);
+    ringd_close(queue);
 }
 
 SYSTEM_TEST(lane_reuse, a_closed_lane_keeps_its_memory_until_its_running_handler_has_answered)
@@ -175,6 +178,7 @@ SYSTEM_TEST(lane_reuse, a_closed_lane_keeps_its_memory_until_its_running_handler
     run_job(watcher, "look", (struct job){.open = 1});
     EVENTUALLY(look(watcher).ticket && value_in(scrape(), SPARE_BYTES) == bytes,
                "it was not freed");
+    ringd_close(watcher);
 }
 
 SYSTEM_TEST(lane_reuse, spare_memory_gives_way_to_a_lane_that_the_pinned_limit_has_room_for)
@@ -186,6 +190,7 @@ SYSTEM_TEST(lane_reuse, spare_memory_gives_way_to_a_lane_that_the_pinned_limit_h
     queue = open_queue_with(LANE, "echo", .capacity = 256);
     assert_echoes(queue, 100);
     AWAIT_METRIC(SPARE_BYTES, 0);
+    ringd_close(queue);
 }
 
 SYSTEM_TEST(lane_reuse, spare_memory_is_freed_once_traffic_has_ceased)

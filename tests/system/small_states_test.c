@@ -44,6 +44,7 @@ SYSTEM_TEST(small_states, a_put_loses_no_write_to_the_states_that_it_does_not_na
 
         ASSERT_EQ(found[1], row + 1);
     }
+    ringd_close(queue);
 }
 
 SYSTEM_TEST(small_states, a_reset_to_code_without_state_frees_the_states_of_the_old_code)
