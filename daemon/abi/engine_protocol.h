@@ -63,8 +63,18 @@ struct rd_state_plan {
     uint64_t unsaved_rows; /* its last ones, which no snapshot holds */
     double row_range[2];   /* that a file's rows must keep to; see rd_npy_limit_rows() */
     char file[1024];       /* the .npy file that fills it; empty for zeros */
+    bool required;         /* the kernel may not run until it is filled */
     bool whole_folder;     /* every .npy file beside that must be some state's */
 };
+
+/* Of its array, what a snapshot may hold; or of one key's value. */
+static inline uint64_t rd_saved_bytes(const struct rd_state_plan *state)
+{
+    return state->bytes -
+           (state->unsaved_rows ? state->bytes / state->shape[0] * state->unsaved_rows : 0);
+}
+
+#define RD_STATE_TYPES_BYTES 8192
 
 struct rd_kernel_plan {
     char id[64];
@@ -81,8 +91,9 @@ struct rd_kernel_plan {
     bool prints;      /* flush the handlers' printf output soon after they run */
     uint32_t state_count;
     struct rd_state_plan states[RD_MAX_STATES];
-    uint32_t from_files; /* a bit for each state that has a file, */
-    uint32_t required;   /* and for each that must be filled before the kernel may run */
+    char types[RD_STATE_TYPES_BYTES]; /* theirs; see daemon/storage/state_types.h */
+    uint32_t from_files;              /* a bit for each state that has a file, */
+    uint32_t required; /* and for each that must be filled before the kernel may run */
     struct rd_param_records params;
     struct rd_messaging_plan messaging;
 };
@@ -141,7 +152,7 @@ enum rd_engine_op {
 enum {
     RD_LOAD_KEPT = 1 << 0,        /* into a new engine, with the memory that a dead one had */
     RD_LOAD_PAUSED = 1 << 1,      /* a replaced kernel stays as it was */
-    RD_LOAD_RESET_STATE = 1 << 2, /* else its states must be those of the old code or snapshot */
+    RD_LOAD_RESET_STATE = 1 << 2, /* else its states must hold those of the old code or snapshot */
     RD_LOAD_DROP_LANES = 1 << 3,  /* the old lanes do not suit the new code: let go of them */
     RD_START_CAREFUL = 1 << 4, /* fence around every handler, so that a fault shows while it runs */
     RD_LOAD_TRY_HOOK = 1 << 5, /* with RD_LOAD_KEPT: run it with no lanes, so a fault is its own */
@@ -285,7 +296,7 @@ struct rd_engine_answer {
     struct rd_error notice;          /* of a load: what is wrong with the kernel's snapshots */
 
     /* Loads and refills. */
-    bool changed;            /* the states' sources or the parameters, so a snapshot is due */
+    bool changed;            /* the states, their sources or the parameters: a snapshot is due */
     bool conflict;           /* the error is that a changed file would replace what was written */
     struct rd_error warning; /* why files were not taken */
 

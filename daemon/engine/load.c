@@ -190,7 +190,9 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     rd_end_restore(engine, kernel);
     if (rd_prepare_inboxes(engine, kernel, &inboxes, plan, err) ||
         (reset ? rd_prepare_fresh(engine, plan, &refill, err)
-               : rd_prepare_refill(engine, kernel, plan, command->flags, &refill, answer))) {
+               : rd_prepare_migration(engine, kernel, plan, &refill.migration, err) ||
+                     rd_prepare_refill(engine, kernel, plan, command->flags, &refill, answer))) {
+        rd_free_states(&refill.migration.states);
         rd_free_inboxes(&inboxes);
         rd_release(engine, kernel, RD_HOLD_LOAD);
         return err->status;
@@ -221,6 +223,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     if (status)
         rd_release(engine, kernel, RD_HOLD_LOAD);
     rd_free_states(&refill.states);
+    rd_free_states(&refill.migration.states);
     rd_free_inboxes(&inboxes);
     return status;
 }

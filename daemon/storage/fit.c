@@ -4,7 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "daemon/storage/state_types.h"
 #include "proto/base/text.h"
+#include "proto/schema/convert.h"
 
 struct text {
     char data[200];
@@ -20,74 +22,112 @@ static struct text shape_of(const struct rd_state_plan *state)
     return text;
 }
 
-static const char *length_of(const struct rd_state_plan *table, const struct rd_state_plan *state)
+static const char *length_of(const struct rd_kernel_plan *plan, const struct rd_state_plan *state)
 {
-    return state->growable ? table[state->length].name : "none";
+    return state->growable ? plan->states[state->length].name : "none";
 }
 
-static bool has_state(const struct rd_state_plan *table, const char *name)
+int rd_find_state(const struct rd_kernel_plan *plan, const char *name)
 {
-    for (unsigned i = 0; i < RD_MAX_STATES; i++)
-        if (strcmp(table[i].name, name) == 0)
-            return true;
-    return false;
+    for (uint32_t i = 0; i < plan->state_count; i++)
+        if (strcmp(plan->states[i].name, name) == 0)
+            return (int)i;
+    return -1;
 }
 
-/* States past a plan's count are zeros, so one that came or went differs in its name. */
-static int check_names(const struct rd_state_plan *was, const struct rd_state_plan *now,
+bool rd_same_state(const struct rd_state_plan *a, const struct rd_state_plan *b)
+{
+    return a->layout == b->layout && a->bytes == b->bytes && a->per_key == b->per_key &&
+           a->growable == b->growable && a->unsaved_rows == b->unsaved_rows &&
+           memcmp(a->shape, b->shape, sizeof a->shape) == 0;
+}
+
+bool rd_same_states(const struct rd_kernel_plan *a, const struct rd_kernel_plan *b)
+{
+    for (uint32_t i = 0; i < a->state_count; i++)
+        if (strcmp(a->states[i].name, b->states[i].name) != 0 ||
+            !rd_same_state(&a->states[i], &b->states[i]))
+            return false;
+    return a->state_count == b->state_count;
+}
+
+/* Either type is NULL if it is not known. */
+static int check_type(const struct rd_state_plan *was, const struct rd_type *from,
+                      const struct rd_state_plan *now, const struct rd_type *to,
+                      struct rd_error *err)
+{
+    bool converts = was->layout != now->layout;
+
+    if (converts && (!from || !to))
+        return rd_fail(err, RINGD_E_HAS_STATE,
+                       "change its type, whose fields are not on record to be matched");
+    if (converts && rd_check_widening(from, to, err))
+        return err->status;
+    if (rd_saved_bytes(was) / (converts ? from->size : 1) >
+        rd_saved_bytes(now) / (converts ? to->size : 1))
+        return rd_fail(err, RINGD_E_HAS_STATE, "shrink from %" PRIu64 " to %" PRIu64 " bytes",
+                       rd_saved_bytes(was), rd_saved_bytes(now));
+    return 0;
+}
+
+static int check_extent(const struct rd_state_plan *was, const struct rd_state_plan *now,
+                        struct rd_error *err)
+{
+    const int status = RINGD_E_HAS_STATE;
+    uint64_t had = was->shape[0] - was->unsaved_rows, has = now->shape[0] - now->unsaved_rows;
+    /* Rows of zeros would pass for what a file or a put gave, or for part of a key's value. */
+    bool fixed = !had || now->per_key || (!now->growable && (*now->file || now->required));
+
+    if (!was->per_key != !now->per_key || now->per_key < was->per_key)
+        return rd_fail(err, status, "change `per_key` from %u to %u", was->per_key, now->per_key);
+    if (has < had && now->unsaved_rows)
+        return rd_fail(err, status, "change `saved_rows` from %" PRIu64 " to %" PRIu64, had, has);
+    if (has < had || (fixed && has != had) ||
+        memcmp(was->shape + 1, now->shape + 1, sizeof was->shape - sizeof *was->shape) != 0)
+        return rd_fail(err, status, "change its shape from [%s] to [%s]", shape_of(was).data,
+                       shape_of(now).data);
+    return 0;
+}
+
+struct side {
+    const struct rd_kernel_plan *plan;
+    struct rd_state_types types;
+};
+
+static int check_state(const struct side *old, uint32_t index, const struct side *new,
                        struct rd_error *err)
 {
-    for (unsigned i = 0; i < RD_MAX_STATES; i++) {
-        if (*was[i].name && !has_state(now, was[i].name))
-            return rd_fail(err, RINGD_E_HAS_STATE, "state '%s' would be dropped", was[i].name);
-        if (*now[i].name && !has_state(was, now[i].name))
-            return rd_fail(err, RINGD_E_HAS_STATE, "state '%s' would be added", now[i].name);
-    }
-    for (unsigned i = 0; i < RD_MAX_STATES; i++)
-        if (strcmp(was[i].name, now[i].name) != 0)
-            return rd_fail(err, RINGD_E_HAS_STATE, "state '%s' would come before '%s', not after",
-                           now[i].name, was[i].name);
-    return 0;
-}
+    const struct rd_state_plan *was = &old->plan->states[index], *now;
+    int found = rd_find_state(new->plan, was->name);
 
-static int check_state(const struct rd_state_plan *old_table, const struct rd_state_plan *new_table,
-                       unsigned index, struct rd_error *err)
-{
-    const struct rd_state_plan *was = &old_table[index], *now = &new_table[index];
-    const int status = RINGD_E_HAS_STATE;
-
-    /* A snapshot knows a type only by its layout. */
-    if (was->layout != now->layout && *was->scalar && *now->scalar)
-        return rd_fail(err, status, "its type from %s to %s", was->scalar, now->scalar);
-    if (was->layout != now->layout)
-        return rd_fail(err, status, "its type%s%s",
-                       *now->scalar ? " to " : ", or a field of that type", now->scalar);
-    if (memcmp(was->shape, now->shape, sizeof was->shape) != 0)
-        return rd_fail(err, status, "its shape from [%s] to [%s]", shape_of(was).data,
-                       shape_of(now).data);
-    if (was->per_key != now->per_key)
-        return rd_fail(err, status, "`per_key` from %u to %u", was->per_key, now->per_key);
-    if (was->growable != now->growable || was->length != now->length)
-        return rd_fail(err, status, "`length` from %s to %s", length_of(old_table, was),
-                       length_of(new_table, now));
-    if (was->unsaved_rows != now->unsaved_rows)
-        return rd_fail(err, status, "`saved_rows` from %" PRIu64 " to %" PRIu64,
-                       was->shape[0] - was->unsaved_rows, now->shape[0] - now->unsaved_rows);
-    if (was->bytes != now->bytes)
-        return rd_fail(err, status, "its size from %" PRIu64 " to %" PRIu64 " bytes", was->bytes,
-                       now->bytes);
-    return 0;
-}
-
-int rd_check_same_states(const struct rd_state_plan *was, const struct rd_state_plan *now,
-                         struct rd_error *err)
-{
-    if (check_names(was, now, err))
+    if (found < 0)
+        return rd_fail(err, RINGD_E_HAS_STATE, "be dropped");
+    now = &new->plan->states[found];
+    if (!rd_saved_bytes(now))
+        return 0;
+    if (was->growable != now->growable ||
+        strcmp(length_of(old->plan, was), length_of(new->plan, now)) != 0)
+        return rd_fail(err, RINGD_E_HAS_STATE, "change `length` from %s to %s",
+                       length_of(old->plan, was), length_of(new->plan, now));
+    if (check_extent(was, now, err))
         return err->status;
-    for (unsigned i = 0; i < RD_MAX_STATES; i++)
-        if (check_state(was, now, i, err))
-            return rd_error_prefix(err, "state '%s' would change ", was[i].name);
-    return 0;
+    return check_type(was, old->types.of[index], now, new->types.of[found], err);
+}
+
+int rd_check_fit(const struct rd_kernel_plan *was, const struct rd_kernel_plan *now,
+                 struct rd_error *err)
+{
+    struct side old = {.plan = was}, new = {.plan = now};
+    int status = 0;
+
+    rd_read_state_types(&old.types, was);
+    rd_read_state_types(&new.types, now);
+    for (uint32_t i = 0; !status && i < was->state_count; i++)
+        if (rd_saved_bytes(&was->states[i]) && check_state(&old, i, &new, err))
+            status = rd_error_prefix(err, "state '%s' would ", was->states[i].name);
+    rd_release_state_types(&old.types);
+    rd_release_state_types(&new.types);
+    return status;
 }
 
 static int refuse_omission(const struct rd_param_record *was, const struct rd_param_record *now,
@@ -120,13 +160,33 @@ bool rd_same_params(const struct rd_param_records *a, const struct rd_param_reco
     return a->count == b->count && memcmp(a->of, b->of, a->count * sizeof *a->of) == 0;
 }
 
-int rd_snapshot_check_fit(const char *path, const struct rd_snapshot_head *head,
-                          const struct rd_kernel_plan *plan, struct rd_error *err)
+void rd_plan_of_snapshot(struct rd_kernel_plan *stored, const struct rd_snapshot_head *head,
+                         const struct rd_kernel_plan *plan)
 {
     struct rd_snapshot_head wanted;
 
     rd_snapshot_head_of(&wanted, plan);
-    if (rd_check_same_states(head->states, wanted.states, err))
+    *stored = *plan;
+    stored->state_count = head->state_count;
+    memcpy(stored->types, head->types, sizeof stored->types);
+    for (uint32_t i = 0; i < head->state_count; i++) {
+        const struct rd_state_plan *saved = &head->states[i];
+        int found = rd_find_state(plan, saved->name);
+        bool alike = found >= 0 && (rd_same_state(saved, &wanted.states[found]) ||
+                                    (!saved->bytes && !wanted.states[found].bytes));
+
+        stored->states[i] = alike ? plan->states[found] : *saved;
+        stored->states[i].length = saved->length;
+    }
+}
+
+int rd_snapshot_check_fit(const char *path, const struct rd_snapshot_head *head,
+                          const struct rd_kernel_plan *plan, struct rd_error *err)
+{
+    struct rd_kernel_plan stored;
+
+    rd_plan_of_snapshot(&stored, head, plan);
+    if (rd_check_fit(&stored, plan, err))
         return rd_error_prefix(err, "'%s' does not fit %s: ", plan->id, path);
     return 0;
 }

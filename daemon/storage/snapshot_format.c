@@ -34,15 +34,21 @@ struct stored_state {
     uint64_t shape[8];
 };
 
+enum {
+    HAS_MESSAGES = 1 << 0,
+    HAS_TYPES = 1 << 1, /* from version 2 on */
+};
+
 struct stored_head {
     char id[64];
     uint64_t epoch, writes, taken_ms;
-    uint32_t state_count, has_messages;
+    uint32_t state_count, flags;
     struct stored_state states[RD_MAX_STATES]; /* only that many, */
 
     /* and straight after them, each with only the entries in use: */
     struct rd_sources sources;             /* from version 2 on */
     struct rd_param_records params;        /* likewise */
+    char types[RD_STATE_TYPES_BYTES];      /* with HAS_TYPES: up to and with its NUL */
     struct rd_epoch epochs[RD_MAX_EPOCHS]; /* to the end */
 };
 
@@ -84,12 +90,11 @@ void rd_snapshot_head_of(struct rd_snapshot_head *head, const struct rd_kernel_p
     memcpy(head->id, plan->id, sizeof plan->id);
     memcpy(head->states, plan->states, sizeof plan->states);
     head->state_count = plan->state_count;
+    memcpy(head->types, plan->types, sizeof plan->types);
     head->params = plan->params;
     for (struct rd_state_plan *state = head->states; state < head->states + RD_MAX_STATES;
          state++) {
-        if (!state->unsaved_rows)
-            continue;
-        state->bytes -= state->bytes / state->shape[0] * state->unsaved_rows;
+        state->bytes = rd_saved_bytes(state);
         state->shape[0] -= state->unsaved_rows;
         state->unsaved_rows = 0;
     }
@@ -135,7 +140,7 @@ int rd_snapshot_write_head(struct rd_snapshot_writer *writer, const struct rd_sn
         .writes = head->stamp.writes,
         .taken_ms = head->stamp.taken_ms,
         .state_count = head->state_count,
-        .has_messages = head->has_messages,
+        .flags = (head->has_messages ? HAS_MESSAGES : 0) | (*head->types ? HAS_TYPES : 0),
     };
     char *end = (char *)&stored + states_end(head->state_count);
 
@@ -153,6 +158,8 @@ int rd_snapshot_write_head(struct rd_snapshot_writer *writer, const struct rd_sn
     }
     end = mempcpy(end, &head->sources, sources_bytes(head->state_count));
     end = mempcpy(end, &head->params, params_bytes(head->params.count));
+    if (*head->types)
+        end = stpcpy(end, head->types) + 1;
     end = mempcpy(end, head->history.epochs, head->history.count * sizeof(struct rd_epoch));
     preamble.head_bytes = (uint32_t)(end - (char *)&stored);
     return write_piece(writer, &preamble, sizeof preamble, &stored, preamble.head_bytes);
@@ -281,14 +288,14 @@ static bool take_head(struct rd_snapshot *snapshot, const struct preamble *pream
 
     memcpy(&stored, snapshot->block, MIN(len, sizeof stored));
     at = states_end(stored.state_count);
-    if (!stored.state_count || stored.state_count > RD_MAX_STATES || stored.has_messages > 1 ||
-        len <= at || stored.id[sizeof stored.id - 1])
+    if (!stored.state_count || stored.state_count > RD_MAX_STATES ||
+        stored.flags > (HAS_MESSAGES | HAS_TYPES) || len <= at || stored.id[sizeof stored.id - 1])
         return false;
     memset(head, 0, sizeof *head);
     memcpy(head->id, stored.id, sizeof stored.id);
     head->stamp = (struct rd_snapshot_stamp){stored.epoch, stored.writes, stored.taken_ms};
     head->state_count = stored.state_count;
-    head->has_messages = stored.has_messages;
+    head->has_messages = stored.flags & HAS_MESSAGES;
     snapshot->state_count = rd_stream_count(head);
     snapshot->bounds[head->state_count] = (struct bounds){8, 0, UINT64_MAX};
     for (uint32_t i = 0; i < head->state_count; i++)
@@ -299,7 +306,13 @@ static bool take_head(struct rd_snapshot *snapshot, const struct preamble *pream
         head->sources.unknown = (uint32_t)((1ull << head->state_count) - 1);
     else if (!(taken = take_sources(snapshot->block + at, len - at, head)))
         return false;
-    return take_history(snapshot->block + at + taken, len - at - taken, head);
+    at += taken;
+    if (stored.flags & HAS_TYPES) {
+        if (!memccpy(head->types, snapshot->block + at, '\0', MIN(len - at, sizeof head->types)))
+            return false;
+        at += strlen(head->types) + 1;
+    }
+    return take_history(snapshot->block + at, len - at, head);
 }
 
 static int read_head(struct rd_snapshot *snapshot, struct rd_snapshot_head *head,

@@ -36,8 +36,10 @@ struct rd_snapshot_head {
     struct rd_sources sources;
     struct rd_param_records params;
     uint32_t state_count;
-    struct rd_state_plan states[RD_MAX_STATES]; /* only what rd_check_same_states() compares */
-    bool has_messages;                          /* a last stream holds other kernels' messages */
+    struct rd_state_plan
+        states[RD_MAX_STATES]; /* only their names and what rd_same_state() compares */
+    char types[RD_STATE_TYPES_BYTES];
+    bool has_messages; /* a last stream holds other kernels' messages */
 };
 
 static inline uint32_t rd_stream_count(const struct rd_snapshot_head *head)

@@ -76,8 +76,10 @@ struct load {
     enum rd_purpose purpose;
     int flags; /* RD_LOAD_ flags, from the request and its purpose */
     bool paused;
-    bool needless;               /* so the engine is never sent it */
-    struct rd_stored_path draft; /* empty if the kernel is not to be stored */
+    bool needless;                   /* so the engine is never sent it */
+    struct rd_stored_path draft;     /* empty if the kernel is not to be stored */
+    char id[RD_KERNEL_NAME_MAX + 1]; /* this and the next two are set for storing it */
+    bool changed, needs_snapshot;
     struct rd_completion compiling, storing;
     json_object *compiled, *result;
     struct rd_version *version; /* ours until it is published */
@@ -111,12 +113,12 @@ static int plan_replacement(const struct load *load, const struct rd_version *ol
         return flags | (now->state_count ? RD_LOAD_RESET_STATE : 0);
     if (rd_check_no_omission(&was->params, &now->params, err))
         return rd_error_prefix(err, "'%s' has state: ", was->id);
-    if (rd_check_same_states(was->states, now->states, &cause))
+    if (rd_check_fit(was, now, &cause))
         return rd_fail(err, cause.status,
                        "%s does not fit the loaded '%s': %s; load with --reset-state to discard "
                        "all of the kernel's state",
                        load->manifest, was->id, cause.text);
-    return flags;
+    return flags | (now->state_count ? 0 : RD_LOAD_RESET_STATE);
 }
 
 /* Decided in the load's turn, as a `ringctl load` or an unload may have come before it. */
@@ -209,15 +211,25 @@ static void on_stored(struct rd_completion *completion, int status, const char *
     struct rd_error err;
 
     json_object_put(saved);
-    if (!status) {
-        rd_stored_sync(load->loader->store, load->completion, load->result);
-        load->completion = NULL;
-    } else {
+    if (status) {
         json_object_put(load->result);
         rd_fail(&err, status, "the kernel is loaded, but may not come back after a restart: %s",
                 text);
     }
-    end_load(load, status, status ? err.text : NULL, NULL);
+    end_load(load, status, status ? err.text : NULL, status ? NULL : load->result);
+}
+
+/* Only now, as a snapshot of migrated states does not fit the manifest that was stored before. */
+static void on_manifest_stored(struct rd_completion *completion, int status, const char *text,
+                               json_object *none)
+{
+    struct load *load = RD_OWNER(completion, struct load, storing);
+
+    load->storing.done = on_stored;
+    if (!status && load->needs_snapshot)
+        rd_snapshot_after_load(load->loader->snapshotter, load->id, load->changed, &load->storing);
+    else
+        on_stored(completion, status, text, none);
 }
 
 /* State that came from files needs a snapshot, as they may be gone by the next start. */
@@ -228,15 +240,16 @@ static void store(struct load *load, bool changed, json_object *result)
     struct rd_error err;
 
     load->result = result;
-    load->storing.done = on_stored;
+    load->changed = changed;
+    load->needs_snapshot = plan->state_count && (changed || (keeps && plan->from_files));
+    memcpy(load->id, plan->id, sizeof load->id);
+    load->storing.done = on_manifest_stored;
     if (keeps ? rd_stored_commit(load->loader->store, load->draft.text, plan->id,
                                  load->kernel->holds, &err)
               : rd_stored_remove(load->loader->store, plan->id, &err))
         rd_complete_error(&load->storing, &err);
-    else if (plan->state_count && (changed || (keeps && plan->from_files)))
-        rd_snapshot_after_load(load->loader->snapshotter, plan->id, changed, &load->storing);
     else
-        rd_complete(&load->storing, NULL);
+        rd_stored_sync(load->loader->store, &load->storing, NULL);
 }
 
 /* Only `ringctl load` can settle a conflict, so the daemon must start without the kernel. */

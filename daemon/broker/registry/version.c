@@ -9,6 +9,7 @@
 
 #include "daemon/broker/registry/registry.h"
 #include "daemon/storage/disk.h"
+#include "daemon/storage/state_types.h"
 #include "proto/base/text.h"
 
 /* ---- The plan: the description as an engine is sent it, with no pointers ---- */
@@ -40,6 +41,7 @@ static int plan_state(struct rd_kernel_plan *plan, const struct rd_description *
         .rank = from->rank,
         .unsaved_rows = from->has_saved_rows ? from->shape[0] - from->saved_rows : 0,
         .row_range = {from->row_range[0], from->row_range[1]},
+        .required = from->required,
         .whole_folder = from->whole_folder,
     };
     memcpy(state->shape, from->shape, sizeof state->shape);
@@ -139,6 +141,7 @@ static int plan_kernel(struct rd_kernel_plan *plan, const struct rd_description 
         record_param(&plan->params.of[i], &kernel->params[i]);
     plan_mail(&plan->messaging, kernel);
     plan->state_count = kernel->state_count;
+    rd_write_state_types(plan->types, kernel);
     for (uint32_t i = 0; i < kernel->state_count; i++)
         if (plan_state(plan, kernel, i, err))
             return err->status;

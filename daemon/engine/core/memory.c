@@ -19,10 +19,10 @@ uint64_t rd_bytes_of_rows(const struct rd_state_plan *state, uint64_t rows)
     return state->growable ? state->bytes / state->shape[0] * rows : state->bytes;
 }
 
-uint64_t rd_rows_in_use(const struct rd_kernel *kernel, const struct rd_state_plan *state)
+uint64_t rd_rows_in(struct rd_device *device, const struct rd_states *states,
+                    const struct rd_state_plan *state)
 {
-    uint64_t rows =
-        state->growable ? rd_read_u64(kernel->device, kernel->states.at[state->length]) : 0;
+    uint64_t rows = state->growable ? rd_read_u64(device, states->at[state->length]) : 0;
 
     /* A handler can write anything there. */
     return MIN(rows & RINGD_LENGTH_ROWS, state->shape[0]);

@@ -18,7 +18,14 @@ int rd_agree_on_rows(struct rd_lengths *lengths, const struct rd_kernel_plan *pl
 uint64_t rd_bytes_of_rows(const struct rd_state_plan *state, uint64_t rows);
 
 /* What the array's length says, but no more than its shape holds. */
-uint64_t rd_rows_in_use(const struct rd_kernel *kernel, const struct rd_state_plan *state);
+uint64_t rd_rows_in(struct rd_device *device, const struct rd_states *states,
+                    const struct rd_state_plan *state);
+
+static inline uint64_t rd_rows_in_use(const struct rd_kernel *kernel,
+                                      const struct rd_state_plan *state)
+{
+    return rd_rows_in(kernel->device, &kernel->states, state);
+}
 
 /* Within the device. `crowded` starts false, and remembers that kernels had to make room. */
 void rd_copy(struct rd_engine *engine, void *to, const void *from, uint64_t bytes, bool *crowded);

@@ -48,7 +48,7 @@ static int open_states(struct rd_device *device, const struct rd_kernel_plan *pl
                        const int *fds, struct rd_states *states, struct rd_error *err)
 {
     struct rd_pack_layout layout = rd_lay_out_pack(plan);
-    bool has_pack = named & layout.members;
+    bool has_pack = named & layout.members && layout.bytes;
 
     if (has_pack && open_memory(device, &states->pack, layout.bytes, &fds, err))
         return rd_error_prefix(err, "the states under %u MiB: ", RD_PACKED_BELOW_BYTES >> 20);

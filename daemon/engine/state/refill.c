@@ -85,18 +85,18 @@ struct contents {
 };
 
 /* If a handler writes meanwhile, the digest matches nothing, and so the state counts as touched. */
-static struct contents read_contents(struct rd_engine *engine, const struct rd_kernel *kernel,
+static struct contents read_contents(struct rd_engine *engine, const struct rd_states *states,
                                      const struct rd_kernel_plan *plan, uint32_t index)
 {
     const struct rd_state_plan *state = &plan->states[index];
-    uint64_t bytes = rd_bytes_of_rows(state, rd_rows_in_use(kernel, state));
+    uint64_t bytes = rd_bytes_of_rows(state, rd_rows_in(engine->device, states, state));
     struct contents contents = {RD_DIGEST_SEED, true};
     void *block = malloc(RD_DIGEST_BLOCK_BYTES);
 
     if (!block)
         rd_engine_fault("kernel %s: no memory to read its state", plan->id);
     for (uint64_t at = 0, len; (len = MIN(bytes - at, RD_DIGEST_BLOCK_BYTES)); at += len) {
-        rd_device_read(engine->device, block, (char *)kernel->states.at[index] + at, len);
+        rd_device_read(engine->device, block, (char *)states->at[index] + at, len);
         contents.digest = rd_checksum(block, len, contents.digest);
         contents.zeros &= rd_is_zeros(block, len);
         rd_service_events(engine);
@@ -113,7 +113,7 @@ void rd_infer_sources(struct rd_engine *engine, struct rd_kernel *kernel,
     bool zeros = true;
 
     EACH_STATE (i, mask) {
-        struct contents contents = read_contents(engine, kernel, plan, i);
+        struct contents contents = read_contents(engine, &kernel->states, plan, i);
 
         sources->of[i] = (struct rd_state_source){0, contents.digest, rd_writes_of(kernel)};
         zeros &= contents.zeros || !(plan->required >> i & 1);
@@ -131,9 +131,11 @@ struct survey {
     struct rd_kernel *kernel;
     const struct rd_kernel_plan *plan;
     uint32_t flags;
-    uint64_t writes;               /* the kernel's, before any state was read */
-    uint64_t files[RD_MAX_STATES]; /* their digests now */
-    struct rd_sources *sources;    /* as they are to be */
+    const struct rd_states *states; /* in the plan's layout, */
+    const struct rd_sources *had;   /* and their sources */
+    uint64_t writes;                /* the kernel's, before any state was read */
+    uint64_t files[RD_MAX_STATES];  /* their digests now */
+    struct rd_sources *sources;     /* as they are to be */
     struct rd_engine_answer *answer;
 };
 
@@ -160,7 +162,7 @@ static bool lacks_a_file(const struct rd_kernel_plan *plan)
 
 static uint32_t find_changed(const struct survey *s)
 {
-    const struct rd_sources *sources = &s->kernel->lineage.sources;
+    const struct rd_sources *sources = s->had;
     uint32_t changed = s->plan->required & ~sources->filled;
 
     if (s->flags & RD_LOAD_TAKE_FILES)
@@ -187,7 +189,7 @@ static uint32_t arrays_with(const struct rd_kernel_plan *plan, uint32_t index)
 
 static bool is_untouched(const struct survey *s, uint32_t index)
 {
-    const struct rd_sources *sources = &s->kernel->lineage.sources;
+    const struct rd_sources *sources = s->had;
     const struct rd_state_source *source = &sources->of[index];
     struct contents contents;
 
@@ -196,7 +198,7 @@ static bool is_untouched(const struct survey *s, uint32_t index)
         return !s->writes && (!s->plan->has_hook || s->plan->required >> index & 1);
     if (source->digest == source->file && source->writes == s->writes)
         return true;
-    contents = read_contents(s->engine, s->kernel, s->plan, index);
+    contents = read_contents(s->engine, s->states, s->plan, index);
     return sources->filled >> index & 1 ? contents.digest == source->file : contents.zeros;
 }
 
@@ -211,7 +213,7 @@ static const struct rd_state_plan *find_touched(const struct survey *s, uint32_t
 
 static int refuse(const struct survey *s, const struct rd_state_plan *touched, const char *file)
 {
-    bool unknown = s->kernel->lineage.sources.unknown >> (touched - s->plan->states) & 1;
+    bool unknown = s->had->unknown >> (touched - s->plan->states) & 1;
 
     s->answer->conflict = true;
     return rd_fail(&s->answer->error, RINGD_E_HAS_STATE,
@@ -232,7 +234,7 @@ static int decide(const struct survey *s, uint32_t index, uint32_t *taken)
     struct rd_state_source kept = {s->files[index], 0, s->writes};
 
     if (!(s->flags & RD_LOAD_TAKE_FILES))
-        kept.digest = read_contents(s->engine, s->kernel, s->plan, index).digest;
+        kept.digest = read_contents(s->engine, s->states, s->plan, index).digest;
     if (kept.digest == kept.file) {
         rd_note_source(s->sources, index, kept);
     } else if (s->flags & RD_LOAD_KEEP_STATE) {
@@ -270,7 +272,7 @@ static int take(struct survey *s, uint32_t arrays, struct rd_refill *refill)
     if (make_states(s->engine, s->plan, mask, refill, &s->answer->error))
         return s->answer->error.status;
     rd_end_transfer(s->engine, s->kernel);
-    rd_hold_for_put(s->engine, s->kernel, s->plan, &refill->states, RD_HOLD_LOAD);
+    rd_hold_for_put(s->engine, s->kernel, s->plan, s->states, &refill->states, RD_HOLD_LOAD);
     if (s->flags & RD_LOAD_TAKE_FILES || s->writes == rd_writes_of(s->kernel))
         return RINGD_OK;
     s->writes = rd_writes_of(s->kernel);
@@ -289,13 +291,15 @@ int rd_prepare_refill(struct rd_engine *engine, struct rd_kernel *kernel,
         flags & RD_LOAD_STORED || (flags & RD_LOAD_FILES_MAY_LACK && lacks_a_file(plan));
     uint32_t changed = 0, taken = 0;
 
+    s.states = refill->migration.pending ? &refill->migration.states : &kernel->states;
+    s.had = refill->migration.pending ? &refill->migration.sources : &kernel->lineage.sources;
     if (!read_files(&s, optional ? &answer->warning : &answer->error))
         changed = find_changed(&s);
     else if (optional)
         rd_error_prefix(&answer->warning, "its state is kept, and no file is taken: ");
     if (changed)
         rd_end_restore(engine, kernel);
-    refill->sources = kernel->lineage.sources;
+    refill->sources = *s.had;
     s.writes = rd_writes_of(kernel);
     EACH_STATE (i, changed & ~taken)
         if (decide(&s, i, &taken))
@@ -307,9 +311,10 @@ int rd_prepare_refill(struct rd_engine *engine, struct rd_kernel *kernel,
 
 bool rd_commit_refill(struct rd_kernel *kernel, struct rd_refill *refill)
 {
+    bool migrated = rd_commit_migration(kernel, &refill->migration);
     uint32_t taken = rd_put_states(kernel, &refill->states);
-    bool changed =
-        taken || memcmp(&kernel->lineage.sources, &refill->sources, sizeof refill->sources) != 0;
+    bool changed = migrated || taken ||
+                   memcmp(&kernel->lineage.sources, &refill->sources, sizeof refill->sources) != 0;
 
     EACH_STATE (i, taken)
         refill->sources.of[i].writes = rd_writes_of(kernel);

@@ -13,6 +13,7 @@
 #include "daemon/engine/core/io_job.h"
 #include "daemon/engine/core/memory.h"
 #include "daemon/engine/core/poller.h"
+#include "daemon/engine/state/migrate.h"
 #include "daemon/storage/fit.h"
 
 #define BATCH_BYTES (1u << 20)
@@ -176,8 +177,8 @@ static void read_all(void *argument)
 {
     struct rd_state_reader *reader = argument;
 
-    for (uint32_t i = 0; i < reader->plan->state_count; i++) {
-        const struct rd_state_plan *state = &reader->plan->states[i];
+    for (uint32_t i = 0; i < reader->contents->layout.state_count; i++) {
+        const struct rd_state_plan *state = &reader->contents->layout.states[i];
 
         if ((state->per_key ? read_keys : read_array)(reader, state,
                                                       reader->contents->states.at[i]))
@@ -196,11 +197,16 @@ void rd_free_contents(struct rd_contents *contents)
 
 static int close_reader(struct rd_state_reader *reader, struct rd_error *err)
 {
+    struct rd_contents *contents = reader->contents;
     int status = reader->error.status;
 
+    contents->migrated = !status && !rd_same_states(&contents->layout, reader->plan);
+    if (contents->migrated)
+        status = rd_migrate(reader->engine, &contents->layout, reader->plan, &contents->states,
+                            &contents->head.sources, &reader->error);
     if (status) {
         *err = reader->error;
-        rd_free_contents(reader->contents);
+        rd_free_contents(contents);
     }
     rd_snapshot_close(reader->snapshot);
     sem_destroy(&reader->placed);
@@ -224,8 +230,11 @@ static struct rd_state_reader *open_reader(struct rd_engine *engine,
     reader->contents = contents;
     sem_init(&reader->placed, 0, 0);
     reader->snapshot = rd_snapshot_open(path, &contents->head, &reader->error);
+    if (reader->snapshot)
+        rd_plan_of_snapshot(&contents->layout, &contents->head, plan);
     if (!reader->snapshot || rd_snapshot_check_fit(path, &contents->head, plan, &reader->error) ||
-        rd_create_states(engine->device, plan, RD_ALL_STATES, &contents->states, &reader->error)) {
+        rd_create_states(engine->device, &contents->layout, RD_ALL_STATES, &contents->states,
+                         &reader->error)) {
         close_reader(reader, err);
         return NULL;
     }

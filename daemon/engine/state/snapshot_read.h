@@ -9,11 +9,14 @@ struct rd_contents {
     struct rd_states states;
     struct rd_buffer messages;
     struct rd_snapshot_head head;
+    struct rd_kernel_plan layout; /* that the states were read into */
+    bool migrated;                /* and have since left */
 };
 
 void rd_free_contents(struct rd_contents *contents);
 
-/* Reads a snapshot of the plan's states. On failure `contents` holds no memory. */
+/* Reads a snapshot, and migrates it to the plan's states if need be. On failure `contents` holds no
+ * memory. */
 int rd_read_states(struct rd_engine *engine, const struct rd_kernel_plan *plan, const char *path,
                    struct rd_contents *contents, struct rd_error *err);
 

@@ -2,6 +2,7 @@
 #include "daemon/engine/state/state_init.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "daemon/engine/core/io_job.h"
 #include "daemon/engine/core/memory.h"
@@ -61,7 +62,8 @@ static int read_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
         rd_free_contents(&contents);
         return rd_error_prefix(err, "'%s' has state: ", plan->id);
     }
-    kernel->unsaved = !rd_same_params(&contents.head.params, &plan->params);
+    kernel->unsaved = contents.migrated || !rd_same_params(&contents.head.params, &plan->params) ||
+                      strcmp(contents.head.types, plan->types) != 0;
     rd_adopt_contents(kernel, &contents);
     kernel->inboxes.saved = contents.messages;
     kernel->saved = contents.head.stamp;

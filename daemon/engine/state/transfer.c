@@ -157,15 +157,15 @@ static int begin_put(struct rd_kernel *kernel, struct rd_error *err)
 }
 
 void rd_hold_for_put(struct rd_engine *engine, struct rd_kernel *kernel,
-                     const struct rd_kernel_plan *plan, const struct rd_states *copies,
-                     enum rd_hold_reason hold)
+                     const struct rd_kernel_plan *plan, const struct rd_states *states,
+                     const struct rd_states *copies, enum rd_hold_reason hold)
 {
     bool crowded = false;
 
     rd_hold_for_swap(engine, kernel, hold);
     for (uint32_t i = 0; i < plan->state_count; i++)
         if (copies->at[i] && !(copies->named >> i & 1))
-            rd_copy(engine, copies->at[i], kernel->states.at[i], rd_state_bytes(&plan->states[i]),
+            rd_copy(engine, copies->at[i], states->at[i], rd_state_bytes(&plan->states[i]),
                     &crowded);
 }
 
@@ -176,7 +176,8 @@ static int commit(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
 
     if (find_rest(kernel, false).bytes)
         return rd_fail(err, RINGD_E_INVALID, "the put ended before all of its data had come");
-    rd_hold_for_put(engine, kernel, plan_of(kernel), &transfer->copies, RD_HOLD_TRANSFER);
+    rd_hold_for_put(engine, kernel, plan_of(kernel), &kernel->states, &transfer->copies,
+                    RD_HOLD_TRANSFER);
     if (check_unnamed(kernel, err)) /* again, as handlers may have changed a length */
         return err->status;
     rd_put_states(kernel, &transfer->copies);

@@ -12,11 +12,11 @@ void rd_handle_transfer(struct rd_engine *engine, struct rd_kernel *kernel,
 void rd_end_transfer(struct rd_engine *engine, struct rd_kernel *kernel);
 
 /*
- * Holds the kernel, and then copies to a new pack the states that it was not created for, with all
- * that handlers have written to them. The kernel must stay held until the swap.
+ * Holds the kernel, and then copies from `states` to a new pack those that it was not created for,
+ * with all that handlers have written to them. The kernel must stay held until the swap.
  */
 void rd_hold_for_put(struct rd_engine *engine, struct rd_kernel *kernel,
-                     const struct rd_kernel_plan *plan, const struct rd_states *copies,
-                     enum rd_hold_reason hold);
+                     const struct rd_kernel_plan *plan, const struct rd_states *states,
+                     const struct rd_states *copies, enum rd_hold_reason hold);
 
 #endif
