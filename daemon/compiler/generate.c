@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proto/schema/c_header.h"
+#include "proto/schema/tensor.h"
 
 static const char *const file_names[RD_GENERATED_COUNT] = {"ringd_plan.h", "ringd_types.h",
                                                            "ringd_handlers.h", "ringd_source.h"};
@@ -13,6 +14,49 @@ static void write_dimensions(FILE *out, const char *name, const uint32_t size[3]
 {
     for (int i = 0; size[0] && i < 3; i++)
         fprintf(out, "#define RINGD_%s_%c %u\n", name, "XYZ"[i], size[i]);
+}
+
+/* Each of these writes the entries for `span`, one of the `sites` of a message's request. */
+typedef void span_writer(FILE *out, unsigned message, const struct rd_span_site *sites,
+                         const struct rd_span_site *span);
+
+static void write_span(FILE *out, unsigned message, const struct rd_span_site *sites,
+                       const struct rd_span_site *span)
+{
+    const struct rd_type *element = span->type->element;
+    (void)sites;
+    fprintf(out, " \\\n    X(%u, %u, %u, %u)", message, span->offset, element->size,
+            span->type->has_tensors ? RD_TENSOR_ALIGN : element->align);
+}
+
+static void write_tensor(FILE *out, unsigned message, const struct rd_span_site *sites,
+                         const struct rd_span_site *span)
+{
+    (void)sites;
+    if (span->type->has_tensors)
+        fprintf(out, " \\\n    X(%u, %u, %u)", message, span->offset, span->type->rank);
+}
+
+static void write_axes(FILE *out, unsigned message, const struct rd_span_site *sites,
+                       const struct rd_span_site *span)
+{
+    for (unsigned i = 0; i < span->type->rank; i++)
+        fprintf(out, " \\\n    X(%u, %u, %uu, %uu, %u)", message, rd_axis_offset(span, i),
+                span->type->axes[i].min, span->type->axes[i].max,
+                rd_first_axis(sites, span, i).offset);
+}
+
+static void write_span_list(FILE *out, const struct rd_manifest *m, const char *name,
+                            span_writer *write)
+{
+    fprintf(out, "\n#define RINGD_%s(X)", name);
+    for (unsigned i = 0; i < m->kernel.message_count; i++) {
+        const struct rd_type *request = m->kernel.schema->messages[i].request;
+        struct rd_span_site sites[RD_MAX_SPANS];
+        rd_type_spans(request, sites);
+        for (uint32_t k = 0; k < request->span_count; k++)
+            write(out, i, sites, &sites[k]);
+    }
 }
 
 static void write_messages(FILE *out, const struct rd_manifest *m)
@@ -26,15 +70,9 @@ static void write_messages(FILE *out, const struct rd_manifest *m)
                 m->kernel.schema->messages[i].request->size, room.size, message->max_request_bytes,
                 room.max_size);
     }
-    fputs("\n#define RINGD_SPANS(X)", out);
-    for (unsigned i = 0; i < m->kernel.message_count; i++) {
-        const struct rd_type *request = m->kernel.schema->messages[i].request;
-        struct rd_span_site sites[RD_MAX_SPANS];
-        rd_type_spans(request, sites);
-        for (uint32_t k = 0; k < request->span_count; k++)
-            fprintf(out, " \\\n    X(%u, %u, %u, %u)", i, sites[k].offset, sites[k].element->size,
-                    sites[k].element->align);
-    }
+    write_span_list(out, m, "SPANS", write_span);
+    write_span_list(out, m, "TENSORS", write_tensor);
+    write_span_list(out, m, "AXES", write_axes);
     fputc('\n', out);
 }
 

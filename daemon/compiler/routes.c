@@ -13,8 +13,7 @@ static uint32_t size_of(const struct rd_route_description *route)
 
 static uint32_t largest(const struct rd_manifest *m, const struct rd_route_description *route)
 {
-    return route->type ? rd_type_max_size(route->type, m->kernel.max_output_bytes - RD_HEADER_BYTES)
-                       : 0;
+    return m->route_forms[route - m->kernel.routes].max_bytes;
 }
 
 struct rd_reply_room rd_reply_room(const struct rd_manifest *m, unsigned index)
@@ -38,8 +37,8 @@ static void write_spans(FILE *out, const struct rd_route_description *route, uns
         return;
     rd_type_spans(route->type, sites);
     for (uint32_t k = 0; k < route->type->span_count; k++)
-        fprintf(out, " \\\n    X(%u, %u, %u, %u)", index, k, sites[k].offset,
-                sites[k].element->size);
+        fprintf(out, " \\\n    X(%u, %u, %u, %u, %d)", index, k, sites[k].offset,
+                sites[k].type->element->size, sites[k].type->has_tensors);
 }
 
 void rd_write_routes(FILE *out, const struct rd_manifest *m)

@@ -75,7 +75,10 @@ static int read_lines(struct rd_schema *schema, const struct rd_kernel_plan *pla
         if (count != MAX_WORDS)
             continue;
 
-        struct rd_field_spec field = {words[1], words[2], true, .offset = strtoul(words[3], 0, 10)};
+        struct rd_field_spec field = {.name = words[1],
+                                      .type = words[2],
+                                      .has_offset = true,
+                                      .offset = strtoul(words[3], 0, 10)};
 
         if (!owner || strcmp(owner->name, words[0]) != 0)
             owner = rd_schema_add_struct(schema, words[0], NULL, err);

@@ -10,6 +10,7 @@
 #define RD_KERNEL_NAME_MAX 63
 #define RD_MESSAGE_NAME_MAX 31
 #define RD_IDENTIFIER_MAX 63
+#define RD_FIELD_NAME_MAX 255 /* of one whose name in C is another */
 
 /* A kernel's or message's name: [a-z_][a-z0-9_]*, of at most `max` bytes. */
 bool rd_name_is_valid(const char *name, size_t len, size_t max);

@@ -32,7 +32,7 @@ static void write_members(FILE *out, const struct rd_type *type, const char *ker
             fprintf(out, "    uint8_t ringd_padding_%" PRIu32 "[%" PRIu32 "];\n", end,
                     field->offset - end);
         fputs("    ", out);
-        rd_type_declare(out, field->type, field->name, kernel);
+        rd_type_declare(out, field->type, field->member, kernel);
         fputc(';', out);
         /* These are the types that C has no name of its own for. */
         if (kernel && field->type->kind != RD_KIND_STRUCT &&
@@ -55,7 +55,7 @@ static void write_struct(FILE *out, const struct rd_type *type, const char *name
             type->align);
     for (uint32_t i = 0; i < type->count; i++)
         fprintf(out, "static_assert(%s(struct %s, %s) == %" PRIu32 ", \"offset\");\n",
-                kernel ? "offsetof" : "RINGD_OFFSET_OF", name, type->fields[i].name,
+                kernel ? "offsetof" : "RINGD_OFFSET_OF", name, type->fields[i].member,
                 type->fields[i].offset);
 }
 

@@ -22,7 +22,8 @@ int rd_codec_to_struct(const struct rd_type *type, const void *msgpack, size_t m
 
 /*
  * Checks that a packed payload holds its whole struct, and that each span that is not empty is
- * aligned, and lies after the struct and within `len`. Fails with RINGD_E_BAD_PAYLOAD.
+ * aligned, and lies after the struct and within `len`; and that each tensor's shape fits.
+ * Fails with RINGD_E_BAD_PAYLOAD.
  */
 int rd_codec_check(const struct rd_type *type, const void *packed, size_t len,
                    struct rd_error *err);

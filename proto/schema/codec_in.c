@@ -10,6 +10,7 @@
 #include "proto/schema/codec.h"
 #include "proto/schema/scalar.h"
 #include "proto/schema/shape.h"
+#include "proto/schema/tensor.h"
 
 struct decoder {
     struct rd_reader reader;
@@ -272,8 +273,161 @@ static int decode_sequence(struct decoder *d, const struct target *target,
     return RINGD_OK;
 }
 
+/* Takes room for a tensor of that shape. Each element then goes at `*elements`, and moves it on. */
+static int place_tensor(struct decoder *d, const struct target *target, struct rd_tensor *tensor,
+                        struct target *elements)
+{
+    if (rd_tensor_place(target->type, tensor, d->out, target->at, &d->used, d->limit, d->err))
+        return rd_field_locate(target->path, d->err);
+    *elements = (struct target){target->type->element, tensor->offset, target->path};
+    return RINGD_OK;
+}
+
+/* Reads `value` as arrays nested `rank` deep. */
+static int decode_nested(struct decoder *d, struct target *elements, const ssize_t *shape,
+                         unsigned rank, const struct rd_field_path *parent,
+                         const msgpack_object *value)
+{
+    struct rd_field_path path = {.parent = parent};
+    char text[RD_VALUE_TEXT];
+    msgpack_object item;
+
+    if (!rank) {
+        elements->path = parent;
+        if (decode(d, elements, value))
+            return d->err->status;
+        elements->at += elements->type->size;
+        return RINGD_OK;
+    }
+    if (value->type != MSGPACK_OBJECT_ARRAY || value->via.array.size != *shape)
+        return RD_FIELD_FAIL(parent, d->err, "the shape needs an array of %zd here, not %s", *shape,
+                             rd_value_describe(value, text));
+    for (; path.index < *shape; path.index++)
+        if (next(d, &path, &item) || decode_nested(d, elements, shape + 1, rank - 1, &path, &item))
+            return d->err->status;
+    return RINGD_OK;
+}
+
+/* The shape of nested arrays, by the first at each depth. The type supplies what [] leaves out. */
+static int find_shape(struct decoder *d, const struct target *target, msgpack_object value,
+                      struct rd_tensor *tensor)
+{
+    struct decoder ahead = *d;
+
+    for (; value.type == MSGPACK_OBJECT_ARRAY; tensor->rank++) {
+        if (tensor->rank == RD_MAX_RANK)
+            return RD_FIELD_FAIL(target->path, d->err, "a tensor has at most %d axes", RD_MAX_RANK);
+        tensor->shape[tensor->rank] = value.via.array.size;
+        if (!value.via.array.size) {
+            while (++tensor->rank < target->type->rank)
+                tensor->shape[tensor->rank] = target->type->axes[tensor->rank].min;
+            break;
+        }
+        if (next(&ahead, target->path, &value))
+            return d->err->status;
+    }
+    return RINGD_OK;
+}
+
+static bool read_shape(struct rd_reader *reader, const msgpack_object *value,
+                       struct rd_tensor *tensor)
+{
+    struct rd_error ignored;
+    msgpack_object item;
+    uint64_t size;
+
+    if (value->type != MSGPACK_OBJECT_ARRAY || value->via.array.size > RD_MAX_RANK)
+        return false;
+    for (; tensor->rank < value->via.array.size; tensor->shape[tensor->rank++] = (ssize_t)size)
+        if (rd_reader_next(reader, &item, &ignored) || !rd_value_unsigned(&item, INT64_MAX, &size))
+            return false;
+    return true;
+}
+
+/* The flat `data` of a tensor that has been placed. */
+static int decode_data(struct decoder *d, struct target *elements, ssize_t count,
+                       const msgpack_object *value)
+{
+    const struct rd_field_path path = {.parent = elements->path, .name = "data"};
+    size_t bytes = (size_t)count * elements->type->size;
+
+    if (value->type != MSGPACK_OBJECT_BIN)
+        return decode_nested(d, elements, &count, 1, &path, value);
+    if (value->via.bin.size != bytes)
+        return RD_FIELD_FAIL(&path, d->err, "the shape needs %zu bytes, not %" PRIu32, bytes,
+                             value->via.bin.size);
+    for (size_t i = 0; elements->type->kind == RD_KIND_BOOL && i < bytes; i++)
+        if ((uint8_t)value->via.bin.ptr[i] > 1)
+            return RD_FIELD_FAIL(&path, d->err, "byte %zu is neither 0 nor 1, as a bool must be",
+                                 i);
+    if (bytes)
+        memcpy(d->out + elements->at, value->via.bin.ptr, bytes);
+    return RINGD_OK;
+}
+
+/* A map of `shape` and `data`. The data may come first, so it is passed over and read last. */
+static int decode_shape_and_data(struct decoder *d, const struct target *target,
+                                 const msgpack_object *map)
+{
+    struct rd_tensor tensor = {0};
+    struct rd_reader at_data = {0}, at_end;
+    msgpack_object key, value, data;
+    bool has_shape = false, has_data = false;
+    struct target elements;
+
+    for (uint32_t i = 0; map->via.map.size == 2 && i < 2; i++) {
+        if (next(d, target->path, &key) || next(d, target->path, &value))
+            return d->err->status;
+        if (rd_value_is_word(&key, "shape") && !has_shape) {
+            if (!(has_shape = read_shape(&d->reader, &value, &tensor)))
+                return RD_FIELD_FAIL(target->path, d->err,
+                                     "its shape must be an array of up to %d sizes", RD_MAX_RANK);
+        } else if (rd_value_is_word(&key, "data")) {
+            has_data = true;
+            data = value;
+            at_data = d->reader;
+            if (!i && rd_reader_skip(&d->reader, &value, d->err))
+                return rd_field_locate(target->path, d->err);
+        } else {
+            break;
+        }
+    }
+    if (!has_shape || !has_data)
+        return RD_FIELD_FAIL(target->path, d->err,
+                             "as a map, a tensor has just the keys 'shape' and 'data'");
+    at_end = d->reader;
+    d->reader = at_data;
+    if (place_tensor(d, target, &tensor, &elements) || decode_data(d, &elements, tensor.len, &data))
+        return d->err->status;
+    if (at_end.left < d->reader.left)
+        d->reader = at_end;
+    return RINGD_OK;
+}
+
+static int decode_tensor(struct decoder *d, const struct target *target,
+                         const msgpack_object *value)
+{
+    struct rd_tensor tensor = {0};
+    struct target elements;
+
+    if (value->type == MSGPACK_OBJECT_MAP)
+        return decode_shape_and_data(d, target, value);
+    if (target->type->rank > 1 && value->type != MSGPACK_OBJECT_ARRAY)
+        return mismatch(d, target, value);
+    if (target->type->rank == 1 && value->type != MSGPACK_OBJECT_ARRAY) { /* a list of one */
+        tensor = (struct rd_tensor){.rank = 1, .shape = {1}};
+        return place_tensor(d, target, &tensor, &elements) ? d->err->status
+                                                           : decode(d, &elements, value);
+    }
+    if (find_shape(d, target, *value, &tensor) || place_tensor(d, target, &tensor, &elements))
+        return d->err->status;
+    return decode_nested(d, &elements, tensor.shape, tensor.rank, target->path, value);
+}
+
 static int decode(struct decoder *d, const struct target *target, const msgpack_object *value)
 {
+    if (target->type->kind == RD_KIND_TENSOR)
+        return decode_tensor(d, target, value);
     if (target->type->kind == RD_KIND_STRUCT)
         return decode_struct(d, target, value);
     if (!rd_type_is_scalar(target->type))
@@ -300,5 +454,5 @@ int rd_codec_to_struct(const struct rd_type *type, const void *msgpack, size_t m
     if (next(&d, NULL, &value) || decode(&d, &target, &value) || rd_reader_end(&d.reader, err))
         return err->status;
     *len = d.used;
-    return RINGD_OK;
+    return rd_tensor_check_axes(type, out, err);
 }

@@ -8,6 +8,7 @@
 #include "proto/base/text.h"
 #include "proto/schema/codec.h"
 #include "proto/schema/scalar.h"
+#include "proto/schema/tensor.h"
 
 struct payload {
     const struct rd_type *type;
@@ -22,6 +23,16 @@ static int check_length(const struct payload *p)
         return rd_fail(p->err, RINGD_E_BAD_PAYLOAD,
                        "the payload has %zu bytes, but %s takes %" PRIu32, p->len, p->type->name,
                        p->type->size);
+    return RINGD_OK;
+}
+
+static int check_after_struct(const struct payload *p, uint32_t offset,
+                              const struct rd_field_path *path)
+{
+    if (offset < p->type->size)
+        return RD_FIELD_FAIL(path, p->err,
+                             "offset %" PRIu32 " is inside the struct, which ends at %" PRIu32,
+                             offset, p->type->size);
     return RINGD_OK;
 }
 
@@ -41,10 +52,8 @@ static int read_span(const struct payload *p, const struct rd_type *type, size_t
                              "%" PRIu32 " elements at offset %" PRIu32
                              " run past the payload's %zu bytes",
                              span->len, span->offset, p->len);
-    if (span->offset < p->type->size)
-        return RD_FIELD_FAIL(path, p->err,
-                             "offset %" PRIu32 " is inside the struct, which ends at %" PRIu32,
-                             span->offset, p->type->size);
+    if (check_after_struct(p, span->offset, path))
+        return p->err->status;
     if (span->offset % element->align != 0)
         return RD_FIELD_FAIL(path, p->err,
                              "offset %" PRIu32 " is not a multiple of %" PRIu32
@@ -53,12 +62,23 @@ static int read_span(const struct payload *p, const struct rd_type *type, size_t
     return RINGD_OK;
 }
 
+static int read_tensor(const struct payload *p, const struct rd_type *type, size_t at,
+                       const struct rd_field_path *path, struct rd_tensor *tensor)
+{
+    if (rd_tensor_read(type, p->data, p->len, at, tensor, p->err))
+        return rd_field_locate(path, p->err);
+    return tensor->len ? check_after_struct(p, tensor->offset, path) : RINGD_OK;
+}
+
 static int check_spans(const struct payload *p, const struct rd_type *type, size_t at,
                        const struct rd_field_path *parent)
 {
     struct rd_field_path path = {.parent = parent};
+    struct rd_tensor tensor;
     ringd_span span;
 
+    if (type->kind == RD_KIND_TENSOR)
+        return read_tensor(p, type, at, parent, &tensor);
     if (rd_type_is_span(type))
         return read_span(p, type, at, parent, &span);
     for (; type->span_count > 0 && path.index < type->count; path.index++) {
@@ -75,11 +95,31 @@ int rd_codec_check(const struct rd_type *type, const void *packed, size_t len, s
 {
     struct payload p = {type, packed, len, err};
 
-    return check_length(&p) ? err->status : check_spans(&p, type, 0, NULL);
+    if (check_length(&p) || check_spans(&p, type, 0, NULL))
+        return err->status;
+    return rd_tensor_check_axes(type, packed, err);
 }
 
 static int encode(const struct payload *p, const struct rd_type *type, size_t at,
                   const struct rd_field_path *parent, msgpack_packer *packer);
+
+/* The elements hold no spans, so nothing in them can be wrong. */
+static void encode_elements(const struct payload *p, const struct rd_type *element, ringd_span span,
+                            msgpack_packer *packer)
+{
+    msgpack_pack_array(packer, span.len);
+    if (element->kind == RD_KIND_FLOAT && element->size == sizeof(float)) {
+        for (size_t i = 0; i < span.len; i++) { /* the commonest long reply, by a shorter way */
+            float single;
+
+            memcpy(&single, p->data + span.offset + i * sizeof single, sizeof single);
+            msgpack_pack_float(packer, single);
+        }
+        return;
+    }
+    for (size_t i = 0; i < span.len; i++)
+        encode(p, element, span.offset + i * element->size, NULL, packer);
+}
 
 static int encode_span(const struct payload *p, const struct rd_type *type, size_t at,
                        const struct rd_field_path *path, msgpack_packer *packer)
@@ -90,24 +130,29 @@ static int encode_span(const struct payload *p, const struct rd_type *type, size
     if (read_span(p, type, at, path, &span))
         return p->err->status;
     bytes = (const char *)p->data + span.offset;
-    if (type->kind == RD_KIND_BYTES) {
+    if (type->kind == RD_KIND_BYTES)
         msgpack_pack_bin_with_body(packer, bytes, span.len);
-    } else if (type->kind == RD_KIND_STRING) {
+    else if (type->kind == RD_KIND_STRING)
         rd_pack_bytes_as_text(packer, bytes, span.len);
-    } else if (type->element->kind == RD_KIND_FLOAT && type->element->size == sizeof(float)) {
-        msgpack_pack_array(packer, span.len); /* the commonest long reply, by a shorter way */
-        for (size_t i = 0; i < span.len; i++) {
-            float single;
+    else
+        encode_elements(p, type->element, span, packer);
+    return RINGD_OK;
+}
 
-            memcpy(&single, bytes + i * sizeof single, sizeof single);
-            msgpack_pack_float(packer, single);
-        }
-    } else {
-        msgpack_pack_array(packer, span.len);
-        /* The elements hold no spans, so nothing in them can be wrong. */
-        for (size_t i = 0; i < span.len; i++)
-            encode(p, type->element, span.offset + i * type->element->size, path, packer);
-    }
+static int encode_tensor(const struct payload *p, const struct rd_type *type, size_t at,
+                         const struct rd_field_path *path, msgpack_packer *packer)
+{
+    struct rd_tensor tensor;
+
+    if (read_tensor(p, type, at, path, &tensor))
+        return p->err->status;
+    msgpack_pack_map(packer, 2);
+    rd_pack_string(packer, "shape");
+    msgpack_pack_array(packer, tensor.rank);
+    for (unsigned i = 0; i < tensor.rank; i++)
+        msgpack_pack_int64(packer, tensor.shape[i]);
+    rd_pack_string(packer, "data");
+    encode_elements(p, type->element, (ringd_span){tensor.offset, tensor.len}, packer);
     return RINGD_OK;
 }
 
@@ -120,6 +165,8 @@ static int encode(const struct payload *p, const struct rd_type *type, size_t at
         msgpack_pack_object(packer, rd_scalar_load(type, p->data + at));
         return RINGD_OK;
     }
+    if (type->kind == RD_KIND_TENSOR)
+        return encode_tensor(p, type, at, parent, packer);
     if (rd_type_is_span(type))
         return encode_span(p, type, at, parent, packer);
     (type->kind == RD_KIND_STRUCT ? msgpack_pack_map : msgpack_pack_array)(packer, type->count);

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define MAX_MESSAGE_BYTES (16 << 20)
 #define MAX_MS INT32_MAX
 
 const char *const rd_mode_names[] = {"persistent", "event_driven", NULL};
@@ -132,8 +131,8 @@ const struct rd_key rd_kernel_keys[] = {
     {KEY(mode, CHOICE), .choices = rd_mode_names},
     {KEY(idle_ms, U32), .min = 0, .max = MAX_MS},
     {KEY(queue_capacity, U32), .min = 1, .max = 65536},
-    {KEY(max_input_bytes, U32), .min = RD_HEADER_BYTES, .max = MAX_MESSAGE_BYTES},
-    {KEY(max_output_bytes, U32), .min = RD_HEADER_BYTES, .max = MAX_MESSAGE_BYTES},
+    {KEY(max_input_bytes, U32), .min = RD_HEADER_BYTES, .max = RD_MAX_MESSAGE_BYTES},
+    {KEY(max_output_bytes, U32), .min = RD_HEADER_BYTES, .max = RD_MAX_MESSAGE_BYTES},
     {KEY(max_run_ms, U32), .min = 1, .max = MAX_MS},
     {KEY(scope, CHOICE), .choices = rd_scope_names},
     {KEY(shared_memory_bytes, U32), .min = 0, .max = 1 << 20},

@@ -13,7 +13,6 @@
 #include "proto/schema/types.h"
 
 #define RD_MAX_PARAMS 64
-#define RD_MAX_RANK 8
 
 enum rd_mode {
     RD_MODE_PERSISTENT,

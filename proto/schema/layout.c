@@ -122,6 +122,7 @@ static const struct rd_type *derive(struct rd_schema *schema, const struct rd_ty
     definition->type.nesting = element->nesting + 1;
     definition->type.hash = hash_part(HASH_START, "[]", count, element->hash);
     definition->type.header = element->header;
+    definition->type.has_tensors = element->has_tensors;
     return &definition->type;
 }
 
@@ -145,12 +146,25 @@ static const struct rd_type *find_base(const struct rd_schema *schema, const cha
     return NULL;
 }
 
+static const struct rd_type *tensor_type(struct rd_schema *schema, const char *text,
+                                         struct rd_error *err)
+{
+    struct rd_definition *definition = rd_define_tensor(schema, text, err);
+
+    if (!definition)
+        return NULL;
+    definition->type.hash = hash_part(HASH_START, definition->name, 0, 0);
+    return &definition->type;
+}
+
 const struct rd_type *rd_schema_type(struct rd_schema *schema, const char *text,
                                      struct rd_error *err)
 {
     struct spelling spelling;
     const struct rd_type *type;
 
+    if (rd_starts_with(skip_spaces(text), "tensor<"))
+        return tensor_type(schema, text, err);
     if (parse_type(text, &spelling, err))
         return NULL;
     type = find_base(schema, spelling.base, err);
@@ -240,6 +254,7 @@ static void add_to_layout(struct rd_type *owner, const struct rd_field *field)
     owner->align = MAX(owner->align, type->align);
     owner->size = (uint32_t)rd_align_up(MAX(owner->size, end_of(field)), owner->align);
     owner->span_count += type->span_count;
+    owner->has_tensors |= type->has_tensors;
     owner->nesting = MAX(owner->nesting, type->nesting + 1);
     owner->hash = hash_part(owner->hash, field->name, field->offset, type->hash);
     if (type->header)

@@ -17,11 +17,13 @@ static void free_definition(struct rd_definition *definition)
         json_object_put(definition->fields[i].default_value);
         rd_buffer_free(&definition->fields[i].packed_default);
         free(definition->sources[i].name);
+        free(definition->sources[i].member);
         free(definition->sources[i].type);
         free(definition->sources[i].place);
     }
     free(definition->fields);
     free(definition->sources);
+    free(definition->axes);
     free(definition->place);
     free(definition);
 }
@@ -153,14 +155,38 @@ struct rd_message *rd_schema_add_message(struct rd_schema *schema, const char *n
     return message;
 }
 
-static int check_field_name(const struct rd_type *owner, const char *name, struct rd_error *err)
+static bool is_plain_text(const char *text)
 {
-    if (rd_identifier_check(name, "field", err))
+    size_t len = strlen(text);
+
+    for (size_t i = 0; i < len; i++)
+        if ((unsigned char)text[i] < ' ' || text[i] == 0x7f)
+            return false;
+    return len > 0 && len <= RD_FIELD_NAME_MAX && rd_utf8_prefix(text, len) == len;
+}
+
+static int check_field_name(const struct rd_type *owner, const struct rd_field_spec *spec,
+                            struct rd_error *err)
+{
+    const char *name = spec->name, *member = spec->member ? spec->member : name;
+    char shown[RD_IDENTIFIER_MAX + 1];
+
+    if (rd_identifier_check(member, spec->member ? "member" : "field", err)) {
+        if (!spec->member)
+            rd_join(err->text, sizeof err->text, "; ", "or give its name in C as `member`");
         return err->status;
+    }
+    if (!is_plain_text(name))
+        return rd_fail(err, RINGD_E_BAD_MANIFEST,
+                       "field '%s': a name is 1 to %d bytes of UTF-8, with no control characters",
+                       rd_printable(shown, sizeof shown, name, strlen(name)), RD_FIELD_NAME_MAX);
     for (uint32_t i = 0; i < owner->count; i++) {
         if (strcmp(owner->fields[i].name, name) == 0)
             return rd_fail(err, RINGD_E_BAD_MANIFEST, "field '%s' is defined twice in %s", name,
                            owner->name);
+        if (strcmp(owner->fields[i].member, member) == 0)
+            return rd_fail(err, RINGD_E_BAD_MANIFEST, "fields '%s' and '%s' are both '%s' in C",
+                           owner->fields[i].name, name, member);
     }
     if (owner->count == RD_MAX_FIELDS)
         return rd_fail(err, RINGD_E_BAD_MANIFEST, "%s may have at most %d fields", owner->name,
@@ -187,21 +213,24 @@ int rd_struct_add_field(struct rd_type *owner, const struct rd_field_spec *spec,
     struct rd_definition *definition = (struct rd_definition *)owner;
     struct rd_field_source *source;
 
-    if (check_field_name(owner, spec->name, err))
+    if (check_field_name(owner, spec, err))
         return rd_error_locate(spec->place, err);
     if (!make_room_for_field(definition))
         return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
     source = &definition->sources[owner->count];
     *source = (struct rd_field_source){.name = strdup(spec->name),
+                                       .member = spec->member ? strdup(spec->member) : NULL,
                                        .type = strdup(spec->type),
                                        .place = spec->place ? strdup(spec->place) : NULL,
                                        .has_offset = spec->has_offset,
                                        .offset = spec->offset};
     definition->fields[owner->count++] =
         (struct rd_field){.name = source->name,
+                          .member = spec->member ? source->member : source->name,
                           .row_length = spec->row_length,
                           .default_value = json_object_get(spec->default_value)};
-    if (!source->name || !source->type || (spec->place && !source->place))
+    if (!source->name || !source->type || (spec->member && !source->member) ||
+        (spec->place && !source->place))
         return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
     return RINGD_OK;
 }

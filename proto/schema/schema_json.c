@@ -12,6 +12,8 @@ static json_object *struct_to_json(const struct rd_type *type)
         json_object *entry = json_object_new_object();
 
         rd_json_set_string(entry, "name", field->name);
+        if (field->member != field->name)
+            rd_json_set_string(entry, "member", field->member);
         rd_json_set_string(entry, "type", field->type->name);
         rd_json_set_u64(entry, "offset", field->offset);
         if (field->row_length)
@@ -61,6 +63,8 @@ static int add_fields(struct rd_type *owner, json_object *json, struct rd_error 
 {
     static const struct rd_key keys[] = {
         {"name", RD_KEY_STRING, .offset = offsetof(struct rd_field_spec, name)},
+        {"member", RD_KEY_STRING, .offset = offsetof(struct rd_field_spec, member),
+         .optional = true},
         {"type", RD_KEY_STRING, .offset = offsetof(struct rd_field_spec, type)},
         {"offset", RD_KEY_U64, .offset = offsetof(struct rd_field_spec, offset)},
         {"row_length", RD_KEY_U32, .offset = offsetof(struct rd_field_spec, row_length),

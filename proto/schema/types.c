@@ -94,23 +94,23 @@ void rd_builtin_suggest(struct rd_suggestion *suggestion)
 }
 
 static struct rd_span_site *list_spans(const struct rd_type *type, uint32_t offset,
-                                       struct rd_span_site *site)
+                                       const char *name, struct rd_span_site *site)
 {
     if (rd_type_is_span(type)) {
-        *site = (struct rd_span_site){offset, type->element};
+        *site = (struct rd_span_site){offset, type, name};
         return site + 1;
     }
     for (uint32_t i = 0; type->span_count > 0 && i < type->count; i++) {
         struct rd_part part = rd_type_part(type, i);
 
-        site = list_spans(part.type, offset + part.offset, site);
+        site = list_spans(part.type, offset + part.offset, part.name ? part.name : name, site);
     }
     return site;
 }
 
 void rd_type_spans(const struct rd_type *type, struct rd_span_site sites[RD_MAX_SPANS])
 {
-    list_spans(type, 0, sites);
+    list_spans(type, 0, "", sites);
 }
 
 /* Structs are named with their keyword, so that a field or function may share the name. */
@@ -118,6 +118,8 @@ static void write_for_handler(FILE *out, const struct rd_type *type)
 {
     if (type->kind == RD_KIND_STRUCT) {
         fprintf(out, "struct %s", type->name);
+    } else if (type->kind == RD_KIND_TENSOR) {
+        fprintf(out, "ringd_tensor_of<%s, %u>", type->element->cuda_name, type->rank);
     } else if (rd_type_is_span(type)) {
         fputs("ringd_span_of<", out);
         rd_type_declare(out, type->element, "", NULL);
@@ -131,6 +133,8 @@ static void write_for_caller(FILE *out, const struct rd_type *type, const char *
 {
     if (type->kind == RD_KIND_STRUCT)
         fprintf(out, "struct %s_%s", kernel, type->name);
+    else if (type->rank)
+        fprintf(out, "struct { ringd_span data; uint32_t shape[%u]; }", type->rank);
     else if (rd_type_is_span(type))
         fputs("ringd_span", out);
     else if (type->kind != RD_KIND_VECTOR)

@@ -24,6 +24,7 @@
 #define RD_MAX_STRUCTS 256           /* named ones */
 #define RD_MAX_FIELDS 256            /* in one struct */
 #define RD_MAX_SPANS 256             /* in one type, flattened */
+#define RD_MAX_RANK 8                /* of a tensor or a state */
 #define RD_MAX_NESTING 16            /* of structs, arrays, vectors and spans together */
 #define RD_MAX_TYPE_BYTES (1u << 30) /* of one type, without its spans' data */
 
@@ -38,10 +39,18 @@ enum rd_kind {
     RD_KIND_BYTES,  /* a span of u8 that travels as bin */
     RD_KIND_STRING, /* a span of char that travels as str */
     RD_KIND_STRUCT,
+    RD_KIND_TENSOR, /* a span of scalars, followed by its shape; see tensor.h */
+};
+
+/* One axis of a tensor. Its size is fixed if the bounds are equal. */
+struct rd_axis {
+    const char *name; /* or NULL. In one payload, axes of one name have one size */
+    uint32_t min, max;
 };
 
 struct rd_field {
     const char *name;
+    const char *member; /* its name in C: the same pointer, unless one was given */
     const struct rd_type *type;
     uint32_t offset;
     uint32_t row_length;        /* of a flat array or span that holds a matrix, or 0; see shape.h */
@@ -55,12 +64,15 @@ struct rd_type {
     uint32_t size;    /* 0 for an empty request or reply, and for nothing else */
     uint32_t align;
     uint32_t count;                /* elements of a vector or array; fields of a struct */
-    const struct rd_type *element; /* of a vector, array, span, bytes or string */
+    const struct rd_type *element; /* of a vector, array, span, bytes, string or tensor */
     const struct rd_field *fields; /* in the order declared, which offsets need not follow */
-    uint32_t span_count;           /* flattened; 1 for a span itself */
-    unsigned nesting;              /* 0 for a scalar */
-    uint64_t hash;                 /* of the layout and the fields' names */
-    const char *cuda_name;         /* of a built-in type; see rd_type_declare() */
+    unsigned rank;                 /* of a tensor, else 0 */
+    const struct rd_axis *axes;
+    bool has_tensors;      /* it is one, or has one at any depth */
+    uint32_t span_count;   /* flattened; 1 for a span itself */
+    unsigned nesting;      /* 0 for a scalar */
+    uint64_t hash;         /* of the layout and the fields' names */
+    const char *cuda_name; /* of a built-in type; see rd_type_declare() */
     const char *c_name;
     const char *header; /* what a handler must include for it or any part of it, or NULL */
 };
@@ -98,8 +110,9 @@ struct rd_message *rd_schema_add_message(struct rd_schema *schema, const char *n
 
 struct rd_field_spec {
     const char *name;
-    const char *type; /* may name a struct that is added later */
-    bool has_offset;  /* without one, the field follows the one declared before it */
+    const char *member; /* or NULL. With one, `name` may be any text */
+    const char *type;   /* may name a struct that is added later */
+    bool has_offset;    /* without one, the field follows the one declared before it */
     uint64_t offset;
     uint32_t row_length;
     json_object *default_value; /* NULL: none. The schema takes a reference of its own */
@@ -175,7 +188,7 @@ static inline struct rd_part rd_type_part(const struct rd_type *type, uint32_t i
 static inline bool rd_type_is_span(const struct rd_type *type)
 {
     return type->kind == RD_KIND_SPAN || type->kind == RD_KIND_BYTES ||
-           type->kind == RD_KIND_STRING;
+           type->kind == RD_KIND_STRING || type->kind == RD_KIND_TENSOR;
 }
 
 /* What `type` is made of, below any arrays and vectors. */
@@ -186,15 +199,10 @@ static inline const struct rd_type *rd_base_type(const struct rd_type *type)
     return type;
 }
 
-/* The largest packed payload of a struct, where payloads may have `limit` bytes. */
-static inline uint32_t rd_type_max_size(const struct rd_type *type, uint32_t limit)
-{
-    return type->span_count ? limit : type->size;
-}
-
 struct rd_span_site {
     uint32_t offset; /* of the {offset, len} pair, from the start of the outermost struct */
-    const struct rd_type *element;
+    const struct rd_type *type;
+    const char *name; /* of the innermost field */
 };
 
 /* Lists the type->span_count spans of `type`, through nested structs and arrays. */

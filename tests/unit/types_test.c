@@ -94,13 +94,7 @@ Test(types, spans_are_listed_through_structs_and_arrays)
     cr_assert_eq(type->span_count, 3);
     rd_type_spans(type, sites);
     cr_expect(sites[0].offset == 0 && sites[1].offset == 12 && sites[2].offset == 24);
-    cr_expect(sites[0].element->align == 16 && sites[2].element->size == 1);
-}
-
-Test(types, only_a_payload_with_spans_can_reach_the_limit)
-{
-    cr_expect_eq(rd_type_max_size(request_of("message m; a: bytes; reply; b: u64"), 100), 100);
-    cr_expect_eq(rd_type_max_size(schema->messages[0].reply, 100), 8);
+    cr_expect(sites[0].type->element->align == 16 && sites[2].type->element->size == 1);
 }
 
 Test(types, a_bad_definition_is_reported_at_its_place)

@@ -21,6 +21,7 @@ static bool fill(PyObject *module)
     return borrow(&rd_py.asarray, "numpy", "asarray") &&
            borrow(&rd_py.complex, "numpy", "complexfloating") &&
            borrow(&rd_py.dtype, "numpy", "dtype") && borrow(&rd_py.empty, "numpy", "empty") &&
+           borrow(&rd_py.from_dlpack, "numpy", "from_dlpack") &&
            borrow(&rd_py.ndarray, "numpy", "ndarray") && borrow(&rd_py.record, "numpy", "void") &&
            borrow(&rd_py.json_loads, "json", "loads") &&
            borrow(&rd_py.mapping, "collections.abc", "Mapping") &&

@@ -19,7 +19,7 @@
 
 /* Objects that last as long as the process. */
 struct rd_python {
-    PyObject *asarray, *complex, *dtype, *empty, *ndarray, *record; /* NumPy's */
+    PyObject *asarray, *complex, *dtype, *empty, *from_dlpack, *ndarray, *record; /* NumPy's */
     PyObject *json_loads, *mapping;
     PyObject *error_for, *reply; /* the package's own */
     PyObject *key, *timeout;     /* the options' names */

@@ -7,6 +7,7 @@
 #include "proto/base/msgpack_reader.h"
 #include "proto/schema/scalar.h"
 #include "proto/schema/shape.h"
+#include "proto/schema/tensor.h"
 
 /* A walk over a buffer's items in row-major order. */
 struct item_iterator {
@@ -125,21 +126,48 @@ static bool check_shape(const struct rd_packer *packer, const struct rd_pack_tar
                           rd_shape_text(shape, view->shape, view->ndim), type->name);
 }
 
+/* Into the room at `at`. */
+static bool copy_numbers(const struct rd_packer *packer, const struct rd_pack_target *target,
+                         const Py_buffer *view, const struct rd_type *item, size_t at)
+{
+    struct item_iterator walk = {packer, view, item, rd_base_type(target->form->type->element),
+                                 packer->out->data + at};
+
+    if (!view->len)
+        return true;
+    if (item->kind == walk.to->kind && item->size == walk.to->size)
+        return PyBuffer_ToContiguous(walk.out, view, view->len, 'C') == 0;
+    return view->ndim ? convert(&walk, 0, view->buf, target->path)
+                      : convert_item(&walk, view->buf, target->path);
+}
+
 bool rd_pack_numbers(const struct rd_packer *packer, const struct rd_pack_target *target,
                      const Py_buffer *view, const struct rd_type *item)
 {
     const struct rd_type *element = target->form->type->element;
-    struct item_iterator walk = {packer, view, item, rd_base_type(element), NULL};
     size_t items = (size_t)(view->len / view->itemsize), at;
 
-    if (!check_shape(packer, target, view) ||
-        !rd_pack_room(packer, target, items / (element->size / walk.to->size), &at))
-        return false;
-    if (!items)
-        return true;
+    return check_shape(packer, target, view) &&
+           rd_pack_room(packer, target, items / (element->size / rd_base_type(element)->size),
+                        &at) &&
+           copy_numbers(packer, target, view, item, at);
+}
 
-    walk.out = packer->out->data + at;
-    if (item->kind != walk.to->kind || item->size != walk.to->size)
-        return convert(&walk, 0, view->buf, target->path);
-    return PyBuffer_ToContiguous(walk.out, view, view->len, 'C') == 0;
+bool rd_pack_tensor(const struct rd_packer *packer, const struct rd_pack_target *target,
+                    const Py_buffer *view, const struct rd_type *item)
+{
+    bool is_list_of_one = !view->ndim && target->form->type->rank == 1;
+    const ssize_t *shape = is_list_of_one ? (const ssize_t[]){1} : view->shape;
+    unsigned rank = is_list_of_one ? 1 : (unsigned)view->ndim;
+    struct rd_error err;
+    uint64_t len;
+    size_t at;
+
+    if (rd_tensor_check_shape(target->form->type, shape, rank, &len, &err))
+        return rd_pack_refuse(packer, target->path, err.status, "%s", err.text);
+    if (!rd_pack_room(packer, target, len, &at))
+        return false;
+    rd_tensor_write_head(packer->out->data + target->at, shape, rank, len ? (uint32_t)at : 0,
+                         (uint32_t)len);
+    return copy_numbers(packer, target, view, item, at);
 }

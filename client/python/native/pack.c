@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "proto/schema/scalar.h"
+#include "proto/schema/tensor.h"
 
 static bool pack(const struct rd_packer *packer, const struct rd_pack_target *target,
                  PyObject *value);
@@ -96,12 +97,12 @@ static bool pack_converted(const struct rd_packer *packer, const struct rd_pack_
 
 /* Takes zeroed room at the end of the payload. */
 static bool allocate(const struct rd_packer *packer, const struct rd_type *type, size_t count,
-                     const struct rd_field_path *path, size_t *at)
+                     uint32_t align, const struct rd_field_path *path, size_t *at)
 {
     size_t used = packer->out->len, more;
     void *room;
 
-    *at = rd_align_up(used, type->align);
+    *at = rd_align_up(used, align);
     if (count > UINT32_MAX || *at + count * type->size > packer->limit)
         return rd_pack_refuse(packer, path, RINGD_E_TOO_BIG,
                               "%zu elements take the request over its limit of %zu bytes", count,
@@ -125,7 +126,8 @@ bool rd_pack_room(const struct rd_packer *packer, const struct rd_pack_target *t
                               "%s takes %u elements, not %zu", type->name, type->count, count);
     if (!count)
         return true;
-    if (!allocate(packer, type->element, count, target->path, at))
+    if (!allocate(packer, type->element, count,
+                  type->has_tensors ? RD_TENSOR_ALIGN : type->element->align, target->path, at))
         return false;
     memcpy(packer->out->data + target->at, &(ringd_span){(uint32_t)*at, (uint32_t)count},
            sizeof(ringd_span));
@@ -374,6 +376,57 @@ static bool is_list_of_rows(const struct rd_type *type, PyObject *value)
     return PyList_Check(first) || PyTuple_Check(first) || is_a(first, rd_py.ndarray);
 }
 
+static bool is_array_like(PyObject *value)
+{
+    return rd_has_attribute(value, "__array__") ||
+           (!PyErr_Occurred() && rd_has_attribute(value, "__dlpack__"));
+}
+
+/* Neither way copies. `__array__` goes first, as it can also bring a tensor from another device. */
+static PyObject *array_of(PyObject *value)
+{
+    bool by_dlpack = !rd_has_attribute(value, "__array__") && !PyErr_Occurred() &&
+                     rd_has_attribute(value, "__dlpack__");
+
+    if (PyErr_Occurred())
+        return NULL;
+    return PyObject_CallFunctionObjArgs(by_dlpack ? rd_py.from_dlpack : rd_py.asarray, value, NULL);
+}
+
+/* The mapping that a tensor is in JSON and MessagePack, and so in a default. */
+static PyObject *array_of_mapping(PyObject *dict)
+{
+    PyObject *data = PyDict_GetItemString(dict, "data"), *flat, *array;
+    PyObject *shape = PyDict_GetItemString(dict, "shape");
+
+    if (!data || !shape || PyDict_Size(dict) != 2 || !(flat = array_of(data)))
+        return NULL;
+    array = PyObject_CallMethod(flat, "reshape", "(O)", shape);
+    Py_DECREF(flat);
+    return array;
+}
+
+static bool pack_tensor(const struct rd_packer *packer, const struct rd_pack_target *target,
+                        PyObject *value)
+{
+    PyObject *array = is_a(value, rd_py.ndarray) ? Py_NewRef(value)
+                      : PyDict_Check(value)      ? array_of_mapping(value)
+                                                 : array_of(value);
+    const struct rd_type *item;
+    Py_buffer view;
+    bool packed;
+
+    if (!array || PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)) {
+        Py_XDECREF(array);
+        return mismatch(packer, target, value);
+    }
+    item = rd_buffer_item_type(&view);
+    packed = item ? rd_pack_tensor(packer, target, &view, item) : mismatch(packer, target, value);
+    PyBuffer_Release(&view);
+    Py_DECREF(array);
+    return packed;
+}
+
 /* A vector, an array or any kind of span. */
 static bool pack_sequence(const struct rd_packer *packer, const struct rd_pack_target *target,
                           PyObject *value)
@@ -400,9 +453,8 @@ static bool pack_sequence(const struct rd_packer *packer, const struct rd_pack_t
         PyErr_Clear();
         return pack_items(packer, target, value);
     }
-    if (PyList_Check(value) ? is_list_of_rows(type, value) : rd_has_attribute(value, "__array__"))
-        return pack_converted(packer, target, value,
-                              PyObject_CallFunctionObjArgs(rd_py.asarray, value, NULL));
+    if (PyList_Check(value) ? is_list_of_rows(type, value) : is_array_like(value))
+        return pack_converted(packer, target, value, array_of(value));
     return !PyErr_Occurred() && PySequence_Check(value) ? pack_items(packer, target, value)
                                                         : mismatch(packer, target, value);
 }
@@ -414,6 +466,8 @@ static bool pack(const struct rd_packer *packer, const struct rd_pack_target *ta
         return pack_scalar(packer, target, value);
     if (target->form->type->kind == RD_KIND_STRUCT)
         return pack_struct(packer, target, value);
+    if (target->form->type->kind == RD_KIND_TENSOR)
+        return pack_tensor(packer, target, value);
     return pack_sequence(packer, target, value);
 }
 
@@ -422,6 +476,10 @@ bool rd_pack(const struct rd_form *form, PyObject *value, const char *title, siz
 {
     struct rd_packer packer = {out, limit, title};
     struct rd_pack_target target = {.form = form};
+    struct rd_error err;
 
-    return allocate(&packer, form->type, 1, NULL, &target.at) && pack(&packer, &target, value);
+    if (!allocate(&packer, form->type, 1, 1, NULL, &target.at) || !pack(&packer, &target, value))
+        return false;
+    return !rd_tensor_check_axes(form->type, out->data, &err) ||
+           rd_pack_refuse(&packer, NULL, err.status, "%s", err.text);
 }

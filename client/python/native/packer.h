@@ -34,4 +34,8 @@ const struct rd_type *rd_buffer_item_type(const Py_buffer *view);
 bool rd_pack_numbers(const struct rd_packer *packer, const struct rd_pack_target *target,
                      const Py_buffer *view, const struct rd_type *item);
 
+/* The same for a tensor, which takes the buffer's shape. */
+bool rd_pack_tensor(const struct rd_packer *packer, const struct rd_pack_target *target,
+                    const Py_buffer *view, const struct rd_type *item);
+
 #endif

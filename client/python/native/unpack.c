@@ -22,13 +22,14 @@ static PyObject *unpack_struct(const struct rd_form *form, const uint8_t *payloa
     return reply;
 }
 
-static PyObject *unpack_array(const struct rd_form *element, const uint8_t *data, uint32_t count)
+/* Takes over `shape`, which is a length or a tuple, or NULL after an exception. */
+static PyObject *unpack_array(const struct rd_form *element, const uint8_t *data, PyObject *shape)
 {
-    PyObject *length = PyLong_FromUnsignedLong(count), *array;
+    PyObject *array;
     Py_buffer view;
 
-    array = length ? PyObject_CallFunctionObjArgs(rd_py.empty, length, element->dtype, NULL) : NULL;
-    Py_XDECREF(length);
+    array = shape ? PyObject_CallFunctionObjArgs(rd_py.empty, shape, element->dtype, NULL) : NULL;
+    Py_XDECREF(shape);
     if (!array || PyObject_GetBuffer(array, &view, PyBUF_WRITABLE)) {
         Py_XDECREF(array);
         return NULL;
@@ -36,6 +37,21 @@ static PyObject *unpack_array(const struct rd_form *element, const uint8_t *data
     memcpy(view.buf, data, (size_t)view.len);
     PyBuffer_Release(&view);
     return array;
+}
+
+static PyObject *shape_of(const struct rd_type *tensor, const uint8_t *head)
+{
+    PyObject *shape = PyTuple_New(tensor->rank);
+
+    for (unsigned i = 0; shape && i < tensor->rank; i++) {
+        PyObject *item;
+        uint32_t size;
+
+        memcpy(&size, head + sizeof(ringd_span) + i * sizeof size, sizeof size);
+        if (!(item = PyLong_FromUnsignedLong(size)) || PyTuple_SetItem(shape, i, item))
+            Py_CLEAR(shape);
+    }
+    return shape;
 }
 
 static PyObject *unpack_list(const struct rd_form *element, const uint8_t *payload, size_t at,
@@ -70,7 +86,9 @@ PyObject *rd_unpack(const struct rd_form *form, const uint8_t *payload, size_t a
         return PyBytes_FromStringAndSize((const char *)data, items.len);
     if (type->kind == RD_KIND_STRING)
         return PyUnicode_DecodeUTF8((const char *)data, items.len, "surrogateescape");
+    if (type->kind == RD_KIND_TENSOR)
+        return unpack_array(form->parts, data, shape_of(type, payload + at));
     if (form->parts->dtype)
-        return unpack_array(form->parts, data, items.len);
+        return unpack_array(form->parts, data, PyLong_FromUnsignedLong(items.len));
     return unpack_list(form->parts, payload, at, items.len);
 }

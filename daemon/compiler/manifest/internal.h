@@ -37,16 +37,21 @@ int rd_read_compile(struct rd_manifest *m, struct rd_error *err);
 int rd_read_includes(struct rd_manifest *m, struct rd_error *err);
 int rd_read_routes(struct rd_manifest *m, struct rd_error *err);
 int rd_read_schema(struct rd_manifest *m, struct rd_error *err);
+int rd_fit_messages(struct rd_manifest *m, struct rd_error *err);
 int rd_type_routes(struct rd_manifest *m, struct rd_error *err);
 int rd_read_states(struct rd_manifest *m, struct rd_error *err);
 int rd_read_launch(struct rd_manifest *m, struct rd_error *err);
 
+/* Once the traits are derived. Raises the kernel's limits to what its tensors take. */
+void rd_settle_payloads(struct rd_manifest *m);
+
 /* Fails at `node` unless `name` is like an id, of up to `max` bytes. */
 int rd_check_name(const struct rd_yaml *node, const char *name, unsigned max, struct rd_error *err);
 
-/* Fails at `node` unless `type` fits the `limit` that `key` sets. Gives its largest payload. */
-int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
-                   uint32_t limit, uint32_t *largest, struct rd_error *err);
+/* Fails at `node` unless `type` fits the limit on inputs or outputs. Gives its largest payload. */
+int rd_fit_payload(const struct rd_manifest *m, const struct rd_yaml *node,
+                   const struct rd_type *type, bool is_input, enum rd_scope scope,
+                   uint32_t *largest, struct rd_error *err);
 
 /* Fails at `node` unless `path` can be read, and is of that `type`: S_IFREG or S_IFDIR. */
 int rd_stat_path(const struct rd_yaml *node, const char *path, mode_t type, struct stat *about,

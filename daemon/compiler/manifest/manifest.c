@@ -106,20 +106,6 @@ static int read_messages(struct rd_manifest *m, struct rd_error *err)
     return 0;
 }
 
-static int fit_messages(struct rd_manifest *m, struct rd_error *err)
-{
-    for (unsigned i = 0; i < m->kernel.message_count; i++) {
-        struct rd_message_description *message = &m->kernel.messages[i];
-        const struct rd_message *types = &m->kernel.schema->messages[i];
-        if (rd_fit_payload(rd_message_key(m, i, "request"), types->request, "max_input_bytes",
-                           m->kernel.max_input_bytes, &message->max_request_bytes, err) ||
-            rd_fit_payload(rd_message_key(m, i, "reply"), types->reply, "max_output_bytes",
-                           m->kernel.max_output_bytes, &message->max_reply_bytes, err))
-            return err->status;
-    }
-    return 0;
-}
-
 struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_options *options,
                                      struct rd_error *err)
 {
@@ -128,13 +114,14 @@ struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_
     if (rd_read_chain(m, name, err) || rd_read_params(m, options->settings, err) ||
         rd_expand_file(m, rd_merge_chain(m, options->id), err) || read_top_level(m, err) ||
         read_messages(m, err) || rd_read_compile(m, err) || rd_read_includes(m, err) ||
-        rd_read_routes(m, err) || rd_read_schema(m, err) || fit_messages(m, err) ||
+        rd_read_routes(m, err) || rd_read_schema(m, err) || rd_fit_messages(m, err) ||
         rd_type_routes(m, err) || rd_read_states(m, err) || rd_read_launch(m, err)) {
         err->status = RINGD_E_BAD_MANIFEST;
         rd_manifest_free(m);
         return NULL;
     }
     rd_description_derive(&m->kernel);
+    rd_settle_payloads(m);
     return m;
 }
 

@@ -25,6 +25,7 @@ struct rd_route_form {
     const char *to, *topic;
     bool optional;
     const char *type_name; /* as a handler knows it */
+    uint32_t max_bytes;    /* of its payload */
 };
 
 struct rd_manifest {

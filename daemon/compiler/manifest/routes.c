@@ -180,21 +180,21 @@ static int find_type(struct rd_manifest *m, struct rd_route_description *route,
     return 0;
 }
 
-static int check_route(const struct rd_manifest *m, const struct rd_route_description *route,
+static int check_route(struct rd_manifest *m, const struct rd_route_description *route,
                        struct rd_error *err)
 {
     const struct rd_message *types = m->kernel.schema->messages;
-    uint32_t largest;
     if (route->kind == RD_ROUTE_FORWARD && route->own &&
         types[route->from_index].reply->hash != types[route->own - m->kernel.messages].reply->hash)
         return rd_yaml_fail(FORM_OF(m, route)->node, err,
                             "the reply of '%s' goes to the caller of '%s', so the two need the "
                             "same reply fields",
                             route->message, types[route->from_index].name);
-    if (!route->type || route->kind == RD_ROUTE_SEND)
+    if (!route->type)
         return 0;
-    return rd_fit_payload(FORM_OF(m, route)->node, route->type, "max_output_bytes",
-                          m->kernel.max_output_bytes, &largest, err);
+    int status = rd_fit_payload(m, FORM_OF(m, route)->node, route->type, false, m->kernel.scope,
+                                &FORM_OF(m, route)->max_bytes, err);
+    return route->kind == RD_ROUTE_SEND ? 0 : status; /* only its target limits what is sent */
 }
 
 int rd_type_routes(struct rd_manifest *m, struct rd_error *err)

@@ -12,9 +12,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/schema/scalar.h"
+
 /* A field's long form. */
 struct field_form {
-    const char *type;
+    const char *type, *member;
     const struct rd_yaml *default_value;
     uint64_t offset;
     uint32_t row_length;
@@ -22,6 +24,7 @@ struct field_form {
 
 static const struct rd_key field_keys[] = {
     {RD_KEY(field_form, type, STRING), .required = true},
+    {RD_KEY(field_form, member, STRING)},
     {"default", RD_KEY_NODE, .offset = offsetof(struct field_form, default_value)},
     {RD_KEY(field_form, offset, U64), .min = 0, .max = RD_MAX_TYPE_BYTES},
     {RD_KEY(field_form, row_length, U32), .min = 1, .max = RD_MAX_TYPE_BYTES},
@@ -66,6 +69,12 @@ static json_object *scalar_of(const struct rd_yaml *node, const struct rd_type *
 static const struct rd_type *part_type(const struct rd_type *type, const struct rd_yaml *node,
                                        size_t index)
 {
+    if (type && type->kind == RD_KIND_TENSOR) /* its values lie at any depth */
+        return node->kind == RD_YAML_MAP && strcmp(node->items[index]->key, "shape") == 0
+                   ? rd_builtin_type("u32")
+                   : type;
+    if (type && rd_type_is_scalar(type))
+        return type;
     if (!type || type->kind != RD_KIND_STRUCT)
         return type ? type->element : NULL;
     for (uint32_t i = 0; i < type->count; i++)
@@ -81,7 +90,7 @@ static json_object *value_of(const struct rd_yaml *node, const struct rd_type *t
     if (node->kind == RD_YAML_NULL)
         return NULL;
     if (node->kind == RD_YAML_SCALAR)
-        return scalar_of(node, type);
+        return scalar_of(node, type && type->kind == RD_KIND_TENSOR ? type->element : type);
     bool list = node->kind == RD_YAML_LIST;
     json_object *value = list ? json_object_new_array() : json_object_new_object();
     for (size_t i = 0; i < node->count; i++) {
@@ -106,6 +115,7 @@ static int add_field(struct rd_type *owner, const struct rd_yaml *node, const st
 
     struct rd_field_spec spec = {
         .name = node->key,
+        .member = form.member,
         .type = form.type,
         .has_offset = form.offset != UINT64_MAX,
         .offset = form.offset,

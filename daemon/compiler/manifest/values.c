@@ -27,16 +27,6 @@ int rd_stat_path(const struct rd_yaml *node, const char *path, mode_t type, stru
     return err->status = RINGD_E_BAD_MANIFEST;
 }
 
-int rd_fit_payload(const struct rd_yaml *node, const struct rd_type *type, const char *key,
-                   uint32_t limit, uint32_t *largest, struct rd_error *err)
-{
-    *largest = rd_type_max_size(type, limit - RD_HEADER_BYTES);
-    if (type->size <= limit - RD_HEADER_BYTES)
-        return 0;
-    return rd_yaml_fail(node, err, "takes %u bytes with its header, and %s is %u; raise it",
-                        type->size + RD_HEADER_BYTES, key, limit);
-}
-
 /* Such as 16x16, "16, 16" or NumPy's (16, 16), each of which YAML takes for one word. */
 static bool spells_dimensions(const struct rd_yaml *node)
 {

@@ -9,13 +9,14 @@ namespace rd
 
 struct span_site {
     uint32_t at, element_bytes;
+    bool is_tensor;
 };
 
 RINGD_FN constexpr span_site site_of([[maybe_unused]] uint32_t route, [[maybe_unused]] uint32_t k)
 {
-#define RD_SITE(index, number, at, size) \
-    if (route == index && k == number)   \
-        return {at, size};
+#define RD_SITE(index, number, at, size, is_tensor) \
+    if (route == index && k == number)              \
+        return {at, size, is_tensor};
     RINGD_ROUTE_SPANS(RD_SITE)
 #undef RD_SITE
     return {};
@@ -68,7 +69,9 @@ struct payload {
     RD_METHOD void add(const T *elements, const Rest *...rest)
     {
         constexpr span_site site = site_of(Route::index, K);
-        constexpr uint32_t align = sizeof(T) % 16 == 0 ? 16 : sizeof(T) % 8 == 0 ? 8 : 4;
+        constexpr uint32_t align = site.is_tensor || sizeof(T) % 16 == 0 ? 16
+                                   : sizeof(T) % 8 == 0                  ? 8
+                                                                         : 4;
         uint64_t bytes = (uint64_t)word_from(fixed + site.at + 4, 4, true) * sizeof(T);
 
         static_assert(sizeof(T) == site.element_bytes, "these are not that span's elements");

@@ -1,10 +1,24 @@
-/* Requests and replies: their spans, and batches of them. */
+/* Requests and replies: their spans and tensors, and batches of them. */
 #ifndef RINGD_KERNEL_MESSAGE_H
 #define RINGD_KERNEL_MESSAGE_H
 
 /* `len` elements, `offset` bytes from the payload's start. A request's spans are checked. */
 template <class T>
 struct ringd_span_of {
+    uint32_t offset;
+    uint32_t len;
+};
+
+/* A span in row-major order, aligned to 16 bytes. A request's shapes are checked. */
+template <class T, unsigned Rank>
+struct ringd_tensor_of {
+    uint32_t offset;
+    uint32_t len; /* the product of the shape */
+    uint32_t shape[Rank];
+};
+
+template <class T>
+struct ringd_tensor_of<T, 0> {
     uint32_t offset;
     uint32_t len;
 };
@@ -23,6 +37,13 @@ struct ringd_span_of {
  * span with RINGD_DATA after a barrier. No RINGD_RESERVE on that reply may follow.
  */
 #define RINGD_RESERVE_ALONE(out, field, n) rd::reserve_alone(out, (out)->field, (uint64_t)(n))
+
+/* The same two for a tensor, with the size of each axis: RINGD_RESERVE_TENSOR(ctx, out, y, n, 3).
+ */
+#define RINGD_RESERVE_TENSOR(ctx, out, field, ...) \
+    rd::reserve(ctx, out, (out)->field, ##__VA_ARGS__)
+#define RINGD_RESERVE_TENSOR_ALONE(out, field, ...) \
+    rd::reserve_alone(out, (out)->field, ##__VA_ARGS__)
 
 /* Element `i` of a span. With the debug preset, a bad index prints and gives RINGD_E_BOUNDS. */
 #define RINGD_AT(ctx, payload, field, i)                                                           \
@@ -67,9 +88,32 @@ RINGD_FN reply_head *head_of(const void *out)
     return (reply_head *)out - 1;
 }
 
-template <class Payload, class T>
-RINGD_FN auto data(Payload *payload, const ringd_span_of<T> &span)
+/* What spans and tensors have in common. */
+template <class Field>
+struct field_traits;
+
+template <class T>
+struct field_traits<ringd_span_of<T>> {
+    typedef T element;
+    static constexpr bool has_shape = false;
+    static constexpr uint32_t sizes = 1, align = alignof(T);
+};
+
+template <class T, unsigned Rank>
+struct field_traits<ringd_tensor_of<T, Rank>> {
+    typedef T element;
+    static constexpr bool has_shape = Rank > 0;
+    static constexpr uint32_t sizes = Rank, align = 16;
+};
+
+template <class Field>
+using element_of = typename field_traits<Field>::element;
+
+template <class Payload, class Field>
+RINGD_FN auto data(Payload *payload, const Field &span)
 {
+    typedef element_of<Field> T;
+
     if constexpr (reply_limit<Payload>::is_reply) {
         const reply_head *head = head_of(payload);
 
@@ -79,40 +123,60 @@ RINGD_FN auto data(Payload *payload, const ringd_span_of<T> &span)
     }
 }
 
-/* Moves `used` and `split` past `n` more elements, and has one thread publish them. */
-template <class Reply, class T>
-RINGD_FN T *grow(Reply *out, ringd_span_of<T> &span, uint64_t n, uint32_t &used, uint32_t &split,
-                 bool publish)
+/* A product that stops at 2^32, which is more than any reply holds. */
+RINGD_FN constexpr uint64_t capped_product(uint64_t a, uint64_t b)
 {
+    return !a || !b ? 0 : (a | b | a * b) >> 32 ? 1ull << 32 : a * b;
+}
+
+/* Moves `used` and `split` past more elements, and has one thread publish them. */
+template <class Reply, class Field, class... Size>
+RINGD_FN element_of<Field> *grow(Reply *out, Field &span, uint32_t &used, uint32_t &split,
+                                 bool publish, Size... sizes)
+{
+    typedef element_of<Field> T;
+    typedef field_traits<Field> traits;
+    static_assert(sizeof...(sizes) == traits::sizes, "give one size for each axis");
+
     constexpr uint32_t limit = reply_limit<Reply>::bytes;
     reply_head *head = head_of(out);
-    uint32_t at = (used + alignof(T) - 1) / alignof(T) * alignof(T);
+    uint32_t at = (used + traits::align - 1) / traits::align * traits::align;
+    uint64_t n = 1;
 
+    if constexpr (sizeof...(sizes) == 1)
+        n = (sizes * ...);
+    else
+        ((n = capped_product(n, sizes)), ...);
     if (at > limit || n > (limit - at) / sizeof(T))
         return nullptr;
     used = at + (uint32_t)(n * sizeof(T));
     if (used > split && at < split)
         split = at;
     if (publish) {
-        span = {at, (uint32_t)n};
+        if constexpr (traits::has_shape)
+            span = {at, (uint32_t)n, {(uint32_t)sizes...}};
+        else
+            span = {at, (uint32_t)n};
         head->used = used;
         head->split = split;
     }
     return (T *)((at >= split ? head->spill : (uint8_t *)out) + at);
 }
 
-template <class Reply, class T>
-RINGD_FN T *reserve(ringd_ctx *ctx, Reply *out, ringd_span_of<T> &span, uint64_t n)
+template <class Reply, class Field, class... Size>
+RINGD_FN element_of<Field> *reserve(ringd_ctx *ctx, Reply *out, Field &span, Size... sizes)
 {
-    return ctx->may_reserve ? grow(out, span, n, ctx->used, ctx->split, ctx->rank == 0) : nullptr;
+    if (!ctx->may_reserve)
+        return nullptr;
+    return grow(out, span, ctx->used, ctx->split, ctx->rank == 0, (uint64_t)sizes...);
 }
 
-template <class Reply, class T>
-RINGD_FN T *reserve_alone(Reply *out, ringd_span_of<T> &span, uint64_t n)
+template <class Reply, class Field, class... Size>
+RINGD_FN element_of<Field> *reserve_alone(Reply *out, Field &span, Size... sizes)
 {
     uint32_t used = head_of(out)->used, split = head_of(out)->split;
 
-    return grow(out, span, n, used, split, true);
+    return grow(out, span, used, split, true, (uint64_t)sizes...);
 }
 
 /* What a bad index refers to, so that it damages nothing. */

@@ -1,0 +1,84 @@
+"""Tensors from Python, on a lane and on a socket."""
+
+import numpy as np
+import pytest
+from conftest import ROOT
+
+import ringd
+
+
+@pytest.fixture(params=["lane", "socket"])
+def kernel(request, daemon):
+    kernel = daemon.load(ROOT / "tests/system/kernels/tensors.yaml")
+    if request.param == "lane":
+        return kernel
+    return daemon.connect(f"ipc://{daemon.directory}/public/ringd.sock").kernel("tensors")
+
+
+def request_of(batch, length):
+    x = np.arange(batch * length, dtype=np.float32).reshape(batch, length)
+    return {"x": x, "offset.0": np.arange(batch) * 3}
+
+
+def assert_spread(reply, request):
+    expected = (request["x"] + request["offset.0"][:, None])[..., None] + np.arange(16)
+    assert reply.y.dtype == np.float32
+    np.testing.assert_array_equal(reply.y, expected.astype(np.float32), strict=True)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 5), (0, 7), (40, 4096)])
+def test_a_reply_has_the_shape_that_the_handler_gave_it(kernel, shape):
+    request = request_of(*shape)
+    reply = kernel.spread(request)
+    assert_spread(reply, request)
+    assert reply["batch size"].shape == ()
+
+
+def test_lists_strided_arrays_and_other_dtypes_are_converted(kernel):
+    request = request_of(3, 4)
+    for x in (request["x"].tolist(), np.asfortranarray(request["x"]), request["x"].astype(int)):
+        assert_spread(kernel.spread({**request, "x": x}), request)
+
+
+def test_a_number_stands_for_a_list_of_one(kernel):
+    assert kernel.spread({"x": [[1]], "offset.0": 5}).y[0, 0, 0] == 6
+
+
+def test_a_tensor_that_has_only_dlpack_is_taken(kernel):
+    request = request_of(2, 3)
+
+    class Foreign:
+        __dlpack__ = request["x"].__dlpack__
+        __dlpack_device__ = request["x"].__dlpack_device__
+
+    assert_spread(kernel.spread({**request, "x": Foreign()}), request)
+
+
+def test_defaults_scalars_and_bools_come_back(kernel):
+    reply = kernel.mirror(flags=[[True, False]])
+    assert reply.flags.tolist() == [[True, False]]
+    assert (reply.half.dtype, reply.half.shape, reply.half) == (np.float16, (), 1.5)
+    assert reply.table.tolist() == [[1], [2]]
+    assert kernel.mirror(reply).table.tolist() == [[1], [2]]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"x": np.zeros(3)}, r"field 'x': shape \(3,\) does not fit tensor<f32>\[batch, 1<="),
+        ({"x": np.zeros((2, 5000))}, r"shape \(2, 5000\) does not fit"),
+        ({"offset.0": [1]}, "field 'offset.0': axis 'batch' is 1, but in 'x' it is 2"),
+        ({"offset.0": [1, 0.5]}, r"field 'offset.0\[1\]': 0.5 does not fit i64"),
+        ({"x": [[1], [2, 3]]}, "does not fit tensor"),
+        ({"x": "text"}, "does not fit tensor"),
+    ],
+)
+def test_a_wrong_tensor_is_refused_by_name(daemon, change, message):
+    kernel = daemon.load(ROOT / "tests/system/kernels/tensors.yaml")
+    with pytest.raises(ringd.BadPayloadError, match=message):
+        kernel.spread({**request_of(2, 3), **change})
+
+
+def test_a_reply_past_the_limit_is_refused(kernel):
+    with pytest.raises(ringd.TooBigError):
+        kernel.spread(request_of(100, 4096))
