@@ -79,6 +79,23 @@ static void add_macros(struct rd_strings *command, const char **options)
     }
 }
 
+/*
+ * The host's vector instructions. As options they are part of the cache's key, which -march=native
+ * would hide. Products and sums stay unfused, so that results do not depend on the host.
+ */
+static void add_vector_instructions(struct rd_strings *command)
+{
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return;
+    add_words(command, "-mavx2 -mfma -mf16c -ffp-contract=off");
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl"))
+        add_words(command, "-mavx512f -mavx512vl");
+#else
+    (void)command;
+#endif
+}
+
 static int plan(struct rd_job *job, struct rd_error *err)
 {
     const struct rd_compile_options *o = &job->manifest->kernel.compile;
@@ -96,6 +113,7 @@ static int plan(struct rd_job *job, struct rd_error *err)
                        "-fno-rtti -fno-strict-aliasing -Werror=return-type -Wl,--no-undefined "
                        "-fdiagnostics-color=never -pipe -iquote . -I . -o " OUTPUT_FILE);
     add_words(command, o->preset >= RD_PRESET_PERFORMANCE ? "-O3 -DNDEBUG" : "-O2");
+    add_vector_instructions(command);
     if (o->preset == RD_PRESET_DEBUG)
         add_words(command, "-g");
     /* Not -ffast-math: it links in code that changes the floating-point mode of the whole engine.
