@@ -40,6 +40,9 @@ for order in False True; do
     printf "\x93NUMPY\x01\x00\x76\x00%-117s\n%024d" \
         "{'descr': '<f4', 'fortran_order': $order, 'shape': (2, 3), }" 0 >"$corpus/npy/$order"
 done
+fields="[('key', '<u8'), ('', '|V8'), ('value', '<f4', (2,))]"
+printf '\x93NUMPY\x01\x00\x76\x00%-117s\n%024d' \
+    "{'descr': $fields, 'fortran_order': False, 'shape': (1,), }" 0 >"$corpus/npy/records"
 
 failed=0
 for fuzzer in "$tree"/bin/fuzz-*; do

@@ -7,7 +7,7 @@ target_link_libraries(rd_client_core PRIVATE rd_proto)
 
 add_library(rd_client OBJECT
   conn.c connector.c event_reader.c events_address.c messages.c publisher.c queue.c reconnect.c
-  subscription.c transports.c wait.c
+  subscription.c transports.c wait.c admin/admin.c admin/transfer.c
   transport/batching.c transport/channel.c transport/lane/attach.c transport/lane/lane.c
   transport/socket/plain_stream.c transport/socket/sp_channel.c)
 target_link_libraries(rd_client PUBLIC rd_proto Threads::Threads)

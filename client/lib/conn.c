@@ -6,6 +6,7 @@
 
 #include "client/lib/base/api.h"
 #include "client/lib/transports.h"
+#include "proto/base/paths.h"
 
 struct ringd_conn {
     unsigned generation;
@@ -16,6 +17,23 @@ struct ringd_conn {
 struct rd_endpoint *rd_conn_endpoint(const ringd_conn *conn)
 {
     return rd_check_handle(conn, "connection") ? NULL : conn->endpoint;
+}
+
+int rd_conn_runtime_dir(const ringd_conn *conn, char dir[PATH_MAX])
+{
+    const struct rd_endpoint *endpoint = rd_conn_endpoint(conn);
+    char *name;
+
+    if (!endpoint)
+        return rd_last_error()->status;
+    memcpy(dir, endpoint->dir, PATH_MAX);
+    name = strrchr(dir, '/');
+    if (!name || strcmp(name + 1, RD_PUBLIC_DIR) != 0)
+        return rd_fail(rd_last_error(), RINGD_E_UNSUPPORTED,
+                       "administration needs the daemon's runtime directory; connect to that, "
+                       "not to a URL or to its public part");
+    *name = '\0';
+    return RINGD_OK;
 }
 
 static int ping(ringd_conn *conn, struct rd_error *err)

@@ -10,4 +10,7 @@
 /* Borrowed; or NULL, with the thread's last error set, if `conn` is NULL or a parent process's. */
 struct rd_endpoint *rd_conn_endpoint(const ringd_conn *conn);
 
+/* Of a daemon that was found by one. A failure is in the thread's last error. */
+int rd_conn_runtime_dir(const ringd_conn *conn, char dir[PATH_MAX]);
+
 #endif

@@ -1,47 +1,22 @@
 /* The commands that are one request on the admin socket, and how their answers are shown. */
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "client/lib/transport/channel.h"
+#include "client/lib/admin/admin.h"
+#include "client/lib/base/deadline.h"
 #include "client/ringctl/ringctl.h"
-#include "proto/base/paths.h"
 
-/* For connecting and for `status`. The rest wait for a compiler or a handler, however long. */
+/* For `status`. The rest wait for a compiler or a handler, however long. */
 #define PROMPT_NS (5 * RD_SECOND)
-
-static int connect_to_admin(const char *dir, void *arg, struct rd_error *err)
-{
-    struct rd_channel **channel = arg;
-    struct rd_socket_path path;
-
-    if (!rd_socket_path(&path, dir, RD_ADMIN_SOCKET, err))
-        *channel = rd_socket_channel_open(NULL, path.url, NULL, rd_now_ns() + PROMPT_NS, err);
-    return *channel ? RINGD_OK : err->status;
-}
-
-int ask_admin(const char *type, json_object *request, uint64_t deadline, json_object **reply,
-              struct rd_error *err)
-{
-    struct rd_channel *channel = NULL;
-    int status;
-
-    *reply = NULL;
-    if (!(status = rd_try_runtime_dirs(connect_to_admin, &channel, err)))
-        status = rd_channel_ask(channel, type, request, deadline, reply, err);
-    rd_channel_close(channel, false);
-    return status;
-}
 
 /* Sends the message that the command is named after. Puts `request`; put the reply. */
 static json_object *ask(const struct invocation *args, json_object *request, uint64_t deadline)
 {
     json_object *reply;
     struct rd_error err;
-    int status = ask_admin(args->command, request, deadline, &reply, &err);
+    int status = rd_admin_ask(NULL, args->command, request, deadline, &reply, &err);
 
     if (status)
         die(status, "%s%s", rd_json_string(reply, "message", err.text),
@@ -189,27 +164,16 @@ static json_object *params_of(const struct invocation *args)
 
 int run_load(const struct invocation *args)
 {
-    const char *given = args->operand[0];
-    bool relative = given[0] != '/' && strpbrk(given, "/."); /* else a built-in's name */
-    char cwd[PATH_MAX], absolute[PATH_MAX];
     json_object *request = json_object_new_object();
-    struct rd_error err;
 
-    if ((relative || args->setting_count) && !getcwd(cwd, sizeof cwd))
-        die(RINGD_E_SYSTEM, "cannot find the working directory: %s", strerror(errno));
-    /* Not realpath(): the files that a manifest names lie beside it, even if it is a link. */
-    if (relative && rd_path_join(absolute, cwd, given, &err))
-        die_with(&err);
-    rd_json_set_string(request, "path", relative ? absolute : given);
+    rd_json_set_string(request, "path", args->operand[0]);
     rd_json_set_bool(request, "reset_state", args->option[OPTION_RESET_STATE]);
     rd_json_set_bool(request, "keep_state", args->option[OPTION_KEEP_STATE]);
     rd_json_set_bool(request, "take_files", args->option[OPTION_TAKE_FILES]);
     if (args->option[OPTION_ID])
         rd_json_set_string(request, "id", args->option[OPTION_ID]);
-    if (args->setting_count) {
+    if (args->setting_count)
         json_object_object_add(request, "params", params_of(args));
-        rd_json_set_string(request, "directory", cwd);
-    }
     return print_result(ask(args, request, RD_NEVER), show_load);
 }
 

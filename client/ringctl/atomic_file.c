@@ -92,17 +92,9 @@ struct atomic_file *atomic_file_open(const char *path, struct rd_error *err)
     return file;
 }
 
-int atomic_file_write(struct atomic_file *file, const void *data, size_t len, struct rd_error *err)
+int atomic_file_fd(const struct atomic_file *file)
 {
-    for (size_t done = 0; done < len;) {
-        ssize_t written = write(file->fd, (const char *)data + done, len - done);
-
-        if (written < 0 && errno != EINTR)
-            return fail_to_write(file, err);
-        if (written > 0)
-            done += (size_t)written;
-    }
-    return RINGD_OK;
+    return file->fd;
 }
 
 int atomic_files_commit(struct rd_error *err)

@@ -5,8 +5,6 @@
 #ifndef RD_ATOMIC_FILE_H
 #define RD_ATOMIC_FILE_H
 
-#include <stddef.h>
-
 #include "proto/base/error.h"
 
 struct atomic_file;
@@ -14,7 +12,7 @@ struct atomic_file;
 /* NULL on failure. `path` must outlive the file. */
 struct atomic_file *atomic_file_open(const char *path, struct rd_error *err);
 
-int atomic_file_write(struct atomic_file *file, const void *data, size_t len, struct rd_error *err);
+int atomic_file_fd(const struct atomic_file *file);
 
 /* Renames every open file, once all of them are on the disk. That is the end of their use. */
 int atomic_files_commit(struct rd_error *err);

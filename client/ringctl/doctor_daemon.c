@@ -10,6 +10,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "client/lib/admin/admin.h"
 #include "client/lib/transports.h"
 #include "client/ringctl/doctor.h"
 #include "proto/base/clock.h"
@@ -132,7 +133,7 @@ static void check_health(struct doctor_report *report)
 {
     json_object *activity, *troubles;
     struct rd_error err;
-    int status = ask_admin("activity", NULL, rd_now_ns() + PATIENCE_NS, &activity, &err);
+    int status = rd_admin_ask(NULL, "activity", NULL, rd_now_ns() + PATIENCE_NS, &activity, &err);
 
     if (status) {
         json_object_put(activity);

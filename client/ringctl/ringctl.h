@@ -61,10 +61,6 @@ int run_snapshot(const struct invocation *args);
 int run_restore(const struct invocation *args);
 int run_reload(const struct invocation *args);
 
-/* Asks on the admin socket, and reports nothing. Put *reply whatever the status. */
-int ask_admin(const char *type, json_object *request, uint64_t deadline, json_object **reply,
-              struct rd_error *err);
-
 /* top.c and doctor.c */
 int run_top(const struct invocation *args);
 int run_doctor(const struct invocation *args);

@@ -10,6 +10,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "client/lib/admin/admin.h"
 #include "client/ringctl/prepared_call.h"
 #include "proto/base/clock.h"
 
@@ -156,7 +157,7 @@ static bool wait_until(struct top *top, uint64_t then)
 static int refresh(struct top *top, struct rd_error *err)
 {
     json_object *activity;
-    int status = ask_admin("activity", NULL, rd_now_ns() + PATIENCE_NS, &activity, err);
+    int status = rd_admin_ask(NULL, "activity", NULL, rd_now_ns() + PATIENCE_NS, &activity, err);
 
     json_object_put(top->view);
     if (status) {

@@ -95,6 +95,26 @@ const char *ringd_engine(const ringd_conn *conn);
 int ringd_list(ringd_conn *conn, char **json);
 int ringd_describe(ringd_conn *conn, const char *kernel, char **json);
 
+/*
+ * ---- Administration: for root and the daemon's user, on a connection to a runtime directory.
+ * Each waits however long the daemon takes. ----
+ */
+
+/*
+ * Sends a message of the admin socket, such as "load", with a JSON request or NULL. *json is the
+ * answer, or after a refusal {"message": all of its text}, or else NULL. free() it.
+ */
+int ringd_admin(ringd_conn *conn, const char *message, const char *request, char **json);
+
+/*
+ * As `ringctl state put` and `get`, with a .npy file for each name. A get that fails may leave its
+ * files incomplete.
+ */
+int ringd_state_put(ringd_conn *conn, const char *kernel, const char *const *names,
+                    const char *const *paths, size_t count);
+int ringd_state_get(ringd_conn *conn, const char *kernel, const char *const *names,
+                    const char *const *paths, size_t count);
+
 /* ---- Queues: one thread at a time for each ---- */
 
 typedef struct ringd_queue ringd_queue;

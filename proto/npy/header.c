@@ -7,16 +7,18 @@
 #include <ctype.h>
 #include <endian.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "proto/base/text.h"
 
 #define MAGIC "\x93NUMPY"
 #define MAGIC_BYTES 6
-#define MAX_DICT_BYTES 65535 /* only records, which we refuse, need more */
+#define MAX_DICT_BYTES 65535
 #define WORD_BYTES 32
 #define DATA_ALIGN 64
 
@@ -67,8 +69,7 @@ static bool take_string(const char **at, char word[WORD_BYTES])
     return true;
 }
 
-/* NumPy's "f4" is our f32, and so on. */
-static const struct rd_type *scalar_of(const char *code)
+const struct rd_type *rd_npy_scalar_of(const char *code)
 {
     char name[WORD_BYTES];
 
@@ -80,20 +81,48 @@ static const struct rd_type *scalar_of(const char *code)
     return rd_builtin_type(name);
 }
 
+struct rd_npy_code rd_npy_code_of(const struct rd_type *scalar)
+{
+    struct rd_npy_code code;
+
+    snprintf(code.text, sizeof code.text, "'%c%c%u'", scalar->size == 1 ? '|' : '<',
+             scalar->name[0], scalar->size);
+    return code;
+}
+
+/* Copies a list, up to the bracket that closes it, for records.c to parse. */
+static int take_fields(const char **at, struct rd_npy_header *header, struct rd_error *err)
+{
+    char *out = header->fields = calloc(strlen(*at) + 1, 1);
+    int depth = 0;
+
+    if (!out)
+        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+    do {
+        skip_spaces(at);
+        if (!**at)
+            return malformed(err);
+        depth += (**at == '[') - (**at == ']');
+        *out++ = *(*at)++;
+    } while (depth);
+    return RINGD_OK;
+}
+
 static int take_descr(const char **at, struct rd_npy_header *header, struct rd_error *err)
 {
     char descr[WORD_BYTES];
     const char *code;
 
-    if (take(at, "["))
-        return REFUSE(err, "it holds records; save each field as a plain array");
+    skip_spaces(at);
+    if (**at == '[' && !header->fields)
+        return take_fields(at, header, err);
     if (!take_string(at, descr))
         return malformed(err);
     code = descr + (descr[0] && strchr("<>|=", descr[0]));
     if (code[0] == 'O')
         return REFUSE(err, "it holds pickled Python objects; save an array of numbers");
     header->big_endian = descr[0] == '>';
-    header->scalar = scalar_of(code);
+    header->scalar = rd_npy_scalar_of(code);
     if (!header->scalar)
         return REFUSE(err, "its dtype '%s' is not a bool, an integer or a float of up to 64 bits",
                       descr);
@@ -155,7 +184,7 @@ static int parse_dict(const char *at, struct rd_npy_header *header, struct rd_er
     return *at || seen != (1u << count) - 1 ? malformed(err) : RINGD_OK;
 }
 
-int rd_npy_header_read(int fd, struct rd_npy_header *header, struct rd_error *err)
+static int read_header(int fd, struct rd_npy_header *header, struct rd_error *err)
 {
     uint8_t start[MAGIC_BYTES + 2] = {0};
     size_t len_bytes;
@@ -191,23 +220,91 @@ int rd_npy_header_read(int fd, struct rd_npy_header *header, struct rd_error *er
     return status;
 }
 
-size_t rd_npy_header_write(char out[RD_NPY_HEADER_BYTES], const struct rd_npy_header *header)
+int rd_npy_open_file(const char *path, struct rd_npy_header *header, struct rd_error *err)
 {
-    const struct rd_type *scalar = header->scalar;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not hold us up */
+    struct stat info;
+
+    if (fd < 0) {
+        rd_fail_errno(err, "cannot open it");
+        return err->status = RINGD_E_BAD_MANIFEST;
+    }
+    if (fstat(fd, &info) != 0 || !S_ISREG(info.st_mode)) {
+        REFUSE(err, "it is not a regular file");
+    } else if (!read_header(fd, header, err)) {
+        header->file_bytes = (uint64_t)info.st_size;
+        return fd;
+    }
+    close(fd);
+    return err->status;
+}
+
+const char *rd_npy_tuple(char text[RD_NPY_TUPLE_BYTES], const uint64_t *numbers, unsigned count)
+{
+    text[0] = '\0';
+    for (unsigned i = 0; i < count; i++)
+        rd_join(text, RD_NPY_TUPLE_BYTES, ", ", "%" PRIu64, numbers[i]);
+    return text;
+}
+
+int rd_npy_check_shape(const struct rd_npy_header *file, const uint64_t *shape, unsigned rank,
+                       bool growable, struct rd_error *err)
+{
+    char found[RD_NPY_TUPLE_BYTES], wanted[RD_NPY_TUPLE_BYTES];
+    bool fits = file->rank == rank;
+
+    for (unsigned axis = 0; fits && axis < rank; axis++)
+        fits =
+            growable && axis == 0 ? file->shape[0] <= shape[0] : file->shape[axis] == shape[axis];
+    if (fits)
+        return RINGD_OK;
+    return REFUSE(err, "its shape is [%s], but [%s%s] is wanted",
+                  rd_npy_tuple(found, file->shape, file->rank), growable ? "at most " : "",
+                  rd_npy_tuple(wanted, shape, rank));
+}
+
+int rd_npy_check_size(const struct rd_npy_header *file, uint32_t size, uint64_t *count,
+                      struct rd_error *err)
+{
+    uint64_t bytes = size, present = file->file_bytes - file->data_at;
+
+    for (unsigned axis = 0; axis < file->rank; axis++) {
+        if (__builtin_mul_overflow(bytes, file->shape[axis], &bytes))
+            return REFUSE(err, "its shape is larger than any file");
+    }
+    if (present < bytes)
+        return REFUSE(err, "the file is cut short: it has %" PRIu64 " of %" PRIu64 " bytes of data",
+                      present, bytes);
+    if (present > bytes)
+        return REFUSE(err, "%" PRIu64 " bytes follow its array; save one array to a file",
+                      present - bytes);
+    *count = bytes / size;
+    return RINGD_OK;
+}
+
+int rd_npy_header_write(struct rd_buffer *out, const struct rd_npy_header *header,
+                        struct rd_error *err)
+{
     const size_t dict_at = MAGIC_BYTES + 4;
-    char *at = out + dict_at;
+    char shape[RD_NPY_MAX_RANK * sizeof "18446744073709551615, "] = "", *dict, *to;
     size_t len;
 
-    at += sprintf(at, "{'descr': '%c%c%u', 'fortran_order': False, 'shape': (",
-                  scalar->size == 1 ? '|' : '<', scalar->name[0], scalar->size);
     for (unsigned axis = 0; axis < header->rank; axis++)
-        at += sprintf(at, "%s%" PRIu64, axis ? ", " : "", header->shape[axis]);
-    at = stpcpy(at, header->rank == 1 ? ",), }" : "), }");
-
-    len = rd_align_up((size_t)(at - out) + 1, DATA_ALIGN);
-    memset(at, ' ', (size_t)(out + len - at));
-    out[len - 1] = '\n';
-    memcpy(out, MAGIC "\1", MAGIC_BYTES + 2); /* format 1.0 */
-    memcpy(out + dict_at - 2, &(uint16_t){htole16((uint16_t)(len - dict_at))}, 2);
-    return len;
+        rd_join(shape, sizeof shape, ", ", "%" PRIu64, header->shape[axis]);
+    if (asprintf(&dict, "{'descr': %s, 'fortran_order': False, 'shape': (%s%s), }",
+                 header->fields ? header->fields : rd_npy_code_of(header->scalar).text, shape,
+                 header->rank == 1 ? "," : "") < 0)
+        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
+    len = rd_align_up(dict_at + strlen(dict) + 1, DATA_ALIGN);
+    if ((to = rd_buffer_extend(out, len))) {
+        memset(to, ' ', len);
+        memcpy(to, MAGIC "\1", MAGIC_BYTES + 2); /* format 1.0 */
+        memcpy(to + dict_at - 2, &(uint16_t){htole16((uint16_t)(len - dict_at))}, 2);
+        mempcpy(to + dict_at, dict, strlen(dict));
+        to[len - 1] = '\n';
+    }
+    free(dict);
+    if (len - dict_at > MAX_DICT_BYTES)
+        return rd_fail(err, RINGD_E_TOO_BIG, "its fields need a .npy header of over 64 KiB");
+    return rd_buffer_check(out, err);
 }

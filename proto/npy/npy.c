@@ -4,7 +4,6 @@
  */
 #include "proto/npy/npy.h"
 
-#include <fcntl.h>
 #include <float.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -12,18 +11,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "proto/base/msgpack_reader.h"
-#include "proto/base/text.h"
 #include "proto/npy/header.h"
+#include "proto/schema/convert.h"
 #include "proto/schema/scalar.h"
 
 #define TILE_BYTES (8u << 20)
 #define BUFFER_BYTES (64u << 10)
 #define NEAR_BYTES 4096 /* reading across a gap this small is cheaper than another system call */
-#define TUPLE_BYTES 160
 
 #define REFUSE(err, ...) rd_fail(err, RINGD_E_BAD_MANIFEST, __VA_ARGS__)
 
@@ -42,14 +39,6 @@ struct rd_npy {
     char path[];
 };
 
-static const char *tuple(char text[TUPLE_BYTES], const uint64_t *numbers, unsigned count)
-{
-    text[0] = '\0';
-    for (unsigned i = 0; i < count; i++)
-        rd_join(text, TUPLE_BYTES, ", ", "%" PRIu64, numbers[i]);
-    return text;
-}
-
 /* The index along each axis of the value that is number `flat` in C order. */
 static void unravel(const struct rd_npy_header *file, uint64_t flat, uint64_t *index)
 {
@@ -57,57 +46,17 @@ static void unravel(const struct rd_npy_header *file, uint64_t flat, uint64_t *i
         index[axis] = flat % file->shape[axis];
 }
 
-static int check_shape(const struct rd_npy_header *file, const uint64_t *shape, unsigned rank,
-                       bool growable, struct rd_error *err)
-{
-    char found[TUPLE_BYTES], wanted[TUPLE_BYTES];
-    bool fits = file->rank == rank;
-
-    for (unsigned axis = 0; fits && axis < rank; axis++)
-        fits =
-            growable && axis == 0 ? file->shape[0] <= shape[0] : file->shape[axis] == shape[axis];
-    if (fits)
-        return RINGD_OK;
-    return REFUSE(err, "its shape is [%s], but [%s%s] is wanted",
-                  tuple(found, file->shape, file->rank), growable ? "at most " : "",
-                  tuple(wanted, shape, rank));
-}
-
-static int check_size(struct rd_npy *npy, uint64_t file_size, struct rd_error *err)
-{
-    uint64_t bytes = npy->file.scalar->size, present = file_size - npy->file.data_at;
-
-    for (unsigned axis = 0; axis < npy->file.rank; axis++) {
-        if (__builtin_mul_overflow(bytes, npy->file.shape[axis], &bytes))
-            return REFUSE(err, "its shape is larger than any file");
-    }
-    if (present < bytes)
-        return REFUSE(err, "the file is cut short: it has %" PRIu64 " of %" PRIu64 " bytes of data",
-                      present, bytes);
-    if (present > bytes)
-        return REFUSE(err, "%" PRIu64 " bytes follow its array; save one array to a file",
-                      present - bytes);
-    npy->count = bytes / npy->file.scalar->size;
-    return RINGD_OK;
-}
-
 static int open_file(struct rd_npy *npy, const uint64_t *shape, unsigned rank, bool growable,
                      struct rd_error *err)
 {
-    struct stat info;
-
-    npy->fd = open(npy->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not hold us up */
-    if (npy->fd < 0) {
-        rd_fail_errno(err, "cannot open it");
-        return err->status = RINGD_E_BAD_MANIFEST;
-    }
-    if (fstat(npy->fd, &info) != 0 || !S_ISREG(info.st_mode))
-        return REFUSE(err, "it is not a regular file");
-    if (rd_npy_header_read(npy->fd, &npy->file, err) ||
-        check_shape(&npy->file, shape, rank, growable, err) ||
-        check_size(npy, (uint64_t)info.st_size, err))
+    if ((npy->fd = rd_npy_open_file(npy->path, &npy->file, err)) < 0)
         return err->status;
-    npy->tile = malloc(MIN(TILE_BYTES, (size_t)info.st_size));
+    if (npy->file.fields)
+        return REFUSE(err, "it holds records; save each field as a plain array");
+    if (rd_npy_check_shape(&npy->file, shape, rank, growable, err) ||
+        rd_npy_check_size(&npy->file, npy->file.scalar->size, &npy->count, err))
+        return err->status;
+    npy->tile = malloc(MIN(TILE_BYTES, npy->file.file_bytes));
     return npy->tile ? RINGD_OK : rd_fail(err, RINGD_E_SYSTEM, "out of memory");
 }
 
@@ -151,6 +100,7 @@ void rd_npy_close(struct rd_npy *npy)
         return;
     if (npy->fd >= 0)
         close(npy->fd);
+    free(npy->file.fields);
     free(npy->tile);
     free(npy);
 }
@@ -238,27 +188,9 @@ static int stage(struct rd_npy *npy, struct rd_error *err)
     return RINGD_OK;
 }
 
-/* Only a float may be rounded: an integer, such as an id, is either kept or refused. */
-static bool convert(const struct rd_type *from, const msgpack_object *value,
-                    const struct rd_type *to, void *out)
-{
-    msgpack_object stored;
-    uint64_t positive;
-    int64_t negative;
-
-    if (!rd_scalar_store(to, value, out))
-        return false;
-    if (from->kind == RD_KIND_FLOAT || to->kind != RD_KIND_FLOAT)
-        return true;
-    stored = rd_scalar_load(to, out);
-    if (value->type == MSGPACK_OBJECT_NEGATIVE_INTEGER)
-        return rd_value_signed(&stored, INT64_MIN, 0, &negative) && negative == value->via.i64;
-    return rd_value_unsigned(&stored, UINT64_MAX, &positive) && positive == value->via.u64;
-}
-
 /*
- * Large files are mostly floats on their way to narrower ones, for which convert() is too slow.
- * Returns how many this did before the first that it leaves to convert().
+ * Large files are mostly floats on their way to narrower ones, for which convert_one() is too slow.
+ * Returns how many this did before the first that it leaves to convert_one().
  */
 static uint64_t narrow_floats(const struct rd_type *from, const uint8_t *in,
                               const struct rd_type *to, uint8_t *out, uint64_t count)
@@ -285,17 +217,15 @@ static int convert_one(const struct rd_npy *npy, const uint8_t *in, uint8_t *out
 {
     const struct rd_type *from = npy->file.scalar, *to = npy->wanted;
     msgpack_object value = rd_scalar_load(from, in);
-    char where[TUPLE_BYTES], text[RD_VALUE_TEXT];
+    char where[RD_NPY_TUPLE_BYTES], text[RD_VALUE_TEXT];
     uint64_t index[RD_NPY_MAX_RANK];
 
-    if (value.type == MSGPACK_OBJECT_BOOLEAN)
-        value = (msgpack_object){MSGPACK_OBJECT_POSITIVE_INTEGER, {.u64 = value.via.boolean}};
-    if (convert(from, &value, to, out))
+    if (rd_convert_number(from, in, to, out))
         return RINGD_OK;
     unravel(&npy->file, npy->next, index);
     return REFUSE(err, "the %s at [%s] is %s, which %s cannot hold%s", from->name,
-                  tuple(where, index, npy->file.rank), rd_value_describe(&value, text), to->name,
-                  rd_scalar_hint(to, &value));
+                  rd_npy_tuple(where, index, npy->file.rank), rd_value_describe(&value, text),
+                  to->name, rd_scalar_hint(to, &value));
 }
 
 static double largest_finite(const struct rd_type *type, const uint8_t *in, uint64_t count)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proto/base/field_path.h"
+#include "proto/base/msgpack_reader.h"
 #include "proto/schema/scalar.h"
 
 const struct rd_field *rd_find_field(const struct rd_type *type, const char *name)
@@ -77,6 +78,25 @@ int rd_check_widening(const struct rd_type *from, const struct rd_type *to, stru
 
 /* ---- Converting ---- */
 
+bool rd_convert_number(const struct rd_type *from, const void *in, const struct rd_type *to,
+                       void *out)
+{
+    msgpack_object value = rd_scalar_load(from, in), stored;
+    uint64_t positive;
+    int64_t negative;
+
+    if (value.type == MSGPACK_OBJECT_BOOLEAN)
+        value = (msgpack_object){MSGPACK_OBJECT_POSITIVE_INTEGER, {.u64 = value.via.boolean}};
+    if (!rd_scalar_store(to, &value, out))
+        return false;
+    if (from->kind == RD_KIND_FLOAT || to->kind != RD_KIND_FLOAT)
+        return true;
+    stored = rd_scalar_load(to, out);
+    if (value.type == MSGPACK_OBJECT_NEGATIVE_INTEGER)
+        return rd_value_signed(&stored, INT64_MIN, 0, &negative) && negative == value.via.i64;
+    return rd_value_unsigned(&stored, UINT64_MAX, &positive) && positive == value.via.u64;
+}
+
 struct conversion {
     size_t in_stride, out_stride, count;
     uint64_t first;
@@ -94,25 +114,20 @@ static int refuse_number(const struct conversion *c, const struct column *column
                          const struct rd_field_path *path)
 {
     msgpack_object value = rd_scalar_load(column->from, column->in + index * c->in_stride);
-    char shown[64];
+    char shown[RD_VALUE_TEXT];
 
-    msgpack_object_print_buffer(shown, sizeof shown, value);
-    RD_FIELD_FAIL(path, c->err, "%s does not fit %s%s", shown, column->to->name,
-                  rd_scalar_hint(column->to, &value));
+    RD_FIELD_FAIL(path, c->err, "%s does not fit %s%s", rd_value_describe(&value, shown),
+                  column->to->name, rd_scalar_hint(column->to, &value));
     return rd_error_prefix(c->err, "item %" PRIu64 ": ", c->first + index);
 }
 
 static int convert_numbers(const struct conversion *c, const struct column *column,
                            const struct rd_field_path *path)
 {
-    for (size_t i = 0; i < c->count; i++) {
-        msgpack_object value = rd_scalar_load(column->from, column->in + i * c->in_stride);
-
-        if (value.type == MSGPACK_OBJECT_BOOLEAN)
-            value = (msgpack_object){MSGPACK_OBJECT_POSITIVE_INTEGER, {.u64 = value.via.boolean}};
-        if (!rd_scalar_store(column->to, &value, column->out + i * c->out_stride))
+    for (size_t i = 0; i < c->count; i++)
+        if (!rd_convert_number(column->from, column->in + i * c->in_stride, column->to,
+                               column->out + i * c->out_stride))
             return refuse_number(c, column, i, path);
-    }
     return RINGD_OK;
 }
 
@@ -121,7 +136,7 @@ static int convert_column(const struct conversion *c, const struct column *colum
 {
     const struct rd_type *from = column->from, *to = column->to;
 
-    if (from->hash == to->hash && from->size == to->size) {
+    if (from->hash == to->hash && from->kind != RD_KIND_BOOL) { /* which must be 0 or 1 */
         for (size_t i = 0; i < c->count; i++)
             memcpy(column->out + i * c->out_stride, column->in + i * c->in_stride, from->size);
         return RINGD_OK;

@@ -13,6 +13,10 @@
  */
 int rd_check_widening(const struct rd_type *from, const struct rd_type *to, struct rd_error *err);
 
+/* Only a float may be rounded: an integer, such as an id, is either kept or refused. */
+bool rd_convert_number(const struct rd_type *from, const void *in, const struct rd_type *to,
+                       void *out);
+
 /*
  * Converts `count` consecutive values. What `from` lacks is left as it is in `out`, and `to` must
  * lack nothing. A number that does not fit is RINGD_E_BAD_PAYLOAD, with its field, and the index of

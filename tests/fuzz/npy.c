@@ -1,5 +1,9 @@
-/* .npy files, read as a growable array of a few columns. One that is accepted gives every row. */
+/*
+ * .npy files, read as a growable array of a few columns, and as keys with their values. One that is
+ * accepted gives every row.
+ */
 #include "proto/npy/npy.h"
+#include "proto/npy/records.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_as(const char *path, const char *scalar, size_t scalar_bytes)
@@ -19,6 +23,24 @@ static void read_as(const char *path, const char *scalar, size_t scalar_bytes)
     rd_npy_close(file);
 }
 
+static void read_as_keys(const char *path)
+{
+    struct rd_type_pool pool = {0};
+    struct rd_error err;
+    const struct rd_type *record =
+        rd_keyed_record(&pool, rd_builtin_type("i16"), &(uint64_t){2}, 1, &err);
+    uint64_t rows;
+    struct rd_records *file = rd_records_open(path, record, &(uint64_t){64}, 1, &rows, &err);
+    char all[64 * 12];
+
+    if (!file || rd_records_check_keys(file, &err))
+        require_explained(&err);
+    else
+        REQUIRE(rows <= 64 && rd_records_read(file, all, rows * record->size, &err) == RINGD_OK);
+    rd_records_close(file);
+    rd_type_pool_free(&pool);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const char *path = as_file(data, size);
@@ -27,5 +49,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_as(path, "f64", 8);
     read_as(path, "u8", 1);
     read_as(path, "i64", 8);
+    read_as_keys(path);
     return 0;
 }

@@ -231,14 +231,17 @@ Test(npy, a_header_is_written_as_numpy_writes_it)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct rd_npy_header header = {rd_builtin_type(cases[i].scalar), .rank = cases[i].rank,
                                        .shape = {7, 10}};
-        char out[RD_NPY_HEADER_BYTES], dict[118], expected[128];
+        struct rd_buffer out = {0};
+        char dict[118], expected[128];
 
         snprintf(dict, sizeof dict, "{'descr': '%s', 'fortran_order': False, 'shape': %s, }",
                  cases[i].descr, cases[i].shape);
         snprintf(expected, sizeof expected, "%-117s\n", dict);
-        cr_assert_eq(rd_npy_header_write(out, &header), 128);
-        cr_expect_arr_eq(out, "\x93NUMPY\1\0\x76", 10);
-        cr_expect_arr_eq(out + 10, expected, 118);
+        cr_assert_eq(rd_npy_header_write(&out, &header, &(struct rd_error){0}), 0);
+        cr_assert_eq(out.len, 128);
+        cr_expect_arr_eq(out.data, "\x93NUMPY\1\0\x76", 10);
+        cr_expect_arr_eq(out.data + 10, expected, 118);
+        rd_buffer_free(&out);
     }
 }
 

@@ -1,6 +1,8 @@
 /* A Connection: a ringd_conn, whose calls all wait for the daemon, and so release the GIL. */
 #include "client/python/native/native.h"
 
+#include "proto/schema/limits.h"
+
 struct connection_object {
     PyObject base;
     ringd_conn *handle;
@@ -79,6 +81,49 @@ static PyObject *connection_describe(struct connection_object *connection, PyObj
     return text;
 }
 
+/* Gives the status and the answer. Raises only if there is no answer. */
+static PyObject *connection_admin(struct connection_object *connection, PyObject *arguments)
+{
+    const char *message, *request;
+    PyThreadState *thread;
+    PyObject *answer;
+    char *json;
+    int status;
+
+    if (!PyArg_ParseTuple(arguments, "ss", &message, &request))
+        return NULL;
+    thread = PyEval_SaveThread();
+    status = ringd_admin(connection->handle, message, request, &json);
+    PyEval_RestoreThread(thread);
+    if (status && !json)
+        return rd_raise_last(status);
+    answer = Py_BuildValue("iy", status, json ? json : "{}");
+    free(json);
+    return answer;
+}
+
+static PyObject *connection_transfer(struct connection_object *connection, PyObject *arguments)
+{
+    const char *kernel, *names[RD_MAX_STATES], *paths[RD_MAX_STATES];
+    PyThreadState *thread;
+    PyObject *files;
+    int put, status;
+
+    if (!PyArg_ParseTuple(arguments, "psO!", &put, &kernel, &PyTuple_Type, &files))
+        return NULL;
+
+    const Py_ssize_t count = PyTuple_Size(files); /* the library refuses too many */
+
+    for (Py_ssize_t i = 0; i < count && i < RD_MAX_STATES; i++)
+        if (!PyArg_Parse(PyTuple_GetItem(files, i), "(sy)", &names[i], &paths[i]))
+            return NULL;
+    thread = PyEval_SaveThread();
+    status = (put ? ringd_state_put : ringd_state_get)(connection->handle, kernel, names, paths,
+                                                       (size_t)count);
+    PyEval_RestoreThread(thread);
+    return status ? rd_raise_last(status) : Py_NewRef(Py_None);
+}
+
 static bool read_queue_options(ringd_queue_options *options, PyObject *priority, PyObject *spin)
 {
     if (priority != Py_None) {
@@ -126,6 +171,8 @@ static void connection_dealloc(struct connection_object *connection)
 static PyMethodDef methods[] = {
     {"engine", RD_METHOD(connection_engine), METH_NOARGS, NULL},
     {"describe", RD_METHOD(connection_describe), METH_VARARGS, NULL},
+    {"admin", RD_METHOD(connection_admin), METH_VARARGS, NULL},
+    {"transfer", RD_METHOD(connection_transfer), METH_VARARGS, NULL},
     {"open", RD_METHOD(connection_open), METH_VARARGS, NULL},
     {0},
 };

@@ -5,6 +5,7 @@ print(search.query(vector=v, k=10).ids)
 """
 
 from ringd import _native
+from ringd._admin import Admin as Admin
 from ringd._connection import Connection as Connection
 from ringd._connection import connect as connect
 from ringd._errors import *  # noqa: F403

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from ringd import _native, _waiting
+from ringd._admin import Admin
 from ringd._fork import ForkSafeConnection
 from ringd._kernel import Kernel
 from ringd._kernel_client import KernelClient
@@ -29,6 +30,11 @@ class Connection:
     def engine(self) -> str:
         """What runs the kernels: "cuda" or "cpu"."""
         return self._daemon.connection().engine()
+
+    @property
+    def admin(self) -> Admin:
+        """Loads kernels and moves their state. For root and the daemon's user, on its machine."""
+        return Admin(self._daemon)
 
     def kernels(self) -> list[str]:
         """The ids of the loaded kernels."""

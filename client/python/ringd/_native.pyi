@@ -23,6 +23,12 @@ class Connection:
     def describe(self, kernel: str = ..., /) -> str:
         """A kernel's description, or without one the list of them, as JSON."""
 
+    def admin(self, message: str, request: str, /) -> tuple[int, bytes]:
+        """The status of a message on the admin socket, and its answer as JSON."""
+
+    def transfer(self, put: bool, kernel: str, files: tuple[tuple[str, bytes], ...], /) -> None:
+        """Puts or gets states, each given by its name and a path."""
+
     def open(self, kernel: str, schema: int, priority: int | None, spin: float | None, /) -> Queue:
         """A queue to the kernel, which must have that schema."""
 

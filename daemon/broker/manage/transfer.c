@@ -177,13 +177,6 @@ static int add_part(struct rd_parts *parts, const struct rd_kernel_plan *plan, j
     if (index < 0)
         return index;
     state = &plan->states[index];
-    if (state->per_key)
-        return rd_fail(err, RINGD_E_UNSUPPORTED,
-                       "state '%s' is per key, and only arrays can be put or got", state->name);
-    if (!*state->scalar)
-        return rd_fail(err, RINGD_E_UNSUPPORTED,
-                       "state '%s' is not of a scalar type, and a .npy file holds plain numbers",
-                       state->name);
     for (uint32_t i = 0; i < parts->count; i++)
         if (parts->state[i] == (uint32_t)index)
             return rd_fail(err, RINGD_E_INVALID, "state '%s' is named twice", state->name);
@@ -201,6 +194,7 @@ static json_object *describe_parts(const struct rd_state_transfer *transfer)
         json_object_array_add(
             arrays, json_object_get(json_object_array_get_idx(states, transfer->parts.state[i])));
     json_object_object_add(result, "arrays", arrays);
+    json_object_object_add(result, "kernel", json_object_get(transfer->version->description.json));
     return result;
 }
 
@@ -238,6 +232,9 @@ static int check_put(const struct rd_state_transfer *transfer, uint32_t part, st
     const struct rd_kernel_plan *plan = &transfer->version->plan;
     const struct rd_state_plan *state = state_of(transfer, part);
 
+    if (state->per_key && transfer->parts.rows[part] > state->per_key)
+        return rd_fail(err, RINGD_E_INVALID, "state '%s' has room for only %u keys", state->name,
+                       state->per_key);
     if (state->growable && transfer->parts.rows[part] > state->shape[0])
         return rd_fail(err, RINGD_E_INVALID, "state '%s' has room for only %" PRIu64 " rows",
                        state->name, state->shape[0]);

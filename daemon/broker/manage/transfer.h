@@ -2,9 +2,10 @@
  * A client's put or get of a kernel's arrays, a step for each message that it sends. The loop's
  * thread only. Nothing changes before a put's last message, and any failure ends the transfer.
  *
- *   state_open {"kernel", "names"} -> {"arrays": [their entries in the kernel's description]}
+ *   state_open {"kernel", "names"} -> {"kernel": its description, "arrays": [their entries in it]}
  *   state_put {"rows": [for each]}, or state_get {} -> {"rows", "in_place", "window_bytes"},
- *       with a descriptor of the window. Rows count only for arrays that have a `length`.
+ *       with a descriptor of the window. Rows count only for arrays that have a `length`, and for
+ *       per-key state, whose rows are each a u64 key and its value.
  *   state_move {}: the next bytes of the arrays, in order, pass through the window. They are a
  *       windowful, or the rest of one array.
  *   state_end {}: commits a put.

@@ -1,5 +1,5 @@
 /*
- * Putting and getting a kernel's arrays while it serves, in commands that each take milliseconds.
+ * Putting and getting a kernel's states while it serves, in commands that each take milliseconds.
  *
  * Data passes a chunk at a time through memory shared with the client. A put fills second copies,
  * and at its commit swaps them in between two messages. A get stops the kernel to take second
@@ -20,6 +20,7 @@
 #include "daemon/engine/core/refusal.h"
 #include "daemon/engine/core/reply.h"
 #include "daemon/engine/core/residency.h"
+#include "daemon/engine/state/key_stream.h"
 #include "daemon/engine/state/lineage.h"
 #include "daemon/engine/state/snapshot_write.h"
 #include "daemon/storage/disk.h"
@@ -36,6 +37,7 @@ struct rd_transfer {
     uint64_t digests[RD_MAX_STATES]; /* by the state's index, of what a put has moved */
     bool in_place;                   /* a get that has no room for copies */
     bool crowded;                    /* copying needs the other kernels' room */
+    struct rd_key_stream keys[RD_MAX_STATES]; /* by the state's index, for those per key */
     char *buffer;
     int buffer_fd;
 
@@ -55,23 +57,36 @@ static const struct rd_kernel_plan *plan_of(const struct rd_kernel *kernel)
     return &kernel->code->plan;
 }
 
+/* On the device, from the start of the part's state. */
 static uint64_t bytes_in_use(const struct rd_kernel *kernel, uint32_t part)
 {
-    const struct rd_parts *parts = &kernel->transfer->parts;
+    const struct rd_transfer *transfer = kernel->transfer;
+    const uint32_t index = transfer->parts.state[part];
+    const struct rd_state_plan *state = &plan_of(kernel)->states[index];
 
-    return rd_bytes_of_rows(&plan_of(kernel)->states[parts->state[part]], parts->rows[part]);
+    return state->per_key ? transfer->keys[index].value_bytes
+                          : rd_bytes_of_rows(state, transfer->parts.rows[part]);
 }
 
-/* Steps through each part's rows in use, or its unused rows. No bytes: it is at the end. */
-static struct rest find_rest(const struct rd_kernel *kernel, bool unused_rows)
+enum range {
+    IN_USE,
+    UNUSED,
+    STREAM, /* what passes through the window: that in use, with its keys */
+};
+
+/* Steps through that range of each part. No bytes: it is at the end. */
+static struct rest find_rest(const struct rd_kernel *kernel, enum range range)
 {
     struct rd_transfer *transfer = kernel->transfer;
 
     for (; transfer->part < transfer->parts.count; transfer->part++, transfer->done = 0) {
         uint32_t state = transfer->parts.state[transfer->part];
-        uint64_t used = bytes_in_use(kernel, transfer->part);
-        uint64_t at = transfer->done + (unused_rows ? used : 0);
-        uint64_t end = unused_rows ? plan_of(kernel)->states[state].bytes : used;
+        const struct rd_state_plan *plan = &plan_of(kernel)->states[state];
+        uint64_t used = range == STREAM && plan->per_key
+                            ? transfer->keys[state].count * (sizeof(uint64_t) + plan->bytes)
+                            : bytes_in_use(kernel, transfer->part);
+        uint64_t at = transfer->done + (range == UNUSED ? used : 0);
+        uint64_t end = range == UNUSED ? rd_state_bytes(plan) : used;
 
         if (at < end)
             return (struct rest){state, at, end - at};
@@ -87,6 +102,8 @@ void rd_end_transfer(struct rd_engine *engine, struct rd_kernel *kernel)
         return;
     rd_release(engine, kernel, RD_HOLD_TRANSFER);
     rd_free_states(&transfer->copies);
+    for (uint32_t i = 0; i < RD_MAX_STATES; i++)
+        rd_buffer_free(&transfer->keys[i].keys);
     if (transfer->buffer != MAP_FAILED)
         munmap(transfer->buffer, RD_TRANSFER_CHUNK_BYTES);
     if (transfer->buffer_fd >= 0)
@@ -140,9 +157,10 @@ static int begin_put(struct rd_kernel *kernel, struct rd_error *err)
 
         /* A length is swapped like its arrays, so that no death can leave one without the other. */
         named |= 1u << parts->state[i] | (state->growable ? 1u << state->length : 0);
-        total += state->bytes;
+        total += rd_state_bytes(state);
         transfer->digests[parts->state[i]] = RD_DIGEST_SEED;
-        if (rd_agree_on_rows(&transfer->lengths, plan, state, parts->rows[i], err))
+        if (state->per_key ? rd_expect_keys(&transfer->keys[parts->state[i]], parts->rows[i], err)
+                           : rd_agree_on_rows(&transfer->lengths, plan, state, parts->rows[i], err))
             return err->status;
     }
     if (rd_create_states(kernel->device, plan, named, &transfer->copies, err))
@@ -174,7 +192,7 @@ static int commit(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
 {
     struct rd_transfer *transfer = kernel->transfer;
 
-    if (find_rest(kernel, false).bytes)
+    if (find_rest(kernel, STREAM).bytes)
         return rd_fail(err, RINGD_E_INVALID, "the put ended before all of its data had come");
     rd_hold_for_put(engine, kernel, plan_of(kernel), &kernel->states, &transfer->copies,
                     RD_HOLD_TRANSFER);
@@ -185,6 +203,7 @@ static int commit(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
         struct rd_sources *sources = &kernel->lineage.sources;
         uint32_t i = transfer->parts.state[part];
 
+        kernel->next_flags |= plan_of(kernel)->states[i].per_key ? RD_LAUNCH_REBUILD : 0;
         rd_note_source(sources, i,
                        (struct rd_state_source){sources->of[i].file, transfer->digests[i],
                                                 rd_writes_of(kernel)});
@@ -195,7 +214,7 @@ static int commit(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
 
 /* ---- Get ---- */
 
-static void begin_get(struct rd_engine *engine, struct rd_kernel *kernel)
+static int begin_get(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
 {
     struct rd_transfer *transfer = kernel->transfer;
     struct rd_parts *parts = &transfer->parts;
@@ -204,8 +223,11 @@ static void begin_get(struct rd_engine *engine, struct rd_kernel *kernel)
     for (uint32_t i = 0; i < parts->count; i++) {
         const struct rd_state_plan *state = &plan_of(kernel)->states[parts->state[i]];
         struct rd_memory *copy = &transfer->copies.own[parts->state[i]];
+        struct rd_key_stream *keys = &transfer->keys[parts->state[i]];
 
-        parts->rows[i] = rd_rows_in_use(kernel, state);
+        if (state->per_key && rd_list_keys(engine, keys, kernel->states.at[parts->state[i]], err))
+            return err->status;
+        parts->rows[i] = state->per_key ? keys->count : rd_rows_in_use(kernel, state);
         if (!transfer->in_place && bytes_in_use(kernel, i))
             transfer->in_place = !rd_make_spare(engine->device, copy, bytes_in_use(kernel, i));
         transfer->copies.at[parts->state[i]] = copy->address;
@@ -214,6 +236,7 @@ static void begin_get(struct rd_engine *engine, struct rd_kernel *kernel)
         rd_free_states(&transfer->copies);
         transfer->part = parts->count; /* nothing to prepare */
     }
+    return RINGD_OK;
 }
 
 /* ---- Both ---- */
@@ -224,7 +247,7 @@ static bool prepare(struct rd_engine *engine, struct rd_kernel *kernel)
     struct rd_transfer *transfer = kernel->transfer;
     uint64_t since = rd_now_ns();
 
-    for (struct rest rest; (rest = find_rest(kernel, transfer->put)).bytes;) {
+    for (struct rest rest; (rest = find_rest(kernel, transfer->put ? UNUSED : IN_USE)).bytes;) {
         char *to = (char *)transfer->copies.at[rest.state] + rest.at;
         size_t len = MIN(rest.bytes, PIECE_BYTES);
 
@@ -268,12 +291,13 @@ static int begin(struct rd_engine *engine, struct rd_kernel *kernel,
     transfer->serial = command->serial;
     transfer->put = command->op == RD_OP_PUT;
     transfer->parts = command->parts;
+    for (uint32_t i = 0; i < plan_of(kernel)->state_count; i++)
+        transfer->keys[i] =
+            (struct rd_key_stream){kernel->device, .state = &plan_of(kernel)->states[i]};
     if (open_buffer(transfer, err))
         return err->status;
-    if (!transfer->put) {
-        begin_get(engine, kernel);
-        return RINGD_OK;
-    }
+    if (!transfer->put)
+        return begin_get(engine, kernel, err);
     while (begin_put(kernel, err) == RINGD_E_NO_ROOM && rd_await_room(engine))
         *err = (struct rd_error){0};
     return err->status;
@@ -282,21 +306,25 @@ static int begin(struct rd_engine *engine, struct rd_kernel *kernel,
 static int move(struct rd_kernel *kernel, struct rd_error *err)
 {
     struct rd_transfer *transfer = kernel->transfer;
-    struct rest rest = find_rest(kernel, false);
+    struct rest rest = find_rest(kernel, STREAM);
     const struct rd_states *arrays = transfer->in_place ? &kernel->states : &transfer->copies;
     size_t len = MIN(rest.bytes, RD_TRANSFER_CHUNK_BYTES);
-    char *device;
+    struct rd_key_stream *keys = &transfer->keys[rest.state];
+    char *base = arrays->at[rest.state];
 
     if (!len)
         return rd_fail(err, RINGD_E_INVALID, "the transfer has no data left");
-    device = (char *)arrays->at[rest.state] + rest.at;
-    if (transfer->put) {
+    if (transfer->put)
         transfer->digests[rest.state] =
             rd_checksum(transfer->buffer, len, transfer->digests[rest.state]);
-        rd_device_write(kernel->device, device, transfer->buffer, len);
-    } else {
-        rd_device_read(kernel->device, transfer->buffer, device, len);
-    }
+    if (transfer->put && keys->count)
+        rd_write_key_stream(keys, base, rest.at, transfer->buffer, len);
+    else if (transfer->put)
+        rd_device_write(kernel->device, base + rest.at, transfer->buffer, len);
+    else if (keys->count)
+        rd_read_key_stream(keys, base, rest.at, transfer->buffer, len);
+    else
+        rd_device_read(kernel->device, transfer->buffer, base + rest.at, len);
     transfer->done += len;
     return RINGD_OK;
 }
