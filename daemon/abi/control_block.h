@@ -195,6 +195,8 @@ struct rd_launch {
     struct rd_control_block *control;
     struct rd_signals *signals;
     uint8_t *staged_requests, *staged_replies; /* each the grid's part, then each block's */
+    const uint8_t *constants;
+    uint8_t *workspace;
     uint64_t host_ns;
     uint64_t key_seed;      /* so that a caller cannot choose keys that collide */
     uint64_t epoch;         /* of its state; 48 bits */

@@ -83,6 +83,7 @@ struct rd_kernel_plan {
     uint32_t grid[3];
     uint32_t block[3];
     uint32_t scratch_bytes;
+    uint64_t constants_bytes, workspace_bytes;
     uint32_t max_run_ms;
     uint32_t idle_ms;
     bool event_driven;
@@ -101,7 +102,8 @@ struct rd_kernel_plan {
 enum rd_engine_op {
     /*
      * Loads a kernel, or replaces the one at that index between two messages; on failure the old
-     * one serves on. Descriptors: the compiled image, then with RD_LOAD_KEPT the kernel's memory.
+     * one serves on. Descriptors: the compiled image, then with RD_LOAD_KEPT the kernel's memory,
+     * and last the file of its constants if it has any.
      * The answer's descriptors are its memory from now on: the control block, its states',
      * and its inboxes if it has any.
      */

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -11,12 +12,11 @@
 
 #include "proto/base/json.h"
 
-#define HASH_DIGITS 32
 #define KEEP_SECONDS (30L * 24 * 60 * 60)
 
 static bool has_hash(const char *data, size_t len, const char *expected)
 {
-    char hex[HASH_DIGITS + 1];
+    char hex[RD_DIGEST_DIGITS + 1];
     rd_hash_bytes(data, len, hex);
     return rd_starts_with(expected, hex);
 }
@@ -32,9 +32,9 @@ static json_object *read_entry(const struct rd_job *job, const struct rd_cache_k
 {
     char *path = rd_format(job->arena, "%s/%s.entry", job->cache_dir, key->hex);
     struct rd_text text;
-    if (read_cached(job, path, &text) && text.len > HASH_DIGITS &&
-        has_hash(text.data + HASH_DIGITS + 1, text.len - HASH_DIGITS - 1, text.data))
-        return json_tokener_parse(text.data + HASH_DIGITS + 1);
+    if (read_cached(job, path, &text) && text.len > RD_DIGEST_DIGITS &&
+        has_hash(text.data + RD_DIGEST_DIGITS + 1, text.len - RD_DIGEST_DIGITS - 1, text.data))
+        return json_tokener_parse(text.data + RD_DIGEST_DIGITS + 1);
     return NULL;
 }
 
@@ -71,7 +71,7 @@ static int write_entry(const struct rd_job *job, const struct rd_cache_key *key,
     rd_json_set_bool(entry, "has_variables", image->has_variables);
     rd_json_set_string(entry, "log", rd_without(job->arena, image->log, job->root));
     const char *json = rd_json_text(entry, false);
-    char hex[HASH_DIGITS + 1];
+    char hex[RD_DIGEST_DIGITS + 1];
     rd_hash_bytes(json, strlen(json), hex);
 
     char *text = rd_format(job->arena, "%s\n%s", hex, json),
@@ -83,11 +83,11 @@ static int write_entry(const struct rd_job *job, const struct rd_cache_key *key,
 /* The folder may be shared with other things, so only names of our own making are touched. */
 static bool is_ours(const char *name)
 {
-    static const char *const kinds[] = {".entry", ".cubin", ".ptx", ".so", ".work"};
-    if (strspn(name, "0123456789abcdef") != HASH_DIGITS)
+    static const char *const kinds[] = {".entry", ".cubin", ".ptx", ".so", ".bin", ".work"};
+    if (strspn(name, "0123456789abcdef") != RD_DIGEST_DIGITS)
         return false;
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
-        if (rd_starts_with(name + HASH_DIGITS, kinds[i]))
+        if (rd_starts_with(name + RD_DIGEST_DIGITS, kinds[i]))
             return true;
     return false;
 }
@@ -110,7 +110,7 @@ static void drop_unused(const struct rd_job *job)
 static int store(const struct rd_job *job, const struct rd_cache_key *key, struct rd_image *image,
                  struct rd_error *err)
 {
-    char hex[HASH_DIGITS + 1];
+    char hex[RD_DIGEST_DIGITS + 1];
     rd_hash_bytes(image->bytes.data, image->bytes.len, hex);
     char *name = rd_format(job->arena, "%s.%s", hex, job->extension);
     image->path = rd_format(job->arena, "%s/%s", job->cache_dir, name);
@@ -140,4 +140,34 @@ int rd_cache_get(const struct rd_job *job, struct rd_image *image, struct rd_err
     unlink(path);
     close(lock);
     return status;
+}
+
+static bool is_copy_of(const char *path, const struct rd_data_file *file)
+{
+    struct rd_data_file copy = {.path = path};
+    struct rd_error ignored;
+    utimensat(AT_FDCWD, path, NULL, 0);
+    return strcmp(path, file->path) == 0 ||
+           (rd_digest_file(&copy, -1, &ignored) == 0 && strcmp(copy.digest, file->digest) == 0);
+}
+
+const char *rd_cache_constants(struct rd_arena *arena, const char *cache_dir,
+                               struct rd_data_file *file, struct rd_error *err)
+{
+    if (rd_digest_file(file, -1, err))
+        return NULL;
+    char *path = rd_format(arena, "%s/%s.bin", cache_dir, file->digest);
+    if (is_copy_of(path, file))
+        return path;
+
+    char *draft = rd_format(arena, "%s.XXXXXX", path);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    int status =
+        fd < 0 ? rd_fail_errno(err, "cannot write %s", path) : rd_digest_file(file, fd, err);
+    path = rd_format(arena, "%s/%s.bin", cache_dir, file->digest); /* it may have changed */
+    if (fd >= 0 && (close(fd) || (!status && rename(draft, path))))
+        status = rd_fail_errno(err, "cannot write %s", path);
+    if (status)
+        unlink(draft);
+    return status ? NULL : path;
 }

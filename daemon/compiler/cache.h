@@ -1,11 +1,12 @@
 /*
- * The disk cache. An image is named by the hash of its bytes, and an entry, named by the hash of
- * all that went into it, points to one. Files appear only by rename and are checked when read,
- * so damage costs one compilation.
+ * The disk cache. An image or a kernel's constants are named by the hash of their bytes, and an
+ * entry, named by the hash of all that went into an image, points to one. Files appear only by
+ * rename and are checked when read, so damage costs one compilation.
  */
 #ifndef RD_CACHE_H
 #define RD_CACHE_H
 
+#include "daemon/compiler/data_file.h"
 #include "daemon/compiler/job.h"
 
 struct rd_cache_key {
@@ -26,5 +27,12 @@ void rd_hash_bytes(const void *data, size_t len, char hex[33]);
  * has used for a month. Of processes that want one image at once, one compiles and the rest wait.
  */
 int rd_cache_get(const struct rd_job *job, struct rd_image *image, struct rd_error *err);
+
+/*
+ * Sets the size and digest of `file`, and gives the path of a copy that nobody will change, or
+ * NULL.
+ */
+const char *rd_cache_constants(struct rd_arena *arena, const char *cache_dir,
+                               struct rd_data_file *file, struct rd_error *err);
 
 #endif

@@ -83,6 +83,8 @@ static void write_plan(FILE *out, const struct rd_manifest *m)
     fprintf(out, "#define RINGD_GRID_BLOCKS %u\n",
             m->kernel.grid[0] * m->kernel.grid[1] * m->kernel.grid[2]);
     fprintf(out, "#define RINGD_SCRATCH_BYTES %u\n", m->kernel.shared_memory_bytes);
+    fprintf(out, "#define RINGD_WORKSPACE_BYTES %" PRIu64 "ull\n", m->kernel.workspace_bytes);
+    fprintf(out, "#define RINGD_CONSTANTS_BYTES %" PRIu64 "ull\n", m->kernel.constants_bytes);
     fprintf(out, "#define RINGD_DEBUG %d\n", m->kernel.compile.preset == RD_PRESET_DEBUG);
     fprintf(out, "#define RINGD_SINGLE_POLLER %d\n", m->kernel.traits.single_poller);
     if (m->kernel.on_launch)

@@ -5,6 +5,7 @@
 #ifndef RD_JOB_H
 #define RD_JOB_H
 
+#include "daemon/compiler/data_file.h"
 #include "daemon/compiler/manifest/manifest.h"
 #include "daemon/compiler/support.h"
 
@@ -59,6 +60,9 @@ struct rd_job {
     const char *root;   /* that a stored kernel's files are laid out under, or NULL */
     struct rd_arch gpu; /* 0 if unknown; only --arch gives more than a capability */
     uint32_t driver;    /* its CUDA version; 0 if unknown */
+
+    const struct rd_data_file *data_files; /* what it is made from, besides text */
+    size_t data_file_count;
 
     struct rd_strings names, texts; /* of the sources: those of rd_generated, then the embedded */
     struct rd_strings search_dirs;  /* the source's folder, then `include_dirs` */

@@ -159,7 +159,7 @@ static json_object *new_result(const struct rd_manifest *manifest)
 }
 
 static void print_image(const struct request *r, const struct rd_job *job,
-                        const struct rd_image *image)
+                        const struct rd_image *image, const char *constants)
 {
     json_object *result = new_result(job->manifest);
     char *warnings = rd_tidy_log(r->arena, image->log);
@@ -170,6 +170,8 @@ static void print_image(const struct request *r, const struct rd_job *job,
                       "not come back after a restart; name it in the #include itself\n%s",
                       warnings);
     rd_json_set_string(result, "image", image->path);
+    if (constants)
+        rd_json_set_string(result, "constants", constants);
     rd_json_set_bool(result, "cached", image->cached);
     rd_json_set_bool(result, "shareable", !image->has_variables);
     rd_json_set_string(result, "arch", job->arch);
@@ -193,7 +195,7 @@ static struct rd_job new_job(const struct request *r)
                            .options = empty};
 }
 
-static int compile(const struct request *r, const struct rd_manifest *manifest)
+static int compile(const struct request *r, struct rd_manifest *manifest)
 {
     struct rd_error err;
     char spelled[PATH_MAX], cache_dir[PATH_MAX];
@@ -208,6 +210,16 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
     struct rd_image image = {0};
     job.manifest = manifest;
     job.cache_dir = cache_dir;
+    struct rd_data_file constants = {.path = manifest->constants};
+    const char *cached_constants = NULL;
+    if (constants.path) {
+        if (!(cached_constants = rd_cache_constants(r->arena, cache_dir, &constants, &err)))
+            return print_error(r, err.status, err.text);
+        manifest->kernel.constants_bytes = constants.bytes;
+        manifest->kernel.constants_digest = rd_format(r->arena, "%s", constants.digest);
+        job.data_files = &constants;
+        job.data_file_count = 1;
+    }
     if (rd_generate(&job, &err) || job.toolchain->plan(&job, &err) ||
         (r->keep &&
          rd_stored_kernel_write(r->keep, &job, r->manifest, r->id, &r->settings, &err)) ||
@@ -215,7 +227,7 @@ static int compile(const struct request *r, const struct rd_manifest *manifest)
         return print_error(r, err.status,
                            err.status == RINGD_E_COMPILE ? rd_explain_failure(&job, image.log)
                                                          : err.text);
-    print_image(r, &job, &image);
+    print_image(r, &job, &image, cached_constants);
     return 0;
 }
 

@@ -13,7 +13,7 @@
 #include "proto/base/json.h"
 
 #define MAGIC "ringd-kernel "
-#define VERSION 1
+#define VERSION 2 /* one with no attachments is written as 1 */
 
 static json_object *part(json_object *json, const char *name)
 {
@@ -22,9 +22,9 @@ static json_object *part(json_object *json, const char *name)
     return json_object_object_get(json, name);
 }
 
-static char *first_line(struct rd_arena *arena, const char *body, size_t len)
+static char *first_line(struct rd_arena *arena, long version, const char *body, size_t len)
 {
-    return rd_format(arena, MAGIC "%d %016" PRIx64 "\n", VERSION, rd_checksum(body, len, 0));
+    return rd_format(arena, MAGIC "%ld %016" PRIx64 "\n", version, rd_checksum(body, len, 0));
 }
 
 /* ---- Writing ---- */
@@ -41,7 +41,8 @@ static void collect_entry(struct rd_arena *arena, json_object *json, const char 
         rd_json_set_string(part(json, "links"), path, real);
     } else if (stat(path, &about) == 0 && S_ISDIR(about.st_mode)) {
         rd_json_set_bool(part(json, "folders"), path, true);
-    } else if (rd_read_file(arena, path, &text)) {
+    } else if (!json_object_object_get(json_object_object_get(json, "attachments"), path) &&
+               rd_read_file(arena, path, &text)) {
         json_object_object_add(part(json, "files"), path,
                                json_object_new_string_len(text.data, (int)text.len));
     }
@@ -77,12 +78,49 @@ static void collect_sources(json_object *json, const struct rd_job *job)
         collect(job->arena, json, headers.items[i]);
 }
 
-static int store(struct rd_arena *arena, const char *path, const char *body, struct rd_error *err)
+/* Before any source, which might otherwise take one of these for text. */
+static void collect_attachments(json_object *json, const struct rd_job *job)
 {
-    char *line = first_line(arena, body, strlen(body));
+    for (size_t i = 0; i < job->data_file_count; i++) {
+        const struct rd_data_file *file = &job->data_files[i];
+        char *real = rd_arena_keep(job->arena, realpath(file->path, NULL));
+        json_object *entry = part(part(json, "attachments"), real ? real : file->path);
+        rd_json_set_u64(entry, "bytes", file->bytes);
+        rd_json_set_string(entry, "digest", file->digest);
+        collect(job->arena, json, file->path);
+    }
+}
+
+static bool matches(const struct rd_data_file *file, json_object *entry)
+{
+    return strcmp(file->digest, rd_json_string(entry, "digest", "")) == 0;
+}
+
+static int append_attachments(int fd, json_object *attachments, struct rd_error *err)
+{
+    json_object_object_foreach (attachments, path, entry) {
+        struct rd_data_file file = {.path = path};
+        if (rd_digest_file(&file, fd, err))
+            return rd_error_prefix(err, "cannot store the kernel for the next start: ");
+        if (!matches(&file, entry))
+            return rd_fail(err, RINGD_E_INVALID, "%s changed while it was read; load it again",
+                           path);
+    }
+    return 0;
+}
+
+static int store(struct rd_arena *arena, const char *path, json_object *json, struct rd_error *err)
+{
+    json_object *attachments = json_object_object_get(json, "attachments");
+    const char *body = rd_json_text(json, false);
+    char *text =
+        rd_format(arena, "%s%s%s", first_line(arena, attachments ? VERSION : 1, body, strlen(body)),
+                  body, attachments ? "\n" : "");
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), status = 0;
-    if (fd < 0 || rd_disk_write(fd, line, strlen(line)) || rd_disk_write(fd, body, strlen(body)) ||
-        fsync(fd))
+    bool written = fd >= 0 && rd_disk_write(fd, text, strlen(text)) == 0;
+    if (written && attachments)
+        status = append_attachments(fd, attachments, err);
+    if (!written || (!status && fsync(fd)))
         status = rd_fail_errno(err, "cannot store the kernel for the next start, in %s", path);
     if (fd >= 0)
         close(fd);
@@ -101,9 +139,10 @@ int rd_stored_kernel_write(const char *path, const struct rd_job *job, const cha
     json_object_object_add(json, "settings", list);
     rd_json_set_string(json, "directory", directory ? directory : "/");
     collect(job->arena, json, directory ? directory : "/");
+    collect_attachments(json, job);
     collect_sources(json, job);
 
-    int status = store(job->arena, path, rd_json_text(json, false), err);
+    int status = store(job->arena, path, json, err);
     json_object_put(json);
     return status;
 }
@@ -117,7 +156,7 @@ static bool stays_under_root(struct rd_arena *arena, const char *path)
 
 static bool all_stay_under_root(struct rd_arena *arena, json_object *json)
 {
-    static const char *const parts[] = {"folders", "files", "links"};
+    static const char *const parts[] = {"folders", "files", "links", "attachments"};
     bool stay = stays_under_root(arena, rd_json_string(json, "directory", "/"));
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         json_object_object_foreach (part(json, parts[i]), path, value) {
@@ -129,23 +168,37 @@ static bool all_stay_under_root(struct rd_arena *arena, json_object *json)
     return stay;
 }
 
-static int parse(struct rd_stored_kernel *stored, const char *path, const struct rd_text *text,
+static int refuse_damaged(const char *path, struct rd_error *err)
+{
+    return rd_fail(err, RINGD_E_INVALID, "%s is damaged; load the kernel again", path);
+}
+
+/* With its line break, if it has one. Empty at the end of the file. */
+static const char *next_line(struct rd_arena *arena, FILE *from)
+{
+    char *line = NULL;
+    size_t room;
+    bool read = getline(&line, &room, from) >= 0;
+    rd_arena_keep(arena, line);
+    return read ? line : "";
+}
+
+static int parse(struct rd_stored_kernel *stored, const char *path, FILE *from,
                  struct rd_error *err)
 {
-    const char *end = strchr(text->data, '\n'), *body = end ? end + 1 : text->data;
-    long version =
-        rd_starts_with(text->data, MAGIC) ? strtol(text->data + strlen(MAGIC), NULL, 10) : 0;
+    const char *line = next_line(stored->arena, from), *body = next_line(stored->arena, from);
+    long version = rd_starts_with(line, MAGIC) ? strtol(line + strlen(MAGIC), NULL, 10) : 0;
     if (version > VERSION)
         return rd_fail(err, RINGD_E_UNSUPPORTED,
                        "%s has format %ld, and this release reads format %d; use a later ringd",
                        path, version, VERSION);
-    char *line = first_line(stored->arena, body, text->len - (size_t)(body - text->data));
-    if (rd_starts_with(text->data, line))
+    size_t len = version == 1 ? strlen(body) : strcspn(body, "\n");
+    if (strcmp(line, first_line(stored->arena, version, body, len)) == 0)
         stored->json = json_tokener_parse(body);
     stored->manifest = rd_json_string(stored->json, "manifest", NULL);
     stored->id = rd_json_string(stored->json, "id", NULL);
     if (!stored->manifest || !all_stay_under_root(stored->arena, stored->json))
-        return rd_fail(err, RINGD_E_INVALID, "%s is damaged; load the kernel again", path);
+        return refuse_damaged(path, err);
     return 0;
 }
 
@@ -208,6 +261,21 @@ static int lay_out(const struct rd_stored_kernel *stored, struct rd_error *err)
     return 0;
 }
 
+static int lay_out_attachments(const struct rd_stored_kernel *stored, const char *path, FILE *from,
+                               struct rd_error *err)
+{
+    json_object_object_foreach (part(stored->json, "attachments"), name, entry) {
+        struct rd_data_file file = {.path = rd_format(stored->arena, "%s%s", stored->root, name)};
+        int fd = open(file.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        bool copied = fd >= 0 && rd_digest_stream(from, rd_json_u64(entry, "bytes", 0), fd, &file);
+        if (fd < 0 || close(fd) || !copied)
+            return rd_fail_errno(err, "cannot write %s", file.path);
+        if (!matches(&file, entry))
+            return refuse_damaged(path, err);
+    }
+    return getc(from) == EOF ? 0 : refuse_damaged(path, err);
+}
+
 static int enter(struct rd_stored_kernel *stored, struct rd_error *err)
 {
     char *directory = rd_format(stored->arena, "%s%s", stored->root,
@@ -218,13 +286,10 @@ static int enter(struct rd_stored_kernel *stored, struct rd_error *err)
     return chdir(directory) ? rd_fail_errno(err, "cannot enter %s", directory) : 0;
 }
 
-int rd_stored_kernel_open(struct rd_stored_kernel *stored, const char *path, const char *root,
-                          struct rd_strings *settings, struct rd_error *err)
+static int unpack(struct rd_stored_kernel *stored, const char *path, FILE *from, const char *root,
+                  struct rd_strings *settings, struct rd_error *err)
 {
-    struct rd_text text;
-    if (!rd_read_file(stored->arena, path, &text))
-        return rd_fail_errno(err, "cannot read %s", path);
-    if (parse(stored, path, &text, err))
+    if (parse(stored, path, from, err))
         return err->status;
 
     json_object *list = rd_json_member(stored->json, "settings", json_type_array);
@@ -233,7 +298,20 @@ int rd_stored_kernel_open(struct rd_stored_kernel *stored, const char *path, con
     rd_remove_tree(root);
     if (mkdir(root, 0700) || !(stored->root = rd_arena_keep(stored->arena, realpath(root, NULL))))
         return rd_fail_errno(err, "cannot make %s", root);
-    return lay_out(stored, err) ? err->status : enter(stored, err);
+    if (lay_out(stored, err) || lay_out_attachments(stored, path, from, err))
+        return err->status;
+    return enter(stored, err);
+}
+
+int rd_stored_kernel_open(struct rd_stored_kernel *stored, const char *path, const char *root,
+                          struct rd_strings *settings, struct rd_error *err)
+{
+    FILE *from = fopen(path, "rbe");
+    if (!from)
+        return rd_fail_errno(err, "cannot read %s", path);
+    int status = unpack(stored, path, from, root, settings, err);
+    fclose(from);
+    return status;
 }
 
 void rd_stored_kernel_print(const struct rd_stored_kernel *stored, json_object *result)

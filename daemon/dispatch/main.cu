@@ -3,6 +3,7 @@
  * handlers come last, so that their macros and names cannot disturb the loop. Start at loop.h.
  */
 #include "daemon/dispatch/launch.h"
+#include "daemon/dispatch/launch_memory.h"
 
 #if RINGD_GPU
 

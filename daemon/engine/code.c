@@ -1,9 +1,14 @@
-/* Loads kernels' code, and counts the users of each module. */
+/* Loads kernels' code and constants, and counts the users of each module. */
 #include "daemon/engine/code.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
+
+#include "daemon/engine/core/poller.h"
+
+#define BLOCK_BYTES (4u << 20)
 
 struct rd_module {
     LIST_ENTRY(rd_module) link;
@@ -92,6 +97,41 @@ struct rd_code *rd_open_code(struct rd_engine *engine, const struct rd_kernel_pl
     return NULL;
 }
 
+static int copy_file(struct rd_engine *engine, int file, char *to, uint64_t bytes,
+                     struct rd_error *err)
+{
+    void *block = malloc(BLOCK_BYTES);
+    ssize_t len = block ? 1 : -1;
+
+    for (uint64_t at = 0; len > 0 && at < bytes; at += (uint64_t)len) {
+        if ((len = pread(file, block, MIN(bytes - at, BLOCK_BYTES), (off_t)at)) > 0)
+            rd_device_write(engine->device, to + at, block, (size_t)len);
+        if (len < 0)
+            break;
+        rd_service_events(engine);
+    }
+    if (len < 0)
+        rd_fail_errno(err, "cannot read its constants");
+    else if (!len)
+        rd_fail(err, RINGD_E_SYSTEM,
+                "the cached copy of its constants is cut short; load it again");
+    free(block);
+    return len > 0 ? RINGD_OK : err->status;
+}
+
+int rd_read_constants(struct rd_engine *engine, const struct rd_kernel_plan *plan, int file,
+                      struct rd_memory *constants, struct rd_error *err)
+{
+    if (!plan->constants_bytes)
+        return RINGD_OK;
+    if (rd_device_create(engine->device, constants, plan->constants_bytes, false, err))
+        return rd_error_prefix(err, "room for its constants: ");
+    if (!copy_file(engine, file, constants->address, plan->constants_bytes, err))
+        return RINGD_OK;
+    rd_device_free(constants);
+    return err->status;
+}
+
 void rd_free_code(struct rd_code *code)
 {
     if (!code)
@@ -101,6 +141,7 @@ void rd_free_code(struct rd_code *code)
         rd_device_unload(code->module->program);
         free(code->module);
     }
+    rd_device_free(&code->constants);
     free(code->timers);
     free(code);
 }

@@ -14,6 +14,10 @@ struct rd_module *rd_find_module(const struct rd_engine *engine, const struct rd
 struct rd_code *rd_open_code(struct rd_engine *engine, const struct rd_kernel_plan *plan, int image,
                              struct rd_error *err);
 
+/* Fills new device memory from the file of a kernel's constants. Other kernels serve meanwhile. */
+int rd_read_constants(struct rd_engine *engine, const struct rd_kernel_plan *plan, int file,
+                      struct rd_memory *constants, struct rd_error *err);
+
 /* With all kernels stopped, if it may be its module's last user. `code` may be NULL. */
 void rd_free_code(struct rd_code *code);
 

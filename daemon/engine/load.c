@@ -27,28 +27,46 @@
 #include "daemon/engine/state/transfer.h"
 #include "daemon/storage/fit.h"
 
+/* What a kernel's code is made from. */
+struct code_source {
+    int image;
+    struct rd_memory constants; /* until the code has taken them */
+};
+
 /*
  * If the size must change, returns with all kernels stopped, though they serve while the new memory
  * is created. `added` may be NULL.
  */
-static int resize_staging(struct rd_engine *engine, const struct rd_program_info *added,
-                          struct rd_error *err)
+static int resize_pool(struct rd_engine *engine, enum rd_pool_kind kind,
+                       const struct rd_code *added, struct rd_error *err)
 {
-    uint64_t bytes = rd_new_staging_bytes(engine, added);
-    struct rd_memory memory;
+    uint64_t bytes = rd_wanted_pool_bytes(engine, kind, added);
+    uint64_t present = engine->pools[kind].memory.bytes;
+    struct rd_memory memory = {0};
     int status;
 
-    if (!bytes)
+    if (bytes == present)
         return RINGD_OK;
     if (engine->all_stopped)
         rd_resume_all_and_wait(engine);
-    status = rd_device_create(engine->device, &memory, bytes, true, err);
+    status = bytes ? rd_device_create(engine->device, &memory, bytes, true, err) : RINGD_OK;
     rd_stop_all(engine);
     if (!status)
-        rd_replace_staging(engine, &memory);
-    else if (bytes > engine->staging.bytes)
-        return rd_error_prefix(err, "room for messages of max_input_bytes and max_output_bytes: ");
+        rd_replace_pool(engine, kind, &memory);
+    else if (bytes > present)
+        return rd_error_prefix(err, "room for %s: ",
+                               kind == RD_POOL_STAGING
+                                   ? "messages of max_input_bytes and max_output_bytes"
+                                   : "workspace_bytes");
     return err->status = RINGD_OK;
+}
+
+static int resize_staging(struct rd_engine *engine, const struct rd_code *added,
+                          struct rd_error *err)
+{
+    if (resize_pool(engine, RD_POOL_STAGING, added, err))
+        return err->status;
+    return resize_pool(engine, RD_POOL_WORKSPACE, added, err);
 }
 
 /*
@@ -56,7 +74,8 @@ static int resize_staging(struct rd_engine *engine, const struct rd_program_info
  * staging. On failure the kernel keeps its old code, if any.
  */
 static int change_code(struct rd_engine *engine, struct rd_kernel *kernel,
-                       const struct rd_kernel_plan *plan, int image, struct rd_error *err)
+                       const struct rd_kernel_plan *plan, struct code_source *source,
+                       struct rd_error *err)
 {
     struct rd_code *old = kernel->code, *code;
     bool shares = rd_find_module(engine, plan);
@@ -64,15 +83,19 @@ static int change_code(struct rd_engine *engine, struct rd_kernel *kernel,
 
     if (old || !shares)
         rd_stop_all(engine);
-    if (!(code = rd_open_code(engine, plan, image, err)))
+    if (!(code = rd_open_code(engine, plan, source->image, err)))
         return err->status;
-    if (!(status = resize_staging(engine, &code->info, err))) {
+    if (!(status = resize_staging(engine, code, err))) {
         rd_return_staging(engine, kernel);
         kernel->code = code;
         status = shares ? RINGD_OK : rd_probe_launch(engine, kernel, err);
     }
     if (old)
         rd_clear_grid_memory(kernel);
+    if (!status) {
+        code->constants = source->constants;
+        source->constants = (struct rd_memory){0};
+    }
     kernel->code = status ? old : code;
     rd_free_code(status ? code : old);
     return status;
@@ -151,14 +174,15 @@ int rd_import_kernel(struct rd_engine *engine, const struct rd_engine_command *c
 }
 
 static int add(struct rd_engine *engine, const struct rd_engine_command *command,
-               const struct rd_fds *fds, struct rd_engine_answer *answer)
+               const struct rd_fds *fds, struct code_source *source,
+               struct rd_engine_answer *answer)
 {
     struct rd_kernel *kernel = make_kernel(engine, command, fds, answer);
     int status;
 
     if (!kernel)
         return answer->error.status;
-    status = change_code(engine, kernel, &command->plan, fds->fd[0], &answer->error);
+    status = change_code(engine, kernel, &command->plan, source, &answer->error);
     if (!status && !engine->all_stopped &&
         (kernel->inboxes.saved.len || rd_has_launched_sender(engine, kernel)))
         rd_stop_all(engine);
@@ -176,7 +200,7 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
 }
 
 static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
-                   const struct rd_engine_command *command, int image,
+                   const struct rd_engine_command *command, struct code_source *source,
                    struct rd_engine_answer *answer)
 {
     const struct rd_kernel_plan *plan = &command->plan;
@@ -200,7 +224,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     if (reset)
         rd_cancel_save(engine, kernel);
 
-    status = change_code(engine, kernel, plan, image, err);
+    status = change_code(engine, kernel, plan, source, err);
     if (!status) {
         rd_end_transfer(engine, kernel);
         if (command->flags & RD_LOAD_RESUME)
@@ -246,24 +270,41 @@ static void try_hook(struct rd_engine *engine, struct rd_kernel *kernel, uint32_
     }
 }
 
+/* `fds` are without the file of the constants. */
+static int add_or_replace(struct rd_engine *engine, const struct rd_engine_command *command,
+                          const struct rd_fds *fds, int constants, struct rd_engine_answer *answer)
+{
+    struct rd_kernel *kernel = engine->kernels[command->kernel];
+    struct code_source source = {.image = fds->fd[0]};
+    int status =
+        rd_read_constants(engine, &command->plan, constants, &source.constants, &answer->error);
+
+    if (!status)
+        status = kernel ? replace(engine, kernel, command, &source, answer)
+                        : add(engine, command, fds, &source, answer);
+    rd_device_free(&source.constants);
+    return status;
+}
+
 void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
              const struct rd_fds *fds)
 {
-    struct rd_kernel *kernel = engine->kernels[command->kernel];
+    struct rd_fds others = *fds;
+    int constants = command->plan.constants_bytes && others.count ? others.fd[--others.count] : -1;
+    struct rd_kernel *kernel;
     struct rd_engine_answer answer = {.tag = command->tag};
     struct rd_error *err = &answer.error;
     uint32_t kept =
         1 + rd_count_state_fds(&command->plan) + (command->plan.messaging.input_count > 0);
     int status;
 
-    if (fds->count != 1 + (command->flags & RD_LOAD_KEPT ? kept : 0))
+    if (others.count != 1 + (command->flags & RD_LOAD_KEPT ? kept : 0))
         status =
             rd_fail(err, RINGD_E_SYSTEM, "the engine got %u descriptors for a load", fds->count);
     else
         do {
             answer = (struct rd_engine_answer){.tag = command->tag};
-            status = kernel ? replace(engine, kernel, command, fds->fd[0], &answer)
-                            : add(engine, command, fds, &answer);
+            status = add_or_replace(engine, command, &others, constants, &answer);
         } while (status == RINGD_E_NO_ROOM && rd_await_room(engine));
     if (status) {
         rd_answer(&answer, NULL);

@@ -154,6 +154,9 @@ struct rd_description {
     uint32_t max_output_bytes;
     uint32_t max_run_ms;
     uint32_t shared_memory_bytes;
+    uint64_t workspace_bytes;
+    uint64_t constants_bytes;
+    const char *constants_digest; /* NULL if it has none, or has not been compiled */
     uint32_t grid[3];
     uint32_t block[3];
     uint32_t threads[3]; /* zeros if not set */

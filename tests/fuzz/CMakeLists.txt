@@ -21,7 +21,8 @@ target_link_libraries(fuzz-control PRIVATE rd_broker)
 target_sources(fuzz-payload PRIVATE ../unit/random_schema.c)
 
 set(compiler ${PROJECT_SOURCE_DIR}/daemon/compiler)
-target_sources(fuzz-stored PRIVATE ${compiler}/stored_kernel.c ${compiler}/support.c)
+target_sources(fuzz-stored PRIVATE ${compiler}/data_file.c ${compiler}/stored_kernel.c
+  ${compiler}/support.c)
 foreach(name chdir mkdir symlink rd_remove_tree rd_write_file)
   target_link_options(fuzz-stored PRIVATE -Wl,--wrap=${name})
 endforeach()

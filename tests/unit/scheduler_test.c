@@ -288,7 +288,8 @@ Test(scheduler, a_kernel_that_needs_much_staging_is_not_overtaken_by_those_evict
     static uint8_t arena[2 * 1024];
     struct rd_kernel *small[2] = {add(1), add(1)}, *large = add(1);
 
-    engine.staging = (struct rd_memory){.address = arena, .bytes = sizeof arena};
+    engine.pools[RD_POOL_STAGING].memory =
+        (struct rd_memory){.address = arena, .bytes = sizeof arena};
     for (int i = 0; i < 2; i++) {
         small[i]->code->info.needs.grid_staging.requests = 512;
         send_to(small[i]);
@@ -308,7 +309,8 @@ Test(scheduler, a_kernel_that_finds_no_staging_gets_the_loan_of_an_idle_one)
     static uint8_t arena[2 * 1024];
     struct rd_kernel *first = add(1), *second = add(1);
 
-    engine.staging = (struct rd_memory){.address = arena, .bytes = sizeof arena};
+    engine.pools[RD_POOL_STAGING].memory =
+        (struct rd_memory){.address = arena, .bytes = sizeof arena};
     first->code->info.needs.block_staging.replies = 768;
     second->code->info.needs.grid_staging.requests = 512;
     send_to(first);
@@ -318,5 +320,24 @@ Test(scheduler, a_kernel_that_finds_no_staging_gets_the_loan_of_an_idle_one)
     send_to(second);
     cr_assert_eq(second->run_state, RD_WAITING);
     leave(first);
-    cr_assert(second->run_state == RD_LAUNCHED && second->loan.bytes == 512 && !first->loan.bytes);
+    cr_assert(second->run_state == RD_LAUNCHED && second->loans[0].bytes == 512 &&
+              !first->loans[0].bytes);
+}
+
+Test(scheduler, kernels_take_turns_for_a_workspace_that_holds_one_of_them)
+{
+    static uint8_t arena[1024];
+    struct rd_kernel *first = add(1), *second = add(1);
+
+    engine.pools[RD_POOL_WORKSPACE].memory =
+        (struct rd_memory){.address = arena, .bytes = sizeof arena};
+    first->code->plan.workspace_bytes = second->code->plan.workspace_bytes = 1000;
+    send_to(first);
+    arrive(first);
+    answer(first);
+    pass(20);
+    send_to(second);
+    cr_assert_eq(second->run_state, RD_WAITING);
+    leave(first);
+    cr_assert_eq(second->run_state, RD_LAUNCHED);
 }

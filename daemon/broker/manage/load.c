@@ -200,7 +200,7 @@ static bool write_load(struct rd_command *command, struct rd_engine_command *mes
     rd_registry_tag(load->loader->registry, load->kernel, load->version);
     message->plan = load->version->plan;
     message->plan.messaging.awaits_targets = load->purpose != RD_FOR_ADMIN;
-    command->fds->fd[command->fds->count++] = load->version->image;
+    rd_version_add_fds(load->version, NULL, command->fds);
     return true;
 }
 

@@ -29,9 +29,7 @@ static void write_kernel(struct rd_supervisor *supervisor, const struct rd_loade
     message->serial = supervisor->engines - 1;
     message->lineage = kernel->lineage;
     message->plan = kernel->version->plan;
-    fds->fd[fds->count++] = kernel->version->image;
-    for (unsigned i = 0; i < kernel->memory.count; i++)
-        fds->fd[fds->count++] = kernel->memory.fd[i];
+    rd_version_add_fds(kernel->version, &kernel->memory, fds);
 }
 
 static bool write_next_lane(struct rd_supervisor *supervisor, const struct rd_loaded_kernel *kernel,

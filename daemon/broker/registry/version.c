@@ -130,6 +130,8 @@ static int plan_kernel(struct rd_kernel_plan *plan, const struct rd_description 
     memcpy(plan->grid, kernel->grid, sizeof plan->grid);
     memcpy(plan->block, kernel->block, sizeof plan->block);
     plan->scratch_bytes = kernel->shared_memory_bytes;
+    plan->constants_bytes = kernel->constants_bytes;
+    plan->workspace_bytes = kernel->workspace_bytes;
     plan->max_run_ms = kernel->max_run_ms;
     plan->idle_ms = kernel->idle_ms;
     plan->event_driven = kernel->mode == RD_MODE_EVENT_DRIVEN;
@@ -158,6 +160,8 @@ static void destroy(struct rd_task *task)
         version->release_pool(version->pool);
     if (version->image >= 0)
         close(version->image);
+    if (version->constants >= 0)
+        close(version->constants);
     rd_description_release(&version->description);
     free(version->manifest);
     free(version);
@@ -167,7 +171,12 @@ static int fill(struct rd_version *version, const char *manifest, json_object *c
                 struct rd_error *err)
 {
     const char *image = rd_json_string(compiled, "image", NULL); /* none if only described */
+    const char *constants = rd_json_string(compiled, "constants", NULL);
 
+    version->image = -1;
+    version->constants = constants ? open(constants, O_RDONLY | O_CLOEXEC) : -1;
+    if (constants && version->constants < 0)
+        return rd_fail_errno(err, "cannot open its constants %s", constants);
     version->image = image ? open(image, O_RDONLY | O_CLOEXEC) : -1;
     if (image && version->image < 0)
         return rd_fail_errno(err, "cannot open the compiled image %s", image);
@@ -199,6 +208,16 @@ struct rd_version *rd_version_new(struct rd_registry *registry, const char *mani
     rd_error_prefix(err, "%s: ", manifest);
     destroy(&version->destroy);
     return NULL;
+}
+
+void rd_version_add_fds(const struct rd_version *version, const struct rd_fds *memory,
+                        struct rd_fds *fds)
+{
+    fds->fd[fds->count++] = version->image;
+    for (unsigned i = 0; memory && i < memory->count; i++)
+        fds->fd[fds->count++] = memory->fd[i];
+    if (version->plan.constants_bytes)
+        fds->fd[fds->count++] = version->constants;
 }
 
 void rd_version_ref(struct rd_version *version)

@@ -12,6 +12,7 @@
 
 #include "daemon/abi/engine_protocol.h"
 #include "daemon/broker/base/loop.h"
+#include "proto/base/packet.h"
 #include "proto/schema/description.h"
 
 struct rd_pool;
@@ -24,7 +25,7 @@ struct rd_version {
     struct rd_pool *pool;
     void (*release_pool)(struct rd_pool *pool);
     struct rd_kernel_plan plan;
-    int image; /* kept open for the next engine, whatever becomes of the cache */
+    int image, constants; /* or -1; kept open for the next engine, whatever becomes of the cache */
     char *manifest;
 
     atomic_uint refs;
@@ -34,6 +35,10 @@ struct rd_version {
 /* Makes a version, referenced once, from what ringd-compile printed. Returns NULL on failure. */
 struct rd_version *rd_version_new(struct rd_registry *registry, const char *manifest,
                                   json_object *compiled, struct rd_error *err);
+
+/* For RD_OP_LOAD: adds the descriptors of its files, with `memory` between them unless NULL. */
+void rd_version_add_fds(const struct rd_version *version, const struct rd_fds *memory,
+                        struct rd_fds *fds);
 
 void rd_version_ref(struct rd_version *version);
 void rd_version_unref(struct rd_version *version);

@@ -44,7 +44,7 @@ static void append_value(struct text *text, struct rd_expr_value value)
  */
 static bool takes_paths(const struct expansion *x, const char *key)
 {
-    static const char *const keys[] = {"file", "source", "include", "include_dirs"};
+    static const char *const keys[] = {"file", "source", "constants", "include", "include_dirs"};
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
         if (strcmp(key, keys[i]) == 0)
             return true;
@@ -85,9 +85,9 @@ static int expand_scalar(struct expansion *x, struct rd_yaml *node, bool *absent
         }
         *absent |= value.is_null;
         if (value.type == RD_PARAM_PATH && !takes_paths(x, node->key))
-            return rd_yaml_fail(node, x->err,
-                                "a path can only go in `file`, `source`, `include` or "
-                                "`include_dirs`");
+            return rd_yaml_fail(
+                node, x->err,
+                "a path can only go in `file`, `source`, `constants`, `include` or `include_dirs`");
         if (value.list && (start != node->text || *at))
             return rd_yaml_fail(node, x->err, "%s is a list, and cannot be a part of text",
                                 value.list->name);

@@ -57,6 +57,9 @@ static int read_top_level(struct rd_manifest *m, struct rd_error *err)
                             "a persistent kernel never leaves; add `mode: event_driven`");
     if (read_statuses(m, err) || rd_yaml_path(rd_manifest_key(m, "source"), &m->source, err))
         return err->status;
+    if (rd_manifest_key(m, "constants") &&
+        rd_yaml_path(rd_manifest_key(m, "constants"), &m->constants, err))
+        return err->status;
     return rd_yaml_read(rd_manifest_key(m, "queue"), rd_queue_keys, &m->kernel.queue, err);
 }
 
@@ -148,5 +151,8 @@ int rd_manifest_check_files(const struct rd_manifest *m, struct rd_error *err)
             rd_stat_path(rd_yaml_get(rd_manifest_key(m, "state")->items[i], "file"),
                          m->kernel.states[i].file, S_IFREG, &about, err))
             return err->status;
+    if (m->constants &&
+        rd_stat_path(rd_manifest_key(m, "constants"), m->constants, S_IFREG, &about, err))
+        return err->status;
     return rd_stat_path(rd_manifest_key(m, "source"), m->source, S_IFREG, &about, err);
 }

@@ -32,7 +32,8 @@ struct rd_manifest {
     struct rd_description kernel; /* its strings belong to the documents */
 
     /* What only the compiler needs. */
-    const char *source; /* absolute */
+    const char *source;    /* absolute */
+    const char *constants; /* the same, or NULL */
     struct rd_arch arch;
     struct rd_route_form route_forms[RD_MAX_ROUTES];
     struct rd_device_figures device;

@@ -53,6 +53,7 @@ struct rd_code {
     struct rd_program *program;
     struct rd_program_info info;
     struct rd_handler_timer *timers; /* one for each block */
+    struct rd_memory constants;
 };
 
 /* A block's count of handler entries and exits, as last read, and when it was first read so. */
@@ -119,7 +120,19 @@ enum rd_past {
     RD_PAST_STUCK_AGAIN = 1 << 5,  /* and so did the one before */
 };
 
-/* A kernel's range in each half of the staging memory. */
+/* Device memory that is lent to launches; see staging.h. */
+enum rd_pool_kind {
+    RD_POOL_STAGING,
+    RD_POOL_WORKSPACE,
+    RD_POOL_COUNT,
+};
+
+struct rd_memory_pool {
+    struct rd_memory memory;
+    struct rd_kernel *borrowers;
+};
+
+/* A kernel's range in a pool. */
 struct rd_loan {
     uint64_t at, bytes; /* no bytes: it has none */
     struct rd_kernel *next;
@@ -149,7 +162,7 @@ struct rd_kernel {
     uint32_t past;                   /* a set of enum rd_past */
     TAILQ_ENTRY(rd_kernel) link;     /* among the engine's waiting or launched kernels */
     struct rd_device_stream *stream; /* of its launch */
-    struct rd_loan loan;
+    struct rd_loan loans[RD_POOL_COUNT];
     uint64_t state_since, launched_at;
     uint64_t ready_at; /* when its launch was first seen to be past the hook; 0 until then */
     uint64_t launches, evictions, waited_ns;
@@ -207,8 +220,7 @@ struct rd_engine {
     bool all_stopped;                        /* from rd_stop_all() to rd_resume_all() */
     uint64_t rescheduled_at;                 /* when any kernel's run state last changed */
     uint64_t shortage_until;                 /* a while after room last ran short */
-    struct rd_memory staging;
-    struct rd_kernel *borrowers;
+    struct rd_memory_pool pools[RD_POOL_COUNT];
 
     bool isolating;         /* the dispatch loops see a lane only while it is isolated */
     uint64_t trials_at;     /* when suspects are next tried; 0 if there are none */

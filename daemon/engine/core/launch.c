@@ -33,6 +33,7 @@ int rd_launch_kernel(struct rd_engine *engine, struct rd_kernel *kernel, uint32_
     struct rd_launch launch = {
         .control = rd_control_of(kernel),
         .signals = kernel->device_signals,
+        .constants = code->constants.address,
         .host_ns = rd_now_ns(),
         .key_seed = engine->key_seed,
         .epoch = rd_present_epoch(&kernel->lineage.history),

@@ -1,4 +1,4 @@
-/* The manifest's `state`: arrays, and a value for each key. */
+/* The manifest's `state`: arrays, and a value for each key. Its constants and workspace too. */
 #ifndef RINGD_KERNEL_STATE_H
 #define RINGD_KERNEL_STATE_H
 
@@ -38,6 +38,15 @@ RINGD_FN bool ringd_state_is_new(const ringd_ctx *ctx)
 {
     return ctx->state_is_new;
 }
+
+/* The RINGD_CONSTANTS_BYTES of the manifest's `constants` file, aligned to 256. */
+RINGD_FN const uint8_t *ringd_constants(const ringd_ctx *ctx);
+
+/*
+ * RINGD_WORKSPACE_BYTES, aligned to 256, which all of the kernel's blocks share. Other kernels have
+ * the same memory between its messages, so a handler must write what it reads.
+ */
+RINGD_FN uint8_t *ringd_workspace(const ringd_ctx *ctx);
 
 #define RD_STATE_OF(ctx, message, name) \
     ((ringd_state_type_##name *)rd::state<rd::states::of_##name>(ctx, message))
