@@ -5,6 +5,7 @@
 #ifndef RD_DISPATCH_RUN_H
 #define RD_DISPATCH_RUN_H
 
+#include "daemon/dispatch/base/shapes.h"
 #include "daemon/dispatch/keys.h"
 #include "daemon/dispatch/reply.h"
 
@@ -23,7 +24,7 @@ RINGD_FN bool spans_fit(uint32_t type, const uint8_t *in, uint32_t len)
     }
     RINGD_SPANS(RD_CHECK)
 #undef RD_CHECK
-    return fit;
+    return fit & shapes_fit(type, in);
 }
 
 RINGD_FN bool has_spans([[maybe_unused]] uint32_t type)
