@@ -65,10 +65,10 @@ static void write_messages(FILE *out, const struct rd_manifest *m)
     for (unsigned i = 0; i < m->kernel.message_count; i++) {
         const struct rd_message_description *message = &m->kernel.messages[i];
         struct rd_reply_room room = rd_reply_room(m, i);
-        fprintf(out, " \\\n    X(%u, %s, %d, %d, %d, %u, %u, %u, %u)", i, message->name,
+        fprintf(out, " \\\n    X(%u, %s, %d, %d, %d, %u, %u, %u, %u, %d)", i, message->name,
                 message->scope, message->access, message->batch,
                 m->kernel.schema->messages[i].request->size, room.size, message->max_request_bytes,
-                room.max_size);
+                room.max_size, message->read_only);
     }
     write_span_list(out, m, "SPANS", write_span);
     write_span_list(out, m, "TENSORS", write_tensor);

@@ -120,6 +120,16 @@ struct key_table {
         recycle(found - 1);
     }
 
+    /* The key's entry, or no_entry. It does not count as a use. */
+    RD_METHOD uint32_t look(const block &b, uint64_t key) const
+    {
+        uint32_t found;
+
+        find(key, &found);
+        return !found || (expires && is_idle(load(&entry(found - 1).used_ns), time(b))) ? no_entry
+                                                                                        : found - 1;
+    }
+
     /* The key's entry, made if need be; no_entry if the table is full. */
     RD_METHOD uint32_t use(const block &b, uint64_t key) const
     {

@@ -81,7 +81,7 @@ RINGD_FN uint64_t count_writes(const wave &w, const request &p)
 {
     uint64_t *writes = &w.b.head().writes;
 
-    if (w.plan.access == RINGD_ACCESS_READ)
+    if (!w.plan.writes)
         return load(writes);
     return p.refusal ? 0 : fetch_add(writes, (uint64_t)1) + 1;
 }
@@ -153,8 +153,10 @@ RINGD_FN bool find_keys(const wave &w, uint32_t j, uint32_t *entries)
     bool found = true;
 
     each_key_table(w.b, [&](auto table, uint32_t index) {
-        entries[index] = table.use(w.b, w.request_at(j).header.key);
-        found &= entries[index] != no_entry;
+        uint64_t key = w.request_at(j).header.key;
+
+        entries[index] = w.plan.writes ? table.use(w.b, key) : table.look(w.b, key);
+        found &= !w.plan.writes || entries[index] != no_entry;
     });
     return found;
 }
@@ -262,7 +264,7 @@ RINGD_FN uint32_t begin_wave(const wave &w, uint32_t claimed)
 RINGD_FN void end_writes(const wave &w)
 {
     RD_EACH (j, w.count) {
-        bool keyed = has_key_tables && w.plan.access == RINGD_ACCESS_KEYED;
+        bool keyed = has_key_tables && w.plan.access == RINGD_ACCESS_KEYED && w.plan.writes;
         uint32_t dropped = keyed && !w.request_at(j).refusal ? w.message_at(j).dropped : 0;
         bool counts_now = has_state && !w.on_grid();
         uint64_t writes = counts_now ? count_writes(w, w.request_at(j)) : 0;

@@ -72,6 +72,7 @@ const struct rd_key rd_message_keys[] = {
     {KEY(scope, CHOICE), .choices = rd_scope_names},
     {KEY(access, CHOICE), .choices = rd_access_names},
     {KEY(batch, BOOL)},
+    {KEY(read_only, BOOL), .optional = true},
     {KEY(inbox, BOOL)},
     {KEY(callers, BOOL)},
     {KEY(subscribe, STRING), .nullable = true},

@@ -87,6 +87,7 @@ struct rd_message_description {
     enum rd_scope scope;
     enum rd_access access;
     bool batch;
+    bool read_only;        /* it is keyed, but only looks */
     bool inbox;            /* other kernels may send it */
     bool callers;          /* and callers may */
     const char *subscribe; /* a topic, or NULL */

@@ -91,6 +91,10 @@ static int read_message(const struct rd_manifest *m, const struct rd_yaml *node,
 
     if (message->batch && message->scope < RD_SCOPE_BLOCK)
         return rd_yaml_fail(rd_yaml_get(node, "batch"), err, "needs block or grid scope");
+    if (message->read_only && message->access != RD_ACCESS_KEYED)
+        return rd_yaml_fail(
+            rd_yaml_get(node, "read_only"), err,
+            "needs `access: keyed`; a message that has no key takes `access: read`");
     return 0;
 }
 

@@ -26,6 +26,7 @@ struct type_plan {
     uint32_t width; /* the most messages of a wave, which run side by side or as a batch */
     uint32_t room;  /* the reply's bytes in shared memory; 0 if it is built in staging */
     uint32_t in_stride, out_stride; /* staging for each message of a wave */
+    bool writes;                    /* it may change state */
 };
 
 RINGD_FN constexpr uint32_t min_u32(uint32_t a, uint32_t b)
@@ -51,7 +52,7 @@ RINGD_FN constexpr uint32_t buffer_for(uint32_t bytes)
 
 RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32_t request_size,
                                        uint32_t reply_size, uint32_t max_request,
-                                       uint32_t max_reply)
+                                       uint32_t max_reply, bool read_only)
 {
     bool grid = scope == RINGD_SCOPE_GRID;
     /* Staging must hold the largest messages, so large limits make for narrow waves. */
@@ -77,7 +78,8 @@ RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32
             width,
             room,
             grid || max_request > RD_INLINE_BYTES ? whole_lines(max_request) : 0,
-            !room || max_reply > room ? whole_lines(max_u32(max_reply, small_room) + 16) : 0};
+            !room || max_reply > room ? whole_lines(max_u32(max_reply, small_room) + 16) : 0,
+            access != RINGD_ACCESS_READ && !read_only};
 }
 
 /* `type` must be below message_count. */

@@ -59,7 +59,7 @@ struct wave {
     /* Whether a message must never start twice. A read that ran again would also send again. */
     RD_METHOD bool runs_once() const
     {
-        return has_sends || plan.access != RINGD_ACCESS_READ;
+        return has_sends || plan.writes;
     }
 
     RD_METHOD uint32_t started_bits(const request &p) const
