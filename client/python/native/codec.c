@@ -23,8 +23,15 @@ static bool add_message(struct codec_object *codec, uint32_t index)
     form->max_request_bytes = codec->kernel.messages[index].max_request_bytes;
     form->keyed = codec->kernel.messages[index].access == RD_ACCESS_KEYED;
     snprintf(form->title, sizeof form->title, "%s.%s", codec->kernel.id, message->name);
-    return named && rd_form_init(&form->request, message->request) &&
-           rd_form_init(&form->reply, message->reply);
+    if (!named || !rd_form_init(&form->request, message->request))
+        return false;
+    for (uint32_t i = 0; i < message->request->count; i++) {
+        struct rd_form *field = &form->request.parts[i];
+
+        field->takes_rows = codec->kernel.messages[index].access == RD_ACCESS_READ &&
+                            field->type->kind == RD_KIND_ARRAY && !field->row_length;
+    }
+    return rd_form_init(&form->reply, message->reply);
 }
 
 static bool read_description(struct codec_object *codec, json_object *description)

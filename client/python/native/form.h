@@ -13,6 +13,7 @@ struct rd_form {
     PyObject *name;        /* of a field; interned */
     PyObject *fallback;    /* a field's default, or NULL */
     uint32_t row_length;   /* a field's */
+    bool takes_rows;       /* a matrix in this field stands for a request for each row */
     struct rd_form *parts; /* a struct's fields, or a sequence's element */
 };
 

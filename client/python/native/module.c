@@ -26,6 +26,7 @@ static bool fill(PyObject *module)
            borrow(&rd_py.json_loads, "json", "loads") &&
            borrow(&rd_py.mapping, "collections.abc", "Mapping") &&
            borrow(&rd_py.error_for, "ringd._errors", "_error_for") &&
+           borrow(&rd_py.many_rows, "ringd._errors", "_ManyRowsError") &&
            borrow(&rd_py.reply, "ringd._reply", "Reply") &&
            (rd_py.key = PyUnicode_InternFromString("key")) &&
            (rd_py.timeout = PyUnicode_InternFromString("timeout")) &&

@@ -21,9 +21,9 @@
 struct rd_python {
     PyObject *asarray, *complex, *dtype, *empty, *from_dlpack, *ndarray, *record; /* NumPy's */
     PyObject *json_loads, *mapping;
-    PyObject *error_for, *reply; /* the package's own */
-    PyObject *key, *timeout;     /* the options' names */
-    PyObject *epoch, *writes;    /* and a Reply's slots' */
+    PyObject *error_for, *many_rows, *reply; /* the package's own */
+    PyObject *key, *timeout;                 /* the options' names */
+    PyObject *epoch, *writes;                /* and a Reply's slots' */
     PyTypeObject *call, *codec, *connection, *publisher, *queue, *subscription;
 };
 

@@ -116,6 +116,11 @@ static bool check_shape(const struct rd_packer *packer, const struct rd_pack_tar
     char shape[RD_SHAPE_TEXT];
     struct rd_error err;
 
+    if (target->form->takes_rows && rd_type_is_scalar(type->element) && view->ndim == 2 &&
+        view->shape[1] == type->count) {
+        PyErr_SetNone(rd_py.many_rows);
+        return false;
+    }
     if (view->ndim && rd_type_is_scalar(type->element))
         return !view->len ||
                !rd_shape_check(type, target->form->row_length, view->shape, view->ndim, &err) ||

@@ -223,3 +223,7 @@ def _error_for(status: int, text: bytes) -> Error:
     error = kind(text.decode(errors="replace"))
     error.status = status
     return error
+
+
+class _ManyRowsError(Exception):
+    """Packing found a matrix where the message takes one row. It never leaves the package."""

@@ -1,12 +1,15 @@
 """Kernels, their messages, and requests in flight."""
 
+import asyncio
+import time
 from collections.abc import Mapping
 
 from ringd import _native, _waiting
 from ringd._asyncio import call_async
-from ringd._errors import UnknownTypeError
-from ringd._kernel_client import NEVER_RAN, KernelClient
+from ringd._errors import UnknownTypeError, _ManyRowsError
+from ringd._kernel_client import NEVER_RAN, KernelClient, Keywords
 from ringd._reply import Reply
+from ringd._rows import Rows
 
 _Fields = Mapping[str, object] | Reply | None
 
@@ -31,12 +34,36 @@ class Future:
         return self._call.reply()
 
 
+class _RowsFuture(Future):
+    """The requests for the rows of a matrix, all under the first one's deadline."""
+
+    __slots__ = ("_rows", "sent")
+
+    def __init__(self, client: KernelClient, name: str, rows: Rows) -> None:
+        self._rows = rows
+        self.sent: list[Future] = []
+        for fields in rows.each:
+            first = self.sent[0]._call if self.sent else None
+            self.sent.append(Future(*client.send(name, fields, rows.options, first)))
+
+    def done(self) -> bool:
+        return all(future.done() for future in self.sent)
+
+    def result(self, timeout: float | None = None) -> Reply:
+        if timeout is None:
+            return self._rows.join([future.result() for future in self.sent])
+        end = time.monotonic() + timeout
+        return self._rows.join([each.result(max(0, end - time.monotonic())) for each in self.sent])
+
+
 class Message:
     """One of a kernel's message types.
 
     Each way of sending it takes the request's fields as keywords, with the options `key` (which
     actor) and `timeout` (seconds). A field named like an option hides it; to give both, pass the
     fields as one mapping, after which the keywords are only options.
+
+    Where a read takes one row of numbers, a matrix sends a request for each of its rows.
     """
 
     __module__ = "ringd"
@@ -48,23 +75,52 @@ class Message:
 
     def __call__(self, fields: _Fields = None, /, **keywords: object) -> Reply:
         """Sends a request and waits for its reply."""
-        queue, call = self._client.send(self._name, fields, keywords)
-        _waiting.current().wait(queue, call, call.time_left())
         try:
-            return call.reply()
-        except NEVER_RAN:
+            queue, call = self._client.send(self._name, fields, keywords)
+        except _ManyRowsError:
             pass
-        queue, call = self._client.send(self._name, fields, keywords, call)
+        else:
+            _waiting.current().wait(queue, call, call.time_left())
+            try:
+                return call.reply()
+            except NEVER_RAN:
+                pass
+            return self._call_again(fields, keywords, call)
+        return self._call_rows(Rows(self._client, self._name, fields, keywords))
+
+    def _call_again(self, fields: _Fields, keywords: Keywords, earlier: _native.Call) -> Reply:
+        queue, call = self._client.send(self._name, fields, keywords, earlier)
         _waiting.current().wait(queue, call, call.time_left())
         return call.reply()
 
+    def _call_rows(self, rows: Rows) -> Reply:
+        replies = []
+        sent = _RowsFuture(self._client, self._name, rows).sent
+        for fields, future in zip(rows.each, sent, strict=True):
+            try:
+                replies.append(future.result(future._call.time_left()))
+            except NEVER_RAN:
+                replies.append(self._call_again(fields, rows.options, future._call))
+        return rows.join(replies)
+
     def submit(self, fields: _Fields = None, /, **keywords: object) -> Future:
         """Sends a request, waiting only if the queue is full."""
-        return Future(*self._client.send(self._name, fields, keywords))
+        try:
+            return Future(*self._client.send(self._name, fields, keywords))
+        except _ManyRowsError:
+            pass
+        rows = Rows(self._client, self._name, fields, keywords)
+        return _RowsFuture(self._client, self._name, rows)
 
     async def call_async(self, fields: _Fields = None, /, **keywords: object) -> Reply:
         """Sends a request and waits for its reply, without blocking the event loop."""
-        return await call_async(self._client, self._name, fields, keywords)
+        try:
+            return await call_async(self._client, self._name, fields, keywords)
+        except _ManyRowsError:
+            pass
+        rows = Rows(self._client, self._name, fields, keywords)
+        calls = (call_async(self._client, self._name, each, rows.options) for each in rows.each)
+        return rows.join(await asyncio.gather(*calls))
 
     def __repr__(self) -> str:
         return f"<ringd.Message {self._client.kernel}.{self._name}>"

@@ -7,7 +7,7 @@ Threads share no lock, since a fork could leave it held. Those that race only re
 """
 
 import json
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ringd import _errors, _native, _waiting
 from ringd._fork import ForkSafeConnection
@@ -31,13 +31,13 @@ OUTDATED = (
 class Types(NamedTuple):
     description: str
     schema: int
-    messages: list[str]
+    messages: dict[str, Any]  # their descriptions, by name
     codec: _native.Codec
 
     @staticmethod
     def of(description: str) -> "Types":
         parsed = json.loads(description)
-        messages = [message["name"] for message in parsed["messages"]]
+        messages = {message["name"]: message for message in parsed["messages"]}
         return Types(description, parsed["strict_schema"], messages, _native.Codec(description))
 
 
