@@ -16,6 +16,13 @@ static inline bool rd_starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+static inline bool rd_ends_with(const char *text, const char *suffix)
+{
+    size_t len = strlen(text), more = strlen(suffix);
+
+    return len >= more && strcmp(text + len - more, suffix) == 0;
+}
+
 /* Moves `*at` past `prefix`, if it starts with that. */
 bool rd_skip_prefix(const char **at, const char *prefix);
 

@@ -220,7 +220,7 @@ static int read_header(int fd, struct rd_npy_header *header, struct rd_error *er
     return status;
 }
 
-int rd_npy_open_file(const char *path, struct rd_npy_header *header, struct rd_error *err)
+int rd_npy_open_regular(const char *path, uint64_t *bytes, struct rd_error *err)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not hold us up */
     struct stat info;
@@ -229,10 +229,23 @@ int rd_npy_open_file(const char *path, struct rd_npy_header *header, struct rd_e
         rd_fail_errno(err, "cannot open it");
         return err->status = RINGD_E_BAD_MANIFEST;
     }
-    if (fstat(fd, &info) != 0 || !S_ISREG(info.st_mode)) {
-        REFUSE(err, "it is not a regular file");
-    } else if (!read_header(fd, header, err)) {
-        header->file_bytes = (uint64_t)info.st_size;
+    if (fstat(fd, &info) == 0 && S_ISREG(info.st_mode)) {
+        *bytes = (uint64_t)info.st_size;
+        return fd;
+    }
+    close(fd);
+    return REFUSE(err, "it is not a regular file");
+}
+
+int rd_npy_open_file(const char *path, struct rd_npy_header *header, struct rd_error *err)
+{
+    uint64_t bytes = 0;
+    int fd = rd_npy_open_regular(path, &bytes, err);
+
+    if (fd < 0)
+        return fd;
+    if (!read_header(fd, header, err)) {
+        header->file_bytes = bytes;
         return fd;
     }
     close(fd);

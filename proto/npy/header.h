@@ -14,11 +14,15 @@ struct rd_npy_header {
     const struct rd_type *scalar;
     char *fields; /* or the `descr` of records, without spaces if it was read; free() it */
     bool big_endian;
+    bool is_bfloat16; /* the file has only the upper half of each f32 */
     bool fortran_order;
     unsigned rank;
     uint64_t shape[RD_NPY_MAX_RANK];
     uint64_t data_at, file_bytes;
 };
+
+/* Returns the open descriptor of a regular file, or a status. */
+int rd_npy_open_regular(const char *path, uint64_t *bytes, struct rd_error *err);
 
 /* Reads the header, of format 1, 2 or 3. Returns the open descriptor, or a status. */
 int rd_npy_open_file(const char *path, struct rd_npy_header *header, struct rd_error *err);

@@ -15,6 +15,7 @@
 
 #include "proto/base/msgpack_reader.h"
 #include "proto/npy/header.h"
+#include "proto/npy/safetensors.h"
 #include "proto/schema/convert.h"
 #include "proto/schema/scalar.h"
 
@@ -49,14 +50,19 @@ static void unravel(const struct rd_npy_header *file, uint64_t flat, uint64_t *i
 static int open_file(struct rd_npy *npy, const uint64_t *shape, unsigned rank, bool growable,
                      struct rd_error *err)
 {
-    if ((npy->fd = rd_npy_open_file(npy->path, &npy->file, err)) < 0)
+    struct rd_array_path path = rd_array_path(npy->path);
+
+    npy->fd = *path.name ? rd_safetensors_open(&path, &npy->file, err)
+                         : rd_npy_open_file(npy->path, &npy->file, err);
+    if (npy->fd < 0)
         return err->status;
     if (npy->file.fields)
         return REFUSE(err, "it holds records; save each field as a plain array");
     if (rd_npy_check_shape(&npy->file, shape, rank, growable, err) ||
-        rd_npy_check_size(&npy->file, npy->file.scalar->size, &npy->count, err))
+        rd_npy_check_size(&npy->file, npy->file.is_bfloat16 ? 2 : npy->file.scalar->size,
+                          &npy->count, err))
         return err->status;
-    npy->tile = malloc(MIN(TILE_BYTES, npy->file.file_bytes));
+    npy->tile = malloc(MIN(TILE_BYTES, 2 * npy->file.file_bytes));
     return npy->tile ? RINGD_OK : rd_fail(err, RINGD_E_SYSTEM, "out of memory");
 }
 
@@ -108,9 +114,16 @@ void rd_npy_close(struct rd_npy *npy)
 static int read_values(const struct rd_npy *npy, void *out, uint64_t first, uint64_t count,
                        struct rd_error *err)
 {
-    size_t size = npy->file.scalar->size;
+    size_t size = npy->file.is_bfloat16 ? 2 : npy->file.scalar->size;
+    uint8_t *bytes = out;
 
-    return rd_npy_pread(npy->fd, out, count * size, npy->file.data_at + first * size, err);
+    if (rd_npy_pread(npy->fd, out, count * size, npy->file.data_at + first * size, err))
+        return err->status;
+    while (npy->file.is_bfloat16 && count--) {
+        memmove(bytes + 4 * count + 2, bytes + 2 * count, 2);
+        memset(bytes + 4 * count, 0, 2);
+    }
+    return RINGD_OK;
 }
 
 /* Spreads `count` values, which lie together from `at` in the file, `stride` bytes apart. */

@@ -14,7 +14,7 @@ struct rd_npy;
  * Opens a file that must have exactly this shape, to be read as `scalar` ("bool", "i8" to "u64",
  * "f16" to "f64"). Gives NULL on failure. Errors start with the path, and are
  * RINGD_E_BAD_MANIFEST where the file is at fault. With `rows`, the file may have fewer along its
- * first axis, and *rows says how many.
+ * first axis, and *rows says how many. The path may also name a tensor; see safetensors.h.
  */
 struct rd_npy *rd_npy_open(const char *path, const char *scalar, const uint64_t *shape,
                            unsigned rank, uint64_t *rows, struct rd_error *err);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/npy/safetensors.h"
 #include "proto/wire/frame.h"
 
 static int read_status(struct rd_statuses *statuses, const struct rd_yaml *node,
@@ -153,7 +154,7 @@ int rd_manifest_check_files(const struct rd_manifest *m, struct rd_error *err)
     for (unsigned i = 0; i < m->kernel.state_count; i++)
         if (m->kernel.states[i].file &&
             rd_stat_path(rd_yaml_get(rd_manifest_key(m, "state")->items[i], "file"),
-                         m->kernel.states[i].file, S_IFREG, &about, err))
+                         rd_array_path(m->kernel.states[i].file).file, S_IFREG, &about, err))
             return err->status;
     if (m->constants &&
         rd_stat_path(rd_manifest_key(m, "constants"), m->constants, S_IFREG, &about, err))

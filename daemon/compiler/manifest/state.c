@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "proto/base/suggest.h"
+#include "proto/base/text.h"
+#include "proto/npy/safetensors.h"
 
 #define MAX_STATE_BYTES (1ull << 40)
 
@@ -45,7 +47,11 @@ static int read_file(const struct rd_yaml *node, struct rd_state_description *st
                             "a .npy file holds plain numbers, not %s; use a scalar type, and put "
                             "its dimensions in `shape`",
                             state->type->name);
-    return rd_yaml_path(node, &state->file, err);
+    if (rd_yaml_path(node, &state->file, err))
+        return err->status;
+    if (rd_ends_with(state->file, RD_SAFETENSORS_SUFFIX))
+        state->file = rd_format(node->arena, "%s/%s", state->file, state->name);
+    return 0;
 }
 
 static int read_saved_rows(const struct rd_yaml *map, struct rd_state_description *state,

@@ -26,6 +26,7 @@
 #include "daemon/engine/state/state_file.h"
 #include "daemon/engine/state/transfer.h"
 #include "daemon/storage/disk.h"
+#include "proto/npy/safetensors.h"
 
 /* Goes through the states whose bits are in a mask. */
 #define EACH_STATE(i, mask)                      \
@@ -155,7 +156,7 @@ static int read_files(struct survey *s, struct rd_error *err)
 static bool lacks_a_file(const struct rd_kernel_plan *plan)
 {
     EACH_STATE (i, plan->from_files)
-        if (access(plan->states[i].file, F_OK) < 0)
+        if (access(rd_array_path(plan->states[i].file).file, F_OK) < 0)
             return true;
     return false;
 }

@@ -11,6 +11,7 @@
 #include "daemon/engine/core/poller.h"
 #include "daemon/storage/disk.h"
 #include "proto/npy/npy.h"
+#include "proto/npy/safetensors.h"
 
 static int read_blocks(struct rd_engine *engine, struct rd_npy *file, char *to, uint64_t *digest,
                        struct rd_error *err)
@@ -86,10 +87,37 @@ static int check_folder(const struct rd_kernel_plan *plan, const char *file, str
     return status;
 }
 
+static int check_tensors(const struct rd_kernel_plan *plan, const char *file, struct rd_error *err)
+{
+    char names[RD_MAX_STATES][NAME_MAX + 1], unused[NAME_MAX + 1];
+    const char *used[RD_MAX_STATES];
+    size_t count = 0;
+
+    for (uint32_t i = 0; i < plan->state_count; i++) {
+        struct rd_array_path path = rd_array_path(plan->states[i].file);
+
+        if (strcmp(path.file, file) == 0)
+            used[count++] = memcpy(names[i], path.name, sizeof names[i]);
+    }
+    rd_safetensors_find_unused(file, used, count, unused);
+    if (!*unused)
+        return RINGD_OK;
+    return rd_fail(err, RINGD_E_BAD_MANIFEST,
+                   "'%s' does not use the tensor '%s', so it would serve a part of what %s holds; "
+                   "give parameters that fit the file, or save it without that tensor",
+                   plan->id, unused, file);
+}
+
 int rd_check_folders(const struct rd_kernel_plan *plan, struct rd_error *err)
 {
-    for (const struct rd_state_plan *s = plan->states; s < plan->states + plan->state_count; s++)
-        if (s->whole_folder && *s->file && check_folder(plan, s->file, err))
+    for (const struct rd_state_plan *s = plan->states; s < plan->states + plan->state_count; s++) {
+        if (!s->whole_folder || !*s->file)
+            continue;
+
+        struct rd_array_path path = rd_array_path(s->file);
+
+        if ((*path.name ? check_tensors : check_folder)(plan, path.file, err))
             return err->status;
+    }
     return RINGD_OK;
 }
