@@ -103,20 +103,18 @@ uint64_t read_number(const char *option, const char *text, uint64_t fallback)
     return number;
 }
 
-static json_object *read_request(const char *operand)
+static void read_request(const char *operand, struct rd_buffer *msgpack)
 {
     bool piped = strcmp(operand, "-") == 0;
     char *input = NULL;
     ssize_t len = piped ? getdelim(&input, &(size_t){0}, '\0', stdin) : (ssize_t)strlen(operand);
-    json_object *value;
     struct rd_error err;
 
     if (len < 0)
         die(RINGD_E_INVALID, "the request: there is nothing on standard input");
-    if (rd_json_parse(piped ? input : operand, (size_t)len, &value, &err))
+    if (rd_json_to_msgpack(piped ? input : operand, (size_t)len, msgpack, &err))
         die(err.status, "the request: %s", err.text);
     free(input);
-    return value;
 }
 
 json_object *payload_to_json(const struct rd_type *type, const void *payload, size_t len,
@@ -134,7 +132,7 @@ json_object *payload_to_json(const struct rd_type *type, const void *payload, si
 }
 
 /* Zeros for the fields that have no default, as a handler may refuse a zero in the others. */
-static json_object *blank_request(const struct rd_type *type)
+static void blank_request(const struct rd_type *type, struct rd_buffer *msgpack)
 {
     void *zeros = must(calloc(1, type->size + 1));
     json_object *value = payload_to_json(type, zeros, type->size, "the request");
@@ -142,26 +140,28 @@ static json_object *blank_request(const struct rd_type *type)
     for (uint32_t i = 0; i < type->count; i++)
         if (type->fields[i].default_value)
             json_object_object_del(value, type->fields[i].name);
+    rd_json_pack(msgpack, value);
+    json_object_put(value);
     free(zeros);
-    return value;
 }
 
 static void pack(struct prepared_call *prepared, const char *json)
 {
     const struct rd_type *type = prepared->types->request;
     size_t limit = prepared->message->max_request_bytes;
-    json_object *value = json ? read_request(json) : blank_request(type);
     struct rd_buffer msgpack = {0};
     struct rd_error err;
 
     prepared->payload = must(calloc(1, limit + type->size + 1));
-    rd_json_pack(&msgpack, value);
+    if (json)
+        read_request(json, &msgpack);
+    else
+        blank_request(type, &msgpack);
     if (rd_buffer_check(&msgpack, &err) ||
         rd_codec_to_struct(type, msgpack.data, msgpack.len, prepared->payload, limit,
                            &prepared->len, &err))
         die_with(&err);
     rd_buffer_free(&msgpack);
-    json_object_put(value);
 }
 
 void prepared_call_open(struct prepared_call *prepared, const struct invocation *args,

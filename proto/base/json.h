@@ -29,10 +29,13 @@ void rd_json_pack(struct rd_buffer *out, json_object *value);
 int rd_json_unpack(const void *data, size_t len, json_object **value, struct rd_error *err);
 
 /*
- * Reads exactly one JSON value from text. An integer of more than 64 bits becomes a float, which
- * only a float field takes. Errors say where: RINGD_E_INVALID for bad syntax, and
+ * Appends exactly one JSON value as MessagePack. An integer of more than 64 bits becomes a float,
+ * which only a float field takes. Errors say where: RINGD_E_INVALID for bad syntax, and
  * RINGD_E_BAD_PAYLOAD for a number that no type can hold.
  */
+int rd_json_to_msgpack(const char *text, size_t len, struct rd_buffer *out, struct rd_error *err);
+
+/* The same, and then rd_json_unpack(). */
 int rd_json_parse(const char *text, size_t len, json_object **value, struct rd_error *err);
 
 /* The same for data whose reader has no types to go by, so that such an integer is refused. */

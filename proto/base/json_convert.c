@@ -1,12 +1,10 @@
 /* json-c values to and from MessagePack, and to text. */
-#include <float.h>
-#include <math.h>
 #include <msgpack.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "proto/base/json.h"
+#include "proto/base/json_write.h"
 #include "proto/base/msgpack_reader.h"
 #include "proto/base/text.h"
 
@@ -38,39 +36,21 @@ void rd_json_pack(struct rd_buffer *out, json_object *value)
     }
 }
 
-/* Printed with the fewest digits that read back the same, so that an f32's 0.1 shows as 0.1. */
 static json_object *from_float(double number, bool single)
 {
-    char text[32];
+    char room[RD_JSON_FLOAT_TEXT];
+    const char *text = rd_json_float_text(room, number, single);
 
-    if (!isfinite(number))
+    if (text[strspn(text, "+-.0123456789e")]) /* not finite, or the locale has no decimal point */
         return json_object_new_double(number);
-    for (int digits = single ? FLT_DIG : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, number);
-        if ((single ? strtof(text, NULL) : strtod(text, NULL)) == number)
-            break;
-    }
-    if (text[strspn(text, "+-.0123456789e")]) /* the program's locale has no decimal point */
-        return json_object_new_double(number);
-    if (!strpbrk(text, ".e"))
-        memcpy(text + strlen(text), ".0", sizeof ".0");
     return json_object_new_double_s(number, text);
-}
-
-static bool is_text(const char *data, size_t len)
-{
-    for (size_t i = 0; i < len; i++) {
-        if ((unsigned char)data[i] < ' ' && data[i] != '\n' && data[i] != '\t' && data[i] != '\r')
-            return false;
-    }
-    return rd_utf8_prefix(data, len) == len;
 }
 
 static json_object *from_bin(const char *data, size_t len)
 {
     json_object *array;
 
-    if (is_text(data, len))
+    if (rd_json_bin_is_text(data, len))
         return json_object_new_string_len(data, (int)len);
     array = json_object_new_array();
     for (size_t i = 0; array && i < len; i++)

@@ -1,149 +1,356 @@
 /*
- * Reads JSON text. json-c silently clamps an integer that 64 bits cannot hold, and makes a float
- * that is too large infinite. So such an integer is given an exponent, which has json-c read it as
- * a float, and the floats are checked afterwards.
+ * Reads JSON text (RFC 8259, with NaN and Infinity) as MessagePack, in one pass.
+ *
+ * json-c's parser is not used. It clamps an integer that 64 bits cannot hold without a word, and
+ * its tree can take 300 times the text's size, which a daemon cannot grant its callers. What is
+ * written here is at most three times as long as the text.
  */
 #include <ctype.h>
-#include <limits.h>
+#include <locale.h>
 #include <math.h>
+#include <msgpack.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "proto/base/field_path.h"
 #include "proto/base/json.h"
+#include "proto/base/text.h"
 
-#define WIDE_SUFFIX "e+0000" /* marks the floats that were written as integers */
+#define NAME_TEXT 64
 
-static int tokenize(const char *text, size_t len, json_object **value, struct rd_error *err)
+struct parser {
+    const char *start, *at, *end;
+    struct rd_buffer *out;
+    msgpack_packer packer;
+    bool allow_wide;
+    struct rd_error *err;
+};
+
+/* A member's key as it was written, or else an element's index. */
+struct place {
+    const struct place *parent;
+    const char *key;
+    size_t key_len;
+    uint32_t index;
+    unsigned depth;
+};
+
+static int bad_syntax(const struct parser *p, const char *what)
 {
-    struct json_tokener *tokener;
-    enum json_tokener_error result;
-    size_t end;
-
-    *value = NULL;
-    if (len > INT_MAX)
-        return rd_fail(err, RINGD_E_INVALID, "the JSON is longer than 2 GiB");
-    tokener = json_tokener_new_ex(RD_JSON_MAX_DEPTH);
-    if (!tokener)
-        return rd_fail(err, RINGD_E_SYSTEM, "out of memory");
-    *value = json_tokener_parse_ex(tokener, text, (int)len);
-    end = json_tokener_get_parse_end(tokener);
-    /* json-c cannot know that a number is over until it sees a NUL. */
-    if (json_tokener_get_error(tokener) == json_tokener_continue)
-        *value = json_tokener_parse_ex(tokener, "", 1);
-    result = json_tokener_get_error(tokener);
-    json_tokener_free(tokener);
-    if (result == json_tokener_success && end == len)
-        return RINGD_OK;
-    json_object_put(*value);
-    *value = NULL;
-    return rd_fail(err, RINGD_E_INVALID, "not valid JSON: %s at offset %zu",
-                   result == json_tokener_success ? "more follows the value"
-                                                  : json_tokener_error_desc(result),
-                   end);
+    return rd_fail(p->err, RINGD_E_INVALID, "not valid JSON: %s at offset %zu",
+                   p->at < p->end ? what : "it ends too early", (size_t)(p->at - p->start));
 }
 
-/* The length of the string, comment, number or other byte at `at`, in text that json-c accepts. */
-static size_t token_length(const char *at, const char *end)
+/* Puts the path of `place` in front of the error. `inner` is the part below it, or NULL. */
+static int locate(const struct place *place, struct rd_field_path *inner,
+                  const struct rd_field_path *innermost, struct rd_error *err)
 {
-    const char *next = at + 1;
+    char name[NAME_TEXT];
+    struct rd_field_path path;
 
-    if (*at == '"' || *at == '\'') {
-        while (next < end && *next != *at)
-            next += *next == '\\' && next + 1 < end ? 2 : 1;
-        next += next < end;
-    } else if (*at == '/' && next < end) {
-        const char *close = *next == '*' ? "*/" : "\n";
+    if (!place->parent)
+        return rd_field_locate(innermost, err);
+    path = (struct rd_field_path){
+        .name = place->key ? rd_printable(name, sizeof name, place->key, place->key_len) : NULL,
+        .index = place->index};
+    if (inner)
+        inner->parent = &path;
+    return locate(place->parent, &path, innermost ? innermost : &path, err);
+}
 
-        next = memmem(next + 1, (size_t)(end - next - 1), close, strlen(close));
-        next = next ? next + strlen(close) : end;
-    } else if (*at == '-' || isdigit((unsigned char)*at)) {
-        while (next < end && *next && strchr("0123456789.eE+-", *next))
-            next++;
+static bool take(struct parser *p, char wanted)
+{
+    bool found = p->at < p->end && *p->at == wanted;
+
+    p->at += found;
+    return found;
+}
+
+static bool take_word(struct parser *p, const char *word)
+{
+    size_t len = strlen(word);
+    bool found = (size_t)(p->end - p->at) >= len && memcmp(p->at, word, len) == 0;
+
+    p->at += found ? len : 0;
+    return found;
+}
+
+static bool take_digits(struct parser *p)
+{
+    const char *first = p->at;
+
+    while (p->at < p->end && *p->at >= '0' && *p->at <= '9')
+        p->at++;
+    return p->at > first;
+}
+
+static void skip_space(struct parser *p)
+{
+    while (p->at < p->end && (*p->at == ' ' || *p->at == '\n' || *p->at == '\r' || *p->at == '\t'))
+        p->at++;
+}
+
+/* ---- Heads, whose counts are known only after their contents ---- */
+
+/* Leaves one byte, which is enough for most. Returns where that is. */
+static size_t begin_head(struct parser *p)
+{
+    rd_buffer_extend(p->out, 1);
+    return p->out->len - 1;
+}
+
+static void end_head(struct parser *p, size_t at, int (*pack)(msgpack_packer *, size_t),
+                     size_t count)
+{
+    size_t contents_end = p->out->len, len;
+    uint8_t head[5];
+
+    pack(&p->packer, count);
+    if (p->out->failed)
+        return;
+    len = p->out->len-- - contents_end;
+    memcpy(head, p->out->data + contents_end, len);
+    if (len > 1)
+        memmove(p->out->data + at + len, p->out->data + at + 1, contents_end - at - 1);
+    memcpy(p->out->data + at, head, len);
+}
+
+/* ---- Strings ---- */
+
+/* The four digits after a \u, or -1. */
+static long take_code_unit(struct parser *p)
+{
+    char digits[5] = "";
+
+    for (int i = 0; i < 4; i++) {
+        if (p->at == p->end || !isxdigit((unsigned char)*p->at))
+            return -1;
+        digits[i] = *p->at++;
     }
-    return (size_t)(next - at);
+    return strtol(digits, NULL, 16);
 }
 
-static bool is_wide_integer(const char *token, size_t len)
+static int read_code_point(struct parser *p)
 {
-    const char *limit = *token == '-' ? "9223372036854775808" : "18446744073709551615";
-    size_t first = *token == '-';
+    long code = take_code_unit(p), low;
+    uint8_t bytes[4];
+    int len;
 
-    while (first < len && token[first] == '0')
-        first++;
-    for (size_t i = first; i < len; i++) {
-        if (!isdigit((unsigned char)token[i]))
+    if (code < 0)
+        return bad_syntax(p, "expected four hexadecimal digits");
+    if (code >= 0xd800 && code < 0xe000) {
+        if (code >= 0xdc00 || !take_word(p, "\\u") || (low = take_code_unit(p)) < 0xdc00 ||
+            low >= 0xe000)
+            return bad_syntax(p, "half of a surrogate pair");
+        code = 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00);
+    }
+    len = 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    for (int i = len - 1; i > 0; i--, code >>= 6)
+        bytes[i] = 0x80 | (code & 0x3f);
+    bytes[0] = (uint8_t)(len > 1 ? 0xff00 >> len | code : code);
+    rd_buffer_append(p->out, bytes, (size_t)len);
+    return 0;
+}
+
+static int read_escape(struct parser *p)
+{
+    static const char written[] = "\"\\/bfnrt", meant[] = "\"\\/\b\f\n\r\t";
+
+    for (size_t i = 0; written[i]; i++) {
+        if (take(p, written[i])) {
+            rd_buffer_append(p->out, &meant[i], 1);
+            return 0;
+        }
+    }
+    return take(p, 'u') ? read_code_point(p) : bad_syntax(p, "an unknown escape");
+}
+
+/* After its opening quote. One that is not UTF-8 becomes a bin. */
+static int read_string(struct parser *p)
+{
+    size_t head = begin_head(p);
+    bool is_text = true;
+
+    for (;;) {
+        const char *run = p->at;
+        size_t len;
+
+        while (p->at < p->end && *p->at != '"' && *p->at != '\\')
+            p->at++;
+        len = (size_t)(p->at - run);
+        is_text = is_text && rd_utf8_prefix(run, len) == len;
+        rd_buffer_append(p->out, run, len);
+        if (take(p, '"'))
+            break;
+        if (!take(p, '\\'))
+            return bad_syntax(p, "expected '\"'");
+        if (read_escape(p))
+            return p->err->status;
+    }
+    end_head(p, head, is_text ? msgpack_pack_str : msgpack_pack_bin, p->out->len - head - 1);
+    return 0;
+}
+
+/* ---- Numbers ---- */
+
+/* False if it needs more than 64 bits. */
+static bool pack_integer(struct parser *p, const char *text)
+{
+    bool negative = *text == '-';
+    uint64_t magnitude = 0;
+
+    for (text += negative; text < p->at; text++)
+        if (__builtin_mul_overflow(magnitude, 10, &magnitude) ||
+            __builtin_add_overflow(magnitude, *text - '0', &magnitude))
             return false;
-    }
-    len -= first;
-    return len == strlen(limit) ? memcmp(token + first, limit, len) > 0 : len > strlen(limit);
+    if (!negative)
+        msgpack_pack_uint64(&p->packer, magnitude);
+    else if (magnitude <= (uint64_t)INT64_MAX + 1)
+        msgpack_pack_int64(&p->packer, (int64_t)(0 - magnitude));
+    else
+        return false;
+    return true;
 }
 
-/* Copies the text with a suffix on each wide integer. If there is none, `out` stays empty. */
-static void mark_wide_integers(const char *text, const char *end, struct rd_buffer *out)
+/* Whatever the program's locale. The text is given its NUL in the output's spare room. */
+static double to_double(struct parser *p, const char *text)
 {
-    for (const char *at = text, *next; at < end; at = next) {
-        next = at + token_length(at, end);
-        if (is_wide_integer(at, (size_t)(next - at))) {
-            rd_buffer_append(out, text, (size_t)(next - text));
-            rd_buffer_append(out, WIDE_SUFFIX, strlen(WIDE_SUFFIX));
-            text = next;
-        }
+    size_t len = (size_t)(p->at - text);
+    char *copy = rd_buffer_extend(p->out, len + 1);
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    double number = 0;
+
+    p->out->failed |= !plain;
+    if (copy && plain) {
+        *(char *)mempcpy(copy, text, len) = '\0';
+        number = strtod_l(copy, NULL, plain);
+        p->out->len -= len + 1;
     }
-    if (out->len)
-        rd_buffer_append(out, text, (size_t)(end - text));
+    if (plain)
+        freelocale(plain);
+    return number;
 }
 
-static int check_floats(json_object *value, const struct rd_field_path *path, bool allow_wide,
-                        struct rd_error *err)
+static int read_number(struct parser *p, const struct place *place)
 {
-    struct rd_field_path inner = {.parent = path};
-    struct json_object_iter member;
+    const char *text = p->at, *integer_end;
+    bool negative = take(p, '-');
+    int shown;
+    double number;
 
-    if (json_object_is_type(value, json_type_double)) {
-        const char *text = json_object_get_userdata(value); /* as written; not for Infinity */
-        const char *suffix = text ? strstr(text, WIDE_SUFFIX) : NULL;
-        double size = fabs(json_object_get_double(value));
+    if (!take(p, '0') && !take_digits(p)) {
+        if (!take_word(p, "Infinity"))
+            return bad_syntax(p, "expected a value");
+        return msgpack_pack_double(&p->packer, negative ? -INFINITY : INFINITY);
+    }
+    integer_end = p->at;
+    if (take(p, '.') && !take_digits(p))
+        return bad_syntax(p, "expected a digit");
+    if (take(p, 'e') || take(p, 'E')) {
+        if (!take(p, '+'))
+            take(p, '-');
+        if (!take_digits(p))
+            return bad_syntax(p, "expected a digit");
+    }
+    if (p->at == integer_end && pack_integer(p, text))
+        return 0;
 
-        if (text && isinf(size))
-            return RD_FIELD_FAIL(path, err, "%.40s is too large for any number type", text);
-        if (suffix && size >= 0x1p63 && !allow_wide)
-            return RD_FIELD_FAIL(path, err, "the integer %.*s does not fit 64 bits",
-                                 (int)(suffix - text), text);
-    } else if (json_object_is_type(value, json_type_object)) {
-        json_object_object_foreachC(value, member)
-        {
-            inner.name = member.key;
-            if (check_floats(member.val, &inner, allow_wide, err))
-                return err->status;
-        }
+    number = to_double(p, text);
+    shown = p->at - text < 40 ? (int)(p->at - text) : 40;
+    if (isinf(number))
+        rd_fail(p->err, RINGD_E_BAD_PAYLOAD, "%.*s is too large for any number type", shown, text);
+    else if (p->at == integer_end && !p->allow_wide)
+        rd_fail(p->err, RINGD_E_BAD_PAYLOAD, "the integer %.*s does not fit 64 bits", shown, text);
+    else
+        return msgpack_pack_double(&p->packer, number);
+    return locate(place, NULL, NULL, p->err);
+}
+
+/* ---- Values ---- */
+
+static int read_value(struct parser *p, const struct place *place);
+
+static int read_key(struct parser *p, struct place *member)
+{
+    skip_space(p);
+    if (!take(p, '"'))
+        return bad_syntax(p, "expected a key in double quotes");
+    member->key = p->at;
+    if (read_string(p))
+        return p->err->status;
+    member->key_len = (size_t)(p->at - 1 - member->key);
+    skip_space(p);
+    return take(p, ':') ? 0 : bad_syntax(p, "expected ':'");
+}
+
+/* After its opening bracket. */
+static int read_container(struct parser *p, const struct place *place, bool is_object)
+{
+    struct place item = {.parent = place, .depth = place->depth + 1};
+    size_t head = begin_head(p);
+
+    if (item.depth >= RD_JSON_MAX_DEPTH)
+        return bad_syntax(p, "nesting too deep");
+    skip_space(p);
+    for (; !take(p, is_object ? '}' : ']'); item.index++) {
+        if (item.index && !take(p, ','))
+            return bad_syntax(p, is_object ? "expected ',' or '}'" : "expected ',' or ']'");
+        if ((is_object && read_key(p, &item)) || read_value(p, &item))
+            return p->err->status;
+        skip_space(p);
     }
-    for (; inner.index < rd_json_length(value); inner.index++) {
-        if (check_floats(json_object_array_get_idx(value, inner.index), &inner, allow_wide, err))
-            return err->status;
-    }
-    return RINGD_OK;
+    end_head(p, head, is_object ? msgpack_pack_map : msgpack_pack_array, item.index);
+    return 0;
+}
+
+static int read_value(struct parser *p, const struct place *place)
+{
+    skip_space(p);
+    if (take(p, '"'))
+        return read_string(p);
+    if (take(p, '{'))
+        return read_container(p, place, true);
+    if (take(p, '['))
+        return read_container(p, place, false);
+    if (take_word(p, "true"))
+        return msgpack_pack_true(&p->packer);
+    if (take_word(p, "false"))
+        return msgpack_pack_false(&p->packer);
+    if (take_word(p, "null"))
+        return msgpack_pack_nil(&p->packer);
+    if (take_word(p, "NaN"))
+        return msgpack_pack_double(&p->packer, NAN);
+    return read_number(p, place);
+}
+
+static int convert(const char *text, size_t len, bool allow_wide, struct rd_buffer *out,
+                   struct rd_error *err)
+{
+    struct parser p = {text, text, text + len, out, rd_buffer_packer(out), allow_wide, err};
+
+    if (len > INT32_MAX)
+        return rd_fail(err, RINGD_E_INVALID, "the JSON is longer than 2 GiB");
+    if (read_value(&p, &(struct place){0}))
+        return err->status;
+    skip_space(&p);
+    return p.at < p.end ? bad_syntax(&p, "more follows the value") : rd_buffer_check(out, err);
+}
+
+int rd_json_to_msgpack(const char *text, size_t len, struct rd_buffer *out, struct rd_error *err)
+{
+    return convert(text, len, true, out, err);
 }
 
 static int parse(const char *text, size_t len, bool allow_wide, json_object **value,
                  struct rd_error *err)
 {
-    struct rd_buffer marked = {0};
-    int status;
+    struct rd_buffer packed = {0};
+    int status = convert(len ? text : "", len, allow_wide, &packed, err);
 
-    /* First as it was written, so that an error's offset is the user's. */
-    if (tokenize(text, len, value, err))
-        return err->status;
-    mark_wide_integers(text, text + len, &marked);
-    status = rd_buffer_check(&marked, err);
-    if (!status && marked.len) {
-        json_object_put(*value);
-        status = tokenize((const char *)marked.data, marked.len, value, err);
-    }
-    rd_buffer_free(&marked);
-    if (!status && !(status = check_floats(*value, NULL, allow_wide, err)))
-        return RINGD_OK;
-    json_object_put(*value);
     *value = NULL;
+    if (!status)
+        status = rd_json_unpack(packed.data, packed.len, value, err);
+    rd_buffer_free(&packed);
     return status;
 }
 

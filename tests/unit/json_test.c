@@ -1,5 +1,6 @@
 /* JSON to and from MessagePack, and the broker's own messages. */
 
+#include "proto/base/json_write.h"
 #include "proto/wire/json_frame.h"
 #include "tests/unit/support.h"
 
@@ -77,12 +78,74 @@ Test(json, bad_msgpack_is_refused_with_the_cause)
 
 Test(json, text_must_be_exactly_one_value)
 {
-    static const char *const bad[] = {"", "{", "{\"a\": }", "{} {}", "[1] x", "\"open"};
+    static const char *const bad[] = {
+        "",          "{",           "{\"a\": }", "{} {}", "[1] x", "\"open", "[1,]",
+        "[,1]",      "{\"a\":1,}",  "01",        "1.",    "1e",    "-",      "\"\\x\"",
+        "\"\\u12\"", "\"\\ud800\"", "\"\\",      "{1:2}", "tru"};
 
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         cr_expect_eq(rd_json_parse(bad[i], strlen(bad[i]), &value, &err), RINGD_E_INVALID, "%s",
                      bad[i]);
     cr_expect_eq(rd_json_parse(" {}\n", 4, &value, &err), RINGD_OK);
+}
+
+/* JSON text through MessagePack and back, or the error. */
+static const char *rewritten(const char *text)
+{
+    struct rd_buffer packed = {0};
+    int status;
+
+    release();
+    status = rd_json_to_msgpack(text, strlen(text), &packed, &err) ||
+             rd_json_from_msgpack(packed.data, packed.len, &wire, &err);
+    rd_buffer_append(&wire, "", 1);
+    rd_buffer_free(&packed);
+    return status ? err.text : (char *)wire.data;
+}
+
+Test(json, text_survives_the_trip_through_msgpack)
+{
+    const char *text = "{\"a\":[null,true,-9223372036854775808,18446744073709551615,0.1,2.0,NaN,"
+                       "-Infinity,1e-07],\"b\":{\"c\":\"x\\\"\\\\\\n\\u0000y\"},\"d\":[]}";
+
+    cr_expect_str_eq(rewritten(text), text);
+}
+
+Test(json, escapes_become_utf8)
+{
+    cr_expect_str_eq(rewritten("\"\\u0041\\u00e9\\u20ac\\ud83d\\ude00\\/\""), "\"Aé€😀/\"");
+}
+
+Test(json, arrays_and_strings_of_every_size_of_head_survive)
+{
+    static const size_t counts[] = {15, 16, 255, 256, 65535, 65536};
+
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        struct rd_buffer text = {0};
+
+        rd_json_write(&text, "[\"");
+        memset(rd_buffer_extend(&text, counts[i]), 'a', counts[i]);
+        rd_json_write(&text, "\"");
+        for (size_t n = 1; n < counts[i]; n++)
+            rd_json_write(&text, ",7");
+        rd_buffer_append(&text, "]", 2);
+        cr_expect(!strcmp(rewritten((char *)text.data), (char *)text.data), "%zu", counts[i]);
+        rd_buffer_free(&text);
+    }
+}
+
+Test(json, a_number_that_nothing_can_hold_is_named_by_its_path)
+{
+    cr_expect_str_eq(rewritten("{\"a\": [0, {\"b\": 1e999}]}"),
+                     "field 'a[1].b': 1e999 is too large for any number type");
+}
+
+Test(json, deep_nesting_is_refused)
+{
+    char text[200] = "";
+
+    memset(text, '[', sizeof text - 1);
+    expect_contains(rewritten(text), "nesting too deep");
 }
 
 Test(json, a_number_may_end_with_the_text)
@@ -94,7 +157,7 @@ Test(json, a_number_may_end_with_the_text)
 Test(json, an_integer_of_more_than_64_bits_is_read_as_a_float)
 {
     const char *text = "[18446744073709551615, 18446744073709551616, -9223372036854775808, "
-                       "/* ' */ -99999999999999999999, \"\\\" 99999999999999999999\"]";
+                       "-99999999999999999999, \"\\\" 99999999999999999999\"]";
 
     cr_assert_eq(rd_json_parse(text, strlen(text), &value, &err), RINGD_OK, "%s", err.text);
     cr_expect(json_object_is_type(json_object_array_get_idx(value, 0), json_type_int));

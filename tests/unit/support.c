@@ -9,11 +9,10 @@
 
 json_object *json_of(const char *text)
 {
-    struct rd_error err;
-    json_object *value;
+    enum json_tokener_error error;
+    json_object *value = json_tokener_parse_verbose(text, &error); /* which takes single quotes */
 
-    cr_assert_eq(rd_json_parse(text, strlen(text), &value, &err), RINGD_OK, "%s: %s", text,
-                 err.text);
+    cr_assert_eq(error, json_tokener_success, "%s: %s", text, json_tokener_error_desc(error));
     return value;
 }
 
