@@ -110,7 +110,8 @@ need_nng() {
 need_build_tools() {
     need_packages gcc g++ cmake ninja-build 'pkgconf|pkg-config' libuv1-dev libyaml-dev \
         libjson-c-dev 'libmsgpack-c-dev|libmsgpack-dev' libxxhash-dev libsystemd-dev zlib1g-dev \
-        libnats-dev libgnutls28-dev libmicrohttpd-dev python3-dev lowdown
+        libnats-dev libgnutls28-dev libmicrohttpd-dev libnghttp2-dev libprotobuf-c-dev \
+        protobuf-c-compiler python3-dev lowdown
     need_nng
 }
 

@@ -412,7 +412,7 @@ int rd_broker_run(struct rd_broker *broker, bool check_only)
     rd_loop_run(&broker->loop);
     rd_reload_close(&broker->reloader);
     rd_stored_close(&broker->store);
-    free(broker->server.listeners);
+    rd_server_free(&broker->server);
     status = broker->exit_status;
     if (!broker->bridge.abandoned) {
         rd_topic_table_clear(&broker->topics.table);

@@ -4,34 +4,12 @@ import asyncio
 import json
 import shutil
 import subprocess
-from contextlib import contextmanager
 
 import pytest
-from conftest import BACKEND, TREE, Daemon
+from conftest import Daemon
+from daemons import running, serving
 
 import ringd
-
-
-@contextmanager
-def running(*command, **options):
-    with subprocess.Popen(list(map(str, command)), **options) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-
-
-@contextmanager
-def serving(directory, config):
-    """A daemon with the built-in kernels and this configuration."""
-    daemon = Daemon(directory)
-    (directory / "ringd.yaml").write_text(json.dumps(config))
-    command = TREE / "bin/ringd", "--backend", BACKEND, "--config", directory / "ringd.yaml"
-    with running(*command, "--state-dir", directory / "state", env=daemon.environment) as process:
-        daemon.process = process
-        daemon.log.touch()
-        daemon.wait_until(daemon._serves)
-        yield daemon
 
 
 @pytest.fixture

@@ -187,8 +187,7 @@ bool rd_credentials_trust_alike(const struct rd_credentials *a, const struct rd_
 
 struct server_session {
     struct rd_tls tls;
-    struct rd_credentials *credentials; /* a reference */
-    struct rd_identity *who;
+    struct rd_tls_guard guard; /* whose credentials it references */
 };
 
 static bool have_one_issuer(gnutls_x509_crl_t crl, gnutls_x509_crt_t certificate)
@@ -237,7 +236,7 @@ static void read_name(gnutls_x509_crt_t certificate, char name[RD_CERTIFICATE_NA
 
 static int verify(gnutls_session_t session)
 {
-    const struct server_session *server = gnutls_transport_get_ptr(session);
+    const struct rd_tls_guard *guard = gnutls_db_get_ptr(session);
     gnutls_typed_vdata_st purpose = {GNUTLS_DT_KEY_PURPOSE_OID,
                                      (unsigned char *)GNUTLS_KP_TLS_WWW_CLIENT, 0};
     unsigned count = 0, faults;
@@ -251,12 +250,24 @@ static int verify(gnutls_session_t session)
         if (gnutls_x509_crt_init(&certificate))
             return GNUTLS_E_MEMORY_ERROR;
         trusted = gnutls_x509_crt_import(certificate, &chain[i], GNUTLS_X509_FMT_DER) == 0 &&
-                  !is_revoked(server->credentials, certificate);
+                  !is_revoked(guard->credentials, certificate);
         if (trusted && i == 0)
-            read_name(certificate, server->who->name);
+            read_name(certificate, guard->who->name);
         gnutls_x509_crt_deinit(certificate);
     }
     return trusted ? 0 : GNUTLS_E_CERTIFICATE_ERROR;
+}
+
+bool rd_tls_guard_session(struct rd_tls_guard *guard, gnutls_session_t session)
+{
+    gnutls_certificate_server_set_request(session, GNUTLS_CERT_REQUIRE);
+    /* Leaves the authorities' names out of the request: a long list would not fit a client. */
+    gnutls_certificate_send_x509_rdn_sequence(session, 1);
+    /* No session is ever resumed, so this is the one pointer that its owner has no use for. */
+    gnutls_db_set_ptr(session, guard);
+    gnutls_session_set_verify_function(session, verify);
+    return !gnutls_priority_set(session, guard->credentials->priorities) &&
+           !gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, guard->credentials->gnutls);
 }
 
 struct rd_tls *rd_tls_server_new(struct rd_credentials *credentials, struct rd_unread *input,
@@ -267,18 +278,13 @@ struct rd_tls *rd_tls_server_new(struct rd_credentials *credentials, struct rd_u
 
     if (!server)
         return NULL;
-    *server = (struct server_session){.credentials = rd_credentials_ref(credentials), .who = who};
+    *server = (struct server_session){.guard = {rd_credentials_ref(credentials), who}};
     tls = &server->tls;
     if (rd_tls_init(tls, GNUTLS_SERVER, input) ||
-        gnutls_priority_set(tls->session, credentials->priorities) ||
-        gnutls_credentials_set(tls->session, GNUTLS_CRD_CERTIFICATE, credentials->gnutls)) {
+        !rd_tls_guard_session(&server->guard, tls->session)) {
         rd_tls_server_free(tls);
         return NULL;
     }
-    gnutls_certificate_server_set_request(tls->session, GNUTLS_CERT_REQUIRE);
-    /* Leaves the authorities' names out of the request: a long list would not fit a client. */
-    gnutls_certificate_send_x509_rdn_sequence(tls->session, 1);
-    gnutls_session_set_verify_function(tls->session, verify);
     return tls;
 }
 
@@ -289,6 +295,6 @@ void rd_tls_server_free(struct rd_tls *tls)
     if (!server)
         return;
     rd_tls_deinit(tls);
-    rd_credentials_unref(server->credentials);
+    rd_credentials_unref(server->guard.credentials);
     free(server);
 }

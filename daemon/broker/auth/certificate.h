@@ -25,10 +25,19 @@ time_t rd_credentials_expiry(const struct rd_credentials *credentials);
 /* Whether both have the same authorities and revocations. */
 bool rd_credentials_trust_alike(const struct rd_credentials *a, const struct rd_credentials *b);
 
+struct rd_tls_guard {
+    struct rd_credentials *credentials;
+    struct rd_identity *who;
+};
+
 /*
- * Begins the server's end of a session, which shows these and lets only a trusted caller in. The
- * handshake gives `who` the certificate's name, if it has one valid name. `input` and `who` must
- * outlast the session. NULL for lack of memory.
+ * Has the server's end of a new session show the credentials, and let only a trusted caller in. The
+ * handshake gives `who` the certificate's name, if it has one valid name. The guard must outlast
+ * the session. False for lack of memory.
+ */
+bool rd_tls_guard_session(struct rd_tls_guard *guard, gnutls_session_t session);
+
+/* Begins a session that is guarded so. `input` and `who` must outlast it. NULL for lack of memory.
  */
 struct rd_tls *rd_tls_server_new(struct rd_credentials *credentials, struct rd_unread *input,
                                  struct rd_identity *who);

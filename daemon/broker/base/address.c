@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <netdb.h>
 #include <nng/nng.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -21,7 +22,23 @@ const char *rd_address_path(const char *url)
 
 bool rd_address_is_tls(const char *url)
 {
-    return rd_starts_with(url, "tls+");
+    return rd_starts_with(url, "tls+") || rd_starts_with(url, "https:") ||
+           rd_starts_with(url, "grpcs:");
+}
+
+enum rd_wire_protocol rd_address_protocol(const char *url)
+{
+    if (rd_starts_with(url, "http:") || rd_starts_with(url, "https:"))
+        return RD_SPEAKS_HTTP;
+    return rd_starts_with(url, "grpc:") || rd_starts_with(url, "grpcs:") ? RD_SPEAKS_GRPC
+                                                                         : RD_SPEAKS_NNG;
+}
+
+void rd_address_host(char *host, size_t size, const char *authority)
+{
+    size_t len = *authority == '[' ? strcspn(authority, "]") + 1 : strcspn(authority, ":");
+
+    snprintf(host, size, "%.*s", (int)len, authority);
 }
 
 int rd_socket_path_check(const char *path, struct rd_error *err)
@@ -64,21 +81,42 @@ static bool can_bind(struct addrinfo *address)
     return ours;
 }
 
-static int check_host(const char *url, bool insecure, struct rd_error *err)
+static int find_loopback(const char *url, bool *loopback, struct rd_error *err)
 {
     struct addrinfo *found = NULL;
-    bool loopback = true;
 
     if (rd_address_resolve(url, &found, err))
         return err->status;
+    *loopback = true;
     for (const struct addrinfo *each = found; each; each = each->ai_next)
-        loopback = loopback && is_loopback(each->ai_addr);
+        *loopback = *loopback && is_loopback(each->ai_addr);
     freeaddrinfo(found);
+    return 0;
+}
+
+bool rd_address_is_loopback(const char *url)
+{
+    struct rd_error ignored;
+    bool loopback = true;
+
+    find_loopback(url, &loopback, &ignored);
+    return loopback;
+}
+
+static int check_host(const char *url, bool insecure, struct rd_error *err)
+{
+    static const char *const secure[] = {
+        [RD_SPEAKS_NNG] = "tls+tcp", [RD_SPEAKS_HTTP] = "https", [RD_SPEAKS_GRPC] = "grpcs"};
+    bool loopback = true;
+
+    if (find_loopback(url, &loopback, err))
+        return err->status;
     if (!loopback && !insecure)
         return rd_fail(
             err, RINGD_E_INVALID,
             "plain TCP off loopback lets anyone on the network call every kernel; "
-            "use tls+tcp://, listen on 127.0.0.1, or allow it with --insecure or `insecure: true`");
+            "use %s://, listen on 127.0.0.1, or allow it with --insecure or `insecure: true`",
+            secure[rd_address_protocol(url)]);
     return 0;
 }
 
@@ -87,15 +125,16 @@ static bool is_port(const char *text)
     return *text && !text[strspn(text, "0123456789")] && strtoul(text, NULL, 10) <= UINT16_MAX;
 }
 
-static bool is_tcp(const nng_url *url)
+/* NNG would fill in the port of http:// and https://, which a listener must name. */
+static bool is_tcp(const char *text, const nng_url *url)
 {
     const char *scheme = url->u_scheme;
 
     rd_skip_prefix(&scheme, "tls+");
     return (strcmp(scheme, "tcp") == 0 || strcmp(scheme, "tcp4") == 0 ||
-            strcmp(scheme, "tcp6") == 0) &&
-           is_port(url->u_port) && !*url->u_path && !url->u_userinfo && !url->u_query &&
-           !url->u_fragment;
+            strcmp(scheme, "tcp6") == 0 || rd_address_protocol(text) != RD_SPEAKS_NNG) &&
+           is_port(strrchr(text, ':') + 1) && is_port(url->u_port) && !*url->u_path &&
+           !url->u_userinfo && !url->u_query && !url->u_fragment;
 }
 
 int rd_address_check(const char *url, bool insecure, struct rd_error *err)
@@ -105,12 +144,13 @@ int rd_address_check(const char *url, bool insecure, struct rd_error *err)
 
     if (rd_address_path(url))
         return rd_socket_path_check(rd_address_path(url), err);
-    if (nng_url_parse(&parts, url) == 0 && is_tcp(parts))
+    if (nng_url_parse(&parts, url) == 0 && is_tcp(url, parts))
         status = check_host(url, insecure || rd_address_is_tls(url), err);
     else
-        status = rd_fail(err, RINGD_E_INVALID,
-                         "expected ipc://PATH or tcp://HOST:PORT, or tls+tcp://HOST:PORT, with a "
-                         "port from 0 to 65535");
+        status = rd_fail(
+            err, RINGD_E_INVALID,
+            "expected ipc://PATH or tcp://HOST:PORT, or tls+tcp, http, https, grpc or grpcs "
+            "in place of tcp, with a port from 0 to 65535");
     nng_url_free(parts);
     return status ? rd_error_prefix(err, "%s: ", url) : 0;
 }

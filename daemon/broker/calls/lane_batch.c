@@ -121,6 +121,7 @@ int rd_lane_batch_submit(struct rd_lane_batch *lane_batch, const struct rd_frame
     pending->deadline_ns = request.deadline_ns;
     pending->entry = frame->entry;
     pending->reply = rd_reply_to(header);
+    pending->reply.raw |= frame->wants_packed_reply;
     pending->reply.has_profile = request.flags & RD_REQUEST_PROFILE;
     lane_batch->withdrawn_ns = 0;
     if (++lane_batch->frames % TURN_FRAMES == 0)

@@ -14,6 +14,7 @@ struct rd_frame {
     struct rd_request_header header;
     const void *payload;
     uint64_t received_ns;
+    bool wants_packed_reply;      /* whatever its header says of `raw`; the batch's owner sets it */
     struct rd_dedup_entry *entry; /* or NULL; the lane batch's once the frame is submitted */
 };
 

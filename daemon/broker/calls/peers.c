@@ -182,10 +182,10 @@ int rd_peer_admit(struct rd_peer *peer, struct rd_error *err)
     return admit(peer, err);
 }
 
-static int check_window(const struct rd_peer *peer, struct rd_error *err)
+static int check_window(const struct rd_peer *peer, struct load more, struct rd_error *err)
 {
     struct rd_peers *peers = peer->peers;
-    struct load load = peer->running;
+    struct load load = {peer->running.messages + more.messages, peer->running.bytes + more.bytes};
 
     /* A caller can have read one reply, and be back, before NNG has told us that it went. */
     if (peer->unsent.messages > 1) {
@@ -205,6 +205,14 @@ static int check_window(const struct rd_peer *peer, struct rd_error *err)
     return 0;
 }
 
+bool rd_peer_has_room(const struct rd_peer *peer, size_t more_messages, size_t more_bytes)
+{
+    struct rd_error ignored;
+
+    RD_LOCK_SCOPE(&peer->peers->lock);
+    return !check_window(peer, (struct load){more_messages, more_bytes}, &ignored);
+}
+
 int rd_peer_receive(struct rd_peer *peer, size_t request_bytes, struct rd_error *err)
 {
     int status;
@@ -212,7 +220,7 @@ int rd_peer_receive(struct rd_peer *peer, size_t request_bytes, struct rd_error 
     RD_LOCK_SCOPE(&peer->peers->lock);
     status = admit(peer, err);
     if (!status)
-        status = check_window(peer, err);
+        status = check_window(peer, (struct load){0}, err);
     peer->running.messages++;
     peer->running.bytes += request_bytes;
     return status;

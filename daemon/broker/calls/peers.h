@@ -77,6 +77,9 @@ bool rd_peer_is_closed(const struct rd_peer *peer);
 /* RINGD_E_LIMIT for as long as there is no place for it. */
 int rd_peer_admit(struct rd_peer *peer, struct rd_error *err);
 
+/* Whether its window would take another message, were it to have so much more in flight. */
+bool rd_peer_has_room(const struct rd_peer *peer, size_t more_messages, size_t more_bytes);
+
 /*
  * The three steps of every message. The first fails if the message is to be refused, which it is
  * through the other two all the same. The second returns false if the connection is to be closed.

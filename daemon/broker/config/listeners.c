@@ -91,6 +91,9 @@ static int add_events_listener(struct rd_config *config, const struct rd_yaml *i
                                    : rd_yaml_string(item, &listener->url, err)) ||
         check_url(config, item, listener->url, err))
         return err->status;
+    if (rd_address_protocol(listener->url) != RD_SPEAKS_NNG)
+        return rd_yaml_fail(item, err, "%s: events go only by ipc://, tcp:// or tls+tcp://",
+                            listener->url);
     config->events.listener_count++;
     return read_topics(&listener->topics, rd_yaml_get(item, "topics"), err);
 }
@@ -117,12 +120,11 @@ static int read_events(struct rd_config *config, const struct rd_flags *flags, s
 /* ---- Metrics ---- */
 
 /* The rules for a host and a port are those of a call listener. */
-static bool is_allowed_url(struct rd_yaml *tree, const char *url, bool off_loopback)
+static bool is_allowed_url(const char *url, bool off_loopback)
 {
     struct rd_error ignored;
 
-    return rd_skip_prefix(&url, "http://") &&
-           rd_address_check(rd_format(tree->arena, "tcp://%s", url), off_loopback, &ignored) == 0;
+    return rd_starts_with(url, "http://") && rd_address_check(url, off_loopback, &ignored) == 0;
 }
 
 static int read_metrics(struct rd_config *config, struct rd_error *err)
@@ -138,11 +140,11 @@ static int read_metrics(struct rd_config *config, struct rd_error *err)
 
     if (rd_yaml_read(section, keys, metrics, err))
         return err->status;
-    if (section && !is_allowed_url(config->tree, metrics->url, true))
+    if (section && !is_allowed_url(metrics->url, true))
         return rd_yaml_fail(place, err,
                             "expected http://HOST:PORT, with a host that resolves and a port "
                             "from 0 to 65535");
-    if (section && !is_allowed_url(config->tree, metrics->url, metrics->insecure))
+    if (section && !is_allowed_url(metrics->url, metrics->insecure))
         return rd_yaml_fail(place, err,
                             "off loopback, anyone on the network can read the metrics; listen on "
                             "127.0.0.1, or allow it with `insecure: true` under `metrics`");

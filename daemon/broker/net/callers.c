@@ -156,6 +156,22 @@ static size_t route_length(const struct rd_incoming *message)
     return 0;
 }
 
+bool rd_callers_receive(struct rd_callers *callers, struct rd_peer *peer, size_t len,
+                        struct rd_error *refusal)
+{
+    struct rd_error ignored;
+    bool was_refused = refusal->status;
+
+    rd_peer_receive(peer, len, was_refused ? &ignored : refusal);
+
+    /* Count, then look: a stop announces, then reads the count. */
+    callers->running++;
+    if (callers->refusing && !was_refused)
+        rd_fail_stopping(refusal);
+    callers->running -= refusal->status != 0;
+    return !refusal->status;
+}
+
 static void on_received(struct rd_connection *connection, struct rd_incoming *message)
 {
     struct call *call = RD_OWNER(message, struct call, message);
@@ -171,16 +187,9 @@ static void on_received(struct rd_connection *connection, struct rd_incoming *me
     }
     len = message->len - call->route_len;
     caller->refs++;
-    rd_peer_receive(caller->peer, len, refusal);
-
-    /* Count, then look: a stop announces, then reads the count. */
-    callers->running++;
     if (caller->on_admin_socket && !rd_peer_is_admin(caller->peer))
         rd_fail(refusal, RINGD_E_DENIED, "the admin socket is only for root and the daemon's user");
-    else if (callers->refusing)
-        rd_fail_stopping(refusal);
-    call->accepted = !refusal->status;
-    callers->running -= !call->accepted;
+    call->accepted = rd_callers_receive(callers, caller->peer, len, refusal);
     rd_call_batch_start(&call->batch, call->body + call->route_len, len);
 }
 

@@ -13,6 +13,7 @@
 #include "daemon/broker/net/listener.h"
 #include "daemon/broker/net/request_budget.h"
 
+/* HTTP and gRPC clients share the budget and the counts, by which a stop waits for them too. */
 struct rd_callers {
     struct rd_connections *connections;
     struct rd_call_batches *batches;
@@ -23,8 +24,15 @@ struct rd_callers {
 
     atomic_uint running; /* accepted messages that have no reply yet */
     atomic_uint unsent;  /* replies that wait for their connection */
-    unsigned count;      /* connections that have greeted; the loop's */
+    atomic_uint count;   /* connections that have greeted */
 };
+
+/*
+ * rd_peer_receive(), and the refusal of what comes after a stop, unless `refusal` holds one
+ * already. Returns whether the message is accepted, and so counts as `running`.
+ */
+bool rd_callers_receive(struct rd_callers *callers, struct rd_peer *peer, size_t len,
+                        struct rd_error *refusal);
 
 /* For a listener whose context is a struct rd_callers. */
 rd_accept_fn rd_callers_accept;

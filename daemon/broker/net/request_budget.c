@@ -161,6 +161,17 @@ bool rd_request_budget_take(struct rd_request_budget *budget, struct rd_requeste
     return taken;
 }
 
+bool rd_request_budget_try(struct rd_request_budget *budget, struct rd_requester *requester,
+                           size_t bytes, size_t *cost)
+{
+    RD_LOCK_SCOPE(&budget->lock);
+    requester->wanted = bytes;
+    if ((bytes > SMALL_BYTES && !TAILQ_EMPTY(&budget->waiters)) || !try_cost(budget, requester))
+        return false;
+    *cost = requester->cost;
+    return true;
+}
+
 void rd_request_budget_give_back(struct rd_request_budget *budget, struct rd_requester *requester,
                                  size_t cost)
 {

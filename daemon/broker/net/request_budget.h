@@ -12,6 +12,7 @@
 #define RD_BROKER_NET_REQUEST_BUDGET_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "daemon/broker/auth/quota.h"
 #include "daemon/broker/base/loop.h"
@@ -32,7 +33,8 @@ struct rd_request_budget {
     struct rd_quotas *quotas;
     pthread_mutex_t lock; /* guards the requesters too */
     TAILQ_HEAD(rd_requesters, rd_requester) waiters;
-    bool started, review_posted;
+    atomic_bool started;
+    bool review_posted;
     struct rd_task review;
 };
 
@@ -55,6 +57,11 @@ void rd_request_budget_leave(struct rd_request_budget *budget, struct rd_request
 /* Gives what to pass to rd_request_budget_give_back(), or returns false, and `wake` follows. */
 bool rd_request_budget_take(struct rd_request_budget *budget, struct rd_requester *requester,
                             size_t bytes, size_t *cost);
+
+/* The same for one that cannot wait. Only a small message passes those that do. */
+bool rd_request_budget_try(struct rd_request_budget *budget, struct rd_requester *requester,
+                           size_t bytes, size_t *cost);
+
 void rd_request_budget_give_back(struct rd_request_budget *budget, struct rd_requester *requester,
                                  size_t cost);
 

@@ -8,8 +8,10 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
+#include "daemon/broker/base/address.h"
 #include "daemon/broker/base/log.h"
 #include "daemon/broker/base/string_list.h"
+#include "daemon/broker/net/grpc/listener.h"
 
 #define MAX_TICK_MS 1000
 #define TICKS_PER_DEADLINE 10
@@ -22,6 +24,7 @@ static void on_tick(uv_timer_t *timer)
     struct rd_server *server = RD_OWNER(timer, struct rd_server, tick);
 
     rd_connections_expire(&server->connections);
+    rd_clients_expire(&server->clients);
     rd_heap_trim(&server->heap,
                  rd_quotas_used(server->connections.handshakes.quotas, RD_REQUEST_BYTES) +
                      rd_quotas_used(server->connections.handshakes.quotas, RD_REPLY_BYTES));
@@ -34,9 +37,10 @@ int rd_server_configure(struct rd_server *server, const struct rd_config *config
     uint32_t shortest_ms = MIN(limits->handshake_ms, limits->message_ms);
     uint32_t tick_ms = MIN(shortest_ms / TICKS_PER_DEADLINE + 1, MAX_TICK_MS);
 
-    if (rd_http_listen(&server->http, config->metrics.url, err))
+    if (rd_monitor_listen(&server->monitor, config->metrics.url, err))
         return err->status;
     rd_connections_configure(&server->connections, limits, config->tls);
+    rd_clients_configure(&server->clients, limits, config->tls);
     rd_subscribers_set_room(&server->subscribers, limits->event_bytes);
     rd_request_budget_review(&server->callers.budget);
     uv_timer_start(&server->tick, on_tick, tick_ms, tick_ms);
@@ -58,16 +62,31 @@ static struct rd_listener *add_listener(struct rd_server *server, const char *ur
     return listener;
 }
 
+/* Returns the address with the port that it really has, or NULL. */
+static const char *open_for_calls(struct rd_server *server, const char *url, bool is_admin,
+                                  struct rd_error *err)
+{
+    struct rd_listener nng = {rd_callers_accept, &server->callers, .is_admin = is_admin};
+    struct rd_listener grpc = {rd_grpc_accept, .context = &server->clients}, *opened;
+    enum rd_wire_protocol protocol = rd_address_protocol(url);
+    struct rd_http_listener *http;
+
+    if (protocol == RD_SPEAKS_HTTP) {
+        http = &server->http[server->http_count++];
+        return rd_http_listen(http, &server->clients, url, err) ? NULL : http->url;
+    }
+    opened = add_listener(server, url, protocol == RD_SPEAKS_GRPC ? &grpc : &nng, err);
+    return opened ? opened->url : NULL;
+}
+
 static int listen_for_calls(struct rd_server *server, const char *url, bool is_admin,
                             struct rd_error *err)
 {
-    struct rd_listener *listener = add_listener(
-        server, url,
-        &(struct rd_listener){rd_callers_accept, &server->callers, .is_admin = is_admin}, err);
+    const char *bound = open_for_calls(server, url, is_admin, err);
 
-    if (listener && !is_admin)
-        json_object_array_add(server->call_urls, json_object_new_string(listener->url));
-    return listener ? 0 : err->status;
+    if (bound && !is_admin)
+        json_object_array_add(server->call_urls, json_object_new_string(bound));
+    return bound ? 0 : err->status;
 }
 
 static int listen_for_events(struct rd_server *server, const char *url,
@@ -101,9 +120,10 @@ static int listen_on_all(struct rd_server *server, const struct rd_config *confi
     RD_EACH_STRING (url, &config->listen)
         count++;
     server->listeners = calloc(count, sizeof *server->listeners);
+    server->http = calloc(count, sizeof *server->http);
     server->call_urls = json_object_new_array();
     server->events_report = json_object_new_array();
-    if (!server->listeners || !server->call_urls || !server->events_report)
+    if (!server->listeners || !server->http || !server->call_urls || !server->events_report)
         return rd_fail_errno(err, "cannot open the sockets");
     if (listen_for_calls(server, runtime->admin.url, true, err) ||
         listen_for_calls(server, runtime->call.url, false, err))
@@ -130,10 +150,13 @@ int rd_server_open(struct rd_server *server, struct rd_call_batches *batches,
     server->connections.handshakes.quotas = peers->quotas;
     server->callers.batches = batches;
     server->callers.peers = peers;
-    server->http.admin = admin;
     server->callers.connections = &server->connections;
     server->callers.max_message_bytes = config->limits.message_bytes;
-    server->http.handshakes = &server->connections.handshakes;
+    server->clients.admin = admin;
+    server->clients.callers = &server->callers;
+    server->clients.handshakes = &server->connections.handshakes;
+    server->monitor.clients = &server->clients;
+    rd_clients_init(&server->clients);
     rd_background_timer_init(batches->loop, &server->tick);
     rd_request_budget_init(&server->callers.budget, batches->loop, peers->quotas);
     rd_subscribers_open(&server->subscribers, &server->connections, batches->topics);
@@ -141,6 +164,9 @@ int rd_server_open(struct rd_server *server, struct rd_call_batches *batches,
         return err->status;
     /* Already now, as HTTP's threads start before the other limits are put in force. */
     rd_handshakes_set_limits(&server->connections.handshakes, &config->limits);
+    rd_quotas_set_limits(peers->quotas, &config->limits);
+    rd_peers_set_limits(peers, &config->limits);
+    rd_clients_configure(&server->clients, &config->limits, config->tls);
     return listen_on_all(server, config, runtime, err);
 }
 
@@ -148,7 +174,10 @@ void rd_server_close(struct rd_server *server)
 {
     if (!server->is_open)
         return;
-    rd_http_close(&server->http);
+    rd_monitor_close(&server->monitor);
+    for (size_t i = 0; i < server->http_count; i++)
+        rd_http_stop(server->http[i].server);
+    rd_clients_close(&server->clients);
     for (size_t i = 0; i < server->listener_count; i++)
         rd_listener_close(&server->listeners[i]);
     rd_subscribers_close(&server->subscribers);
@@ -156,6 +185,12 @@ void rd_server_close(struct rd_server *server)
     uv_timer_stop(&server->tick);
     json_object_put(server->call_urls);
     json_object_put(server->events_report);
+}
+
+void rd_server_free(struct rd_server *server)
+{
+    free(server->listeners);
+    free(server->http);
 }
 
 /* ---- Reports ---- */
@@ -167,7 +202,7 @@ struct rd_net_status rd_server_status(struct rd_server *server)
     return (struct rd_net_status){
         .listeners = server->call_urls,
         .events = server->events_report,
-        .metrics_url = server->http.server ? server->http.url : NULL,
+        .metrics_url = server->monitor.server ? server->monitor.url : NULL,
         .tls_expiry = credentials ? rd_credentials_expiry(credentials) : 0,
         .running = server->callers.running,
         .subscribers = rd_subscribers_counters(&server->subscribers),

@@ -1,6 +1,6 @@
 /*
- * The daemon's listeners: for calls, for the admin, for events and for metrics. For the loop's
- * thread.
+ * The daemon's listeners: for calls in each protocol, for the admin, for events and for metrics.
+ * For the loop's thread.
  */
 #ifndef RD_BROKER_NET_SERVER_H
 #define RD_BROKER_NET_SERVER_H
@@ -15,18 +15,22 @@
 #include "daemon/broker/net/callers.h"
 #include "daemon/broker/net/connection.h"
 #include "daemon/broker/net/heap_trim.h"
-#include "daemon/broker/net/http.h"
+#include "daemon/broker/net/http/api.h"
+#include "daemon/broker/net/http/monitor.h"
 #include "daemon/broker/net/subscribers.h"
 
 struct rd_server {
     bool is_open;
-    struct rd_listener *listeners; /* for the owner to free, once the loop has ended */
+    struct rd_listener *listeners;
     size_t listener_count;
     json_object *call_urls, *events_report;
     struct rd_connections connections;
     struct rd_callers callers;
     struct rd_subscribers subscribers;
-    struct rd_http http;
+    struct rd_clients clients;
+    struct rd_monitor monitor;
+    struct rd_http_listener *http;
+    size_t http_count;
     struct rd_heap_trim heap;
     uv_timer_t tick;
 };
@@ -55,5 +59,8 @@ struct rd_server_load rd_server_load(struct rd_server *server);
 
 /* Once refusing, with nothing running. Also undoes an open that failed, or never happened. */
 void rd_server_close(struct rd_server *server);
+
+/* Once the loop has ended. */
+void rd_server_free(struct rd_server *server);
 
 #endif

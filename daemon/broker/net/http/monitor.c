@@ -1,30 +1,24 @@
 /*
- * The monitoring endpoints, on libmicrohttpd.
+ * The monitoring endpoints.
  *
- * Each connection has a thread, which posts its request to the loop and waits for the answer. So
+ * A connection's thread posts its request to the loop and waits for the answer. So
  * any answer shows that the loop turns, and if none comes, the thread says that the loop is stuck.
  * A connection takes one request and counts as an unfinished handshake, which bounds their number
  * and their time.
  */
-#include "daemon/broker/net/http.h"
+#include "daemon/broker/net/http/monitor.h"
 
-#include <microhttpd.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "daemon/broker/admin/metrics.h"
 #include "daemon/broker/base/log.h"
-#include "daemon/broker/net/listener.h"
 #include "proto/base/stopwatch.h"
 
 #define STUCK_NS (2 * RD_SECOND)
-#define HEADER_BYTES ((size_t)32 << 10) /* all of a connection's memory, so also its headers' */
-#define STACK_BYTES ((size_t)256 << 10)
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 #define EXPOSITION "text/plain; version=0.0.4; charset=utf-8"
 
@@ -35,14 +29,8 @@ enum endpoint {
     ENDPOINTS,
 };
 
-struct rd_http_server {
-    struct MHD_Daemon *daemon;
-    int socket;
-    uv_work_t stop;
-};
-
-struct rd_http_request {
-    struct rd_http *http;
+struct rd_monitor_request {
+    struct rd_monitor *monitor;
     enum endpoint endpoint;
     char kernel[RD_KERNEL_NAME_MAX + 2]; /* of /readyz/KERNEL; one too long stays so */
     struct rd_task task;
@@ -50,10 +38,10 @@ struct rd_http_request {
     sem_t answered;   /* the next two are set */
     bool good;
     char *body;
-    SLIST_ENTRY(rd_http_request) link;
+    SLIST_ENTRY(rd_monitor_request) link;
 };
 
-static void drop_request(struct rd_http_request *request)
+static void drop_request(struct rd_monitor_request *request)
 {
     if (--request->refs)
         return;
@@ -65,7 +53,7 @@ static void drop_request(struct rd_http_request *request)
 /* ---- Answers, on the loop ---- */
 
 /* Takes over `body`, which is NULL for lack of memory. */
-static void answer(struct rd_http_request *request, bool good, char *body)
+static void answer(struct rd_monitor_request *request, bool good, char *body)
 {
     request->good = good;
     request->body = body;
@@ -73,13 +61,14 @@ static void answer(struct rd_http_request *request, bool good, char *body)
     drop_request(request);
 }
 
-static void answer_probe(struct rd_http_request *request)
+static void answer_probe(struct rd_monitor_request *request)
 {
-    json_object *troubles =
-        rd_health_troubles(request->http->admin->health, *request->kernel ? request->kernel : NULL);
+    json_object *troubles = rd_health_troubles(request->monitor->clients->admin->health,
+                                               *request->kernel ? request->kernel : NULL);
     size_t count = rd_json_length(troubles), len;
-    bool good = request->endpoint == HEALTHZ ? rd_health_is_alive(request->http->admin->health)
-                                             : count == 0;
+    bool good = request->endpoint == HEALTHZ
+                    ? rd_health_is_alive(request->monitor->clients->admin->health)
+                    : count == 0;
     char *body = NULL;
     FILE *out = open_memstream(&body, &len);
 
@@ -99,12 +88,12 @@ static void answer_probe(struct rd_http_request *request)
 
 static void answer_scrapes(struct rd_task *task)
 {
-    struct rd_http *http = RD_OWNER(task, struct rd_http, sampled);
-    char *page = SLIST_EMPTY(&http->scrapes) ? NULL : rd_metrics_text(http->admin);
-    struct rd_http_request *request;
+    struct rd_monitor *monitor = RD_OWNER(task, struct rd_monitor, sampled);
+    char *page = SLIST_EMPTY(&monitor->scrapes) ? NULL : rd_metrics_text(monitor->clients->admin);
+    struct rd_monitor_request *request;
 
-    while ((request = SLIST_FIRST(&http->scrapes))) {
-        SLIST_REMOVE_HEAD(&http->scrapes, link);
+    while ((request = SLIST_FIRST(&monitor->scrapes))) {
+        SLIST_REMOVE_HEAD(&monitor->scrapes, link);
         answer(request, true, page ? strdup(page) : NULL);
     }
     free(page);
@@ -112,17 +101,17 @@ static void answer_scrapes(struct rd_task *task)
 
 static void on_request(struct rd_task *task)
 {
-    struct rd_http_request *request = RD_OWNER(task, struct rd_http_request, task);
-    struct rd_http *http = request->http;
+    struct rd_monitor_request *request = RD_OWNER(task, struct rd_monitor_request, task);
+    struct rd_monitor *monitor = request->monitor;
 
-    if (http->closed) {
+    if (monitor->closed) {
         answer(request, false, strdup("stopping: this listener is closing\n"));
     } else if (request->endpoint != METRICS) {
         answer_probe(request);
     } else {
-        if (SLIST_EMPTY(&http->scrapes))
-            rd_sampler_refresh(request->http->admin->sampler, &http->sampled);
-        SLIST_INSERT_HEAD(&http->scrapes, request, link);
+        if (SLIST_EMPTY(&monitor->scrapes))
+            rd_sampler_refresh(request->monitor->clients->admin->sampler, &monitor->sampled);
+        SLIST_INSERT_HEAD(&monitor->scrapes, request, link);
     }
 }
 
@@ -131,15 +120,11 @@ static void on_request(struct rd_task *task)
 static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status, const char *type,
                                const char *body)
 {
-    struct MHD_Response *response =
-        body ? MHD_create_response_from_buffer(strlen(body), (void *)body, MHD_RESPMEM_MUST_COPY)
-             : NULL;
-    bool queued = response && MHD_add_response_header(response, "Content-Type", type) &&
-                  MHD_add_response_header(response, "Connection", "close") &&
-                  MHD_queue_response(connection, status, response);
+    struct rd_buffer text = {.failed = !body};
 
-    MHD_destroy_response(response);
-    return queued ? MHD_YES : MHD_NO;
+    rd_buffer_append(&text, body, body ? strlen(body) : 0);
+    return rd_http_respond(connection, status, &text,
+                           (const char *[]){"Content-Type", type, "Connection", "close", NULL});
 }
 
 /* Gives what follows the endpoint's path and a slash. ENDPOINTS if there is none. */
@@ -160,7 +145,7 @@ static enum endpoint find_endpoint(const char *path, const char **kernel)
 }
 
 /* Waits in steps, so that time for which the whole daemon was suspended does not count. */
-static bool is_answered_in_time(struct rd_http_request *request)
+static bool is_answered_in_time(struct rd_monitor_request *request)
 {
     for (struct rd_stopwatch wait = rd_stopwatch_start(); rd_stopwatch_within(&wait, STUCK_NS);) {
         struct timespec until = rd_timespec(wait.read_at + STUCK_NS / 8);
@@ -171,19 +156,19 @@ static bool is_answered_in_time(struct rd_http_request *request)
     return false;
 }
 
-static enum MHD_Result ask_loop(struct rd_http *http, struct MHD_Connection *connection,
+static enum MHD_Result ask_loop(struct rd_monitor *monitor, struct MHD_Connection *connection,
                                 enum endpoint endpoint, const char *kernel)
 {
-    struct rd_http_request *request = malloc(sizeof *request);
+    struct rd_monitor_request *request = malloc(sizeof *request);
     enum MHD_Result result;
 
     if (!request)
         return MHD_NO;
-    *request = (struct rd_http_request){
-        .http = http, .endpoint = endpoint, .task.run = on_request, .refs = 2};
+    *request = (struct rd_monitor_request){
+        .monitor = monitor, .endpoint = endpoint, .task.run = on_request, .refs = 2};
     rd_printable(request->kernel, sizeof request->kernel, kernel, strlen(kernel));
     sem_init(&request->answered, 0, 0);
-    rd_post(http->admin->registry->loop, &request->task);
+    rd_post(monitor->clients->admin->registry->loop, &request->task);
     if (!is_answered_in_time(request))
         result = respond(connection, MHD_HTTP_SERVICE_UNAVAILABLE, PLAIN_TEXT,
                          "loop_stuck: the daemon's main thread does not answer\n");
@@ -196,8 +181,9 @@ static enum MHD_Result ask_loop(struct rd_http *http, struct MHD_Connection *con
 }
 
 /* Called once the headers are in. Answering at once leaves any body unread. */
-static enum MHD_Result on_headers(void *http, struct MHD_Connection *connection, const char *path,
-                                  const char *method, const char *version, const char *upload,
+static enum MHD_Result on_headers(void *monitor, struct MHD_Connection *connection,
+                                  const char *path, const char *method, const char *version,
+                                  const char *upload,
                                   size_t *upload_len, /* NOLINT(readability-non-const-parameter) */
                                   void **context)
 {
@@ -213,101 +199,35 @@ static enum MHD_Result on_headers(void *http, struct MHD_Connection *connection,
                        "no such page; there are /metrics, /healthz and /readyz\n");
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
         return respond(connection, MHD_HTTP_METHOD_NOT_ALLOWED, PLAIN_TEXT, "use GET\n");
-    return ask_loop(http, connection, endpoint, kernel);
-}
-
-/* libmicrohttpd reports a connection's end before it closes the socket. */
-static void on_connection(void *handshakes, struct MHD_Connection *connection, void **handshake,
-                          enum MHD_ConnectionNotificationCode event)
-{
-    struct rd_identity who;
-    int socket;
-
-    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
-        if (*handshake)
-            rd_handshake_end(handshakes, *handshake);
-        free(*handshake);
-        return;
-    }
-    socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    *handshake = calloc(1, sizeof(struct rd_handshake));
-    if (!*handshake || !rd_identity_of_socket(&who, socket, RD_VIA_TCP) ||
-        !rd_handshake_begin(handshakes, *handshake, socket, &who))
-        shutdown(socket, SHUT_RDWR);
+    return ask_loop(monitor, connection, endpoint, kernel);
 }
 
 /* ---- The listener ---- */
 
-static struct rd_http_server *start(struct rd_http *http, const char *url, char bound[PATH_MAX],
-                                    struct rd_error *err)
+int rd_monitor_listen(struct rd_monitor *monitor, const char *url, struct rd_error *err)
 {
-    struct rd_http_server *server = calloc(1, sizeof *server);
-
-    if (!server) {
-        rd_fail_errno(err, "cannot listen on %s", url);
-    } else if ((server->socket = rd_listen(url, SOCK_STREAM, 0, bound, err)) >= 0) {
-        /* The socket is libmicrohttpd's from here until it is quiesced. */
-        server->daemon = MHD_start_daemon(
-            MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL,
-            NULL, on_headers, http, MHD_OPTION_LISTEN_SOCKET, server->socket,
-            MHD_OPTION_NOTIFY_CONNECTION, on_connection, http->handshakes,
-            MHD_OPTION_CONNECTION_MEMORY_LIMIT, HEADER_BYTES, MHD_OPTION_THREAD_STACK_SIZE,
-            STACK_BYTES, MHD_OPTION_END);
-        if (server->daemon)
-            return server;
-        rd_fail_errno(err, "cannot serve %s", url);
-    }
-    free(server);
-    return NULL;
-}
-
-static void join_threads(uv_work_t *work)
-{
-    MHD_stop_daemon(RD_OWNER(work, struct rd_http_server, stop)->daemon);
-}
-
-static void on_stopped(uv_work_t *work, int status)
-{
-    struct rd_http_server *server = RD_OWNER(work, struct rd_http_server, stop);
-
-    (void)status;
-    close(server->socket);
-    free(server);
-}
-
-/* Frees the port at once. The threads are joined elsewhere, as they may be waiting for the loop. */
-static void stop(struct rd_http *http, struct rd_http_server *server)
-{
-    if (!server)
-        return;
-    MHD_quiesce_daemon(server->daemon);
-    shutdown(server->socket, SHUT_RDWR);
-    uv_queue_work(&http->admin->registry->loop->uv, &server->stop, join_threads, on_stopped);
-}
-
-int rd_http_listen(struct rd_http *http, const char *url, struct rd_error *err)
-{
+    static const struct rd_http_site site = {sizeof(struct rd_client), .on_request = on_headers};
     struct rd_http_server *started = NULL;
     char bound[PATH_MAX] = "";
 
-    if (strcmp(url, http->wanted) == 0 || strcmp(url, http->url) == 0)
+    if (strcmp(url, monitor->wanted) == 0 || strcmp(url, monitor->url) == 0)
         return 0;
-    http->sampled.run = answer_scrapes;
-    if (*url && !(started = start(http, url, bound, err)))
+    monitor->sampled.run = answer_scrapes;
+    if (*url && !(started = rd_http_start(monitor->clients, url, &site, monitor, bound, err)))
         return rd_error_prefix(err, "metrics: ");
-    stop(http, http->server);
-    http->server = started;
-    snprintf(http->wanted, sizeof http->wanted, "%s", url);
-    memcpy(http->url, bound, sizeof bound);
+    rd_http_stop(monitor->server);
+    monitor->server = started;
+    snprintf(monitor->wanted, sizeof monitor->wanted, "%s", url);
+    memcpy(monitor->url, bound, sizeof bound);
     if (started)
         rd_log("metrics on %s/metrics", bound);
     return 0;
 }
 
-void rd_http_close(struct rd_http *http)
+void rd_monitor_close(struct rd_monitor *monitor)
 {
-    answer_scrapes(&http->sampled);
-    http->closed = true;
-    stop(http, http->server);
-    http->server = NULL;
+    answer_scrapes(&monitor->sampled);
+    monitor->closed = true;
+    rd_http_stop(monitor->server);
+    monitor->server = NULL;
 }
