@@ -255,6 +255,7 @@ struct rd_key_table {
     uint64_t free;     /* an index plus 1, and above it a count of pops, against ABA */
     uint64_t sweep_ns; /* no sweep for idle keys before then */
     uint32_t fresh;    /* entries from here on were never used */
+    uint32_t freed;    /* how many are on the free list; for the metrics */
 };
 
 RD_SHARED_FN uint32_t rd_key_chains(uint32_t per_key)

@@ -26,6 +26,7 @@ struct rd_kernel_sample {
     uint64_t messages, writes, inbox_depth;
     struct rd_counters counters;
     uint64_t device_bytes, pinned_bytes;
+    uint64_t in_use[RD_MAX_STATES]; /* keys, or the rows of an array with a length */
     uint32_t lane_end;
     struct rd_lane_sample lanes[RD_MAX_LANES];
 };

@@ -79,6 +79,7 @@ struct key_table {
             for (uint64_t k = 0; k < State::bytes; k++)
                 value[k] = 0;
 
+        add(&head().freed, 1u);
         for (uint64_t seen = load(&head().free), old;; seen = old) {
             store(&entry(i).next, (uint32_t)seen);
             fence(); /* release: pairs with the fence in allocate() */
@@ -102,8 +103,10 @@ struct key_table {
             uint64_t next = ((seen >> 32) + 1) << 32 | load(&entry(i).next);
 
             old = compare_swap(&head().free, seen, next);
-            if (old == seen)
+            if (old == seen) {
+                add(&head().freed, ~0u);
                 return i;
+            }
         }
         return no_entry;
     }
@@ -192,8 +195,10 @@ struct key_table {
 
         RINGD_FOR (grid, i, rd_key_chains(State::per_key))
             store(chains() + i, 0u);
-        RINGD_ONCE (grid)
+        RINGD_ONCE (grid) {
             store(&head().free, (uint64_t)0);
+            store(&head().freed, 0u);
+        }
         ringd_sync(grid);
         RINGD_FOR (grid, i, used) {
             if (load(&entry(i).used_ns)) {
@@ -202,6 +207,7 @@ struct key_table {
                 for (uint64_t k = 0; k < State::bytes; k++)
                     base()[i * State::bytes + k] = 0;
                 store(&entry(i).next, (uint32_t)exchange(&head().free, (uint64_t)i + 1));
+                add(&head().freed, 1u);
             }
         }
         ringd_sync(grid);

@@ -2,11 +2,12 @@
 id: counter
 source: counter.cu
 params:
+  capacity: {type: int, min: 1, max: 1073741824, default: 1000000} # keys
   inbox: {type: bool, default: false} # other kernels may send to it
 scope: thread
 compile: {max_registers: 64} # left to itself, the compiler takes 48 and spills
 state:
-  value: {type: i64, per_key: 1000000}
+  value: {type: i64, per_key: "${capacity}"}
 messages:
   - name: add
     inbox: "${inbox}"
@@ -18,6 +19,7 @@ messages:
   - name: get
     inbox: "${inbox}"
     access: keyed
+    read_only: true
     request: {}
     reply:
       value: i64

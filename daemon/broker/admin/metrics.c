@@ -210,6 +210,30 @@ static void put_kernels(struct rd_admin *admin, struct page *page)
     PUT(page, admin->sampler->stats->free_bytes);
 }
 
+static void put_fullness(struct rd_registry *registry, struct page *page, bool capacity)
+{
+    RD_EACH_LOADED (registry, kernel) {
+        const struct rd_kernel_plan *plan = &kernel->version->plan;
+
+        for (uint32_t i = 0; i < plan->state_count; i++) {
+            const struct rd_state_plan *state = &plan->states[i];
+            uint64_t room = state->per_key ? state->per_key : state->shape[0];
+
+            if (state->per_key || state->growable)
+                PUT_BY(page, capacity ? room : kernel->counters->in_use[i], "kernel", plan->id,
+                       "state", state->name);
+        }
+    }
+}
+
+static void put_states(struct rd_registry *registry, struct page *page)
+{
+    GAUGE(page, "ringd_state_used", "Keys in a per-key state, or rows in an array with a length.");
+    put_fullness(registry, page, false);
+    GAUGE(page, "ringd_state_capacity", "The most that it can hold.");
+    put_fullness(registry, page, true);
+}
+
 static void put_reloads(struct rd_admin *admin, struct page *page)
 {
     COUNTER(page, "ringd_reloads_total", "Times that the configuration was read again.");
@@ -376,6 +400,7 @@ char *rd_metrics_text(struct rd_admin *admin)
     put_requests(admin, &page);
     put_kernels(admin, &page);
     put_scheduling(admin->registry, &page);
+    put_states(admin->registry, &page);
     put_reloads(admin, &page);
     put_snapshots(admin, &page);
     put_callers(admin, &page);

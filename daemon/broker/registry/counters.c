@@ -58,6 +58,7 @@ void rd_counters_close(struct rd_counter_table *counter_table, struct rd_kernel_
     counters->closed = ++counter_table->closings;
     pthread_mutex_unlock(&counter_table->lock);
     memset(counters->seen, 0, sizeof counters->seen);
+    memset(counters->in_use, 0, sizeof counters->in_use);
     counters->seen_inbox_messages = counters->inbox_depth = 0;
     counters->seen_took = (struct rd_histogram){0};
     free(counters->lanes);
@@ -157,6 +158,7 @@ void rd_counters_add_sample(struct rd_kernel_counters *counters,
     counters->writes = sample->writes;
     counters->device_bytes = sample->device_bytes;
     counters->pinned_bytes = sample->pinned_bytes;
+    memcpy(counters->in_use, sample->in_use, sizeof counters->in_use);
 }
 
 /* ---- From the host ---- */

@@ -44,6 +44,7 @@ struct rd_kernel_counters {
     enum rd_kernel_state state;
     struct rd_scheduling scheduling;
     uint64_t depth, inbox_depth, writes, device_bytes, pinned_bytes;
+    uint64_t in_use[RD_MAX_STATES];
     uint32_t lane_end;
     struct rd_lane_counters *lanes;
 

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "daemon/engine/core/lane.h"
+#include "daemon/engine/core/memory.h"
 #include "daemon/engine/core/residency.h"
 
 int rd_open_shared_stats(struct rd_engine *engine, struct rd_error *err)
@@ -63,6 +64,21 @@ static void sample_lanes(const struct rd_kernel *kernel, struct rd_kernel_sample
     }
 }
 
+static uint64_t count_in_use(const struct rd_kernel *kernel, uint32_t index)
+{
+    const struct rd_state_plan *state = &kernel->code->plan.states[index];
+    struct rd_key_table table;
+    uint32_t taken;
+
+    if (!state->per_key)
+        return rd_rows_in_use(kernel, state);
+    rd_device_read(kernel->device, &table,
+                   (char *)kernel->states.at[index] + rd_key_table_at(state->per_key, state->bytes),
+                   sizeof table);
+    taken = MIN(table.fresh, state->per_key);
+    return taken - MIN(table.freed, taken);
+}
+
 static void sample_kernel(const struct rd_kernel *kernel, struct rd_kernel_sample *sample)
 {
     struct rd_control_head head;
@@ -76,6 +92,8 @@ static void sample_kernel(const struct rd_kernel *kernel, struct rd_kernel_sampl
     sample->scheduling = rd_scheduling_of(kernel);
     sample->device_bytes =
         kernel->control.bytes + kernel->inboxes.memory.bytes + rd_allocated_bytes(&kernel->states);
+    for (uint32_t i = 0; i < kernel->code->plan.state_count; i++)
+        sample->in_use[i] = count_in_use(kernel, i);
     sample_lanes(kernel, sample);
 }
 
