@@ -56,7 +56,7 @@ static int open_file(struct rd_npy *npy, const uint64_t *shape, unsigned rank, b
                          : rd_npy_open_file(npy->path, &npy->file, err);
     if (npy->fd < 0)
         return err->status;
-    if (npy->file.fields)
+    if (!npy->file.scalar)
         return REFUSE(err, "it holds records; save each field as a plain array");
     if (rd_npy_check_shape(&npy->file, shape, rank, growable, err) ||
         rd_npy_check_size(&npy->file, npy->file.is_bfloat16 ? 2 : npy->file.scalar->size,
