@@ -9,6 +9,7 @@
 
 #include "client/lib/copy.h"
 #include "client/lib/reconnect.h"
+#include "proto/wire/liveness.h"
 
 /* Shorter than any restart of a daemon, and long enough that a busy caller never reaches it. */
 #define PROBE_AFTER_NS (5 * RD_MS)
@@ -34,13 +35,19 @@ static inline int check_request(const ringd_queue *queue, const ringd_request **
 }
 
 /*
- * Call just before sending. A daemon that is killed leaves no mark in a lane, so a request sent
- * there would fail with its outcome unknown, even if a new daemon is ready. Only a system call can
- * tell, so that is made when there has been no sign of life for a while. A send with nothing in
- * flight counts as one: unless it is answered, the next send will find it in flight.
+ * Call just before sending. A request sent to a daemon that was killed would fail with its outcome
+ * unknown, even if a new daemon is ready. On a socket only a system call can tell, so that is made
+ * when there has been no sign of life for a while. A send with nothing in flight counts as one:
+ * unless it is answered, the next send will find it in flight.
  */
 static inline void check_daemon_lives(ringd_queue *queue)
 {
+    if (queue->transport->liveness) {
+        if (rd_has_died(queue->transport->liveness))
+            queue->transport->ops->probe(queue->transport);
+        return;
+    }
+
     uint64_t now = rd_coarse_now_ns();
 
     if (now - queue->alive_ns >= PROBE_AFTER_NS)

@@ -26,7 +26,8 @@ static void open_bare(struct bare_lane *lane, const char *kernel)
     struct rd_fds fds;
 
     payload_of(ask_to_attach(attach_frame(kernel, RD_LANE_VERSION), &lane->socket, &fds));
-    ASSERT_EQ(fds.count, 1);
+    ASSERT_EQ(fds.count, 2);
+    close(fds.fd[1]);
     lane->memfd = fds.fd[0];
     cr_assert(rd_lane_client_open(&lane->caller, lane->memfd, lane->socket, false, &err) ==
                   RINGD_OK,

@@ -23,6 +23,7 @@ struct rd_queue_transport {
     int fd;         /* readable after arm(), once a reply can be taken */
     int ended;      /* nonzero once it serves no more: why. `fd` may then be readable for good */
     bool to_gpu;    /* a GPU reads requests where they were reserved */
+    const uint32_t *liveness; /* the daemon's word (proto/wire/liveness.h), or NULL */
 };
 
 struct rd_transport_ops {

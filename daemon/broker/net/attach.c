@@ -148,7 +148,7 @@ static void on_lane(struct rd_lane_order *order, int memfd, const struct rd_vers
                     const struct rd_error *err)
 {
     struct rd_attach_connection *connection = RD_OWNER(order, struct rd_attach_connection, order);
-    const struct rd_fds fds = {1, {memfd}};
+    const struct rd_fds fds = {2, {memfd, connection->attach->liveness.memfd}};
     json_object *result;
 
     connection->waiting = false;
@@ -295,6 +295,8 @@ int rd_attach_open(struct rd_attach_server *attach, const struct rd_socket_path 
                    struct rd_error *err)
 {
     attach->listener = (struct rd_listener){.accepted = on_accept, .context = attach};
+    if (rd_liveness_open(&attach->liveness, err))
+        return err->status;
     return rd_listener_open(&attach->listener, attach->lane_table->loop, path->url, SOCK_SEQPACKET,
                             err);
 }
@@ -302,6 +304,7 @@ int rd_attach_open(struct rd_attach_server *attach, const struct rd_socket_path 
 void rd_attach_close(struct rd_attach_server *attach)
 {
     rd_listener_close(&attach->listener);
+    rd_liveness_close(&attach->liveness);
     for (struct rd_attach_connection *each = LIST_FIRST(&attach->connections), *next; each;
          each = next) {
         next = LIST_NEXT(each, link);

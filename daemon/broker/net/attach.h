@@ -10,6 +10,7 @@
 #include "daemon/broker/manage/transfer.h"
 #include "daemon/broker/net/listener.h"
 #include "proto/base/paths.h"
+#include "proto/wire/liveness.h"
 
 #define RD_ATTACH_PACKET_BYTES (128u << 10)
 
@@ -20,6 +21,7 @@ struct rd_attach_server {
     struct rd_transfers *transfers;
 
     struct rd_listener listener;
+    struct rd_liveness liveness; /* goes with each lane */
     LIST_HEAD(, rd_attach_connection) connections;
     bool refusing; /* the owner sets it: every frame is answered `unavailable` */
     char received[RD_ATTACH_PACKET_BYTES];

@@ -8,6 +8,7 @@
 #include "client/lib/base/fd.h"
 #include "client/lib/transport/lane/attach.h"
 #include "proto/wire/lane_memory.h"
+#include "proto/wire/liveness.h"
 
 struct lane_transport {
     struct rd_queue_transport base;
@@ -85,6 +86,7 @@ static void lane_probe(struct rd_queue_transport *transport)
 static void lane_close(struct rd_queue_transport *transport, bool inherited)
 {
     rd_lane_client_close(&lane_of(transport)->caller, !inherited);
+    rd_liveness_unmap(transport->liveness);
     rd_fd_disconnect(transport->fd, inherited);
     free(transport);
 }
@@ -132,7 +134,7 @@ static int attach(struct lane_transport *lane, struct rd_queue_setup *setup, str
     json_object *reply;
     int status = rd_attach_receive(lane->base.fd, "attach", setup->deadline, &reply, &fds, err);
 
-    if (!status && fds.count != 1)
+    if (!status && fds.count != 2)
         status = rd_fail(err, RINGD_E_UNSUPPORTED, "the daemon's answer came without a lane");
     if (!status && (status = rd_endpoint_allow_engine(setup->endpoint, reply, err)))
         setup->lane_offered = true;
@@ -144,6 +146,8 @@ static int attach(struct lane_transport *lane, struct rd_queue_setup *setup, str
             rd_queue_limits_read(&setup->limits, rd_json_member(reply, "kernel", json_type_object),
                                  &setup->options, err);
     }
+    if (!status && !(lane->base.liveness = rd_liveness_map(fds.fd[1], err)))
+        status = err->status;
     if (!status)
         status = rd_lane_client_open(&lane->caller, fds.fd[0], lane->base.fd,
                                      setup->limits.out_of_order, err);
@@ -161,6 +165,7 @@ int rd_receive_lane(struct rd_queue_setup *setup, int socket, struct rd_error *e
         return err->status;
     lane->base = (struct rd_queue_transport){.ops = &lane_ops, .name = "lane", .fd = socket};
     if ((status = attach(lane, setup, err))) {
+        rd_liveness_unmap(lane->base.liveness);
         free(lane);
         return status;
     }
