@@ -8,8 +8,13 @@
 #include <emmintrin.h>
 #endif
 
-/* From this size on, fetching lines out of a core's cache costs a device more than memory does. */
-#define RD_UNCACHED_BYTES 4096
+#include "proto/wire/lane.h"
+
+/*
+ * Fetching many lines out of a core's cache costs a device more than memory does. But a smaller
+ * request is read again, to make its preview.
+ */
+#define RD_UNCACHED_BYTES (RD_PREVIEW_BYTES + 1)
 
 /* `to` is aligned to 16, and does not overlap `from`. */
 static inline void rd_copy_past_cache(void *to, const void *from, size_t len)

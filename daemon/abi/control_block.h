@@ -106,6 +106,12 @@ struct rd_device_clock {
     uint64_t host_ns;            /* the reading that it last took into account */
 };
 
+struct rd_poll_cues {
+    alignas(16) uint64_t next_scan; /* on the device's clock */
+    uint32_t served;                /* a launch for one call has had it, and is to stop */
+    uint32_t unused;
+};
+
 /* For kernels with a single poller: how it calls in the other blocks, and passes on its role. */
 struct rd_grid_request {
     alignas(16) uint32_t wave; /* the latest at grid scope: its count, type << 8, serial << 16 */
@@ -133,7 +139,7 @@ struct rd_counters {
 struct rd_control_head {
     alignas(128) struct rd_block_status status;
     struct rd_device_clock clock;
-    uint64_t next_scan; /* on the device's clock */
+    struct rd_poll_cues cues;
     alignas(128) struct rd_grid_request grid_request;
     alignas(128) uint64_t access_lock;
     alignas(128) uint32_t arrived; /* blocks, in this launch */
@@ -182,11 +188,12 @@ struct rd_signals {
 };
 
 enum {
-    RD_LAUNCH_HOOK = 1 << 0,    /* run the manifest's on_launch */
-    RD_LAUNCH_REBUILD = 1 << 1, /* per-key tables come from another engine */
-    RD_LAUNCH_FRESH = 1 << 2,   /* ringd_state_is_new() */
-    RD_LAUNCH_CAREFUL = 1 << 3, /* after a fault: fence after every handler */
-    RD_LAUNCH_PROBE = 1 << 4,   /* only take up room, until the stop */
+    RD_LAUNCH_HOOK = 1 << 0,     /* run the manifest's on_launch */
+    RD_LAUNCH_REBUILD = 1 << 1,  /* per-key tables come from another engine */
+    RD_LAUNCH_FRESH = 1 << 2,    /* ringd_state_is_new() */
+    RD_LAUNCH_CAREFUL = 1 << 3,  /* after a fault: fence after every handler */
+    RD_LAUNCH_PROBE = 1 << 4,    /* only take up room, until the stop */
+    RD_LAUNCH_ONE_CALL = 1 << 5, /* give `first_lane` a turn, then stop with no signal */
 };
 
 /* The kernel's one parameter. */
@@ -205,7 +212,8 @@ struct rd_launch {
     uint32_t generation; /* the engine's */
     uint32_t blocks;
     uint32_t flags;
-    uint32_t opening; /* the last of a lane's entry before this launch */
+    uint32_t opening;    /* the last of a lane's entry before this launch */
+    uint32_t first_lane; /* a live lane with work, plus 1; or 0 */
 };
 
 /*

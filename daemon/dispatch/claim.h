@@ -9,6 +9,7 @@
 #include "daemon/dispatch/access.h"
 #include "daemon/dispatch/reply.h"
 #include "daemon/dispatch/schedule.h"
+#include "daemon/dispatch/series.h"
 
 namespace rd
 {
@@ -146,6 +147,8 @@ RINGD_FN void check_request(const block &b, uint32_t m)
         p.key_lock = hash_key(b.launch, p.header.key) % key_lock_count;
     if (p.header.flags & RD_REQUEST_PROFILE)
         s.profiling = true;
+    if (has_series && !fits_series(p.header))
+        s.irregular = true;
     if (message_count > 1 && !m)
         s.type = p.header.type;
 }

@@ -57,7 +57,7 @@ RINGD_FN bool takes_fast_path(const block &b)
 
     if (!s.fits_fast_path | s.status.stop | s.best | (has_forwards && b.routing().backpressure))
         return false;
-    if (has_flat_requests && len > RD_INLINE_BYTES) {
+    if (has_flat_requests && len > RD_INLINE_BYTES && !is_previewed(s, len)) {
         read_flat(group_for(1), (uint8_t *)s.request_buffer, p.arena + p.header.offset, len);
         block_sync();
     }

@@ -2,7 +2,7 @@
 #ifndef RD_DISPATCH_HANDLERS_H
 #define RD_DISPATCH_HANDLERS_H
 
-#include "daemon/dispatch/base/wave.h"
+#include "daemon/dispatch/series.h"
 
 /* The compiler defines these after the author's source. */
 #define RD_DECLARE_0(name) \
@@ -43,23 +43,16 @@ RINGD_FN ringd_ctx make_context(const block &b, int scope)
     return ctx;
 }
 
-template <uint32_t Type, class Request, class Reply>
-RINGD_FN void call(const block &b, uint32_t count,
-                   int (*handler)(ringd_ctx *, const Request *, Reply *))
+template <class Request, class Reply>
+RINGD_FN void call_one(const wave &w, uint32_t j,
+                       int (*handler)(ringd_ctx *, const Request *, Reply *))
 {
-    constexpr type_plan plan = plan_of(Type);
-    const wave w = {b, plan, 0, count};
-    ringd_ctx ctx = make_context(b, plan.scope);
-    uint32_t j = plan.scope == RINGD_SCOPE_THREAD ? thread_index()
-                 : plan.scope == RINGD_SCOPE_WARP ? thread_index() / warp_threads
-                                                  : 0;
+    ringd_ctx ctx = make_context(w.b, w.plan.scope);
 
-    if (j >= count)
-        return;
     ctx.message = &w.messages()[j];
     ctx.may_reserve = true;
-    ctx.used = plan.reply_size;
-    ctx.split = plan.room;
+    ctx.used = w.plan.reply_size;
+    ctx.split = w.room();
 
     const uint8_t *in = w.on_grid() ? w.staged_request(0) : ctx.message->in;
 
@@ -73,8 +66,29 @@ RINGD_FN void call(const block &b, uint32_t count,
 }
 
 template <uint32_t Type, class Request, class Reply>
-RINGD_FN void call(const block &b, uint32_t count,
-                   int (*handler)(ringd_ctx *, ringd_batch_of<Request, Reply>))
+RINGD_FN uint32_t call(const block &b, uint32_t first, uint32_t count,
+                       int (*handler)(ringd_ctx *, const Request *, Reply *))
+{
+    constexpr type_plan plan = plan_of(Type);
+    const wave w = {b, plan, first, count};
+    uint32_t j = plan.scope == RINGD_SCOPE_THREAD ? thread_index()
+                 : plan.scope == RINGD_SCOPE_WARP ? thread_index() / warp_threads
+                                                  : 0;
+
+    RD_ROLLED
+    for (; j < count; j++) {
+        call_one(w, j, handler);
+        if (!plan.series || j + 1 == count)
+            break;
+        if (!continues_series(w, j))
+            return j + 1;
+    }
+    return count;
+}
+
+template <uint32_t Type, class Request, class Reply>
+RINGD_FN uint32_t call(const block &b, uint32_t, uint32_t count,
+                       int (*handler)(ringd_ctx *, ringd_batch_of<Request, Reply>))
 {
     constexpr type_plan plan = plan_of(Type);
     const wave w = {b, plan, 0, count};
@@ -88,16 +102,21 @@ RINGD_FN void call(const block &b, uint32_t count,
     if (ctx.rank == 0 && status)
         for (uint32_t j = 0; j < count; j++)
             ringd_atomic_cas(&w.messages()[j].status, 0, status);
+    return count;
 }
 
-/* Collective, for the block or the grid as the type's scope says. */
-RINGD_FN void call_handlers(const block &b, uint32_t type, uint32_t count)
+/*
+ * Collective, for the block or the grid as the type's scope says. Runs the wave of `count` that
+ * starts at request `first`, and returns how many ran: all, unless it is a series.
+ */
+RINGD_FN uint32_t call_handlers(const block &b, uint32_t type, uint32_t first, uint32_t count)
 {
 #define RD_CALL(index, name, ...)                    \
     if (index + 1 == message_count || type == index) \
-        return call<index>(b, count, ringd_call_##name);
+        return call<index>(b, first, count, ringd_call_##name);
     RINGD_MESSAGES(RD_CALL)
 #undef RD_CALL
+    return count;
 }
 
 static_assert(max_claim <= 1u << (32 - RD_HANDLER_BATCH_SHIFT), "a batch's size must fit its bits");

@@ -54,7 +54,7 @@ RINGD_FN void depart(const block &b)
     fence();
     store(&head.status.stop, 0u);
     store(&head.status.idle, 0u);
-    store(&head.next_scan, (uint64_t)0);
+    write_device(&head.cues, rd_poll_cues{});
     write_device(&head.grid_request, rd_grid_request{});
     store(&head.access_lock, (uint64_t)0);
     store(&head.arrived, 0u);
@@ -130,9 +130,13 @@ RINGD_FN void dispatch(const block &b)
         if (!b.index)
             RD_ONCE_LAST ()
                 store_host(&b.launch.signals->ready, b.launch.serial);
-        if (!single_poller)
-            RD_ONCE ()
+        if (!single_poller) {
+            RD_ONCE () {
+                if (!b.index)
+                    acquire_first_lane(b);
                 plan_poll(b, 0);
+            }
+        }
         block_sync();
         serve(b);
     }

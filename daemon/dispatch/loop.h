@@ -10,7 +10,8 @@
  *   claim    consecutive requests of one lane and type, which a block has checked and been granted
  *            access for (claim.h). A claim for a batch may span lanes.
  *   wave     the requests of a claim that run at the same time: one for each thread, warp or block
- *            as their scope says, or a whole batch (run.h).
+ *            as their scope says, or a whole batch (run.h). Small block-scope reads may share a
+ *            wave too, and run one after another (series.h).
  *
  * A block repeats these steps. No block is in charge, so a message passes through no queue on the
  * device.
@@ -36,12 +37,6 @@
 
 namespace rd
 {
-
-/*
- * A block claims as many messages as it got through in this time before. It keeps the lane until
- * their last wave, so that it can leave the rest to other blocks if they turn out slower.
- */
-constexpr uint64_t claim_ns = 16000;
 
 /* About the time that another block needs to acquire a lane. A shorter claim keeps its lane. */
 constexpr uint32_t brief_ns = 8000;
@@ -73,6 +68,8 @@ RINGD_FN int await_role(const block &b)
             s.token = true;
             if (seen.token)
                 acquire_lane(b, seen.token / 2 - 1);
+            else
+                acquire_first_lane(b);
             plan_poll(b, 0);
             return take_token;
         }
@@ -88,10 +85,11 @@ RINGD_FN void request_grid(const block &b, uint32_t count)
     store(&b.head().grid_request.wave, s.grid_request);
 }
 
-RINGD_FN uint32_t wave_end(const block_state &s, const type_plan &plan, uint32_t first,
-                           uint32_t claimed)
+RINGD_FN uint32_t wave_end(const block &b, const type_plan &plan, uint32_t first, uint32_t claimed)
 {
-    uint32_t end = min_u32(first + plan.width, claimed);
+    const block_state &s = b.s;
+    uint32_t end =
+        forms_series(b, plan, claimed - first) ? claimed : min_u32(first + plan.width, claimed);
 
     if (has_keyed && plan.access == RINGD_ACCESS_KEYED) {
         RD_ROLLED
@@ -110,7 +108,7 @@ RINGD_FN bool keeps_lane(const wave &w, uint32_t claimed)
 {
     const block_state &s = w.b.s;
 
-    if (is_inbox(s.lane.index) || w.on_grid())
+    if (is_inbox(s.lane.index) || w.on_grid() || w.is_series())
         return true;
     return !single_poller && s.brief[s.type] && !before(s.lane.cursor + claimed, bell_limit(s)) &&
            !(s.requests[0].header.flags & RD_REQUEST_PROMPT);
@@ -166,11 +164,18 @@ RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, ui
             s.quota[s.type] = (uint8_t)max_u32(plan.width, min_u32(quota, max_claim));
             s.brief[s.type] = took < brief_ns;
         }
-        if (s.lane.owned && polls && !s.overdue && !s.lane.closing)
+        if (has_series)
+            s.large_reply[s.type] = s.requests[done - 1].reply_len > RD_INLINE_BYTES;
+        if (max_preview_cells)
+            note_length(s, claimed == 1 ? s.requests[0].header.len : 0);
+
+        bool stays = !end_launch_for_call(b) && polls;
+
+        if (s.lane.owned && stays && !s.overdue && !s.lane.closing)
             renew_lane(b, taken, now);
         else if (s.lane.owned)
             release_lane(b, taken);
-        if (polls && !s.lane.owned)
+        if (stays && !s.lane.owned)
             acquire_lane(b, s.lane.index);
         if (polls)
             plan_poll(b, 0, true);
@@ -272,7 +277,7 @@ RINGD_FN void serve(const block &b)
 
         uint32_t type = message_count == 1 ? 0 : following ? s.grid_request >> 8 & 0xff : s.type;
         const type_plan plan = plan_of(type);
-        const wave w = {b, plan, first, following ? 0 : wave_end(s, plan, first, claimed) - first};
+        wave w = {b, plan, first, following ? 0 : wave_end(b, plan, first, claimed) - first};
         uint32_t count = s.grid_request & 0xff;
 
         if (!following) {
@@ -299,8 +304,9 @@ RINGD_FN void serve(const block &b)
 
         if (w.on_grid())
             prefetch(w.staged_request(0), min_u32(plan.in_stride, 2048));
-        if (count)
-            call_handlers(b, type, count);
+
+        uint32_t ran = count ? call_handlers(b, type, first, count) : 0;
+
         /*
          * A store to a bad address faults late, when a read's reply may be out and no handler is
          * left to blame. A fence waits for the fault, but it is too slow to pay outside careful
@@ -314,10 +320,12 @@ RINGD_FN void serve(const block &b)
             await_grid(w, following);
         if (following)
             continue;
+        if (w.is_series())
+            cut_series(w, ran);
 
         RD_ONCE_LAST () {
             count_handler(b);
-            s.overdue = now_ns() - s.began_ns > 2 * claim_ns;
+            s.overdue = is_overdue(s);
         }
         end_wave(w);
         first += w.count;

@@ -39,7 +39,8 @@ RINGD_FN uint8_t *request_copy(const wave &w, uint32_t j, uint32_t claimed)
 {
     block_state &s = w.b.s;
     uint32_t len = w.request_at(j).header.len;
-    uint32_t room = claimed == 1 && !w.on_grid() ? sizeof s.request_buffer : RD_INLINE_BYTES;
+    bool lone = claimed == 1 && (!w.on_grid() || is_previewed(s, len));
+    uint32_t room = lone ? sizeof s.request_buffer : RD_INLINE_BYTES;
 
     return !has_flat_requests || len <= room ? (uint8_t *)s.request_buffer[w.first + j]
                                              : w.staged_request(j);
@@ -48,16 +49,20 @@ RINGD_FN uint8_t *request_copy(const wave &w, uint32_t j, uint32_t claimed)
 /* Collective. Brings in flat requests, and puts a grid's small ones where all blocks see them. */
 RINGD_FN void copy_requests(const wave &w, uint32_t claimed)
 {
-    if (w.on_grid()) {
-        RD_EACH (i, w.count * RD_SLOT_CELLS) {
-            uint32_t j = i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS, len = w.request_at(j).header.len;
+    uint32_t lone_len = w.request_at(0).header.len;
+    bool buffered = w.count == 1 && (lone_len <= RD_INLINE_BYTES || is_previewed(w.b.s, lone_len));
 
-            if (len <= RD_INLINE_BYTES && c * 16 < len)
+    if (w.on_grid()) {
+        RD_EACH (i, buffered ? (lone_len + 15) / 16 : w.count * RD_SLOT_CELLS) {
+            uint32_t j = buffered ? 0 : i / RD_SLOT_CELLS, c = i - j * RD_SLOT_CELLS;
+            uint32_t len = w.request_at(j).header.len;
+
+            if (buffered || (len <= RD_INLINE_BYTES && c * 16 < len))
                 ((rd_cell *)w.staged_request(j))[c] =
                     ((rd_cell *)w.b.s.request_buffer[w.first + j])[c];
         }
     }
-    if (!has_flat_requests || (w.count == 1 && w.request_at(0).header.len <= RD_INLINE_BYTES))
+    if (!has_flat_requests || buffered || w.is_series())
         return;
 
     thread_group by = w.copiers();
@@ -97,7 +102,7 @@ RINGD_FN void open_reply(const wave &w, uint32_t j)
 {
     uint8_t *out = w.reply(j);
 
-    *head_of(out) = {w.plan.out_stride ? w.staged_reply(j) : out, w.plan.room, w.plan.reply_size};
+    *head_of(out) = {w.plan.out_stride ? w.staged_reply(j) : out, w.room(), w.plan.reply_size};
     w.request_at(j).started_ns = 0;
 }
 
@@ -133,7 +138,7 @@ RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
 
     open_reply(w, j);
     p.refusal = refusal;
-    if (!refusal)
+    if (!refusal && !(j && w.is_series()))
         mark_started(w.b, p, bits);
     /*
      * A write's mark must outlive any fault of its handler, and so must a suspect's; request_grid()

@@ -12,7 +12,7 @@ namespace rd
 {
 
 /* A lane stays owned this long after its last message. More pollers would slow each other. */
-constexpr uint64_t hot_ns = 5000000;
+constexpr uint64_t hot_ns = 250000000;
 
 /*
  * Fails if another block owns the lane, or it is closed. Its entry must have been seen live, but
@@ -60,6 +60,25 @@ RINGD_FN bool acquire_lane(const block &b, uint32_t index)
     if (has_forwards)
         b.routing().serial = serial;
     return true;
+}
+
+/* Once in a launch. The engine may know of a lane with work, which then needs no scan. */
+RINGD_FN void acquire_first_lane(const block &b)
+{
+    if (b.launch.first_lane)
+        acquire_lane(b, b.launch.first_lane - 1);
+    b.s.ends_launch = b.launch.flags & RD_LAUNCH_ONE_CALL;
+}
+
+/*
+ * After a lane's turn. If the launch was for that alone, has the next poll stop it: only a block
+ * that polls may, as it alone knows that no wave needs the grid.
+ */
+RINGD_FN bool end_launch_for_call(const block &b)
+{
+    if (b.s.ends_launch)
+        store(&b.head().cues.served, 1u);
+    return b.s.ends_launch;
 }
 
 RINGD_FN uint32_t bell_limit(const block_state &s)
@@ -120,6 +139,12 @@ RINGD_FN void renew_lane(const block &b, uint32_t claimed, uint64_t now)
         b.routing().taken_from = cursor;
 }
 
+/* Whether blocks are to watch their shares of the lanes (watch.h). */
+RINGD_FN bool is_crowded(const block &b, uint64_t now)
+{
+    return has_shares && b.s.lanes > b.launch.blocks && now < b.s.contended_until;
+}
+
 /*
  * Whether this block is to make the next scan. The more lanes there are, the less often they are
  * scanned. A poll that scans takes longer, so for a while after a lone caller's message there is
@@ -132,17 +157,29 @@ RINGD_FN bool claim_scan(const block &b, bool after_claim)
     if (!s.survey)
         return false;
 
-    uint64_t now = now_ns(), next = now + 2000 + 24 * s.lanes;
+    uint64_t now = now_ns();
 
     if (s.best)
         s.contended_until = now + 1000000;
+
+    uint64_t next = now + (2000 + 24 * s.lanes) * (is_crowded(b, now) ? 4 : 1);
+
     if (now < s.next_scan + (after_claim && s.lane.owned && now > s.contended_until ? 40000 : 0))
         return false;
     if (single_poller) {
-        store(&b.head().next_scan, next);
+        store(&b.head().cues.next_scan, next);
         return true;
     }
-    return compare_swap(&b.head().next_scan, s.next_scan, next) == s.next_scan;
+    return compare_swap(&b.head().cues.next_scan, s.next_scan, next) == s.next_scan;
+}
+
+/* After a claim, with the length of its request if it had just one. Previews follow that. */
+RINGD_FN void note_length(block_state &s, uint32_t len)
+{
+    bool previewed = len > RD_INLINE_BYTES && len <= max_preview_cells * RD_CELL_BYTES;
+
+    s.usual_cells =
+        previewed ? max_u32(rd_cells_for(len), s.usual_cells * 7 / 8) : s.usual_cells / 2;
 }
 
 /* The next poll reads into the requests from `first` on; more than 0 means it gathers a batch. */
@@ -166,11 +203,17 @@ RINGD_FN void plan_poll(const block &b, uint32_t first, bool after_claim = false
     s.turns = s.status.turns;
     s.survey = single_poller || has_local_inbox || !s.lane.owned || !s.status.idle;
     s.scan = !first && claim_scan(b, after_claim);
+
+    bool lone = !first && s.want <= 1 && !(s.lane.owned && is_inbox(s.lane.index));
+
+    s.preview_cells = lone && s.want ? s.usual_cells : 0;
+    s.watches_share = lone && s.lanes > b.launch.blocks && !(s.best && s.want && !after_claim) &&
+                      is_crowded(b, now_ns());
     s.best = 0;
     s.decision = 0;
     s.deferred = false;
     if (!first)
-        s.profiling = false;
+        s.profiling = s.irregular = false;
 }
 
 RINGD_FN uint32_t best_lane(const block_state &s)
@@ -182,11 +225,12 @@ RINGD_FN uint32_t best_lane(const block_state &s)
 RINGD_FN void choose_lane(const block &b)
 {
     block_state &s = b.s;
+    bool ends = end_launch_for_call(b);
 
     if (s.lane.owned) {
         s.lane.limit = bell_limit(s);
         /* A lane whose doorbell rang for nothing has had its turn, or it could starve the rest. */
-        if (s.best || s.status.stop || s.lane.closing || now_ns() > s.lane.hot_until)
+        if (s.best || s.status.stop || s.lane.closing || ends || now_ns() > s.lane.hot_until)
             release_lane(b, 0, !s.deferred);
     }
     if (s.status.stop)

@@ -11,6 +11,8 @@
  *   cell      16 bytes of a slot, which the GPU reads or writes whole: three words and a stamp.
  *   stamp     A cell's last word. The cell belongs to message n only once its stamp is n + 1.
  *   arena     A ring of bytes for the requests that are too large for a slot.
+ *   preview   A second copy, in stamped cells, of a request in the arena that was sent alone. The
+ *             loop may poll that with the slot, and then need not read the arena.
  *   page      Room for one reply that is too large for a slot. Message n has page n % window.
  *   window    How many messages may have started whose replies the client has not released.
  *   doorbell  The client's counts of requests submitted and of replies released, which the
@@ -18,7 +20,7 @@
  *   wake-up   A small packet on the lane's Unix socket. From the client, it has the engine launch
  *             a parked kernel or note that the client sleeps. From the engine, it ends that sleep.
  *
- *   head | start stamps | timings | request slots | reply slots | request arena | reply pages
+ *   head | start stamps | preview | timings | request slots | reply slots | arena | reply pages
  *
  * ALGORITHM
  *
@@ -47,13 +49,16 @@
 #include <stdalign.h>
 #endif
 
-#define RD_LANE_VERSION 1u
-#define RD_LANE_HEAD_BYTES 8192u /* with the start stamps and the timings */
+#define RD_LANE_VERSION 2u
+#define RD_LANE_HEAD_BYTES 12288u /* with the start stamps, the preview and the timings */
 #define RD_SLOT_CELLS 16u
 #define RD_SLOT_BYTES 256u
 #define RD_HEADER_CELLS 2u
 #define RD_CELL_BYTES 12u
 #define RD_INLINE_BYTES 168u
+#define RD_PREVIEW_AT 2048u
+#define RD_PREVIEW_CELLS 384u
+#define RD_PREVIEW_BYTES 4608u
 #define RD_SPREAD_SLOTS 42u
 #define RD_SPREAD_BYTES 8064u
 #define RD_MAX_WINDOW 256u /* so that the per-message marks fit the GPU's smallest allocation */
@@ -145,6 +150,7 @@ struct rd_lane_head {
 
 static_assert(sizeof(struct rd_cell) * RD_SLOT_CELLS == RD_SLOT_BYTES, "slot");
 static_assert((RD_SLOT_CELLS - RD_HEADER_CELLS) * RD_CELL_BYTES == RD_INLINE_BYTES, "inline");
+static_assert(RD_PREVIEW_CELLS * RD_CELL_BYTES == RD_PREVIEW_BYTES, "preview");
 static_assert(RD_SPREAD_SLOTS * RD_SLOT_CELLS * RD_CELL_BYTES == RD_SPREAD_BYTES, "spread");
 static_assert(sizeof(struct rd_lane_head) == 512, "head");
 #ifndef __CUDACC_RTC__ /* which has no offsetof */

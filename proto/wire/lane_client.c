@@ -171,6 +171,25 @@ static inline void put_cell(struct rd_cell *cell, const uint32_t words[3], uint3
     RD_STORE(cell->stamp, stamp, RELEASE);
 }
 
+/* The payload is at the arena's start, so there are bytes to read beyond its end. */
+static void put_preview(struct rd_lane_client *client, uint32_t seq, uint32_t len)
+{
+    struct rd_cell *cells = rd_lane_cells(client->head, RD_PREVIEW_AT);
+    const uint32_t *payload = client->reserved;
+
+    for (uint32_t c = 0; c < rd_cells_for(len); c++)
+        put_cell(&cells[c], payload + 3 * c, rd_stamp(seq));
+}
+
+/* Twice in each wrap of `seq`, so that no cell keeps a stamp that would look new. */
+__attribute__((noinline)) static void outdate_preview(struct rd_lane_client *client, uint32_t seq)
+{
+    struct rd_cell *cells = rd_lane_cells(client->head, RD_PREVIEW_AT);
+
+    for (uint32_t c = 0; c < RD_PREVIEW_CELLS; c++)
+        RD_STORE(cells[c].stamp, rd_stamp(seq - (1u << 30)), RELAXED);
+}
+
 uint32_t rd_lane_client_submit(struct rd_lane_client *client, const struct rd_lane_request *request,
                                uint32_t len)
 {
@@ -188,7 +207,11 @@ uint32_t rd_lane_client_submit(struct rd_lane_client *client, const struct rd_la
         offset = (uint32_t)(client->reserved_at % client->shape.arena_bytes);
         client->arena_head =
             client->reserved_at + (len + ARENA_ALIGN - 1) / ARENA_ALIGN * ARENA_ALIGN;
+        if (len <= RD_PREVIEW_BYTES && seq == client->oldest && !offset)
+            put_preview(client, seq, len);
     }
+    if (seq % (1u << 31) == 1u << 30)
+        outdate_preview(client, seq);
     *slot_of(client, seq) = (struct rd_lane_client_slot){
         .arena_end = client->arena_head,
         .barrier = request->flags & (RD_REQUEST_BARRIER | RD_REQUEST_CHAIN),

@@ -115,7 +115,8 @@ static void arrive(struct rd_kernel *kernel)
 
 static void leave(struct rd_kernel *kernel)
 {
-    cr_assert(kernel->run_state == RD_STOPPING && kernel->signals->host.stop);
+    cr_assert(kernel->launch_flags & RD_LAUNCH_ONE_CALL ||
+              (kernel->run_state == RD_STOPPING && kernel->signals->host.stop));
     kernel->signals->left = kernel->serial;
     pass(5);
 }
@@ -167,7 +168,8 @@ Test(scheduler, the_least_recently_used_idle_kernel_makes_room_and_is_launched_a
     cr_assert_eq(rd_scheduling_of(oldest).placement, RD_PLACEMENT_ON_DEMAND);
     cr_assert_eq(oldest->lanes[0]->head->kernel % RD_KERNEL_STEP, RD_KERNEL_PARKED);
 
-    leave(newer); /* to keep a quarter free */
+    answer(third);
+    leave(third);
     send_to(oldest);
     cr_assert(oldest->run_state == RD_LAUNCHED && oldest->launch_flags & RD_LAUNCH_HOOK);
 }
@@ -340,4 +342,65 @@ Test(scheduler, kernels_take_turns_for_a_workspace_that_holds_one_of_them)
     cr_assert_eq(second->run_state, RD_WAITING);
     leave(first);
     cr_assert_eq(second->run_state, RD_LAUNCHED);
+}
+
+/* Returns a kernel that was launched just after room had run short. */
+static struct rd_kernel *add_in_shortage(uint32_t size)
+{
+    struct rd_kernel *evicted = add_idle(WHOLE), *kernel = add_called(size);
+
+    leave(evicted);
+    arrive(kernel);
+    return kernel;
+}
+
+Test(scheduler, in_a_shortage_a_quiet_kernel_is_launched_for_one_call_and_parked_once_it_has_left)
+{
+    struct rd_kernel *kernel = add_in_shortage(1);
+
+    cr_assert(kernel->launch_flags & RD_LAUNCH_ONE_CALL);
+    answer(kernel);
+    leave(kernel);
+    cr_assert_eq(rd_scheduling_of(kernel).placement, RD_PLACEMENT_ON_DEMAND);
+    cr_assert_eq(kernel->lanes[0]->head->kernel % RD_KERNEL_STEP, RD_KERNEL_PARKED);
+}
+
+Test(scheduler, a_kernel_that_is_called_again_soon_after_one_call_stays)
+{
+    struct rd_kernel *kernel = add_in_shortage(1);
+
+    answer(kernel);
+    leave(kernel);
+    pass(100);
+    send_to(kernel);
+    cr_assert(kernel->run_state == RD_LAUNCHED && !(kernel->launch_flags & RD_LAUNCH_ONE_CALL));
+}
+
+Test(scheduler, a_request_that_came_during_a_launch_for_one_call_has_the_kernel_stay)
+{
+    struct rd_kernel *kernel = add_in_shortage(1);
+
+    answer(kernel);
+    send_to(kernel);
+    leave(kernel);
+    cr_assert(kernel->run_state == RD_LAUNCHED && !(kernel->launch_flags & RD_LAUNCH_ONE_CALL));
+}
+
+Test(scheduler, a_waiter_evicts_nobody_for_room_that_a_launch_for_one_call_is_about_to_free)
+{
+    struct rd_kernel *staying = add_in_shortage(2), *leaving = add(4);
+
+    leave(staying);
+    arrive(staying);
+    send_to(leaving);
+    arrive(leaving);
+    answer(staying);
+    pass(20);
+
+    struct rd_kernel *waiter = add_called(4);
+
+    cr_assert(staying->run_state == RD_LAUNCHED && waiter->run_state == RD_WAITING);
+    answer(leaving);
+    leave(leaving);
+    cr_assert_eq(waiter->run_state, RD_LAUNCHED);
 }

@@ -77,8 +77,11 @@ struct block_state {
     uint32_t lanes, turns;
     uint32_t opening; /* the block reads the entries that were opened up to this one as they are */
     uint32_t gathered[RD_MAX_LANES / 32]; /* a bit for each lane that this batch has been to */
-    bool survey, scan;
+    uint32_t preview_cells; /* to read; after the poll, how many of those were fresh */
+    uint32_t usual_cells;   /* what the previews of its last requests took */
+    bool survey, scan, watches_share;
     bool idle, token;
+    bool ends_launch;         /* it took the first lane of a launch for one call */
     uint64_t contended_until; /* other lanes had work a short while before this */
 
     /* What the last poll found. */
@@ -99,6 +102,7 @@ struct block_state {
     uint32_t type;
     int32_t decision; /* the lane's first message gets this answer without a claim */
     bool deferred;    /* the lane has work, but another goes first */
+    bool irregular;   /* some request of the claim cannot be part of a series */
     bool profiling, overdue, entered, sweep;
     int role;
     uint64_t began_ns;
@@ -107,6 +111,7 @@ struct block_state {
     uint32_t zero; /* always 0, but the compiler cannot know that: see make_context() */
     uint8_t quota[message_count]; /* how many of each type fit in claim_ns, by experience */
     bool brief[message_count];    /* whether its last claim of that type took less than brief_ns */
+    bool large_reply[message_count]; /* whether its last reply of that type outgrew a slot */
     request requests[max_claim];
     message messages[widest_block_wave];
     uint32_t entries[has_key_tables ? widest_wave : 1][state_count + 1];
@@ -187,9 +192,26 @@ struct block {
     }
 };
 
+/*
+ * A block claims as many messages as it got through in this time before. It keeps the lane until
+ * their last wave, so that it can leave the rest to other blocks if they turn out slower.
+ */
+constexpr uint64_t claim_ns = 16000;
+
+RINGD_FN bool is_overdue(const block_state &s)
+{
+    return now_ns() - s.began_ns > 2 * claim_ns;
+}
+
 RINGD_FN bool before(uint32_t a, uint32_t b)
 {
     return (int32_t)(a - b) < 0;
+}
+
+/* After a poll: whether the request buffer has the first `len` bytes of its lone request. */
+RINGD_FN bool is_previewed(const block_state &s, uint32_t len)
+{
+    return max_preview_cells && len <= s.preview_cells * RD_CELL_BYTES;
 }
 
 RINGD_FN uint32_t lowest_bit(uint64_t nonzero)

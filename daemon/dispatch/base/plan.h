@@ -19,9 +19,13 @@ constexpr uint32_t max_claim = 64;
 constexpr uint32_t small_room = 176;
 constexpr uint32_t large_room = 8192;
 
+/* The most shared memory for the preview of a grid-scope request, which otherwise takes none. */
+constexpr uint32_t grid_preview = 2048;
+
 struct type_plan {
     int scope, access;
     bool batch;
+    bool series; /* small ones may run one after another in one wave (series.h) */
     uint32_t request_size, reply_size, max_request, max_reply;
     uint32_t width; /* the most messages of a wave, which run side by side or as a batch */
     uint32_t room;  /* the reply's bytes in shared memory; 0 if it is built in staging */
@@ -68,9 +72,15 @@ RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32
 
     if (grid || reply_size > room)
         room = 0;
+
+    bool series = scope == RINGD_SCOPE_BLOCK && access == RINGD_ACCESS_READ && !batch &&
+                  !RINGD_HAS_ROUTES && max_u32(request_size, reply_size) <= RD_INLINE_BYTES;
+    bool spills = !room || max_reply > (series ? min_u32(room, small_room) : room);
+
     return {scope,
             access,
             batch,
+            series,
             request_size,
             reply_size,
             max_request,
@@ -78,8 +88,14 @@ RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32
             width,
             room,
             grid || max_request > RD_INLINE_BYTES ? whole_lines(max_request) : 0,
-            !room || max_reply > room ? whole_lines(max_u32(max_reply, small_room) + 16) : 0,
+            spills ? whole_lines(max_u32(max_reply, small_room) + 16) : 0,
             access != RINGD_ACCESS_READ && !read_only};
+}
+
+/* The bytes of the reply buffer that each message of a wave has, with its head. */
+RINGD_FN constexpr uint32_t reply_stride(const type_plan &plan)
+{
+    return (plan.series ? min_u32(plan.room, small_room) : plan.room) + sizeof(reply_head);
 }
 
 /* `type` must be below message_count. */
@@ -96,10 +112,11 @@ RINGD_FN constexpr type_plan plan_of(uint32_t type)
 }
 
 struct kernel_plan {
-    bool reads, writes, keyed, keyed_below_grid, grid, batch, flat_requests, flat_replies;
+    bool reads, writes, keyed, keyed_below_grid, grid, batch, series, flat_requests, flat_replies;
     uint32_t width, block_width, reply_buffer_bytes;
     uint32_t inline_request; /* the largest that can come in its slot */
     uint32_t lone_request;   /* the largest that is copied to shared memory when it comes alone */
+    uint32_t preview;        /* the largest whose preview is read */
     uint32_t block_batch; /* the most messages that one call of a handler takes, below grid scope */
     rd_staging_size block_staging, grid_staging;
 };
@@ -111,6 +128,7 @@ RINGD_FN constexpr kernel_plan sum_plans()
     for (uint32_t type = 0; type < message_count; type++) {
         type_plan plan = plan_of(type);
         bool grid = plan.scope == RINGD_SCOPE_GRID;
+        uint32_t most = plan.series ? max_claim : plan.width;
         rd_staging_size &staging = grid ? all.grid_staging : all.block_staging;
 
         all.reads |= plan.access == RINGD_ACCESS_READ;
@@ -120,12 +138,16 @@ RINGD_FN constexpr kernel_plan sum_plans()
         all.grid |= grid;
         all.block_batch = max_u32(all.block_batch, grid ? 0 : plan.batch ? plan.width : 1);
         all.batch |= plan.batch;
+        all.series |= plan.series;
         all.flat_requests |= plan.max_request > RD_INLINE_BYTES;
         all.flat_replies |= plan.max_reply > RD_INLINE_BYTES;
         all.width = max_u32(all.width, plan.width);
-        all.block_width = max_u32(all.block_width, grid ? 1 : plan.width);
+        all.block_width = max_u32(all.block_width, grid ? 1 : most);
         all.reply_buffer_bytes =
-            max_u32(all.reply_buffer_bytes, plan.room ? plan.width * (plan.room + 16) : 16);
+            max_u32(all.reply_buffer_bytes,
+                    max_u32(plan.room + 16, plan.room ? most * reply_stride(plan) : 0));
+        all.preview =
+            max_u32(all.preview, min_u32(plan.max_request, grid ? grid_preview : RD_PREVIEW_BYTES));
         if (plan.request_size <= RD_INLINE_BYTES)
             all.inline_request =
                 max_u32(all.inline_request, min_u32(plan.max_request, RD_INLINE_BYTES));
@@ -142,6 +164,7 @@ constexpr bool has_state = state_count > 0;
 constexpr bool has_keyed = sum_plans().keyed;
 constexpr bool has_grid = sum_plans().grid;
 constexpr bool has_batch = sum_plans().batch;
+constexpr bool has_series = sum_plans().series;
 constexpr bool has_flat_requests = sum_plans().flat_requests;
 constexpr bool has_flat_replies = sum_plans().flat_replies;
 constexpr uint32_t widest_wave = sum_plans().width;
@@ -150,10 +173,17 @@ constexpr uint32_t widest_block_wave = sum_plans().block_width;
 /* send_replies() reads a whole slot's worth of the last reply, whatever its room. */
 constexpr uint32_t reply_buffer_bytes = sum_plans().reply_buffer_bytes + small_room;
 
+/* Whether a block has the warps for watch.h. */
+constexpr bool can_watch = block_threads >= 128;
+constexpr uint32_t max_preview_cells =
+    can_watch && has_flat_requests ? (sum_plans().preview + RD_CELL_BYTES - 1) / RD_CELL_BYTES : 0;
+
 /* The request buffer has a row for each request of a claim. A lone flat one may take all rows. */
 constexpr uint32_t request_row_bytes = buffer_for(sum_plans().inline_request);
+constexpr uint32_t lone_request_bytes =
+    max_u32(sum_plans().lone_request, buffer_for(max_preview_cells *RD_CELL_BYTES));
 constexpr uint32_t request_rows =
-    max_u32(max_claim, (sum_plans().lone_request + request_row_bytes - 1) / request_row_bytes);
+    max_u32(max_claim, (lone_request_bytes + request_row_bytes - 1) / request_row_bytes);
 
 #define RD_PER_KEY(index, name, bytes, per_key, idle_ms) || per_key != 0
 constexpr bool has_key_tables = false RINGD_STATES(RD_PER_KEY);
@@ -184,6 +214,7 @@ constexpr uint32_t key_lock_count = count_key_locks();
 
 /* To gather a batch, or to call in the grid, one block must see all lanes. */
 constexpr bool single_poller = RINGD_SINGLE_POLLER;
+constexpr bool has_shares = can_watch && !single_poller;
 
 /* On the CPU engine, a block's scratch follows its staged requests. */
 constexpr uint32_t block_requests = sum_plans().block_staging.requests;

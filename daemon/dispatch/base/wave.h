@@ -13,6 +13,18 @@ struct wave {
     type_plan plan;
     uint32_t first, count;
 
+    /* Whether its messages run one after another (series.h). */
+    RD_METHOD bool is_series() const
+    {
+        return has_series && plan.series && count > 1;
+    }
+
+    /* The bytes of a reply that are built in shared memory. */
+    RD_METHOD uint32_t room() const
+    {
+        return is_series() ? min_u32(plan.room, small_room) : plan.room;
+    }
+
     RD_METHOD bool on_grid() const
     {
         return has_grid && plan.scope == RINGD_SCOPE_GRID;
@@ -46,14 +58,15 @@ struct wave {
 
     RD_METHOD uint8_t *staged_reply(uint32_t j) const
     {
-        return b.staged_replies(on_grid()) + j * plan.out_stride + sizeof(reply_head);
+        uint32_t place = has_series && plan.series ? 0 : j; /* a series ends once it is used */
+
+        return b.staged_replies(on_grid()) + place * plan.out_stride + sizeof(reply_head);
     }
 
     RD_METHOD uint8_t *reply(uint32_t j) const
     {
-        return plan.room
-                   ? b.s.reply_buffer + j * (plan.room + sizeof(reply_head)) + sizeof(reply_head)
-                   : staged_reply(j);
+        return plan.room ? b.s.reply_buffer + j * reply_stride(plan) + sizeof(reply_head)
+                         : staged_reply(j);
     }
 
     /* Whether a message must never start twice. A read that ran again would also send again. */

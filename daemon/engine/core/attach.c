@@ -19,6 +19,9 @@
  *   3. The engine waits for that cursor, and for `finished` to reach it. To count a message there
  *      is the last that any block does with its lane, which ends (b). A block's cached caller_lane
  *      is found by serial, which no message has any more.
+ *   4. A GPU does not fence between a reply and that count, so the engine also waits until it sees
+ *      the replies themselves, lest one land in the memory's next lane. The caller may have
+ *      overwritten them, so that wait is bounded.
  *
  * A kernel that is not launched has no (a), (c) or (d), and so skips to `finished`. If that never
  * comes, as when a call was forwarded to a paused kernel, the next stop of all kernels ends (b) by
@@ -33,10 +36,6 @@
  *   3. A block reads an entry at the same time as it acquires it, so (c) could pair the new cursor
  *      with the old memory. So a cursor has the number of its *opening*, and a block that meets a
  *      later number than it has before fences and reads the entry again.
- *
- * A GPU does not fence between a reply and its count in `finished`, so those stores can be in
- * flight together. The memory is written again only after the engine has copied that count from the
- * device, and the broker has had its answer.
  */
 #include "daemon/engine/core/attach.h"
 
@@ -55,6 +54,8 @@
 /* Between looks at a closing entry: as long as it has taken so far, within these. */
 #define MIN_LOOK_NS (200 * RD_US)
 #define MAX_LOOK_NS (100 * RD_MS)
+
+#define LANDING_NS (20 * RD_MS) /* thousands of times what a store takes to cross PCIe */
 
 void rd_publish_lane(struct rd_engine *engine, struct rd_lane *lane)
 {
@@ -165,6 +166,13 @@ static void release(struct rd_engine *engine, struct rd_lane *lane)
     free(lane);
 }
 
+static bool replies_have_landed(struct rd_lane *lane, uint32_t cursor, uint64_t now)
+{
+    if (!lane->finished_at)
+        lane->finished_at = now;
+    return rd_lane_is_answered(lane, cursor) || now >= lane->finished_at + LANDING_NS;
+}
+
 /* Takes the next step in closing a detached lane's entry. Returns when to look again. */
 static uint64_t try_to_close(struct rd_engine *engine, struct rd_lane *lane, uint64_t now)
 {
@@ -173,7 +181,8 @@ static uint64_t try_to_close(struct rd_engine *engine, struct rd_lane *lane, uin
 
     rd_device_read(engine->device, &entry, lane->entry, sizeof entry);
     if ((!launched || entry.position.cursor & RD_LANE_CLOSED) &&
-        entry.status.finished == (uint32_t)entry.position.cursor) {
+        entry.status.finished == (uint32_t)entry.position.cursor &&
+        replies_have_landed(lane, entry.status.finished, now)) {
         release(engine, lane);
         return UINT64_MAX;
     }

@@ -43,6 +43,7 @@ struct rd_lane {
     bool may_be_running; /* though detached, a message of its own; as of the last look */
     uint32_t detach_tag; /* of the command to answer once it is freed */
     uint64_t detached_at, look_at;
+    uint64_t finished_at; /* when its last message was first seen to be counted; 0 until then */
     TAILQ_ENTRY(rd_lane) detached_link;
 };
 
@@ -85,6 +86,8 @@ struct rd_inbox_set {
  *     ^    ^               |                                               |
  *     |    +-- any hold ---+                                               |
  *     +-------------------------- its last block has left -----------------+
+ *
+ * A launch for one call needs no stop signal.
  */
 enum rd_run_state {
     RD_STOPPED,
@@ -118,6 +121,7 @@ enum rd_past {
     RD_PAST_PINNED = 1 << 3,       /* its last stop had to wait for a long handler */
     RD_PAST_STUCK = 1 << 4,        /* its last launch found no room, though the totals fitted */
     RD_PAST_STUCK_AGAIN = 1 << 5,  /* and so did the one before */
+    RD_PAST_QUIET = 1 << 6,        /* it had been stopped for a while when a call woke it */
 };
 
 /* Device memory that is lent to launches; see staging.h. */
@@ -158,6 +162,7 @@ struct rd_kernel {
     enum rd_run_state run_state;
     uint32_t holds;                  /* a set of enum rd_hold_reason */
     uint32_t next_flags;             /* RD_LAUNCH_HOOK, _FRESH and _REBUILD, for its next launch */
+    uint32_t first_lane;             /* likewise: the lane that woke it, plus 1; or 0 */
     uint32_t serial, launch_flags;   /* of its last launch */
     uint32_t past;                   /* a set of enum rd_past */
     TAILQ_ENTRY(rd_kernel) link;     /* among the engine's waiting or launched kernels */

@@ -40,6 +40,19 @@ void rd_write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint
     }
 }
 
+static bool are_answered(const struct rd_lane *lane, uint32_t released, uint32_t end)
+{
+    for (uint32_t seq = rd_start_limit(&lane->shape, end, released); seq != released; seq--)
+        if (!rd_lane_answered(lane->head, &lane->shape, seq - 1))
+            return false;
+    return true;
+}
+
+bool rd_lane_is_answered(const struct rd_lane *lane, uint32_t end)
+{
+    return are_answered(lane, RD_LOAD(lane->head->bell.released, ACQUIRE), end);
+}
+
 bool rd_lane_has_work(const struct rd_lane *lane)
 {
     uint32_t released = RD_LOAD(lane->head->bell.released, ACQUIRE);
@@ -47,10 +60,7 @@ bool rd_lane_has_work(const struct rd_lane *lane)
 
     if (lane->detached || lane->quarantined)
         return lane->may_be_running;
-    for (uint32_t seq = rd_start_limit(&lane->shape, submitted, released); seq != released; seq--)
-        if (!rd_lane_answered(lane->head, &lane->shape, seq - 1))
-            return true;
-    return false;
+    return !are_answered(lane, released, submitted);
 }
 
 uint64_t rd_inbox_depth(const struct rd_inbox_set *set, bool *busy)

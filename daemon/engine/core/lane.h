@@ -22,6 +22,9 @@ void rd_show_lane(struct rd_lane *lane, bool shown);
 void rd_write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint32_t seq,
                       int status);
 
+/* Whether the replies to all messages before `end` are in the lane, or have been taken. */
+bool rd_lane_is_answered(const struct rd_lane *lane, uint32_t end);
+
 /* Whether a message that could start has no reply yet, or one of a detached lane may be running. */
 bool rd_lane_has_work(const struct rd_lane *lane);
 bool rd_kernel_has_work(const struct rd_kernel *kernel);

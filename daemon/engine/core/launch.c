@@ -3,11 +3,6 @@
 
 #include "daemon/engine/core/staging.h"
 
-static bool is_launched(enum rd_run_state state)
-{
-    return state == RD_LAUNCHED || state == RD_STOPPING;
-}
-
 void rd_set_run_state(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_run_state state)
 {
     uint64_t now = rd_now_ns();
@@ -15,12 +10,12 @@ void rd_set_run_state(struct rd_engine *engine, struct rd_kernel *kernel, enum r
     if (kernel->run_state == RD_WAITING) {
         TAILQ_REMOVE(&engine->waiting, kernel, link);
         kernel->waited_ns += now - kernel->state_since;
-    } else if (is_launched(kernel->run_state) && !is_launched(state)) {
+    } else if (rd_is_launched(kernel) && state < RD_LAUNCHED) {
         TAILQ_REMOVE(&engine->launched, kernel, link);
     }
     if (state == RD_WAITING)
         TAILQ_INSERT_TAIL(&engine->waiting, kernel, link);
-    else if (is_launched(state) && !is_launched(kernel->run_state))
+    else if (state >= RD_LAUNCHED && !rd_is_launched(kernel))
         TAILQ_INSERT_TAIL(&engine->launched, kernel, link);
     kernel->run_state = state;
     kernel->state_since = engine->rescheduled_at = now;
@@ -43,6 +38,7 @@ int rd_launch_kernel(struct rd_engine *engine, struct rd_kernel *kernel, uint32_
         .blocks = code->info.footprint.blocks,
         .flags = flags,
         .opening = kernel->opening,
+        .first_lane = kernel->first_lane,
     };
 
     for (unsigned i = 0; i < RD_MAX_STATES; i++)
@@ -101,8 +97,7 @@ void rd_ask_to_stop(struct rd_engine *engine, struct rd_kernel *kernel)
 bool rd_finish_launch(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     /* acquire: pairs with release_to_host() in the dispatch loop's depart() */
-    if (kernel->run_state != RD_STOPPING ||
-        RD_LOAD(kernel->signals->left, ACQUIRE) != kernel->serial)
+    if (!rd_is_launched(kernel) || RD_LOAD(kernel->signals->left, ACQUIRE) != kernel->serial)
         return false;
     rd_device_finish(kernel->stream);
     rd_set_run_state(engine, kernel, RD_STOPPED);

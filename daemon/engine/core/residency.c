@@ -237,7 +237,7 @@ static uint64_t review(struct rd_engine *engine, struct rd_kernel *kernel, uint6
     bool prints = kernel->code->plan.prints;
     bool awaits_lull = !TAILQ_EMPTY(&engine->spares) || !TAILQ_EMPTY(&engine->detached);
 
-    if (kernel->run_state != RD_LAUNCHED)
+    if (kernel->run_state != RD_LAUNCHED || kernel->launch_flags & RD_LAUNCH_ONE_CALL)
         return look_period(idle_limit);
     if (kernel->past & RD_PAST_EVICTED && now > kernel->launched_at + SETTLED_NS) {
         kernel->past &= ~RD_PAST_EVICTED;
@@ -287,8 +287,8 @@ uint64_t rd_review_residency(struct rd_engine *engine, uint64_t now)
 
         period = MIN(period, wanted);
     }
-    rd_wait_beside_caller(engine,
-                          !running && !engine->sleepers && !engine->device_info.short_park_ns);
+    rd_wait_beside_caller(engine, !running && !engine->sleepers && now >= engine->shortage_until &&
+                                      !engine->device_info.short_park_ns);
     if (!stop_is_due(engine, now, running))
         return engine->printed ? MIN(period, RD_WATCH_NS) : period;
     rd_stop_all(engine);

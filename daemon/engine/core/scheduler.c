@@ -24,7 +24,9 @@
  *   4. It is launched once they have left.
  *
  * For a while after room has run short, each launch also evicts idle kernels until a quarter of the
- * room is free, so that the next launch need not wait.
+ * room is free, so that the next launch need not wait. And a kernel that has not been called lately
+ * is launched *for one call*: it leaves by itself after its lane's turn, and so needs no eviction.
+ * If it is called again soon, it stays.
  *
  * A stuck launch holds up all later ones in the device's own queue. First the idle kernels are
  * evicted for it. If that does not help, it is called off. Its next launch is beside pinned kernels
@@ -69,7 +71,7 @@ struct census {
     struct rd_usage pinned;
     double largest_waiter; /* the share of the largest that is planned for, and not launched yet */
     struct rd_kernel *stuck;
-    unsigned stopping, starting;
+    unsigned leaving, starting;
     bool exclusive; /* one that was stuck is starting */
 };
 
@@ -83,11 +85,16 @@ static double share_of(const struct rd_engine *engine, const struct rd_kernel *k
     return rd_share_of(&engine->device_info.capacity, footprint_of(kernel));
 }
 
-/* Of a launched kernel. */
+/* Of a launched kernel, as is the next. */
+static bool is_leaving(const struct rd_kernel *kernel)
+{
+    return kernel->run_state == RD_STOPPING || kernel->launch_flags & RD_LAUNCH_ONE_CALL;
+}
+
 static bool is_pinned(const struct rd_kernel *kernel, uint64_t now)
 {
     return now > kernel->state_since + RD_PROMPT_STOP_NS &&
-           (kernel->run_state == RD_STOPPING || !kernel->ready_at);
+           (is_leaving(kernel) || !kernel->ready_at);
 }
 
 /* ---- Parking ---- */
@@ -216,9 +223,14 @@ void rd_unpark(struct rd_engine *engine, struct rd_kernel *kernel)
 
 bool rd_wake_for_lane(struct rd_engine *engine, const struct rd_lane *lane)
 {
-    if (!rd_is_held(lane->kernel, RD_HOLD_PARKED) || !rd_lane_has_work(lane))
+    struct rd_kernel *kernel = lane->kernel;
+
+    if (!rd_is_held(kernel, RD_HOLD_PARKED) || !rd_lane_has_work(lane))
         return false;
-    rd_unpark(engine, lane->kernel);
+    kernel->first_lane = lane->index + 1;
+    if (kernel->run_state == RD_STOPPED && rd_now_ns() > kernel->state_since + TURN_NS)
+        kernel->past |= RD_PAST_QUIET;
+    rd_unpark(engine, kernel);
     return true;
 }
 
@@ -240,12 +252,12 @@ static void evict(struct rd_engine *engine, struct census *census, struct rd_ker
     rd_ask_to_stop(engine, kernel);
     announce_parking(engine, kernel);
     rd_subtract_usage(&census->planned, footprint_of(kernel));
-    census->stopping++;
+    census->leaving++;
 }
 
 static bool is_evictable(const struct rd_kernel *kernel)
 {
-    return kernel->run_state == RD_LAUNCHED && kernel->ready_at;
+    return !is_leaving(kernel) && kernel->ready_at;
 }
 
 /* The least recently used of the idle kernels, or NULL. Only a likely one has its lanes read. */
@@ -291,7 +303,7 @@ static bool evict_for(struct rd_engine *engine, struct census *census,
         double largest = census->largest_waiter;
 
         RD_EACH_LAUNCHED (engine, kernel)
-            if (kernel->run_state == RD_LAUNCHED && !is_pinned(kernel, census->now))
+            if (!is_leaving(kernel) && !is_pinned(kernel, census->now))
                 largest = MAX(largest, share_of(engine, kernel));
         victim = find_overdue(engine, census->now, MIN(largest, share_of(engine, waiter)));
     }
@@ -327,7 +339,7 @@ static void help_stuck(struct rd_engine *engine, struct census *census)
     } else if (now - stuck->state_since > RD_PROMPT_STOP_NS) {
         /* Its blocks must start before they can leave. */
         RD_EACH_LAUNCHED (engine, other)
-            if (other->run_state == RD_LAUNCHED)
+            if (!is_leaving(other))
                 evict(engine, census, other);
     }
 }
@@ -346,6 +358,14 @@ static bool fits(const struct rd_engine *engine, const struct census *census,
            footprint_of(kernel)->blocks;
 }
 
+/* Whether the lane that woke the kernel is still one that its blocks may take. */
+static bool has_first_lane(const struct rd_engine *engine, const struct rd_kernel *kernel)
+{
+    const struct rd_lane *lane = kernel->first_lane ? kernel->lanes[kernel->first_lane - 1] : NULL;
+
+    return lane && !lane->detached && !lane->quarantined && !engine->isolating;
+}
+
 static void launch(struct rd_engine *engine, struct census *census, struct rd_kernel *kernel)
 {
     uint32_t flags = kernel->next_flags |
@@ -353,14 +373,24 @@ static void launch(struct rd_engine *engine, struct census *census, struct rd_ke
                      (engine->careful ? RD_LAUNCH_CAREFUL : 0);
     struct rd_error err;
 
+    if (!has_first_lane(engine, kernel))
+        kernel->first_lane = 0;
+    else if (kernel->past & RD_PAST_QUIET && census->now < engine->shortage_until &&
+             !engine->memcheck)
+        flags |= RD_LAUNCH_ONE_CALL;
     if (rd_launch_kernel(engine, kernel, flags, &err))
         rd_engine_fault("kernel %s: %s", kernel->code->plan.id, err.text);
     kernel->launches += (flags & RD_LAUNCH_HOOK) != 0;
     kernel->next_flags |= RD_LAUNCH_HOOK;
-    kernel->past &= ~(RD_PAST_DEMANDED | RD_PAST_CALLED_AGAIN);
+    kernel->past &= ~(RD_PAST_DEMANDED | RD_PAST_CALLED_AGAIN | RD_PAST_QUIET);
+    kernel->first_lane = 0;
     census->exclusive = kernel->past & RD_PAST_STUCK;
     rd_add_usage(&census->present, footprint_of(kernel));
     census->starting++;
+    if (is_leaving(kernel)) {
+        rd_subtract_usage(&census->planned, footprint_of(kernel));
+        census->leaving++;
+    }
 }
 
 /* Whether the waiter has left the queue, as it is held or is not wanted. */
@@ -386,7 +416,7 @@ static bool serve_waiters(struct rd_engine *engine, struct census *census)
 
     for (struct rd_kernel *kernel = TAILQ_FIRST(&engine->waiting), *next; kernel; kernel = next) {
         next = TAILQ_NEXT(kernel, link);
-        if (census->exclusive || (engine->memcheck && census->stopping))
+        if (census->exclusive || (engine->memcheck && census->leaving))
             break; /* for memcheck, see rd_ask_to_stop() */
         if (drops_out(engine, census, kernel) || (passed_over && kernel->past & RD_PAST_PINNED))
             continue;
@@ -405,7 +435,7 @@ static bool serve_waiters(struct rd_engine *engine, struct census *census)
         } else if (rd_borrow_staging(engine, kernel)) {
             launch(engine, census, kernel);
             launched = true;
-        } else if (!census->pinned.launches || census->stopping <= census->pinned.launches) {
+        } else if (!census->pinned.launches || census->leaving <= census->pinned.launches) {
             evict_for(engine, census, kernel);
             if (!census->pinned.launches)
                 break; /* or later waiters would borrow what is freed for it */
@@ -431,11 +461,15 @@ static struct census take_census(struct rd_engine *engine)
     uint64_t stuck_ns = STUCK_NS(census.now < engine->shortage_until);
 
     for (struct rd_kernel *kernel = TAILQ_FIRST(&engine->launched), *next; kernel; kernel = next) {
-        bool stopping = kernel->run_state == RD_STOPPING;
+        bool stopping = kernel->run_state == RD_STOPPING, leaving = is_leaving(kernel);
         bool slow = is_pinned(kernel, census.now);
 
         next = TAILQ_NEXT(kernel, link);
         if (rd_finish_launch(engine, kernel)) {
+            if (!stopping) {
+                mark_evicted(engine, kernel, census.now);
+                announce_parking(engine, kernel);
+            }
             note_departure(engine, kernel, slow);
             continue;
         }
@@ -454,9 +488,9 @@ static struct census take_census(struct rd_engine *engine)
         rd_add_usage(&census.present, footprint_of(kernel));
         if (pinned)
             rd_add_usage(&census.pinned, footprint_of(kernel));
-        if (pinned || !stopping)
+        if (pinned || !leaving)
             rd_add_usage(&census.planned, footprint_of(kernel));
-        census.stopping += stopping;
+        census.leaving += leaving;
         census.starting += !kernel->ready_at;
     }
     if (census.present.launches == 1)
@@ -476,7 +510,7 @@ uint64_t rd_schedule(struct rd_engine *engine)
         keep_room_free(engine, &census);
 
     bool shortage = now < engine->shortage_until;
-    bool unsettled = census.stopping || census.stuck || !TAILQ_EMPTY(&engine->waiting) ||
+    bool unsettled = census.leaving || census.stuck || !TAILQ_EMPTY(&engine->waiting) ||
                      (shortage && census.starting);
     uint64_t calm_ns = now > engine->rescheduled_at ? now - engine->rescheduled_at : 0;
 

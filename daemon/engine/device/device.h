@@ -106,7 +106,7 @@ struct rd_device_stream *rd_device_launch(struct rd_program *program,
                                           const struct rd_launch *launch, const char *id,
                                           struct rd_error *err);
 
-/* Once a launch has signalled that its blocks have left: waits for it to end. */
+/* Once a launch has signalled that its blocks have left: frees its stream for another. */
 void rd_device_finish(struct rd_device_stream *stream);
 
 /*

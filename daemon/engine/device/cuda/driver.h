@@ -21,9 +21,9 @@ struct rd_device {
     void *bounce;     /* pinned, so that copies go straight to a copy engine */
     CUmemAllocationProp kind;
     struct rd_device_stream streams[RD_MAX_LAUNCHES],
-        *idle[RD_MAX_LAUNCHES]; /* one for each launch */
-    unsigned idle_count;
-    size_t grain; /* allocations are multiples of it */
+        *idle[RD_MAX_LAUNCHES];      /* one for each launch */
+    unsigned first_idle, idle_count; /* `idle` is a ring, the longest idle first */
+    size_t grain;                    /* allocations are multiples of it */
 };
 
 /* RINGD_OK, or an error saying what could not be done. Ends the process if the GPU has faulted. */

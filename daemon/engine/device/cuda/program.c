@@ -122,6 +122,21 @@ void rd_device_unload(struct rd_program *program)
     free(program);
 }
 
+/*
+ * A launch queued behind one that has not quite ended would hold up a hardware queue. The stream
+ * that has been idle longest seldom has to be waited for.
+ */
+static struct rd_device_stream *take_stream(struct rd_device *device)
+{
+    struct rd_device_stream *stream = device->idle[device->first_idle];
+
+    assert(device->idle_count);
+    device->first_idle = (device->first_idle + 1) % RD_MAX_LAUNCHES;
+    device->idle_count--;
+    rd_cuda_must(cuStreamSynchronize(stream->handle));
+    return stream;
+}
+
 struct rd_device_stream *rd_device_launch(struct rd_program *program,
                                           const struct rd_launch *launch, const char *id,
                                           struct rd_error *err)
@@ -131,9 +146,8 @@ struct rd_device_stream *rd_device_launch(struct rd_program *program,
     struct rd_device *device = program->device;
 
     (void)id;
-    assert(device->idle_count);
 
-    struct rd_device_stream *stream = device->idle[--device->idle_count];
+    struct rd_device_stream *stream = take_stream(device);
     CUresult result =
         program->cooperative
             ? cuLaunchCooperativeKernel(program->function, grid[0], grid[1], grid[2], block[0],
@@ -148,9 +162,9 @@ struct rd_device_stream *rd_device_launch(struct rd_program *program,
     return NULL;
 }
 
-/* A launch queued behind one that has not quite ended would hold up a hardware queue. */
 void rd_device_finish(struct rd_device_stream *stream)
 {
-    rd_cuda_must(cuStreamSynchronize(stream->handle));
-    stream->device->idle[stream->device->idle_count++] = stream;
+    struct rd_device *device = stream->device;
+
+    device->idle[(device->first_idle + device->idle_count++) % RD_MAX_LAUNCHES] = stream;
 }
