@@ -63,8 +63,12 @@ static int plan(struct rd_job *job, struct rd_error *err)
     snprintf(job->arch, sizeof job->arch, "%s_%u%.1s", target.ptx ? "compute" : "sm",
              target.arch.capability, &target.arch.variant);
 
-    /* PTX is assembled too, for its errors and its count of registers. */
-    rd_strings_add(&job->options, "--gpu-architecture=sm%s", strchr(job->arch, '_'));
+    /*
+     * PTX is assembled too, for its errors and its count of registers. A cubin for sm_90 runs on no
+     * other GPU anyway, so it may as well have all of that one's instructions.
+     */
+    rd_strings_add(&job->options, "--gpu-architecture=sm%s",
+                   strcmp(job->arch, "sm_90") == 0 ? "_90a" : strchr(job->arch, '_'));
     rd_strings_add(&job->options, "--std=c++17");
     rd_strings_add(&job->options, "--device-as-default-execution-space");
     rd_strings_add(&job->options, "--diag-error=940"); /* a missing return, as on the CPU */
