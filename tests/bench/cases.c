@@ -5,13 +5,16 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define RELATIVE_ERROR 1e-4
-#define SCORE_ERROR 1e-3 /* of the best score: twice what rounding it to f16 can do */
+#define F16_RELATIVE_ERROR 1e-2 /* a cosine of 0.99995 */
+#define SCORE_ERROR 1e-3        /* of the best score: twice what rounding it to f16 can do */
 
 static uint64_t file_bytes(const struct bench_cases *cases)
 {
@@ -57,21 +60,34 @@ static const double *answer(const struct bench_cases *cases, uint64_t n)
     return cases->answers + n % cases->count * cases->outputs;
 }
 
+/* What is not finite comes out as at least 65,536, which no answer is near. */
+static float from_f16(uint16_t half)
+{
+    uint32_t bits = (uint32_t)(half & 0x8000) << 16 | (uint32_t)(half & 0x7fff) << 13;
+    float value;
+
+    memcpy(&value, &bits, sizeof value);
+    return value * 0x1p112f;
+}
+
 /* The comparisons here are written so that a NaN fails them. */
-int bench_check_values(const struct bench_cases *cases, uint64_t n, const float *values,
+int bench_check_values(const struct bench_cases *cases, uint64_t n, const void *values,
                        struct rd_error *err)
 {
     const double *expected = answer(cases, n);
+    bool f16 = cases->element_bytes == 2;
     double difference = 0, size = 0;
 
     for (size_t i = 0; i < cases->outputs; i++) {
-        difference += (values[i] - expected[i]) * (values[i] - expected[i]);
+        double value = f16 ? from_f16(((const uint16_t *)values)[i]) : ((const float *)values)[i];
+
+        difference += (value - expected[i]) * (value - expected[i]);
         size += expected[i] * expected[i];
     }
 
     double error = sqrt(difference / size);
 
-    if (error <= RELATIVE_ERROR)
+    if (error <= (f16 ? F16_RELATIVE_ERROR : RELATIVE_ERROR))
         return RINGD_OK;
     return rd_fail(err, RINGD_E_BAD_PAYLOAD, "reply %" PRIu64 " has a relative error of %.2g", n,
                    error);

@@ -20,7 +20,8 @@
 
 static const char usage[] =
     "Usage: ringd-bench [--only ROWS] [--json [FILE]] [--backend auto|cuda|cpu] [--seed N]\n"
-    "                   [--python PROGRAM] [--no-pytorch] [--set KERNEL.NAME=VALUE]...\n"
+    "                   [--python PROGRAM] [--no-pytorch] [--no-compile]\n"
+    "                   [--set KERNEL.NAME=VALUE]...\n"
     "\n"
     "Starts a ringd of its own, and measures it against baselines taken in the same run.\n"
     "A target is what ringd must reach, and a goal what tuning aims for. Missing one is\n"
@@ -33,6 +34,7 @@ static const char usage[] =
     "  --python PROGRAM\n"
     "                 the interpreter with NumPy and PyTorch; default python3\n"
     "  --no-pytorch   skip PyTorch's baselines, which take longest\n"
+    "  --no-compile   do not try torch.compile for the ONNX models' baselines\n"
     "  --set KERNEL.NAME=VALUE\n"
     "                 a parameter for loading search, mlp or lstm, or one model: "
     "lstm_2x96.blocks=24\n"
@@ -89,6 +91,8 @@ static bool parse_options(char **argv, struct options *options, struct bench_rig
             rig->script.python = value;
         else if (!strcmp(name, "--no-pytorch") && !value)
             rig->no_pytorch = true;
+        else if (!strcmp(name, "--no-compile") && !value)
+            rig->no_compile = true;
         else if (strcmp(name, "--set") || !value || !bench_rig_add_setting(rig, value))
             return false;
     }

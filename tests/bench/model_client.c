@@ -61,9 +61,10 @@ static int submit(void *context, uint64_t n)
     return status ? bench_library_failed(caller->err, status, "ringd_submit") : RINGD_OK;
 }
 
-static bool copy_top(void *to, size_t element, const ringd_reply *reply, ringd_span span)
+static bool copy_span(void *to, size_t count, size_t element, const ringd_reply *reply,
+                      ringd_span span)
 {
-    if (span.len != BENCH_TOP_K || span.offset + span.len * element > reply->len)
+    if (span.len != count || span.offset + span.len * element > reply->len)
         return false;
     memcpy(to, (const char *)reply->data + span.offset, span.len * element);
     return true;
@@ -75,24 +76,37 @@ static bool unpack(struct caller *caller, const ringd_reply *reply)
 
     if (caller->kind == BENCH_SEARCH)
         return reply->len >= sizeof *found &&
-               copy_top(caller->ids, sizeof *caller->ids, reply, found->ids) &&
-               copy_top(caller->values, sizeof *caller->values, reply, found->scores);
+               copy_span(caller->ids, BENCH_TOP_K, sizeof *caller->ids, reply, found->ids) &&
+               copy_span(caller->values, BENCH_TOP_K, sizeof *caller->values, reply, found->scores);
+    if (caller->kind == BENCH_ONNX) /* whose one tensor starts with a span */
+        return reply->len >= sizeof(ringd_span) &&
+               copy_span(caller->values, caller->cases->outputs, caller->cases->element_bytes,
+                         reply, *(const ringd_span *)reply->data);
     if (reply->len != caller->cases->outputs * sizeof *caller->values)
         return false;
     memcpy(caller->values, reply->data, reply->len);
     return true;
 }
 
-static int take_reply(struct caller *caller, uint64_t n)
+static int await_reply(struct caller *caller, uint64_t n, const ringd_reply **reply)
 {
-    const ringd_reply *reply;
-    int status = ringd_poll(caller->queue, &reply, BENCH_REPLY_WAIT_US);
+    int status = ringd_poll(caller->queue, reply, BENCH_REPLY_WAIT_US);
 
     if (status)
         return bench_library_failed(caller->err, status, "ringd_poll");
-    if (reply->status)
-        return rd_fail(caller->err, reply->status, "reply %" PRIu64 ": %s: %s", n,
-                       ringd_status_name(reply->status), reply->error);
+    if ((*reply)->status)
+        return rd_fail(caller->err, (*reply)->status, "reply %" PRIu64 ": %s: %s", n,
+                       ringd_status_name((*reply)->status), (*reply)->error);
+    return RINGD_OK;
+}
+
+static int take_reply(struct caller *caller, uint64_t n)
+{
+    const ringd_reply *reply;
+    int status = await_reply(caller, n, &reply);
+
+    if (status)
+        return status;
     if (reply->id != n || !unpack(caller, reply))
         return rd_fail(caller->err, RINGD_E_BAD_PAYLOAD,
                        "reply %" PRIu64 " is malformed: it has id %" PRIu64 ", and %zu bytes", n,
@@ -149,6 +163,64 @@ static int receive(void *context, uint64_t n)
     return status ? status : check(context, n);
 }
 
+/* ---- Many sessions of an LSTM at once, each of which goes through the cases and is then reset
+ * ---- */
+
+struct sessions {
+    struct caller *caller;
+    ringd_request reset;
+    uint64_t first_key;
+    unsigned count;
+};
+
+static uint64_t step_of(const struct sessions *all, uint64_t n)
+{
+    return n / all->count % (all->caller->cases->count + 1);
+}
+
+static int submit_step(void *context, uint64_t n)
+{
+    struct sessions *all = context;
+    struct caller *caller = all->caller;
+    bool steps = step_of(all, n) < caller->cases->count;
+    ringd_request *request = steps ? &caller->request : &all->reset;
+    size_t len = steps ? caller->cases->inputs * sizeof(float) : 0;
+    void *room;
+    int status = ringd_reserve(caller->queue, len, &room, 0);
+
+    if (status)
+        return bench_library_failed(caller->err, status, "ringd_reserve");
+    memcpy(room, bench_case_input(caller->cases, step_of(all, n)), len);
+    request->id = n;
+    request->key = all->first_key + n % all->count;
+    status = ringd_submit(caller->queue, request, len);
+    return status ? bench_library_failed(caller->err, status, "ringd_submit") : RINGD_OK;
+}
+
+static int receive_step(void *context, uint64_t n)
+{
+    struct sessions *all = context;
+    struct caller *caller = all->caller;
+    const ringd_reply *reply;
+
+    if (step_of(all, n) == caller->cases->count)
+        return await_reply(caller, n, &reply);
+    return take_reply(caller, n)
+               ? caller->err->status
+               : bench_check_values(caller->cases, step_of(all, n), caller->values, caller->err);
+}
+
+static int time_sessions(struct bench_worker *worker, struct caller *caller)
+{
+    struct sessions all = {caller, .first_key = (uint64_t)getpid() << 32, worker->job->depth};
+    struct bench_stream stream = {&all, submit_step, receive_step, all.count, .weight = 1};
+
+    return find_type(caller, "reset", &all.reset) ? caller->err->status
+                                                  : bench_time_stream(worker, &stream);
+}
+
+/* ---- One model ---- */
+
 /* Call close_caller() whatever this returns. */
 static int open_caller(struct caller *caller, struct bench_worker *worker, ringd_conn *conn,
                        const char *kernel, enum bench_kind kind)
@@ -189,8 +261,9 @@ static int call_one_model(struct bench_worker *worker, ringd_conn *conn)
 
     if (!status) {
         bench_await_go(worker);
-        status =
-            stream.depth ? bench_time_stream(worker, &stream) : bench_time_calls(worker, &calls);
+        status = !stream.depth               ? bench_time_calls(worker, &calls)
+                 : caller.kind == BENCH_LSTM ? time_sessions(worker, &caller)
+                                             : bench_time_stream(worker, &stream);
     }
     close_caller(&caller);
     return status;

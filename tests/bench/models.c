@@ -6,10 +6,9 @@
 #include <string.h>
 
 const struct bench_kernel bench_kernels[BENCH_KINDS] = {
-    [BENCH_SEARCH] = {"search", "query"},
-    [BENCH_MLP] = {"mlp", "predict"},
-    [BENCH_LSTM] = {"lstm", "step"},
-    [BENCH_SCALE] = {"scale", "apply"},
+    [BENCH_SEARCH] = {"search", "query"}, [BENCH_MLP] = {"mlp", "predict"},
+    [BENCH_LSTM] = {"lstm", "step"},      [BENCH_SCALE] = {"scale", "apply"},
+    [BENCH_ONNX] = {"onnx", "infer"},
 };
 
 const struct bench_model bench_models[BENCH_MODEL_COUNT] = {
@@ -21,6 +20,19 @@ const struct bench_model bench_models[BENCH_MODEL_COUNT] = {
     {"mlp_small", BENCH_MLP, .params = {"layers=64,128,128,16"}},
     {"lstm_2x96", BENCH_LSTM, .params = {"layers=2", "input=96", "hidden=96"}},
     {"lstm_3x160", BENCH_LSTM, .params = {"layers=3", "input=160", "hidden=160"}},
+    {"mlp_tiny", BENCH_MLP, .params = {"layers=30,64,64,1"}},
+    {"mlp_large", BENCH_MLP, .params = {"layers=1024,4096,4096,1000"},
+     .small_params = {"layers=64,256,256,100"}},
+    {"minilm_16", BENCH_ONNX, .params = {"network=minilm", "tokens=16"}},
+    {"minilm_128", BENCH_ONNX, .params = {"network=minilm", "tokens=128"}},
+    {"bert_16", BENCH_ONNX, .params = {"network=bert", "tokens=16"},
+     .small_params = {"network=minilm", "tokens=2"}},
+    {"bert_128", BENCH_ONNX, .params = {"network=bert", "tokens=128"},
+     .small_params = {"network=minilm", "tokens=4"}},
+    {"ranker", BENCH_ONNX, .params = {"network=ranker"}},
+    {"gru", BENCH_ONNX, .params = {"network=gru"}},
+    {"resnet", BENCH_ONNX, .params = {"network=resnet"}},
+    {"onnx_mlp", BENCH_ONNX, .params = {"network=mlp"}},
 };
 
 const struct bench_model *bench_model_named(const char *name)

@@ -2,7 +2,7 @@
 #ifndef BENCH_MODELS_H
 #define BENCH_MODELS_H
 
-#define BENCH_MODEL_COUNT 6
+#define BENCH_MODEL_COUNT 16
 #define BENCH_MODEL_PARAMS 3
 
 /* The largest index, for the baseline that only reads it. */
@@ -13,6 +13,7 @@ enum bench_kind {
     BENCH_MLP,
     BENCH_LSTM,
     BENCH_SCALE, /* a user's kernel: kernels/scale.cu */
+    BENCH_ONNX,  /* one of python/networks.py, which is only ever loaded alone */
     BENCH_KINDS,
 };
 

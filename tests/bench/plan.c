@@ -28,6 +28,36 @@
 #define PATIENT_US 1000
 #define VERY_PATIENT_US 20000
 
+/* A model that has the daemon to itself: one call at a time, or 256 outstanding. */
+#define ONE_CALL(name, what)                                 \
+    {                                                        \
+        name, what, BENCH_ALONE, .model = (name), .timed = { \
+            BENCH_MODEL,                                     \
+            .processes = 1,                                  \
+            .spin_us = VERY_PATIENT_US                       \
+        }                                                    \
+    }
+#define MANY_CALLS(name, what)                                                           \
+    {                                                                                    \
+        name "_x256", what ", 256 outstanding", BENCH_ALONE, .model = (name), .timed = { \
+            BENCH_MODEL,                                                                 \
+            .processes = 4,                                                              \
+            .spin_us = VERY_PATIENT_US,                                                  \
+            .depth = 64                                                                  \
+        }                                                                                \
+    }
+#define NETWORK(name, what) ONE_CALL(name, what), MANY_CALLS(name, what)
+
+/* Their baselines. */
+#define TORCH_BATCH(name, what)                                                             \
+    {                                                                                       \
+        "torch_" name "_x256", "PyTorch graph: 256 of " what, .model = (name),              \
+                                                              .script = BENCH_PYTORCH_BATCH \
+    }
+#define TORCH(name, what)                                                              \
+    {"torch_" name, "PyTorch graph: " what, .model = (name), .script = BENCH_PYTORCH}, \
+        TORCH_BATCH(name, what)
+
 /* clang-format off */
 const struct bench_trial bench_trials[] = {
     {"lane", "lane call, 64 B", "echo",
@@ -225,6 +255,19 @@ const struct bench_trial bench_trials[] = {
      .timed = {BENCH_CALL, .processes = 1, .bytes = 64},
      .beside = {BENCH_HOLD, .processes = 1, .queues = 255, .bytes = 64}},
 
+    MANY_CALLS("mlp", "MLP 256-1024-1024-16"),
+    MANY_CALLS("lstm_3x160", "LSTM step, 3 layers of 160"),
+    NETWORK("mlp_tiny", "MLP 30-64-64-1"),
+    NETWORK("mlp_large", "MLP 1024-4096-4096-1000"),
+    NETWORK("onnx_mlp", "MLP 256-1024-1024-16 from ONNX"),
+    NETWORK("ranker", "ranking network"),
+    NETWORK("gru", "GRU step, 64 to 256"),
+    NETWORK("minilm_16", "MiniLM-L6, 16 tokens"),
+    NETWORK("minilm_128", "MiniLM-L6, 128 tokens"),
+    NETWORK("bert_16", "BERT-base, 16 tokens"),
+    NETWORK("bert_128", "BERT-base, 128 tokens"),
+    NETWORK("resnet", "ResNet-18, 224 x 224"),
+
     /* Memory is read once all have run, and before other models join them. */
     {"many_load", "making and loading 1,000 kernels", BENCH_MANY, .inspect = bench_many_loading},
     {"many_alone", "each of them in turn, alone and busy", BENCH_MANY, .drive = bench_call_many,
@@ -265,6 +308,18 @@ const struct bench_trial bench_trials[] = {
      .script = BENCH_PYTORCH},
     {"torch_3x160", "PyTorch graph: LSTM step, 3 layers of 160", .model = "lstm_3x160",
      .script = BENCH_PYTORCH},
+    TORCH_BATCH("mlp", "MLP"),
+    TORCH_BATCH("lstm_3x160", "LSTM step, 3 layers of 160"),
+    TORCH("mlp_tiny", "MLP 30-64-64-1"),
+    TORCH("mlp_large", "MLP 1024-4096-4096-1000"),
+    TORCH("onnx_mlp", "MLP 256-1024-1024-16 from ONNX"),
+    TORCH("ranker", "ranking network"),
+    TORCH("gru", "GRU step, 64 to 256"),
+    TORCH("minilm_16", "MiniLM-L6, 16 tokens"),
+    TORCH("minilm_128", "MiniLM-L6, 128 tokens"),
+    TORCH("bert_16", "BERT-base, 16 tokens"),
+    TORCH("bert_128", "BERT-base, 128 tokens"),
+    TORCH("resnet", "ResNet-18, 224 x 224"),
 
     {"torch_busy", "PyTorch multiplying matrices, alone", .run_ms = SPARSE_MS, .neighbour = true},
     {"resident", "top 10 of 100,000 every 20 ms, persistent", "search_resident", SPARSE_MS,

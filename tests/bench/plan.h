@@ -83,6 +83,8 @@ struct bench_trial {
 
 #define BENCH_RUN_MS 700
 #define BENCH_PYTORCH "pytorch"
+#define BENCH_PYTORCH_BATCH BENCH_PYTORCH "_batch" /* a sample is the time for each of 256 rows */
+#define BENCH_ALONE "alone"
 
 struct bench_row {
     const char *name;
@@ -94,7 +96,7 @@ struct bench_row {
     bool difference;      /* the bounds are on figure - baseline instead */
 };
 
-#define BENCH_MAX_PLAN 128 /* entries in either table */
+#define BENCH_MAX_PLAN 256 /* entries in either table */
 
 /*
  * Trials run in this order, and neighbours with the same kernel share a daemon. Each table ends

@@ -121,7 +121,7 @@ void bench_print_heading(FILE *to, const struct bench_daemon *daemon, uint32_t s
             "The targets are meant for a GPU. The large indexes have a thousandth of their rows,\n"
             "and the thousand kernels are a hundred.\n",
             to);
-    fprintf(to, "\n%-16s %-44s %8s %8s %8s %8s %8s\n", "trial", "", "p50 us", "p99", "p99.9", "M/s",
+    fprintf(to, "\n%-21s %-48s %8s %8s %8s %8s %8s\n", "trial", "", "p50 us", "p99", "p99.9", "M/s",
             "samples");
     fflush(to);
 }
@@ -134,7 +134,7 @@ static void print_figures(FILE *to, const double *values)
 
 void bench_print_trial(FILE *to, const struct bench_trial *trial, const struct bench_result *result)
 {
-    fprintf(to, "%-16s %-44s", trial->name, trial->what);
+    fprintf(to, "%-21s %-48s", trial->name, trial->what);
     if (result->outcome == BENCH_MEASURED) {
         print_figures(to, result->figures);
         fprintf(to, " %8zu%s%s\n", result->samples, *result->note ? "  " : "", result->note);
@@ -142,7 +142,7 @@ void bench_print_trial(FILE *to, const struct bench_trial *trial, const struct b
         fprintf(to, " %s: %s\n", outcomes[result->outcome], result->why.text);
     }
     for (size_t i = 0; i < result->point_count; i++) {
-        fprintf(to, "%-18s offered %-34s", "", amount(BENCH_RATE, result->points[i].offered).text);
+        fprintf(to, "%-23s offered %-38s", "", amount(BENCH_RATE, result->points[i].offered).text);
         print_figures(to, result->points[i].figures);
         fputc('\n', to);
     }
@@ -151,7 +151,7 @@ void bench_print_trial(FILE *to, const struct bench_trial *trial, const struct b
 
 void bench_print_rows(FILE *to, const struct bench_report *report)
 {
-#define COLUMNS "%-16s %-16s %-6s %11s  %-13s %11s %9s  %-18s %s\n"
+#define COLUMNS "%-16s %-16s %-6s %11s  %-21s %11s %9s  %-18s %s\n"
     fprintf(to, "\n" COLUMNS, "row", "trial", "figure", "", "baseline", "", "ratio", "target",
             "goal");
     for (size_t i = 0; bench_rows[i].name; i++) {

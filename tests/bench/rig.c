@@ -80,6 +80,8 @@ int bench_rig_ask(struct bench_rig *rig, const char *verb, const struct bench_mo
         append(request, sizeof request, " %s", params_of(rig, model)[i]);
     if (!strcmp(verb, "make"))
         append(request, sizeof request, " seed=%u", rig->seed);
+    if (rig->no_compile)
+        append(request, sizeof request, " compile=no");
     return bench_script_ask(&rig->script, request, result, err);
 }
 
@@ -142,14 +144,14 @@ int bench_rig_load(const struct bench_rig *rig, const struct bench_model *model,
     char weights[PATH_MAX], files[INDEX_ARRAYS][PATH_MAX];
 
     snprintf(weights, sizeof weights, "weights=%s/%s", rig->daemon.directory, model->name);
-    if (model->kind != BENCH_SEARCH)
+    if (model->kind != BENCH_SEARCH && model->kind != BENCH_ONNX)
         end = add_param(end, weights);
     for (size_t i = 0; model->kind == BENCH_SEARCH && from_files && i < INDEX_ARRAYS; i++) {
         snprintf(files[i], PATH_MAX, "%s=%s/%s/%s.npy", index_arrays[i], rig->daemon.directory,
                  model->name, index_arrays[i]);
         end = add_param(end, files[i]);
     }
-    for (size_t i = 0; params_of(rig, model)[i]; i++)
+    for (size_t i = 0; model->kind != BENCH_ONNX && params_of(rig, model)[i]; i++)
         end = add_param(end, params_of(rig, model)[i]);
     for (size_t i = 0; i < rig->setting_count; i++)
         end = add_param(end, param_for(rig->settings[i], model));
@@ -239,7 +241,7 @@ static const struct bench_model *neighbour(struct bench_rig *rig, enum bench_kin
 /* Returns the first model that could not be loaded, or NULL. */
 static const struct bench_model *load_all(struct bench_rig *rig, const struct bench_model *own)
 {
-    for (enum bench_kind kind = 0; kind < BENCH_KINDS; kind++) {
+    for (enum bench_kind kind = 0; kind < BENCH_ONNX; kind++) {
         const struct bench_model *model = own && own->kind == kind ? own : neighbour(rig, kind);
 
         if (model && swap_in(rig, model))
@@ -271,6 +273,19 @@ static int arrange_models(struct bench_rig *rig, const struct bench_model *own,
     return err->status;
 }
 
+static int find_manifest(char path[PATH_MAX], const struct bench_rig *rig,
+                         const struct bench_model *model, const char *manifest,
+                         struct rd_error *err)
+{
+    if (strcmp(manifest, BENCH_ALONE) != 0)
+        return bench_manifest_path(path, manifest, err);
+    if (model->kind == BENCH_ONNX)
+        snprintf(path, PATH_MAX, "%s/%s/model.onnx", rig->daemon.directory, model->name);
+    else
+        snprintf(path, PATH_MAX, "%s", bench_kernels[model->kind].name);
+    return RINGD_OK;
+}
+
 static int arrange_lone_model(struct bench_rig *rig, const struct bench_model *model,
                               const char *manifest, struct rd_error *err)
 {
@@ -280,7 +295,8 @@ static int arrange_lone_model(struct bench_rig *rig, const struct bench_model *m
     if (daemon->kernel == model->name && !strcmp(rig->lone_manifest, manifest))
         return RINGD_OK;
     bench_daemon_stop(daemon, false);
-    if (bench_manifest_path(path, manifest, err) || bench_daemon_start(daemon, BENCH_MODELS, err))
+    if (find_manifest(path, rig, model, manifest, err) ||
+        bench_daemon_start(daemon, BENCH_MODELS, err))
         return err->status;
     daemon->kernel = model->name;
     rig->lone_manifest = manifest;

@@ -23,7 +23,7 @@ struct bench_model_state {
 struct bench_rig {
     struct bench_daemon daemon;
     struct bench_script script;
-    bool no_pytorch;
+    bool no_pytorch, no_compile;
     uint32_t seed; /* of the models' arrays, and of the thousand kernels' shapes */
     struct bench_many many;
     const char *settings[BENCH_MAX_SETTINGS]; /* KERNEL.name=value, or MODEL.name=value */
@@ -50,6 +50,7 @@ void bench_rig_expect(struct bench_rig *rig, const struct bench_trial *trial);
  * beside echo and one of each other kind that is wanted, and names them in the result's note.
  * With BENCH_MANY, loads it beside echo and the thousand kernels.
  * With another kernel and a model, that manifest is loaded as the model, and nothing else is.
+ * BENCH_ALONE stands for the model's own.
  */
 int bench_rig_arrange(struct bench_rig *rig, const struct bench_trial *trial,
                       struct bench_result *result, struct rd_error *err);

@@ -5,6 +5,14 @@
 
 #define TENFOLD 11 /* what grows just as the count does, measured with some noise */
 
+/* A network against PyTorch: with 256 requests outstanding, and also one at a time. */
+#define MANY_CALLS(name, ratio)                                                          \
+    {                                                                                    \
+        name "_x256", name "_x256", BENCH_RATE, "torch_" name "_x256", .target = (ratio) \
+    }
+#define NETWORK(name, one, many) \
+    {name, name, BENCH_P50, "torch_" name, .target = (one)}, MANY_CALLS(name, many)
+
 /* clang-format off */
 const struct bench_row bench_rows[] = {
     {"call",             "lane",            BENCH_P50,    "word",         .target = 2, .goal = 1.5},
@@ -74,10 +82,22 @@ const struct bench_row bench_rows[] = {
     {"search_1m",        "search_1m",       BENCH_P50,    "torch_1m",     .target = 0.85},
     {"search_1m_read",   "search_1m",       BENCH_P50,    "read_1m",      .target = 1.15},
     {"search_1m_x64",    "search_1m_x64",   BENCH_RATE,   "search_1m",    .target = 15},
-    {"mlp",              "mlp",             BENCH_P50,    "torch_mlp",    .target = 0.45},
+    {"mlp",              "mlp",             BENCH_P50,    "torch_mlp",    .target = 0.35},
     {"mlp_contended",    "mlp_contended",   BENCH_P99,    "mlp_small",    .target = 5},
     {"lstm_2x96",        "lstm_2x96",       BENCH_P50,    "torch_2x96",   .target = 0.4},
     {"lstm_3x160",       "lstm_3x160",      BENCH_P50,    "torch_3x160",  .target = 0.4},
+    MANY_CALLS("mlp", 0.8),
+    MANY_CALLS("lstm_3x160", 0.8),
+    NETWORK("mlp_tiny", 0.35, 0.8),
+    NETWORK("mlp_large", 0.35, 0.8),
+    NETWORK("onnx_mlp", 0.35, 0.8),
+    NETWORK("ranker", 0.35, 0.8),
+    NETWORK("gru", 0.35, 0.8),
+    NETWORK("minilm_16", 0.5, 0.8),
+    NETWORK("minilm_128", 0.7, 0.8),
+    NETWORK("bert_16", 0.5, 0.8),
+    NETWORK("bert_128", 0.7, 0.8),
+    NETWORK("resnet", 0, 0),
     {"python",           "python",          BENCH_P50,    "beside",       .target = 5,
                                                                           .difference = true},
     {"python_mlp",       "python_mlp",      BENCH_P50,    "mlp",          .goal = 5,

@@ -13,7 +13,7 @@
 #include "proto/base/paths.h"
 #include "tests/bench/group.h"
 
-#define ANSWER_MS 120000 /* long enough to import PyTorch from a cold disk */
+#define ANSWER_MS 600000 /* long enough for torch.compile */
 #define STOP_NS (10 * RD_SECOND)
 
 /* The checkout's copy if one is named, so that an edit needs no build. */

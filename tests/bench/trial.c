@@ -159,7 +159,7 @@ static int measure_beside_neighbour(const struct bench_trial *trial, struct benc
 static int check_possible(const struct bench_trial *trial, const struct bench_rig *rig,
                           struct rd_error *err)
 {
-    bool pytorch = trial->neighbour || (trial->script && !strcmp(trial->script, BENCH_PYTORCH));
+    bool pytorch = trial->neighbour || (trial->script && strstr(trial->script, BENCH_PYTORCH));
 
     if ((pytorch || bench_needs_gpu(&trial->timed)) && bench_on_cpu(rig))
         return rd_fail(err, BENCH_SKIP, "ringd is on the CPU engine");

@@ -99,9 +99,15 @@ def _scale(folder: Path, params: dict[str, str], rng: np.random.Generator) -> Ca
     return Cases(inputs, inputs * _weights(folder / "factors.npy", inputs.shape[1:], 1, rng))
 
 
+def _onnx(folder: Path, params: dict[str, str], rng: np.random.Generator) -> Cases:
+    import exported  # which needs PyTorch
+
+    return exported.make(folder, params, rng)
+
+
 def make(folder: Path, kernel: str, params: dict[str, str]) -> None:
     """The arrays follow from the run's seed and the model's name."""
     folder.mkdir()
-    maker = {"search": _search, "mlp": _mlp, "lstm": _lstm, "scale": _scale}[kernel]
+    maker = {"search": _search, "mlp": _mlp, "lstm": _lstm, "scale": _scale, "onnx": _onnx}[kernel]
     rng = np.random.default_rng([int(params["seed"]), *folder.name.encode()])
     maker(folder, params, rng).save(folder)

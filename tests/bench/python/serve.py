@@ -4,7 +4,7 @@ Each packet on descriptor 3 is a request, `VERB MODEL KERNEL [NAME=VALUE]...`:
     start     import what `make` needs, and do no more
     make      write the model's arrays and cases into DIRECTORY/MODEL
     package   time calls to it through the ringd package
-    pytorch   time it in PyTorch
+    pytorch   time it in PyTorch; pytorch_batch does so in batches, and gives times for each row
     busy      start keeping the GPU busy with PyTorch
     rest      stop that; the times are of its steps
 The answer is `done NOTE`, `skipped WHY` or `failed WHY`. Times go to DIRECTORY/samples, as u32
@@ -49,7 +49,7 @@ def perform(directory: Path, verb: str, model: str, kernel: str, *settings: str)
 
             stops.append(neighbour.Neighbour().stop)
             return "done "
-        samples, note = pytorch.measure(folder, kernel, params)
+        samples, note = pytorch.measure(folder, kernel, params, verb == "pytorch_batch")
     (directory / "samples").write_bytes(array("I", (min(ns, 2**32 - 1) for ns in samples)))
     return f"done {note}"
 
