@@ -8,7 +8,7 @@ target_include_directories(rd_broker SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 target_link_libraries(rd_broker
   PUBLIC rd_proto rd_storage rd_yaml PkgConfig::uv nng::nng Threads::Threads
   PRIVATE rd_inference PkgConfig::systemd PkgConfig::gnutls PkgConfig::microhttpd PkgConfig::nghttp2
-          ${CMAKE_DL_LIBS})
+          ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 add_executable(ringd main.c)
 target_link_libraries(ringd PRIVATE rd_broker)

@@ -1,5 +1,6 @@
 """Plain calls from curl and Node, and the guards on the HTTP and gRPC listeners."""
 
+import gzip
 import http.client
 import json
 import os
@@ -316,11 +317,21 @@ def test_a_request_over_the_limits_on_bodies_or_headers_is_refused(start, grpc):
         assert rpc(grpc, channel, "ServerLive") == b"\x08\x01"
 
 
-def test_a_compressed_request_is_refused_by_name(server, grpc):
-    assert ask(server, "/v1/call/echo", "x", Content_Encoding="gzip")[0] == 501
-    with grpc.insecure_channel(listener(server, "grpc")) as channel:
-        got = rpc(grpc, channel, "ModelInfer", named("x" * 100), compression=grpc.Compression.Gzip)
-    assert got == ("UNIMPLEMENTED", "ringd takes no compression; send the request plain")
+def test_a_compressed_request_is_held_to_the_limit_by_what_it_becomes(start, grpc):
+    daemon = start(limits={"message_bytes": 100000})
+    small, bomb = (gzip.compress(ADD.encode() + b" " * spaces) for spaces in (90000, 10**7))
+    for body, encoding, status in [
+        (small, "gzip", 200),
+        (bomb, "gzip", 413),
+        (small[:-9], "gzip", 400),
+        (small + b"x", "gzip", 400),
+        (b"", "gzip", 400),
+        (small, "br", 501),
+    ]:
+        assert ask(daemon, "/v1/call/vector_add", body, Content_Encoding=encoding)[0] == status
+    with grpc.insecure_channel(listener(daemon, "grpc")) as channel:
+        got = rpc(grpc, channel, "ModelInfer", bytes(10**7), compression=grpc.Compression.Gzip)
+    assert got[0] == "RESOURCE_EXHAUSTED"
 
 
 def test_a_connection_that_stalls_in_its_handshake_or_a_request_is_closed(start):

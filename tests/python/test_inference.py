@@ -243,6 +243,14 @@ def test_a_tensor_field_keeps_its_shape(client):
     assert result.as_numpy("batch size").shape == (1,)
 
 
+@pytest.mark.parametrize("algorithm", ["gzip", "deflate"])
+def test_a_request_may_be_compressed(client, algorithm):
+    option = "compression_algorithm" if client.is_grpc else "request_compression_algorithm"
+    ones = np.ones(8000, "f4")
+    result = client.infer("vector_add", {"a": ones, "b": ones}, **{option: algorithm})
+    np.testing.assert_array_equal(result.as_numpy("sum"), 2 * ones)
+
+
 def test_an_input_with_a_default_may_be_left_out(client):
     assert client.infer("mirror", {"x": f32(4)}).as_numpy("x").tolist() == [8]
 

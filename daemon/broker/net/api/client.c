@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "daemon/broker/base/lock.h"
+#include "proto/base/text.h"
 
 /* ---- All clients. One that is shut down sees a hang-up, and its thread closes it. ---- */
 
@@ -149,7 +150,13 @@ int rd_refuse_web_page(struct rd_error *err)
                    "Sec-Fetch-Site header; call it from a server");
 }
 
-int rd_refuse_compression(struct rd_error *err)
+int rd_check_encoding(const char *name, bool *is_compressed, struct rd_error *err)
 {
-    return rd_fail(err, RINGD_E_UNSUPPORTED, "ringd takes no compression; send the request plain");
+    char shown[32];
+
+    *is_compressed = strcasecmp(name, "gzip") == 0 || strcasecmp(name, "deflate") == 0;
+    if (*is_compressed || strcasecmp(name, "identity") == 0)
+        return 0;
+    return rd_fail(err, RINGD_E_UNSUPPORTED, "the encoding '%s' is neither gzip nor deflate",
+                   rd_printable(shown, sizeof shown, name, strlen(name)));
 }

@@ -82,11 +82,12 @@ void rd_client_hang_up(struct rd_client *client);
 /* With none of its requests left. The loop then frees it. */
 void rd_client_close(struct rd_client *client);
 
-/* ---- Refusals that both transports make ---- */
+/* ---- Checks that both transports make ---- */
 
 /* For a request with an Origin or a Sec-Fetch-Site header, which a web page cannot leave out. */
 int rd_refuse_web_page(struct rd_error *err);
 
-int rd_refuse_compression(struct rd_error *err);
+/* Of a request's Content-Encoding or grpc-encoding. */
+int rd_check_encoding(const char *name, bool *is_compressed, struct rd_error *err);
 
 #endif

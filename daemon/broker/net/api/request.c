@@ -4,9 +4,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <zlib.h>
 
 /* What conversion may add to a request before that is charged too. */
 #define FREE_GROWTH_BYTES (64u << 10)
+#define FIRST_INFLATED_BYTES (16u << 10)
 
 static struct rd_callers *callers_of(const struct rd_api_request *request)
 {
@@ -54,6 +57,35 @@ int rd_api_reserve(struct rd_api_request *request, uint64_t len, bool may_wait)
     request->body = body;
     request->room = len;
     return 0;
+}
+
+/* The result goes after the compressed bytes, so that the budget counts both. */
+int rd_api_inflate(struct rd_api_request *request, size_t len)
+{
+    const size_t most = callers_of(request)->max_message_bytes;
+    z_stream stream = {0};
+    int result = inflateInit2(&stream, MAX_WBITS + 32); /* with gzip's header or zlib's */
+
+    while (result == Z_OK) {
+        size_t used = len + stream.total_out;
+
+        if (used == request->room &&
+            rd_api_reserve(request, MAX(used + 1, MIN(2 * used + FIRST_INFLATED_BYTES, most)),
+                           false))
+            break;
+        stream.next_in = request->body + stream.total_in;
+        stream.avail_in = (uInt)(len - stream.total_in);
+        stream.next_out = request->body + used;
+        stream.avail_out = (uInt)(request->room - used);
+        result = inflate(&stream, Z_NO_FLUSH);
+    }
+    if (result == Z_STREAM_END && stream.total_in == len)
+        memmove(request->body, request->body + len, request->room = stream.total_out);
+    else if (!request->error.status)
+        rd_fail(&request->error, RINGD_E_BAD_PAYLOAD,
+                "the request is not one whole gzip or deflate stream");
+    inflateEnd(&stream);
+    return request->error.status;
 }
 
 /* ---- Starting ---- */

@@ -53,6 +53,9 @@ struct rd_api_request {
  */
 int rd_api_reserve(struct rd_api_request *request, uint64_t len, bool may_wait);
 
+/* Decompresses the first `len` bytes of `body` in place. `room` is then the result's length. */
+int rd_api_inflate(struct rd_api_request *request, size_t len);
+
 /* The three ways to start. `model` and `version` may be empty. All arguments are copied. */
 void rd_api_report(struct rd_api_request *request, const struct rd_report_query *query);
 void rd_api_infer(struct rd_api_request *request, const char *model, const char *version,

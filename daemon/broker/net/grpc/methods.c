@@ -55,10 +55,13 @@ void rd_grpc_start(const struct rd_grpc_method *method, struct rd_api_request *r
     struct rd_scratch scratch = {0};
 
     if (method->kind == RD_GRPC_REPORT) {
-        rd_grpc_read_query(&query, request->body, request->room, &scratch, &request->error);
+        if (!request->error.status)
+            rd_grpc_read_query(&query, request->body, request->room, &scratch, &request->error);
         rd_api_report(request, &query);
     } else {
-        rd_grpc_read_infer(&infer, &query, request->body, request->room, &scratch, &request->error);
+        if (!request->error.status)
+            rd_grpc_read_infer(&infer, &query, request->body, request->room, &scratch,
+                               &request->error);
         if (timeout_us && (!infer.timeout_us || timeout_us < infer.timeout_us))
             infer.timeout_us = timeout_us;
         rd_api_infer(request, query.model, query.version, &infer);

@@ -33,6 +33,7 @@ struct call {
     const struct rd_grpc_method *method;
     struct stream *stream; /* NULL once that has closed */
     size_t moved;          /* of its message while that arrives, and then of `response` */
+    bool is_compressed;
     struct rd_buffer response;
     TAILQ_ENTRY(call) link; /* among the queued, the done, or its stream's answered */
 };
@@ -217,6 +218,8 @@ static void start(struct call *call)
     dequeue(call);
     stream->running = call;
     call->session->running++;
+    if (call->is_compressed)
+        rd_api_inflate(&call->request, call->request.room);
     rd_grpc_start(call->method, &call->request,
                   now ? (stream->deadline_ns > now ? stream->deadline_ns - now : 0) / RD_US + 1
                       : 0);
@@ -330,8 +333,8 @@ static void begin_message(struct rd_grpc_session *session, struct stream *stream
                           .method = stream->method,
                           .stream = stream};
     memcpy(&len, stream->prefix + 1, sizeof len);
-    if (stream->prefix[0] ? rd_refuse_compression(&call->request.error)
-                          : rd_api_reserve(&call->request, ntohl(len), false))
+    call->is_compressed = stream->prefix[0];
+    if (rd_api_reserve(&call->request, ntohl(len), false))
         fail_stream(session, stream, &call->request.error);
 }
 
@@ -438,6 +441,8 @@ static int on_header(nghttp2_session *http2, const nghttp2_frame *frame, const u
             rd_skip_prefix(&value, "application/grpc") && (!*value || strchr("+;", *value));
     else if (strcmp(name, "grpc-timeout") == 0)
         stream->deadline_ns = deadline_of(value);
+    else if (strcmp(name, "grpc-encoding") == 0)
+        rd_check_encoding(value, &(bool){false}, &err);
     else if (strcmp(name, "origin") == 0 || strcmp(name, "sec-fetch-site") == 0)
         rd_refuse_web_page(&err);
     if (err.status)

@@ -32,7 +32,7 @@ struct http_client {
     sem_t woken;       /* by the budget, or as its request is done */
 
     /* The request in hand. */
-    bool has_request, wrong_method;
+    bool has_request, wrong_method, is_compressed;
     struct rd_route_match route;
     uint64_t received; /* of its body */
     struct rd_api_request request;
@@ -98,9 +98,10 @@ static bool is_local_host(const struct rd_http_listener *listener, const char *h
            strcasecmp(name, "localhost") == 0 || strcasecmp(name, listener->host) == 0;
 }
 
-static int check_headers(const struct rd_http_listener *listener, struct MHD_Connection *connection,
-                         struct rd_error *err)
+static int check_headers(const struct rd_http_listener *listener, struct http_client *http,
+                         struct MHD_Connection *connection)
 {
+    struct rd_error *err = &http->request.error;
     const char *site = header(connection, "Sec-Fetch-Site"), *host = header(connection, "Host");
     const char *encoding = header(connection, "Content-Encoding");
     char shown[80];
@@ -113,9 +114,7 @@ static int check_headers(const struct rd_http_listener *listener, struct MHD_Con
                        "a loopback listener does not answer to the host '%s', which could be a web "
                        "page's; use 127.0.0.1 or localhost",
                        rd_printable(shown, sizeof shown, host, strlen(host)));
-    if (encoding && strcasecmp(encoding, "identity") != 0)
-        return rd_refuse_compression(err);
-    return 0;
+    return encoding ? rd_check_encoding(encoding, &http->is_compressed, err) : 0;
 }
 
 static int route(struct http_client *http, const char *path, const char *method)
@@ -345,6 +344,9 @@ static enum MHD_Result respond(struct http_client *http, struct MHD_Connection *
 static enum MHD_Result serve(struct http_client *http, struct MHD_Connection *connection)
 {
     http->client.arriving = 0;
+    if (http->is_compressed && !http->request.error.status &&
+        !rd_api_inflate(&http->request, http->received))
+        http->received = http->request.room;
     if (http->route.kind == RD_ROUTE_INFER)
         start_infer(http, connection);
     else if (http->route.kind == RD_ROUTE_CALL)
@@ -383,12 +385,12 @@ static enum MHD_Result on_headers(const struct rd_http_listener *listener, struc
         return MHD_NO;
     http->request = (struct rd_api_request){.client = &http->client, .done = on_done};
     http->has_request = true;
-    http->wrong_method = false;
+    http->wrong_method = http->is_compressed = false;
     http->received = 0;
     if (stated)
         read_number(stated, &len);
     if (!route(http, path, method))
-        check_headers(listener, connection, &http->request.error);
+        check_headers(listener, http, connection);
     if (!http->request.error.status && len && !wait_for_room(http, len))
         return MHD_NO;
     /* A client that asks first has not begun to send. */
