@@ -10,7 +10,7 @@ cd "$(dirname "$(realpath "$0")")/.."
 corpus=$tree/corpus
 [[ $seconds ]] || corpus=$tree/corpus-seeded
 [[ $seconds ]] || rm -rf "$corpus"
-mkdir -p "$corpus"/{attach,config,control,frame,lane,manifest,npy,payload,stored}
+mkdir -p "$corpus"/{attach,config,control,frame,grpc,infer,json,lane,manifest,npy,payload,stored}
 
 printf '\x00\x18\x82\xa6kernel\xa1k\xaclane_version\x01' >"$corpus/attach/lane"
 printf '\x01\x13\x82\xa6kernel\xa1k\xa5names\x91\xa1a\x02\x08\x81\xa4rows\x91\x03' >"$corpus/attach/put"
@@ -19,6 +19,19 @@ printf '\x10\x82\xa6kernel\xa4echo\xa6reason\xa3why' >"$corpus/control/fallback"
 printf '\x16\x82\xa5topic\xa3a.b\xa4data\xc4\x01x' >"$corpus/control/publish"
 printf '\x1e\x84\xa1v\x01\xa6kernel\xa4echo\xa3len\x01\xa4type\xa2go\x80' >"$corpus/frame/seed"
 printf '\x15\x84\xa1v\x01\xa3seq\x01\xa5epoch\x07\xa3len\x01\x80' >"$corpus/frame/event"
+printf '{"a": [1, -2.5e3, true, null, NaN], "b": {"c": "\\u00e9\\ud83d\\ude00\\n"}}' >"$corpus/json/seed"
+printf '\0\0{"id":"a","parameters":{"sequence_id":1},"outputs":[{"name":"f0"}],"inputs":[%s]}' \
+    '{"name":"f0","datatype":"FP32","shape":[1,2],"data":[[1,2]]}' >"$corpus/infer/json"
+printf '\1\0\x22\x0e\n\x08priority\x12\2\x10\1\x2a\x13\n\2f0\x12\4INT8\x1a\1\1\x2a\4\x12\2\1\2' >"$corpus/infer/protobuf"
+printf '\2\0/v2/models/a/versions/1/infer' >"$corpus/infer/path"
+# SETTINGS, a request's HEADERS, and its DATA, for a method of each kind.
+for method in ModelInfer ModelStreamInfer ModelMetadata; do
+    path=/inference.GRPCInferenceService/$method
+    printf -v lengths '\\x%02x ' $((${#path} + 26)) ${#path}
+    read -r block name <<<"$lengths"
+    printf '\7\0\0\0\4\0\0\0\0\0\0\0%b\1\4\0\0\0\1\x83\x86\1\1h\4%b%s\x0f\x10\x10application/grpc%b' \
+        "$block" "$name" "$path" '\0\0\x08\0\1\0\0\0\1\0\0\0\0\3\n\1k' >"$corpus/grpc/$method"
+done
 # The sample as it is, and with every key that it has commented out.
 cp config/ringd.yaml "$corpus/config/sample"
 sed -E 's/^# ( |[a-z_]+:)/\1/' config/ringd.yaml >"$corpus/config/all"

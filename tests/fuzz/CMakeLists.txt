@@ -1,5 +1,5 @@
 # Other builds only compile the targets, so that the warnings and the linters see them.
-set(targets attach config control frame lane manifest npy payload snapshot stored)
+set(targets attach config control frame grpc infer json lane manifest npy payload snapshot stored)
 
 if(NOT RINGD_SANITIZE MATCHES fuzzer-no-link)
   list(TRANSFORM targets APPEND .c)
@@ -18,6 +18,9 @@ endforeach()
 target_link_libraries(fuzz-attach PRIVATE rd_broker)
 target_link_libraries(fuzz-config PRIVATE rd_broker -Wl,--wrap=getaddrinfo,--wrap=fopen)
 target_link_libraries(fuzz-control PRIVATE rd_broker)
+target_link_libraries(fuzz-grpc PRIVATE rd_broker)
+target_link_libraries(fuzz-infer PRIVATE rd_broker)
+target_sources(fuzz-infer PRIVATE ../unit/random_schema.c)
 target_sources(fuzz-payload PRIVATE ../unit/random_schema.c)
 
 set(compiler ${PROJECT_SOURCE_DIR}/daemon/compiler)
