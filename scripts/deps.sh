@@ -187,6 +187,15 @@ need_plot_tools() {
     "$venv/bin/pip" install --quiet --disable-pip-version-check 'matplotlib>=3.8,<4' >&2
 }
 
+# The package has a whole server. It needs a python3 that has a shared libpython.
+need_triton() {
+    local venv=$root/.deps/triton
+    ! compgen -G "$venv/lib/*/site-packages/pytriton" >/dev/null || return 0
+    say "Installing Triton in .deps/triton"
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check 'nvidia-pytriton==0.7.*' >&2
+}
+
 # LLVM 14 is the reference: scripts/lint.sh prefers it, as other versions format and warn otherwise.
 need_lint_tools() {
     need_packages git shellcheck 'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy'

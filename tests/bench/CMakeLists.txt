@@ -8,6 +8,8 @@ add_executable(ringd-bench
   memory.c messaging.c model_client.c models.c mps.c nats.c plan.c recovery.c report.c rig.c rows.c
   scrape.c script.c stalls.c sweep.c trial.c)
 target_link_libraries(ringd-bench PRIVATE bench_worker ringd_shared nng::nng PkgConfig::nats m)
+target_sources(ringd-bench PRIVATE bare_http.c http2.c inference_client.c inference_servers.c)
+target_link_libraries(ringd-bench PRIVATE rd_inference PkgConfig::microhttpd PkgConfig::nghttp2)
 rd_stage(kernels share/ringd/bench)
 rd_stage(python share/ringd/bench-python)
 

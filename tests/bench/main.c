@@ -9,6 +9,7 @@
 #include "proto/base/clock.h"
 #include "tests/bench/events.h"
 #include "tests/bench/group.h"
+#include "tests/bench/inference.h"
 #include "tests/bench/messaging.h"
 #include "tests/bench/mps.h"
 #include "tests/bench/nats.h"
@@ -61,6 +62,10 @@ static int work(struct bench_worker *worker)
         return bench_nats_serve(worker);
     if (worker->job->work == BENCH_NATS_CALL)
         return bench_nats_call(worker);
+    if (worker->job->work == BENCH_INFER_SERVE)
+        return bench_inference_serve(worker);
+    if (worker->job->work == BENCH_INFER_CALL)
+        return bench_inference_call(worker);
     if (worker->job->work == BENCH_NNG_SERVE)
         return bench_nng_serve(worker);
     return worker->job->work == BENCH_NNG_CALL ? bench_nng_call(worker) : bench_client(worker);

@@ -58,6 +58,11 @@
     {"torch_" name, "PyTorch graph: " what, .model = (name), .script = BENCH_PYTORCH}, \
         TORCH_BATCH(name, what)
 
+/* An `infer` over that transport, from `count` processes with so many connections each. */
+#define INFER(transport, answerer, count, connections)                                     \
+    .timed = {BENCH_INFER_CALL, transport, .processes = (count), .queues = (connections)}, \
+    .beside = {BENCH_INFER_SERVE, transport, .processes = 1, .server = (answerer)}
+
 /* clang-format off */
 const struct bench_trial bench_trials[] = {
     {"lane", "lane call, 64 B", "echo",
@@ -115,6 +120,16 @@ const struct bench_trial bench_trials[] = {
     {"nats_bare", "bare NATS echo, 320 B",
      .timed = {BENCH_NATS_CALL, BENCH_NATS, .processes = 1, .bytes = FRAME},
      .beside = {BENCH_NATS_SERVE, BENCH_NATS, .processes = 1, .fixed = true}},
+    {"http", "infer over HTTP, 64 B", INFER(BENCH_HTTP, BENCH_RINGD, 1, 1)},
+    {"http_bare", "bare echo on libmicrohttpd", INFER(BENCH_HTTP, BENCH_BARE, 1, 1)},
+    {"http_triton", "Triton's Python identity over HTTP", INFER(BENCH_HTTP, BENCH_TRITON, 1, 1)},
+    {"http_x64", "infer over HTTP, 64 connections", INFER(BENCH_HTTP, BENCH_RINGD, 4, 16)},
+    {"http_triton_x64", "Triton over HTTP, 64 connections", INFER(BENCH_HTTP, BENCH_TRITON, 4, 16)},
+    {"grpc", "infer over gRPC, 64 B", INFER(BENCH_GRPC, BENCH_RINGD, 1, 1)},
+    {"grpc_bare", "bare echo on nghttp2", INFER(BENCH_GRPC, BENCH_BARE, 1, 1)},
+    {"grpc_triton", "Triton's Python identity over gRPC", INFER(BENCH_GRPC, BENCH_TRITON, 1, 1)},
+    {"grpc_x64", "infer over gRPC, 64 connections", INFER(BENCH_GRPC, BENCH_RINGD, 4, 16)},
+    {"grpc_triton_x64", "Triton over gRPC, 64 connections", INFER(BENCH_GRPC, BENCH_TRITON, 4, 16)},
     {"nng_tcp", "bare NNG echo over tcp, 320 B",
      .timed = {BENCH_NNG_CALL, BENCH_TCP, .processes = 1, .bytes = FRAME},
      .beside = {BENCH_NNG_SERVE, BENCH_TCP, .processes = 1}},

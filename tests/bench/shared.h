@@ -40,6 +40,10 @@ enum bench_work {
     BENCH_NATS_SERVE,
     BENCH_NATS_CALL,
 
+    /* See inference.h. */
+    BENCH_INFER_SERVE,
+    BENCH_INFER_CALL,
+
     /* Bare CUDA, in a program of its own. */
     BENCH_GPU_WORD,   /* one word each way to a resident kernel */
     BENCH_GPU_LAUNCH, /* launch a copy on mapped memory, then synchronise */
@@ -53,6 +57,15 @@ enum bench_transport {
     BENCH_IPC,
     BENCH_TCP,
     BENCH_NATS,
+    BENCH_HTTP,
+    BENCH_GRPC,
+};
+
+/* What answers an `infer`. */
+enum bench_server {
+    BENCH_RINGD,
+    BENCH_BARE,
+    BENCH_TRITON,
 };
 
 struct bench_job {
@@ -67,6 +80,7 @@ struct bench_job {
     unsigned quiet_us; /* before each call */
     unsigned spin_us;  /* default the library's */
     int priority;
+    enum bench_server server;
     bool out_of_order; /* only on a socket, whose replies still come as sent */
     bool fixed;        /* the message is a struct of that size, not a span of bytes */
     bool under_mps;    /* a worker fails if the driver says otherwise */

@@ -72,7 +72,7 @@ static const char *address_for(const struct bench_job *job, const struct bench_d
 {
     bool bare = job->work == BENCH_NNG_SERVE;
 
-    if (job->transport == BENCH_NATS) {
+    if (job->transport == BENCH_NATS || job->work == BENCH_INFER_SERVE) {
         snprintf(path, BENCH_ADDRESS_BYTES, "%s %s", daemon->backend, daemon->directory);
         return path;
     }
@@ -120,10 +120,11 @@ static int measure(const struct bench_trial *trial, struct bench_rig *rig,
                                    address_for(&trial->beside, daemon, path), 0, err);
 
     if (!status) {
-        const char *address =
-            trial->beside.work == BENCH_NNG_SERVE || trial->beside.work == BENCH_NATS_SERVE
-                ? beside.shared->address
-                : address_for(&trial->timed, daemon, path);
+        const char *address = trial->beside.work == BENCH_NNG_SERVE ||
+                                      trial->beside.work == BENCH_NATS_SERVE ||
+                                      trial->beside.work == BENCH_INFER_SERVE
+                                  ? beside.shared->address
+                                  : address_for(&trial->timed, daemon, path);
 
         status = run_timed_group(trial, daemon, address, result, err);
     }
