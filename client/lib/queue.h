@@ -71,7 +71,8 @@ static inline bool rd_queue_expects(const ringd_queue *queue)
 static inline void rd_queue_update_fd(ringd_queue *queue)
 {
     if (rd_waiter_has_fd(&queue->waiter))
-        rd_waiter_update_fd(&queue->waiter, rd_ready_replies_any(&queue->ready),
+        rd_waiter_update_fd(&queue->waiter,
+                            rd_ready_replies_any(&queue->ready) || queue->transport->needs_take,
                             rd_queue_expects(queue));
 }
 

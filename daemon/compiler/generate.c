@@ -65,10 +65,13 @@ static void write_messages(FILE *out, const struct rd_manifest *m)
     for (unsigned i = 0; i < m->kernel.message_count; i++) {
         const struct rd_message_description *message = &m->kernel.messages[i];
         struct rd_reply_room room = rd_reply_room(m, i);
-        fprintf(out, " \\\n    X(%u, %s, %d, %d, %d, %u, %u, %u, %u, %d)", i, message->name,
+        uint32_t small_reply = message->small_reply_bytes < message->max_reply_bytes
+                                   ? message->small_reply_bytes
+                                   : room.max_size;
+        fprintf(out, " \\\n    X(%u, %s, %d, %d, %d, %u, %u, %u, %u, %u, %d)", i, message->name,
                 message->scope, message->access, message->batch,
                 m->kernel.schema->messages[i].request->size, room.size, message->max_request_bytes,
-                room.max_size, message->read_only);
+                room.max_size, small_reply, message->read_only);
     }
     write_span_list(out, m, "SPANS", write_span);
     write_span_list(out, m, "TENSORS", write_tensor);
@@ -85,6 +88,7 @@ static void write_plan(FILE *out, const struct rd_manifest *m)
     fprintf(out, "#define RINGD_SCRATCH_BYTES %u\n", m->kernel.shared_memory_bytes);
     fprintf(out, "#define RINGD_WORKSPACE_BYTES %" PRIu64 "ull\n", m->kernel.workspace_bytes);
     fprintf(out, "#define RINGD_CONSTANTS_BYTES %" PRIu64 "ull\n", m->kernel.constants_bytes);
+    fprintf(out, "#define RINGD_SMALL_REQUEST_BYTES %uu\n", m->kernel.small_request_bytes);
     fprintf(out, "#define RINGD_DEBUG %d\n", m->kernel.compile.preset == RD_PRESET_DEBUG);
     fprintf(out, "#define RINGD_SINGLE_POLLER %d\n", m->kernel.traits.single_poller);
     if (m->kernel.on_launch)

@@ -17,7 +17,8 @@ namespace rd
 /* The result of checking a request: one of these, or the negative status to answer it with. */
 constexpr int32_t runnable = 0, not_yet = 1, answered_before = 2;
 
-constexpr uint32_t ordering_flags = RD_REQUEST_BARRIER | RD_REQUEST_CHAIN;
+constexpr uint32_t ordering_flags =
+    RD_REQUEST_BARRIER | RD_REQUEST_CHAIN | (has_large_requests ? RD_REQUEST_AFTER_RELEASE : 0);
 
 RINGD_FN bool has_room(const block_state &s, uint32_t seq)
 {
@@ -55,7 +56,7 @@ RINGD_FN bool joins(const block_state &s, uint32_t m)
     const request_header &header = s.requests[m].header;
     uint32_t type = s.requests[0].header.type;
 
-    return header.type == type &&
+    return header.type == type && !is_large(header.len) && !is_large(s.requests[0].header.len) &&
            m < (header.flags & RD_REQUEST_PROMPT ? plan_of(type).width : s.quota[type]);
 }
 
@@ -63,6 +64,8 @@ RINGD_FN int32_t check_order(const block &b, uint32_t seq, uint32_t flags)
 {
     const lane_view &lane = b.s.lane;
 
+    if (has_large_requests && flags & RD_REQUEST_AFTER_RELEASE && b.s.bell.released != seq)
+        return not_yet;
     if (lane.finished != seq)
         return not_yet;
     if (!(flags & RD_REQUEST_CHAIN))
@@ -208,7 +211,7 @@ RINGD_FN void skip_request(const block &b)
 RINGD_FN uint32_t gather(const block &b, uint32_t count)
 {
     block_state &s = b.s;
-    uint32_t width = plan_of(s.type).width;
+    uint32_t width = is_large(s.requests[0].header.len) ? 1 : plan_of(s.type).width;
 
     RD_EACH (i, RD_MAX_LANES / 32)
         s.gathered[i] = 0;

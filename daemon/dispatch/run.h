@@ -101,8 +101,11 @@ RINGD_FN bool has_expired(const request_header &header, uint64_t host_ns)
 RINGD_FN void open_reply(const wave &w, uint32_t j)
 {
     uint8_t *out = w.reply(j);
+    uint32_t split = w.room();
 
-    *head_of(out) = {w.plan.out_stride ? w.staged_reply(j) : out, w.room(), w.plan.reply_size};
+    if (has_large_requests && w.plan.small_reply < w.plan.max_reply)
+        split = is_large(w.request_at(j).header.len) ? w.plan.max_reply : w.plan.small_reply;
+    *head_of(out) = {w.plan.out_stride ? w.staged_reply(j) : out, split, w.plan.reply_size};
     w.request_at(j).started_ns = 0;
 }
 

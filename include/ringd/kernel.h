@@ -40,11 +40,12 @@
 
 #include "ringd_types.h"
 
-#define RD_REPLY_LIMIT(index, name, scope, access, batch, in, out, max_in, max_out, ...) \
-    template <>                                                                          \
-    struct reply_limit<name##_reply> {                                                   \
-        static constexpr bool is_reply = true;                                           \
-        static constexpr uint32_t type = index, bytes = max_out;                         \
+#define RD_REPLY_LIMIT(index, name, scope, access, batch, in, out, max_in, max_out, small_out, \
+                       ...)                                                                    \
+    template <>                                                                                \
+    struct reply_limit<name##_reply> {                                                         \
+        static constexpr bool is_reply = true;                                                 \
+        static constexpr uint32_t type = index, bytes = max_out, small_bytes = small_out;      \
     };
 namespace rd
 {

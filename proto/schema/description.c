@@ -79,6 +79,7 @@ const struct rd_key rd_message_keys[] = {
     {OTHER(forwards)},
     {KEY(max_request_bytes, U32), .not_in_yaml = true},
     {KEY(max_reply_bytes, U32), .not_in_yaml = true},
+    {KEY(small_reply_bytes, U32), .not_in_yaml = true, .optional = true},
     {0},
 };
 #undef OWNER
@@ -134,6 +135,7 @@ const struct rd_key rd_kernel_keys[] = {
     {KEY(queue_capacity, U32), .min = 1, .max = 65536},
     {KEY(max_input_bytes, U32), .min = RD_HEADER_BYTES, .max = RD_MAX_MESSAGE_BYTES},
     {KEY(max_output_bytes, U32), .min = RD_HEADER_BYTES, .max = RD_MAX_MESSAGE_BYTES},
+    {KEY(small_request_bytes, U32), .not_in_yaml = true, .optional = true},
     {KEY(max_run_ms, U32), .min = 1, .max = MAX_MS},
     {KEY(scope, CHOICE), .choices = rd_scope_names},
     {KEY(shared_memory_bytes, U32), .min = 0, .max = 1 << 20},
@@ -177,6 +179,7 @@ void rd_description_derive(struct rd_description *d)
 
         traits.max_request_bytes = MAX(traits.max_request_bytes, message->max_request_bytes);
         traits.max_reply_bytes = MAX(traits.max_reply_bytes, message->max_reply_bytes);
+        traits.small_reply_bytes = MAX(traits.small_reply_bytes, message->small_reply_bytes);
         traits.only_reads &= message->access == RD_ACCESS_READ;
         traits.has_inbox |= message->inbox;
         traits.single_poller |= message->batch || message->scope == RD_SCOPE_GRID;

@@ -93,6 +93,7 @@ struct rd_message_description {
     const char *subscribe; /* a topic, or NULL */
     uint32_t max_request_bytes;
     uint32_t max_reply_bytes;
+    uint32_t small_reply_bytes; /* the same for a small request, if the kernel has large ones */
 };
 
 /* An entry of `sends`, `publishes` or a message's `forwards`. */
@@ -135,7 +136,7 @@ struct rd_param_description {
 
 /* What follows from the rest. The broker, the dispatch loop and callers must agree on these. */
 struct rd_kernel_traits {
-    uint32_t max_request_bytes, max_reply_bytes; /* over all messages */
+    uint32_t max_request_bytes, max_reply_bytes, small_reply_bytes; /* over all messages */
     bool only_reads;
     bool has_inbox;
     bool has_forwards;
@@ -153,6 +154,7 @@ struct rd_description {
     uint32_t queue_capacity;
     uint32_t max_input_bytes;
     uint32_t max_output_bytes;
+    uint32_t small_request_bytes; /* a larger request runs alone; 0 if none does */
     uint32_t max_run_ms;
     uint32_t shared_memory_bytes;
     uint64_t workspace_bytes;

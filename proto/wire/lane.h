@@ -36,6 +36,11 @@
  *      cells of reply slots that are no longer in use, which all get its stamp.
  *   4. The client polls the reply's stamps, reads it, and raises `released`.
  *
+ * A model's payloads may be megabytes, though most are far smaller. So its lane has pages for the
+ * replies to *small* requests, of up to `small_request` bytes. A reply that does not fit its own
+ * page starts at the first, and covers as many as it needs. To keep those free, the client marks a
+ * *large* request, and the one after it, as RD_REQUEST_AFTER_RELEASE.
+ *
  * Every word has one writer, because atomics from both sides of PCIe on one word are not safe.
  */
 #ifndef RD_LANE_H
@@ -94,11 +99,12 @@ struct rd_timing {
 };
 
 enum {
-    RD_REQUEST_PROFILE = 1 << 0,  /* time it */
-    RD_REQUEST_BARRIER = 1 << 1,  /* start only when all before it have finished */
-    RD_REQUEST_CHAIN = 1 << 2,    /* a barrier that is cancelled if the one before it failed */
-    RD_REQUEST_PROMPT = 1 << 3,   /* never have it wait behind another message in a block */
-    RD_REQUEST_ANNOUNCE = 1 << 4, /* stamp rd_start_stamp_at() before checking its deadline */
+    RD_REQUEST_PROFILE = 1 << 0,       /* time it */
+    RD_REQUEST_BARRIER = 1 << 1,       /* start only when all before it have finished */
+    RD_REQUEST_CHAIN = 1 << 2,         /* a barrier that is cancelled if the one before it failed */
+    RD_REQUEST_PROMPT = 1 << 3,        /* never have it wait behind another message in a block */
+    RD_REQUEST_ANNOUNCE = 1 << 4,      /* stamp rd_start_stamp_at() before checking its deadline */
+    RD_REQUEST_AFTER_RELEASE = 1 << 5, /* start only when all replies before it are released */
 };
 
 /* The sizes of a lane. Each side keeps a private copy, as the client can write to all of it. */
@@ -132,7 +138,8 @@ struct rd_lane_head {
     alignas(128) uint32_t version;
     uint32_t capacity;
     struct rd_lane_shape shape;
-    int32_t closed; /* nonzero: the status of every unanswered request, none of which ran */
+    int32_t closed;         /* nonzero: the status of every unanswered request, none of which ran */
+    uint32_t small_request; /* 0 if every reply fits its page */
 
     /* The client writes these. */
     alignas(128) struct rd_doorbell bell;

@@ -73,6 +73,7 @@ int rd_lane_client_open(struct rd_lane_client *client, int memfd, int socket, bo
     *client = (struct rd_lane_client){
         .shape = head.shape,
         .capacity = head.capacity,
+        .small_request = head.small_request,
         .socket = socket,
         .out_of_order = out_of_order,
         .shares_core = sched_getscheduler(0) == SCHED_OTHER,
@@ -201,6 +202,10 @@ uint32_t rd_lane_client_submit(struct rd_lane_client *client, const struct rd_la
     uint32_t flags = request->flags | (client->out_of_order ? RD_REQUEST_PROMPT : 0);
     uint32_t offset = 0;
 
+    if (client->small_request) {
+        flags |= client->after_large || len > client->small_request ? RD_REQUEST_AFTER_RELEASE : 0;
+        client->after_large = len > client->small_request;
+    }
     if (deadline >> 48)
         deadline = 0; /* years away */
     if (len > RD_INLINE_BYTES) {
@@ -236,7 +241,8 @@ uint32_t rd_lane_client_submit(struct rd_lane_client *client, const struct rd_la
 static inline void publish_released(struct rd_lane_client *client)
 {
     uint32_t released = client->oldest;
-    bool lets_one_start = client->submitted - client->released > client->shape.window;
+    bool lets_one_start = client->submitted - client->released > client->shape.window ||
+                          (client->small_request && client->submitted != released);
 
     if (client->holding && (int32_t)(client->held - released) < 0)
         released = client->held;
@@ -339,7 +345,8 @@ static bool read_reply(struct rd_lane_client *client, uint32_t seq, struct rd_la
         reply->run_ns = RD_LOAD(timing->run_ns, RELAXED);
     }
     if (reply->len > RD_INLINE_BYTES && !spread) {
-        reply->data = (char *)client->head + rd_page_at(shape, seq);
+        reply->data =
+            (char *)client->head + rd_page_at(shape, reply->len > shape->page_bytes ? 0 : seq);
         for (uint32_t at = 0; at < reply->len && at < PREFETCH_BYTES; at += 64)
             __builtin_prefetch((const char *)reply->data + at);
         client->holding = true;

@@ -33,6 +33,8 @@ struct rd_lane_client {
     struct rd_lane_head *head;
     struct rd_lane_shape shape;
     uint32_t capacity;
+    uint32_t small_request; /* as in the head */
+    bool after_large;       /* the last request was large */
     int socket;
     bool out_of_order;
     bool shares_core; /* the engine may run on our core; false for a real-time thread */
@@ -89,6 +91,12 @@ void rd_lane_client_release(struct rd_lane_client *client);
 static inline uint32_t rd_lane_client_outstanding(const struct rd_lane_client *client)
 {
     return client->submitted - client->oldest - client->ahead;
+}
+
+/* Whether a request may be unable to start until the next take or release. */
+static inline bool rd_lane_client_may_block(const struct rd_lane_client *client)
+{
+    return client->small_request && client->holding && rd_lane_client_outstanding(client);
 }
 
 /*

@@ -34,6 +34,26 @@ struct rd_lane_shape rd_lane_plan(uint32_t capacity, uint32_t max_request, uint3
     return shape;
 }
 
+void rd_lane_plan_large(struct rd_lane_shape *shape, uint32_t max_request, uint32_t max_reply)
+{
+    /* Those who do not know a request's size reserve the largest, even while others are waiting. */
+    shape->arena_bytes += flat_bytes(max_request);
+    if (max_reply <= MAX(shape->page_bytes, RD_INLINE_BYTES))
+        return;
+    while (shape->window < MIN(shape->slots, RD_MAX_WINDOW) &&
+           shape->window * shape->page_bytes < max_reply)
+        shape->window *= 2;
+    shape->page_bytes =
+        MAX(shape->page_bytes, roundup(howmany(max_reply, shape->window), FLAT_ALIGN));
+}
+
+int rd_lane_set_small_request(int memfd, uint32_t bytes, struct rd_error *err)
+{
+    if (pwrite(memfd, &bytes, sizeof bytes, offsetof(struct rd_lane_head, small_request)) < 0)
+        return rd_fail_errno(err, "cannot make a lane");
+    return RINGD_OK;
+}
+
 static bool write_head(int memfd, const struct rd_lane_shape *shape, uint32_t capacity)
 {
     const struct rd_lane_head head = {

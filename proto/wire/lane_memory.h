@@ -17,6 +17,12 @@
 struct rd_lane_shape rd_lane_plan(uint32_t capacity, uint32_t max_request, uint32_t max_reply,
                                   uint32_t bytes);
 
+/* Enlarges a plan for small payloads, so that one of these sizes fits too. */
+void rd_lane_plan_large(struct rd_lane_shape *shape, uint32_t max_request, uint32_t max_reply);
+
+/* Tells the client, before it opens the lane, which requests may have replies beyond their page. */
+int rd_lane_set_small_request(int memfd, uint32_t bytes, struct rd_error *err);
+
 /* Returns a size-sealed memfd holding an empty lane, or a status. */
 int rd_lane_create(const struct rd_lane_shape *shape, uint32_t capacity, struct rd_error *err);
 

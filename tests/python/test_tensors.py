@@ -82,3 +82,28 @@ def test_a_wrong_tensor_is_refused_by_name(daemon, change, message):
 def test_a_reply_past_the_limit_is_refused(kernel):
     with pytest.raises(ringd.TooBigError):
         kernel.spread(request_of(100, 4096))
+
+
+def test_small_calls_that_wait_together_run_as_one_batch(daemon):
+    kernel = daemon.load(ROOT / "tests/system/kernels/tensors.yaml")
+    daemon.ctl("pause", "tensors")
+    futures = [kernel.spread.submit(request_of(1, 1 + i)) for i in range(64)]
+    daemon.ctl("resume", "tensors")
+    assert [future.result()["batch size"] for future in futures] == [64] * 64
+
+
+def test_large_calls_run_alone_among_small_ones_and_no_reply_overwrites_another(kernel):
+    random = np.random.default_rng(0)
+    shapes = [(1, 3), (2, 300), (1, 4000), (1, 4096), (3, 2000), (30, 4096)]
+    requests = [request_of(*shapes[i]) for i in random.integers(len(shapes), size=60)]
+    futures = [kernel.spread.submit(request) for request in requests]
+    for request, future in zip(requests, futures, strict=True):
+        assert_spread(future.result(), request)
+        assert request["x"].size < 5000 or future.result()["batch size"] == 1
+
+
+def test_a_small_request_cannot_reserve_more_than_its_axes_allow(kernel):
+    assert kernel.overreach(rows=2, x=[0, 0]).y.shape == (2, 64)
+    with pytest.raises(ringd.TooBigError):
+        kernel.overreach(rows=10000, x=[0, 0])
+    assert kernel.overreach(rows=10000, x=np.zeros(10000)).y.shape == (10000, 64)

@@ -57,3 +57,35 @@ SYSTEM_TEST(tensors, ringctl_takes_nested_arrays_and_prints_shape_and_data)
     ASSERT_MENTIONS(run_ringctl("header", manifest("tensors")).out,
                     "struct { ringd_span data; uint32_t shape[1]; } offset;");
 }
+
+/* A request of `spread` for one row of zeros. */
+static struct spread_request *row_of(uint32_t length, size_t *len)
+{
+    struct spread_request *request = allocate(*len = sizeof *request + length * sizeof(float));
+
+    *request = good;
+    request->x = (ringd_span){sizeof *request, length};
+    request->x_shape[0] = request->offset_shape[0] = request->offset.len = 1;
+    request->x_shape[1] = length;
+    return request;
+}
+
+SYSTEM_TEST(tensors, an_event_loop_is_told_to_poll_when_a_large_request_needs_the_last_replys_room)
+{
+    size_t len;
+    const struct spread_request *request = row_of(4096, &len);
+    const ringd_reply *reply = NULL;
+    ringd_queue *queue;
+    struct pollfd watched = {.events = POLLIN};
+
+    daemon_start("tensors");
+    queue = open_queue(LANE, "tensors");
+    watched.fd = ringd_fd(queue);
+    call(queue, REQUEST(queue, "spread"), request, len);
+    submit(queue, REQUEST(queue, "spread"), request, len);
+    while (!reply) {
+        ASSERT_EQ(poll(&watched, 1, PATIENCE_US / 1000), 1);
+        ringd_poll(queue, &reply, 0);
+    }
+    ASSERT_OK(reply->status);
+}

@@ -19,10 +19,11 @@
 struct rd_queue_transport {
     const struct rd_transport_ops *ops;
     const char *name;
-    uint32_t slots; /* a power of two; outstanding requests differ in their number modulo this */
-    int fd;         /* readable after arm(), once a reply can be taken */
-    int ended;      /* nonzero once it serves no more: why. `fd` may then be readable for good */
-    bool to_gpu;    /* a GPU reads requests where they were reserved */
+    uint32_t slots;  /* a power of two; outstanding requests differ in their number modulo this */
+    int fd;          /* readable after arm(), once a reply can be taken */
+    int ended;       /* nonzero once it serves no more: why. `fd` may then be readable for good */
+    bool to_gpu;     /* a GPU reads requests where they were reserved */
+    bool needs_take; /* a request may be waiting for the room of the last reply */
     const uint32_t *liveness; /* the daemon's word (proto/wire/liveness.h), or NULL */
 };
 

@@ -209,14 +209,26 @@ static int watch_socket(struct rd_broker_lane *lane, int socket, struct rd_error
     return RINGD_E_SYSTEM;
 }
 
+static struct rd_lane_shape plan_lane(const struct rd_description *kernel, uint32_t capacity,
+                                      uint32_t bytes)
+{
+    const struct rd_kernel_traits *traits = &kernel->traits;
+    struct rd_lane_shape shape;
+
+    if (!kernel->small_request_bytes)
+        return rd_lane_plan(capacity, traits->max_request_bytes, traits->max_reply_bytes, bytes);
+    shape = rd_lane_plan(capacity, kernel->small_request_bytes, traits->small_reply_bytes, bytes);
+    rd_lane_plan_large(&shape, traits->max_request_bytes, traits->max_reply_bytes);
+    return shape;
+}
+
 /* Charges the lane to its caller, and only then takes its memory. */
 static int give_memory(struct rd_broker_lane *lane, struct rd_lane_order *order,
                        struct rd_error *err)
 {
     const struct rd_description *kernel = &lane->kernel->version->description;
     uint32_t capacity = MIN(order->capacity, kernel->queue_capacity);
-    struct rd_lane_shape shape = rd_lane_plan(capacity, kernel->traits.max_request_bytes,
-                                              kernel->traits.max_reply_bytes, order->bytes);
+    struct rd_lane_shape shape = plan_lane(kernel, capacity, order->bytes);
 
     if (order->caller) {
         lane->caller = *order->caller;
@@ -226,7 +238,11 @@ static int give_memory(struct rd_broker_lane *lane, struct rd_lane_order *order,
     }
     lane->file = rd_lane_file_take(&order->lane_table->spares, order->caller, &shape, capacity,
                                    &order->lent, err);
-    return lane->file ? 0 : err->status;
+    if (!lane->file)
+        return err->status;
+    if (kernel->traits.max_reply_bytes <= MAX(shape.page_bytes, RD_INLINE_BYTES))
+        return 0;
+    return rd_lane_set_small_request(lane->file->memfd, kernel->small_request_bytes, err);
 }
 
 static struct rd_broker_lane *make(struct rd_lane_order *order, struct rd_error *err)

@@ -267,7 +267,9 @@ bool rd_version_same_messages(const struct rd_version *a, const struct rd_versio
 bool rd_version_same_lanes(const struct rd_version *a, const struct rd_version *b)
 {
     if (!rd_version_same_messages(a, b) ||
-        a->description.queue_capacity != b->description.queue_capacity)
+        a->description.queue_capacity != b->description.queue_capacity ||
+        a->description.small_request_bytes != b->description.small_request_bytes ||
+        a->description.traits.small_reply_bytes != b->description.traits.small_reply_bytes)
         return false;
     for (unsigned i = 0; i < a->description.schema->message_count; i++)
         if (a->description.messages[i].max_request_bytes !=

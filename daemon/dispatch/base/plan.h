@@ -22,13 +22,22 @@ constexpr uint32_t large_room = 8192;
 /* The most shared memory for the preview of a grid-scope request, which otherwise takes none. */
 constexpr uint32_t grid_preview = 2048;
 
+/* A large request runs alone, in the staging of a whole wave; see proto/wire/lane.h. */
+constexpr bool has_large_requests = RINGD_SMALL_REQUEST_BYTES != 0;
+
+RINGD_FN constexpr bool is_large(uint32_t request_bytes)
+{
+    return has_large_requests && request_bytes > RINGD_SMALL_REQUEST_BYTES;
+}
+
 struct type_plan {
     int scope, access;
     bool batch;
     bool series; /* small ones may run one after another in one wave (series.h) */
     uint32_t request_size, reply_size, max_request, max_reply;
-    uint32_t width; /* the most messages of a wave, which run side by side or as a batch */
-    uint32_t room;  /* the reply's bytes in shared memory; 0 if it is built in staging */
+    uint32_t small_reply; /* the largest reply to a request that is not large */
+    uint32_t width;       /* the most messages of a wave, which run side by side or as a batch */
+    uint32_t room;        /* the reply's bytes in shared memory; 0 if it is built in staging */
     uint32_t in_stride, out_stride; /* staging for each message of a wave */
     bool writes;                    /* it may change state */
 };
@@ -54,10 +63,16 @@ RINGD_FN constexpr uint32_t buffer_for(uint32_t bytes)
     return ((max_u32(bytes, 1) + RD_CELL_BYTES - 1) / RD_CELL_BYTES * RD_CELL_BYTES + 15) / 16 * 16;
 }
 
+RINGD_FN constexpr uint32_t reply_staging(uint32_t bytes)
+{
+    return whole_lines(max_u32(bytes, small_room) + sizeof(reply_head));
+}
+
 RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32_t request_size,
                                        uint32_t reply_size, uint32_t max_request,
-                                       uint32_t max_reply, bool read_only)
+                                       uint32_t max_reply, uint32_t small_reply, bool read_only)
 {
+    uint32_t small_request = is_large(max_request) ? RINGD_SMALL_REQUEST_BYTES : max_request;
     bool grid = scope == RINGD_SCOPE_GRID;
     /* Staging must hold the largest messages, so large limits make for narrow waves. */
     uint32_t budget = grid ? 16u << 20 : batch ? 4u << 20 : 1u << 20;
@@ -67,13 +82,13 @@ RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32
                       : scope == RINGD_SCOPE_WARP    ? block_threads / warp_threads
                                                      : 1;
     uint32_t width = max_u32(1, min_u32(min_u32(groups, max_claim),
-                                        budget / max_u32(1, max_u32(max_request, max_reply))));
+                                        budget / max_u32(1, max_u32(small_request, small_reply))));
     uint32_t room = min_u32(width == 1 ? large_room : small_room, buffer_for(max_reply));
 
-    if (grid || reply_size > room)
+    if (grid || reply_size > room || small_reply < max_reply)
         room = 0;
 
-    bool series = scope == RINGD_SCOPE_BLOCK && access == RINGD_ACCESS_READ && !batch &&
+    bool series = scope == RINGD_SCOPE_BLOCK && access == RINGD_ACCESS_READ && !batch && room &&
                   !RINGD_HAS_ROUTES && max_u32(request_size, reply_size) <= RD_INLINE_BYTES;
     bool spills = !room || max_reply > (series ? min_u32(room, small_room) : room);
 
@@ -85,10 +100,11 @@ RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32
             reply_size,
             max_request,
             max_reply,
+            small_reply,
             width,
             room,
-            grid || max_request > RD_INLINE_BYTES ? whole_lines(max_request) : 0,
-            spills ? whole_lines(max_u32(max_reply, small_room) + 16) : 0,
+            grid || max_request > RD_INLINE_BYTES ? whole_lines(small_request) : 0,
+            spills ? reply_staging(small_reply) : 0,
             access != RINGD_ACCESS_READ && !read_only};
 }
 
@@ -156,6 +172,10 @@ RINGD_FN constexpr kernel_plan sum_plans()
                 max_u32(all.lone_request, min_u32(plan.max_request, max_claim * small_room));
         staging.requests = max_u32(staging.requests, plan.width * plan.in_stride);
         staging.replies = max_u32(staging.replies, plan.width * plan.out_stride);
+        if (is_large(plan.max_request) && plan.in_stride)
+            staging.requests = max_u32(staging.requests, whole_lines(plan.max_request));
+        if (plan.small_reply < plan.max_reply)
+            staging.replies = max_u32(staging.replies, reply_staging(plan.max_reply));
     }
     return all;
 }

@@ -24,11 +24,11 @@ RINGD_ROUTES(RD_ROUTE)
 /* What is forwarded is built as a reply is. */
 #define RD_LIMIT_RD_ROUTE_SEND(name, max_bytes)
 #define RD_LIMIT_RD_ROUTE_PUBLISH(name, max_bytes)
-#define RD_LIMIT_RD_ROUTE_FORWARD(name, max_bytes)   \
-    template <>                                      \
-    struct reply_limit<name> {                       \
-        static constexpr bool is_reply = true;       \
-        static constexpr uint32_t bytes = max_bytes; \
+#define RD_LIMIT_RD_ROUTE_FORWARD(name, max_bytes)                            \
+    template <>                                                               \
+    struct reply_limit<name> {                                                \
+        static constexpr bool is_reply = true;                                \
+        static constexpr uint32_t bytes = max_bytes, small_bytes = max_bytes; \
     };
 #define RD_LIMIT(index, name, kind, from, size, max_bytes, ...) \
     RD_LIMIT_##kind(::name##_message, max_bytes)

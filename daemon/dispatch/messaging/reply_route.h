@@ -152,6 +152,12 @@ RINGD_FN bool is_direct(const block &b, const request &p)
 /* Where a reply too large for its slot goes; NULL for nowhere. */
 RINGD_FN rd_cell *reply_page(const block &b, const request &p)
 {
+    if (has_large_requests && is_direct(b, p) && is_large(p.header.len)) {
+        rd_lane_shape shape = read_device(&b.lane(p.lane).shape);
+
+        if (p.reply_len > shape.page_bytes)
+            return (rd_cell *)(p.arena + shape.arena_bytes);
+    }
     return has_messaging ? b.address_of(p).page : (rd_cell *)(p.arena + p.page_at);
 }
 

@@ -40,10 +40,20 @@ void rd_write_refusal(const struct rd_engine *engine, struct rd_lane *lane, uint
     }
 }
 
+static bool awaits_release(const struct rd_lane *lane, uint32_t seq)
+{
+    const struct rd_cell *cell = rd_lane_cells(lane->head, rd_request_slot_at(&lane->shape, seq));
+
+    return RD_LOAD(cell->word[1], RELAXED) >> 8 & RD_REQUEST_AFTER_RELEASE;
+}
+
+/* Of the requests before `end`, only those count that can start without the caller's help. */
 static bool are_answered(const struct rd_lane *lane, uint32_t released, uint32_t end)
 {
-    for (uint32_t seq = rd_start_limit(&lane->shape, end, released); seq != released; seq--)
-        if (!rd_lane_answered(lane->head, &lane->shape, seq - 1))
+    end = rd_start_limit(&lane->shape, end, released);
+    for (uint32_t seq = released; seq != end && (seq == released || !awaits_release(lane, seq));
+         seq++)
+        if (!rd_lane_answered(lane->head, &lane->shape, seq))
             return false;
     return true;
 }

@@ -45,6 +45,7 @@ struct routing_state;
 /*
  * A small reply is built in shared memory, and spans that outgrow it go on in device memory:
  * bytes from `split` on are at `spill` plus their offset. Both are zero until written.
+ * A reply whose limit depends on its request is all in device memory, and `split` is that limit.
  */
 struct alignas(16) reply_head {
     uint8_t *spill;

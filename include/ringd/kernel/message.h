@@ -28,7 +28,7 @@ struct ringd_tensor_of<T, 0> {
 
 /*
  * Collective, but no barrier. Makes `out->field` a span of `n` zeroed elements and returns them,
- * or NULL if the reply would pass `max_output_bytes`. Rank 0 may lower the span's `len` later.
+ * or NULL if the reply would pass its limit. Rank 0 may lower the span's `len` later.
  */
 #define RINGD_RESERVE(ctx, out, field, n) rd::reserve(ctx, out, (out)->field, (uint64_t)(n))
 
@@ -138,8 +138,9 @@ RINGD_FN element_of<Field> *grow(Reply *out, Field &span, uint32_t &used, uint32
     typedef field_traits<Field> traits;
     static_assert(sizeof...(sizes) == traits::sizes, "give one size for each axis");
 
-    constexpr uint32_t limit = reply_limit<Reply>::bytes;
+    constexpr bool limit_varies = reply_limit<Reply>::small_bytes < reply_limit<Reply>::bytes;
     reply_head *head = head_of(out);
+    const uint32_t limit = limit_varies ? head->split : reply_limit<Reply>::bytes;
     uint32_t at = (used + traits::align - 1) / traits::align * traits::align;
     uint64_t n = 1;
 
@@ -158,7 +159,8 @@ RINGD_FN element_of<Field> *grow(Reply *out, Field &span, uint32_t &used, uint32
         else
             span = {at, (uint32_t)n};
         head->used = used;
-        head->split = split;
+        if (!limit_varies)
+            head->split = split;
     }
     return (T *)((at >= split ? head->spill : (uint8_t *)out) + at);
 }

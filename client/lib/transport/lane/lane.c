@@ -40,13 +40,16 @@ static uint32_t lane_submit(struct rd_queue_transport *transport,
 {
     struct lane_transport *lane = lane_of(transport);
     struct rd_lane_request shifted;
+    uint32_t seq;
 
     if (lane->clock_lead && request->deadline_ns) {
         shifted = *request;
         shifted.deadline_ns += (uint64_t)lane->clock_lead;
         request = &shifted;
     }
-    return rd_lane_client_submit(&lane->caller, request, len);
+    seq = rd_lane_client_submit(&lane->caller, request, len);
+    transport->needs_take = rd_lane_client_may_block(&lane->caller);
+    return seq;
 }
 
 static bool lane_take(struct rd_queue_transport *transport, struct rd_lane_reply *reply)
@@ -55,6 +58,7 @@ static bool lane_take(struct rd_queue_transport *transport, struct rd_lane_reply
     bool taken = rd_lane_client_take(&lane->caller, reply);
 
     transport->ended = lane->caller.ended;
+    transport->needs_take = rd_lane_client_may_block(&lane->caller);
     if (!taken)
         return false;
     if (reply->status)
