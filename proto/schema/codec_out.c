@@ -67,6 +67,10 @@ static int read_tensor(const struct payload *p, const struct rd_type *type, size
 {
     if (rd_tensor_read(type, p->data, p->len, at, tensor, p->err))
         return rd_field_locate(path, p->err);
+    for (uint32_t i = 0; type->labels && i < tensor->len; i++)
+        if (!rd_tensor_label(type, p->data, tensor, i))
+            return RD_FIELD_FAIL(path, p->err, "element %" PRIu32 " is not the index of a label",
+                                 i);
     return tensor->len ? check_after_struct(p, tensor->offset, path) : RINGD_OK;
 }
 
@@ -152,7 +156,16 @@ static int encode_tensor(const struct payload *p, const struct rd_type *type, si
     for (unsigned i = 0; i < tensor.rank; i++)
         msgpack_pack_int64(packer, tensor.shape[i]);
     rd_pack_string(packer, "data");
-    encode_elements(p, type->element, (ringd_span){tensor.offset, tensor.len}, packer);
+    if (!type->labels) {
+        encode_elements(p, type->element, (ringd_span){tensor.offset, tensor.len}, packer);
+        return RINGD_OK;
+    }
+    msgpack_pack_array(packer, tensor.len);
+    for (uint32_t i = 0; i < tensor.len; i++) {
+        const char *label = rd_tensor_label(type, p->data, &tensor, i);
+
+        rd_pack_string(packer, label ? label : ""); /* it may have changed since it was checked */
+    }
     return RINGD_OK;
 }
 

@@ -12,6 +12,7 @@ struct rd_field_source {
     char *member;
     char *type;
     char *place;
+    json_object *labels;
     bool has_offset;
     uint64_t offset;
 };

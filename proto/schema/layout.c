@@ -220,6 +220,26 @@ static int check_row_length(const struct rd_field *field, struct rd_error *err)
     return RINGD_OK;
 }
 
+/* Each tensor's type is its field's alone. Callers learn the labels once, so they are hashed. */
+static int add_labels(const struct rd_field *field, json_object *labels, struct rd_error *err)
+{
+    struct rd_type *type = (struct rd_type *)field->type;
+
+    if (!labels)
+        return RINGD_OK;
+    if (type->kind != RD_KIND_TENSOR || type->element != rd_builtin_type("i64"))
+        return REFUSE(err, "labels are for a tensor<i64>, not %s", type->name);
+    for (size_t i = 0; i < MAX(rd_json_length(labels), 1); i++) {
+        json_object *label = rd_json_length(labels) ? json_object_array_get_idx(labels, i) : NULL;
+
+        if (!json_object_is_type(label, json_type_string))
+            return REFUSE(err, "labels must be a list of one or more strings");
+        type->hash = hash_part(type->hash, json_object_get_string(label), 0, 0);
+    }
+    type->labels = labels;
+    return RINGD_OK;
+}
+
 /* A default is valid if a request could have sent it, so the codec checks it. */
 static int check_default(struct rd_field *field, struct rd_error *err)
 {
@@ -286,7 +306,7 @@ static int lay_out(struct rd_schema *schema, struct rd_definition *owner, struct
             return err->status;
         field->type = rd_schema_type(schema, source->type, err);
         if (!field->type || place_field(owner, i, err) || check_row_length(field, err) ||
-            check_default(field, err)) {
+            add_labels(field, source->labels, err) || check_default(field, err)) {
             rd_error_prefix(err, "field '%s': ", field->name);
             return rd_error_locate(source->place, err);
         }

@@ -16,6 +16,7 @@ static void free_definition(struct rd_definition *definition)
     for (uint32_t i = 0; definition->type.fields && i < definition->type.count; i++) {
         json_object_put(definition->fields[i].default_value);
         rd_buffer_free(&definition->fields[i].packed_default);
+        json_object_put(definition->sources[i].labels);
         free(definition->sources[i].name);
         free(definition->sources[i].member);
         free(definition->sources[i].type);
@@ -222,6 +223,7 @@ int rd_struct_add_field(struct rd_type *owner, const struct rd_field_spec *spec,
                                        .member = spec->member ? strdup(spec->member) : NULL,
                                        .type = strdup(spec->type),
                                        .place = spec->place ? strdup(spec->place) : NULL,
+                                       .labels = json_object_get(spec->labels),
                                        .has_offset = spec->has_offset,
                                        .offset = spec->offset};
     definition->fields[owner->count++] =

@@ -18,6 +18,8 @@ static json_object *struct_to_json(const struct rd_type *type)
         rd_json_set_u64(entry, "offset", field->offset);
         if (field->row_length)
             rd_json_set_u64(entry, "row_length", field->row_length);
+        if (field->type->labels)
+            json_object_object_add(entry, "labels", json_object_get(field->type->labels));
         if (field->default_value)
             json_object_object_add(entry, "default", json_object_get(field->default_value));
         json_object_array_add(fields, entry);
@@ -78,7 +80,8 @@ static int add_fields(struct rd_type *owner, json_object *json, struct rd_error 
     for (size_t i = 0; i < rd_json_length(fields); i++) {
         json_object *entry = json_object_array_get_idx(fields, i);
         struct rd_field_spec spec = {.has_offset = true,
-                                     .default_value = json_object_object_get(entry, "default")};
+                                     .default_value = json_object_object_get(entry, "default"),
+                                     .labels = json_object_object_get(entry, "labels")};
 
         if (rd_keys_from_json(keys, entry, &spec, err) || rd_struct_add_field(owner, &spec, err))
             return rd_error_prefix(err, "%s: ", owner->name);

@@ -88,6 +88,15 @@ int rd_tensor_read(const struct rd_type *type, const void *payload, size_t len, 
     return RINGD_OK;
 }
 
+const char *rd_tensor_label(const struct rd_type *type, const void *payload,
+                            const struct rd_tensor *tensor, uint32_t index)
+{
+    uint64_t number;
+
+    memcpy(&number, (const char *)payload + tensor->offset + index * sizeof number, sizeof number);
+    return json_object_get_string(json_object_array_get_idx(type->labels, number));
+}
+
 struct rd_axis_site rd_first_axis(const struct rd_span_site *sites,
                                   const struct rd_span_site *tensor, unsigned axis)
 {

@@ -43,6 +43,11 @@ int rd_tensor_place(const struct rd_type *type, struct rd_tensor *tensor, void *
 int rd_tensor_read(const struct rd_type *type, const void *payload, size_t len, size_t at,
                    struct rd_tensor *tensor, struct rd_error *err);
 
+/* The label of element `index` of a tensor that has labels, and has been read; NULL if it has none.
+ */
+const char *rd_tensor_label(const struct rd_type *type, const void *payload,
+                            const struct rd_tensor *tensor, uint32_t index);
+
 /* Where an axis's size lies in a struct. */
 struct rd_axis_site {
     const struct rd_span_site *tensor;

@@ -68,6 +68,7 @@ struct rd_type {
     const struct rd_field *fields; /* in the order declared, which offsets need not follow */
     unsigned rank;                 /* of a tensor, else 0 */
     const struct rd_axis *axes;
+    json_object *labels;   /* or NULL: the strings that a tensor's elements are indices of */
     bool has_tensors;      /* it is one, or has one at any depth */
     uint32_t span_count;   /* flattened; 1 for a span itself */
     unsigned nesting;      /* 0 for a scalar */
@@ -116,6 +117,7 @@ struct rd_field_spec {
     uint64_t offset;
     uint32_t row_length;
     json_object *default_value; /* NULL: none. The schema takes a reference of its own */
+    json_object *labels;        /* the same; see rd_type */
     const char *place;
 };
 

@@ -107,3 +107,10 @@ def test_a_small_request_cannot_reserve_more_than_its_axes_allow(kernel):
     with pytest.raises(ringd.TooBigError):
         kernel.overreach(rows=10000, x=[0, 0])
     assert kernel.overreach(rows=10000, x=np.zeros(10000)).y.shape == (10000, 64)
+
+
+def test_a_tensor_with_labels_comes_as_strings(kernel):
+    assert kernel.name(numbers=[2, 1, 0]).pets.tolist() == ["émeu", "007", "cat"]
+    for number in (3, -1):
+        with pytest.raises(ringd.BadPayloadError, match="element 0 is not the index of a label"):
+            kernel.name(numbers=[number])

@@ -53,6 +53,8 @@ SYSTEM_TEST(tensors, ringctl_takes_nested_arrays_and_prints_shape_and_data)
                 " 'table': {'shape': [2, 1], 'data': [1, 2]}}");
     ASSERT_MENTIONS(ringctl_refused("call", "tensors", "--type", "mirror", "{\"flags\": [[true]]}"),
                     "field 'flags': shape (1, 1) does not fit tensor<bool>[?<=4, 2]");
+    ASSERT_JSON(ringctl("call", "tensors", "--type", "name", "{\"numbers\": [1, 0]}"),
+                "{'pets': {'shape': [2], 'data': ['007', 'cat']}}");
     ASSERT_MENTIONS(run_ringctl("describe", "tensors").out, "offset.0: tensor<i64>[batch]");
     ASSERT_MENTIONS(run_ringctl("header", manifest("tensors")).out,
                     "struct { ringd_span data; uint32_t shape[1]; } offset;");

@@ -51,16 +51,20 @@ static PyObject *struct_dtype(const struct rd_form *form)
                                  "offsets", offsets, "itemsize", type->size);
 }
 
+static PyObject *from_json(json_object *value)
+{
+    return PyObject_CallFunction(rd_py.json_loads, "y", rd_json_text(value, false));
+}
+
 static bool init_field(struct rd_form *form, const struct rd_field *field)
 {
     if (!rd_form_init(form, field->type) || !(form->name = PyUnicode_InternFromString(field->name)))
         return false;
     form->row_length = field->row_length;
-    if (!field->default_value)
-        return true;
-    form->fallback =
-        PyObject_CallFunction(rd_py.json_loads, "y", rd_json_text(field->default_value, false));
-    return form->fallback;
+    if (field->type->labels && !(form->labels = PyObject_CallFunction(
+                                     rd_py.asarray, "Ns", from_json(field->type->labels), "O")))
+        return false;
+    return !field->default_value || (form->fallback = from_json(field->default_value));
 }
 
 bool rd_form_init(struct rd_form *form, const struct rd_type *type)
@@ -88,6 +92,7 @@ void rd_form_free(struct rd_form *form)
     Py_XDECREF(form->dtype);
     Py_XDECREF(form->name);
     Py_XDECREF(form->fallback);
+    Py_XDECREF(form->labels);
 }
 
 const struct rd_form *rd_form_field(const struct rd_form *form, PyObject *name)

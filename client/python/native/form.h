@@ -12,6 +12,7 @@ struct rd_form {
     PyObject *dtype;       /* NULL if the type holds a span, which NumPy cannot */
     PyObject *name;        /* of a field; interned */
     PyObject *fallback;    /* a field's default, or NULL */
+    PyObject *labels;      /* a tensor's, as an array of objects; or NULL */
     uint32_t row_length;   /* a field's */
     bool takes_rows;       /* a matrix in this field stands for a request for each row */
     struct rd_form *parts; /* a struct's fields, or a sequence's element */

@@ -54,6 +54,17 @@ static PyObject *shape_of(const struct rd_type *tensor, const uint8_t *head)
     return shape;
 }
 
+static PyObject *unpack_tensor(const struct rd_form *form, const uint8_t *head, const uint8_t *data)
+{
+    PyObject *array = unpack_array(form->parts, data, shape_of(form->type, head)), *named;
+
+    if (!array || !form->labels)
+        return array;
+    named = PyObject_GetItem(form->labels, array);
+    Py_DECREF(array);
+    return named;
+}
+
 static PyObject *unpack_list(const struct rd_form *element, const uint8_t *payload, size_t at,
                              uint32_t count)
 {
@@ -87,7 +98,7 @@ PyObject *rd_unpack(const struct rd_form *form, const uint8_t *payload, size_t a
     if (type->kind == RD_KIND_STRING)
         return PyUnicode_DecodeUTF8((const char *)data, items.len, "surrogateescape");
     if (type->kind == RD_KIND_TENSOR)
-        return unpack_array(form->parts, data, shape_of(type, payload + at));
+        return unpack_tensor(form, payload + at, data);
     if (form->parts->dtype)
         return unpack_array(form->parts, data, PyLong_FromUnsignedLong(items.len));
     return unpack_list(form->parts, payload, at, items.len);

@@ -17,7 +17,7 @@
 /* A field's long form. */
 struct field_form {
     const char *type, *member;
-    const struct rd_yaml *default_value;
+    const struct rd_yaml *default_value, *labels;
     uint64_t offset;
     uint32_t row_length;
 };
@@ -26,6 +26,7 @@ static const struct rd_key field_keys[] = {
     {RD_KEY(field_form, type, STRING), .required = true},
     {RD_KEY(field_form, member, STRING)},
     {"default", RD_KEY_NODE, .offset = offsetof(struct field_form, default_value)},
+    {RD_KEY(field_form, labels, NODE)},
     {RD_KEY(field_form, offset, U64), .min = 0, .max = RD_MAX_TYPE_BYTES},
     {RD_KEY(field_form, row_length, U32), .min = 1, .max = RD_MAX_TYPE_BYTES},
     {0},
@@ -121,10 +122,12 @@ static int add_field(struct rd_type *owner, const struct rd_yaml *node, const st
         .offset = form.offset,
         .row_length = form.row_length,
         .default_value = type && form.default_value ? value_of(form.default_value, type) : NULL,
+        .labels = form.labels ? value_of(form.labels, NULL) : NULL,
         .place = place_of(node),
     };
     int status = rd_struct_add_field(owner, &spec, err);
     json_object_put(spec.default_value);
+    json_object_put(spec.labels);
     return status;
 }
 

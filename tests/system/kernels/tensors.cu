@@ -38,6 +38,15 @@ RINGD_HANDLER int mirror(ringd_ctx *ctx, const mirror_request *in, mirror_reply 
     return RINGD_OK;
 }
 
+RINGD_HANDLER int name_pets(ringd_ctx *ctx, const name_request *in, name_reply *out)
+{
+    int64_t *pets = RINGD_RESERVE_TENSOR(ctx, out, pets, in->numbers.len);
+
+    RINGD_FOR (ctx, i, in->numbers.len)
+        pets[i] = RINGD_DATA(in, numbers)[i];
+    return RINGD_OK;
+}
+
 RINGD_HANDLER int overreach(ringd_ctx *ctx, const overreach_request *in, overreach_reply *out)
 {
     return RINGD_RESERVE_TENSOR(ctx, out, y, in->rows, 64) ? RINGD_OK : RINGD_E_TOO_BIG;

@@ -20,6 +20,10 @@ messages:
       flags: tensor<bool>[?<=4, 2]
       half: tensor<f16>[]
       table: tensor<i8>[2, ?<=3]
+  - name: name
+    handler: name_pets
+    request: {numbers: "tensor<i64>[n<=8]"}
+    reply: {pets: {type: "tensor<i64>[n<=8]", labels: [cat, "007", émeu]}}
   - name: overreach # asks for `rows`, whatever `batch` is
     request: {rows: u32, x: "tensor<u8>[batch]"}
     reply: {y: "tensor<f32>[batch, 64]"}

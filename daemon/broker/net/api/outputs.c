@@ -93,6 +93,14 @@ static int add_numbers(struct rd_output *output, unsigned axis, const uint8_t *d
     return axis < spec->rank ? set_length(output, axis, count / row_length, err) : 0;
 }
 
+static void add_bytes(struct rd_output *output, const void *data, uint32_t len)
+{
+    if (output->wanted) {
+        rd_buffer_append(&output->data, &len, sizeof len);
+        rd_buffer_append(&output->data, data, len);
+    }
+}
+
 static int add_tensor(const struct reply *reply, const struct rd_type *type, size_t at,
                       struct rd_output *output, unsigned axis)
 {
@@ -103,6 +111,13 @@ static int add_tensor(const struct reply *reply, const struct rd_type *type, siz
     for (unsigned i = 0; i < tensor.rank; i++)
         if (set_length(output, axis + i, tensor.shape[i], reply->err))
             return reply->err->status;
+    for (uint32_t i = 0; type->labels && i < tensor.len; i++) {
+        const char *label = rd_tensor_label(type, reply->data, &tensor, i);
+
+        add_bytes(output, label, label ? (uint32_t)strlen(label) : 0);
+    }
+    if (type->labels)
+        return 0;
     return add_numbers(output, axis + tensor.rank, reply->data + (tensor.len ? tensor.offset : 0),
                        tensor.len, reply->err);
 }
@@ -129,10 +144,7 @@ static int add(const struct reply *reply, const struct rd_type *type, size_t at,
         span.offset = span.len ? span.offset : 0;
     }
     if (type->kind == RD_KIND_STRING || type->kind == RD_KIND_BYTES) {
-        if (outputs->wanted) {
-            rd_buffer_append(&outputs->data, &span.len, sizeof span.len);
-            rd_buffer_append(&outputs->data, reply->data + span.offset, span.len);
-        }
+        add_bytes(outputs, reply->data + span.offset, span.len);
         return 0;
     }
     if (rd_type_is_scalar(type->element))

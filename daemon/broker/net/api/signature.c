@@ -103,7 +103,8 @@ static bool list(struct listing *listing, const struct rd_type *type, uint32_t r
         if (!(path.shape = rd_scratch_alloc(listing->scratch, path.rank, sizeof *path.shape)))
             return false;
         memcpy(path.shape, listing->shape, path.rank * sizeof *path.shape);
-        path.datatype = datatype_of(type->kind == RD_KIND_TENSOR ? type->element : type);
+        path.datatype =
+            datatype_of(type->kind == RD_KIND_TENSOR && !type->labels ? type->element : type);
         listing->signature->tensors[listing->signature->count++] = path;
         return true;
     }
