@@ -34,9 +34,10 @@ RINGD_FN bool arrive(const block &b, bool wait)
 
     if (fetch_add(&head.arrived, 1u) + 1 == b.launch.blocks &&
         compare_swap(&head.decision, undecided, all_arrived) == undecided)
-        release_to_host(&b.launch.signals->resident, b.launch.serial);
-    while (wait && !(decision = load(&head.decision))) {
-        if (read_host(&b.launch.signals->host).stop)
+        store_host(&b.launch.signals->resident, b.launch.serial);
+    /* A read over PCIe takes longer than the blocks usually do. */
+    for (uint32_t spins = 1; wait && !(decision = load(&head.decision)); spins++) {
+        if (spins % 32 == 0 && read_host(&b.launch.signals->host).stop)
             compare_swap(&head.decision, undecided, cancelled);
         relax();
     }

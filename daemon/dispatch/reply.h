@@ -126,28 +126,36 @@ RINGD_FN void send_cell(const wave &w, const request &p, uint32_t c, rd_cell cel
 }
 
 /*
- * Whether the wave is one reply, in one piece, that is the oldest unread one of the lane last
+ * Whether the wave is one flat reply, in one piece, that is the oldest unread one of the lane last
  * polled.
  */
 RINGD_FN bool can_spread(const wave &w)
 {
     const block_state &s = w.b.s;
     const request &p = w.request_at(0);
+    const reply_head *head = head_of(w.reply(0));
 
-    return (w.count == 1) & !(s.first | p.status) & is_direct(w.b, p) & (p.seq == s.bell.released) &
-           rd_can_spread(&s.lane.shape, p.reply_len) &
-           (!w.plan.room || p.reply_len <= head_of(w.reply(0))->split);
+    return has_flat_replies && w.count == 1 && head->used > RD_INLINE_BYTES &&
+           !(s.first | w.outcome(0)) & is_direct(w.b, p) & (p.seq == s.bell.released) &
+               rd_can_spread(&s.lane.shape, head->used) &
+               (!w.plan.room || head->used <= head->split);
 }
 
 /* Collective. Takes the place of a page, and saves the microsecond and a half of its fence. */
-RINGD_FN void spread_reply(const wave &w)
+RINGD_FN void spread_reply(const wave &w, uint64_t ended_ns)
 {
     const lane_view &lane = w.b.s.lane;
-    const request &p = w.request_at(0);
+    request &p = w.request_at(0);
     rd_cell *cells = (rd_cell *)(lane.memory + rd_spread_at(&lane.shape, p.seq));
-    uint32_t *words = (uint32_t *)w.reply(0), len = p.reply_len;
+    uint32_t *words = (uint32_t *)w.reply(0), len = head_of(words)->used;
 
-    RD_EACH (c, rd_cells_for(len)) {
+    RD_ONCE () {
+        mark_finished(w.b, p, w.started_bits(p), RINGD_OK);
+        p.status = RINGD_OK;
+        p.reply_len = len;
+    }
+    RD_ROLLED
+    for (uint32_t c = group_for(1).rank; c * RD_CELL_BYTES < len; c += block_threads) {
         rd_cell cell = {{}, rd_stamp(p.seq)};
 
         RD_UNROLLED
@@ -160,6 +168,9 @@ RINGD_FN void spread_reply(const wave &w)
             if (c * RD_CELL_BYTES + 4 * k < len)
                 words[3 * c + k] = 0;
     }
+    RD_EACH (i, RD_SLOT_CELLS)
+        send_cell(w, p, cell_in_order(i), {{}, rd_stamp(p.seq)}, RINGD_OK, len, ended_ns, true);
+    block_sync();
 }
 
 /* Collective, and ends with a fence. Some thread passes `to_host` unless all are forwarded. */
@@ -186,18 +197,13 @@ RINGD_FN void send_pages(const wave &w, bool to_host)
 /* Collective. Sends the replies that do not fit their slots: the payload, then the header. */
 RINGD_FN void send_flat_replies(const wave &w, uint64_t ended_ns, bool to_host)
 {
-    bool spread = can_spread(w);
-
-    if (spread)
-        spread_reply(w);
-    else
-        send_pages(w, to_host);
+    send_pages(w, to_host);
     RD_EACH (i, w.count * RD_SLOT_CELLS) {
         const request &p = w.request_at(i / RD_SLOT_CELLS);
 
         if (p.reply_len > RD_INLINE_BYTES)
             send_cell(w, p, cell_in_order(i), {{}, rd_stamp(p.seq)}, p.status, p.reply_len,
-                      ended_ns, spread);
+                      ended_ns);
     }
     block_sync();
 }
@@ -208,6 +214,8 @@ RINGD_FN void send_replies(const wave &w)
     uint64_t ended_ns = w.b.s.profiling ? w.b.host_ns() : 0;
     bool flat = false, to_host = false;
 
+    if (can_spread(w))
+        return spread_reply(w, ended_ns);
     RD_EACH (i, w.count * RD_SLOT_CELLS) {
         uint32_t j = i / RD_SLOT_CELLS, c = cell_in_order(i);
         request &p = w.request_at(j);

@@ -44,15 +44,15 @@ RINGD_FN bool continues_series(const wave &w, uint32_t j)
 {
     bool late = false;
 
-    RD_ONCE_LAST ()
+    RD_ONCE_BEFORE_LAST (1)
         late = is_overdue(w.b.s);
     if (block_any(late) || head_of(w.reply(j))->used > RD_INLINE_BYTES)
         return false;
-    RD_ONCE_LAST () {
-        const request &done = w.request_at(j), &next = w.request_at(j + 1);
+    RD_ROLLED
+    for (uint32_t k = block_threads - 1 - thread_index(); k < 2; k += block_threads) {
+        const request &p = w.request_at(j + k);
 
-        store(done.mark, rd_mark(done.seq, 0));
-        store(next.mark, rd_mark(next.seq, RD_MARK_STARTED));
+        store(p.mark, rd_mark(p.seq, k * RD_MARK_STARTED));
     }
     return true;
 }

@@ -19,6 +19,8 @@
 #define SPIN_NS (50 * RD_US)
 /* The most that one batch spins in all, as other callers need the thread. */
 #define TURN_NS (2 * RD_MS)
+/* A kernel runs only a window ahead of the replies taken, so some are taken between frames. */
+#define STEPS_PER_COLLECT 8
 
 enum need {
     NOTHING,
@@ -215,7 +217,9 @@ static enum need advance(struct rd_call_batch *batch, uint64_t now)
     bool moved = batch->lane_batch.lane && collect(batch);
     enum need need;
 
-    for (;; moved = true) {
+    for (unsigned steps = 1;; steps++, moved = true) {
+        if (steps % STEPS_PER_COLLECT == 0 && batch->lane_batch.lane)
+            collect(batch);
         need = step(batch);
         if (need == NOTHING)
             continue;

@@ -9,15 +9,6 @@
 namespace rd
 {
 
-/* The loop's own code is kept small: unrolled, it would crowd the instruction cache. */
-#if RINGD_GPU
-#define RD_ROLLED _Pragma("unroll 1")
-#define RD_UNROLLED _Pragma("unroll")
-#else
-#define RD_ROLLED
-#define RD_UNROLLED
-#endif
-
 /* Shares a loop among a block's threads; runs a statement on its first. */
 #define RD_EACH(i, n) \
     RD_ROLLED         \
@@ -171,7 +162,7 @@ RINGD_FN void store_host(uint32_t *word, uint32_t value)
 
 RINGD_FN void release_to_host(uint32_t *word, uint32_t value)
 {
-    host_fence(); /* release: pairs with the acquires in rd_is_resident() and has_stopped() */
+    host_fence(); /* release: pairs with the acquire in rd_finish_launch() */
     store_host(word, value);
 }
 

@@ -9,6 +9,8 @@
 #define RINGD_GPU 0
 #define RINGD_FN static inline
 #define RD_METHOD inline
+#define RD_ROLLED
+#define RD_UNROLLED
 
 /* The parts of CUDA's dialect that mean the same on a CPU. */
 #define __device__

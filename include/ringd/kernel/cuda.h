@@ -6,6 +6,10 @@
 #define RINGD_FN static __device__ __forceinline__
 #define RD_METHOD __device__ __forceinline__
 
+/* Left to itself, the compiler unrolls loops until they crowd the instruction cache. */
+#define RD_ROLLED _Pragma("unroll 1")
+#define RD_UNROLLED _Pragma("unroll")
+
 #define RD_NVRTC_VERSION (__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__)
 
 #if RD_NVRTC_VERSION >= 1300

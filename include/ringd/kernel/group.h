@@ -166,23 +166,35 @@ struct alignas(16) wide_word {
     uint64_t halves[2];
 };
 
-/* Several loads are in flight before the first store, which the compiler cannot arrange. */
+constexpr uint32_t copy_depth = 4;
+
+/*
+ * Copies up to `copy_depth` words for each thread. All its loads are in flight before the first
+ * store, which the compiler cannot arrange.
+ */
+template <class Word>
+RINGD_FN void copy_round(const ringd_ctx *ctx, Word *to, const Word *from, uint32_t words)
+{
+    Word held[copy_depth] = {};
+
+    for (uint32_t k = 0; k < copy_depth; k++)
+        if (ctx->rank + k * ctx->size < words)
+            held[k] = from[ctx->rank + k * ctx->size];
+    for (uint32_t k = 0; k < copy_depth; k++)
+        if (ctx->rank + k * ctx->size < words)
+            to[ctx->rank + k * ctx->size] = held[k];
+}
+
 template <class Word>
 RINGD_FN size_t copy_words(const ringd_ctx *ctx, void *to, const void *from, size_t bytes)
 {
-    constexpr uint32_t depth = 4;
     size_t words = bytes / sizeof(Word);
+    uint32_t step = copy_depth * ctx->size;
 
-    for (size_t i = ctx->rank; i < words; i += depth * ctx->size) {
-        Word held[depth] = {};
-
-        for (uint32_t k = 0; k < depth; k++)
-            if (i + k * ctx->size < words)
-                held[k] = ((const Word *)from)[i + k * ctx->size];
-        for (uint32_t k = 0; k < depth; k++)
-            if (i + k * ctx->size < words)
-                ((Word *)to)[i + k * ctx->size] = held[k];
-    }
+    RD_ROLLED
+    for (size_t at = 0; at < words; at += step)
+        copy_round(ctx, (Word *)to + at, (const Word *)from + at,
+                   words - at < step ? (uint32_t)(words - at) : step);
     return words * sizeof(Word);
 }
 
@@ -191,6 +203,7 @@ RINGD_FN size_t copy_wide(const ringd_ctx *ctx, uint8_t *to, const uint8_t *from
 {
     uint32_t head = -(uint32_t)(size_t)to % sizeof(wide_word);
 
+    RD_ROLLED
     for (uint32_t i = ctx->rank; i < head; i += ctx->size)
         to[i] = from[i];
     return head + copy_words<wide_word>(ctx, to + head, from + head, bytes - head);
@@ -201,24 +214,31 @@ RINGD_FN size_t copy_wide(const ringd_ctx *ctx, uint8_t *to, const uint8_t *from
 /* Shares a memcpy among the group. No barrier follows. */
 RINGD_FN void ringd_copy(const ringd_ctx *ctx, void *to, const void *from, size_t bytes)
 {
-    size_t done = 0;
-
     if (!RINGD_GPU) {
         size_t first = bytes * ctx->rank / ctx->size, end = bytes * (ctx->rank + 1) / ctx->size;
 
         memcpy((uint8_t *)to + first, (const uint8_t *)from + first, end - first);
         return;
     }
-    if (bytes > ctx->size) {
-        size_t places = (size_t)to | (size_t)from;
-        bool wide = ctx->scope == RINGD_SCOPE_BLOCK && bytes > 64 * ctx->size &&
-                    ((size_t)to - (size_t)from) % 16 == 0;
-
-        done = wide              ? rd::copy_wide(ctx, (uint8_t *)to, (const uint8_t *)from, bytes)
-               : places % 8 == 0 ? rd::copy_words<uint64_t>(ctx, to, from, bytes)
-               : places % 4 == 0 ? rd::copy_words<uint32_t>(ctx, to, from, bytes)
-                                 : 0;
+    /* A short handler's time is its count of instructions, so small copies have no loop. */
+    if (bytes <= ctx->size) {
+        if (ctx->rank < bytes)
+            ((uint8_t *)to)[ctx->rank] = ((const uint8_t *)from)[ctx->rank];
+        return;
     }
+
+    size_t places = (size_t)to | (size_t)from, done = bytes / 8 * 8;
+
+    if (places % 8 == 0 && bytes <= 8 * rd::copy_depth * ctx->size)
+        rd::copy_round(ctx, (uint64_t *)to, (const uint64_t *)from, (uint32_t)bytes / 8);
+    else if (ctx->scope == RINGD_SCOPE_BLOCK && bytes > 64 * ctx->size &&
+             ((size_t)to - (size_t)from) % 16 == 0)
+        done = rd::copy_wide(ctx, (uint8_t *)to, (const uint8_t *)from, bytes);
+    else
+        done = places % 8 == 0   ? rd::copy_words<uint64_t>(ctx, to, from, bytes)
+               : places % 4 == 0 ? rd::copy_words<uint32_t>(ctx, to, from, bytes)
+                                 : rd::copy_words<uint8_t>(ctx, to, from, bytes);
+    RD_ROLLED
     for (size_t i = done + ctx->rank; i < bytes; i += ctx->size)
         ((uint8_t *)to)[i] = ((const uint8_t *)from)[i];
 }
