@@ -21,8 +21,8 @@ if(SKBUILD)
 endif()
 
 foreach(part
-    daemon/yaml daemon/storage daemon/compiler/manifest daemon/compiler daemon/engine daemon/broker
-    client/ringctl)
+    daemon/yaml daemon/storage daemon/compiler/base daemon/compiler/manifest daemon/compiler/onnx
+    daemon/compiler daemon/engine daemon/broker client/ringctl)
   add_subdirectory(${part})
 endforeach()
 

@@ -5,9 +5,9 @@
 #ifndef RD_JOB_H
 #define RD_JOB_H
 
+#include "daemon/compiler/base/support.h"
 #include "daemon/compiler/data_file.h"
 #include "daemon/compiler/manifest/manifest.h"
-#include "daemon/compiler/support.h"
 
 #define RD_MAIN_FILE "daemon/dispatch/main.cu"
 #define RD_ENTRY_POINT "ringd_dispatch"

@@ -25,7 +25,8 @@ target_sources(fuzz-payload PRIVATE ../unit/random_schema.c)
 
 set(compiler ${PROJECT_SOURCE_DIR}/daemon/compiler)
 target_sources(fuzz-stored PRIVATE ${compiler}/data_file.c ${compiler}/stored_kernel.c
-  ${compiler}/support.c)
+ )
+target_link_libraries(fuzz-stored PRIVATE rd_compiler_base)
 foreach(name chdir mkdir symlink rd_remove_tree rd_write_file)
   target_link_options(fuzz-stored PRIVATE -Wl,--wrap=${name})
 endforeach()

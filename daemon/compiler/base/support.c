@@ -1,5 +1,5 @@
 /* Strings, lists of them and whole files. */
-#include "daemon/compiler/support.h"
+#include "daemon/compiler/base/support.h"
 
 #include <errno.h>
 #include <fcntl.h>
