@@ -9,8 +9,10 @@
 # listen:
 #   - tcp://127.0.0.1:7411
 #   - tls+tcp://0.0.0.0:7414
+#   - http://127.0.0.1:8000
+#   - grpc://127.0.0.1:8001
 
-# For tls+tcp:// addresses, which let in only callers with a certificate from `ca`.
+# For tls+tcp://, https:// and grpcs://, which let in only callers with a certificate from `ca`.
 # tls: {cert: server.pem, key: server.key, ca: callers.pem}
 
 # Local users who may connect, beside root and the daemon's own: a group, or `anyone`.

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import queue
+import re
 
 import numpy as np
 import pytest
@@ -93,6 +94,12 @@ def client(request, server):
 
 def described(tensors):
     return {each["name"]: (each["datatype"], [int(n) for n in each["shape"]]) for each in tensors}
+
+
+def test_the_manuals_example_runs_as_written(server, capsys):
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/http.md").read_text(), re.S)[1]
+    exec(code.replace("localhost:8001", listener(server, "grpc")), {})
+    assert capsys.readouterr().out == "[2. 2.]\n"
 
 
 # ---- What the server says of itself ----

@@ -211,3 +211,9 @@ def test_a_subscriber_gets_its_topics_events_numbered(req):
     assert [reply["status"] for reply in replies] == [0, 0, 0]
     assert (first["seq"], second["seq"], second["epoch"]) == (1, 2, first["epoch"])
     assert (first["body"], second["body"]) == (b"\xc1", {"pence": 240})
+
+
+def test_the_example_without_an_nng_library_runs_as_written(admin, capsys):
+    port = ask(admin, "status")["listeners"][-1].rpartition(":")[2]
+    exec(re.findall(r"```python\n(.*?)```", PAGE, re.S)[1].replace("7411", port), {})
+    assert capsys.readouterr().out == "{'sum': [4.0, 6.0]}\n"

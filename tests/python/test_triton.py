@@ -140,7 +140,9 @@ HTTP = {
     "classification": infer(X, N, outputs=[{"name": "x", "parameters": {"classification": 1}}]),
     "sequence without an id": infer(STEP, model="sequenced"),
     "sequence without a start": infer(STEP, model="sequenced", parameters={"sequence_id": 5}),
-    "gzip": post("/v2/models/pair/infer", gzip.compress(GOOD.encode()), **{"Content-Encoding": "gzip"}),
+    "gzip": post(
+        "/v2/models/pair/infer", gzip.compress(GOOD.encode()), **{"Content-Encoding": "gzip"}
+    ),
     "web page": post("/v2/models/pair/infer", GOOD, Origin="https://example.com"),
     "load": post("/v2/repository/models/pair/load"),
     "shared memory": get("/v2/systemsharedmemory/status"),
@@ -151,7 +153,9 @@ TYPED_X = RAW_X | {"contents": {"fp32_contents": [1.5, 2]}}
 
 
 def rpc_infer(*inputs, raw=(), **members):
-    request = ParseDict({"model_name": "pair", "inputs": inputs, **members}, service_pb2.ModelInferRequest())
+    request = ParseDict(
+        {"model_name": "pair", "inputs": inputs, **members}, service_pb2.ModelInferRequest()
+    )
     request.raw_input_contents.extend(raw)
     return "ModelInfer", request.SerializeToString()
 

@@ -75,7 +75,7 @@ def main() -> None:
         "http-port": http_port,
         "grpc-address": "127.0.0.1",
         "grpc-port": grpc_port,
-        "exit-timeout-secs": 1,
+        "exit-timeout-secs": 5,
     }
     program = str(home / "bin/tritonserver")
     os.execve(program, [program, *(f"--{k}={v}" for k, v in options.items())], environment)
