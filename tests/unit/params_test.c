@@ -136,6 +136,36 @@ Test(params, a_counted_state_is_copied_with_its_index)
     cr_expect_str_eq(loaded->kernel.states[1].file, "/w/1.npy");
 }
 
+#define COLUMNS                                                                       \
+    HEAD "    request: {\"${names}_min\": u8, \"${len(names) ? 'some' : ''}\": u8}\n" \
+         "params: {names: {type: words, max_items: 2, default: []}}\n"                \
+         "state: {\"${names}\": {type: u8, shape: \"${i + 1}\"}}\n"
+
+Test(params, a_key_with_a_list_is_repeated_for_each_item)
+{
+    SET("names=x,y");
+    load_manifest(COLUMNS);
+    expect_described("/messages/0/request/fields/1/name", "\"y_min\"");
+    expect_described("/messages/0/request/fields/2/name", "\"some\"");
+    expect_described("/state/1/name", "\"y\"");
+    expect_described("/state/1/shape", "[2]");
+}
+
+Test(params, a_key_that_is_empty_or_has_an_empty_list_is_left_out)
+{
+    load_manifest(COLUMNS);
+    expect_described("/messages/0/request/fields", "[]");
+    cr_expect_eq(loaded->kernel.state_count, 0);
+}
+
+Test(params, a_list_may_not_repeat_a_key_or_pass_its_max_items)
+{
+    SET("names=x,x");
+    expect_bad_manifest(COLUMNS, "k.yaml:5:", "x_min");
+    SET("names=x,y,z");
+    expect_bad_manifest(COLUMNS, "", "at most 2 items");
+}
+
 Test(params, an_impossible_count_is_refused)
 {
     load_manifest(HEAD "state:\n  w: {count: 32, type: u8}\n");

@@ -1,7 +1,7 @@
 /*
- * Replaces each `${...}` by its value, and each counted state by its copies. The result is a new
- * tree, since aliases share nodes; it keeps every node's file and line, so the readers that follow
- * know nothing of parameters.
+ * Replaces each `${...}` by its value, and each counted state or repeated key by its copies. The
+ * result is a new tree, since aliases share nodes; it keeps every node's file and line, so the
+ * readers that follow know nothing of parameters.
  */
 #include "daemon/compiler/manifest/internal.h"
 
@@ -14,6 +14,7 @@
 struct expansion {
     struct rd_expr_names names;
     bool any_key_takes_paths;
+    size_t *repeats; /* in a key, where a list stands for its item `i`: takes the list's length */
     struct rd_error *err;
 };
 
@@ -88,6 +89,10 @@ static int expand_scalar(struct expansion *x, struct rd_yaml *node, bool *absent
             return rd_yaml_fail(
                 node, x->err,
                 "a path can only go in `file`, `source`, `constants`, `include` or `include_dirs`");
+        if (value.list && x->repeats) {
+            *x->repeats = value.list->count;
+            value = rd_expr_item(value.list, (size_t)*x->names.index);
+        }
         if (value.list && (start != node->text || *at))
             return rd_yaml_fail(node, x->err, "%s is a list, and cannot be a part of text",
                                 value.list->name);
@@ -103,6 +108,32 @@ static int expand_scalar(struct expansion *x, struct rd_yaml *node, bool *absent
     return 0;
 }
 
+typedef int adder(struct expansion *x, struct rd_yaml *parent, const struct rd_yaml *node,
+                  char *key);
+
+/* Adds an entry of a map, once for each item of a list in its key. An empty key is left out. */
+static int add_entry(struct expansion *x, struct rd_yaml *map, const struct rd_yaml *entry,
+                     adder *add)
+{
+    if (!strstr(entry->key, "${"))
+        return add(x, map, entry, entry->key);
+
+    size_t repeats = 1;
+    for (int64_t i = 0; (size_t)i < repeats; i++) {
+        struct expansion item = {.names = x->names, .repeats = &repeats, .err = x->err};
+        struct rd_yaml key = *entry;
+        bool absent = false;
+        item.names.index = &i;
+        key.text = entry->key;
+        if (expand_scalar(&item, &key, &absent))
+            return x->err->status;
+        item.repeats = NULL;
+        if (!absent && repeats && *key.text && add(&item, map, entry, key.text))
+            return x->err->status;
+    }
+    return 0;
+}
+
 /* Adds `node`, under `key`, to `parent`, unless it mentions a null parameter. */
 static int add_expanded(struct expansion *x, struct rd_yaml *parent, const struct rd_yaml *node,
                         char *key)
@@ -113,8 +144,8 @@ static int add_expanded(struct expansion *x, struct rd_yaml *parent, const struc
     if (node->kind == RD_YAML_SCALAR && strstr(node->text, "${") && expand_scalar(x, copy, &absent))
         return x->err->status;
     for (size_t i = 0; i < node->count; i++)
-        if (add_expanded(x, copy, node->items[i],
-                         node->kind == RD_YAML_LIST ? key : node->items[i]->key))
+        if (node->kind == RD_YAML_LIST ? add_expanded(x, copy, node->items[i], key)
+                                       : add_entry(x, copy, node->items[i], add_expanded))
             return x->err->status;
     if (!absent && !(node->kind == RD_YAML_LIST && node->count && !copy->count))
         rd_yaml_append(parent, copy);
@@ -130,22 +161,22 @@ static int expand(struct expansion *x, const struct rd_yaml *node, const struct 
     return status;
 }
 
-static int add_state(struct expansion *x, struct rd_yaml *states, const struct rd_yaml *state)
+static int add_state(struct expansion *x, struct rd_yaml *states, const struct rd_yaml *state,
+                     char *key)
 {
     const struct rd_yaml *given;
     int64_t count;
     if (expand(x, rd_yaml_get(state, "count"), &given))
         return x->err->status;
     if (!given || given->kind == RD_YAML_NULL)
-        return add_expanded(x, states, state, state->key);
+        return add_expanded(x, states, state, key);
     if (rd_yaml_integer(given, 0, RD_MAX_STATES, &count, x->err))
         return x->err->status;
 
     struct expansion counted = *x;
     for (int64_t i = 0; i < count; i++) {
         counted.names.index = &i;
-        if (add_expanded(&counted, states, state,
-                         rd_format(state->arena, "%s%" PRId64, state->key, i)))
+        if (add_expanded(&counted, states, state, rd_format(state->arena, "%s%" PRId64, key, i)))
             return x->err->status;
     }
     return 0;
@@ -156,7 +187,7 @@ static int add_states(struct expansion *x, struct rd_yaml *root, const struct rd
     struct rd_yaml *states = rd_yaml_like(map);
     rd_yaml_append(root, states);
     for (size_t i = 0; i < map->count; i++) {
-        if (add_state(x, states, map->items[i]))
+        if (add_entry(x, states, map->items[i], add_state))
             return x->err->status;
         if (states->count > RD_MAX_STATES)
             return rd_yaml_fail(map, x->err,

@@ -146,7 +146,8 @@ static const struct figure {
 static value refuse_name(struct parser *p, const char *name)
 {
     if (strcmp(name, "i") == 0)
-        return parse_error(p, "only the other keys of a state with a `count` have `i`");
+        return parse_error(p, "only the other keys of a state with a `count` have `i`, and the "
+                              "value of a key that has a list in it");
     struct rd_suggestion suggestion = {.word = name};
     for (size_t i = 0; i < p->names->count; i++)
         rd_suggest(&suggestion, p->names->params[i].name);

@@ -30,6 +30,7 @@ static const char *const type_names[] = {"int",  "float", "bool",  "word",
 struct param_form {
     int type;
     const struct rd_yaml *default_value, *min, *max, *choices;
+    uint32_t max_items;
 };
 
 static const struct rd_key param_keys[] = {
@@ -38,6 +39,7 @@ static const struct rd_key param_keys[] = {
     {RD_KEY(param_form, min, NODE)},
     {RD_KEY(param_form, max, NODE)},
     {RD_KEY(param_form, choices, NODE)},
+    {RD_KEY(param_form, max_items, U32), .min = 1, .max = MAX_ITEMS},
     {0},
 };
 
@@ -231,8 +233,9 @@ static int read_items(const struct param_form *form, const struct rd_yaml *value
         value = split(value);
     bool is_list = param->is_list && value->kind == RD_YAML_LIST;
     param->count = is_list ? value->count : 1;
-    if (param->count > MAX_ITEMS)
-        return rd_yaml_fail(value, err, "a list has at most %d items", MAX_ITEMS);
+    unsigned most = form->max_items ? form->max_items : MAX_ITEMS;
+    if (param->count > most)
+        return rd_yaml_fail(value, err, "a list has at most %u items", most);
     struct rd_param_item *items = rd_arena_allocate(value->arena, param->count * sizeof *items);
     param->items = items;
     for (size_t i = 0; i < param->count; i++)
@@ -296,6 +299,8 @@ static int read_type(const struct param_form *form, const struct rd_yaml *declar
     const struct rd_yaml *bound = form->min ? form->min : form->max;
     if (bound && param->type != RD_PARAM_INT && param->type != RD_PARAM_FLOAT)
         return rd_yaml_fail(bound, err, "only a number has a range");
+    if (form->max_items && !param->is_list)
+        return rd_yaml_fail(declaration, err, "only a list has max_items");
     return 0;
 }
 

@@ -18,6 +18,9 @@
 #define RINGD_STATE_N(ctx, name, i) \
     ((ringd_state_type_##name##0 *)(ctx)->states[rd::states::of_##name##0 ::index + (i)])
 
+/* The array `i` places after that of `name`, as void *: for those whose names come from a list. */
+#define RINGD_STATE_AFTER(ctx, name, i) ((ctx)->states[rd::states::of_##name::index + (i)])
+
 /* How many elements it has, as a constant. */
 #define RINGD_STATE_LEN(name) (rd::states::of_##name::bytes / sizeof(ringd_state_type_##name))
 
