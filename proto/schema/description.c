@@ -76,6 +76,7 @@ const struct rd_key rd_message_keys[] = {
     {KEY(inbox, BOOL)},
     {KEY(callers, BOOL)},
     {KEY(subscribe, STRING), .nullable = true},
+    {KEY(split_adding, STRING), .nullable = true, .optional = true},
     {OTHER(forwards)},
     {KEY(max_request_bytes, U32), .not_in_yaml = true},
     {KEY(max_reply_bytes, U32), .not_in_yaml = true},

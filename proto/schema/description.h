@@ -87,10 +87,11 @@ struct rd_message_description {
     enum rd_scope scope;
     enum rd_access access;
     bool batch;
-    bool read_only;        /* it is keyed, but only looks */
-    bool inbox;            /* other kernels may send it */
-    bool callers;          /* and callers may */
-    const char *subscribe; /* a topic, or NULL */
+    bool read_only;           /* it is keyed, but only looks */
+    bool inbox;               /* other kernels may send it */
+    bool callers;             /* and callers may */
+    const char *subscribe;    /* a topic, or NULL */
+    const char *split_adding; /* a field of the reply, if clients may send its rows in parts */
     uint32_t max_request_bytes;
     uint32_t max_reply_bytes;
     uint32_t small_reply_bytes; /* the same for a small request, if the kernel has large ones */

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 from ringd import _native, _waiting
 from ringd._asyncio import call_async
-from ringd._errors import UnknownTypeError, _ManyRowsError
+from ringd._errors import TooBigError, UnknownTypeError, _ManyRowsError
 from ringd._kernel_client import NEVER_RAN, KernelClient, Keywords
+from ringd._parts import Parts
 from ringd._reply import Reply
 from ringd._rows import Rows
 
@@ -56,6 +57,21 @@ class _RowsFuture(Future):
         return self._rows.join([each.result(max(0, end - time.monotonic())) for each in self.sent])
 
 
+class _PartsFuture(Future):
+    """A request that went in parts, each of which had to be waited for."""
+
+    __slots__ = ("_reply",)
+
+    def __init__(self, reply: Reply) -> None:
+        self._reply = reply
+
+    def done(self) -> bool:
+        return True
+
+    def result(self, timeout: float | None = None) -> Reply:
+        return self._reply
+
+
 class Message:
     """One of a kernel's message types.
 
@@ -64,6 +80,7 @@ class Message:
     fields as one mapping, after which the keywords are only options.
 
     Where a read takes one row of numbers, a matrix sends a request for each of its rows.
+    Where the manifest allows, more rows than one request holds go in parts, one after another.
     """
 
     __module__ = "ringd"
@@ -79,6 +96,10 @@ class Message:
             queue, call = self._client.send(self._name, fields, keywords)
         except _ManyRowsError:
             pass
+        except TooBigError:
+            if not self._splits():
+                raise
+            return self._call_parts(fields, keywords)
         else:
             _waiting.current().wait(queue, call, call.time_left())
             try:
@@ -88,7 +109,9 @@ class Message:
             return self._call_again(fields, keywords, call)
         return self._call_rows(Rows(self._client, self._name, fields, keywords))
 
-    def _call_again(self, fields: _Fields, keywords: Keywords, earlier: _native.Call) -> Reply:
+    def _call_again(
+        self, fields: _Fields, keywords: Keywords, earlier: _native.Call | None
+    ) -> Reply:
         queue, call = self._client.send(self._name, fields, keywords, earlier)
         _waiting.current().wait(queue, call, call.time_left())
         return call.reply()
@@ -103,12 +126,30 @@ class Message:
                 replies.append(self._call_again(fields, rows.options, future._call))
         return rows.join(replies)
 
+    def _splits(self) -> bool:
+        return bool(self._client.types.messages[self._name].get("split_adding"))
+
+    def _call_parts(self, fields: _Fields, keywords: Keywords) -> Reply:
+        parts = Parts(self._client, self._name, fields, keywords)
+        with parts.noting_progress():
+            for each in parts.each:
+                try:
+                    reply = self._call_again(each, parts.options, None)
+                except NEVER_RAN:
+                    reply = self._call_again(each, parts.options, None)
+                parts.add(reply)
+        return reply
+
     def submit(self, fields: _Fields = None, /, **keywords: object) -> Future:
         """Sends a request, waiting only if the queue is full."""
         try:
             return Future(*self._client.send(self._name, fields, keywords))
         except _ManyRowsError:
             pass
+        except TooBigError:
+            if not self._splits():
+                raise
+            return _PartsFuture(self._call_parts(fields, keywords))
         rows = Rows(self._client, self._name, fields, keywords)
         return _RowsFuture(self._client, self._name, rows)
 
@@ -118,9 +159,21 @@ class Message:
             return await call_async(self._client, self._name, fields, keywords)
         except _ManyRowsError:
             pass
+        except TooBigError:
+            if not self._splits():
+                raise
+            return await self._call_parts_async(fields, keywords)
         rows = Rows(self._client, self._name, fields, keywords)
         calls = (call_async(self._client, self._name, each, rows.options) for each in rows.each)
         return rows.join(await asyncio.gather(*calls))
+
+    async def _call_parts_async(self, fields: _Fields, keywords: Keywords) -> Reply:
+        parts = Parts(self._client, self._name, fields, keywords)
+        with parts.noting_progress():
+            for each in parts.each:
+                reply = await call_async(self._client, self._name, each, parts.options)
+                parts.add(reply)
+        return reply
 
     def __repr__(self) -> str:
         return f"<ringd.Message {self._client.kernel}.{self._name}>"

@@ -10,7 +10,7 @@ from ringd._errors import BadPayloadError
 from ringd._kernel_client import KernelClient, Keywords
 from ringd._reply import Reply
 
-_NUMBERS = re.compile(r"(?:bool|([fiu])(\d+))((?:\[\d*\])*)")
+NUMBERS = re.compile(r"(?:bool|([fiu])(\d+))((?:\[\d*\])*)")
 
 
 class Rows:
@@ -19,15 +19,7 @@ class Rows:
     def __init__(self, client: KernelClient, message: str, fields: Any, keywords: Keywords) -> None:
         self._layout = client.types.messages[message]
         declared = {field["name"]: field for field in self._layout["request"]["fields"]}
-        self.options = keywords
-        if fields is None:
-            names = {"key", "timeout"} - declared.keys()
-            self.options = {name: keywords[name] for name in names & keywords.keys()}
-            fields = {name: value for name, value in keywords.items() if name not in names}
-        elif isinstance(fields, Reply):
-            fields = vars(fields)
-        elif not isinstance(fields, Mapping):
-            fields = dict(zip(declared, fields, strict=False))
+        fields, self.options = fields_and_options(declared, fields, keywords)
 
         columns = {
             name: column
@@ -55,21 +47,40 @@ class Rows:
         return joined
 
 
+def fields_and_options(
+    declared: Mapping[str, Any], fields: Any, keywords: Keywords
+) -> tuple[Mapping[str, Any], Keywords]:
+    """A call's arguments, in whichever form they came."""
+    if fields is None:
+        names = {"key", "timeout"} - declared.keys()
+        options = {name: keywords[name] for name in names & keywords.keys()}
+        return {name: value for name, value in keywords.items() if name not in names}, options
+    if isinstance(fields, Reply):
+        return vars(fields), keywords
+    if isinstance(fields, Mapping):
+        return fields, keywords
+    return dict(zip(declared, fields, strict=False)), keywords
+
+
+def as_array(value: Any) -> Any:
+    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    return np.from_dlpack(value) if only_dlpack else np.asarray(value)
+
+
 def _column(field: Mapping[str, Any], value: Any) -> Any:
     """The value as an array, if it has one axis more than a number or a fixed row does."""
-    match = _NUMBERS.fullmatch(field["type"])
+    match = NUMBERS.fullmatch(field["type"])
     if not match or "row_length" in field or not re.fullmatch(r"(\[\d+\])?", match[3]):
         return None
     if not match[3] and isinstance(value, list | tuple | range):
         return value  # as an array, small and very large integers together would become floats
-    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
-    array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
+    array = as_array(value)
     row = (int(match[3][1:-1]),) if match[3] else ()
     return array if array.ndim and array.shape[1:] == row else None
 
 
 def _stack(type_name: str, values: list[Any]) -> Any:
-    match = _NUMBERS.fullmatch(type_name)
+    match = NUMBERS.fullmatch(type_name)
     if not match or ("[]" in match[3] and len({value.shape for value in values}) > 1):
         return values
     dtype = f"{match[1]}{int(match[2]) // 8}" if match[1] else "?"

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proto/npy/safetensors.h"
+#include "proto/schema/convert.h"
 #include "proto/wire/frame.h"
 
 static int read_status(struct rd_statuses *statuses, const struct rd_yaml *node,
@@ -114,6 +115,19 @@ static int read_messages(struct rd_manifest *m, struct rd_error *err)
     return 0;
 }
 
+static int check_splits(const struct rd_manifest *m, struct rd_error *err)
+{
+    for (unsigned i = 0; i < m->kernel.message_count; i++) {
+        const char *name = m->kernel.messages[i].split_adding;
+        const struct rd_field *field =
+            name ? rd_find_field(m->kernel.schema->messages[i].reply, name) : NULL;
+        if (name && (!field || field->type->nesting))
+            return rd_yaml_fail(rd_message_key(m, i, "split_adding"), err,
+                                "the reply has no number called '%.80s'", name);
+    }
+    return 0;
+}
+
 struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_options *options,
                                      struct rd_error *err)
 {
@@ -123,7 +137,8 @@ struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_
         rd_expand_file(m, rd_merge_chain(m, options->id), err) || read_top_level(m, err) ||
         read_messages(m, err) || rd_read_compile(m, err) || rd_read_includes(m, err) ||
         rd_read_routes(m, err) || rd_read_schema(m, err) || rd_fit_messages(m, err) ||
-        rd_type_routes(m, err) || rd_read_states(m, err) || rd_read_launch(m, err)) {
+        check_splits(m, err) || rd_type_routes(m, err) || rd_read_states(m, err) ||
+        rd_read_launch(m, err)) {
         err->status = RINGD_E_BAD_MANIFEST;
         rd_manifest_free(m);
         return NULL;
