@@ -1,9 +1,9 @@
 pkg_check_modules(xxhash REQUIRED libxxhash)
 
 add_executable(ringd-compile
-  cache.c constants.c cpu.c cuda.c data_file.c diagnose.c generate.c key.c main.c nvrtc.c probe.c routes.c
-  stored_kernel.c target.c variables.c)
-target_link_libraries(ringd-compile PRIVATE rd_manifest rd_compiler_base ${CMAKE_DL_LIBS})
+  cache.c constants.c cpu.c cuda.c data_file.c diagnose.c generate.c key.c main.c model.c nvrtc.c
+  probe.c routes.c stored_kernel.c target.c variables.c)
+target_link_libraries(ringd-compile PRIVATE rd_manifest rd_onnx ${CMAKE_DL_LIBS})
 target_include_directories(ringd-compile SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 set_target_properties(ringd-compile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${RINGD_LIBEXEC_DIR})
 install(TARGETS ringd-compile DESTINATION libexec/ringd)

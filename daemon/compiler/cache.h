@@ -1,5 +1,5 @@
 /*
- * The disk cache. An image or a kernel's constants are named by the hash of their bytes, and an
+ * The disk cache. An image, or any other file, is named by the hash of its bytes, and an
  * entry, named by the hash of all that went into an image, points to one. Files appear only by
  * rename and are checked when read, so damage costs one compilation.
  */
@@ -28,11 +28,16 @@ void rd_hash_bytes(const void *data, size_t len, char hex[33]);
  */
 int rd_cache_get(const struct rd_job *job, struct rd_image *image, struct rd_error *err);
 
-/*
- * Sets the size and digest of `file`, and gives the path of a copy that nobody will change, or
- * NULL.
- */
-const char *rd_cache_constants(struct rd_arena *arena, const char *cache_dir,
-                               struct rd_data_file *file, struct rd_error *err);
+/* The undamaged entry of that key, for the caller to put; or NULL. */
+json_object *rd_cache_read_entry(struct rd_arena *arena, const char *cache_dir, const char *key);
+int rd_cache_write_entry(struct rd_arena *arena, const char *cache_dir, const char *key,
+                         json_object *entry, struct rd_error *err);
+
+/* The path of the undamaged file of that name, or NULL. */
+const char *rd_cache_find_file(struct rd_arena *arena, const char *cache_dir, const char *name);
+
+/* Sets the size and digest of `file`, and gives the path of its copy in the cache, or NULL. */
+const char *rd_cache_file(struct rd_arena *arena, const char *cache_dir, struct rd_data_file *file,
+                          const char *extension, struct rd_error *err);
 
 #endif

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "proto/base/paths.h"
 #include "proto/schema/c_header.h"
 #include "proto/schema/tensor.h"
 
@@ -205,5 +206,11 @@ int rd_generate(struct rd_job *job, struct rd_error *err)
     rd_strings_add(&job->search_dirs, "%s", rd_folder_of(job->arena, m->source));
     for (size_t i = 0; m->kernel.compile.include_dirs[i]; i++)
         rd_strings_add(&job->search_dirs, "%s", m->kernel.compile.include_dirs[i]);
+    if (!status && m->model.file) { /* whose operators lie with the built-ins */
+        char kernels[PATH_MAX];
+        if (rd_installed_path(kernels, RD_KERNELS_DIR, err))
+            return err->status;
+        rd_strings_add(&job->search_dirs, "%s", kernels);
+    }
     return status;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/compiler/cache.h"
+#include "daemon/compiler/model.h"
 #include "daemon/compiler/stored_kernel.h"
 #include "proto/base/json.h"
 #include "proto/base/paths.h"
@@ -32,6 +33,7 @@ struct request {
     const char *keep;               /* where to store the kernel */
     const char *unpack;             /* where to lay out MANIFEST, which is then a stored kernel */
     struct rd_stored_kernel stored; /* open once `unpack` has been carried out */
+    struct rd_model_import model;
 };
 
 static bool parse_number(const char *text, uint32_t *out)
@@ -198,27 +200,25 @@ static struct rd_job new_job(const struct request *r)
 static int compile(const struct request *r, struct rd_manifest *manifest)
 {
     struct rd_error err;
-    char spelled[PATH_MAX], cache_dir[PATH_MAX];
     /* A stored kernel's state comes from its snapshot, so its .npy files are not stored. */
     if ((!r->unpack && rd_manifest_check_files(manifest, &err)) ||
-        (*r->compute_mode && rd_manifest_check_compute_mode(manifest, r->compute_mode, &err)) ||
-        rd_cache_dir(spelled, r->cache_dir, &err) ||
-        (!realpath(spelled, cache_dir) && rd_fail_errno(&err, "%s", spelled)))
+        (*r->compute_mode && rd_manifest_check_compute_mode(manifest, r->compute_mode, &err)))
         return print_error(r, err.status, err.text);
 
     struct rd_job job = new_job(r);
     struct rd_image image = {0};
     job.manifest = manifest;
-    job.cache_dir = cache_dir;
+    job.cache_dir = r->cache_dir;
     struct rd_data_file constants = {.path = manifest->constants};
     const char *cached_constants = NULL;
     if (constants.path) {
-        if (!(cached_constants = rd_cache_constants(r->arena, cache_dir, &constants, &err)))
+        if (!(cached_constants = rd_cache_file(r->arena, r->cache_dir, &constants, "bin", &err)))
             return print_error(r, err.status, err.text);
         manifest->kernel.constants_bytes = constants.bytes;
         manifest->kernel.constants_digest = rd_format(r->arena, "%s", constants.digest);
-        job.data_files = &constants;
-        job.data_file_count = 1;
+        /* A model is stored as it came, and imported again. */
+        job.data_files = r->model.files ? r->model.files : &constants;
+        job.data_file_count = r->model.files ? r->model.file_count : 1;
     }
     if (rd_generate(&job, &err) || job.toolchain->plan(&job, &err) ||
         (r->keep &&
@@ -231,16 +231,31 @@ static int compile(const struct request *r, struct rd_manifest *manifest)
     return 0;
 }
 
+/* As a path that holds in any working directory. */
+static int find_cache(struct request *r, struct rd_error *err)
+{
+    char spelled[PATH_MAX];
+    if (rd_cache_dir(spelled, r->cache_dir, err))
+        return err->status;
+    r->model.cache_dir = r->cache_dir = rd_arena_keep(r->arena, realpath(spelled, NULL));
+    return r->cache_dir ? 0 : rd_fail_errno(err, "%s", spelled);
+}
+
 static struct rd_manifest *load(struct request *r, struct rd_error *err)
 {
+    if (r->toolchain && find_cache(r, err))
+        return NULL;
     if (r->unpack) {
         if (rd_stored_kernel_open(&r->stored, r->manifest, r->unpack, &r->settings, err))
             return NULL;
         r->manifest = r->stored.start;
         r->id = r->stored.id;
     }
-    struct rd_manifest_options options = {
-        .device = r->device, .id = r->id, .settings = (const char *const *)r->settings.items};
+    struct rd_manifest_options options = {.device = r->device,
+                                          .id = r->id,
+                                          .settings = (const char *const *)r->settings.items,
+                                          .import = rd_import_cached,
+                                          .import_context = &r->model};
     return rd_manifest_load(r->manifest, &options, err);
 }
 
@@ -263,6 +278,7 @@ int main(int argc, char **argv)
     struct request request = {.arena = &arena,
                               .settings.arena = &arena,
                               .stored.arena = &arena,
+                              .model.arena = &arena,
                               .device = rd_nominal_device(1),
                               .compute_mode = ""};
     struct rd_error err;
@@ -284,6 +300,7 @@ int main(int argc, char **argv)
     else
         status = compile(&request, manifest);
     rd_manifest_free(manifest);
+    rd_model_close(&request.model);
     rd_stored_kernel_close(&request.stored);
     rd_arena_free(&arena);
     return fflush(stdout) || ferror(stdout) || status ? EXIT_FAILURE : EXIT_SUCCESS;

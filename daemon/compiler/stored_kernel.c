@@ -69,7 +69,10 @@ static void collect_sources(json_object *json, const struct rd_job *job)
     const struct rd_manifest *m = job->manifest;
     struct rd_strings headers = {.arena = job->arena};
     for (unsigned i = 0; i < m->document_count; i++)
-        collect(job->arena, json, m->documents[i]->file);
+        if (!m->model.file || strcmp(m->documents[i]->file, m->model.manifest) != 0)
+            collect(job->arena, json, m->documents[i]->file);
+    if (m->model.file)
+        return;
     collect(job->arena, json, m->source);
     for (size_t i = 0; i < job->search_dirs.count; i++)
         collect(job->arena, json, job->search_dirs.items[i]);

@@ -57,6 +57,32 @@ bool rd_name_is_valid(const char *name, size_t len, size_t max)
     return len <= max && is_word(name, len, false);
 }
 
+void rd_id_from_name(char id[RD_KERNEL_NAME_MAX + 1], const char *name, size_t len)
+{
+    snprintf(id, RD_KERNEL_NAME_MAX + 1, "%s%.*s", *name >= '0' && *name <= '9' ? "_" : "",
+             (int)len, name);
+    for (char *c = id; *c; c++) {
+        if (is_capital(*c))
+            *c += 'a' - 'A';
+        else if (!is_word(c, 1, false) && (*c < '0' || *c > '9'))
+            *c = '_';
+    }
+}
+
+void rd_id_of_file(char id[RD_KERNEL_NAME_MAX + 1], const char *path)
+{
+    const char *name = basename(path), *dot = strrchr(name, '.');
+
+    rd_id_from_name(id, name, dot ? (size_t)(dot - name) : strlen(name));
+}
+
+bool rd_is_model_name(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+
+    return dot && strcasecmp(dot, ".onnx") == 0;
+}
+
 int rd_identifier_check(const char *name, const char *what, struct rd_error *err)
 {
     size_t len = strlen(name);

@@ -325,8 +325,8 @@ static int convert_batch(struct rd_records *records, struct rd_error *err)
 
     if (rd_npy_pread(records->fd, records->in, MAX(count, 1) * size,
                      records->header.data_at + records->next * size, err) ||
-        rd_convert(records->found, records->in, records->wanted, records->out, records->next, count,
-                   err)) {
+        rd_convert_value(records->found, records->in, records->wanted, records->out, records->next,
+                         count, err)) {
         err->status = err->status == RINGD_E_SYSTEM ? err->status : RINGD_E_BAD_MANIFEST;
         return rd_error_prefix(err, "%s: ", records->path);
     }

@@ -156,8 +156,8 @@ static int convert_column(const struct conversion *c, const struct column *colum
     return RINGD_OK;
 }
 
-int rd_convert(const struct rd_type *from, const void *in, const struct rd_type *to, void *out,
-               uint64_t first, size_t count, struct rd_error *err)
+int rd_convert_value(const struct rd_type *from, const void *in, const struct rd_type *to,
+                     void *out, uint64_t first, size_t count, struct rd_error *err)
 {
     return convert_column(&(struct conversion){from->size, to->size, count, first, err},
                           &(struct column){from, to, in, out}, NULL);

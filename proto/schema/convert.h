@@ -22,8 +22,8 @@ bool rd_convert_number(const struct rd_type *from, const void *in, const struct 
  * lack nothing. A number that does not fit is RINGD_E_BAD_PAYLOAD, with its field, and the index of
  * its value counted from `first`.
  */
-int rd_convert(const struct rd_type *from, const void *in, const struct rd_type *to, void *out,
-               uint64_t first, size_t count, struct rd_error *err);
+int rd_convert_value(const struct rd_type *from, const void *in, const struct rd_type *to,
+                     void *out, uint64_t first, size_t count, struct rd_error *err);
 
 /* NULL if the struct has none of that name. */
 const struct rd_field *rd_find_field(const struct rd_type *type, const char *name);

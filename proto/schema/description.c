@@ -130,6 +130,8 @@ const struct rd_key rd_kernel_keys[] = {
     {OTHER(state)},
     {OTHER(sends)},
     {OTHER(publishes)},
+    {KEY(model, STRING), .nullable = true, .optional = true, .by_caller = true},
+    {KEY(model_digest, STRING), .nullable = true, .optional = true, .not_in_yaml = true},
     {KEY(on_launch, STRING), .nullable = true},
     {KEY(mode, CHOICE), .choices = rd_mode_names},
     {KEY(idle_ms, U32), .min = 0, .max = MAX_MS},

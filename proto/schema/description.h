@@ -146,7 +146,8 @@ struct rd_kernel_traits {
 
 struct rd_description {
     const char *id;
-    const char *on_launch; /* or NULL */
+    const char *model, *model_digest; /* of its ONNX file, or NULL */
+    const char *on_launch;            /* or NULL */
     enum rd_mode mode;
     enum rd_scope scope;
     enum rd_messaging messaging;

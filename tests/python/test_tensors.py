@@ -40,6 +40,13 @@ def test_lists_strided_arrays_and_other_dtypes_are_converted(kernel):
         assert_spread(kernel.spread({**request, "x": x}), request)
 
 
+def test_a_list_keeps_its_large_integers_exact(kernel):
+    with pytest.raises(
+        ringd.BadPayloadError, match=r"'offset.0\[1\]': 9223372036854775811 does not"
+    ):
+        kernel.spread({"x": [[0], [0]], "offset.0": [5, 2**63 + 3]})
+
+
 def test_a_number_stands_for_a_list_of_one(kernel):
     assert kernel.spread({"x": [[1]], "offset.0": 5}).y[0, 0, 0] == 6
 

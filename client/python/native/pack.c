@@ -406,6 +406,21 @@ static PyObject *array_of_mapping(PyObject *dict)
     return array;
 }
 
+/* Item by item, as NumPy would make floats of small and very large integers together. */
+static bool pack_list_as_tensor(const struct rd_packer *packer, const struct rd_pack_target *target,
+                                PyObject *list)
+{
+    uint32_t count = (uint32_t)PyList_Size(list);
+    struct rd_error err;
+    uint64_t len;
+
+    if (rd_tensor_check_shape(target->form->type, (const ssize_t[]){PyList_Size(list)}, 1, &len,
+                              &err))
+        return rd_pack_refuse(packer, target->path, err.status, "%s", err.text);
+    memcpy(packer->out->data + target->at + sizeof(ringd_span), &count, sizeof count);
+    return pack_items(packer, target, list);
+}
+
 static bool pack_tensor(const struct rd_packer *packer, const struct rd_pack_target *target,
                         PyObject *value)
 {
@@ -467,7 +482,9 @@ static bool pack(const struct rd_packer *packer, const struct rd_pack_target *ta
     if (target->form->type->kind == RD_KIND_STRUCT)
         return pack_struct(packer, target, value);
     if (target->form->type->kind == RD_KIND_TENSOR)
-        return pack_tensor(packer, target, value);
+        return target->form->type->rank == 1 && PyList_CheckExact(value)
+                   ? pack_list_as_tensor(packer, target, value)
+                   : pack_tensor(packer, target, value);
     return pack_sequence(packer, target, value);
 }
 

@@ -267,8 +267,8 @@ static int write_command_line(struct command_line *line, const struct rd_compile
 
     /* The compiler says what else is wrong with the file. A bare name is a built-in's. */
     if (strpbrk(job->manifest, "/.") && !rd_json_string(job->recipe, "unpack", NULL) &&
-        stat(job->manifest, &file) == 0 && S_ISREG(file.st_mode) &&
-        file.st_size > compiler->limit.manifest_bytes)
+        !rd_is_model_name(job->manifest) && stat(job->manifest, &file) == 0 &&
+        S_ISREG(file.st_mode) && file.st_size > compiler->limit.manifest_bytes)
         return rd_fail(err, RINGD_E_LIMIT,
                        "%s: a manifest has at most %u bytes (limits.manifest_bytes)", job->manifest,
                        compiler->limit.manifest_bytes);

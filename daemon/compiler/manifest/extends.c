@@ -54,19 +54,25 @@ static int locate(const char *name, const char *as_file, char path[PATH_MAX], st
     return 0;
 }
 
+const struct rd_yaml *rd_add_document(struct rd_manifest *m, struct rd_yaml *root,
+                                      struct rd_error *err)
+{
+    if (!root)
+        return NULL;
+    if (m->document_count == RD_MAX_MANIFEST_FILES) {
+        rd_fail(err, RINGD_E_BAD_MANIFEST, "%s: a manifest reads at most %d files", root->file,
+                RD_MAX_MANIFEST_FILES);
+        rd_yaml_free(root);
+        return NULL;
+    }
+    m->documents[m->document_count++] = root;
+    return rd_yaml_expect(root, RD_YAML_MAP, err) ? NULL : root;
+}
+
 const struct rd_yaml *rd_load_document(struct rd_manifest *m, const char *path,
                                        struct rd_error *err)
 {
-    if (m->document_count == RD_MAX_MANIFEST_FILES) {
-        rd_fail(err, RINGD_E_BAD_MANIFEST, "%s: a manifest reads at most %d files", path,
-                RD_MAX_MANIFEST_FILES);
-        return NULL;
-    }
-    struct rd_yaml *root = rd_yaml_load(path, err);
-    if (!root)
-        return NULL;
-    m->documents[m->document_count++] = root;
-    return rd_yaml_expect(root, RD_YAML_MAP, err) ? NULL : root;
+    return rd_add_document(m, rd_yaml_load(path, err), err);
 }
 
 static int check_base(const struct rd_manifest *m, const struct rd_yaml *node, const char *path,
@@ -119,7 +125,7 @@ const struct rd_yaml *rd_merge_chain(struct rd_manifest *m, const char *id)
         for (size_t k = 0; k < m->documents[i]->count; k++) {
             struct rd_yaml *node = m->documents[i]->items[k];
             if (!rd_yaml_get(root, node->key) && strcmp(node->key, "params") != 0 &&
-                strcmp(node->key, "extends") != 0)
+                strcmp(node->key, "extends") != 0 && strcmp(node->key, "model") != 0)
                 rd_yaml_append(root, node);
         }
     }

@@ -11,15 +11,27 @@
 #define RD_KEY(owner, member, kind) \
     .name = #member, .type = RD_KEY_##kind, .offset = offsetof(struct owner, member)
 
+/* Takes over `root` as the next of the manifest's documents. NULL if it is NULL or no map. */
+const struct rd_yaml *rd_add_document(struct rd_manifest *m, struct rd_yaml *root,
+                                      struct rd_error *err);
+
 /* Reads a file that must hold a map, as the next of the manifest's documents. */
 const struct rd_yaml *rd_load_document(struct rd_manifest *m, const char *path,
                                        struct rd_error *err);
 
 /* Reads the manifest and those that it extends. */
 int rd_read_chain(struct rd_manifest *m, const char *name, struct rd_error *err);
-int rd_read_params(struct rd_manifest *m, const char *const *settings, struct rd_error *err);
 
-/* The chain as one map, without `params` and `extends`. `id` may be NULL. */
+/* In place of that, for an ONNX file. */
+int rd_read_bare_model(struct rd_manifest *m, const char *path, struct rd_error *err);
+
+/* If the chain has a `model`: the first adds its parameters, and the third its manifest. */
+int rd_declare_model(struct rd_manifest *m, struct rd_error *err);
+int rd_read_params(struct rd_manifest *m, const char *const *settings, struct rd_error *err);
+int rd_extend_model(struct rd_manifest *m, const struct rd_manifest_options *options,
+                    struct rd_error *err);
+
+/* The chain as one map, without `params`, `extends` and `model`. `id` may be NULL. */
 const struct rd_yaml *rd_merge_chain(struct rd_manifest *m, const char *id);
 
 /* Adds `root` to the manifest's files, with its expressions replaced. */

@@ -42,6 +42,18 @@ static int read_statuses(struct rd_manifest *m, struct rd_error *err)
     return 0;
 }
 
+static int read_paths(struct rd_manifest *m, struct rd_error *err)
+{
+    const struct rd_yaml *constants = rd_manifest_key(m, "constants");
+    m->source = m->model.source;
+    m->constants = m->model.constants;
+    if (m->model.file)
+        return 0;
+    if (constants && rd_yaml_path(constants, &m->constants, err))
+        return err->status;
+    return rd_yaml_path(rd_manifest_key(m, "source"), &m->source, err);
+}
+
 static int read_top_level(struct rd_manifest *m, struct rd_error *err)
 {
     const struct rd_yaml *root = m->files[0];
@@ -57,10 +69,7 @@ static int read_top_level(struct rd_manifest *m, struct rd_error *err)
     if (rd_yaml_length(rd_yaml_get(root, "idle_ms")) && m->kernel.mode != RD_MODE_EVENT_DRIVEN)
         return rd_yaml_fail(rd_yaml_get(root, "idle_ms"), err,
                             "a persistent kernel never leaves; add `mode: event_driven`");
-    if (read_statuses(m, err) || rd_yaml_path(rd_manifest_key(m, "source"), &m->source, err))
-        return err->status;
-    if (rd_manifest_key(m, "constants") &&
-        rd_yaml_path(rd_manifest_key(m, "constants"), &m->constants, err))
+    if (read_statuses(m, err) || read_paths(m, err))
         return err->status;
     return rd_yaml_read(rd_manifest_key(m, "queue"), rd_queue_keys, &m->kernel.queue, err);
 }
@@ -133,7 +142,9 @@ struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_
 {
     struct rd_manifest *m = rd_must(calloc(1, sizeof *m));
     m->device = options->device;
-    if (rd_read_chain(m, name, err) || rd_read_params(m, options->settings, err) ||
+    if ((rd_is_model_name(name) ? rd_read_bare_model : rd_read_chain)(m, name, err) ||
+        rd_declare_model(m, err) || rd_read_params(m, options->settings, err) ||
+        rd_extend_model(m, options, err) ||
         rd_expand_file(m, rd_merge_chain(m, options->id), err) || read_top_level(m, err) ||
         read_messages(m, err) || rd_read_compile(m, err) || rd_read_includes(m, err) ||
         rd_read_routes(m, err) || rd_read_schema(m, err) || rd_fit_messages(m, err) ||

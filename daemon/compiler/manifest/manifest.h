@@ -28,12 +28,23 @@ struct rd_route_form {
     uint32_t max_bytes;    /* of its payload */
 };
 
+/* What a `model` became. The paths are absolute. */
+struct rd_imported_model {
+    const char *file, *digest; /* of the ONNX file; NULL if there is none */
+    const char *manifest, *source, *constants;
+};
+
+/* `node` is the key's value, and `precision` may be NULL. What it gives outlives the manifest. */
+typedef int rd_model_importer(void *context, const struct rd_yaml *node, const char *precision,
+                              struct rd_imported_model *imported, struct rd_error *err);
+
 struct rd_manifest {
     struct rd_description kernel; /* its strings belong to the documents */
 
     /* What only the compiler needs. */
     const char *source;    /* absolute */
     const char *constants; /* the same, or NULL */
+    struct rd_imported_model model;
     struct rd_arch arch;
     struct rd_route_form route_forms[RD_MAX_ROUTES];
     struct rd_device_figures device;
@@ -52,11 +63,14 @@ struct rd_manifest_options {
     struct rd_device_figures device;
     const char *id;              /* replaces the manifest's, unless NULL */
     const char *const *settings; /* each "name=value", then NULL; or NULL for none */
+    rd_model_importer *import;   /* NULL refuses a `model` */
+    void *import_context;
 };
 
 /*
- * Reads the manifest with that path or built-in's name, or returns NULL with RINGD_E_BAD_MANIFEST.
- * Of the files that it names, only those of `extends` and `include` need exist.
+ * Reads the manifest or model with that path or built-in's name, or returns NULL with
+ * RINGD_E_BAD_MANIFEST. Of the files that it names, only those of `extends` and `include` need
+ * exist.
  */
 struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_options *options,
                                      struct rd_error *err);

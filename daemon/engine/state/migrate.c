@@ -70,7 +70,7 @@ static int convert(const struct copier *c, uint32_t index, uint64_t old_bytes, s
          at += count) {
         rd_device_read(c->engine->device, in, (char *)c->old->at[old_index] + at * from->size,
                        count * from->size);
-        status = rd_convert(from, in, to, out, at, count, err);
+        status = rd_convert_value(from, in, to, out, at, count, err);
         rd_device_write(c->engine->device, (char *)c->migration->states.at[index] + at * to->size,
                         out, count * to->size);
         rd_service_events(c->engine);
