@@ -25,7 +25,10 @@ RINGD_FN bool has_room(const block_state &s, uint32_t seq)
     return seq - s.bell.released < s.lane.shape.window;
 }
 
-/* Whether all the cells that the request needs have its stamp, and its reply has room. */
+/*
+ * Whether all the cells that the request needs have its stamp, and its reply has room. One that
+ * needs more than were polled is too large, and is refused unread.
+ */
 RINGD_FN bool has_arrived(const block_state &s, const request &p)
 {
     const uint64_t *stale = (const uint64_t *)p.stale;
@@ -33,7 +36,7 @@ RINGD_FN bool has_arrived(const block_state &s, const request &p)
                      : stale[1] ? 8 + lowest_bit(stale[1]) / 8
                                 : 16;
 
-    return !rd_cell_is_used(fresh, p.header.len) & has_room(s, p.seq);
+    return (!rd_cell_is_used(fresh, p.header.len) | (fresh >= polled_cells)) & has_room(s, p.seq);
 }
 
 RINGD_FN int32_t check_header(const lane_view &lane, const request_header &header)
@@ -124,7 +127,7 @@ RINGD_FN int32_t check_fully(const block &b, uint32_t m)
     return !m || joins(s, m) ? runnable : not_yet;
 }
 
-/* Checks request `m`. A lone ordinary message passes one test, with no branches. */
+/* Checks request `m`. An ordinary message passes one test, with few branches. */
 RINGD_FN void check_request(const block &b, uint32_t m)
 {
     block_state &s = b.s;
@@ -132,8 +135,9 @@ RINGD_FN void check_request(const block &b, uint32_t m)
 
     read_address(b, p);
 
-    bool ordinary = !(m | s.status.stop | s.best | p.replayed | (p.header.flags & ordering_flags)) &
-                    has_arrived(s, p) & !check_header(s.lane, p.header);
+    bool ordinary = !(s.status.stop | p.replayed | (p.header.flags & ordering_flags)) &
+                        has_arrived(s, p) & !check_header(s.lane, p.header) &&
+                    (m ? !s.requests[s.first].replayed & joins(s, m) : !s.best);
     int32_t decision = ordinary ? runnable : check_fully(b, m);
 
     if constexpr (has_forwards) {

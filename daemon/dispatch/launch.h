@@ -26,18 +26,21 @@ enum : uint32_t {
 /*
  * One thread. A grid barrier would hang for good if some block found no room on the device, so
  * a kernel that may use one first waits for all its blocks, or for the engine to give up.
+ *
+ * Only the first to come reads the stop signal. A GPU serves reads of one host address a
+ * microsecond apart, and every fence on the device waits behind that queue.
  */
 RINGD_FN bool arrive(const block &b, bool wait)
 {
     rd_control_head &head = b.head();
     uint32_t decision = undecided;
+    uint32_t place = fetch_add(&head.arrived, 1u);
 
-    if (fetch_add(&head.arrived, 1u) + 1 == b.launch.blocks &&
+    if (place + 1 == b.launch.blocks &&
         compare_swap(&head.decision, undecided, all_arrived) == undecided)
         store_host(&b.launch.signals->resident, b.launch.serial);
-    /* A read over PCIe takes longer than the blocks usually do. */
     for (uint32_t spins = 1; wait && !(decision = load(&head.decision)); spins++) {
-        if (spins % 32 == 0 && read_host(&b.launch.signals->host).stop)
+        if (!place && spins % 32 == 0 && read_host(&b.launch.signals->host).stop)
             compare_swap(&head.decision, undecided, cancelled);
         relax();
     }

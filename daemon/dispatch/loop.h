@@ -141,46 +141,79 @@ RINGD_FN void count_claim(const block &b, uint32_t done)
     add(&b.head().messages, (uint64_t)done);
 }
 
-/* Collective. `done` of the `claimed` requests have run. Ends the claim and plans the next poll. */
-RINGD_FN void end_claim(const block &b, const type_plan &plan, uint32_t done, uint32_t claimed)
+/* One thread, once `done` of a claim have run, the last in `w`. Later claims go by this one. */
+RINGD_FN void learn_from_claim(const wave &w, uint32_t done, uint32_t claimed, uint64_t now)
+{
+    block_state &s = w.b.s;
+
+    if (!w.plan.batch) {
+        uint32_t took = (uint32_t)min(now - s.began_ns, claim_ns * max_claim);
+        uint32_t quota = done * (uint32_t)claim_ns / (took + 1);
+
+        s.quota[s.type] = (uint8_t)max_u32(w.plan.width, min_u32(quota, max_claim));
+        s.brief[s.type] = took < brief_ns;
+    }
+    if (has_series && w.plan.series)
+        s.large_reply[s.type] = head_of(w.reply(w.count - 1))->used > RD_INLINE_BYTES;
+    if (max_preview_cells)
+        note_length(s, claimed == 1 ? s.requests[0].header.len : 0);
+}
+
+/* One thread, once `done` of a claim have run. Keeps or releases the lane, and plans a poll. */
+RINGD_FN void move_on(const block &b, uint32_t done, uint64_t now)
 {
     block_state &s = b.s;
+    bool polls = !single_poller || s.token;
+    bool stays = !end_launch_for_call(b) && polls;
+    uint32_t taken = has_batch ? done - s.first : done;
 
-    if (has_keyed && plan.access == RINGD_ACCESS_KEYED)
+    if (s.lane.owned && stays && !s.overdue && !s.lane.closing)
+        renew_lane(b, taken, now);
+    else if (s.lane.owned)
+        release_lane(b, taken);
+    if (stays && !s.lane.owned)
+        acquire_lane(b, s.lane.index);
+    if (polls)
+        plan_poll(b, 0, true);
+}
+
+/*
+ * Collective, after the handlers' barrier: ends the wave, and after its last wave the claim.
+ * Returns whether the claim has ended. A caller's next request can be in its lane before a block
+ * has planned its next poll. So where nothing that sends replies depends on that plan, the last
+ * warp makes it `meanwhile`.
+ */
+RINGD_FN bool finish_wave(const wave &w, uint32_t claimed, bool meanwhile)
+{
+    const block &b = w.b;
+    uint32_t done = w.first + w.count;
+
+    RD_ONCE_LAST () {
+        uint64_t now = now_ns();
+
+        count_handler(b);
+        b.s.overdue = is_overdue(b.s, now);
+        if (done == claimed || b.s.overdue) {
+            learn_from_claim(w, done, claimed, now);
+            if (meanwhile)
+                move_on(b, done, now);
+        }
+    }
+    end_wave(w);
+    if (done != claimed && !b.s.overdue)
+        return false;
+    if (has_keyed && w.plan.access == RINGD_ACCESS_KEYED)
         unlock_keys(b, 0, claimed);
     RD_ONCE_LAST ()
         count_claim(b, done);
     RD_ONCE () {
-        bool polls = !single_poller || s.token;
-        uint32_t taken = has_batch ? done - s.first : done;
-        uint64_t now = now_ns();
-
         if (has_access_lock)
-            unlock_access(b, plan.access);
-        if (!plan.batch) {
-            uint32_t took = (uint32_t)min(now - s.began_ns, claim_ns * max_claim);
-            uint32_t quota = done * (uint32_t)claim_ns / (took + 1);
-
-            s.quota[s.type] = (uint8_t)max_u32(plan.width, min_u32(quota, max_claim));
-            s.brief[s.type] = took < brief_ns;
-        }
-        if (has_series)
-            s.large_reply[s.type] = s.requests[done - 1].reply_len > RD_INLINE_BYTES;
-        if (max_preview_cells)
-            note_length(s, claimed == 1 ? s.requests[0].header.len : 0);
-
-        bool stays = !end_launch_for_call(b) && polls;
-
-        if (s.lane.owned && stays && !s.overdue && !s.lane.closing)
-            renew_lane(b, taken, now);
-        else if (s.lane.owned)
-            release_lane(b, taken);
-        if (stays && !s.lane.owned)
-            acquire_lane(b, s.lane.index);
-        if (polls)
-            plan_poll(b, 0, true);
+            unlock_access(b, w.plan.access);
+        if (!meanwhile)
+            move_on(b, done, now_ns());
     }
     block_sync();
+    return true;
 }
 
 /* Collective. Polls until it has a claim, and returns its size; 0 if the kernel is to stop. */
@@ -203,7 +236,7 @@ RINGD_FN uint32_t find_work(const block &b, bool &fast)
             return 1;
 
         bool stop = s.status.stop;
-        uint32_t claimed = claim(b);
+        uint32_t claimed = s.want ? claim(b) : 0;
 
         if (claimed)
             return has_batch && plan_of(s.type).batch ? gather(b, claimed) : claimed;
@@ -320,19 +353,14 @@ RINGD_FN void serve(const block &b)
             await_grid(w, following);
         if (following)
             continue;
+
+        bool meanwhile = has_fast_path && !has_messaging && (fast || w.is_series());
+
         if (w.is_series())
             cut_series(w, ran);
-
-        RD_ONCE_LAST () {
-            count_handler(b);
-            s.overdue = is_overdue(s);
-        }
-        end_wave(w);
         first += w.count;
-        if (first == claimed || s.overdue) {
-            end_claim(b, plan, first, claimed);
+        if (finish_wave(w, claimed, meanwhile))
             claimed = 0;
-        }
     }
 }
 

@@ -144,6 +144,8 @@ RINGD_FN bool can_spread(const wave &w)
 /* Collective. Takes the place of a page, and saves the microsecond and a half of its fence. */
 RINGD_FN void spread_reply(const wave &w, uint64_t ended_ns)
 {
+    /* The first warp comes last, as it has the header too. The last is left to finish_wave(). */
+    constexpr uint32_t senders = block_threads - (block_threads >= 128 ? warp_threads : 0);
     const lane_view &lane = w.b.s.lane;
     request &p = w.request_at(0);
     rd_cell *cells = (rd_cell *)(lane.memory + rd_spread_at(&lane.shape, p.seq));
@@ -155,7 +157,8 @@ RINGD_FN void spread_reply(const wave &w, uint64_t ended_ns)
         p.reply_len = len;
     }
     RD_ROLLED
-    for (uint32_t c = group_for(1).rank; c * RD_CELL_BYTES < len; c += block_threads) {
+    for (uint32_t c = (thread_index() + senders - warp_threads % senders) % senders;
+         thread_index() < senders && c * RD_CELL_BYTES < len; c += senders) {
         rd_cell cell = {{}, rd_stamp(p.seq)};
 
         RD_UNROLLED

@@ -45,7 +45,7 @@ RINGD_FN bool continues_series(const wave &w, uint32_t j)
     bool late = false;
 
     RD_ONCE_BEFORE_LAST (1)
-        late = is_overdue(w.b.s);
+        late = is_overdue(w.b.s, now_ns());
     if (block_any(late) || head_of(w.reply(j))->used > RD_INLINE_BYTES)
         return false;
     RD_ROLLED

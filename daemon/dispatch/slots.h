@@ -17,16 +17,14 @@ struct cell_copy {
 
 RINGD_FN cell_copy cell_copy_of(block_state &s, uint32_t i, uint32_t cells)
 {
-    constexpr uint32_t kept_cells = RD_HEADER_CELLS + request_row_bytes / RD_CELL_BYTES;
-    uint32_t seq = s.lane.cursor + i / RD_SLOT_CELLS;
-    uint32_t m = s.first + i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS;
+    uint32_t seq = s.lane.cursor + i / polled_cells;
+    uint32_t m = s.first + i / polled_cells, c = i % polled_cells;
 
     if (i >= cells)
         return {s.lane.memory + RD_DOORBELL_AT, (uint32_t *)&s.bell, &s.unused_stale, 0};
     return {(const rd_cell *)(s.lane.memory + rd_request_slot_at(&s.lane.shape, seq)) + c,
             c < RD_HEADER_CELLS ? (uint32_t *)&s.requests[m].header + 4 * c
-            : c < kept_cells    ? &s.request_buffer[m][3 * (c - RD_HEADER_CELLS)]
-                                : s.discarded,
+                                : &s.request_buffer[m][3 * (c - RD_HEADER_CELLS)],
             &s.requests[m].stale[c], rd_stamp(seq)};
 }
 
@@ -41,7 +39,7 @@ RINGD_FN void keep_cell(const cell_copy &copy, rd_cell cell)
 RINGD_FN void read_slots(block_state &s)
 {
     constexpr uint32_t depth = RINGD_GPU ? 5 : 1; /* all of a full claim at once, for 256 threads */
-    uint32_t cells = s.want * RD_SLOT_CELLS;
+    uint32_t cells = s.want * polled_cells;
 
     RD_ROLLED
     for (uint32_t first = thread_index(); first <= cells; first += depth * block_threads) {
@@ -61,11 +59,11 @@ RINGD_FN void read_slots(block_state &s)
 /* The same for local messages, which are in shared memory. */
 RINGD_FN void read_local(const block &b)
 {
-    uint32_t cells = b.s.want * RD_SLOT_CELLS;
+    uint32_t cells = b.s.want * polled_cells;
 
     RD_EACH (i, cells + 1) {
         cell_copy copy = cell_copy_of(b.s, i, cells);
-        uint32_t slot = (b.s.lane.cursor + i / RD_SLOT_CELLS) % local_slots, c = i % RD_SLOT_CELLS;
+        uint32_t slot = (b.s.lane.cursor + i / polled_cells) % local_slots, c = i % polled_cells;
 
         if (i == cells)
             keep_cell(copy, read_cell(copy.from));
@@ -82,7 +80,8 @@ RINGD_FN bool is_partial(const rd_cell &cell, uint32_t stamp)
 {
     uint32_t len = warp_read(cell.word[0], 0);
 
-    return warp_any(rd_cell_is_used(thread_index(), len) & (cell.stamp != stamp));
+    return warp_any(rd_cell_is_used(thread_index(), len) & (thread_index() < polled_cells) &
+                    (cell.stamp != stamp));
 }
 
 /* How many times a poll reads a slot that stays empty. */
@@ -94,7 +93,7 @@ RINGD_FN uint32_t watch_polls(const block_state &s)
 /* The first warp reads one slot in a tight loop. Returns whether the request came whole. */
 RINGD_FN bool watch_slot(block_state &s)
 {
-    cell_copy copy = cell_copy_of(s, thread_index(), RD_SLOT_CELLS);
+    cell_copy copy = cell_copy_of(s, thread_index(), polled_cells);
     uint32_t stamp = rd_stamp(s.lane.cursor), polls = watch_polls(s);
     rd_cell cell;
     bool partial;
@@ -103,7 +102,7 @@ RINGD_FN bool watch_slot(block_state &s)
         cell = read_cell(copy.from);
         partial = is_partial(cell, stamp);
     } while (partial && --polls && !warp_read(peek(&s.best), 0));
-    if (thread_index() <= RD_SLOT_CELLS)
+    if (thread_index() <= polled_cells)
         keep_cell(copy, cell);
     warp_sync();
     return !partial;

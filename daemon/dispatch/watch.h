@@ -80,7 +80,7 @@ RINGD_FN bool watch_together(const block &b, const watched_lane &lane)
     uint32_t first = thread_index() - warp_threads, stamp = rd_stamp(s.lane.cursor);
     uint32_t cells = thread_index() < warp_threads ? 0 : s.preview_cells;
     uint32_t polls = s.watches_share ? 8 : watch_polls(s);
-    cell_copy copy = cell_copy_of(s, thread_index(), RD_SLOT_CELLS);
+    cell_copy copy = cell_copy_of(s, thread_index(), polled_cells);
     rd_cell held[depth] = {};
     rd_doorbell bell = {};
 
@@ -101,8 +101,8 @@ RINGD_FN bool watch_together(const block &b, const watched_lane &lane)
     if (has_slot) {
         bool flat = warp_read(held[0].word[0], 0) > RD_INLINE_BYTES;
 
-        if (thread_index() == RD_SLOT_CELLS ||
-            thread_index() < (flat ? RD_HEADER_CELLS : RD_SLOT_CELLS))
+        if (thread_index() == polled_cells ||
+            thread_index() < (flat ? RD_HEADER_CELLS : polled_cells))
             keep_cell(copy, held[0]);
         warp_sync();
     }

@@ -94,7 +94,6 @@ struct block_state {
     bool fits_fast_path;  /* nothing in the first request itself rules out fast_path.h */
     uint8_t unused_stale; /* the doorbell's, as it is read like a cell */
     lock_wait lock_state;
-    uint32_t discarded[3]; /* takes the cells of a slot that no request of this kernel uses */
     alignas(16) uint32_t request_buffer[request_rows][request_row_bytes / 4];
 
     /* The claim. */
@@ -198,9 +197,9 @@ struct block {
  */
 constexpr uint64_t claim_ns = 16000;
 
-RINGD_FN bool is_overdue(const block_state &s)
+RINGD_FN bool is_overdue(const block_state &s, uint64_t now)
 {
-    return now_ns() - s.began_ns > 2 * claim_ns;
+    return now - s.began_ns > 2 * claim_ns;
 }
 
 RINGD_FN bool before(uint32_t a, uint32_t b)

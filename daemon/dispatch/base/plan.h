@@ -200,6 +200,8 @@ constexpr uint32_t max_preview_cells =
 
 /* The request buffer has a row for each request of a claim. A lone flat one may take all rows. */
 constexpr uint32_t request_row_bytes = buffer_for(sum_plans().inline_request);
+/* A poll reads only the cells of a slot that a request within the kernel's limits can use. */
+constexpr uint32_t polled_cells = RD_HEADER_CELLS + request_row_bytes / RD_CELL_BYTES;
 constexpr uint32_t lone_request_bytes =
     max_u32(sum_plans().lone_request, buffer_for(max_preview_cells *RD_CELL_BYTES));
 constexpr uint32_t request_rows =
