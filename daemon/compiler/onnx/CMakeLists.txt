@@ -8,6 +8,7 @@ add_library(rd_onnx STATIC
   operators/layout.c operators/node.c operators/normalising.c operators/products.c
   operators/recurrent.c operators/reductions.c operators/table.c operators/tensor_data.c
   operators/windows.c
+  operators/forest.c operators/scoring.c operators/tabular.c operators/trees.c
   plan/fuse.c plan/inline.c plan/layer_norm.c plan/memory.c plan/plan.c plan/schedule.c
   emit/manifest.c emit/source.c emit/steps.c emit/terms.c emit/weights.c emit/writer.c)
 target_link_libraries(rd_onnx PUBLIC rd_onnx_proto rd_compiler_base rd_proto m)

@@ -224,6 +224,7 @@ static rd_array *copy_to(rd_array *source, enum rd_storage storage)
 {
     rd_array *copy = rd_array_like(source);
     copy->depends |= RD_ON_DATA;
+    copy->strings = source->strings;
     rd_define(copy, rd_read(source, copy->index))->storage = storage;
     return copy;
 }

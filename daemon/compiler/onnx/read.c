@@ -194,6 +194,18 @@ static int64_t opset_of(const struct reader *r, const char *domain)
     rd_reject(r->graph, "the model imports no opset for it");
 }
 
+/* Strings are indices, which mean nothing to an operator that does more than move them. */
+static const struct rd_string_table *strings_passed_by(const rd_node *n)
+{
+    static const char movers[] =
+        " ArrayFeatureExtractor Flatten Gather Identity Reshape Squeeze Unsqueeze ";
+    for (size_t i = 0; i < n->input_count; i++)
+        if (n->inputs[i] && n->inputs[i]->strings &&
+            (i || !strstr(movers, rd_format(n->graph->arena, " %s ", n->op->name))))
+            rd_reject(n->graph, "strings can only be labels, which it does not take");
+    return rd_optional_input(n, 0) ? n->inputs[0]->strings : NULL;
+}
+
 static void lower_node(const struct reader *r, const Onnx__Node *proto)
 {
     rd_graph *graph = r->graph;
@@ -212,7 +224,10 @@ static void lower_node(const struct reader *r, const Onnx__Node *proto)
         rd_reject(graph, "it has too many inputs, or no output");
     for (size_t i = 0; i < n.input_count; i++)
         n.inputs[i] = *proto->inputs[i] ? array_named(r, proto->inputs[i]) : NULL;
+    const struct rd_string_table *strings = strings_passed_by(&n);
     n.op->lower(&n);
+    if (strings)
+        n.outputs[0]->strings = strings;
 
     for (size_t i = 0; i < proto->n_attributes; i++)
         if (!n.attribute_read[i])

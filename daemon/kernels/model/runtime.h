@@ -23,6 +23,7 @@
 #define MODEL_RUNTIME_H
 
 #include "loops.h"
+#include "trees.h"
 
 namespace model
 {

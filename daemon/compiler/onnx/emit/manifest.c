@@ -35,15 +35,26 @@ static const char *axis_text(struct rd_writer *w, const rd_term *size, bool boun
                                  : RD_TEXT(w, "1<=%s", size->name);
 }
 
+static const char *labels_text(struct rd_writer *w, const struct rd_string_table *strings)
+{
+    if (!strings)
+        return "";
+    const char **labels = rd_graph_allocate(w->graph, strings->count, sizeof *labels);
+    for (size_t i = 0; i < strings->count; i++)
+        labels[i] = quoted(w, strings->items[i], true);
+    return RD_TEXT(w, ", labels: [%s]", rd_joined(w->graph, labels, strings->count, ", "));
+}
+
 static void write_tensor(struct rd_writer *w, const struct rd_port *port, bool in_request)
 {
     const rd_array *array = port->array;
     const char *axes[RD_MAX_AXES];
     for (unsigned i = 0; i < array->shape.count; i++)
         axes[i] = axis_text(w, array->shape.at[i], in_request);
-    rd_line(w, "      %s: {type: \"tensor<%s>[%s]\", member: \"%s\"}", quoted(w, port->name, false),
-            rd_elements[array->element].name, rd_joined(w->graph, axes, array->shape.count, ", "),
-            port->member);
+    rd_line(w, "      %s: {type: \"tensor<%s>[%s]\", member: \"%s\"%s}",
+            quoted(w, port->name, false), rd_elements[array->element].name,
+            rd_joined(w->graph, axes, array->shape.count, ", "), port->member,
+            labels_text(w, array->strings));
 }
 
 static void write_sessions(struct rd_writer *w, uint32_t count)

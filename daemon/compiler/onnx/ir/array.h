@@ -37,6 +37,12 @@ struct rd_sweep {
     unsigned last_level;
 };
 
+/* The strings that an array's integers stand for, as a classifier's labels do. */
+struct rd_string_table {
+    char *const *items;
+    size_t count;
+};
+
 struct rd_array {
     rd_graph *graph;
     enum rd_element element;
@@ -48,6 +54,7 @@ struct rd_array {
     int64_t low, high; /* of integer elements */
     const char *name;  /* in the file, or NULL */
     struct rd_sweep *loop;
+    const struct rd_string_table *strings; /* or NULL */
 
     enum rd_storage storage;
     const void *data; /* of a constant */

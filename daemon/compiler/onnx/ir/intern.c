@@ -5,7 +5,7 @@
 #include "daemon/compiler/onnx/ir/array.h"
 
 #define MAX_DEPTH 1000 /* walks recurse */
-#define CALL_COST 200
+#define CALL_COST 800 /* the walk of a tree is a chain of loads */
 
 struct bounds {
     int64_t low, high;

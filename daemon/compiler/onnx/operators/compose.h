@@ -35,6 +35,9 @@ struct rd_tuple rd_pick(struct rd_tuple tuple, unsigned axes);
 /* `tuple` with `items` in place of those at these axes. */
 struct rd_tuple rd_put(struct rd_tuple tuple, unsigned axes, struct rd_tuple items);
 
+/* Where along an axis its least or greatest element is. A NaN beats every number. */
+rd_array *rd_find_extreme(enum rd_op op, rd_array *x, unsigned axis, bool last);
+
 rd_array *rd_softmax(rd_array *x, unsigned axis);
 
 /* NumPy's matmul. */

@@ -33,7 +33,8 @@ struct rd_operator {
 /* Each ends with a row of zeros. */
 extern const struct rd_operator rd_elementwise_operators[], rd_layout_operators[],
     rd_indexing_operators[], rd_reduction_operators[], rd_normalising_operators[],
-    rd_product_operators[], rd_window_operators[], rd_recurrent_operators[];
+    rd_product_operators[], rd_window_operators[], rd_recurrent_operators[], rd_tabular_operators[],
+    rd_tree_operators[];
 
 /* NULL if it is not supported. */
 const struct rd_operator *rd_find_operator(const char *domain, const char *name);

@@ -83,8 +83,7 @@ static struct rd_tuple with(struct rd_tuple tuple, unsigned axis, rd_term *item)
     return tuple;
 }
 
-/* Where along an axis its least or greatest element is. A NaN beats every number. */
-static rd_array *find_extreme(enum rd_op op, rd_array *x, unsigned axis, bool last)
+rd_array *rd_find_extreme(enum rd_op op, rd_array *x, unsigned axis, bool last)
 {
     rd_array *extreme = rd_fold(op, x, 1U << axis),
              *y = rd_array_new(x->graph, RD_I64, extreme->shape);
@@ -103,7 +102,7 @@ static void lower_arg(rd_node *n)
     rd_array *x = rd_input(n, 0);
     unsigned axis = rd_axis_number(n->graph, rd_int_attribute(n, "axis", 0), x->shape.count);
     bool last = rd_int_attribute(n, "select_last_index", 0);
-    n->outputs[0] = keep_dims(n, find_extreme(n->op->variant, x, axis, last), 1U << axis);
+    n->outputs[0] = keep_dims(n, rd_find_extreme(n->op->variant, x, axis, last), 1U << axis);
 }
 
 static rd_array *log_softmax(rd_array *x, unsigned axis)
@@ -114,7 +113,7 @@ static rd_array *log_softmax(rd_array *x, unsigned axis)
 
 static rd_array *hardmax(rd_array *x, unsigned axis)
 {
-    rd_array *top = find_extreme(RD_OP_MAX, x, axis, false), *y = rd_array_like(x);
+    rd_array *top = rd_find_extreme(RD_OP_MAX, x, axis, false), *y = rd_array_like(x);
     return rd_define(
         y, rd_cast(x->element, rd_equal(y->index.at[axis], rd_read_broadcast(top, y->index))));
 }

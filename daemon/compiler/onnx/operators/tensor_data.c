@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define STRING 8   /* a tensor's data_type */
 #define EXTERNAL 1 /* a tensor's data_location */
 
 const struct rd_mapped_file *rd_map_file(rd_graph *graph, struct rd_model_file *file,
@@ -127,8 +128,27 @@ static const void *listed_data(rd_graph *graph, const Onnx__Tensor *tensor, enum
     return data;
 }
 
+rd_array *rd_strings_array(rd_graph *graph, char *const *items, size_t count)
+{
+    struct rd_string_table *table = rd_graph_allocate(graph, 1, sizeof *table);
+    rd_array *array = rd_array_new(graph, RD_I64, RD_TUPLE(rd_int(graph, (int64_t)count)));
+    *table = (struct rd_string_table){items, count};
+    rd_define(array, array->index.at[0])->strings = table;
+    return array;
+}
+
+static rd_array *string_data(rd_graph *graph, const Onnx__Tensor *tensor)
+{
+    if (tensor->n_dims != 1 || tensor->dims[0] != (int64_t)tensor->n_string_data ||
+        !tensor->dims[0])
+        rd_reject(graph, "strings can only be labels, in a list of one axis");
+    return rd_strings_array(graph, tensor->string_data, tensor->n_string_data);
+}
+
 rd_array *rd_tensor_data(rd_graph *graph, struct rd_model_file *file, const Onnx__Tensor *tensor)
 {
+    if (tensor->data_type == STRING)
+        return string_data(graph, tensor);
     enum rd_element element = rd_element_of(graph, tensor->data_type);
     struct rd_tuple shape = {0};
     for (size_t i = 0; i < tensor->n_dims; i++)

@@ -22,4 +22,7 @@ void rd_unmap_files(struct rd_model_file *file);
 
 rd_array *rd_tensor_data(rd_graph *graph, struct rd_model_file *file, const Onnx__Tensor *tensor);
 
+/* The indices of `items`, which must last as long as the graph. */
+rd_array *rd_strings_array(rd_graph *graph, char *const *items, size_t count);
+
 #endif
