@@ -201,14 +201,15 @@ RINGD_FN void plan_poll(const block &b, uint32_t first, bool after_claim = false
     s.count = first + s.want;
     s.lanes = s.status.lanes;
     s.turns = s.status.turns;
-    s.survey = single_poller || has_local_inbox || !s.lane.owned || !s.status.idle;
-    s.scan = !first && claim_scan(b, after_claim);
 
     bool lone = !first && s.want <= 1 && !(s.lane.owned && is_inbox(s.lane.index));
+    bool crowded = lone && s.lanes > b.launch.blocks && is_crowded(b, now_ns());
+    bool chosen = crowded && s.best && s.want && !after_claim; /* by the last poll, for its work */
 
+    s.survey = single_poller || has_local_inbox || !s.lane.owned || (!s.status.idle && !chosen);
+    s.scan = !first && claim_scan(b, after_claim);
+    s.watches_share = crowded && !chosen;
     s.preview_cells = lone && s.want ? s.usual_cells : 0;
-    s.watches_share = lone && s.lanes > b.launch.blocks && !(s.best && s.want && !after_claim) &&
-                      is_crowded(b, now_ns());
     s.best = 0;
     s.decision = 0;
     s.deferred = false;

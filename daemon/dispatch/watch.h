@@ -79,7 +79,7 @@ RINGD_FN bool watch_together(const block &b, const watched_lane &lane)
     bool has_slot = thread_index() < warp_threads && s.lane.owned, whole = false, rang = false;
     uint32_t first = thread_index() - warp_threads, stamp = rd_stamp(s.lane.cursor);
     uint32_t cells = thread_index() < warp_threads ? 0 : s.preview_cells;
-    uint32_t polls = s.watches_share ? 8 : watch_polls(s);
+    uint32_t polls = s.watches_share ? 16 : watch_polls(s);
     cell_copy copy = cell_copy_of(s, thread_index(), polled_cells);
     rd_cell held[depth] = {};
     rd_doorbell bell = {};

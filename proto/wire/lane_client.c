@@ -172,14 +172,25 @@ static inline void put_cell(struct rd_cell *cell, const uint32_t words[3], uint3
     RD_STORE(cell->stamp, stamp, RELEASE);
 }
 
-/* The payload is at the arena's start, so there are bytes to read beyond its end. */
+/*
+ * The payload is at the arena's start, so there are bytes to read beyond its end. There may be
+ * hundreds of cells, so each takes two stores and not put_cell()'s four.
+ */
 static void put_preview(struct rd_lane_client *client, uint32_t seq, uint32_t len)
 {
-    struct rd_cell *cells = rd_lane_cells(client->head, RD_PREVIEW_AT);
-    const uint32_t *payload = client->reserved;
+    uint64_t *halves = (uint64_t *)rd_lane_cells(client->head, RD_PREVIEW_AT);
+    const char *payload = client->reserved;
 
-    for (uint32_t c = 0; c < rd_cells_for(len); c++)
-        put_cell(&cells[c], payload + 3 * c, rd_stamp(seq));
+    for (uint32_t at = 0; at < len; at += RD_CELL_BYTES, halves += 2) {
+        uint64_t first;
+        uint32_t last;
+
+        memcpy(&first, payload + at, sizeof first);
+        memcpy(&last, payload + at + sizeof first, sizeof last);
+        RD_STORE(halves[0], first, RELAXED);
+        /* release: pairs with the read in the dispatch loop's watch_together() */
+        RD_STORE(halves[1], (uint64_t)rd_stamp(seq) << 32 | last, RELEASE);
+    }
 }
 
 /* Twice in each wrap of `seq`, so that no cell keeps a stamp that would look new. */

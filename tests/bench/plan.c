@@ -71,6 +71,8 @@ const struct bench_trial bench_trials[] = {
      .timed = {BENCH_CALL, .processes = 8, .bytes = 64}},
     {"lane_quiet", "lane call, 64 B, after 10 ms of quiet", "echo",
      .timed = {BENCH_CALL, .processes = 1, .bytes = 64, .quiet_us = 10000}},
+    {"lane_awake", "the same, by a caller that did not sleep meanwhile", "echo",
+     .timed = {BENCH_CALL, .processes = 1, .bytes = 64, .quiet_us = 10000, .stays_awake = true}},
     {"lane_200", "lane call, 200 B", "echo",
      .timed = {BENCH_CALL, .processes = 1, .bytes = 200}},
     {"lane_1536", "lane call, 1.5 KiB", "echo",

@@ -20,6 +20,7 @@ const struct bench_row bench_rows[] = {
     {"call_vs_launch",   "lane",            BENCH_P50,    "launch",       .target = 0.5},
     {"call_fixed",       "fixed",           BENCH_P50,    "word",         .goal = 1.5},
     {"call_quiet",       "lane_quiet",      BENCH_P50,    "lane",         .target = 1.5},
+    {"call_quiet_awake", "lane_awake",      BENCH_P50,    "lane",         .goal = 1.5},
     {"call_200",         "lane_200",        BENCH_P50,    "word",         .target = 1.3},
     {"call_1536",        "lane_1536",       BENCH_P50,    "word",         .target = 1.7},
     {"call_4k",          "lane_4k",         BENCH_P50,    "launch_4k",    .target = 0.5},

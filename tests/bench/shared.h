@@ -78,6 +78,7 @@ struct bench_job {
     unsigned depth;
     double per_second; /* a stream sends on this schedule, instead of keeping itself full */
     unsigned quiet_us; /* before each call */
+    bool stays_awake;  /* it spins for that time, so its core keeps its caches */
     unsigned spin_us;  /* default the library's */
     int priority;
     enum bench_server server;

@@ -100,11 +100,21 @@ static bool finished(const struct bench_worker *worker)
     return worker->stats->finish_ns >= worker->shared->end_ns || atomic_load(&worker->shared->stop);
 }
 
+static void keep_quiet(const struct bench_job *job)
+{
+    uint64_t until = rd_now_ns() + job->quiet_us * RD_US;
+
+    if (!job->stays_awake)
+        bench_sleep(job->quiet_us * RD_US);
+    while (rd_now_ns() < until)
+        continue;
+}
+
 int bench_time_calls(struct bench_worker *worker, const struct bench_calls *calls)
 {
     for (uint64_t n = 0; !finished(worker); n++) {
         if (n && worker->job->quiet_us)
-            bench_sleep(worker->job->quiet_us * RD_US);
+            keep_quiet(worker->job);
         if (calls->prepare)
             calls->prepare(calls->context, n);
 
