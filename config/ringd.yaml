@@ -5,6 +5,9 @@
 # The default is auto, and under the systemd units cuda.
 # backend: auto
 
+# ONNX models in Triton's layout, NAME/VERSION/model.onnx, to load too. See docs/http.md.
+# model_repository: []
+
 # Addresses for calls, beside the socket in the runtime directory.
 # listen:
 #   - tcp://127.0.0.1:7411

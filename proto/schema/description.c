@@ -59,6 +59,16 @@ const struct rd_key rd_compile_keys[] = {
 };
 #undef OWNER
 
+#define OWNER struct rd_triton_model
+static const struct rd_key triton_keys[] = {
+    {KEY(name, STRING)},
+    {KEY(version, STRING)},
+    {KEY(max_batch_size, U32)},
+    {KEY(outputs, STRINGS)},
+    {0},
+};
+#undef OWNER
+
 #define OWNER struct rd_status_meaning
 static const struct rd_key status_keys[] = {{KEY(status, I32)}, {KEY(text, TEXT)}, {0}};
 #undef OWNER
@@ -132,6 +142,8 @@ const struct rd_key rd_kernel_keys[] = {
     {OTHER(publishes)},
     {KEY(model, STRING), .nullable = true, .optional = true, .by_caller = true},
     {KEY(model_digest, STRING), .nullable = true, .optional = true, .not_in_yaml = true},
+    {KEY(triton, MAP), .keys = triton_keys, .nullable = true, .optional = true,
+     .not_in_yaml = true},
     {KEY(on_launch, STRING), .nullable = true},
     {KEY(mode, CHOICE), .choices = rd_mode_names},
     {KEY(idle_ms, U32), .min = 0, .max = MAX_MS},
@@ -289,6 +301,7 @@ void rd_description_release(struct rd_description *d)
         json_object_put(d->params[i].value);
     free(d->compile.include_dirs);
     free(d->compile.extra_options);
+    free(d->triton.outputs);
     rd_schema_free(d->schema);
     json_object_put(d->json);
 }

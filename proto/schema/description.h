@@ -135,6 +135,13 @@ struct rd_param_description {
     enum rd_given_by given_by;
 };
 
+/* How a model from a Triton repository is shown over HTTP and gRPC. Zeros for any other kernel. */
+struct rd_triton_model {
+    const char *name, *version;
+    uint32_t max_batch_size;
+    const char **outputs; /* those that are shown, or none for all. Allocated, and ends with NULL */
+};
+
 /* What follows from the rest. The broker, the dispatch loop and callers must agree on these. */
 struct rd_kernel_traits {
     uint32_t max_request_bytes, max_reply_bytes, small_reply_bytes; /* over all messages */
@@ -168,6 +175,7 @@ struct rd_description {
     struct rd_queue_defaults queue;
     struct rd_compile_options compile;
     struct rd_statuses statuses;
+    struct rd_triton_model triton;
     struct rd_kernel_traits traits;
 
     struct rd_schema *schema; /* its messages are these, in the same order */

@@ -12,6 +12,7 @@
 FILE *real_fopen(const char *path, const char *mode) __asm__("__real_fopen");
 FILE *open_only_input(const char *path, const char *mode) __asm__("__wrap_fopen");
 int find_no_host(void) __asm__("__wrap_getaddrinfo");
+int find_no_folder(void) __asm__("__wrap_scandir");
 
 static const char *input;
 
@@ -19,6 +20,12 @@ FILE *open_only_input(const char *path, const char *mode)
 {
     errno = ENOENT;
     return input && strcmp(path, input) == 0 ? real_fopen(path, mode) : NULL;
+}
+
+int find_no_folder(void)
+{
+    errno = ENOENT;
+    return -1;
 }
 
 int find_no_host(void)

@@ -110,8 +110,9 @@ static int serve_protobuf(const uint8_t *data, size_t size, unsigned message, st
 }
 
 /* A random value as a response, with binary tensors. Gives 0 if no tensors can hold it. */
-static size_t write_random(const struct rd_type *type, uint64_t seed, struct rd_buffer *out)
+static size_t write_random(unsigned message, uint64_t seed, struct rd_buffer *out)
 {
+    const struct rd_type *type = kernel.schema->messages[message].request;
     struct rd_infer_result result = {0};
     struct rd_buffer value = {0};
     size_t len, json_len = 0;
@@ -119,7 +120,8 @@ static size_t write_random(const struct rd_type *type, uint64_t seed, struct rd_
 
     random_value(type, seed, &value);
     if (!rd_codec_to_struct(type, value.data, value.len, packed, LIMIT, &len, &err) &&
-        !rd_outputs_open(&result.outputs, type, 0, &result.scratch, &err) &&
+        !rd_outputs_open(&result.outputs, (struct rd_callee){&kernel, message}, 0, &result.scratch,
+                         &err) &&
         !rd_outputs_want(&result.outputs, NULL, true, &err) &&
         !rd_outputs_add_row(&result.outputs, packed, len, &err))
         REQUIRE(!rd_infer_write_json(&result, "k", "1", out, &json_len, &err));
@@ -134,7 +136,7 @@ static int serve_damaged(const uint8_t *data, size_t size, unsigned message, str
                          struct rd_error *err)
 {
     struct rd_buffer response = {0}, request = {0};
-    size_t json_len = write_random(kernel.schema->messages[message].request, *data, &response);
+    size_t json_len = write_random(message, *data, &response);
     int status = 0;
 
     if (json_len && json_len < response.len) {

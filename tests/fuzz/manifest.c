@@ -1,6 +1,22 @@
-/* Manifests. One that is accepted must have a description that the broker accepts too. */
+/*
+ * Manifests. One that is accepted must have a description that the broker accepts too. Each input
+ * is also read as a config.pbtxt.
+ */
 #include "daemon/compiler/manifest/manifest.h"
+
+#include "daemon/compiler/manifest/pbtxt.h"
 #include "tests/fuzz/fuzz.h"
+
+static void read_as_pbtxt(const uint8_t *data, size_t size)
+{
+    struct rd_yaml *owner = rd_yaml_new();
+    struct rd_error err;
+
+    owner->file = "config.pbtxt";
+    if (!rd_pbtxt_parse(owner, data, size, &err))
+        require_explained(&err);
+    rd_yaml_free(owner);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -8,6 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct rd_error err;
     struct rd_manifest *manifest = rd_manifest_load(as_file(data, size), &options, &err);
 
+    read_as_pbtxt(data, size);
     if (!manifest) {
         require_explained(&err);
         return 0;

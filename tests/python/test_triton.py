@@ -1,7 +1,7 @@
 """The same requests, good and bad, to ringd and to a real Triton. `./dev triton` runs this.
 
-Each gets the same status from both, and if it succeeds the same answer, unless it is in DIFFERENCES,
-which docs/http.md repeats. Errors' texts are each server's own.
+Each gets the same status from both, and if it succeeds the same answer, unless it is in
+DIFFERENCES, which docs/http.md repeats. Errors' texts are each server's own.
 """
 
 import gzip
@@ -24,12 +24,14 @@ import grpc  # noqa: E402
 from google.protobuf.json_format import MessageToDict, ParseDict  # noqa: E402
 from tritonclient.grpc import service_pb2  # noqa: E402
 
+MALFORMED = [
+    *("cut JSON", "no inputs", "no name", "no datatype", "no shape", "negative shape"),
+    *("huge shape", "too few elements", "too many elements", "text for a number"),
+    *("number for text", "fraction for an integer", "number for an id", "negative priority"),
+]
 # The statuses of ringd and of Triton.
-MALFORMED = """cut JSON, no inputs, no name, no datatype, no shape, negative shape, huge shape, too few
-    elements, too many elements, text for a number, number for text, fraction for an integer, number
-    for an id, negative priority"""
 DIFFERENCES = {
-    **{f"http: {' '.join(name.split())}": (400, 500) for name in MALFORMED.split(",")},
+    **{f"http: {name}": (400, 500) for name in MALFORMED},
     "grpc: not protobuf": ("INVALID_ARGUMENT", "INTERNAL"),
     "http: absent statistics": (404, 400),
     "grpc: absent statistics": ("NOT_FOUND", "INVALID_ARGUMENT"),

@@ -1,9 +1,12 @@
 /* What the daemon is asked to do: its flags over its YAML file. Before the loop runs. */
 #include "daemon/broker/config/config.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <uv.h>
 
 #include "daemon/broker/base/string_list.h"
@@ -32,6 +35,7 @@ static const struct rd_key file_keys[] = {
     {OTHER(state_dir)},
     {OTHER(snapshots)},
     {OTHER(kernels)},
+    {OTHER(model_repository)},
     {OTHER(limits)},
     {OTHER(metrics)},
     {OTHER(quarantine)},
@@ -122,6 +126,30 @@ static int choose_directories(struct rd_config *config, const struct rd_flags *f
     return 0;
 }
 
+/* Lists each folder of a Triton repository as a kernel. The compiler knows what is in one. */
+static int add_repository(struct rd_config *config, const struct rd_yaml *node,
+                          struct rd_error *err)
+{
+    struct dirent **entries;
+    const char *repository;
+    struct stat about;
+    int count;
+
+    if (rd_yaml_path(node, &repository, err))
+        return err->status;
+    if ((count = scandir(repository, &entries, NULL, alphasort)) < 0)
+        return rd_yaml_fail(node, err, "%s: %s", repository, strerror(errno));
+    for (int i = 0; i < count; i++) {
+        const char *path = rd_format(node->arena, "%s/%s", repository, entries[i]->d_name);
+
+        if (*entries[i]->d_name != '.' && (stat(path, &about) || S_ISDIR(about.st_mode)))
+            rd_strings_append(&config->kernels, path);
+        free(entries[i]);
+    }
+    free(entries);
+    return 0;
+}
+
 static int choose_kernels(struct rd_config *config, struct rd_error *err)
 {
     static const char *const built_in[] = {
@@ -130,6 +158,7 @@ static int choose_kernels(struct rd_config *config, struct rd_error *err)
         RD_KERNELS_DIR "/counter.yaml",
     };
     const struct rd_yaml *list = rd_yaml_given(config->tree, "kernels");
+    const struct rd_yaml *repositories = rd_yaml_given(config->tree, "model_repository");
     char installed[PATH_MAX];
     const char *path;
 
@@ -143,6 +172,9 @@ static int choose_kernels(struct rd_config *config, struct rd_error *err)
             return err->status;
         rd_strings_append(&config->kernels, path);
     }
+    for (size_t i = 0; i < rd_yaml_length(repositories); i++)
+        if (add_repository(config, rd_yaml_item(repositories, i), err))
+            return err->status;
     return rd_buffer_check(&config->kernels, err);
 }
 

@@ -19,11 +19,19 @@ const struct rd_yaml *rd_add_document(struct rd_manifest *m, struct rd_yaml *roo
 const struct rd_yaml *rd_load_document(struct rd_manifest *m, const char *path,
                                        struct rd_error *err);
 
+/* An empty map as the next document, which errors name as `file`. */
+struct rd_yaml *rd_add_empty_document(struct rd_manifest *m, const char *file,
+                                      struct rd_error *err);
+
 /* Reads the manifest and those that it extends. */
 int rd_read_chain(struct rd_manifest *m, const char *name, struct rd_error *err);
 
 /* In place of that, for an ONNX file. */
 int rd_read_bare_model(struct rd_manifest *m, const char *path, struct rd_error *err);
+
+/* Or for a model's folder in a Triton repository. */
+bool rd_is_triton_model(const char *name);
+int rd_read_triton_model(struct rd_manifest *m, const char *path, struct rd_error *err);
 
 /* If the chain has a `model`: the first adds its parameters, and the third its manifest. */
 int rd_declare_model(struct rd_manifest *m, struct rd_error *err);
@@ -49,6 +57,7 @@ int rd_read_compile(struct rd_manifest *m, struct rd_error *err);
 int rd_read_includes(struct rd_manifest *m, struct rd_error *err);
 int rd_read_routes(struct rd_manifest *m, struct rd_error *err);
 int rd_read_schema(struct rd_manifest *m, struct rd_error *err);
+int rd_check_triton_model(struct rd_manifest *m, struct rd_error *err);
 int rd_fit_messages(struct rd_manifest *m, struct rd_error *err);
 int rd_type_routes(struct rd_manifest *m, struct rd_error *err);
 int rd_read_states(struct rd_manifest *m, struct rd_error *err);

@@ -137,19 +137,25 @@ static int check_splits(const struct rd_manifest *m, struct rd_error *err)
     return 0;
 }
 
+static int read_first(struct rd_manifest *m, const char *name, struct rd_error *err)
+{
+    if (rd_is_triton_model(name))
+        return rd_read_triton_model(m, name, err);
+    return (rd_is_model_name(name) ? rd_read_bare_model : rd_read_chain)(m, name, err);
+}
+
 struct rd_manifest *rd_manifest_load(const char *name, const struct rd_manifest_options *options,
                                      struct rd_error *err)
 {
     struct rd_manifest *m = rd_must(calloc(1, sizeof *m));
     m->device = options->device;
-    if ((rd_is_model_name(name) ? rd_read_bare_model : rd_read_chain)(m, name, err) ||
-        rd_declare_model(m, err) || rd_read_params(m, options->settings, err) ||
-        rd_extend_model(m, options, err) ||
+    if (read_first(m, name, err) || rd_declare_model(m, err) ||
+        rd_read_params(m, options->settings, err) || rd_extend_model(m, options, err) ||
         rd_expand_file(m, rd_merge_chain(m, options->id), err) || read_top_level(m, err) ||
         read_messages(m, err) || rd_read_compile(m, err) || rd_read_includes(m, err) ||
-        rd_read_routes(m, err) || rd_read_schema(m, err) || rd_fit_messages(m, err) ||
-        check_splits(m, err) || rd_type_routes(m, err) || rd_read_states(m, err) ||
-        rd_read_launch(m, err)) {
+        rd_read_routes(m, err) || rd_read_schema(m, err) || rd_check_triton_model(m, err) ||
+        rd_fit_messages(m, err) || check_splits(m, err) || rd_type_routes(m, err) ||
+        rd_read_states(m, err) || rd_read_launch(m, err)) {
         err->status = RINGD_E_BAD_MANIFEST;
         rd_manifest_free(m);
         return NULL;

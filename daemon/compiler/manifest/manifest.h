@@ -45,6 +45,7 @@ struct rd_manifest {
     const char *source;    /* absolute */
     const char *constants; /* the same, or NULL */
     struct rd_imported_model model;
+    const struct rd_yaml *triton_config; /* its config.pbtxt, if it is from a repository */
     struct rd_arch arch;
     struct rd_route_form route_forms[RD_MAX_ROUTES];
     struct rd_device_figures device;

@@ -15,8 +15,7 @@ static void add_text(struct rd_yaml *map, const char *key, const char *text)
     rd_yaml_append(map, rd_yaml_argument(map->arena, map->file, key, text));
 }
 
-/* An empty map as the next document, which a path or a name in an error is given as. */
-static struct rd_yaml *add_map(struct rd_manifest *m, const char *file, struct rd_error *err)
+struct rd_yaml *rd_add_empty_document(struct rd_manifest *m, const char *file, struct rd_error *err)
 {
     struct rd_yaml *root = rd_yaml_new();
     root->kind = RD_YAML_MAP;
@@ -26,7 +25,7 @@ static struct rd_yaml *add_map(struct rd_manifest *m, const char *file, struct r
 
 int rd_read_bare_model(struct rd_manifest *m, const char *path, struct rd_error *err)
 {
-    struct rd_yaml *root = add_map(m, path, err);
+    struct rd_yaml *root = rd_add_empty_document(m, path, err);
     if (!root)
         return err->status;
     add_text(root, "model", path);
@@ -79,7 +78,7 @@ int rd_extend_model(struct rd_manifest *m, const struct rd_manifest_options *opt
     m->kernel.model = m->model.file;
     m->kernel.model_digest = m->model.digest;
 
-    struct rd_yaml *defaults = add_map(m, given->file, err);
+    struct rd_yaml *defaults = rd_add_empty_document(m, given->file, err);
     if (!defaults)
         return err->status;
     char id[RD_KERNEL_NAME_MAX + 1];

@@ -158,9 +158,9 @@ static int append_frames(struct rd_infer_result *result, const struct rd_infer_r
 }
 
 static int prepare_result(struct rd_infer_result *result, const struct rd_infer_request *request,
-                          const struct rd_type *reply, struct rd_error *err)
+                          struct rd_callee callee, struct rd_error *err)
 {
-    if (rd_outputs_open(&result->outputs, reply, result->batched ? result->rows : 0,
+    if (rd_outputs_open(&result->outputs, callee, result->batched ? result->rows : 0,
                         &result->scratch, err))
         return err->status;
     for (size_t i = 0; i < request->output_count; i++) {
@@ -179,12 +179,12 @@ int rd_infer_begin(struct rd_infer_result *result, const struct rd_infer_request
                    const struct rd_description *kernel, unsigned message, uint32_t max_frames,
                    struct rd_buffer *frames, struct rd_error *err)
 {
-    const struct rd_message *types = &kernel->schema->messages[message];
+    struct rd_callee callee = {kernel, message};
     uint32_t resets = request->sequence_start + request->sequence_end;
     struct rd_inputs inputs;
 
-    if (rd_inputs_open(&inputs, types->request, request->inputs, request->input_count,
-                       &result->scratch, err))
+    if (rd_inputs_open(&inputs, callee, request->inputs, request->input_count, &result->scratch,
+                       err))
         return err->status;
     if (inputs.rows + resets > max_frames)
         return rd_fail(err, RINGD_E_TOO_BIG,
@@ -193,7 +193,7 @@ int rd_infer_begin(struct rd_infer_result *result, const struct rd_infer_request
                        inputs.rows, max_frames);
     result->rows = inputs.rows;
     result->batched = inputs.batched;
-    if (prepare_result(result, request, types->reply, err))
+    if (prepare_result(result, request, callee, err))
         return err->status;
     return append_frames(result, request, kernel, message, &inputs, frames, err);
 }

@@ -135,15 +135,14 @@ static int check_rows(const struct rd_input_cursor *cursor, const struct rd_inpu
     return rd_input_blame(cursor->input, err);
 }
 
-int rd_inputs_open(struct rd_inputs *inputs, const struct rd_type *type,
-                   const struct rd_input *given, size_t count, struct rd_scratch *scratch,
-                   struct rd_error *err)
+int rd_inputs_open(struct rd_inputs *inputs, struct rd_callee callee, const struct rd_input *given,
+                   size_t count, struct rd_scratch *scratch, struct rd_error *err)
 {
     const struct rd_signature *signature = &inputs->signature;
     const struct rd_input *first_batched = NULL;
 
-    *inputs = (struct rd_inputs){.type = type, .rows = 1};
-    if (rd_signature_of(&inputs->signature, type, scratch, err))
+    *inputs = (struct rd_inputs){.rows = 1};
+    if (rd_signature_of(&inputs->signature, callee, true, scratch, err))
         return err->status;
     if (!(inputs->cursors = rd_scratch_alloc(scratch, signature->count, sizeof *inputs->cursors)))
         return rd_fail_memory(err);
@@ -204,12 +203,13 @@ static void pack_numbers(msgpack_packer *packer, struct rd_input_cursor *cursor,
         pack_element(packer, cursor);
 }
 
-static void pack_tensor(msgpack_packer *packer, struct rd_input_cursor *cursor, unsigned axis)
+static void pack_tensor(msgpack_packer *packer, unsigned rank, struct rd_input_cursor *cursor,
+                        unsigned axis)
 {
     msgpack_pack_map(packer, 2);
     rd_pack_string(packer, "shape");
-    msgpack_pack_array(packer, cursor->rank - axis);
-    for (unsigned each = axis; each < cursor->rank; each++)
+    msgpack_pack_array(packer, rank);
+    for (unsigned each = axis; each < axis + rank; each++)
         msgpack_pack_int64(packer, cursor->shape[each]);
     rd_pack_string(packer, "data");
     pack_numbers(packer, cursor, axis);
@@ -272,7 +272,7 @@ static int pack(msgpack_packer *packer, const struct rd_type *type, struct rd_in
     if (rd_type_is_scalar(type) || type->kind == RD_KIND_STRING || type->kind == RD_KIND_BYTES)
         pack_element(packer, cursors);
     else if (type->kind == RD_KIND_TENSOR)
-        pack_tensor(packer, cursors, axis);
+        pack_tensor(packer, type->rank, cursors, axis);
     else if (rd_type_is_scalar(type->element))
         pack_numbers(packer, cursors, axis);
     else
@@ -287,5 +287,5 @@ int rd_inputs_pack_row(struct rd_inputs *inputs, struct rd_buffer *out, struct r
     for (unsigned i = 0; i < inputs->signature.count; i++)
         if (inputs->cursors[i].input && !inputs->cursors[i].batched)
             inputs->cursors[i].next = inputs->cursors[i].input->data;
-    return pack(&packer, inputs->type, inputs->cursors, 0, err);
+    return pack(&packer, inputs->signature.type, inputs->cursors, 0, err);
 }

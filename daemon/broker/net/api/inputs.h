@@ -24,15 +24,14 @@ struct rd_inputs {
     bool batched;
     uint64_t rows; /* 1 unless it is batched */
 
-    const struct rd_type *type;
     struct rd_signature signature;
     struct rd_input_cursor *cursors; /* one for each tensor of the signature */
 };
 
-/* Checks `given` against the request's `type`. All three of them must outlast `inputs`. */
-int rd_inputs_open(struct rd_inputs *inputs, const struct rd_type *type,
-                   const struct rd_input *given, size_t count, struct rd_scratch *scratch,
-                   struct rd_error *err);
+/* Checks `given` against the callee's request. It, the kernel and `scratch` must outlast `inputs`.
+ */
+int rd_inputs_open(struct rd_inputs *inputs, struct rd_callee callee, const struct rd_input *given,
+                   size_t count, struct rd_scratch *scratch, struct rd_error *err);
 
 /* Appends the payload of the next row. */
 int rd_inputs_pack_row(struct rd_inputs *inputs, struct rd_buffer *out, struct rd_error *err);

@@ -13,13 +13,12 @@
 #include "proto/schema/scalar.h"
 #include "proto/schema/tensor.h"
 
-int rd_outputs_open(struct rd_outputs *outputs, const struct rd_type *type, uint64_t batch_rows,
+int rd_outputs_open(struct rd_outputs *outputs, struct rd_callee callee, uint64_t batch_rows,
                     struct rd_scratch *scratch, struct rd_error *err)
 {
     const struct rd_signature *signature = &outputs->signature;
 
-    outputs->type = type;
-    if (rd_signature_of(&outputs->signature, type, scratch, err))
+    if (rd_signature_of(&outputs->signature, callee, false, scratch, err))
         return err->status;
     outputs->all = rd_scratch_alloc(scratch, signature->count, sizeof *outputs->all);
     outputs->wanted = rd_scratch_alloc(scratch, signature->count, sizeof(void *));
@@ -47,6 +46,8 @@ int rd_outputs_want(struct rd_outputs *outputs, const char *name, bool binary, s
     if (first < 0)
         return first;
     for (unsigned i = (unsigned)first; i < (name ? first + 1u : outputs->signature.count); i++) {
+        if (outputs->all[i].spec->hidden)
+            continue;
         if (!outputs->all[i].wanted)
             outputs->wanted[outputs->count++] = &outputs->all[i];
         outputs->all[i].wanted = true;
@@ -118,7 +119,7 @@ static int add_tensor(const struct reply *reply, const struct rd_type *type, siz
     }
     if (type->labels)
         return 0;
-    return add_numbers(output, axis + tensor.rank, reply->data + (tensor.len ? tensor.offset : 0),
+    return add_numbers(output, output->spec->rank, reply->data + (tensor.len ? tensor.offset : 0),
                        tensor.len, reply->err);
 }
 
@@ -161,11 +162,11 @@ static int add(const struct reply *reply, const struct rd_type *type, size_t at,
 int rd_outputs_add_row(struct rd_outputs *outputs, const void *packed, size_t len,
                        struct rd_error *err)
 {
-    if (rd_codec_check(outputs->type, packed, len, err)) {
+    if (rd_codec_check(outputs->signature.type, packed, len, err)) {
         err->status = RINGD_E_FAULT;
         return rd_error_prefix(err, "its reply is malformed: ");
     }
-    if (add(&(struct reply){packed, len, err}, outputs->type, 0, outputs->all, 0))
+    if (add(&(struct reply){packed, len, err}, outputs->signature.type, 0, outputs->all, 0))
         return err->status;
     for (unsigned i = 0; i < outputs->count; i++)
         if (rd_buffer_check(&outputs->wanted[i]->data, err))

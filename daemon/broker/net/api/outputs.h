@@ -20,13 +20,12 @@ struct rd_outputs {
     struct rd_output **wanted; /* in the order in which they were asked for */
     unsigned count;
 
-    const struct rd_type *type;
     struct rd_signature signature;
     struct rd_output *all;
 };
 
-/* For replies of `type`. `batch_rows` is 0 unless the request was a batch. */
-int rd_outputs_open(struct rd_outputs *outputs, const struct rd_type *type, uint64_t batch_rows,
+/* For the callee's replies. `batch_rows` is 0 unless the request was a batch. */
+int rd_outputs_open(struct rd_outputs *outputs, struct rd_callee callee, uint64_t batch_rows,
                     struct rd_scratch *scratch, struct rd_error *err);
 
 /* Asks for one by name, or with NULL for all. */

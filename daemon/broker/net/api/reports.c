@@ -62,24 +62,28 @@ enum dialect {
     CONFIG,
 };
 
-static int list_tensors(json_object *list, const struct rd_type *type, enum dialect dialect,
-                        struct rd_error *err)
+static int list_tensors(json_object *list, struct rd_callee callee, bool of_request,
+                        enum dialect dialect, struct rd_error *err)
 {
+    unsigned first_axis = dialect == CONFIG && callee.kernel->triton.max_batch_size;
     struct rd_scratch scratch = {0};
     struct rd_signature signature;
-    int status = rd_signature_of(&signature, type, &scratch, err);
+    int status = rd_signature_of(&signature, callee, of_request, &scratch, err);
 
     for (unsigned i = 0; !status && i < signature.count; i++) {
         const struct rd_tensor_spec *spec = &signature.tensors[i];
-        json_object *entry = add_object(list, NULL), *shape;
+        json_object *entry, *shape;
 
+        if (spec->hidden)
+            continue;
+        entry = add_object(list, NULL);
         rd_json_set_string(entry, "name", spec->name);
         if (dialect == CONFIG)
             rd_json_set_string(entry, "data_type", spec->datatype->config_name);
         else
             rd_json_set_string(entry, "datatype", spec->datatype->name);
         shape = add_array(entry, dialect == CONFIG ? "dims" : "shape");
-        for (unsigned axis = 0; axis < spec->rank || !axis; axis++)
+        for (unsigned axis = first_axis; axis < spec->rank || !axis; axis++)
             add(shape, NULL, json_object_new_int64(spec->rank ? spec->shape[axis] : 1));
         if (dialect == CONFIG && spec->optional)
             rd_json_set_bool(entry, "optional", true);
@@ -88,11 +92,11 @@ static int list_tensors(json_object *list, const struct rd_type *type, enum dial
     return status;
 }
 
-static void describe_model(json_object *report, const struct rd_model *model, enum dialect dialect,
-                           struct rd_error *err)
+static void describe_model(json_object *report, const struct rd_api_model *model,
+                           enum dialect dialect, struct rd_error *err)
 {
     const struct rd_description *kernel = &model->kernel->description;
-    const struct rd_message *types = &kernel->schema->messages[model->message];
+    struct rd_callee callee = {kernel, model->message};
     bool is_config = dialect == CONFIG;
 
     rd_json_set_string(report, "name", model->name);
@@ -101,11 +105,11 @@ static void describe_model(json_object *report, const struct rd_model *model, en
     rd_json_set_string(report, "platform", PLATFORM);
     if (is_config) {
         rd_json_set_string(report, "backend", PLATFORM);
-        rd_json_set_u64(report, "max_batch_size", 0);
+        rd_json_set_u64(report, "max_batch_size", kernel->triton.max_batch_size);
     }
-    if (!list_tensors(add_array(report, is_config ? "input" : "inputs"), types->request, dialect,
+    if (!list_tensors(add_array(report, is_config ? "input" : "inputs"), callee, true, dialect,
                       err))
-        list_tensors(add_array(report, is_config ? "output" : "outputs"), types->reply, dialect,
+        list_tensors(add_array(report, is_config ? "output" : "outputs"), callee, false, dialect,
                      err);
     if (is_config && kernel->messages[model->message].access == RD_ACCESS_KEYED)
         add_object(report, "sequence_batching");
@@ -120,7 +124,7 @@ static void add_duration(json_object *owner, const char *key, uint64_t count, ui
 }
 
 /* Only the time on the device is measured. Clients expect every key all the same. */
-static void add_statistics(json_object *list, const struct rd_model *model,
+static void add_statistics(json_object *list, const struct rd_api_model *model,
                            const struct rd_kernel_counters *counters)
 {
     uint64_t good = rd_counters_total(counters, RD_OUTCOME_OK), bad = 0;
@@ -149,11 +153,11 @@ static void report_on_model(json_object *report, struct rd_admin *admin,
                             const struct rd_identity *who, const struct rd_report_query *query,
                             struct rd_error *err)
 {
-    struct rd_model model = {0};
+    struct rd_api_model model = {0};
     struct rd_error absent;
     bool is_probe = query->kind == RD_REPORT_MODEL_READY;
-    bool found =
-        !rd_model_find(&model, admin, who, query->model, query->version, is_probe ? &absent : err);
+    bool found = !rd_api_model_find(&model, admin, who, query->model, query->version,
+                                    is_probe ? &absent : err);
 
     if (is_probe)
         rd_json_set_bool(report, "ready", found && serves(admin, model.kernel->plan.id, NULL));
@@ -164,13 +168,13 @@ static void report_on_model(json_object *report, struct rd_admin *admin,
     else if (found)
         add_statistics(add_array(report, "model_stats"), &model,
                        rd_registry_find(admin->registry, model.kernel->plan.id, err)->counters);
-    rd_model_release(&model);
+    rd_api_model_release(&model);
 }
 
 /* ---- All models ---- */
 
-static void add_to_index(json_object *list, struct rd_admin *admin, const struct rd_model *model,
-                         bool only_ready)
+static void add_to_index(json_object *list, struct rd_admin *admin,
+                         const struct rd_api_model *model, bool only_ready)
 {
     json_object *entry = add_object(list, NULL);
     bool ready;
@@ -190,15 +194,16 @@ static void report_on_all(json_object *report, struct rd_admin *admin,
     json_object *list = add_array(report, is_index ? "models" : "model_stats");
 
     RD_EACH_LOADED (admin->registry, each) {
-        struct rd_model model = {0};
+        struct rd_api_model model = {0};
         struct rd_error hidden;
-        bool visible = !rd_model_find(&model, admin, who, each->version->plan.id, "", &hidden);
+        bool visible =
+            !rd_api_model_find(&model, admin, who, rd_api_model_name(each->version), "", &hidden);
 
         if (visible && is_index)
             add_to_index(list, admin, &model, query->only_ready);
         else if (visible)
             add_statistics(list, &model, each->counters);
-        rd_model_release(&model);
+        rd_api_model_release(&model);
     }
 }
 

@@ -178,7 +178,7 @@ void rd_api_infer(struct rd_api_request *request, const char *model, const char 
                   const struct rd_infer_request *infer)
 {
     const struct rd_admin *admin = request->client->clients->admin;
-    struct rd_model *found = &request->model;
+    struct rd_api_model *found = &request->model;
     struct rd_error *err = &request->error;
 
     request->kind = RD_API_INFER;
@@ -187,7 +187,7 @@ void rd_api_infer(struct rd_api_request *request, const char *model, const char 
               rd_scratch_text(&request->infer.scratch, infer->id, strlen(infer->id))))
         rd_fail_memory(err);
     if (accept_request(request) &&
-        !rd_model_find(found, admin, &request->client->who, model, version, err) &&
+        !rd_api_model_find(found, admin, &request->client->who, model, version, err) &&
         rd_infer_begin(&request->infer, infer, &found->kernel->description, found->message,
                        callers_of(request)->batches->batch_frames, &request->frames, err))
         rd_error_prefix(err, "%s: ", found->name);
@@ -245,7 +245,7 @@ static void free_result(struct rd_api_request *request)
     rd_buffer_free(&request->batch.replies);
     rd_infer_free(&request->infer);
     json_object_put(request->report);
-    rd_model_release(&request->model);
+    rd_api_model_release(&request->model);
     give_room_back(request);
     request->body = NULL;
     request->report = NULL;

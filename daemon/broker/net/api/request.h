@@ -26,7 +26,7 @@ struct rd_api_request {
 
     /* The outcome. An error that is there at the start is the answer. */
     struct rd_error error;
-    struct rd_model model;
+    struct rd_api_model model;
     struct rd_infer_result infer;
     json_object *report;
     const void *reply; /* of a plain call, as MessagePack */

@@ -71,6 +71,7 @@ unsigned rd_tensors_in(const struct rd_type *type)
 struct listing {
     struct rd_signature *signature;
     struct rd_scratch *scratch;
+    bool batches;
     int64_t shape[RD_API_MAX_RANK]; /* of the path so far */
 };
 
@@ -99,6 +100,8 @@ static bool list(struct listing *listing, const struct rd_type *type, uint32_t r
     for (unsigned i = 0; i < type->rank; i++)
         listing->shape[path.rank++] =
             type->axes[i].min == type->axes[i].max ? (int64_t)type->axes[i].min : RD_ANY_LENGTH;
+    if (listing->batches && type->rank == 1)
+        listing->shape[path.rank++] = 1;
     if (type->kind != RD_KIND_STRUCT) {
         if (!(path.shape = rd_scratch_alloc(listing->scratch, path.rank, sizeof *path.shape)))
             return false;
@@ -120,13 +123,23 @@ static bool list(struct listing *listing, const struct rd_type *type, uint32_t r
     return true;
 }
 
-int rd_signature_of(struct rd_signature *signature, const struct rd_type *type,
+static bool is_listed(const char *const *names, const char *name)
+{
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names;
+}
+
+int rd_signature_of(struct rd_signature *signature, struct rd_callee callee, bool of_request,
                     struct rd_scratch *scratch, struct rd_error *err)
 {
-    struct listing listing = {signature, scratch, {0}};
+    const struct rd_message *message = &callee.kernel->schema->messages[callee.message];
+    const struct rd_type *type = of_request ? message->request : message->reply;
+    const struct rd_triton_model *triton = &callee.kernel->triton;
+    struct listing listing = {signature, scratch, triton->max_batch_size, {0}};
     unsigned count = rd_tensors_in(type);
 
-    *signature = (struct rd_signature){0};
+    *signature = (struct rd_signature){.type = type};
     if (count > RD_API_MAX_TENSORS)
         return rd_fail(err, RINGD_E_UNSUPPORTED,
                        "%s would be more than %d tensors; call it through /v1/call", type->name,
@@ -134,6 +147,8 @@ int rd_signature_of(struct rd_signature *signature, const struct rd_type *type,
     signature->tensors = rd_scratch_alloc(scratch, count, sizeof *signature->tensors);
     if (!signature->tensors || !list(&listing, type, 0, (struct rd_tensor_spec){0}))
         return rd_fail_memory(err);
+    for (unsigned i = 0; !of_request && triton->outputs && *triton->outputs && i < count; i++)
+        signature->tensors[i].hidden = !is_listed(triton->outputs, signature->tensors[i].name);
     return 0;
 }
 
@@ -143,11 +158,12 @@ int rd_signature_find(const struct rd_signature *signature, const char *what, co
     char shown[NAME_TEXT], known[256];
 
     for (unsigned i = 0; i < signature->count; i++)
-        if (strcmp(name, signature->tensors[i].name) == 0)
+        if (!signature->tensors[i].hidden && strcmp(name, signature->tensors[i].name) == 0)
             return (int)i;
     *known = '\0';
     for (unsigned i = 0; i < signature->count; i++)
-        rd_join(known, sizeof known, ", ", "%s", signature->tensors[i].name);
+        if (!signature->tensors[i].hidden)
+            rd_join(known, sizeof known, ", ", "%s", signature->tensors[i].name);
     return rd_fail(err, RINGD_E_BAD_PAYLOAD, "there is no %s '%s'; it has %s", what,
                    rd_printable(shown, sizeof shown, name, strlen(name)), *known ? known : "none");
 }

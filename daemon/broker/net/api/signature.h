@@ -4,7 +4,8 @@
  * There is one tensor for each path from the struct to a number or a string. It is named by the
  * fields on that path, and has an axis for each array on it. So `points: point[]`, where a point is
  * `{xy: f32[2], label: string}`, is `points.xy` of FP32 [-1, 2] and `points.label` of BYTES [-1].
- * A path with no array has the shape [1]. Any thread.
+ * A path with no array has the shape [1]. So has one row of a Triton model's batch, which makes a
+ * tensor whose only axis is the batch [-1, 1]. Any thread.
  */
 #ifndef RD_BROKER_NET_API_SIGNATURE_H
 #define RD_BROKER_NET_API_SIGNATURE_H
@@ -31,15 +32,23 @@ struct rd_tensor_spec {
     unsigned rank; /* which is 0 for a scalar, although its shape is shown as [1] */
     int64_t *shape;
     bool optional; /* a field on its path has a default */
+    bool hidden;   /* an output that its Triton configuration leaves out */
 };
 
 struct rd_signature {
+    const struct rd_type *type;
     struct rd_tensor_spec *tensors; /* in the order of the fields, depth first */
     unsigned count;
 };
 
-/* The result lives in `scratch`, and borrows from `type`. */
-int rd_signature_of(struct rd_signature *signature, const struct rd_type *type,
+/* One of a kernel's messages. */
+struct rd_callee {
+    const struct rd_description *kernel;
+    unsigned message;
+};
+
+/* Of its request, or else its reply. The result lives in `scratch`, and borrows from the kernel. */
+int rd_signature_of(struct rd_signature *signature, struct rd_callee callee, bool of_request,
                     struct rd_scratch *scratch, struct rd_error *err);
 
 /* The tensor's index, or a failure that lists them all. `what` is "input" or "output". */

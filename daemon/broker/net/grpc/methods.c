@@ -72,7 +72,7 @@ void rd_grpc_start(const struct rd_grpc_method *method, struct rd_api_request *r
 int rd_grpc_finish(const struct rd_grpc_method *method, struct rd_api_request *request,
                    struct rd_buffer *out)
 {
-    const struct rd_model *model = &request->model;
+    const struct rd_api_model *model = &request->model;
     int status = rd_api_finish(request);
 
     if (method->kind == RD_GRPC_STREAM)
