@@ -109,9 +109,12 @@ static void end_head(struct parser *p, size_t at, int (*pack)(msgpack_packer *, 
     if (p->out->failed)
         return;
     len = p->out->len-- - contents_end;
+    if (len == 1) {
+        p->out->data[at] = p->out->data[contents_end];
+        return;
+    }
     memcpy(head, p->out->data + contents_end, len);
-    if (len > 1)
-        memmove(p->out->data + at + len, p->out->data + at + 1, contents_end - at - 1);
+    memmove(p->out->data + at + len, p->out->data + at + 1, contents_end - at - 1);
     memcpy(p->out->data + at, head, len);
 }
 

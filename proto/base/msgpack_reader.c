@@ -14,6 +14,7 @@ enum {
     FIXMAP = 0x80,
     FIXARRAY = 0x90,
     FIXSTR = 0xa0,
+    NIL = 0xc0,
     FLOAT32 = 0xca,
     FLOAT64 = 0xcb,
     ARRAY16 = 0xdc,
@@ -64,8 +65,9 @@ static int open_container(struct rd_reader *reader, msgpack_object *value, struc
     return RINGD_OK;
 }
 
-/* Long arrays are made of these, and starting msgpack-c's unpacker costs more than reading one. */
-static bool read_common_number(struct rd_reader *reader, msgpack_object *value)
+/* Long arrays and maps' keys are made of these, and starting msgpack-c's unpacker costs more than
+ * reading one. */
+static bool read_common_value(struct rd_reader *reader, msgpack_object *value)
 {
     uint8_t tag = reader->next[0];
     union {
@@ -78,6 +80,10 @@ static bool read_common_number(struct rd_reader *reader, msgpack_object *value)
     if (tag < FIXMAP) {
         *value = (msgpack_object){MSGPACK_OBJECT_POSITIVE_INTEGER, {.u64 = tag}};
         advance(reader, 1);
+    } else if (tag >= FIXSTR && tag < NIL && reader->left > tag - (size_t)FIXSTR) {
+        *value = (msgpack_object){MSGPACK_OBJECT_STR,
+                                  {.str = {tag - FIXSTR, (const char *)reader->next + 1}}};
+        advance(reader, 1 + value->via.str.size);
     } else if (tag == FLOAT32 && reader->left > sizeof raw.single) {
         memcpy(&raw.bits32, reader->next + 1, sizeof raw.bits32);
         raw.bits32 = be32toh(raw.bits32);
@@ -141,7 +147,7 @@ int rd_reader_next(struct rd_reader *reader, msgpack_object *value, struct rd_er
     tag = reader->next[0];
     if ((tag >= FIXMAP && tag < FIXSTR) || (tag >= ARRAY16 && tag <= MAP32))
         return open_container(reader, value, err);
-    return read_common_number(reader, value) ? RINGD_OK : read_scalar(reader, value, err);
+    return read_common_value(reader, value) ? RINGD_OK : read_scalar(reader, value, err);
 }
 
 int rd_reader_skip(struct rd_reader *reader, const msgpack_object *value, struct rd_error *err)
