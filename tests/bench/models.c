@@ -32,6 +32,8 @@ const struct bench_model bench_models[BENCH_MODEL_COUNT] = {
     {"ranker", BENCH_ONNX, .params = {"network=ranker"}},
     {"gru", BENCH_ONNX, .params = {"network=gru"}},
     {"resnet", BENCH_ONNX, .params = {"network=resnet"}},
+    {"trees", BENCH_ONNX, .params = {"trees=1000", "depth=8"},
+     .small_params = {"trees=20", "depth=4"}},
     {"onnx_mlp", BENCH_ONNX, .params = {"network=mlp"}},
 };
 

@@ -2,7 +2,7 @@
 #ifndef BENCH_MODELS_H
 #define BENCH_MODELS_H
 
-#define BENCH_MODEL_COUNT 16
+#define BENCH_MODEL_COUNT 17
 #define BENCH_MODEL_PARAMS 3
 
 /* The largest index, for the baseline that only reads it. */

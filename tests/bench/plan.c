@@ -284,6 +284,7 @@ const struct bench_trial bench_trials[] = {
     NETWORK("bert_16", "BERT-base, 16 tokens"),
     NETWORK("bert_128", "BERT-base, 128 tokens"),
     NETWORK("resnet", "ResNet-18, 224 x 224"),
+    NETWORK("trees", "1,000 trees of depth 8"),
 
     /* Memory is read once all have run, and before other models join them. */
     {"many_load", "making and loading 1,000 kernels", BENCH_MANY, .inspect = bench_many_loading},
@@ -337,6 +338,8 @@ const struct bench_trial bench_trials[] = {
     TORCH("bert_16", "BERT-base, 16 tokens"),
     TORCH("bert_128", "BERT-base, 128 tokens"),
     TORCH("resnet", "ResNet-18, 224 x 224"),
+    {"ort_trees", "ONNX Runtime on one core: 1,000 trees of depth 8", .model = "trees",
+     .script = "onnxruntime"},
 
     {"torch_busy", "PyTorch multiplying matrices, alone", .run_ms = SPARSE_MS, .neighbour = true},
     {"resident", "top 10 of 100,000 every 20 ms, persistent", "search_resident", SPARSE_MS,

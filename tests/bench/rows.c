@@ -105,6 +105,8 @@ const struct bench_row bench_rows[] = {
     NETWORK("bert_16", 0.5, 0.8),
     NETWORK("bert_128", 0.7, 0.8),
     NETWORK("resnet", 0, 0),
+    {"trees",            "trees",           BENCH_P50,    "ort_trees",    .target = 0.5},
+    {"trees_x256",       "trees_x256",      BENCH_RATE,   "ort_trees",    .target = 0},
     {"python",           "python",          BENCH_P50,    "beside",       .target = 5,
                                                                           .difference = true},
     {"python_mlp",       "python_mlp",      BENCH_P50,    "mlp",          .goal = 5,

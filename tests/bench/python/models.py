@@ -100,6 +100,10 @@ def _scale(folder: Path, params: dict[str, str], rng: np.random.Generator) -> Ca
 
 
 def _onnx(folder: Path, params: dict[str, str], rng: np.random.Generator) -> Cases:
+    if "trees" in params:
+        import trees
+
+        return trees.make(folder, params, rng)
     import exported  # which needs PyTorch
 
     return exported.make(folder, params, rng)

@@ -5,6 +5,7 @@ Each packet on descriptor 3 is a request, `VERB MODEL KERNEL [NAME=VALUE]...`:
     make      write the model's arrays and cases into DIRECTORY/MODEL
     package   time calls to it through the ringd package
     pytorch   time it in PyTorch; pytorch_batch does so in batches, and gives times for each row
+    onnxruntime  time its trees in ONNX Runtime
     busy      start keeping the GPU busy with PyTorch
     rest      stop that; the times are of its steps
 The answer is `done NOTE`, `skipped WHY` or `failed WHY`. Times go to DIRECTORY/samples, as u32
@@ -37,6 +38,10 @@ def perform(directory: Path, verb: str, model: str, kernel: str, *settings: str)
         import package
 
         samples = package.measure(folder)
+    elif verb == "onnxruntime":
+        import trees
+
+        samples = trees.measure(folder)
     elif verb == "rest":
         samples = stops.pop()()
     else:
