@@ -56,6 +56,10 @@ done
 fields="[('key', '<u8'), ('', '|V8'), ('value', '<f4', (2,))]"
 printf '\x93NUMPY\x01\x00\x76\x00%-117s\n%024d' \
     "{'descr': $fields, 'fortran_order': False, 'shape': (1,), }" 0 >"$corpus/npy/records"
+printf '\x60\0\0\0\0\0\0\0%-96s%04d' \
+    '{"0.weight": {}, "2.weight": {"dtype": "BF16", "shape": [2], "data_offsets": [0, 4]}}' 0 \
+    >"$corpus/npy/safetensors"
+printf '\0\x93\x91\x92\1\2\x82\xa4data\xc4\1\1\xa5shape\x91\1\3' >"$corpus/payload/tensors"
 
 failed=0
 for fuzzer in "$tree"/bin/fuzz-*; do

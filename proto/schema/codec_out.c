@@ -202,7 +202,8 @@ int rd_codec_to_msgpack(const struct rd_type *type, const void *packed, size_t l
     msgpack_packer packer = rd_buffer_packer(out);
     size_t start = out->len;
 
-    if (check_length(&p) || encode(&p, type, 0, NULL, &packer) || rd_buffer_check(out, err)) {
+    if (check_length(&p) || encode(&p, type, 0, NULL, &packer) ||
+        rd_tensor_check_axes(type, packed, err) || rd_buffer_check(out, err)) {
         out->len = start;
         return err->status;
     }

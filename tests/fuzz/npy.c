@@ -1,9 +1,10 @@
 /*
  * .npy files, read as a growable array of a few columns, and as keys with their values. One that is
- * accepted gives every row.
+ * accepted gives every row. The input is tried as a .safetensors file too.
  */
 #include "proto/npy/npy.h"
 #include "proto/npy/records.h"
+#include "proto/npy/safetensors.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_as(const char *path, const char *scalar, size_t scalar_bytes)
@@ -41,6 +42,24 @@ static void read_as_keys(const char *path)
     rd_type_pool_free(&pool);
 }
 
+static void find_tensor(const char *file, size_t size)
+{
+    struct rd_array_path path = {.name = "weight1"};
+    struct rd_npy_header header;
+    char unused[NAME_MAX + 1];
+    struct rd_error err;
+    int fd;
+
+    snprintf(path.file, sizeof path.file, "%s", file);
+    rd_safetensors_find_unused(file, (const char *[]){path.name}, 1, unused);
+    if ((fd = rd_safetensors_open(&path, &header, &err)) < 0) {
+        require_explained(&err);
+        return;
+    }
+    REQUIRE(header.data_at <= header.file_bytes && header.file_bytes <= size);
+    close(fd);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const char *path = as_file(data, size);
@@ -50,5 +69,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_as(path, "u8", 1);
     read_as(path, "i64", 8);
     read_as_keys(path);
+    find_tensor(path, size);
     return 0;
 }

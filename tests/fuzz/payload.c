@@ -1,4 +1,4 @@
-/* Payloads, as MessagePack and as packed structs, against random schemas. */
+/* Payloads, as MessagePack and as packed structs, against random schemas and one of tensors. */
 #include "proto/schema/codec.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/random_schema.h"
@@ -14,6 +14,25 @@ static const struct rd_type *type_for(uint8_t choice)
     if (!*schema)
         *schema = random_schema(choice % SCHEMAS);
     return (*schema)->messages[choice / SCHEMAS % (*schema)->message_count].request;
+}
+
+static const struct rd_type *tensors(void)
+{
+    static const struct rd_field_spec fields[] = {
+        {"a", .type = "tensor<i16>[n, ?<=3]"},
+        {"b", .type = "tensor<bool>[n]"},
+        {"c", .type = "tensor<f16>[]"},
+    };
+    static struct rd_schema *schema;
+    struct rd_error err;
+
+    if (!schema) {
+        REQUIRE((schema = rd_schema_new()) && rd_schema_add_message(schema, "m", NULL, &err));
+        for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
+            REQUIRE(rd_struct_add_field(schema->messages[0].request, &fields[i], &err) == RINGD_OK);
+        REQUIRE(rd_schema_finish(schema, &err) == RINGD_OK);
+    }
+    return schema->messages[0].request;
 }
 
 /* What is packed must pass the checks that the kernel makes, and be fit to send back. */
@@ -55,6 +74,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     from_msgpack(type, data + 1, size - 1);
     from_packed(type, data + 1, size - 1);
+    from_msgpack(tensors(), data + 1, size - 1);
+    from_packed(tensors(), data + 1, size - 1);
 
     random_value(type, data[1], &value);
     for (size_t i = 2; i + 2 < size && i < 14 && value.len; i += 3)

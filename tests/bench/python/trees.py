@@ -1,11 +1,16 @@
 """Random boosted trees as an ONNX file, their cases, and their time in ONNX Runtime."""
 
+import importlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnx
 from cases import Array, Cases
 from timing import Subject, time_calls
+
+# Imported by name, so that this file can be checked where they are not installed.
+onnx: Any = importlib.import_module("onnx")
+onnxruntime: Any = importlib.import_module("onnxruntime")
 
 FEATURES = 100
 POOL = 127  # cases; a prime
@@ -70,8 +75,6 @@ def make(folder: Path, params: dict[str, str], rng: np.random.Generator) -> Case
 
 def measure(folder: Path) -> list[int]:
     """On one core, with the arrays bound beforehand, so that little of the time is Python's."""
-    import onnxruntime
-
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
