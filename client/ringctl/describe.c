@@ -20,6 +20,8 @@ static void show_struct(const char *title, const struct rd_type *type)
         say("    %4u  %s: %s%s%s", field->offset, field->name, field->type->name,
             field->default_value ? " = " : "",
             field->default_value ? rd_json_text(field->default_value, false) : "");
+        if (field->type->labels)
+            say("          labels: %s", rd_json_text(field->type->labels, false));
     }
 }
 

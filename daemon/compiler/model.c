@@ -9,6 +9,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "daemon/compiler/cache.h"
 #include "daemon/compiler/onnx/import.h"
@@ -208,7 +209,10 @@ int rd_import_cached(void *context, const struct rd_yaml *node, const char *prec
 
     model->files = rd_arena_allocate(model->arena, sizeof *model->files);
     model->files[0].path = options.path;
-    if (rd_digest_file(model->files, -1, err) || ensure_folder(model, err) ||
+    /* The importer refuses what is larger than the format allows, and sooner than it is read. */
+    struct stat about;
+    bool oversized = stat(options.path, &about) == 0 && about.st_size > INT32_MAX;
+    if ((!oversized && rd_digest_file(model->files, -1, err)) || ensure_folder(model, err) ||
         make_key(model, node, precision, key, err) ||
         (!find(model, key, paths) && import(model, &options, key, paths, err)))
         return node->line ? rd_yaml_locate(node, err) : err->status;

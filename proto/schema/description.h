@@ -194,6 +194,16 @@ struct rd_description {
 extern const struct rd_key rd_kernel_keys[], rd_queue_keys[], rd_compile_keys[], rd_message_keys[],
     rd_state_keys[];
 
+/* The most that can answer a request of that message, with a packed payload of `len` bytes. */
+static inline uint32_t rd_largest_reply(const struct rd_description *kernel, uint32_t type,
+                                        size_t len)
+{
+    const struct rd_message_description *message = &kernel->messages[type];
+
+    return len < kernel->small_request_bytes ? message->small_reply_bytes
+                                             : message->max_reply_bytes;
+}
+
 /* Fills `traits`. */
 void rd_description_derive(struct rd_description *description);
 

@@ -99,6 +99,17 @@ def test_small_calls_that_wait_together_run_as_one_batch(daemon):
     assert [future.result()["batch size"] for future in futures] == [64] * 64
 
 
+def test_small_calls_that_share_a_socket_message_run_as_one_batch(daemon):
+    daemon.load(ROOT / "tests/system/kernels/tensors.yaml")
+    kernel = daemon.connect(f"ipc://{daemon.directory}/public/ringd.sock").kernel("tensors")
+
+    def widest_batch():
+        futures = [kernel.spread.submit(request_of(1, 8)) for _ in range(64)]
+        return max(future.result()["batch size"] for future in futures)
+
+    daemon.wait_until(lambda: widest_batch() > 8)
+
+
 def test_large_calls_run_alone_among_small_ones_and_no_reply_overwrites_another(kernel):
     random = np.random.default_rng(0)
     shapes = [(1, 3), (2, 300), (1, 4000), (1, 4096), (3, 2000), (30, 4096)]

@@ -71,6 +71,8 @@ int rd_queue_limits_fill(struct rd_queue_limits *limits, const struct rd_descrip
             .min_bytes = kernel->schema->messages[i].request->size,
             .max_bytes = message->max_request_bytes,
             .max_reply_bytes = message->max_reply_bytes,
+            .small_bytes = kernel->small_request_bytes,
+            .small_reply_bytes = message->small_reply_bytes,
             .keyed = message->access == RD_ACCESS_KEYED,
             .pure = message->access == RD_ACCESS_READ && !kernel->route_count,
         };

@@ -9,6 +9,7 @@
 struct rd_message_limits {
     uint32_t min_bytes, max_bytes; /* of a packed request */
     uint32_t max_reply_bytes;
+    uint32_t small_bytes, small_reply_bytes; /* a shorter request has at most that reply */
     char name[RD_MESSAGE_NAME_MAX + 1];
     bool keyed;
     bool pure; /* it writes and sends nothing, so no other message depends on it */
@@ -37,6 +38,11 @@ int rd_queue_limits_fill(struct rd_queue_limits *limits, const struct rd_descrip
 /* The same from a description as the daemon sends it. */
 int rd_queue_limits_read(struct rd_queue_limits *limits, json_object *description,
                          const ringd_queue_options *options, struct rd_error *err);
+
+static inline uint32_t rd_reply_limit(const struct rd_message_limits *message, uint32_t len)
+{
+    return len < message->small_bytes ? message->small_reply_bytes : message->max_reply_bytes;
+}
 
 static inline bool rd_queue_limits_allow(const struct rd_queue_limits *limits, uint32_t type,
                                          size_t len)

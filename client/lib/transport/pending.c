@@ -70,7 +70,7 @@ static bool may_overlap(const struct rd_queue_limits *limits, const struct rd_la
 
     return limits->out_of_order && message->pure &&
            !(request->flags & (RD_REQUEST_BARRIER | RD_REQUEST_CHAIN)) &&
-           (uint64_t)len + message->max_reply_bytes <= OVERLAP_BYTES;
+           (uint64_t)len + rd_reply_limit(message, len) <= OVERLAP_BYTES;
 }
 
 uint32_t rd_pending_add(struct rd_pending_requests *pending, const struct rd_lane_request *request,
@@ -153,8 +153,8 @@ static size_t measure_batch(struct rd_pending_requests *pending)
         const struct rd_pending_entry *entry = entry_at(pending, pending->sent + frames);
         size_t grown = bytes + RD_HEADER_BYTES + entry->len;
 
-        reply_bytes +=
-            REPLY_ALLOWANCE + pending->limits->messages[entry->request.type].max_reply_bytes;
+        reply_bytes += REPLY_ALLOWANCE +
+                       rd_reply_limit(&pending->limits->messages[entry->request.type], entry->len);
         if (frames && (grown > pending->batch_bytes || reply_bytes > pending->batch_reply_bytes ||
                        has_expired(entry, pending->sent_ns)))
             break;

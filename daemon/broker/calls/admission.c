@@ -55,10 +55,7 @@ static int check_budget(struct rd_call_batch *batch, bool alone, struct rd_error
 int rd_admission_reply_room(struct rd_call_batch *batch, struct rd_error *err)
 {
     size_t outstanding = rd_lane_batch_outstanding(&batch->lane_batch);
-    size_t promised =
-        outstanding ? outstanding * (RD_HEADER_BYTES +
-                                     batch->lane_batch.version->description.traits.max_reply_bytes)
-                    : 0;
+    size_t promised = outstanding ? batch->lane_batch.promised : 0;
 
     if (batch->replies.len + promised < batch->batches->batch_reply_bytes)
         return check_budget(batch, !outstanding, err);

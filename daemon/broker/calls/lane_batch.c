@@ -118,6 +118,9 @@ int rd_lane_batch_submit(struct rd_lane_batch *lane_batch, const struct rd_frame
         &lane_batch->lane
              ->pending[rd_lane_client_submit(caller, &request, (uint32_t)len) % RD_POOL_CAPACITY];
     pending->type = type;
+    pending->most_bytes =
+        RD_HEADER_BYTES + rd_largest_reply(&lane_batch->version->description, type, len);
+    lane_batch->promised = (first ? 0 : lane_batch->promised) + pending->most_bytes;
     pending->deadline_ns = request.deadline_ns;
     pending->entry = frame->entry;
     pending->reply = rd_reply_to(header);
@@ -194,6 +197,7 @@ bool rd_lane_batch_collect(struct rd_counter_table *counter_table, struct rd_lan
     if (reply.status && !reply.from_handler && reply.status == lane_batch->lane->caller.ended)
         rd_counters_add_answer(counter_table, version->plan.id, reply.status);
     pending = &lane_batch->lane->pending[reply.seq % RD_POOL_CAPACITY];
+    lane_batch->promised -= pending->most_bytes;
     pending->reply.has_state = reply.epoch != 0;
     pending->reply.epoch = reply.epoch;
     pending->reply.writes = reply.writes;

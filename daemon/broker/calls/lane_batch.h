@@ -23,6 +23,7 @@ struct rd_lane_batch {
     struct rd_pooled_lane *lane; /* borrowed from its pool, or NULL */
     int priority;
     uint32_t frames;
+    size_t promised;       /* the sum of `most_bytes`, while any are outstanding */
     bool yielding;         /* its lane goes to another connection once its replies are in */
     uint64_t withdrawn_ns; /* when all that is outstanding was withdrawn, or 0 */
 };

@@ -32,6 +32,7 @@ struct rd_borrower {
 struct rd_pending_reply {
     struct rd_reply_header reply;
     uint32_t type;
+    uint32_t most_bytes;          /* that it can have, with its header */
     uint64_t deadline_ns;         /* or 0 */
     struct rd_dedup_entry *entry; /* in the dedup cache, or NULL */
 };

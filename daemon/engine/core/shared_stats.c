@@ -90,8 +90,8 @@ static void sample_kernel(const struct rd_kernel *kernel, struct rd_kernel_sampl
     sample->inbox_depth = rd_inbox_depth(&kernel->inboxes, NULL);
     sample->counters = head.counters;
     sample->scheduling = rd_scheduling_of(kernel);
-    sample->device_bytes =
-        kernel->control.bytes + kernel->inboxes.memory.bytes + rd_allocated_bytes(&kernel->states);
+    sample->device_bytes = kernel->control.bytes + kernel->inboxes.memory.bytes +
+                           kernel->code->constants.bytes + rd_allocated_bytes(&kernel->states);
     for (uint32_t i = 0; i < kernel->code->plan.state_count; i++)
         sample->in_use[i] = count_in_use(kernel, i);
     sample_lanes(kernel, sample);
