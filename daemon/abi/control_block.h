@@ -114,7 +114,7 @@ struct rd_poll_cues {
 
 /* For kernels with a single poller: how it calls in the other blocks, and passes on its role. */
 struct rd_grid_request {
-    alignas(16) uint32_t wave; /* the latest at grid scope: its count, type << 8, serial << 16 */
+    alignas(16) uint32_t wave; /* the latest call to the grid; the loop has its layout */
     uint32_t token;            /* 1 while held, else twice (the last lane's index plus 1) */
     uint32_t stop;
     uint32_t unused;
@@ -155,10 +155,10 @@ struct rd_control_head {
  * in a handler, and changes when that reports progress. From this bit up it says for how many
  * messages of a batch, beyond the first, the handler is owed a `max_run_ms`.
  */
-#define RD_HANDLER_BATCH_SHIFT 26
+#define RD_HANDLER_BATCH_SHIFT 24
 #define RD_HANDLER_COUNT_MASK ((1u << RD_HANDLER_BATCH_SHIFT) - 1)
 
-#define RD_GRID_MEMORY_BYTES (144u << 10)
+#define RD_GRID_MEMORY_BYTES (184u << 10)
 
 struct rd_control_block {
     struct rd_control_head head;

@@ -86,6 +86,7 @@ static void write_plan(FILE *out, const struct rd_manifest *m)
     write_dimensions(out, "THREADS", m->kernel.threads);
     fprintf(out, "#define RINGD_GRID_BLOCKS %u\n",
             m->kernel.grid[0] * m->kernel.grid[1] * m->kernel.grid[2]);
+    fprintf(out, "#define RINGD_MAX_BATCH %u\n", m->kernel.max_batch);
     fprintf(out, "#define RINGD_SCRATCH_BYTES %u\n", m->kernel.shared_memory_bytes);
     fprintf(out, "#define RINGD_WORKSPACE_BYTES %" PRIu64 "ull\n", m->kernel.workspace_bytes);
     fprintf(out, "#define RINGD_CONSTANTS_BYTES %" PRIu64 "ull\n", m->kernel.constants_bytes);

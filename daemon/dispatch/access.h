@@ -165,11 +165,12 @@ RINGD_FN uint32_t lock_keys(const block &b, uint32_t count, bool batch)
         return count;
     block_sync(); /* all have read s.count */
     RD_EACH (i, count - first) {
-        uint32_t m = first + i, same_key = m;
+        uint32_t m = first + i, same_key = 0;
         request &p = s.requests[m];
 
-        while (same_key && s.requests[same_key - 1].key_lock != p.key_lock)
-            same_key--;
+        /* With no early exit, several loads are under way at once. */
+        for (uint32_t k = 0, own = p.key_lock; k < m; k++)
+            same_key = s.requests[k].key_lock == own ? k + 1 : same_key;
         p.same_key = (uint8_t)same_key;
         p.locked = !same_key && (!has_key_locks || try_key_lock(b, p.key_lock));
         if (same_key ? batch : !p.locked)

@@ -60,7 +60,8 @@ RINGD_FN bool joins(const block_state &s, uint32_t m)
     uint32_t type = s.requests[0].header.type;
 
     return header.type == type && !is_large(header.len) && !is_large(s.requests[0].header.len) &&
-           m < (header.flags & RD_REQUEST_PROMPT ? plan_of(type).width : s.quota[type]);
+           m < (header.flags & RD_REQUEST_PROMPT || plan_of(type).batch ? plan_of(type).width
+                                                                        : s.quota[type]);
 }
 
 RINGD_FN int32_t check_order(const block &b, uint32_t seq, uint32_t flags)
@@ -226,6 +227,8 @@ RINGD_FN uint32_t gather(const block &b, uint32_t count)
         /* An inbox stays owned until its messages have run, so it is a batch's last source. */
         if (!more && (!s.best || is_inbox(s.lane.index)))
             break;
+        if (has_wide_batches && width > max_claim)
+            wave{b, plan_of(s.type), 0, count}.stage_small_requests(s.first);
         block_sync();
         RD_ONCE () {
             if (more) {

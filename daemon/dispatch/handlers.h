@@ -119,7 +119,8 @@ RINGD_FN uint32_t call_handlers(const block &b, uint32_t type, uint32_t first, u
     return count;
 }
 
-static_assert(max_claim <= 1u << (32 - RD_HANDLER_BATCH_SHIFT), "a batch's size must fit its bits");
+static_assert(widest_claim <= 1u << (32 - RD_HANDLER_BATCH_SHIFT),
+              "a batch's size must fit its bits");
 
 /* Once before a handler and once after it, so that the count is odd while it runs. */
 RINGD_FN void count_handler(const block &b, uint32_t batch = 1)

@@ -77,7 +77,7 @@ RINGD_FN void start_block(const block &b, bool meet)
     if (has_messaging)
         load_routes(b);
     RD_EACH (type, message_count)
-        s.quota[type] = (uint8_t)plan_of(type).width;
+        s.quota[type] = (uint8_t)min_u32(plan_of(type).width, max_claim);
     RD_ONCE_LAST () {
         s.clock_offset = b.launch.host_ns - now_ns();
         s.status = read_device(&b.head().status);

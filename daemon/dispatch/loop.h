@@ -24,7 +24,7 @@
  *
  * A kernel with batches or grid scope has a single poller: only the block that holds the token
  * polls. The others wait in await_role(), either for the token or for the poller's request to join
- * a grid-scope wave.
+ * a grid-scope wave, or to copy its payloads (copy_job.h).
  *
  * This file and schedule.h decide which block runs what. base/ has the types and the memory
  * operations, and messaging/ all that concerns other kernels.
@@ -57,7 +57,7 @@ RINGD_FN int await_role(const block &b)
         rd_grid_request seen = read_device(&call);
 
         if (seen.wave != s.grid_request) {
-            acquire(); /* pairs with the fence in request_grid() */
+            acquire(); /* pairs with the fence in call_grid() */
             s.grid_request = seen.wave;
             return join_grid;
         }
@@ -74,15 +74,6 @@ RINGD_FN int await_role(const block &b)
             return take_token;
         }
     }
-}
-
-RINGD_FN void request_grid(const block &b, uint32_t count)
-{
-    block_state &s = b.s;
-
-    s.grid_request = ((s.grid_request >> 16) + 1) << 16 | s.type << 8 | count;
-    fence(); /* release of the wave's requests: pairs with the acquire in await_role() */
-    store(&b.head().grid_request.wave, s.grid_request);
 }
 
 RINGD_FN uint32_t wave_end(const block &b, const type_plan &plan, uint32_t first, uint32_t claimed)
@@ -299,6 +290,13 @@ RINGD_FN void serve(const block &b)
                 return;
             following = s.role == join_grid;
         }
+
+        const grid_call call = bit_cast<grid_call>(s.grid_request);
+
+        if (has_copy_jobs && following && call.job != run_wave) {
+            help_copy(b, call);
+            continue;
+        }
         if (!following && !claimed) {
             if (!(claimed = find_work(b, fast)))
                 return;
@@ -308,10 +306,10 @@ RINGD_FN void serve(const block &b)
                     s.began_ns = now_ns();
         }
 
-        uint32_t type = message_count == 1 ? 0 : following ? s.grid_request >> 8 & 0xff : s.type;
+        uint32_t type = message_count == 1 ? 0 : following ? call.type : s.type;
         const type_plan plan = plan_of(type);
         wave w = {b, plan, first, following ? 0 : wave_end(b, plan, first, claimed) - first};
-        uint32_t count = s.grid_request & 0xff;
+        uint32_t count = call.count;
 
         if (!following) {
             /* Where access is locked, the lane's next owner must find it granted already. */
@@ -327,7 +325,7 @@ RINGD_FN void serve(const block &b)
             count = fast ? 1 : begin_wave(w, claimed);
             if (w.on_grid() && count) {
                 RD_ONCE ()
-                    request_grid(b, count);
+                    call_grid(b, run_wave, count);
                 block_sync();
             }
             if (!early)

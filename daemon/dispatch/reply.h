@@ -2,6 +2,7 @@
 #ifndef RD_DISPATCH_REPLY_H
 #define RD_DISPATCH_REPLY_H
 
+#include "daemon/dispatch/copy_job.h"
 #include "daemon/dispatch/messaging/reply_route.h"
 
 namespace rd
@@ -45,31 +46,6 @@ RINGD_FN void refuse(const block &b, int32_t status)
         write_cell(&cells[c], header_cell(b, c, lane.cursor, status, 0));
     count_finished(b, b.launch.control, lane.index, status);
     add(&b.head().messages, (uint64_t)1);
-}
-
-/* Moves the cells of `from`, from `first` to `end`, to a page, or just clears them. */
-RINGD_FN void move_cells(const thread_group &by, rd_cell *page, rd_cell *from, uint32_t first,
-                         uint32_t end)
-{
-    constexpr uint32_t depth = RINGD_GPU ? 6 : 1;
-
-    RD_ROLLED
-    for (first += by.rank; first < end; first += depth * by.size) {
-        rd_cell held[depth] = {};
-
-        RD_UNROLLED
-        for (uint32_t k = 0; k < depth; k++)
-            if (first + k * by.size < end)
-                held[k] = from[first + k * by.size];
-        RD_UNROLLED
-        for (uint32_t k = 0; k < depth; k++) {
-            if (first + k * by.size < end) {
-                if (page)
-                    page[first + k * by.size] = held[k];
-                from[first + k * by.size] = {};
-            }
-        }
-    }
 }
 
 RINGD_FN void send_page(const wave &w, const thread_group &by, uint32_t j)
@@ -180,9 +156,15 @@ RINGD_FN void spread_reply(const wave &w, uint64_t ended_ns)
 RINGD_FN void send_pages(const wave &w, bool to_host)
 {
     thread_group by = w.copiers();
+    bool sent = copy_by_grid(w, copy_out, [&](uint32_t j) {
+        const request &p = w.request_at(j);
+
+        return flat_payload{p.status ? nullptr : (uint8_t *)reply_page(w.b, p), w.reply(j),
+                            p.reply_len};
+    });
 
     RD_ROLLED
-    for (uint32_t j = by.first; j < w.count; j += by.step)
+    for (uint32_t j = by.first; j < w.count && !sent; j += by.step)
         if (w.request_at(j).reply_len > RD_INLINE_BYTES)
             send_page(w, by, j);
     if (has_forwards)

@@ -42,8 +42,9 @@ RINGD_FN uint8_t *request_copy(const wave &w, uint32_t j, uint32_t claimed)
     bool lone = claimed == 1 && (!w.on_grid() || is_previewed(s, len));
     uint32_t room = lone ? sizeof s.request_buffer : RD_INLINE_BYTES;
 
-    return !has_flat_requests || len <= room ? (uint8_t *)s.request_buffer[w.first + j]
-                                             : w.staged_request(j);
+    bool buffered = (!has_flat_requests || len <= room) && j >= w.first_buffered();
+
+    return buffered ? (uint8_t *)row_of(s, w.first + j) : w.staged_request(j);
 }
 
 /* Collective. Brings in flat requests, and puts a grid's small ones where all blocks see them. */
@@ -52,17 +53,22 @@ RINGD_FN void copy_requests(const wave &w, uint32_t claimed)
     uint32_t lone_len = w.request_at(0).header.len;
     bool buffered = w.count == 1 && (lone_len <= RD_INLINE_BYTES || is_previewed(w.b.s, lone_len));
 
-    if (w.on_grid()) {
-        RD_EACH (i, buffered ? (lone_len + 15) / 16 : w.count * RD_SLOT_CELLS) {
-            uint32_t j = buffered ? 0 : i / RD_SLOT_CELLS, c = i - j * RD_SLOT_CELLS;
-            uint32_t len = w.request_at(j).header.len;
-
-            if (buffered || (len <= RD_INLINE_BYTES && c * 16 < len))
-                ((rd_cell *)w.staged_request(j))[c] =
-                    ((rd_cell *)w.b.s.request_buffer[w.first + j])[c];
-        }
+    if (w.on_grid() && buffered && !w.first_buffered()) {
+        RD_EACH (c, (lone_len + 15) / 16)
+            ((rd_cell *)w.staged_request(0))[c] = ((rd_cell *)row_of(w.b.s, w.first))[c];
+    } else if (w.on_grid()) {
+        w.stage_small_requests(w.first_buffered());
     }
     if (!has_flat_requests || buffered || w.is_series())
+        return;
+
+    auto payload_of = [&](uint32_t j) {
+        const request &p = w.request_at(j);
+
+        return flat_payload{p.arena + p.header.offset, w.staged_request(j), p.header.len};
+    };
+
+    if (copy_by_grid(w, copy_in, payload_of))
         return;
 
     thread_group by = w.copiers();
@@ -144,7 +150,7 @@ RINGD_FN void begin_message(const wave &w, uint32_t j, uint32_t claimed)
     if (!refusal && !(j && w.is_series()))
         mark_started(w.b, p, bits);
     /*
-     * A write's mark must outlive any fault of its handler, and so must a suspect's; request_grid()
+     * A write's mark must outlive any fault of its handler, and so must a suspect's; call_grid()
      * has a fence for the grid's. Either is also the acquire of the access lock and the key, which
      * pairs with unlock_access() and end_writes().
      */
@@ -217,7 +223,7 @@ RINGD_FN message &open_record(const wave &w, uint32_t j, const uint8_t *in)
 }
 
 /* A batch's handler sees only the messages that were not refused, in order. */
-RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed)
+RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed, bool any_refused)
 {
     block_state &s = w.b.s;
     request &p = w.request_at(j);
@@ -225,11 +231,11 @@ RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed)
     if (has_key_tables && p.refusal == RINGD_E_TABLE_FULL)
         p.refusal = refuse_for_full_table(w.b, p);
     if (has_batch && w.plan.batch) {
-        uint32_t earlier = 0;
+        uint32_t earlier = j;
 
         RD_ROLLED
-        for (uint32_t k = 0; k < j; k++)
-            earlier += !w.request_at(k).refusal;
+        for (uint32_t k = 0; any_refused && k < j; k++)
+            earlier -= w.request_at(k).refusal != 0;
         p.record = (uint8_t)earlier;
         if (j + 1 == w.count)
             s.batch_count = earlier + !p.refusal;
@@ -251,17 +257,20 @@ RINGD_FN void write_record(const wave &w, uint32_t j, uint32_t claimed)
 /* Collective. Readies the wave's messages, and returns how many the handlers are to see. */
 RINGD_FN uint32_t begin_wave(const wave &w, uint32_t claimed)
 {
-    bool batch = has_batch && w.plan.batch;
+    bool batch = has_batch && w.plan.batch, refused = false;
 
     copy_requests(w, claimed);
     RD_EACH (j, w.count)
         begin_message(w, j, claimed);
     if (has_key_tables && w.plan.access == RINGD_ACCESS_KEYED)
         make_keys(w);
-    if (batch && w.count > 1)
-        block_sync();
+    if (batch && w.count > 1) {
+        RD_EACH (j, w.count)
+            refused |= w.request_at(j).refusal != 0;
+        refused = block_any(refused);
+    }
     RD_EACH (j, w.count)
-        write_record(w, j, claimed);
+        write_record(w, j, claimed, refused);
     block_sync();
     if (batch)
         return w.b.s.batch_count;
@@ -290,11 +299,24 @@ RINGD_FN void end_writes(const wave &w)
     block_sync();
 }
 
+/* Collective. What send_replies() reads of a grid's replies is in device memory. */
+RINGD_FN void prefetch_replies(const wave &w)
+{
+    if (widest_wave == 1 || w.count == 1)
+        return prefetch(head_of(w.reply(0)), min_u32(w.plan.out_stride, 2048));
+
+    constexpr uint32_t sectors = (sizeof(reply_head) + small_room) / 32;
+
+    prefetch(w.messages(), w.count * sizeof(message));
+    RD_EACH (i, w.count * sectors)
+        prefetch_sector((uint8_t *)head_of(w.reply(i / sectors)) + i % sectors * 32);
+}
+
 /* Collective, after the handlers' barrier. */
 RINGD_FN void end_wave(const wave &w)
 {
     if (w.on_grid())
-        prefetch(head_of(w.reply(0)), min_u32(w.plan.out_stride, 2048));
+        prefetch_replies(w);
     if (w.plan.access != RINGD_ACCESS_READ)
         end_writes(w);
     redirect_forwards(w);

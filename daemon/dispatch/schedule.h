@@ -186,7 +186,7 @@ RINGD_FN void note_length(block_state &s, uint32_t len)
 RINGD_FN void plan_poll(const block &b, uint32_t first, bool after_claim = false)
 {
     block_state &s = b.s;
-    uint32_t room = first ? plan_of(s.type).width - first : s.quota[s.type];
+    uint32_t room = first ? min_u32(plan_of(s.type).width - first, max_claim) : s.quota[s.type];
 
     if (!single_poller && s.idle == s.lane.owned) {
         s.idle = !s.idle;

@@ -24,7 +24,7 @@ RINGD_FN cell_copy cell_copy_of(block_state &s, uint32_t i, uint32_t cells)
         return {s.lane.memory + RD_DOORBELL_AT, (uint32_t *)&s.bell, &s.unused_stale, 0};
     return {(const rd_cell *)(s.lane.memory + rd_request_slot_at(&s.lane.shape, seq)) + c,
             c < RD_HEADER_CELLS ? (uint32_t *)&s.requests[m].header + 4 * c
-                                : &s.request_buffer[m][3 * (c - RD_HEADER_CELLS)],
+                                : row_of(s, m) + 3 * (c - RD_HEADER_CELLS),
             &s.requests[m].stale[c], rd_stamp(seq)};
 }
 

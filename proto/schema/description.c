@@ -152,6 +152,7 @@ const struct rd_key rd_kernel_keys[] = {
     {KEY(max_output_bytes, U32), .min = RD_HEADER_BYTES, .max = RD_MAX_MESSAGE_BYTES},
     {KEY(small_request_bytes, U32), .not_in_yaml = true, .optional = true},
     {KEY(max_run_ms, U32), .min = 1, .max = MAX_MS},
+    {KEY(max_batch, U32), .min = 1, .max = 256, .optional = true},
     {KEY(scope, CHOICE), .choices = rd_scope_names},
     {KEY(shared_memory_bytes, U32), .min = 0, .max = 1 << 20},
     {KEY(workspace_bytes, U64), .min = 0, .max = INT64_C(1) << 36, .optional = true},

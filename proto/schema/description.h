@@ -164,7 +164,7 @@ struct rd_description {
     uint32_t max_input_bytes;
     uint32_t max_output_bytes;
     uint32_t small_request_bytes; /* a larger request runs alone; 0 if none does */
-    uint32_t max_run_ms;
+    uint32_t max_run_ms, max_batch;
     uint32_t shared_memory_bytes;
     uint64_t workspace_bytes;
     uint64_t constants_bytes;

@@ -48,6 +48,58 @@ SYSTEM_TEST(batches, a_batch_takes_what_all_callers_have_waiting_and_waits_for_n
         ringd_close(queues[i]);
 }
 
+/* Every third request is too long for its slot, and so is its reply. */
+static uint32_t length_of(uint32_t id)
+{
+    return id % 3 ? id % 30 : 50 + id * 37 % 3000;
+}
+
+SYSTEM_TEST(batches, a_grids_batch_of_max_batch_keeps_its_small_and_large_payloads_apart)
+{
+    enum {
+        CALLERS = 3,
+        WIDEST = 200,
+        LONGEST = 3050
+    };
+    static struct {
+        ringd_span numbers;
+        uint32_t data[LONGEST];
+    } request;
+    ringd_queue *queues[CALLERS];
+
+    daemon_start(
+        variant("batches", "max_batch: 200\nmax_input_bytes: 13000\nmax_output_bytes: 13000"));
+    for (int i = 0; i < CALLERS; i++)
+        queues[i] = open_queue(LANE, "batches");
+    for (uint32_t round = 0; round < 2; round++) {
+        ringctl("pause", "batches");
+        for (uint32_t id = 0; id < WIDEST; id++) {
+            ringd_queue *queue = queues[id % 7 % CALLERS];
+
+            request.numbers = (ringd_span){sizeof request.numbers, length_of(id + round)};
+            for (uint32_t i = 0; i < request.numbers.len; i++)
+                request.data[i] = id * LONGEST + i;
+            submit(queue, REQUEST(queue, "add_one", .id = id), &request,
+                   sizeof request.numbers + request.numbers.len * sizeof *request.data);
+        }
+        ringctl("resume", "batches");
+        for (uint32_t id = 0; id < WIDEST; id++) {
+            const struct {
+                uint32_t together;
+                ringd_span numbers;
+            } *reply = expect_reply(queues[id % 7 % CALLERS], id, RINGD_OK)->data;
+            const uint32_t *numbers = SPAN_DATA(reply, numbers);
+
+            ASSERT_EQ(reply->together, WIDEST);
+            ASSERT_EQ(reply->numbers.len, length_of(id + round));
+            for (uint32_t i = 0; i < reply->numbers.len; i++)
+                ASSERT_EQ(numbers[i], id * LONGEST + i + 1);
+        }
+    }
+    for (int i = 0; i < CALLERS; i++)
+        ringd_close(queues[i]);
+}
+
 SYSTEM_TEST(batches, a_keyed_batch_keeps_each_keys_state_and_order)
 {
     enum {

@@ -104,6 +104,7 @@ static unsigned damage_each_key(json_object *root, bool remove)
                                            "small_reply_bytes",
                                            "split_adding",
                                            "triton",
+                                           "max_batch",
                                            NULL};
     unsigned count = 0;
 

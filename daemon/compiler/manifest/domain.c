@@ -31,6 +31,7 @@ int rd_start_from_domain(struct rd_manifest *m, struct rd_error *err)
     m->kernel.max_input_bytes = RD_HEADER_BYTES + domain->input_bytes;
     m->kernel.max_output_bytes = RD_HEADER_BYTES + domain->output_bytes;
     m->kernel.max_run_ms = domain->max_run_ms;
+    m->kernel.max_batch = 64;
     m->kernel.shared_memory_bytes = domain->shared_memory_bytes;
     return 0;
 }

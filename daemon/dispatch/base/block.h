@@ -105,13 +105,13 @@ struct block_state {
     bool profiling, overdue, entered, sweep;
     int role;
     uint64_t began_ns;
-    uint32_t batch_count;
+    uint32_t batch_count, longest_payload;
     uint32_t grid_request, handler_count;
     uint32_t zero; /* always 0, but the compiler cannot know that: see make_context() */
     uint8_t quota[message_count]; /* how many of each type fit in claim_ns, by experience */
     bool brief[message_count];    /* whether its last claim of that type took less than brief_ns */
     bool large_reply[message_count]; /* whether its last reply of that type outgrew a slot */
-    request requests[max_claim];
+    request requests[widest_claim];
     message messages[widest_block_wave];
     uint32_t entries[has_key_tables ? widest_wave : 1][state_count + 1];
     alignas(16) uint8_t reply_buffer[reply_buffer_bytes];
@@ -205,6 +205,12 @@ RINGD_FN bool is_overdue(const block_state &s, uint64_t now)
 RINGD_FN bool before(uint32_t a, uint32_t b)
 {
     return (int32_t)(a - b) < 0;
+}
+
+/* Request `m`'s row of the request buffer. A wide batch uses them again in each poll. */
+RINGD_FN uint32_t *row_of(block_state &s, uint32_t m)
+{
+    return s.request_buffer[has_wide_batches ? m % max_claim : m];
 }
 
 /* After a poll: whether the request buffer has the first `len` bytes of its lone request. */

@@ -166,13 +166,19 @@ RINGD_FN void release_to_host(uint32_t *word, uint32_t value)
     store_host(word, value);
 }
 
-/* Collective. Has L1 fetch the start of something that will be read at the end of other loads. */
+/* Has L1 fetch 32 bytes that will be read at the end of other loads. */
+RINGD_FN void prefetch_sector(const void *at)
+{
+    asm volatile("prefetch.global.L1 [%0];" : : "l"(at));
+}
+
+/* Collective. The same for the start of something longer. */
 RINGD_FN void prefetch(const void *start, uint32_t bytes)
 {
     uint32_t at = (block_threads - 1 - thread_index()) * 32;
 
     if (at < bytes)
-        asm volatile("prefetch.global.L1 [%0];" : : "l"((const uint8_t *)start + at));
+        prefetch_sector((const uint8_t *)start + at);
 }
 
 /* Between two polls of an idle block: leaves the multiprocessor and the control block to others. */
@@ -288,6 +294,10 @@ RINGD_FN void store_host(uint32_t *word, uint32_t value)
 RINGD_FN void host_fence()
 {
     fence();
+}
+
+RINGD_FN void prefetch_sector(const void *)
+{
 }
 
 RINGD_FN void prefetch(const void *, uint32_t)

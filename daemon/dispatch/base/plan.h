@@ -12,7 +12,7 @@
 namespace rd
 {
 
-/* The most messages that a block claims at once. */
+/* The most messages that a block claims in one poll. Only a grid's batch may gather more. */
 constexpr uint32_t max_claim = 64;
 
 /* The most shared memory for a reply: in a wave of many, and when it has the block to itself. */
@@ -75,13 +75,14 @@ RINGD_FN constexpr type_plan make_plan(int scope, int access, bool batch, uint32
     uint32_t small_request = is_large(max_request) ? RINGD_SMALL_REQUEST_BYTES : max_request;
     bool grid = scope == RINGD_SCOPE_GRID;
     /* Staging must hold the largest messages, so large limits make for narrow waves. */
-    uint32_t budget = grid ? 16u << 20 : batch ? 4u << 20 : 1u << 20;
-    uint32_t groups = batch                          ? max_claim
+    uint32_t most = grid && batch ? RINGD_MAX_BATCH : max_claim;
+    uint32_t budget = grid ? max_u32(most, max_claim) << 18 : batch ? 4u << 20 : 1u << 20;
+    uint32_t groups = batch                          ? most
                       : access == RINGD_ACCESS_WRITE ? 1
                       : scope == RINGD_SCOPE_THREAD  ? block_threads
                       : scope == RINGD_SCOPE_WARP    ? block_threads / warp_threads
                                                      : 1;
-    uint32_t width = max_u32(1, min_u32(min_u32(groups, max_claim),
+    uint32_t width = max_u32(1, min_u32(min_u32(groups, most),
                                         budget / max_u32(1, max_u32(small_request, small_reply))));
     uint32_t room = min_u32(width == 1 ? large_room : small_room, buffer_for(max_reply));
 
@@ -188,6 +189,8 @@ constexpr bool has_series = sum_plans().series;
 constexpr bool has_flat_requests = sum_plans().flat_requests;
 constexpr bool has_flat_replies = sum_plans().flat_replies;
 constexpr uint32_t widest_wave = sum_plans().width;
+constexpr uint32_t widest_claim = max_u32(widest_wave, max_claim);
+constexpr bool has_wide_batches = widest_wave > max_claim;
 constexpr uint32_t widest_block_wave = sum_plans().block_width;
 
 /* send_replies() reads a whole slot's worth of the last reply, whatever its room. */
@@ -198,7 +201,7 @@ constexpr bool can_watch = block_threads >= 128;
 constexpr uint32_t max_preview_cells =
     can_watch && has_flat_requests ? (sum_plans().preview + RD_CELL_BYTES - 1) / RD_CELL_BYTES : 0;
 
-/* The request buffer has a row for each request of a claim. A lone flat one may take all rows. */
+/* The request buffer has a row for each request of a poll. A lone flat one may take all rows. */
 constexpr uint32_t request_row_bytes = buffer_for(sum_plans().inline_request);
 /* A poll reads only the cells of a slot that a request within the kernel's limits can use. */
 constexpr uint32_t polled_cells = RD_HEADER_CELLS + request_row_bytes / RD_CELL_BYTES;
@@ -246,9 +249,17 @@ constexpr rd_staging_size block_staging = {block_requests +
 constexpr rd_staging_size grid_staging = {sum_plans().grid_staging.requests,
                                           sum_plans().grid_staging.replies};
 
+/* A flat request or reply, for copy_job.h. A reply that is only to be cleared has no `in_lane`. */
+struct flat_payload {
+    uint8_t *in_lane, *staged;
+    uint32_t bytes;
+};
+
 struct grid_memory {
     grid_barrier barrier;
-    alignas(128) message messages[max_claim];
+    alignas(128) message messages[widest_claim];
+    uint32_t caller, longest_payload;
+    flat_payload payloads[widest_claim];
 };
 
 static_assert(sizeof(grid_memory) <= RD_GRID_MEMORY_BYTES, "its place in the control block");

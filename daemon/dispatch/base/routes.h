@@ -123,7 +123,7 @@ struct routing_state {
     caller_lane last_caller; /* saves a lone caller's next reply two trips to device memory */
     uint32_t last_route; /* 1 + the route by which the last wave's first message was forwarded */
     uint32_t reserved_route, reserved_shard; /* 1 + the route, and its inbox, of reserve_ahead() */
-    return_address addresses[max_claim];
+    return_address addresses[widest_claim];
 
     /*
      * Local messages, which this block sends to itself and reads from shared memory. Each is also

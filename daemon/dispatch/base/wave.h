@@ -56,6 +56,26 @@ struct wave {
         return b.staged_requests(on_grid()) + j * plan.in_stride;
     }
 
+    /* The requests before this one left the request buffer for staging as the batch was gathered.
+     */
+    RD_METHOD uint32_t first_buffered() const
+    {
+        return has_wide_batches && plan.width > max_claim ? b.s.first : 0;
+    }
+
+    /* Collective. Puts the requests from `from` on that came in their slots where all blocks see
+     * them. */
+    RD_METHOD void stage_small_requests(uint32_t from) const
+    {
+        RD_EACH (i, (count - from) * RD_SLOT_CELLS) {
+            uint32_t j = from + i / RD_SLOT_CELLS, c = i % RD_SLOT_CELLS,
+                     len = request_at(j).header.len;
+
+            if (len <= RD_INLINE_BYTES && c * 16 < len)
+                ((rd_cell *)staged_request(j))[c] = ((rd_cell *)row_of(b.s, first + j))[c];
+        }
+    }
+
     RD_METHOD uint8_t *staged_reply(uint32_t j) const
     {
         uint32_t place = has_series && plan.series ? 0 : j; /* a series ends once it is used */

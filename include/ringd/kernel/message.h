@@ -57,7 +57,7 @@ RINGD_FN uint64_t ringd_key(const ringd_ctx *ctx)
 }
 
 /*
- * What a `batch: true` handler takes in place of `in` and `out`: up to 64 waiting messages of its
+ * What a `batch: true` handler takes in place of `in` and `out`: some waiting messages of its
  * type. A status that it returns goes to each of them that has none from RINGD_FAIL.
  */
 template <class Request, class Reply>

@@ -34,3 +34,17 @@ RINGD_HANDLER int add(ringd_ctx *ctx, add_batch batch)
     }
     return RINGD_OK;
 }
+
+/* It adds to the reply, which must have started as zeros. */
+RINGD_HANDLER int add_one(ringd_ctx *ctx, add_one_batch batch)
+{
+    RINGD_FOR (ctx, m, batch.count) {
+        const add_one_request *in = RINGD_IN(batch, m);
+        uint32_t *numbers = RINGD_RESERVE_ALONE(RINGD_OUT(batch, m), numbers, in->numbers.len);
+
+        RINGD_OUT(batch, m)->together = batch.count;
+        for (uint32_t i = 0; i < in->numbers.len; i++)
+            numbers[i] += RINGD_DATA(in, numbers)[i] + 1;
+    }
+    return RINGD_OK;
+}

@@ -23,3 +23,9 @@ messages:
     access: keyed
     request: {n: i32}
     reply: {key: u64, total: i32}
+  - name: add_one
+    batch: true
+    access: read
+    scope: grid
+    request: {numbers: "u32[]"}
+    reply: {together: u32, numbers: "u32[]"}
