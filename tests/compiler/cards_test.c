@@ -218,6 +218,14 @@ static const struct architecture *target(const char *toolkit, uint32_t capabilit
     return arch;
 }
 
+Test(cards, the_oldest_nvrtc_has_infinity_and_nan_as_constants)
+{
+    save_kernel(MANIFEST,
+                "static_assert(INFINITY > 3e38f);\nconstexpr float missing = NAN;\n" HANDLER(
+                    "out->y = missing;"));
+    run_for_card("k.yaml", "--target cuda", target("oldest", 75), 16);
+}
+
 #define TARGET(toolkit, sm)                                                              \
     Test(cards, the_built_ins_are_legal_and_fit_on_sm_##sm##_with_the_##toolkit##_nvrtc) \
     {                                                                                    \

@@ -1,8 +1,9 @@
 /* <math.h> for NVRTC, which has the functions built in. */
 #pragma once
 
-#define INFINITY __builtin_bit_cast(float, 0x7f800000)
-#define NAN __builtin_bit_cast(float, 0x7fc00000)
+/* NVRTC 12.0 has none of the built-ins for these. */
+#define INFINITY (1.0f / 0.0f)
+#define NAN (-(0.0f / 0.0f))
 #define HUGE_VALF INFINITY
 #define HUGE_VAL ((double)INFINITY)
 
