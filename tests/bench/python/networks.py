@@ -171,7 +171,11 @@ class Network:
     @cache  # noqa: B019 - the networks last as long as the process
     def weights(self) -> dict[str, Tensor]:
         torch.manual_seed(0)
-        return dict(self.make().to(self.dtype).state_dict())
+        model = self.make()
+        for norm in (part for part in model.modules() if isinstance(part, nn.LayerNorm)):
+            for values in norm.parameters():  # ones and zeros would be left out
+                values.data += 0.1 * torch.randn_like(values)
+        return dict(model.to(self.dtype).state_dict())
 
     def model(self) -> Model:
         """Always with the same weights, which it shares."""
