@@ -7,13 +7,18 @@
  * The first of several layers can read the session itself: whoever has had all of that layer's
  * results knows that every block is past it.
  */
+#define OPS_MAX_SUMS 16
+
 #include "lstm_undo.h"
-#include "neural.h"
+#include "ops/cells.h"
+#include "ops/dense.h"
+#include "ops/few_rows.h"
 
 namespace lstm
 {
 
-using namespace neural;
+using namespace ops;
+using namespace ops::few;
 
 constexpr uint32_t inputs = RINGD_PARAM(input), last = layer_count - 1;
 
@@ -23,8 +28,8 @@ constexpr uint32_t slots = layer_count * layer_slots;
 
 static_assert(RINGD_STATE_LEN(work) == undo_words + exchange_rows * slots,
               "the manifest must agree");
-static_assert(last > 0 || batch_tile * warps <= 32,
-              "a lone layer needs a block of at most 256, so that one warp logs a whole tile");
+
+static_assert(RINGD_MAX_BATCH <= max_batch, "lower max_batch");
 
 RINGD_FN uint64_t *exchange_memory(const ringd_ctx *ctx)
 {
@@ -45,7 +50,7 @@ struct network {
     }
 
     template <uint32_t Layer>
-    RINGD_FN float weight(const ringd_ctx *ctx, size_t unit, size_t gate, size_t column)
+    RINGD_FN const float *weight(const ringd_ctx *ctx, size_t unit, size_t gate, size_t column)
     {
         constexpr uint32_t width = Layer ? hidden : inputs;
         const float *top = column < width
@@ -53,7 +58,7 @@ struct network {
                                : RINGD_STATE_N(ctx, weight_hh_l, Layer) + (column - width);
         size_t stride = column < width ? width : hidden;
 
-        return (top + unit * stride)[gate * hidden * stride];
+        return top + unit * stride + gate * hidden * stride;
     }
 
     template <uint32_t Layer>
@@ -85,7 +90,7 @@ struct requests {
     step_batch batch;
     request first;
 
-    NEURAL_METHOD request operator[](uint32_t i) const
+    OPS_METHOD request operator[](uint32_t i) const
     {
         return Tile == 1 ? first : request_at(ctx, batch, i);
     }
@@ -105,7 +110,7 @@ struct stage {
     const requests<Tile> &all;
     const Exchange &exchange;
 
-    NEURAL_METHOD stamped_value input(uint32_t i, size_t column) const
+    OPS_METHOD stamped_value input(uint32_t i, size_t column) const
     {
         if constexpr (Layer > 0)
             return exchange.get(i, own + below_h + column); /* and on into old_h */
@@ -118,12 +123,12 @@ struct stage {
     }
 
     /* The slots read here are this block's own, so they need no waiting for. */
-    NEURAL_METHOD prepared prepare(uint32_t i, uint32_t unit) const
+    OPS_METHOD prepared prepare(uint32_t i, uint32_t unit) const
     {
         const layer_state *session = all[i].session;
         prepared ahead = {};
 
-        if constexpr (Layer == last && Layer > 0 && Tile == 1)
+        if constexpr (Layer == last && Tile == 1)
             ringd_fence(); /* of the undo log, within the wait for inputs; a batch has barriers */
         if constexpr (Layer == 0)
             ahead.h = session[0].h[unit];
@@ -133,7 +138,7 @@ struct stage {
             ahead.above_h = session[Layer + 1].h[unit];
             ahead.above_c = session[Layer + 1].c[unit];
         } else if constexpr (Layer > 0) {
-            NEURAL_UNROLL
+            OPS_UNROLLED
             for (uint32_t l = 0; l < Layer; l++) {
                 ahead.new_h[l] = exchange.get(i, (l + 1) * layer_slots + below_h + unit).value;
                 ahead.new_c[l] = exchange.get(i, (l + 1) * layer_slots + below_c + unit).value;
@@ -142,13 +147,12 @@ struct stage {
         return ahead;
     }
 
-    NEURAL_METHOD void finish(uint32_t i, uint32_t unit, const float *gates, prepared ahead) const
+    OPS_METHOD void finish(uint32_t i, uint32_t unit, const float (&sums)[4], prepared ahead) const
     {
-        float c = sigmoid(gates[1]) * ahead.c + sigmoid(gates[0]) * tanhf(gates[2]);
-        float h = sigmoid(gates[3]) * tanhf(c);
+        float c = ahead.c, h = lstm_cell(sums, c);
         old_request &undo = undo_log(all.ctx)[i];
 
-        if constexpr (Layer == 0)
+        if constexpr (Layer == 0 && last > 0)
             undo[0][unit] = {ahead.h, ahead.c, ahead.key};
         if constexpr (Layer < last) {
             exchange.put(i, above + below_h + unit, h);
@@ -158,11 +162,9 @@ struct stage {
         } else {
             const request ending = all[i];
 
-            if constexpr (Layer == 0)
-                ringd_fence(); /* of the undo log */
             ahead.new_h[Layer] = h;
             ahead.new_c[Layer] = c;
-            NEURAL_UNROLL
+            OPS_UNROLLED
             for (uint32_t l = 0; l <= Layer; l++) {
                 ending.session[l].h[unit] = with_next_step(ahead.c, ahead.new_h[l]);
                 ending.session[l].c[unit] = with_next_step(ahead.c, ahead.new_c[l]);
@@ -172,7 +174,7 @@ struct stage {
     }
 };
 
-/* Collective. With one layer, no layer below puts the old h in the exchange, so this does. */
+/* Collective. With one layer, no layer below logs it or passes its old h on, so this does. */
 template <uint32_t Tile, class Exchange>
 RINGD_FN void pass_old_h(const ringd_ctx *ctx, const requests<Tile> &all, const Exchange &exchange)
 {
@@ -182,7 +184,10 @@ RINGD_FN void pass_old_h(const ringd_ctx *ctx, const requests<Tile> &all, const 
     RINGD_FOR (&block, n, all.batch.count * own.count) {
         uint32_t i = n / own.count, unit = own.first + n % own.count;
 
-        exchange.put(i, old_h + unit, all[i].session->h[unit]);
+        const layer_state *session = all[i].session;
+
+        exchange.put(i, old_h + unit, session->h[unit]);
+        undo_log(ctx)[i][0][unit] = {session->h[unit], session->c[unit], RINGD_KEY(all.batch, i)};
     }
     ringd_sync(&block); /* the loads above come before this block's own stores to the sessions */
     exchange.sync(ctx);
@@ -203,14 +208,47 @@ RINGD_FN void run_from(const ringd_ctx *ctx, const requests<Tile> &all, const Ex
     }
 }
 
+/* Collective. The same for a larger batch, with the same stages, on tensor cores. */
+template <uint32_t Layer>
+RINGD_FN void dense_from(const ringd_ctx *ctx, const requests<max_batch> &all,
+                         const barrier_exchange<slots> &exchange)
+{
+    constexpr layout kind =
+        (Layer ? 0 : inputs % 4) + hidden % 4 ? layout::scattered : layout::packed;
+    const stage<Layer, max_batch, barrier_exchange<slots>> own = {all, exchange};
+    auto x = located<float, kind>([&](uint32_t i, uint32_t column) -> const float * {
+        const float *exchanged = exchange.slots + i * slots + own.own;
+
+        if constexpr (Layer > 0)
+            return exchanged + below_h + column;
+        else if (column < inputs)
+            return all[i].x + column;
+        else
+            return (last > 0 ? all[i].session->h : exchanged + old_h) + (column - inputs);
+    });
+    auto w = located<float, kind>([&](uint32_t row, uint32_t column) {
+        return network::weight<Layer>(ctx, row / 4, row % 4, column);
+    });
+    auto bias = [&](uint32_t, uint32_t row) { return network::bias<Layer>(ctx, row / 4, row % 4); };
+
+    if constexpr (last == 0)
+        pass_old_h(ctx, all, exchange);
+    dense<network::columns(Layer), 4 * hidden>(
+        Layer ? grid(ctx).synced() : grid(ctx), rows<max_batch, max_batch>{all.batch.count}, x,
+        weights_in<float>(w, bias), gates([&](uint32_t i, uint32_t unit, const float(&sums)[4]) {
+            own.finish(i, unit, sums, own.prepare(i, unit));
+        }));
+    if constexpr (Layer < last)
+        dense_from<Layer + 1>(ctx, all, exchange);
+}
+
 } // namespace lstm
 
 RINGD_HANDLER void launch(ringd_ctx *ctx)
 {
     using namespace lstm;
 
-    stamped_exchange::clear(ctx, exchange_memory(ctx), slots, &head_of(ctx)->calls);
-    cache_layers<network>(ctx);
+    start(ctx, exchange_memory(ctx), slots);
     if (ringd_state_is_new(ctx))
         roll_back_torn_sessions(ctx);
 }
@@ -219,16 +257,21 @@ RINGD_HANDLER int step(ringd_ctx *ctx, step_batch batch)
 {
     using namespace lstm;
 
+    auto for_batch = barrier_exchange<slots>::open(exchange_memory(ctx));
+
+    if (batch.count > batch_tile) {
+        lend_scratch(ctx, [&] { dense_from<0>(ctx, {ctx, batch, {}}, for_batch); });
+        return RINGD_OK;
+    }
+    fill_scratch<network>(ctx, [] {});
     if (batch.count == 1) {
         uint32_t *calls = &head_of(ctx)->calls;
-        auto exchange = stamped_exchange::open(exchange_memory(ctx), calls);
+        auto exchange = stamped_exchange::open(exchange_memory(ctx), slots, calls);
 
         run_from<0>(ctx, requests<1>{ctx, batch, request_at(ctx, batch, 0)}, exchange);
         exchange.close(ctx, calls);
     } else {
-        auto exchange = barrier_exchange<slots>::open(exchange_memory(ctx));
-
-        run_from<0>(ctx, requests<batch_tile>{ctx, batch, {}}, exchange);
+        run_from<0>(ctx, requests<batch_tile>{ctx, batch, {}}, for_batch);
     }
     return RINGD_OK;
 }

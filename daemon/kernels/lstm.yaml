@@ -16,7 +16,7 @@ params:
 # up to 35 KiB, a quarter of them are left to the others.
 grid: "${blocks > 0 ? blocks : min(processor_shared_bytes < 98304 ? processors * 3 / 4 : processors,
   80, (hidden + 1) / 2)}"
-shared_memory_bytes: "${scratch}"
+shared_memory_bytes: "${max(scratch, 8320)}" # the least that a batch needs
 max_input_bytes: "${256 + 4 * input}"
 max_output_bytes: "${256 + 4 * hidden}"
 max_run_ms: 10000 # a full batch through a large network, on the CPU engine
@@ -53,7 +53,7 @@ state:
     shape: ["${layers}", 2, "${hidden}"]
     per_key: "${sessions}"
     idle_ms: "${idle_ms}"
-  # The kernel's own: see lstm_undo.h and neural_exchange.h.
+  # The kernel's own: see lstm_undo.h and ops/exchange.h.
   work: {type: u64, shape: ["${128 + 33 * 3}", "${layers * hidden}"]}
 messages:
   - name: step

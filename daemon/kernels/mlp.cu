@@ -1,5 +1,8 @@
-/* Dense layers, each spread over the whole grid. */
-#include "neural.h"
+/* Dense layers: a few requests through ops/few_rows.h, and a larger batch on tensor cores. */
+#define OPS_MAX_SUMS 16
+
+#include "ops/dense.h"
+#include "ops/few_rows.h"
 
 /* Where a request's output goes. embed.cu has it go elsewhere. */
 #ifndef MLP_OUTPUT
@@ -9,7 +12,8 @@
 namespace mlp
 {
 
-using namespace neural;
+using namespace ops;
+using namespace ops::few;
 
 constexpr uint32_t layer_count = RINGD_PARAM_LEN(layers) > 1 ? RINGD_PARAM_LEN(layers) - 1 : 1;
 constexpr uint32_t last = layer_count - 1;
@@ -36,6 +40,8 @@ RINGD_FN constexpr uint32_t first_slot(uint32_t layer)
     return slot;
 }
 
+static_assert(!RINGD_PARAM(reproducible) || RINGD_MAX_BATCH <= max_batch, "lower max_batch");
+
 constexpr uint32_t slots = RINGD_STATE_LEN(exchange) / exchange_rows;
 
 #define MLP_CHOSEN(name)                                                                  \
@@ -47,15 +53,15 @@ template <uint32_t Layer>
 RINGD_FN float activate(float x)
 {
     if constexpr (MLP_CHOSEN(relu))
-        return x < 0 ? 0 : x;
+        return relu(x);
     else if constexpr (MLP_CHOSEN(gelu))
-        return 0.5f * x * erfcf(x * -0.70710678f);
+        return gelu(x);
     else if constexpr (MLP_CHOSEN(tanh))
-        return tanhf(x);
+        return ops::tanh(x);
     else if constexpr (MLP_CHOSEN(sigmoid))
         return sigmoid(x);
     else if constexpr (MLP_CHOSEN(silu))
-        return x * sigmoid(x);
+        return silu(x);
     else
         return x;
 }
@@ -86,11 +92,11 @@ struct network {
     }
 
     template <uint32_t Layer>
-    RINGD_FN float weight(const ringd_ctx *ctx, size_t unit, size_t, size_t column)
+    RINGD_FN const float *weight(const ringd_ctx *ctx, size_t unit, size_t, size_t column)
     {
         constexpr size_t stride = width(Layer);
 
-        return RINGD_STATE_N(ctx, weight, Layer)[unit * stride + column];
+        return RINGD_STATE_N(ctx, weight, Layer) + (unit * stride + column);
     }
 
     template <uint32_t Layer>
@@ -125,7 +131,7 @@ RINGD_FN void cache_fold(const ringd_ctx *ctx)
 
     RINGD_FOR (&block, j, outputs) {
         for (uint32_t u = 0; u < own.count; u++)
-            fold_column(ctx, u)[j] = network::weight<last>(ctx, j, 0, own.first + u);
+            fold_column(ctx, u)[j] = *network::weight<last>(ctx, j, 0, own.first + u);
         fold_column(ctx, fold_units)[j] = own.first == 0 ? network::bias<last>(ctx, j, 0) : 0;
     }
 }
@@ -137,17 +143,17 @@ struct requests {
     const float *first_x;
     float *first_y;
 
-    NEURAL_METHOD explicit requests(predict_batch all)
+    OPS_METHOD explicit requests(predict_batch all)
         : batch(all), first_x(RINGD_IN(all, 0)->x), first_y(MLP_OUTPUT(all, 0))
     {
     }
 
-    NEURAL_METHOD const float *x(uint32_t request) const
+    OPS_METHOD const float *x(uint32_t request) const
     {
         return Tile == 1 ? first_x : RINGD_IN(batch, request)->x;
     }
 
-    NEURAL_METHOD float *y(uint32_t request) const
+    OPS_METHOD float *y(uint32_t request) const
     {
         return Tile == 1 ? first_y : MLP_OUTPUT(batch, request);
     }
@@ -161,7 +167,7 @@ RINGD_FN void add_fold(const ringd_ctx *ctx, const requests<Tile> &all, request_
 
     if (!own.count)
         return;
-#pragma unroll 1
+    OPS_ROLLED
     RINGD_FOR (&block, i, range.count * outputs) {
         uint32_t request = range.first + i / outputs, j = i % outputs;
         float *y = all.y(request), sum = fold_column(ctx, fold_units)[j];
@@ -188,18 +194,18 @@ struct stage {
     const requests<Tile> &all;
     const Exchange &exchange;
 
-    NEURAL_METHOD stamped_value input(uint32_t request, size_t column) const
+    OPS_METHOD stamped_value input(uint32_t request, size_t column) const
     {
         return Layer ? exchange.get(request, from + column)
                      : exchange.ready(all.x(request)[column]);
     }
 
-    NEURAL_METHOD nothing prepare(uint32_t, uint32_t) const
+    OPS_METHOD nothing prepare(uint32_t, uint32_t) const
     {
         return {};
     }
 
-    NEURAL_METHOD void finish(uint32_t request, uint32_t unit, const float *sum, nothing) const
+    OPS_METHOD void finish(uint32_t request, uint32_t unit, const float *sum, nothing) const
     {
         float value = activate<Layer>(*sum);
 
@@ -229,45 +235,67 @@ RINGD_FN void run_from(const ringd_ctx *ctx, const requests<Tile> &all, const Ex
     }
 }
 
-/* Collective. Each reply goes to one block. */
-RINGD_FN void softmax(const ringd_ctx *ctx, predict_batch batch)
+/* Up to this many weights, each block takes its own rows of a batch through all the layers. */
+constexpr bool is_small = bytes_of_weights<network>() <= 128 * 1024;
+constexpr uint32_t rows_in_a_block = divide_up(RINGD_MAX_BATCH, min_blocks);
+
+/* A hidden layer's values for the rows of a batch from `first` on. */
+template <uint32_t Layer>
+RINGD_FN auto hidden_values(const ringd_ctx *ctx, uint32_t first)
 {
-    ringd_ctx block = ringd_block(ctx);
+    constexpr uint32_t stride = round_up(width(Layer + 1), 4);
+    constexpr size_t start = (size_t)RINGD_MAX_BATCH * (first_slot(Layer) + 3 * Layer);
 
-    ringd_sync(ctx);
-    for (uint32_t i = ringd_block_index(ctx); i < batch.count; i += ringd_block_count(ctx)) {
-        float *y = MLP_OUTPUT(batch, i), top = y[0], sum = 0;
+    static_assert((start + RINGD_MAX_BATCH * stride) * sizeof(float) <= RINGD_WORKSPACE_BYTES,
+                  "raise workspace_bytes");
+    return matrix<float, stride>{(float *)ringd_workspace(ctx) + start / 4 * 4 + first * stride};
+}
 
-        RINGD_FOR (&block, j, outputs)
-            top = fmaxf(top, y[j]);
-        top = ringd_max(&block, top);
-        RINGD_FOR (&block, j, outputs)
-            sum += expf(y[j] - top);
-        sum = ringd_sum(&block, sum);
-        RINGD_FOR (&block, j, outputs)
-            y[j] = expf(y[j] - top) / sum;
+/* Collective. Takes some rows, from `first` on, through the layers from `Layer` on. */
+template <uint32_t Layer, class Team, class Rows, class In, class Out>
+RINGD_FN void dense_from(const ringd_ctx *ctx, Team team, uint32_t first, Rows count, In x, Out y)
+{
+    constexpr uint32_t k = width(Layer), n = width(Layer + 1);
+    auto layer = weights_in<float>(matrix<const float, k>{RINGD_STATE_N(ctx, weight, Layer)},
+                                   each_row(RINGD_STATE_N(ctx, bias, Layer), 0));
+    auto finish = [](uint32_t, uint32_t, float sum) { return activate<Layer>(sum); };
+
+    if constexpr (Layer == last) {
+        dense<k, n>(team, count, x, layer, y, finish);
+    } else {
+        auto values = hidden_values<Layer>(ctx, first);
+
+        dense<k, n>(team, count, x, layer, values, finish);
+        dense_from<Layer + 1>(ctx, team.synced(), first, count, values, y);
     }
 }
 
-} // namespace mlp
-
-RINGD_HANDLER void launch(ringd_ctx *ctx)
+RINGD_FN void multiply_batch(const ringd_ctx *ctx, predict_batch batch)
 {
-    using namespace mlp;
+    uint32_t each = round_up(divide_up(batch.count, ringd_block_count(ctx)), 8);
+    uint32_t first = is_small ? ringd_block_index(ctx) * each : 0;
+    auto x = located<float, layout::packed>(
+        [=](uint32_t i, uint32_t column) { return RINGD_IN(batch, first + i)->x + column; });
+    auto y = located<float, layout::packed>(
+        [=](uint32_t i, uint32_t column) { return MLP_OUTPUT(batch, first + i) + column; });
 
-    stamped_exchange::clear(ctx, RINGD_STATE(ctx, exchange), slots, &head_of(ctx)->calls);
-    cache_layers<network>(ctx);
-    if constexpr (folds)
-        cache_fold(ctx);
+    if constexpr (!is_small)
+        dense_from<0>(ctx, grid(ctx), 0, rows<batch_tile, RINGD_MAX_BATCH>{batch.count}, x, y);
+    else if (first < batch.count)
+        dense_from<0>(ctx, block(ctx), first,
+                      rows<1, round_up(rows_in_a_block, 8)>{min_of(each, batch.count - first)}, x,
+                      y);
 }
 
-RINGD_HANDLER int predict(ringd_ctx *ctx, predict_batch batch)
+RINGD_FN void multiply_few(const ringd_ctx *ctx, predict_batch batch)
 {
-    using namespace mlp;
-
+    fill_scratch<network>(ctx, [&] {
+        if constexpr (folds)
+            cache_fold(ctx);
+    });
     if (batch.count == 1) {
         uint32_t *calls = &head_of(ctx)->calls;
-        auto exchange = stamped_exchange::open(RINGD_STATE(ctx, exchange), calls);
+        auto exchange = stamped_exchange::open(RINGD_STATE(ctx, exchange), slots, calls);
 
         run_from<0>(ctx, requests<1>(batch), exchange);
         exchange.close(ctx, calls);
@@ -276,7 +304,28 @@ RINGD_HANDLER int predict(ringd_ctx *ctx, predict_batch batch)
 
         run_from<0>(ctx, requests<batch_tile>(batch), exchange);
     }
-    if constexpr (RINGD_PARAM_IS(output, softmax))
-        softmax(ctx, batch);
+}
+
+} // namespace mlp
+
+RINGD_HANDLER void launch(ringd_ctx *ctx)
+{
+    ops::few::start(ctx, RINGD_STATE(ctx, exchange), mlp::slots);
+}
+
+RINGD_HANDLER int predict(ringd_ctx *ctx, predict_batch batch)
+{
+    using namespace mlp;
+
+    if (batch.count <= batch_tile || RINGD_PARAM(reproducible))
+        multiply_few(ctx, batch);
+    else
+        lend_scratch(ctx, [&] { multiply_batch(ctx, batch); });
+    if constexpr (RINGD_PARAM_IS(output, softmax)) {
+        auto y = located<float, layout::packed>(
+            [=](uint32_t i, uint32_t column) { return MLP_OUTPUT(batch, i) + column; });
+
+        ops::softmax(grid(ctx).synced(), batch.count, outputs, y, y);
+    }
     return RINGD_OK;
 }

@@ -15,9 +15,11 @@ params:
 # up to 35 KiB, a quarter of them are left to the others.
 grid: "${blocks > 0 ? blocks : min(processor_shared_bytes < 98304 ? processors * 3 / 4 : processors,
   (max(layers) + 7) / 8)}"
-shared_memory_bytes: "${scratch}"
+shared_memory_bytes: "${max(scratch, 8320)}" # the least that a batch needs
 max_input_bytes: "${256 + 4 * layers[0]}"
 max_output_bytes: "${256 + 4 * layers[len(layers) - 1]}"
+max_batch: "${processor_shared_bytes < 98304 ? 64 : reproducible ? 64 : 128}"
+workspace_bytes: "${128 * 4 * (sum(layers) + 3 * len(layers))}" # a batch's hidden values
 max_run_ms: 10000 # a full batch through a large network, on the CPU engine
 compile: {max_registers: "${inbox ? 72 : 64}"} # the fewest without spills
 on_launch: launch
@@ -35,7 +37,7 @@ state:
     shape: ["${layers[i + 1]}"]
     file: "${weights}/bias${i}.npy"
     required: true
-  # Working memory for the hidden layers' values: see neural_exchange.h.
+  # The hidden values of a few requests: see ops/exchange.h.
   exchange:
     type: u64
     shape: [33, "${max(1, sum(layers) - layers[0] - layers[len(layers) - 1])}"]

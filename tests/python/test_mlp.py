@@ -28,6 +28,7 @@ NETWORKS = {
     "larger_than_scratch": {"layers": [2050, 1501, 1031], "activations": ["tanh"]},
     "one_unit": {"layers": [5, 1], "output": "sigmoid"},
     "two_blocks": SMALL,
+    "a_block_for_each_few_rows": {"layers": [30, 64, 63, 1], "scratch": 4096},
 }
 
 

@@ -260,7 +260,7 @@ def write_kernel(folder):
     )
     arch = os.environ.get("RINGD_TEST_ARCH")
     (folder / "operators.yaml").write_text(
-        f"extends: {ROOT}/tests/python/kernels/operators.yaml\n"
+        f"id: operators\nextends: {ROOT}/tests/python/kernels/operators.yaml\n"
         f"compile:\n  max_registers: 128\n  include_dirs: [., {ROOT}/daemon/kernels]\n"
         + (f"  arch: {arch}\n" if arch else "")
     )

@@ -34,9 +34,9 @@ OPS_FN void attend_plainly(const Operands &a, sequence keys, uint32_t head, uint
         for (uint32_t i = 0; i < scored; i++) {
             uint32_t key = first + i + lane;
 
-            weights[i] = key < keys.end
-                             ? a.score(dot<size>(q, query, k, key), keys, head, query, key)
-                             : -INFINITY;
+            weights[i] = key < keys.end ? dot<size>(q, query, k, key) * a.scale +
+                                              a.mask_of(keys, head, query, key)
+                                        : -INFINITY;
             top = larger(top, weights[i]);
         }
         top = max_of_lanes(top);

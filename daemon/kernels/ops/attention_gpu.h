@@ -44,19 +44,20 @@ class query_tile
     {
     }
 
-    /* Takes each `parts`-th 16 keys. */
+    /* Takes each `parts`-th 16 keys. Each load starts as soon as its registers are free. */
     OPS_METHOD void attend(uint32_t part, uint32_t parts)
     {
-        piece queries[2][pieces];
+        piece queries[2][pieces], keys[2][pieces], values[2][pieces];
+        float masks[2][4];
 
         load_rows(queries, a.q, first_query);
+        load_rows(keys, a.k, own.first + 16 * part);
+        load_masks(masks, own.first + 16 * part);
+        load_values(values, own.first + 16 * part);
         OPS_ROLLED
         for (uint32_t first = own.first + 16 * part; first < own.end; first += 16 * parts) {
-            piece keys[2][pieces], values[2][pieces];
+            uint32_t next = first + 16 * parts;
             float scores[2][4] = {};
-
-            load_rows(keys, a.k, first);
-            load_values(values, first);
             OPS_UNROLLED
             for (uint32_t i = 0; i < 2 * pieces; i++) {
                 const uint32_t *low = &queries[0][i / 2].at[i % 2 * 2];
@@ -68,8 +69,14 @@ class query_tile
                         scores[j], {low[0], high[0], low[1], high[1]},
                         {keys[j][i / 2].at[i % 2 * 2], keys[j][i / 2].at[i % 2 * 2 + 1]});
             }
-            weigh(scores, first);
+            if (next < own.end)
+                load_rows(keys, a.k, next);
+            weigh(scores, masks, first);
+            if (next < own.end)
+                load_masks(masks, next);
             add_values(scores, values);
+            if (next < own.end)
+                load_values(values, next);
         }
     }
 
@@ -169,6 +176,14 @@ class query_tile
         }
     }
 
+    OPS_METHOD void load_masks(float (&to)[2][4], uint32_t first) const
+    {
+        OPS_UNROLLED
+        for (uint32_t i = 0; i < 8; i++)
+            to[i / 4][i % 4] = a.mask_of(own, head, clamp(first_query + g + i / 2 % 2 * 8),
+                                         clamp(first + i / 4 * 8 + 2 * t + i % 2));
+    }
+
     OPS_METHOD void raise_top(uint32_t r, float highest)
     {
         float shrink = exp(top[r] - highest);
@@ -181,7 +196,7 @@ class query_tile
     }
 
     /* Turns the products of the keys from `first` on into their weights. */
-    OPS_METHOD void weigh(float (&scores)[2][4], uint32_t first)
+    OPS_METHOD void weigh(float (&scores)[2][4], const float (&masks)[2][4], uint32_t first)
     {
         OPS_UNROLLED
         for (uint32_t r = 0; r < 2; r++) {
@@ -192,8 +207,7 @@ class query_tile
                 uint32_t key = first + i / 2 * 8 + 2 * t + i % 2;
                 float &score = scores[i / 2][2 * r + i % 2];
 
-                score = a.score(score, own, head, clamp(first_query + g + 8 * r), clamp(key));
-                score = key < own.end ? score : -INFINITY;
+                score = key < own.end ? score * a.scale + masks[i / 2][2 * r + i % 2] : -INFINITY;
                 highest = fmaxf(highest, score);
             }
             raise_top(r, max_of_lanes<4>(highest));

@@ -66,14 +66,13 @@ struct attention_operands {
             [=](uint32_t row, uint32_t column) { return view.at(row, head * Size) + column; });
     }
 
-    OPS_METHOD float score(float product, [[maybe_unused]] sequence of,
-                           [[maybe_unused]] uint32_t head, [[maybe_unused]] uint32_t query,
-                           [[maybe_unused]] uint32_t key) const
+    OPS_METHOD float mask_of([[maybe_unused]] sequence of, [[maybe_unused]] uint32_t head,
+                             [[maybe_unused]] uint32_t query, [[maybe_unused]] uint32_t key) const
     {
         if constexpr (is_same<Mask, none>)
-            return product * scale;
+            return 0;
         else
-            return product * scale + mask(of.index, head, query, key);
+            return mask(of.index, head, query, key);
     }
 };
 

@@ -136,6 +136,14 @@ template <uint32_t Count>
 using floats = run<float, Count>;
 
 template <uint32_t Count>
+OPS_FN void operator+=(floats<Count> &sums, floats<Count> more)
+{
+    OPS_UNROLLED
+    for (uint32_t i = 0; i < Count; i++)
+        sums.at[i] += more.at[i];
+}
+
+template <uint32_t Count>
 OPS_FN floats<Count> widen(floats<Count> values)
 {
     return values;
@@ -149,12 +157,13 @@ typedef float host_quad __attribute__((vector_size(16)));
 template <uint32_t Count>
 OPS_FN floats<Count> widen(run<__half, Count> values)
 {
-    host_quad quad = {};
+    uint64_t bits = 0;
+    host_quad quad;
     floats<Count> wide;
 
     static_assert(Count <= 4);
-    memcpy(&quad, &values, sizeof values);
-    asm("vcvtph2ps %0, %0" : "+x"(quad));
+    memcpy(&bits, &values, sizeof values);
+    asm("vcvtph2ps %1, %0" : "=x"(quad) : "x"(bits));
     memcpy(&wide, &quad, sizeof wide);
     return wide;
 }

@@ -142,7 +142,7 @@ OPS_FN void multiply_fragments(float (&sums)[4], const uint32_t (&a)[4], const u
 
 #undef OPS_MMA
 
-/* Describes rows of 128 bytes, swizzled as product_gpu.h has them, to a warpgroup's instruction. */
+/* Describes rows of 128 bytes, swizzled as staging.h has them, to a warpgroup's instruction. */
 OPS_FN uint64_t describe_rows(uint32_t address)
 {
     constexpr uint64_t swizzled = 1ull << 62, eight_rows_apart = (1024ull / 16) << 32;
@@ -171,7 +171,7 @@ OPS_FN void start_warpgroup_product(Sums &sums, uint32_t a, uint32_t b)
                      "%44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, "
                      "%58, %59, %60, %61, %62, %63}, %64, %65, 1, 1, 1, 0, 0;"
                      : OPS_SUMS
-                     : "l"(describe_rows(a + at)), "l"(describe_rows(b + at)));
+                     : "l"(describe_rows(a) + at / 16), "l"(describe_rows(b) + at / 16));
     asm volatile("wgmma.commit_group.sync.aligned;");
 }
 

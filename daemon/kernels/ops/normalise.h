@@ -56,11 +56,16 @@ class normaliser
             return sum_of_lanes(sums.at[0] + sums.at[1] + (sums.at[2] + sums.at[3])) * (1.0f / N);
         };
 
-        OPS_UNROLLED
-        for (uint32_t r = 0; r < (holds ? Rows : 0); r++)
-            each_run([&](uint32_t i, uint32_t column) {
-                held[r][i] = read_run<4, N>(in, row_of(r), column);
-            });
+        if constexpr (holds) {
+            OPS_UNROLLED
+            for (uint32_t r = 0; r < Rows; r++) {
+                auto own = in_row(in, row_of(r));
+
+                each_run([&](uint32_t i, uint32_t column) {
+                    held[r][i] = read_run<4, N>(own, row_of(r), column);
+                });
+            }
+        }
         OPS_UNROLLED
         for (uint32_t r = 0; r < Rows; r++)
             mean[r] = average(r, [](float x) { return x; });
@@ -128,12 +133,15 @@ OPS_FN void layer_norm(Team team, uint32_t count, In x, const float *gamma, cons
 
     team.wait();
     OPS_ROLLED
-    for (uint32_t row = first; row < count; row += team.all_warps())
+    for (uint32_t row = first; row < count; row += team.all_warps()) {
+        auto out = in_row(y, row);
+
         norm.template apply<1>(
-            x, [=](uint32_t) { return row; },
+            in_row(x, row), [=](uint32_t) { return row; },
             [&](uint32_t, uint32_t column, floats<4> values) {
-                write_run<N>(y, row, column, values);
+                write_run<N>(out, row, column, values);
             });
+    }
 }
 
 /* `y` may be `x`. With Log, it gives the logarithms. */

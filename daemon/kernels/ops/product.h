@@ -14,14 +14,18 @@ struct layer_weights {
     Bias bias;
 };
 
+/* The product is in the precision of T. */
+template <class T, class View, class Bias>
+OPS_FN layer_weights<T, View, Bias> weights_in(View view, Bias bias)
+{
+    return {view, bias};
+}
+
 /* Weights as the importer packs them: each row is padded to 16 bytes. `bias` may be null. */
 template <class T, uint32_t K>
 OPS_FN auto weights(const T *data, const float *bias)
 {
-    typedef matrix<const T, round_up(K, piece_of<T>)> view;
-    auto biases = each_row(bias, 0);
-
-    return layer_weights<T, view, decltype(biases)>{view{data}, biases};
+    return weights_in<T>(matrix<const T, round_up(K, piece_of<T>)>{data}, each_row(bias, 0));
 }
 
 template <class In, class Out>
@@ -58,13 +62,21 @@ struct product {
     Finish finish;
     Residual residual;
 
-    /* Takes four sums, with their biases and residuals, from a column below N. */
-    OPS_METHOD void emit(uint32_t row, uint32_t column, floats<4> sums) const
+    typedef decltype(fetch_run<4, N>(residual, 0, 0)) residual_run;
+
+    OPS_METHOD residual_run fetch_residual(uint32_t row, uint32_t column) const
+    {
+        return fetch_run<4, N>(residual, row, column);
+    }
+
+    /* Takes sums with their biases and residuals, from a column below N. */
+    template <uint32_t Count>
+    OPS_METHOD void emit(uint32_t row, uint32_t column, floats<Count> sums) const
     {
         if constexpr (!is_same<Finish, none>) {
             OPS_VECTORISED
-            for (uint32_t i = 0; i < 4; i++)
-                if (N % 4 == 0 || column + i < N)
+            for (uint32_t i = 0; i < Count; i++)
+                if (N % Count == 0 || column + i < N)
                     sums.at[i] = finish(row, column + i, sums.at[i]);
         }
         write_run<N>(out, row, column, sums);

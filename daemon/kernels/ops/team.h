@@ -78,7 +78,7 @@ class team
     OPS_METHOD void arrive()
     {
         rd::block_sync();
-        if (Grid && needs_barrier && rd::thread_index() == 0)
+        if (Grid && needs_barrier && rd::thread_index() == threads - 1)
             arrival = rd::grid_arrive(barrier, index, blocks());
     }
 
@@ -86,7 +86,7 @@ class team
     OPS_METHOD void wait()
     {
         if (Grid && needs_barrier) {
-            if (rd::thread_index() == 0)
+            if (rd::thread_index() == threads - 1)
                 rd::grid_await(barrier, arrival);
             rd::block_sync();
         }
@@ -109,25 +109,29 @@ extern __shared__ __align__(16) uint8_t scratch[];
 
 #endif
 
-/* Collective. Has the L2 cache fetch some memory, and does not wait for it. */
+/* Weights of up to this size tend to stay in the L2 cache from one call to the next. */
+constexpr size_t cached_weights_limit = 24 << 20;
+
+/* Collective. Has the L2 cache fetch some memory, or as much as it can keep, and does not wait. */
 template <class Team>
 OPS_FN void prefetch([[maybe_unused]] Team team, [[maybe_unused]] const void *from,
                      [[maybe_unused]] size_t bytes)
 {
-#if RINGD_GPU && __CUDA_ARCH__ >= 900
-    constexpr uint32_t piece = 4096;
+#if RINGD_GPU
+    constexpr uint32_t piece = __CUDA_ARCH__ >= 900 ? 4096 : 128, most = cached_weights_limit / 2;
+    const uint8_t *start = (const uint8_t *)((size_t)from / 16 * 16);
+    uint32_t end = (bytes < most ? (uint32_t)bytes : most) / 16 * 16;
 
-    /* The last warp, since the first one has the barrier to see to. */
-    for (size_t at =
-             (size_t)((threads - 1 - thread_in_block()) * team.blocks() + team.block()) * piece;
-         at + 16 <= bytes; at += (size_t)team.size() * piece)
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;"
-                     :
-                     : "l"((const uint8_t *)from + at),
-                       "r"(bytes - at < piece ? (uint32_t)(bytes - at) / 16 * 16 : piece));
-#elif RINGD_GPU
-    OPS_FOR (team, line, bytes / 128)
-        asm volatile("prefetch.global.L2 [%0];" : : "l"((const uint8_t *)from + line * 128));
+    OPS_ROLLED
+    for (uint32_t at = (thread_in_block() * team.blocks() + team.block()) * piece; at < end;
+         at += team.size() * piece) {
+        if constexpr (__CUDA_ARCH__ >= 900)
+            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;"
+                         :
+                         : "l"(start + at), "r"(min_of(end - at, piece)));
+        else
+            asm volatile("prefetch.global.L2 [%0];" : : "l"(start + at));
+    }
 #endif
 }
 

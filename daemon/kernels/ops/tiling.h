@@ -44,6 +44,12 @@ struct tiling {
         return warps / warps_down / warps_across;
     }
 
+    /* Of the first slot. Copies to lines that straddle 128 bytes take half as long again. */
+    OPS_METHOD constexpr uint32_t alignment() const
+    {
+        return by_warpgroups ? 1024 : panel_bytes;
+    }
+
     OPS_METHOD constexpr uint32_t stage_bytes() const
     {
         return (rows + columns) * panels * panel_bytes;
@@ -78,10 +84,11 @@ OPS_FN constexpr tiling estimate(problem p, tiling t)
 {
     constexpr uint32_t fetched_per_cycle = 40, latency = 700, stage_cycles = 90, step_cycles = 3500;
     bool f32 = p.element_bytes == 4;
-    uint32_t room = RINGD_SCRATCH_BYTES - (t.by_warpgroups ? 1024 : 0);
+    uint32_t room = RINGD_SCRATCH_BYTES - t.alignment();
     uint32_t warp_rows = max_of(t.rows / t.warps_down, 16),
              warp_columns = t.columns / t.warps_across;
-    uint32_t stages = t.stages(p), sums_bytes = t.parts() * t.rows * t.sums_stride() * 4;
+    uint32_t stages = t.stages(p),
+             sums_bytes = t.by_warpgroups ? 0 : t.parts() * t.rows * t.sums_stride() * 4;
 
     t.slots = min_of(min_of(room / t.stage_bytes(), max_slots), stages);
     if (t.slots < min_of(stages, 2) || sums_bytes > room ||
@@ -106,9 +113,10 @@ OPS_FN constexpr tiling estimate(problem p, tiling t)
     if (t.slots < stages)
         fetching = max_of(fetching, stages * latency / (t.slots - 1));
     t.tile_cycles = latency + max_of(fetching, working) +
-                    min_of(fetching, working) / min_of(stages, 4) + sums_bytes / 48;
-    t.fuses_norm = p.normalises && t.slots == stages && p.depth <= 1024 && p.depth % 4 == 0 &&
-                   t.rows * p.depth <= 48 * threads;
+                    min_of(fetching, working) / min_of(stages, 4) +
+                    (t.by_warpgroups ? 500 : sums_bytes / 40);
+    t.fuses_norm = p.normalises && !t.by_warpgroups && t.slots == stages && p.depth <= 1024 &&
+                   p.depth % 4 == 0 && t.rows * p.depth <= 48 * threads;
     if (t.fuses_norm)
         t.tile_cycles += t.rows * p.depth / 16;
     else if (p.normalises)

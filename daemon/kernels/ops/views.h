@@ -3,6 +3,7 @@
  *
  *   a matrix, or located()    elements in memory, of f16 or f32
  *   a function                (row, column) -> float to read, or (row, column, float) to write
+ *   by_rows()                 the same, with the work that depends only on the row done once
  *   gates()                   an output that takes four columns at a time
  */
 #ifndef OPS_VIEWS_H
@@ -30,6 +31,7 @@ template <class T, uint32_t Stride>
 struct matrix {
     typedef typename rd::without_const<T>::type element;
     static constexpr layout kind = Stride % piece_of<T> ? layout::scattered : layout::packed;
+    static constexpr size_t stride = Stride;
 
     T *data;
 
@@ -71,6 +73,33 @@ OPS_FN gates_view<Take> gates(Take take)
     return {take};
 }
 
+template <class Open>
+struct by_rows_view {
+    Open open;
+};
+
+/* `open(row)` gives a function of the column to read, or of the column and a float to write. */
+template <class Open>
+OPS_FN by_rows_view<Open> by_rows(Open open)
+{
+    return {open};
+}
+
+/* A view that need be right only for that row. */
+template <class View>
+OPS_FN View in_row(const View &view, uint32_t)
+{
+    return view;
+}
+
+template <class Open>
+OPS_FN auto in_row(const by_rows_view<Open> &view, uint32_t row)
+{
+    return [own = view.open(row)](uint32_t, uint32_t column, auto... value) {
+        return own(column, value...);
+    };
+}
+
 template <class View, class = void>
 struct traits {
     typedef none element;
@@ -94,7 +123,7 @@ template <class View>
 OPS_FN float read(const View &view, uint32_t row, uint32_t column)
 {
     if constexpr (traits<View>::kind == layout::computed) {
-        return view(row, column);
+        return in_row(view, row)(row, column);
     } else {
         auto *at = view.at(row, column);
 
@@ -118,19 +147,33 @@ OPS_FN floats<Count> read_run(const View &view, uint32_t row, uint32_t column)
         }
     }
     if constexpr (!is_same<View, none> && (!whole || Width % Count)) {
+        auto own = in_row(view, row);
         OPS_UNROLLED
         for (uint32_t i = 0; i < Count; i++)
             if (column + i < Width)
-                values.at[i] = read(view, row, column + i);
+                values.at[i] = read(own, row, column + i);
     }
     return values;
+}
+
+/*
+ * The same from a column below Width, but left as it is stored where possible, for widen(). Nothing
+ * then waits for the load until its value is needed.
+ */
+template <uint32_t Count, uint32_t Width, class View>
+OPS_FN auto fetch_run(const View &view, uint32_t row, uint32_t column)
+{
+    if constexpr (traits<View>::kind == layout::packed && Width % Count == 0)
+        return *(const run<typename View::element, Count> *)view.at(row, column);
+    else
+        return read_run<Count, Width>(view, row, column);
 }
 
 template <class View>
 OPS_FN void write(const View &view, uint32_t row, uint32_t column, float value)
 {
     if constexpr (traits<View>::kind == layout::computed)
-        view(row, column, value);
+        in_row(view, row)(row, column, value);
     else
         *view.at(row, column) = from_float<typename View::element>(value);
 }
@@ -148,18 +191,26 @@ OPS_FN void write_run(const View &view, uint32_t row, uint32_t column, floats<Co
         }
     }
     if constexpr (!is_packed<View> || Width % Count) {
+        auto own = in_row(view, row);
         OPS_UNROLLED
         for (uint32_t i = 0; i < Count; i++)
             if (Width % Count == 0 || column + i < Width)
-                write(view, row, column + i, values.at[i]);
+                write(own, row, column + i, values.at[i]);
     }
 }
 
-template <uint32_t Width, class Take>
-OPS_FN void write_run(const gates_view<Take> &view, uint32_t row, uint32_t column, floats<4> values)
+template <uint32_t Width, uint32_t Count, class Take>
+OPS_FN void write_run(const gates_view<Take> &view, uint32_t row, uint32_t column,
+                      floats<Count> values)
 {
-    static_assert(Width % 4 == 0, "a unit has four gates");
-    view.take(row, column / 4, values.at);
+    static_assert(Width % 4 == 0 && Count % 4 == 0, "a unit has four gates");
+    OPS_UNROLLED
+    for (uint32_t i = 0; i < Count; i += 4) {
+        const float sums[4] = {values.at[i], values.at[i + 1], values.at[i + 2], values.at[i + 3]};
+
+        if (Width % Count == 0 || column + i < Width)
+            view.take(row, (column + i) / 4, sums);
+    }
 }
 
 /* Two views side by side, to be read. The first has `Width` columns. */
@@ -186,7 +237,7 @@ OPS_FN auto each_row(const float *values, float otherwise)
     return [=](uint32_t, uint32_t column) { return values ? values[column] : otherwise; };
 }
 
-/* A number of rows, with its bounds. Code that only other numbers need is not compiled. */
+/* A number of rows, of at most `Most`. No code is compiled to be quick with fewer than `Least`. */
 template <uint32_t Least = 1, uint32_t Most = 0x7fffffff>
 struct rows {
     uint32_t count;

@@ -1,6 +1,5 @@
 # Runs one of the library's operators on arrays that test_operators.py sends. That file writes
 # cases.h, with a function for each case, and a manifest that extends this one.
-id: operators
 source: operators.cu
 block: 256
 shared_memory_bytes: "${min(100352, processor_shared_bytes - 40960)}"

@@ -1,22 +1,23 @@
 /*
- * What mlp and lstm share: a layer's product of weights and inputs, spread over the grid.
+ * A chain of layers for one row or a few, where time goes on waiting and not on arithmetic. Unlike
+ * dense(), it keeps weights in scratch between calls, needs no barrier for a lone row, and rounds
+ * a row the same way alone and in a batch.
  *
  * TERMS
  *
  *   unit      One output of a layer. It has a row of weights for each of its gates: one gate in an
  *             mlp, four in an LSTM. A row has a column for each input.
  *   share     The consecutive units that one block owns.
- *   exchange  Device memory through which a layer's outputs reach every block (neural_exchange.h).
+ *   exchange  Device memory through which a layer's outputs reach every block (exchange.h).
  *   tile      The requests that are multiplied together: one, or up to `batch_tile` of a batch.
  *   pass      The rows of its share that a block works on at once.
  *   group     The warps that work on the same rows of a pass, each on a part of the columns.
- *   lane      Here CUDA's word, not ringd's: one thread of a warp.
  *   stage     Where a layer's inputs come from and its outputs go; see run_layer().
  *
  * ALGORITHM
  *
- * At launch, each block copies its share of the layers that fit into scratch. Then, for each layer,
- * tile and pass:
+ * Each block first copies its share of the layers that fit into scratch, unless they are there.
+ * Then, for each layer, tile and pass:
  *
  *   1. Each thread loads the weights of its columns, then polls the exchange for the inputs of the
  *      same columns. So the loads overlap the wait, and an input goes straight into a register.
@@ -28,52 +29,24 @@
  *   layers, gates                       constants
  *   own_floats                          how much scratch it needs for itself
  *   units(layer), columns(layer)        constexpr
- *   weight<Layer>(ctx, unit, gate, column), bias<Layer>(ctx, unit, gate)    read from its state
+ *   weight<Layer>(ctx, unit, gate, column)    the address in its state
+ *   bias<Layer>(ctx, unit, gate)              the value
  */
-#ifndef NEURAL_H
-#define NEURAL_H
+#ifndef OPS_FEW_ROWS_H
+#define OPS_FEW_ROWS_H
 
-#include "neural_exchange.h"
+#include "exchange.h"
+#include "team.h"
 
-/* For loops over arrays that belong in registers. */
-#if RINGD_GPU
-#define NEURAL_UNROLL _Pragma("unroll")
-#else
-#define NEURAL_UNROLL _Pragma("GCC unroll 32")
-#endif
-
-namespace neural
+namespace ops::few
 {
 
 /* A thread holds rows x depth weights and rows x tile sums, so these are bounded by registers. */
 constexpr uint32_t single_rows = 8, single_depth = 4;
 constexpr uint32_t batch_rows = 4, batch_depth = 2, batch_tile = 4;
 
-constexpr uint32_t lanes = RINGD_GPU ? 32 : 1;
-constexpr uint32_t warps = RINGD_GPU ? RINGD_BLOCK_X * RINGD_BLOCK_Y * RINGD_BLOCK_Z / lanes : 1;
-constexpr uint32_t threads = lanes * warps;
-
 /* Scratch is laid out for this many, as the CPU engine may run fewer than the manifest's grid. */
-constexpr uint32_t min_blocks = RINGD_GPU ? RINGD_GRID_BLOCKS : 1;
-
-RINGD_FN constexpr uint32_t min_of(uint32_t a, uint32_t b)
-{
-    return a < b ? a : b;
-}
-
-RINGD_FN constexpr uint32_t divide_up(uint32_t a, uint32_t b)
-{
-    return (a + b - 1) / b;
-}
-
-RINGD_FN constexpr uint32_t power_of_two_from(uint32_t n)
-{
-    uint32_t power = 1;
-
-    while (power < n)
-        power *= 2;
-    return power;
-}
+constexpr uint32_t min_blocks = grid::planned_blocks;
 
 static_assert(!RINGD_GPU ||
                   power_of_two_from(warps) * lanes == RINGD_BLOCK_X * RINGD_BLOCK_Y * RINGD_BLOCK_Z,
@@ -81,23 +54,11 @@ static_assert(!RINGD_GPU ||
 static_assert(single_rows <= batch_rows * batch_tile && batch_rows * batch_tile <= 32,
               "a warp's sums must fit in its partials, and have a lane each");
 
-RINGD_FN float sigmoid(float x)
-{
-#if RINGD_GPU
-    float power, inverse; /* good to 1e-5 of the result, in a third of expf()'s instructions */
-
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * -1.44269504f));
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(1 + power));
-    return inverse;
-#else
-    return 1 / (1 + expf(-x));
-#endif
-}
-
 /* Scratch holds this, then the network's own floats, then the layers that fit. */
 struct alignas(16) scratch_head {
     float partials[warps * batch_rows * batch_tile];
-    uint32_t calls;
+    uint32_t calls; /* see stamped_exchange */
+    bool has_layers;
 };
 
 RINGD_FN scratch_head *head_of(const ringd_ctx *ctx)
@@ -108,20 +69,6 @@ RINGD_FN scratch_head *head_of(const ringd_ctx *ctx)
 RINGD_FN float *own_scratch(const ringd_ctx *ctx)
 {
     return (float *)(head_of(ctx) + 1);
-}
-
-/*
- * The thread's rank, hidden from the optimiser. Were the compiler to see that it never changes, it
- * would work out every layer's addresses ahead of the dispatch loop, and spill them.
- */
-RINGD_FN uint32_t rank_in_block(const ringd_ctx *block)
-{
-    uint32_t rank = ringd_rank(block);
-
-#if RINGD_GPU
-    asm volatile("" : "+r"(rank));
-#endif
-    return rank % threads;
 }
 
 /* The units that a block owns. */
@@ -181,65 +128,108 @@ struct block_rows {
     const ringd_ctx *ctx;
     share units;
 
-    NEURAL_METHOD explicit block_rows(const ringd_ctx *grid)
+    OPS_METHOD explicit block_rows(const ringd_ctx *grid)
         : ctx(grid), units(share_of(grid, all_units))
     {
     }
 
     /* Past its last unit a block repeats it, which takes fewer instructions than skipping loads. */
-    NEURAL_METHOD uint32_t clamp(uint32_t unit) const
+    OPS_METHOD uint32_t clamp(uint32_t unit) const
     {
         return min_of(unit, units.count - 1);
     }
 
-    NEURAL_METHOD float *cached(size_t unit, size_t gate) const
+    OPS_METHOD float *cached(size_t unit, size_t gate) const
     {
         return own_scratch(ctx) + place + (unit * gates + gate) * (columns + 1);
     }
 
-    NEURAL_METHOD float stored_weight(uint32_t unit, size_t gate, size_t column) const
+    OPS_METHOD const float *stored(uint32_t unit, size_t gate, size_t column) const
     {
         return Net::template weight<Layer>(ctx, units.first + unit, gate, column);
     }
 
-    NEURAL_METHOD float stored_bias(uint32_t unit, uint32_t gate) const
+    OPS_METHOD float stored_bias(uint32_t unit, uint32_t gate) const
     {
         return Net::template bias<Layer>(ctx, units.first + unit, gate);
     }
 
-    NEURAL_METHOD float weight(uint32_t unit, size_t gate, size_t column) const
+    OPS_METHOD float weight(uint32_t unit, size_t gate, size_t column) const
     {
-        return place == not_cached ? stored_weight(unit, gate, column) : cached(unit, gate)[column];
+        return place == not_cached ? *stored(unit, gate, column) : cached(unit, gate)[column];
     }
 
-    NEURAL_METHOD float bias(uint32_t unit, uint32_t gate) const
+    OPS_METHOD float bias(uint32_t unit, uint32_t gate) const
     {
         return place == not_cached ? stored_bias(unit, gate) : cached(unit, gate)[columns];
     }
 };
 
-/* Collective, in the launch hook. Copies the layers from `Layer` on into scratch, if they fit. */
+/* Collective, for a block. Copies the layers from `Layer` on into scratch, if they fit. */
 template <class Net, uint32_t Layer = 0>
 RINGD_FN void cache_layers(const ringd_ctx *ctx)
 {
     typedef block_rows<Net, Layer> rows_type;
 
     if constexpr (rows_type::place != not_cached) {
-        constexpr uint32_t columns = rows_type::columns, stride = columns + 1;
-        ringd_ctx block = ringd_block(ctx);
+        constexpr uint32_t columns = rows_type::columns, gates = Net::gates, depth = 8;
         const rows_type rows(ctx);
+        uint32_t count = rows.units.count * gates, thread = thread_in_block();
 
-        RINGD_FOR (&block, i, rows.units.count * Net::gates * stride) {
-            uint32_t unit = i / stride / Net::gates, gate = i / stride % Net::gates;
-            uint32_t column = i % stride;
+        /* Several loads are in flight before the first store. */
+        OPS_ROLLED
+        for (uint32_t first = thread; first < count * columns; first += depth * threads) {
+            float held[depth];
 
-            rows.cached(unit, gate)[column] = column < columns
-                                                  ? rows.stored_weight(unit, gate, column)
-                                                  : rows.stored_bias(unit, gate);
+            OPS_UNROLLED
+            for (uint32_t step = 0; step < 2 * depth; step++) {
+                uint32_t d = step % depth, i = min_of(first + d * threads, count * columns - 1);
+                uint32_t unit = i / columns / gates, gate = i / columns % gates;
+
+                if (step < depth)
+                    held[d] = *rows.stored(unit, gate, i % columns);
+                else
+                    rows.cached(unit, gate)[i % columns] = held[d];
+            }
         }
+        for (uint32_t row = thread; row < count; row += threads)
+            rows.cached(row / gates, row % gates)[columns] =
+                rows.stored_bias(row / gates, row % gates);
     }
     if constexpr (Layer + 1 < Net::layers)
         cache_layers<Net, Layer + 1>(ctx);
+}
+
+/* Collective, in the launch hook. */
+RINGD_FN void start(const ringd_ctx *ctx, uint64_t *exchange_memory, size_t slots)
+{
+    stamped_exchange::clear(ctx, exchange_memory, slots, &head_of(ctx)->calls);
+    head_of(ctx)->has_layers = false;
+}
+
+/* Collective, before a call's first layer. `fill_own()` fills the network's own floats. */
+template <class Net, class Fill>
+RINGD_FN void fill_scratch(const ringd_ctx *ctx, Fill fill_own)
+{
+    if (__builtin_expect(head_of(ctx)->has_layers, true))
+        return;
+    cache_layers<Net>(ctx);
+    fill_own();
+    rd::block_sync();
+    head_of(ctx)->has_layers = true;
+}
+
+/* Collective. Calls `use()`, which may overwrite scratch, as the other operators do. */
+template <class Use>
+RINGD_FN void lend_scratch(const ringd_ctx *ctx, Use use)
+{
+    uint32_t calls = head_of(ctx)->calls;
+
+    rd::block_sync();
+    use();
+    rd::block_sync();
+    head_of(ctx)->calls = calls;
+    head_of(ctx)->has_layers = false;
 }
 
 /*
@@ -286,7 +276,7 @@ RINGD_FN void add_across_warp([[maybe_unused]] float *sums, [[maybe_unused]] uin
     if constexpr (Count == 1) {
         sums[0] += __shfl_xor_sync(0xffffffffu, sums[0], Step);
     } else {
-        NEURAL_UNROLL
+        OPS_UNROLLED
         for (uint32_t i = 0; i < half; i++) {
             float low = sums[i], high = sums[half + i];
             bool upper = lane & Step;
@@ -297,6 +287,40 @@ RINGD_FN void add_across_warp([[maybe_unused]] float *sums, [[maybe_unused]] uin
     if constexpr (Step > 1)
         add_across_warp<divide_up(Count, 2), Step / 2>(sums, lane);
 #endif
+}
+
+template <class Net>
+RINGD_FN constexpr uint64_t bytes_of_weights()
+{
+    uint64_t floats = 0;
+
+    for (uint32_t l = 0; l < Net::layers; l++)
+        floats += (uint64_t)Net::units(l) * Net::gates * Net::columns(l);
+    return floats * sizeof(float);
+}
+
+/*
+ * Collective, for a block. If the weights are too many to stay in the L2 cache, has it fetch those
+ * of a pass from `unit` of the share on. After a layer's last pass comes the next layer's first,
+ * and after the last layer's the next call's, so that memory is busy during every wait.
+ */
+template <class Net, uint32_t Layer>
+RINGD_FN void prefetch_pass(const ringd_ctx *ctx, uint32_t unit)
+{
+    if constexpr (RINGD_GPU && Net::gates == 1 && bytes_of_weights<Net>() > cached_weights_limit) {
+        auto fetch = [&](auto rows, uint32_t first, uint32_t pass_units) {
+            if (first < rows.units.count)
+                prefetch(block(ctx), rows.stored(first, 0, 0),
+                         (size_t)min_of(pass_units, rows.units.count - first) * rows.columns * 4);
+        };
+        constexpr uint32_t next = (Layer + 1) % Net::layers;
+        const block_rows<Net, Layer> own(ctx);
+
+        if (unit < own.units.count)
+            fetch(own, unit, tiling<Net, Layer, 1>::pass_units);
+        else
+            fetch(block_rows<Net, next>(ctx), 0, tiling<Net, next, 1>::pass_units);
+    }
 }
 
 /* Up to a tile of a batch's requests. */
@@ -316,22 +340,22 @@ RINGD_FN void add_products(const Rows &rows, const Stage &stage, request_range r
     float weights[Plan::depth][Plan::rows];
     stamped_value inputs[Plan::depth][Plan::tile];
 
-    NEURAL_UNROLL
+    OPS_UNROLLED
     for (uint32_t d = 0; d < Plan::depth; d++) {
         uint32_t offset = d * Plan::group_threads;
 
         inside[d] = offset + Plan::group_threads <= Plan::last_step_columns ||
                     column + offset < Plan::columns;
         at[d] = inside[d] ? (size_t)column + offset : Plan::columns - 1;
-        NEURAL_UNROLL
+        OPS_UNROLLED
         for (uint32_t r = 0; r < Plan::rows; r++)
             weights[d][r] = rows.weight(rows.clamp(unit + r / Rows::gates),
                                         (size_t)gate + r % Rows::gates, at[d]);
     }
-    for (;; yield_core()) {
+    for (;; rd::relax()) {
         bool fresh = true;
 
-        NEURAL_UNROLL
+        OPS_UNROLLED
         for (uint32_t i = 0; i < Plan::depth * Plan::tile; i++) {
             uint32_t d = i / Plan::tile, t = i % Plan::tile;
 
@@ -341,9 +365,9 @@ RINGD_FN void add_products(const Rows &rows, const Stage &stage, request_range r
         if (fresh)
             break;
     }
-    NEURAL_UNROLL
+    OPS_UNROLLED
     for (uint32_t d = 0; d < Plan::depth; d++) {
-        NEURAL_UNROLL
+        OPS_UNROLLED
         for (uint32_t i = 0; i < Plan::sums; i++) {
             float input = inside[d] ? inputs[d][i / Plan::rows].value : 0;
 
@@ -369,20 +393,20 @@ RINGD_FN void sum_parts(const Rows &rows, const Stage &stage, request_range requ
     uint32_t first_total = lane * Plan::sums / lanes;
     float sums[Plan::sums] = {}, biases[Plan::totals];
 
-    NEURAL_UNROLL
+    OPS_UNROLLED
     for (uint32_t i = 0; i < Plan::totals; i++) {
         uint32_t row = first_row + group_row + (first_total + i) % Plan::rows;
 
         biases[i] = rows.bias(rows.clamp(row / Rows::gates), row % Rows::gates);
     }
-#pragma unroll 1
+    OPS_ROLLED
     for (uint32_t done = 0; done < Plan::columns; done += Plan::step_columns)
         add_products<Plan>(rows, stage, requests, first_row + group_row,
                            done + thread % Plan::group_threads, sums);
     add_across_warp<Plan::sums>(sums, lane);
     if (lane * Plan::sums % lanes)
         return; /* a lower lane has the same total */
-    NEURAL_UNROLL
+    OPS_UNROLLED
     for (uint32_t i = 0; i < Plan::totals; i++) {
         uint32_t request = (first_total + i) / Plan::rows, row = (first_total + i) % Plan::rows;
 
@@ -405,14 +429,14 @@ RINGD_FN void run_layer(const ringd_ctx *ctx, const Stage &stage, request_range 
     constexpr uint32_t rounds = divide_up(Tile * plan::pass_units, threads);
     const block_rows<Net, Layer> rows(ctx);
     ringd_ctx block = ringd_block(ctx);
-    uint32_t thread = rank_in_block(&block);
+    uint32_t thread = thread_in_block();
 
-#pragma unroll 1
+    OPS_ROLLED
     for (uint32_t row = 0; row < plan::max_rows && row / Net::gates < rows.units.count;
          row += plan::pass_rows) {
         decltype(stage.prepare(0, 0)) prepared[rounds] = {};
         auto each_result = [&](auto visit) {
-            NEURAL_UNROLL
+            OPS_UNROLLED
             for (uint32_t round = 0; round < rounds; round++) {
                 uint32_t i = round * threads + thread;
                 uint32_t t = i / plan::pass_units, u = i % plan::pass_units;
@@ -422,6 +446,8 @@ RINGD_FN void run_layer(const ringd_ctx *ctx, const Stage &stage, request_range 
             }
         };
 
+        if constexpr (Tile == 1)
+            prefetch_pass<Net, Layer>(ctx, row / Net::gates + plan::pass_units);
         each_result([&](auto &ahead, uint32_t t, uint32_t, uint32_t unit) {
             ahead = stage.prepare(requests.first + t, unit);
         });
@@ -431,10 +457,10 @@ RINGD_FN void run_layer(const ringd_ctx *ctx, const Stage &stage, request_range 
             const float *partials = partials_of<plan>(ctx, t, u * Net::gates);
             float sums[Net::gates];
 
-            NEURAL_UNROLL
+            OPS_UNROLLED
             for (uint32_t gate = 0; gate < Net::gates; gate++) {
                 sums[gate] = partials[gate * plan::parts];
-                NEURAL_UNROLL
+                OPS_UNROLLED
                 for (uint32_t part = 1; part < plan::parts; part++)
                     sums[gate] += partials[gate * plan::parts + part];
             }
@@ -451,12 +477,12 @@ RINGD_FN void each_tile(uint32_t count, Visit visit)
     if constexpr (Tile == 1) {
         visit(request_range{0, 1});
     } else {
-#pragma unroll 1
+        OPS_ROLLED
         for (uint32_t first = 0; first < count; first += Tile)
             visit(request_range{first, min_of(Tile, count - first)});
     }
 }
 
-} // namespace neural
+} // namespace ops::few
 
 #endif

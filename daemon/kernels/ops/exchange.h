@@ -3,24 +3,16 @@
  * methods. In both, a call puts each slot at most once, and the next call may use it again,
  * because it starts only when every block has finished this one.
  */
-#ifndef NEURAL_EXCHANGE_H
-#define NEURAL_EXCHANGE_H
+#ifndef OPS_EXCHANGE_H
+#define OPS_EXCHANGE_H
 
-#include <ringd/kernel.h>
+#include "base.h"
 
-#if !RINGD_GPU
-#include <sched.h>
-#endif
-
-#define NEURAL_METHOD __device__ __forceinline__
-
-namespace neural
+namespace ops::few
 {
 
-/*
- * The memory, in u64s for each slot: one for a lone request, then a float each for a batch of 64.
- */
-constexpr uint32_t exchange_rows = 1 + 64 / 2;
+/* The memory, in u64s for each slot: a float for each request of a batch, then a stamped value. */
+constexpr uint32_t max_batch = 64, batch_words = max_batch / 2, exchange_rows = batch_words + 1;
 
 /* What a slot held when it was read. The value counts only if the exchange says it is fresh. */
 struct alignas(8) stamped_value {
@@ -50,10 +42,6 @@ RINGD_FN void store_word(stamped_value *at, stamped_value stamped)
                  : "memory");
 }
 
-RINGD_FN void yield_core()
-{
-}
-
 #else
 
 RINGD_FN stamped_value load_word(const stamped_value *at)
@@ -67,12 +55,6 @@ RINGD_FN stamped_value load_word(const stamped_value *at)
 RINGD_FN void store_word(stamped_value *at, stamped_value stamped)
 {
     __atomic_store(at, &stamped, __ATOMIC_RELEASE); /* pairs with load_word() */
-}
-
-/* The thread that this one waits for may need its core. */
-RINGD_FN void yield_core()
-{
-    sched_yield();
 }
 
 #endif
@@ -95,18 +77,18 @@ struct stamped_exchange {
         ringd_ctx block = ringd_block(ctx);
 
         RINGD_FOR (ctx, i, slot_count)
-            memory[i] = 0;
+            memory[batch_words * slot_count + i] = 0;
         RINGD_ONCE (&block)
             *calls = 0;
     }
 
-    RINGD_FN stamped_exchange open(uint64_t *memory, const uint32_t *calls)
+    RINGD_FN stamped_exchange open(uint64_t *memory, size_t slot_count, const uint32_t *calls)
     {
-        return {(stamped_value *)memory, *calls + 1};
+        return {(stamped_value *)memory + batch_words * slot_count, *calls + 1};
     }
 
     /* Collective. */
-    NEURAL_METHOD void close(const ringd_ctx *ctx, uint32_t *calls) const
+    OPS_METHOD void close(const ringd_ctx *ctx, uint32_t *calls) const
     {
         ringd_ctx block = ringd_block(ctx);
 
@@ -115,28 +97,28 @@ struct stamped_exchange {
             *calls = stamp;
     }
 
-    NEURAL_METHOD void put(uint32_t, size_t slot, float value) const
+    OPS_METHOD void put(uint32_t, size_t slot, float value) const
     {
         store_word(slots + slot, {value, stamp});
     }
 
     /* Collective. Comes between the put() of some slots and their get(). */
-    NEURAL_METHOD void sync(const ringd_ctx *) const
+    OPS_METHOD void sync(const ringd_ctx *) const
     {
     }
 
-    NEURAL_METHOD stamped_value get(uint32_t, size_t slot) const
+    OPS_METHOD stamped_value get(uint32_t, size_t slot) const
     {
         return load_word(slots + slot);
     }
 
     /* Wraps a value that did not come through the exchange, so that it counts as fresh. */
-    NEURAL_METHOD stamped_value ready(float value) const
+    OPS_METHOD stamped_value ready(float value) const
     {
         return {value, stamp};
     }
 
-    NEURAL_METHOD bool is_fresh(stamped_value seen) const
+    OPS_METHOD bool is_fresh(stamped_value seen) const
     {
         return seen.stamp == stamp;
     }
@@ -149,35 +131,35 @@ struct barrier_exchange {
 
     RINGD_FN barrier_exchange open(uint64_t *memory)
     {
-        return {(float *)(memory + SlotsEach)};
+        return {(float *)memory};
     }
 
-    NEURAL_METHOD void put(uint32_t request, size_t slot, float value) const
+    OPS_METHOD void put(uint32_t request, size_t slot, float value) const
     {
         (slots + request * SlotsEach)[slot] = value;
     }
 
-    NEURAL_METHOD void sync(const ringd_ctx *ctx) const
+    OPS_METHOD void sync(const ringd_ctx *ctx) const
     {
         ringd_sync(ctx);
     }
 
-    NEURAL_METHOD stamped_value get(uint32_t request, size_t slot) const
+    OPS_METHOD stamped_value get(uint32_t request, size_t slot) const
     {
         return ready((slots + request * SlotsEach)[slot]);
     }
 
-    NEURAL_METHOD stamped_value ready(float value) const
+    OPS_METHOD stamped_value ready(float value) const
     {
         return {value, 0};
     }
 
-    NEURAL_METHOD bool is_fresh(stamped_value) const
+    OPS_METHOD bool is_fresh(stamped_value) const
     {
         return true;
     }
 };
 
-} // namespace neural
+} // namespace ops::few
 
 #endif
