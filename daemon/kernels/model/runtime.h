@@ -28,7 +28,7 @@
 namespace model
 {
 
-constexpr uint32_t max_batch = 64, region_alignment = 128;
+constexpr uint32_t max_batch = RINGD_MAX_BATCH, region_alignment = 128;
 
 /* The bytes that a pass may take. Indices have 32 bits, so it is at most 1 GiB. */
 OPS_FN constexpr int32_t room_in_workspace(uint64_t slack)
@@ -172,19 +172,22 @@ struct requests {
     }
 };
 
-/* Stores an element of a reply's tensor. One for which there was no room has none. */
-template <class Reply, class T, unsigned Rank, class Value>
-OPS_FN void store_output(Reply *out, ringd_tensor_of<T, Rank> &tensor, int64_t index, Value value)
+/* A function (index, value) that stores into a reply's tensor. One that had no room has no
+ * elements. */
+template <class Reply, class T, unsigned Rank>
+OPS_FN auto output_of(Reply *out, ringd_tensor_of<T, Rank> &tensor)
 {
-    if (index < tensor.len)
-        store(rd::data(out, tensor) + index, value);
+    return [data = rd::data(out, tensor), len = tensor.len](int64_t index, auto value) {
+        if (index < len)
+            store(in_device_memory(data) + index, value);
+    };
 }
 
 /* The same for an array in a message that is forwarded. */
-template <class Reply, class T, size_t Count, class Value>
-OPS_FN void store_output(Reply *, T (&array)[Count], int64_t index, Value value)
+template <class Reply, class T, size_t Count>
+OPS_FN auto output_of(Reply *, T (&array)[Count])
 {
-    store(array + index, value);
+    return [data = +array](int64_t index, auto value) { store(data + index, value); };
 }
 
 /* Enters a request in the table. One block also answers for it, or makes room for its reply. */
@@ -208,6 +211,27 @@ OPS_FN void take_request(const ringd_ctx *ctx, infer_batch batch, uint32_t r, ta
     }
 }
 
+/* Collective, for a warp. Replaces each value by the running total. */
+OPS_FN void accumulate(uint32_t *values, uint32_t count)
+{
+    uint32_t own = (uint32_t)lane(), carried = 0;
+
+    OPS_ROLLED
+    for (uint32_t i = own; i - own < count; i += ops::lanes) {
+        uint32_t sum = i < count ? values[i] : 0;
+
+        OPS_UNROLLED
+        for (uint32_t step = 1; step < ops::lanes; step *= 2) {
+            uint32_t earlier = rd::warp_read(sum, own - step);
+
+            sum += own >= step ? earlier : 0;
+        }
+        if (i < count)
+            values[i] = carried + sum;
+        carried += rd::warp_read(sum, ops::lanes - 1);
+    }
+}
+
 /* Collective, for a block. */
 template <class Plan>
 OPS_FN void fill_table(const ringd_ctx *ctx, infer_batch batch, table<Plan> *all)
@@ -226,12 +250,8 @@ OPS_FN void fill_table(const ringd_ctx *ctx, infer_batch batch, table<Plan> *all
     ringd_sync(&block);
     if (batch.count == 1)
         return;
-    RINGD_FOR (&block, c, Plan::classes) {
-        uint32_t sum = 0;
-
-        for (uint32_t r = 1; r <= batch.count; r++)
-            all->before[c][r] = sum += all->before[c][r];
-    }
+    for (uint32_t c = ops::thread_in_block() / ops::lanes; c < Plan::classes; c += ops::warps)
+        accumulate(all->before[c] + 1, batch.count);
     ringd_sync(&block);
 }
 
@@ -244,6 +264,19 @@ OPS_FN bool fits(requests<Plan> pass)
     for (uint32_t c = 0; c < Plan::classes; c++)
         bytes += (uint64_t)Plan::bytes(c) * pass.total(c);
     return bytes <= Plan::room;
+}
+
+/* Collective, for a warp. Where a pass from `first` on must end. */
+template <class Plan>
+OPS_FN uint32_t end_of_pass(const table<Plan> *all, uint32_t first, uint32_t count)
+{
+    uint32_t end = first + 1 + (uint32_t)lane();
+
+    if (first + 1 == count)
+        return count;
+    while (end < count && fits(requests<Plan>{all, first, end + 1}))
+        end += ops::lanes;
+    return across_lanes(least(end, count), [](uint32_t a, uint32_t b) { return least(a, b); });
 }
 
 /* Collective. Calls `run(team, requests)` for each pass. */
@@ -262,9 +295,8 @@ OPS_FN void serve(const ringd_ctx *ctx, infer_batch batch, Run run)
         return; /* a manifest has given more blocks to a model that was planned for one */
     fill_table(ctx, batch, &all);
     OPS_ROLLED
-    for (uint32_t first = 0, end = 1; first < batch.count; first = end++) {
-        while (end < batch.count && fits(requests<Plan>{&all, first, end + 1}))
-            end++;
+    for (uint32_t first = 0, end; first < batch.count; first = end) {
+        end = end_of_pass(&all, first, batch.count);
         if (first)
             team.sync();
         if (requests<Plan>{&all, first, end}.total(0))

@@ -7,15 +7,15 @@
 #define DEFAULT_SESSIONS 4096
 #define MAX_AXIS (1 << 24)
 
-/* A string as YAML quotes it. In a value, "${" would start an expression. */
-static const char *quoted(struct rd_writer *w, const char *text, bool is_value)
+/* A string as YAML quotes it. "${" would start an expression. */
+static const char *quoted(struct rd_writer *w, const char *text)
 {
     char *out = rd_graph_allocate(w->graph, 4 * strlen(text) + 3, 1), *at = out;
     *at++ = '"';
     for (; *text; text++) {
         if (*text == '"' || *text == '\\')
             *at++ = '\\';
-        if (is_value && rd_starts_with(text, "${"))
+        if (rd_starts_with(text, "${"))
             *at++ = '$';
         at += (unsigned char)*text < ' ' ? sprintf(at, "\\x%02x", *text) : sprintf(at, "%c", *text);
     }
@@ -41,7 +41,7 @@ static const char *labels_text(struct rd_writer *w, const struct rd_string_table
         return "";
     const char **labels = rd_graph_allocate(w->graph, strings->count, sizeof *labels);
     for (size_t i = 0; i < strings->count; i++)
-        labels[i] = quoted(w, strings->items[i], true);
+        labels[i] = quoted(w, strings->items[i]);
     return RD_TEXT(w, ", labels: [%s]", rd_joined(w->graph, labels, strings->count, ", "));
 }
 
@@ -52,7 +52,7 @@ static void write_tensor(struct rd_writer *w, const struct rd_port *port, bool i
     for (unsigned i = 0; i < array->shape.count; i++)
         axes[i] = axis_text(w, array->shape.at[i], in_request);
     rd_line(w, "      %s: {type: \"tensor<%s>[%s]\", member: \"%s\"%s}",
-            quoted(w, port->name, false), rd_elements[array->element].name,
+            quoted(w, port->name), rd_elements[array->element].name,
             rd_joined(w->graph, axes, array->shape.count, ", "), port->member,
             labels_text(w, array->strings));
 }
@@ -73,7 +73,7 @@ static void write_forward(struct rd_writer *w, const char *index)
     rd_line(w, "      k: {type: u32, default: 10}");
     rd_line(w, "      tag: {type: u64, default: 18446744073709551615}");
     rd_line(w, "    forwards:\n      nearest:");
-    rd_line(w, "        to: %s", quoted(w, RD_TEXT(w, "%s.query", index), true));
+    rd_line(w, "        to: %s", quoted(w, RD_TEXT(w, "%s.query", index)));
     rd_line(w, "        fields: {vector: \"f32[%lld]\", k: u32, tag: u64}",
             (long long)rd_size(w->graph->outputs.items[0]->array)->low);
     rd_line(w, "    reply: {ids: \"u64[]\", scores: \"f32[]\"}");
@@ -116,7 +116,7 @@ const char *rd_model_manifest(const struct rd_model_kernel *kernel)
     rd_line(w, "max_run_ms: 30000 # for one step of the largest request, on the CPU engine");
     rd_line(w, "statuses:");
     for (size_t i = 0; i < graph->statuses.count; i++)
-        rd_line(w, "  %zu: %s", RD_FIRST_STATUS + i, quoted(w, graph->statuses.items[i], true));
+        rd_line(w, "  %zu: %s", RD_FIRST_STATUS + i, quoted(w, graph->statuses.items[i]));
     if (graph->states.count)
         write_sessions(w, kernel->sessions);
     write_messages(w, kernel->search);

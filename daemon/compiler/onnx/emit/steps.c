@@ -153,23 +153,51 @@ static size_t open_view(struct rd_writer *w, const rd_step *step, const char *na
     return lambda;
 }
 
-static const char *body_view(struct rd_writer *w, const rd_step *step, const char *name,
-                             const char *others)
+/* Starts a view in two lambdas. The outer one works out the parts of `term` that a row shares. */
+static size_t open_row(struct rd_writer *w, const rd_step *step, const char *name, rd_term *term)
 {
-    size_t lambda = open_view(w, step, name, others);
-    rd_line(w, "return %s;", rd_write_term(w, step->body));
+    size_t lambda = open_lambda(w, name, "", step->rows, step->row, step->width);
+    rd_write_parts_without(w, term, step->column);
+    return lambda;
+}
+
+static void open_column(struct rd_writer *w, const rd_step *step, const char *others)
+{
+    rd_line(w, "return [=](int32_t column%s) {", others);
+    rd_open_scope(w);
+    rd_name_term(w, step->column, "column");
+}
+
+static const char *close_row(struct rd_writer *w, const char *name, size_t lambda)
+{
+    rd_close_scope(w);
+    rd_line(w, "};");
     close_lambda(w, lambda);
-    return name;
+    return RD_TEXT(w, "ops::by_rows(%s)", name);
+}
+
+static const char *computed_view(struct rd_writer *w, const rd_step *step)
+{
+    size_t lambda = open_row(w, step, "x", step->body);
+    open_column(w, step, "");
+    rd_line(w, "return %s;", rd_write_term(w, step->body));
+    return close_row(w, "x", lambda);
 }
 
 static const char *result_view(struct rd_writer *w, const rd_step *step)
 {
     if (step->result->storage == RD_IN_WORKSPACE && rd_is_row_major(step))
         return matrix(w, step->result, 0, step->width);
-    size_t lambda = open_view(w, step, "result", ", float v");
-    rd_write_store(w, step->result, step->place, "v");
-    close_lambda(w, lambda);
-    return "result";
+    size_t lambda = open_row(w, step, "result", step->place);
+    bool replies = step->result->storage == RD_IN_REPLY;
+    if (replies)
+        rd_line(w, "const auto output = %s;", rd_output_of(w, step->result));
+    open_column(w, step, ", float v");
+    if (replies)
+        rd_line(w, "output(%s, v);", rd_write_term(w, step->place));
+    else
+        rd_write_store(w, step->result, step->place, "v");
+    return close_row(w, "result", lambda);
 }
 
 /* A product's input, where it lies in each request. */
@@ -194,7 +222,7 @@ static const char *factors(struct rd_writer *w, rd_array *values)
 static const char *norm_arguments(struct rd_writer *w, const rd_step *step)
 {
     const struct rd_layer_norm *norm = step->norm;
-    const char *x = norm->x ? matrix(w, norm->x, 0, step->width) : body_view(w, step, "x", "");
+    const char *x = norm->x ? matrix(w, norm->x, 0, step->width) : computed_view(w, step);
     const char *gamma = factors(w, norm->gamma), *beta = factors(w, norm->beta);
     return RD_TEXT(w, "%s, %s, %s, %s, %s", x, gamma, beta,
                    rd_real_text(w, RD_SINGLE, norm->epsilon), result_view(w, step));
@@ -226,7 +254,12 @@ static const char *weights_view(struct rd_writer *w, const rd_step *step)
 
 static const char *finish_view(struct rd_writer *w, const rd_step *step)
 {
-    return step->body == step->sum ? "ops::none{}" : body_view(w, step, "finish", ", float sum");
+    if (step->body == step->sum)
+        return "ops::none{}";
+    size_t lambda = open_view(w, step, "finish", ", float sum");
+    rd_line(w, "return %s;", rd_write_term(w, step->body));
+    close_lambda(w, lambda);
+    return "finish";
 }
 
 static void write_convolution(struct rd_writer *w, const rd_step *step, const char *team)

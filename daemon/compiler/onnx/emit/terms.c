@@ -7,6 +7,7 @@
 #include "daemon/compiler/onnx/ir/polynomial.h"
 
 #define MAX_UNROLLED_SIZE 200 /* terms, of a loop whose loads are overlapped */
+#define MAX_HOISTED_SIZE 500  /* terms, that are searched for parts to work out ahead */
 
 static const char *const real_types[] = {[RD_SINGLE] = "float", [RD_DOUBLE] = "double"};
 
@@ -124,15 +125,20 @@ static const char *element(struct rd_writer *w, rd_array *array, rd_term *flat)
     return RD_TEXT(w, "%s + %s", rd_pointer_to(w, array), index);
 }
 
+const char *rd_output_of(struct rd_writer *w, const rd_array *array)
+{
+    w->uses_request = true;
+    return RD_TEXT(w, "output_of(b.out(r), b.out(r)->%s)",
+                   w->graph->outputs.items[array->port]->member);
+}
+
 void rd_write_store(struct rd_writer *w, rd_array *array, rd_term *flat, const char *value)
 {
     if (array->storage != RD_IN_REPLY) {
         rd_line(w, "store(%s, %s);", element(w, array, flat), value);
         return;
     }
-    w->uses_request = true;
-    rd_line(w, "store_output(b.out(r), b.out(r)->%s, %s, %s);",
-            w->graph->outputs.items[array->port]->member, rd_write_term(w, flat), value);
+    rd_line(w, "%s(%s, %s);", rd_output_of(w, array), rd_write_term(w, flat), value);
 }
 
 static const char *new_name(struct rd_writer *w)
@@ -241,6 +247,25 @@ const char *rd_write_term(struct rd_writer *w, rd_term *term)
     }
     rd_name_term(w, term, text);
     return text;
+}
+
+/* What a branch or a reduction may never reach is left inside it. */
+static void write_parts_without(struct rd_writer *w, rd_term *term, const rd_term *variable,
+                                unsigned *budget)
+{
+    if (!*budget || term->op == RD_OP_VARIABLE)
+        return;
+    --*budget;
+    if (!rd_uses(term, variable))
+        rd_write_term(w, term);
+    else if (term->op != RD_OP_REDUCE && term->op != RD_OP_BRANCH)
+        for (unsigned i = 0; i < term->count; i++)
+            write_parts_without(w, term->args[i], variable, budget);
+}
+
+void rd_write_parts_without(struct rd_writer *w, rd_term *term, const rd_term *variable)
+{
+    write_parts_without(w, term, variable, &(unsigned){MAX_HOISTED_SIZE});
 }
 
 struct reductions {

@@ -64,6 +64,12 @@ const char *rd_write_term(struct rd_writer *w, rd_term *term);
 /* Writes the reductions that can be worked out ahead: by a whole warp, those that lack `column`. */
 void rd_write_reductions(struct rd_writer *w, rd_term *body, const rd_term *column, bool by_warp);
 
+/* Writes the largest parts of the term that do not use the variable. */
+void rd_write_parts_without(struct rd_writer *w, rd_term *term, const rd_term *variable);
+
+/* A function (index, value) that stores into request `r`'s part of an array in the reply. */
+const char *rd_output_of(struct rd_writer *w, const rd_array *array);
+
 void rd_write_store(struct rd_writer *w, rd_array *array, rd_term *flat, const char *value);
 
 /* Where request `r` starts, in a count through the batch to which each request adds `size`. */
