@@ -277,10 +277,11 @@ static int decode_sequence(struct decoder *d, const struct target *target,
 static int place_tensor(struct decoder *d, const struct target *target, struct rd_tensor *tensor,
                         struct target *elements)
 {
-    if (rd_tensor_place(target->type, tensor, d->out, target->at, &d->used, d->limit, d->err))
-        return rd_field_locate(target->path, d->err);
+    int status =
+        rd_tensor_place(target->type, tensor, d->out, target->at, &d->used, d->limit, d->err);
+
     *elements = (struct target){target->type->element, tensor->offset, target->path};
-    return RINGD_OK;
+    return status ? rd_field_locate(target->path, d->err) : RINGD_OK;
 }
 
 /* Reads `value` as arrays nested `rank` deep. */

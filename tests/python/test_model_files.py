@@ -73,7 +73,8 @@ def test_new_weights_are_swapped_in_under_traffic_without_compiling(daemon, tmp_
         assert load.result()["cached"]
     answers.append(answer(kernel))
     change = answers.index(new)
-    assert change and answers == [old] * change + [new] * (len(answers) - change)
+    assert change > 0
+    assert answers == [old] * change + [new] * (len(answers) - change)
 
 
 def test_a_stored_model_comes_back_without_its_files(daemon, tmp_path):
