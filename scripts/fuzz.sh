@@ -44,6 +44,7 @@ printf '\1\0\4\0\0\0\xff\1\0\0\x60\2\1\x08\3\1\4\0\0\x80\0\0\1\7\x1f\x0a\0\x09\0
 # Flat requests that end past the arena, and past 4 GiB.
 printf '\1\1\xff\0\0\4\0\1\xf0\x08\7\x1f\1\xff\0\0\4\0\2\x10\7\x1f' >"$corpus/lane/astray"
 cp daemon/kernels/*.yaml tests/system/kernels/*.yaml "$corpus/manifest"
+echo "name: 'a' \"b\" input [{dims: [1, -1], reshape <>}] # config.pbtxt" >"$corpus/manifest/pbtxt"
 mkdir -p "$corpus/snapshot"
 for kernel in shelf store; do
     cp "tests/golden/v1/snapshots/$kernel/latest" "$corpus/snapshot/$kernel"

@@ -27,6 +27,7 @@ INFER = json.dumps(
         ]
     }
 )
+LANES = 8  # that socket callers share, for each kernel
 SERVICE = "/inference.GRPCInferenceService/"
 
 
@@ -277,12 +278,19 @@ def test_tls_is_mutual_and_a_certificate_names_its_caller(start, grpc, tmp_path)
         except OSError:
             return None
 
+    data = struct.pack("<I", 60000) + os.urandom(60000)
+    request = pytest.importorskip("tritonclient.grpc.service_pb2").ModelInferRequest(
+        model_name="echo",
+        inputs=[{"name": "data", "datatype": "BYTES", "shape": [1]}],
+        raw_input_contents=[data],
+    )
+
     def over_grpcs(files):
         pair = [file.read_bytes() for file in reversed(files)]
         credentials = grpc.ssl_channel_credentials(own[0].read_bytes(), *pair)
         with grpc.secure_channel(listener(daemon, "grpcs"), credentials) as channel:
-            got = rpc(grpc, channel, "ModelMetadata", named("echo"))
-        return "OK" if isinstance(got, bytes) else got[0]
+            got = rpc(grpc, channel, "ModelInfer", request.SerializeToString())
+        return "OK" if isinstance(got, bytes) and got.endswith(data) else got[0]
 
     for files, over_http, over_grpc in [
         (shop, 200, "OK"),
@@ -410,6 +418,19 @@ def test_a_thousand_connections_with_half_stalled_leave_the_others_served_in_lit
 
 def running_calls(daemon):
     return sum(each["depth"] for each in daemon.ctl("top")["callers"])
+
+
+def test_a_call_that_waits_for_a_lane_never_runs_once_its_client_has_left(start):
+    daemon = start()
+    daemon.ctl("pause", "counter")
+    with ExitStack() as stack:
+        callers = [stack.enter_context(connect(daemon)) for _ in range(20)]
+        for each in callers:
+            each.request("POST", "/v1/call/counter?key=1", '{"by": 1}')
+        daemon.wait_until(lambda: running_calls(daemon) == len(callers))
+    daemon.wait_until(lambda: daemon.ctl("status")["connections"] == 0)
+    daemon.ctl("resume", "counter")
+    assert ask(daemon, "/v1/call/counter/get?key=1", "")[1]["value"] <= LANES
 
 
 def test_a_stop_answers_the_call_in_flight_and_refuses_the_next(start, grpc):

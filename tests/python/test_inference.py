@@ -275,6 +275,17 @@ def test_a_leading_axis_is_a_batch_and_a_lone_number_serves_every_row(client):
     np.testing.assert_array_equal(result.as_numpy("x"), 3 * x, strict=True)
 
 
+def test_an_index_is_filled_and_then_queried_in_a_batch(client, server):
+    server.load("search", dim=4, capacity=64)
+    try:
+        rows = np.eye(4, dtype="f4")
+        client.infer("search.upsert", {"ids": np.arange(10, 14, dtype="u8"), "vectors": rows})
+        found = client.infer("search", {"vector": rows[::-1], "k": np.array([1], "u4")})
+    finally:
+        server.ctl("unload", "search", "--discard-state")
+    assert found.as_numpy("ids").tolist() == [[13], [12], [11], [10]]
+
+
 # ---- Sequences and scheduling ----
 
 

@@ -15,6 +15,7 @@
 
 struct rd_input_cursor {
     const struct rd_input *input; /* or NULL */
+    const struct rd_type *element;
     bool batched;
     const int64_t *shape; /* of one row */
     unsigned rank;
@@ -118,7 +119,8 @@ static int match(struct rd_input_cursor *cursor, const struct rd_tensor_spec *sp
         return rd_fail(err, RINGD_E_BAD_PAYLOAD, "its shape is %s, but %s is wanted",
                        rd_shape_text(given, input->shape, (int)input->rank),
                        rd_shape_text(wanted, shape, (int)rank));
-    *cursor = (struct rd_input_cursor){input, batched, batched ? input->shape + 1 : input->shape,
+    *cursor = (struct rd_input_cursor){input,      &spec->datatype->element,
+                                       batched,    batched ? input->shape + 1 : input->shape,
                                        spec->rank, input->data};
     return check_data(input, err);
 }
@@ -128,7 +130,7 @@ static int check_rows(const struct rd_input_cursor *cursor, const struct rd_inpu
                       struct rd_error *err)
 {
     if (cursor->batched ? cursor->input->shape[0] == first->shape[0]
-                        : !cursor->rank && cursor->input->datatype->element.size)
+                        : !cursor->rank && cursor->element->size)
         return 0;
     rd_fail(err, RINGD_E_BAD_PAYLOAD, "it must be a batch of %" PRId64 ", as '%s' is",
             first->shape[0], first->name);
@@ -175,7 +177,7 @@ int rd_inputs_open(struct rd_inputs *inputs, struct rd_callee callee, const stru
 
 static void pack_element(msgpack_packer *packer, struct rd_input_cursor *cursor)
 {
-    const struct rd_type *element = &cursor->input->datatype->element;
+    const struct rd_type *element = cursor->element;
     size_t len = element->size ? element->size : take_length(&cursor->next);
 
     if (element->size)
@@ -188,7 +190,7 @@ static void pack_element(msgpack_packer *packer, struct rd_input_cursor *cursor)
 /* All numbers below `axis`, flat. The codec takes a bin of any but booleans. */
 static void pack_numbers(msgpack_packer *packer, struct rd_input_cursor *cursor, unsigned axis)
 {
-    const struct rd_type *element = &cursor->input->datatype->element;
+    const struct rd_type *element = cursor->element;
     size_t count = 1;
 
     while (axis < cursor->rank)

@@ -186,36 +186,50 @@ struct call_options {
     struct rd_error *err;
 };
 
-/* One of the query's arguments, which are keys of a frame's header. */
-static enum MHD_Result read_option(void *arg, enum MHD_ValueKind kind, const char *name,
+static int read_option(struct rd_request_header *header, const char *name, const char *value,
+                       struct rd_error *err)
+{
+    uint64_t level, *number;
+    char shown[32];
+
+    if (strcmp(name, "priority") == 0) {
+        bool negative = rd_skip_prefix(&value, "-");
+
+        if (!read_number(value, &level) || level > (uint64_t)INT8_MAX + negative)
+            return rd_fail(err, RINGD_E_INVALID, "priority takes a whole number from -128 to 127");
+        header->priority = negative ? -(int32_t)level : (int32_t)level;
+        header->has_priority = true;
+        return 0;
+    }
+    if (strcmp(name, "key") == 0) {
+        number = &header->key;
+        header->has_key = true;
+    } else if (strcmp(name, "id") == 0) {
+        number = &header->id;
+        header->has_id = true;
+    } else if (strcmp(name, "client") == 0) {
+        number = &header->client;
+    } else if (strcmp(name, "timeout_us") == 0) {
+        number = &header->timeout_us;
+    } else {
+        return rd_fail(
+            err, RINGD_E_INVALID,
+            "there is no option '%s'; there are key, timeout_us, priority, client and id",
+            rd_printable(shown, sizeof shown, name, strlen(name)));
+    }
+    if (!read_number(value, number))
+        return rd_fail(err, RINGD_E_INVALID, "%s takes a whole number from 0 to 2^64 - 1", name);
+    return 0;
+}
+
+/* The query's arguments are keys of a frame's header. */
+static enum MHD_Result on_argument(void *arg, enum MHD_ValueKind kind, const char *name,
                                    const char *value)
 {
     struct call_options *options = arg;
-    struct rd_request_header *header = &options->header;
-    bool is_priority = strcmp(name, "priority") == 0;
-    bool negative = is_priority && value && rd_skip_prefix(&value, "-");
-    uint64_t level = 0, *number = is_priority                       ? &level
-                                  : strcmp(name, "key") == 0        ? &header->key
-                                  : strcmp(name, "timeout_us") == 0 ? &header->timeout_us
-                                  : strcmp(name, "client") == 0     ? &header->client
-                                  : strcmp(name, "id") == 0         ? &header->id
-                                                                    : NULL;
-    char shown[32];
 
     (void)kind;
-    if (!number)
-        rd_fail(options->err, RINGD_E_INVALID,
-                "there is no option '%s'; there are key, timeout_us, priority, client and id",
-                rd_printable(shown, sizeof shown, name, strlen(name)));
-    else if (!value || !read_number(value, number) || level > (uint64_t)INT8_MAX + negative)
-        rd_fail(options->err, RINGD_E_INVALID, "%s takes a whole number from %s", name,
-                is_priority ? "-128 to 127" : "0 to 2^64 - 1");
-    else if (is_priority)
-        header->priority = negative ? -(int32_t)level : (int32_t)level;
-    header->has_priority |= is_priority;
-    header->has_key |= number == &header->key;
-    header->has_id |= number == &header->id;
-    return options->err->status ? MHD_NO : MHD_YES;
+    return read_option(&options->header, name, value ? value : "", options->err) ? MHD_NO : MHD_YES;
 }
 
 /* Fails with `status` unless `name` could be a kernel's or a message's. */
@@ -243,7 +257,7 @@ static void start_call(struct http_client *http, struct MHD_Connection *connecti
                    err) &&
         !copy_name(frame->type_name, sizeof frame->type_name, http->route.part,
                    RINGD_E_UNKNOWN_TYPE, err))
-        MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, read_option, &options);
+        MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, on_argument, &options);
     if (!err->status && frame->client && !frame->has_id)
         rd_fail(err, RINGD_E_INVALID, "client needs an id, which tells its requests apart");
     if (!err->status && http->received)
