@@ -24,6 +24,16 @@ static void check_choice(rd_graph *graph, const char *key, const char *value, co
         rd_reject(graph, "%s must be one of %s, not '%s'", key, choices, rd_shown(graph, value));
 }
 
+static void find_folders(rd_graph *graph, const char *path, struct rd_model_file *file)
+{
+    const char *real = rd_arena_keep(graph->arena, realpath(path, NULL));
+    const char *beside = strchr(path, '/') ? rd_folder_of(graph->arena, path) : ".";
+    file->folders[0] = rd_arena_keep(graph->arena, realpath(beside, NULL));
+    if (!file->folders[0])
+        rd_reject(graph, "%s", strerror(errno));
+    file->folders[1] = real ? rd_folder_of(graph->arena, real) : NULL;
+}
+
 static int compile(struct import *import, const char *folder)
 {
     rd_graph *graph = &import->graph;
@@ -31,11 +41,7 @@ static int compile(struct import *import, const char *folder)
     const struct rd_import_options *options = import->options;
     check_choice(graph, "precision", options->precision, "f32, f16");
     check_choice(graph, "pool", options->pool, "mean, first, max");
-    const char *beside =
-        strchr(options->path, '/') ? rd_folder_of(graph->arena, options->path) : ".";
-    import->file.folder = rd_arena_keep(graph->arena, realpath(beside, NULL));
-    if (!import->file.folder)
-        rd_reject(graph, "%s", strerror(errno));
+    find_folders(graph, options->path, &import->file);
 
     graph->time = rd_named(graph, RD_WHOLE, "time", RD_MAX_SIZE);
     graph->succeeds = rd_named(graph, RD_WHOLE, "b.succeeds(r)", 1);
@@ -74,7 +80,9 @@ int rd_import_model(const struct rd_import_options *options, const char *folder,
                     struct rd_strings *files_read, struct rd_error *err)
 {
     struct rd_arena arena = {0};
-    struct import import = {.options = options, .graph = {.arena = &arena, .err = err}};
+    struct import import = {
+        .options = options,
+        .graph = {.arena = &arena, .err = err, .effort = options->effort ? options->effort : 1}};
     int status = try_to_compile(&import, folder);
     for (size_t i = 1; i < import.file.mapped.count; i++)
         rd_strings_add(files_read, "%s", import.file.mapped.items[i]->path);

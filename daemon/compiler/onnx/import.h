@@ -16,6 +16,7 @@
 struct rd_import_options {
     const char *path;
     const char *precision; /* "f32" or "f16" */
+    double effort;         /* scales the limits on the compiler's own memory and time; 0 is 1 */
 
     /* An input, then the output that is its value in the key's next call; and so on, until NULL. */
     const char *const *state;

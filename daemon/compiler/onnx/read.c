@@ -7,7 +7,7 @@
 #include "daemon/compiler/onnx/ports.h"
 
 #define MAX_FILE_BYTES INT32_MAX /* protobuf's */
-#define OLDEST_OPSET 7           /* before which operators had attributes for broadcasting */
+#define SHOWN_INPUTS 3
 
 /* A tensor that has a name. An initializer becomes an array when it is first read. */
 struct named {
@@ -184,12 +184,8 @@ static int64_t opset_of(const struct reader *r, const char *domain)
 {
     for (size_t i = 0; i < r->model->n_opsets; i++) {
         const Onnx__Opset *opset = r->model->opsets[i];
-        if (strcmp(domain_of(opset->domain), domain) != 0)
-            continue;
-        if (!*domain && opset->version < OLDEST_OPSET)
-            rd_reject(r->graph, "opset %lld is too old; export the model with %d or later",
-                      (long long)opset->version, OLDEST_OPSET);
-        return opset->version;
+        if (strcmp(domain_of(opset->domain), domain) == 0)
+            return opset->version;
     }
     rd_reject(r->graph, "the model imports no opset for it");
 }
@@ -206,9 +202,20 @@ static const struct rd_string_table *strings_passed_by(const rd_node *n)
     return rd_optional_input(n, 0) ? n->inputs[0]->strings : NULL;
 }
 
-static void lower_node(const struct reader *r, const Onnx__Node *proto)
+/* The shapes of a node's first inputs, for its errors. */
+static const char *shapes_text(const rd_node *n)
+{
+    const char *text = "";
+    for (size_t i = 0; i < SHOWN_INPUTS && rd_optional_input(n, i); i++)
+        text = rd_format(n->graph->arena, "%s%s%.60s", text, i ? ", " : " of ",
+                         rd_sizes_text(n->graph, n->inputs[i]->shape));
+    return text;
+}
+
+static void lower_node(const struct reader *r, const Onnx__Node *proto, const char *name)
 {
     rd_graph *graph = r->graph;
+    graph->place = rd_format(graph->arena, "%s (%s)", name, proto->op_type);
     rd_node n = {
         .graph = graph,
         .proto = proto,
@@ -225,6 +232,7 @@ static void lower_node(const struct reader *r, const Onnx__Node *proto)
     for (size_t i = 0; i < n.input_count; i++)
         n.inputs[i] = *proto->inputs[i] ? array_named(r, proto->inputs[i]) : NULL;
     const struct rd_string_table *strings = strings_passed_by(&n);
+    graph->place = rd_format(graph->arena, "%s (%s%s)", name, n.op->name, shapes_text(&n));
     n.op->lower(&n);
     if (strings)
         n.outputs[0]->strings = strings;
@@ -281,11 +289,8 @@ void rd_read_model(rd_graph *graph, struct rd_model_file *file,
     refuse_unsupported(graph, proto);
     list_names(&r);
     read_inputs(&r, options);
-    for (size_t i = 0; i < proto->n_nodes; i++) {
-        const Onnx__Node *node = proto->nodes[i];
-        graph->place = rd_format(graph->arena, "%s (%s)", node_name(graph, node, i), node->op_type);
-        lower_node(&r, node);
-    }
+    for (size_t i = 0; i < proto->n_nodes; i++)
+        lower_node(&r, proto->nodes[i], node_name(graph, proto->nodes[i], i));
     graph->place = NULL;
     for (size_t i = 0; i < proto->n_outputs; i++) {
         const char *name = or_empty(proto->outputs[i]->name);

@@ -51,10 +51,9 @@ static void write_tensor(struct rd_writer *w, const struct rd_port *port, bool i
     const char *axes[RD_MAX_AXES];
     for (unsigned i = 0; i < array->shape.count; i++)
         axes[i] = axis_text(w, array->shape.at[i], in_request);
-    rd_line(w, "      %s: {type: \"tensor<%s>[%s]\", member: \"%s\"%s}",
-            quoted(w, port->name), rd_elements[array->element].name,
-            rd_joined(w->graph, axes, array->shape.count, ", "), port->member,
-            labels_text(w, array->strings));
+    rd_line(w, "      %s: {type: \"tensor<%s>[%s]\", member: \"%s\"%s}", quoted(w, port->name),
+            rd_elements[array->element].name, rd_joined(w->graph, axes, array->shape.count, ", "),
+            port->member, labels_text(w, array->strings));
 }
 
 static void write_sessions(struct rd_writer *w, uint32_t count)
@@ -112,7 +111,7 @@ const char *rd_model_manifest(const struct rd_model_kernel *kernel)
         w,
         "shared_memory_bytes: \"${max(16384, min(%d, (processor_shared_bytes - %zu) / 16 * 16))}\"",
         kernel->one_block ? 32768 : 100352, taken);
-    rd_line(w, "compile: {max_registers: 128}");
+    rd_line(w, "compile: {max_registers: 128}\nmax_batch: %d", RD_MAX_BATCH);
     rd_line(w, "max_run_ms: 30000 # for one step of the largest request, on the CPU engine");
     rd_line(w, "statuses:");
     for (size_t i = 0; i < graph->statuses.count; i++)

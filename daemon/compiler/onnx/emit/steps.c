@@ -236,12 +236,17 @@ static void write_layer_norm(struct rd_writer *w, const rd_step *step, const cha
 }
 
 /* The bounds spare the compiler the code for other counts. */
-static const char *row_count(struct rd_writer *w, rd_term *rows)
+static const char *row_count(struct rd_writer *w, rd_term *rows, int64_t least, int64_t most)
 {
-    int64_t most =
-        rows->high < RD_MAX_SIZE / RD_MAX_BATCH ? rows->high * RD_MAX_BATCH : RD_MAX_SIZE;
-    return RD_TEXT(w, "ops::rows<%lld, %lld>{%s}", (long long)rows->low, (long long)most,
+    least = rows->low > least ? rows->low : least;
+    most = rows->high < most / RD_MAX_BATCH ? rows->high * RD_MAX_BATCH : most;
+    return RD_TEXT(w, "ops::rows<%lld, %lld>{%s}", (long long)least, (long long)most,
                    total(w, rows));
+}
+
+static const char *team_for(bool after_barrier)
+{
+    return after_barrier ? "t.synced()" : "t";
 }
 
 static const char *weights_view(struct rd_writer *w, const rd_step *step)
@@ -273,8 +278,68 @@ static void write_convolution(struct rd_writer *w, const rd_step *step, const ch
                *work = rd_pointer_to(w, c->work);
     const char *y = rd_pointer_to(w, step->result), *finish = finish_view(w, step);
     rd_line(w, "ops::convolve<convolution<%s>>(%s, %s, %s, %s, %s, %s, %s, %s);", sizes, team,
-            row_count(w, c->images), x, weights, work, y, finish,
+            row_count(w, c->images, 1, RD_MAX_SIZE), x, weights, work, y, finish,
             step->residual ? rd_pointer_to(w, step->residual) : "ops::none{}");
+}
+
+static const char *gates_view(struct rd_writer *w, const rd_step *step)
+{
+    size_t lambda = open_view(w, step, "cell", ", const float (&sums)[4]");
+    write_stores(w, step->body);
+    close_lambda(w, lambda);
+    return "ops::gates(cell)";
+}
+
+/* The arguments of ops::dense() after its input. */
+static const char *product_arguments(struct rd_writer *w, const rd_step *step)
+{
+    bool stores = step->body->op == RD_OP_LIST;
+    const char *weights = weights_view(w, step),
+               *y = stores ? gates_view(w, step) : result_view(w, step);
+    const char *finish = stores ? "ops::none{}" : finish_view(w, step);
+    return RD_TEXT(w, "%s, %s, %s, %s", weights, y, finish,
+                   step->residual ? matrix(w, step->residual, 0, step->width) : "ops::none{}");
+}
+
+static void write_dense(struct rd_writer *w, const rd_step *step, const char *team,
+                        const char *rows, const char *x, const char *rest)
+{
+    rd_line(w, "ops::dense<%lld, %lld>(%s, %s, %s, %s);", (long long)step->depth,
+            (long long)step->width, team, rows, x, rest);
+}
+
+/* For few rows each block works out the input itself, and it is stored only for later steps. */
+static void write_mapped_product(struct rd_writer *w, const rd_step *step, bool after_barrier)
+{
+    const char *rest = product_arguments(w, step);
+    rd_step input = {.rows = step->rows,
+                     .row = step->row,
+                     .column = rd_variable(rd_int(w->graph, step->depth)),
+                     .width = step->depth};
+    input.body = rd_body_at(step->prologue, rd_add(rd_times(input.row, input.width), input.column));
+    rd_line(w, "auto fill = [=](uint32_t turn) {");
+    rd_open_scope(w);
+    write_map(w, step->prologue);
+    rd_close_scope(w);
+    rd_line(w, "};");
+
+    rd_line(w, "if (%s <= %d) {", total(w, step->rows), RD_FEW_ROWS);
+    rd_open_scope(w);
+    const char *x = computed_view(w, &input);
+    write_dense(w, step, team_for(after_barrier), row_count(w, step->rows, 1, RD_FEW_ROWS), x,
+                rest);
+    if (step->x->readers)
+        rd_line(w, "fill(t.blocks() * 7 / 8); /* the last blocks are the likeliest to be idle */");
+    rd_close_scope(w);
+    rd_line(w, "} else {");
+    rd_open_scope(w);
+    if (after_barrier)
+        rd_line(w, "t.sync();");
+    rd_line(w, "fill(0);");
+    write_dense(w, step, team_for(true), row_count(w, step->rows, RD_FEW_ROWS + 1, RD_MAX_SIZE),
+                matrix(w, step->x, 0, step->depth), rest);
+    rd_close_scope(w);
+    rd_line(w, "}");
 }
 
 static void write_product(struct rd_writer *w, const rd_step *step, const char *team)
@@ -283,11 +348,8 @@ static void write_product(struct rd_writer *w, const rd_step *step, const char *
                         ? RD_TEXT(w, "ops::normalised(%s)", norm_arguments(w, step->prologue))
                     : step->x->storage == RD_IN_WORKSPACE ? matrix(w, step->x, 0, step->depth)
                                                           : input_view(w, step);
-    const char *weights = weights_view(w, step), *y = result_view(w, step),
-               *finish = finish_view(w, step);
-    rd_line(w, "ops::dense<%lld, %lld>(%s, %s, %s, %s, %s, %s, %s);", (long long)step->depth,
-            (long long)step->width, team, row_count(w, step->rows), x, weights, y, finish,
-            step->residual ? matrix(w, step->residual, 0, step->width) : "ops::none{}");
+    write_dense(w, step, team, row_count(w, step->rows, 1, RD_MAX_SIZE), x,
+                product_arguments(w, step));
 }
 
 void rd_write_longest(struct rd_writer *w, const char *name, rd_term *size)
@@ -347,7 +409,7 @@ static void write_attention(struct rd_writer *w, const rd_step *step, const char
 
 void rd_write_step(struct rd_writer *w, const rd_step *step, bool after_barrier, uint64_t turn)
 {
-    const char *team = after_barrier ? "t.synced()" : "t";
+    const char *team = team_for(after_barrier);
     if (step->kind == RD_MAP) {
         if (after_barrier)
             rd_line(w, "t.sync();");
@@ -359,6 +421,8 @@ void rd_write_step(struct rd_writer *w, const rd_step *step, bool after_barrier,
         write_attention(w, step, team);
     } else if (step->convolution) {
         write_convolution(w, step, team);
+    } else if (step->prologue && step->prologue->kind == RD_MAP) {
+        write_mapped_product(w, step, after_barrier);
     } else {
         write_product(w, step, team);
     }

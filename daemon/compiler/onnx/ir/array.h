@@ -13,6 +13,9 @@
 #define RD_TYPICAL_AXIS 16             /* what a dynamic one counts as, where costs are compared */
 #define RD_MAX_SIZE ((int64_t)1 << 30) /* elements of an array; for a dynamic one, of a batch's */
 
+/* The bound of a product of sizes. rd_array_new() refuses the requests that would come near it. */
+#define RD_MAX_PRODUCT ((int64_t)1 << 61)
+
 /* A shape, or an index. */
 struct rd_tuple {
     unsigned count;
@@ -57,6 +60,7 @@ struct rd_array {
     const struct rd_string_table *strings; /* or NULL */
 
     enum rd_storage storage;
+    enum rd_element data_as;
     const void *data; /* of a constant */
     unsigned port;    /* which of the graph's inputs, outputs or states it is */
     bool changes;     /* stores write to it, after it has been filled */
@@ -140,6 +144,8 @@ rd_term *rd_read_broadcast(rd_array *array, struct rd_tuple index);
 rd_term *rd_element_at(rd_array *array, rd_term *flat);
 rd_term *rd_address(rd_array *array, struct rd_tuple index);
 rd_term *rd_store(rd_array *array, struct rd_tuple index, rd_term *value, rd_term *condition);
+
+rd_term *rd_store_list(rd_graph *graph, unsigned count, rd_term **stores);
 
 /* Has `stores` carried out at each index of `domain`, an array that is new. */
 void rd_define_stores(rd_array *domain, unsigned count, rd_term **stores);

@@ -40,7 +40,7 @@ static union rd_number evaluate_anew(rd_term *term)
     case RD_OP_LOAD:
         if (!term->array->data || first.whole < 0 || first.whole >= rd_size(term->array)->high)
             return (union rd_number){0};
-        return rd_element_get(term->array->element, term->array->data, (size_t)first.whole);
+        return rd_element_get(term->array->data_as, term->array->data, (size_t)first.whole);
     case RD_OP_CHECK:
         size = evaluate(args[1]).whole;
         if (!(term->depends & RD_ON_SHAPE) && (first.whole < -size || first.whole >= size))
@@ -117,7 +117,7 @@ void rd_evaluate_array(rd_array *array, enum rd_element element, void *out, size
                 bind(last, (int64_t)i);
             rd_element_set(
                 element, out, at + column,
-                strided ? rd_element_get(body->array->element, body->array->data, (size_t)from)
+                strided ? rd_element_get(body->array->data_as, body->array->data, (size_t)from)
                         : evaluate(body));
             if (++column == width) {
                 column = 0;

@@ -3,13 +3,8 @@
 
 #include <string.h>
 
-#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-#define MAX_BYTES ((size_t)32 << 20)
-#define MAX_WORK 2e6
-#else
-#define MAX_BYTES ((size_t)8 << 30)
+#define MAX_BYTES 0x1p33
 #define MAX_WORK 4e9 /* about half a minute */
-#endif
 
 /* What a manifest's `statuses` can hold, less the room for those of a kernel that it forwards to.
  */
@@ -29,17 +24,17 @@ void rd_reject(rd_graph *graph, const char *format, ...)
 
 void *rd_graph_allocate(rd_graph *graph, size_t count, size_t size)
 {
-    size_t bytes;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > MAX_BYTES - graph->bytes)
-        rd_reject(graph, "the model needs more than %zu MiB to compile", MAX_BYTES >> 20);
-    graph->bytes += bytes;
-    return rd_arena_allocate(graph->arena, bytes);
+    graph->bytes += (double)count * (double)size;
+    if (graph->bytes > MAX_BYTES * graph->effort)
+        rd_reject(graph, "the model needs more than %.0f MiB to compile",
+                  MAX_BYTES * graph->effort / 0x1p20);
+    return rd_arena_allocate(graph->arena, count * size);
 }
 
 void rd_charge(rd_graph *graph, double work)
 {
     graph->work += work;
-    if (graph->work > MAX_WORK)
+    if (graph->work > MAX_WORK * graph->effort)
         rd_reject(graph, "the model takes too long to compile; fold its constants before loading");
 }
 

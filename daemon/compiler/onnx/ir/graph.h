@@ -53,7 +53,8 @@ struct rd_graph {
     struct rd_error *err;
     jmp_buf escape;
     const char *place; /* what errors are about, such as a node; or NULL */
-    size_t bytes;      /* allocated so far */
+    double effort;     /* scales the limits on the next two */
+    double bytes;      /* allocated so far */
     double work;       /* terms made, visited and evaluated so far */
     unsigned nesting;  /* of the rewrites in progress */
 

@@ -5,7 +5,7 @@
 #include "daemon/compiler/onnx/ir/array.h"
 
 #define MAX_DEPTH 1000 /* walks recurse */
-#define CALL_COST 800 /* the walk of a tree is a chain of loads */
+#define CALL_COST 800  /* the walk of a tree is a chain of loads */
 
 struct bounds {
     int64_t low, high;
@@ -43,10 +43,40 @@ static struct bounds by_corners(enum rd_op op, struct bounds a, struct bounds b)
     return all;
 }
 
+static bool is_size_atom(const rd_term *term)
+{
+    return term->op == RD_OP_SYMBOL || (term->op == RD_OP_GROUP && term->tag);
+}
+
+bool rd_is_size(const rd_term *term)
+{
+    bool all = term->op == RD_OP_MUL && term->type == RD_WHOLE;
+    for (unsigned i = 0; all && i < term->count; i++) {
+        const rd_term *factor = term->args[i];
+        all = is_size_atom(factor) ||
+              (rd_is_constant(factor) && factor->low > 0 && factor->low <= RD_MAX_SIZE);
+    }
+    return all || is_size_atom(term);
+}
+
+static struct bounds bounds_of_size(const rd_term *product)
+{
+    struct bounds all = {1, 1};
+    for (unsigned i = 0; i < product->count; i++) {
+        const rd_term *factor = product->args[i];
+        all.low = all.low > RD_MAX_PRODUCT / factor->low ? all.low : all.low * factor->low;
+        all.high =
+            all.high > RD_MAX_PRODUCT / factor->high ? RD_MAX_PRODUCT : all.high * factor->high;
+    }
+    return all;
+}
+
 static struct bounds find_bounds(const rd_term *term)
 {
     rd_term *const *args = term->args;
     struct bounds all;
+    if (rd_is_size(term) && term->op == RD_OP_MUL)
+        return bounds_of_size(term);
     switch (term->op) {
     case RD_OP_CONSTANT:
         return (struct bounds){term->value.whole, term->value.whole};

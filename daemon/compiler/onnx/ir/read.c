@@ -58,7 +58,7 @@ rd_term *rd_element_at(rd_array *array, rd_term *flat)
         return rd_number_term(array->graph, kind, (union rd_number){0});
     if (array->data && rd_is_constant(flat))
         return rd_number_term(array->graph, kind,
-                              rd_element_get(array->element, array->data, (size_t)flat->low));
+                              rd_element_get(array->data_as, array->data, (size_t)flat->low));
     return access(RD_OP_LOAD, array, 1, &flat);
 }
 
@@ -74,4 +74,9 @@ rd_term *rd_store(rd_array *array, struct rd_tuple index, rd_term *value, rd_ter
 {
     return access(RD_OP_STORE, array, 3,
                   (rd_term *[]){rd_flatten(array->graph, index, array->shape), value, condition});
+}
+
+rd_term *rd_store_list(rd_graph *graph, unsigned count, rd_term **stores)
+{
+    return rd_intern(graph, &(rd_term){.op = RD_OP_LIST, .count = count, .args = stores});
 }

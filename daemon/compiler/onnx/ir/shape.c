@@ -1,8 +1,6 @@
 /* Sizes and requirements, and their text. */
 #include "daemon/compiler/onnx/ir/shape.h"
 
-#include "daemon/compiler/onnx/ir/polynomial.h"
-
 #define MAX_SHOWN_SIZE 40
 
 static rd_term *ungroup(rd_term *term, void *context)
@@ -13,20 +11,6 @@ static rd_term *ungroup(rd_term *term, void *context)
                                                             : term;
 }
 
-static bool is_size_atom(const rd_term *term)
-{
-    return term->op == RD_OP_SYMBOL || (term->op == RD_OP_GROUP && term->tag);
-}
-
-static bool is_size(const rd_term *term)
-{
-    bool all =
-        term->op == RD_OP_MUL && rd_coefficient(term) > 0 && rd_coefficient(term) <= RD_MAX_SIZE;
-    for (unsigned i = 0; all && i < term->count; i++)
-        all = rd_is_constant(term->args[i]) || is_size_atom(term->args[i]);
-    return all || is_size_atom(term);
-}
-
 rd_term *rd_as_size(rd_term *term)
 {
     rd_graph *graph = term->graph;
@@ -35,11 +19,11 @@ rd_term *rd_as_size(rd_term *term)
     if (term->depends & (RD_ON_DATA | RD_ON_MEMORY | RD_ON_REDUCE))
         rd_reject(graph, "a shape depends on the values of a tensor; it may depend only on "
                          "constants and on other shapes");
-    if (!is_size(term))
+    if (!rd_is_size(term))
         term = rd_rewrite(term, ungroup, NULL);
     if (term->high < 0)
         rd_reject(graph, "a size comes out as %s", rd_size_text(term));
-    if (rd_is_constant(term) || is_size(term))
+    if (rd_is_constant(term) || rd_is_size(term))
         return term;
     rd_require(rd_and(rd_less(rd_int(graph, 0), term), rd_less(term, rd_int(graph, RD_MAX_SIZE))),
                "an input is too short or too long: %s must be from 1 to 2^30", rd_size_text(term));

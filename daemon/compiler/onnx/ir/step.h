@@ -9,6 +9,9 @@
 
 #include "daemon/compiler/onnx/ir/array.h"
 
+#define RD_GATES 4
+#define RD_FEW_ROWS 4 /* for which each block of a product works out its input rather than wait */
+
 enum rd_step_kind {
     RD_MAP,        /* works out `body` at each index of `result` */
     RD_LAYER_NORM, /* normalises the rows that `body` gives */
@@ -48,6 +51,7 @@ struct rd_step {
     rd_array *result;
     rd_term *body;
     struct rd_sweep *loop;
+    size_t order;   /* before it has a level */
     unsigned level; /* a barrier lies between one level and the next */
     unsigned size;  /* the terms that have been inlined into it */
 
@@ -62,7 +66,8 @@ struct rd_step {
     RD_LIST(rd_array) weights; /* constant, `depth` wide, and one below another */
     rd_array *bias, *residual; /* either may be NULL */
     struct rd_convolution *convolution;
-    rd_step *prologue; /* a layer norm that fills `x`, and that the product runs itself */
+    rd_step *prologue; /* a layer norm or a map that fills `x`, and that the product runs itself */
+    bool has_gates;    /* its columns go in fours. If `body` is a list, `column` counts the fours */
 
     struct rd_layer_norm *norm;
     struct rd_attention *attention;

@@ -13,8 +13,8 @@ static double sigmoid(double x)
 }
 
 const struct rd_function rd_exp = {"ops::exp", "exp", exp}, rd_log = {"logf", "log", log},
-                         rd_sqrt = {"sqrtf", "sqrt", sqrt}, rd_erf = {"ops::erf", "erf", erf},
-                         rd_tanh = {"ops::tanh", "tanh", tanh},
+                         rd_log1p = {"log1pf", "log1p", log1p}, rd_sqrt = {"sqrtf", "sqrt", sqrt},
+                         rd_erf = {"ops::erf", "erf", erf}, rd_tanh = {"ops::tanh", "tanh", tanh},
                          rd_sigmoid = {"ops::sigmoid", "sigmoid", sigmoid},
                          rd_floor = {"floorf", "floor", floor}, rd_ceil = {"ceilf", "ceil", ceil},
                          rd_round = {"rintf", "rint", rint}, rd_fabs = {"fabsf", "fabs", fabs};

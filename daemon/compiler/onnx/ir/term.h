@@ -69,8 +69,8 @@ struct rd_function {
     double (*apply)(double);
 };
 
-extern const struct rd_function rd_exp, rd_log, rd_sqrt, rd_erf, rd_tanh, rd_sigmoid, rd_floor,
-    rd_ceil, rd_round, rd_fabs;
+extern const struct rd_function rd_exp, rd_log, rd_log1p, rd_sqrt, rd_erf, rd_tanh, rd_sigmoid,
+    rd_floor, rd_ceil, rd_round, rd_fabs;
 
 struct rd_term {
     /* What it is. */
@@ -178,6 +178,9 @@ rd_term *rd_make(rd_term wanted);
 
 /* The one term equal to `wanted`, which is not simplified. */
 rd_term *rd_intern(rd_graph *graph, const rd_term *wanted);
+
+/* Whether it is a dynamic size in its normal form: a product of atoms that are positive. */
+bool rd_is_size(const rd_term *term);
 
 bool rd_uses(const rd_term *term, const rd_term *variable);
 

@@ -49,6 +49,41 @@ rd_array *rd_transposed(rd_array *x, const unsigned *order)
     return rd_define(y, rd_read(x, index));
 }
 
+rd_array *rd_swapped(rd_array *x)
+{
+    unsigned order[RD_MAX_AXES], last = x->shape.count - 1;
+    for (unsigned i = 0; i < RD_MAX_AXES; i++)
+        order[i] = i == last ? last - 1 : i + 1 == last ? last : i;
+    return rd_transposed(x, order);
+}
+
+/* The element at `index` of `count` arrays, end to end. Every read stays within its array. */
+static rd_term *read_joined(rd_array **parts, size_t count, unsigned axis, struct rd_tuple index)
+{
+    rd_term *at = index.at[axis], *middle = rd_like(at, 0);
+    if (count == 1) {
+        index.at[axis] = rd_clamp(at, middle, rd_plus(parts[0]->shape.at[axis], -1));
+        return rd_read(parts[0], index);
+    }
+    for (size_t i = 0; i < count / 2; i++)
+        middle = rd_add(middle, parts[i]->shape.at[axis]);
+    rd_term *before = read_joined(parts, count / 2, axis, index);
+    index.at[axis] = rd_sub(at, middle);
+    return rd_branch(rd_less(at, middle), before,
+                     read_joined(parts + count / 2, count - count / 2, axis, index));
+}
+
+rd_array *rd_concatenated(rd_array **parts, size_t count, unsigned axis)
+{
+    struct rd_tuple shape = parts[0]->shape;
+    for (size_t i = 1; i < count; i++)
+        for (unsigned j = 0; j < shape.count; j++)
+            shape.at[j] = j == axis ? rd_add(shape.at[j], parts[i]->shape.at[j])
+                                    : rd_same_size(shape.at[j], parts[i]->shape.at[j]);
+    rd_array *y = rd_array_new(parts[0]->graph, parts[0]->element, shape);
+    return rd_define(y, read_joined(parts, count, axis, y->index));
+}
+
 rd_array *rd_sliced(rd_array *x, unsigned axis, rd_term *start, int64_t step, rd_term *length)
 {
     struct rd_tuple shape = x->shape;

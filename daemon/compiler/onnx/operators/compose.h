@@ -19,6 +19,12 @@ rd_array *rd_scalar_array(const rd_array *like, rd_term *value);
 /* `x` with its axis `order[i]` as axis i. */
 rd_array *rd_transposed(rd_array *x, const unsigned *order);
 
+/* `x` with its last two axes exchanged. */
+rd_array *rd_swapped(rd_array *x);
+
+/* `count` arrays, end to end along an axis. */
+rd_array *rd_concatenated(rd_array **parts, size_t count, unsigned axis);
+
 /* Part of an axis. */
 rd_array *rd_sliced(rd_array *x, unsigned axis, rd_term *start, int64_t step, rd_term *length);
 

@@ -10,7 +10,7 @@ enum {
     OR_EQUAL = 2,
 };
 
-static const struct rd_function *const log_of_1_plus = LIBM(log1p), *const exp_less_1 = LIBM(expm1);
+static const struct rd_function *const exp_less_1 = LIBM(expm1);
 
 /* What an operator makes of one element. */
 struct formula {
@@ -136,8 +136,7 @@ static rd_term *swish(rd_node *n, rd_term *x)
 /* In the form that does not overflow. */
 static rd_term *softplus(rd_node *n, rd_term *x)
 {
-    return rd_add(relu(n, x),
-                  rd_apply(log_of_1_plus, rd_apply(&rd_exp, rd_negate(absolute(n, x)))));
+    return rd_add(relu(n, x), rd_apply(&rd_log1p, rd_apply(&rd_exp, rd_negate(absolute(n, x)))));
 }
 
 static rd_term *softsign(rd_node *n, rd_term *x)
@@ -152,11 +151,11 @@ static rd_term *mish(rd_node *n, rd_term *x)
 
 static rd_term *gelu(rd_node *n, rd_term *x)
 {
-    rd_term *step = rd_apply(&rd_erf, rd_mul(x, rd_like(x, M_SQRT1_2)));
     if (rd_choice_attribute(n, "approximate", (const char *[]){"none", "tanh", NULL})) {
         rd_term *cubic = rd_add(x, rd_mul(rd_mul(rd_mul(x, x), x), rd_like(x, 0.044715)));
-        step = rd_apply(&rd_tanh, rd_mul(cubic, rd_like(x, sqrt(M_2_PI))));
+        return rd_mul(x, rd_apply(&rd_sigmoid, rd_mul(cubic, rd_like(x, 2 * sqrt(M_2_PI)))));
     }
+    rd_term *step = rd_apply(&rd_erf, rd_mul(x, rd_like(x, M_SQRT1_2)));
     return rd_mul(rd_mul(x, rd_like(x, 0.5)), rd_add(step, rd_like(x, 1)));
 }
 
@@ -358,7 +357,7 @@ const struct rd_operator rd_elementwise_operators[] = {
     {"Less", lower_compare, 2, 0, NULL},
     {"LessOrEqual", lower_compare, 2, OR_EQUAL, NULL},
     {"Log", lower_function, 1, 0, &rd_log},
-    {"Log1p", lower_function, 1, 0, LIBM(log1p)},
+    {"Log1p", lower_function, 1, 0, &rd_log1p},
     {"Max", lower_variadic, RD_MANY, RD_OP_MAX, NULL},
     {"Mean", lower_mean, RD_MANY, RD_OP_ADD, NULL},
     {"Min", lower_variadic, RD_MANY, RD_OP_MIN, NULL},

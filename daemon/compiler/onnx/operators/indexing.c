@@ -97,34 +97,56 @@ struct update {
 
 typedef struct update find_update(rd_node *n, struct rd_tuple index, rd_term *which);
 
-/* Each element looks through the updates, so their order holds, as it would not if they were
- * stored. */
+enum scattering {
+    REPLACE,
+    ADD,
+    MULTIPLY,
+    MOST,
+    LEAST,
+    MEAN,
+};
+
+/* Combines, for each element, the values of the updates that land on it, or else their numbers. */
+static rd_array *collect(rd_node *n, rd_term *count, find_update *find, enum rd_op op, bool values)
+{
+    rd_array *x = n->inputs[0],
+             *all = rd_array_new(n->graph, values ? rd_widest(x->body->type) : RD_I64, x->shape);
+    rd_term *which = rd_variable(count);
+    struct update update = find(n, all->index, which);
+    rd_term *value = values            ? update.value
+                     : op == RD_OP_ADD ? rd_like(which, 1)
+                                       : rd_plus(which, 1);
+    rd_term *neither = values ? rd_number_term(n->graph, value->type, rd_identity(op, value->type))
+                              : rd_like(which, 0);
+    return rd_define(all, rd_is(count, 0)
+                              ? neither
+                              : rd_reduce(op, which, rd_select(update.lands, value, neither)));
+}
+
+/* Each element looks through the updates. Were they stored side by side, their order would be lost.
+ */
 static void scatter(rd_node *n, rd_term *count, find_update *find)
 {
-    static const enum rd_op ops[] = {RD_OP_MAX, RD_OP_ADD, RD_OP_MUL, RD_OP_MAX, RD_OP_MIN};
-    unsigned choice = rd_choice_attribute(
-        n, "reduction", (const char *[]){"none", "add", "mul", "max", "min", NULL});
-    rd_array *x = n->inputs[0],
-             *found = rd_array_new(n->graph, choice ? x->element : RD_I64, x->shape),
-             *y = rd_array_like(x);
-    rd_term *which = rd_variable(count);
-    struct update update = find(n, found->index, which);
-    rd_term *value = choice ? update.value : which;
-    rd_term *neither =
-        choice ? rd_number_term(n->graph, value->type, rd_identity(ops[choice], value->type))
-               : rd_like(which, -1);
-    if (choice && value->type == RD_WHOLE)
-        neither = rd_clamp(neither, rd_int(n->graph, rd_elements[x->element].low),
-                           rd_int(n->graph, rd_elements[x->element].high));
-    rd_define(found, rd_is(count, 0)
-                         ? neither
-                         : rd_reduce(ops[choice], which, rd_select(update.lands, value, neither)));
-
-    rd_term *old = rd_read(x, y->index), *result = rd_read(found, y->index),
-            *zero = rd_like(which, 0);
-    n->outputs[0] = rd_define(y, choice ? rd_binary(ops[choice], old, result)
-                                        : rd_select(rd_less(result, zero), old,
-                                                    find(n, y->index, rd_max(result, zero)).value));
+    static const enum rd_op ops[] = {RD_OP_MAX, RD_OP_ADD, RD_OP_MUL,
+                                     RD_OP_MAX, RD_OP_MIN, RD_OP_ADD};
+    enum scattering how = rd_choice_attribute(
+        n, "reduction", (const char *[]){"none", "add", "mul", "max", "min", "mean", NULL});
+    rd_array *y = rd_array_like(n->inputs[0]);
+    rd_term *old = rd_read(n->inputs[0], y->index),
+            *all = rd_read(collect(n, count, find, ops[how], how != REPLACE), y->index);
+    if (how == REPLACE) {
+        rd_term *last = rd_max(rd_plus(all, -1), rd_like(all, 0));
+        n->outputs[0] =
+            rd_define(y, rd_select(rd_cast(RD_BOOL, all), find(n, y->index, last).value, old));
+        return;
+    }
+    all = rd_binary(ops[how], old, all);
+    if (how == MEAN) {
+        rd_term *members = rd_plus(rd_read(collect(n, count, find, RD_OP_ADD, false), y->index), 1);
+        all = rd_binary(all->type == RD_WHOLE ? RD_OP_QUOTIENT : RD_OP_DIV, all,
+                        rd_cast_like(all, members));
+    }
+    n->outputs[0] = rd_define(y, all);
 }
 
 static struct update find_element(rd_node *n, struct rd_tuple index, rd_term *which)

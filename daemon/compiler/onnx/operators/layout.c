@@ -209,34 +209,13 @@ static void lower_split(rd_node *n)
     rd_same_size(rd_as_size(start), size);
 }
 
-/* The element at `index` of `count` arrays, end to end. Every read stays within its array. */
-static rd_term *read_joined(rd_array **parts, size_t count, unsigned axis, struct rd_tuple index)
-{
-    rd_term *at = index.at[axis], *middle = rd_like(at, 0);
-    if (count == 1) {
-        index.at[axis] = rd_clamp(at, middle, rd_plus(parts[0]->shape.at[axis], -1));
-        return rd_read(parts[0], index);
-    }
-    for (size_t i = 0; i < count / 2; i++)
-        middle = rd_add(middle, parts[i]->shape.at[axis]);
-    rd_term *before = read_joined(parts, count / 2, axis, index);
-    index.at[axis] = rd_sub(at, middle);
-    return rd_branch(rd_less(at, middle), before,
-                     read_joined(parts + count / 2, count - count / 2, axis, index));
-}
-
 static void lower_concat(rd_node *n)
 {
-    struct rd_tuple shape = rd_input(n, 0)->shape;
-    unsigned axis = rd_axis_number(n->graph, rd_int_attribute(n, "axis", 0), shape.count);
-    for (size_t i = 1; i < n->input_count; i++) {
-        struct rd_tuple part = rd_input_of_rank(n, i, shape.count, shape.count)->shape;
-        for (unsigned j = 0; j < shape.count; j++)
-            shape.at[j] =
-                j == axis ? rd_add(shape.at[j], part.at[j]) : rd_same_size(shape.at[j], part.at[j]);
-    }
-    rd_array *y = rd_array_new(n->graph, n->inputs[0]->element, shape);
-    n->outputs[0] = rd_define(y, read_joined(n->inputs, n->input_count, axis, y->index));
+    unsigned rank = rd_input(n, 0)->shape.count;
+    for (size_t i = 1; i < n->input_count; i++)
+        rd_input_of_rank(n, i, rank, rank);
+    n->outputs[0] = rd_concatenated(n->inputs, n->input_count,
+                                    rd_axis_number(n->graph, rd_int_attribute(n, "axis", 0), rank));
 }
 
 enum padding {
@@ -268,8 +247,14 @@ static void lower_pad(rd_node *n)
         rd_reject(n->graph, "it has no pads");
     for (unsigned i = 0; i < count; i++) {
         unsigned axis = rd_axis_number(n->graph, axes ? rd_constant_item(axes, i) : i, shape.count);
-        before[axis] = rd_item(pads, i);
-        shape.at[axis] = rd_add(rd_add(x->shape.at[axis], before[axis]), rd_item(pads, count + i));
+        rd_term *first = rd_item(pads, i), *last = rd_item(pads, count + i),
+                *zero = rd_like(first, 0);
+        shape.at[axis] = rd_add(rd_add(x->shape.at[axis], first), last);
+        before[axis] = mode == PAD_CONSTANT ? first : rd_max(first, zero);
+        if (mode != PAD_CONSTANT) /* what a negative pad cuts off is not repeated */
+            x = rd_sliced(
+                x, axis, rd_sub(before[axis], first), 1,
+                rd_add(x->shape.at[axis], rd_add(rd_min(first, zero), rd_min(last, zero))));
     }
 
     rd_array *y = rd_array_new(n->graph, x->element, shape);

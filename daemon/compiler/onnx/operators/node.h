@@ -9,7 +9,7 @@
 #include "onnx.pb-c.h"
 
 #define RD_MANY 100000
-#define RD_MOST_OUTPUTS 3 /* that an operator may set whether or not the node has them */
+#define RD_MOST_OUTPUTS 4 /* that an operator may set whether or not the node has them */
 
 typedef struct rd_node {
     rd_graph *graph;
@@ -33,8 +33,16 @@ struct rd_operator {
 /* Each ends with a row of zeros. */
 extern const struct rd_operator rd_elementwise_operators[], rd_layout_operators[],
     rd_indexing_operators[], rd_reduction_operators[], rd_normalising_operators[],
-    rd_product_operators[], rd_window_operators[], rd_recurrent_operators[], rd_tabular_operators[],
-    rd_tree_operators[];
+    rd_product_operators[], rd_attention_operators[], rd_window_operators[],
+    rd_recurrent_operators[], rd_tabular_operators[], rd_tree_operators[];
+
+struct rd_operator_table {
+    const char *domain;
+    const struct rd_operator *operators;
+};
+
+extern const struct rd_operator_table rd_operator_tables[];
+extern const size_t rd_operator_table_count;
 
 /* NULL if it is not supported. */
 const struct rd_operator *rd_find_operator(const char *domain, const char *name);

@@ -6,8 +6,6 @@
 
 #define LABELS 128 /* an einsum's letters by their codes, and below those the axes of its "..." */
 
-static const unsigned swapped[] = {1, 0};
-
 bool rd_suits_product(const rd_array *x, const rd_array *weights)
 {
     return rd_array_is_constant(weights) && !rd_array_is_constant(x) &&
@@ -61,7 +59,7 @@ rd_array *rd_matmul(rd_array *a, rd_array *b)
                      rd_tuple_join(shape, RD_TUPLE(a->shape.at[a_rank - 2], rd_last_size(b))));
     if (rd_suits_product(a, b) && rd_size(b) == rd_mul(depth, rd_last_size(b))) {
         rd_product(y, with_last_size(a, depth),
-                   rd_transposed(rd_reshaped(b, RD_TUPLE(depth, rd_last_size(b))), swapped));
+                   rd_swapped(rd_reshaped(b, RD_TUPLE(depth, rd_last_size(b)))));
         return y;
     }
     rd_array *attended = rd_attend(a, b);
@@ -95,10 +93,9 @@ static rd_array *scaled(rd_node *n, rd_array *x, const char *factor)
 
 static void lower_gemm(rd_node *n)
 {
-    rd_array *a = rd_input_of_rank(n, 0, 2, 2), *b = rd_input_of_rank(n, 1, 2, 2),
-             *c = rd_optional_input(n, 2);
-    a = rd_int_attribute(n, "transA", 0) ? rd_transposed(a, swapped) : a;
-    b = rd_int_attribute(n, "transB", 0) ? rd_transposed(b, swapped) : b;
+    rd_array *a = rd_input(n, 0), *b = rd_input_of_rank(n, 1, 2, 2), *c = rd_optional_input(n, 2);
+    a = rd_int_attribute(n, "transA", 0) && a->shape.count > 1 ? rd_swapped(a) : a;
+    b = rd_int_attribute(n, "transB", 0) ? rd_swapped(b) : b;
     rd_array *y = scaled(n, rd_matmul(a, b), "alpha");
     if (c)
         rd_broadcast_to(c, y->shape);

@@ -1,6 +1,7 @@
 /*
- * RNN, GRU and LSTM. The inputs of all times are projected at once. A sequence of one is then plain
- * arrays; any other is a loop of steps, which store to the state and to the output in place.
+ * RNN, GRU and LSTM. The inputs of all times are projected at once. Then a loop of steps stores to
+ * the state and to the output in place. A sequence of one needs no loop, and has one product for
+ * its input and its state together.
  */
 #include <strings.h>
 
@@ -29,6 +30,7 @@ struct layer {
     int64_t hidden;
     rd_term *times, *batch, *directions;
     bool batch_first, loops;
+    bool joins; /* `projected` has four sums for each unit, of the input and the state together */
 };
 
 /* One direction of a layer. The states are [batch, hidden], and `y` is [time, batch, hidden]. */
@@ -82,6 +84,51 @@ static rd_array *project(const struct direction *d, rd_array *x, enum input whic
     return l->loops ? rd_stored(y) : y; /* else it might be read while the state is being stored */
 }
 
+/*
+ * The part of W, R or the biases at `row` that goes into a column of the joined product, or 0. A
+ * GRU's last gate takes two columns: the first for its input, and the second for its state.
+ */
+static rd_term *joined_factor(const struct direction *d, rd_array *all, enum input side,
+                              rd_term *column, rd_term *row)
+{
+    const struct layer *l = d->layer;
+    rd_term *four = rd_int(column->graph, RD_GATES), *slot = rd_remainder(column, four);
+    rd_term *gate = rd_min(slot, rd_like(slot, gate_counts[l->cell] - 1));
+    rd_term *at = rd_add(rd_times(gate, l->hidden), rd_quotient(column, four)),
+            *number = rd_like(slot, (double)d->number);
+    rd_term *value = rd_read(
+        all, row ? RD_TUPLE(number, at, row)
+                 : RD_TUPLE(number, rd_add(at, hiddens(l, side == R ? gate_counts[l->cell] : 0))));
+    return l->cell == GRU ? rd_select(rd_equal(slot, rd_like(slot, side == W ? 3 : 2)),
+                                      rd_like(value, 0), value)
+                          : value;
+}
+
+static rd_array *project_joined(const struct direction *d, rd_array *x)
+{
+    const struct layer *l = d->layer;
+    rd_term *gates = hiddens(l, gate_counts[l->cell]), *width = hiddens(l, RD_GATES);
+    rd_array *operands[] = {rd_reshaped(x, rd_tuple_part(x->shape, 1, 3)), d->state[0]},
+             *weights[2];
+    for (int i = 0; i < 2; i++) {
+        rd_array *all =
+            input_of(l, W + i, RD_TUPLE(l->directions, gates, rd_last_size(operands[i])));
+        rd_array *part = weights[i] =
+            rd_array_new(x->graph, all->element, RD_TUPLE(rd_last_size(all), width));
+        rd_define(part, joined_factor(d, all, W + i, part->index.at[1], part->index.at[0]));
+    }
+    rd_array *y = rd_matmul(rd_concatenated(operands, 2, 1), rd_concatenated(weights, 2, 0));
+    rd_array *biases = input_of(l, BIAS, RD_TUPLE(l->directions, rd_times(gates, 2)));
+    if (y->step)
+        y->step->has_gates = true;
+    if (!biases)
+        return y;
+    rd_array *bias = rd_array_new(x->graph, biases->element, RD_TUPLE(width));
+    rd_define(bias, rd_add(joined_factor(d, biases, W, bias->index.at[0], NULL),
+                           joined_factor(d, biases, R, bias->index.at[0], NULL)));
+    return rd_stored(rd_zip(RD_OP_ADD, y, bias));
+}
+
 /* The cell's activation number `which`. Only that of an LSTM's output is not clipped. */
 static rd_term *activate(const struct direction *d, int64_t which, rd_term *x)
 {
@@ -123,13 +170,23 @@ static rd_term *position(const struct direction *d, rd_term *row)
 }
 
 /* These take a row of the batch and a unit. */
+static rd_term *joined_sum(const struct direction *d, int gate, struct rd_tuple at)
+{
+    return rd_read(d->projected, RD_TUPLE(at.at[0], rd_plus(rd_times(at.at[1], RD_GATES), gate)));
+}
+
 static rd_term *from_h(const struct direction *d, rd_array *sums, int gate, struct rd_tuple at)
 {
-    return rd_read(sums, RD_TUPLE(at.at[0], rd_add(hiddens(d->layer, gate), at.at[1])));
+    if (sums)
+        return rd_read(sums, RD_TUPLE(at.at[0], rd_add(hiddens(d->layer, gate), at.at[1])));
+    return d->layer->cell == GRU && gate == 2 ? joined_sum(d, 3, at)
+                                              : rd_like(d->projected->body, 0);
 }
 
 static rd_term *from_x(const struct direction *d, int gate, struct rd_tuple at)
 {
+    if (d->layer->joins)
+        return joined_sum(d, gate, at);
     return rd_read(d->projected, RD_TUPLE(position(d, at.at[0]), at.at[0],
                                           rd_add(hiddens(d->layer, gate), at.at[1])));
 }
@@ -143,7 +200,7 @@ static rd_term *step_gru(const struct direction *d, struct rd_tuple at)
 {
     rd_array *h = d->state[0];
     bool resets_last = rd_int_attribute(d->layer->n, "linear_before_reset", 0);
-    rd_array *sums = project(d, h, R, 0, resets_last ? 3 : 2);
+    rd_array *sums = d->layer->joins ? NULL : project(d, h, R, 0, resets_last ? 3 : 2);
     rd_term *recurrent;
     if (resets_last) {
         recurrent = rd_mul(activate(d, 0, gate_sum(d, sums, 1, at)), from_h(d, sums, 2, at));
@@ -180,7 +237,7 @@ static void step_cell(const struct direction *d, struct rd_tuple at, rd_term *ne
                       : activate(d, 0, gate_sum(d, project(d, d->state[0], R, 0, 1), 0, at));
         return;
     }
-    rd_array *sums = project(d, d->state[0], R, 0, 4);
+    rd_array *sums = d->layer->joins ? NULL : project(d, d->state[0], R, 0, 4);
     rd_term *c = rd_read(d->state[1], at), *input = lstm_gate(d, sums, 0, at, c);
     rd_term *forget = rd_int_attribute(d->layer->n, "input_forget", 0)
                           ? rd_sub(rd_like(c, 1), input)
@@ -200,7 +257,6 @@ static void start(struct direction *d, rd_array *x)
 {
     const struct layer *l = d->layer;
     struct rd_tuple shape = RD_TUPLE(l->batch, hiddens(l, 1));
-    d->projected = project(d, x, W, 0, gate_counts[l->cell]);
     for (int i = 0; i <= (l->cell == LSTM); i++) {
         rd_array *given = input_of(l, FIRST_H + i, rd_tuple_join(RD_TUPLE(l->directions), shape));
         rd_array *state = rd_array_new(x->graph, x->element, shape);
@@ -210,6 +266,7 @@ static void start(struct direction *d, rd_array *x)
                 : rd_like(x->body, 0);
         d->state[i] = (l->loops ? define_changing : rd_define)(state, first);
     }
+    d->projected = l->joins ? project_joined(d, x) : project(d, x, W, 0, gate_counts[l->cell]);
     d->y = rd_array_new(x->graph, x->element, rd_tuple_join(RD_TUPLE(l->times), shape));
     if (l->loops)
         define_changing(d->y, rd_like(x->body, 0));
@@ -270,6 +327,8 @@ static void lower_recurrent(rd_node *n)
                       .directions = rd_int(graph, last + 1),
                       .batch_first = batch_first,
                       .loops = !rd_is(shape.at[batch_first], 1) || rd_optional_input(n, LENGTHS)};
+    l.joins = !l.loops &&
+              (l.cell == LSTM || (l.cell == GRU && rd_int_attribute(n, "linear_before_reset", 0)));
     struct direction ways[] = {{.layer = &l, .reverse = way == 1},
                                {.layer = &l, .number = 1, .reverse = true}};
     rd_array *x = input_of(&l, X, RD_TUPLE(l.times, l.batch, shape.at[2]));

@@ -105,10 +105,20 @@ static void lower_arg(rd_node *n)
     n->outputs[0] = keep_dims(n, rd_find_extreme(n->op->variant, x, axis, last), 1U << axis);
 }
 
+/* The largest power is 1, and is left out of the sum, so that much smaller ones are not lost. */
 static rd_array *log_softmax(rd_array *x, unsigned axis)
 {
-    rd_array *shifted = rd_zip(RD_OP_SUB, x, rd_fold(RD_OP_MAX, x, 1U << axis));
-    return rd_zip(RD_OP_SUB, shifted, reduce(LOG_SUM, rd_map(&rd_exp, shifted), 1U << axis));
+    rd_array *shifted = rd_zip(RD_OP_SUB, x, rd_fold(RD_OP_MAX, x, 1U << axis)),
+             *y = rd_array_like(x);
+    rd_array *logs = rd_array_new(x->graph, x->element, with(x->shape, axis, rd_int(x->graph, 1)));
+    rd_term *k = rd_variable(x->shape.at[axis]),
+            *value = rd_read(shifted, with(logs->index, axis, k));
+    rd_term *is_top = rd_equal(value, rd_like(value, 0));
+    rd_term *lesser =
+        rd_reduce(RD_OP_ADD, k, rd_select(is_top, rd_like(value, 0), rd_apply(&rd_exp, value)));
+    rd_term *ties = rd_cast_like(value, rd_plus(rd_reduce(RD_OP_ADD, k, is_top), -1));
+    rd_define(logs, rd_apply(&rd_log1p, rd_add(lesser, ties)));
+    return rd_define(y, rd_sub(rd_read(shifted, y->index), rd_read_broadcast(logs, y->index)));
 }
 
 static rd_array *hardmax(rd_array *x, unsigned axis)

@@ -64,20 +64,25 @@ static size_t number_entry(rd_graph *graph, const Onnx__Tensor *tensor, const ch
     return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
-/* A model must not be able to make the daemon serve its other files as weights. */
-static const char *path_within(rd_graph *graph, const char *folder, const char *location)
+static bool is_within(const char *path, const char *folder)
 {
-    const char *path =
-        rd_format(graph->arena, "%s/%s", strcmp(folder, "/") ? folder : "", location);
+    return folder && rd_skip_prefix(&path, folder) && (*path == '/' || strcmp(folder, "/") == 0);
+}
+
+/* A model must not be able to make the daemon serve its other files as weights. */
+static const char *path_within(rd_graph *graph, const struct rd_model_file *file,
+                               const char *location)
+{
+    const char *path = rd_format(graph->arena, "%s/%s", file->folders[0], location);
     bool leaves = *location == '/' || strstr(rd_format(graph->arena, "/%s/", location), "/../");
     const char *real = leaves ? NULL : rd_arena_keep(graph->arena, realpath(path, NULL));
     if (!leaves && !real)
         rd_reject(graph, "cannot read its external data, '%s': %s", rd_shown(graph, location),
                   strerror(errno));
-    if (leaves || strncmp(real, path, strlen(path) - strlen(location)) != 0)
+    if (leaves || !(is_within(real, file->folders[0]) || is_within(real, file->folders[1])))
         rd_reject(graph,
-                  "its external data, '%s', lies outside the model's folder; put the file "
-                  "itself beside the model",
+                  "its external data, '%s', lies outside the model's folder; put the file itself "
+                  "beside the model",
                   rd_shown(graph, location));
     return path;
 }
@@ -89,7 +94,7 @@ static const void *external_data(rd_graph *graph, struct rd_model_file *file,
     if (!location)
         rd_reject(graph, "its external data has no location");
     const struct rd_mapped_file *mapped =
-        rd_map_file(graph, file, path_within(graph, file->folder, location));
+        rd_map_file(graph, file, path_within(graph, file, location));
     size_t offset = number_entry(graph, tensor, "offset", 0);
     if (number_entry(graph, tensor, "length", bytes) != bytes)
         rd_reject(graph, "its shape needs %zu bytes, which is not the length of its external data",

@@ -11,7 +11,8 @@ struct rd_mapped_file {
 };
 
 struct rd_model_file {
-    const char *folder;                    /* without symbolic links */
+    /* The folder that the model is named in, and the one that it lies in if that name is a link. */
+    const char *folders[2];
     RD_LIST(struct rd_mapped_file) mapped; /* the model, then its external data */
 };
 

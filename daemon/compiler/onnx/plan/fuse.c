@@ -6,7 +6,8 @@
 #include "daemon/compiler/onnx/ir/polynomial.h"
 #include "daemon/compiler/onnx/plan/plan.h"
 
-#define ALIGNED_COLUMNS 8 /* 16 bytes of f16 */
+#define MAX_INPUT_SIZE 200 /* terms, of a map that every block of a product works out */
+#define ALIGNED_COLUMNS 8  /* 16 bytes of f16 */
 
 /* Reading an input where it lies saves a copy, but costs a search for each piece that is read. */
 #define MAX_WEIGHTS_FOR_INPUT (1 << 22)
@@ -15,6 +16,14 @@ static void count_reader(rd_array *array, bool writes, void *context)
 {
     (void)context;
     array->readers += !writes;
+}
+
+static void count_readers(const struct rd_plan *plan)
+{
+    RD_EACH_ITEM (rd_array, array, plan->graph->arrays)
+        array->readers = 0;
+    RD_EACH_ITEM (rd_step, step, plan->steps)
+        rd_visit_arrays(step, count_reader, NULL);
 }
 
 static bool loads(rd_term *part, void *array)
@@ -198,45 +207,51 @@ static void merge_projections(const struct rd_plan *plan, rd_step *attention)
             *(first = all->step = step) = *merged;
 }
 
-struct first_reader {
-    const rd_array *array;
-    unsigned reads;
-};
-
-static void count_read(rd_array *array, bool writes, void *context)
-{
-    struct first_reader *reader = context;
-    reader->reads += !writes && array == reader->array;
-}
-
 static bool loads_changing(rd_term *part, void *context)
 {
     (void)context;
-    return part->array && (part->array->changes || part->array->storage == RD_IN_STATE);
+    return part->array && part->array->changes;
 }
 
-/* If the first step to need a layer norm's result is a product, that step works it out. */
+static rd_term *inline_map(rd_term *term, void *map)
+{
+    return term->op == RD_OP_LOAD && term->array == ((rd_step *)map)->result
+               ? rd_body_at(map, term->args[0])
+               : NULL;
+}
+
+/* Whether a product can work out its input itself, rather than wait for the step that does. */
+static bool take_input(rd_step *product, rd_step *before)
+{
+    if (before->kind == RD_LAYER_NORM)
+        return rd_count_reads(product, before->result) == 1 && product->depth == before->width;
+    if (product->residual == before->result || product->rows->low > RD_FEW_ROWS ||
+        before->body->size > MAX_INPUT_SIZE || (before->body->depends & RD_ON_REDUCE))
+        return false;
+    product->body = rd_rewrite_fully(product->body, inline_map, before);
+    return true;
+}
+
+/* A layer norm or a small map goes into the first step to need it, if that is a product. */
 static void fuse_prologue(const struct rd_plan *plan, size_t at)
 {
-    rd_step *norm = plan->steps.items[at], *next = NULL;
-    struct first_reader reader = {norm->result, 0};
-    if (norm->result->changes || rd_find_part(norm->body, loads_changing, NULL) ||
-        (norm->norm->x && norm->norm->x->changes))
+    rd_step *before = plan->steps.items[at], *next = NULL;
+    rd_array *x = before->result;
+    if (!x || x->storage != RD_IN_WORKSPACE || x->changes || before->loop ||
+        rd_find_part(before->body, loads_changing, NULL) ||
+        (before->norm && before->norm->x && before->norm->x->changes))
         return;
-    while (!reader.reads && ++at < plan->steps.count)
-        if ((next = plan->steps.items[at])->result)
-            rd_visit_arrays(next, count_read, &reader);
-    if (reader.reads == 1 && next->x == norm->result && next->depth == norm->width &&
-        !next->convolution && next->loop == norm->loop) {
-        *(next->prologue = rd_graph_allocate(plan->graph, 1, sizeof *norm)) = *norm;
-        norm->result = NULL;
+    while (!next && ++at < plan->steps.count)
+        next = rd_count_reads(plan->steps.items[at], x) ? plan->steps.items[at] : NULL;
+    if (next && next->x == x && !next->convolution && !next->loop && take_input(next, before)) {
+        *(next->prologue = rd_graph_allocate(plan->graph, 1, sizeof *before)) = *before;
+        before->result = NULL;
     }
 }
 
 void rd_fuse_steps(struct rd_plan *plan)
 {
-    RD_EACH_ITEM (rd_step, step, plan->steps)
-        rd_visit_arrays(step, count_reader, NULL);
+    count_readers(plan);
     RD_EACH_ITEM (rd_step, step, plan->steps) {
         fuse_epilogue(step);
         rd_find_layer_norm(step);
@@ -253,13 +268,20 @@ void rd_fuse_steps(struct rd_plan *plan)
         }
     }
 
+    for (size_t i = 0; i < plan->steps.count; i++)
+        plan->steps.items[i]->order = i;
+    RD_EACH_ITEM (rd_step, step, plan->steps)
+        if (step->result && step->has_gates)
+            rd_fuse_gates(plan, step);
+
     size_t kept = 0;
     for (size_t i = 0; i < plan->steps.count; i++) {
         rd_step *step = plan->steps.items[i];
-        if (step->kind == RD_LAYER_NORM)
+        if (step->kind == RD_LAYER_NORM || step->kind == RD_MAP)
             fuse_prologue(plan, i);
         if (step->result)
             plan->steps.items[kept++] = step;
     }
     plan->steps.count = kept;
+    count_readers(plan);
 }

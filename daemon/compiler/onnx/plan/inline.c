@@ -10,6 +10,7 @@
 #include "daemon/compiler/onnx/plan/plan.h"
 
 #define MAX_STEP_SIZE 1000 /* terms */
+#define CHEAP_SIZE 16      /* terms, as in a cast of an input */
 #define MOST_PASSES 3      /* over a row, as a normalisation makes */
 
 struct rd_use {
@@ -63,15 +64,22 @@ static void note_uses(rd_step *step, rd_term *term, double times)
     walk_uses(step, term, times, ++term->graph->walks);
 }
 
+static bool is_costly(rd_term *part, void *context)
+{
+    (void)context;
+    return part->op == RD_OP_READ || part->op == RD_OP_FUNCTION || part->op == RD_OP_CALL;
+}
+
 static bool is_worth_inlining(const rd_array *array)
 {
     const rd_step *first = array->uses.items[0]->step;
-    bool one_step = true, to_outputs = true;
+    bool one_step = true, to_maps = true, to_outputs = true;
     double passes = 0;
     RD_EACH_ITEM (struct rd_use, use, array->uses) {
         if (use->step->size > MAX_STEP_SIZE)
             return false;
         passes += use->times / rd_typical(rd_size(array));
+        to_maps &= use->step->kind == RD_MAP;
         one_step &= use->step == first;
         to_outputs &= use->step->result->storage == RD_IN_REPLY;
     }
@@ -79,6 +87,9 @@ static bool is_worth_inlining(const rd_array *array)
         return one_step && passes <= 1;
     if (array->body->op == RD_OP_LOAD || array->body->op == RD_OP_READ)
         return true; /* its copy would be no quicker to read */
+    if (to_maps && !array->follows_product && array->body->size <= CHEAP_SIZE &&
+        !rd_find_part(array->body, is_costly, NULL))
+        return true;
     if (passes <= 1)
         return one_step || !array->follows_product;
     /* What a product can store as it finishes costs no step. */

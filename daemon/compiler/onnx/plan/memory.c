@@ -14,7 +14,7 @@
 static bool fits_half(const rd_array *table)
 {
     for (size_t i = 0; i < (size_t)rd_size(table)->high; i++)
-        if (!(fabs(rd_element_get(table->element, table->data, i).real) <= 65504))
+        if (!(fabs(rd_element_get(table->data_as, table->data, i).real) <= 65504))
             return false;
     return true;
 }
@@ -24,10 +24,10 @@ static void choose_element(rd_array *array, bool writes, void *context)
     (void)writes, (void)context;
     if (array->kept_as) /* it has been chosen, or else is bool */
         return;
-    array->kept_as = array->element;
+    array->kept_as = array->data ? array->data_as : array->element;
     if (array->storage == RD_IN_WORKSPACE && array->element == RD_F16)
         array->kept_as = RD_F32;
-    if (array->storage == RD_IN_WEIGHTS && array->graph->half && array->element == RD_F32 &&
+    if (array->storage == RD_IN_WEIGHTS && array->graph->half && array->kept_as == RD_F32 &&
         array->shape.count > 1 && rd_size(array)->high >= LARGE_TABLE && fits_half(array))
         array->kept_as = RD_F16;
 }
@@ -87,18 +87,10 @@ static void place_class(struct rd_plan *plan, struct rd_size_class *class)
     }
 }
 
-/* A product of sizes that stops at 2^31, so that no request can make it wrap. */
+/* So that no request can make a count of bytes wrap. */
 static rd_term *capped(rd_term *unit)
 {
-    if (unit->op == RD_OP_GROUP && !unit->tag)
-        rd_reject(unit->graph, "a tensor has too many dynamic axes");
-    if (unit->op != RD_OP_MUL)
-        return unit;
-    rd_term *product = rd_int(unit->graph, 1);
-    for (unsigned i = 0; i < unit->count; i++)
-        product =
-            rd_min(rd_mul(product, capped(unit->args[i])), rd_int(unit->graph, 2 * RD_MAX_SIZE));
-    return product;
+    return rd_min(unit, rd_int(unit->graph, 2 * RD_MAX_SIZE));
 }
 
 static int64_t unit_bytes(const rd_array *array)

@@ -39,6 +39,25 @@ void rd_visit_arrays(const rd_step *step, rd_visitor *visit, void *context)
             visit(written[i], true, context);
 }
 
+struct reads {
+    const rd_array *array;
+    unsigned count;
+};
+
+static void count_read(rd_array *array, bool writes, void *context)
+{
+    struct reads *reads = context;
+    reads->count += !writes && array == reads->array;
+}
+
+unsigned rd_count_reads(const rd_step *step, const rd_array *array)
+{
+    struct reads reads = {array, 0};
+    if (step->result)
+        rd_visit_arrays(step, count_read, &reads);
+    return reads.count;
+}
+
 struct rd_size_class *rd_class_of(struct rd_plan *plan, rd_term *size)
 {
     rd_graph *graph = plan->graph;

@@ -4,7 +4,7 @@
 
 #include "daemon/compiler/onnx/ir/step.h"
 
-#define RD_MAX_BATCH 64 /* requests */
+#define RD_MAX_BATCH 128 /* requests */
 
 /*
  * The arrays whose sizes are constant multiples of one product of dynamic sizes, their `unit`. The
@@ -42,9 +42,15 @@ void rd_plan_memory(struct rd_plan *plan);  /* memory.c */
 /* layer_norm.c: turns a map that is a layer norm into that step. */
 void rd_find_layer_norm(rd_step *step);
 
+/* gates.c: has a product that `has_gates` store what follows from them, if it can. */
+void rd_fuse_gates(const struct rd_plan *plan, rd_step *product);
+
 /* Calls `visit` for each array that a step reads or writes. */
 typedef void rd_visitor(rd_array *array, bool writes, void *context);
 void rd_visit_arrays(const rd_step *step, rd_visitor *visit, void *context);
+
+/* In how many places a step reads an array. One that has lost its result reads none. */
+unsigned rd_count_reads(const rd_step *step, const rd_array *array);
 
 struct rd_size_class *rd_class_of(struct rd_plan *plan, rd_term *size);
 
