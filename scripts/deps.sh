@@ -188,6 +188,14 @@ need_plot_tools() {
 }
 
 # The package has a whole server. It needs a python3 that has a shared libpython.
+need_exporters() {
+    local folder=$root/.deps/exporters
+    [[ ! -d $folder/transformers ]] || return 0
+    say "Installing PyTorch and its exporters in .deps/exporters"
+    "$root/.deps/python/bin/pip" install --quiet --disable-pip-version-check --target "$folder" \
+        torch onnxscript transformers >&2
+}
+
 need_triton() {
     local venv=$root/.deps/triton
     ! compgen -G "$venv/lib/*/site-packages/pytriton" >/dev/null || return 0

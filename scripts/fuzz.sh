@@ -10,7 +10,7 @@ cd "$(dirname "$(realpath "$0")")/.."
 corpus=$tree/corpus
 [[ $seconds ]] || corpus=$tree/corpus-seeded
 [[ $seconds ]] || rm -rf "$corpus"
-mkdir -p "$corpus"/{attach,config,control,frame,grpc,infer,json,lane,manifest,npy,payload,stored}
+mkdir -p "$corpus"/{attach,config,control,frame,grpc,infer,json,lane,manifest,npy,onnx,payload,stored}
 
 printf '\x00\x18\x82\xa6kernel\xa1k\xaclane_version\x01' >"$corpus/attach/lane"
 printf '\x01\x13\x82\xa6kernel\xa1k\xa5names\x91\xa1a\x02\x08\x81\xa4rows\x91\x03' >"$corpus/attach/put"
@@ -45,6 +45,11 @@ printf '\1\0\4\0\0\0\xff\1\0\0\x60\2\1\x08\3\1\4\0\0\x80\0\0\1\7\x1f\x0a\0\x09\0
 printf '\1\1\xff\0\0\4\0\1\xf0\x08\7\x1f\1\xff\0\0\4\0\2\x10\7\x1f' >"$corpus/lane/astray"
 cp daemon/kernels/*.yaml tests/system/kernels/*.yaml "$corpus/manifest"
 echo "name: 'a' \"b\" input [{dims: [1, -1], reshape <>}] # config.pbtxt" >"$corpus/manifest/pbtxt"
+# y = x + w, where x has a dynamic axis.
+{
+    printf '\x3a\x34\n\x0e\n\1x\n\1w\x12\1y\x22\3Add\x2a\x0b\x10\1\x42\1w\x4a\4\0\0\x80\x3f'
+    printf '\x5a\x10\n\1x\x12\x0b\n\x09\x08\1\x12\5\n\3\x12\1n\x62\3\n\1y\x42\2\x10\x11'
+} >"$corpus/onnx/add"
 mkdir -p "$corpus/snapshot"
 for kernel in shelf store; do
     cp "tests/golden/v1/snapshots/$kernel/latest" "$corpus/snapshot/$kernel"
@@ -66,10 +71,10 @@ failed=0
 for fuzzer in "$tree"/bin/fuzz-*; do
     name=${fuzzer##*/fuzz-}
     runs=20000
-    [[ $name != @(config|lane|stored) ]] || runs=2000 # each of theirs takes longer
+    [[ $name != @(config|lane|onnx|stored) ]] || runs=2000 # each of theirs takes longer
     length=(-seed=1 -runs="$runs" -reload=0)
     [[ ! $seconds ]] || length=(-max_total_time="$seconds")
-    [[ $name != lane ]] || length+=(-len_control=0 -max_len=200)
+    [[ $name != @(lane|onnx) ]] || length+=(-len_control=0 -max_len=200)
     printf '\n== %s\n' "${fuzzer##*/}"
     # Compared addresses guide the mutations, so they too must be the same every time.
     if setarch --addr-no-randomize "$fuzzer" "${length[@]}" -timeout=20 \

@@ -1,10 +1,11 @@
 # Other builds only compile the targets, so that the warnings and the linters see them.
-set(targets attach config control frame grpc infer json lane manifest npy payload snapshot stored)
+set(targets
+  attach config control frame grpc infer json lane manifest npy onnx payload snapshot stored)
 
 if(NOT RINGD_SANITIZE MATCHES fuzzer-no-link)
   list(TRANSFORM targets APPEND .c)
   add_library(fuzz_targets OBJECT ${targets})
-  target_link_libraries(fuzz_targets PRIVATE rd_broker rd_manifest)
+  target_link_libraries(fuzz_targets PRIVATE rd_broker rd_manifest rd_onnx)
   return()
 endif()
 
@@ -21,11 +22,11 @@ target_link_libraries(fuzz-control PRIVATE rd_broker)
 target_link_libraries(fuzz-grpc PRIVATE rd_broker)
 target_link_libraries(fuzz-infer PRIVATE rd_broker)
 target_sources(fuzz-infer PRIVATE ../unit/random_schema.c)
+target_link_libraries(fuzz-onnx PRIVATE rd_onnx -Wl,--wrap=rd_write_file)
 target_sources(fuzz-payload PRIVATE ../unit/random_schema.c)
 
 set(compiler ${PROJECT_SOURCE_DIR}/daemon/compiler)
-target_sources(fuzz-stored PRIVATE ${compiler}/data_file.c ${compiler}/stored_kernel.c
- )
+target_sources(fuzz-stored PRIVATE ${compiler}/data_file.c ${compiler}/stored_kernel.c)
 target_link_libraries(fuzz-stored PRIVATE rd_compiler_base)
 foreach(name chdir mkdir symlink rd_remove_tree rd_write_file)
   target_link_options(fuzz-stored PRIVATE -Wl,--wrap=${name})
