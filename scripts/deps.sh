@@ -142,6 +142,8 @@ need_promtool() {
 
 need_test_tools() {
     need_promtool
+    command -v curl >/dev/null || need_packages curl
+    command -v node >/dev/null || need_packages nodejs
     need_packages libcriterion-dev openssl nats-server git dataset-fashion-mnist
 }
 
