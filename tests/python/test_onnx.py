@@ -1,8 +1,13 @@
 """What becomes of an ONNX model, and of a bad one. Right answers are ONNX Runtime's."""
 
+import os
+import re
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
+from conftest import TREE
 from onnx_reference import Builder, Reference, assert_agrees, assert_close, assert_reply
 
 import ringd
@@ -80,6 +85,22 @@ def test_an_encoder_takes_any_lengths_alone_and_together(daemon, encoder, precis
     assert_agrees(daemon.load(encoder, precision=precision), encoder, requests, precision)
 
 
+def test_an_encoder_takes_five_steps_for_each_layer_and_all_layers_share_their_code(tmp_path):
+    # With no compiler to run, it stops once the source is in the cache.
+    environment = {**os.environ, "RINGD_CACHE_DIR": str(tmp_path / "cache"), "CXX": "false"}
+    command = [
+        TREE / "bin/ringctl",
+        "compile",
+        "--cpu",
+        save_encoder(tmp_path / "m.onnx", layers=12),
+    ]
+    subprocess.run(command, env=environment, capture_output=True)
+    (source,) = (path.read_text() for path in tmp_path.glob("cache/*.cu"))
+    functions = re.findall(r"^ +(\d+),", source.split("program[]")[1], re.M)
+    assert len(functions) == 12 * 5 + 2  # with the mask, and the last layer norm
+    assert len(set(functions)) == 8
+
+
 def test_a_token_past_the_table_fails_its_own_call_and_no_other(daemon, encoder):
     kernel, reference = daemon.load(encoder, precision="f32"), Reference(encoder)
     requests = [tokens(1, 5) for _ in range(12)]
@@ -110,6 +131,10 @@ def test_a_pooled_encoder_gives_search_its_query(daemon, encoder):
     for i, call in enumerate([kernel.infer.submit(**request, k=3) for request in requests]):
         assert call.result().ids[0] == i
         assert_close(call.result().scores, np.sort(vectors @ vectors[i])[:-4:-1].astype(np.float32))
+    with pytest.raises(ringd.HandlerError, match="k is outside"):
+        kernel.infer(**requests[0], k=10**6)
+    with pytest.raises(ringd.HandlerError, match="outside 'words'"):
+        kernel.infer(ids=[[WORDS]], attention_mask=[[1]])
     daemon.ctl("unload", "served")
 
 

@@ -27,7 +27,7 @@ LEFT_OUT = (
     # ONNX Runtime fails this as ringd does: neither counts a window's part beyond the padding.
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
 )
-MERGED = 40
+MERGED = 30
 NAMES = "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 FLOAT16 FLOAT DOUBLE"
 TYPES = {getattr(onnx.TensorProto, name) for name in NAMES.split()}
 SIZES = {
@@ -170,6 +170,7 @@ def test_every_node_test_of_the_claimed_operators_passes(daemon, claimed, folded
     cases = sorted((prepare(case, folded) for case in claimed), key=lambda case: case.opset)
     groups = [list(group) for _, group in itertools.groupby(cases, lambda case: case.opset)]
     models = [group[i : i + MERGED] for group in groups for i in range(0, len(group), MERGED)]
+    models.sort(key=lambda model: -sum(len(case.graph.node) for case in model))  # slowest first
     paths = [tmp_path / f"merged{i}.onnx" for i in range(len(models))]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         found = [*itertools.chain(*pool.map(failures, itertools.repeat(daemon), models, paths))]

@@ -14,6 +14,7 @@ struct named {
     const char *name;
     const Onnx__Tensor *initializer;
     rd_array *array;
+    bool is_output;
 };
 
 struct reader {
@@ -133,8 +134,8 @@ static void list_names(struct reader *r)
         most += proto->nodes[i]->n_outputs;
     struct named *names = r->names = rd_graph_allocate(r->graph, most, sizeof *names);
     for (size_t i = 0; i < proto->n_initializers; i++)
-        names[count++] =
-            (struct named){or_empty(proto->initializers[i]->name), proto->initializers[i], NULL};
+        names[count++] = (struct named){.name = or_empty(proto->initializers[i]->name),
+                                        .initializer = proto->initializers[i]};
     for (size_t i = 0; i < proto->n_inputs; i++)
         names[count++].name = or_empty(proto->inputs[i]->name);
     for (size_t i = 0; i < proto->n_nodes; i++)
@@ -294,7 +295,10 @@ void rd_read_model(rd_graph *graph, struct rd_model_file *file,
     graph->place = NULL;
     for (size_t i = 0; i < proto->n_outputs; i++) {
         const char *name = or_empty(proto->outputs[i]->name);
-        RD_APPEND(graph, graph->outputs, rd_port_new(name, array_named(&r, name)));
+        rd_array *array = array_named(&r, name);
+        if (!find(&r, name)->is_output) /* it may be listed twice */
+            RD_APPEND(graph, graph->outputs, rd_port_new(name, array));
+        find(&r, name)->is_output = true;
     }
     if (!graph->outputs.count)
         rd_reject(graph, "it has no outputs");

@@ -114,6 +114,11 @@ const char *rd_model_manifest(const struct rd_model_kernel *kernel)
     rd_line(w, "compile: {max_registers: 128}\nmax_batch: %d", RD_MAX_BATCH);
     rd_line(w, "max_run_ms: 30000 # for one step of the largest request, on the CPU engine");
     rd_line(w, "statuses:");
+    if (kernel->search) /* it answers the caller */
+        rd_line(w, "  3: k is outside the range that the index takes\n"
+                   "  4: a value of the embedding is infinite or not a number\n"
+                   "  11: a value of the embedding is so large that scores could overflow\n"
+                   "  12: the embedding is so small that scores could underflow");
     for (size_t i = 0; i < graph->statuses.count; i++)
         rd_line(w, "  %zu: %s", RD_FIRST_STATUS + i, quoted(w, graph->statuses.items[i]));
     if (graph->states.count)

@@ -75,8 +75,7 @@ void rd_write_store(struct rd_writer *w, rd_array *array, rd_term *flat, const c
 /* Where request `r` starts, in a count through the batch to which each request adds `size`. */
 rd_term *rd_start_of(struct rd_writer *w, rd_term *size);
 
-/* A pointer to a request's own part of an array, or to all of one in the weights or the workspace.
- */
+/* To all of an array in the weights or the workspace, and to request `r`'s part of any other. */
 const char *rd_pointer_to(struct rd_writer *w, rd_array *array);
 
 /* A number that comes from the program, and so is no part of the function's text. */

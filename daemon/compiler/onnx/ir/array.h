@@ -60,11 +60,11 @@ struct rd_array {
     const struct rd_string_table *strings; /* or NULL */
 
     enum rd_storage storage;
-    enum rd_element data_as;
-    const void *data; /* of a constant */
-    unsigned port;    /* which of the graph's inputs, outputs or states it is */
-    bool changes;     /* stores write to it, after it has been filled */
-    rd_step *step;    /* that fills it */
+    const void *data;        /* of a constant */
+    enum rd_element data_as; /* an f16 that was folded is f32 there, as it would be on the device */
+    unsigned port;           /* which of the graph's inputs, outputs or states it is */
+    bool changes;            /* stores write to it, after it has been filled */
+    rd_step *step;           /* that fills it */
 
     /* Where it comes from, for those who look for patterns. */
     bool follows_product;   /* it could be the epilogue of a product */
@@ -76,7 +76,7 @@ struct rd_array {
     RD_LIST(struct rd_use) uses;
     bool needed;
     rd_array *same_as;       /* it needs no memory of its own */
-    unsigned readers;        /* steps */
+    unsigned readers;        /* the places in all steps */
     enum rd_element kept_as; /* in memory */
     struct rd_placement *placement;
 };

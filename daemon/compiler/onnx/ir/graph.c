@@ -6,8 +6,7 @@
 #define MAX_BYTES 0x1p33
 #define MAX_WORK 4e9 /* about half a minute */
 
-/* What a manifest's `statuses` can hold, less the room for those of a kernel that it forwards to.
- */
+/* What a manifest holds, less room for the statuses of a kernel that it forwards to. */
 #define MAX_STATUSES 24
 #define STATUS_BYTES 123
 

@@ -82,7 +82,7 @@ static struct bounds find_bounds(const rd_term *term)
         return (struct bounds){term->value.whole, term->value.whole};
     case RD_OP_READ:
     case RD_OP_LOAD:
-        return (struct bounds){term->array->low, term->array->high};
+        return term->array ? (struct bounds){term->array->low, term->array->high} : unbounded;
     case RD_OP_CAST:
         return (struct bounds){rd_elements[term->tag].low, rd_elements[term->tag].high};
     case RD_OP_CHECK:

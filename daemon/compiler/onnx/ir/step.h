@@ -78,8 +78,7 @@ rd_step *rd_step_new(enum rd_step_kind kind, rd_array *result, rd_term *rows, in
 
 bool rd_is_row_major(const rd_step *step);
 
-/* A variable for a step, whose bounds follow from the limit on sizes if each has `width` elements.
- */
+/* A variable over things of `width` elements, which the limit on sizes therefore bounds. */
 rd_term *rd_step_variable(rd_term *extent, int64_t width);
 
 #endif

@@ -123,8 +123,7 @@ static rd_array *collect(rd_node *n, rd_term *count, find_update *find, enum rd_
                               : rd_reduce(op, which, rd_select(update.lands, value, neither)));
 }
 
-/* Each element looks through the updates. Were they stored side by side, their order would be lost.
- */
+/* Each element looks through the updates, since parallel stores would lose their order. */
 static void scatter(rd_node *n, rd_term *count, find_update *find)
 {
     static const enum rd_op ops[] = {RD_OP_MAX, RD_OP_ADD, RD_OP_MUL,

@@ -68,8 +68,7 @@ rd_array *rd_ints_attribute(rd_node *n, const char *name);
 rd_array *rd_floats_attribute(rd_node *n, const char *name);
 rd_array *rd_tensor_attribute(rd_node *n, const char *name);
 
-/* A list of integers that newer opsets give as an input, and older ones as an attribute; or NULL.
- */
+/* Integers that newer opsets give as an input, and older ones as an attribute; or NULL. */
 rd_array *rd_list(rd_node *n, size_t input, const char *attribute);
 
 /* A list's items, which must follow from constants and shapes. */

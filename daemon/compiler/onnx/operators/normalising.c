@@ -1,9 +1,7 @@
-/* The normalising layers. The plan finds a layer norm again, whether it came as one node or nine.
- */
+/* The normalising layers, spelled out. The plan recognises a layer norm among the terms. */
 #include "daemon/compiler/onnx/operators/compose.h"
 
-/* In the element that it is computed in, so that constants which follow from it keep their digits.
- */
+/* In the element that it is computed in, which holds an epsilon. */
 static rd_array *widened(rd_array *x)
 {
     return rd_converted(x, rd_widest(rd_elements[x->element].kind));

@@ -28,8 +28,7 @@ rd_step *rd_product(rd_array *result, rd_array *x, rd_array *weights)
     return step;
 }
 
-/* A dynamic axis that must have a fixed size is given it, so that the rows lie as a product
- * expects. */
+/* A product needs rows of a fixed width, so a dynamic axis that must have that size gets it. */
 static rd_array *with_last_size(rd_array *x, rd_term *size)
 {
     struct rd_tuple shape = x->shape;

@@ -1,7 +1,7 @@
 /*
- * Joins steps, since each costs a barrier: a product takes in the map after it and the layer norm
- * before it, and those that feed one attention become one. A step that is taken in loses its
- * result.
+ * Joins steps, since each costs a barrier. A product takes in the map after it, and the layer norm
+ * or the small map before it, and the three that feed an attention become one. A step that has been
+ * taken in is left with no result.
  */
 #include "daemon/compiler/onnx/ir/polynomial.h"
 #include "daemon/compiler/onnx/plan/plan.h"
@@ -35,10 +35,8 @@ static bool loads(rd_term *part, void *array)
 static rd_step *sole_product(const rd_array *array)
 {
     rd_step *step = array->step;
-    return step && step->kind == RD_PRODUCT && step->result == array && array->readers == 1 &&
-                   !array->changes
-               ? step
-               : NULL;
+    bool fills = step && step->kind == RD_PRODUCT && step->result == array;
+    return fills && array->readers == 1 && !array->changes ? step : NULL;
 }
 
 static bool take_epilogue(rd_step *product, rd_step *map)
@@ -110,10 +108,8 @@ static bool take_addend(rd_step *step)
 static rd_step *sole_copy(const rd_array *array)
 {
     rd_step *step = array->step;
-    return step && step->kind == RD_MAP && step->body->op == RD_OP_LOAD && array->readers == 1 &&
-                   !array->changes
-               ? step
-               : NULL;
+    bool copies = step && step->kind == RD_MAP && step->body->op == RD_OP_LOAD;
+    return copies && array->readers == 1 && !array->changes ? step : NULL;
 }
 
 static void read_input_in_place(rd_step *product)

@@ -1,5 +1,4 @@
-/* Chooses each array's element in memory and its place in the workspace, and sizes the workspace.
- */
+/* Chooses each array's element and place in memory, and the size of the workspace. */
 #include <math.h>
 
 #include "daemon/compiler/onnx/ir/polynomial.h"
@@ -48,6 +47,7 @@ static void halve_operands(const rd_step *step)
         halve(step->result);
 }
 
+/* A device function that is given an address expects the array's own element there. */
 static bool keep_element(rd_term *part, void *context)
 {
     (void)context;
@@ -144,7 +144,7 @@ void rd_plan_memory(struct rd_plan *plan)
             halve_operands(step);
     }
     RD_EACH_ITEM (rd_step, step, plan->steps)
-        rd_find_part(step->body, keep_element, NULL);
+        rd_step_has(step, keep_element);
 
     rd_class_of(plan, rd_int(graph, 1));
     RD_EACH_ITEM (rd_array, array, graph->arrays)

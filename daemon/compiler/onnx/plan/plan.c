@@ -39,6 +39,12 @@ void rd_visit_arrays(const rd_step *step, rd_visitor *visit, void *context)
             visit(written[i], true, context);
 }
 
+bool rd_step_has(const rd_step *step, bool (*wanted)(rd_term *part, void *context))
+{
+    return rd_find_part(step->body, wanted, NULL) ||
+           (step->prologue && rd_step_has(step->prologue, wanted));
+}
+
 struct reads {
     const rd_array *array;
     unsigned count;

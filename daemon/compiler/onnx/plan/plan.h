@@ -49,6 +49,9 @@ void rd_fuse_gates(const struct rd_plan *plan, rd_step *product);
 typedef void rd_visitor(rd_array *array, bool writes, void *context);
 void rd_visit_arrays(const rd_step *step, rd_visitor *visit, void *context);
 
+/* Whether `wanted` is true of any part of the terms that a step works out. Its context is NULL. */
+bool rd_step_has(const rd_step *step, bool (*wanted)(rd_term *part, void *context));
+
 /* In how many places a step reads an array. One that has lost its result reads none. */
 unsigned rd_count_reads(const rd_step *step, const rd_array *array);
 
@@ -60,8 +63,7 @@ rd_term *rd_body_at(const rd_step *map, rd_term *flat);
 /* The array of which `term` loads the element at `flat`, if it has `size` elements; else NULL. */
 rd_array *rd_loaded_whole(const rd_term *term, const rd_term *flat, const rd_term *size);
 
-/* A constant array of the values that `term` takes along a step's columns; NULL if it has others.
- */
+/* The constants that `term` takes along a step's columns, or NULL if it depends on more. */
 rd_array *rd_by_column(const rd_step *step, rd_term *term);
 
 #endif

@@ -67,14 +67,11 @@ void rd_order_steps(struct rd_plan *plan)
             lowest = levels;
             loop = step->loop;
         }
-        step->level = rd_find_part(step->body, asks_for_success, NULL)
-                          ? higher(lowest, checked_below)
-                          : lowest;
+        step->level = rd_step_has(step, asks_for_success) ? higher(lowest, checked_below) : lowest;
         rd_visit_arrays(step, wait_for, step);
         rd_visit_arrays(step, occupy, step);
         levels = higher(levels, step->level + 1);
-        if (rd_find_part(step->body, checks, NULL) ||
-            (step->prologue && rd_find_part(step->prologue->body, checks, NULL)))
+        if (rd_step_has(step, checks))
             checked_below = higher(checked_below, step->level + 1);
         if (loop)
             loop->last_level = levels - 1;
