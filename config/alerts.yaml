@@ -55,13 +55,12 @@ groups:
           summary: "The state of {{ $labels.kernel }} is not being saved"
           description: "`ringctl status` says why."
 
-      - alert: RingdSnapshotOld
-        expr: time() - ringd_snapshot_timestamp_seconds > 3600 and ringd_unsaved_writes > 0
-        for: 15m
-        labels: {severity: warning}
+      - alert: RingdWritesRefused
+        expr: ringd_troubles{reason="disk"} > 0
+        labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.kernel }} has writes, and no snapshot from the last hour"
-          description: Take one with `ringctl snapshot`, or have the daemon take them by the clock.
+          summary: "{{ $labels.instance }} refuses writes, as its disk is full or failing"
+          description: "`ringctl status` says why. Writes are taken again once there is room."
 
       - alert: RingdReloadFailed
         expr: ringd_reload_failed == 1

@@ -49,9 +49,10 @@ insecure: false
 # cache_dir: /var/cache/ringd
 # state_dir: /var/lib/ringd
 
-# The time between snapshots of state that has changed; 0 for none. See docs/state.md.
+# The time between snapshots of state that has changed; 0 for only when the journal has grown.
+# Writes are safe without them: see docs/durability.md.
 snapshots:
-  interval_ms: 60000
+  interval_ms: 0
 
 # Serves these kernels, and mirrors these topics, in a NATS cluster: see docs/nats.md.
 # nats:

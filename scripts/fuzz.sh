@@ -50,7 +50,8 @@ echo "name: 'a' \"b\" input [{dims: [1, -1], reshape <>}] # config.pbtxt" >"$cor
     printf '\x3a\x34\n\x0e\n\1x\n\1w\x12\1y\x22\3Add\x2a\x0b\x10\1\x42\1w\x4a\4\0\0\x80\x3f'
     printf '\x5a\x10\n\1x\x12\x0b\n\x09\x08\1\x12\5\n\3\x12\1n\x62\3\n\1y\x42\2\x10\x11'
 } >"$corpus/onnx/add"
-mkdir -p "$corpus/snapshot"
+mkdir -p "$corpus/snapshot" "$corpus/journal"
+cp tests/golden/v2/journal/* "$corpus/journal"
 for kernel in shelf store; do
     cp "tests/golden/v1/snapshots/$kernel/latest" "$corpus/snapshot/$kernel"
 done

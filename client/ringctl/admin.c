@@ -97,7 +97,7 @@ static void show_state(json_object *kernel)
 
     if (snapshot && localtime_r(&taken, &parts)) {
         strftime(when, sizeof when, "%F %T", &parts);
-        snprintf(saved, sizeof saved, "%" PRIu64 " of them saved at %s",
+        snprintf(saved, sizeof saved, "%" PRIu64 " of them in the snapshot of %s",
                  rd_json_u64(snapshot, "writes", 0), when);
     }
     say("%s: epoch %" PRIu64 ", %" PRIu64 " writes, %s", id, rd_json_u64(kernel, "epoch", 0),

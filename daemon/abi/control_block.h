@@ -9,12 +9,13 @@
  *   signals        a few words of host memory, by which the engine stops a kernel and learns that
  *                  it has arrived or left, without a call to the driver.
  *
- * After an engine's death only the marks, the serials and the counts are trusted. The rest of a
- * control block is rebuilt from them and from the lanes.
+ * After an engine's death only the marks, the serials, the counts and `commits` are trusted. The
+ * rest of a control block is rebuilt from them and from the lanes.
  */
 #ifndef RD_CONTROL_BLOCK_H
 #define RD_CONTROL_BLOCK_H
 
+#include "daemon/abi/changes.h"
 #include "daemon/abi/inbox_layout.h"
 #include "proto/wire/lane.h"
 
@@ -148,6 +149,7 @@ struct rd_control_head {
     uint64_t messages;
     alignas(128) uint64_t writes; /* write and keyed messages whose handlers have returned */
     alignas(128) struct rd_counters counters;
+    struct rd_collector_counts collector;
 };
 
 /*
@@ -162,6 +164,7 @@ struct rd_control_head {
 
 struct rd_control_block {
     struct rd_control_head head;
+    struct rd_commit_marks commits;
     alignas(128) uint8_t grid_memory[RD_GRID_MEMORY_BYTES]; /* the loop's, for grid-scope waves */
     uint32_t handler_counts[RD_MAX_BLOCKS];
     uint32_t key_locks[RD_KEY_LOCKS];
@@ -201,6 +204,7 @@ struct rd_launch {
     void *states[RD_MAX_STATES]; /* first, so that a handler's context leads here */
     struct rd_control_block *control;
     struct rd_signals *signals;
+    uint32_t *wrote;                           /* in host memory; see RD_WRITES_WATCHED */
     uint8_t *staged_requests, *staged_replies; /* each the grid's part, then each block's */
     const uint8_t *constants;
     uint8_t *workspace;
@@ -228,6 +232,7 @@ struct rd_staging_size {
 struct rd_needs {
     struct rd_staging_size grid_staging, block_staging;
     uint32_t messages_per_count; /* messages that one odd handler count may span, its own as one */
+    uint32_t has_access_lock;
 };
 
 /*
@@ -288,6 +293,11 @@ RD_SHARED_FN uint64_t rd_key_chains_at(uint32_t per_key, uint64_t value_bytes)
 RD_SHARED_FN uint64_t rd_key_table_at(uint32_t per_key, uint64_t value_bytes)
 {
     return rd_key_chains_at(per_key, value_bytes) + rd_key_chains(per_key) * sizeof(uint32_t);
+}
+
+RD_SHARED_FN uint64_t rd_key_table_bytes(uint32_t per_key, uint64_t value_bytes)
+{
+    return rd_key_table_at(per_key, value_bytes) + sizeof(struct rd_key_table);
 }
 
 #endif

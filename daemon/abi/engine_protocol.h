@@ -64,6 +64,7 @@ struct rd_state_plan {
     double row_range[2];   /* that a file's rows must keep to; see rd_npy_limit_rows() */
     char file[1024];       /* the .npy file that fills it; empty for zeros */
     bool required;         /* the kernel may not run until it is filled */
+    bool declared_writes;  /* its handlers flag the pages that they write */
     bool whole_folder;     /* every .npy file beside that must be some state's */
 };
 
@@ -88,6 +89,8 @@ struct rd_kernel_plan {
     uint32_t idle_ms;
     bool event_driven;
     bool has_hook;
+    bool writes;      /* some message may change its state, */
+    bool durable;     /* and is then answered only once that is on the disk */
     bool cooperative; /* launch so that cooperative groups work */
     bool prints;      /* flush the handlers' printf output soon after they run */
     uint32_t state_count;
@@ -295,6 +298,7 @@ struct rd_engine_answer {
     uint64_t saved_ms, saved_writes; /* of the last snapshot that this engine wrote or read */
     uint64_t saved_bytes, wait_ns;   /* of a snapshot; 0 if none was needed */
     bool went_back;                  /* a load's snapshot was not known to be final */
+    bool interrupted_write;          /* of a load: the state is marked as holding part of one */
     struct rd_error notice;          /* of a load: what is wrong with the kernel's snapshots */
 
     /* Loads and refills. */

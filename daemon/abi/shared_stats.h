@@ -1,8 +1,8 @@
 /*
  * Memory that the broker shares with each of its engines, as RD_STATS_FD, for what it cannot see
- * itself: the engine's heartbeat, and what the device has counted. But for its first two words, the
- * engine writes it only between an RD_OP_SAMPLE, RD_OP_UNLOAD or RD_OP_ATTRIBUTE_FAULT and its
- * answer.
+ * itself: the engine's heartbeat, and what the device has counted. But for its first two words and
+ * `journal`, the engine writes it only between an RD_OP_SAMPLE, RD_OP_UNLOAD or
+ * RD_OP_ATTRIBUTE_FAULT and its answer.
  */
 #ifndef RD_SHARED_STATS_H
 #define RD_SHARED_STATS_H
@@ -23,6 +23,7 @@ struct rd_kernel_sample {
     uint32_t index;
     uint32_t state;
     struct rd_scheduling scheduling;
+    uint64_t saved_ms, saved_writes; /* of its latest snapshot, if this engine knows it */
     uint64_t messages, writes, inbox_depth;
     struct rd_counters counters;
     uint64_t device_bytes, pinned_bytes;
@@ -37,10 +38,19 @@ struct rd_findings {
     bool interrupted[RD_MAX_KERNELS]; /* a write was cut short */
 };
 
+/* The engine writes this at any time. The counts go on from one engine to the next. */
+struct rd_journal_stats {
+    uint64_t syncs, written_bytes;
+    uint64_t bytes;        /* on the disk */
+    bool refusing;         /* writes, */
+    struct rd_error cause; /* which changes only while that is false */
+};
+
 struct rd_shared_stats {
     uint64_t heartbeat_ns;   /* renewed at least every second, within long commands too */
     uint64_t unpinned_until; /* no spare with a `spare_since` up to this is still pinned */
     uint64_t free_bytes, total_bytes;
+    struct rd_journal_stats journal;
     alignas(128) struct rd_kernel_sample kernel;
     struct rd_findings findings;
 };

@@ -63,7 +63,7 @@ static void on_stopped(struct rd_command *command, const struct rd_engine_answer
     int status = answer->error.status;
 
     if (status && broker->stage == RD_STAGE_HALTING && has_state(broker)) {
-        rd_log_as(RD_LOG_NOT_SAVED, NULL, "writes since the last snapshot are lost: %s",
+        rd_log_as(RD_LOG_NOT_SAVED, NULL, "changes that the disk lacks are lost: %s",
                   answer->error.text);
         rd_systemd_failed(&broker->systemd, answer->error.text);
         broker->exit_status = EXIT_FAILURE;
@@ -139,8 +139,9 @@ static void fail(struct rd_supervisor *supervisor, const struct rd_error *err)
 
     rd_log_error("%s", err->text);
     if (broker->stage != RD_STAGE_STARTING && has_state(broker))
-        rd_log_as(RD_LOG_NOT_SAVED, NULL,
-                  "with no engine, writes since the last snapshot are lost");
+        rd_log_as(
+            RD_LOG_NOT_SAVED, NULL,
+            "with no engine, writes under `durability: memory` since their last commit are lost");
     rd_systemd_failed(&broker->systemd, err->text);
     broker->exit_status = EXIT_FAILURE;
     release_engine(broker, false);
@@ -320,6 +321,7 @@ static void connect_parts(struct rd_broker *b)
     b->supervisor.policy.sampler = &b->sampler;
     rd_snapshots_init(&b->snapshotter, &b->engine, &b->registry);
     b->transfers.supervisor = &b->supervisor;
+    b->transfers.snapshotter = &b->snapshotter;
     b->loader = (struct rd_loader){.engine = &b->engine,
                                    .compiler = &b->compiler,
                                    .registry = &b->registry,

@@ -32,6 +32,7 @@ rd_embed(rd_runtime_sources "${top}/include;${top}"
   ${top}/include/ringd/status.h ${top}/include/ringd/kernel.h ${top}/include/ringd/kernel/*.h
   ${top}/proto/wire/lane.h ${top}/proto/schema/limits.h ${top}/proto/schema/routes.h
   ${top}/daemon/abi/limits.h ${top}/daemon/abi/control_block.h ${top}/daemon/abi/inbox_layout.h
+  ${top}/daemon/abi/changes.h
   ${top}/daemon/dispatch/*.cu ${top}/daemon/dispatch/*.h ${top}/daemon/dispatch/*/*.h)
 rd_embed(rd_cuda_shims ${CMAKE_CURRENT_SOURCE_DIR}/shim/cuda shim/cuda/*)
 rd_embed(rd_cpu_shims ${CMAKE_CURRENT_SOURCE_DIR}/shim/cpu shim/cpu/*)

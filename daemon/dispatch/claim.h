@@ -145,6 +145,8 @@ RINGD_FN void check_request(const block &b, uint32_t m)
         if (decision == runnable && waits_for_room(b, p))
             decision = not_yet;
     }
+    if (joins_commits && decision == runnable && is_shut_out(b, p))
+        decision = s.write_mode & RD_WRITES_REFUSED && !is_inbox(p.lane) ? RINGD_E_DISK : not_yet;
     if (decision != runnable) {
         lower(&s.count, m);
         if (m == s.first && decision != not_yet)

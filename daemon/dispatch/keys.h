@@ -6,6 +6,7 @@
 #define RD_DISPATCH_KEYS_H
 
 #include "daemon/dispatch/access.h"
+#include "daemon/dispatch/writes.h"
 
 namespace rd
 {
@@ -38,6 +39,11 @@ struct key_table {
     RD_METHOD rd_key_table &head() const
     {
         return *(rd_key_table *)(base() + rd_key_table_at(State::per_key, State::bytes));
+    }
+
+    RD_METHOD void flag(uint32_t i) const
+    {
+        set_flag(base() + rd_flags_at(rd_key_table_bytes(State::per_key, State::bytes)) + i);
     }
 
     /* The host's clock is read last: an old reading with a newer offset would lie in the past. */
@@ -117,6 +123,7 @@ struct key_table {
 
         if (!found)
             return;
+        flag(found - 1);
         store(link, load(&entry(found - 1).next));
         store(&entry(found - 1).used_ns, (uint64_t)0);
         fence(); /* a death must not leave it in use and half zeroed */
@@ -152,6 +159,7 @@ struct key_table {
             store(link, found);
             fence(); /* a death must not leave it in use under its last key */
         }
+        flag(found - 1);
         store(&entry(found - 1).used_ns, now);
         return found - 1;
     }
@@ -218,10 +226,13 @@ template <class State>
 RINGD_FN void *find_value(const ringd_ctx *ctx, uint64_t key)
 {
     static_assert(State::per_key, "only per-key state has keys");
+    const key_table<State> table = {*(const rd_launch *)ctx->states};
     uint32_t found = 0;
 
     if (!ctx->message)
-        key_table<State>{*(const rd_launch *)ctx->states}.find(key, &found);
+        table.find(key, &found);
+    if (found)
+        table.flag(found - 1);
     return found ? (uint8_t *)ctx->states[State::index] + (found - 1) * State::bytes : nullptr;
 }
 

@@ -195,10 +195,13 @@ RINGD_FN bool finish_wave(const wave &w, uint32_t claimed, bool meanwhile)
         return false;
     if (has_keyed && w.plan.access == RINGD_ACCESS_KEYED)
         unlock_keys(b, 0, claimed);
-    RD_ONCE_LAST ()
+    RD_ONCE_LAST () {
+        if (has_sends || w.plan.writes)
+            tell_engine(b);
         count_claim(b, done);
+    }
     RD_ONCE () {
-        if (has_access_lock)
+        if (has_access_lock) /* only now: a commit that takes the lock counts on the replies */
             unlock_access(b, w.plan.access);
         if (!meanwhile)
             move_on(b, done, now_ns());

@@ -2,13 +2,15 @@
  * One kernel's program: the dispatch loop around the author's handlers, for either engine. The
  * handlers come last, so that their macros and names cannot disturb the loop. Start at loop.h.
  */
+#include "daemon/dispatch/collect.h"
 #include "daemon/dispatch/launch.h"
 #include "daemon/dispatch/launch_memory.h"
 
 #if RINGD_GPU
 
 extern "C" {
-__device__ rd_needs ringd_needs = {rd::grid_staging, rd::block_staging, rd::messages_per_count};
+__device__ rd_needs ringd_needs = {rd::grid_staging, rd::block_staging, rd::messages_per_count,
+                                   rd::has_access_lock};
 }
 
 /* Launch bounds would override the manifest's max_registers, which already suits the block. */
@@ -31,12 +33,19 @@ extern "C" __global__ void RD_BOUNDS ringd_dispatch(const __grid_constant__ rd_l
         {*(rd::block_state *)__cvta_shared_to_generic(opaque), launch, index, ringd_block_scratch});
 }
 
+extern "C" __global__ void __launch_bounds__(RD_COLLECTOR_THREADS)
+    ringd_collect(const __grid_constant__ rd_collection collection)
+{
+    if constexpr (rd::changes_state)
+        rd::collect(collection, blockIdx.y, blockIdx.x, threadIdx.x, RD_COLLECTOR_THREADS);
+}
+
 #else
 
 #pragma GCC visibility push(default)
 
 extern "C" const rd_needs ringd_needs = {rd::grid_staging, rd::block_staging,
-                                         rd::messages_per_count};
+                                         rd::messages_per_count, rd::has_access_lock};
 
 extern "C" void ringd_dispatch(const rd_launch *launch, uint32_t index)
 {
@@ -45,6 +54,14 @@ extern "C" void ringd_dispatch(const rd_launch *launch, uint32_t index)
 
     b.scratch = b.staged_requests(false) + rd::block_requests;
     rd::dispatch(b);
+}
+
+/* `blocks` must be 1. */
+extern "C" void ringd_collect([[maybe_unused]] const rd_collection *collection)
+{
+    if constexpr (rd::changes_state)
+        for (uint32_t state = 0; state < collection->state_count; state++)
+            rd::collect(*collection, state, 0, 0, 1);
 }
 
 #pragma GCC visibility pop

@@ -49,6 +49,7 @@ RINGD_FN void read_news(const block &b)
     rd_block_status status = read_device(&b.head().status);
     rd_device_clock clock = read_device(&b.head().clock);
     rd_poll_cues cues = read_device(&b.head().cues);
+    uint32_t write_mode = joins_commits ? load(&b.launch.control->commits.write_mode) : 0;
     rd_lane_status lane =
         s.lane.owned ? read_device(&b.lane(s.lane.index).status) : rd_lane_status{};
 
@@ -62,6 +63,10 @@ RINGD_FN void read_news(const block &b)
     }
     if constexpr (has_forwards)
         check_backpressure(b);
+    if (joins_commits)
+        s.write_mode = write_mode;
+    if constexpr (has_sends && has_state)
+        b.routing().refuses_sends = write_mode & RD_WRITES_REFUSED;
     s.status = status;
     s.next_scan = cues.next_scan;
     s.lane.finished = lane.finished;

@@ -4,6 +4,7 @@
 
 #include "daemon/dispatch/copy_job.h"
 #include "daemon/dispatch/messaging/reply_route.h"
+#include "daemon/dispatch/writes.h"
 
 namespace rd
 {
@@ -12,13 +13,15 @@ namespace rd
 struct reply_meta {
     bool timed, handled, spread;
     uint64_t epoch, writes;
+    bool held;
 };
 
 RINGD_FN rd_cell header_cell(const block &b, uint32_t c, uint32_t seq, int32_t status, uint32_t len,
                              reply_meta more = {})
 {
     uint32_t flags = (b.launch.generation & 0xff) | (more.timed ? RD_REPLY_TIMED : 0) |
-                     (more.handled ? RD_REPLY_HANDLED : 0) | (more.spread ? RD_REPLY_SPREAD : 0);
+                     (more.handled ? RD_REPLY_HANDLED : 0) | (more.spread ? RD_REPLY_SPREAD : 0) |
+                     (more.held ? RD_REPLY_HELD : 0);
     uint32_t tops = ((uint32_t)(more.writes >> 32) & 0xffff) | (uint32_t)(more.epoch >> 32) << 16;
 
     return {{c ? (uint32_t)more.writes : (uint32_t)status, c ? (uint32_t)more.epoch : len,
@@ -81,7 +84,7 @@ RINGD_FN void send_cell(const wave &w, const request &p, uint32_t c, rd_cell cel
                         uint32_t used, uint64_t ended_ns, bool spread = false)
 {
     uint32_t len = status ? 0 : used;
-    reply_meta more = {p.started_ns != 0, !p.refusal, spread, 0, 0};
+    reply_meta more = {p.started_ns != 0, !p.refusal, spread, 0, 0, false};
 
     if (!has_receiver(p))
         return;
@@ -92,6 +95,8 @@ RINGD_FN void send_cell(const wave &w, const request &p, uint32_t c, rd_cell cel
         more.epoch = w.b.launch.epoch;
         more.writes = p.writes + w.b.launch.writes_offset;
     }
+
+    more.held = c == 0 && is_held(w, p);
 
     rd_cell header = header_cell(w.b, c, p.seq, status, len, more);
 

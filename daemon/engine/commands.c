@@ -13,18 +13,20 @@
 #include "daemon/engine/core/wakeup.h"
 #include "daemon/engine/faults/attribution.h"
 #include "daemon/engine/faults/isolation.h"
+#include "daemon/engine/journal/commit.h"
 #include "daemon/engine/load.h"
 #include "daemon/engine/messaging/inboxes.h"
 #include "daemon/engine/messaging/routing.h"
+#include "daemon/engine/state/compaction.h"
 #include "daemon/engine/state/lineage.h"
 #include "daemon/engine/state/refill.h"
 #include "daemon/engine/state/restore.h"
 #include "daemon/engine/state/snapshot_write.h"
 #include "daemon/engine/state/transfer.h"
+#include "daemon/engine/state/undo.h"
 
 static void start(struct rd_engine *engine, const struct rd_engine_command *command)
 {
-    engine->generation = command->serial;
     engine->careful = command->flags & RD_START_CAREFUL;
     rd_plan_probation(engine, command->probation_ms);
     RD_EACH_KERNEL (engine, kernel)
@@ -37,9 +39,12 @@ static void start(struct rd_engine *engine, const struct rd_engine_command *comm
 
 void rd_stop_serving(struct rd_engine *engine)
 {
+    rd_finish_undoing(engine);
     rd_drain_inboxes(engine);
     engine->serving = false;
     rd_stop_all(engine);
+    RD_EACH_KERNEL (engine, kernel)
+        rd_quiesce(engine, kernel);
     RD_EACH_KERNEL (engine, kernel)
         rd_empty_inboxes(engine, kernel, true, RINGD_E_UNAVAILABLE);
     rd_device_flush();
@@ -57,6 +62,7 @@ int rd_save_all(struct rd_engine *engine, struct rd_error *err)
             *err = failure;
         }
     }
+    rd_retire_journal(engine);
     return err->status;
 }
 
@@ -123,8 +129,11 @@ static bool handle(struct rd_engine *engine, const struct rd_engine_command *com
         return false;
     case RD_OP_ATTRIBUTE_FAULT:
         rd_attribute_fault(engine, command->flags, &answer->attribution);
+        rd_note_attribution(engine, &answer->attribution);
         return true;
     case RD_OP_START:
+        engine->generation = command->serial;
+        rd_finish_undoing(engine);
         if (!(command->flags & RD_START_HALTED))
             start(engine, command);
         return true;
@@ -134,6 +143,7 @@ static bool handle(struct rd_engine *engine, const struct rd_engine_command *com
         return true;
     case RD_OP_LOADS_DONE:
         rd_stop_awaiting_targets(engine);
+        rd_drop_journal_view(engine->journal);
         return true;
     case RD_OP_END_CAREFUL:
         engine->careful = false;

@@ -15,6 +15,7 @@
 
 #include "daemon/engine/commands.h"
 #include "daemon/engine/core/memory.h"
+#include "daemon/engine/journal/groups.h"
 #include "daemon/engine/load.h"
 #include "daemon/storage/disk.h"
 
@@ -22,6 +23,7 @@
 struct record {
     struct rd_engine_command load;
     struct rd_fds memory;
+    bool is_journaled; /* all that it has acknowledged is, and its memory may hold half a write */
 };
 
 static bool write_record(int list, const struct rd_kernel *kernel)
@@ -32,6 +34,7 @@ static bool write_record(int list, const struct rd_kernel *kernel)
                  .plan = kernel->code->plan,
                  .lineage = kernel->lineage},
         .memory = {1, {-1}},
+        .is_journaled = rd_holds_replies(kernel) && kernel->commits.base,
     };
 
     rd_export_memory(kernel, &record.memory);
@@ -55,6 +58,20 @@ void rd_run_with_emergency_save(struct rd_engine *engine, void (*run)(struct rd_
     rd_exec_on_fault(NULL);
 }
 
+/* Once the journal has been merged into the snapshots. */
+static void keep_epoch(const struct rd_engine *engine, const struct rd_engine_command *load)
+{
+    struct rd_snapshot_dir snapshots;
+    struct rd_snapshot_head head;
+    struct rd_error err;
+
+    if (!rd_snapshot_dir_find(&snapshots, engine->state_dir, load->plan.id, &err) &&
+        !rd_snapshot_verify(rd_snapshot_dir_path(&snapshots, RD_SNAPSHOT_LATEST).text, &head,
+                            &err) &&
+        head.stamp.epoch == rd_present_epoch(&load->lineage.history))
+        rd_snapshot_dir_mark_final(&snapshots, &head.stamp, &err);
+}
+
 int rd_emergency_save(struct rd_engine *engine, const char *list_text, struct rd_error *err)
 {
     int list = (int)strtol(list_text, NULL, 10);
@@ -67,8 +84,14 @@ int rd_emergency_save(struct rd_engine *engine, const char *list_text, struct rd
     }
     for (off_t at = 0; pread(list, &record, sizeof record, at) == sizeof record;
          at += sizeof record)
-        if (rd_import_kernel(engine, &record.load, &record.memory, &failure))
+        if (!record.is_journaled &&
+            rd_import_kernel(engine, &record.load, &record.memory, &failure))
             fprintf(stderr, "ringd: engine: the state of '%s' is not saved: %s\n",
                     record.load.plan.id, failure.text);
-    return rd_save_all(engine, err);
+    rd_save_all(engine, err);
+    for (off_t at = 0; pread(list, &record, sizeof record, at) == sizeof record;
+         at += sizeof record)
+        if (record.is_journaled && !engine->journal->bytes)
+            keep_epoch(engine, &record.load);
+    return err->status;
 }

@@ -17,6 +17,10 @@
 #include "daemon/engine/core/residency.h"
 #include "daemon/engine/core/shared_stats.h"
 #include "daemon/engine/core/staging.h"
+#include "daemon/engine/faults/attribution.h"
+#include "daemon/engine/journal/base.h"
+#include "daemon/engine/journal/commit.h"
+#include "daemon/engine/journal/groups.h"
 #include "daemon/engine/messaging/inboxes.h"
 #include "daemon/engine/messaging/routing.h"
 #include "daemon/engine/state/lineage.h"
@@ -25,6 +29,7 @@
 #include "daemon/engine/state/snapshot_write.h"
 #include "daemon/engine/state/state_init.h"
 #include "daemon/engine/state/transfer.h"
+#include "daemon/engine/state/undo.h"
 #include "daemon/storage/fit.h"
 
 /* What a kernel's code is made from. */
@@ -143,6 +148,10 @@ static struct rd_kernel *make_kernel(struct rd_engine *engine,
     if (!status)
         status = rd_open_inboxes(engine, &kernel->inboxes, plan,
                                  kept ? fds->fd[fds->count - 1] : -1, err);
+    if (!status && kept) {
+        rd_read_commit_marks(engine, kernel);
+        rd_recover_inboxes(engine, &kernel->inboxes, rd_holds_replies(kernel));
+    }
     if (status || rd_snapshot_dir_find(&kernel->snapshots, engine->state_dir, plan->id, err) ||
         rd_open_state(engine, kernel, command, answer)) {
         free_kernel(kernel);
@@ -170,6 +179,8 @@ int rd_import_kernel(struct rd_engine *engine, const struct rd_engine_command *c
     code->plan = command->plan;
     kernel->code = code;
     rd_add_kernel(engine, kernel);
+    if (rd_died_in_write(kernel))
+        rd_snapshot_dir_set_interrupted(&kernel->snapshots, true, &(struct rd_error){0});
     return RINGD_OK;
 }
 
@@ -192,10 +203,12 @@ static int add(struct rd_engine *engine, const struct rd_engine_command *command
         free_kernel(kernel);
     else
         rd_add_kernel(engine, kernel);
-    if (engine->all_stopped)
+    if (engine->all_stopped) {
         rd_resume_all_and_wait(engine);
-    else
+    } else {
         rd_update_routes(engine);
+        rd_regroup(engine);
+    }
     return status;
 }
 
@@ -223,6 +236,7 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
     }
     if (reset)
         rd_cancel_save(engine, kernel);
+    rd_quiesce(engine, kernel);
 
     status = change_code(engine, kernel, plan, source, err);
     if (!status) {
@@ -235,6 +249,8 @@ static int replace(struct rd_engine *engine, struct rd_kernel *kernel,
         } else {
             answer->changed = rd_commit_refill(kernel, &refill) || new_params;
         }
+        if (reset || answer->changed || !plan->writes)
+            rd_forget_base(kernel);
         rd_change_inboxes(engine, kernel, &inboxes, reset);
         if (command->flags & RD_LOAD_DROP_LANES)
             rd_free_lanes(engine, kernel);
@@ -312,8 +328,18 @@ void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
     }
 
     kernel = engine->kernels[command->kernel];
-    if (command->flags & RD_LOAD_RESET_STATE)
+    if (command->flags & RD_LOAD_RESET_STATE) {
         rd_reset_history(engine, kernel, &answer.notice);
+        answer.changed = true;
+    }
+    if (command->flags & RD_LOAD_KEPT && kernel->commits.write_mode)
+        rd_take_up_commits(engine, kernel, rd_died_in_write(kernel));
+    rd_adopt_base(engine, kernel);
+    answer.interrupted_write = rd_snapshot_dir_is_interrupted(&kernel->snapshots);
+    if (answer.changed && command->flags & RD_LOAD_BY_ADMIN)
+        rd_expect_snapshot(kernel);
+    else
+        kernel->commits.snapshot_at = 0;
     if (command->flags & RD_LOAD_TRY_HOOK)
         try_hook(engine, kernel, command->serial);
     rd_answer_with_memory(kernel, &answer);
@@ -329,6 +355,7 @@ int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
 
     rd_end_restore(engine, kernel);
     rd_end_transfer(engine, kernel);
+    rd_quiesce(engine, kernel);
     rd_close_inboxes(engine, kernel, true);
     if (command->flags & RD_DISCARD_STATE ? rd_discard_snapshots(engine, kernel, err)
                                           : rd_save_final(engine, kernel, err)) {
@@ -343,6 +370,7 @@ int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
     rd_sample(engine, kernel);              /* its last counts */
     rd_hold(engine, kernel, RD_HOLD_FINAL); /* which takes it out of the scheduler's queue */
     rd_return_staging(engine, kernel);
+    rd_close_commits(engine, kernel);
     engine->kernels[command->kernel] = NULL;
     free_kernel(kernel);
     resize_staging(engine, NULL, err);

@@ -15,8 +15,10 @@
 #include "daemon/engine/core/shared_stats.h"
 #include "daemon/engine/core/wakeup.h"
 #include "daemon/engine/emergency_save.h"
+#include "daemon/engine/journal/commit.h"
 #include "daemon/engine/state/restore.h"
 #include "daemon/engine/state/snapshot_write.h"
+#include "daemon/engine/state/undo.h"
 #include "daemon/engine/tick.h"
 
 #define WATCHDOG_RELAUNCH_MS 1000 /* well within the two seconds of the strictest watchdog */
@@ -39,14 +41,16 @@ static int open_engine(struct rd_engine *engine, struct rd_engine_hello *hello)
 {
     size_t bytes = sizeof(struct rd_signals) * RD_MAX_KERNELS;
     struct rd_error *err = &hello->error;
-    uint64_t relaunch_ms;
+    uint64_t relaunch_ms, journal_bytes = 0;
 
     if (rd_open_shared_stats(engine, err) ||
         !(engine->device = rd_device_open(&engine->device_info, hello)) ||
         rd_open_events(engine, err))
         return err->status;
     relaunch_ms = engine->device_info.watchdog ? WATCHDOG_RELAUNCH_MS : 0;
-    if (read_variable("RINGD_RELAUNCH_MS", &relaunch_ms, err))
+    if (read_variable("RINGD_RELAUNCH_MS", &relaunch_ms, err) ||
+        read_variable("RINGD_JOURNAL_BYTES", &journal_bytes, err) ||
+        rd_open_journal(engine, journal_bytes, err))
         return err->status;
     engine->relaunch_ns = relaunch_ms * RD_MS;
     engine->memcheck = getenv("RINGD_MEMCHECK");
@@ -57,6 +61,19 @@ static int open_engine(struct rd_engine *engine, struct rd_engine_hello *hello)
         return rd_fail_errno(err, "cannot start the engine");
     engine->device_signals = rd_device_pin(engine->device, engine->signals, bytes, err);
     return engine->device_signals ? RINGD_OK : err->status;
+}
+
+/* Returns when it or the scheduler next needs attention. */
+static uint64_t schedule_and_commit(struct rd_engine *engine)
+{
+    uint64_t schedule_at = rd_schedule(engine), rescheduled_at = engine->rescheduled_at;
+    uint64_t commit_at = rd_poll_commits(engine), save_at;
+
+    rd_undo_failed_commits(engine);
+    save_at = rd_save_for_journal(engine);
+    if (engine->rescheduled_at != rescheduled_at)
+        return 0;
+    return MIN(schedule_at, MIN(commit_at, save_at));
 }
 
 static void run(struct rd_engine *engine)
@@ -76,6 +93,7 @@ static void run(struct rd_engine *engine)
         engine->job_ended = false;
         rd_poll_save(engine);
         rd_poll_restore(engine);
+        rd_end_quiescing(engine);
         if (had_event) {
             uint64_t look_at = now + rd_first_look_ns(engine);
 
@@ -86,7 +104,7 @@ static void run(struct rd_engine *engine)
         if (engine->sleepers && wake_at == UINT64_MAX)
             wake_at = now; /* one fell asleep meanwhile */
 
-        uint64_t schedule_at = rd_schedule(engine);
+        uint64_t schedule_at = schedule_and_commit(engine);
 
         now = rd_now_ns();
         if (tick_at > now + RD_WATCH_NS && !TAILQ_EMPTY(&engine->launched))

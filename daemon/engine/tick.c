@@ -9,6 +9,8 @@
 #include "daemon/engine/core/spare_memory.h"
 #include "daemon/engine/faults/attribution.h"
 #include "daemon/engine/faults/isolation.h"
+#include "daemon/engine/journal/commit.h"
+#include "daemon/engine/journal/groups.h"
 #include "daemon/engine/messaging/routing.h"
 #include "daemon/engine/state/key_clock.h"
 
@@ -59,6 +61,7 @@ static void before_resume(struct rd_engine *engine)
     rd_free_detached(engine);
     rd_unpin_old_spares(engine);
     rd_update_routes(engine);
+    rd_regroup(engine);
 }
 
 void rd_init_engine(struct rd_engine *engine)
@@ -68,7 +71,8 @@ void rd_init_engine(struct rd_engine *engine)
     TAILQ_INIT(&engine->detached);
     TAILQ_INIT(&engine->spares);
     TAILQ_INIT(&engine->router.senders);
-    engine->hooks = (struct rd_engine_hooks){before_resume, rd_poll_messaging, watch};
+    engine->hooks =
+        (struct rd_engine_hooks){before_resume, rd_poll_messaging, rd_poll_commits, watch};
 }
 
 void rd_review_soon(struct rd_engine *engine)

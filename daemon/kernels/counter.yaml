@@ -4,6 +4,8 @@ source: counter.cu
 params:
   capacity: {type: int, min: 1, max: 1073741824, default: 1000000} # keys
   inbox: {type: bool, default: false} # other kernels may send to it
+  durability: {type: word, choices: [disk, memory], default: disk}
+durability: "${durability}"
 scope: thread
 compile: {max_registers: 64} # left to itself, the compiler takes 48 and spills
 state:

@@ -9,7 +9,6 @@
  */
 #define OPS_MAX_SUMS 16
 
-#include "lstm_undo.h"
 #include "ops/cells.h"
 #include "ops/dense.h"
 #include "ops/few_rows.h"
@@ -20,21 +19,20 @@ namespace lstm
 using namespace ops;
 using namespace ops::few;
 
+constexpr uint32_t hidden = RINGD_PARAM(hidden), layer_count = RINGD_PARAM(layers);
 constexpr uint32_t inputs = RINGD_PARAM(input), last = layer_count - 1;
+
+/* A session has one for each layer. */
+struct layer_state {
+    float h[hidden], c[hidden];
+};
 
 /* A layer's slots in an exchange: the new h of the one below, its own old h, the new c below. */
 constexpr uint32_t below_h = 0, old_h = hidden, below_c = 2 * hidden, layer_slots = 3 * hidden;
 constexpr uint32_t slots = layer_count * layer_slots;
 
-static_assert(RINGD_STATE_LEN(work) == undo_words + exchange_rows * slots,
-              "the manifest must agree");
-
+static_assert(RINGD_STATE_LEN(work) == exchange_rows * slots, "the manifest must agree");
 static_assert(RINGD_MAX_BATCH <= max_batch, "lower max_batch");
-
-RINGD_FN uint64_t *exchange_memory(const ringd_ctx *ctx)
-{
-    return RINGD_STATE(ctx, work) + undo_words;
-}
 
 struct network {
     static constexpr uint32_t layers = layer_count, gates = 4, own_floats = 0;
@@ -101,9 +99,8 @@ struct stage {
     static constexpr uint32_t own = Layer * layer_slots, above = own + layer_slots;
 
     struct prepared {
-        float h, c;             /* h for the first layer alone */
-        float above_h, above_c; /* but for the last layer */
-        uint64_t key;
+        float c;
+        float above_h;                            /* but for the last layer */
         float new_h[Layer + 1], new_c[Layer + 1]; /* of the layers below the last, for the last */
     };
 
@@ -128,15 +125,9 @@ struct stage {
         const layer_state *session = all[i].session;
         prepared ahead = {};
 
-        if constexpr (Layer == last && Tile == 1)
-            ringd_fence(); /* of the undo log, within the wait for inputs; a batch has barriers */
-        if constexpr (Layer == 0)
-            ahead.h = session[0].h[unit];
         ahead.c = session[Layer].c[unit];
-        ahead.key = RINGD_KEY(all.batch, i);
         if constexpr (Layer < last) {
             ahead.above_h = session[Layer + 1].h[unit];
-            ahead.above_c = session[Layer + 1].c[unit];
         } else if constexpr (Layer > 0) {
             OPS_UNROLLED
             for (uint32_t l = 0; l < Layer; l++) {
@@ -150,15 +141,11 @@ struct stage {
     OPS_METHOD void finish(uint32_t i, uint32_t unit, const float (&sums)[4], prepared ahead) const
     {
         float c = ahead.c, h = lstm_cell(sums, c);
-        old_request &undo = undo_log(all.ctx)[i];
 
-        if constexpr (Layer == 0 && last > 0)
-            undo[0][unit] = {ahead.h, ahead.c, ahead.key};
         if constexpr (Layer < last) {
             exchange.put(i, above + below_h + unit, h);
             exchange.put(i, above + old_h + unit, ahead.above_h);
             exchange.put(i, above + below_c + unit, c);
-            undo[Layer + 1][unit] = {ahead.above_h, ahead.above_c, ahead.key};
         } else {
             const request ending = all[i];
 
@@ -166,15 +153,15 @@ struct stage {
             ahead.new_c[Layer] = c;
             OPS_UNROLLED
             for (uint32_t l = 0; l <= Layer; l++) {
-                ending.session[l].h[unit] = with_next_step(ahead.c, ahead.new_h[l]);
-                ending.session[l].c[unit] = with_next_step(ahead.c, ahead.new_c[l]);
+                ending.session[l].h[unit] = ahead.new_h[l];
+                ending.session[l].c[unit] = ahead.new_c[l];
             }
             ending.h[unit] = h;
         }
     }
 };
 
-/* Collective. With one layer, no layer below logs it or passes its old h on, so this does. */
+/* Collective. With one layer, no layer below passes its old h on, so this does. */
 template <uint32_t Tile, class Exchange>
 RINGD_FN void pass_old_h(const ringd_ctx *ctx, const requests<Tile> &all, const Exchange &exchange)
 {
@@ -184,10 +171,7 @@ RINGD_FN void pass_old_h(const ringd_ctx *ctx, const requests<Tile> &all, const 
     RINGD_FOR (&block, n, all.batch.count * own.count) {
         uint32_t i = n / own.count, unit = own.first + n % own.count;
 
-        const layer_state *session = all[i].session;
-
-        exchange.put(i, old_h + unit, session->h[unit]);
-        undo_log(ctx)[i][0][unit] = {session->h[unit], session->c[unit], RINGD_KEY(all.batch, i)};
+        exchange.put(i, old_h + unit, all[i].session->h[unit]);
     }
     ringd_sync(&block); /* the loads above come before this block's own stores to the sessions */
     exchange.sync(ctx);
@@ -248,16 +232,14 @@ RINGD_HANDLER void launch(ringd_ctx *ctx)
 {
     using namespace lstm;
 
-    start(ctx, exchange_memory(ctx), slots);
-    if (ringd_state_is_new(ctx))
-        roll_back_torn_sessions(ctx);
+    start(ctx, RINGD_STATE(ctx, work), slots);
 }
 
 RINGD_HANDLER int step(ringd_ctx *ctx, step_batch batch)
 {
     using namespace lstm;
 
-    auto for_batch = barrier_exchange<slots>::open(exchange_memory(ctx));
+    auto for_batch = barrier_exchange<slots>::open(RINGD_STATE(ctx, work));
 
     if (batch.count > batch_tile) {
         lend_scratch(ctx, [&] { dense_from<0>(ctx, {ctx, batch, {}}, for_batch); });
@@ -266,7 +248,7 @@ RINGD_HANDLER int step(ringd_ctx *ctx, step_batch batch)
     fill_scratch<network>(ctx, [] {});
     if (batch.count == 1) {
         uint32_t *calls = &head_of(ctx)->calls;
-        auto exchange = stamped_exchange::open(exchange_memory(ctx), slots, calls);
+        auto exchange = stamped_exchange::open(RINGD_STATE(ctx, work), slots, calls);
 
         run_from<0>(ctx, requests<1>{ctx, batch, request_at(ctx, batch, 0)}, exchange);
         exchange.close(ctx, calls);

@@ -12,6 +12,8 @@ params:
   blocks: {type: int, min: 0, default: 0} # 0: one for two units, up to 80
   scratch: {type: int, min: 4096, default: 32768} # bytes of shared memory for each block
   inbox: {type: bool, default: false} # other kernels may send to it
+  durability: {type: word, choices: [disk, memory], default: disk}
+durability: "${durability}"
 # Where a multiprocessor is too small for a block of this and one of a default kernel, which takes
 # up to 35 KiB, a quarter of them are left to the others.
 grid: "${blocks > 0 ? blocks : min(processor_shared_bytes < 98304 ? processors * 3 / 4 : processors,
@@ -22,13 +24,14 @@ max_output_bytes: "${256 + 4 * hidden}"
 max_run_ms: 10000 # a full batch through a large network, on the CPU engine
 compile: {max_registers: 64}
 on_launch: launch
-state:
+state: # no handler writes the weights, so commits need not look through them
   weight_ih_l:
     count: "${layers}"
     type: f32
     shape: ["${4 * hidden}", "${i == 0 ? input : hidden}"]
     file: "${weights}/weight_ih_l${i}.npy"
     required: true
+    declared_writes: true
     whole_folder: true
   weight_hh_l:
     count: "${layers}"
@@ -36,25 +39,28 @@ state:
     shape: ["${4 * hidden}", "${hidden}"]
     file: "${weights}/weight_hh_l${i}.npy"
     required: true
+    declared_writes: true
   bias_ih_l:
     count: "${layers}"
     type: f32
     shape: ["${4 * hidden}"]
     file: "${weights}/bias_ih_l${i}.npy"
     required: true
+    declared_writes: true
   bias_hh_l:
     count: "${layers}"
     type: f32
     shape: ["${4 * hidden}"]
     file: "${weights}/bias_hh_l${i}.npy"
     required: true
+    declared_writes: true
   session: # each layer's h, then its c
     type: f32
     shape: ["${layers}", 2, "${hidden}"]
     per_key: "${sessions}"
     idle_ms: "${idle_ms}"
-  # The kernel's own: see lstm_undo.h and ops/exchange.h.
-  work: {type: u64, shape: ["${128 + 33 * 3}", "${layers * hidden}"]}
+  # Working memory for the layers' values: see ops/exchange.h.
+  work: {type: u64, shape: ["${33 * 3}", "${layers * hidden}"], saved_rows: 0}
 messages:
   - name: step
     inbox: "${inbox}"

@@ -15,6 +15,7 @@
 #define SPARE "spare" /* a second name, on its way to becoming another */
 #define DAMAGED "damaged"
 #define FINAL_MARK "final" /* a symbolic link, which is made in one step and takes no block */
+#define INTERRUPTED_MARK "interrupted" /* likewise */
 #define FINAL_MARK_BYTES 64
 
 const char *const rd_snapshot_names[] = {
@@ -142,6 +143,20 @@ static int also_name(const struct rd_snapshot_dir *snapshots, enum rd_snapshot_k
     return move(snapshots, SPARE, rd_snapshot_names[to], err);
 }
 
+/* What a first write followed. To fall back on it would pass a loss off as a new kernel. */
+static bool is_blank(const struct rd_snapshot_dir *snapshots, enum rd_snapshot_kind kind)
+{
+    struct rd_snapshot_head head;
+    struct rd_error unread;
+    struct rd_snapshot *snapshot =
+        rd_snapshot_open(rd_snapshot_dir_path(snapshots, kind).text, &head, &unread);
+    bool blank =
+        snapshot && kind == RD_SNAPSHOT_LATEST && !head.stamp.writes && !head.sources.filled;
+
+    rd_snapshot_close(snapshot);
+    return blank;
+}
+
 int rd_snapshot_dir_commit(const struct rd_snapshot_dir *snapshots, int fd,
                            enum rd_snapshot_kind kind, struct rd_error *err)
 {
@@ -149,7 +164,7 @@ int rd_snapshot_dir_commit(const struct rd_snapshot_dir *snapshots, int fd,
 
     if (fsync(fd) < 0)
         return rd_fail_errno(err, "cannot write to %s", snapshots->folder);
-    if ((rd_snapshot_dir_has(snapshots, place) &&
+    if ((rd_snapshot_dir_has(snapshots, place) && !is_blank(snapshots, place) &&
          also_name(snapshots, place, RD_SNAPSHOT_PREVIOUS, err)) ||
         move(snapshots, PARTIAL, rd_snapshot_names[place], err) ||
         (kind == RD_SNAPSHOT_CHECKPOINT && also_name(snapshots, place, kind, err)))
@@ -197,6 +212,25 @@ int rd_snapshot_dir_unmark_final(const struct rd_snapshot_dir *snapshots, struct
     return remove_lastingly(snapshots, FINAL_MARK, err);
 }
 
+int rd_snapshot_dir_set_interrupted(const struct rd_snapshot_dir *snapshots, bool interrupted,
+                                    struct rd_error *err)
+{
+    if (!interrupted)
+        return remove_lastingly(snapshots, INTERRUPTED_MARK, err);
+    if (rd_disk_make_folder(snapshots->folder, err))
+        return err->status;
+    if (symlink("write", path_of(snapshots, INTERRUPTED_MARK).text) < 0 && errno != EEXIST)
+        return rd_fail_errno(err, "cannot mark the state in %s as interrupted", snapshots->folder);
+    return rd_disk_sync_folder(snapshots->folder, err);
+}
+
+bool rd_snapshot_dir_is_interrupted(const struct rd_snapshot_dir *snapshots)
+{
+    struct stat mark;
+
+    return lstat(path_of(snapshots, INTERRUPTED_MARK).text, &mark) == 0;
+}
+
 int rd_snapshot_dir_set_aside(const struct rd_snapshot_dir *snapshots, struct rd_error *err)
 {
     if (!rd_snapshot_dir_has(snapshots, RD_SNAPSHOT_LATEST))
@@ -217,7 +251,8 @@ int rd_snapshot_dir_clear(const struct rd_snapshot_dir *snapshots, bool all, str
     /* `latest` goes last, so that a death halfway does not uncover an older one. */
     if (rd_snapshot_dir_unmark_final(snapshots, err) ||
         rd_snapshot_dir_remove(snapshots, RD_SNAPSHOT_PREVIOUS, err) ||
-        rd_snapshot_dir_remove(snapshots, RD_SNAPSHOT_LATEST, err))
+        rd_snapshot_dir_remove(snapshots, RD_SNAPSHOT_LATEST, err) ||
+        rd_snapshot_dir_set_interrupted(snapshots, false, err))
         return err->status;
     if (!all)
         return 0;

@@ -67,6 +67,12 @@ bool rd_snapshot_dir_is_final(const struct rd_snapshot_dir *snapshots,
                               const struct rd_snapshot_stamp *stamp);
 int rd_snapshot_dir_unmark_final(const struct rd_snapshot_dir *snapshots, struct rd_error *err);
 
+/* ---- The mark that its state may hold a part of a write ---- */
+
+int rd_snapshot_dir_set_interrupted(const struct rd_snapshot_dir *snapshots, bool interrupted,
+                                    struct rd_error *err);
+bool rd_snapshot_dir_is_interrupted(const struct rd_snapshot_dir *snapshots);
+
 /* ---- Removing ---- */
 
 /* Renames a damaged `latest`, which must not come to replace a good `previous`. */

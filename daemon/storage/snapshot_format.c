@@ -36,7 +36,8 @@ struct stored_state {
 
 enum {
     HAS_MESSAGES = 1 << 0,
-    HAS_TYPES = 1 << 1, /* from version 2 on */
+    HAS_TYPES = 1 << 1,  /* from version 2 on */
+    HAS_COMMIT = 1 << 2, /* likewise */
 };
 
 struct stored_head {
@@ -49,6 +50,7 @@ struct stored_head {
     struct rd_sources sources;             /* from version 2 on */
     struct rd_param_records params;        /* likewise */
     char types[RD_STATE_TYPES_BYTES];      /* with HAS_TYPES: up to and with its NUL */
+    uint64_t commit;                       /* with HAS_COMMIT */
     struct rd_epoch epochs[RD_MAX_EPOCHS]; /* to the end */
 };
 
@@ -140,7 +142,8 @@ int rd_snapshot_write_head(struct rd_snapshot_writer *writer, const struct rd_sn
         .writes = head->stamp.writes,
         .taken_ms = head->stamp.taken_ms,
         .state_count = head->state_count,
-        .flags = (head->has_messages ? HAS_MESSAGES : 0) | (*head->types ? HAS_TYPES : 0),
+        .flags = (head->has_messages ? HAS_MESSAGES : 0) | (*head->types ? HAS_TYPES : 0) |
+                 (head->stamp.commit ? HAS_COMMIT : 0),
     };
     char *end = (char *)&stored + states_end(head->state_count);
 
@@ -160,6 +163,8 @@ int rd_snapshot_write_head(struct rd_snapshot_writer *writer, const struct rd_sn
     end = mempcpy(end, &head->params, params_bytes(head->params.count));
     if (*head->types)
         end = stpcpy(end, head->types) + 1;
+    if (head->stamp.commit)
+        end = mempcpy(end, &head->stamp.commit, sizeof head->stamp.commit);
     end = mempcpy(end, head->history.epochs, head->history.count * sizeof(struct rd_epoch));
     preamble.head_bytes = (uint32_t)(end - (char *)&stored);
     return write_piece(writer, &preamble, sizeof preamble, &stored, preamble.head_bytes);
@@ -289,11 +294,12 @@ static bool take_head(struct rd_snapshot *snapshot, const struct preamble *pream
     memcpy(&stored, snapshot->block, MIN(len, sizeof stored));
     at = states_end(stored.state_count);
     if (!stored.state_count || stored.state_count > RD_MAX_STATES ||
-        stored.flags > (HAS_MESSAGES | HAS_TYPES) || len <= at || stored.id[sizeof stored.id - 1])
+        stored.flags > (HAS_MESSAGES | HAS_TYPES | HAS_COMMIT) || len <= at ||
+        stored.id[sizeof stored.id - 1])
         return false;
     memset(head, 0, sizeof *head);
     memcpy(head->id, stored.id, sizeof stored.id);
-    head->stamp = (struct rd_snapshot_stamp){stored.epoch, stored.writes, stored.taken_ms};
+    head->stamp = (struct rd_snapshot_stamp){stored.epoch, stored.writes, stored.taken_ms, 0};
     head->state_count = stored.state_count;
     head->has_messages = stored.flags & HAS_MESSAGES;
     snapshot->state_count = rd_stream_count(head);
@@ -311,6 +317,12 @@ static bool take_head(struct rd_snapshot *snapshot, const struct preamble *pream
         if (!memccpy(head->types, snapshot->block + at, '\0', MIN(len - at, sizeof head->types)))
             return false;
         at += strlen(head->types) + 1;
+    }
+    if (stored.flags & HAS_COMMIT) {
+        if (len - at < sizeof head->stamp.commit)
+            return false;
+        memcpy(&head->stamp.commit, snapshot->block + at, sizeof head->stamp.commit);
+        at += sizeof head->stamp.commit;
     }
     return take_history(snapshot->block + at, len - at, head);
 }
@@ -366,8 +378,16 @@ static int end_state(struct rd_snapshot *snapshot, struct rd_error *err)
     return 0;
 }
 
-/* Leaves an empty block at the end of a state. */
-static int read_block(struct rd_snapshot *snapshot, struct rd_error *err)
+/* The next piece's checksum is seeded with this one's, so it is still checked in full. */
+static int skip_piece(struct rd_snapshot *snapshot, size_t len, struct rd_error *err)
+{
+    if (lseek(snapshot->fd, (off_t)len, SEEK_CUR) < 0)
+        return rd_fail_errno(err, "cannot read %s", snapshot->path);
+    return read_exactly(snapshot, &snapshot->checksum, sizeof snapshot->checksum, err);
+}
+
+/* Leaves an empty block at the end of a state. One of up to `unwanted` bytes is left unread. */
+static int read_block(struct rd_snapshot *snapshot, size_t unwanted, struct rd_error *err)
 {
     struct block block;
 
@@ -376,9 +396,11 @@ static int read_block(struct rd_snapshot *snapshot, struct rd_error *err)
     if (block.len > RD_SNAPSHOT_BLOCK_BYTES || block.zeros > 1 ||
         block.len > snapshot->bounds[snapshot->state].most - snapshot->seen)
         return damaged(snapshot, "a block has the wrong size", err);
-    if (read_piece(snapshot, &block, sizeof block, block.zeros ? 0 : block.len, err))
+    if (block.len && block.len <= unwanted
+            ? skip_piece(snapshot, block.zeros ? 0 : block.len, err)
+            : read_piece(snapshot, &block, sizeof block, block.zeros ? 0 : block.len, err))
         return err->status;
-    if (block.zeros)
+    if (block.zeros && block.len > unwanted)
         memset(snapshot->block, 0, block.len);
     snapshot->at = 0;
     snapshot->len = block.len;
@@ -393,12 +415,13 @@ ssize_t rd_snapshot_read(struct rd_snapshot *snapshot, void *to, size_t len, str
     while (done < len && snapshot->state < snapshot->state_count) {
         size_t step;
 
-        if (snapshot->at == snapshot->len && read_block(snapshot, err))
+        if (snapshot->at == snapshot->len && read_block(snapshot, to ? 0 : len - done, err))
             return err->status;
         if (!snapshot->len)
             break;
         step = MIN(len - done, snapshot->len - snapshot->at);
-        memcpy((char *)to + done, snapshot->block + snapshot->at, step);
+        if (to)
+            memcpy((char *)to + done, snapshot->block + snapshot->at, step);
         snapshot->at += step;
         done += step;
     }
@@ -418,7 +441,7 @@ int rd_snapshot_verify(const char *path, struct rd_snapshot_head *head, struct r
     int status = snapshot ? 0 : err->status;
 
     while (!status && snapshot->state < snapshot->state_count)
-        status = read_block(snapshot, err);
+        status = read_block(snapshot, 0, err);
     rd_snapshot_close(snapshot);
     return status;
 }

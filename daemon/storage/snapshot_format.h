@@ -27,6 +27,7 @@ struct rd_snapshot_stamp {
     uint64_t epoch;
     uint64_t writes;
     uint64_t taken_ms; /* since 1970 */
+    uint64_t commit;   /* the last that it holds, which the journal goes on from; 0 for none */
 };
 
 struct rd_snapshot_head {
@@ -83,6 +84,7 @@ struct rd_snapshot *rd_snapshot_open(const char *path, struct rd_snapshot_head *
 /*
  * The next `len` bytes of the present state, or fewer if it ends there, when the next call goes on
  * to the state after it; or a status. All bytes given have passed their checksum and fit the head.
+ * With `to` NULL they are skipped, and whole blocks of them are not even read.
  */
 ssize_t rd_snapshot_read(struct rd_snapshot *snapshot, void *to, size_t len, struct rd_error *err);
 

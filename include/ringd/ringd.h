@@ -318,8 +318,8 @@ int ringd_publish(ringd_publisher *publisher, const char *topic, const void *dat
 
 /*
  * Sends the events that are held, and waits until the daemon has numbered them, or the NATS server
- * has them, for at most the connection's timeout_us. Returns the first failure among them. None is
- * ever sent again.
+ * has them, for at most the connection's timeout_us. The daemon also waits for durable kernels that
+ * subscribe. Returns the first failure among them. None is ever sent again.
  */
 int ringd_publisher_flush(ringd_publisher *publisher);
 

@@ -39,7 +39,9 @@
     X(UNDELIVERED, -30, "undelivered", "a kernel ran, but the next did not get its message")    \
     X(HOPS, -31, "hops", "kernels forwarded the request more than 16 times")                    \
     X(BAD_STATUS, -32, "bad_status", "the handler ran, and returned a status that denies it")   \
-    X(UNFILLED, -33, "unfilled", "the kernel has no weights or other required state; put them")
+    X(UNFILLED, -33, "unfilled", "the kernel has no weights or other required state; put them") \
+    X(UNDONE, -34, "undone", "the engine died while it ran, and all that it did was undone")    \
+    X(DISK, -35, "disk", "the daemon's disk is full or failing; the write did not happen")
 
 enum {
     RINGD_OK = 0,

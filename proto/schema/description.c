@@ -16,6 +16,7 @@ const char *const rd_domain_names[] = {"general", "graph_analytics", "spatial_si
                                        "actor_model", NULL};
 static const char *const presets[] = {"default", "debug", "performance", "ada", NULL};
 static const char *const messagings[] = {"atomic_queue", "shared_memory", "p2p", "nccl", NULL};
+static const char *const durabilities[] = {"disk", "memory", NULL};
 static const char *const givers[] = {"default", "manifest", "set", NULL};
 
 /* Each table defines OWNER, the struct that it fills. JSON has the keys in the tables' order. */
@@ -103,6 +104,7 @@ const struct rd_key rd_state_keys[] = {
     {KEY(length, STRING), .nullable = true},
     {KEY(required, BOOL), .optional = true},
     {KEY(whole_folder, BOOL), .optional = true},
+    {KEY(declared_writes, BOOL), .optional = true},
     {KEY(per_key, U32), .min = 1, .max = 1 << 30},
     {KEY(idle_ms, U32), .min = 0, .max = MAX_MS},
     {KEY(shape, LIST), ITEMS(U64, uint64_t, NULL), .count_at = AT(rank)},
@@ -147,6 +149,7 @@ const struct rd_key rd_kernel_keys[] = {
     {KEY(on_launch, STRING), .nullable = true},
     {KEY(mode, CHOICE), .choices = rd_mode_names},
     {KEY(idle_ms, U32), .min = 0, .max = MAX_MS},
+    {KEY(durability, CHOICE), .choices = durabilities, .optional = true},
     {KEY(queue_capacity, U32), .min = 1, .max = 65536},
     {KEY(max_input_bytes, U32), .min = RD_HEADER_BYTES, .max = RD_MAX_MESSAGE_BYTES},
     {KEY(max_output_bytes, U32), .min = RD_HEADER_BYTES, .max = RD_MAX_MESSAGE_BYTES},

@@ -19,6 +19,11 @@ enum rd_mode {
     RD_MODE_EVENT_DRIVEN,
 };
 
+enum rd_durability {
+    RD_DURABILITY_DISK,
+    RD_DURABILITY_MEMORY,
+};
+
 enum rd_scope {
     RD_SCOPE_THREAD,
     RD_SCOPE_WARP,
@@ -125,7 +130,7 @@ struct rd_state_description {
     uint32_t per_key; /* 0 for an array */
     uint32_t idle_ms; /* 0: never */
     const char *file; /* absolute, or NULL */
-    bool required, whole_folder;
+    bool required, whole_folder, declared_writes;
     const char *length; /* the state that holds its number of rows, or NULL */
 };
 
@@ -156,6 +161,7 @@ struct rd_description {
     const char *model, *model_digest; /* of its ONNX file, or NULL */
     const char *on_launch;            /* or NULL */
     enum rd_mode mode;
+    enum rd_durability durability;
     enum rd_scope scope;
     enum rd_messaging messaging;
     int domain;

@@ -34,7 +34,8 @@
  *      in its page, then comes a fence, then the header's cells. One exception saves that fence: a
  *      reply of up to RD_SPREAD_BYTES, with none before it unread, may be "spread" over the
  *      cells of reply slots that are no longer in use, which all get its stamp.
- *   4. The client polls the reply's stamps, reads it, and raises `released`.
+ *   4. The client polls the reply's stamps, reads it, and raises `released`. If the reply is
+ *      held, it sends a wake-up and polls on. A held reply is the engine's, which may replace it.
  *
  * A model's payloads may be megabytes, though most are far smaller. So its lane has pages for the
  * replies to *small* requests, of up to `small_request` bytes. A reply that does not fit its own
@@ -92,6 +93,8 @@ struct rd_cell {
 #define RD_REPLY_TIMED (1u << 8)   /* its rd_timing was written before it */
 #define RD_REPLY_HANDLED (1u << 9) /* its status is a handler's, not the runtime's */
 #define RD_REPLY_SPREAD (1u << 10) /* its payload is at rd_spread_at() */
+#define RD_REPLY_HELD (1u << 11)   /* it must not be taken until its write is on the disk, */
+#define RD_REPLY_CUT (1u << 12)    /* which is under way. The engine clears both then */
 
 struct rd_timing {
     alignas(16) uint64_t started_ns;
@@ -218,6 +221,18 @@ RD_SHARED_FN uint32_t rd_lane_bytes(const struct rd_lane_shape *shape)
 RD_SHARED_FN uint32_t rd_stamp(uint32_t seq)
 {
     return seq + 1;
+}
+
+/* From the first and the last word of a reply's cell 1. */
+RD_SHARED_FN uint64_t rd_reply_writes(uint32_t low, uint32_t tops)
+{
+    return low | (uint64_t)(tops & 0xffff) << 32;
+}
+
+/* A stamp that is valid neither in that message's slot nor where its reply may be spread. */
+RD_SHARED_FN uint32_t rd_stale_stamp(uint32_t seq)
+{
+    return rd_stamp(seq - 2 * RD_SPREAD_SLOTS - 1);
 }
 
 RD_SHARED_FN uint32_t rd_cells_for(uint32_t len)

@@ -52,6 +52,7 @@ struct rd_lane_client_slot {
     uint64_t arena_end; /* the arena is free up to here once it and all before it are answered */
     bool barrier;
     bool taken;
+    bool asked; /* for the commit that its reply is held for */
 };
 
 static struct rd_lane_client_slot *slot_of(const struct rd_lane_client *client, uint32_t seq)
@@ -302,10 +303,23 @@ static bool denies_running(int status)
     case RINGD_E_TABLE_FULL:
     case RINGD_E_QUARANTINED:
     case RINGD_E_UNFILLED:
+    case RINGD_E_UNDONE:
+    case RINGD_E_DISK:
         return true;
     default:
         return false;
     }
+}
+
+/* Has the engine begin the commit that a held reply waits for, unless it has already. */
+__attribute__((noinline)) static bool ask_for_commit(struct rd_lane_client *client, uint32_t seq,
+                                                     uint32_t flags)
+{
+    if (!(flags & RD_REPLY_CUT) && !slot_of(client, seq)->asked) {
+        slot_of(client, seq)->asked = true;
+        send_wakeup(client);
+    }
+    return false;
 }
 
 static bool read_reply(struct rd_lane_client *client, uint32_t seq, struct rd_lane_reply *reply)
@@ -319,6 +333,8 @@ static bool read_reply(struct rd_lane_client *client, uint32_t seq, struct rd_la
     if (!get_cell(&cells[0], slot[0], rd_stamp(seq)) ||
         !get_cell(&cells[1], slot[1], rd_stamp(seq)))
         return false;
+    if (slot[0][2] & RD_REPLY_HELD)
+        return ask_for_commit(client, seq, slot[0][2]);
     end = &cells[rd_cells_used(slot[0][1])];
     spread = slot[0][2] & RD_REPLY_SPREAD && rd_can_spread(shape, slot[0][1]);
     if (spread) {
@@ -330,9 +346,11 @@ static bool read_reply(struct rd_lane_client *client, uint32_t seq, struct rd_la
     for (; cell < end; cell++, payload += 3)
         if (!get_cell(cell, payload, rd_stamp(seq)))
             return false;
-    /* A new engine wipes a half-written reply and writes another: never mix the two. */
+    /* An engine may wipe a half-written or held reply and write another: never mix the two. */
     atomic_thread_fence(memory_order_acquire);
     if (RD_LOAD(cells[0].stamp, ACQUIRE) != rd_stamp(seq) ||
+        RD_LOAD(cells[0].word[0], RELAXED) != slot[0][0] ||
+        RD_LOAD(cells[0].word[1], RELAXED) != slot[0][1] ||
         RD_LOAD(cells[0].word[2], RELAXED) != slot[0][2])
         return false;
 
@@ -341,7 +359,7 @@ static bool read_reply(struct rd_lane_client *client, uint32_t seq, struct rd_la
         .status = (int32_t)slot[0][0],
         .data = client->reply,
         .len = slot[0][1],
-        .writes = slot[1][0] | (uint64_t)(slot[1][2] & 0xffff) << 32,
+        .writes = rd_reply_writes(slot[1][0], slot[1][2]),
         .epoch = slot[1][1] | (uint64_t)(slot[1][2] >> 16) << 32,
     };
     if (reply->status < 0 && slot[0][2] & RD_REPLY_HANDLED) {
@@ -414,6 +432,8 @@ bool rd_lane_client_take(struct rd_lane_client *client, struct rd_lane_reply *re
         if (!client->ended)
             return false;
         *reply = (struct rd_lane_reply){.seq = client->oldest, .status = client->ended};
+        if (rd_lane_reply_flags(client->head, &client->shape, client->oldest) & RD_REPLY_HELD)
+            reply->status = RINGD_E_DISCONNECTED; /* it did run */
     }
     advance_oldest(client);
     publish_released(client);

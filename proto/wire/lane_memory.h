@@ -56,4 +56,13 @@ static inline struct rd_cell *rd_lane_cells(const struct rd_lane_head *head, uin
 #define RD_LOAD(word, order) __atomic_load_n(&(word), __ATOMIC_##order)
 #define RD_STORE(word, value, order) __atomic_store_n(&(word), value, __ATOMIC_##order)
 
+/* The RD_REPLY_* of the reply to message `seq`; 0 if there is none. */
+static inline uint32_t rd_lane_reply_flags(const struct rd_lane_head *head,
+                                           const struct rd_lane_shape *shape, uint32_t seq)
+{
+    const struct rd_cell *header = rd_lane_cells(head, rd_reply_slot_at(shape, seq));
+
+    return RD_LOAD(header->stamp, ACQUIRE) == rd_stamp(seq) ? RD_LOAD(header->word[2], RELAXED) : 0;
+}
+
 #endif

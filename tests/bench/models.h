@@ -3,7 +3,7 @@
 #define BENCH_MODELS_H
 
 #define BENCH_MODEL_COUNT 17
-#define BENCH_MODEL_PARAMS 3
+#define BENCH_MODEL_PARAMS 4
 
 /* The largest index, for the baseline that only reads it. */
 #define BENCH_MATRIX_BYTES (1000000ull * 384 * 2)

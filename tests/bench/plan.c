@@ -206,9 +206,9 @@ const struct bench_trial bench_trials[] = {
 
     {"stage", "each stage added to a chain, 64 B", "stage1", .fresh = true,
      .drive = bench_measure_stages, .timed = {BENCH_CHAIN, .processes = 1, .depth = 5}},
-    {"actors", "8 B between actors, atomic_queue", "swarm", .run_ms = 2000,
+    {"actors", "8 B between actors in memory, atomic_queue", "swarm", .run_ms = 2000,
      .timed = {BENCH_SWARM, .processes = 1, .depth = 256}},
-    {"actors_local", "8 B between actors, shared_memory", "swarm_local", .run_ms = 2000,
+    {"actors_local", "8 B between actors in memory, shared_memory", "swarm_local", .run_ms = 2000,
      .timed = {BENCH_SWARM, .processes = 1, .depth = 256}},
     {"kernel_events", "16 B events, kernel to subscriber, no gap", "ticker", .run_ms = 2000,
      .timed = {BENCH_TICKER, .processes = 1, .frames = 1024, .depth = 16}},
@@ -238,9 +238,9 @@ const struct bench_trial bench_trials[] = {
     /* In an order that loads each model once. */
     {"search_100k", "top 10 of 100,000 x 384 f16", BENCH_MODELS, .model = "search_100k",
      .timed = {BENCH_MODEL, .processes = 1, .spin_us = VERY_PATIENT_US}},
-    {"lstm_2x96", "LSTM step, 2 layers of 96", BENCH_MODELS, .model = "lstm_2x96",
+    {"lstm_2x96", "LSTM step, 2 layers of 96, in memory", BENCH_MODELS, .model = "lstm_2x96",
      .timed = {BENCH_MODEL, .processes = 1}},
-    {"lstm_3x160", "LSTM step, 3 layers of 160", BENCH_MODELS, .model = "lstm_3x160",
+    {"lstm_3x160", "LSTM step, 3 layers of 160, in memory", BENCH_MODELS, .model = "lstm_3x160",
      .timed = {BENCH_MODEL, .processes = 1}},
     {"search_1m", "top 10 of 1,000,000 x 384 f16", BENCH_MODELS, .model = "search_1m",
      .timed = {BENCH_MODEL, .processes = 1, .spin_us = VERY_PATIENT_US}},
@@ -273,7 +273,7 @@ const struct bench_trial bench_trials[] = {
      .beside = {BENCH_HOLD, .processes = 1, .queues = 255, .bytes = 64}},
 
     MANY_CALLS("mlp", "MLP 256-1024-1024-16"),
-    MANY_CALLS("lstm_3x160", "LSTM step, 3 layers of 160"),
+    MANY_CALLS("lstm_3x160", "LSTM step, 3 x 160, in memory"),
     NETWORK("mlp_tiny", "MLP 30-64-64-1"),
     NETWORK("mlp_large", "MLP 1024-4096-4096-1000"),
     NETWORK("onnx_mlp", "MLP 256-1024-1024-16 from ONNX"),
@@ -305,7 +305,7 @@ const struct bench_trial bench_trials[] = {
     {"many_restart", "a start with 1,000 stored kernels", BENCH_MANY,
      .inspect = bench_many_restart},
 
-    {"snapshot_wait", "a write's wait during a snapshot of 3 GB", "big_state",
+    {"snapshot_wait", "a memory write's wait in a snapshot of 3 GB", "big_state",
      .inspect = bench_snapshot_wait},
     {"snapshot_time", "that whole snapshot", "big_state", .inspect = bench_snapshot_time},
 

@@ -1,6 +1,10 @@
 # Other builds only compile the targets, so that the warnings and the linters see them.
 set(targets
-  attach config control frame grpc infer json lane manifest npy onnx payload snapshot stored)
+  attach config control frame grpc infer journal json lane manifest npy onnx payload snapshot
+  stored)
+
+set_source_files_properties(journal.c PROPERTIES
+  COMPILE_DEFINITIONS RD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 if(NOT RINGD_SANITIZE MATCHES fuzzer-no-link)
   list(TRANSFORM targets APPEND .c)

@@ -10,6 +10,7 @@
 #include "daemon/engine/core/reply.h"
 #include "daemon/engine/core/shared_stats.h"
 #include "daemon/engine/core/staging.h"
+#include "daemon/engine/journal/journal.h"
 #include "daemon/engine/tick.h"
 #include "proto/base/json.h"
 #include "proto/base/paths.h"
@@ -58,6 +59,8 @@ void rig_open(struct rd_engine *engine)
     REQUIRE(dup2(stats, RD_STATS_FD) == RD_STATS_FD && !rd_open_shared_stats(engine, &err));
     REQUIRE(!rd_open_events(engine, &err));
     rd_init_engine(engine);
+    engine->state_dir = "/nonexistent"; /* its kernel has no write mode, so it never commits */
+    REQUIRE(!rd_open_journal(engine, 0, &err));
     engine->signals = engine->device_signals = &signals;
     engine->key_seed = UINT64_C(0x2545f4914f6cdd1d);
     engine->caller_core = -1;

@@ -34,7 +34,7 @@ def through_kills(daemon, one_round):
 def outcome(call):
     try:
         return call.result()
-    except ringd.InterruptedError:
+    except ringd.UndoneError:
         return None
 
 
@@ -50,11 +50,9 @@ def test_an_add_is_whole_or_undone_as_counters_come_and_go(daemon):
         calls = [counter.add.submit(by=steps[key], key=key) for key in keys]
         for key, call in zip(keys, calls, strict=True):
             reply = outcome(call)
-            allowed = [values[key] + steps[key]] + ([] if reply is not None else [values[key]])
-            while reply is None:
-                reply = outcome(counter.get.submit(key=key))
-            assert reply.value in allowed, f"key {key}"
-            values[key] = reply.value
+            if reply is not None:
+                values[key] += steps[key]
+                assert reply.value == values[key], f"key {key}"
 
     through_kills(daemon, one_round)
     assert {key: counter.get(key=key).value for key in values} == values
@@ -66,21 +64,17 @@ def test_an_interrupted_step_is_whole_or_undone(daemon, tmp_path, name):
     lstm = network.load(daemon, tmp_path)
     keys = list(range(100))
     network.step(keys, np.zeros((len(keys), network.params["input"])))
-    possible = {key: [np.zeros_like(network.sessions[key])] for key in keys}
+    network.sessions = {key: np.zeros_like(network.sessions[key]) for key in keys}
 
     def one_round():
         xs = network.inputs(len(keys))
         calls = [lstm.step.submit(x=x, key=key) for key, x in zip(keys, xs, strict=True)]
-        cases = [(key, n) for key in keys for n in range(len(possible[key]))]
-        network.sessions = {(key, n): possible[key][n] for key, n in cases}
-        want = dict(zip(cases, network.step(cases, xs[[key for key, _ in cases]]), strict=True))
+        before = {key: session.copy() for key, session in network.sessions.items()}
+        want = network.step(keys, xs)
         for key, call in zip(keys, calls, strict=True):
-            own = [(key, n) for n in range(len(possible[key]))]
             if (reply := outcome(call)) is None:
-                possible[key] += [network.sessions[case] for case in own]
-                continue
-            case = min(own, key=lambda case, h=reply.h: relative_errors(h, want[case]))
-            assert relative_errors(reply.h, want[case]) <= TOLERANCE, f"key {key}"
-            possible[key] = [network.sessions[case]]
+                network.sessions[key] = before[key]
+            else:
+                assert relative_errors(reply.h, want[key]) <= TOLERANCE, f"key {key}"
 
     through_kills(daemon, one_round)

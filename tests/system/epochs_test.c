@@ -78,6 +78,7 @@ SYSTEM_TEST(epochs, two_writers_replay_just_what_was_lost_though_one_sleeps_thro
     write_new(&asleep, 100);
     write_new(&awake, 1000);
     kill_without_saving();
+    lose_journal();
 
     note("another write takes the number of the sleeper's lost one, and is saved");
     start_again();
@@ -86,6 +87,7 @@ SYSTEM_TEST(epochs, two_writers_replay_just_what_was_lost_though_one_sleeps_thro
     ringctl("snapshot", "counter");
     write_new(&awake, 100000);
     kill_without_saving();
+    lose_journal();
 
     start_again();
     ASSERT_EQ(replay(&awake), 1);

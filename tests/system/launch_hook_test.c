@@ -16,10 +16,7 @@ static void await_bad_hook(void)
 SYSTEM_TEST(launch_hook, a_launch_hook_that_crashes_or_hangs_pauses_only_its_own_kernel)
 {
     start_shelf();
-    put_u64("trap", 1);
-    shelf_row(0);
-    ringctl("pause", "shelf");
-    ringctl("resume", "shelf");
+    put_u64("trap", 1); /* the put's snapshot stops the kernel, and the next launch springs it */
     await_bad_hook();
     ASSERT_MENTIONS(daemon_log(), "paused shelf, as its on_launch hook");
     ASSERT_MENTIONS(run_ringctl("status").out, "shelf is paused, as its on_launch hook");

@@ -224,10 +224,10 @@ SYSTEM_TEST(messaging_faults,
     relay_run(relay, "notes", 0, (struct run){10, 1, CRASH});
     relay_run(relay, "notes", 0, (struct run){11, 5, HONEST});
     ringctl("resume", "ledger");
-    expect_dead_letters(dead, "interrupted", "note", 1);
+    expect_dead_letters(dead, "fault", "note", 1);
     ringd_queue *ledger = lane_to("ledger");
 
-    AWAIT_COUNT(ledger, notes, 16);
+    AWAIT_COUNT(ledger, notes, 15); /* its half is undone */
 }
 
 SYSTEM_TEST(messaging_faults, a_kernel_that_other_kernels_messages_keep_crashing_is_quarantined)
@@ -266,9 +266,10 @@ SYSTEM_TEST(messaging_faults, every_forwarded_write_has_one_outcome_and_runs_at_
     cr_assert(value >= done && value <= done + unknown, "%" PRId64 " ran of %" PRId64, value, done);
 }
 
-SYSTEM_TEST(messaging_faults, a_write_from_another_kernel_that_is_cut_short_is_flagged)
+SYSTEM_TEST(messaging_faults, under_memory_a_write_from_another_kernel_that_is_cut_short_is_flagged)
 {
-    daemon_start("relay", "ledger");
+    daemon_start_configured(text("kernels: [\"%s\", \"%s\"]\n", manifest("relay"),
+                                 extended("ledger", "durability: memory")));
     ringctl("pause", "ledger");
     ringctl("call", "relay", "--type", "notes", text("[0, 1, %d]", CRASH));
     ringctl("resume", "ledger");

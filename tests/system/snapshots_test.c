@@ -75,7 +75,7 @@ SYSTEM_TEST(snapshots, a_new_daemon_waits_for_the_engine_of_a_killed_one_and_los
     ASSERT_EQ(reap(second), 0);
 }
 
-SYSTEM_TEST(snapshots, each_crash_after_a_clean_restart_goes_back_under_a_new_epoch)
+SYSTEM_TEST(snapshots, each_crash_after_a_clean_restart_goes_on_under_a_new_epoch)
 {
     daemon_start("counter");
     add(5);
@@ -83,12 +83,12 @@ SYSTEM_TEST(snapshots, each_crash_after_a_clean_restart_goes_back_under_a_new_ep
     for (int round = 0; round < 2; round++) {
         int64_t epoch = status_of("counter", "/epoch");
 
-        ASSERT_EQ(add(1), 6);
+        ASSERT_EQ(add(1), 6 + round);
         kill_without_saving();
         write_text("state/snapshots/counter/draft", "as a death in mid-write leaves it");
         start_again();
         cr_assert_gt(status_of("counter", "/epoch"), epoch);
-        ASSERT_EQ(status_of("counter", "/writes"), 1);
+        ASSERT_EQ(status_of("counter", "/writes"), 2 + round);
     }
 }
 
@@ -111,8 +111,7 @@ SYSTEM_TEST(snapshots, the_snapshot_interval_saves_only_what_has_changed_and_spa
     daemon_start_configured(text("kernels: [\"%s\", \"%s\"]\nsnapshots: {interval_ms: 5}\n",
                                  manifest("counter"), manifest("store")));
     visit("1");
-    EVENTUALLY(!json_object_is_type(json_at(kernel_status("store"), "/snapshot"), json_type_null),
-               "no snapshot was taken");
+    EVENTUALLY(status_of("store", "/snapshot/writes") == 1, "no snapshot was taken");
     int64_t taken = status_of("store", "/snapshot/taken_ms");
     add(5);
     ringctl("snapshot", "counter");
@@ -168,7 +167,7 @@ SYSTEM_TEST(snapshots, a_damaged_snapshot_gives_way_to_the_previous_but_never_to
     start_again();
     ASSERT_MENTIONS(text_at(kernel_status("counter"), "/snapshot_error"), "latest is damaged");
     cr_assert_gt(status_of("counter", "/epoch"), epoch);
-    ASSERT_EQ(add(0), 5);
+    ASSERT_EQ(int_at(ringctl("call", "counter", "--type", "get", "--key", "7", "{}"), "/value"), 5);
     kill_without_saving();
 
     damage(snapshot_path("counter", "previous"));
@@ -191,10 +190,9 @@ SYSTEM_TEST(snapshots, a_disk_that_takes_no_more_costs_no_good_snapshot)
     ASSERT_MENTIONS(ringctl_refused("snapshot", "counter"), "File too large");
     ASSERT_MENTIONS(run_ringctl("status").out, "File too large");
     cr_assert(!exists(snapshot_path("counter", "draft")));
-    ASSERT_EQ(add(1), 9);
-    ASSERT_EQ(daemon_stop(SIGTERM), 1);
-    ASSERT_MENTIONS(daemon_log(), "are lost");
-    start_again();
+    restart();
+    ASSERT_EQ(add(0), 8);
+    ringctl("restore", "counter");
     ASSERT_EQ(add(0), 5);
 }
 
@@ -213,7 +211,9 @@ SYSTEM_TEST(snapshots, a_snapshot_of_other_states_is_refused_by_name_until_a_fla
     ASSERT_MENTIONS(ringctl_refused("load", other), "--reset-state");
     cr_assert(exists(snapshot_path("counter", "latest")));
     ringctl("load", other, "--reset-state");
-    cr_assert(!exists(snapshot_path("counter", "latest")));
+    kill_without_saving();
+    start_again();
+    ASSERT_EQ(status_of("counter", "/writes"), 0);
 }
 
 /* Each write sets both arrays, so a snapshot between the two would show. */

@@ -100,6 +100,7 @@ SYSTEM_TEST(state_faults, a_disk_that_has_failed_does_not_keep_a_new_engine_from
 {
     daemon_start("counter");
     add(5);
+    ASSERT_EQ(rename(temp_path("state/snapshots"), temp_path("away")), 0);
     ASSERT_EQ(symlink("snapshots", temp_path("state/snapshots")), 0); /* no path through it works */
     kill_engine();
     ASSERT_EQ(add(1), 6);

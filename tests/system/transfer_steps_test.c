@@ -8,6 +8,7 @@
 #include "proto/base/packet.h"
 #include "proto/base/paths.h"
 #include "proto/wire/json_frame.h"
+#include "tests/system/harness/messaging.h"
 
 static int dial(const char *directory)
 {
@@ -141,6 +142,14 @@ SYSTEM_TEST(transfer_steps, a_put_that_a_failed_restore_has_ended_does_not_commi
     ASSERT_JSON(shelf_row(1), "{'used': 2, 'id': 11, 'x': 0, 'y': 0}");
 }
 
+/* With no message that is declared to write, no commit goes through all those rows. */
+#define UNJOURNALED                                                                 \
+    "messages:\n"                                                                   \
+    "  - {name: look, access: read, request: {row: u64},\n"                         \
+    "     reply: {used: u64, id: u64, x: f32, y: f32}}\n"                           \
+    "  - {name: stamp, access: read, request: {row: u64, value: u32}, reply: {}}\n" \
+    "  - {name: visit, access: keyed, read_only: true, request: {}, reply: {}}"
+
 /* Returns the capacity. */
 static uint64_t start_too_large_to_copy(void)
 {
@@ -151,7 +160,7 @@ static uint64_t start_too_large_to_copy(void)
         skip_test("would take the GPU's memory from the tests beside it");
     daemon_start_configured("kernels: []\nlimits: {stall_ms: 500}\n");
     ASSERT_EQ(chdir(temp_path("")), 0);
-    ringctl("load", manifest("shelf"), "--set", text("capacity=%" PRIu64, rows));
+    ringctl("load", extended("shelf", UNJOURNALED), "--set", text("capacity=%" PRIu64, rows));
     return rows;
 }
 

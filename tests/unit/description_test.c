@@ -88,24 +88,12 @@ static unsigned damage_each_key(json_object *root, bool remove)
                                        "/routes/1",
                                        "/types/point/fields/0",
                                        NULL};
-    static const char *const optional[] = {"params_given_by",
-                                           "required",
-                                           "whole_folder",
-                                           "saved_rows",
-                                           "row_range",
-                                           "default",
-                                           "read_only",
-                                           "workspace_bytes",
-                                           "constants_bytes",
-                                           "constants_digest",
-                                           "model",
-                                           "model_digest",
-                                           "small_request_bytes",
-                                           "small_reply_bytes",
-                                           "split_adding",
-                                           "triton",
-                                           "max_batch",
-                                           NULL};
+    static const char *const optional[] = {
+        "params_given_by",     "required",          "whole_folder",    "saved_rows",
+        "row_range",           "default",           "read_only",       "workspace_bytes",
+        "constants_bytes",     "constants_digest",  "model",           "model_digest",
+        "small_request_bytes", "small_reply_bytes", "split_adding",    "triton",
+        "max_batch",           "durability",        "declared_writes", NULL};
     unsigned count = 0;
 
     for (const char *const *pointer = maps; *pointer; pointer++) {

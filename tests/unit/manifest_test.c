@@ -176,8 +176,8 @@ Test(manifest, state_is_measured_and_makes_messages_write)
     expect_described("/state/0/bytes", "30");
     expect_described("/state/1",
                      "{\"name\":\"s\",\"type\":\"float4\",\"length\":null,\"required\":false,"
-                     "\"whole_folder\":false,\"per_key\":10,\"idle_ms\":7,"
-                     "\"shape\":[2],\"bytes\":32,\"file\":null}");
+                     "\"whole_folder\":false,\"declared_writes\":false,\"per_key\":10,"
+                     "\"idle_ms\":7,\"shape\":[2],\"bytes\":32,\"file\":null}");
     expect_described("/state/2/bytes", "8");
 }
 

@@ -65,8 +65,10 @@ Test(states, the_most_small_states_are_aligned_apart_and_rounded_up_only_once)
     struct rd_states states;
     uint64_t total = 0;
 
-    for (uint32_t i = 0; i < RD_MAX_STATES; i++)
-        total += plan.states[i].bytes = 1 + 9973 * i * i;
+    for (uint32_t i = 0; i < RD_MAX_STATES; i++) {
+        plan.states[i].bytes = 1 + 9973 * i * i;
+        total += rd_state_bytes(&plan.states[i]);
+    }
     states = create(&plan, RD_ALL_STATES);
     cr_assert_eq(rd_allocated_bytes(&states), roundup(total, GRAIN));
     for (uint32_t i = 0; i < RD_MAX_STATES; i++) {
@@ -74,7 +76,7 @@ Test(states, the_most_small_states_are_aligned_apart_and_rounded_up_only_once)
         uintptr_t next = i + 1 < RD_MAX_STATES ? (uintptr_t)states.at[i + 1]
                                                : (uintptr_t)states.pack.address + states.pack.bytes;
 
-        cr_assert(at % 256 == 0 && at + plan.states[i].bytes <= next, "state %u", i);
+        cr_assert(at % 256 == 0 && at + rd_state_bytes(&plan.states[i]) <= next, "state %u", i);
     }
 }
 
@@ -83,7 +85,7 @@ Test(states, a_copy_of_a_large_state_replaces_that_state_alone)
     struct rd_states states = create(&mixed, RD_ALL_STATES), before = states;
     struct rd_states copies = create(&mixed, 1 << 3);
 
-    cr_assert_eq(rd_allocated_bytes(&copies), 32 * MIB);
+    cr_assert_eq(rd_allocated_bytes(&copies), 32 * MIB + GRAIN); /* for its tail */
     rd_swap_copies(&states, &copies);
     for (uint32_t i = 0; i < mixed.state_count; i++)
         cr_assert_eq(states.at[i] != before.at[i], i == 3, "state %u", i);

@@ -211,9 +211,22 @@ class UnfilledError(Error):
     status = -33
 
 
-_BY_STATUS = {kind.status: kind for kind in Error.__subclasses__() if kind is not HandlerError}
+class UndoneError(InterruptedError):
+    """The engine died while it ran, and all that it did was undone."""
 
-for _kind in (Error, *Error.__subclasses__()):
+    status = -34
+
+
+class DiskError(Error):
+    """The daemon's disk is full or failing; the write did not happen."""
+
+    status = -35
+
+
+_KINDS = (*Error.__subclasses__(), UndoneError)
+_BY_STATUS = {kind.status: kind for kind in _KINDS if kind is not HandlerError}
+
+for _kind in (Error, *_KINDS):
     _kind.__module__ = "ringd"
 
 

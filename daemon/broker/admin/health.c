@@ -25,6 +25,7 @@ enum reason {
     ENGINE_STUCK,
     CRASH_LOOP,
     QUARANTINED,
+    DISK,
 };
 
 const char *const rd_trouble_reasons[] = {
@@ -34,6 +35,7 @@ const char *const rd_trouble_reasons[] = {
     [ENGINE_STUCK] = "engine_stuck",
     [CRASH_LOOP] = "crash_loop",
     [QUARANTINED] = "quarantined",
+    [DISK] = "disk",
     NULL,
 };
 
@@ -94,6 +96,7 @@ __attribute__((format(printf, 4, 5))) static void add(json_object *troubles, con
 static void add_of_daemon(struct rd_health *health, json_object *troubles)
 {
     const char *const *name = rd_trouble_reasons;
+    const struct rd_journal_stats *journal = &health->sampler->stats->journal;
     uint64_t silent = silent_seconds(health);
 
     if (health->phase == RD_PHASE_STARTING)
@@ -108,6 +111,10 @@ static void add_of_daemon(struct rd_health *health, json_object *troubles)
         add(troubles, name[ENGINE_STUCK],
             "see `dmesg | grep NVRM`; kill the engine, and the daemon starts another",
             "the engine has shown no life for %" PRIu64 " s", silent);
+    /* acquire: pairs with the release in the engine's rd_publish_disk_trouble() */
+    if (RD_LOAD(journal->refusing, ACQUIRE))
+        add(troubles, name[DISK], "make room in the state directory, or mend its disk",
+            "writes are refused: %.400s", journal->cause.text);
     if (is_crash_loop(health))
         add(troubles, name[CRASH_LOOP], "see the daemon's log, and unload the kernel to blame",
             "%d engines have died within %d s", LOOP_DEATHS, LOOP_SECONDS);

@@ -12,6 +12,7 @@
 
 #include "daemon/broker/admin/status.h"
 #include "proto/wire/frame.h"
+#include "proto/wire/lane_memory.h"
 
 /* ---- Prometheus's text format 0.0.4: a family is begun, then each of its series is put ---- */
 
@@ -126,7 +127,8 @@ static bool is_expected(unsigned outcome)
 {
     return outcome == RD_OUTCOME_OK || outcome == RD_OUTCOME_HANDLER ||
            outcome == -RINGD_E_EXPIRED || outcome == -RINGD_E_INTERRUPTED ||
-           outcome == -RINGD_E_FAULT || outcome == -RINGD_E_TABLE_FULL;
+           outcome == -RINGD_E_UNDONE || outcome == -RINGD_E_DISK || outcome == -RINGD_E_FAULT ||
+           outcome == -RINGD_E_TABLE_FULL;
 }
 
 static void put_outcomes(struct page *page, const struct rd_kernel_counters *counters,
@@ -253,8 +255,15 @@ static uint64_t unsaved_writes(const struct rd_loaded_kernel *kernel)
 
 static void put_snapshots(struct rd_admin *admin, struct page *page)
 {
+    const struct rd_journal_stats *journal = &admin->sampler->stats->journal;
     struct rd_registry *registry = admin->registry;
 
+    GAUGE(page, "ringd_journal_bytes", "The journal's size, which compaction brings down.");
+    PUT(page, RD_LOAD(journal->bytes, RELAXED));
+    COUNTER(page, "ringd_journal_syncs_total", "Records synced, each for any number of writes.");
+    PUT(page, RD_LOAD(journal->syncs, RELAXED));
+    COUNTER(page, "ringd_journal_written_bytes_total", "Bytes in the records given to the disk.");
+    PUT(page, RD_LOAD(journal->written_bytes, RELAXED));
     GAUGE(page, "ringd_snapshot_timestamp_seconds",
           "When a kernel's latest snapshot was taken, in Unix time; 0 if it has none.");
     PUT_EACH_STATEFUL(registry, page, kernel, seconds(kernel->saved.taken_ms * RD_MS));

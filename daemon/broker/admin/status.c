@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proto/wire/lane_memory.h"
+
 /* For an engine that is missing, stuck, or at a long command. ringctl waits a little longer. */
 #define TIMEOUT_MS 3000
 
@@ -15,7 +17,7 @@ struct status_query {
     uv_timer_t timeout;
     struct rd_command command;
     uint32_t next;
-    const struct rd_loaded_kernel *kernel; /* the one asked about; NULL when none is left */
+    struct rd_loaded_kernel *kernel; /* the one asked about; NULL when none is left */
     json_object *kernels;
 };
 
@@ -97,6 +99,16 @@ json_object *rd_report_kernels(struct rd_admin *admin)
     return report;
 }
 
+static json_object *report_journal(const struct rd_journal_stats *stats)
+{
+    json_object *journal = json_object_new_object();
+
+    rd_json_set_u64(journal, "bytes", RD_LOAD(stats->bytes, RELAXED));
+    rd_json_set_u64(journal, "syncs", RD_LOAD(stats->syncs, RELAXED));
+    rd_json_set_u64(journal, "written_bytes", RD_LOAD(stats->written_bytes, RELAXED));
+    return journal;
+}
+
 json_object *rd_report_daemon(struct rd_admin *admin)
 {
     struct rd_net_status net = admin->net_status(admin);
@@ -119,6 +131,7 @@ json_object *rd_report_daemon(struct rd_admin *admin)
     json_object_object_add(status, "nats", admin->nats_status(admin));
     rd_json_set_string(status, "metrics", net.metrics_url);
     rd_json_set_string(status, "state_dir", admin->supervisor->engine->state_dir->path);
+    json_object_object_add(status, "journal", report_journal(&admin->sampler->stats->journal));
     json_object_object_add(status, "dormant", rd_stored_dormant(admin->loader->store));
     rd_json_set_u64(status, "connections", rd_peers_count(admin->peers));
     json_object_object_add(status, "troubles", rd_health_troubles(admin->health, NULL));
@@ -189,6 +202,7 @@ static void on_stats(struct rd_command *command, const struct rd_engine_answer *
         rd_complete_error(query->completion, &answer->error);
     } else if (query->completion && query->kernel) {
         rd_counters_add_scheduling(query->kernel->counters, answer->scheduling);
+        rd_registry_note_saved(query->kernel, answer->saved_ms, answer->saved_writes);
         add_stats(query, query->kernel, answer);
         query->next = query->kernel->index + 1;
         rd_engine_submit_again(query->admin->supervisor->engine, command);

@@ -12,6 +12,7 @@
 
 #include "daemon/broker/base/control_frame.h"
 #include "daemon/broker/calls/admission.h"
+#include "daemon/broker/calls/publishes.h"
 #include "daemon/broker/events/publish.h"
 #include "proto/base/clock.h"
 
@@ -27,6 +28,7 @@ enum need {
     REPLIES,
     LANE,
     FIRST_COPY, /* of a resent frame, to end */
+    DELIVERY,   /* of events, to the kernels that subscribe */
     CONTROL,
     SENDING,
 };
@@ -97,18 +99,18 @@ static int check_turn(struct rd_call_batch *batch)
     return rd_admission_reply_room(batch, err);
 }
 
-static enum need publish(struct rd_call_batch *batch)
+/* Adds the frame to awaited `publish` frames, as join_lane_batch() does, or else ends them. */
+static enum need join_publishes(struct rd_call_batch *batch)
 {
-    const struct rd_frame *frame = &batch->frame;
-    size_t start = batch->replies.len;
+    const struct rd_request_header *header = &batch->frame.header;
+    struct rd_error ignored;
 
-    if (rd_publish(batch->batches->topics, batch->batches->acl, rd_peer_identity(batch->peer),
-                   &frame->header, frame->payload, &batch->replies, &batch->error))
-        return refuse(batch);
-    rd_admission_complete(batch, start);
-    rd_counters_add_answer(&batch->batches->registry->counter_table, RD_BROKER_KERNEL, RINGD_OK);
-    batch->has_frame = batch->last_failed = false;
-    return NOTHING;
+    if (batch->has_frame && !batch->error.status && rd_is_publish(header) && !header->chain &&
+        !rd_admission_reply_room(batch, &ignored) &&
+        rd_admission_claim(batch, false) == RD_DEDUP_FIRST && !rd_publishes_add(batch, &ignored))
+        return NOTHING;
+    rd_admission_abandon(batch);
+    return rd_publishes_answer(batch, false) ? NOTHING : DELIVERY;
 }
 
 static enum need begin_lane_batch(struct rd_call_batch *batch)
@@ -125,7 +127,7 @@ static enum need begin_lane_batch(struct rd_call_batch *batch)
     if (!rd_lane_batch_serves(lane_batch, frame)) {
         rd_lane_batch_end(lane_batch);
         if (rd_is_publish(&frame->header))
-            return publish(batch);
+            return rd_publishes_add(batch, err) ? refuse(batch) : NOTHING;
         rd_publish_flush(batch->batches->topics);
         if (strcmp(frame->header.kernel, RD_BROKER_KERNEL) == 0)
             return CONTROL;
@@ -174,11 +176,12 @@ static enum need step(struct rd_call_batch *batch)
 {
     bool in_flight = rd_lane_batch_outstanding(&batch->lane_batch) > 0;
 
-    if (!batch->has_frame) {
-        if (batch->unread.done)
-            return in_flight ? REPLIES : SENDING;
+    if (!batch->has_frame && !batch->unread.done)
         rd_admission_read(batch);
-    }
+    if (rd_publishes_are_awaited(batch))
+        return join_publishes(batch);
+    if (!batch->has_frame)
+        return in_flight ? REPLIES : SENDING;
     return in_flight ? join_lane_batch(batch) : take_turn(batch);
 }
 
@@ -234,6 +237,8 @@ static void finish(struct rd_call_batch *batch)
     const struct rd_version *last = batch->lane_batch.version;
     uint64_t took_ns = rd_now_ns() - batch->frame.received_ns;
 
+    if (rd_publishes_are_awaited(batch))
+        rd_publishes_answer(batch, true);
     if (!rd_peer_is_admin(batch->peer))
         rd_counters_add_batch(&batch->batches->registry->counter_table, took_ns);
     rd_peer_count_frames(batch->peer, batch->frames_read, batch->frames_failed, took_ns,
@@ -368,7 +373,7 @@ static void on_resume(struct rd_task *task)
     batch->wake_ns = 0;
     need = advance(batch, rd_now_ns());
     /* No limit counts callers that come, send and vanish, so their messages must not pile up. */
-    if ((need == LANE || need == FIRST_COPY ||
+    if ((need == LANE || need == FIRST_COPY || need == DELIVERY ||
          (need == CONTROL && !rd_peer_is_admin(batch->peer))) &&
         rd_peer_is_closed(batch->peer))
         need = SENDING;
@@ -381,6 +386,7 @@ static void on_resume(struct rd_task *task)
         wait_for_lane(batch);
         break;
     case FIRST_COPY:
+    case DELIVERY:
         set_waiting(batch, true);
         break;
     case CONTROL:

@@ -14,8 +14,8 @@
  * A frame to kernel `ringd` is answered by the broker itself, in place of steps 3 and 4.
  *
  * A batch starts on the thread that received the message, and usually ends there within
- * microseconds. If it has to wait (for a lane, a slow handler, a resend's first copy, or a control
- * message) it moves to the loop for good. One thread has it at a time.
+ * microseconds. If it has to wait (for a lane, a slow handler, a resend's first copy, a kernel that
+ * subscribes, or a control message) it moves to the loop for good. One thread has it at a time.
  */
 #ifndef RD_BROKER_CALLS_BATCH_H
 #define RD_BROKER_CALLS_BATCH_H
@@ -51,6 +51,8 @@ struct rd_call_batch {
     bool last_failed;
     bool draining; /* nothing more joins the lane batch until its replies are in */
     struct rd_lane_batch lane_batch;
+    struct rd_buffer awaited; /* frames; see publishes.h */
+    struct rd_delivery *delivery;
 
     struct rd_task resume;
     struct rd_completion control; /* of a control message */

@@ -179,7 +179,7 @@ static bool never_ran(const struct rd_lane_client *caller, const struct rd_lane_
         return status != RINGD_E_DISCONNECTED;
     return status == RINGD_E_EXPIRED || status == RINGD_E_CANCELLED ||
            status == RINGD_E_TABLE_FULL || status == RINGD_E_QUARANTINED ||
-           status == RINGD_E_UNFILLED;
+           status == RINGD_E_UNFILLED || status == RINGD_E_UNDONE || status == RINGD_E_DISK;
 }
 
 bool rd_lane_batch_collect(struct rd_counter_table *counter_table, struct rd_lane_batch *lane_batch,

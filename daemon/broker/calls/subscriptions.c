@@ -19,6 +19,7 @@
 struct queued {
     uint32_t len; /* of the data that follows */
     uint32_t raw;
+    struct rd_delivery *delivery; /* which it holds; or NULL */
 };
 
 struct rd_kernel_subscription {
@@ -43,6 +44,7 @@ struct rd_kernel_subscription {
     struct rd_version *version; /* a reference, while it has a lane */
     uint32_t type;
     struct rd_lane_client caller;
+    struct rd_delivery *in_flight[LANE_CAPACITY]; /* by sequence number */
     uv_poll_t *poll;
 };
 
@@ -64,17 +66,19 @@ static void dead_letter(const struct rd_kernel_subscription *sub, int status, co
 static void deliver(struct rd_event_sink *sink, const struct rd_events *events)
 {
     struct rd_kernel_subscription *sub = RD_OWNER(sink, struct rd_kernel_subscription, sink);
+    struct rd_delivery *delivery = sink->awaited ? events->delivery : NULL;
     size_t kept = 0;
 
     if (events->source == RD_FROM_KERNEL)
         return;
     pthread_mutex_lock(&sub->lock);
     for (; kept < events->count && sub->incoming.len < BACKLOG_BYTES; kept++) {
-        struct queued head = {events->event[kept].len, events->raw};
+        struct queued head = {events->event[kept].len, events->raw, delivery};
         uint8_t *room = rd_buffer_extend(&sub->incoming, sizeof head + head.len);
 
         if (!room)
             break;
+        rd_delivery_hold(delivery);
         memcpy(room, &head, sizeof head);
         if (head.len)
             memcpy(room + sizeof head, events->event[kept].data, head.len);
@@ -83,6 +87,8 @@ static void deliver(struct rd_event_sink *sink, const struct rd_events *events)
         rd_post(sub->subscriptions->lane_table->loop, &sub->task);
     sub->posted = true;
     pthread_mutex_unlock(&sub->lock);
+    if (delivery && kept < events->count)
+        atomic_store(&delivery->failure, RINGD_E_FULL);
     dead_letter(sub, RINGD_E_FULL, "the kernel is too far behind its topic", events->count - kept);
 }
 
@@ -109,8 +115,10 @@ static void dead_letter_backlog(struct rd_kernel_subscription *sub, int status, 
 {
     uint64_t count = 0;
 
-    for (struct queued head; peek(sub, &head); count++)
+    for (struct queued head; peek(sub, &head); count++) {
         sub->at += sizeof head + head.len;
+        rd_delivery_release(head.delivery, status);
+    }
     dead_letter(sub, status, why, count);
 }
 
@@ -148,10 +156,14 @@ static void send_events(struct rd_kernel_subscription *sub)
 
     while (!sub->caller.ended && (data = peek(sub, &head)) &&
            (room = rd_lane_client_reserve(&sub->caller, limit))) {
-        if (pack(sub, &head, data, room, &len, &err))
+        if (pack(sub, &head, data, room, &len, &err)) {
             dead_letter(sub, err.status, err.text, 1);
-        else
-            rd_lane_client_submit(&sub->caller, &request, (uint32_t)len);
+            rd_delivery_release(head.delivery, 0);
+        } else {
+            uint32_t seq = rd_lane_client_submit(&sub->caller, &request, (uint32_t)len);
+
+            sub->in_flight[seq % LANE_CAPACITY] = head.delivery;
+        }
         sub->at += sizeof head + head.len;
     }
 }
@@ -182,8 +194,12 @@ static void serve_lane(struct rd_kernel_subscription *sub)
 {
     struct rd_lane_reply reply;
 
-    while (rd_lane_client_take(&sub->caller, &reply))
+    while (rd_lane_client_take(&sub->caller, &reply)) {
+        bool ran = reply.status >= 0 || reply.from_handler;
+
         dead_letter(sub, reply.status, NULL, reply.status != RINGD_OK);
+        rd_delivery_release(sub->in_flight[reply.seq % LANE_CAPACITY], ran ? 0 : reply.status);
+    }
     rd_lane_client_release(&sub->caller);
     send_events(sub);
     if (rd_lane_client_outstanding(&sub->caller)) {
@@ -280,20 +296,26 @@ static bool serves(const struct rd_kernel_subscription *sub, const char *id,
            strcmp(sub->topic, input->topic) == 0;
 }
 
-static void subscribe(struct rd_kernel_subscriptions *subscriptions, const char *id,
-                      const struct rd_input_plan *input)
+static void subscribe(struct rd_kernel_subscriptions *subscriptions,
+                      const struct rd_kernel_plan *plan, const struct rd_input_plan *input)
 {
+    /* One that sends may pass its events on to a durable kernel. */
+    bool awaited =
+        plan->durable && ((plan->state_count && plan->writes) || plan->messaging.route_count);
     struct rd_kernel_subscription *sub;
 
-    LIST_FOREACH (sub, &subscriptions->list, link)
-        if (serves(sub, id, input))
+    LIST_FOREACH (sub, &subscriptions->list, link) {
+        if (serves(sub, plan->id, input)) {
+            sub->sink.awaited = awaited;
             return;
+        }
+    }
     sub = malloc(sizeof *sub);
     if (!sub)
         abort(); /* the load has been answered, and its kernel would miss events unawares */
     *sub = (struct rd_kernel_subscription){
         .subscriptions = subscriptions,
-        .sink = {.deliver = deliver, .topic = sub->topic},
+        .sink = {.deliver = deliver, .topic = sub->topic, .awaited = awaited},
         .task.run = on_incoming,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .order = {.lane_table = subscriptions->lane_table,
@@ -301,7 +323,7 @@ static void subscribe(struct rd_kernel_subscriptions *subscriptions, const char 
                   .bytes = LANE_BYTES,
                   .done = on_lane},
     };
-    memcpy(sub->order.kernel, id, sizeof sub->order.kernel);
+    memcpy(sub->order.kernel, plan->id, sizeof sub->order.kernel);
     memcpy(sub->message, input->name, sizeof sub->message);
     memcpy(sub->topic, input->topic, sizeof sub->topic);
     LIST_INSERT_HEAD(&subscriptions->list, sub, link);
@@ -332,5 +354,5 @@ void rd_subscriptions_update(struct rd_kernel_subscriptions *subscriptions,
     }
     for (uint32_t i = 0; next && i < next->plan.messaging.input_count; i++)
         if (*next->plan.messaging.inputs[i].topic)
-            subscribe(subscriptions, next->plan.id, &next->plan.messaging.inputs[i]);
+            subscribe(subscriptions, &next->plan, &next->plan.messaging.inputs[i]);
 }

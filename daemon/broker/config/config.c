@@ -212,7 +212,6 @@ int rd_config_load(struct rd_config *config, const struct rd_flags *flags, struc
     *config = (struct rd_config){.limits = default_limits, .quarantine = default_quarantine};
     /* The table's figure is the least. A large machine has callers of many kernels. */
     config->limits.pinned_bytes = MAX(config->limits.pinned_bytes, usable_memory() / 4);
-    config->snapshot_ms = 60000;
     config->metrics.url = "";
     config->tree = flags->config ? rd_yaml_load(flags->config, err) : rd_yaml_new();
     return config->tree ? merge(config, flags, err) : err->status;

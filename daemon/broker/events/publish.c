@@ -17,17 +17,11 @@ enum field {
 
 static const char *const field_names[FIELDS] = {"topic", "data", "raw"};
 
-struct request {
-    char topic[RD_TOPIC_MAX + 1];
-    const char *data;
-    size_t topic_len, len;
-    bool raw;
-};
-
 /* Scratch space of the thread, not state of a broker: it is empty between two steps of a batch. */
 static _Thread_local struct {
     char topic[RD_TOPIC_MAX + 1];
     bool raw;
+    struct rd_delivery *delivery;
     size_t count;
     struct rd_event event[BATCH_EVENTS];
 } gathered;
@@ -85,7 +79,7 @@ static int refuse(const msgpack_object values[FIELDS], enum field field, const c
 }
 
 static int read_request(const struct rd_request_header *header, const void *payload,
-                        struct request *request, struct rd_error *err)
+                        struct rd_publication *request, struct rd_error *err)
 {
     msgpack_object values[FIELDS] = {0};
     const char *topic;
@@ -107,7 +101,26 @@ static int read_request(const struct rd_request_header *header, const void *payl
     return rd_event_check(request->data, request->len, request->raw, err);
 }
 
-static void gather(struct rd_topics *topics, const struct request *request)
+int rd_publish_check(struct rd_acl *acl, const struct rd_identity *caller,
+                     const struct rd_request_header *header, const void *payload,
+                     struct rd_publication *request, struct rd_error *err)
+{
+    if (read_request(header, payload, request, err) ||
+        rd_acl_check(acl, caller, RD_MAY_PUBLISH, request->topic, err))
+        return rd_error_prefix(err, "publish: ");
+    return 0;
+}
+
+bool rd_publish_is_awaited(struct rd_topics *topics, const struct rd_publication *request)
+{
+    /* That spares a run of events the router's lock. */
+    if (gathered.count && strcmp(gathered.topic, request->topic) == 0)
+        return gathered.delivery;
+    return rd_topics_has_awaited_sink(topics, request->topic);
+}
+
+void rd_publish(struct rd_topics *topics, const struct rd_publication *request,
+                struct rd_delivery *delivery)
 {
     if (gathered.count == BATCH_EVENTS || gathered.raw != request->raw ||
         strcmp(gathered.topic, request->topic) != 0) {
@@ -115,26 +128,8 @@ static void gather(struct rd_topics *topics, const struct request *request)
         memcpy(gathered.topic, request->topic, request->topic_len + 1);
         gathered.raw = request->raw;
     }
+    gathered.delivery = delivery;
     gathered.event[gathered.count++] = (struct rd_event){request->data, (uint32_t)request->len};
-}
-
-int rd_publish(struct rd_topics *topics, struct rd_acl *acl, const struct rd_identity *caller,
-               const struct rd_request_header *header, const void *payload,
-               struct rd_buffer *replies, struct rd_error *err)
-{
-    struct request request;
-    struct rd_reply_header reply = rd_reply_to(header);
-    msgpack_packer packer = rd_buffer_packer(replies);
-    size_t start;
-
-    if (read_request(header, payload, &request, err) ||
-        rd_acl_check(acl, caller, RD_MAY_PUBLISH, request.topic, err))
-        return rd_error_prefix(err, "publish: ");
-    gather(topics, &request);
-    start = rd_frame_begin(replies);
-    msgpack_pack_map(&packer, 0);
-    rd_frame_end_reply(replies, start, &reply);
-    return 0;
 }
 
 void rd_publish_flush(struct rd_topics *topics)
@@ -145,6 +140,7 @@ void rd_publish_flush(struct rd_topics *topics)
                                                .source = RD_FROM_CLIENT,
                                                .raw = gathered.raw,
                                                .event = gathered.event,
-                                               .count = gathered.count});
+                                               .count = gathered.count,
+                                               .delivery = gathered.delivery});
     gathered.count = 0;
 }

@@ -12,10 +12,24 @@
 
 bool rd_is_publish(const struct rd_request_header *header);
 
-/* Checks the frame, gathers its event and appends its reply. A failure does neither. */
-int rd_publish(struct rd_topics *topics, struct rd_acl *acl, const struct rd_identity *caller,
-               const struct rd_request_header *header, const void *payload,
-               struct rd_buffer *replies, struct rd_error *err);
+/* What a frame asks to publish. */
+struct rd_publication {
+    char topic[RD_TOPIC_MAX + 1];
+    const char *data; /* in its payload */
+    size_t topic_len, len;
+    bool raw;
+};
+
+int rd_publish_check(struct rd_acl *acl, const struct rd_identity *caller,
+                     const struct rd_request_header *header, const void *payload,
+                     struct rd_publication *request, struct rd_error *err);
+
+/* Whether its publisher is to wait for a kernel that subscribes. */
+bool rd_publish_is_awaited(struct rd_topics *topics, const struct rd_publication *request);
+
+/* Gathers the event. `delivery` may be NULL. */
+void rd_publish(struct rd_topics *topics, const struct rd_publication *request,
+                struct rd_delivery *delivery);
 
 /*
  * Emits what this thread has gathered. Call it before any other frame runs, before the replies are

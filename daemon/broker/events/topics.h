@@ -3,7 +3,7 @@
  * which the events listeners are one: there a batch becomes one PUB message, or one for each 256
  * KiB.
  *
- * Any thread may call anything here, after rd_topics_init. Nothing waits
+ * Any thread may call anything here, after rd_topics_init. Nothing here waits
  * for a subscriber. One lock is held from numbering a batch until the last sink has had it, so all
  * get events in the order of their numbers. The cost is mostly per batch: make them long.
  *
@@ -16,6 +16,7 @@
 #include <pthread.h>
 
 #include "daemon/broker/base/name_index.h"
+#include "daemon/broker/events/delivery.h"
 #include "proto/wire/topic.h"
 
 enum rd_event_source {
@@ -38,6 +39,7 @@ struct rd_events {
     bool raw; /* else each event is exactly one MessagePack value */
     const struct rd_event *event;
     size_t count;
+    struct rd_delivery *delivery; /* for the sinks that are `awaited`; or NULL */
 
     /* Set by the router. */
     uint64_t epoch; /* nonzero, of 48 bits */
@@ -97,12 +99,15 @@ struct rd_event_sink {
      * rd_topics_dead_letter(), and not while it is being given a dead letter.
      */
     void (*deliver)(struct rd_event_sink *sink, const struct rd_events *events);
-    const char *topic; /* the only one that it is given; NULL for all */
+    const char *topic;   /* the only one that it is given; NULL for all */
+    atomic_bool awaited; /* with a `topic`: it holds a delivery until its events are safe */
     struct rd_name_entry by_topic;
     LIST_ENTRY(rd_event_sink) link;
 };
 
 void rd_topics_add_sink(struct rd_topics *topics, struct rd_event_sink *sink);
+
+bool rd_topics_has_awaited_sink(struct rd_topics *topics, const char *topic);
 
 /* Once this returns, the sink is not being called, and never will be. */
 void rd_topics_remove_sink(struct rd_topics *topics, struct rd_event_sink *sink);

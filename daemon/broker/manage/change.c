@@ -103,7 +103,7 @@ static int end_pause(const struct change *change, struct rd_error *err)
         kernel->holds |= RD_HOLD_OPERATOR;
     } else {
         kernel->holds = 0;
-        kernel->interrupted_write = false;
+        rd_registry_flag_interrupted(kernel, change->loader->engine->state_dir->path, false);
         rd_quarantine_lift(&change->loader->registry->quarantine, kernel);
     }
     change->loader->registry->changes++;

@@ -64,7 +64,7 @@ static void flag_interrupted_writes(struct rd_fault_policy *policy)
         if (!policy->sampler->stats->findings.interrupted[each->index] ||
             !each->version->plan.state_count)
             continue;
-        each->interrupted_write = true;
+        rd_registry_flag_interrupted(each, policy->engine->state_dir->path, true);
         rd_log_as(RD_LOG_WARNING, id,
                   "%s: a write was interrupted, and the state is kept as it left it; "
                   "`ringctl resume %s` accepts that",

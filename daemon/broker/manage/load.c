@@ -304,7 +304,6 @@ static void take_answer(struct load *load, const struct rd_engine_answer *answer
     rd_quarantine_lift(&load->loader->registry->quarantine, load->kernel);
     rd_fault_policy_note_gone(&load->loader->supervisor->policy, load->kernel->index);
     load->kernel->holds |= load->paused ? RD_HOLD_OPERATOR : 0;
-    load->kernel->interrupted_write &= !(load->flags & RD_LOAD_RESET_STATE);
     retire(load->loader, load->kernel, version,
            old && rd_version_same_messages(old, version) ? RINGD_E_UNAVAILABLE : RINGD_E_SCHEMA);
     rd_snapshots_note_load(load->kernel, answer);

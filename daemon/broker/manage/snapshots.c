@@ -2,6 +2,7 @@
 #include "daemon/broker/manage/snapshots.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -53,6 +54,9 @@ static void end(struct rd_snapshot_request *request, struct rd_error err, json_o
     if (request->restored && err.status) {
         rd_error_prefix(&err, "the state is restored, but has no snapshot of its own yet: ");
     } else if (request->restored) {
+        if (request->kernel->version)
+            rd_registry_flag_interrupted(request->kernel,
+                                         request->snapshotter->engine->state_dir->path, false);
         json_object_put(result);
         result = json_object_get(request->restored);
     }
@@ -266,7 +270,6 @@ static void take_restored(struct rd_snapshot_request *request,
 {
     rd_registry_keep_memory(request->kernel, request->command.fds);
     request->kernel->lineage = answer->lineage;
-    request->kernel->interrupted_write = false;
     rd_log_as(RD_LOG_INFO, request->id, "restored %s from its %s snapshot, of %" PRIu64 " writes",
               request->id, rd_snapshot_names[request->kind], answer->writes);
     request->restored = json_object_new_object();
@@ -335,8 +338,13 @@ void rd_snapshots_note_load(struct rd_loaded_kernel *kernel, const struct rd_eng
 {
     const char *id = kernel->version->plan.id;
     uint64_t epoch = rd_present_epoch(&kernel->lineage.history);
+    char journal[120];
 
+    snprintf(journal, sizeof journal,
+             ", and %" PRIu64 " from the journal; it was not stopped cleanly, so the epoch is new",
+             answer->writes - answer->saved_writes);
     kernel->lineage = answer->lineage;
+    kernel->interrupted_write = answer->interrupted_write;
     if (epoch == rd_present_epoch(&answer->lineage.history))
         return;
     kernel->saved =
@@ -345,8 +353,8 @@ void rd_snapshots_note_load(struct rd_loaded_kernel *kernel, const struct rd_eng
         rd_log_as(RD_LOG_NOT_SAVED, id, "%s: %s", id, answer->notice.text);
     if (answer->saved_ms)
         rd_log_as(answer->went_back ? RD_LOG_WARNING : RD_LOG_INFO, id,
-                  "%s: starts from a snapshot of %" PRIu64 " writes%s", id, answer->writes,
-                  answer->went_back ? "; any that followed it are lost, so the epoch is new" : "");
+                  "%s: starts from a snapshot of %" PRIu64 " writes%s", id, answer->saved_writes,
+                  answer->went_back ? journal : "");
 }
 
 void rd_snapshots_report(json_object *entry, const struct rd_loaded_kernel *kernel,

@@ -118,6 +118,18 @@ static void keep_new_memory(struct rd_state_transfer *transfer,
                   transfer->version->plan.id, state_of(transfer, i)->name);
 }
 
+static void on_saved(struct rd_completion *completion, int status, const char *text,
+                     json_object *saved)
+{
+    struct rd_transfer_client *client = RD_OWNER(completion, struct rd_transfer_client, saving);
+    struct rd_error err = {0};
+
+    json_object_put(saved);
+    if (status)
+        rd_fail(&err, status, "the state is put, but would not outlast a restart: %s", text);
+    client->answer(client, &err, NULL, NULL);
+}
+
 static void on_step(struct rd_command *command, const struct rd_engine_answer *answer)
 {
     struct rd_state_transfer *transfer = RD_OWNER(command, struct rd_state_transfer, command);
@@ -128,11 +140,22 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
     /* Even a commit: until we hold its memory, the next engine gets the old. */
     if (err.status == RINGD_E_INTERRUPTED)
         fail_for_engine(&err);
-    if (!err.status && command->op == RD_OP_COMMIT)
+    if (!err.status && command->op == RD_OP_COMMIT) {
+        struct rd_version *version = transfer->version;
+
         keep_new_memory(transfer, answer, command->fds);
+        rd_version_ref(version);
+        transfer->begun = false;
+        end(transfer);
+        client->saving.done = on_saved;
+        rd_snapshot_after_load(client->transfers->snapshotter, version->plan.id, true,
+                               &client->saving);
+        rd_version_unref(version);
+        return;
+    }
     if (!transfer->begun) /* only now, as a restore may have been answered since it was sent */
         transfer->epoch = epoch_of(transfer);
-    transfer->begun = !err.status && command->op != RD_OP_COMMIT && command->op != RD_OP_DROP;
+    transfer->begun = !err.status && command->op != RD_OP_DROP;
 
     if (!transfer->begun) {
         end(transfer);

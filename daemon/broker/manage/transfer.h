@@ -8,11 +8,12 @@
  *       per-key state, whose rows are each a u64 key and its value.
  *   state_move {}: the next bytes of the arrays, in order, pass through the window. They are a
  *       windowful, or the rest of one array.
- *   state_end {}: commits a put.
+ *   state_end {}: commits a put, and is answered once that is on the disk.
  */
 #ifndef RD_BROKER_MANAGE_TRANSFER_H
 #define RD_BROKER_MANAGE_TRANSFER_H
 
+#include "daemon/broker/manage/snapshots.h"
 #include "daemon/broker/manage/supervisor.h"
 #include "proto/base/packet.h"
 #include "proto/wire/frame.h"
@@ -23,15 +24,17 @@ struct rd_transfer_client {
     struct rd_transfers *transfers;
     struct rd_state_transfer *transfer; /* NULL between transfers */
     bool stalled;                       /* the last one was ended for that */
+    struct rd_completion saving;        /* the snapshot that makes a put last */
 
     /* Called once for each message, as a completion is. `fds` is lent, and may be NULL. */
     void (*answer)(struct rd_transfer_client *client, const struct rd_error *err,
                    json_object *result, const struct rd_fds *fds);
 };
 
-/* What all transfers share. Starts zeroed but for the first. */
+/* What all transfers share. Starts zeroed but for the first two. */
 struct rd_transfers {
     struct rd_supervisor *supervisor;
+    struct rd_snapshotter *snapshotter;
 
     uint32_t timeout_ms; /* how long a kernel may stay stopped for a client that sends nothing */
     uint32_t last_serial;

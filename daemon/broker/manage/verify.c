@@ -1,4 +1,5 @@
-/* Finds what is wrong with the stored snapshots before a start does. The loop's thread only. */
+/* Finds what is wrong with the snapshots and the journal before a start does. The loop's thread
+ * only. */
 #include "daemon/broker/manage/verify.h"
 
 #include <dirent.h>
@@ -7,6 +8,7 @@
 
 #include "daemon/broker/base/log.h"
 #include "daemon/storage/fit.h"
+#include "daemon/storage/journal_dir.h"
 #include "daemon/storage/snapshot_dir.h"
 
 static bool verify_snapshot_dir(const struct rd_snapshot_dir *snapshots)
@@ -27,11 +29,24 @@ static bool verify_snapshot_dir(const struct rd_snapshot_dir *snapshots)
     return good;
 }
 
+static bool verify_journal(const char *state_dir)
+{
+    struct rd_journal_view view;
+    struct rd_error err;
+
+    if (rd_journal_view_open(&view, state_dir, RD_ALL_SEGMENTS, &err)) {
+        rd_log_error("%s", err.text);
+        return false;
+    }
+    rd_journal_view_close(&view);
+    return true;
+}
+
 bool rd_verify_snapshots(struct rd_kernel_store *store)
 {
     struct rd_snapshot_dir snapshots;
     struct rd_error err;
-    bool good = true;
+    bool good = verify_journal(store->state_dir->path);
     DIR *dir;
 
     if (rd_snapshot_dir_find(&snapshots, store->state_dir->path, "", &err)) {
@@ -41,7 +56,7 @@ bool rd_verify_snapshots(struct rd_kernel_store *store)
     dir = opendir(snapshots.folder);
     if (!dir) {
         if (errno == ENOENT)
-            return true;
+            return good;
         rd_log_error("cannot read %s: %s", snapshots.folder, strerror(errno));
         return false;
     }

@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 #include "daemon/broker/base/lock.h"
+#include "daemon/broker/base/log.h"
+#include "daemon/storage/snapshot_dir.h"
 
 struct rd_loaded_kernel *rd_registry_from(struct rd_registry *registry, uint32_t index)
 {
@@ -93,6 +95,29 @@ void rd_registry_keep_memory(struct rd_loaded_kernel *kernel, struct rd_fds *fds
     rd_fds_close(&kernel->memory);
     kernel->memory = *fds;
     fds->count = 0;
+}
+
+void rd_registry_note_saved(struct rd_loaded_kernel *kernel, uint64_t taken_ms, uint64_t writes)
+{
+    if (taken_ms > kernel->saved.taken_ms) {
+        kernel->saved.taken_ms = taken_ms;
+        kernel->saved.writes = writes;
+    }
+}
+
+void rd_registry_flag_interrupted(struct rd_loaded_kernel *kernel, const char *state_dir,
+                                  bool interrupted)
+{
+    const char *id = kernel->version->plan.id;
+    struct rd_snapshot_dir snapshots;
+    struct rd_error err;
+
+    if (kernel->interrupted_write == interrupted)
+        return;
+    kernel->interrupted_write = interrupted;
+    if (rd_snapshot_dir_find(&snapshots, state_dir, id, &err) ||
+        rd_snapshot_dir_set_interrupted(&snapshots, interrupted, &err))
+        rd_log_as(RD_LOG_NOT_SAVED, id, "%s: %s", id, err.text);
 }
 
 void rd_registry_close(struct rd_registry *registry)

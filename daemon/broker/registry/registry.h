@@ -103,6 +103,14 @@ struct rd_version *rd_registry_publish(struct rd_registry *registry,
 /* Takes the descriptors of an engine's answer as the kernel's memory. */
 void rd_registry_keep_memory(struct rd_loaded_kernel *kernel, struct rd_fds *fds);
 
+/* For snapshots that the engine takes by itself. One that is no newer than the last is ignored. */
+void rd_registry_note_saved(struct rd_loaded_kernel *kernel, uint64_t taken_ms, uint64_t writes);
+
+/* Sets `interrupted_write`, and the mark in the state directory by which that outlasts a restart.
+ */
+void rd_registry_flag_interrupted(struct rd_loaded_kernel *kernel, const char *state_dir,
+                                  bool interrupted);
+
 /* From now on a kernel that is not there is `unavailable` rather than unknown. */
 void rd_registry_close(struct rd_registry *registry);
 

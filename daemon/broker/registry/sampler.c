@@ -31,8 +31,11 @@ void rd_sampler_collect(struct rd_sampler *sampler)
     if (!RD_LOAD(sampler->stats->kernel.taken, ACQUIRE))
         return;
     kernel = &sampler->registry->table[sampler->stats->kernel.index % RD_MAX_KERNELS];
-    if (kernel->version)
+    if (kernel->version) {
         rd_counters_add_sample(kernel->counters, &sampler->stats->kernel);
+        rd_registry_note_saved(kernel, sampler->stats->kernel.saved_ms,
+                               sampler->stats->kernel.saved_writes);
+    }
     sampler->stats->kernel.taken = false;
 }
 

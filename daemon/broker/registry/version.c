@@ -42,6 +42,7 @@ static int plan_state(struct rd_kernel_plan *plan, const struct rd_description *
         .unsaved_rows = from->has_saved_rows ? from->shape[0] - from->saved_rows : 0,
         .row_range = {from->row_range[0], from->row_range[1]},
         .required = from->required,
+        .declared_writes = from->declared_writes,
         .whole_folder = from->whole_folder,
     };
     memcpy(state->shape, from->shape, sizeof state->shape);
@@ -136,6 +137,10 @@ static int plan_kernel(struct rd_kernel_plan *plan, const struct rd_description 
     plan->idle_ms = kernel->idle_ms;
     plan->event_driven = kernel->mode == RD_MODE_EVENT_DRIVEN;
     plan->has_hook = kernel->on_launch;
+    plan->durable = kernel->durability == RD_DURABILITY_DISK;
+    for (uint32_t i = 0; i < kernel->message_count; i++)
+        plan->writes |=
+            kernel->messages[i].access != RD_ACCESS_READ && !kernel->messages[i].read_only;
     plan->cooperative = kernel->compile.cooperative_groups;
     plan->prints = kernel->compile.preset == RD_PRESET_DEBUG;
     plan->params.count = kernel->param_count;

@@ -8,6 +8,8 @@
 namespace rd
 {
 
+constexpr bool joins_commits = changes_state || has_messaging;
+
 /* A request's first two cells, less their stamps. */
 struct alignas(16) request_header {
     uint32_t len;
@@ -89,6 +91,7 @@ struct block_state {
     rd_block_status status;
     uint64_t next_scan;
     uint64_t clock_offset;
+    uint32_t write_mode;
     uint32_t
         best; /* the most urgent other lane with work: its urgency << lane_bits, and its index */
     bool fits_fast_path;  /* nothing in the first request itself rules out fast_path.h */

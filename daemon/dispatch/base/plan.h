@@ -129,6 +129,7 @@ RINGD_FN constexpr type_plan plan_of(uint32_t type)
 }
 
 struct kernel_plan {
+    bool changes_state;
     bool reads, writes, keyed, keyed_below_grid, grid, batch, series, flat_requests, flat_replies;
     uint32_t width, block_width, reply_buffer_bytes;
     uint32_t inline_request; /* the largest that can come in its slot */
@@ -148,6 +149,7 @@ RINGD_FN constexpr kernel_plan sum_plans()
         uint32_t most = plan.series ? max_claim : plan.width;
         rd_staging_size &staging = grid ? all.grid_staging : all.block_staging;
 
+        all.changes_state |= state_count && plan.writes;
         all.reads |= plan.access == RINGD_ACCESS_READ;
         all.writes |= plan.access == RINGD_ACCESS_WRITE;
         all.keyed |= plan.access == RINGD_ACCESS_KEYED;
@@ -182,6 +184,7 @@ RINGD_FN constexpr kernel_plan sum_plans()
 }
 
 constexpr bool has_state = state_count > 0;
+constexpr bool changes_state = sum_plans().changes_state;
 constexpr bool has_keyed = sum_plans().keyed;
 constexpr bool has_grid = sum_plans().grid;
 constexpr bool has_batch = sum_plans().batch;

@@ -118,6 +118,7 @@ struct routing_state {
     rd_destination routes[max_u32(route_count, 1)];
     rd_routing_table *table;
     bool backpressure;       /* as of the last poll */
+    bool refuses_sends;      /* likewise; see reads_on() in writes.h */
     uint32_t serial;         /* of the owned lane */
     uint32_t taken_from;     /* the cursor of the owned inbox when the block acquired it */
     caller_lane last_caller; /* saves a lone caller's next reply two trips to device memory */

@@ -175,6 +175,8 @@ RINGD_FN int publish_event(ringd_ctx *group, uint64_t key, const payload<Route> 
     uint64_t position = 0;
     int status = RINGD_OK;
 
+    if (has_state && routing.refuses_sends)
+        return RINGD_E_DISK;
     if (content.len > Route::largest)
         return RINGD_E_TOO_BIG;
     RINGD_ONCE (group)
@@ -233,6 +235,8 @@ RINGD_FN int send(Context *ctx, uint64_t key, const typename Route::message *mes
     const payload<Route> content(message, elements...);
 
     return run_on_group<Together, payload<Route>::is_small>(ctx, [&](ringd_ctx *group) -> int {
+        if (has_state && group->routing->refuses_sends)
+            return RINGD_E_DISK;
         if constexpr (Route::stays)
             if (send_local(group, key, content))
                 return RINGD_OK;

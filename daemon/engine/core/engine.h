@@ -77,7 +77,8 @@ struct rd_inbox_set {
     bool changed;    /* its own routing table is out of date, and those of its senders */
     uint32_t target_count;
     uint16_t targets[RD_MAX_ROUTES * RD_MAX_SUBSCRIBERS]; /* the kernels that its table leads to */
-    struct rd_buffer saved; /* the messages of a snapshot that has been read */
+    struct rd_buffer saved;   /* the messages of a snapshot that has been read */
+    struct rd_buffer started; /* those that were running when the last engine died; see inboxes.h */
 };
 
 /*
@@ -109,6 +110,7 @@ enum rd_hold_reason {
     RD_HOLD_RESTORE = 1 << 8,     /* a restore saves its states and swaps them */
     RD_HOLD_FINAL = 1 << 9,       /* its final snapshot is taken, so it must not run again */
     RD_HOLD_UNEXPORTED = 1 << 10, /* a death would lose the inboxes that it sends to */
+    RD_HOLD_COMMIT = 1 << 11,     /* a commit collects what it has changed, or undoes that */
     RD_HOLDS_ON_STATE =
         RD_HOLD_LOAD | RD_HOLD_TRANSFER | RD_HOLD_SNAPSHOT | RD_HOLD_RESTORE | RD_HOLD_FINAL,
 };
@@ -142,6 +144,35 @@ struct rd_loan {
     struct rd_kernel *next;
 };
 
+TAILQ_HEAD(rd_kernel_list, rd_kernel);
+
+/* A kernel's part in commits. journal/commit.c has the terms. */
+struct rd_kernel_commits {
+    struct rd_kernel *next; /* in the ring of its group; NULL if it is alone */
+    uint32_t write_mode;    /* as its control block has it */
+    bool quiesced;
+    struct rd_commit *commit; /* that is under way, or NULL */
+
+    struct rd_kernel_list *list; /* of changed kernels that it is in, or NULL */
+    TAILQ_ENTRY(rd_kernel) link;
+    uint64_t due_at;
+    struct rd_lull *lull; /* that it waits for, or NULL */
+    uint64_t cut_ns;      /* how long its last commit took to collect */
+
+    uint64_t base;        /* 0: it has none */
+    uint64_t read_commit; /* during its load: what is to be its base */
+    uint64_t next_base;   /* likewise, once a snapshot that is under way is on the disk */
+    uint64_t snapshot_at; /* the engine takes none for a base before then */
+    bool unsaved;         /* the last such snapshot failed */
+
+    uint64_t empty_cut;          /* its last commit that gave it no entry */
+    uint64_t messages_digest;    /* of those in its last entry; 0 if unknown */
+    uint64_t weight, weighed_in; /* its share of the journal's weight, in that generation */
+
+    /* What a new engine has found, until its start. */
+    bool cut_landed, undone, torn;
+};
+
 struct rd_kernel {
     uint32_t index;
     struct rd_device *device;
@@ -152,6 +183,7 @@ struct rd_kernel {
     bool watched; /* it is among the router's senders */
     TAILQ_ENTRY(rd_kernel) sender_link;
     struct rd_lineage lineage;
+    struct rd_kernel_commits commits;
     struct rd_signals *signals, *device_signals;
     struct rd_lane *lanes[RD_MAX_LANES];
     uint32_t lane_end;
@@ -201,10 +233,9 @@ struct rd_engine;
 struct rd_engine_hooks {
     void (*before_resume)(struct rd_engine *engine);       /* while all kernels are stopped */
     uint64_t (*poll_messaging)(struct rd_engine *engine);  /* returns when to call it again */
+    uint64_t (*poll_commits)(struct rd_engine *engine);    /* likewise */
     void (*watch)(struct rd_engine *engine, uint64_t now); /* the heartbeat, faults and hangs */
 };
-
-TAILQ_HEAD(rd_kernel_list, rd_kernel);
 
 struct rd_engine {
     struct rd_device *device;
@@ -232,6 +263,9 @@ struct rd_engine {
     uint64_t probation_end; /* 0 if there is none */
 
     const char *state_dir;
+    struct rd_journal *journal;
+    uint32_t *device_wrote;     /* the journal's `wrote`, as the device sees it */
+    bool cutting;               /* a commit has stopped some kernel, for microseconds */
     struct rd_save *save;       /* the snapshot under way, or NULL */
     struct rd_restore *restore; /* likewise */
 

@@ -43,7 +43,7 @@ static void wipe(struct rd_cell *cells, uint32_t slots, uint32_t seq)
 {
     for (uint32_t i = 0; i < slots * RD_SLOT_CELLS; i++)
         if (RD_LOAD(cells[i].stamp, RELAXED) == rd_stamp(seq))
-            RD_STORE(cells[i].stamp, rd_stamp(seq - 2 * RD_SPREAD_SLOTS - 1), SEQ_CST);
+            RD_STORE(cells[i].stamp, rd_stale_stamp(seq), SEQ_CST);
 }
 
 static void wipe_reply(struct rd_lane_head *head, const struct rd_lane_shape *shape, uint32_t seq,

@@ -29,6 +29,7 @@ int rd_launch_kernel(struct rd_engine *engine, struct rd_kernel *kernel, uint32_
         .control = rd_control_of(kernel),
         .signals = kernel->device_signals,
         .constants = code->constants.address,
+        .wrote = &engine->device_wrote[kernel->index],
         .host_ns = rd_now_ns(),
         .key_seed = engine->key_seed,
         .epoch = rd_present_epoch(&kernel->lineage.history),

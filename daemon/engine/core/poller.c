@@ -82,6 +82,7 @@ void rd_service_events(struct rd_engine *engine)
 {
     rd_await_events(engine, 0);
     rd_schedule(engine);
+    engine->hooks.poll_commits(engine);
     rd_serve_wakes(engine);
     engine->hooks.watch(engine, rd_now_ns());
 }

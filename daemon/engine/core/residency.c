@@ -37,8 +37,7 @@
 /* So many lanes that only a stop will free are worth one, lest they use up the limit on lanes. */
 #define MAX_STUCK_LANES 64
 
-/* One step of a wait that began at `since`: usually microseconds, but at times seconds. */
-static void wait_step(struct rd_engine *engine, uint64_t since)
+void rd_wait_step(struct rd_engine *engine, uint64_t since)
 {
     struct timespec nap = rd_timespec(50 * RD_US);
 
@@ -54,7 +53,7 @@ static void await_stop(struct rd_engine *engine, struct rd_kernel *kernel)
     uint64_t since = rd_now_ns();
 
     for (rd_schedule(engine); rd_is_launched(kernel);)
-        wait_step(engine, since);
+        rd_wait_step(engine, since);
 }
 
 /* A kernel that is waiting for room must not have its state read or changed ahead of its hook. */
@@ -62,20 +61,26 @@ static void await_hook(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     uint64_t since = rd_now_ns();
 
-    while (engine->serving && !engine->all_stopped && !rd_is_held(kernel, ~RD_HOLD_PARKED) &&
-           rd_owes_hook(kernel)) {
+    while (engine->serving && !engine->all_stopped &&
+           !rd_is_held(kernel, ~(RD_HOLD_PARKED | RD_HOLD_COMMIT)) && rd_owes_hook(kernel)) {
         rd_unpark(engine, kernel);
-        wait_step(engine, since);
+        rd_wait_step(engine, since);
     }
 }
 
-void rd_hold(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_hold_reason hold)
+void rd_begin_hold(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_hold_reason hold)
 {
-    await_hook(engine, kernel);
     kernel->holds |= hold;
     if (kernel->run_state == RD_WAITING)
         rd_set_run_state(engine, kernel, RD_STOPPED);
     rd_ask_to_stop(engine, kernel);
+}
+
+void rd_hold(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_hold_reason hold)
+{
+    if (hold != RD_HOLD_COMMIT)
+        await_hook(engine, kernel);
+    rd_begin_hold(engine, kernel, hold);
     await_stop(engine, kernel);
     if (engine->memcheck && !engine->all_stopped)
         rd_relaunch_all(engine); /* the tool would have its state wait for the others */
@@ -126,7 +131,7 @@ void rd_stop_all(struct rd_engine *engine)
         /* A kernel that is still arriving may need the others' room before it can leave. */
         while (!TAILQ_EMPTY(&engine->launched) && (rd_now_ns() - since < RD_PROMPT_STOP_NS ||
                                                    is_any_arriving(engine) || engine->memcheck))
-            wait_step(engine, since);
+            rd_wait_step(engine, since);
         if (TAILQ_EMPTY(&engine->launched))
             break;
 
@@ -134,7 +139,7 @@ void rd_stop_all(struct rd_engine *engine)
             kernel->holds |= RD_HOLD_STOP;
         engine->all_stopped = false;
         for (rd_schedule(engine); awaits_slow_stop(engine);)
-            wait_step(engine, since);
+            rd_wait_step(engine, since);
     }
     engine->stopped_at = rd_now_ns();
 }
@@ -182,13 +187,13 @@ void rd_resume_all_and_wait(struct rd_engine *engine)
     uint64_t since = rd_now_ns();
 
     while (is_any_arriving(engine) && rd_now_ns() - since < START_NS)
-        wait_step(engine, since);
+        rd_wait_step(engine, since);
 
     rd_service_events(engine); /* for the wake-ups of those who have only just gone to sleep */
     uint64_t serving_at = rd_now_ns();
 
     while (rd_owes_wake(engine, serving_at) && rd_now_ns() - since < START_NS)
-        wait_step(engine, since);
+        rd_wait_step(engine, since);
 }
 
 int rd_probe_launch(struct rd_engine *engine, struct rd_kernel *added, struct rd_error *err)
@@ -201,7 +206,7 @@ int rd_probe_launch(struct rd_engine *engine, struct rd_kernel *added, struct rd
     if (rd_launch_kernel(engine, added, RD_LAUNCH_PROBE, err))
         return err->status;
     while (!rd_is_resident(added) && rd_stopwatch_within(&waited, PROBE_NS))
-        wait_step(engine, since);
+        rd_wait_step(engine, since);
     if (!rd_is_resident(added))
         rd_fail(err, RINGD_E_NO_ROOM,
                 "grid: needs %u blocks, and only %u find room on the device; lower grid, block or "
@@ -280,7 +285,7 @@ static bool stop_is_due(const struct rd_engine *engine, uint64_t now, bool runni
 uint64_t rd_review_residency(struct rd_engine *engine, uint64_t now)
 {
     uint64_t period = RD_QUIET_TICK_NS;
-    bool running = !TAILQ_EMPTY(&engine->launched);
+    bool running = !TAILQ_EMPTY(&engine->launched) || engine->cutting;
 
     RD_EACH_LAUNCHED (engine, kernel) {
         uint64_t wanted = review(engine, kernel, now);

@@ -10,6 +10,12 @@
 /* Adds a hold, and returns once the kernel has stopped between two messages. */
 void rd_hold(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_hold_reason hold);
 
+/* The same without any waiting: the kernel has stopped once it is no longer launched. */
+void rd_begin_hold(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_hold_reason hold);
+
+/* One step of a wait that began at `since`: usually microseconds, but at times seconds. */
+void rd_wait_step(struct rd_engine *engine, uint64_t since);
+
 /* Removes a hold, if the kernel has it. With none on its state left, it is unparked. */
 void rd_release(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_hold_reason hold);
 

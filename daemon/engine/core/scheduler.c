@@ -118,7 +118,7 @@ bool rd_is_parked(const struct rd_kernel *kernel)
 
 static enum rd_placement placement_of(const struct rd_kernel *kernel)
 {
-    if (rd_is_held(kernel, ~(RD_HOLD_PARKED | RD_HOLD_STOP)))
+    if (rd_is_held(kernel, ~(RD_HOLD_PARKED | RD_HOLD_STOP | RD_HOLD_COMMIT)))
         return RD_PLACEMENT_HELD;
     if (rd_is_parked(kernel))
         return RD_PLACEMENT_PARKED;

@@ -85,6 +85,8 @@ static void sample_kernel(const struct rd_kernel *kernel, struct rd_kernel_sampl
 
     rd_device_read(kernel->device, &head, &rd_control_of(kernel)->head, sizeof head);
     sample->state = rd_state_of(kernel);
+    sample->saved_ms = kernel->saved.taken_ms;
+    sample->saved_writes = kernel->saved.writes;
     sample->messages = head.messages;
     sample->writes = head.writes + kernel->lineage.writes_offset;
     sample->inbox_depth = rd_inbox_depth(&kernel->inboxes, NULL);
@@ -105,6 +107,7 @@ static uint64_t summary_of(const struct rd_kernel *kernel)
 {
     uint64_t sum = (uint64_t)kernel->serial << 32 | 2 * rd_scheduling_of(kernel).placement | 1;
 
+    sum += 2 * kernel->saved.taken_ms;
     if (kernel->holds != RD_HOLD_PARKED || kernel->run_state != RD_STOPPED)
         return 0;
     RD_EACH_LANE (kernel, lane) {

@@ -13,11 +13,25 @@
 
 #include <sys/param.h>
 
+uint64_t rd_data_bytes(const struct rd_state_plan *state)
+{
+    return state->per_key ? rd_key_table_bytes(state->per_key, state->bytes) : state->bytes;
+}
+
+static uint64_t units_in(const struct rd_state_plan *state, uint64_t bytes)
+{
+    return state->per_key ? state->per_key : rd_pages_in(bytes);
+}
+
+uint64_t rd_shadows_at(const struct rd_state_plan *state)
+{
+    return rd_flags_at(rd_data_bytes(state)) +
+           roundup(units_in(state, state->bytes), sizeof(struct rd_shadow));
+}
+
 uint64_t rd_state_bytes(const struct rd_state_plan *state)
 {
-    if (!state->per_key)
-        return state->bytes;
-    return rd_key_table_at(state->per_key, state->bytes) + sizeof(struct rd_key_table);
+    return rd_shadows_at(state) + units_in(state, rd_saved_bytes(state)) * sizeof(struct rd_shadow);
 }
 
 struct rd_pack_layout rd_lay_out_pack(const struct rd_kernel_plan *plan)

@@ -22,7 +22,9 @@ struct rd_pack_layout {
     uint64_t offsets[RD_MAX_STATES], bytes;
 };
 
-/* With its table, if it is per key. */
+/* A state's memory is its data, with its table if it is per key, and then its tail (changes.h). */
+uint64_t rd_data_bytes(const struct rd_state_plan *state);
+uint64_t rd_shadows_at(const struct rd_state_plan *state);
 uint64_t rd_state_bytes(const struct rd_state_plan *state);
 
 struct rd_pack_layout rd_lay_out_pack(const struct rd_kernel_plan *plan);

@@ -110,6 +110,13 @@ struct rd_device_stream *rd_device_launch(struct rd_program *program,
 void rd_device_finish(struct rd_device_stream *stream);
 
 /*
+ * Runs the program's collector, one at a time; `collection` must last until its result is there.
+ * It may not start while kernels fill the device. Finishing follows the last result of a series.
+ */
+void rd_device_start_collection(struct rd_program *program, struct rd_collection *collection);
+void rd_device_finish_collection(struct rd_device *device);
+
+/*
  * ---- These wait until every kernel has left: only between rd_stop_all() and rd_resume_all() ----
  */
 

@@ -86,6 +86,14 @@ static void add_to_survey(const struct running *seen, void *arg)
         survey->suspect = *seen;
 }
 
+bool rd_died_in_write(struct rd_kernel *kernel)
+{
+    struct survey survey = {0};
+
+    each_running(kernel, add_to_survey, &survey);
+    return survey.writes || kernel->inboxes.cut_short;
+}
+
 static void rewrite_mark(const struct running *seen, void *arg)
 {
     const struct rewrite *rewrite = arg;

@@ -11,4 +11,7 @@ void rd_attribute_fault(struct rd_engine *engine, uint32_t flags,
 /* Ends the engine if a handler of this launched kernel has overrun max_run_ms. */
 void rd_check_for_hang(struct rd_engine *engine, struct rd_kernel *kernel);
 
+/* For a dead engine's kernel, before the attribution. */
+bool rd_died_in_write(struct rd_kernel *kernel);
+
 #endif

@@ -21,6 +21,14 @@ static_assert(sizeof(struct saved_message) == 56, "a stored format");
 
 #define PADDED(len) roundup((size_t)(len), 8)
 
+struct rd_lane *rd_lane_of_call(const struct rd_engine *engine, const struct rd_inbox_header *call)
+{
+    struct rd_kernel *first = engine->kernels[call->kernel % RD_MAX_KERNELS];
+    struct rd_lane *lane = first ? first->lanes[call->lane] : NULL;
+
+    return lane && lane->serial == call->serial ? lane : NULL;
+}
+
 static bool enter_next_inbox(struct rd_inbox_walk *walk)
 {
     if (walk->copy.set)
@@ -49,8 +57,8 @@ bool rd_inbox_next(struct rd_inbox_walk *walk)
     return true;
 }
 
-static void save_message(const struct rd_inbox_copy *copy, uint32_t seq,
-                         const struct rd_inbox_header *message, struct rd_buffer *out)
+void rd_serialize_message(const struct rd_inbox_copy *copy, uint32_t seq,
+                          const struct rd_inbox_header *message, struct rd_buffer *out)
 {
     const struct rd_messaging_plan *plan = &copy->set->plan;
     struct saved_message head = {.key = message->key, .len = message->len, .inbox = copy->index};
@@ -76,7 +84,50 @@ void rd_serialize_inboxes(const struct rd_inbox_set *set, struct rd_buffer *out)
 
     while (rd_inbox_next(&walk))
         if (!walk.message.serial)
-            save_message(&walk.copy, walk.seq, &walk.message, out);
+            rd_serialize_message(&walk.copy, walk.seq, &walk.message, out);
+}
+
+/* If its caller has left, it runs to its end all the same. */
+static bool may_have_written(const struct rd_engine *engine, const struct rd_inbox_header *call)
+{
+    const struct rd_lane *lane = rd_lane_of_call(engine, call);
+
+    return !lane || rd_read_u32(engine->device, rd_mark_of(lane, call->seq)) & RD_MARK_WRITE;
+}
+
+void rd_serialize_owed_messages(const struct rd_engine *engine, const struct rd_inbox_set *set,
+                                struct rd_buffer *out)
+{
+    struct rd_inbox_walk walk = {.set = set, .leave = rd_drop_inbox_copy};
+
+    while (rd_inbox_next(&walk))
+        if (!walk.message.serial || may_have_written(engine, &walk.message))
+            rd_serialize_message(&walk.copy, walk.seq, &walk.message, out);
+}
+
+/* The message at `at`, and how many bytes it has in all; 0 if no whole one is there. */
+static size_t message_at(const void *data, size_t len, size_t at, struct saved_message *head)
+{
+    if (len - at < sizeof *head)
+        return 0;
+    memcpy(head, (const uint8_t *)data + at, sizeof *head);
+    return PADDED(head->len) > len - at - sizeof *head ? 0 : sizeof *head + PADDED(head->len);
+}
+
+void rd_remove_messages(struct rd_buffer *from, const struct rd_buffer *unwanted)
+{
+    struct saved_message head;
+
+    for (size_t at = 0, size; (size = message_at(unwanted->data, unwanted->len, at, &head));
+         at += size) {
+        for (size_t to = 0, other; (other = message_at(from->data, from->len, to, &head));
+             to += other) {
+            if (other == size && memcmp(from->data + to, unwanted->data + at, size) == 0) {
+                memmove(from->data + to, from->data + to + size, (from->len -= size) - to);
+                break;
+            }
+        }
+    }
 }
 
 static const struct rd_input_plan *input_for(const struct rd_messaging_plan *plan,
@@ -88,6 +139,18 @@ static const struct rd_input_plan *input_for(const struct rd_messaging_plan *pla
             input->layout == head->layout && head->len <= input->max_request)
             return input;
     return NULL;
+}
+
+void rd_count_messages(const struct rd_messaging_plan *plan, const struct rd_buffer *messages,
+                       uint32_t counts[UINT8_MAX + 1])
+{
+    const struct rd_input_plan *input;
+    struct saved_message head;
+
+    for (size_t at = 0, size; (size = message_at(messages->data, messages->len, at, &head));
+         at += size)
+        if ((input = input_for(plan, &head)))
+            counts[input->type]++;
 }
 
 static bool load_message(const struct rd_inbox_set *set, struct rd_inbox_copy *copies,
@@ -116,17 +179,12 @@ void rd_deserialize_inboxes(struct rd_engine *engine, struct rd_kernel *kernel, 
 
     for (uint32_t i = 0; i < set->count; i++)
         copies[i].set = NULL;
-    for (size_t at = 0; len - at >= sizeof head; at += PADDED(head.len)) {
-        const struct rd_input_plan *input;
+    for (size_t at = 0, size; (size = message_at(data, len, at, &head)); at += size) {
+        const struct rd_input_plan *input = input_for(&set->plan, &head);
 
-        memcpy(&head, (const uint8_t *)data + at, sizeof head);
-        at += sizeof head;
-        if (PADDED(head.len) > len - at)
-            break;
-        input = input_for(&set->plan, &head);
         if (!input)
             retyped.key++;
-        else if (!load_message(set, copies, input, &head, (const uint8_t *)data + at))
+        else if (!load_message(set, copies, input, &head, (const uint8_t *)data + at + sizeof head))
             overflowed.key++;
     }
     for (uint32_t i = 0; i < set->count; i++)

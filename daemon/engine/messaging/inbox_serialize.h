@@ -21,6 +21,23 @@ bool rd_inbox_next(struct rd_inbox_walk *walk);
 /* Appends the one-way messages that wait for a stopped kernel. */
 void rd_serialize_inboxes(const struct rd_inbox_set *set, struct rd_buffer *out);
 
+/* Those, and as one-way messages the forwarded calls that a write has already been made for. */
+void rd_serialize_owed_messages(const struct rd_engine *engine, const struct rd_inbox_set *set,
+                                struct rd_buffer *out);
+
+void rd_serialize_message(const struct rd_inbox_copy *copy, uint32_t seq,
+                          const struct rd_inbox_header *message, struct rd_buffer *out);
+
+/* Of serialised messages. For each that is `unwanted`, removes one that equals it, if any does. */
+void rd_remove_messages(struct rd_buffer *from, const struct rd_buffer *unwanted);
+
+/* Adds each to the count for its type. */
+void rd_count_messages(const struct rd_messaging_plan *plan, const struct rd_buffer *messages,
+                       uint32_t counts[UINT8_MAX + 1]);
+
+/* Where a forwarded call's first caller waits, or NULL if that has left. */
+struct rd_lane *rd_lane_of_call(const struct rd_engine *engine, const struct rd_inbox_header *call);
+
 /* With all kernels stopped. Those that no longer fit become dead letters. */
 void rd_deserialize_inboxes(struct rd_engine *engine, struct rd_kernel *kernel, const void *data,
                             size_t len);

@@ -84,7 +84,8 @@ static bool is_write(const struct rd_messaging_plan *plan, uint32_t type)
  * dropped here, as its first caller's mark says what is to become of it: if no kernel had begun a
  * write, it starts again from there. So is a message that its sender had not finished writing.
  */
-static void recover_inbox(struct rd_engine *engine, struct rd_inbox_set *set, uint32_t index)
+static void recover_inbox(struct rd_engine *engine, struct rd_inbox_set *set, uint32_t index,
+                          bool undoes)
 {
     struct rd_inbox_copy copy;
     struct rd_inbox_header message;
@@ -95,7 +96,9 @@ static void recover_inbox(struct rd_engine *engine, struct rd_inbox_set *set, ui
         bool one_way = waits && !message.serial;
 
         set->cut_short |= waits && started && is_write(&set->plan, message.type);
-        if (one_way && started)
+        if (one_way && started && undoes)
+            rd_serialize_message(&copy, seq, &message, &set->started);
+        else if (one_way && started)
             rd_report_dead_letters(engine, set,
                                    (struct rd_record){.kind = RD_RECORD_FAILED,
                                                       .index = message.type,
@@ -128,15 +131,20 @@ int rd_open_inboxes(struct rd_engine *engine, struct rd_inbox_set *set,
     if (rd_device_import(engine->device, &set->memory, kept, bytes_of(set), err))
         return rd_error_prefix(err, "inboxes: ");
     set->shape.memory = set->memory.address;
-    for (uint32_t i = 0; i < set->count; i++)
-        recover_inbox(engine, set, i);
     return RINGD_OK;
+}
+
+void rd_recover_inboxes(struct rd_engine *engine, struct rd_inbox_set *set, bool undoes)
+{
+    for (uint32_t i = 0; i < set->count; i++)
+        recover_inbox(engine, set, i, undoes);
 }
 
 void rd_free_inboxes(struct rd_inbox_set *set)
 {
     rd_device_free(&set->memory);
     rd_buffer_free(&set->saved);
+    rd_buffer_free(&set->started);
 }
 
 static bool same_input(const struct rd_input_plan *a, const struct rd_input_plan *b)
@@ -167,19 +175,29 @@ int rd_prepare_inboxes(struct rd_engine *engine, const struct rd_kernel *kernel,
     return !next->count || same_inboxes(&kernel->inboxes, next) ? RINGD_OK : create(next, err);
 }
 
-/* Answers a forwarded call `undelivered`, unless its caller has left. */
-static void end_call(struct rd_engine *engine, const struct rd_inbox_header *message)
+/* Answers a forwarded call, unless its caller has left. */
+static void end_call(struct rd_engine *engine, const struct rd_inbox_header *message, int status)
 {
-    struct rd_kernel *first = engine->kernels[message->kernel % RD_MAX_KERNELS];
-    struct rd_lane *lane = first ? first->lanes[message->lane] : NULL;
+    struct rd_lane *lane = rd_lane_of_call(engine, message);
     uint32_t *finished;
 
-    if (!lane || lane->serial != message->serial)
+    if (!lane)
         return;
     finished = &lane->entry->status.finished;
     rd_set_mark(lane, message->seq, RD_MARK_WRITE | RD_MARK_DONE | RD_MARK_FAILED);
-    rd_write_refusal(engine, lane, message->seq, RINGD_E_UNDELIVERED);
+    rd_write_refusal(engine, lane, message->seq, status);
     rd_write_u32(engine->device, finished, rd_read_u32(engine->device, finished) + 1);
+}
+
+static void report_by_type(struct rd_engine *engine, const struct rd_inbox_set *set,
+                           const uint32_t counts[UINT8_MAX + 1], int status)
+{
+    for (unsigned type = 0; type <= UINT8_MAX; type++)
+        rd_report_dead_letters(engine, set,
+                               (struct rd_record){.kind = RD_RECORD_DROPPED_OF_TYPE,
+                                                  .index = (uint8_t)type,
+                                                  .key = counts[type],
+                                                  .status = status});
 }
 
 /* Ends the forwarded calls that wait, and unless `calls_only` the one-way messages too. */
@@ -191,18 +209,13 @@ static void end_messages(struct rd_engine *engine, const struct rd_inbox_set *se
 
     while (rd_inbox_next(&walk)) {
         if (walk.message.serial)
-            end_call(engine, &walk.message);
+            end_call(engine, &walk.message, RINGD_E_UNDELIVERED);
         else if (calls_only)
             continue;
         counts[walk.message.type]++;
         rd_inbox_skip(&walk.copy, walk.seq);
     }
-    for (unsigned type = 0; type <= UINT8_MAX; type++)
-        rd_report_dead_letters(engine, set,
-                               (struct rd_record){.kind = RD_RECORD_DROPPED_OF_TYPE,
-                                                  .index = (uint8_t)type,
-                                                  .key = counts[type],
-                                                  .status = status});
+    report_by_type(engine, set, counts, status);
 }
 
 void rd_empty_inboxes(struct rd_engine *engine, struct rd_kernel *kernel, bool keeps, int status)
@@ -247,6 +260,22 @@ void rd_restore_inboxes(struct rd_engine *engine, struct rd_kernel *kernel)
 
     rd_deserialize_inboxes(engine, kernel, saved->data, saved->len);
     rd_buffer_free(saved);
+}
+
+void rd_take_back_messages(struct rd_engine *engine, struct rd_kernel *kernel)
+{
+    struct rd_inbox_set *set = &kernel->inboxes;
+    struct rd_inbox_walk walk = {.set = set, .leave = rd_store_inbox};
+    uint32_t counts[UINT8_MAX + 1] = {0};
+
+    while (rd_inbox_next(&walk)) {
+        if (walk.message.serial)
+            end_call(engine, &walk.message, RINGD_E_INTERRUPTED);
+        rd_inbox_skip(&walk.copy, walk.seq);
+    }
+    rd_remove_messages(&set->saved, &set->started);
+    rd_count_messages(&set->plan, &set->started, counts);
+    report_by_type(engine, set, counts, RINGD_E_FAULT);
 }
 
 void rd_swap_inboxes(struct rd_inbox_set *a, struct rd_inbox_set *b)

@@ -7,6 +7,13 @@
 /* Makes a kernel's inboxes, or takes them up from a dead engine's `kept` descriptor, if not -1. */
 int rd_open_inboxes(struct rd_engine *engine, struct rd_inbox_set *set,
                     const struct rd_kernel_plan *plan, int kept, struct rd_error *err);
+
+/*
+ * Then, for a dead engine's. One-way messages that had begun become dead letters, or if the kernel
+ * `undoes` their writes, are listed in `started`.
+ */
+void rd_recover_inboxes(struct rd_engine *engine, struct rd_inbox_set *set, bool undoes);
+
 void rd_free_inboxes(struct rd_inbox_set *set);
 
 /* Before a replacement: fills `next`, with memory only if the kernel's own will not do. */
@@ -17,6 +24,12 @@ int rd_prepare_inboxes(struct rd_engine *engine, const struct rd_kernel *kernel,
 /* The rest need all kernels stopped. This one swaps in `next`, and leaves there what to free. */
 void rd_change_inboxes(struct rd_engine *engine, struct rd_kernel *kernel,
                        struct rd_inbox_set *next, bool reset);
+
+/*
+ * For an undo: empties the inboxes, whose messages are either in `saved` or were never sent. Those
+ * in `started` are to blame for a fault, and leave `saved` as dead letters.
+ */
+void rd_take_back_messages(struct rd_engine *engine, struct rd_kernel *kernel);
 
 /* Puts a new kernel's `saved` messages into its inboxes. */
 void rd_restore_inboxes(struct rd_engine *engine, struct rd_kernel *kernel);

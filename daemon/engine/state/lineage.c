@@ -7,6 +7,8 @@
 #include "daemon/engine/core/io_job.h"
 #include "daemon/engine/core/memory.h"
 #include "daemon/engine/core/reply.h"
+#include "daemon/engine/journal/base.h"
+#include "daemon/engine/journal/groups.h"
 
 #define EPOCH_MASK ((UINT64_C(1) << 48) - 1)
 
@@ -23,6 +25,8 @@ void rd_set_writes(struct rd_kernel *kernel, uint64_t writes)
 
 void rd_adopt_contents(struct rd_kernel *kernel, struct rd_contents *contents)
 {
+    rd_forget_base(kernel);
+    rd_expect_snapshot(kernel);
     rd_swap_states(&kernel->states, &contents->states);
     kernel->lineage.history = contents->head.history;
     kernel->lineage.sources = contents->head.sources;
@@ -34,6 +38,11 @@ uint32_t rd_put_states(struct rd_kernel *kernel, struct rd_states *copies)
 {
     uint32_t taken = copies->named;
 
+    if (taken) {
+        kernel->unsaved = true;
+        rd_forget_base(kernel);
+        rd_expect_snapshot(kernel);
+    }
     rd_swap_copies(&kernel->states, copies);
     kernel->next_flags |= taken ? RD_LAUNCH_FRESH : 0;
     kernel->lineage.writes_offset += taken != 0;

@@ -10,6 +10,7 @@
 #include "daemon/engine/core/refusal.h"
 #include "daemon/engine/core/reply.h"
 #include "daemon/engine/core/residency.h"
+#include "daemon/engine/journal/commit.h"
 #include "daemon/engine/messaging/inbox_serialize.h"
 #include "daemon/engine/messaging/inboxes.h"
 #include "daemon/engine/state/lineage.h"
@@ -135,6 +136,7 @@ static void begin_undoing(struct rd_engine *engine, struct rd_restore *restore, 
     rd_add_epoch(engine, kernel, &restore->contents.head.history,
                  restore->contents.head.stamp.writes);
     rd_end_transfer(engine, kernel);
+    rd_quiesce(engine, kernel);
     restore->stage = UNDOING;
     if (saves)
         rd_begin_undo(engine, kernel, &restore->answer.error);

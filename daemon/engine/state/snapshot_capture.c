@@ -6,6 +6,7 @@
 
 #include "daemon/engine/core/memory.h"
 #include "daemon/engine/core/residency.h"
+#include "daemon/engine/journal/commit.h"
 #include "daemon/engine/messaging/inbox_serialize.h"
 #include "daemon/engine/state/lineage.h"
 
@@ -98,12 +99,13 @@ void rd_capture(struct rd_engine *engine, struct rd_kernel *kernel, bool copy,
 
     capture->began_ns = rd_now_ns();
     rd_hold(engine, kernel, RD_HOLD_SNAPSHOT);
-    rd_serialize_inboxes(&kernel->inboxes, &capture->messages);
+    rd_quiesce(engine, kernel);
+    rd_serialize_owed_messages(engine, &kernel->inboxes, &capture->messages);
     capture->head.has_messages = capture->messages.len;
     capture->head.history = kernel->lineage.history;
     capture->head.sources = kernel->lineage.sources;
     capture->head.stamp = (struct rd_snapshot_stamp){rd_present_epoch(&kernel->lineage.history),
-                                                     rd_writes_of(kernel), rd_wall_ms()};
+                                                     rd_writes_of(kernel), rd_wall_ms(), 0};
     bytes = survey(kernel, capture);
     if (copy && make_room(capture, bytes))
         copy_extents(engine, capture);

@@ -42,8 +42,8 @@ struct rd_state_reader {
 
     /* The job's while it runs. */
     const struct rd_kernel_plan *plan;
-    struct rd_contents *contents;
-    struct rd_snapshot *snapshot;
+    struct rd_contents *contents; /* NULL for one key table, which keeps its idle keys too */
+    struct rd_replay *snapshot;
     struct batch data, entries;
     struct rd_error error;
 };
@@ -95,7 +95,7 @@ static int read_data(struct rd_state_reader *reader, uint64_t bytes, bool keep)
     while (bytes) {
         size_t wanted = MIN(bytes, BATCH_BYTES - batch->len);
         ssize_t got =
-            rd_snapshot_read(reader->snapshot, batch->data + batch->len, wanted, &reader->error);
+            rd_replay_read(reader->snapshot, batch->data + batch->len, wanted, &reader->error);
 
         if (got < 0)
             return (int)got;
@@ -141,14 +141,16 @@ static int read_keys(struct rd_state_reader *reader, const struct rd_state_plan 
 
     reader->data.to = base;
     reader->entries.to = entries;
-    while ((got = rd_snapshot_read(reader->snapshot, &record, sizeof record, &reader->error)) > 0) {
+    while ((got = rd_replay_read(reader->snapshot, &record, sizeof record, &reader->error)) > 0) {
         uint64_t age_ns = MIN(record.age_ns, now - 1);
-        bool keep = !state->idle_ms || age_ns <= state->idle_ms * RD_MS;
+        bool keep = !reader->contents || !state->idle_ms || age_ns <= state->idle_ms * RD_MS;
 
         if (read_data(reader, state->bytes, keep))
             return reader->error.status;
-        if (!keep)
+        if (!keep) {
+            reader->contents->dropped_keys = true;
             continue;
+        }
         add_entry(reader, (struct rd_key_entry){record.key, .used_ns = now - age_ns});
         table.fresh++;
     }
@@ -167,7 +169,7 @@ static void read_messages(struct rd_state_reader *reader, struct rd_buffer *mess
     char *piece = reader->data.data;
     ssize_t got;
 
-    while ((got = rd_snapshot_read(reader->snapshot, piece, BATCH_BYTES, &reader->error)) > 0)
+    while ((got = rd_replay_read(reader->snapshot, piece, BATCH_BYTES, &reader->error)) > 0)
         rd_buffer_append(messages, piece, (size_t)got);
     if (got == 0)
         rd_buffer_check(messages, &reader->error);
@@ -208,7 +210,7 @@ static int close_reader(struct rd_state_reader *reader, struct rd_error *err)
         *err = reader->error;
         rd_free_contents(contents);
     }
-    rd_snapshot_close(reader->snapshot);
+    rd_replay_close(reader->snapshot);
     sem_destroy(&reader->placed);
     free(reader);
     return status;
@@ -229,9 +231,11 @@ static struct rd_state_reader *open_reader(struct rd_engine *engine,
     reader->plan = plan;
     reader->contents = contents;
     sem_init(&reader->placed, 0, 0);
-    reader->snapshot = rd_snapshot_open(path, &contents->head, &reader->error);
-    if (reader->snapshot)
+    reader->snapshot = rd_replay_open(path, contents->entries, &contents->head, &reader->error);
+    if (reader->snapshot) {
+        contents->replayed = rd_replay_outcome(reader->snapshot);
         rd_plan_of_snapshot(&contents->layout, &contents->head, plan);
+    }
     if (!reader->snapshot || rd_snapshot_check_fit(path, &contents->head, plan, &reader->error) ||
         rd_create_states(engine->device, &contents->layout, RD_ALL_STATES, &contents->states,
                          &reader->error)) {
@@ -250,6 +254,23 @@ int rd_read_states(struct rd_engine *engine, const struct rd_kernel_plan *plan, 
         return err->status;
     read_all(reader);
     return close_reader(reader, err);
+}
+
+int rd_read_key_table(struct rd_engine *engine, struct rd_replay *replay,
+                      const struct rd_state_plan *state, void *to, struct rd_error *err)
+{
+    struct rd_state_reader *reader = calloc(1, sizeof *reader);
+    int status;
+
+    if (!reader)
+        return rd_fail_errno(err, "cannot read state %s", state->name);
+    reader->engine = engine;
+    reader->engine_thread = pthread_self();
+    reader->snapshot = replay;
+    if ((status = read_keys(reader, state, to)))
+        *err = reader->error;
+    free(reader);
+    return status;
 }
 
 struct rd_state_reader *rd_begin_reading(struct rd_engine *engine,

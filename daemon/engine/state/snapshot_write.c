@@ -13,6 +13,7 @@
  */
 #include "daemon/engine/state/snapshot_write.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,6 +22,9 @@
 #include "daemon/engine/core/memory.h"
 #include "daemon/engine/core/reply.h"
 #include "daemon/engine/core/residency.h"
+#include "daemon/engine/journal/base.h"
+#include "daemon/engine/journal/commit.h"
+#include "daemon/engine/state/compaction.h"
 #include "daemon/engine/state/lineage.h"
 #include "daemon/engine/state/snapshot_capture.h"
 
@@ -96,9 +100,9 @@ static void release_kernel(struct rd_engine *engine, struct rd_save *save)
     rd_release(engine, save->kernel, RD_HOLD_SNAPSHOT);
 }
 
-/* With `command` NULL, the caller holds the kernel, so its state is read in place. */
+/* Unless it `runs_on`, the caller holds the kernel, so its state is read in place. */
 static int begin(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_snapshot_kind kind,
-                 const struct rd_engine_command *command, struct rd_error *err)
+                 const struct rd_engine_command *command, bool runs_on, struct rd_error *err)
 {
     struct rd_save *save = calloc(1, sizeof *save);
 
@@ -111,8 +115,10 @@ static int begin(struct rd_engine *engine, struct rd_kernel *kernel, enum rd_sna
     save->drops_undo = command && command->flags & RD_SNAPSHOT_DROP_UNDO;
     save->answer.tag = command ? command->tag : 0;
 
-    rd_capture(engine, kernel, save->commanded, &save->capture);
+    rd_yield_compaction(engine, kernel);
+    rd_capture(engine, kernel, runs_on, &save->capture);
     if (kind != RD_SNAPSHOT_UNDO) {
+        save->capture.head.stamp.commit = rd_commit_of_snapshot(engine, kernel, runs_on);
         kernel->unsaved = false;
         kernel->saved_messages = rd_messages_of(kernel);
     }
@@ -153,6 +159,8 @@ static struct rd_error end(struct rd_engine *engine)
         kernel->unsaved = true;
     else if (save->kind != RD_SNAPSHOT_UNDO)
         kernel->saved = save->capture.head.stamp;
+    if (save->kind != RD_SNAPSHOT_UNDO)
+        rd_note_snapshot(engine, kernel, save->capture.head.stamp.commit, &err);
     if (save->outcome)
         *save->outcome = err;
     if (save->commanded) {
@@ -201,6 +209,7 @@ void rd_hold_for_swap(struct rd_engine *engine, struct rd_kernel *kernel, enum r
 {
     if (rd_is_held(kernel, RD_HOLD_SNAPSHOT))
         finish(engine);
+    rd_quiesce(engine, kernel);
     rd_hold(engine, kernel, hold);
 }
 
@@ -230,16 +239,31 @@ void rd_handle_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
 
     finish(engine);
     if (!rd_is_held(kernel, RD_HOLD_FINAL) && is_wanted(kernel, command->flags) &&
-        begin(engine, kernel, command->snapshot_kind, command, &answer.error) == 0)
+        begin(engine, kernel, command->snapshot_kind, command, true, &answer.error) == 0)
         return;
     rd_describe_state(kernel, &answer);
     rd_answer(&answer, NULL);
 }
 
+uint64_t rd_save_for_journal(struct rd_engine *engine)
+{
+    struct rd_kernel *kernel =
+        rd_poll_compaction(engine, engine->save ? engine->save->kernel : NULL);
+    uint64_t next_at = UINT64_MAX;
+
+    if (engine->save || !engine->serving)
+        return next_at;
+    if (!kernel || rd_is_held(kernel, RD_HOLDS_ON_STATE))
+        kernel = rd_find_baseless(engine, &next_at);
+    if (kernel && begin(engine, kernel, RD_SNAPSHOT_LATEST, NULL, true, &(struct rd_error){0}) == 0)
+        return 0;
+    return next_at;
+}
+
 static int save_now(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
 {
     finish(engine);
-    if (begin(engine, kernel, RD_SNAPSHOT_LATEST, NULL, err) == 0)
+    if (begin(engine, kernel, RD_SNAPSHOT_LATEST, NULL, false, err) == 0)
         *err = finish(engine);
     return err->status;
 }
@@ -248,7 +272,7 @@ void rd_begin_undo(struct rd_engine *engine, struct rd_kernel *kernel, struct rd
 {
     finish(engine);
     rd_hold(engine, kernel, RD_HOLD_RESTORE);
-    begin(engine, kernel, RD_SNAPSHOT_UNDO, NULL, outcome);
+    begin(engine, kernel, RD_SNAPSHOT_UNDO, NULL, false, outcome);
     if (engine->save)
         engine->save->outcome = outcome;
 }
@@ -281,6 +305,7 @@ static bool is_intact(struct rd_engine *engine, const struct rd_kernel *kernel)
 static bool may_differ(struct rd_engine *engine, const struct rd_kernel *kernel)
 {
     return has_changed(kernel) ||
+           (kernel->commits.base && kernel->commits.base != kernel->saved.commit) ||
            kernel->saved.epoch != rd_present_epoch(&kernel->lineage.history) ||
            kernel->code->plan.has_hook || kernel->inboxes.count ||
            rd_messages_of(kernel) != kernel->saved_messages || !is_intact(engine, kernel);
@@ -288,14 +313,23 @@ static bool may_differ(struct rd_engine *engine, const struct rd_kernel *kernel)
 
 int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
 {
+    const char *id = kernel->code->plan.id;
+    struct rd_error trouble;
+
     if (!kernel->code->plan.state_count || rd_is_held(kernel, RD_HOLD_FINAL))
         return 0;
     rd_finish_save(engine, kernel);
     rd_hold(engine, kernel, RD_HOLD_LOAD);
-    if (may_differ(engine, kernel) && save_now(engine, kernel, err))
-        return rd_error_prefix(err, "the state of '%s' is not saved: ", kernel->code->plan.id);
-    /* If this fails the snapshot is as good, but the next start begins a new epoch. */
-    rd_snapshot_dir_mark_final(&kernel->snapshots, &kernel->saved, &(struct rd_error){0});
+    rd_quiesce(engine, kernel);
+    rd_yield_compaction(engine, kernel);
+    if (!may_differ(engine, kernel) || !save_now(engine, kernel, &trouble))
+        /* If this fails the snapshot is as good, but the next start begins a new epoch. */
+        rd_snapshot_dir_mark_final(&kernel->snapshots, &kernel->saved, &trouble);
+    else if (kernel->commits.base)
+        fprintf(stderr, "ringd: engine: the last writes of '%s' stay in the journal: %s\n", id,
+                trouble.text);
+    else
+        return rd_fail(err, trouble.status, "the state of '%s' is not saved: %s", id, trouble.text);
     rd_set_hold(kernel, RD_HOLD_FINAL, true);
     return 0;
 }

@@ -9,6 +9,9 @@ void rd_handle_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
                         const struct rd_engine_command *command);
 void rd_poll_save(struct rd_engine *engine);
 
+/* Between two commands. Compacts, and takes snapshots that commits wait for. Returns when next. */
+uint64_t rd_save_for_journal(struct rd_engine *engine);
+
 /* If a snapshot's copy takes up room on the device: returns true once it no longer does. */
 bool rd_await_room(struct rd_engine *engine);
 

@@ -157,7 +157,7 @@ static int begin_put(struct rd_kernel *kernel, struct rd_error *err)
 
         /* A length is swapped like its arrays, so that no death can leave one without the other. */
         named |= 1u << parts->state[i] | (state->growable ? 1u << state->length : 0);
-        total += rd_state_bytes(state);
+        total += rd_data_bytes(state);
         transfer->digests[parts->state[i]] = RD_DIGEST_SEED;
         if (state->per_key ? rd_expect_keys(&transfer->keys[parts->state[i]], parts->rows[i], err)
                            : rd_agree_on_rows(&transfer->lengths, plan, state, parts->rows[i], err))

@@ -29,6 +29,15 @@
     rd::at(ctx, RINGD_STATE(ctx, name), RINGD_STATE_LEN(name), (uint64_t)(i), #name, __FILE__, \
            __LINE__)
 
+/*
+ * Any thread, in a handler or the hook. Says that it writes `count` elements of an array from
+ * `first` on. A state with `declared_writes` needs this for every write but to newly used rows.
+ */
+#define RINGD_WROTE(ctx, name, first, count)                                                   \
+    rd::flag_bytes<rd::states::of_##name>(ctx,                                                 \
+                                          (first) * (uint64_t)sizeof(ringd_state_type_##name), \
+                                          (count) * (uint64_t)sizeof(ringd_state_type_##name))
+
 /* Any thread. Frees this key's value when the handler returns; its next use starts from zero. */
 #define RINGD_DROP(ctx, name) rd::drop<rd::states::of_##name>((ctx)->message)
 #define RINGD_DROP_OF(batch, i, name) rd::drop<rd::states::of_##name>(&(batch).messages[i])
@@ -80,7 +89,9 @@ RINGD_FN void *state(const ringd_ctx *ctx, const message *owner)
     return base + owner->entry[State::index] * State::bytes;
 }
 
-/* The dispatch loop defines this, in keys.h. */
+/* The dispatch loop defines these, in writes.h and keys.h. */
+template <class State>
+RINGD_FN void flag_bytes(const ringd_ctx *ctx, uint64_t at, uint64_t bytes);
 template <class State>
 RINGD_FN void *find_value(const ringd_ctx *ctx, uint64_t key);
 

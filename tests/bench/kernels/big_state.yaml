@@ -2,9 +2,10 @@
 id: big_state
 source: big_state.cu
 max_run_ms: 60000
+durability: memory
 params: {length: 375000000}
 state:
-  words: {type: u64, shape: ["${length}"]}
+  words: {type: u64, shape: ["${length}"], declared_writes: true}
 messages:
   - {name: bump, request: {by: u64}, reply: {}}
   - {name: fill, scope: grid, request: {by: u64}, reply: {}}

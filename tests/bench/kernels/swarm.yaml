@@ -2,6 +2,7 @@
 id: swarm
 source: swarm.cu
 domain: actor_model
+durability: memory
 grid: "${processors}"
 state:
   visits: {type: u32, shape: 1048576}

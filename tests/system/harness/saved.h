@@ -4,6 +4,8 @@
 
 #include "tests/system/harness.h"
 
+#include <sys/resource.h>
+
 /* Adds to key 7, and gives the sum. */
 static inline int64_t add(int64_t by)
 {
@@ -55,6 +57,18 @@ static inline void kill_without_saving(void)
     suspend(engine);
     daemon_stop(SIGKILL);
     kill(engine, SIGKILL);
+}
+
+/* As a full disk would, this fails every write to a file but for its first byte. */
+static inline void limit_files(rlim_t bytes)
+{
+    ASSERT_EQ(prlimit(engine_pid(), RLIMIT_FSIZE, &(struct rlimit){bytes, RLIM_INFINITY}, NULL), 0);
+}
+
+/* As if the journal's writes had been made under `durability: memory`, and never committed. */
+static inline void lose_journal(void)
+{
+    ASSERT_EQ(run_program(LIST("rm", "-r", temp_path("state/journal"))).status, 0);
 }
 
 static inline struct outcome check(void)

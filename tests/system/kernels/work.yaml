@@ -2,6 +2,7 @@
 id: work
 source: work.cu
 grid: 4
+durability: memory # its writes wait for each other, and so cannot wait for a commit
 max_run_ms: 15000
 on_launch: count_launch
 types:

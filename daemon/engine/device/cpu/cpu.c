@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,16 +25,24 @@
  * leave some. */
 #define MIN_LAUNCHES 16
 
+#define BRIEF_COLLECTION_BYTES (4u << 20) /* read on the engine's own thread */
+
 struct rd_program {
     struct rd_device *device;
     void *library;
     struct rd_pool_code code;
+    void (*collect)(const struct rd_collection *collection);
 };
 
 struct rd_device {
     uint32_t threads;      /* for each kernel */
     uint64_t mapped_bytes; /* touched or not, as all of it may come to be */
     struct rd_thread_pool *pool;
+
+    /* A long collection, which has a thread of its own. */
+    struct rd_program *collecting; /* NULL: none */
+    const struct rd_collection *collection;
+    pthread_t collector;
 };
 
 void rd_device_prepare(void)
@@ -220,6 +229,51 @@ void rd_device_finish(struct rd_device_stream *stream)
     free(stream); /* each of its threads has its own copy */
 }
 
+static uint64_t bytes_to_read(const struct rd_collection *collection)
+{
+    uint64_t total = 0;
+
+    for (uint32_t i = 0; i < collection->state_count; i++) {
+        const struct rd_collected_state *state = &collection->states[i];
+
+        if (rd_goes_by_flags(collection, state))
+            total += state->per_key ? state->per_key : rd_pages_in(state->bytes);
+        else
+            total += MAX(state->per_key, 1) * state->bytes;
+    }
+    return total;
+}
+
+static void *collect(void *argument)
+{
+    const struct rd_device *device = argument;
+
+    device->collecting->collect(device->collection);
+    return NULL;
+}
+
+void rd_device_start_collection(struct rd_program *program, struct rd_collection *collection)
+{
+    struct rd_device *device = program->device;
+
+    rd_device_finish_collection(device);
+    collection->blocks = 1;
+    device->collecting = program;
+    device->collection = collection;
+    if (bytes_to_read(collection) > BRIEF_COLLECTION_BYTES &&
+        pthread_create(&device->collector, NULL, collect, device) == 0)
+        return;
+    collect(device);
+    device->collecting = NULL;
+}
+
+void rd_device_finish_collection(struct rd_device *device)
+{
+    if (device->collecting)
+        pthread_join(device->collector, NULL);
+    device->collecting = NULL;
+}
+
 /*
  * Opens a copy, as the cache may be on a noexec mount. The copy stays open, since dlopen() would
  * take a later file with the same descriptor number for this one.
@@ -260,7 +314,8 @@ struct rd_program *rd_device_load(struct rd_device *device, int image,
         goto fail;
     needs = dlsym(program->library, "ringd_needs");
     *(void **)&program->code.dispatch = dlsym(program->library, "ringd_dispatch");
-    if (!needs || !program->code.dispatch) {
+    *(void **)&program->collect = dlsym(program->library, "ringd_collect");
+    if (!needs || !program->code.dispatch || !program->collect) {
         rd_fail(err, RINGD_E_COMPILE, "the compiled kernel has no dispatch loop");
         goto fail;
     }

@@ -16,9 +16,10 @@ struct rd_device_stream {
 
 struct rd_device {
     CUdevice handle;
-    CUstream stream;  /* for reads and writes, which the engine waits for */
-    CUstream copying; /* its own, so that a copy that waits for room holds up nothing else */
-    void *bounce;     /* pinned, so that copies go straight to a copy engine */
+    CUstream stream;     /* for reads and writes, which the engine waits for */
+    CUstream copying;    /* its own, so that a copy that waits for room holds up nothing else */
+    CUstream collecting; /* likewise */
+    void *bounce;        /* pinned, so that copies go straight to a copy engine */
     CUmemAllocationProp kind;
     struct rd_device_stream streams[RD_MAX_LAUNCHES],
         *idle[RD_MAX_LAUNCHES];      /* one for each launch */

@@ -25,6 +25,8 @@ int rd_cuda_open_memory(struct rd_device *device, struct rd_error *err)
         rd_cuda_try(device, cuMemHostAlloc(&device->bounce, BOUNCE_BYTES, 0), err, "pin memory") ||
         rd_cuda_try(device, cuStreamCreate(&device->copying, CU_STREAM_NON_BLOCKING), err,
                     "make a stream") ||
+        rd_cuda_try(device, cuStreamCreate(&device->collecting, CU_STREAM_NON_BLOCKING), err,
+                    "make a stream") ||
         rd_cuda_try(device, cuStreamCreate(&device->stream, CU_STREAM_NON_BLOCKING), err,
                     "make a stream"))
         return err->status;

@@ -10,7 +10,7 @@
 struct rd_program {
     struct rd_device *device;
     CUmodule module;
-    CUfunction function;
+    CUfunction function, collector;
     uint32_t grid[3], block[3], scratch_bytes;
     bool cooperative;
 };
@@ -38,6 +38,15 @@ static uint32_t function_attribute(const struct rd_program *program, CUfunction_
     return (uint32_t)value;
 }
 
+/* Kernels that split a processor's cache and shared memory differently cannot share it. */
+static int share_processors(struct rd_program *program, CUfunction function, struct rd_error *err)
+{
+    return rd_cuda_try(
+        program->device,
+        cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 100), err,
+        "set the kernel's shared memory");
+}
+
 static int measure(struct rd_program *program, struct rd_footprint *footprint, struct rd_error *err)
 {
     uint32_t threads = program->block[0] * program->block[1] * program->block[2];
@@ -54,11 +63,7 @@ static int measure(struct rd_program *program, struct rd_footprint *footprint, s
                        "shared_memory_bytes: needs %u; a block of this GPU has %u, of which the "
                        "kernel's code takes %u and %u are free",
                        program->scratch_bytes, most, own, most - own);
-    /* Kernels that split a processor's cache and shared memory differently cannot share it. */
-    if (rd_cuda_try(program->device,
-                    cuFuncSetAttribute(program->function,
-                                       CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 100),
-                    err, "set the kernel's shared memory") ||
+    if (share_processors(program, program->function, err) ||
         rd_cuda_try(program->device,
                     cuFuncSetAttribute(program->function,
                                        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -87,6 +92,10 @@ static int prepare(struct rd_program *program, struct rd_program_info *info, str
         rd_cuda_try(program->device,
                     cuModuleGetGlobal(&needs, NULL, program->module, "ringd_needs"), err,
                     "find the dispatch loop") ||
+        rd_cuda_try(program->device,
+                    cuModuleGetFunction(&program->collector, program->module, "ringd_collect"), err,
+                    "find the collector") ||
+        share_processors(program, program->collector, err) ||
         measure(program, &info->footprint, err))
         return err->status;
     rd_device_read(program->device, &info->needs, (const void *)needs, sizeof info->needs);
@@ -113,6 +122,22 @@ struct rd_program *rd_device_load(struct rd_device *device, int image,
         return NULL;
     }
     return program;
+}
+
+/* A launch queued behind one that has not quite ended would hold up a hardware queue. */
+void rd_device_start_collection(struct rd_program *program, struct rd_collection *collection)
+{
+    CUstream stream = program->device->collecting;
+    void *parameters[] = {collection};
+
+    rd_cuda_must(cuStreamSynchronize(stream));
+    rd_cuda_must(cuLaunchKernel(program->collector, collection->blocks, collection->state_count, 1,
+                                RD_COLLECTOR_THREADS, 1, 1, 0, stream, parameters, NULL));
+}
+
+void rd_device_finish_collection(struct rd_device *device)
+{
+    (void)device; /* its last block has nothing left to do */
 }
 
 void rd_device_unload(struct rd_program *program)
