@@ -85,20 +85,30 @@ def test_an_encoder_takes_any_lengths_alone_and_together(daemon, encoder, precis
     assert_agrees(daemon.load(encoder, precision=precision), encoder, requests, precision)
 
 
+def steps_of(path):
+    """The function of each step. With no compiler to run, the source is left in the cache."""
+    environment = {**os.environ, "RINGD_CACHE_DIR": str(path.parent / "cache"), "CXX": "false"}
+    subprocess.run(
+        [TREE / "bin/ringctl", "compile", "--cpu", path], env=environment, capture_output=True
+    )
+    (source,) = (file.read_text() for file in path.parent.glob("cache/*.cu"))
+    return re.findall(r"^ +(\d+),", source.split("program[]")[1], re.M)
+
+
 def test_an_encoder_takes_five_steps_for_each_layer_and_all_layers_share_their_code(tmp_path):
-    # With no compiler to run, it stops once the source is in the cache.
-    environment = {**os.environ, "RINGD_CACHE_DIR": str(tmp_path / "cache"), "CXX": "false"}
-    command = [
-        TREE / "bin/ringctl",
-        "compile",
-        "--cpu",
-        save_encoder(tmp_path / "m.onnx", layers=12),
-    ]
-    subprocess.run(command, env=environment, capture_output=True)
-    (source,) = (path.read_text() for path in tmp_path.glob("cache/*.cu"))
-    functions = re.findall(r"^ +(\d+),", source.split("program[]")[1], re.M)
-    assert len(functions) == 12 * 5 + 2  # with the mask, and the last layer norm
-    assert len(set(functions)) == 8
+    steps = steps_of(save_encoder(tmp_path / "m.onnx", layers=12))
+    assert len(steps) == 12 * 5 + 2  # with the mask, and the last layer norm
+    assert len(set(steps)) == 8
+
+
+def test_the_times_of_an_unrolled_loop_share_their_code(tmp_path):
+    b = Builder()
+    x, h, weights = b.input("x", ["n", 100, 16]), b.input("h", ["n", 16]), b.weights(16, 16)
+    for time in range(100):
+        h = b.Tanh(b.Add(b.MatMul(h, weights), b.Gather(x, time, axis=1)))
+    steps = steps_of(b.save(tmp_path / "m.onnx", y=h))
+    assert len(steps) == 100
+    assert len(set(steps)) == 3  # the first, the last and the others
 
 
 def test_a_token_past_the_table_fails_its_own_call_and_no_other(daemon, encoder):

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "daemon/compiler/onnx/ports.h"
 
@@ -46,6 +47,7 @@ static const Onnx__Model *parse(rd_graph *graph, const struct rd_mapped_file *fi
         file->bytes ? onnx__model__unpack(&(ProtobufCAllocator){allocate, leave_to_arena, graph},
                                           file->bytes, file->data)
                     : NULL;
+    madvise(file->data, file->bytes, MADV_DONTNEED); /* all of it has been copied */
     if (!model || !model->graph || !model->n_opsets)
         rd_reject(graph, "it is not an ONNX model, or it is cut short");
     if (model->graph->n_sparse_initializers)

@@ -7,6 +7,7 @@
 #include "daemon/compiler/onnx/ir/polynomial.h"
 
 #define MAX_UNROLLED_SIZE 200 /* terms, of a loop whose loads are overlapped */
+#define LEAST_SHIFT 8         /* of an index, that comes from the program rather than the code */
 #define MAX_HOISTED_SIZE 500  /* terms, that are searched for parts to work out ahead */
 
 static const char *const real_types[] = {[RD_SINGLE] = "float", [RD_DOUBLE] = "double"};
@@ -121,8 +122,14 @@ static rd_term *packed_index(struct rd_writer *w, const rd_array *array, rd_term
 
 static const char *element(struct rd_writer *w, rd_array *array, rd_term *flat)
 {
-    const char *index = rd_write_term(w, packed_index(w, array, flat));
-    return RD_TEXT(w, "%s + %s", rd_pointer_to(w, array), index);
+    rd_term *index = packed_index(w, array, flat);
+    int64_t shift = rd_constant_summand(index);
+    shift = shift >= LEAST_SHIFT && shift <= RD_MAX_SIZE ? shift : 0;
+    const char *rest = rd_write_term(w, rd_plus(index, -shift));
+    /* So the times of a loop that was unrolled share their code. */
+    rest =
+        shift ? RD_TEXT(w, "((int64_t)%s + %s)", rd_add_argument(w, (uint64_t)shift), rest) : rest;
+    return RD_TEXT(w, "%s + %s", rd_pointer_to(w, array), rest);
 }
 
 const char *rd_output_of(struct rd_writer *w, const rd_array *array)

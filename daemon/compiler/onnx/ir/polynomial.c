@@ -250,3 +250,9 @@ int64_t rd_coefficient(const rd_term *product)
     const rd_term *first = product->op == RD_OP_MUL ? product->args[0] : product;
     return rd_is_constant(first) ? first->value.whole : 1;
 }
+
+int64_t rd_constant_summand(const rd_term *sum)
+{
+    const rd_term *last = sum->op == RD_OP_ADD ? sum->args[sum->count - 1] : sum;
+    return rd_is_constant(last) ? last->value.whole : 0;
+}

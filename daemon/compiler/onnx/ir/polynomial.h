@@ -16,6 +16,9 @@ rd_term *rd_exact_quotient(rd_term *dividend, rd_term *divisor);
 /* Whether a < b for all values of their variables. False if that cannot be shown. */
 bool rd_always_less(rd_term *a, rd_term *b);
 
+/* The part of a sum that has no atom. */
+int64_t rd_constant_summand(const rd_term *sum);
+
 /* The constant factor of a product. */
 int64_t rd_coefficient(const rd_term *product);
 

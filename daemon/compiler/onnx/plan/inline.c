@@ -9,9 +9,10 @@
 #include "daemon/compiler/onnx/ir/evaluate.h"
 #include "daemon/compiler/onnx/plan/plan.h"
 
-#define MAX_STEP_SIZE 1000 /* terms */
-#define CHEAP_SIZE 16      /* terms, as in a cast of an input */
-#define MOST_PASSES 3      /* over a row, as a normalisation makes */
+#define MAX_STEP_SIZE 1000      /* terms */
+#define MAX_GATHERING_SIZE 5000 /* of one that joins the embeddings of hundreds of features */
+#define CHEAP_SIZE 16           /* terms, as in a cast of an input */
+#define MOST_PASSES 3           /* over a row, as a normalisation makes */
 
 struct rd_use {
     rd_term *read;
@@ -74,9 +75,10 @@ static bool is_worth_inlining(const rd_array *array)
 {
     const rd_step *first = array->uses.items[0]->step;
     bool one_step = true, to_maps = true, to_outputs = true;
+    bool gathers = array->body->op == RD_OP_LOAD || array->body->op == RD_OP_READ;
     double passes = 0;
     RD_EACH_ITEM (struct rd_use, use, array->uses) {
-        if (use->step->size > MAX_STEP_SIZE)
+        if (use->step->size > (gathers ? MAX_GATHERING_SIZE : MAX_STEP_SIZE))
             return false;
         passes += use->times / rd_typical(rd_size(array));
         to_maps &= use->step->kind == RD_MAP;
@@ -85,7 +87,7 @@ static bool is_worth_inlining(const rd_array *array)
     }
     if (array->body->depends & RD_ON_REDUCE)
         return one_step && passes <= 1;
-    if (array->body->op == RD_OP_LOAD || array->body->op == RD_OP_READ)
+    if (gathers)
         return true; /* its copy would be no quicker to read */
     if (to_maps && !array->follows_product && array->body->size <= CHEAP_SIZE &&
         !rd_find_part(array->body, is_costly, NULL))
