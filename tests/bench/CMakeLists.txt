@@ -4,9 +4,9 @@ add_library(bench_worker STATIC process.c worker.c)
 target_link_libraries(bench_worker PUBLIC rd_proto Threads::Threads)
 
 add_executable(ringd-bench
-  bare_nng.c cases.c client.c daemon.c events.c group.c main.c many_callers.c many_kernels.c
-  memory.c messaging.c model_client.c models.c mps.c nats.c plan.c recovery.c report.c rig.c rows.c
-  scrape.c script.c stalls.c sweep.c trial.c)
+  bare_nng.c cases.c client.c daemon.c durability.c events.c group.c main.c many_callers.c
+  many_kernels.c memory.c messaging.c model_client.c models.c mps.c nats.c plan.c recovery.c
+  report.c rig.c rows.c scrape.c script.c stalls.c sweep.c trial.c)
 target_link_libraries(ringd-bench PRIVATE bench_worker ringd_shared nng::nng PkgConfig::nats m)
 target_sources(ringd-bench PRIVATE bare_http.c http2.c inference_client.c inference_servers.c)
 target_link_libraries(ringd-bench PRIVATE rd_inference PkgConfig::microhttpd PkgConfig::nghttp2)

@@ -26,8 +26,18 @@ int bench_library_failed(struct rd_error *err, int status, const char *call)
     return rd_fail(err, status, "%s: %s: %s", call, ringd_status_name(status), ringd_last_error());
 }
 
-static void pack(const struct client *client, uint64_t n, uint8_t *to)
+#define COUNTERS 1024 /* of each worker */
+
+static void pack(struct client *client, uint64_t n, uint8_t *to)
 {
+    if (client->job->counting) {
+        uint64_t worker = (uint64_t)(client->worker->stats - client->worker->shared->stats);
+
+        client->request.key = worker * COUNTERS + n % COUNTERS;
+        client->request.type = client->job->counting == BENCH_GETS;
+        memcpy(to, &(int64_t){1}, client->len);
+        return;
+    }
     if (!client->job->fixed) {
         ringd_span data = {.offset = sizeof data, .len = client->job->bytes};
 
@@ -45,6 +55,8 @@ static int check(struct client *client, uint64_t n, const ringd_reply *reply)
     if (reply->status)
         return rd_fail(err, reply->status, "reply %" PRIu64 ": %s: %s", n,
                        ringd_status_name(reply->status), reply->error);
+    if (client->job->counting)
+        return RINGD_OK;
     if (!client->job->fixed && reply->len >= sizeof data)
         memcpy(&data, reply->data, sizeof data);
     if (reply->id != n || data.len != client->job->bytes ||

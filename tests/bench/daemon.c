@@ -105,6 +105,7 @@ static void take_status(struct bench_daemon *daemon, json_object *status)
     snprintf(daemon->device, sizeof daemon->device, "%s", text(field(engine, "device")));
     snprintf(daemon->metrics, sizeof daemon->metrics, "%s", text(field(status, "metrics")));
     daemon->engine_pid = json_object_get_int(field(engine, "pid"));
+    daemon->journal_bytes = json_object_get_int64(field(field(status, "journal"), "written_bytes"));
 
     for (size_t i = 0; i < length(listeners); i++) {
         const char *url = text(json_object_array_get_idx(listeners, i));

@@ -27,7 +27,8 @@ struct bench_daemon {
     pid_t engine_pid;
     uint64_t launches; /* of `kernel` */
     bool parked;
-    uint64_t lanes; /* callers', over all kernels */
+    uint64_t lanes;         /* callers', over all kernels */
+    uint64_t journal_bytes; /* written in all */
 };
 
 /*

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/bench/durability.h"
 #include "tests/bench/many_callers.h"
 #include "tests/bench/many_kernels.h"
 #include "tests/bench/memory.h"
@@ -27,6 +28,9 @@
 /* A caller that expects a wait of over 100 us spins through it, as its baseline does. */
 #define PATIENT_US 1000
 #define VERY_PATIENT_US 20000
+
+#define ADDS .counting = BENCH_ADDS, .bytes = 8, .fixed = true
+#define GETS .counting = BENCH_GETS, .fixed = true
 
 /* A model that has the daemon to itself: one call at a time, or 256 outstanding. */
 #define ONE_CALL(name, what)                                 \
@@ -308,8 +312,28 @@ const struct bench_trial bench_trials[] = {
     {"snapshot_wait", "a memory write's wait in a snapshot of 3 GB", "big_state",
      .inspect = bench_snapshot_wait},
     {"snapshot_time", "that whole snapshot", "big_state", .inspect = bench_snapshot_time},
+    {"day", "a day's journal, at one write a second to 3 GB", "big_state",
+     .inspect = bench_day_of_writes},
+
+    {"sync", "bare write and sync of 4 KiB", .inspect = bench_bare_sync},
+    {"add_memory", "counter.add in memory", "counter_memory",
+     .timed = {BENCH_CALL, .processes = 1, ADDS}},
+    {"add", "durable counter.add", "counter_disk",
+     .timed = {BENCH_CALL, .processes = 1, ADDS, .spin_us = VERY_PATIENT_US}},
+    {"adds", "durable counter.add, pipelined on eight lanes", "counter_disk",
+     .timed = {BENCH_STREAM, .processes = 8, ADDS, .depth = DEPTH}},
+    {"get", "counter.get", "counter_disk",
+     .timed = {BENCH_CALL, .processes = 1, GETS}},
+    {"get_beside", "counter.get beside durable adds", "counter_disk",
+     .timed = {BENCH_CALL, .processes = 1, GETS},
+     .beside = {BENCH_CALL, .processes = 1, ADDS}},
+    {"upsert", "durable upsert of one row into 1,000,000", "fixed", .inspect = bench_lone_upsert},
+    {"bulk", "durable upserts of 1,000,000 x 384", "fixed", .inspect = bench_bulk_upsert},
+    {"bulk_ceiling", "the same in memory, or the disk's own rate", "fixed",
+     .inspect = bench_bulk_ceiling},
 
     {"recovery", "another caller's wait at a fault", "fragile", .inspect = bench_time_recovery},
+    {"undoing", "the same at a fault in a write", "fragile", .inspect = bench_time_undoing},
     {"bare_start", "a new process's start to a running kernel", .inspect = bench_time_bare_start},
 
     {"read_1m", "reading 1,000,000 x 384 f16 once", .run_ms = 300,

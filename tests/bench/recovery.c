@@ -19,7 +19,7 @@ struct touch {
 };
 
 /* The longest time between two of the bystander's replies, until the culprit has its outcome. */
-static int time_fault(ringd_queue *culprit, ringd_queue *bystander, uint32_t *sample,
+static int time_fault(ringd_queue *culprit, ringd_queue *bystander, bool writes, uint32_t *sample,
                       struct rd_error *err)
 {
     const struct touch harmless = {0};
@@ -32,10 +32,12 @@ static int time_fault(ringd_queue *culprit, ringd_queue *bystander, uint32_t *sa
     if (status)
         return bench_library_failed(err, status, "ringd_reserve");
     *(struct touch *)room = (struct touch){.stray = 1};
-    status = ringd_submit(culprit, NULL, sizeof harmless);
+    status = ringd_submit(culprit, &(ringd_request){sizeof(ringd_request), .type = writes},
+                          sizeof harmless);
     while (!status && !answered && last < give_up) {
         bench_sleep(RD_MS); /* so that it is seldom a suspect itself */
-        answered = ringd_poll(culprit, &reply, 0) == RINGD_OK && reply->status == RINGD_E_FAULT;
+        answered = ringd_poll(culprit, &reply, 0) == RINGD_OK &&
+                   reply->status == (writes ? RINGD_E_UNDONE : RINGD_E_FAULT);
         status = ringd_call(bystander, NULL, &harmless, sizeof harmless, &reply,
                             (int64_t)(PATIENCE_NS / RD_US));
 
@@ -45,12 +47,15 @@ static int time_fault(ringd_queue *culprit, ringd_queue *bystander, uint32_t *sa
         last = now;
     }
     *sample = bench_sample(longest);
+    if (!status && answered && *(const uint32_t *)reply->data)
+        return rd_fail(err, RINGD_E_INVALID, "half a write was read");
     if (status)
         return bench_library_failed(err, status, "a call beside a fault");
-    return answered ? 0 : rd_fail(err, RINGD_E_TIMEOUT, "the culprit was never answered `fault`");
+    return answered ? 0 : rd_fail(err, RINGD_E_TIMEOUT, "the culprit was not told of its fault");
 }
 
-int bench_time_recovery(struct bench_rig *rig, struct bench_result *result, struct rd_error *err)
+static int time_faults(struct bench_rig *rig, bool writes, struct bench_result *result,
+                       struct rd_error *err)
 {
     const char *kernel = rig->daemon.kernel;
     ringd_queue *culprit = NULL, *bystander = NULL;
@@ -63,7 +68,7 @@ int bench_time_recovery(struct bench_rig *rig, struct bench_result *result, stru
         (status = ringd_open(conn, kernel, NULL, &bystander)))
         bench_library_failed(err, status, "opening the queues");
     for (unsigned i = 0; i < SAMPLES && !status; i++) {
-        status = time_fault(culprit, bystander, &samples[i], err);
+        status = time_fault(culprit, bystander, writes, &samples[i], err);
         if (!status) /* or the third would be quarantined */
             status = bench_ringctl((const char *[]){"ringctl", "resume", kernel, NULL}, NULL, err);
     }
@@ -76,6 +81,16 @@ int bench_time_recovery(struct bench_rig *rig, struct bench_result *result, stru
     result->samples = SAMPLES;
     bench_take_percentiles(samples, result);
     return 0;
+}
+
+int bench_time_recovery(struct bench_rig *rig, struct bench_result *result, struct rd_error *err)
+{
+    return time_faults(rig, false, result, err);
+}
+
+int bench_time_undoing(struct bench_rig *rig, struct bench_result *result, struct rd_error *err)
+{
+    return time_faults(rig, true, result, err);
 }
 
 static int run_bare(const char *argument, int output, int cubin, struct rd_error *err)

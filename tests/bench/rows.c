@@ -5,6 +5,8 @@
 
 #define TENFOLD 11 /* what grows just as the count does, measured with some noise */
 
+#define DAY_MIB (24 * 60 * 3e9 / (1 << 20)) /* of a snapshot of 3 GB each minute */
+
 /* A network against PyTorch: with 256 requests outstanding, and also one at a time. */
 #define MANY_CALLS(name, ratio)                                                          \
     {                                                                                    \
@@ -74,6 +76,14 @@ const struct bench_row bench_rows[] = {
     {"cpu_parked",       "parked",          BENCH_CPU,                    .target = 1},
     {"snapshot",         "snapshot_wait",   BENCH_P50,    "snapshot_time", .goal = 0.01},
     {"recovery",         "recovery",        BENCH_P50,    "bare_start",   .target = 1.5},
+    {"undoing",          "undoing",         BENCH_P50,    "bare_start",   .target = 1.5},
+    {"durable_add",      "add",             BENCH_P50,    "sync",         .target = 2},
+    {"durable_adds",     "adds",            BENCH_RATE,                   .target = 1e6},
+    {"durable_upsert",   "upsert",          BENCH_P50,    "sync",         .target = 2},
+    {"durable_bulk",     "bulk",            BENCH_RATE,   "bulk_ceiling", .target = 0.5},
+    {"durable_reads",    "get_beside",      BENCH_P50,    "get",          .target = 1.15},
+    {"durable_day",      "day",             BENCH_MEMORY,                 .target = DAY_MIB / 100},
+    {"memory_add",       "add_memory",      BENCH_P50,    "get",          .target = 0},
     {"reload",           "reload",          BENCH_P50,                    .target = 2000},
     {"reload_worst",     "reload",          BENCH_WORST,                  .goal = 2000},
     {"reload_long",      "reload_long",     BENCH_P50,    "long",         .target = 2000,

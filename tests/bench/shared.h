@@ -68,6 +68,13 @@ enum bench_server {
     BENCH_TRITON,
 };
 
+/* What is asked of a counter, in place of an echo. */
+enum bench_counting {
+    BENCH_ECHOES,
+    BENCH_ADDS,
+    BENCH_GETS,
+};
+
 struct bench_job {
     enum bench_work work;
     enum bench_transport transport;
@@ -82,9 +89,10 @@ struct bench_job {
     unsigned spin_us;  /* default the library's */
     int priority;
     enum bench_server server;
-    bool out_of_order; /* only on a socket, whose replies still come as sent */
-    bool fixed;        /* the message is a struct of that size, not a span of bytes */
-    bool under_mps;    /* a worker fails if the driver says otherwise */
+    enum bench_counting counting; /* each worker has keys of its own */
+    bool out_of_order;            /* only on a socket, whose replies still come as sent */
+    bool fixed;                   /* the message is a struct of that size, not a span of bytes */
+    bool under_mps;               /* a worker fails if the driver says otherwise */
 };
 
 /* One thread's results, from start_ns to its own finish. */

@@ -2,8 +2,10 @@
 id: big_state
 source: big_state.cu
 max_run_ms: 60000
-durability: memory
-params: {length: 375000000}
+params:
+  length: 375000000
+  durability: {type: word, choices: [disk, memory], default: memory}
+durability: "${durability}"
 state:
   words: {type: u64, shape: ["${length}"], declared_writes: true}
 messages:

@@ -6,8 +6,9 @@ state:
 messages:
   - name: touch
     access: read
-    request:
+    request: &touch
       address: u64
       stray: u32 # nonzero: touch that address
     reply:
       word: u32
+  - {name: scrawl, request: *touch} # changes the state, and then touches that address

@@ -1,0 +1,4 @@
+# The built-in counter, for the rows of durable writes.
+extends: counter
+id: counter_disk
+params: {durability: disk}
