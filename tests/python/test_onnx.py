@@ -173,7 +173,8 @@ def test_an_lstm_keeps_its_state_under_the_callers_key(daemon, tmp_path):
     assert_close(kernel.infer(ids=texts[1], key=1).y, whole[1])
 
 
-def test_single_steps_of_an_lstm_and_a_gru_agree_for_few_rows_and_for_many(daemon, tmp_path):
+@pytest.fixture(scope="module")
+def single_steps(tmp_path_factory):
     b = Builder()
     x, h, c = (b.input(name, [1, "batch", 12]) for name in "xhc")
     lstm, gru = (
@@ -181,9 +182,21 @@ def test_single_steps_of_an_lstm_and_a_gru_agree_for_few_rows_and_for_many(daemo
     )
     _, first, cell = b.LSTM(x, *lstm, h, c, outputs=3, hidden_size=12)
     y, second = b.GRU(first, *gru, h, outputs=2, hidden_size=12, linear_before_reset=1)
-    path = b.save(tmp_path / "step.onnx", y=y, first=first, cell=cell, second=second)
+    outputs = {"y": y, "first": first, "cell": b.Softmax(cell), "best": b.ArgMax(second, axis=2)}
+    return b.save(tmp_path_factory.mktemp("model") / "step.onnx", **outputs)
+
+
+def test_single_steps_of_an_lstm_and_a_gru_agree_for_few_rows_and_for_many(daemon, single_steps):
     requests = [{name: floats(1, rows, 12) for name in "xhc"} for rows in (1, 4, 5, 1, 40)]
-    assert_agrees(daemon.load(path), path, requests)
+    assert_agrees(daemon.load(single_steps), single_steps, requests)
+
+
+@pytest.mark.skipif(not os.environ.get("RINGD_TEST_TOOLKITS"), reason="needs ./dev's toolkits")
+def test_a_model_compiles_for_the_oldest_card_with_the_oldest_toolkit(daemon, single_steps):
+    toolkit = {"RINGD_CUDA_DIR": f"{os.environ['RINGD_TEST_TOOLKITS']}/oldest"}
+    command = [TREE / "bin/ringctl", "compile", single_steps, "--arch", "sm_75"]
+    done = subprocess.run(command, env=daemon.environment | toolkit, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_gru_runs_both_ways_over_sequences_of_different_lengths(daemon, tmp_path):

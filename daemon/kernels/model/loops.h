@@ -15,6 +15,11 @@
 #define MODEL_OVERLAPPED
 #endif
 
+/* A term that is worked out ahead may turn out to cancel, and so be declared and never used. */
+#if RINGD_GPU
+#pragma nv_diag_suppress 177
+#endif
+
 namespace model
 {
 
