@@ -302,7 +302,8 @@ static void connect_parts(struct rd_broker *b)
     rd_engine_init(&b->engine, &b->loop, &b->state_dir);
 
     rd_registry_init(&b->registry, &b->loop);
-    b->store = (struct rd_kernel_store){.loop = &b->loop, .state_dir = &b->state_dir};
+    b->store = (struct rd_kernel_store){
+        .loop = &b->loop, .state_dir = &b->state_dir, .runtime_dir = b->runtime.dir};
     b->checker.engine = &b->engine;
     b->checker.registry = &b->registry;
     b->checker.store = &b->store;

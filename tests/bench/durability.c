@@ -224,7 +224,7 @@ int bench_bulk_ceiling(struct bench_rig *rig, struct bench_result *result, struc
     const size_t rows = (size_t)BULK_ROWS * BULK_DEPTH;
     const size_t count = howmany(rows_for(rig), rows);
     double in_memory, bare, ns = 0;
-    uint32_t samples[SAMPLES];
+    uint32_t samples[SAMPLES] = {0};
 
     if (time_syncs(rig, rows * ROW_BYTES, false, samples, count, err) ||
         fill_index(rig, "durability=memory", &in_memory, err))

@@ -54,7 +54,7 @@ static void end(struct rd_snapshot_request *request, struct rd_error err, json_o
     if (request->restored && err.status) {
         rd_error_prefix(&err, "the state is restored, but has no snapshot of its own yet: ");
     } else if (request->restored) {
-        if (request->kernel->version)
+        if (request->kernel && request->kernel->version)
             rd_registry_flag_interrupted(request->kernel,
                                          request->snapshotter->engine->state_dir->path, false);
         json_object_put(result);

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "daemon/storage/disk.h"
@@ -16,7 +18,9 @@
 #define KERNEL ".kernel"
 #define PAUSED ".paused"
 #define DRAFT ".draft"
-#define SOURCES ".sources" /* always the same path, as the compile cache goes by paths */
+#define SOURCES ".sources"
+
+#define SPARE_BYTES (64u << 20) /* as other kernels are unpacked at the same time */
 
 static struct rd_stored_path path_of(struct rd_kernel_store *store, const char *name,
                                      const char *suffix)
@@ -86,6 +90,16 @@ bool rd_is_stored_paused(struct rd_kernel_store *store, const char *id)
     return access(path_of(store, id, PAUSED).text, F_OK) == 0;
 }
 
+static bool has_room_to_unpack(struct rd_kernel_store *store, const char *id)
+{
+    struct rd_stored_path path = path_of(store, id, KERNEL);
+    struct statvfs disk;
+    struct stat file;
+
+    return stat(path.text, &file) < 0 || statvfs(path.text, &disk) < 0 ||
+           (uint64_t)disk.f_bavail * disk.f_frsize > (uint64_t)file.st_size + SPARE_BYTES;
+}
+
 json_object *rd_stored_recipe(struct rd_kernel_store *store, const char *id, const char *scratch)
 {
     json_object *recipe = json_object_new_object();
@@ -93,6 +107,8 @@ json_object *rd_stored_recipe(struct rd_kernel_store *store, const char *id, con
 
     if (scratch)
         snprintf(root.text, sizeof root.text, "%s/%s", scratch, id);
+    else if (!has_room_to_unpack(store, id)) /* the runtime directory is usually in memory */
+        snprintf(root.text, sizeof root.text, "%s/%.64s" SOURCES, store->runtime_dir, id);
     rd_json_set_string(recipe, "path", path_of(store, id, KERNEL).text);
     rd_json_set_string(recipe, "unpack", root.text);
     return recipe;

@@ -17,10 +17,11 @@ struct rd_stored_path {
     char text[PATH_MAX + 128];
 };
 
-/* Starts zeroed but for the first two. */
+/* Starts zeroed but for the first three. */
 struct rd_kernel_store {
     struct rd_loop *loop;
     struct rd_state_dir *state_dir;
+    const char *runtime_dir;
 
     json_object *dormant; /* the error of each, by its id */
     unsigned draft_count;

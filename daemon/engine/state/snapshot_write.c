@@ -311,6 +311,13 @@ static bool may_differ(struct rd_engine *engine, const struct rd_kernel *kernel)
            rd_messages_of(kernel) != kernel->saved_messages || !is_intact(engine, kernel);
 }
 
+/* Whether the next start would make the same state with no snapshot. */
+static bool is_as_loaded(const struct rd_kernel *kernel)
+{
+    return !rd_writes_of(kernel) && !kernel->saved.epoch && !kernel->lineage.sources.filled &&
+           !kernel->inboxes.count;
+}
+
 int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
 {
     const char *id = kernel->code->plan.id;
@@ -328,7 +335,7 @@ int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
     else if (kernel->commits.base)
         fprintf(stderr, "ringd: engine: the last writes of '%s' stay in the journal: %s\n", id,
                 trouble.text);
-    else
+    else if (!is_as_loaded(kernel))
         return rd_fail(err, trouble.status, "the state of '%s' is not saved: %s", id, trouble.text);
     rd_set_hold(kernel, RD_HOLD_FINAL, true);
     return 0;
