@@ -275,7 +275,7 @@ void rd_api_free(struct rd_api_request *request)
     callers_of(request)->unsent--;
 }
 
-/* Clients retry 429, 503 and UNAVAILABLE, so those are kept for requests that never ran. */
+/* Clients retry 429, 503 and UNAVAILABLE, so those are kept for requests that had no effect. */
 struct rd_api_codes rd_api_codes_of(int status)
 {
     enum {
@@ -315,6 +315,8 @@ struct rd_api_codes rd_api_codes_of(int status)
     case RINGD_E_UNAVAILABLE:
     case RINGD_E_QUARANTINED:
     case RINGD_E_UNFILLED:
+    case RINGD_E_UNDONE:
+    case RINGD_E_DISK:
         return (struct rd_api_codes){503, UNAVAILABLE};
     case RINGD_E_EXPIRED:
         return (struct rd_api_codes){504, DEADLINE_EXCEEDED};
