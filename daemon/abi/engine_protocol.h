@@ -180,7 +180,8 @@ enum {
 
 enum {
     RD_ATTACH_QUARANTINED =
-        1 << 0, /* refuse its requests until the kernel is resumed or replaced */
+        1 << 0,                /* refuse its requests until the kernel is resumed or replaced */
+    RD_ATTACH_POOLED = 1 << 1, /* its caller is the broker, so its tags can be trusted */
 };
 
 /*

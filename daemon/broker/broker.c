@@ -395,6 +395,7 @@ static int claim(struct rd_broker *b, struct rd_error *err)
     if (rd_runtime_claim(&b->runtime, b->settings->socket_group, err) ||
         rd_state_dir_claim(&b->state_dir, err) || rd_stored_open(&b->store, err))
         return err->status;
+    rd_recall_load(&b->batches.dedup.recall, b->state_dir.path, b->settings->limits.resend_ms);
     return rd_sampler_open(&b->sampler, &b->loop, &b->engine, &b->registry, err);
 }
 

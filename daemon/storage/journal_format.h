@@ -48,6 +48,7 @@ enum rd_section_kind {
     RD_SECTION_PAGES,      /* items: a u64 index and that page; value: the array's bytes in use */
     RD_SECTION_KEYS,     /* items: an rd_key_record and a value; value: ns since the last commit */
     RD_SECTION_MESSAGES, /* all that wait, as in a snapshot */
+    RD_SECTION_RECEIPTS, /* in an entry of no kernel's; see receipts.h */
 };
 
 struct rd_section {

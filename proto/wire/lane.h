@@ -20,7 +20,7 @@
  *   wake-up   A small packet on the lane's Unix socket. From the client, it has the engine launch
  *             a parked kernel or note that the client sleeps. From the engine, it ends that sleep.
  *
- *   head | start stamps | preview | timings | request slots | reply slots | arena | reply pages
+ *   head, start stamps, preview, tags, timings | request slots | reply slots | arena | reply pages
  *
  * ALGORITHM
  *
@@ -56,7 +56,8 @@
 #endif
 
 #define RD_LANE_VERSION 2u
-#define RD_LANE_HEAD_BYTES 12288u /* with the start stamps, the preview and the timings */
+#define RD_LANE_HEAD_BYTES 20480u /* with the start stamps, the preview, tags and timings */
+#define RD_LANE_TAG_BYTES 32u
 #define RD_SLOT_CELLS 16u
 #define RD_SLOT_BYTES 256u
 #define RD_HEADER_CELLS 2u
@@ -170,6 +171,12 @@ static_assert(offsetof(struct rd_lane_head, bell) == RD_DOORBELL_AT, "doorbell")
 RD_SHARED_FN uint32_t rd_start_stamp_at(uint32_t seq)
 {
     return sizeof(struct rd_lane_head) + seq % RD_MAX_WINDOW * sizeof(uint32_t);
+}
+
+/* Only the broker's own lanes use these; see daemon/abi/receipt.h. */
+RD_SHARED_FN uint32_t rd_tag_at(uint32_t seq)
+{
+    return 8192 + seq % RD_MAX_WINDOW * RD_LANE_TAG_BYTES;
 }
 
 RD_SHARED_FN uint32_t rd_timing_at(uint32_t seq)

@@ -289,7 +289,7 @@ static inline bool get_cell(const struct rd_cell *cell, uint32_t words[3], uint3
 /*
  * These statuses promise that a request never ran, and callers resend on them. A handler may not.
  */
-static bool denies_running(int status)
+bool rd_denies_running(int status)
 {
     switch (status) {
     case RINGD_E_SCHEMA:
@@ -333,7 +333,7 @@ static bool read_reply(struct rd_lane_client *client, uint32_t seq, struct rd_la
     if (!get_cell(&cells[0], slot[0], rd_stamp(seq)) ||
         !get_cell(&cells[1], slot[1], rd_stamp(seq)))
         return false;
-    if (slot[0][2] & RD_REPLY_HELD)
+    if (slot[0][2] & RD_REPLY_HELD && !client->peeks)
         return ask_for_commit(client, seq, slot[0][2]);
     end = &cells[rd_cells_used(slot[0][1])];
     spread = slot[0][2] & RD_REPLY_SPREAD && rd_can_spread(shape, slot[0][1]);
@@ -364,7 +364,7 @@ static bool read_reply(struct rd_lane_client *client, uint32_t seq, struct rd_la
     };
     if (reply->status < 0 && slot[0][2] & RD_REPLY_HANDLED) {
         reply->from_handler = true;
-        if (denies_running(reply->status))
+        if (rd_denies_running(reply->status))
             reply->status = RINGD_E_BAD_STATUS;
     }
     if (slot[0][2] & RD_REPLY_TIMED) {
@@ -381,6 +381,21 @@ static bool read_reply(struct rd_lane_client *client, uint32_t seq, struct rd_la
         client->holding = true;
         client->held = seq;
     }
+    return true;
+}
+
+bool rd_lane_peek_reply(struct rd_lane_head *head, const struct rd_lane_shape *shape, uint32_t seq,
+                        uint8_t payload[RD_SPREAD_BYTES], struct rd_lane_reply *reply)
+{
+    struct rd_lane_client client; /* of which little is used, so that the rest is not zeroed */
+
+    client.head = head;
+    client.shape = *shape;
+    client.peeks = true;
+    if (!read_reply(&client, seq, reply))
+        return false;
+    if (reply->data == client.reply)
+        reply->data = memcpy(payload, client.reply, reply->len);
     return true;
 }
 

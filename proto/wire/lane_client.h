@@ -37,6 +37,7 @@ struct rd_lane_client {
     bool after_large;       /* the last request was large */
     int socket;
     bool out_of_order;
+    bool peeks;       /* it is not a caller: see rd_lane_peek_reply() */
     bool shares_core; /* the engine may run on our core; false for a real-time thread */
     bool armed;       /* the engine owes us a wake-up */
     bool holding;     /* the last reply taken lies in a page */
@@ -107,5 +108,13 @@ void rd_lane_client_arm(struct rd_lane_client *client);
 
 /* Consumes wake-ups once the socket is readable, and sets `ended` if the daemon hung up. */
 void rd_lane_client_wake(struct rd_lane_client *client);
+
+/* Whether a reply with that status says that its request never ran. */
+bool rd_denies_running(int status);
+
+/* For the engine: reads a reply, even a held one, and leaves it there. `payload` may get its data.
+ */
+bool rd_lane_peek_reply(struct rd_lane_head *head, const struct rd_lane_shape *shape, uint32_t seq,
+                        uint8_t payload[RD_SPREAD_BYTES], struct rd_lane_reply *reply);
 
 #endif

@@ -123,18 +123,18 @@ static int open_files(struct session *s)
 {
     json_object *request = json_object_new_object(), *names = json_object_new_array();
 
-    EACH_FILE(s->job, file)
-    json_object_array_add(names, json_object_new_string(file->name));
+    EACH_FILE (s->job, file)
+        json_object_array_add(names, json_object_new_string(file->name));
     rd_json_set_string(request, "kernel", s->job->kernel);
     json_object_object_add(request, "names", names);
     if (ask(s, "state_open", request, NULL) ||
         !(s->schema =
               rd_schema_from_json(rd_json_member(s->reply, "kernel", json_type_object), s->err)))
         return s->err->status;
-    EACH_FILE(s->job, file)
-    if (read_layout(s, file, item(s->reply, "arrays", (size_t)(file - s->job->files))) ||
-        (s->job->put && open_source(file, s->err)))
-        return rd_error_prefix(s->err, "state %s: ", file->name);
+    EACH_FILE (s->job, file)
+        if (read_layout(s, file, item(s->reply, "arrays", (size_t)(file - s->job->files))) ||
+            (s->job->put && open_source(file, s->err)))
+            return rd_error_prefix(s->err, "state %s: ", file->name);
     return RINGD_OK;
 }
 
@@ -142,8 +142,8 @@ static json_object *rows_to_put(const struct rd_state_transfer_job *job)
 {
     json_object *request = json_object_new_object(), *rows = json_object_new_array();
 
-    EACH_FILE(job, file)
-    json_object_array_add(rows, json_object_new_uint64(file->layout.shape[0]));
+    EACH_FILE (job, file)
+        json_object_array_add(rows, json_object_new_uint64(file->layout.shape[0]));
     json_object_object_add(request, "rows", rows);
     return request;
 }
@@ -156,8 +156,7 @@ static int begin(struct session *s)
 
     if (job->put ? ask(s, "state_put", rows_to_put(job), &fds) : ask(s, "state_get", NULL, &fds))
         return s->err->status;
-    EACH_FILE(job, file)
-    {
+    EACH_FILE (job, file) {
         if (file->growable)
             file->layout.shape[0] =
                 json_object_get_uint64(item(s->reply, "rows", (size_t)(file - job->files)));
@@ -237,9 +236,9 @@ static int run(struct session *s)
 {
     if (open_files(s) || begin(s))
         return s->err->status;
-    EACH_FILE(s->job, file)
-    if (move(s, file))
-        return s->err->status;
+    EACH_FILE (s->job, file)
+        if (move(s, file))
+            return s->err->status;
     return ask(s, "state_end", NULL, NULL);
 }
 
@@ -254,8 +253,8 @@ int rd_transfer_states(const char *dir, struct rd_state_transfer_job *job, struc
     /* The .npy readers blame a manifest, but here there is none. */
     if ((status = run(&s)) == RINGD_E_BAD_MANIFEST)
         status = err->status = RINGD_E_INVALID;
-    EACH_FILE(job, file)
-    close_source(file);
+    EACH_FILE (job, file)
+        close_source(file);
     if (s.window != MAP_FAILED)
         munmap(s.window, s.window_bytes);
     rd_fd_disconnect(s.socket, false); /* which abandons a transfer that has not ended */
@@ -297,9 +296,9 @@ static int transfer_paths(ringd_conn *conn, bool put, const char *kernel, const 
         status = add_file(&job, names[i], paths[i], err);
     if (!status)
         status = rd_transfer_states(dir, &job, err);
-    EACH_FILE(&job, file)
-    if (!put && close(file->output) < 0 && !status)
-        status = rd_fail_errno(err, "cannot write %s", file->path);
+    EACH_FILE (&job, file)
+        if (!put && close(file->output) < 0 && !status)
+            status = rd_fail_errno(err, "cannot write %s", file->path);
     return status;
 }
 

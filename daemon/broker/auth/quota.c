@@ -71,6 +71,11 @@ struct rd_account *rd_account_of(struct rd_quotas *quotas, const struct rd_ident
     return account;
 }
 
+const char *rd_account_user(const struct rd_account *account)
+{
+    return account->user;
+}
+
 struct rd_account *rd_account_ref(struct rd_account *account)
 {
     RD_LOCK_SCOPE(&account->quotas->lock);

@@ -44,6 +44,9 @@ struct rd_account *rd_account_of(struct rd_quotas *quotas, const struct rd_ident
 struct rd_account *rd_account_ref(struct rd_account *account);
 void rd_account_unref(struct rd_account *account);
 
+/* As rd_identity_user() gives it. */
+const char *rd_account_user(const struct rd_account *account);
+
 /* RINGD_E_LIMIT, naming the limit, unless there is room for `amount` more. The second takes it. */
 int rd_account_check(struct rd_account *account, enum rd_quota_kind what, uint64_t amount,
                      struct rd_error *err);

@@ -2,6 +2,8 @@
 #include "daemon/broker/calls/admission.h"
 
 #include <stdatomic.h>
+#include <string.h>
+#include <sys/param.h>
 
 /* How far replies grow between two looks at the budget, which takes locks. */
 #define CHECK_BYTES (16u << 10)
@@ -83,9 +85,30 @@ int rd_admission_message(const struct rd_call_batch *batch, struct rd_error *err
                    batch->batches->nesting);
 }
 
+/* Puts a reply in the place of the receipt that ends the batch's replies. */
+static enum rd_dedup_result answer_from_receipt(struct rd_call_batch *batch, size_t start,
+                                                int *status)
+{
+    const struct rd_request_header *header = &batch->frame.header;
+    struct rd_error absent;
+    struct rd_version *version = rd_registry_ref(batch->batches->registry, header->kernel, &absent);
+    struct {
+        struct rd_receipt head;
+        uint8_t reply[RD_RECEIPT_REPLY_BYTES];
+    } receipt;
+
+    memcpy(&receipt, batch->replies.data + start, MIN(batch->replies.len - start, sizeof receipt));
+    batch->replies.len = start;
+    *status = rd_append_recalled(version, header, &receipt.head, &batch->replies);
+    if (version)
+        rd_version_unref(version);
+    return RD_DEDUP_ANSWERED;
+}
+
 enum rd_dedup_result rd_admission_claim(struct rd_call_batch *batch, bool answer)
 {
     struct rd_frame *frame = &batch->frame;
+    const size_t start = batch->replies.len;
     enum rd_dedup_result result;
     int status = 0;
 
@@ -93,6 +116,8 @@ enum rd_dedup_result rd_admission_claim(struct rd_call_batch *batch, bool answer
         return RD_DEDUP_FIRST;
     result = rd_dedup_claim(&batch->batches->dedup, &batch->dedup_key, &frame->entry,
                             answer ? &batch->replies : NULL, &status, &batch->error);
+    if (result == RD_DEDUP_RECALLED)
+        result = answer_from_receipt(batch, start, &status);
     if (result == RD_DEDUP_ANSWERED)
         batch->last_failed = status != RINGD_OK;
     return result;

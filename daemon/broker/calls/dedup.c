@@ -144,6 +144,9 @@ static void trim(struct rd_dedup *dedup)
     uint64_t now = rd_now_ns();
     struct rd_dedup_entry *next = TAILQ_FIRST(&dedup->by_age);
 
+    if (!dedup->most[RD_DEDUP_ENTRIES] ||
+        (dedup->recalled_ns && now - dedup->recalled_ns > dedup->lifetime_ns))
+        rd_recall_free(&dedup->recall);
     while (next && now - next->completed_ns >= dedup->lifetime_ns) {
         struct rd_dedup_entry *oldest = next;
 
@@ -172,15 +175,51 @@ static struct rd_dedup_entry *issue(struct rd_dedup *dedup, const struct rd_dedu
     return NULL;
 }
 
+static struct rd_receipt_tag tag_of(const struct rd_dedup_key *frame)
+{
+    const char *user = rd_account_user(frame->user);
+
+    return (struct rd_receipt_tag){XXH3_64bits(user, strlen(user)), frame->client, frame->id,
+                                   .fingerprint = (uint32_t)frame->fingerprint};
+}
+
+static enum rd_dedup_result refuse_other_request(const struct rd_dedup_key *frame,
+                                                 struct rd_error *err)
+{
+    rd_fail(err, RINGD_E_INVALID,
+            "this client has used id %" PRIu64 " for another request; give each its own",
+            frame->id);
+    return RD_DEDUP_REFUSED;
+}
+
+static const struct rd_receipt *find_receipt(struct rd_dedup *dedup,
+                                             const struct rd_dedup_key *frame)
+{
+    if (!dedup->recall.index.len)
+        return NULL;
+    if (!dedup->recalled_ns)
+        dedup->recalled_ns = rd_now_ns();
+
+    const struct rd_receipt_tag tag = tag_of(frame);
+
+    return rd_recall_find(&dedup->recall, &tag);
+}
+
+static enum rd_dedup_result recall(const struct rd_receipt *receipt,
+                                   const struct rd_dedup_key *frame, struct rd_buffer *replies,
+                                   struct rd_error *err)
+{
+    if (receipt->tag.fingerprint != (uint32_t)frame->fingerprint)
+        return refuse_other_request(frame, err);
+    rd_buffer_append(replies, receipt, rd_receipt_bytes(receipt));
+    return rd_buffer_check(replies, err) ? RD_DEDUP_REFUSED : RD_DEDUP_RECALLED;
+}
+
 static enum rd_dedup_result repeat(struct rd_dedup_entry *first, const struct rd_dedup_key *frame,
                                    struct rd_buffer *replies, int *status, struct rd_error *err)
 {
-    if (first->frame.fingerprint != frame->fingerprint) {
-        rd_fail(err, RINGD_E_INVALID,
-                "this client has used id %" PRIu64 " for another request; give each its own",
-                frame->id);
-        return RD_DEDUP_REFUSED;
-    }
+    if (first->frame.fingerprint != frame->fingerprint)
+        return refuse_other_request(frame, err);
     if (!first->completed_ns) {
         first->awaited = true;
         return RD_DEDUP_RUNNING;
@@ -225,10 +264,16 @@ struct rd_dedup_key rd_dedup_key_of(struct rd_account *user, const struct rd_req
                                  XXH3_64bits(parts, sizeof parts)};
 }
 
+struct rd_receipt_tag rd_dedup_tag(const struct rd_dedup_entry *entry)
+{
+    return tag_of(&entry->frame);
+}
+
 enum rd_dedup_result rd_dedup_claim(struct rd_dedup *dedup, const struct rd_dedup_key *frame,
                                     struct rd_dedup_entry **entry, struct rd_buffer *replies,
                                     int *status, struct rd_error *err)
 {
+    const struct rd_receipt *receipt;
     struct rd_dedup_entry **node;
 
     *entry = NULL;
@@ -237,6 +282,8 @@ enum rd_dedup_result rd_dedup_claim(struct rd_dedup *dedup, const struct rd_dedu
     node = tfind(frame, &dedup->entries, compare_frames);
     if (node)
         return replies ? repeat(*node, frame, replies, status, err) : RD_DEDUP_RUNNING;
+    if ((receipt = find_receipt(dedup, frame)))
+        return replies ? recall(receipt, frame, replies, err) : RD_DEDUP_RUNNING;
     if (!dedup->most[RD_DEDUP_ENTRIES] || (*entry = issue(dedup, frame)))
         return RD_DEDUP_FIRST;
     rd_fail(err, RINGD_E_LIMIT, "the daemon is out of memory; the request never ran");

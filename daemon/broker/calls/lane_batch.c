@@ -82,6 +82,26 @@ static int pack(struct rd_lane_batch *lane_batch, const struct rd_frame *frame, 
     return 0;
 }
 
+static uint32_t reply_layout(const struct rd_version *version, uint32_t type)
+{
+    return (uint32_t)version->description.schema->messages[type].reply->hash;
+}
+
+/* Before its request is submitted, which publishes it. */
+static void write_tag(const struct rd_lane_batch *lane_batch, const struct rd_frame *frame,
+                      uint32_t type)
+{
+    const struct rd_lane_client *caller = &lane_batch->lane->caller;
+    struct rd_receipt_tag *tag = rd_tag_of(caller->head, caller->submitted);
+
+    if (frame->entry) {
+        *tag = rd_dedup_tag(frame->entry);
+        tag->layout = reply_layout(lane_batch->version, type);
+    } else {
+        RD_STORE(tag->client, 0, RELAXED);
+    }
+}
+
 int rd_lane_batch_submit(struct rd_lane_batch *lane_batch, const struct rd_frame *frame,
                          uint32_t type, struct rd_error *err)
 {
@@ -114,6 +134,7 @@ int rd_lane_batch_submit(struct rd_lane_batch *lane_batch, const struct rd_frame
     if (request.deadline_ns)
         request.flags |= RD_REQUEST_ANNOUNCE;
 
+    write_tag(lane_batch, frame, type);
     pending =
         &lane_batch->lane
              ->pending[rd_lane_client_submit(caller, &request, (uint32_t)len) % RD_POOL_CAPACITY];
@@ -182,6 +203,49 @@ static bool never_ran(const struct rd_lane_client *caller, const struct rd_lane_
            status == RINGD_E_UNFILLED || status == RINGD_E_UNDONE || status == RINGD_E_DISK;
 }
 
+/* Returns the status of what it has appended. */
+static int append_outcome(const struct rd_version *version, struct rd_pending_reply *pending,
+                          const struct rd_lane_reply *reply, struct rd_buffer *out)
+{
+    struct rd_error err;
+    int status;
+
+    pending->reply.has_state = reply->epoch != 0;
+    pending->reply.epoch = reply->epoch;
+    pending->reply.writes = reply->writes;
+    status = reply->status ? explain(version, pending->type, reply->status, &err)
+                           : append_reply(version, pending, reply, out, &err);
+    if (status)
+        append_failure(version, pending, &err, out);
+    return status;
+}
+
+int rd_append_recalled(const struct rd_version *version, const struct rd_request_header *request,
+                       const struct rd_receipt *receipt, struct rd_buffer *out)
+{
+    struct rd_pending_reply pending = {.reply = rd_reply_to(request)};
+    struct rd_error err;
+    int type = version ? rd_schema_select(version->description.schema, request->type_name,
+                                          request->type, &err)
+                       : -1;
+
+    if (type >= 0 && receipt->has_reply &&
+        receipt->tag.layout == reply_layout(version, pending.type = (uint32_t)type))
+        return append_outcome(version, &pending,
+                              &(struct rd_lane_reply){.status = receipt->status,
+                                                      .data = receipt + 1,
+                                                      .len = receipt->len,
+                                                      .epoch = receipt->epoch,
+                                                      .writes = receipt->writes},
+                              out);
+    rd_fail(&err, RINGD_E_TOO_BIG,
+            "it ran when it was first sent, with status %d, but its reply has not outlasted the "
+            "daemon's restart",
+            receipt->status);
+    rd_frame_append_error(out, &pending.reply, err.status, err.text);
+    return err.status;
+}
+
 bool rd_lane_batch_collect(struct rd_counter_table *counter_table, struct rd_lane_batch *lane_batch,
                            uint64_t received_ns, struct rd_buffer *out, int *status)
 {
@@ -189,7 +253,6 @@ bool rd_lane_batch_collect(struct rd_counter_table *counter_table, struct rd_lan
     struct rd_lane_reply reply;
     size_t start = out->len;
     struct rd_pending_reply *pending;
-    struct rd_error err;
 
     if (!rd_lane_client_take(&lane_batch->lane->caller, &reply))
         return false;
@@ -198,19 +261,13 @@ bool rd_lane_batch_collect(struct rd_counter_table *counter_table, struct rd_lan
         rd_counters_add_answer(counter_table, version->plan.id, reply.status);
     pending = &lane_batch->lane->pending[reply.seq % RD_POOL_CAPACITY];
     lane_batch->promised -= pending->most_bytes;
-    pending->reply.has_state = reply.epoch != 0;
-    pending->reply.epoch = reply.epoch;
-    pending->reply.writes = reply.writes;
     if (pending->reply.has_profile) {
         pending->reply.has_profile = reply.started_ns != 0;
         pending->reply.queue_ns =
             reply.started_ns > received_ns ? reply.started_ns - received_ns : 0;
         pending->reply.run_ns = reply.run_ns;
     }
-    *status = reply.status ? explain(version, pending->type, reply.status, &err)
-                           : append_reply(version, pending, &reply, out, &err);
-    if (*status)
-        append_failure(version, pending, &err, out);
+    *status = append_outcome(version, pending, &reply, out);
     if (pending->entry && never_ran(&lane_batch->lane->caller, &reply))
         rd_dedup_abandon(pending->entry);
     else if (pending->entry)

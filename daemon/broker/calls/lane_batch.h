@@ -63,6 +63,10 @@ bool rd_lane_batch_collect(struct rd_counter_table *counter_table, struct rd_lan
 uint32_t rd_lane_batch_expire(struct rd_lane_batch *lane_batch, struct rd_buffer *out,
                               uint64_t *retry_ns);
 
+/* Appends the reply that a receipt tells of, and gives its status. `version` may be NULL. */
+int rd_append_recalled(const struct rd_version *version, const struct rd_request_header *request,
+                       const struct rd_receipt *receipt, struct rd_buffer *out);
+
 /* Gives back the lane and the version. Nothing may be outstanding. */
 void rd_lane_batch_end(struct rd_lane_batch *lane_batch);
 

@@ -126,7 +126,8 @@ static void offer(const struct rd_broker_lane *lane, struct rd_engine_command *m
                   struct rd_fds *fds)
 {
     address(lane, RD_OP_ATTACH, message);
-    message->flags = is_quarantined(lane) ? RD_ATTACH_QUARANTINED : 0;
+    message->flags =
+        (is_quarantined(lane) ? RD_ATTACH_QUARANTINED : 0) | (lane->pooled ? RD_ATTACH_POOLED : 0);
     *fds = (struct rd_fds){2, {lane->file->memfd, lane->socket}};
 }
 

@@ -119,6 +119,7 @@ int rd_attach(struct rd_engine *engine, struct rd_kernel *kernel,
         .index = command->lane,
         .serial = command->serial,
         .quarantined = command->flags & RD_ATTACH_QUARANTINED,
+        .pooled = command->flags & RD_ATTACH_POOLED,
         .socket = fcntl(fds->fd[1], F_DUPFD_CLOEXEC, 0),
     };
     if (rd_listen_to_lane(engine, lane, err)) {

@@ -37,6 +37,7 @@ struct rd_lane {
     struct rd_lane *next_sleeper;
 
     bool quarantined; /* the dispatch loop does not see it, and the engine refuses its requests */
+    bool pooled;      /* see RD_ATTACH_POOLED */
     bool suspect;     /* it may hold a read that waits for its trial */
 
     bool detached;

@@ -66,6 +66,7 @@
 #include "daemon/engine/journal/groups.h"
 #include "daemon/engine/journal/held.h"
 #include "daemon/engine/journal/lull.h"
+#include "daemon/engine/journal/receipts.h"
 
 /* When no caller waits, a commit comes after this long, or so many times what the last one took. */
 #define BEHIND_NS RD_SECOND
@@ -364,6 +365,8 @@ static void end_cut(struct rd_engine *engine, struct rd_commit *commit)
 
     EACH_MEMBER_OF (commit, member) {
         rd_cut_replies(member, commit->writes);
+        if (has_entries)
+            rd_add_receipts(member, commit->number, &commit->entries);
         member->commits.cut_ns = took;
     }
     if (has_entries) {

@@ -8,26 +8,10 @@
 #include "daemon/engine/journal/held.h"
 
 #include <stdatomic.h>
-#include <sys/param.h>
 
 #include "daemon/engine/core/lane.h"
 
 #define HOLD_FLAGS (RD_REPLY_HELD | RD_REPLY_CUT)
-
-struct window {
-    uint32_t seq, end;
-};
-
-/* One more than the doorbell says, as a message can start before its caller has rung it. */
-static struct window window_of(const struct rd_lane *lane)
-{
-    uint32_t released = RD_LOAD(lane->head->bell.released, ACQUIRE);
-    uint32_t sent = RD_LOAD(lane->head->bell.submitted, ACQUIRE) - released;
-
-    return (struct window){released, released + MIN(sent, lane->shape.window - 1) + 1};
-}
-
-#define EACH_MESSAGE(lane, at) for (struct window at = window_of(lane); at.seq != at.end; at.seq++)
 
 static struct rd_cell *header_of(const struct rd_lane *lane, uint32_t seq)
 {

@@ -2,7 +2,25 @@
 #ifndef RD_ENGINE_HELD_H
 #define RD_ENGINE_HELD_H
 
+#include <sys/param.h>
+
 #include "daemon/engine/core/engine.h"
+
+struct rd_window {
+    uint32_t seq, end;
+};
+
+/* One more than the doorbell says, as a message can start before its caller has rung it. */
+static inline struct rd_window rd_window_of(const struct rd_lane *lane)
+{
+    uint32_t released = RD_LOAD(lane->head->bell.released, ACQUIRE);
+    uint32_t sent = RD_LOAD(lane->head->bell.submitted, ACQUIRE) - released;
+
+    return (struct rd_window){released, released + MIN(sent, lane->shape.window - 1) + 1};
+}
+
+#define EACH_MESSAGE(lane, at) \
+    for (struct rd_window at = rd_window_of(lane); at.seq != at.end; at.seq++)
 
 /* Whether some caller waits for a commit that has not begun. */
 bool rd_has_held_reply(const struct rd_kernel *kernel);

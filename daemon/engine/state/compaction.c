@@ -5,7 +5,7 @@
  * new segment. Those before it are *sealed*.
  *   2. One I/O job reads the sealed segments. Then one for each kernel in them merges its entries
  *      into its snapshot.
- *   3. A last job removes the sealed segments.
+ *   3. A last job keeps their receipts, and removes the sealed segments.
  *
  * A snapshot names its last commit, so entries that it holds already are passed over, and a death
  * at any step loses nothing. After a failure the segments stay, and it is all tried again later.
@@ -21,6 +21,7 @@
 #include "daemon/engine/core/residency.h"
 #include "daemon/engine/journal/journal.h"
 #include "daemon/storage/compact.h"
+#include "daemon/storage/receipts.h"
 
 #define LEAST_BYTES (64u << 20)
 #define RETRY_NS (10 * RD_SECOND)
@@ -78,6 +79,8 @@ static void remove_segments(void *argument)
 {
     struct rd_compaction *compaction = argument;
 
+    if (rd_keep_receipts(compaction->state_dir, &compaction->view, &compaction->error))
+        return;
     rd_journal_view_close(&compaction->view);
     rd_journal_remove(compaction->state_dir, compaction->end, &compaction->error);
 }
