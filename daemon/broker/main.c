@@ -10,10 +10,19 @@
 #include "daemon/broker/base/log.h"
 #include "daemon/broker/broker.h"
 #include "daemon/broker/config/config.h"
+#include "daemon/broker/manage/backup.h"
 #include "proto/base/packet.h"
 
 #define EXIT_USAGE 2
 #define CARRY_ON (-1)
+
+/* What to do. Those but the first are also their options' values. */
+enum action {
+    SERVE,
+    CHECK = 'k',
+    BACKUP = 'B',
+    RESTORE = 'R',
+};
 
 static const char usage[] =
     "Usage: ringd [OPTION]...\n"
@@ -30,6 +39,10 @@ static const char usage[] =
     "  --state-dir DIR    keep snapshots and loaded kernels here, rather than in the default\n"
     "  --check            check the configuration, addresses, manifests and stored state, and "
     "exit\n"
+    "  --backup DIR       copy all state and stored kernels, as of one moment, to a new "
+    "directory,\n"
+    "                     and exit; the daemon may be running\n"
+    "  --restore DIR      fill an empty state directory from such a backup, and exit\n"
     "  --help             print this and exit\n"
     "  --version          print the version and exit\n";
 
@@ -42,14 +55,17 @@ static const struct option options[] = {
     {"runtime-dir", required_argument, NULL, 'r'},
     {"socket-group", required_argument, NULL, 'g'},
     {"state-dir", required_argument, NULL, 's'},
-    {"check", no_argument, NULL, 'k'},
+    {"check", no_argument, NULL, CHECK},
+    {"backup", required_argument, NULL, BACKUP},
+    {"restore", required_argument, NULL, RESTORE},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
     {0},
 };
 
 /* Returns CARRY_ON, or the status to exit with. */
-static int read_flags(int argc, char **argv, struct rd_flags *flags, bool *check)
+static int read_flags(int argc, char **argv, struct rd_flags *flags, enum action *action,
+                      const char **backup)
 {
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         switch (option) {
@@ -85,8 +101,15 @@ static int read_flags(int argc, char **argv, struct rd_flags *flags, bool *check
         case 's':
             flags->state_dir = optarg;
             break;
-        case 'k':
-            *check = true;
+        case CHECK:
+        case BACKUP:
+        case RESTORE:
+            if (*action != SERVE) {
+                rd_log("give only one of --check, --backup and --restore");
+                return EXIT_USAGE;
+            }
+            *action = (enum action)option;
+            *backup = optarg;
             break;
         case 'h':
             fputs(usage, stdout);
@@ -128,19 +151,23 @@ int main(int argc, char **argv)
 {
     struct rd_flags flags = {0};
     struct rd_config config;
-    struct rd_broker *broker;
+    struct rd_broker *broker = NULL;
     struct rd_error err;
-    bool check = false;
-    int status = read_flags(argc, argv, &flags, &check);
+    enum action action = SERVE;
+    const char *backup = NULL;
+    int status = read_flags(argc, argv, &flags, &action, &backup);
 
     if (status != CARRY_ON)
         return status;
     prepare_process();
-    if (rd_config_load(&config, &flags, &err) || !(broker = rd_broker_new(&flags, &config, &err))) {
+    if (rd_config_load(&config, &flags, &err) ||
+        (!backup && !(broker = rd_broker_new(&flags, &config, &err)))) {
         rd_log_error("%s", err.text);
         status = EXIT_FAILURE;
+    } else if (backup) {
+        status = !(action == BACKUP ? rd_run_backup : rd_run_restore)(&config, backup);
     } else {
-        status = rd_broker_run(broker, check);
+        status = rd_broker_run(broker, action == CHECK);
     }
     rd_config_free(&config);
     return status;

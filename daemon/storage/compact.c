@@ -11,45 +11,52 @@ struct merge {
     const atomic_bool *cancelled;
     struct rd_replay *replay;
     struct rd_snapshot_head head;
-    struct rd_snapshot_writer writer;
-    char block[RD_SNAPSHOT_BLOCK_BYTES];
+    int fd;
 };
 
-static int copy_streams(struct merge *merge, struct rd_error *err)
+int rd_write_replay(struct rd_replay *replay, const struct rd_snapshot_head *head, int fd,
+                    const char *folder, const atomic_bool *cancelled, struct rd_error *err)
 {
-    bool failed = rd_snapshot_write_head(&merge->writer, &merge->head);
+    struct rd_snapshot_writer writer = {.fd = fd};
+    char *block = malloc(RD_SNAPSHOT_BLOCK_BYTES);
+    bool failed = !block || rd_snapshot_write_head(&writer, head);
+    int status = 0;
 
-    for (uint32_t ended = 0; !failed && ended < rd_stream_count(&merge->head);) {
-        ssize_t got = rd_replay_read(merge->replay, merge->block, sizeof merge->block, err);
-        bool ends = (size_t)got < sizeof merge->block;
+    for (uint32_t ended = 0; !failed && !status && ended < rd_stream_count(head);) {
+        ssize_t got = rd_replay_read(replay, block, RD_SNAPSHOT_BLOCK_BYTES, err);
+        bool ends = got < RD_SNAPSHOT_BLOCK_BYTES;
 
         if (got < 0)
-            return (int)got;
-        if (atomic_load(merge->cancelled))
-            return rd_fail(err, RINGD_E_CANCELLED, "the compaction was called off");
-        failed = (got && rd_snapshot_write(&merge->writer, merge->block, (size_t)got)) ||
-                 (ends && rd_snapshot_write(&merge->writer, merge->block, 0));
+            status = (int)got;
+        else if (cancelled && atomic_load(cancelled))
+            status = rd_fail(err, RINGD_E_CANCELLED, "the compaction was called off");
+        else
+            failed = (got && rd_snapshot_write(&writer, block, (size_t)got)) ||
+                     (ends && rd_snapshot_write(&writer, block, 0));
         ended += ends;
     }
-    return failed ? rd_fail_errno(err, "cannot write to %s", merge->snapshots->folder) : 0;
+    if (failed)
+        status = rd_fail_errno(err, "cannot write to %s", folder);
+    free(block);
+    return status;
 }
 
 static int write_snapshot(struct merge *merge, struct rd_error *err)
 {
     int status;
 
-    if ((merge->writer.fd = rd_snapshot_dir_begin(merge->snapshots, err)) < 0)
+    if ((merge->fd = rd_snapshot_dir_begin(merge->snapshots, err)) < 0)
         return err->status;
-    status = copy_streams(merge, err);
+    status = rd_write_replay(merge->replay, &merge->head, merge->fd, merge->snapshots->folder,
+                             merge->cancelled, err);
     /* The broker discards the state of a kernel that is not loaded without telling the engine. */
     if (!status && !rd_snapshot_dir_has(merge->snapshots, RD_SNAPSHOT_LATEST))
         status = rd_fail(err, RINGD_E_CANCELLED, "the state was discarded meanwhile");
     if (!status)
-        status =
-            rd_snapshot_dir_commit(merge->snapshots, merge->writer.fd, RD_SNAPSHOT_LATEST, err);
+        status = rd_snapshot_dir_commit(merge->snapshots, merge->fd, RD_SNAPSHOT_LATEST, err);
     if (status)
         rd_snapshot_dir_drop_partial(merge->snapshots);
-    close(merge->writer.fd);
+    close(merge->fd);
     return status;
 }
 

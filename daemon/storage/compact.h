@@ -19,4 +19,8 @@
 int rd_compact(const struct rd_snapshot_dir *snapshots, struct rd_entries entries,
                const atomic_bool *cancelled, struct rd_snapshot_stamp *stamp, struct rd_error *err);
 
+/* Writes all that `replay` gives as a snapshot, to a file of `folder`. `cancelled` may be NULL. */
+int rd_write_replay(struct rd_replay *replay, const struct rd_snapshot_head *head, int fd,
+                    const char *folder, const atomic_bool *cancelled, struct rd_error *err);
+
 #endif

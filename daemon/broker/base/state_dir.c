@@ -34,8 +34,7 @@ static const char *absolute_variable(const char *name)
     return value && *value == '/' ? value : NULL;
 }
 
-/* By spelling alone, as the answer must not depend on whether the directory exists yet. */
-static int make_absolute(char path[PATH_MAX], const char *given, struct rd_error *err)
+int rd_make_absolute(char path[PATH_MAX], const char *given, struct rd_error *err)
 {
     char cwd[PATH_MAX] = "/", joined[PATH_MAX] = "", *rest = joined, *end = path;
 
@@ -61,7 +60,7 @@ static bool is_usual_runtime_dir(const char *runtime)
     snprintf(usual, sizeof usual, "/tmp/ringd-%u", (unsigned)geteuid());
     return strcmp(runtime, usual) == 0 ||
            (xdg && !rd_path_join(spelled, xdg, "ringd", &err) &&
-            !make_absolute(usual, spelled, &err) && strcmp(runtime, usual) == 0);
+            !rd_make_absolute(usual, spelled, &err) && strcmp(runtime, usual) == 0);
 }
 
 /* Any runtime directory but the usual one has state of its own, below the usual one's. */
@@ -74,7 +73,7 @@ static int choose_default(char path[PATH_MAX], const char *runtime_dir, struct r
         return rd_fail(err, RINGD_E_INVALID, "there is no home directory; " ADVICE);
     if ((geteuid() != 0 &&
          rd_path_join(base, xdg ? xdg : home, xdg ? "ringd" : ".local/state/ringd", err)) ||
-        make_absolute(runtime, runtime_dir, err))
+        rd_make_absolute(runtime, runtime_dir, err))
         return err->status;
     if (!is_usual_runtime_dir(runtime))
         snprintf(own, sizeof own, "daemons/%.40s-%016" PRIx64, strrchr(runtime, '/') + 1,
@@ -109,7 +108,7 @@ int rd_state_dir_find(struct rd_state_dir *state_dir, const char *chosen, const 
         snprintf(path, sizeof path, "%.*s", (int)strcspn(systemds, ":"), systemds);
     else if (!chosen && choose_default(path, runtime_dir, err))
         return err->status;
-    if (make_absolute(state_dir->path, chosen ? chosen : path, err) ||
+    if (rd_make_absolute(state_dir->path, chosen ? chosen : path, err) ||
         rd_dir_check_shared(WHAT, state_dir->path, err))
         return err->status;
     return check_access(state_dir, err);

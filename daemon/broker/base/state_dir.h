@@ -13,6 +13,9 @@ struct rd_state_dir {
     int lock; /* the lock file, once claimed; the next daemon waits for whoever inherits it */
 };
 
+/* By spelling alone, as the answer must not depend on whether the directory exists yet. */
+int rd_make_absolute(char path[PATH_MAX], const char *given, struct rd_error *err);
+
 /*
  * Settles on `chosen` unless it is NULL, else on systemd's or the default for that runtime
  * directory. Disturbs no running daemon.
