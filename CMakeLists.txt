@@ -29,7 +29,8 @@ endforeach()
 if(BUILD_TESTING)
   enable_testing()
   foreach(part
-      client/examples tests/unit tests/compiler tests/system tests/chaos tests/lanes tests/fuzz)
+      client/examples tests/unit tests/compiler tests/system tests/chaos tests/lanes tests/fuzz
+      tests/powercut)
     add_subdirectory(${part})
   endforeach()
   if(RINGD_SANITIZE)
