@@ -4,6 +4,8 @@
  */
 #include <inttypes.h>
 
+#include "proto/base/clock.h"
+#include "tests/bench/process.h"
 #include "tests/chaos/ledger.h"
 
 #define MAX_DEPTH 256u
@@ -17,6 +19,7 @@ struct sent {
     enum chaos_type type;
     uint32_t number; /* a write's own, or the last one sent before a read */
     uint32_t words, seed;
+    uint32_t outages; /* the ledger's count before it was sent */
 };
 
 struct caller {
@@ -32,6 +35,7 @@ struct caller {
     uint32_t run;         /* about how many messages in a row have one type, */
     enum chaos_type type; /* which is now this */
     uint64_t submitted, answered;
+    uint64_t doubt_end; /* reads before this may have seen a write that has since failed */
     struct sent sent[MAX_DEPTH];
 };
 
@@ -82,6 +86,7 @@ static int send_one(struct caller *caller)
 
     if (next_random(caller) % caller->run == 0)
         caller->type = mix[next_random(caller) % 4];
+    sent->outages = caller->ledger->outages;
     sent->type = caller->type;
     if (caller->uses_forwarder && sent->type == CHAOS_READ)
         sent->type = CHAOS_INBOX;
@@ -115,7 +120,32 @@ static bool has_right_words(const struct sent *sent, const ringd_reply *reply)
     return true;
 }
 
-/* No caller ever faults, so every read must be served, and a write may only be interrupted. */
+static bool met_outage(const struct chaos_ledger *ledger, uint32_t outages_before)
+{
+    return outages_before % 2 || outages_before != ledger->outages;
+}
+
+/* No caller ever faults, so only an outage may fail a read, and only a death a write. */
+static bool is_excused(struct caller *caller, const struct sent *sent, int status)
+{
+    struct chaos_ledger *ledger = caller->ledger;
+    bool writes = sent->type != CHAOS_READ, down = met_outage(ledger, sent->outages);
+    bool unknown =
+        (status == RINGD_E_INTERRUPTED && writes) || (status == RINGD_E_DISCONNECTED && down);
+
+    /* An inbox may be full, perhaps of earlier sends. */
+    if (!unknown && !(status == RINGD_E_UNDONE && writes) &&
+        !(status == RINGD_E_UNAVAILABLE && down) &&
+        !(status == RINGD_E_UNDELIVERED && caller->uses_forwarder))
+        return false;
+    ledger->undone += status == RINGD_E_UNDONE;
+    ledger->interrupted += unknown;
+    sequence_of(caller, sent->type)->unknown += unknown && writes;
+    if (writes)
+        caller->doubt_end = caller->submitted;
+    return true;
+}
+
 static void check(struct caller *caller, const ringd_reply *reply)
 {
     const struct sent *sent = &caller->sent[caller->answered % MAX_DEPTH];
@@ -125,13 +155,7 @@ static void check(struct caller *caller, const ringd_reply *reply)
     bool reads = sent->type == CHAOS_READ;
     uint64_t balance;
 
-    if (reply->id == caller->answered && reply->status == RINGD_E_INTERRUPTED && !reads) {
-        ledger->interrupted++;
-        return;
-    }
-    /* The inbox was full, perhaps of earlier sends. */
-    if (reply->id == caller->answered && reply->status == RINGD_E_UNDELIVERED &&
-        caller->uses_forwarder)
+    if (reply->id == caller->answered && is_excused(caller, sent, reply->status))
         return;
     if (reply->id != caller->answered || reply->status || reply->len < sizeof balance ||
         (reads && !has_right_words(sent, reply))) {
@@ -142,18 +166,25 @@ static void check(struct caller *caller, const ringd_reply *reply)
         return;
     }
     if (!caller->uses_forwarder) { /* whose replies have no epoch */
-        if (account->epoch && reply->epoch != account->epoch)
+        if (account->epoch && reply->epoch != account->epoch &&
+            !met_outage(ledger, account->epoch_outages))
             chaos_report(&ledger->missing, caller->store, caller->account,
                          "the state has gone back: a new epoch");
         account->epoch = reply->epoch;
+        account->epoch_outages = sent->outages;
     }
     balance = *(const uint64_t *)reply->data;
     if (sent->type == CHAOS_INBOX) {
         account->sends += balance != 0;
         return;
     }
+    if (reads && caller->answered < caller->doubt_end)
+        return;
     if (caller->uses_forwarder)
         ledger->forwarded++;
+    if (STORE_COUNT(balance) > STORE_COUNT(sequence->known) + sequence->unknown)
+        chaos_report(&ledger->repeated, caller->store, caller->account,
+                     "a write that was said not to have happened is there");
     chaos_check_balance(ledger, caller->store, caller->account, sequence, balance,
                         sent->number - !reads);
     if (!reads && sent->number > STORE_LAST(balance))
@@ -212,11 +243,15 @@ static int visit(struct caller *caller, struct rd_error *err)
     caller->uses_forwarder = forwarder < ledger->forwarders;
     caller->store = caller->uses_forwarder ? forwarder : next_random(caller) % ledger->stores;
     caller->run = 1u << 2 * (next_random(caller) % 4);
-    caller->submitted = caller->answered = 0;
+    caller->submitted = caller->answered = caller->doubt_end = 0;
 
     struct chaos_id id = chaos_id(caller->store, caller->uses_forwarder);
 
-    caller->queue = chaos_open(caller->address, id.text, err);
+    for (uint32_t outages = ledger->outages;
+         !(caller->queue = chaos_open(caller->address, id.text, err)) &&
+         met_outage(ledger, outages);
+         bench_sleep(10 * RD_MS))
+        outages = ledger->outages;
 
     int status = caller->queue ? stream(caller, err) : err->status;
 

@@ -130,22 +130,15 @@ static int await_serving(struct chaos_daemon *daemon, struct rd_error *err)
     return 0;
 }
 
-int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend,
-                       const struct chaos_ledger *ledger, struct rd_error *err)
+static int spawn(struct chaos_daemon *daemon, const char *backend, struct rd_error *err)
 {
-    char config[PATH_MAX], runtime[64], state[64], log_path[64];
-    const char *argv[] = {"ringd", "--backend",   backend, "--config",
-                          config,  "--state-dir", state,   NULL};
+    char config[PATH_MAX], state[64], log_path[64];
+    const char *argv[] = {"ringd",       "--backend", backend,    "--config",  config,
+                          "--state-dir", state,       "--listen", daemon->tcp, NULL};
     int log, status;
 
-    *daemon = (struct chaos_daemon){.directory = "/tmp/ringd-chaos-XXXXXX"};
-    if (!mkdtemp(daemon->directory))
-        return rd_fail_errno(err, "cannot make %s", daemon->directory);
-    snprintf(runtime, sizeof runtime, "%s/run", daemon->directory);
     snprintf(state, sizeof state, "%s/state", daemon->directory);
     snprintf(log_path, sizeof log_path, "%s/ringd.log", daemon->directory);
-    snprintf(daemon->ipc, sizeof daemon->ipc, "ipc://%s/%s", runtime, RD_CALL_SOCKET);
-    setenv("RINGD_RUNTIME_DIR", runtime, 1);
     if (rd_installed_path(config, KERNELS "/ringd.yaml", err))
         return err->status;
     log = open(log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -153,7 +146,30 @@ int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend,
         return rd_fail_errno(err, "cannot make %s", log_path);
     status = bench_spawn(&daemon->broker, argv, log, log, -1, err);
     close(log);
-    if (status || await_serving(daemon, err))
+    return status ? status : await_serving(daemon, err);
+}
+
+int chaos_daemon_restart(struct chaos_daemon *daemon, struct rd_error *err)
+{
+    if (kill(-daemon->broker.pid, SIGKILL) < 0)
+        return rd_fail_errno(err, "cannot kill the daemon");
+    bench_finish(&daemon->broker, rd_now_ns() + PATIENCE_NS, &(struct rd_error){0});
+    return spawn(daemon, daemon->engine_name, err);
+}
+
+int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend,
+                       const struct chaos_ledger *ledger, struct rd_error *err)
+{
+    char runtime[64];
+
+    *daemon =
+        (struct chaos_daemon){.directory = "/tmp/ringd-chaos-XXXXXX", .tcp = "tcp://127.0.0.1:0"};
+    if (!mkdtemp(daemon->directory))
+        return rd_fail_errno(err, "cannot make %s", daemon->directory);
+    snprintf(runtime, sizeof runtime, "%s/run", daemon->directory);
+    snprintf(daemon->ipc, sizeof daemon->ipc, "ipc://%s/%s", runtime, RD_CALL_SOCKET);
+    setenv("RINGD_RUNTIME_DIR", runtime, 1);
+    if (spawn(daemon, backend, err))
         return err->status;
     for (uint32_t store = 0; store < ledger->stores; store++)
         if (chaos_load(store, false, err) ||

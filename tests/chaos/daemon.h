@@ -23,6 +23,9 @@ struct chaos_status {
 int chaos_daemon_start(struct chaos_daemon *daemon, const char *backend,
                        const struct chaos_ledger *ledger, struct rd_error *err);
 
+/* Kills all of its processes at once, and starts it again on the same addresses. */
+int chaos_daemon_restart(struct chaos_daemon *daemon, struct rd_error *err);
+
 /*
  * Fails unless it exits with status 0. The directory, with the log, goes unless it is to be kept.
  */

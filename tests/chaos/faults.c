@@ -37,10 +37,17 @@ bool chaos_is_due(const struct chaos_pace *pace, uint64_t event)
            (double)(event + 1) / (double)(pace->count + 1);
 }
 
-static void await(const struct chaos_pace *pace, uint64_t event)
+static void begin_event(const struct chaos_pace *pace, uint64_t event)
 {
     while (!chaos_is_due(pace, event))
         bench_sleep(RD_MS);
+    pthread_rwlock_rdlock(&pace->ledger->outage_lock);
+}
+
+static int end_event(const struct chaos_pace *pace, int status)
+{
+    pthread_rwlock_unlock(&pace->ledger->outage_lock);
+    return status;
 }
 
 static int call_once(const char *kernel, enum chaos_type type, const void *payload, size_t len,
@@ -85,7 +92,7 @@ static int kill_engine(const char *kernel, struct rd_error *err)
 
 static int send_fault(const struct fault *fault, const char *kernel, struct rd_error *err)
 {
-    int expected = fault->type == CHAOS_FAULT_READING ? RINGD_E_FAULT : RINGD_E_INTERRUPTED;
+    int expected = fault->type == CHAOS_FAULT_READING ? RINGD_E_FAULT : RINGD_E_UNDONE;
     const struct fault_request payload = {.kind = (uint32_t)fault->kind};
     int status = call_once(kernel, fault->type, &payload, sizeof payload, err);
 
@@ -100,10 +107,12 @@ int chaos_cause_faults(const struct chaos_pace *pace, struct rd_error *err)
     for (uint64_t i = 0; i < pace->count; i++) {
         const struct fault *fault = &faults[i % (sizeof faults / sizeof *faults)];
 
-        await(pace, i);
-        if (fault->kind == KILL
-                ? kill_engine(chaos_id(pace->ledger->busy_store, false).text, err)
-                : send_fault(fault, chaos_id(store_for(pace->ledger, i), false).text, err))
+        begin_event(pace, i);
+        if (end_event(
+                pace,
+                fault->kind == KILL
+                    ? kill_engine(chaos_id(pace->ledger->busy_store, false).text, err)
+                    : send_fault(fault, chaos_id(store_for(pace->ledger, i), false).text, err)))
             return err->status;
     }
     return 0;
@@ -114,10 +123,10 @@ int chaos_reload(const struct chaos_pace *pace, struct rd_error *err)
     for (uint64_t i = 0; i < pace->count; i++) {
         bool forwarder = i % 3 == 2;
 
-        await(pace, i);
-        if (chaos_load(forwarder ? (uint32_t)(i / 3 % pace->ledger->forwarders)
-                                 : store_for(pace->ledger, i - i / 3),
-                       forwarder, err))
+        begin_event(pace, i);
+        if (end_event(pace, chaos_load(forwarder ? (uint32_t)(i / 3 % pace->ledger->forwarders)
+                                                 : store_for(pace->ledger, i - i / 3),
+                                       forwarder, err)))
             return err->status;
     }
     return 0;

@@ -6,7 +6,7 @@
 
 /* `count` events, spread evenly over the time that the callers take for `messages`. */
 struct chaos_pace {
-    const struct chaos_ledger *ledger;
+    struct chaos_ledger *ledger;
     uint64_t messages, count;
 };
 

@@ -18,9 +18,14 @@ struct chaos_ledger *chaos_ledger_new(uint32_t stores, uint32_t accounts, uint64
     struct chaos_ledger *ledger =
         mmap(NULL, sizeof *ledger + sizeof *ledger->accounts * stores * accounts,
              PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pthread_rwlockattr_t shared;
 
     if (ledger == MAP_FAILED)
         return NULL;
+    pthread_rwlockattr_init(&shared);
+    pthread_rwlockattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+    pthread_rwlockattr_setkind_np(&shared, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+    pthread_rwlock_init(&ledger->outage_lock, &shared);
     ledger->stores = stores;
     ledger->forwarders = forwarders < MAX_FORWARDERS ? forwarders : MAX_FORWARDERS;
     /* Some thousands of visits in a long run, as each opens a queue. */
@@ -68,6 +73,7 @@ void chaos_check_balance(struct chaos_ledger *ledger, uint32_t store, uint32_t a
                      STORE_COUNT(balance), STORE_LAST(balance), STORE_COUNT(known),
                      STORE_LAST(known), max);
     sequence->known = balance;
+    sequence->unknown = 0;
 }
 
 ringd_queue *chaos_open(const char *address, const char *kernel, struct rd_error *err)

@@ -5,8 +5,8 @@
  * Each caller, and each successor of a killed one, has an account of its own in every store,
  * and numbers its writes to each from 1. A store is a kernel, loaded from kernels/store.yaml. It
  * keeps the last number that ran and a count, and every reply says both.
- * So each reply shows whether exactly the acknowledged writes, and some of the interrupted ones,
- * came before it. A number that comes again is counted in the kernel itself.
+ * So each reply shows whether exactly the acknowledged writes, and some of those whose outcome is
+ * unknown, came before it. A number that comes again is counted in the kernel itself.
  *
  * The first few stores each have a forwarder. Some visits go through that, which forwards their
  * writes, and in place of reads sends numbered inbox messages. Those have no reply, so they are
@@ -15,6 +15,7 @@
 #ifndef CHAOS_LEDGER_H
 #define CHAOS_LEDGER_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -56,28 +57,31 @@ struct chaos_write {
 };
 
 /* X(name, words). All from `no_outcome` on are failures. */
-#define CHAOS_COUNTS(X)                              \
-    X(messages, "messages with an outcome")          \
-    X(interrupted, "  of them, writes interrupted")  \
-    X(forwarded, "  of them, forwarded")             \
-    X(visits, "times a caller chose a kernel")       \
-    X(evictions, "evictions while they called")      \
-    X(sends, "inbox messages sent")                  \
-    X(lost_sends, "  of them, interrupted")          \
-    X(no_outcome, "messages without an outcome")     \
-    X(wrong, "wrong replies")                        \
-    X(repeated, "writes run twice, or out of order") \
+#define CHAOS_COUNTS(X)                                \
+    X(messages, "messages with an outcome")            \
+    X(undone, "  of them, writes undone")              \
+    X(interrupted, "  of them, with unknown outcomes") \
+    X(forwarded, "  of them, forwarded")               \
+    X(visits, "times a caller chose a kernel")         \
+    X(evictions, "evictions while they called")        \
+    X(sends, "inbox messages sent")                    \
+    X(lost_sends, "  of them, interrupted")            \
+    X(no_outcome, "messages without an outcome")       \
+    X(wrong, "wrong replies")                          \
+    X(repeated, "writes run twice, or out of order")   \
     X(missing, "acknowledged writes missing")
 
 struct chaos_sequence {
-    _Atomic uint32_t sent;  /* the last number, stored before it is sent */
-    _Atomic uint64_t known; /* the latest balance that a reply has shown */
+    _Atomic uint32_t sent;    /* the last number, stored before it is sent */
+    _Atomic uint64_t known;   /* the latest balance that a reply has shown */
+    _Atomic uint32_t unknown; /* writes since then that may have run */
 };
 
 struct chaos_account {
     struct chaos_sequence written, keyed, inbox;
-    _Atomic uint32_t sends; /* that the forwarder has said it sent */
-    _Atomic uint64_t epoch; /* which no fault, reload or eviction may change */
+    _Atomic uint32_t sends;         /* that the forwarder has said it sent */
+    _Atomic uint64_t epoch;         /* which only an outage may change, */
+    _Atomic uint32_t epoch_outages; /* and the ledger's count of those when it was asked for */
 };
 
 struct chaos_ledger {
@@ -85,9 +89,11 @@ struct chaos_ledger {
     CHAOS_COUNTS(X)
 #undef X
     uint32_t stores, forwarders;
-    uint32_t longest_visit;      /* in messages */
-    _Atomic uint32_t busy_store; /* one that has just answered */
-    atomic_bool closing;         /* callers send no more, and leave once they have every outcome */
+    uint32_t longest_visit;       /* in messages */
+    _Atomic uint32_t busy_store;  /* one that has just answered */
+    _Atomic uint32_t outages;     /* twice the kills of all processes, and odd until the restart */
+    pthread_rwlock_t outage_lock; /* keeps those apart from faults and reloads */
+    atomic_bool closing;          /* callers send no more, and leave once they have every outcome */
     struct chaos_account accounts[]; /* see chaos_account() */
 };
 

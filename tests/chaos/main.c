@@ -29,6 +29,7 @@
     X(kernels, "kernels", 200, 2, MAX_STORES, "kernels that keep accounts")              \
     X(messages, "messages", 100000000, 1, UINT64_C(4000000000), "messages, at least")    \
     X(faults, "faults", 100, 0, 1000000, "faults and kills of the engine")               \
+    X(outages, "outages", 20, 0, 1000000, "kills of all of the daemon at once")          \
     X(reloads, "reloads", 1000, 0, 1000000, "reloads")                                   \
     X(kills, "killed-callers", 1000, 0, STORE_ACCOUNTS - MAX_CALLERS, "killed callers")
 
@@ -61,6 +62,7 @@ static struct chaos_daemon daemon_;
 static struct chaos_ledger *ledger;
 static pid_t callers[MAX_CALLERS], injectors[2];
 static uint32_t accounts;
+static struct chaos_status earlier; /* the counts of the daemons that have been killed */
 static uint64_t restarts;
 static struct footprint footprints[WATCHED];
 static uint64_t device_before, device_after;
@@ -138,7 +140,7 @@ static void sample_memory(bool second_half)
     /* Only when the last engine has gone, as the answer waits for whatever the daemon is at. */
     if (!bench_memory(status.engine, "RssAnon") && chaos_status(&status, &ignored))
         return;
-    restarts = status.restarts;
+    restarts = earlier.restarts + status.restarts;
     for (int i = 0; i < WATCHED; i++) {
         uint64_t bytes = bench_memory(i == BROKER ? daemon_.broker.pid : status.engine, "RssAnon");
         uint64_t *peak = &footprints[i].peak[second_half];
@@ -173,7 +175,7 @@ static int check_leaks(bool before, struct rd_error *err)
             return err->status;
         if (before)
             device_before = device_after;
-        restarts = status.restarts;
+        restarts = earlier.restarts + status.restarts;
         for (int i = 0; i < WATCHED; i++) {
             struct footprint *own = &footprints[i];
 
@@ -207,9 +209,27 @@ static int check_memory(struct rd_error *err)
 
 /* ---- The run ---- */
 
+static int cause_outage(struct rd_error *err)
+{
+    struct chaos_status last;
+    bool failed;
+
+    pthread_rwlock_wrlock(&ledger->outage_lock);
+    if (!(failed = chaos_status(&last, err))) {
+        earlier.restarts += last.restarts;
+        earlier.evictions += last.evictions;
+        ledger->outages++;
+        failed = chaos_daemon_restart(&daemon_, err);
+        ledger->outages++;
+    }
+    pthread_rwlock_unlock(&ledger->outage_lock);
+    return failed ? err->status : 0;
+}
+
 static int run_callers(struct rd_error *err)
 {
     const struct chaos_pace pace = {ledger, settings.messages, settings.kills};
+    const struct chaos_pace outage_pace = {ledger, settings.messages, settings.outages};
     uint64_t killed = 0, sampled_at = 0;
     int busy = 1;
 
@@ -220,7 +240,8 @@ static int run_callers(struct rd_error *err)
         start_injector(&injectors[1], chaos_reload, settings.reloads, err))
         return err->status;
 
-    while (busy || killed < settings.kills || ledger->messages < settings.messages) {
+    while (busy || killed < settings.kills || ledger->outages / 2 < settings.outages ||
+           ledger->messages < settings.messages) {
         bench_sleep(2 * RD_MS);
         if ((busy = reap(injectors, 2, err)) < 0 || reap(callers, settings.callers, err) < 0)
             return err->status;
@@ -233,6 +254,9 @@ static int run_callers(struct rd_error *err)
             if (start_caller(place, err))
                 return err->status;
         }
+        if (ledger->outages / 2 < settings.outages &&
+            chaos_is_due(&outage_pace, ledger->outages / 2) && cause_outage(err))
+            return err->status;
         if (rd_now_ns() > sampled_at + SAMPLE_NS) {
             sample_memory(ledger->messages > settings.messages / 2);
             sampled_at = rd_now_ns();
@@ -252,8 +276,8 @@ static int run(struct rd_error *err)
         check_leaks(true, err) || chaos_status(&before, err) || run_callers(err) ||
         chaos_status(&after, err))
         return err->status;
-    ledger->evictions = after.evictions - before.evictions;
-    if (chaos_audit(ledger, accounts, after.restarts, err))
+    ledger->evictions = earlier.evictions + after.evictions - before.evictions;
+    if (chaos_audit(ledger, accounts, earlier.restarts + after.restarts, err))
         return err->status;
     if (!chaos_is_clean(ledger))
         return rd_fail(err, RINGD_E_INVALID, "the ledger does not balance");

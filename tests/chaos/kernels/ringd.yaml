@@ -1,4 +1,3 @@
 # The run faults on purpose, so nobody is quarantined; probations are still gone through.
 kernels: []
-listen: [tcp://127.0.0.1:0]
 quarantine: {caller_faults: 0, kernel_faults: 0, probation_ms: 200}
