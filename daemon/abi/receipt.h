@@ -16,7 +16,10 @@ struct rd_receipt_tag {
     uint64_t user;        /* a hash of its name */
     uint64_t client, id;  /* with no client, it needs no receipt */
     uint32_t fingerprint; /* of the request */
-    uint32_t layout;      /* of its reply's type */
+    union {
+        uint32_t layout;      /* of its reply's type */
+        uint32_t subscribers; /* for a `publish`: how many kernels were to commit it */
+    };
 };
 
 static_assert(sizeof(struct rd_receipt_tag) == RD_LANE_TAG_BYTES, "its place in a lane");

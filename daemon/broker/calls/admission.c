@@ -5,6 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/broker/calls/publishes.h"
+#include "daemon/broker/events/publish.h"
+
 /* How far replies grow between two looks at the budget, which takes locks. */
 #define CHECK_BYTES (16u << 10)
 
@@ -99,7 +102,9 @@ static enum rd_dedup_result answer_from_receipt(struct rd_call_batch *batch, siz
 
     memcpy(&receipt, batch->replies.data + start, MIN(batch->replies.len - start, sizeof receipt));
     batch->replies.len = start;
-    *status = rd_append_recalled(version, header, &receipt.head, &batch->replies);
+    *status = rd_is_publish(header)
+                  ? rd_publishes_recall(header, &receipt.head, &batch->replies)
+                  : rd_append_recalled(version, header, &receipt.head, &batch->replies);
     if (version)
         rd_version_unref(version);
     return RD_DEDUP_ANSWERED;

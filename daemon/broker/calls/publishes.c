@@ -11,6 +11,15 @@ struct awaited {
     struct rd_dedup_entry *entry;
 };
 
+static void append_success(struct rd_buffer *replies, struct rd_reply_header reply)
+{
+    size_t begun = rd_frame_begin(replies);
+    msgpack_packer packer = rd_buffer_packer(replies);
+
+    msgpack_pack_map(&packer, 0);
+    rd_frame_end_reply(replies, begun, &reply);
+}
+
 static void answer(struct rd_call_batch *batch, const struct awaited *frame, int cause)
 {
     int status = cause ? RINGD_E_UNDELIVERED : RINGD_OK;
@@ -25,12 +34,7 @@ static void answer(struct rd_call_batch *batch, const struct awaited *frame, int
                 rd_status_name(cause));
         rd_frame_append_error(&batch->replies, &frame->reply, status, why.text);
     } else {
-        size_t begun = rd_frame_begin(&batch->replies);
-        msgpack_packer packer = rd_buffer_packer(&batch->replies);
-        struct rd_reply_header reply = frame->reply;
-
-        msgpack_pack_map(&packer, 0);
-        rd_frame_end_reply(&batch->replies, begun, &reply);
+        append_success(&batch->replies, frame->reply);
     }
     if (frame->entry)
         rd_dedup_complete(frame->entry, status, &batch->replies, start);
@@ -60,6 +64,7 @@ int rd_publishes_add(struct rd_call_batch *batch, struct rd_error *err)
     struct rd_frame *frame = &batch->frame;
     const struct awaited awaited = {rd_reply_to(&frame->header), frame->entry};
     struct rd_topics *topics = batch->batches->topics;
+    struct rd_receipt_tag tag = {0};
     struct rd_publication event;
 
     if (rd_publish_check(batch->batches->acl, rd_peer_identity(batch->peer), &frame->header,
@@ -69,7 +74,11 @@ int rd_publishes_add(struct rd_call_batch *batch, struct rd_error *err)
         answer(batch, &awaited, RINGD_OK);
     else if (await(batch, &awaited, err))
         return err->status;
-    rd_publish(topics, &event, batch->delivery);
+    if (batch->delivery && frame->entry) {
+        tag = rd_dedup_tag(frame->entry);
+        tag.subscribers = rd_topics_count_awaited_sinks(topics, event.topic);
+    }
+    rd_publish(topics, &event, batch->delivery, &tag);
     frame->entry = NULL;
     batch->has_frame = false;
     return 0;
@@ -92,4 +101,20 @@ bool rd_publishes_answer(struct rd_call_batch *batch, bool give_up)
     rd_delivery_release(batch->delivery, 0);
     batch->delivery = NULL;
     return true;
+}
+
+/* Each subscriber commits by itself, so one's receipt says nothing of the others. */
+int rd_publishes_recall(const struct rd_request_header *request, const struct rd_receipt *receipt,
+                        struct rd_buffer *out)
+{
+    const struct rd_reply_header reply = rd_reply_to(request);
+
+    if (receipt->tag.subscribers == 1) {
+        append_success(out, reply);
+        return RINGD_OK;
+    }
+    rd_frame_append_error(out, &reply, RINGD_E_UNDELIVERED,
+                          "publish: a kernel ran this event before the daemon restarted, so it is "
+                          "not published again; others that subscribe may have missed it");
+    return RINGD_E_UNDELIVERED;
 }

@@ -19,4 +19,8 @@ static inline bool rd_publishes_are_awaited(const struct rd_call_batch *batch)
 /* Answers the awaited frames if their outcome is known, or as unknown if it is to `give_up`. */
 bool rd_publishes_answer(struct rd_call_batch *batch, bool give_up);
 
+/* Answers a resend of an event that a kernel has run. Returns the status of what it appends. */
+int rd_publishes_recall(const struct rd_request_header *request, const struct rd_receipt *receipt,
+                        struct rd_buffer *out);
+
 #endif

@@ -18,7 +18,8 @@
 
 struct queued {
     uint32_t len; /* of the data that follows */
-    uint32_t raw;
+    uint16_t raw;
+    uint16_t tag_bytes;           /* of a receipt's tag after that data; or 0 */
     struct rd_delivery *delivery; /* which it holds; or NULL */
 };
 
@@ -48,6 +49,11 @@ struct rd_kernel_subscription {
     uv_poll_t *poll;
 };
 
+static size_t queued_bytes(const struct queued *head)
+{
+    return sizeof *head + head->len + head->tag_bytes;
+}
+
 /* Any thread. A dead letter that cannot be delivered makes no more of them. */
 static void dead_letter(const struct rd_kernel_subscription *sub, int status, const char *why,
                         uint64_t count)
@@ -73,8 +79,10 @@ static void deliver(struct rd_event_sink *sink, const struct rd_events *events)
         return;
     pthread_mutex_lock(&sub->lock);
     for (; kept < events->count && sub->incoming.len < BACKLOG_BYTES; kept++) {
-        struct queued head = {events->event[kept].len, events->raw, delivery};
-        uint8_t *room = rd_buffer_extend(&sub->incoming, sizeof head + head.len);
+        bool tagged = delivery && events->tags[kept].client;
+        struct queued head = {events->event[kept].len, events->raw,
+                              tagged ? sizeof *events->tags : 0, delivery};
+        uint8_t *room = rd_buffer_extend(&sub->incoming, queued_bytes(&head));
 
         if (!room)
             break;
@@ -82,6 +90,8 @@ static void deliver(struct rd_event_sink *sink, const struct rd_events *events)
         memcpy(room, &head, sizeof head);
         if (head.len)
             memcpy(room + sizeof head, events->event[kept].data, head.len);
+        if (tagged)
+            memcpy(room + sizeof head + head.len, &events->tags[kept], head.tag_bytes);
     }
     if (!sub->posted)
         rd_post(sub->subscriptions->lane_table->loop, &sub->task);
@@ -116,7 +126,7 @@ static void dead_letter_backlog(struct rd_kernel_subscription *sub, int status, 
     uint64_t count = 0;
 
     for (struct queued head; peek(sub, &head); count++) {
-        sub->at += sizeof head + head.len;
+        sub->at += queued_bytes(&head);
         rd_delivery_release(head.delivery, status);
     }
     dead_letter(sub, status, why, count);
@@ -160,11 +170,15 @@ static void send_events(struct rd_kernel_subscription *sub)
             dead_letter(sub, err.status, err.text, 1);
             rd_delivery_release(head.delivery, 0);
         } else {
-            uint32_t seq = rd_lane_client_submit(&sub->caller, &request, (uint32_t)len);
+            uint32_t seq = sub->caller.submitted;
+            struct rd_receipt_tag *tag = rd_tag_of(sub->caller.head, seq);
 
+            tag->client = 0;
+            memcpy(tag, data + head.len, head.tag_bytes);
             sub->in_flight[seq % LANE_CAPACITY] = head.delivery;
+            rd_lane_client_submit(&sub->caller, &request, (uint32_t)len);
         }
-        sub->at += sizeof head + head.len;
+        sub->at += queued_bytes(&head);
     }
 }
 

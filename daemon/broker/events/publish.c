@@ -24,6 +24,7 @@ static _Thread_local struct {
     struct rd_delivery *delivery;
     size_t count;
     struct rd_event event[BATCH_EVENTS];
+    struct rd_receipt_tag tags[BATCH_EVENTS];
 } gathered;
 
 bool rd_is_publish(const struct rd_request_header *header)
@@ -116,11 +117,11 @@ bool rd_publish_is_awaited(struct rd_topics *topics, const struct rd_publication
     /* That spares a run of events the router's lock. */
     if (gathered.count && strcmp(gathered.topic, request->topic) == 0)
         return gathered.delivery;
-    return rd_topics_has_awaited_sink(topics, request->topic);
+    return rd_topics_count_awaited_sinks(topics, request->topic) > 0;
 }
 
 void rd_publish(struct rd_topics *topics, const struct rd_publication *request,
-                struct rd_delivery *delivery)
+                struct rd_delivery *delivery, const struct rd_receipt_tag *tag)
 {
     if (gathered.count == BATCH_EVENTS || gathered.raw != request->raw ||
         strcmp(gathered.topic, request->topic) != 0) {
@@ -129,6 +130,7 @@ void rd_publish(struct rd_topics *topics, const struct rd_publication *request,
         gathered.raw = request->raw;
     }
     gathered.delivery = delivery;
+    gathered.tags[gathered.count] = *tag;
     gathered.event[gathered.count++] = (struct rd_event){request->data, (uint32_t)request->len};
 }
 
@@ -141,6 +143,7 @@ void rd_publish_flush(struct rd_topics *topics)
                                                .raw = gathered.raw,
                                                .event = gathered.event,
                                                .count = gathered.count,
-                                               .delivery = gathered.delivery});
+                                               .delivery = gathered.delivery,
+                                               .tags = gathered.tags});
     gathered.count = 0;
 }

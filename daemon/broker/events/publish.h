@@ -27,9 +27,9 @@ int rd_publish_check(struct rd_acl *acl, const struct rd_identity *caller,
 /* Whether its publisher is to wait for a kernel that subscribes. */
 bool rd_publish_is_awaited(struct rd_topics *topics, const struct rd_publication *request);
 
-/* Gathers the event. `delivery` may be NULL. */
+/* Gathers the event. `delivery` may be NULL, and `tag` may have no client. */
 void rd_publish(struct rd_topics *topics, const struct rd_publication *request,
-                struct rd_delivery *delivery);
+                struct rd_delivery *delivery, const struct rd_receipt_tag *tag);
 
 /*
  * Emits what this thread has gathered. Call it before any other frame runs, before the replies are

@@ -117,14 +117,15 @@ void rd_topics_add_sink(struct rd_topics *topics, struct rd_event_sink *sink)
         LIST_INSERT_HEAD(&topics->sinks, sink, link);
 }
 
-bool rd_topics_has_awaited_sink(struct rd_topics *topics, const char *topic)
+uint32_t rd_topics_count_awaited_sinks(struct rd_topics *topics, const char *topic)
 {
+    uint32_t count = 0;
+
     RD_LOCK_SCOPE(&topics->lock);
     for (struct rd_name_entry *entry = rd_name_index_find(&topics->topic_sinks, topic); entry;
          entry = rd_name_index_next(entry))
-        if (RD_OWNER(entry, struct rd_event_sink, by_topic)->awaited)
-            return true;
-    return false;
+        count += RD_OWNER(entry, struct rd_event_sink, by_topic)->awaited;
+    return count;
 }
 
 void rd_topics_remove_sink(struct rd_topics *topics, struct rd_event_sink *sink)

@@ -15,6 +15,7 @@
 
 #include <pthread.h>
 
+#include "daemon/abi/receipt.h"
 #include "daemon/broker/base/name_index.h"
 #include "daemon/broker/events/delivery.h"
 #include "proto/wire/topic.h"
@@ -39,7 +40,8 @@ struct rd_events {
     bool raw; /* else each event is exactly one MessagePack value */
     const struct rd_event *event;
     size_t count;
-    struct rd_delivery *delivery; /* for the sinks that are `awaited`; or NULL */
+    struct rd_delivery *delivery;      /* for the sinks that are `awaited`; or NULL */
+    const struct rd_receipt_tag *tags; /* with a delivery, one for each event */
 
     /* Set by the router. */
     uint64_t epoch; /* nonzero, of 48 bits */
@@ -107,7 +109,7 @@ struct rd_event_sink {
 
 void rd_topics_add_sink(struct rd_topics *topics, struct rd_event_sink *sink);
 
-bool rd_topics_has_awaited_sink(struct rd_topics *topics, const char *topic);
+uint32_t rd_topics_count_awaited_sinks(struct rd_topics *topics, const char *topic);
 
 /* Once this returns, the sink is not being called, and never will be. */
 void rd_topics_remove_sink(struct rd_topics *topics, struct rd_event_sink *sink);
