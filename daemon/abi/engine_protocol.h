@@ -251,7 +251,8 @@ struct rd_engine_command {
 
     /* Sent with a load only. */
     struct rd_kernel_plan plan;
-    struct rd_lineage lineage; /* with RD_LOAD_KEPT */
+    struct rd_lineage lineage; /* with RD_LOAD_KEPT, */
+    uint32_t pack_at;          /* as is this, from the answer that had the memory */
 };
 
 #define RD_COMMAND_BYTES(op)                               \
@@ -295,6 +296,7 @@ struct rd_engine_answer {
 
     /* Stats, loads, snapshots, restores and commits. */
     struct rd_lineage lineage;
+    uint32_t pack_at; /* with memory: where the small states start in their descriptor's */
     uint64_t writes;
     uint64_t saved_ms, saved_writes; /* of the last snapshot that this engine wrote or read */
     uint64_t saved_bytes, wait_ns;   /* of a snapshot; 0 if none was needed */

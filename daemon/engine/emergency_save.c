@@ -32,7 +32,8 @@ static bool write_record(int list, const struct rd_kernel *kernel)
         .load = {.kernel = kernel->index,
                  .flags = RD_LOAD_KEPT,
                  .plan = kernel->code->plan,
-                 .lineage = kernel->lineage},
+                 .lineage = kernel->lineage,
+                 .pack_at = kernel->states.pack_at},
         .memory = {1, {-1}},
         .is_journaled = rd_holds_replies(kernel) && kernel->commits.base,
     };

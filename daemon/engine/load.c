@@ -141,7 +141,7 @@ static struct rd_kernel *make_kernel(struct rd_engine *engine,
     kernel->active_at = rd_now_ns();
 
     if (kept)
-        status = rd_import_memory(kernel, plan, &fds->fd[1], err);
+        status = rd_import_memory(kernel, plan, &fds->fd[1], command->pack_at, err);
     else
         status = rd_device_create(engine->device, &kernel->control, sizeof(struct rd_control_block),
                                   true, err);

@@ -108,7 +108,8 @@ struct rd_kernel *rig_add_kernel(struct rd_engine *engine, struct rd_program *pr
     rd_replace_staging(engine, &staging);
     REQUIRE(!rd_device_create(engine->device, &kernel.control, sizeof(struct rd_control_block),
                               true, &err));
-    REQUIRE(!rd_create_states(engine->device, &plan, RD_ALL_STATES, &kernel.states, &err));
+    REQUIRE(!rd_create_states(engine->device, &engine->pack_room, &plan, RD_ALL_STATES,
+                              &kernel.states, &err));
     rd_add_kernel(engine, &kernel);
     return &kernel;
 }

@@ -39,6 +39,7 @@ void rd_device_free(struct rd_memory *memory)
 }
 
 static struct rd_device device = {.size = 1024 * MIB};
+static struct rd_pack_room room;
 
 /* States 1 and 3 are large. */
 static const struct rd_kernel_plan mixed = {
@@ -55,7 +56,7 @@ static struct rd_states create(const struct rd_kernel_plan *plan, uint32_t named
     struct rd_states states = {0};
     struct rd_error err;
 
-    cr_assert_eq(rd_create_states(&device, plan, named, &states, &err), 0, "%s", err.text);
+    cr_assert_eq(rd_create_states(&device, &room, plan, named, &states, &err), 0, "%s", err.text);
     return states;
 }
 
@@ -102,7 +103,7 @@ Test(states, the_next_engine_finds_every_state_where_a_swap_left_it)
     rd_export_states(&states, &fds);
     cr_assert_eq(fds.count, 3);
     cr_assert_eq(rd_count_state_fds(&mixed), 3);
-    cr_assert_eq(rd_import_states(&device, &mixed, fds.fd, &found, &err), 0);
+    cr_assert_eq(rd_import_states(&device, &mixed, fds.fd, 0, &found, &err), 0);
     cr_assert_arr_eq(found.at, states.at, sizeof states.at);
 }
 
@@ -112,7 +113,39 @@ Test(states, a_state_that_finds_no_room_is_named_and_the_others_are_freed)
     struct rd_error err;
 
     device.size = 64 * MIB;
-    cr_assert_eq(rd_create_states(&device, &mixed, RD_ALL_STATES, &states, &err), RINGD_E_NO_ROOM);
+    cr_assert_eq(rd_create_states(&device, &room, &mixed, RD_ALL_STATES, &states, &err),
+                 RINGD_E_NO_ROOM);
     cr_assert_str_eq(err.text, "state last_large: no room");
     cr_assert_eq(device.used, 0);
+}
+
+static const struct rd_kernel_plan tiny = {.state_count = 1, .states = {{.bytes = 100000}}};
+
+Test(states, small_packs_lie_apart_in_one_allocation_until_it_is_full)
+{
+    struct rd_states last = create(&tiny, RD_ALL_STATES);
+    int sharing = 1;
+
+    for (struct rd_states next; (next = create(&tiny, RD_ALL_STATES)).pack_at; last = next) {
+        cr_assert_eq(next.pack.fd, last.pack.fd);
+        cr_assert_gt((uintptr_t)next.at[0], (uintptr_t)last.at[0] + rd_allocated_bytes(&last));
+        cr_assert_leq(next.pack_at + rd_allocated_bytes(&next), GRAIN);
+        sharing++;
+    }
+    cr_assert_eq(sharing, 17);
+    cr_assert_eq(device.created, 2);
+}
+
+Test(states, another_engine_finds_a_swapped_in_pack_at_its_place_in_a_shared_allocation)
+{
+    struct rd_states states = create(&tiny, RD_ALL_STATES), copies = create(&tiny, RD_ALL_STATES);
+    struct rd_states found = {0};
+    void *copy = copies.at[0];
+    struct rd_fds fds = {0};
+    struct rd_error err;
+
+    rd_swap_copies(&states, &copies);
+    rd_export_states(&states, &fds);
+    cr_assert_eq(rd_import_states(&device, &tiny, fds.fd, states.pack_at, &found, &err), 0);
+    cr_assert_eq(found.at[0], copy);
 }

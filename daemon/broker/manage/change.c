@@ -151,7 +151,7 @@ static void on_refilled(struct rd_command *command, const struct rd_engine_answe
     if (answer->error.status) {
         rd_complete_error(change->completion, &answer->error);
     } else if (answer->changed) {
-        rd_registry_keep_memory(change->kernel, command->fds);
+        rd_registry_keep_memory(change->kernel, answer, command->fds);
         change->kernel->lineage = answer->lineage;
         rd_log_as(RD_LOG_INFO, change->id, "%s: its state follows its files", change->id);
         rd_snapshot_after_load(change->loader->snapshotter, change->id, true, change->completion);

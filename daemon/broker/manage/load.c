@@ -298,7 +298,7 @@ static void take_answer(struct load *load, const struct rd_engine_answer *answer
                   answer->warning.text);
 
     rd_stored_set_dormant(load->loader->store, version->plan.id, NULL);
-    rd_registry_keep_memory(load->kernel, fds);
+    rd_registry_keep_memory(load->kernel, answer, fds);
     if (load->kernel->holds & RD_FAULT_HOLDS)
         load->kernel->holds = 0;
     rd_quarantine_lift(&load->loader->registry->quarantine, load->kernel);

@@ -268,7 +268,7 @@ static bool write_swap(struct rd_command *command, struct rd_engine_command *mes
 static void take_restored(struct rd_snapshot_request *request,
                           const struct rd_engine_answer *answer)
 {
-    rd_registry_keep_memory(request->kernel, request->command.fds);
+    rd_registry_keep_memory(request->kernel, answer, request->command.fds);
     request->kernel->lineage = answer->lineage;
     rd_log_as(RD_LOG_INFO, request->id, "restored %s from its %s snapshot, of %" PRIu64 " writes",
               request->id, rd_snapshot_names[request->kind], answer->writes);

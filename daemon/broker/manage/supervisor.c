@@ -28,6 +28,7 @@ static void write_kernel(struct rd_supervisor *supervisor, const struct rd_loade
     message->flags |= supervisor->recovery.trying_hook ? RD_LOAD_TRY_HOOK : 0;
     message->serial = supervisor->engines - 1;
     message->lineage = kernel->lineage;
+    message->pack_at = kernel->pack_at;
     message->plan = kernel->version->plan;
     rd_version_add_fds(kernel->version, &kernel->memory, fds);
 }
@@ -144,7 +145,7 @@ static void on_step(struct rd_command *command, const struct rd_engine_answer *a
         rd_engine_dismiss(supervisor->engine);
     } else if (supervisor->recovery.op == RD_OP_LOAD) {
         if (command->fds->count)
-            rd_registry_keep_memory(kernel, command->fds);
+            rd_registry_keep_memory(kernel, answer, command->fds);
         rd_counters_note_new_engine(kernel->counters);
         supervisor->recovery.kernel++;
         submit_step(supervisor);

@@ -111,7 +111,7 @@ static json_object *describe_window(const struct rd_engine_answer *answer)
 static void keep_new_memory(struct rd_state_transfer *transfer,
                             const struct rd_engine_answer *answer, struct rd_fds *fds)
 {
-    rd_registry_keep_memory(transfer->kernel, fds);
+    rd_registry_keep_memory(transfer->kernel, answer, fds);
     transfer->kernel->lineage = answer->lineage;
     for (uint32_t i = 0; i < transfer->parts.count; i++)
         rd_log_as(RD_LOG_INFO, transfer->version->plan.id, "%s: put state %s",

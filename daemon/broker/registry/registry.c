@@ -90,10 +90,12 @@ struct rd_version *rd_registry_publish(struct rd_registry *registry,
     return before;
 }
 
-void rd_registry_keep_memory(struct rd_loaded_kernel *kernel, struct rd_fds *fds)
+void rd_registry_keep_memory(struct rd_loaded_kernel *kernel, const struct rd_engine_answer *answer,
+                             struct rd_fds *fds)
 {
     rd_fds_close(&kernel->memory);
     kernel->memory = *fds;
+    kernel->pack_at = answer->pack_at;
     fds->count = 0;
 }
 

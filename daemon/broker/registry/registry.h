@@ -37,6 +37,7 @@ struct rd_loaded_kernel {
     struct rd_name_entry by_id;
     struct rd_version *version; /* a reference; NULL while the index is free */
     struct rd_fds memory;       /* the control block and the states, which outlive any engine */
+    uint32_t pack_at;           /* see struct rd_engine_answer */
     struct rd_lineage lineage;  /* of those states */
     unsigned epochs_expected;   /* see epochs.h */
     struct rd_saved saved;
@@ -101,7 +102,8 @@ struct rd_version *rd_registry_publish(struct rd_registry *registry,
                                        struct rd_loaded_kernel *kernel, struct rd_version *version);
 
 /* Takes the descriptors of an engine's answer as the kernel's memory. */
-void rd_registry_keep_memory(struct rd_loaded_kernel *kernel, struct rd_fds *fds);
+void rd_registry_keep_memory(struct rd_loaded_kernel *kernel, const struct rd_engine_answer *answer,
+                             struct rd_fds *fds);
 
 /* For snapshots that the engine takes by itself. One that is no newer than the last is ignored. */
 void rd_registry_note_saved(struct rd_loaded_kernel *kernel, uint64_t taken_ms, uint64_t writes);

@@ -248,6 +248,7 @@ struct rd_engine {
     LIST_HEAD(, rd_module) modules;
     struct rd_signals *signals, *device_signals;
     struct rd_router router;
+    struct rd_pack_room pack_room;
     uint64_t key_seed;
     uint32_t generation;
     bool serving; /* from RD_OP_START to RD_OP_STOP */

@@ -132,11 +132,11 @@ static void clear_control_block(struct rd_kernel *kernel)
 }
 
 int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan, const int *fds,
-                     struct rd_error *err)
+                     uint32_t pack_at, struct rd_error *err)
 {
     if (rd_device_import(kernel->device, &kernel->control, fds[0], sizeof(struct rd_control_block),
                          err) ||
-        rd_import_states(kernel->device, plan, fds + 1, &kernel->states, err))
+        rd_import_states(kernel->device, plan, fds + 1, pack_at, &kernel->states, err))
         return err->status;
     kernel->died_busy = rd_busy_blocks(kernel);
     clear_control_block(kernel);

@@ -44,7 +44,7 @@ uint64_t rd_messages_of(const struct rd_kernel *kernel);
 
 /* Maps a dead engine's control block and states, and clears what a death invalidates. */
 int rd_import_memory(struct rd_kernel *kernel, const struct rd_kernel_plan *plan, const int *fds,
-                     struct rd_error *err);
+                     uint32_t pack_at, struct rd_error *err);
 
 /* Appends the descriptors that the broker is to hold. */
 void rd_export_memory(const struct rd_kernel *kernel, struct rd_fds *memory);

@@ -4,7 +4,9 @@
  * A GPU rounds each allocation that can outlive the engine up to 2 MiB. So a kernel's small states
  * share one allocation, its *pack*, and only a large state has one of its own. The layout follows
  * from the states' sizes alone, so it is the same in every engine, and for all code that may take
- * those states over.
+ * those states over. A small pack leaves most of its allocation unused, so other kernels' packs
+ * follow it there, each by a mapping and a descriptor of its own. No place is used twice, and the
+ * driver frees the allocation with its last pack.
  *
  * To replace a state is to swap its allocation for a second copy, which the broker learns of in one
  * answer. For a small state that is a whole new pack: rd_hold_for_put() copies its neighbours in.
@@ -12,6 +14,9 @@
 #include "daemon/engine/core/states.h"
 
 #include <sys/param.h>
+
+#define SHARES_BELOW_BYTES (1u << 20)
+#define GAP_BYTES (16u << 10) /* so that a handler's small overrun reaches no other kernel */
 
 uint64_t rd_data_bytes(const struct rd_state_plan *state)
 {
@@ -50,50 +55,77 @@ struct rd_pack_layout rd_lay_out_pack(const struct rd_kernel_plan *plan)
     return layout;
 }
 
-/* Creates it if there are no descriptors, and otherwise maps the next of them. */
-static int open_memory(struct rd_device *device, struct rd_memory *memory, uint64_t bytes,
-                       const int **fds, struct rd_error *err)
+static int create_pack(struct rd_device *device, struct rd_pack_room *room, uint64_t bytes,
+                       struct rd_states *states, struct rd_error *err)
 {
-    return *fds ? rd_device_import(device, memory, *(*fds)++, bytes, err)
-                : rd_device_create(device, memory, bytes, false, err);
+    struct rd_memory *last = &room->memory;
+    struct rd_error ignored; /* the next pack then gets an allocation of its own */
+
+    if (last->address && room->next + bytes <= last->bytes) {
+        states->pack_at = room->next;
+        room->next += (uint32_t)bytes + GAP_BYTES;
+        return rd_device_import(device, &states->pack, last->fd, last->bytes, err);
+    }
+    if (rd_device_create(device, &states->pack, bytes, false, err))
+        return err->status;
+    if (bytes < SHARES_BELOW_BYTES && bytes + GAP_BYTES < states->pack.bytes) {
+        rd_device_free(last);
+        rd_device_import(device, last, states->pack.fd, bytes, &ignored);
+        room->next = (uint32_t)bytes + GAP_BYTES;
+    }
+    return RINGD_OK;
 }
 
+/* Maps the descriptors in turn; or, with `room` in their place, creates the memory. */
 static int open_states(struct rd_device *device, const struct rd_kernel_plan *plan, uint32_t named,
-                       const int *fds, struct rd_states *states, struct rd_error *err)
+                       const int *fds, struct rd_pack_room *room, struct rd_states *states,
+                       struct rd_error *err)
 {
     struct rd_pack_layout layout = rd_lay_out_pack(plan);
-    bool has_pack = named & layout.members && layout.bytes;
+    char *pack = NULL;
 
-    if (has_pack && open_memory(device, &states->pack, layout.bytes, &fds, err))
-        return rd_error_prefix(err, "the states under %u MiB: ", RD_PACKED_BELOW_BYTES >> 20);
+    if (named & layout.members && layout.bytes) {
+        if (room ? create_pack(device, room, layout.bytes, states, err)
+                 : rd_device_import(device, &states->pack, *fds++, states->pack_at + layout.bytes,
+                                    err))
+            return rd_error_prefix(err, "the states under %u MiB: ", RD_PACKED_BELOW_BYTES >> 20);
+        states->pack_bytes = layout.bytes < SHARES_BELOW_BYTES ? layout.bytes : states->pack.bytes;
+        pack = (char *)states->pack.address + states->pack_at;
+    }
     for (uint32_t i = 0; i < plan->state_count; i++) {
         const struct rd_state_plan *state = &plan->states[i];
         uint32_t bit = 1u << i;
 
         if (layout.members & bit) {
-            states->at[i] = has_pack ? (char *)states->pack.address + layout.offsets[i] : NULL;
+            states->at[i] = pack ? pack + layout.offsets[i] : NULL;
         } else if (named & bit) {
-            if (open_memory(device, &states->own[i], rd_state_bytes(state), &fds, err)) {
+            struct rd_memory *own = &states->own[i];
+
+            if (room ? rd_device_create(device, own, rd_state_bytes(state), false, err)
+                     : rd_device_import(device, own, *fds++, rd_state_bytes(state), err)) {
                 rd_free_states(states);
                 return rd_error_prefix(err, "state %s: ", state->name);
             }
-            states->at[i] = states->own[i].address;
+            states->at[i] = own->address;
         }
         states->named |= named & bit;
     }
     return RINGD_OK;
 }
 
-int rd_create_states(struct rd_device *device, const struct rd_kernel_plan *plan, uint32_t named,
-                     struct rd_states *states, struct rd_error *err)
+int rd_create_states(struct rd_device *device, struct rd_pack_room *room,
+                     const struct rd_kernel_plan *plan, uint32_t named, struct rd_states *states,
+                     struct rd_error *err)
 {
-    return open_states(device, plan, named, NULL, states, err);
+    states->pack_at = 0;
+    return open_states(device, plan, named, NULL, room, states, err);
 }
 
 int rd_import_states(struct rd_device *device, const struct rd_kernel_plan *plan, const int *fds,
-                     struct rd_states *states, struct rd_error *err)
+                     uint32_t pack_at, struct rd_states *states, struct rd_error *err)
 {
-    return open_states(device, plan, RD_ALL_STATES, fds, states, err);
+    states->pack_at = pack_at;
+    return open_states(device, plan, RD_ALL_STATES, fds, NULL, states, err);
 }
 
 void rd_free_states(struct rd_states *states)
@@ -118,7 +150,9 @@ void rd_swap_copies(struct rd_states *states, struct rd_states *copies)
 
     if (copies->pack.address) {
         states->pack = copies->pack;
+        states->pack_at = copies->pack_at;
         copies->pack = old.pack;
+        copies->pack_at = old.pack_at;
     }
     for (unsigned i = 0; i < RD_MAX_STATES; i++) {
         if (!copies->at[i])
@@ -132,7 +166,7 @@ void rd_swap_copies(struct rd_states *states, struct rd_states *copies)
 
 uint64_t rd_allocated_bytes(const struct rd_states *states)
 {
-    uint64_t bytes = states->pack.bytes;
+    uint64_t bytes = states->pack_bytes;
 
     for (unsigned i = 0; i < RD_MAX_STATES; i++)
         bytes += states->own[i].bytes;

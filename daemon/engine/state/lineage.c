@@ -52,6 +52,7 @@ uint32_t rd_put_states(struct rd_kernel *kernel, struct rd_states *copies)
 void rd_describe_state(const struct rd_kernel *kernel, struct rd_engine_answer *answer)
 {
     answer->lineage = kernel->lineage;
+    answer->pack_at = kernel->states.pack_at;
     answer->writes = rd_writes_of(kernel);
     answer->saved_writes = kernel->saved.writes;
     answer->saved_ms = kernel->saved.taken_ms;

@@ -44,7 +44,8 @@ static int make_memory(const struct copier *c, struct rd_error *err)
             rd_same_state(&c->was->states[from], &c->now->states[i]))
             m->moved |= 1u << i;
     }
-    if (rd_create_states(c->engine->device, c->now, ~m->moved, &m->states, err))
+    if (rd_create_states(c->engine->device, &c->engine->pack_room, c->now, ~m->moved, &m->states,
+                         err))
         return rd_error_prefix(err, "states that change need room for both layouts at once; ");
     for (uint32_t i = 0; i < c->now->state_count; i++) {
         uint64_t bytes = m->moved >> i & 1 ? 0 : rd_state_bytes(&c->now->states[i]);

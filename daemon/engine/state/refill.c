@@ -55,7 +55,7 @@ static int make_states(struct rd_engine *engine, const struct rd_kernel_plan *pl
 {
     struct rd_lengths lengths = {0};
 
-    if (rd_create_states(engine->device, plan, mask, &refill->states, err))
+    if (rd_create_states(engine->device, &engine->pack_room, plan, mask, &refill->states, err))
         return err->status;
     EACH_STATE (i, mask) {
         if (fill_state(engine, plan, i, refill, &lengths, err)) {

@@ -237,8 +237,8 @@ static struct rd_state_reader *open_reader(struct rd_engine *engine,
         rd_plan_of_snapshot(&contents->layout, &contents->head, plan);
     }
     if (!reader->snapshot || rd_snapshot_check_fit(path, &contents->head, plan, &reader->error) ||
-        rd_create_states(engine->device, &contents->layout, RD_ALL_STATES, &contents->states,
-                         &reader->error)) {
+        rd_create_states(engine->device, &engine->pack_room, &contents->layout, RD_ALL_STATES,
+                         &contents->states, &reader->error)) {
         close_reader(reader, err);
         return NULL;
     }

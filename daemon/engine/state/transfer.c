@@ -144,7 +144,7 @@ static int check_unnamed(const struct rd_kernel *kernel, struct rd_error *err)
     return RINGD_OK;
 }
 
-static int begin_put(struct rd_kernel *kernel, struct rd_error *err)
+static int begin_put(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
 {
     struct rd_transfer *transfer = kernel->transfer;
     const struct rd_kernel_plan *plan = plan_of(kernel);
@@ -163,7 +163,7 @@ static int begin_put(struct rd_kernel *kernel, struct rd_error *err)
                            : rd_agree_on_rows(&transfer->lengths, plan, state, parts->rows[i], err))
             return err->status;
     }
-    if (rd_create_states(kernel->device, plan, named, &transfer->copies, err))
+    if (rd_create_states(engine->device, &engine->pack_room, plan, named, &transfer->copies, err))
         return rd_error_prefix(
             err, "a put needs room for a second copy of its arrays, %" PRIu64 " MiB in all; ",
             total >> 20);
@@ -298,7 +298,7 @@ static int begin(struct rd_engine *engine, struct rd_kernel *kernel,
         return err->status;
     if (!transfer->put)
         return begin_get(engine, kernel, err);
-    while (begin_put(kernel, err) == RINGD_E_NO_ROOM && rd_await_room(engine))
+    while (begin_put(engine, kernel, err) == RINGD_E_NO_ROOM && rd_await_room(engine))
         *err = (struct rd_error){0};
     return err->status;
 }
