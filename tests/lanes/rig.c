@@ -103,9 +103,9 @@ struct rd_kernel *rig_add_kernel(struct rd_engine *engine, struct rd_program *pr
     rd_begin_epoch(&kernel.lineage.history, (struct rd_epoch){.id = 1});
     kernel.device = engine->device;
     kernel.holds = program ? 0 : RD_HOLD_STOP;
-    REQUIRE(!rd_device_create(engine->device, &staging, rd_new_staging_bytes(engine, info), true,
-                              &err));
-    rd_replace_staging(engine, &staging);
+    REQUIRE(!rd_device_create(engine->device, &staging,
+                              rd_wanted_pool_bytes(engine, RD_POOL_STAGING, &code), true, &err));
+    rd_replace_pool(engine, RD_POOL_STAGING, &staging);
     REQUIRE(!rd_device_create(engine->device, &kernel.control, sizeof(struct rd_control_block),
                               true, &err));
     REQUIRE(!rd_create_states(engine->device, &engine->pack_room, &plan, RD_ALL_STATES,

@@ -1,7 +1,7 @@
 id: lookup
 source: lookup.cu
 params:
-  table: {type: path}
+  table: {type: path, default: lookup.cu} # any file will do
 constants: "${table}"
 workspace_bytes: 1048576
 scope: grid
