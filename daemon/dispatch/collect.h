@@ -141,7 +141,6 @@ RINGD_FN uint8_t *reserve_items(const state_collector &c, uint64_t bytes)
 }
 
 /* Returns false if it found no room, and has then changed nothing. */
-
 RINGD_FN bool collect_unit(const state_collector &c, uint64_t unit, bool is_new)
 {
     const rd_collected_state &state = c.state;
@@ -217,8 +216,7 @@ RINGD_FN void collect_state(const state_collector &c, uint64_t rank, uint64_t th
 
 /* ---- The access lock ---- */
 
-/* A write that takes longer is waited for by stopping the kernel, which leaves the collector free.
- */
+/* For a write that takes longer, the kernel is stopped, which leaves the collector free. */
 constexpr uint64_t collector_wait_ns = 200000;
 constexpr uint32_t collector_as_waiter = RD_MAX_BLOCKS + 1;
 
@@ -266,8 +264,7 @@ enum : uint32_t {
     shut_out
 };
 
-/* One thread of each block. The first to arrive decides for all whether the collection goes ahead.
- */
+/* One thread of each block. The first to arrive decides whether the collection goes ahead. */
 RINGD_FN bool admit(const rd_collection &all)
 {
     rd_collector_counts &counts = all.control->head.collector;

@@ -13,7 +13,7 @@
 #include "daemon/engine/core/wakeup.h"
 #include "daemon/engine/faults/attribution.h"
 #include "daemon/engine/faults/isolation.h"
-#include "daemon/engine/journal/commit.h"
+#include "daemon/engine/journal/quiesce.h"
 #include "daemon/engine/load.h"
 #include "daemon/engine/messaging/inboxes.h"
 #include "daemon/engine/messaging/routing.h"

@@ -16,6 +16,7 @@
 #include "daemon/engine/core/wakeup.h"
 #include "daemon/engine/emergency_save.h"
 #include "daemon/engine/journal/commit.h"
+#include "daemon/engine/journal/quiesce.h"
 #include "daemon/engine/state/restore.h"
 #include "daemon/engine/state/snapshot_write.h"
 #include "daemon/engine/state/undo.h"

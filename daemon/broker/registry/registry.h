@@ -108,8 +108,7 @@ void rd_registry_keep_memory(struct rd_loaded_kernel *kernel, const struct rd_en
 /* For snapshots that the engine takes by itself. One that is no newer than the last is ignored. */
 void rd_registry_note_saved(struct rd_loaded_kernel *kernel, uint64_t taken_ms, uint64_t writes);
 
-/* Sets `interrupted_write`, and the mark in the state directory by which that outlasts a restart.
- */
+/* Sets `interrupted_write`, and the mark on the disk by which that outlasts a restart. */
 void rd_registry_flag_interrupted(struct rd_loaded_kernel *kernel, const char *state_dir,
                                   bool interrupted);
 

@@ -10,7 +10,7 @@
 #include <sys/param.h>
 
 #include "daemon/engine/journal/collector.h"
-#include "daemon/engine/journal/commit.h"
+#include "daemon/engine/journal/due.h"
 #include "daemon/engine/journal/groups.h"
 #include "daemon/engine/journal/held.h"
 #include "daemon/engine/journal/lull.h"

@@ -63,14 +63,11 @@
 #include "daemon/engine/core/lane.h"
 #include "daemon/engine/core/residency.h"
 #include "daemon/engine/journal/collector.h"
+#include "daemon/engine/journal/due.h"
 #include "daemon/engine/journal/groups.h"
 #include "daemon/engine/journal/held.h"
 #include "daemon/engine/journal/lull.h"
 #include "daemon/engine/journal/receipts.h"
-
-/* When no caller waits, a commit comes after this long, or so many times what the last one took. */
-#define BEHIND_NS RD_SECOND
-#define BEHIND_PER_CUT 20
 
 #define DRAIN_NS (2 * RD_MS)
 #define PROBE_NS (250 * RD_MS)
@@ -86,74 +83,6 @@
     for (struct rd_kernel *const *member##_at = (commit)->members, *member;              \
          member##_at < (commit)->members + (commit)->count && ((member) = *member##_at); \
          member##_at++)
-
-/* ---- Kernels that have changed ---- */
-
-static void unlist(struct rd_kernel *kernel)
-{
-    if (kernel->commits.list)
-        TAILQ_REMOVE(kernel->commits.list, kernel, commits.link);
-    kernel->commits.list = NULL;
-}
-
-static void list_as_pending(struct rd_journal *journal, struct rd_kernel *kernel)
-{
-    unlist(kernel);
-    TAILQ_INSERT_TAIL(&journal->pending, kernel, commits.link);
-    kernel->commits.list = &journal->pending;
-}
-
-static void list_as_behind(struct rd_journal *journal, struct rd_kernel *kernel)
-{
-    struct rd_kernel *before = TAILQ_LAST(&journal->behind, rd_kernel_list);
-
-    while (before && before->commits.due_at > kernel->commits.due_at)
-        before = TAILQ_PREV(before, rd_kernel_list, commits.link);
-    if (before)
-        TAILQ_INSERT_AFTER(&journal->behind, before, kernel, commits.link);
-    else
-        TAILQ_INSERT_HEAD(&journal->behind, kernel, commits.link);
-    kernel->commits.list = &journal->behind;
-}
-
-void rd_want_commit(struct rd_engine *engine, struct rd_kernel *kernel)
-{
-    kernel->commits.due_at = 0;
-    list_as_pending(engine->journal, kernel);
-}
-
-static void note_write(struct rd_engine *engine, struct rd_kernel *kernel, uint64_t now)
-{
-    struct rd_kernel_commits *commits = &kernel->commits;
-
-    if (!commits->list)
-        commits->due_at = now + MAX(BEHIND_NS, BEHIND_PER_CUT * commits->cut_ns);
-    /* Only other kernels' messages write with no caller waiting. */
-    if (rd_holds_replies(kernel) &&
-        (!kernel->inboxes.count || commits->write_mode & RD_WRITES_WAIT))
-        rd_want_commit(engine, kernel);
-    else if (rd_holds_replies(kernel))
-        list_as_pending(engine->journal, kernel);
-    else if (!commits->list)
-        list_as_behind(engine->journal, kernel);
-}
-
-static void note_writes(struct rd_engine *engine, uint64_t now)
-{
-    struct rd_journal *journal = engine->journal;
-    struct rd_kernel *first;
-
-    for (uint32_t i = 0; i < engine->kernel_end; i++) {
-        /* One that is behind keeps its word until its cut, which spares its loop a shared line. */
-        if (!RD_LOAD(journal->wrote[i], RELAXED) || !engine->kernels[i] ||
-            (engine->kernels[i]->commits.list && !rd_holds_replies(engine->kernels[i])))
-            continue;
-        RD_STORE(journal->wrote[i], 0, RELAXED);
-        note_write(engine, engine->kernels[i], now);
-    }
-    while ((first = TAILQ_FIRST(&journal->behind)) && first->commits.due_at <= now)
-        list_as_pending(journal, first);
-}
 
 /* ---- Stopping and resuming the members ---- */
 
@@ -209,7 +138,7 @@ static bool has_stopped(const struct rd_commit *commit)
 
 /* ---- Beginning and ending ---- */
 
-static void begin_commit(struct rd_engine *engine, struct rd_kernel *kernel)
+void rd_begin_commit(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     struct rd_commit *commit;
     size_t count = 0;
@@ -346,11 +275,22 @@ static void note_empty_cut(struct rd_kernel *kernel, uint64_t number)
     rd_store_commit_marks(kernel);
 }
 
+static void swap_with_spare(struct rd_journal *journal, struct rd_commit *commit)
+{
+    struct rd_buffer entries = commit->entries;
+
+    commit->entries = journal->spare;
+    journal->spare = entries;
+    rd_buffer_clear(&journal->spare);
+}
+
 static void queue(struct rd_journal *journal, struct rd_commit *commit)
 {
     if (!journal->record.len)
         rd_begin_record(&journal->record);
     rd_buffer_append(&journal->record, commit->entries.data, commit->entries.len);
+    if (commit->entries.size > journal->spare.size && commit->entries.size <= RD_KEPT_BYTES)
+        swap_with_spare(journal, commit);
     rd_buffer_free(&commit->entries);
     TAILQ_REMOVE(&journal->cutting, commit, link);
     TAILQ_INSERT_TAIL(&journal->queued, commit, link);
@@ -418,11 +358,13 @@ static void begin_cut(struct rd_engine *engine, struct rd_commit *commit)
     }
     EACH_MEMBER_OF (commit, member) {
         RD_STORE(engine->journal->wrote[member->index], 0, RELAXED);
-        unlist(member);
+        rd_unlist_changed(member);
     }
     commit->stage = RD_COMMIT_COLLECTING;
     commit->number = rd_next_commit_number(engine->journal);
     commit->since = rd_now_ns();
+    if (!commit->entries.size)
+        swap_with_spare(engine->journal, commit);
     collect_next_member(engine, commit);
 }
 
@@ -519,21 +461,6 @@ static bool step(struct rd_engine *engine, struct rd_commit *commit, uint64_t no
 
 /* ---- Polling ---- */
 
-/* When a pending kernel's commit should begin. UINT64_MAX: something else must happen first. */
-static uint64_t due_time(const struct rd_engine *engine, struct rd_kernel *kernel, uint64_t now)
-{
-    /* With no caller to answer, it can wait for the disk, and so keep its base. */
-    if (engine->journal->failure.status && !rd_holds_replies(kernel))
-        return UINT64_MAX;
-    RD_EACH_MEMBER (kernel, member)
-        if (member->commits.commit || member->commits.quiesced || rd_needs_base(member))
-            return UINT64_MAX;
-    RD_EACH_MEMBER (kernel, member)
-        if (rd_holds_replies(member) && (!kernel->commits.due_at || rd_has_held_reply(member)))
-            return now;
-    return kernel->commits.due_at > now ? kernel->commits.due_at : rd_await_lull(kernel, now);
-}
-
 static uint64_t begin_due_commits(struct rd_engine *engine, uint64_t now)
 {
     const struct rd_kernel *behind = TAILQ_FIRST(&engine->journal->behind);
@@ -541,10 +468,10 @@ static uint64_t begin_due_commits(struct rd_engine *engine, uint64_t now)
     struct rd_kernel *kernel;
 
     TAILQ_FOREACH (kernel, &engine->journal->pending, commits.link) {
-        uint64_t due_at = due_time(engine, kernel, now);
+        uint64_t due_at = rd_commit_due_time(engine, kernel, now);
 
         if (due_at <= now)
-            begin_commit(engine, kernel);
+            rd_begin_commit(engine, kernel);
         else
             next_at = MIN(next_at, due_at);
     }
@@ -570,7 +497,7 @@ uint64_t rd_poll_commits(struct rd_engine *engine)
         end_task(engine, now);
         next_at = now; /* for sleeping callers, and for whatever waited for the writer */
     }
-    note_writes(engine, now);
+    rd_note_writes(engine, now);
     if (engine->serving) {
         uint64_t due_at = begin_due_commits(engine, now);
 
@@ -588,66 +515,4 @@ uint64_t rd_poll_commits(struct rd_engine *engine)
         return now + MIN(MAX((now - journal->busy_at) / 8, MIN_NAP_NS), 2 * RD_MS);
     return journal->failure.status && !journal->writer.busy ? MIN(next_at, journal->probe_at)
                                                             : next_at;
-}
-
-/* ---- Quiescing ---- */
-
-static void await_commits(struct rd_engine *engine, struct rd_kernel *kernel)
-{
-    uint64_t since = rd_now_ns();
-
-    RD_EACH_MEMBER (kernel, member) {
-        while (member->commits.commit) {
-            struct rd_commit *failed = TAILQ_FIRST(&engine->journal->failed);
-
-            if (failed) /* an undo here could wait for what the caller has in hand */
-                rd_give_up_commit(engine, failed);
-            else
-                rd_wait_step(engine, since);
-        }
-    }
-}
-
-void rd_quiesce(struct rd_engine *engine, struct rd_kernel *kernel)
-{
-    if (kernel->commits.quiesced || !kernel->code) /* one that is still being loaded has none */
-        return;
-    kernel->commits.quiesced = true;
-    engine->journal->quiesced++;
-    rd_update_write_mode(engine, kernel);
-    await_commits(engine, kernel);
-    if (!kernel->commits.write_mode)
-        return;
-    begin_commit(engine, kernel); /* whose stop also shows the mode to every block */
-    await_commits(engine, kernel);
-}
-
-static void unquiesce(struct rd_engine *engine, struct rd_kernel *kernel)
-{
-    engine->journal->quiesced -= kernel->commits.quiesced;
-    kernel->commits.quiesced = false;
-}
-
-void rd_end_quiescing(struct rd_engine *engine)
-{
-    if (!engine->journal->quiesced || !engine->serving)
-        return;
-    RD_EACH_KERNEL (engine, kernel) {
-        if (kernel->commits.quiesced && !rd_is_held(kernel, RD_HOLDS_ON_STATE)) {
-            unquiesce(engine, kernel);
-            rd_update_write_mode(engine, kernel);
-        }
-    }
-}
-
-void rd_close_commits(struct rd_engine *engine, struct rd_kernel *kernel)
-{
-    unquiesce(engine, kernel);
-    rd_forget_lull(kernel);
-    unlist(kernel);
-    rd_leave_group(kernel);
-    RD_STORE(engine->journal->wrote[kernel->index], 0, RELAXED);
-    engine->journal->unsaved -= kernel->commits.unsaved;
-    rd_publish_disk_trouble(engine, NULL);
-    rd_drop_journal_view(engine->journal);
 }

@@ -29,26 +29,13 @@ struct rd_commit {
 /* Moves all commits on, and never waits. Returns when to call it again. */
 uint64_t rd_poll_commits(struct rd_engine *engine);
 
-/* Has the kernel's group committed at once, or as soon as it can be. */
-void rd_want_commit(struct rd_engine *engine, struct rd_kernel *kernel);
-
-/*
- * Makes the writes of the kernel's group wait, and returns once those that have run are committed
- * and answered; reads go on. This lasts until the engine is between two commands and the kernel has
- * no hold on its state. Whatever reads or replaces a kernel's states, code or lanes begins with it.
- */
-void rd_quiesce(struct rd_engine *engine, struct rd_kernel *kernel);
-
-/* Between two commands. */
-void rd_end_quiescing(struct rd_engine *engine);
+/* For a group that has none under way. */
+void rd_begin_commit(struct rd_engine *engine, struct rd_kernel *kernel);
 
 /* Ends a failed commit that is not undone: its writes stay in memory, with unknown outcomes. */
 void rd_give_up_commit(struct rd_engine *engine, struct rd_commit *commit);
 
 /* Ends a failed commit that has been undone. */
 void rd_drop_failed_commit(struct rd_engine *engine, struct rd_commit *commit);
-
-/* For a quiesced kernel that is being unloaded. */
-void rd_close_commits(struct rd_engine *engine, struct rd_kernel *kernel);
 
 #endif

@@ -27,11 +27,12 @@ struct rd_journal {
     struct rd_commit_list syncing; /* those that the writer has, */
     struct rd_commit_list failed;  /* and those that it could not write, until they are undone */
     struct rd_buffer record;
-    uint64_t number;   /* the last that a commit or a base was given */
-    uint64_t synced;   /* the last commit on the disk */
-    uint64_t busy_at;  /* when a commit last ended */
-    unsigned quiesced; /* kernels */
-    bool has_started;  /* what the last engine left is settled */
+    struct rd_buffer spare; /* for a commit's entries, as fresh pages cost more than the copy */
+    uint64_t number;        /* the last that a commit or a base was given */
+    uint64_t synced;        /* the last commit on the disk */
+    uint64_t busy_at;       /* when a commit last ended */
+    unsigned quiesced;      /* kernels */
+    bool has_started;       /* what the last engine left is settled */
 
     struct rd_error failure; /* of the last write; until it is mended, writes are refused */
     uint64_t probe_at;

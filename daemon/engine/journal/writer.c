@@ -8,7 +8,6 @@
 #include "proto/base/clock.h"
 
 #define SPIN_NS (300 * RD_US)
-#define KEPT_BYTES (16u << 20) /* of a buffer, for the next record */
 
 static void await_task(struct rd_journal_writer *writer)
 {
@@ -30,7 +29,7 @@ static void *work(void *argument)
             rd_journal_append(&writer->file, &writer->record, writer->commit, &writer->error);
         else
             rd_journal_begin_segment(&writer->file, &writer->error);
-        if (writer->record.size > KEPT_BYTES)
+        if (writer->record.size > RD_KEPT_BYTES)
             rd_buffer_free(&writer->record);
         rd_buffer_clear(&writer->record);
         atomic_store(&writer->done, true); /* pairs with the load in rd_writer_has_ended() */

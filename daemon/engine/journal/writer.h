@@ -7,6 +7,8 @@
 
 #include "daemon/storage/journal_dir.h"
 
+#define RD_KEPT_BYTES (16u << 20) /* of a buffer, for the next record */
+
 struct rd_journal_writer {
     bool busy;  /* from a task's start until its end has been seen */
     bool spins; /* for a while after each task, as a wake-up can take as long as a sync */

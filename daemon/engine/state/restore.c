@@ -10,7 +10,7 @@
 #include "daemon/engine/core/refusal.h"
 #include "daemon/engine/core/reply.h"
 #include "daemon/engine/core/residency.h"
-#include "daemon/engine/journal/commit.h"
+#include "daemon/engine/journal/quiesce.h"
 #include "daemon/engine/messaging/inbox_serialize.h"
 #include "daemon/engine/messaging/inboxes.h"
 #include "daemon/engine/state/lineage.h"

@@ -6,7 +6,7 @@
 
 #include "daemon/engine/core/memory.h"
 #include "daemon/engine/core/residency.h"
-#include "daemon/engine/journal/commit.h"
+#include "daemon/engine/journal/quiesce.h"
 #include "daemon/engine/messaging/inbox_serialize.h"
 #include "daemon/engine/state/lineage.h"
 

@@ -23,7 +23,7 @@
 #include "daemon/engine/core/reply.h"
 #include "daemon/engine/core/residency.h"
 #include "daemon/engine/journal/base.h"
-#include "daemon/engine/journal/commit.h"
+#include "daemon/engine/journal/quiesce.h"
 #include "daemon/engine/state/compaction.h"
 #include "daemon/engine/state/lineage.h"
 #include "daemon/engine/state/snapshot_capture.h"

@@ -22,6 +22,7 @@
 #include "daemon/engine/core/residency.h"
 #include "daemon/engine/journal/collector.h"
 #include "daemon/engine/journal/commit.h"
+#include "daemon/engine/journal/due.h"
 #include "daemon/engine/journal/groups.h"
 #include "daemon/engine/journal/held.h"
 #include "daemon/engine/messaging/inbox_serialize.h"

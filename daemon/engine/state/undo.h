@@ -13,8 +13,7 @@ void rd_take_up_commits(struct rd_engine *engine, struct rd_kernel *kernel, bool
 /* Corrects what the fault's attribution has found: a write that is undone is not interrupted. */
 void rd_note_attribution(struct rd_engine *engine, const struct rd_attribution *attribution);
 
-/* Once the lanes are attached, and before any is published. Settles their replies and the inboxes.
- */
+/* Once the lanes are attached, and before any is published. Settles replies and inboxes. */
 void rd_finish_undoing(struct rd_engine *engine);
 
 /* Between two commands. Undoes, or gives up, each commit that could not be written. */
