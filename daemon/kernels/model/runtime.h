@@ -60,6 +60,17 @@ OPS_FN T *in_device_memory(T *pointer)
     return pointer;
 }
 
+#if RINGD_GPU
+/* Reached by name: told that a pointer to it __isShared(), NVRTC 13.0 drops code that uses it. */
+template <class Plan>
+OPS_FN table<Plan> &shared_table()
+{
+    __shared__ table<Plan> all;
+
+    return all;
+}
+#endif
+
 /* The requests of a pass. `r` is a place in the batch. */
 template <class Plan>
 struct requests {
@@ -69,9 +80,10 @@ struct requests {
     OPS_METHOD const table<Plan> &all() const
     {
 #if RINGD_GPU
-        __builtin_assume(__isShared(shared));
-#endif
+        return shared_table<Plan>();
+#else
         return *shared;
+#endif
     }
 
     OPS_METHOD int32_t start(uint32_t of_class, uint32_t r) const
@@ -284,10 +296,10 @@ template <class Plan, class Team, class Run>
 OPS_FN void serve(const ringd_ctx *ctx, infer_batch batch, Run run)
 {
 #if RINGD_GPU
-    __shared__
+    table<Plan> &all = shared_table<Plan>();
+#else
+    table<Plan> all;
 #endif
-        table<Plan>
-            all;
     Team team(ctx);
 
     if (Team::planned_blocks == 1 && ringd_block_count(ctx) > team.blocks() &&
