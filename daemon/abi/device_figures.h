@@ -9,12 +9,13 @@ struct rd_device_figures {
     uint32_t processor_threads;
     uint32_t processor_registers;
     uint32_t processor_shared_bytes;
+    uint32_t gpu_mib; /* all of its memory; 0 for the CPU engine */
 };
 
 /* For the CPU engine, which has no such limits, and where there is no engine to ask. */
 static inline struct rd_device_figures rd_nominal_device(uint32_t processors)
 {
-    return (struct rd_device_figures){processors, 1536, 65536, 100 * 1024};
+    return (struct rd_device_figures){processors, 1536, 65536, 100 * 1024, 16384};
 }
 
 #endif

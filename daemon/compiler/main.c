@@ -11,10 +11,11 @@
 #include "proto/base/paths.h"
 #include "proto/schema/c_header.h"
 
-#define USAGE                                                                                   \
-    "usage: ringd-compile MANIFEST (--describe | --header | --target cpu|cuda) [--id ID] "      \
-    "[--set NAME=VALUE]... [--capability 90 | --arch sm_90] [--driver 13000] "                  \
-    "[--device PROCESSORS[,THREADS,REGISTERS,SHARED]] [--compute-mode MODE] [--cache-dir DIR] " \
+#define USAGE                                                                                  \
+    "usage: ringd-compile MANIFEST (--describe | --header | --target cpu|cuda) [--id ID] "     \
+    "[--set NAME=VALUE]... [--capability 90 | --arch sm_90] [--driver 13000] "                 \
+    "[--device PROCESSORS[,THREADS,REGISTERS,SHARED,MIB]] [--compute-mode MODE] [--cache-dir " \
+    "DIR] "                                                                                    \
     "[--keep FILE | --unpack DIR]; or --probe in place of MANIFEST"
 
 struct request {
@@ -48,10 +49,12 @@ static bool parse_number(const char *text, uint32_t *out)
 static bool parse_device(char *list, struct rd_device_figures *device)
 {
     uint32_t *figures[] = {&device->processors, &device->processor_threads,
-                           &device->processor_registers, &device->processor_shared_bytes};
+                           &device->processor_registers, &device->processor_shared_bytes,
+                           &device->gpu_mib};
     bool valid = true;
     for (size_t i = 0; list && i < sizeof figures / sizeof *figures; i++)
-        valid &= parse_number(strsep(&list, ","), figures[i]) && *figures[i];
+        valid &= parse_number(strsep(&list, ","), figures[i]) &&
+                 (*figures[i] || figures[i] == &device->gpu_mib);
     return valid && !list;
 }
 

@@ -28,7 +28,7 @@ static int evaluate(const char *expression)
 {
     static char text[4096];
     const struct rd_expr_names names = {params, COUNT_OF(params),
-                                        .device = {132, 2048, 65536, 233472}};
+                                        .device = {132, 2048, 65536, 233472, 81090}};
     const char *cursor = text;
     snprintf(text, sizeof text, "%s}rest", expression);
     int status = rd_expr_evaluate(&cursor, &names, &result, &err);
@@ -71,6 +71,7 @@ Test(expr, names_give_parameters_items_and_the_processors)
     expect_number("processor_threads", 2048);
     expect_number("processor_registers", 65536);
     expect_number("processor_shared_bytes", 233472);
+    expect_number("gpu_mib", 81090);
     expect_number("layers[len(layers) - 1]", 4);
 }
 

@@ -6,7 +6,7 @@
 
 #include "proto/base/json.h"
 
-struct rd_manifest_options load_options = {.device = {132, 2048, 65536, 233472}};
+struct rd_manifest_options load_options = {.device = {132, 2048, 65536, 233472, 81090}};
 struct rd_manifest *loaded;
 struct rd_error load_error;
 

@@ -274,8 +274,8 @@ static int write_command_line(struct command_line *line, const struct rd_compile
                        compiler->limit.manifest_bytes);
     add_word(line, "%s", compiler->program);
     add_recipe(line, job->recipe);
-    add_word(line, "--device=%u,%u,%u,%u", device.processors, device.processor_threads,
-             device.processor_registers, device.processor_shared_bytes);
+    add_word(line, "--device=%u,%u,%u,%u,%u", device.processors, device.processor_threads,
+             device.processor_registers, device.processor_shared_bytes, device.gpu_mib);
     if (!job->target)
         add_word(line, "--describe");
     else if (add_target(compiler, line, job->target, err))

@@ -140,6 +140,7 @@ static const struct figure {
     {"processor_threads", offsetof(struct rd_device_figures, processor_threads)},
     {"processor_registers", offsetof(struct rd_device_figures, processor_registers)},
     {"processor_shared_bytes", offsetof(struct rd_device_figures, processor_shared_bytes)},
+    {"gpu_mib", offsetof(struct rd_device_figures, gpu_mib)},
     {0},
 };
 

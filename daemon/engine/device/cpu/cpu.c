@@ -71,6 +71,7 @@ struct rd_device *rd_device_open(struct rd_device_info *info, struct rd_engine_h
     *info = (struct rd_device_info){.capacity = {1, {[RD_BLOCKS] = size}, .launches = size},
                                     .short_park_ns = 2 * RD_MS};
     hello->figures = rd_nominal_device(device->threads);
+    hello->figures.gpu_mib = 0;
     snprintf(hello->device, sizeof hello->device, "CPU, %u threads, up to %u for each kernel", size,
              device->threads);
     return device;

@@ -62,7 +62,9 @@ static void describe(struct rd_device *device, struct rd_device_info *info,
     uint32_t mode = rd_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
     uint32_t *each = info->capacity.each;
     int driver = 0;
+    size_t memory = 0;
 
+    cuDeviceTotalMem(&memory, device->handle);
     cuDeviceGetName(hello->device, sizeof hello->device, device->handle);
     cuDriverGetVersion(&driver);
     hello->driver = (uint32_t)driver;
@@ -85,8 +87,9 @@ static void describe(struct rd_device *device, struct rd_device_info *info,
         rd_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR);
     each[RD_SHARED_BYTES] =
         rd_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
-    hello->figures = (struct rd_device_figures){info->capacity.processors, each[RD_THREADS],
-                                                each[RD_REGISTERS], each[RD_SHARED_BYTES]};
+    hello->figures =
+        (struct rd_device_figures){info->capacity.processors, each[RD_THREADS], each[RD_REGISTERS],
+                                   each[RD_SHARED_BYTES], (uint32_t)(memory >> 20)};
 }
 
 void rd_device_prepare(void)
