@@ -22,4 +22,4 @@ export PYTHONPATH=$tree/python${PYTHONPATH:+:$PYTHONPATH}
 exec compute-sanitizer --tool memcheck --target-processes all --launch-timeout 0 \
     --report-api-errors no --error-exitcode 99 \
     "$python" -m pytest --quiet -k 'not killed' "${@:2}" \
-    tests/python/test_{embed,lstm,mlp,search,package_calls}.py
+    tests/python/test_{embed,lstm,mlp,search,search_filters,package_calls}.py

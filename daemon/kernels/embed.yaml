@@ -8,10 +8,10 @@ source: embed.cu
 params:
   index: {type: word, default: search} # the id of the search kernel
 max_input_bytes: "${256 + 4 * layers[0] + 16}"
-max_output_bytes: "${256 + 16 + max(128 * 12, 4 * layers[len(layers) - 1])}" # as that kernel's
+max_output_bytes: "${256 + 16 + max(2048 * 12, 4 * layers[len(layers) - 1])}" # as that kernel's
 compile: {max_registers: 72}
 statuses: # the index's, which answers the caller
-  3: k must be from 1 to 128
+  3: k must be from 1 to 2,048
   4: a value of the embedding is infinite or not a number
   11: a value of the embedding is so large that scores could overflow
   12: the embedding is so small that scores could underflow

@@ -4,37 +4,36 @@
  *
  * TERMS
  *
- *   row        One stored vector, with its id and tag.
+ *   row        One stored vector, with its id, tag and attributes.
  *   lane       Here CUDA's word, not ringd's: one thread of a warp.
- *   piece      16 bytes of a row, which one lane loads at once.
- *   tile       The few rows that a warp scores at once.
+ *   team       The threads that work on one query together: a warp, or a block.
  *   value      A row's score, negated for a distance, so that greater is always better.
  *   entry      A value and a row's number in one integer, which sorts by value.
- *   ranking    The best entries so far for one query, in a block's scratch.
- *   threshold  A ranking's worst entry, which a row must beat to get in.
- *   pass       One reading of all the rows, for as many queries as a block's scratch holds.
- *   scan       A way to make a pass: direct (direct.h), or on tensor cores (tensor.h).
+ *   codes      A vector rounded to 8 bits. The narrow copy (narrow.h) has those of all rows.
+ *   bound      What a row's value is at most, as worked out from codes (bounds.h).
+ *   threshold  A value that k rows reach, so that no row below it is in the answer.
+ *   candidate  A row whose bound reaches the threshold, and which must therefore be scored.
+ *   ranking    A query's candidates and best rows so far, in a block's scratch (ranking.h).
+ *   list       The same in device memory, to which all blocks add.
+ *   pass       One reading of the index, for some of a batch's queries.
  *
  * ALGORITHM (query.h)
  *
- *   1. Every block copies the pass's queries into its scratch, with an empty ranking for each.
- *   2. The grid's warps share the tiles. Each scores its own, and inserts the rows that beat the
- *      threshold into its block's rankings.
- *   3. Each block writes its rankings to device memory. After one grid barrier, one block for each
- *      query merges them and replies.
+ *   1. Work out the bounds of a sample of the rows, and guess from them a threshold that somewhat
+ *      more than k of all rows will reach.
+ *   2. Scan the narrow copy for the candidates.
+ *   3. Score those from the stored rows (exact.h), and reply with the best k.
+ *   4. If fewer than k reach the threshold, the guess was too high: repeat without one.
  *
- * The direct scan defines every score, so batching changes no answer. The tensor scan is faster for
- * several queries of f16 rows, but rounds the queries. So it ranks by an upper bound of the value,
- * and keeps a shortlist of a few more than k, which step 3 scores again directly. If a row outside
- * the shortlist could still be among the first k, that query is repeated with the direct scan.
+ * A row that is not scored has a bound below the threshold, and k scored rows reach that. So the
+ * answer is that of scoring every row, whatever the data; a poor guess or a wide bound only costs
+ * time. few.h has these steps for a few queries, on both engines, and many.h for more on a GPU.
+ * The CPU engine makes no guess: its thresholds rise as rows are scored.
  */
 #include <ringd/kernel.h>
 
 #include "search/query.h"
 #include "search/write.h"
-
-/* Each row is compared with each of a request's tags. */
-constexpr uint32_t max_removed_tags = 64;
 
 RINGD_HANDLER int query(ringd_ctx *ctx, query_batch batch)
 {
@@ -50,11 +49,14 @@ RINGD_HANDLER int upsert(ringd_ctx *ctx, const upsert_request *in, upsert_reply 
         return search::wrong_vector_count;
     if (in->tags.len && in->tags.len != rows)
         return search::wrong_tag_count;
+    for (uint32_t a = 0; a != search::attribute_count; a++)
+        if (search::attribute_span(in, a).len && search::attribute_span(in, a).len != rows)
+            return search::wrong_attribute_count;
     if (rows > search::max_upserts)
         return RINGD_E_TOO_BIG;
-    if (int status = search::stage_rows(ctx, in))
+    if (int status = search::stage_upsert(ctx, in))
         return status;
-    if (!search::store_staged_rows(ctx, rows, !in->tags.len))
+    if (!search::store_staged_rows(ctx, in))
         return search::index_full;
     RINGD_ONCE (ctx) {
         out->count = search::rows_used(ctx);
@@ -67,16 +69,20 @@ RINGD_HANDLER int remove_rows(ringd_ctx *ctx, const remove_request *in, remove_r
 {
     const uint32_t before = search::rows_used(ctx);
 
-    if (in->ids.len && in->tags.len)
-        return search::ids_and_tags;
-    if (in->tags.len > max_removed_tags)
+    const bool filtered = search::has_filter(in);
+
+    if (in->ids.len && filtered)
+        return search::ids_and_filter;
+    if (in->tags.len > search::max_set)
         return search::too_many_tags;
+    if (int status = search::check_filter(in))
+        return status;
     if (in->ids.len > search::max_moves)
         return RINGD_E_TOO_BIG;
     if (in->ids.len)
         search::discard_ids(ctx, RINGD_DATA(in, ids), in->ids.len);
-    if (in->tags.len)
-        search::discard_tags(ctx, RINGD_DATA(in, tags), in->tags.len);
+    if (filtered)
+        search::discard_matching(ctx, in);
     RINGD_ONCE (ctx) {
         out->count = search::rows_used(ctx);
         out->removed = before - out->count;
@@ -94,13 +100,18 @@ RINGD_HANDLER int get(ringd_ctx *ctx, const get_request *in, get_reply *out)
         out->vector[i] = search::row_at(ctx, row)[i];
     RINGD_ONCE (ctx)
         out->tag = RINGD_STATE(ctx, tags)[row];
+    RINGD_FOR (ctx, a, search::attribute_count) /* their fields follow the tag */
+        ((double *)(&out->tag + 1))[a] = search::attribute_column(ctx, a)[row];
     return RINGD_OK;
 }
 
 RINGD_HANDLER int count(ringd_ctx *ctx, const count_request *in, count_reply *out)
 {
+    if (int status = search::check_filter(in))
+        return status;
+
     const uint32_t rows =
-        in->tag == search::any_tag ? search::rows_used(ctx) : search::count_tagged(ctx, in->tag);
+        search::has_filter(in) ? search::count_matching(ctx, in) : search::rows_used(ctx);
 
     RINGD_ONCE (ctx)
         *out = {rows, search::capacity};

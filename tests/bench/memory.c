@@ -14,6 +14,7 @@
 
 #define MIB 1048576.0
 #define ALLOWED_SHARE 0.05
+#define ALLOWED_INDEX_SHARE 0.6 /* for its narrow copy */
 #define ALLOWED_MIB 64
 #define REST_NS (200 * RD_MS) /* for the daemon to notice that its last caller has left */
 
@@ -83,8 +84,11 @@ int bench_beyond_arrays(struct bench_rig *rig, struct bench_result *result, stru
 
 int bench_allowance(struct bench_rig *rig, struct bench_result *result, struct rd_error *err)
 {
+    double index = bench_arrays_mib(rig, rig->loaded[BENCH_SEARCH]->name);
+
     (void)err;
-    result->figures[BENCH_GPU_MEMORY] = ALLOWED_SHARE * arrays_mib(rig) + ALLOWED_MIB;
+    result->figures[BENCH_GPU_MEMORY] =
+        ALLOWED_INDEX_SHARE * index + ALLOWED_SHARE * (arrays_mib(rig) - index) + ALLOWED_MIB;
     return RINGD_OK;
 }
 

@@ -269,7 +269,7 @@ const struct bench_trial bench_trials[] = {
      .inspect = bench_put_peaks},
     {"at_rest", "GPU memory beyond the models' arrays", BENCH_MODELS, .model = "search_1m",
      .every_kind = true, .inspect = bench_beyond_arrays},
-    {"allowance", "5% of those arrays, and 64 MiB", BENCH_MODELS, .model = "search_1m",
+    {"allowance", "60% of the index, 5% of the rest, and 64 MiB", BENCH_MODELS, .model = "search_1m",
      .every_kind = true, .inspect = bench_allowance},
     {"beside_crowded", "lane call, 64 B, beside models and 255 idle", BENCH_MODELS,
      .every_kind = true,

@@ -95,9 +95,9 @@ const struct bench_row bench_rows[] = {
     {"sockets_call",     "sockets_x10",     BENCH_P50,    "sockets",      .target = TENFOLD},
     {"sockets_memory",   "sockets_x10",     BENCH_MEMORY, "sockets",      .target = TENFOLD},
 
-    {"search_100k",      "search_100k",     BENCH_P50,    "torch_100k",   .target = 0.55},
-    {"search_1m",        "search_1m",       BENCH_P50,    "torch_1m",     .target = 0.85},
-    {"search_1m_read",   "search_1m",       BENCH_P50,    "read_1m",      .target = 1.15},
+    {"search_100k",      "search_100k",     BENCH_P50,    "torch_100k",   .target = 0.5},
+    {"search_1m",        "search_1m",       BENCH_P50,    "torch_1m",     .target = 0.5},
+    {"search_1m_read",   "search_1m",       BENCH_P50,    "read_1m",      .target = 0.7},
     {"search_1m_x64",    "search_1m_x64",   BENCH_RATE,   "search_1m",    .target = 15},
     {"mlp",              "mlp",             BENCH_P50,    "torch_mlp",    .target = 0.35},
     {"mlp_contended",    "mlp_contended",   BENCH_P99,    "mlp_small",    .target = 5},

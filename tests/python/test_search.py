@@ -7,239 +7,34 @@ import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
+from conftest import ROOT
+from search_index import (
+    ANY_TAG,
+    BENCHMARK,
+    COSINE,
+    GPU_SHAPES,
+    LONG,
+    PIXELS,
+    SHAPES,
+    SMALL,
+    Index,
+    Query,
+    compile_all,
+    refused,
+    status_of,
+)
 
 import ringd
 
 INDEX_FULL, NOT_FOUND, BAD_K, NOT_FINITE = 1, 2, 3, 4
-ANY_TAG = 2**64 - 1
-
-# Of a score's natural size: the product of the two lengths, 1, or the distance itself.
-TOLERANCE = 4e-6
-
-FASHION_MNIST = Path(
-    os.environ.get("RINGD_FASHION_MNIST")
-    or "/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz"
-)
-
-
-class Shape(NamedTuple):
-    """The parameters of a load. Each costs a compile, so the tests share a few."""
-
-    dim: int
-    element: str
-    metric: str
-    capacity: int
-
-    def __str__(self):
-        """Also the kernel's id."""
-        return f"{self.metric}_{self.element}_{self.dim}"
-
-
-SMALL = Shape(3, "f32", "ip", 40)
-LONG = Shape(1, "f32", "l2", 300_000)
-COSINE = Shape(100, "f16", "cosine", 40_000)
-BENCHMARK = Shape(384, "f16", "ip", 100_000)
-PIXELS = Shape(784, "f16", "l2", 20_000)
-SHAPES = [SMALL, LONG, COSINE, BENCHMARK, PIXELS, Shape(4096, "f32", "cosine", 2_500)]
-GPU_SHAPES = [
-    Shape(3, "f16", "l2", 70_000),
-    Shape(17, "f16", "ip", 40_000),
-    Shape(50, "f16", "l2", 40_000),
-    Shape(384, "f32", "l2", 20_000),
-    Shape(1001, "f32", "ip", 5_000),
-    Shape(4096, "f16", "cosine", 2_500),
-]
-
-
-class Query(NamedTuple):
-    vector: np.ndarray
-    k: int = 10
-    tag: int = ANY_TAG
-
-
-class Index:
-    """A loaded kernel, and the rows that it should hold."""
-
-    def __init__(self, daemon, folder, shape, **files):
-        self.daemon, self.folder, self.shape = daemon, folder, shape
-        self.dtype = {"f16": np.float16, "f32": np.float32}[shape.element]
-        self.rng = np.random.default_rng(shape.dim)
-        paths = {name: self.save(name, array) for name, array in files.items()}
-        self.kernel = daemon.load("search", str(shape), **shape._asdict(), **paths)
-        self.expect(**files)
-
-    def save(self, name, array):
-        np.save(self.folder / name, array)
-        return self.folder / f"{name}.npy"
-
-    def expect(self, vectors=(), ids=None, tags=None):
-        self.vectors = np.reshape(vectors, (-1, self.shape.dim)).astype(self.dtype).astype(float)
-        self.ids = np.array(range(len(vectors)) if ids is None else ids, np.uint64)
-        self.tags = np.array([0] * len(vectors) if tags is None else tags, np.uint64)
-
-    def keep(self, wanted):
-        self.expect(self.vectors[wanted], self.ids[wanted], self.tags[wanted])
-
-    def random(self, count):
-        return self.rng.standard_normal((count, self.shape.dim), np.float32)
-
-    def put(self, vectors, ids=None):
-        """Replaces all rows. Their tags are 0 to 4, and 9 on the last three."""
-        if ids is None:
-            ids = self.rng.permutation(len(vectors)).astype(np.uint64) * 2**40 + 7
-        tags = self.rng.integers(5, size=len(vectors), dtype=np.uint64)
-        tags[-3:] = 9
-        arrays = {"vectors": vectors.astype(self.dtype), "ids": ids, "tags": tags}
-        operands = [word for name in arrays for word in (name, self.save(name, arrays[name]))]
-        self.daemon.ctl("state", "put", self.shape, *operands)
-        self.expect(**arrays)
-
-    def upsert(self, ids, tags=()):
-        ids, tags = np.array(ids, np.uint64), np.array(tags, np.uint64)
-        vectors = self.random(len(ids))
-        reply = self.kernel.upsert(ids=ids, tags=tags, vectors=vectors.ravel())
-        before = len(self.ids)
-        if not len(tags):
-            known = dict(zip(self.ids.tolist(), self.tags.tolist(), strict=True))
-            tags = np.array([known.get(id, 0) for id in ids.tolist()], np.uint64)
-        self.expect(
-            np.concatenate([self.vectors, vectors]),
-            np.concatenate([self.ids, ids]),
-            np.concatenate([self.tags, tags]),
-        )
-        self.keep_the_last_of_each_id()
-        assert (reply.added, reply.count) == (len(self.ids) - before, len(self.ids))
-
-    def keep_the_last_of_each_id(self):
-        self.keep(sorted(len(self.ids) - 1 - np.unique(self.ids[::-1], return_index=True)[1]))
-
-    def remove(self, ids=(), tags=()):
-        ids, tags = np.array(ids, np.uint64), np.array(tags, np.uint64)
-        reply = self.kernel.remove(ids=ids, tags=tags)
-        removed = np.isin(self.ids, ids) | np.isin(self.tags, tags)
-        self.keep(~removed)
-        assert (reply.removed, reply.count) == (removed.sum(), len(self.ids))
-
-    def stored(self):
-        """The kernel's arrays, in its order."""
-        self.kernel.count()  # a message waits for the launch hook, and a get does not
-        paths = {name: self.folder / f"stored-{name}.npy" for name in ("vectors", "ids", "tags")}
-        self.daemon.ctl("state", "get", self.shape, *(w for pair in paths.items() for w in pair))
-        return {name: np.load(path) for name, path in paths.items()}
-
-    def check_rows(self):
-        stored = self.stored()
-        theirs, ours = np.argsort(stored["ids"]), np.argsort(self.ids)
-        for name, array in stored.items():
-            np.testing.assert_array_equal(array[theirs], getattr(self, name)[ours], name)
-        for row in self.rng.permutation(len(self.ids))[:40]:
-            reply = self.kernel.get(id=int(self.ids[row]))
-            assert reply.tag == self.tags[row], f"id {self.ids[row]}"
-            np.testing.assert_array_equal(reply.vector, self.vectors[row], f"id {self.ids[row]}")
-
-    def mixed_queries(self, count, ks=(10, 1, 128, 33)):
-        """Tag 9 has few rows, and tag 8 none."""
-        tags = [ANY_TAG, ANY_TAG, 0, ANY_TAG, 3, 9, 8]
-        return [
-            Query(vector, ks[i % len(ks)], tags[i % len(tags)])
-            for i, vector in enumerate(self.random(count))
-        ]
-
-    def ask_singly(self, queries):
-        return [self.kernel.query(query._asdict()) for query in queries]
-
-    def submit_together(self, queries):
-        """They wait in the lane while the kernel is paused, and so make full batches."""
-        self.kernel.count()
-        self.daemon.ctl("pause", self.shape)
-        try:
-            return [self.kernel.query.submit(query._asdict()) for query in queries]
-        finally:
-            self.daemon.ctl("resume", self.shape)
-
-    def ask_together(self, queries):
-        return [future.result() for future in self.submit_together(queries)]
-
-    def true_scores(self, queries):
-        """For each query, each row's score and what rounding may do to it."""
-        vectors = np.array([query.vector for query in queries], np.float32).astype(float)
-        products = vectors @ self.vectors.T
-        own, rows = (np.linalg.norm(array, axis=1) for array in (vectors, self.vectors))
-        lengths = np.outer(own, rows)
-        if self.shape.metric == "ip":
-            return products, TOLERANCE * lengths
-        if self.shape.metric == "cosine":
-            return products / np.where(lengths, lengths, 1), np.full_like(products, TOLERANCE)
-        squares = own[:, None] ** 2 + rows**2
-        distances = squares - 2 * products
-        return distances, TOLERANCE * distances + 1e-14 * squares
-
-    def check(self, queries, replies, how):
-        sign = 1 if self.shape.metric == "l2" else -1
-        row_of = dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
-        faults = []
-        for i, (scores, slack) in enumerate(zip(*self.true_scores(queries), strict=True)):
-            query, reply = queries[i], replies[i]
-            eligible = np.isfinite(scores) & ((self.tags == query.tag) | (query.tag == ANY_TAG))
-            best = np.flatnonzero(eligible)
-            best = best[np.argsort(sign * scores[best])[: query.k]]
-            rows = np.array([row_of.get(id, -1) for id in reply.ids.tolist()], int)
-            if not (
-                len(set(rows)) == len(rows) == len(reply.scores) == len(best)
-                and (rows >= 0).all()
-                and eligible[rows].all()
-                and (sign * np.diff(reply.scores) >= 0).all()
-                and (abs(reply.scores - scores[rows]) <= slack[rows]).all()
-                and (abs(scores[rows] - scores[best]) <= slack[rows] + slack[best]).all()
-            ):
-                faults.append(
-                    f"query {i}, k {query.k}, tag {query.tag}: {len(rows)} of {len(best)} rows\n"
-                    f"  missing rows {sorted(set(best.tolist()) - set(rows.tolist()))[:12]}\n"
-                    f"  got rows {rows[:12]} (-1: no such id), scores {reply.scores[:12]}\n"
-                    f"  whose true scores are {[scores[row] for row in rows[:12] if row >= 0]}\n"
-                    f"  wanted rows {best[:12]}, scores {scores[best[:12]]}"
-                )
-        assert not faults, "\n".join(
-            [
-                f"{self.shape}, {len(self.ids)} rows, asked {how}: {len(faults)} of {len(queries)} "
-                f"wrong: {', '.join(fault.split(',')[0] for fault in faults)}",
-                *faults[:3],
-            ]
-        )
-
-    def check_answers(self, queries, singly=4):
-        """Asks the first few one by one, then all together. Gives the replies."""
-        alone = self.ask_singly(queries[:singly])
-        self.check(queries[:singly], alone, "singly")
-        together = self.ask_together(queries)
-        self.check(queries, together, "together")
-        for i, (one, other) in enumerate(zip(alone, together, strict=False)):
-            np.testing.assert_array_equal(one.ids, other.ids, f"query {i}, alone and batched")
-            np.testing.assert_array_equal(one.scores, other.scores, f"query {i}, alone and batched")
-        return together
 
 
 @pytest.fixture(scope="module")
 def _compiled(daemon):
-    """Fills the compile cache on all cores."""
-
-    def load(shape):
-        settings = [
-            w for name, value in shape._asdict().items() for w in ("--set", f"{name}={value}")
-        ]
-        try:
-            daemon.ctl("load", "search", "--id", shape, *settings)
-        except RuntimeError:
-            return  # They cannot all be resident. Any other cause will fail a test.
-        daemon.ctl("unload", shape, "--discard-state")
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(load, SHAPES + GPU_SHAPES * daemon.gpu))
+    compile_all(daemon, SHAPES + GPU_SHAPES * daemon.gpu)
 
 
 @pytest.fixture
@@ -252,31 +47,35 @@ def load(daemon, tmp_path, _compiled):
     return load
 
 
-def status_of(call, *arguments, **fields):
-    with pytest.raises(ringd.HandlerError) as failure:
-        call(*arguments, **fields)
-    return failure.value.status
-
-
-def refused(text, status):
-    return pytest.raises(ringd.HandlerError, match=rf"{re.escape(text)}.* \(status {status}\)$")
-
-
 @pytest.mark.parametrize("shape", SHAPES + GPU_SHAPES, ids=str)
 def test_the_neighbours_are_those_that_numpy_finds(daemon, load, shape):
     index = load(shape)
-    # On a GPU, a tile has 1 to 32 rows, and the warps of a large one take 16,896 rows at a time.
-    sizes = [1, 15, 17, 129, 2_113, 16_897, shape.capacity] if daemon.gpu else [1, 129, 301]
+    # Rows go in groups of 8 and tiles of up to 128, and only a large index uses its narrow copy.
+    sizes = [1, 15, 129, 2_113, shape.capacity] if daemon.gpu else [1, 129, 1_001]
     for rows in sorted({min(rows, shape.capacity) for rows in sizes}):
         index.put(index.random(rows))
         index.check_answers(index.mixed_queries(64 if rows < 20_000 else 21))
 
 
-@pytest.mark.parametrize("count", [2, 3, 16, 17, 33, 64, 150])
+@pytest.mark.parametrize("count", [2, 3, 8, 9, 17, 64, 129, 300])
 def test_a_batch_of_any_size_is_answered(daemon, load, count):
     index = load(BENCHMARK)
-    index.put(index.random(20_001 if daemon.gpu else 200))
+    index.put(index.random(20_001 if daemon.gpu else 500))
     index.check_answers([Query(vector) for vector in index.random(count)])
+
+
+@pytest.mark.parametrize("rows", [1_500, 20_000])
+def test_k_goes_to_2048(load, rows):
+    index = load(COSINE)
+    index.put(index.random(rows))
+    index.check_answers(index.mixed_queries(14, ks=(2048, 1000, 1025)))
+
+
+def test_a_matrix_of_queries_gives_a_row_for_each(load):
+    index = load(COSINE)
+    index.put(index.random(2_000))
+    reply = index.kernel.query(vector=index.vectors[:700], k=3)
+    np.testing.assert_array_equal(reply.ids[:, 0], index.ids[:700])
 
 
 def test_an_empty_index_has_no_neighbours(load):
@@ -345,23 +144,11 @@ def test_a_bad_query_fails_alone(load):
     index = load(BENCHMARK)
     index.put(index.random(100))
     good = index.mixed_queries(4)
-    bad = [Query(good[0].vector, k) for k in (0, 129)]
+    bad = [Query(good[0].vector, k) for k in (0, 2049)]
     bad += [Query(np.append(good[0].vector[1:], x)) for x in (np.nan, -np.inf)]
     futures = index.submit_together([q for pair in zip(bad, good, strict=True) for q in pair])
     assert [status_of(f.result) for f in futures[::2]] == [BAD_K] * 2 + [NOT_FINITE] * 2
     index.check(good, [future.result() for future in futures[1::2]], "among bad ones")
-
-
-def test_fashion_mnist_has_the_reference_neighbours(daemon, load):
-    if not FASHION_MNIST.exists():
-        pytest.skip("needs dataset-fashion-mnist, or $RINGD_FASHION_MNIST")
-    data = FASHION_MNIST.read_bytes()
-    data = gzip.decompress(data) if FASHION_MNIST.suffix == ".gz" else data
-    images = np.frombuffer(data, np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
-    rows, asked = (9_500, 500) if daemon.gpu else (2_000, 16)
-    index = load(PIXELS, vectors=images[:rows])
-    replies = index.check_answers([Query(image) for image in [images[5], *images[-asked:]]], 16)
-    assert (replies[0].ids[0], replies[0].scores[0]) == (5, 0)
 
 
 @pytest.mark.parametrize("shape", [COSINE, LONG], ids=str)
@@ -374,6 +161,56 @@ def test_queries_see_every_write(load, shape):
         index.remove(tags=[turn, 77] * (turn % 2))
         index.check_answers(index.mixed_queries(7))
         index.check_rows()
+
+
+def test_an_upsert_may_have_more_rows_than_one_request_holds(load):
+    index = load(COSINE)
+    index.upsert(range(8_000), tags=np.arange(8_000) % 5)
+    index.check_rows()
+    index.check_answers(index.mixed_queries(14))
+
+
+def test_every_kind_of_write_outlasts_the_death_of_the_whole_daemon(daemon, load):
+    index = load(COSINE)
+    index.put(index.random(3_000))
+    index.upsert([*index.ids[::7], 1, 2], tags=[3] * 431)
+    index.remove(ids=index.ids[5:900:3])
+    index.remove(tags=[1])
+    index.upsert(range(100, 400))
+    engine = daemon.ctl("status")["engine"]["pid"]
+    daemon.process.send_signal(signal.SIGSTOP)
+    os.kill(engine, signal.SIGKILL)
+    daemon.process.kill()
+    daemon.process.wait()
+    daemon.start()
+    index.kernel = daemon.connect().kernel(str(COSINE))
+    index.check_rows()
+    index.check_answers(index.mixed_queries(7))
+
+
+def test_a_larger_capacity_grows_the_index(daemon, load):
+    index = load(SMALL)
+    index.upsert(range(40))
+    index.kernel = daemon.load("search", str(SMALL), **SMALL._replace(capacity=50)._asdict())
+    index.upsert(range(35, 50))
+    index.check_rows()
+    index.check_answers(index.mixed_queries(7))
+
+
+def test_an_index_that_the_first_release_saved_in_mid_write_opens_whole(daemon):
+    """It had rows 10, 11 and 12, and had logged an upsert of 13 and 11. Each row is an axis."""
+    folder = daemon.directory / "state/snapshots/index"
+    folder.mkdir(parents=True)
+    golden = ROOT / "tests/golden/v1/snapshots/index/latest.gz"
+    (folder / "latest").write_bytes(gzip.decompress(golden.read_bytes()))
+    index = daemon.load("search", "index", dim=64, capacity=8, write_bytes=32768)
+    assert index.query(vector=np.eye(64)[[0, 2, 3, 4]], k=1).ids.tolist() == [
+        [10],
+        [12],
+        [13],
+        [11],
+    ]
+    assert [index.get(id=id).tag for id in (10, 11, 12, 13)] == [1, 4, 1, 3]
 
 
 def test_a_pipelined_query_sees_the_write_before_it(load):
@@ -432,12 +269,12 @@ ROW = np.ones(COSINE.dim)
 @pytest.mark.parametrize(
     ("message", "fields", "status", "text"),
     [
-        ("query", {"vector": ROW, "k": 200}, 3, "k must be from 1 to 128"),
+        ("query", {"vector": ROW, "k": 2049}, 3, "k must be from 1 to 2,048"),
         ("upsert", {"ids": [1], "vectors": ROW * np.nan}, 4, "infinite or not a number"),
         ("upsert", {"ids": [1, 2], "vectors": ROW}, 5, "must have 100 values for each id"),
         ("upsert", {"ids": [1], "tags": [1, 2], "vectors": ROW}, 6, "one tag for each id"),
         ("remove", {"tags": range(65)}, 7, "at most 64 tags"),
-        ("remove", {"ids": [5], "tags": [7]}, 8, "ids or tags, not both"),
+        ("remove", {"ids": [5], "tags": [7]}, 8, "ids or a filter such as tags, not both"),
         ("upsert", {"ids": [1], "vectors": ROW * 70_000}, 9, "beyond 65504"),
         ("upsert", {"ids": [1, 2], "vectors": [ROW, ROW * 1e-9]}, 10, "no value of 2^-14 or more"),
     ],
@@ -478,7 +315,7 @@ def test_an_upsert_in_json_may_give_its_vectors_row_by_row(daemon, load):
     index.check_rows()
 
 
-def test_a_matrix_is_no_query_though_a_row_or_a_column_is(daemon, load):
+def test_a_matrix_of_another_width_is_no_query_though_a_column_is(daemon, load):
     index = load(COSINE)
     index.upsert([1])
     text = re.escape("field 'vector': its shape is (4, 25), but (100,) is wanted")
@@ -486,8 +323,7 @@ def test_a_matrix_is_no_query_though_a_row_or_a_column_is(daemon, load):
         index.kernel.query(vector=np.ones((4, 25)))
     with pytest.raises(RuntimeError, match=text):
         daemon.ctl("call", COSINE, json.dumps({"vector": [[1] * 25] * 4}))
-    for shape in (1, 100), (100, 1):
-        assert index.kernel.query(vector=np.ones(shape)).ids.tolist() == [1]
+    assert index.kernel.query(vector=np.ones((100, 1))).ids.tolist() == [1]
 
 
 def put_vectors_alone(index):
@@ -634,8 +470,10 @@ def test_the_last_of_an_id_in_a_file_wins(load):
     index.check_rows()
 
 
-def test_an_engine_killed_among_writes_leaves_each_whole_or_undone(daemon, load):
+@pytest.mark.parametrize("durability", ["disk", "memory"])
+def test_an_engine_killed_among_writes_leaves_each_whole_or_undone(daemon, load, durability):
     index = load(COSINE)
+    index.kernel = daemon.load("search", str(COSINE), **COSINE._asdict(), durability=durability)
     ids, writing = np.arange(2_000, dtype=np.uint64), threading.Event()
 
     def rows(ids, version):

@@ -1,12 +1,13 @@
 /*
- * The index as it lies in state. Its contents are rows 0 to `used` - 1 of `vectors`, `ids` and
- * `tags`, plus the journal while a change is pending. `norms` and `table` are derived from those,
- * and the launch hook rebuilds both whenever they may be out of date.
+ * The index as it lies in state. Its contents are rows 0 to `used` - 1 of `vectors`, `ids`, `tags`
+ * and the attributes, plus the redo log while a change is pending. `norms`, `table`, `narrow` and
+ * `summary` are derived from those, and the launch hook rebuilds them when they may be out of date.
  */
 #pragma once
 
 #include <float.h>
 
+#include "simd.h"
 #include "warp.h"
 
 namespace search
@@ -21,11 +22,14 @@ enum {
     wrong_vector_count,
     wrong_tag_count,
     too_many_tags,
-    ids_and_tags,
+    ids_and_filter,
     row_too_large,
     row_too_small,
     query_too_large,
     query_too_small,
+    wrong_attribute_count,
+    bad_attribute,
+    bad_filter,
 };
 
 typedef ringd_state_type_vectors element;
@@ -53,45 +57,62 @@ constexpr float row_max = half_rows ? 65504 : 1e17f;
 constexpr float query_min = by_cosine || by_distance ? 0 : half_rows ? 1e-30f : 1e-17f;
 constexpr float query_max = by_cosine ? FLT_MAX : half_rows && !by_distance ? 1e30f : 1e17f;
 
-constexpr uint32_t max_k = 128;
-constexpr uint32_t max_queries = 64;
+constexpr uint32_t max_k = 2048;
+constexpr uint32_t attribute_count = RINGD_PARAM_LEN(attributes);
 constexpr uint32_t max_upserts = RINGD_PARAM(write_bytes) / (8 + 4 * dim);
 constexpr uint32_t max_moves = RINGD_PARAM(write_bytes) / 8;
-
-/* How many candidates a block can hand to the merge, for all the queries of a pass. */
-constexpr uint32_t block_candidates = 4096;
 
 struct move {
     uint32_t from, to;
 };
 
-/* A change that is written down before it is made; see write.h. */
-struct journal {
+/* A change that is written down before it is made; see write.h. Snapshots have this layout. */
+struct redo_log {
     uint32_t pending;
     uint32_t count; /* of moves */
     uint32_t used;  /* afterwards */
     move moves[max_moves];
     uint64_t ids[max_upserts], tags[max_upserts];
     alignas(16) element vectors[max_upserts * dim];
+    double attributes[max_upserts * attribute_count + 1];
 };
 
 /* Of this, only `change`, `seed` and `tombstones` mean anything between two messages. */
-struct workspace {
-    journal change;
+struct write_area {
+    redo_log change;
     uint64_t seed;       /* of the id table's hash */
     uint64_t tombstones; /* an upper bound of those that removals have left in the table */
 
     uint32_t request_slots[2 * max_moves + 1];
     uint32_t to_remove[max_moves];
     uint32_t block_counts[RINGD_GRID_BLOCKS];
-
-    uint32_t retry_count, retries[max_queries];
-    uint32_t samples[max_queries * RINGD_GRID_BLOCKS];
-    alignas(128) uint64_t candidates[RINGD_GRID_BLOCKS * block_candidates];
 };
 
-static_assert(sizeof(workspace) <= RINGD_STATE_LEN(work), "grid is more than one block for each "
-                                                          "multiprocessor");
+static_assert(sizeof(write_area) <= RINGD_STATE_LEN(work), "its size in search.yaml");
+
+constexpr uint32_t few_queries = RINGD_GPU ? 8 : 32;
+
+/* A pass for a few queries counts in one half, and clears the other for the next pass. */
+struct list_lengths {
+    uint32_t turn, halves[2][few_queries];
+};
+
+/* What is derived from all the rows together. */
+struct summary {
+    list_lengths lists;
+    uint32_t centred_rows; /* how many there were when the centre was found, or fewer since */
+    float mean_radius;
+    float centre_squared, centre[dim];
+};
+
+static_assert(sizeof(summary) <= RINGD_STATE_LEN(summary), "its size in search.yaml");
+
+constexpr uint32_t workspace_bytes = RINGD_WORKSPACE_BYTES;
+
+RINGD_FN constexpr uint32_t max_of(uint32_t a, uint32_t b)
+{
+    return a > b ? a : b;
+}
 
 RINGD_FN constexpr uint32_t min_of(uint32_t a, uint32_t b)
 {
@@ -103,14 +124,35 @@ RINGD_FN constexpr uint32_t divide_up(uint32_t a, uint32_t b)
     return (a + b - 1) / b;
 }
 
+RINGD_FN constexpr uint32_t round_up(uint32_t a, uint32_t b)
+{
+    return divide_up(a, b) * b;
+}
+
+/* Of things that lie `stride` bytes apart, up to that of a piece. */
+RINGD_FN constexpr uint32_t alignment_of(uint32_t stride)
+{
+    return min_of(stride & (0 - stride), sizeof(piece));
+}
+
 RINGD_FN bool is_finite(float x)
 {
     return fabsf(x) <= FLT_MAX;
 }
 
-RINGD_FN workspace &work_of(const ringd_ctx *ctx)
+RINGD_FN write_area &work_of(const ringd_ctx *ctx)
 {
-    return *(workspace *)RINGD_STATE(ctx, work);
+    return *(write_area *)RINGD_STATE(ctx, work);
+}
+
+RINGD_FN summary &summary_of(const ringd_ctx *ctx)
+{
+    return *(summary *)RINGD_STATE(ctx, summary);
+}
+
+RINGD_FN double *attribute_column(const ringd_ctx *ctx, uint32_t a)
+{
+    return (double *)RINGD_STATE_AFTER(ctx, tags, 1 + a);
 }
 
 RINGD_FN uint32_t rows_used(const ringd_ctx *ctx)

@@ -31,7 +31,7 @@ RINGD_FN uint64_t next_slot(const id_table &table, uint64_t slot)
 }
 
 /* The slot that has the id, or an empty one. */
-SEARCH_COLD uint32_t &slot_of(const id_table &table, uint64_t id)
+SEARCH_OUTLINED uint32_t &slot_of(const id_table &table, uint64_t id)
 {
     for (uint64_t slot = home_slot(table, id);; slot = next_slot(table, slot)) {
         uint32_t held = table.slots[slot];
@@ -48,7 +48,7 @@ RINGD_FN uint32_t find(const id_table &table, uint64_t id)
 }
 
 /* Any number of threads at once. Of the places that have one id, the last is kept. */
-SEARCH_COLD void enter(const id_table &table, uint32_t place)
+SEARCH_OUTLINED void enter(const id_table &table, uint32_t place)
 {
     uint64_t id = table.ids[place];
 
@@ -65,7 +65,7 @@ SEARCH_COLD void enter(const id_table &table, uint32_t place)
 }
 
 /* Collective, and a barrier. Makes the table hold the first `count` ids and nothing else. */
-SEARCH_COLD void fill(const ringd_ctx *ctx, const id_table &table, uint32_t count)
+SEARCH_OUTLINED void fill(const ringd_ctx *ctx, const id_table &table, uint32_t count)
 {
 #pragma unroll 1
     RINGD_FOR (ctx, slot, table.size)

@@ -1,17 +1,22 @@
 /*
- * Changing the index. Every change is a list of rows to copy, from the journal or from the index's
- * end, whose sources it does not touch. The list is written down, then marked pending, then carried
- * out, so an engine that dies leaves either no change or one that the launch hook can make again.
- * Everything here is collective, for the grid.
+ * Changing the index. Every change is a list of rows to copy, from the redo log or from the index's
+ * end, whose sources it does not touch. Everything here is collective, for the grid.
+ *
+ * Under `durability: disk` the engine undoes a write that is cut short. Under `memory` it does not,
+ * so there the list is written down, then marked pending, then carried out: an engine that dies
+ * leaves either no change, or one that the launch hook can make again. A snapshot of version 1 may
+ * hold a pending change too. The journal is not told of the redo log, which it does not need.
  */
 #pragma once
 
+#include "filter.h"
+#include "narrow.h"
 #include "table.h"
 
 namespace search
 {
 
-/* What a journal has pending. */
+/* What a redo log has pending. */
 enum : uint32_t {
     no_change,
     copy_staged_rows,
@@ -27,7 +32,7 @@ struct prefix_sum {
 };
 
 /* A barrier. Sums a number over the threads before this one, and over all. */
-SEARCH_COLD prefix_sum add_up(const ringd_ctx *ctx, uint32_t own)
+SEARCH_OUTLINED prefix_sum add_up(const ringd_ctx *ctx, uint32_t own)
 {
     ringd_ctx block = ringd_block(ctx);
     uint32_t *thread_counts = (uint32_t *)ringd_scratch(ctx);
@@ -88,77 +93,80 @@ RINGD_FN uint32_t enumerate_if(const ringd_ctx *ctx, uint32_t n, Chosen chosen, 
 }
 
 /* What `used` becomes with a change. Replaying the change gives the same result. */
-RINGD_FN uint64_t length_after(const journal &change, uint64_t length)
+RINGD_FN uint64_t length_after(const redo_log &change, uint32_t kind, uint64_t length)
 {
     uint64_t flags = length & ~RINGD_LENGTH_ROWS;
 
-    if (change.pending == copy_own_rows)
+    if (kind == copy_own_rows)
         flags |= change.count ? RINGD_LENGTH_REORDERED : has_shrunk;
     else if (flags & has_shrunk && change.used > (length & RINGD_LENGTH_ROWS))
         flags |= RINGD_LENGTH_REORDERED;
     return flags | change.used;
 }
 
-/* A barrier. Carries out the pending change, which may have been begun before. */
-SEARCH_COLD void replay(const ringd_ctx *ctx)
+RINGD_FN double *staged_attribute(redo_log &change, uint32_t a)
 {
-    journal &change = work_of(ctx).change;
-    uint64_t *ids = RINGD_STATE(ctx, ids), *tags = RINGD_STATE(ctx, tags);
-    bool staged = change.pending == copy_staged_rows;
+    return change.attributes + a * max_upserts;
+}
 
-    if (change.pending == number_ids)
-        RINGD_FOR (ctx, row, change.used)
-            ids[row] = row;
+/* A barrier. Carries out the logged change, which may have been begun before. */
+SEARCH_OUTLINED void carry_out(const ringd_ctx *ctx, uint32_t kind)
+{
+    redo_log &change = work_of(ctx).change;
+    uint64_t *ids = RINGD_STATE(ctx, ids), *tags = RINGD_STATE(ctx, tags);
+    bool staged = kind == copy_staged_rows;
+
+    RINGD_FOR (ctx, row, kind == number_ids ? change.used : 0) {
+        RINGD_WROTE(ctx, ids, row, 1);
+        ids[row] = row;
+    }
     for_warps(ctx, change.count, [&](uint32_t i) {
         ringd_ctx warp = ringd_warp(ctx);
         move m = change.moves[i];
 
+        RINGD_ONCE (&warp) {
+            RINGD_WROTE(ctx, vectors, (uint64_t)m.to * dim, dim);
+            RINGD_WROTE(ctx, ids, m.to, 1);
+            RINGD_WROTE(ctx, tags, m.to, 1);
+        }
         ringd_copy(&warp, row_at(ctx, m.to),
                    staged ? &change.vectors[m.from * dim] : row_at(ctx, m.from), row_bytes);
         RINGD_ONCE (&warp) {
             ids[m.to] = (staged ? change.ids : ids)[m.from];
             tags[m.to] = (staged ? change.tags : tags)[m.from];
+            for (uint32_t a = 0; a != attribute_count; a++)
+                attribute_column(ctx, a)[m.to] =
+                    (staged ? staged_attribute(change, a) : attribute_column(ctx, a))[m.from];
         }
     });
     RINGD_ONCE (ctx)
-        *RINGD_STATE(ctx, used) = length_after(change, *RINGD_STATE(ctx, used));
-    ringd_sync(ctx);
-    RINGD_ONCE (ctx)
-        change.pending = no_change;
+        *RINGD_STATE(ctx, used) = length_after(change, kind, *RINGD_STATE(ctx, used));
     ringd_sync(ctx);
 }
 
-/* A barrier. Makes the journal's first `count` moves, and leaves the index with `used` rows. */
-SEARCH_COLD void commit(const ringd_ctx *ctx, uint32_t kind, uint32_t count, uint32_t used)
+/* A barrier. */
+RINGD_FN void set_pending(const ringd_ctx *ctx, uint32_t kind)
 {
-    journal &change = work_of(ctx).change;
+    RINGD_ONCE (ctx)
+        work_of(ctx).change.pending = kind;
+    ringd_sync(ctx);
+}
+
+/* A barrier. Makes the redo log's first `count` moves, and leaves the index with `used` rows. */
+SEARCH_OUTLINED void commit(const ringd_ctx *ctx, uint32_t kind, uint32_t count, uint32_t used)
+{
+    redo_log &change = work_of(ctx).change;
 
     RINGD_ONCE (ctx) {
         change.count = count;
         change.used = used;
     }
     ringd_sync(ctx);
-    RINGD_ONCE (ctx)
-        change.pending = kind;
-    ringd_sync(ctx);
-    replay(ctx);
-}
-
-/* For one warp. In double precision, where no square overflows. */
-SEARCH_COLD void measure_row(const ringd_ctx *ctx, uint32_t row)
-{
-    ringd_ctx warp = ringd_warp(ctx);
-    const element *vector = row_at(ctx, row);
-    double squares = 0;
-
-    RINGD_FOR (&warp, i, dim) {
-        double x = (float)vector[i];
-
-        squares += x * x;
-    }
-    squares = ringd_sum(&warp, squares);
-    RINGD_ONCE (&warp)
-        RINGD_STATE(ctx, norms)[row] = (float)sqrt(squares);
+    if (RINGD_PARAM_IS(durability, memory))
+        set_pending(ctx, kind);
+    carry_out(ctx, kind);
+    if (RINGD_PARAM_IS(durability, memory))
+        set_pending(ctx, no_change);
 }
 
 /* For one warp. Whether a vector is not zero, but has no value of `row_min` or more. */
@@ -167,7 +175,7 @@ RINGD_FN bool is_too_small(const ringd_ctx *ctx, const float *vector)
     bool nonzero = false;
 
 #pragma unroll 1
-    for (uint32_t i = lane_index(ctx); i < divide_up(dim, lanes) * lanes; i += lanes) {
+    for (uint32_t i = warp_of(block_team(ctx)).rank; i < round_up(dim, lanes); i += lanes) {
         float size = i < dim ? fabsf(vector[i]) : 0;
 
         if (lanes_where(!(size < row_min)))
@@ -177,10 +185,16 @@ RINGD_FN bool is_too_small(const ringd_ctx *ctx, const float *vector)
     return lanes_where(nonzero);
 }
 
-/* Copies a request's rows to the journal. Returns a status: the index may be unable to hold one. */
-SEARCH_COLD int stage_rows(const ringd_ctx *ctx, const upsert_request *in)
+/* The attributes' fields follow `vectors`. */
+RINGD_FN ringd_span_of<double> attribute_span(const upsert_request *in, uint32_t a)
 {
-    journal &change = work_of(ctx).change;
+    return ((const ringd_span_of<double> *)(&in->vectors + 1))[a];
+}
+
+/* Copies a request's rows to the redo log. Returns a status: the index may refuse one. */
+SEARCH_OUTLINED int stage_upsert(const ringd_ctx *ctx, const upsert_request *in)
+{
+    redo_log &change = work_of(ctx).change;
     const float *vectors = RINGD_DATA(in, vectors);
     int status = RINGD_OK;
 
@@ -200,20 +214,29 @@ SEARCH_COLD int stage_rows(const ringd_ctx *ctx, const upsert_request *in)
         if (!(fabsf(stored) <= row_max))
             status = is_finite(given) ? row_too_large : not_finite;
     }
+    for (uint32_t a = 0; a != attribute_count; a++) {
+        const ringd_span_of<double> span = attribute_span(in, a);
+        const double *given = (const double *)((const uint8_t *)in + span.offset);
+
+        RINGD_FOR (ctx, i, in->ids.len) {
+            staged_attribute(change, a)[i] = span.len ? given[i] : 0;
+            if (span.len && !(fabs(given[i]) <= max_attribute))
+                status = bad_attribute;
+        }
+    }
     if (!grid_total(ctx, status != RINGD_OK))
         return RINGD_OK;
-    return grid_total(ctx, status == not_finite)      ? not_finite
+    return grid_total(ctx, status == bad_attribute)   ? bad_attribute
+           : grid_total(ctx, status == not_finite)    ? not_finite
            : grid_total(ctx, status == row_too_large) ? row_too_large
                                                       : row_too_small;
 }
 
-/*
- * Stores the journal's first `count` rows; those that replace one may `keep_tags`. False, with
- * nothing changed, if they do not all fit.
- */
-SEARCH_COLD bool store_staged_rows(const ringd_ctx *ctx, uint32_t count, bool keep_tags)
+/* Stores a request's rows from the redo log. False, with nothing changed, if not all fit. */
+SEARCH_OUTLINED bool store_staged_rows(const ringd_ctx *ctx, const upsert_request *in)
 {
-    workspace &work = work_of(ctx);
+    const uint32_t count = in->ids.len;
+    write_area &work = work_of(ctx);
     move *moves = work.change.moves;
     const uint32_t used = rows_used(ctx);
 
@@ -238,21 +261,31 @@ SEARCH_COLD bool store_staged_rows(const ringd_ctx *ctx, uint32_t count, bool ke
             const uint32_t row = row_of(i);
 
             moves[added + j] = {i, row};
-            if (keep_tags)
+            if (!in->tags.len)
                 work.change.tags[i] = RINGD_STATE(ctx, tags)[row];
+            for (uint32_t a = 0; a != attribute_count; a++)
+                if (!attribute_span(in, a).len)
+                    staged_attribute(work.change, a)[i] = attribute_column(ctx, a)[row];
         });
 
     commit(ctx, copy_staged_rows, added + replaced, used + added);
     RINGD_FOR (ctx, j, added)
         enter(rows, used + j);
-    for_warps(ctx, added + replaced, [&](uint32_t j) { measure_row(ctx, moves[j].to); });
+
+    /* The centre follows the mean while the index is small enough to derive again quickly. */
+    const uint32_t centred = summary_of(ctx).centred_rows;
+
+    if (has_narrow_copy && centred < 32768 && used + added > 2 * centred)
+        derive_all_rows(ctx);
+    else
+        for_warps(ctx, added + replaced, [&](uint32_t j) { derive_row(ctx, moves[j].to); });
     return true;
 }
 
 /* A barrier. Removes the first `count` rows of `to_remove`, and fills the holes from the end. */
-SEARCH_COLD void discard_listed(const ringd_ctx *ctx, uint32_t count)
+SEARCH_OUTLINED void discard_listed(const ringd_ctx *ctx, uint32_t count)
 {
-    workspace &work = work_of(ctx);
+    write_area &work = work_of(ctx);
     move *moves = work.change.moves;
     float *norms = RINGD_STATE(ctx, norms);
     const id_table rows = row_table(ctx);
@@ -274,19 +307,18 @@ SEARCH_COLD void discard_listed(const ringd_ctx *ctx, uint32_t count)
         ctx, count, [&](uint32_t i) { return norms[left + i] != removed_norm; },
         [&](uint32_t i, uint32_t j) { moves[j].from = left + i; });
     commit(ctx, copy_own_rows, holes, left);
-    RINGD_FOR (ctx, j, holes) {
-        move m = moves[j];
-
-        slot_of(rows, rows.ids[m.to]) = m.to + 1;
-        norms[m.to] = norms[m.from];
-    }
-    RINGD_ONCE (ctx)
+    RINGD_FOR (ctx, j, holes)
+        slot_of(rows, rows.ids[moves[j].to]) = moves[j].to + 1;
+    for_warps(ctx, holes, [&](uint32_t j) { derive_row(ctx, moves[j].to); });
+    RINGD_ONCE (ctx) {
         work.tombstones += count;
+        summary_of(ctx).centred_rows = min_of(summary_of(ctx).centred_rows, left);
+    }
     ringd_sync(ctx);
 }
 
 /* Removes the rows of up to max_moves ids, as one change. */
-SEARCH_COLD void discard_ids(const ringd_ctx *ctx, const uint64_t *ids, uint32_t count)
+SEARCH_OUTLINED void discard_ids(const ringd_ctx *ctx, const uint64_t *ids, uint32_t count)
 {
     const id_table rows = row_table(ctx), given = request_table(ctx, ids, count);
     uint32_t found = enumerate_if(
@@ -316,41 +348,38 @@ RINGD_FN void discard_where(const ringd_ctx *ctx, Unwanted unwanted)
     } while (found > max_moves);
 }
 
-SEARCH_COLD void discard_tags(const ringd_ctx *ctx, const uint64_t *unwanted, uint32_t count)
+SEARCH_OUTLINED void discard_matching(const ringd_ctx *ctx, const remove_request *in)
 {
-    const uint64_t *tags = RINGD_STATE(ctx, tags);
-
-    discard_where(ctx, [&](uint32_t row) {
-        bool found = false;
-
-#pragma unroll 1
-        for (uint32_t i = 0; i < count; i++)
-            found |= unwanted[i] == tags[row];
-        return found;
-    });
+    discard_where(ctx, [&](uint32_t row) { return matches(columns_of(ctx), in, row); });
 }
 
-SEARCH_COLD uint32_t count_tagged(const ringd_ctx *ctx, uint64_t tag)
+SEARCH_OUTLINED uint32_t count_matching(const ringd_ctx *ctx, const count_request *in)
 {
-    const uint64_t *tags = RINGD_STATE(ctx, tags);
     uint32_t own = 0;
 
-    RINGD_FOR (ctx, row, rows_used(ctx))
-        own += tags[row] == tag;
+    RINGD_FOR (ctx, row, rows_used(ctx)) {
+        own += matches(columns_of(ctx), in, row);
+        report_step(ctx, row / ringd_size(ctx));
+    }
     return grid_total(ctx, own);
 }
 
 /* Makes an index of whatever is there when ringd_state_is_new(). */
-SEARCH_COLD void rebuild(const ringd_ctx *ctx)
+SEARCH_OUTLINED void rebuild(const ringd_ctx *ctx)
 {
-    workspace &work = work_of(ctx);
+    write_area &work = work_of(ctx);
     const uint64_t *ids = RINGD_STATE(ctx, ids);
     bool has_ids = false;
 
-    if (work.change.pending != no_change)
-        replay(ctx);
+    if (const uint32_t kind = work.change.pending) {
+        carry_out(ctx, kind);
+        RINGD_ONCE (ctx)
+            RINGD_WROTE(ctx, work, 0, 1);
+        set_pending(ctx, no_change);
+    }
     RINGD_ONCE (ctx) {
         work.seed = ringd_clock_ns();
+        summary_of(ctx).lists = {};
         if ((*RINGD_STATE(ctx, used) & RINGD_LENGTH_ROWS) > capacity)
             *RINGD_STATE(ctx, used) = capacity;
     }
@@ -362,7 +391,7 @@ SEARCH_COLD void rebuild(const ringd_ctx *ctx)
         has_ids |= ids[row] != 0;
     if (grid_total(ctx, has_ids) == 0)
         commit(ctx, number_ids, 0, used);
-    for_warps(ctx, used, [&](uint32_t row) { measure_row(ctx, row); });
+    derive_all_rows(ctx);
     refill_row_table(ctx);
     discard_where(ctx, [&](uint32_t row) { return is_repeated_later(row_table(ctx), row); });
 }
