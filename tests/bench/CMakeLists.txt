@@ -20,3 +20,6 @@ if(CUDAToolkit_FOUND)
   target_link_libraries(ringd-bench-start PRIVATE rd_proto CUDA::cuda_driver)
   add_dependencies(ringd-bench ringd-bench-gpu ringd-bench-start)
 endif()
+
+add_executable(ringd-bench-queries queries.c)
+target_link_libraries(ringd-bench-queries PRIVATE rd_proto ringd_shared Threads::Threads)
