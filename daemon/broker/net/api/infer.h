@@ -60,7 +60,7 @@ int rd_infer_begin(struct rd_infer_result *result, const struct rd_infer_request
                    const struct rd_description *kernel, unsigned message, uint32_t max_frames,
                    struct rd_buffer *frames, struct rd_error *err);
 
-/* Completes the result from the frames' replies, whose payloads are packed. */
+/* Completes the result from the frames' replies, whose payloads are packed. It borrows them. */
 int rd_infer_end(struct rd_infer_result *result, const struct rd_buffer *replies,
                  struct rd_error *err);
 

@@ -78,6 +78,26 @@ static int set_length(struct rd_output *output, unsigned axis, int64_t length, s
     return 0;
 }
 
+static void append_copy(struct rd_output *output, const void *data, size_t len)
+{
+    if (!output->joined.len)
+        rd_buffer_append(&output->joined, output->data, output->len);
+    rd_buffer_append(&output->joined, data, len);
+    output->data = output->joined.data;
+    output->len = output->joined.len;
+}
+
+/* Most outputs are one piece, and a copy of a large one would cost its page faults too. */
+static void append(struct rd_output *output, const uint8_t *data, size_t len)
+{
+    if (output->len) {
+        append_copy(output, data, len);
+    } else {
+        output->data = data;
+        output->len = len;
+    }
+}
+
 static int add_numbers(struct rd_output *output, unsigned axis, const uint8_t *data, uint32_t count,
                        struct rd_error *err)
 {
@@ -90,15 +110,15 @@ static int add_numbers(struct rd_output *output, unsigned axis, const uint8_t *d
         return rd_fail(err, RINGD_E_BAD_PAYLOAD,
                        "the output '%s' has %" PRIu32 " elements, which are not rows of %" PRId64,
                        spec->name, count, row_length);
-    rd_buffer_append(&output->data, data, (size_t)count * spec->datatype->element.size);
+    append(output, data, (size_t)count * spec->datatype->element.size);
     return axis < spec->rank ? set_length(output, axis, count / row_length, err) : 0;
 }
 
 static void add_bytes(struct rd_output *output, const void *data, uint32_t len)
 {
     if (output->wanted) {
-        rd_buffer_append(&output->data, &len, sizeof len);
-        rd_buffer_append(&output->data, data, len);
+        append_copy(output, &len, sizeof len);
+        append_copy(output, data, len);
     }
 }
 
@@ -169,7 +189,7 @@ int rd_outputs_add_row(struct rd_outputs *outputs, const void *packed, size_t le
     if (add(&(struct reply){packed, len, err}, outputs->signature.type, 0, outputs->all, 0))
         return err->status;
     for (unsigned i = 0; i < outputs->count; i++)
-        if (rd_buffer_check(&outputs->wanted[i]->data, err))
+        if (rd_buffer_check(&outputs->wanted[i]->joined, err))
             return err->status;
     return 0;
 }
@@ -184,5 +204,5 @@ const char *rd_output_next_bytes(const uint8_t **at, uint32_t *len)
 void rd_outputs_free(struct rd_outputs *outputs)
 {
     while (outputs->count)
-        rd_buffer_free(&outputs->wanted[--outputs->count]->data);
+        rd_buffer_free(&outputs->wanted[--outputs->count]->joined);
 }

@@ -9,10 +9,12 @@ struct rd_output {
     bool wanted;
     bool binary; /* for HTTP: it follows the JSON */
     unsigned rank;
-    int64_t *shape;        /* as the protocol shows it */
-    struct rd_buffer data; /* laid out as an input's is */
+    int64_t *shape;      /* as the protocol shows it */
+    const uint8_t *data; /* laid out as an input's is */
+    size_t len;
 
-    int64_t *row_shape; /* the part of `shape` after a batch's axis */
+    struct rd_buffer joined; /* holds `data`, unless that is one piece of a reply */
+    int64_t *row_shape;      /* the part of `shape` after a batch's axis */
 };
 
 /* Starts zeroed, and is to be freed whatever happens. */
@@ -32,7 +34,7 @@ int rd_outputs_open(struct rd_outputs *outputs, struct rd_callee callee, uint64_
 int rd_outputs_want(struct rd_outputs *outputs, const char *name, bool binary,
                     struct rd_error *err);
 
-/* The payload need not be trusted. */
+/* The payload need not be trusted. It must outlast the outputs. */
 int rd_outputs_add_row(struct rd_outputs *outputs, const void *packed, size_t len,
                        struct rd_error *err);
 

@@ -327,7 +327,7 @@ static bool fill_response(Oip__InferResponse *response, const struct rd_infer_re
         tensors[i].n_shape = output->rank;
         tensors[i].shape = output->shape;
         response->raw_outputs[i] = (ProtobufCBinaryData){
-            output->data.len, output->data.len ? output->data.data : (uint8_t *)""};
+            output->len, (uint8_t *)(output->len ? output->data : (const uint8_t *)"")};
     }
     return true;
 }

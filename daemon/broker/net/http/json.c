@@ -341,14 +341,14 @@ static void write_member(struct rd_buffer *out, const char *before, const char *
 
 static bool is_text(const struct rd_output *output)
 {
-    for (size_t done = 0; !output->spec->datatype->element.size && done < output->data.len;) {
-        const uint8_t *at = output->data.data + done;
+    for (size_t done = 0; !output->spec->datatype->element.size && done < output->len;) {
+        const uint8_t *at = output->data + done;
         uint32_t len;
         const char *bytes = rd_output_next_bytes(&at, &len);
 
         if (rd_utf8_prefix(bytes, len) < len)
             return false;
-        done = (size_t)(at - output->data.data);
+        done = (size_t)(at - output->data);
     }
     return true;
 }
@@ -356,9 +356,9 @@ static bool is_text(const struct rd_output *output)
 static void write_data(struct rd_buffer *out, const struct rd_output *output)
 {
     const struct rd_type *element = &output->spec->datatype->element;
-    const uint8_t *start = output->data.data;
+    const uint8_t *start = output->data;
 
-    for (const uint8_t *at = start; (size_t)(at - start) < output->data.len; at += element->size) {
+    for (const uint8_t *at = start; (size_t)(at - start) < output->len; at += element->size) {
         msgpack_object value = {.type = MSGPACK_OBJECT_STR};
 
         rd_json_write(out, at > start ? "," : "");
@@ -380,7 +380,7 @@ static void write_output(struct rd_buffer *out, const struct rd_output *output)
     }
     if (output->binary) {
         rd_json_write(out, "],\"parameters\":{\"binary_data_size\":");
-        rd_json_write_unsigned(out, output->data.len);
+        rd_json_write_unsigned(out, output->len);
         rd_json_write(out, "}}");
     } else {
         rd_json_write(out, "],\"data\":[");
@@ -418,6 +418,6 @@ int rd_infer_write_json(const struct rd_infer_result *result, const char *model,
     *json_len = any_binary ? out->len : 0;
     for (unsigned i = 0; i < outputs->count; i++)
         if (outputs->wanted[i]->binary)
-            rd_buffer_append(out, outputs->wanted[i]->data.data, outputs->wanted[i]->data.len);
+            rd_buffer_append(out, outputs->wanted[i]->data, outputs->wanted[i]->len);
     return rd_buffer_check(out, err);
 }
