@@ -166,18 +166,19 @@ def test_the_index_says_why_a_model_is_not_ready(client, server):
     assert (models["echo"]["state"], models["echo"]["reason"]) == ("UNAVAILABLE", "echo is paused")
 
 
-def test_statistics_count_successes_and_failures(client):
+def test_statistics_count_successes_and_failures(client, server):
     def counts():
-        (model,) = client.ask("get_inference_statistics", "vector_add")["model_stats"]
-        times = model["inference_stats"]
-        return np.array([int(times[key].get("count", 0)) for key in ("success", "fail")])
+        (model,) = client.ask("get_inference_statistics", name)["model_stats"]
+        return [int(model["inference_stats"][key].get("count", 0)) for key in ("success", "fail")]
 
-    before = counts()
-    client.infer("vector_add", {"a": f32([1], [2], [3]), "b": f32([1], [2], [3])})
-    client.refusal("vector_add", {"a": f32(1), "b": f32(1, 2)})
-    client.refusal("vector_add", {"a": f32(1)})
-    assert (counts() - before).tolist() == [3, 2]
-    assert len(client.ask("get_inference_statistics")["model_stats"]) == 7
+    name = f"counted_{int(client.is_grpc)}"
+    server.load("vector_add", name)
+    client.infer(name, {"a": f32([1], [2], [3]), "b": f32([1], [2], [3])})
+    client.refusal(name, {"a": f32(1), "b": f32(1, 2)})
+    client.refusal(name, {"a": f32(1)})
+    server.wait_until(lambda: counts() == [3, 2])  # a kernel counts a reply after writing it
+    every = client.ask("get_inference_statistics")["model_stats"]
+    assert {name, "echo"} <= {each["name"] for each in every}
 
 
 # ---- Tensors ----
