@@ -2,7 +2,7 @@
 id: till
 source: till.cu
 params:
-  peer: {type: word, default: till}
+  peer: {type: word, default: peer}
   room: {type: int, default: 200000}
   durability: {type: word, choices: [disk, memory], default: disk}
 durability: "${durability}"
