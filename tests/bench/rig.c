@@ -292,13 +292,19 @@ static int arrange_lone_model(struct bench_rig *rig, const struct bench_model *m
     struct bench_daemon *daemon = &rig->daemon;
     char path[PATH_MAX];
 
-    if (daemon->kernel == model->name && !strcmp(rig->lone_manifest, manifest))
+    bool same_way = rig->lone_model && daemon->kernel == rig->lone_model->name &&
+                    !strcmp(rig->lone_manifest, manifest);
+
+    if (same_way && rig->lone_model == model)
         return RINGD_OK;
-    bench_daemon_stop(daemon, false);
+    if (!same_way)
+        bench_daemon_stop(daemon, false);
     if (find_manifest(path, rig, model, manifest, err) ||
-        bench_daemon_start(daemon, BENCH_MODELS, err))
+        (same_way ? bench_unload(daemon->kernel, err)
+                  : bench_daemon_start(daemon, BENCH_MODELS, err)))
         return err->status;
     daemon->kernel = model->name;
+    rig->lone_model = model;
     rig->lone_manifest = manifest;
     return load(rig, model, path, err);
 }

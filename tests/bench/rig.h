@@ -34,8 +34,10 @@ struct bench_rig {
 
     /* Of a daemon that was started for BENCH_MODELS or BENCH_MANY: one of a kind at a time. */
     const struct bench_model *loaded[BENCH_KINDS];
-    const char *lone_manifest; /* of the model that the daemon was started for, if any */
-    double empty_gpu_mib;      /* in use before it had a kernel */
+    const struct bench_model
+        *lone_model; /* the last that had a daemon to itself, and its manifest */
+    const char *lone_manifest;
+    double empty_gpu_mib; /* in use before it had a kernel */
 };
 
 /* Fails if the setting is for no model, or one too many. It must outlast the rig. */
