@@ -104,14 +104,17 @@ const char *rd_model_manifest(const struct rd_model_kernel *kernel)
     /* What the dispatch loop and model/runtime.h's table leave of a multiprocessor's. */
     size_t taken =
         40960 + 4 * (RD_MAX_BATCH + 1) * (graph->symbols.count + kernel->plan.classes.count);
+    /* With fewer registers the products spill, but one that forwards must fit beside its index. */
+    int registers = kernel->search ? 128 : 168;
+    int scratch = kernel->one_block ? 32768 : kernel->search ? 66560 : 100352;
     rd_line(w, "source: %s\nconstants: %s", kernel->source_file, kernel->weights_file);
     rd_line(w, "workspace_bytes: %llu", (unsigned long long)kernel->plan.workspace_bytes);
     rd_line(w, "block: 256%s", kernel->one_block ? "\ngrid: 1" : "");
     rd_line(
         w,
         "shared_memory_bytes: \"${max(16384, min(%d, (processor_shared_bytes - %zu) / 16 * 16))}\"",
-        kernel->one_block ? 32768 : 100352, taken);
-    rd_line(w, "compile: {max_registers: 128}\nmax_batch: %d", RD_MAX_BATCH);
+        scratch, taken);
+    rd_line(w, "compile: {max_registers: %d}\nmax_batch: %d", registers, RD_MAX_BATCH);
     rd_line(w, "max_run_ms: 30000 # for one step of the largest request, on the CPU engine");
     rd_line(w, "statuses:");
     if (kernel->search) /* it answers the caller */
