@@ -1,5 +1,7 @@
 /* Dense layers: a few requests through ops/few_rows.h, and a larger batch on tensor cores. */
-#define OPS_MAX_SUMS 16
+
+/* The manifest gives more registers with more scratch. */
+#define OPS_MAX_SUMS (RINGD_SCRATCH_BYTES > 65536 ? 64 : 16)
 
 #include "ops/dense.h"
 #include "ops/few_rows.h"
@@ -237,6 +239,8 @@ RINGD_FN void run_from(const ringd_ctx *ctx, const requests<Tile> &all, const Ex
 
 /* Up to this many weights, each block takes its own rows of a batch through all the layers. */
 constexpr bool is_small = bytes_of_weights<network>() <= 128 * 1024;
+/* Past this many, even a lone request takes as long as reading them, at which dense() is better. */
+constexpr bool is_large = bytes_of_weights<network>() > 24 << 20;
 constexpr uint32_t rows_in_a_block = divide_up(RINGD_MAX_BATCH, min_blocks);
 
 /* A hidden layer's values for the rows of a batch from `first` on. */
@@ -280,7 +284,7 @@ RINGD_FN void multiply_batch(const ringd_ctx *ctx, predict_batch batch)
         [=](uint32_t i, uint32_t column) { return MLP_OUTPUT(batch, first + i) + column; });
 
     if constexpr (!is_small)
-        dense_from<0>(ctx, grid(ctx), 0, rows<batch_tile, RINGD_MAX_BATCH>{batch.count}, x, y);
+        dense_from<0>(ctx, grid(ctx), 0, rows<1, RINGD_MAX_BATCH>{batch.count}, x, y);
     else if (first < batch.count)
         dense_from<0>(ctx, block(ctx), first,
                       rows<1, round_up(rows_in_a_block, 8)>{min_of(each, batch.count - first)}, x,
@@ -317,7 +321,7 @@ RINGD_HANDLER int predict(ringd_ctx *ctx, predict_batch batch)
 {
     using namespace mlp;
 
-    if (batch.count <= batch_tile || RINGD_PARAM(reproducible))
+    if ((batch.count <= batch_tile && !is_large) || RINGD_PARAM(reproducible))
         multiply_few(ctx, batch);
     else
         lend_scratch(ctx, [&] { multiply_batch(ctx, batch); });

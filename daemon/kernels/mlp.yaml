@@ -9,7 +9,10 @@ params:
   weights: {type: path, default: null} # a folder of weight0.npy, bias0.npy, ...
   reproducible: {type: bool, default: false}
   blocks: {type: int, min: 0, default: 0} # 0: one for eight units of the widest layer
-  scratch: {type: int, min: 4096, default: 43008} # bytes of shared memory for each block
+  scratch: # bytes of shared memory for each block
+    type: int
+    min: 4096
+    default: "${max(layers) >= 2048 && processor_shared_bytes > 200000 ? 100352 : 43008}"
   inbox: {type: bool, default: false} # other kernels may send to it
 # Where a multiprocessor is too small for a block of this and one of a default kernel, which takes
 # up to 35 KiB, a quarter of them are left to the others.
@@ -21,7 +24,7 @@ max_output_bytes: "${256 + 4 * layers[len(layers) - 1]}"
 max_batch: "${processor_shared_bytes < 98304 ? 64 : reproducible ? 64 : 128}"
 workspace_bytes: "${128 * 4 * (sum(layers) + 3 * len(layers))}" # a batch's hidden values
 max_run_ms: 10000 # a full batch through a large network, on the CPU engine
-compile: {max_registers: "${inbox ? 72 : 64}"} # the fewest without spills
+compile: {max_registers: "${scratch > 65536 ? 128 : inbox ? 72 : 64}"}
 on_launch: launch
 state:
   weight:

@@ -26,9 +26,10 @@ NETWORKS = {
         "output": "softmax",
     },
     "larger_than_scratch": {"layers": [2050, 1501, 1031], "activations": ["tanh"]},
+    "larger_than_the_l2_cache_keeps": {"layers": [2100, 3100, 7]},
     "one_unit": {"layers": [5, 1], "output": "sigmoid"},
     "two_blocks": SMALL,
-    "a_block_for_each_few_rows": {"layers": [30, 64, 63, 1], "scratch": 4096},
+    "a_block_for_each_few_rows": {"layers": [30, 64, 63, 9], "scratch": 4096},
 }
 
 

@@ -50,6 +50,8 @@ class query_tile
         piece queries[2][pieces], keys[2][pieces], values[2][pieces];
         float masks[2][4];
 
+        if (parts == 1 && own.end - own.first > 16)
+            prefetch_own_rows();
         load_rows(queries, a.q, first_query);
         load_rows(keys, a.k, own.first + 16 * part);
         load_masks(masks, own.first + 16 * part);
@@ -159,6 +161,17 @@ class query_tile
         for (uint32_t i = 0; i < 2 * pieces; i++)
             to[i % 2][i / 2] =
                 ((const piece *)view.at(clamp(first + g + i % 2 * 8), head * size))[i / 2 * 4 + t];
+    }
+
+    /* Between them, a sequence's tiles bring all its keys and values into the L2 cache at once. */
+    OPS_METHOD void prefetch_own_rows() const
+    {
+        uint32_t row = clamp(first_query + lane % 16);
+        const T *start = lane < 16 ? a.k.at(row, head * size) : a.v.at(row, head * size);
+
+        OPS_UNROLLED
+        for (uint32_t column = 0; column < size; column += 64 / sizeof(T))
+            asm volatile("prefetch.global.L2 [%0];" : : "l"(start + column));
     }
 
     /* Halves are loaded as keys are, and transposed later. Floats come transposed. */

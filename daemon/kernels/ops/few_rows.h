@@ -299,30 +299,6 @@ RINGD_FN constexpr uint64_t bytes_of_weights()
     return floats * sizeof(float);
 }
 
-/*
- * Collective, for a block. If the weights are too many to stay in the L2 cache, has it fetch those
- * of a pass from `unit` of the share on. After a layer's last pass comes the next layer's first,
- * and after the last layer's the next call's, so that memory is busy during every wait.
- */
-template <class Net, uint32_t Layer>
-RINGD_FN void prefetch_pass(const ringd_ctx *ctx, uint32_t unit)
-{
-    if constexpr (RINGD_GPU && Net::gates == 1 && bytes_of_weights<Net>() > cached_weights_limit) {
-        auto fetch = [&](auto rows, uint32_t first, uint32_t pass_units) {
-            if (first < rows.units.count)
-                prefetch(block(ctx), rows.stored(first, 0, 0),
-                         (size_t)min_of(pass_units, rows.units.count - first) * rows.columns * 4);
-        };
-        constexpr uint32_t next = (Layer + 1) % Net::layers;
-        const block_rows<Net, Layer> own(ctx);
-
-        if (unit < own.units.count)
-            fetch(own, unit, tiling<Net, Layer, 1>::pass_units);
-        else
-            fetch(block_rows<Net, next>(ctx), 0, tiling<Net, next, 1>::pass_units);
-    }
-}
-
 /* Up to a tile of a batch's requests. */
 struct request_range {
     uint32_t first, count;
@@ -446,8 +422,6 @@ RINGD_FN void run_layer(const ringd_ctx *ctx, const Stage &stage, request_range 
             }
         };
 
-        if constexpr (Tile == 1)
-            prefetch_pass<Net, Layer>(ctx, row / Net::gates + plan::pass_units);
         each_result([&](auto &ahead, uint32_t t, uint32_t, uint32_t unit) {
             ahead = stage.prepare(requests.first + t, unit);
         });

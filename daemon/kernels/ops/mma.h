@@ -107,27 +107,38 @@ OPS_FN uint32_t beyond_tf32(uint32_t bits)
 }
 
 /*
- * Collective, for a warp. Adds the products of A and B to the sums. An f32 product is three in
- * tf32, which leaves out only the product of the two remainders, and needs `has_tf32`.
+ * Collective, for a warp, and needs `has_tf32`. An f32 product is three in tf32, which leaves out
+ * only the product of the two remainders. The two small ones go to `corrections`; see corrected().
  */
+OPS_FN void multiply_floats(float (&sums)[4], float (&corrections)[4], const uint32_t (&a)[4],
+                            const uint32_t (&b)[2])
+{
+    uint32_t a_rest[4] = {beyond_tf32(a[0]), beyond_tf32(a[1]), beyond_tf32(a[2]),
+                          beyond_tf32(a[3])};
+    uint32_t b_rest[2] = {beyond_tf32(b[0]), beyond_tf32(b[1])};
+
+    OPS_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", corrections, a, b_rest);
+    OPS_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", sums, a, b);
+    OPS_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", corrections, a_rest, b);
+}
+
+/* An infinity's remainder is not a number, and must not make the sum so. */
+OPS_FN float corrected(float sum, float correction)
+{
+    return sum + fmaxf(correction, -FLT_MAX);
+}
+
+/* Collective, for a warp. Adds the products of A and B to the sums. */
 template <class T>
 OPS_FN void multiply_fragments(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2])
 {
     if constexpr (is_same<T, float>) {
-        uint32_t a_rest[4] = {beyond_tf32(a[0]), beyond_tf32(a[1]), beyond_tf32(a[2]),
-                              beyond_tf32(a[3])};
-        uint32_t b_rest[2] = {beyond_tf32(b[0]), beyond_tf32(b[1])};
-        float part[4] = {}; /* apart from the sums, as tensor cores always round towards zero */
+        float products[4] = {}, corrections[4] = {};
 
-        OPS_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", part, a_rest, b);
-        OPS_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", part, a, b_rest);
-        OPS_UNROLLED
-        for (float &value : part)
-            value = fmaxf(value, -FLT_MAX); /* an infinity's remainder is not a number */
-        OPS_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", part, a, b);
+        multiply_floats(products, corrections, a, b);
         OPS_UNROLLED
         for (uint32_t i = 0; i < 4; i++)
-            sums[i] += part[i];
+            sums[i] += corrected(products[i], corrections[i]);
     } else if constexpr (__CUDA_ARCH__ >= 800) {
         OPS_MMA("m16n8k16.row.col.f32.f16.f16.f32", sums, a, b);
     } else {

@@ -109,32 +109,6 @@ extern __shared__ __align__(16) uint8_t scratch[];
 
 #endif
 
-/* Weights of up to this size tend to stay in the L2 cache from one call to the next. */
-constexpr size_t cached_weights_limit = 24 << 20;
-
-/* Collective. Has the L2 cache fetch some memory, or as much as it can keep, and does not wait. */
-template <class Team>
-OPS_FN void prefetch([[maybe_unused]] Team team, [[maybe_unused]] const void *from,
-                     [[maybe_unused]] size_t bytes)
-{
-#if RINGD_GPU
-    constexpr uint32_t piece = __CUDA_ARCH__ >= 900 ? 4096 : 128, most = cached_weights_limit / 2;
-    const uint8_t *start = (const uint8_t *)((size_t)from / 16 * 16);
-    uint32_t end = (bytes < most ? (uint32_t)bytes : most) / 16 * 16;
-
-    OPS_ROLLED
-    for (uint32_t at = (thread_in_block() * team.blocks() + team.block()) * piece; at < end;
-         at += team.size() * piece) {
-        if constexpr (__CUDA_ARCH__ >= 900)
-            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;"
-                         :
-                         : "l"(start + at), "r"(min_of(end - at, piece)));
-        else
-            asm volatile("prefetch.global.L2 [%0];" : : "l"(start + at));
-    }
-#endif
-}
-
 } // namespace ops
 
 #endif

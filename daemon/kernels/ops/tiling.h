@@ -25,7 +25,7 @@
 namespace ops
 {
 
-constexpr uint32_t panel_bytes = 128, fragment_bytes = 32, max_slots = 6;
+constexpr uint32_t panel_bytes = 128, fragment_bytes = 32, max_slots = 8;
 
 struct problem {
     uint32_t depth, width, element_bytes, blocks;
@@ -96,9 +96,13 @@ OPS_FN constexpr tiling estimate(problem p, tiling t)
         warp_rows * warp_columns > OPS_MAX_SUMS * lanes / (f32 && OPS_MAX_SUMS > 32 ? 2 : 1))
         return t;
 
+    /* Tensor cores round towards zero, by which an f32 sum loses about 1e-5 in this many terms. */
+    if (f32 && p.depth > 4096 * t.parts() && t.parts() < warps)
+        return t;
+
     /* For a depth of one fragment. */
     uint32_t tile_warps = t.warps_down * t.warps_across;
-    uint32_t multiplying = tile_warps * warp_rows * warp_columns * (f32 ? 4 : 1) / 70;
+    uint32_t multiplying = tile_warps * warp_rows * warp_columns * (f32 ? 3 : 1) / 70;
     uint32_t reading = tile_warps * (warp_rows + warp_columns) * fragment_bytes / 128;
     uint32_t working = t.by_warpgroups
                            ? t.rows * t.columns / 110
@@ -111,7 +115,8 @@ OPS_FN constexpr tiling estimate(problem p, tiling t)
 
     working = working * (stages * t.panels * panel_bytes / fragment_bytes) + stages * stage_cycles;
     if (t.slots < stages)
-        fetching = max_of(fetching, stages * latency / (t.slots - 1));
+        fetching = max_of(fetching,
+                          stages * (latency + t.stage_bytes() / fetched_per_cycle) / (t.slots - 1));
     t.tile_cycles = latency + max_of(fetching, working) +
                     min_of(fetching, working) / min_of(stages, 4) +
                     (t.by_warpgroups ? 500 : sums_bytes / 40);

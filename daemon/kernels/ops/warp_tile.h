@@ -41,7 +41,7 @@ class warp_tile
     const uint32_t warp_row = warp % down * (rows / down);
     const uint32_t warp_column = warp / down % across * (columns / across);
     const uint32_t part = warp / (down * across);
-    float sums[high][wide][4];
+    float sums[high][wide][4], corrections[high][wide][4] = {};
     typename Product::residual_run residuals[rounds];
 
   public:
@@ -163,7 +163,7 @@ class warp_tile
                     operands.copy_weights(thread, stage + ahead, free_slot, {step, steps});
                 }
                 if constexpr (is_same<T, float> && !has_tf32)
-                    multiply_floats(slot, 2 * (step * parts + part));
+                    multiply_plainly(slot, 2 * (step * parts + part));
                 else
                     multiply_pieces(slot, 2 * step * parts);
             }
@@ -172,6 +172,14 @@ class warp_tile
             slot = slot + 1 == slots ? 0 : slot + 1;
         }
         await_copies<0>(); /* of zeros, which must not land on the sums */
+        if constexpr (is_same<T, float> && has_tf32) {
+            OPS_UNROLLED
+            for (uint32_t n = 0; n < high * wide * 4; n++) {
+                float &sum = sums[n / 4 / wide][n / 4 % wide][n % 4];
+
+                sum = corrected(sum, corrections[n / 4 / wide][n / 4 % wide][n % 4]);
+            }
+        }
     }
 
     /* The first part takes two pieces from `first` on, and the others those after them. */
@@ -196,13 +204,19 @@ class warp_tile
             else
                 load_fragments(b[0], weights + panel + j * 8 * panel_bytes);
             OPS_UNROLLED
-            for (uint32_t i = 0; i < high * min_of(2, wide - j); i++)
-                multiply_fragments<T>(sums[i % high][j + i / high], a[i % high], b[i / high]);
+            for (uint32_t n = 0; n < high * min_of(2, wide - j); n++) {
+                uint32_t i = n % high, k = n / high;
+
+                if constexpr (is_same<T, float>)
+                    multiply_floats(sums[i][j + k], corrections[i][j + k], a[i], b[k]);
+                else
+                    multiply_fragments<T>(sums[i][j + k], a[i], b[k]);
+            }
         }
     }
 
     /* The same sums without tensor cores, for this part's two pieces. */
-    OPS_METHOD void multiply_floats(uint32_t slot, uint32_t first)
+    OPS_METHOD void multiply_plainly(uint32_t slot, uint32_t first)
     {
         OPS_ROLLED
         for (uint32_t piece = first; piece < first + 2; piece++)
