@@ -69,6 +69,8 @@
 #include "daemon/engine/journal/lull.h"
 #include "daemon/engine/journal/receipts.h"
 
+#define HEAD_BYTES sizeof(struct rd_record_head)
+
 #define DRAIN_NS (2 * RD_MS)
 #define PROBE_NS (250 * RD_MS)
 
@@ -275,23 +277,26 @@ static void note_empty_cut(struct rd_kernel *kernel, uint64_t number)
     rd_store_commit_marks(kernel);
 }
 
-static void swap_with_spare(struct rd_journal *journal, struct rd_commit *commit)
+static void swap_buffers(struct rd_buffer *a, struct rd_buffer *b)
 {
-    struct rd_buffer entries = commit->entries;
+    struct rd_buffer held = *a;
 
-    commit->entries = journal->spare;
-    journal->spare = entries;
-    rd_buffer_clear(&journal->spare);
+    *a = *b;
+    *b = held;
 }
 
+/* A commit's entries follow room for a record's head, so the first of a record is not copied. */
 static void queue(struct rd_journal *journal, struct rd_commit *commit)
 {
-    if (!journal->record.len)
-        rd_begin_record(&journal->record);
-    rd_buffer_append(&journal->record, commit->entries.data, commit->entries.len);
-    if (commit->entries.size > journal->spare.size && commit->entries.size <= RD_KEPT_BYTES)
-        swap_with_spare(journal, commit);
-    rd_buffer_free(&commit->entries);
+    struct rd_buffer *entries = &commit->entries;
+
+    if (journal->record.len)
+        rd_buffer_append(&journal->record, entries->data + HEAD_BYTES, entries->len - HEAD_BYTES);
+    else
+        swap_buffers(&journal->record, entries);
+    if (entries->size > journal->spare.size && entries->size <= RD_KEPT_BYTES)
+        swap_buffers(&journal->spare, entries);
+    rd_buffer_free(entries);
     TAILQ_REMOVE(&journal->cutting, commit, link);
     TAILQ_INSERT_TAIL(&journal->queued, commit, link);
     commit->stage = RD_COMMIT_WRITING;
@@ -300,7 +305,7 @@ static void queue(struct rd_journal *journal, struct rd_commit *commit)
 /* The writer starts before the members do, as their callers wait longer for it. */
 static void end_cut(struct rd_engine *engine, struct rd_commit *commit)
 {
-    bool has_entries = commit->entries.len;
+    bool has_entries = commit->entries.len > HEAD_BYTES;
     uint64_t took = rd_now_ns() - commit->since;
 
     EACH_MEMBER_OF (commit, member) {
@@ -364,7 +369,9 @@ static void begin_cut(struct rd_engine *engine, struct rd_commit *commit)
     commit->number = rd_next_commit_number(engine->journal);
     commit->since = rd_now_ns();
     if (!commit->entries.size)
-        swap_with_spare(engine->journal, commit);
+        swap_buffers(&engine->journal->spare, &commit->entries);
+    rd_buffer_clear(&commit->entries);
+    rd_begin_record(&commit->entries);
     collect_next_member(engine, commit);
 }
 
@@ -411,7 +418,6 @@ static void fall_back(struct rd_engine *engine, struct rd_commit *commit, bool s
     stop(engine, commit->members[0]);
     if (!shut_out)
         return;
-    rd_buffer_clear(&commit->entries);
     rd_end_collection(engine);
     rd_want_commit(engine, commit->members[0]);
 }
