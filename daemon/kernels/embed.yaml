@@ -9,7 +9,7 @@ params:
   index: {type: word, default: search} # the id of the search kernel
 max_input_bytes: "${256 + 4 * layers[0] + 16}"
 max_output_bytes: "${256 + 16 + max(2048 * 12, 4 * layers[len(layers) - 1])}" # as that kernel's
-compile: {max_registers: 72}
+compile: {max_registers: "${scratch > 65536 ? 128 : 72}"}
 statuses: # the index's, which answers the caller
   3: k must be from 1 to 2,048
   4: a value of the embedding is infinite or not a number
