@@ -78,6 +78,33 @@ def test_a_matrix_of_queries_gives_a_row_for_each(load):
     np.testing.assert_array_equal(reply.ids[:, 0], index.ids[:700])
 
 
+def state_bytes(daemon, shape):
+    return {
+        state["name"]: state["bytes"] for state in daemon.connect().describe(str(shape))["state"]
+    }
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_the_narrow_copy_adds_at_most_its_share(daemon, load, shape):
+    load(shape)
+    sizes = state_bytes(daemon, shape)
+    assert sizes["narrow"] <= sizes["vectors"] * {"f16": 0.6, "f32": 0.35}[shape.element]
+
+
+def test_without_the_narrow_copy_the_answers_are_the_same_to_the_bit(daemon, load):
+    index = load(BENCHMARK)
+    index.put(index.random(30_000 if daemon.gpu else 3_000))
+    queries = index.mixed_queries(14)
+    before = index.check_answers(queries)
+    index.kernel = daemon.load("search", str(BENCHMARK), **BENCHMARK._asdict(), narrow_copy=False)
+    assert state_bytes(daemon, BENCHMARK)["narrow"] == 1
+    for one, other in zip(before, index.check_answers(queries), strict=True):
+        assert (one.ids.tolist(), one.scores.tolist()) == (
+            other.ids.tolist(),
+            other.scores.tolist(),
+        )
+
+
 def test_an_empty_index_has_no_neighbours(load):
     index = load(BENCHMARK)
     for reply in index.check_answers(index.mixed_queries(8)):
