@@ -53,8 +53,7 @@ static struct rd_pool_waiter *next_waiter(const struct rd_pool *pool, const stru
     struct rd_pool_waiter *each, *best = NULL;
     unsigned fewest = 0;
 
-    TAILQ_FOREACH(each, &pool->waiters, link)
-    {
+    TAILQ_FOREACH (each, &pool->waiters, link) {
         unsigned held = held_by(pool, each->borrower.peer);
 
         if (held == 0)

@@ -358,8 +358,7 @@ void rd_compile_close(struct rd_compile_queue *compiler)
     struct rd_compile_job *job;
 
     compiler->closed = true;
-    TAILQ_FOREACH(job, &compiler->running, link)
-    {
+    TAILQ_FOREACH (job, &compiler->running, link) {
         rd_fail_stopping(&job->failure);
         abandon(job);
     }

@@ -147,8 +147,7 @@ static void take_answer(struct rd_engine_proxy *engine, const struct rd_engine_a
 {
     struct rd_command *command;
 
-    TAILQ_FOREACH(command, &engine->sent, link)
-    {
+    TAILQ_FOREACH (command, &engine->sent, link) {
         if (command->tag != answer->tag)
             continue;
         TAILQ_REMOVE(&engine->sent, command, link);

@@ -37,8 +37,7 @@ static struct rd_handshake *oldest_of_largest_user(const struct rd_handshakes *h
     struct rd_handshake *each, *found = NULL;
     uint64_t most = 0;
 
-    TAILQ_FOREACH(each, &handshakes->list, link)
-    {
+    TAILQ_FOREACH (each, &handshakes->list, link) {
         uint64_t count = rd_account_used(each->account, RD_HANDSHAKES);
 
         if (count > most) {

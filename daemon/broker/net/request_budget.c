@@ -47,8 +47,7 @@ static struct rd_requester *next_waiter(const struct rd_request_budget *budget)
     struct rd_requester *each, *next = NULL;
     uint64_t least = UINT64_MAX;
 
-    TAILQ_FOREACH(each, &budget->waiters, link)
-    {
+    TAILQ_FOREACH (each, &budget->waiters, link) {
         uint64_t held = rd_account_used(each->account, RD_REQUEST_BYTES);
 
         if (fits_for_free(each))

@@ -85,7 +85,7 @@ static int open_states(struct rd_device *device, const struct rd_kernel_plan *pl
     char *pack = NULL;
 
     if (named & layout.members && layout.bytes) {
-        if (room ? create_pack(device, room, layout.bytes, states, err)
+        if (!fds ? create_pack(device, room, layout.bytes, states, err)
                  : rd_device_import(device, &states->pack, *fds++, states->pack_at + layout.bytes,
                                     err))
             return rd_error_prefix(err, "the states under %u MiB: ", RD_PACKED_BELOW_BYTES >> 20);
@@ -101,7 +101,7 @@ static int open_states(struct rd_device *device, const struct rd_kernel_plan *pl
         } else if (named & bit) {
             struct rd_memory *own = &states->own[i];
 
-            if (room ? rd_device_create(device, own, rd_state_bytes(state), false, err)
+            if (!fds ? rd_device_create(device, own, rd_state_bytes(state), false, err)
                      : rd_device_import(device, own, *fds++, rd_state_bytes(state), err)) {
                 rd_free_states(states);
                 return rd_error_prefix(err, "state %s: ", state->name);

@@ -276,9 +276,9 @@ static void publish_oldest_arrival(struct rd_grpc_session *session)
     uint64_t oldest = 0;
     struct stream *each;
 
-    TAILQ_FOREACH(each, &session->streams, link)
-    if (each->arrival && (!oldest || each->arrival < oldest))
-        oldest = each->arrival;
+    TAILQ_FOREACH (each, &session->streams, link)
+        if (each->arrival && (!oldest || each->arrival < oldest))
+            oldest = each->arrival;
     session->client->arriving = rd_grpc_session_is_full(session) ? 0 : oldest;
 }
 
