@@ -54,7 +54,9 @@ uint64_t rd_allocated_bytes(const struct rd_states *states);
 /* The states' descriptors, for the broker to hold: how many, appending them, and mapping them. */
 uint32_t rd_count_state_fds(const struct rd_kernel_plan *plan);
 void rd_export_states(const struct rd_states *states, struct rd_fds *fds);
-int rd_import_states(struct rd_device *device, const struct rd_kernel_plan *plan, const int *fds,
-                     uint32_t pack_at, struct rd_states *states, struct rd_error *err);
+__attribute__((nonnull)) int rd_import_states(struct rd_device *device,
+                                              const struct rd_kernel_plan *plan, const int *fds,
+                                              uint32_t pack_at, struct rd_states *states,
+                                              struct rd_error *err);
 
 #endif
