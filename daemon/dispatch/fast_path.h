@@ -16,12 +16,17 @@ namespace rd
 /* Only for kernels with nothing but reads, which need no lock and no fenced mark. */
 constexpr bool has_fast_path = !has_access_lock && !has_keyed && !single_poller && !has_sends;
 
-/* Just before a poll, by a warp that does not poll. */
+/*
+ * Just before a poll, by a warp that does not poll. A reply that is built in staging has no fast
+ * path: its head would stay there if no request came, and its limit may depend on the request.
+ */
 RINGD_FN void prepare_fast_path(const block &b)
 {
     block_state &s = b.s;
     const wave w = {b, plan_of(s.type), 0, 1};
 
+    if (!w.plan.room)
+        return;
     s.requests[0].refusal = 0;
     open_reply(w, 0);
     open_record(w, 0, (const uint8_t *)s.request_buffer[0]);
@@ -42,8 +47,9 @@ RINGD_FN void check_fast_path(const block &b, bool whole)
     s.messages[0].key = header.key;
     /* In careful mode, a message's mark must be stored before its handler starts. */
     s.fits_fast_path = whole & !(s.lane.replay_count | (b.launch.flags & RD_LAUNCH_CAREFUL)) &
-                       (header.type == s.type) & !(header.flags & unusual) &
-                       !check_header(s.lane, header) & has_room(s, s.lane.cursor) &
+                       (header.type == s.type) & (plan_of(s.type).room != 0) &
+                       !(header.flags & unusual) & !check_header(s.lane, header) &
+                       has_room(s, s.lane.cursor) &
                        (header.len <= (from_inbox ? RD_INLINE_BYTES : sizeof s.request_buffer)) &
                        (from_inbox | !has_expired(header, b.host_ns(now)));
 }
@@ -57,6 +63,8 @@ RINGD_FN bool takes_fast_path(const block &b)
 
     if (!s.fits_fast_path | s.status.stop | s.best | (has_forwards && b.routing().backpressure))
         return false;
+    if (has_forwards && joins_commits && s.write_mode & (RD_WRITES_WAIT | RD_WRITES_REFUSED))
+        return false; /* is_shut_out() may have to hold it back */
     if (has_flat_requests && len > RD_INLINE_BYTES && !is_previewed(s, len)) {
         read_flat(group_for(1), (uint8_t *)s.request_buffer, p.arena + p.header.offset, len);
         block_sync();

@@ -94,3 +94,26 @@ SYSTEM_TEST(series, a_pause_does_not_wait_for_all_of_a_series_that_turns_out_slo
     cr_assert(answered < 40, "%u slow messages ran before the pause", answered);
     ringd_close(queue);
 }
+
+SYSTEM_TEST(series, a_reply_comes_zeroed_in_staging_that_another_kernel_has_had)
+{
+    write_text("wide.cu", "#include <ringd/kernel.h>\n"
+                          "RINGD_HANDLER int get(ringd_ctx *, const get_request *, get_reply *)\n"
+                          "{ return 0; }\n");
+
+    const char *wide = write_text(
+        "wide.yaml", "{id: wide, source: wide.cu, grid: 2,\n"
+                     " messages: [{name: get, request: {}, reply: {all: 'u32[3000]'}}]}\n");
+
+    daemon_start("counter");
+    ringctl("load", wide);
+    ringctl("call", "wide", "{}");
+    ringctl("unload", "wide");
+    ringctl("load", variant("series", "grid: 1"));
+
+    ringd_queue *queue = open_queue(LANE, "series");
+
+    submit_fill(queue, (struct fill){0, 16000, 0});
+    expect_fill(queue, 0, 16000);
+    ringd_close(queue);
+}
