@@ -16,7 +16,7 @@ namespace search
 /* A step is the chunks that a lane has in flight, and a tile the groups that share a step. */
 constexpr uint32_t tile_steps = RINGD_GPU ? divide_up(code_chunks, 12) : 1;
 constexpr uint32_t step_chunks = divide_up(code_chunks, tile_steps);
-constexpr uint32_t tile_groups = code_chunks > 6 ? 1 : 14 / (code_chunks + 1);
+constexpr uint32_t tile_groups = code_chunks > 6 ? 1 : min_of(12 / code_chunks, 7);
 constexpr uint32_t tile_rows = tile_groups * group_rows, tile_bytes = tile_groups * group_bytes;
 
 /*
@@ -146,7 +146,6 @@ RINGD_FN void multiply_tile(const tile_range &range, uint32_t n, uint32_t lane,
         const uint32_t first = step * step_chunks, end = min_of(first + step_chunks, code_chunks);
         piece held[step_chunks][tile_groups];
 
-        prefetch_step(range, lane, n * tile_steps + step + steps_ahead);
 #pragma unroll
         for (uint32_t c = first; c < end; c++) {
 #pragma unroll
@@ -158,6 +157,7 @@ RINGD_FN void multiply_tile(const tile_range &range, uint32_t n, uint32_t lane,
                                          : load_last_codes(chunk, lane);
             }
         }
+        prefetch_step(range, lane, n * tile_steps + step + steps_ahead);
 #pragma unroll
         for (uint32_t c = first; c < end; c++) {
             const piece q = ((const piece *)query)[4 * c + lane % 4];
@@ -218,25 +218,29 @@ RINGD_FN void scan_tile(const tile_range &range, uint32_t n, uint32_t lane,
 
     const query_terms t = q.terms;
     const float threshold = value_of(q.best.threshold);
+    float bounds[tile_groups * own_rows];
+    uint32_t passing = 0;
 
+    /* With no branch among them, these overlap. */
 #pragma unroll
     for (uint32_t g = 0; g < tile_groups; g++) {
-        float bounds[own_rows];
-        uint32_t passing = 0;
-
         for (uint32_t r = 0; r < own_rows; r++) {
             const row_terms row = unpack(terms[g][r]);
+            float &bound = bounds[g * own_rows + r];
 
-            bounds[r] =
+            bound =
                 estimate(t.scale, t.weight, row, products[g][r]) + t.slack * row.radius + t.offset;
-            passing += bounds[r] >= threshold;
+            passing |= bound >= threshold;
         }
-        for (uint32_t r = 0; passing && r < own_rows; r++) {
-            const uint32_t row = tile * tile_rows + g * group_rows + first + r;
+    }
+    if (!passing)
+        return;
+#pragma unroll
+    for (uint32_t j = 0; j < tile_groups * own_rows; j++) {
+        const uint32_t row = tile * tile_rows + j / own_rows * group_rows + first + j % own_rows;
 
-            if (bounds[r] >= threshold && row < range.used)
-                add_entry(q.best, entry_of(key_of(bounds[r]), row));
-        }
+        if (bounds[j] >= threshold && row < range.used)
+            add_entry(q.best, entry_of(key_of(bounds[j]), row));
     }
 }
 
