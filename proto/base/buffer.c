@@ -7,7 +7,8 @@
 
 #define FIRST_SIZE 512
 
-static bool grow(struct rd_buffer *buffer, size_t more)
+/* Out of line, so that a write that fits saves no registers for it. */
+__attribute__((noinline, cold)) static bool grow(struct rd_buffer *buffer, size_t more)
 {
     size_t size = buffer->size ? buffer->size : FIRST_SIZE;
     uint8_t *data;
@@ -24,7 +25,7 @@ static bool grow(struct rd_buffer *buffer, size_t more)
     return true;
 }
 
-void *rd_buffer_extend(struct rd_buffer *buffer, size_t len)
+inline void *rd_buffer_extend(struct rd_buffer *buffer, size_t len)
 {
     bool fits = buffer->data && len <= buffer->size - buffer->len;
 
