@@ -15,7 +15,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-from conftest import PATIENCE_S, TREE
+from conftest import PATIENCE_S, ROOT, TREE
 from daemons import listener, serving
 
 PLAIN = ["http://127.0.0.1:0", "grpc://127.0.0.1:0"]
@@ -431,6 +431,22 @@ def test_a_call_that_waits_for_a_lane_never_runs_once_its_client_has_left(start)
     daemon.wait_until(lambda: daemon.ctl("status")["connections"] == 0)
     daemon.ctl("resume", "counter")
     assert ask(daemon, "/v1/call/counter/get?key=1", "")[1]["value"] <= LANES
+
+
+@pytest.mark.parametrize("users", [1, 40])
+def test_only_one_users_calls_share_a_lane_and_so_make_a_wider_batch(start, users):
+    daemon = start(kernels=[str(ROOT / "tests/system/kernels/batches.yaml")])
+    daemon.ctl("pause", "batches")
+    with ExitStack() as stack:
+        callers = [stack.enter_context(connect(daemon)) for _ in range(40)]
+        for n, each in enumerate(callers):
+            each.source_address = f"127.0.0.{1 + n % users}", 0
+            each.request("POST", "/v1/call/batches/on_grid", json.dumps({"n": n}))
+        daemon.wait_until(lambda: running_calls(daemon) == len(callers))
+        daemon.ctl("resume", "batches")
+        replies = [answer(each)[1] for each in callers]
+    assert [each["numbers"] for each in replies] == [list(range(n, 2 * n)) for n in range(40)]
+    assert (max(each["together"] for each in replies) > LANES) == (users == 1)
 
 
 def test_a_stop_answers_the_call_in_flight_and_refuses_the_next(start, grpc):

@@ -12,6 +12,7 @@
 
 #include "daemon/broker/base/control_frame.h"
 #include "daemon/broker/calls/admission.h"
+#include "daemon/broker/calls/guests.h"
 #include "daemon/broker/calls/publishes.h"
 #include "daemon/broker/events/publish.h"
 #include "proto/base/clock.h"
@@ -113,6 +114,32 @@ static enum need join_publishes(struct rd_call_batch *batch)
     return rd_publishes_answer(batch, false) ? NOTHING : DELIVERY;
 }
 
+/* Submits a checked frame to a lane that has room for it. Any failure is in the batch's `error`. */
+static int submit(struct rd_call_batch *batch, struct rd_lane_batch *lane_batch)
+{
+    if (rd_lane_batch_submit(lane_batch, &batch->frame, batch->type, &batch->error))
+        return rd_error_prefix(&batch->error, "%s.%s: ", batch->frame.header.kernel,
+                               lane_batch->version->description.schema->messages[batch->type].name);
+    submitted(batch);
+    return 0;
+}
+
+/* The loop's thread. A guest that is refused answers that itself. */
+static void add_guests(struct rd_call_batch *host)
+{
+    struct rd_call_batch *guest, **last = &host->next_guest;
+
+    while ((guest = rd_next_guest(host))) {
+        if (check_turn(guest) || submit(guest, &host->lane_batch)) {
+            rd_post(host->batches->loop, &guest->resume);
+        } else {
+            *last = guest;
+            last = &guest->next_guest;
+            host->guests++;
+        }
+    }
+}
+
 static enum need begin_lane_batch(struct rd_call_batch *batch)
 {
     const struct rd_frame *frame = &batch->frame;
@@ -138,17 +165,17 @@ static enum need begin_lane_batch(struct rd_call_batch *batch)
     type = rd_admission_message(batch, err);
     if (type < 0)
         return refuse(batch);
+    batch->type = (uint32_t)type;
     if (!lane_batch->lane &&
         !(lane_batch->lane = rd_pool_borrow(lane_batch->version->pool, borrower_of(batch)))) {
         rd_admission_abandon(batch);
         return LANE;
     }
-    if (rd_lane_batch_submit(lane_batch, frame, (uint32_t)type, err)) {
-        rd_error_prefix(err, "%s.%s: ", frame->header.kernel,
-                        lane_batch->version->description.schema->messages[type].name);
+    if (submit(batch, lane_batch))
         return refuse(batch);
-    }
-    return submitted(batch);
+    if (batch->on_loop)
+        add_guests(batch);
+    return NOTHING;
 }
 
 /* Deals with the frame when all before it are answered. */
@@ -189,16 +216,23 @@ static enum need step(struct rd_call_batch *batch)
 
 static bool collect(struct rd_call_batch *batch)
 {
-    bool any = false;
-    int status;
+    for (bool any = false;; any = true) {
+        bool to_guest =
+            batch->guests && batch->guests == rd_lane_batch_outstanding(&batch->lane_batch);
+        struct rd_call_batch *owner = to_guest ? batch->next_guest : batch;
+        int status;
 
-    while (rd_lane_batch_collect(&batch->batches->registry->counter_table, &batch->lane_batch,
-                                 batch->frame.received_ns, &batch->replies, &status)) {
-        batch->last_failed = status != RINGD_OK;
-        batch->frames_failed += batch->last_failed;
-        any = true;
+        if (!rd_lane_batch_collect(&batch->batches->registry->counter_table, &batch->lane_batch,
+                                   owner->frame.received_ns, &owner->replies, &status))
+            return any;
+        owner->last_failed = status != RINGD_OK;
+        owner->frames_failed += owner->last_failed;
+        if (to_guest) {
+            batch->next_guest = owner->next_guest;
+            batch->guests--;
+            rd_post(batch->batches->loop, &owner->resume);
+        }
     }
-    return any;
 }
 
 static bool spin_for_replies(struct rd_call_batch *batch, uint64_t turn_end)
@@ -370,6 +404,7 @@ static void on_resume(struct rd_task *task)
     enum need need;
 
     set_waiting(batch, false);
+    batch->on_loop = true;
     batch->wake_ns = 0;
     need = advance(batch, rd_now_ns());
     /* No limit counts callers that come, send and vanish, so their messages must not pile up. */
@@ -403,7 +438,7 @@ void rd_call_batch_start(struct rd_call_batch *batch, const void *message, size_
 {
     batch->unread = rd_batch_of(message, len);
     batch->frames_read = batch->frames_failed = 0;
-    batch->has_frame = batch->last_failed = false;
+    batch->has_frame = batch->last_failed = batch->on_loop = false;
     batch->frame.received_ns = rd_now_ns();
     batch->resume.run = on_resume;
     if (advance(batch, batch->frame.received_ns) == SENDING)

@@ -13,6 +13,8 @@
  * 4. spins briefly for replies, and appends them.
  * A frame to kernel `ringd` is answered by the broker itself, in place of steps 3 and 4.
  *
+ * A batch that has waited for a lane may share it with others that still wait (guests.h).
+ *
  * A batch starts on the thread that received the message, and usually ends there within
  * microseconds. If it has to wait (for a lane, a slow handler, a resend's first copy, a kernel that
  * subscribes, or a control message) it moves to the loop for good. One thread has it at a time.
@@ -45,6 +47,7 @@ struct rd_call_batch {
     uint32_t frames_read, frames_failed;
     bool has_frame; /* `frame` is read, and neither answered nor submitted */
     struct rd_frame frame;
+    uint32_t type;                 /* of `frame`, once that is checked */
     struct rd_error error;         /* what `frame` is to be answered with, if that is known */
     struct rd_dedup_key dedup_key; /* `frame` as the dedup cache knows it */
     size_t held_bytes, next_check; /* of `replies`, against the budget for them */
@@ -57,7 +60,9 @@ struct rd_call_batch {
     struct rd_task resume;
     struct rd_completion control; /* of a control message */
     struct rd_pool_waiter waiter;
-    bool waiting;
+    bool on_loop, waiting;
+    struct rd_call_batch *next_guest; /* the first of its own, or as a guest the one after it */
+    uint32_t guests;                  /* whose frames are the last of those outstanding */
     uint64_t wake_ns; /* while it waits for replies: when to see whether they have expired */
     LIST_ENTRY(rd_call_batch) link;
 };

@@ -57,6 +57,28 @@ int rd_lane_batch_check(const struct rd_lane_batch *lane_batch, const struct rd_
     return type;
 }
 
+static int priority_of(const struct rd_lane_batch *lane_batch, const struct rd_frame *frame)
+{
+    return frame->header.has_priority ? frame->header.priority
+                                      : lane_batch->version->description.queue.priority;
+}
+
+/* Room in the lane for the packed request, or NULL. */
+static void *reserve(struct rd_lane_batch *lane_batch, const struct rd_frame *frame, uint32_t type)
+{
+    uint32_t limit = lane_batch->version->description.messages[type].max_request_bytes;
+
+    return rd_lane_client_reserve(&lane_batch->lane->caller,
+                                  frame->header.raw ? frame->header.len : limit);
+}
+
+bool rd_lane_batch_fits(struct rd_lane_batch *lane_batch, const struct rd_frame *frame,
+                        uint32_t type)
+{
+    return priority_of(lane_batch, frame) == lane_batch->priority &&
+           reserve(lane_batch, frame, type);
+}
+
 /* Puts the packed request in the lane. */
 static int pack(struct rd_lane_batch *lane_batch, const struct rd_frame *frame, uint32_t type,
                 size_t *len, struct rd_error *err)
@@ -69,7 +91,7 @@ static int pack(struct rd_lane_batch *lane_batch, const struct rd_frame *frame, 
     if (header->raw && header->len > limit)
         return rd_fail(err, RINGD_E_TOO_BIG, "the payload has %u bytes, over the limit of %u",
                        header->len, limit);
-    room = rd_lane_client_reserve(&lane_batch->lane->caller, header->raw ? header->len : limit);
+    room = reserve(lane_batch, frame, type);
     if (!room)
         return RINGD_E_AGAIN;
     if (!header->raw)
@@ -108,8 +130,7 @@ int rd_lane_batch_submit(struct rd_lane_batch *lane_batch, const struct rd_frame
     const struct rd_request_header *header = &frame->header;
     struct rd_lane_client *caller = &lane_batch->lane->caller;
     struct rd_lane_request request = {type, 0, header->key, rd_frame_deadline(frame)};
-    int priority =
-        header->has_priority ? header->priority : lane_batch->version->description.queue.priority;
+    int priority = priority_of(lane_batch, frame);
     bool first = rd_lane_client_outstanding(caller) == 0;
     struct rd_pending_reply *pending;
     size_t len = 0;

@@ -43,6 +43,10 @@ bool rd_lane_batch_serves(const struct rd_lane_batch *lane_batch, const struct r
 int rd_lane_batch_check(const struct rd_lane_batch *lane_batch, const struct rd_frame *frame,
                         struct rd_error *err);
 
+/* Whether a checked frame has the priority of those outstanding, and room behind them. */
+bool rd_lane_batch_fits(struct rd_lane_batch *lane_batch, const struct rd_frame *frame,
+                        uint32_t type);
+
 /*
  * Submits a checked frame. RINGD_E_AGAIN, which leaves `err` alone, asks for replies to be
  * taken.

@@ -179,6 +179,26 @@ void rd_pool_interrupt(struct rd_pool *pool, struct rd_pool_waiter *waiter)
         end_wait(pool, waiter);
 }
 
+struct rd_pool_waiter *rd_pool_take_waiter(const struct rd_pooled_lane *lane,
+                                           bool (*suits)(struct rd_pool_waiter *each, void *arg),
+                                           void *arg)
+{
+    struct rd_pool *pool = lane->pool;
+    struct rd_pool_waiter *each;
+
+    RD_LOCK_SCOPE(&pool->lock);
+    TAILQ_FOREACH (each, &pool->waiters, link) {
+        const struct rd_peer *peer = each->borrower.peer;
+
+        if ((peer == lane->holder.peer || !held_by(pool, peer)) && suits(each, arg)) {
+            TAILQ_REMOVE(&pool->waiters, each, link);
+            each->queued = false;
+            return each;
+        }
+    }
+    return NULL;
+}
+
 static void on_wake(uv_poll_t *poll, int status, int events)
 {
     struct rd_pooled_lane *lane = poll->data;

@@ -96,6 +96,14 @@ void rd_pool_wait(struct rd_pool *pool, struct rd_pool_waiter *waiter);
 /* Ends a wait with neither lane nor failure, unless it is over already. */
 void rd_pool_interrupt(struct rd_pool *pool, struct rd_pool_waiter *waiter);
 
+/*
+ * Takes the oldest waiter that `suits` out of the queue, to share a borrowed lane; or NULL. Its
+ * task is not posted. Those whose connections have lanes of their own are left to wait for these.
+ */
+struct rd_pool_waiter *rd_pool_take_waiter(const struct rd_pooled_lane *lane,
+                                           bool (*suits)(struct rd_pool_waiter *each, void *arg),
+                                           void *arg);
+
 /* Runs `task` once a reply can be taken from a borrowed lane. */
 void rd_pool_sleep(struct rd_pooled_lane *lane, struct rd_task *task);
 
