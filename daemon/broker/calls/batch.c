@@ -248,6 +248,13 @@ static bool spin_for_replies(struct rd_call_batch *batch, uint64_t turn_end)
     return false;
 }
 
+/* Until it does, the kernel is not held up, and looking for replies only slows the sending. */
+static bool fills_window(const struct rd_lane_batch *lane_batch)
+{
+    return lane_batch->lane &&
+           rd_lane_batch_outstanding(lane_batch) >= lane_batch->lane->caller.shape.window;
+}
+
 /* Goes as far as it can without waiting, and says what it needs then. */
 static enum need advance(struct rd_call_batch *batch, uint64_t now)
 {
@@ -255,7 +262,7 @@ static enum need advance(struct rd_call_batch *batch, uint64_t now)
     enum need need;
 
     for (unsigned steps = 1;; steps++, moved = true) {
-        if (steps % STEPS_PER_COLLECT == 0 && batch->lane_batch.lane)
+        if (steps % STEPS_PER_COLLECT == 0 && fills_window(&batch->lane_batch))
             collect(batch);
         need = step(batch);
         if (need == NOTHING)
