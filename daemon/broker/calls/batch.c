@@ -8,6 +8,7 @@
  */
 #include "daemon/broker/calls/batch.h"
 
+#include <sched.h>
 #include <string.h>
 
 #include "daemon/broker/base/control_frame.h"
@@ -243,7 +244,10 @@ static bool spin_for_replies(struct rd_call_batch *batch, uint64_t turn_end)
     for (; now < end; now = rd_now_ns()) {
         if (collect(batch))
             return true;
-        rd_relax();
+        if (batch->batches->registry->engine_is_cpu)
+            sched_yield(); /* the handler's thread may be waiting for this core */
+        else
+            rd_relax();
     }
     return false;
 }

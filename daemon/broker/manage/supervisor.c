@@ -183,6 +183,7 @@ static void on_greeted(void *owner, const struct rd_engine_hello *hello)
 static void choose(struct rd_supervisor *supervisor, bool cuda)
 {
     supervisor->target.name = cuda ? "cuda" : "cpu";
+    supervisor->registry->engine_is_cpu = !cuda;
     if (rd_installed_path(supervisor->program,
                           cuda ? RD_CUDA_ENGINE_PROGRAM : RD_CPU_ENGINE_PROGRAM,
                           &supervisor->trouble))

@@ -52,6 +52,7 @@ struct rd_loaded_kernel {
 
 struct rd_registry {
     struct rd_loop *loop;
+    atomic_bool engine_is_cpu; /* the supervisor sets it, and any thread may read it */
 
     /*
      * Guards each `version`, `by_id`, `used` and `closed`. The loop alone writes them, so it reads
