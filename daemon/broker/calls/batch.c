@@ -129,8 +129,9 @@ static int submit(struct rd_call_batch *batch, struct rd_lane_batch *lane_batch)
 static void add_guests(struct rd_call_batch *host)
 {
     struct rd_call_batch *guest, **last = &host->next_guest;
+    struct rd_error ignored;
 
-    while ((guest = rd_next_guest(host))) {
+    while (!rd_admission_reply_room(host, &ignored) && (guest = rd_next_guest(host))) {
         if (check_turn(guest) || submit(guest, &host->lane_batch)) {
             rd_post(host->batches->loop, &guest->resume);
         } else {

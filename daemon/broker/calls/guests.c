@@ -1,8 +1,6 @@
 /* The rules for sharing a lane. The loop's thread. */
 #include "daemon/broker/calls/guests.h"
 
-#include "daemon/broker/calls/admission.h"
-
 /*
  * It must be the batch's last frame, and a read that runs at the same time as its neighbours, so
  * that the host does not wait for its guests one by one. A deadline is enforced for a whole lane,
@@ -39,10 +37,8 @@ struct rd_call_batch *rd_next_guest(struct rd_call_batch *host)
 {
     const struct rd_lane_batch *lane_batch = &host->lane_batch;
     struct rd_pool_waiter *waiter;
-    struct rd_error ignored;
 
-    if (!may_share(host) || host->guests + 1 >= lane_batch->version->description.max_batch ||
-        rd_admission_reply_room(host, &ignored))
+    if (!may_share(host) || host->guests + 1 >= lane_batch->version->description.max_batch)
         return NULL;
     waiter = rd_pool_take_waiter(lane_batch->lane, suits, host);
     return waiter ? RD_OWNER(waiter, struct rd_call_batch, waiter) : NULL;
