@@ -27,9 +27,11 @@ start() {
             "$python" -m pytest --quiet "$RINGD_SOURCE_DIR/tests/python"
     else
         # Only --verbose names the tests that were skipped; the rest of what it adds is dropped,
-        # and so are the tests that a pattern leaves out, which it calls disabled.
+        # and so are the tests that a pattern leaves out, which it calls disabled. A leak is found
+        # only after its test has passed, so the program does not fail for it.
         "$tree/bin/$1" --verbose 2>&1 |
-            sed -u -E '/^\[(RUN |PASS)\]|^\[====\] Running |: Test is disabled$/d'
+            sed -u -E '/^\[(RUN |PASS)\]|^\[====\] Running |: Test is disabled$/d' |
+            awk '{ print; fflush() } /ERROR: LeakSanitizer/ { leaked = 1 } END { exit leaked }'
     fi
 }
 

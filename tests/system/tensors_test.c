@@ -41,6 +41,7 @@ SYSTEM_TEST(tensors, a_raw_request_with_a_wrong_shape_never_reaches_the_handler)
             expect_reply(queue, i, RINGD_E_BAD_PAYLOAD);
         }
         call(queue, REQUEST(queue, "spread"), &good, sizeof good);
+        ringd_close(queue);
     }
 }
 
@@ -90,4 +91,5 @@ SYSTEM_TEST(tensors, an_event_loop_is_told_to_poll_when_a_large_request_needs_th
         ringd_poll(queue, &reply, 0);
     }
     ASSERT_OK(reply->status);
+    ringd_close(queue);
 }
