@@ -374,6 +374,7 @@ struct rd_broker *rd_broker_new(const struct rd_flags *flags, const struct rd_co
     }
     broker->settings = broker->reloader.first = config;
     broker->reloader.given = flags;
+    broker->compiler.runtime_dir = broker->runtime.dir;
     broker->compiler.cache_dir = config->cache_dir;
     broker->compiler.limit = config->limits;
     connect_parts(broker);

@@ -165,6 +165,7 @@ static int compile(const struct rd_job *job, struct rd_image *image, struct rd_e
         rd_format(job->arena, "%s/%s.work.XXXXXX", job->cache_dir, rd_cache_key(job, NULL).hex);
     if (!mkdtemp(folder))
         return rd_fail_errno(err, "cannot write to the cache, %s", job->cache_dir);
+    setenv("TMPDIR", folder, 1); /* so that only the cache needs room */
     int status = compile_in(job, folder, image, err);
     rd_remove_tree(folder);
     return status;

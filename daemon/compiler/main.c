@@ -238,6 +238,8 @@ static int compile(const struct request *r, struct rd_manifest *manifest)
 static int find_cache(struct request *r, struct rd_error *err)
 {
     char spelled[PATH_MAX];
+    if (r->cache_dir) /* which the broker has chosen with that variable in mind */
+        unsetenv("RINGD_CACHE_DIR");
     if (rd_cache_dir(spelled, r->cache_dir, err))
         return err->status;
     r->model.cache_dir = r->cache_dir = rd_arena_keep(r->arena, realpath(spelled, NULL));

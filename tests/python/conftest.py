@@ -45,13 +45,16 @@ class Daemon:
         self.log = directory / "ringd.log"
         self.loaded = set()
         self.connections = []
+        self.launcher = []  # a command that it is started through
 
     def start(self):
         config = self.directory / "ringd.yaml"
         config.write_text('kernels: []\nlisten: ["tcp://127.0.0.1:0"]\n')
         with self.log.open("a") as log:
             command = [TREE / "bin/ringd", "--backend", BACKEND, "--config", config]
-            self.process = subprocess.Popen(command, env=self.environment, stderr=log)
+            self.process = subprocess.Popen(
+                [*self.launcher, *command], env=self.environment, stderr=log
+            )
         self.wait_until(self._serves)
 
     def _serves(self):

@@ -2,6 +2,7 @@
 #include "daemon/broker/engine/compile.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -13,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "proto/base/dir_check.h"
 #include "proto/base/paths.h"
 #include "proto/base/process.h"
 #include "proto/base/stopwatch.h"
@@ -20,6 +22,7 @@
 #define MAX_OUTPUT_BYTES (8u << 20)
 #define MAX_ARGS 256
 #define WATCH_MS 50
+#define SPARE_CACHE "cache" /* in the runtime directory, which is usually in memory */
 
 struct rd_compile_job {
     struct rd_compile_queue *compiler;
@@ -33,6 +36,7 @@ struct rd_compile_job {
     uv_timer_t timer;
     struct rd_stopwatch took;
     unsigned handles;
+    bool uses_spare_cache;
     int outcome; /* as waitpid() gives it */
     struct rd_buffer output;
     struct rd_error failure; /* ours, which takes the place of whatever it printed */
@@ -78,6 +82,16 @@ static void finish(struct rd_compile_job *job)
     free(job);
 }
 
+/* A failed run removes what it wrote, and the host's compiler gives no status, so its words tell.
+ */
+static bool found_cache_full(const struct rd_compile_job *job)
+{
+    const char *cause = strerror(ENOSPC);
+
+    return job->outcome && job->target && !job->failure.status && job->output.len &&
+           memmem(job->output.data, job->output.len, cause, strlen(cause));
+}
+
 /* The child's handle closes at its exit and the pipe's at its end, and then the timer's. */
 static void on_closed(uv_handle_t *handle)
 {
@@ -90,7 +104,13 @@ static void on_closed(uv_handle_t *handle)
         return;
     TAILQ_REMOVE(&compiler->running, job, link);
     compiler->free_slots++;
-    finish(job);
+    if (!job->uses_spare_cache && found_cache_full(job)) {
+        job->uses_spare_cache = true;
+        rd_buffer_clear(&job->output);
+        TAILQ_INSERT_HEAD(&compiler->waiting, job, link);
+    } else {
+        finish(job);
+    }
     start_waiting(compiler);
 }
 
@@ -237,12 +257,24 @@ static void add_recipe(struct command_line *line, json_object *recipe)
     }
 }
 
-static int add_target(struct rd_compile_queue *compiler, struct command_line *line,
-                      const struct rd_engine_target *target, struct rd_error *err)
+static int find_cache(char cache[PATH_MAX], const struct rd_compile_job *job, struct rd_error *err)
 {
+    if (!job->uses_spare_cache)
+        return rd_cache_dir(cache, job->compiler->cache_dir, err);
+    if (rd_path_join(cache, job->compiler->runtime_dir, SPARE_CACHE, err))
+        return err->status;
+    if (mkdir(cache, 0700) < 0 && errno != EEXIST)
+        return rd_fail_errno(err, "the compile cache is full, and %s cannot be made", cache);
+    return rd_dir_check_own("the compile cache", cache, err);
+}
+
+static int add_target(struct command_line *line, const struct rd_compile_job *job,
+                      struct rd_error *err)
+{
+    const struct rd_engine_target *target = job->target;
     char cache[PATH_MAX], absolute[PATH_MAX];
 
-    if (rd_cache_dir(cache, compiler->cache_dir, err))
+    if (find_cache(cache, job, err))
         return err->status;
     if (!realpath(cache, absolute)) /* the compiler may run in another directory */
         return rd_fail_errno(err, "cannot find the cache %s", cache);
@@ -278,7 +310,7 @@ static int write_command_line(struct command_line *line, const struct rd_compile
              device.processor_registers, device.processor_shared_bytes, device.gpu_mib);
     if (!job->target)
         add_word(line, "--describe");
-    else if (add_target(compiler, line, job->target, err))
+    else if (add_target(line, job, err))
         return err->status;
     if (line->overflowed)
         return rd_fail(err, RINGD_E_LIMIT, "%s: too many parameters", job->manifest);

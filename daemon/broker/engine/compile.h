@@ -17,8 +17,9 @@ struct rd_compile_queue {
     struct rd_loop *loop;
     struct rd_state_dir *state_dir;
 
-    const char *cache_dir;  /* NULL for the default */
-    struct rd_limits limit; /* the owner keeps these current */
+    const char *runtime_dir; /* which has a second cache, for when the first is full */
+    const char *cache_dir;   /* NULL for the default */
+    struct rd_limits limit;  /* the owner keeps these current */
     char program[PATH_MAX];
     TAILQ_HEAD(, rd_compile_job) waiting;
     TAILQ_HEAD(, rd_compile_job) running;
