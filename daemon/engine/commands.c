@@ -13,6 +13,7 @@
 #include "daemon/engine/core/wakeup.h"
 #include "daemon/engine/faults/attribution.h"
 #include "daemon/engine/faults/isolation.h"
+#include "daemon/engine/journal/groups.h"
 #include "daemon/engine/journal/quiesce.h"
 #include "daemon/engine/load.h"
 #include "daemon/engine/messaging/inboxes.h"
@@ -46,7 +47,7 @@ void rd_stop_serving(struct rd_engine *engine)
     RD_EACH_KERNEL (engine, kernel)
         rd_quiesce(engine, kernel);
     RD_EACH_KERNEL (engine, kernel)
-        rd_empty_inboxes(engine, kernel, true, RINGD_E_UNAVAILABLE);
+        rd_empty_inboxes(engine, kernel, rd_has_snapshots(kernel), RINGD_E_UNAVAILABLE);
     rd_device_flush();
     rd_resume_all(engine);
 }

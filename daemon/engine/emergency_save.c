@@ -51,7 +51,7 @@ void rd_run_with_emergency_save(struct rd_engine *engine, void (*run)(struct rd_
     bool any = false;
 
     RD_EACH_KERNEL (engine, kernel)
-        if (kernel->code->plan.state_count && !rd_is_held(kernel, RD_HOLD_FINAL))
+        if (rd_has_snapshots(kernel) && !rd_is_held(kernel, RD_HOLD_FINAL))
             any |= write_record(list, kernel);
     snprintf(list_text, sizeof list_text, "%d", list);
     rd_exec_on_fault(any ? arguments : NULL);

@@ -331,6 +331,8 @@ void rd_load(struct rd_engine *engine, const struct rd_engine_command *command,
     if (command->flags & RD_LOAD_RESET_STATE) {
         rd_reset_history(engine, kernel, &answer.notice);
         answer.changed = true;
+    } else if (!command->plan.state_count && !rd_relays(&command->plan)) {
+        rd_discard_messages(engine, kernel, &answer.notice); /* which no commit would renew */
     }
     if (command->flags & RD_LOAD_KEPT && kernel->commits.write_mode)
         rd_take_up_commits(engine, kernel, rd_died_in_write(kernel));
@@ -352,20 +354,23 @@ int rd_unload(struct rd_engine *engine, const struct rd_engine_command *command,
               struct rd_error *err)
 {
     struct rd_kernel *kernel = engine->kernels[command->kernel];
+    bool discards = command->flags & RD_DISCARD_STATE;
+    bool keeps = !discards && kernel->code->plan.state_count;
 
     rd_end_restore(engine, kernel);
     rd_end_transfer(engine, kernel);
     rd_quiesce(engine, kernel);
     rd_close_inboxes(engine, kernel, true);
-    if (command->flags & RD_DISCARD_STATE ? rd_discard_snapshots(engine, kernel, err)
-                                          : rd_save_final(engine, kernel, err)) {
+    if (keeps      ? rd_save_final(engine, kernel, err)
+        : discards ? rd_discard_snapshots(engine, kernel, err)
+                   : rd_discard_messages(engine, kernel, err)) {
         rd_close_inboxes(engine, kernel, false);
         rd_release(engine, kernel, RD_HOLD_LOAD);
         return err->status;
     }
     rd_stop_all(engine);
     rd_device_flush();
-    rd_empty_inboxes(engine, kernel, !(command->flags & RD_DISCARD_STATE), RINGD_E_UNKNOWN_KERNEL);
+    rd_empty_inboxes(engine, kernel, keeps, RINGD_E_UNKNOWN_KERNEL);
     rd_free_lanes(engine, kernel);
     rd_sample(engine, kernel);              /* its last counts */
     rd_hold(engine, kernel, RD_HOLD_FINAL); /* which takes it out of the scheduler's queue */

@@ -70,7 +70,7 @@ static uint64_t schedule_and_commit(struct rd_engine *engine)
     uint64_t schedule_at = rd_schedule(engine), rescheduled_at = engine->rescheduled_at;
     uint64_t commit_at = rd_poll_commits(engine), save_at;
 
-    rd_undo_failed_commits(engine);
+    rd_undo_failed_commits(engine, NULL);
     save_at = rd_save_for_journal(engine);
     if (engine->rescheduled_at != rescheduled_at)
         return 0;

@@ -13,6 +13,7 @@
 #include "daemon/engine/journal/groups.h"
 #include "daemon/engine/messaging/routing.h"
 #include "daemon/engine/state/key_clock.h"
+#include "daemon/engine/state/undo.h"
 
 #define REFUSAL_NS (5 * RD_MS) /* between looks at a lane whose requests are refused */
 
@@ -71,8 +72,8 @@ void rd_init_engine(struct rd_engine *engine)
     TAILQ_INIT(&engine->detached);
     TAILQ_INIT(&engine->spares);
     TAILQ_INIT(&engine->router.senders);
-    engine->hooks =
-        (struct rd_engine_hooks){before_resume, rd_poll_messaging, rd_poll_commits, watch};
+    engine->hooks = (struct rd_engine_hooks){before_resume, rd_poll_messaging, rd_poll_commits,
+                                             watch, rd_undo_failed_commits};
 }
 
 void rd_review_soon(struct rd_engine *engine)

@@ -93,7 +93,8 @@ void rd_snapshot_head_of(struct rd_snapshot_head *head, const struct rd_kernel_p
     memcpy(head->states, plan->states, sizeof plan->states);
     head->state_count = plan->state_count;
     memcpy(head->types, plan->types, sizeof plan->types);
-    head->params = plan->params;
+    /* With no state to fit them, they may change freely. */
+    head->params = plan->state_count ? plan->params : (struct rd_param_records){0};
     for (struct rd_state_plan *state = head->states; state < head->states + RD_MAX_STATES;
          state++) {
         state->bytes = rd_saved_bytes(state);
@@ -293,7 +294,8 @@ static bool take_head(struct rd_snapshot *snapshot, const struct preamble *pream
 
     memcpy(&stored, snapshot->block, MIN(len, sizeof stored));
     at = states_end(stored.state_count);
-    if (!stored.state_count || stored.state_count > RD_MAX_STATES ||
+    if ((!stored.state_count && !(stored.flags & HAS_COMMIT)) ||
+        stored.state_count > RD_MAX_STATES ||
         stored.flags > (HAS_MESSAGES | HAS_TYPES | HAS_COMMIT) || len <= at ||
         stored.id[sizeof stored.id - 1])
         return false;

@@ -200,6 +200,8 @@ class Recording:
         self.daemon.start()
         for id in self.options.kernels:
             self.load(id, 1)
+        if "right" in self.options.kernels:
+            self.daemon.ctl("load", sequences.WIRE)
         for number in range(self.options.rounds):
             disturb = self.disturbances()[number % len(self.disturbances())]
             with self.callers(self.options.seed + number):

@@ -20,8 +20,10 @@ from numpy.typing import NDArray
 import ringd
 
 TILL = Path(__file__).with_name("kernels") / "till.yaml"
+WIRE = TILL.with_name("wire.yaml")
 AREA_WORDS, STAMP_WORDS, DROP_EVERY = 4096, 700, 7  # as in till.cu
 PEERS = {"left": "right", "right": "left"}
+PAYEES = {"left": "wire", "right": "left"}
 ROOMS = 200_000, 300_000
 DIM = 40
 
@@ -236,7 +238,9 @@ class Rows(Sequence):
 def load(connection: ringd.Connection, id: str, durability: str, room: int = ROOMS[0]) -> None:
     params: dict[str, object] = {} if durability == "disk" else {"durability": durability}
     if id in PEERS:
-        connection.admin.load(TILL, id=id, params={**params, "peer": PEERS[id], "room": room})
+        connection.admin.load(
+            TILL, id=id, params={**params, "peer": PEERS[id], "payee": PAYEES[id], "room": room}
+        )
     else:
         connection.admin.load(id, params={**params, **({"dim": DIM} if id == "search" else {})})
 

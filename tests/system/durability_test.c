@@ -2,10 +2,6 @@
 #include "tests/system/harness/vault.h"
 
 #include <glob.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 static void write_some(struct vault *vault, unsigned count)
 {
@@ -22,21 +18,6 @@ static const char *first_segment(void)
 
     globfree(&found);
     return path;
-}
-
-/* For this test's process, and the daemon that it will start. */
-static void fail_every_fdatasync(void)
-{
-    struct sock_filter code[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fdatasync, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EIO),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}))
-        skip_test("needs seccomp");
 }
 
 SYSTEM_TEST(durability, acknowledged_writes_of_every_kind_outlast_a_kill_of_both_processes)

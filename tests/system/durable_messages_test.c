@@ -1,6 +1,9 @@
 /* Messages between kernels, and events to a kernel, are as safe as the state. */
+#include "tests/system/harness/http.h"
 #include "tests/system/harness/messaging.h"
 #include "tests/system/harness/saved.h"
+
+#include <sys/stat.h>
 
 static void crash_and_start_again(void)
 {
@@ -14,6 +17,133 @@ static void start_publishing(ringd_conn **conn, ringd_publisher **publisher, uin
 
     ASSERT_OK(ringd_connect(address_of(LANE), &options, conn));
     ASSERT_OK(ringd_publisher_open(*conn, publisher));
+}
+
+/* Has a ledger ask relay, which has no state, to send one note to `ledger`. */
+static void poke(const char *kernel)
+{
+    ASSERT_JSON(ringctl("call", kernel, "--type", "poke", "[1]"), "{'status': 0}");
+}
+
+static void start_with_ledger(const char *relay)
+{
+    daemon_start_configured(
+        text("kernels: [\"%s\", \"%s\"]\n" METRICS_CONFIG, relay, manifest("ledger")));
+}
+
+/* Leaves three requests for a note in relay's inbox. */
+static void start_with_waiting_messages(void)
+{
+    start_with_ledger(manifest("relay"));
+    ringctl("pause", "relay");
+    for (int i = 0; i < 3; i++)
+        poke("ledger");
+}
+
+/* Once all that relay was asked for before has arrived. */
+static uint64_t settled_notes(void)
+{
+    ringd_queue *ledger = lane_to("ledger");
+
+    AWAIT_METRIC("ringd_inbox_depth{kernel='relay'}", 0);
+    AWAIT_METRIC("ringd_inbox_depth{kernel='ledger'}", 0);
+    return ledger_counts(ledger).notes;
+}
+
+/* The disk then stays as a power cut would leave it, just before the kernel's next snapshot. */
+static void block_snapshots(const char *kernel)
+{
+    mkdir(snapshot_path(kernel, ""), 0700);
+    ASSERT_EQ(mkdir(snapshot_path(kernel, "draft"), 0700), 0);
+}
+
+SYSTEM_TEST(durable_messages, messages_for_a_kernel_with_no_state_outlast_kills_and_run_once)
+{
+    start_with_waiting_messages();
+    for (int round = 0; round < 2; round++) {
+        crash_and_start_again();
+        ASSERT_EQ(settled_notes(), 3);
+        ringctl("snapshot", "ledger");
+    }
+}
+
+SYSTEM_TEST(durable_messages, messages_for_a_kernel_with_no_state_outlast_stops_and_run_once)
+{
+    start_with_waiting_messages();
+    for (int round = 0; round < 2; round++) {
+        restart();
+        ASSERT_EQ(settled_notes(), 3);
+    }
+    ASSERT_MENTIONS(check().all, "is valid");
+    ASSERT_JSON(json_at(kernel_status("relay"), "/epoch"), "null");
+}
+
+SYSTEM_TEST(durable_messages, messages_for_a_kernel_with_no_state_outlast_compaction_and_an_undo)
+{
+    setenv("RINGD_JOURNAL_BYTES", "1", 1);
+    start_with_waiting_messages();
+    EVENTUALLY(!exists(temp_path("state/journal/0000000000000001")), "nothing is compacted");
+    kill_engine();
+    ringctl("resume", "relay");
+    ASSERT_EQ(settled_notes(), 3);
+    kill_engine();
+    ASSERT_EQ(settled_notes(), 3);
+}
+
+SYSTEM_TEST(durable_messages, a_kernel_with_no_state_is_unloaded_with_its_messages)
+{
+    start_with_waiting_messages();
+    ringctl("unload", "relay");
+    cr_assert(!exists(snapshot_path("relay", "")));
+    crash_and_start_again();
+    ASSERT_EQ(settled_notes(), 0);
+}
+
+SYSTEM_TEST(durable_messages, a_kernel_that_gains_state_at_a_start_keeps_its_messages)
+{
+    start_with_waiting_messages();
+    ASSERT_EQ(daemon_stop(SIGTERM), 0);
+    start_with_ledger(extended("relay", "state: {spare: u32}"));
+    ASSERT_EQ(settled_notes(), 3);
+    cr_assert_gt(status_of("relay", "/epoch"), 0);
+}
+
+SYSTEM_TEST(durable_messages, a_group_stays_at_one_commit_on_the_disk_after_a_failed_sync)
+{
+    fail_every_fdatasync();
+    start_with_ledger(manifest("relay"));
+    ringctl("load", manifest("ledger"), "--id", "sender");
+    ringctl("snapshot", "ledger");
+    block_snapshots("ledger");
+    ASSERT_MENTIONS(ringctl_refused("call", "sender", "--type", "poke", "[1]"), "interrupted");
+    ringctl("snapshot", "sender");
+    crash_and_start_again();
+    ASSERT_EQ(status_of("sender", "/writes"), 0);
+    ASSERT_EQ(settled_notes(), 0);
+}
+
+SYSTEM_TEST(durable_messages, a_group_stays_at_one_commit_when_a_snapshot_meets_a_failing_journal)
+{
+    start_with_waiting_messages();
+    for (int i = 0; i < 7; i++)
+        poke("ledger");
+    block_snapshots("relay");
+    limit_files(4096); /* which the journal has passed, and no snapshot does */
+    ringctl("resume", "relay");
+    ringctl("snapshot", "ledger");
+    crash_and_start_again();
+    ASSERT_EQ(settled_notes(), 10);
+}
+
+SYSTEM_TEST(durable_messages, a_group_serves_its_first_read_after_a_start_on_a_full_disk)
+{
+    start_with_waiting_messages();
+    ringctl("resume", "relay");
+    ASSERT_EQ(settled_notes(), 3);
+    restart();
+    limit_files(1);
+    ASSERT_EQ(ledger_counts(lane_to("ledger")).notes, 3);
+    limit_files(RLIM_INFINITY);
 }
 
 SYSTEM_TEST(durable_messages, acknowledged_sends_outlast_a_kill_of_both_processes_and_run_once)

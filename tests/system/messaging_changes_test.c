@@ -301,13 +301,13 @@ SYSTEM_TEST(messaging_saved, messages_in_a_snapshot_of_the_first_format_still_ru
     ASSERT_EQ(ledger_counts(lane_to("ledger")).bytes, 200 * 201 / 2);
 }
 
-SYSTEM_TEST(messaging_saved, a_clean_stop_reports_the_sends_to_a_kernel_without_state)
+SYSTEM_TEST(messaging_saved, an_unload_reports_the_sends_to_a_kernel_without_state)
 {
     daemon_start("relay", "ledger");
     ringctl("pause", "relay");
     ASSERT_OK(poke(lane_to("ledger"), 1));
-    ASSERT_EQ(daemon_stop(SIGTERM), 0);
-    ASSERT_MENTIONS(daemon_log(), "1 messages to relay are dead letters: unavailable");
+    ringctl("unload", "relay");
+    EVENTUALLY(strstr(daemon_log(), "1 messages to relay are dead letters"), "none is reported");
 }
 
 static void conserve_the_total(const char *bank_manifest)

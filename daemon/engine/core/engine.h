@@ -236,6 +236,7 @@ struct rd_engine_hooks {
     uint64_t (*poll_messaging)(struct rd_engine *engine);  /* returns when to call it again */
     uint64_t (*poll_commits)(struct rd_engine *engine);    /* likewise */
     void (*watch)(struct rd_engine *engine, uint64_t now); /* the heartbeat, faults and hangs */
+    void (*undo_failed_commits)(struct rd_engine *engine, const struct rd_kernel *unread);
 };
 
 struct rd_engine {

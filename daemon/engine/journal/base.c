@@ -20,6 +20,8 @@
 
 static void make_shadows(struct rd_engine *engine, struct rd_kernel *kernel)
 {
+    if (!rd_writes_state(kernel))
+        return;
     rd_device_write(engine->device, &rd_control_of(kernel)->commits.seed, &engine->key_seed,
                     sizeof engine->key_seed);
     rd_run_collection(engine, kernel, RD_COLLECT_NOTHING, 0, RD_ALL_STATES, NULL);
@@ -28,9 +30,17 @@ static void make_shadows(struct rd_engine *engine, struct rd_kernel *kernel)
 static void set_base(struct rd_engine *engine, struct rd_kernel *kernel, uint64_t commit)
 {
     kernel->commits.base = commit;
-    kernel->commits.next_base = kernel->commits.messages_digest = kernel->commits.snapshot_at = 0;
+    kernel->commits.next_base = kernel->commits.snapshot_at = 0;
     rd_store_commit_marks(kernel);
     rd_update_write_mode(engine, kernel);
+}
+
+static void set_unsaved(struct rd_engine *engine, struct rd_kernel *kernel,
+                        const struct rd_error *cause)
+{
+    engine->journal->unsaved += (cause != NULL) - kernel->commits.unsaved;
+    kernel->commits.unsaved = cause;
+    rd_publish_disk_trouble(engine, cause);
 }
 
 void rd_adopt_base(struct rd_engine *engine, struct rd_kernel *kernel)
@@ -38,7 +48,11 @@ void rd_adopt_base(struct rd_engine *engine, struct rd_kernel *kernel)
     uint64_t commit = kernel->commits.read_commit;
 
     kernel->commits.read_commit = 0;
-    if (!commit || !rd_is_journaled(kernel))
+    if (kernel->commits.unsaved && !rd_can_be_journaled(kernel)) { /* it needs no base any more */
+        set_unsaved(engine, kernel, NULL);
+        rd_update_write_mode(engine, kernel);
+    }
+    if (!commit || !rd_can_be_journaled(kernel))
         return;
     make_shadows(engine, kernel);
     set_base(engine, kernel, commit);
@@ -56,14 +70,6 @@ uint64_t rd_commit_of_snapshot(struct rd_engine *engine, struct rd_kernel *kerne
         kernel->commits.next_base = commit;
     }
     return commit;
-}
-
-static void set_unsaved(struct rd_engine *engine, struct rd_kernel *kernel,
-                        const struct rd_error *cause)
-{
-    engine->journal->unsaved += (cause != NULL) - kernel->commits.unsaved;
-    kernel->commits.unsaved = cause;
-    rd_publish_disk_trouble(engine, cause);
 }
 
 void rd_note_snapshot(struct rd_engine *engine, struct rd_kernel *kernel, uint64_t commit,
@@ -84,6 +90,7 @@ void rd_note_snapshot(struct rd_engine *engine, struct rd_kernel *kernel, uint64
         rd_cut_replies(kernel, UINT64_MAX);
         rd_release_replies(kernel);
     }
+    kernel->commits.messages_digest = 0;
     set_base(engine, kernel, commit);
 }
 

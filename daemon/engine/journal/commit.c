@@ -3,7 +3,10 @@
  *
  * TERMS
  *
- *   journaled  A kernel that has state, and messages that write. Only those have entries.
+ *   journaled  A kernel that has entries: one that has state and messages that write, or a relay in
+ *              a group with such a kernel.
+ *   relay      A kernel that has inboxes and routes. If it writes no state, its entries hold only
+ *              its waiting messages. If it has no state, so does its snapshot.
  *   group      The kernels that routes connect; most are alone in theirs. A group commits as one,
  *              so a message is always in just one place: unsent, in an inbox, or run.
  *   cut        The moment of a commit, at which no member is in a write.
@@ -14,7 +17,7 @@
  *              base while its memory does not follow from the disk: when it is new, or after a put.
  *              It then needs a snapshot (base.c) before it can commit.
  *   held       A reply that is in its lane, but that its caller may not take yet (held.c). A group
- *              holds the replies to writes if any journaled member has `durability: disk`.
+ *              holds the replies to writes if any member that writes state is `disk`.
  *   write mode What a group's dispatch loops do with writes: whether they hold the replies, and
  *              whether new ones wait or are refused. Reads take no notice of it.
  *   undo       Putting a group back to its last commit (state/undo.c).
@@ -24,9 +27,8 @@
  *   1. After a write, the dispatch loop sets the kernel's word in `wrote`. A caller that finds its
  *      reply held sends a wake-up, so the engine looks. A commit is due at once if a caller waits,
  *      and otherwise after a second.
- *   2. The members are stopped. Those that are not journaled have no way to keep their inboxes, so
- *      they first get a short while to empty them; and they stop only if they send or publish. A
- *      lone kernel that has an access lock is not stopped: the collector takes that lock instead.
+ *   2. The members are stopped, those that are not journaled only if they send or publish. A lone
+ *      kernel that has an access lock is not stopped: the collector takes that lock instead.
  *   3. The commit gets the collector and a number. Each journaled member's changes and waiting
  *      messages become its entry. Its control block names the cut before any shadow changes.
  *   4. The held replies are flagged as cut, and the members run again. Writes that run from here on
@@ -47,10 +49,14 @@
  * FAILURES
  *
  * If a record cannot be written, its commits are undone, and their callers get RINGD_E_DISK. If its
- * sync fails, it may or may not be on the disk, and the file is never used again. Its commits are
- * then *given up*: their callers get RINGD_E_INTERRUPTED, and their kernels forget their bases. So
- * are those of a group that holds no replies, whose writes have been acknowledged. Either way, all
- * writes are refused until a new segment can be written, which is tried a few times a second.
+ * sync fails, the file is never used again, and the record is wiped and undone likewise. But until
+ * the next segment makes it void a power cut may bring it back, whole, so its callers get
+ * RINGD_E_INTERRUPTED. Bases stay, so that snapshots cannot split a group between two commits.
+ *
+ * A group that holds no replies has acknowledged its writes, so its failed commit is *given up*
+ * instead: the writes stay, and the members forget their bases. So is one whose undo cannot read
+ * the disk. Either way, all writes are refused until a new segment can be written, which is tried a
+ * few times a second.
  *
  * rd_poll_commits() is called within the engine's long waits too, so it must not wait itself.
  */
@@ -71,7 +77,6 @@
 
 #define HEAD_BYTES sizeof(struct rd_record_head)
 
-#define DRAIN_NS (2 * RD_MS)
 #define PROBE_NS (250 * RD_MS)
 
 /* A lone kernel that has changed more than this takes a snapshot, which needs no host memory. */
@@ -117,19 +122,6 @@ static bool may_run_on(const struct rd_kernel *kernel)
     return !rd_is_journaled(kernel);
 }
 
-static bool is_drained(const struct rd_commit *commit, uint64_t now)
-{
-    EACH_MEMBER_OF (commit, member)
-        if (rd_is_journaled(member) && rd_is_launched(member))
-            return false;
-    EACH_MEMBER_OF (commit, member)
-        if (!rd_is_journaled(member) && member->inboxes.plan.route_count &&
-            now < commit->since + DRAIN_NS && !rd_is_held(member, ~RD_HOLD_PARKED) &&
-            rd_has_inbox_work(member))
-            return false;
-    return true;
-}
-
 static bool has_stopped(const struct rd_commit *commit)
 {
     EACH_MEMBER_OF (commit, member)
@@ -158,10 +150,8 @@ void rd_begin_commit(struct rd_engine *engine, struct rd_kernel *kernel)
     }
     commit->beside = count == 1 && !kernel->commits.quiesced && !kernel->inboxes.count &&
                      !kernel->inboxes.plan.route_count && rd_can_collect_beside(kernel);
-    if (commit->beside)
-        commit->stage = RD_COMMIT_STOPPING;
     EACH_MEMBER_OF (commit, member)
-        if (rd_is_journaled(member) && !commit->beside)
+        if (!may_run_on(member) && !commit->beside)
             stop(engine, member);
     TAILQ_INSERT_TAIL(&engine->journal->cutting, commit, link);
 }
@@ -323,18 +313,33 @@ static void end_cut(struct rd_engine *engine, struct rd_commit *commit)
         succeed(&engine->journal->cutting, commit);
 }
 
+/* For a member that writes no state, and so has no collector to name the cut in its marks. */
+static bool add_messages_only(struct rd_engine *engine, struct rd_commit *commit,
+                              struct rd_kernel *member)
+{
+    rd_begin_draft(&commit->draft, member, commit->number, &commit->entries);
+    if (!rd_end_draft(engine, &commit->draft, NULL))
+        return false;
+    rd_device_write(engine->device, &rd_control_of(member)->commits.cut, &commit->number,
+                    sizeof commit->number);
+    return true;
+}
+
 static void collect_next_member(struct rd_engine *engine, struct rd_commit *commit)
 {
     for (; commit->collected < commit->count; commit->collected++) {
         struct rd_kernel *member = commit->members[commit->collected];
 
-        if (rd_is_journaled(member)) {
+        if (rd_writes_state(member)) {
             rd_begin_draft(&commit->draft, member, commit->number, &commit->entries);
             rd_begin_collection(engine, member, RD_COLLECT_CHANGES, commit->number, RD_ALL_STATES);
             return;
         }
-        note_empty_cut(member, commit->number);
+        if (!rd_is_journaled(member) || !add_messages_only(engine, commit, member))
+            note_empty_cut(member, commit->number);
     }
+    if (commit->entries.failed)
+        rd_engine_fault("kernel %s: no memory for a commit", commit->members[0]->code->plan.id);
     end_cut(engine, commit);
 }
 
@@ -423,20 +428,12 @@ static void fall_back(struct rd_engine *engine, struct rd_commit *commit, bool s
 }
 
 /* Takes a commit of the list `cutting` through one step, if it can. The commit may end. */
-static bool step(struct rd_engine *engine, struct rd_commit *commit, uint64_t now)
+static bool step(struct rd_engine *engine, struct rd_commit *commit)
 {
     struct rd_kernel *first = commit->members[0];
     const struct rd_collection_result *result;
 
     switch (commit->stage) {
-    case RD_COMMIT_DRAINING:
-        if (!is_drained(commit, now))
-            return false;
-        EACH_MEMBER_OF (commit, member)
-            if (!may_run_on(member))
-                stop(engine, member);
-        commit->stage = RD_COMMIT_STOPPING;
-        return true;
     case RD_COMMIT_STOPPING:
         if (engine->journal->collector.kernel)
             return false;
@@ -484,12 +481,12 @@ static uint64_t begin_due_commits(struct rd_engine *engine, uint64_t now)
     return next_at;
 }
 
-static bool step_any(struct rd_engine *engine, uint64_t now)
+static bool step_any(struct rd_engine *engine)
 {
     struct rd_commit *commit;
 
     TAILQ_FOREACH (commit, &engine->journal->cutting, link)
-        if (step(engine, commit, now))
+        if (step(engine, commit))
             return true;
     return false;
 }
@@ -509,7 +506,7 @@ uint64_t rd_poll_commits(struct rd_engine *engine)
 
         next_at = MIN(next_at, due_at);
     }
-    while (step_any(engine, now))
+    while (step_any(engine))
         next_at = journal->busy_at = now;
     start_writer(engine);
     RD_STORE(engine->stats->journal.bytes, journal->bytes, RELAXED);

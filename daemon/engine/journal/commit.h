@@ -5,7 +5,6 @@
 #include "daemon/engine/journal/entry.h"
 
 enum rd_commit_stage {
-    RD_COMMIT_DRAINING, /* the journaled members stop, while the others empty their inboxes */
     RD_COMMIT_STOPPING,
     RD_COMMIT_COLLECTING,
     RD_COMMIT_OVERFLOWED, /* beside a running kernel, which now stops for the rest */

@@ -22,6 +22,8 @@ void rd_begin_draft(struct rd_entry_draft *draft, struct rd_kernel *kernel, uint
     memcpy(entry.id, kernel->code->plan.id, strlen(kernel->code->plan.id));
     *draft = (struct rd_entry_draft){kernel, out, .start = out->len};
     draft->begun = rd_begin_entry(out, &entry);
+    if (!history->count) /* it has no state */
+        return;
     section = rd_begin_section(out, RD_SECTION_EPOCHS, 0, 0);
     rd_buffer_append(out, history->epochs, history->count * sizeof *history->epochs);
     rd_end_section(out, section);
@@ -70,16 +72,21 @@ void rd_add_collected(struct rd_entry_draft *draft, const struct rd_collection_r
     draft->changed |= changed != 0;
 }
 
+uint64_t rd_digest_messages(const void *data, size_t len)
+{
+    return rd_checksum(data, len, 1);
+}
+
 static void add_messages(struct rd_engine *engine, struct rd_entry_draft *draft)
 {
     struct rd_kernel *kernel = draft->kernel;
     struct rd_buffer *out = draft->out;
-    size_t section = rd_begin_section(out, RD_SECTION_MESSAGES, 0, 0);
+    size_t section = rd_begin_section(out, RD_SECTION_MESSAGES, 0, 0), first = out->len;
     uint64_t digest;
 
     rd_serialize_owed_messages(engine, &kernel->inboxes, out);
     rd_end_section(out, section);
-    digest = out->failed ? 0 : rd_checksum(out->data + section, out->len - section, 1);
+    digest = out->failed ? 0 : rd_digest_messages(out->data + first, out->len - first);
     draft->changed |= kernel->inboxes.count && digest != kernel->commits.messages_digest;
     kernel->commits.messages_digest = digest;
 }
@@ -90,7 +97,7 @@ static void weigh(struct rd_journal *journal, struct rd_kernel *kernel,
     const struct rd_kernel_plan *plan = &kernel->code->plan;
     uint64_t weight = LEAST_WEIGHT;
 
-    for (uint32_t i = 0; i < plan->state_count; i++)
+    for (uint32_t i = 0; result && i < plan->state_count; i++)
         weight +=
             result->states[i].extent *
             (plan->states[i].per_key ? plan->states[i].bytes + sizeof(struct rd_key_record) : 1);
@@ -103,11 +110,11 @@ static void weigh(struct rd_journal *journal, struct rd_kernel *kernel,
 bool rd_end_draft(struct rd_engine *engine, struct rd_entry_draft *draft,
                   const struct rd_collection_result *result)
 {
-    uint64_t writes = result->writes + draft->kernel->lineage.writes_offset;
+    uint64_t writes = (result ? result->writes : 0) + draft->kernel->lineage.writes_offset;
     struct rd_buffer *out = draft->out;
 
     add_messages(engine, draft);
-    if (!draft->changed && result->writes == result->old_writes) {
+    if (!draft->changed && (!result || result->writes == result->old_writes)) {
         out->len = draft->start;
         return false;
     }

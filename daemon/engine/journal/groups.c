@@ -44,22 +44,30 @@ void rd_regroup(struct rd_engine *engine)
     }
 }
 
+/* Whether its commits come after its replies. */
+static bool is_behind(const struct rd_kernel *kernel)
+{
+    return kernel->commits.write_mode & RD_WRITES_WATCHED && !rd_holds_replies(kernel);
+}
+
 void rd_update_write_mode(struct rd_engine *engine, struct rd_kernel *kernel)
 {
     bool watched = false, held = false, unbased = false, quiesced = false, unsaved = false;
+    bool was_behind = false;
     uint32_t mode;
 
     if (!engine->serving)
         return;
     RD_EACH_MEMBER (kernel, member) {
         watched |= rd_is_journaled(member);
-        held |= rd_is_journaled(member) && member->code->plan.durable;
+        held |= rd_writes_state(member) && member->code->plan.durable;
+        was_behind |= rd_writes_state(member) && is_behind(member);
     }
     RD_EACH_MEMBER (kernel, member) {
         /* An undo must not take back writes that were acknowledged from memory. */
-        if (held && member->commits.write_mode & RD_WRITES_WATCHED && !rd_holds_replies(member))
+        if (held && was_behind && is_behind(member))
             rd_forget_base(member);
-        unbased |= rd_needs_base(member);
+        unbased |= rd_can_be_journaled(member) && !member->commits.base;
         quiesced |= member->commits.quiesced;
         unsaved |= member->commits.unsaved;
     }

@@ -9,10 +9,33 @@
     for (struct rd_kernel *member = (kernel); (member); \
          (member) = (member)->commits.next == (kernel) ? NULL : (member)->commits.next)
 
-/* Whether it has entries in the journal. */
-static inline bool rd_is_journaled(const struct rd_kernel *kernel)
+static inline bool rd_writes_state(const struct rd_kernel *kernel)
 {
     return kernel->code->plan.state_count && kernel->code->plan.writes;
+}
+
+/* Whether messages that wait for it can lead to others, and so to another kernel's writes. */
+static inline bool rd_relays(const struct rd_kernel_plan *plan)
+{
+    return plan->messaging.input_count && plan->messaging.route_count;
+}
+
+static inline bool rd_can_be_journaled(const struct rd_kernel *kernel)
+{
+    return rd_writes_state(kernel) || rd_relays(&kernel->code->plan);
+}
+
+/* Whether it has entries in the journal. A relay has, from when its group first commits. */
+static inline bool rd_is_journaled(const struct rd_kernel *kernel)
+{
+    return rd_writes_state(kernel) ||
+           (rd_relays(&kernel->code->plan) && (kernel->commits.write_mode || kernel->commits.base));
+}
+
+/* Whether a stop saves it. Without state, its snapshot holds only the messages that wait. */
+static inline bool rd_has_snapshots(const struct rd_kernel *kernel)
+{
+    return kernel->code->plan.state_count || rd_is_journaled(kernel);
 }
 
 static inline bool rd_needs_base(const struct rd_kernel *kernel)

@@ -13,10 +13,8 @@ static void await_commits(struct rd_engine *engine, struct rd_kernel *kernel)
 
     RD_EACH_MEMBER (kernel, member) {
         while (member->commits.commit) {
-            struct rd_commit *failed = TAILQ_FIRST(&engine->journal->failed);
-
-            if (failed) /* an undo here could wait for what the caller has in hand */
-                rd_give_up_commit(engine, failed);
+            if (!TAILQ_EMPTY(&engine->journal->failed))
+                engine->hooks.undo_failed_commits(engine, kernel);
             else
                 rd_wait_step(engine, since);
         }

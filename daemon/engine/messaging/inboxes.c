@@ -221,7 +221,7 @@ static void end_messages(struct rd_engine *engine, const struct rd_inbox_set *se
 void rd_empty_inboxes(struct rd_engine *engine, struct rd_kernel *kernel, bool keeps, int status)
 {
     rd_retire_sender(engine, kernel, true);
-    end_messages(engine, &kernel->inboxes, keeps && kernel->code->plan.state_count, status);
+    end_messages(engine, &kernel->inboxes, keeps, status);
 }
 
 void rd_cancel_messages(struct rd_engine *engine, const struct rd_inbox_set *set)

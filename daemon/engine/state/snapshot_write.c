@@ -23,6 +23,7 @@
 #include "daemon/engine/core/reply.h"
 #include "daemon/engine/core/residency.h"
 #include "daemon/engine/journal/base.h"
+#include "daemon/engine/journal/groups.h"
 #include "daemon/engine/journal/quiesce.h"
 #include "daemon/engine/state/compaction.h"
 #include "daemon/engine/state/lineage.h"
@@ -323,7 +324,7 @@ int rd_save_final(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_
     const char *id = kernel->code->plan.id;
     struct rd_error trouble;
 
-    if (!kernel->code->plan.state_count || rd_is_held(kernel, RD_HOLD_FINAL))
+    if (!rd_has_snapshots(kernel) || rd_is_held(kernel, RD_HOLD_FINAL))
         return 0;
     rd_finish_save(engine, kernel);
     rd_hold(engine, kernel, RD_HOLD_LOAD);

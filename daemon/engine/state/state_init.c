@@ -8,6 +8,7 @@
 
 #include "daemon/engine/core/io_job.h"
 #include "daemon/engine/core/memory.h"
+#include "daemon/engine/journal/entry.h"
 #include "daemon/engine/journal/groups.h"
 #include "daemon/engine/state/compaction.h"
 #include "daemon/engine/state/lineage.h"
@@ -61,6 +62,22 @@ static int clear_all(const struct rd_snapshot_dir *snapshots, struct rd_error *e
     return rd_snapshot_dir_clear(snapshots, true, err);
 }
 
+/* Snapshots that have state are not this kernel's, and the folder stays if it has any. */
+static int clear_messages(const struct rd_snapshot_dir *snapshots, struct rd_error *err)
+{
+    struct rd_snapshot_head head;
+    struct rd_error unread;
+
+    if (rd_snapshot_verify(rd_snapshot_dir_path(snapshots, RD_SNAPSHOT_LATEST).text, &head,
+                           &unread) ||
+        head.state_count)
+        return 0;
+    if (clear_latest(snapshots, err))
+        return err->status;
+    rmdir(snapshots->folder);
+    return 0;
+}
+
 static bool has_final_snapshot(const struct rd_snapshot_dir *snapshots)
 {
     struct rd_snapshot_head head;
@@ -102,10 +119,13 @@ static int read_snapshot(struct rd_engine *engine, struct rd_kernel *kernel,
         rd_free_contents(&contents);
         return rd_error_prefix(err, "'%s' has state: ", plan->id);
     }
-    kernel->unsaved = contents.migrated || !rd_same_params(&contents.head.params, &plan->params) ||
-                      strcmp(contents.head.types, plan->types) != 0;
+    kernel->unsaved = plan->state_count &&
+                      (contents.migrated || !rd_same_params(&contents.head.params, &plan->params) ||
+                       strcmp(contents.head.types, plan->types) != 0);
     rd_adopt_contents(kernel, &contents);
     kernel->inboxes.saved = contents.messages;
+    kernel->commits.messages_digest =
+        rd_digest_messages(contents.messages.data, contents.messages.len);
     kernel->saved = contents.replayed.snapshot;
     engine->journal->number = MAX(engine->journal->number, contents.head.stamp.commit);
     if (contents.replayed.unlinked)
@@ -175,7 +195,7 @@ static int open_saved(struct rd_engine *engine, struct rd_kernel *kernel,
         rd_forget_base(kernel);
     answer->went_back = damaged || writes != kernel->saved.writes ||
                         !rd_snapshot_dir_is_final(snapshots, &kernel->saved);
-    if (answer->went_back)
+    if (command->plan.state_count && (answer->went_back || !kernel->lineage.history.count))
         rd_add_epoch(engine, kernel, &kernel->lineage.history, writes);
     change_dir(engine, kernel, take_over, err);
     if (damaged)
@@ -205,7 +225,8 @@ int rd_open_state(struct rd_engine *engine, struct rd_kernel *kernel,
         kernel->lineage = command->lineage;
         kernel->unsaved = true;
         /* Only logged: to fail the load would give up the only copy of the latest writes. */
-        if (plan->state_count && change_dir(engine, kernel, rd_snapshot_dir_unmark_final, &trouble))
+        if ((plan->state_count || rd_relays(plan)) &&
+            change_dir(engine, kernel, rd_snapshot_dir_unmark_final, &trouble))
             fprintf(stderr, "ringd: engine: %s\n", trouble.text);
         return 0;
     }
@@ -252,4 +273,13 @@ int rd_discard_snapshots(struct rd_engine *engine, struct rd_kernel *kernel, str
     rd_cancel_save(engine, kernel);
     kernel->unsaved = true;
     return change_dir(engine, kernel, clear_all, err);
+}
+
+int rd_discard_messages(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err)
+{
+    rd_cancel_save(engine, kernel);
+    rd_forget_base(kernel);
+    if (!rd_snapshot_dir_has_state(&kernel->snapshots))
+        return 0;
+    return change_dir(engine, kernel, clear_messages, err);
 }

@@ -17,4 +17,7 @@ void rd_reset_history(struct rd_engine *engine, struct rd_kernel *kernel, struct
 /* Removes all of a kernel's snapshots. */
 int rd_discard_snapshots(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err);
 
+/* For a kernel with no state, whose snapshot holds only messages. Those in its inboxes stay. */
+int rd_discard_messages(struct rd_engine *engine, struct rd_kernel *kernel, struct rd_error *err);
+
 #endif

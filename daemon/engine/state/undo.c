@@ -188,6 +188,7 @@ static bool undo_kernel(struct rd_engine *engine, struct rd_kernel *kernel, bool
     struct undo *undo;
     bool done;
 
+    written &= rd_writes_state(kernel);
     if (!rd_is_journaled(kernel) || (!written && !kernel->inboxes.count))
         return true;
     if (!(undo = calloc(1, sizeof *undo)))
@@ -314,7 +315,8 @@ void rd_finish_undoing(struct rd_engine *engine)
 
 static bool undo_commit(struct rd_engine *engine, const struct rd_commit *commit)
 {
-    bool done = !commit->in_doubt, has_inboxes = false;
+    bool done = true, has_inboxes = false, was_stopped = engine->all_stopped;
+    int status = commit->in_doubt ? RINGD_E_INTERRUPTED : RINGD_E_DISK;
 
     for (size_t i = 0; i < commit->count; i++) {
         done &= rd_holds_replies(commit->members[i]) && !rd_needs_base(commit->members[i]);
@@ -332,30 +334,30 @@ static bool undo_commit(struct rd_engine *engine, const struct rd_commit *commit
         struct rd_kernel *member = commit->members[i];
 
         if (done) {
-            rd_fail_held_replies(engine, member, rd_status_of_undone(member, RINGD_E_DISK));
+            rd_fail_held_replies(engine, member, rd_status_of_undone(member, status));
             restore_messages(engine, member);
         }
         rd_buffer_free(&member->inboxes.saved);
     }
     for (size_t i = 0; done && i < commit->count; i++)
         rd_store_commit_marks(commit->members[i]);
-    if (engine->all_stopped)
+    if (engine->all_stopped && !was_stopped)
         rd_resume_all(engine);
     return done;
 }
 
-static bool is_being_read(const struct rd_commit *commit)
+static bool is_being_read(const struct rd_commit *commit, const struct rd_kernel *unread)
 {
     for (size_t i = 0; i < commit->count; i++)
-        if (rd_is_held(commit->members[i], RD_HOLDS_ON_STATE))
+        if (commit->members[i] != unread && rd_is_held(commit->members[i], RD_HOLDS_ON_STATE))
             return true;
     return false;
 }
 
-void rd_undo_failed_commits(struct rd_engine *engine)
+void rd_undo_failed_commits(struct rd_engine *engine, const struct rd_kernel *unread)
 {
     for (struct rd_commit *commit; (commit = TAILQ_FIRST(&engine->journal->failed));) {
-        if (!is_being_read(commit) && undo_commit(engine, commit))
+        if (!is_being_read(commit, unread) && undo_commit(engine, commit))
             rd_drop_failed_commit(engine, commit);
         else
             rd_give_up_commit(engine, commit);

@@ -16,7 +16,10 @@ void rd_note_attribution(struct rd_engine *engine, const struct rd_attribution *
 /* Once the lanes are attached, and before any is published. Settles replies and inboxes. */
 void rd_finish_undoing(struct rd_engine *engine);
 
-/* Between two commands. Undoes, or gives up, each commit that could not be written. */
-void rd_undo_failed_commits(struct rd_engine *engine);
+/*
+ * Undoes, or gives up, each commit that could not be written. `unread` is NULL, or a kernel that is
+ * held for work on its states which has not begun.
+ */
+void rd_undo_failed_commits(struct rd_engine *engine, const struct rd_kernel *unread);
 
 #endif

@@ -3,6 +3,7 @@ id: till
 source: till.cu
 params:
   peer: {type: word, default: peer}
+  payee: {type: word, default: peer} # the peer, or a kernel that passes credits on to it
   room: {type: int, default: 200000}
   durability: {type: word, choices: [disk, memory], default: disk}
 durability: "${durability}"
@@ -20,7 +21,7 @@ state:
   keys: {type: u32, shape: [300], per_key: 64}
   note: {type: u32, shape: [1000]}
 sends:
-  credit: {to: "${peer}.credit", fields: row, optional: true}
+  credit: {to: "${payee}.credit", fields: row, optional: true}
 messages:
   - {name: stamp, inbox: true, request: &row {caller: u32, number: u32}}
   - {name: bump, access: keyed, request: *row}

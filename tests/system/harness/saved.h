@@ -4,7 +4,11 @@
 
 #include "tests/system/harness.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 /* Adds to key 7, and gives the sum. */
 static inline int64_t add(int64_t by)
@@ -63,6 +67,21 @@ static inline void kill_without_saving(void)
 static inline void limit_files(rlim_t bytes)
 {
     ASSERT_EQ(prlimit(engine_pid(), RLIMIT_FSIZE, &(struct rlimit){bytes, RLIM_INFINITY}, NULL), 0);
+}
+
+/* For this test's process, and the daemon that it will start. */
+static inline void fail_every_fdatasync(void)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fdatasync, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EIO),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}))
+        skip_test("needs seccomp");
 }
 
 /* As if the journal's writes had been made under `durability: memory`, and never committed. */
