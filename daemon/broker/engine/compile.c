@@ -82,8 +82,7 @@ static void finish(struct rd_compile_job *job)
     free(job);
 }
 
-/* A failed run removes what it wrote, and the host's compiler gives no status, so its words tell.
- */
+/* By its words, as it has removed what it wrote, and the host's compiler gives no status. */
 static bool found_cache_full(const struct rd_compile_job *job)
 {
     const char *cause = strerror(ENOSPC);
