@@ -118,6 +118,7 @@ SYSTEM_TEST(durability, kills_of_the_engine_under_pipelined_adds_lose_none_and_r
                 ASSERT_EQ(*(const int64_t *)reply->data, ++sum);
         }
     }
+    ringd_close(queue);
     kill_without_saving();
     start_again();
     ASSERT_EQ(add(0), sum);
