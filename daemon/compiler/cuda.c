@@ -74,7 +74,7 @@ static int plan(struct rd_job *job, struct rd_error *err)
     rd_strings_add(&job->options, "--diag-error=940"); /* a missing return, as on the CPU */
     /* The <cuda/std/...> headers define the shims' macros again, in other words. */
     rd_strings_add(&job->options, "--diag-suppress=47");
-    rd_strings_add(&job->options, "-Xptxas=--verbose");
+    rd_strings_add(&job->options, RD_PTXAS_VERBOSE);
     /* NVRTC's own cache goes through the driver, which the compiler should leave alone. */
     if (nvrtc.version >= 12090)
         rd_strings_add(&job->options, "--no-cache");

@@ -177,6 +177,11 @@ char *rd_explain_failure(const struct rd_job *job, const char *log)
         explain_cuda_name(out, error, place_len);
     if (!error && !explain_undefined(out, tidy))
         fprintf(out, "%s does not compile:\n", job->manifest->source);
+    if (strstr(tidy, "uses too much shared data"))
+        fputs(
+            "the dispatch loop's buffers and `__shared__` variables must fit in 48 KiB together on "
+            "this GPU; lower max_batch, or keep those variables in shared_memory_bytes\n",
+            out);
     fputs(tidy, out);
     fclose(out);
     return rd_arena_keep(job->arena, text.data);

@@ -153,6 +153,17 @@ static struct rd_text fetch(struct rd_arena *arena, void *program,
     return text;
 }
 
+/* Told to be verbose, NVRTC leaves ptxas's errors out of its log. Another compile shows them. */
+static char *fetch_terse_log(const struct rd_job *job, void *program)
+{
+    struct rd_strings options = {.arena = job->arena};
+    for (size_t i = 0; i < job->options.count; i++)
+        if (strcmp(job->options.items[i], RD_PTXAS_VERBOSE) != 0)
+            rd_strings_add(&options, "%s", job->options.items[i]);
+    nvrtc.CompileProgram(program, (int)options.count, options.items);
+    return fetch(job->arena, program, nvrtc.GetProgramLogSize, nvrtc.GetProgramLog).data;
+}
+
 int rd_nvrtc_compile(const struct rd_job *job, bool ptx, struct rd_image *image,
                      struct rd_error *err)
 {
@@ -166,6 +177,8 @@ int rd_nvrtc_compile(const struct rd_job *job, bool ptx, struct rd_image *image,
         return rd_fail(err, RINGD_E_SYSTEM, "NVRTC: %s", nvrtc.GetErrorString(result));
     result = nvrtc.CompileProgram(program, (int)job->options.count, job->options.items);
     image->log = fetch(job->arena, program, nvrtc.GetProgramLogSize, nvrtc.GetProgramLog).data;
+    if (result == NVRTC_ERROR_COMPILATION && strstr(image->log, "ptxas info"))
+        image->log = fetch_terse_log(job, program);
     if (!result) {
         image->bytes = fetch(job->arena, program, nvrtc.GetPTXSize, nvrtc.GetPTX);
         image->has_variables = rd_ptx_has_variables(job->arena, image->bytes.data);

@@ -8,6 +8,8 @@
 
 #define RD_MAX_ARCHS 64
 
+#define RD_PTXAS_VERBOSE "-Xptxas=--verbose"
+
 struct rd_nvrtc_info {
     uint32_t version; /* 13000 for 13.0, as the driver counts */
     int arch_count;

@@ -76,6 +76,13 @@ Test(errors, a_function_that_only_the_linker_misses_has_the_line_of_its_call)
     expect_error(CPU, "compile", "/k.cu:4: 'absent(float)' is declared, but", "define it");
 }
 
+Test(errors, too_much_static_shared_memory_is_named_with_its_size_and_the_remedy)
+{
+    need_nvrtc();
+    save_kernel(MANIFEST, HANDLER("__shared__ volatile float s[13000]; out->y = s[(int)in->x];"));
+    expect_error("--target cuda --capability 86", "compile", "lower max_batch", "0xc000 max");
+}
+
 Test(errors, a_source_that_is_not_text_is_refused)
 {
     save("k.yaml", MANIFEST);

@@ -58,7 +58,7 @@ SYSTEM_TEST(batches, a_grids_batch_of_max_batch_keeps_its_small_and_large_payloa
 {
     enum {
         CALLERS = 3,
-        WIDEST = 200,
+        WIDEST = 160,
         LONGEST = 3050
     };
     static struct {
@@ -68,7 +68,7 @@ SYSTEM_TEST(batches, a_grids_batch_of_max_batch_keeps_its_small_and_large_payloa
     ringd_queue *queues[CALLERS];
 
     daemon_start(
-        variant("batches", "max_batch: 200\nmax_input_bytes: 13000\nmax_output_bytes: 13000"));
+        variant("batches", "max_batch: 160\nmax_input_bytes: 13000\nmax_output_bytes: 13000"));
     for (int i = 0; i < CALLERS; i++)
         queues[i] = open_queue(LANE, "batches");
     for (uint32_t round = 0; round < 2; round++) {
