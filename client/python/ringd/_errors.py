@@ -74,7 +74,7 @@ class TimeoutError(Error, _builtins.TimeoutError):
 
 
 class InterruptedError(Error):
-    """The engine died while it ran; the outcome is unknown."""
+    """The engine died or a sync failed; the outcome is unknown."""
 
     status = -11
 
