@@ -18,7 +18,7 @@ namespace rd
 /* Fewer messages than this gain little, and lose by keeping the lane. */
 constexpr uint32_t min_series = 4;
 
-/* The others must be timed or announced just as they start, or have a payload to fetch. */
+/* Not a request with a payload to fetch, or one that is timed or announced just as it starts. */
 RINGD_FN bool fits_series(const request_header &header)
 {
     return header.len <= RD_INLINE_BYTES &&

@@ -18,7 +18,7 @@
 namespace rd
 {
 
-/* The first warp has the slot, and the others the rest. */
+/* Those that read the preview and the share: all but the first warp, which reads the slot. */
 constexpr uint32_t watchers = can_watch ? block_threads - warp_threads : 1;
 
 /* One lane of the block's share, as the thread that watches it knows it. */

@@ -62,7 +62,7 @@ int rd_launch_kernel(struct rd_engine *engine, struct rd_kernel *kernel, uint32_
 
 bool rd_is_resident(const struct rd_kernel *kernel)
 {
-    /* acquire: pairs with release_to_host() in the dispatch loop's arrive() */
+    /* The dispatch loop's arrive() stores it with no fence, as it publishes nothing else. */
     return RD_LOAD(kernel->signals->resident, ACQUIRE) == kernel->serial;
 }
 

@@ -85,12 +85,13 @@ static double share_of(const struct rd_engine *engine, const struct rd_kernel *k
     return rd_share_of(&engine->device_info.capacity, footprint_of(kernel));
 }
 
-/* Of a launched kernel, as is the next. */
+/* Whether a launched kernel will give up its room without being evicted. */
 static bool is_leaving(const struct rd_kernel *kernel)
 {
     return kernel->run_state == RD_STOPPING || kernel->launch_flags & RD_LAUNCH_ONE_CALL;
 }
 
+/* Of a launched kernel. */
 static bool is_pinned(const struct rd_kernel *kernel, uint64_t now)
 {
     return now > kernel->state_since + RD_PROMPT_STOP_NS &&
